@@ -1,0 +1,20 @@
+# shellcheck shell=bash
+# Installs the official MCP servers, SDKs and conformance suite under "$PEERS", and exports
+# where they are.
+
+mcp_packages=(
+    @modelcontextprotocol/client@2.6.0
+    @modelcontextprotocol/conformance@0.1.16
+    @modelcontextprotocol/sdk@1.32.3
+    @modelcontextprotocol/server@2.6.0
+    @modelcontextprotocol/server-everything@2026.8.31
+    @modelcontextprotocol/server-filesystem@2026.8.31
+    ws@8.23.4
+)
+
+export HOLODECK_TEST_MCP_NODE_MODULES="$PEERS/mcp-npm/node_modules"
+
+if [ "$(cat "$PEERS/mcp-npm/installed" 2>/dev/null)" != "${mcp_packages[*]}" ]; then
+    npm install --prefix "$PEERS/mcp-npm" --no-audit --no-fund --ignore-scripts --loglevel error "${mcp_packages[@]}" &&
+        echo "${mcp_packages[*]}" >"$PEERS/mcp-npm/installed"
+fi

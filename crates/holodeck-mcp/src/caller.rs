@@ -1,0 +1,67 @@
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use holodeck_core::Secret;
+use serde_json::{Value, json};
+
+use crate::wire::protocol::implementation;
+
+/// Who sent a request.
+#[derive(Debug, Clone)]
+pub struct Caller {
+    /// One session, or one request of a client that has no session.
+    pub(crate) id: u64,
+    pub(crate) name: Option<String>,
+    pub(crate) token: Option<Secret>,
+    pub(crate) address: Option<IpAddr>,
+    pub(crate) info: Value,
+    pub(crate) capabilities: Value,
+    pub(crate) log_level: Option<String>,
+    /// The revision agreed in a handshake; `None` for a client of the era without one.
+    pub(crate) handshake: Option<&'static str>,
+    /// Whether other clients may be using the same servers.
+    pub(crate) shared: bool,
+}
+
+impl Caller {
+    /// The only client of its servers, with no capabilities.
+    pub(crate) fn local() -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            name: None,
+            token: None,
+            address: None,
+            info: implementation("holodeck"),
+            capabilities: json!({}),
+            log_level: None,
+            handshake: Some(crate::wire::protocol::HANDSHAKE[0]),
+            shared: false,
+        }
+    }
+
+    /// The name that a middleware has vouched for with [`Context::authenticated`](crate::Context::authenticated).
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
+    }
+
+    /// The bearer token that came with the request, unchecked.
+    pub fn token(&self) -> Option<&Secret> {
+        self.token.as_ref()
+    }
+
+    /// Where an HTTP client connected from.
+    pub fn address(&self) -> Option<IpAddr> {
+        self.address
+    }
+
+    /// The client's own, unchecked, account of its `name` and `version`.
+    pub fn info(&self) -> &Value {
+        &self.info
+    }
+
+    /// What the client says it supports, such as `sampling` or `elicitation`.
+    pub fn capabilities(&self) -> &Value {
+        &self.capabilities
+    }
+}

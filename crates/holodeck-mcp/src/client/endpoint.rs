@@ -1,0 +1,140 @@
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use encoding_rs::Encoding;
+use holodeck_core::{Environment, Notices, Redactor};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use crate::McpError;
+use crate::process::Program;
+
+/// Where an [`External`](crate::External) server is, and how to reach it.
+#[derive(Clone)]
+pub struct Endpoint {
+    pub(crate) name: String,
+    pub(super) route: Route,
+    pub(super) headers: HeaderMap,
+    /// The encoding of a process's streams, if it is not UTF-8.
+    pub(super) encoding: Option<&'static Encoding>,
+    pub(crate) request_timeout: Option<Duration>,
+    pub(super) connect_timeout: Duration,
+    pub(super) idle_timeout: Option<Duration>,
+    pub(super) terminate_on_close: bool,
+    pub(super) notices: Notices,
+    pub(crate) redactor: Redactor,
+    pub(crate) stderr: Option<LineSink>,
+}
+
+pub(crate) type LineSink = Arc<dyn Fn(&str) + Send + Sync>;
+
+#[derive(Clone)]
+pub(super) enum Route {
+    Stdio(Program),
+    Http(Url),
+    Sse(Url),
+    WebSocket(Url),
+}
+
+impl Endpoint {
+    pub(super) fn new(name: String, route: Route) -> Self {
+        Self {
+            name,
+            route,
+            headers: HeaderMap::new(),
+            encoding: None,
+            request_timeout: None,
+            connect_timeout: Duration::from_secs(30),
+            idle_timeout: None,
+            terminate_on_close: true,
+            notices: Notices::default(),
+            redactor: Redactor::default(),
+            stderr: None,
+        }
+    }
+
+    /// A program that speaks MCP on its standard streams. Of this process's variables it gets
+    /// only those that any program needs, such as `PATH` and `HOME`.
+    pub fn command(program: impl Into<PathBuf>, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        let mut program = Program::new(program, &Environment::from_process());
+        program.args = args.into_iter().map(Into::into).collect();
+        Self::new(program.command.display().to_string(), Route::Stdio(program))
+    }
+
+    /// A Streamable HTTP server at an `http` or `https` URL, or a WebSocket server at a `ws`
+    /// or `wss` one.
+    pub fn url(url: &str) -> Result<Self, McpError> {
+        let url = parse(url, &["http", "https", "ws", "wss"])?;
+        let route = if url.scheme().starts_with("ws") { Route::WebSocket } else { Route::Http };
+        Ok(Self::new(url.origin().ascii_serialization(), route(url)))
+    }
+
+    /// A server on the HTTP+SSE transport of revision 2024-11-05.
+    pub fn sse(url: &str) -> Result<Self, McpError> {
+        let url = parse(url, &["http", "https"])?;
+        Ok(Self::new(url.origin().ascii_serialization(), Route::Sse(url)))
+    }
+
+    /// Sets what errors and warnings call the server.
+    #[must_use]
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = name.into();
+        self
+    }
+
+    /// Gives a [`command`](Self::command) a variable.
+    #[must_use]
+    pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        if let Route::Stdio(program) = &mut self.route {
+            program.env.insert(name.into(), value.into());
+        }
+        self
+    }
+
+    /// Sends a header with every request to a URL.
+    pub fn header(mut self, name: &str, value: &str) -> Result<Self, McpError> {
+        let invalid = |part| {
+            McpError::Config(format!("the header {name:?} has a character in its {part} that HTTP does not allow"))
+        };
+        let mut value = HeaderValue::from_str(value.trim()).map_err(|_| invalid("value"))?;
+        value.set_sensitive(true);
+        self.headers.insert(HeaderName::try_from(name).map_err(|_| invalid("name"))?, value);
+        Ok(self)
+    }
+
+    /// Fails a request that takes longer. There is no limit by default.
+    #[must_use]
+    pub fn request_timeout(mut self, limit: Duration) -> Self {
+        self.request_timeout = Some(limit);
+        self
+    }
+
+    /// Sets where warnings go, such as the one for a restart.
+    #[must_use]
+    pub fn notices(mut self, notices: Notices) -> Self {
+        self.notices = notices;
+        self
+    }
+
+    /// Whether all requests share one stream back from the server.
+    pub(super) fn is_single_channel(&self) -> bool {
+        !matches!(self.route, Route::Http(_))
+    }
+}
+
+fn parse(url: &str, schemes: &[&str]) -> Result<Url, McpError> {
+    let url = Url::parse(url.trim()).map_err(|error| McpError::Config(format!("the URL is not valid: {error}")))?;
+    if !schemes.contains(&url.scheme()) {
+        return Err(McpError::Config(format!("the URL must begin with {}://", schemes.join(":// or "))));
+    }
+    Ok(url)
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint").field("name", &self.name).finish_non_exhaustive()
+    }
+}

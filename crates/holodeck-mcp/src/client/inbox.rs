@@ -1,0 +1,276 @@
+//! Sorts what a server sends: responses to their requests, the rest to the right client.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::task::AbortHandle;
+use tokio::time::Instant;
+
+use super::Site;
+use crate::sync::{Lock, on_drop};
+use crate::wire::message::{Malformed, Message, Payload, Response};
+use crate::wire::protocol::{self, CANCELLED, META_PROGRESS, META_SUBSCRIPTION, PROGRESS, RESOURCE_UPDATED};
+use crate::{Context, Notification, Request, RpcError};
+
+const MAX_OPEN_QUESTIONS: usize = 4096;
+const MAX_STRAY_WARNINGS: usize = 5;
+/// How long after a call is cancelled a question may still be that call's.
+const CANCEL_CROSSING: Duration = Duration::from_secs(2);
+/// How long a question waits for the other clients' calls to end.
+const ATTRIBUTION_WAIT: Duration = Duration::from_secs(60);
+
+/// A client's request that a server is working on.
+pub(super) struct Call {
+    pub(super) cx: Context,
+    pub(super) progress_token: Option<Value>,
+    /// How many questions the server has put to the client during it, and how many are open.
+    pub(super) asked: AtomicUsize,
+    pub(super) open: AtomicUsize,
+}
+
+struct Pending {
+    reply: oneshot::Sender<Response>,
+    /// `None` for a request of our own.
+    call: Option<Arc<Call>>,
+}
+
+#[derive(Default)]
+struct State {
+    pending: HashMap<u64, Pending>,
+    questions: HashMap<String, AbortHandle>,
+    /// The two clients that last gave up on a call, and when.
+    abandoned: [Option<(u64, Instant)>; 2],
+    closed: Option<RpcError>,
+}
+
+pub(super) struct Inbox {
+    pub(super) site: Arc<Site>,
+    state: Lock<State>,
+    call_ended: Notify,
+    strays: AtomicUsize,
+    /// Answers and cancellations on their way to the server.
+    outgoing: mpsc::Sender<Message>,
+}
+
+impl Inbox {
+    pub(super) fn new(site: Arc<Site>) -> (Arc<Self>, mpsc::Receiver<Message>) {
+        let (outgoing, queue) = mpsc::channel(MAX_OPEN_QUESTIONS);
+        let inbox =
+            Self { site, state: Lock::default(), call_ended: Notify::new(), strays: AtomicUsize::new(0), outgoing };
+        (Arc::new(inbox), queue)
+    }
+
+    pub(super) fn expect(&self, id: u64, call: Option<Arc<Call>>) -> Result<oneshot::Receiver<Response>, RpcError> {
+        let mut state = self.state.lock();
+        if let Some(reason) = &state.closed {
+            return Err(reason.clone());
+        }
+        let (reply, receiver) = oneshot::channel();
+        state.pending.insert(id, Pending { reply, call });
+        Ok(receiver)
+    }
+
+    pub(super) fn awaits(&self, id: u64) -> bool {
+        self.state.lock().pending.contains_key(&id)
+    }
+
+    /// Stops waiting for `id`, and tells the server so if `cancel`.
+    pub(super) fn abandon(&self, id: u64, cancel: bool) {
+        let mut state = self.state.lock();
+        let Some(pending) = state.pending.remove(&id) else { return };
+        if let Some(client) = pending.call.map(|call| call.cx.caller.id) {
+            if state.abandoned[0].is_some_and(|(last, _)| last != client) {
+                state.abandoned.swap(0, 1);
+            }
+            state.abandoned[0] = Some((client, Instant::now()));
+        }
+        self.call_ended.notify_waiters();
+        if cancel {
+            self.post(Message::Notification(Notification::new(CANCELLED, json!({"requestId": id}))));
+        }
+    }
+
+    /// Fails every request, now and from now on.
+    pub(super) fn close(&self, reason: RpcError) {
+        let mut state = self.state.lock();
+        let reason = state.closed.get_or_insert(reason).clone();
+        for (id, pending) in state.pending.drain() {
+            let _ = pending.reply.send(failure(id, reason.clone()));
+        }
+        state.questions.drain().for_each(|(_, question)| question.abort());
+    }
+
+    pub(super) fn closed(&self) -> Option<RpcError> {
+        self.state.lock().closed.clone()
+    }
+
+    /// Takes one line, body or event. `stream` is the request on whose own stream it came.
+    pub(super) fn receive(self: &Arc<Self>, bytes: &[u8], stream: Option<u64>) {
+        for message in Payload::parse(bytes).into_messages() {
+            match message {
+                Ok(Message::Response(response)) => self.resolve(response, stream),
+                Ok(Message::Notification(notification)) => self.relay(notification, stream),
+                Ok(Message::Request(id, request)) => self.question(id, request, stream),
+                Err(malformed) => self.unreadable(malformed, bytes),
+            }
+        }
+    }
+
+    pub(super) fn unreadable(&self, malformed: Malformed, bytes: &[u8]) {
+        let Malformed { outline, error } = malformed;
+        if let Some(id) = own_id(&outline.id).filter(|&id| outline.is_response && self.awaits(id)) {
+            let error = self.site.fault(format!("sent a reply that cannot be read: {error}"));
+            return self.resolve(failure(id, error), None);
+        }
+        let count = self.strays.fetch_add(1, Ordering::Relaxed) + 1;
+        if count <= MAX_STRAY_WARNINGS {
+            let text = self.site.excerpt(bytes);
+            let what = if text.is_empty() { &error.message } else { &text };
+            let last = if count == MAX_STRAY_WARNINGS { " (no more will be reported)" } else { "" };
+            self.site.warn(format!("wrote something that is not an MCP message, which was skipped: {what}{last}"));
+        }
+    }
+
+    fn resolve(&self, response: Response, stream: Option<u64>) {
+        let id = if response.id.is_null() { stream } else { own_id(&response.id) };
+        let pending = id.and_then(|id| self.state.lock().pending.remove(&id));
+        match (pending, &response.outcome) {
+            (Some(pending), _) => {
+                let _ = pending.reply.send(response);
+                self.call_ended.notify_waiters();
+            }
+            (None, Err(error)) if id.is_none() => {
+                let outline = Default::default();
+                self.unreadable(Malformed { outline, error: error.clone() }, b"");
+            }
+            (None, _) => {}
+        }
+    }
+
+    fn call(&self, id: Option<u64>) -> Option<Arc<Call>> {
+        self.state.lock().pending.get(&id?)?.call.clone()
+    }
+
+    fn calls(&self) -> Vec<(u64, Arc<Call>)> {
+        self.state.lock().pending.iter().filter_map(|(id, pending)| Some((*id, pending.call.clone()?))).collect()
+    }
+
+    fn relay(&self, mut notification: Notification, stream: Option<u64>) {
+        let subscribed = notification.take_meta(META_SUBSCRIPTION).is_some();
+        match notification.method.as_str() {
+            PROGRESS => {
+                let call = self.call(own_id(&notification.params[META_PROGRESS]));
+                if let Some(call) = call.filter(|call| call.progress_token.is_some()) {
+                    notification.set_param(META_PROGRESS, call.progress_token.clone());
+                    call.cx.client.notify(notification);
+                }
+            }
+            CANCELLED => {
+                if let Some(question) =
+                    self.state.lock().questions.remove(&notification.params["requestId"].to_string())
+                {
+                    question.abort();
+                }
+            }
+            protocol::ACKNOWLEDGED => self.site.acknowledged.notify_waiters(),
+            method if subscribed || method == RESOURCE_UPDATED || protocol::list_change(method).is_some() => {
+                self.site.announce(&notification);
+            }
+            // A log line may hold one client's data, so it goes to no other.
+            _ => {
+                let calls = self.call(stream).map_or_else(|| self.calls(), |call| vec![(0, call)]);
+                if calls.is_empty() {
+                    self.site.announce(&notification);
+                } else if let Some(call) = of_one_client(&calls) {
+                    call.cx.client.notify(notification);
+                }
+            }
+        }
+    }
+
+    fn question(self: &Arc<Self>, id: Value, request: Request, stream: Option<u64>) {
+        if request.method == "ping" {
+            return self.post(Message::response(id, Ok(json!({}))));
+        }
+        let own = self.call(stream);
+        let suspects = if own.is_some() { Vec::new() } else { self.calls() };
+        let mut state = self.state.lock();
+        if state.questions.len() >= MAX_OPEN_QUESTIONS {
+            return self.post(Message::response(id, Err(RpcError::fault("too many requests are open"))));
+        }
+        let (inbox, key) = (self.clone(), id.to_string());
+        let task = tokio::spawn(async move {
+            let outcome = match own {
+                Some(call) => call.ask(request).await,
+                None => inbox.ask_one_of(suspects, request).await,
+            };
+            inbox.state.lock().questions.remove(&id.to_string());
+            inbox.post(Message::response(id, outcome));
+        });
+        state.questions.insert(key, task.abort_handle());
+    }
+
+    /// On a single channel a question does not say which call it is for. The call that asked
+    /// cannot end before it has its answer, though, so waiting leaves only its client.
+    async fn ask_one_of(&self, mut suspects: Vec<(u64, Arc<Call>)>, request: Request) -> Result<Value, RpcError> {
+        if suspects.is_empty() {
+            return self.site.ask(request).await;
+        }
+        let asked = Instant::now();
+        loop {
+            let call_ended = self.call_ended.notified();
+            if let Some(call) = of_one_client(&suspects) {
+                let abandoned = self.state.lock().abandoned;
+                let crossed =
+                    |(client, when): (u64, Instant)| client != call.cx.caller.id && when + CANCEL_CROSSING > asked;
+                if abandoned.into_iter().flatten().any(crossed) {
+                    break;
+                }
+                return call.ask(request).await;
+            }
+            let before = suspects.len();
+            suspects.retain(|(id, _)| self.awaits(*id));
+            if suspects.len() == before
+                && (before == 0 || tokio::time::timeout_at(asked + ATTRIBUTION_WAIT, call_ended).await.is_err())
+            {
+                break;
+            }
+        }
+        Err(RpcError::fault("several clients share this server, and it is not clear which of them is being asked"))
+    }
+
+    fn post(&self, message: Message) {
+        // The queue is full only when the server has long stopped reading.
+        let _ = self.outgoing.try_send(message);
+    }
+}
+
+impl Call {
+    async fn ask(&self, request: Request) -> Result<Value, RpcError> {
+        self.asked.fetch_add(1, Ordering::Relaxed);
+        self.open.fetch_add(1, Ordering::Relaxed);
+        let _closed = on_drop(|| {
+            self.open.fetch_sub(1, Ordering::Relaxed);
+        });
+        self.cx.client.request(request).await
+    }
+}
+
+/// The latest of `calls`, if they all come from the same client.
+fn of_one_client(calls: &[(u64, Arc<Call>)]) -> Option<&Arc<Call>> {
+    let (_, latest) = calls.iter().max_by_key(|(id, _)| id)?;
+    calls.iter().all(|(_, call)| call.cx.caller.id == latest.cx.caller.id).then_some(latest)
+}
+
+/// Our ids are numbers, which some servers hand back as text.
+fn own_id(id: &Value) -> Option<u64> {
+    id.as_u64().or_else(|| id.as_str()?.parse().ok())
+}
+
+fn failure(id: u64, error: RpcError) -> Response {
+    Response { id: id.into(), outcome: Err(error), extra: Default::default() }
+}

@@ -1,0 +1,103 @@
+//! Starts a server once, and again after a crash, a bounded number of times.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{BoxFuture, FutureExt, Shared};
+use tokio::time::Instant;
+
+use super::Site;
+use super::connection::Connection;
+use super::endpoint::Route;
+use crate::sync::Lock;
+use crate::wire::protocol::LIST_CHANGES;
+use crate::{Caller, Notification, RpcError};
+
+const MAX_RESTARTS: usize = 3;
+const RESTART_WINDOW: Duration = Duration::from_secs(60);
+/// Starting gets at least this long, however short `request_timeout` is.
+const SHORTEST_START: Duration = Duration::from_secs(20);
+const DEFAULT_START: Duration = Duration::from_secs(120);
+
+/// One start of the server. Its callers drive it together, so one that gives up does not
+/// undo it, and dropping it stops the server.
+type Attempt = Shared<BoxFuture<'static, Result<Arc<Connection>, RpcError>>>;
+
+#[derive(Default)]
+struct State {
+    attempt: Option<Attempt>,
+    restarts: VecDeque<Instant>,
+    stopped: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Lifecycle(Lock<State>);
+
+impl Lifecycle {
+    pub(super) async fn connection(&self, site: &Arc<Site>, caller: &Arc<Caller>) -> Result<Arc<Connection>, RpcError> {
+        self.attempt(site, caller)?.await
+    }
+
+    pub(super) fn current(&self) -> Option<Arc<Connection>> {
+        self.0.lock().attempt.as_ref()?.peek()?.clone().ok()
+    }
+
+    fn attempt(&self, site: &Arc<Site>, caller: &Arc<Caller>) -> Result<Attempt, RpcError> {
+        let mut state = self.0.lock();
+        if state.stopped {
+            return Err(site.fault("was stopped"));
+        }
+        let is_restart = state.attempt.is_some();
+        if let Some(attempt) = &state.attempt {
+            let failure = attempt.peek().and_then(|outcome| match outcome {
+                Ok(connection) => connection.peer.inbox.closed(),
+                Err(error) => Some(error.clone()),
+            });
+            let Some(failure) = failure else { return Ok(attempt.clone()) };
+            // Trying a URL again starts nothing, so only processes are rationed.
+            if matches!(site.endpoint.route, Route::Stdio(_)) {
+                state.restarts.retain(|when| when.elapsed() < RESTART_WINDOW);
+                if state.restarts.len() >= MAX_RESTARTS {
+                    return Err(site.fault(format!(
+                        "is down after {MAX_RESTARTS} restarts within a minute. The last failure: {failure}"
+                    )));
+                }
+                state.restarts.push_back(Instant::now());
+                site.warn("has stopped and is being restarted");
+            }
+        }
+        let attempt = start(site.clone(), caller.clone(), is_restart).boxed().shared();
+        Ok(state.attempt.insert(attempt).clone())
+    }
+
+    pub(super) async fn stop(&self) {
+        let connection = self.current();
+        *self.0.lock() = State { stopped: true, ..State::default() };
+        if let Some(connection) = connection {
+            connection.streams.lock().clear();
+            connection.peer.transport.close().await;
+        }
+    }
+}
+
+async fn start(site: Arc<Site>, caller: Arc<Caller>, is_restart: bool) -> Result<Arc<Connection>, RpcError> {
+    let limit = site.endpoint.request_timeout.map_or(DEFAULT_START, |limit| limit.max(SHORTEST_START));
+    let opening = async {
+        let connection = Connection::open(&site, &caller).await?;
+        site.subscriptions.restore(&connection).await;
+        Ok::<_, RpcError>(connection)
+    };
+    let connection = tokio::time::timeout(limit, opening).await.map_err(|_| {
+        let seconds = limit.as_secs_f64();
+        site.fault(format!("did not answer within {seconds} s of starting. Check that it is an MCP server for this transport, or raise `request_timeout`"))
+    })??;
+    if is_restart {
+        for change in
+            LIST_CHANGES.iter().filter(|change| connection.greeting.capabilities.contains_key(change.capability))
+        {
+            site.announce(&Notification::new(change.method, serde_json::Value::Null));
+        }
+    }
+    Ok(Arc::new(connection))
+}

@@ -1,0 +1,18 @@
+//! The client side: reaches a server on any transport and in either era of the protocol.
+
+mod connection;
+mod endpoint;
+mod external;
+mod from_tool;
+mod inbox;
+mod lifecycle;
+mod peer;
+mod site;
+mod subscriptions;
+mod transport;
+mod turns;
+
+pub use endpoint::Endpoint;
+pub use external::External;
+pub(crate) use from_tool::allowed_tools;
+use site::Site;

@@ -1,0 +1,93 @@
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use super::Endpoint;
+use super::endpoint::Route;
+use super::subscriptions::Subscriptions;
+use crate::sync::Lock;
+use crate::wire::headers::Mirror;
+use crate::{Context, Notification, Request, RpcError};
+
+const EXCERPT_CHARS: usize = 300;
+
+/// What is known of a server across its restarts.
+pub(super) struct Site {
+    pub(super) endpoint: Endpoint,
+    pub(super) listeners: Lock<Vec<Context>>,
+    pub(super) subscriptions: Subscriptions,
+    pub(super) acknowledged: Notify,
+    /// By tool, the arguments that are repeated in HTTP headers.
+    pub(super) mirrors: Lock<HashMap<String, Vec<Mirror>>>,
+    needs_handshake: AtomicBool,
+}
+
+impl Site {
+    pub(super) fn new(endpoint: Endpoint) -> Self {
+        Self {
+            endpoint,
+            listeners: Lock::default(),
+            subscriptions: Subscriptions::default(),
+            acknowledged: Notify::new(),
+            mirrors: Lock::default(),
+            needs_handshake: AtomicBool::new(false),
+        }
+    }
+
+    pub(super) fn may_be_modern(&self) -> bool {
+        !matches!(self.endpoint.route, Route::Sse(_)) && !self.needs_handshake.load(Ordering::Relaxed)
+    }
+
+    /// A program stays what it is; what answers at a URL may be replaced.
+    pub(super) fn remember_era(&self, modern: bool) {
+        self.needs_handshake.store(!modern && matches!(self.endpoint.route, Route::Stdio(_)), Ordering::Relaxed);
+    }
+
+    /// `predicate` continues the sentence "MCP server `name` …".
+    pub(super) fn fault(&self, predicate: impl Display) -> RpcError {
+        RpcError::fault(self.sentence(predicate))
+    }
+
+    pub(super) fn warn(&self, predicate: impl Display) {
+        self.endpoint.notices.warn(self.sentence(predicate));
+    }
+
+    fn sentence(&self, predicate: impl Display) -> String {
+        let sentence = format!("MCP server `{}` {predicate}", self.endpoint.name);
+        self.endpoint.redactor.text(&sentence).into_owned()
+    }
+
+    /// The start of something the server wrote, fit for a terminal.
+    pub(super) fn excerpt(&self, bytes: &[u8]) -> String {
+        let text = String::from_utf8_lossy(bytes);
+        let text = self.endpoint.redactor.text(text.trim_end());
+        text.chars().take(EXCERPT_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    }
+
+    /// Takes a line of the server's stderr.
+    pub(super) fn log(&self, line: &[u8]) {
+        let line = String::from_utf8_lossy(line);
+        let line = self.endpoint.redactor.text(line.trim_end());
+        match &self.endpoint.stderr {
+            Some(listener) => listener(&line),
+            None => tracing::debug!(server = self.endpoint.name, "{line}"),
+        }
+    }
+
+    pub(super) fn announce(&self, notification: &Notification) {
+        let listeners = self.listeners.lock().clone();
+        listeners.iter().for_each(|listener| listener.client.notify(notification.clone()));
+    }
+
+    /// Passes on a question that came while no call was running.
+    pub(super) async fn ask(&self, request: Request) -> Result<Value, RpcError> {
+        let listeners = self.listeners.lock().clone();
+        match listeners.as_slice() {
+            [only] => only.client.request(request).await,
+            _ => Err(RpcError::method_not_found(&request.method)),
+        }
+    }
+}

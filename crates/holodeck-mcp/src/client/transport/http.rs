@@ -1,0 +1,235 @@
+//! Streamable HTTP, with sessions (to 2025-11-25) and without.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+use super::web::{self, Events};
+use super::{SESSION_EXPIRED, Transport};
+use crate::client::inbox::Inbox;
+use crate::sync::Lock;
+use crate::wire::headers::{self, EVENT_STREAM, JSON};
+use crate::wire::message::{self, Message, Payload};
+use crate::wire::protocol::{INITIALIZE, INITIALIZED, META_VERSION, MODERN};
+use crate::{Request, RpcError};
+
+const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
+/// How long opening the notification stream or ending the session may hold things up.
+const COURTESY_WAIT: Duration = Duration::from_secs(2);
+
+pub(super) struct Http {
+    session: Arc<Session>,
+    notifications: Lock<Option<AbortOnDropHandle<()>>>,
+}
+
+struct Session {
+    client: Client,
+    url: Url,
+    inbox: Arc<Inbox>,
+    id: OnceLock<HeaderValue>,
+    version: OnceLock<&'static str>,
+}
+
+/// Where a stream had got to, for taking it up again.
+#[derive(Default)]
+struct Position {
+    last_event: Option<String>,
+    pause: Option<Duration>,
+}
+
+impl Http {
+    pub(super) fn new(url: &Url, inbox: &Arc<Inbox>) -> Result<Self, RpcError> {
+        let client = web::client(&inbox.site, url, |builder| builder)?;
+        let session =
+            Session { client, url: url.clone(), inbox: inbox.clone(), id: OnceLock::new(), version: OnceLock::new() };
+        Ok(Self { session: Arc::new(session), notifications: Lock::default() })
+    }
+}
+
+#[async_trait]
+impl Transport for Http {
+    async fn send(&self, message: &Message) -> Result<(), RpcError> {
+        let (session, site) = (&self.session, &self.session.inbox.site);
+        let post =
+            session.request(Method::POST).header(CONTENT_TYPE, JSON).header(ACCEPT, format!("{JSON}, {EVENT_STREAM}"));
+        let post = post.body(message.to_json());
+        if let Message::Request(id, request) = message {
+            return session.exchange(id.as_u64().unwrap_or_default(), request, post).await;
+        }
+        let response = web::promptly(site, post).await?;
+        if !response.status().is_success() {
+            return Err(web::refused(site, response).await);
+        }
+        if matches!(message, Message::Notification(notification) if notification.method == INITIALIZED) {
+            let (opened, opening) = oneshot::channel();
+            *self.notifications.lock() = Some(AbortOnDropHandle::new(tokio::spawn(session.clone().listen(opened))));
+            let _ = timeout(COURTESY_WAIT, opening).await;
+        }
+        Ok(())
+    }
+
+    fn agreed(&self, version: &'static str) {
+        let _ = self.session.version.set(version);
+    }
+
+    fn cancels_by_closing(&self) -> bool {
+        self.session.version.get() == Some(&MODERN)
+    }
+
+    async fn close(&self) {
+        let (session, site) = (&self.session, &self.session.inbox.site);
+        session.inbox.close(site.fault("was stopped"));
+        self.abort();
+        if site.endpoint.terminate_on_close && session.id.get().is_some() {
+            let _ = timeout(COURTESY_WAIT, session.request(Method::DELETE).send()).await;
+        }
+    }
+
+    fn abort(&self) {
+        self.notifications.lock().take();
+    }
+}
+
+impl Session {
+    fn request(&self, method: Method) -> RequestBuilder {
+        let mut request = self.client.request(method, self.url.clone());
+        if let Some(id) = self.id.get() {
+            request = request.header(headers::SESSION, id);
+        }
+        if let Some(version) = self.version.get() {
+            request = request.header(headers::VERSION, *version);
+        }
+        request
+    }
+
+    fn mirror(&self, request: &Request, mut post: RequestBuilder) -> RequestBuilder {
+        if self.version.get().is_none() {
+            post = post.header(headers::VERSION, MODERN);
+        }
+        post = post.header(headers::METHOD, headers::encode(&request.method));
+        if let Some(target) = request.target() {
+            post = post.header(headers::NAME, headers::encode(target));
+        }
+        let mirrors = self.inbox.site.mirrors.lock();
+        for mirror in request.tool().and_then(|tool| mirrors.get(tool)).into_iter().flatten() {
+            if let Some(text) = mirror.text(request.arguments()) {
+                post = post.header(&mirror.header, headers::encode(&text));
+            }
+        }
+        post
+    }
+
+    async fn exchange(&self, id: u64, request: &Request, post: RequestBuilder) -> Result<(), RpcError> {
+        let site = &self.inbox.site;
+        let modern = request.meta(META_VERSION).is_some();
+        let post = if modern { self.mirror(request, post) } else { post };
+        let response = post.send().await.map_err(|error| web::broken(site, error))?;
+        if let Some(session) = response.headers().get(headers::SESSION).filter(|_| request.method == INITIALIZE) {
+            let _ = self.id.set(session.clone());
+        }
+        if web::is_event_stream(&response) {
+            return self.follow(id, response, !modern).await;
+        }
+        let status = response.status();
+        let body = web::body(site, response).await?;
+        if status.is_success() {
+            self.inbox.receive(&body, Some(id));
+        } else if matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND) {
+            self.rejection(id, status, &body, modern)?;
+        }
+        if self.inbox.awaits(id) { Err(web::refusal(site, status, &body)) } else { Ok(()) }
+    }
+
+    /// Tells the server's own answer from a lost session and from a wrong address.
+    fn rejection(&self, id: u64, status: StatusCode, body: &[u8], modern: bool) -> Result<(), RpcError> {
+        let answered = match Payload::parse(body) {
+            Payload::One(Ok(Message::Response(message::Response { id: theirs, outcome: Err(_), .. }))) => {
+                modern || theirs == id
+            }
+            _ => false,
+        };
+        // The specification says 404. Servers modelled on the SDK's examples say 400.
+        let names_session = || String::from_utf8_lossy(body).to_lowercase().contains("session");
+        if self.id.get().is_some() && (status == StatusCode::NOT_FOUND || !answered && names_session()) {
+            let mut error = self.inbox.site.fault("has ended its session");
+            self.inbox.abandon(id, false);
+            self.inbox.close(error.clone());
+            error.code = SESSION_EXPIRED;
+            return Err(error);
+        }
+        if answered {
+            self.inbox.receive(body, Some(id));
+        }
+        Ok(())
+    }
+
+    /// Reads a request's stream up to its response. A server may close the stream early and
+    /// expect to be asked for the rest, which does not repeat the request.
+    async fn follow(&self, id: u64, mut response: Response, resumable: bool) -> Result<(), RpcError> {
+        let site = &self.inbox.site;
+        let mut position = Position::default();
+        loop {
+            let ending = self.read(response, Some(id), &mut position).await;
+            if !self.inbox.awaits(id) {
+                return Ok(());
+            }
+            ending?;
+            if !resumable || position.last_event.is_none() {
+                return Err(site.fault("closed the stream before it answered"));
+            }
+            sleep(position.pause.unwrap_or(RECONNECT_PAUSE)).await;
+            response = self.open_stream(&position).send().await.map_err(|error| web::broken(site, error))?;
+            if !web::is_event_stream(&response) {
+                return Err(web::refused(site, response).await);
+            }
+        }
+    }
+
+    async fn read(&self, response: Response, request: Option<u64>, position: &mut Position) -> Result<(), RpcError> {
+        let mut events = Events::new(&self.inbox.site, response);
+        while let Some(event) = events.next().await? {
+            if let Some(message) = web::message_of(&event) {
+                self.inbox.receive(message, request);
+            }
+            position.last_event = event.id.or(position.last_event.take());
+            position.pause = event.retry.map(Duration::from_millis).or(position.pause);
+            if request.is_some_and(|id| !self.inbox.awaits(id)) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn open_stream(&self, position: &Position) -> RequestBuilder {
+        let get = self.request(Method::GET).header(ACCEPT, EVENT_STREAM);
+        match &position.last_event {
+            Some(id) => get.header("last-event-id", id),
+            None => get,
+        }
+    }
+
+    /// Keeps open the stream for what belongs to no request, if the server offers one.
+    async fn listen(self: Arc<Self>, opened: oneshot::Sender<()>) {
+        let (mut opened, mut position) = (Some(opened), Position::default());
+        while self.inbox.closed().is_none() {
+            let response = self.open_stream(&position).send().await;
+            opened.take();
+            match response {
+                Ok(response) if web::is_event_stream(&response) => drop(self.read(response, None, &mut position).await),
+                // A conflict means that the server has not yet noticed the last stream's end.
+                Ok(response) if response.status() != StatusCode::CONFLICT && !response.status().is_server_error() => {
+                    return;
+                }
+                _ => {}
+            }
+            sleep(position.pause.unwrap_or_default().max(RECONNECT_PAUSE)).await;
+        }
+    }
+}

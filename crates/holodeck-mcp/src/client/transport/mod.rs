@@ -1,0 +1,49 @@
+//! The ways to reach a server. Each delivers what it receives to an [`Inbox`].
+
+mod http;
+mod sse;
+mod stdio;
+mod web;
+mod websocket;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::endpoint::Route;
+use super::inbox::Inbox;
+use crate::RpcError;
+use crate::wire::message::Message;
+
+/// The code of a fault which proves that the server did not act on the request.
+pub(super) const SESSION_EXPIRED: i64 = 404;
+
+#[async_trait]
+pub(super) trait Transport: Send + Sync {
+    /// Sends a message. Where a request has a stream of its own, this also reads that stream
+    /// up to the response.
+    async fn send(&self, message: &Message) -> Result<(), RpcError>;
+
+    /// Learns the revision that was agreed.
+    fn agreed(&self, _version: &'static str) {}
+
+    /// Whether dropping [`Self::send`] is all it takes to cancel a request.
+    fn cancels_by_closing(&self) -> bool {
+        false
+    }
+
+    /// Ends the connection in good order.
+    async fn close(&self);
+
+    /// Ends the connection at once.
+    fn abort(&self);
+}
+
+pub(super) async fn open(inbox: &Arc<Inbox>) -> Result<Arc<dyn Transport>, RpcError> {
+    Ok(match &inbox.site.endpoint.route {
+        Route::Stdio(program) => Arc::new(stdio::Stdio::spawn(program, inbox)?),
+        Route::Http(url) => Arc::new(http::Http::new(url, inbox)?),
+        Route::Sse(url) => Arc::new(sse::Sse::connect(url, inbox).await?),
+        Route::WebSocket(url) => Arc::new(websocket::WebSocket::connect(url, inbox).await?),
+    })
+}

@@ -1,0 +1,114 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde_json::{Map, Value, json};
+
+use crate::wire::Object;
+use crate::{Request, RpcError};
+
+/// What a server says about itself, and everything it lists. Items are in the form that MCP
+/// gives them, such as `{"name": …, "inputSchema": …}`.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Metadata {
+    /// The server's `name`, `version` and the like.
+    pub info: Map<String, Value>,
+    /// Advice for the model on how to use the server.
+    pub instructions: Option<String>,
+    /// What the server supports. A list that is not empty declares itself.
+    pub capabilities: Map<String, Value>,
+    /// The answer to `tools/list`.
+    pub tools: Vec<Value>,
+    /// The answer to `prompts/list`.
+    pub prompts: Vec<Value>,
+    /// The answer to `resources/list`.
+    pub resources: Vec<Value>,
+    /// The answer to `resources/templates/list`.
+    pub resource_templates: Vec<Value>,
+    /// The other members of the server's greeting.
+    pub(crate) extra: Object,
+    /// The other members of each list's result, or why the list could not be had.
+    pub(crate) listings: HashMap<List, Result<Object, RpcError>>,
+    /// The own name of each tool that was renamed to settle a clash.
+    pub(crate) own_names: HashMap<String, String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum List {
+    Tools,
+    Prompts,
+    Resources,
+    Templates,
+}
+
+/// Which lists a call of `get_metadata` is for.
+#[derive(Clone)]
+pub(crate) struct Scope {
+    pub(crate) lists: &'static [List],
+    /// The client's own request for one of them, which goes on to the server as it came.
+    pub(crate) asked: Option<Arc<Request>>,
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        Self { lists: &List::ALL, asked: None }
+    }
+}
+
+impl List {
+    pub(crate) const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+
+    pub(crate) fn of_method(method: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|list| list.method() == method)
+    }
+
+    pub(crate) fn alone(self) -> &'static [Self] {
+        std::slice::from_ref(&Self::ALL[self as usize])
+    }
+
+    pub(crate) fn method(self) -> &'static str {
+        ["tools/list", "prompts/list", "resources/list", "resources/templates/list"][self as usize]
+    }
+
+    /// The member of the result that holds the items.
+    pub(crate) fn key(self) -> &'static str {
+        ["tools", "prompts", "resources", "resourceTemplates"][self as usize]
+    }
+
+    pub(crate) fn capability(self) -> &'static str {
+        if self == Self::Templates { Self::Resources.key() } else { self.key() }
+    }
+}
+
+impl Metadata {
+    pub(crate) fn items(&mut self, list: List) -> &mut Vec<Value> {
+        match list {
+            List::Tools => &mut self.tools,
+            List::Prompts => &mut self.prompts,
+            List::Resources => &mut self.resources,
+            List::Templates => &mut self.resource_templates,
+        }
+    }
+
+    /// Takes a list out, with the other members of its result.
+    pub(crate) fn take(&mut self, list: List) -> Result<(Vec<Value>, Object), RpcError> {
+        let items = std::mem::take(self.items(list));
+        match self.listings.remove(&list) {
+            // A server that lacks the list still serves what a transformer has added to it.
+            Some(Err(error)) if items.is_empty() || error.code != RpcError::METHOD_NOT_FOUND => Err(error),
+            listing => Ok((items, listing.and_then(Result::ok).unwrap_or_default())),
+        }
+    }
+
+    pub(crate) fn declare_lists(&mut self) {
+        for list in List::ALL {
+            if !self.items(list).is_empty() {
+                self.capabilities.entry(list.capability()).or_insert_with(|| json!({}));
+            }
+        }
+    }
+}
+
+pub(crate) fn name_of(item: &Value) -> &str {
+    item["name"].as_str().unwrap_or_default()
+}

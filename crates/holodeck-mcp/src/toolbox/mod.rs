@@ -1,0 +1,251 @@
+//! An `mcp` entry of an agent file, as the agent's runtime uses it.
+
+mod output;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use holodeck_core::agent::McpTool;
+use holodeck_core::{CancellationToken, Checker, Environment, Notices, ToolOutput, ToolSpec};
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, Notify};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::metadata::{List, name_of};
+use crate::sync::Lock;
+use crate::wire::protocol::{self, GET_PROMPT};
+use crate::{Context, Endpoint, External, McpError, Next, Notification, Request, RpcError, Server};
+
+/// A running server, behind its middleware, with its tools and prompts.
+pub struct McpToolbox {
+    catalog: Arc<Catalog>,
+    refresher: AbortOnDropHandle<()>,
+}
+
+struct Catalog {
+    name: String,
+    server: Next,
+    cx: Context,
+    notices: Notices,
+    lists: &'static [List],
+    allowed: Option<Vec<String>>,
+    tools: Lock<Arc<[ToolSpec]>>,
+    prompts: Lock<Arc<[Value]>>,
+    stale: Arc<AtomicBool>,
+    refreshing: Mutex<()>,
+}
+
+/// Checks what can be checked without starting the server.
+pub fn validate_tool(tool: &McpTool, base_dir: &Path) -> Result<(), McpError> {
+    check_tool(tool, base_dir, &Notices::default())
+}
+
+fn check_tool(tool: &McpTool, _base_dir: &Path, notices: &Notices) -> Result<(), McpError> {
+    let mut check = Checker::default();
+    Endpoint::check(tool, &mut check);
+    if !tool.middleware.is_empty() {
+        check.error("middleware", "is not available yet");
+    }
+    let named = |finding: &String| format!("MCP server `{}`: {finding}", tool.name);
+    check.warnings().iter().for_each(|warning| notices.warn(named(warning)));
+    let errors: Vec<_> = check.errors().iter().map(named).collect();
+    if errors.is_empty() { Ok(()) } else { Err(McpError::Config(errors.join("\n"))) }
+}
+
+impl McpToolbox {
+    /// Starts the server and lists what it offers. Dropping the future stops the server.
+    pub async fn start(
+        tool: &McpTool,
+        base_dir: &Path,
+        env: &Environment,
+        notices: &Notices,
+    ) -> Result<Self, McpError> {
+        check_tool(tool, base_dir, notices)?;
+        let server = Next::new(External::new(Endpoint::from_tool(tool, base_dir, env)?.notices(notices.clone())));
+
+        let (stale, changed) = (Arc::new(AtomicBool::new(false)), Arc::new(Notify::new()));
+        let (flag, wake) = (stale.clone(), changed.clone());
+        let cx = Context::default();
+        server.attach(cx.with_client(move |notification: Notification| {
+            if protocol::list_change(&notification.method).is_some_and(|change| change.capability != "resources") {
+                flag.store(true, Ordering::SeqCst);
+                wake.notify_one();
+            }
+        }));
+        let catalog = Arc::new(Catalog {
+            name: tool.name.clone(),
+            server,
+            cx,
+            notices: notices.clone(),
+            lists: match (tool.load_tools, tool.load_prompts) {
+                (true, true) => &[List::Tools, List::Prompts],
+                (true, false) => List::Tools.alone(),
+                (false, true) => List::Prompts.alone(),
+                (false, false) => &[],
+            },
+            allowed: crate::client::allowed_tools(tool),
+            tools: Lock::default(),
+            prompts: Lock::default(),
+            stale,
+            refreshing: Mutex::new(()),
+        });
+        if let Err(error) = catalog.load().await {
+            catalog.server.shutdown().await;
+            return Err(error.into());
+        }
+        catalog.warn_of_missing_tools();
+
+        let watched = catalog.clone();
+        let refresher = tokio::spawn(async move {
+            loop {
+                changed.notified().await;
+                watched.refresh().await;
+            }
+        });
+        Ok(Self { catalog, refresher: AbortOnDropHandle::new(refresher) })
+    }
+
+    /// The tools under the server's own names. It is the same `Arc` until the list changes.
+    pub fn tools(&self) -> Arc<[ToolSpec]> {
+        self.catalog.tools.lock().clone()
+    }
+
+    /// The prompts as the server lists them, with `name`, `description` and `arguments`.
+    pub fn prompts(&self) -> Arc<[Value]> {
+        self.catalog.prompts.lock().clone()
+    }
+
+    /// Calls a tool, once.
+    pub async fn call(&self, name: &str, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
+        if self.catalog.allowed.as_ref().is_some_and(|allowed| !allowed.iter().any(|tool| tool == name)) {
+            return ToolOutput::error(format!("Unknown tool: {name}"));
+        }
+        match self.request(Request::call_tool(name, arguments), cancel).await {
+            Ok(result) => output::of_result(&result),
+            Err(error) if error.is_fault() => ToolOutput::fault(error.message),
+            Err(error) => ToolOutput::error(match &error.data {
+                Some(data) => format!("{error} {data}"),
+                None => error.message,
+            }),
+        }
+    }
+
+    /// Fills in a prompt, and gives the role and the text of each of its messages.
+    pub async fn prompt(
+        &self,
+        name: &str,
+        arguments: Value,
+        cancel: &CancellationToken,
+    ) -> Result<Vec<(String, String)>, RpcError> {
+        let result =
+            self.request(Request::new(GET_PROMPT, json!({"name": name, "arguments": arguments})), cancel).await?;
+        let message = |message: &Value| {
+            (message["role"].as_str().unwrap_or("user").to_owned(), output::block_text(&message["content"]))
+        };
+        Ok(result["messages"].as_array().into_iter().flatten().map(message).collect())
+    }
+
+    /// Stops the server: closes its input, then sends SIGTERM, then SIGKILL.
+    pub async fn shutdown(&self) {
+        self.refresher.abort();
+        self.catalog.server.shutdown().await;
+    }
+
+    async fn request(&self, request: Request, cancel: &CancellationToken) -> Result<Value, RpcError> {
+        let cx = self.catalog.cx.with_cancellation(cancel.clone());
+        let work = async {
+            let outcome = self.catalog.server.handle_request(request, &cx).await;
+            // The model's next step must see a tool that this call has added.
+            self.catalog.refresh().await;
+            outcome
+        };
+        cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(RpcError::fault("the call was cancelled")))
+    }
+}
+
+impl Catalog {
+    async fn refresh(&self) {
+        let _one_at_a_time = self.refreshing.lock().await;
+        if self.stale.swap(false, Ordering::SeqCst)
+            && let Err(error) = self.load().await
+        {
+            self.notices.warn(format!(
+                "the changed lists of MCP server `{}` could not be read, so the old ones stay: {error}",
+                self.name
+            ));
+        }
+    }
+
+    async fn load(&self) -> Result<(), RpcError> {
+        let mut metadata = self.server.get_metadata(&self.cx.with_lists(self.lists)).await?;
+        if self.lists.contains(&List::Prompts) {
+            match metadata.take(List::Prompts) {
+                Ok((prompts, _)) => *self.prompts.lock() = prompts.into(),
+                Err(error) if error.code == RpcError::METHOD_NOT_FOUND => {}
+                Err(error) => {
+                    self.notices.warn(format!("MCP server `{}` did not list its prompts: {error}", self.name))
+                }
+            }
+        }
+        if self.lists.contains(&List::Tools) {
+            let (tools, _) = metadata.take(List::Tools).map_err(|error| {
+                if error.is_fault() {
+                    error
+                } else {
+                    RpcError::fault(format!("MCP server `{}` did not list its tools: {error}", self.name))
+                }
+            })?;
+            let specs = self.specs(&tools);
+            let mut current = self.tools.lock();
+            if **current != *specs {
+                *current = specs.into();
+            }
+        }
+        Ok(())
+    }
+
+    fn specs(&self, tools: &[Value]) -> Vec<ToolSpec> {
+        let mut seen = HashSet::new();
+        let mut specs = Vec::new();
+        for tool in tools {
+            let name = name_of(tool);
+            if name.is_empty() || !seen.insert(name) {
+                self.notices.warn(format!(
+                    "MCP server `{}` lists a tool with the empty or repeated name {name:?}, which is left out",
+                    self.name
+                ));
+            } else if self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|tool| tool == name)) {
+                let description = tool["description"].as_str().or(tool["title"].as_str()).unwrap_or_default();
+                let schema = tool.get("inputSchema").filter(|schema| schema.is_object()).cloned();
+                specs.push(ToolSpec::new(name, description, schema.unwrap_or_else(|| json!({"type": "object"}))));
+            }
+        }
+        specs
+    }
+
+    fn warn_of_missing_tools(&self) {
+        if !self.lists.contains(&List::Tools) {
+            return;
+        }
+        let tools = self.tools.lock().clone();
+        for name in self.allowed.iter().flatten().filter(|name| !tools.iter().any(|tool| tool.name == **name)) {
+            self.notices.warn(format!(
+                "MCP server `{}` has no tool `{name}`, which its `config.allowed_tools` names",
+                self.name
+            ));
+        }
+        if tools.is_empty() && self.allowed.is_none() {
+            self.notices
+                .warn(format!("MCP server `{}` offers no tools. If that is right, set `load_tools: false`", self.name));
+        }
+    }
+}
+
+impl fmt::Debug for McpToolbox {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("McpToolbox").field("name", &self.catalog.name).finish_non_exhaustive()
+    }
+}

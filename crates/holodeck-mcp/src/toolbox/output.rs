@@ -1,0 +1,86 @@
+//! A tool's result as text for a model.
+
+use holodeck_core::ToolOutput;
+use serde_json::Value;
+
+pub(super) fn of_result(result: &Value) -> ToolOutput {
+    let structured = result.get("structuredContent").filter(|value| !value.is_null());
+    let blocks = match &result["content"] {
+        Value::Array(blocks) => blocks.as_slice(),
+        Value::Null if result.is_object() => &[],
+        _ => return ToolOutput::fault("the MCP server's answer is not a tool result: it has no `content` list"),
+    };
+    let mut parts: Vec<String> = blocks.iter().map(block_text).filter(|text| !text.is_empty()).collect();
+    if let Some(structured) = structured.filter(|structured| !is_repeated(structured, &parts)) {
+        parts.push(structured.to_string());
+    }
+    let text = parts.join("\n");
+    if result["isError"] == true { ToolOutput::error(text) } else { ToolOutput::ok(text) }
+}
+
+/// Servers are told to give structured content as text too, and SDKs wrap a plain value in an
+/// object with one key.
+fn is_repeated(structured: &Value, parts: &[String]) -> bool {
+    let says = |part: &String, value: &Value| {
+        value == part || serde_json::from_str::<Value>(part).is_ok_and(|parsed| parsed == *value)
+    };
+    let wrapped = structured.as_object().filter(|object| object.len() == 1).and_then(|object| object.values().next());
+    let item_by_item = |items: &Vec<Value>| {
+        // An item that is itself a content block may hold an image's base64.
+        !items.is_empty()
+            && items.len() == parts.len()
+            && items.iter().zip(parts).all(|(item, part)| says(part, item) || block_text(item) == *part)
+    };
+    parts.iter().any(|part| says(part, structured) || wrapped.is_some_and(|value| says(part, value)))
+        || wrapped.and_then(Value::as_array).is_some_and(item_by_item)
+}
+
+pub(super) fn block_text(block: &Value) -> String {
+    let field = |value: &Value, key: &str| value[key].as_str().unwrap_or_default().to_owned();
+    let placeholder = |what: &str, holder: &Value, key: &str| {
+        let bytes = holder[key].as_str().map_or(0, |data| data.trim_end_matches('=').len() * 3 / 4);
+        let kind = holder["mimeType"].as_str().unwrap_or("unknown type");
+        format!("[{what}: {kind}, {bytes} bytes, not shown]")
+    };
+    let resource = &block["resource"];
+    match block["type"].as_str() {
+        Some("text") => field(block, "text"),
+        Some(kind @ ("image" | "audio")) => placeholder(kind, block, "data"),
+        Some("resource") if resource["text"].is_string() => field(resource, "text"),
+        Some("resource") => placeholder(&format!("resource {}", field(resource, "uri")), resource, "blob"),
+        Some("resource_link") => format!("[resource {}: {}]", field(block, "name"), field(block, "uri")),
+        Some(kind) => format!("[{kind} content, not shown]"),
+        None => block.as_str().map_or_else(|| block.to_string(), str::to_owned),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn structured_content_is_added_unless_the_text_says_the_same() {
+        let text = |text: &str, structured| {
+            of_result(&json!({"content": [{"type": "text", "text": text}], "structuredContent": structured})).text
+        };
+        assert_eq!(text("{ \"m\": 4.2 }", json!({"m": 4.2})), "{ \"m\": 4.2 }");
+        assert_eq!(text("high", json!({"result": "high"})), "high");
+        assert_eq!(text("1 row", json!({"rows": [{"m": 4.2}]})), "1 row\n{\"rows\":[{\"m\":4.2}]}");
+    }
+
+    #[test]
+    fn an_image_repeated_in_structured_content_stays_a_placeholder() {
+        let image = json!({"type": "image", "mimeType": "image/png", "data": "QUJD"});
+        let output = of_result(&json!({"content": [image], "structuredContent": {"content": [image]}}));
+        assert_eq!(output.text, "[image: image/png, 3 bytes, not shown]");
+    }
+
+    #[test]
+    fn an_answer_that_is_no_tool_result_is_a_fault() {
+        for result in [json!("ok"), json!(null), json!({"content": "ok"})] {
+            assert_eq!(of_result(&result).status, holodeck_core::CallStatus::Fault);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! Names that the MCP specification fixes.
+
+use serde_json::{Value, json};
+
+/// The revision without a handshake.
+pub(crate) const MODERN: &str = "2026-07-28";
+/// The revisions that open with `initialize`, newest first.
+pub(crate) const HANDSHAKE: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
+
+pub(crate) const META_VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+pub(crate) const META_CLIENT: &str = "io.modelcontextprotocol/clientInfo";
+pub(crate) const META_CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+pub(crate) const META_LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+pub(crate) const META_SERVER: &str = "io.modelcontextprotocol/serverInfo";
+pub(crate) const META_SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+pub(crate) const META_PROGRESS: &str = "progressToken";
+
+pub(crate) const CALL_TOOL: &str = "tools/call";
+pub(crate) const GET_PROMPT: &str = "prompts/get";
+pub(crate) const READ_RESOURCE: &str = "resources/read";
+pub(crate) const SUBSCRIBE: &str = "resources/subscribe";
+pub(crate) const UNSUBSCRIBE: &str = "resources/unsubscribe";
+pub(crate) const SET_LOG_LEVEL: &str = "logging/setLevel";
+pub(crate) const INITIALIZE: &str = "initialize";
+pub(crate) const DISCOVER: &str = "server/discover";
+pub(crate) const LISTEN: &str = "subscriptions/listen";
+
+pub(crate) const INITIALIZED: &str = "notifications/initialized";
+pub(crate) const CANCELLED: &str = "notifications/cancelled";
+pub(crate) const PROGRESS: &str = "notifications/progress";
+pub(crate) const RESOURCE_UPDATED: &str = "notifications/resources/updated";
+pub(crate) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
+
+/// A kind of list whose changes a server can announce.
+pub(crate) struct ListChange {
+    pub(crate) capability: &'static str,
+    /// Its key in the filter of `subscriptions/listen`.
+    pub(crate) filter: &'static str,
+    pub(crate) method: &'static str,
+}
+
+pub(crate) const LIST_CHANGES: [ListChange; 3] = [
+    ListChange { capability: "tools", filter: "toolsListChanged", method: "notifications/tools/list_changed" },
+    ListChange { capability: "prompts", filter: "promptsListChanged", method: "notifications/prompts/list_changed" },
+    ListChange {
+        capability: "resources",
+        filter: "resourcesListChanged",
+        method: "notifications/resources/list_changed",
+    },
+];
+
+pub(crate) fn list_change(method: &str) -> Option<&'static ListChange> {
+    LIST_CHANGES.iter().find(|change| change.method == method)
+}
+
+pub(crate) fn needs_input(result: &Value) -> bool {
+    result["resultType"] == "input_required"
+}
+
+pub(crate) fn implementation(name: &str) -> Value {
+    json!({"name": name, "version": env!("CARGO_PKG_VERSION")})
+}

@@ -1,0 +1,105 @@
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::Value;
+
+use super::Object;
+
+/// The `error` of a JSON-RPC response.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct RpcError {
+    /// What kind of error it is.
+    pub code: i64,
+    /// What went wrong.
+    pub message: String,
+    /// Details, if any.
+    pub data: Option<Box<Value>>,
+    extra: Option<Box<Object>>,
+    fault: bool,
+}
+
+impl RpcError {
+    /// The message was not JSON.
+    pub const PARSE_ERROR: i64 = -32700;
+    /// The message was not a JSON-RPC request.
+    pub const INVALID_REQUEST: i64 = -32600;
+    /// The server has no such method.
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    /// The parameters are wrong, or name a tool, prompt or resource that does not exist.
+    pub const INVALID_PARAMS: i64 = -32602;
+    /// The server failed.
+    pub const INTERNAL_ERROR: i64 = -32603;
+    /// The caller is not known. HTTP clients get status 401.
+    pub const UNAUTHORIZED: i64 = 401;
+    /// The caller has used up its rate limit.
+    pub const RATE_LIMITED: i64 = 429;
+    pub(crate) const HEADER_MISMATCH: i64 = -32020;
+    pub(crate) const MISSING_CAPABILITY: i64 = -32021;
+    pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
+
+    /// An error with any code.
+    pub fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: None, extra: None, fault: false }
+    }
+
+    /// See [`Self::INVALID_PARAMS`].
+    pub fn invalid_params(message: impl Into<String>) -> Self {
+        Self::new(Self::INVALID_PARAMS, message)
+    }
+
+    /// See [`Self::METHOD_NOT_FOUND`].
+    pub fn method_not_found(method: &str) -> Self {
+        Self::new(Self::METHOD_NOT_FOUND, format!("Method not found: {method}"))
+    }
+
+    /// No answer could be had: a crash, a timeout or a broken connection.
+    pub fn fault(message: impl Into<String>) -> Self {
+        Self { fault: true, ..Self::new(Self::INTERNAL_ERROR, message) }
+    }
+
+    /// Adds details.
+    #[must_use]
+    pub fn with_data(mut self, data: Value) -> Self {
+        self.data = Some(Box::new(data));
+        self
+    }
+
+    /// Whether this is a [`fault`](Self::fault) rather than a server's own answer.
+    pub fn is_fault(&self) -> bool {
+        self.fault
+    }
+
+    /// Reads an `error` member, however far it is from the specification.
+    pub(crate) fn from_value(value: Value) -> Self {
+        let mut members = match value {
+            Value::Object(members) => members,
+            Value::String(text) => return Self::new(Self::INTERNAL_ERROR, text),
+            other => return Self::new(Self::INTERNAL_ERROR, other.to_string()),
+        };
+        let code = members.shift_remove("code").and_then(|code| code.as_i64());
+        let message = match members.shift_remove("message") {
+            Some(Value::String(text)) => text,
+            other => other.map(|value| value.to_string()).unwrap_or_default(),
+        };
+        Self {
+            data: members.shift_remove("data").map(Box::new),
+            extra: (!members.is_empty()).then(|| Box::new(members)),
+            ..Self::new(code.unwrap_or(Self::INTERNAL_ERROR), message)
+        }
+    }
+}
+
+impl Serialize for RpcError {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("code", &self.code)?;
+        map.serialize_entry("message", &self.message)?;
+        if let Some(data) = &self.data {
+            map.serialize_entry("data", data)?;
+        }
+        for (key, value) in self.extra.as_deref().into_iter().flatten() {
+            map.serialize_entry(key, value)?;
+        }
+        map.end()
+    }
+}
