@@ -1,0 +1,135 @@
+//! From a `model` block to a running backend.
+
+#[cfg(test)]
+mod tests;
+
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use holodeck_core::agent::ModelConfig;
+use holodeck_core::{AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, ErrorKind, ToolLoop};
+
+use crate::chat::LocalModel;
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+use crate::files::in_background;
+use crate::hub::{self, Repository};
+use crate::sampler::Sampling;
+
+const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+const MAX_THREADS: u64 = 256;
+
+/// Builds the backend of `provider: local`. It does nothing until one is asked for.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct LocalFactory;
+
+#[async_trait]
+impl BackendFactory for LocalFactory {
+    fn validate(&self, model: &ModelConfig, check: &mut Checker) {
+        Settings::read(model, check);
+    }
+
+    async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
+        let mut check = Checker::default();
+        let settings = check.at("model", |check| Settings::read(&config.model, check));
+        if !check.errors().is_empty() {
+            return Err(BackendError::new(ErrorKind::Config, check.errors().join("; ")));
+        }
+        let folder = settings.locate(config).await?;
+        let (cache, notices) = (hub::assets_cache(&config.env), config.notices.clone());
+        let engine = in_background(move || Engine::load(&folder, &cache, settings.threads, &notices)).await?;
+        let model = LocalModel { engine: Arc::new(engine), sampling: settings.sampling, name: settings.name };
+        Ok(Arc::new(ToolLoop::new(model, config)))
+    }
+}
+
+struct Settings {
+    name: String,
+    revision: Option<String>,
+    threads: usize,
+    sampling: Sampling,
+}
+
+impl Settings {
+    fn read(model: &ModelConfig, check: &mut Checker) -> Self {
+        let name = if model.name.eq_ignore_ascii_case("default") { DEFAULT_MODEL } else { &model.name };
+        if !is_folder(name) && !is_hub_name(name) {
+            check.error("name", "must be `default`, a model on the hub (`owner/name`) or a folder (`./name`)");
+        }
+        for (key, is_set) in [
+            ("endpoint", model.endpoint.is_some()),
+            ("api_key", model.api_key.is_some()),
+            ("api_version", model.api_version.is_some()),
+            ("api", model.api.is_some()),
+        ] {
+            if is_set {
+                check.warn(key, "has no effect on `provider: local`, which calls no server");
+            }
+        }
+        let mut settings = Self {
+            name: name.to_owned(),
+            revision: None,
+            threads: std::thread::available_parallelism().map_or(1, NonZero::get),
+            sampling: Sampling {
+                temperature: model.temperature_or_default() as f32,
+                top_p: model.top_p.unwrap_or(1.0) as f32,
+                max_tokens: model.max_tokens_or_default() as usize,
+                seed: None,
+            },
+        };
+        for (key, value) in &model.options {
+            if let Err(problem) = settings.set_option(key, value) {
+                check.error(&format!("options.{key}"), problem);
+            }
+        }
+        settings
+    }
+
+    fn set_option(&mut self, key: &str, value: &serde_json::Value) -> Result<(), String> {
+        // A number that comes from `${VAR}` may arrive as text.
+        let number = value.as_u64().or_else(|| value.as_str()?.parse().ok());
+        match key {
+            "seed" => self.sampling.seed = Some(number.ok_or("must be a whole number, 0 or more")?),
+            "threads" => {
+                let threads = number.filter(|threads| (1..=MAX_THREADS).contains(threads));
+                self.threads = threads.ok_or(format!("must be a whole number from 1 to {MAX_THREADS}"))? as usize;
+            }
+            "revision" if is_folder(&self.name) => return Err("applies only to a model on the hub".into()),
+            "revision" => {
+                let revision = value.as_str().filter(|text| text.split('/').all(is_hub_word));
+                self.revision = Some(revision.ok_or("must be a branch, tag or commit, as text")?.to_owned());
+            }
+            _ => return Err("is not an option of `local`, which has `seed`, `threads` and `revision`".into()),
+        }
+        Ok(())
+    }
+
+    async fn locate(&self, config: &BackendConfig) -> Result<PathBuf> {
+        let folder: PathBuf = config.base_dir.join(&self.name).components().collect();
+        if folder.is_dir() && self.revision.is_none() {
+            return Ok(folder);
+        }
+        if is_folder(&self.name) {
+            let problem = "no such folder. `model.name` needs one with config.json, tokenizer.json, \
+                           tokenizer_config.json and model.safetensors";
+            return Err(Error::model(&folder, problem));
+        }
+        let revision = self.revision.as_deref().unwrap_or("main");
+        Repository { id: &self.name, revision, env: &config.env, notices: &config.notices }.fetch_chat_model().await
+    }
+}
+
+fn is_folder(name: &str) -> bool {
+    name.starts_with('.') || Path::new(name).is_absolute()
+}
+
+fn is_hub_name(name: &str) -> bool {
+    name.split_once('/').is_some_and(|(owner, model)| is_hub_word(owner) && is_hub_word(model))
+}
+
+fn is_hub_word(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}

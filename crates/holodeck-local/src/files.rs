@@ -1,0 +1,78 @@
+//! Reading a model's files, and keeping what is derived from them.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+use crate::error::{Error, Result};
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let text = fs::read_to_string(path).map_err(|cause| Error::model(path, cause))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    serde_json::from_str(&read_text(path)?).map_err(|cause| Error::model(path, cause))
+}
+
+#[allow(unsafe_code)]
+pub(crate) fn map(path: &Path) -> io::Result<Mmap> {
+    // SAFETY: the mapping must not change while it is read. Our cache and the hub's replace a
+    // file by renaming, never in place; a user's own weights are mapped only while converted.
+    unsafe { Mmap::map(&File::open(path)?) }
+}
+
+/// A name in the cache, held against other processes until it is dropped.
+pub(crate) struct CacheEntry {
+    pub(crate) path: PathBuf,
+    _lock: File,
+}
+
+impl CacheEntry {
+    /// Where the entry for `key` is kept.
+    pub(crate) fn path(cache: &Path, key: &[u8], extension: &str) -> PathBuf {
+        let name: String = Sha256::digest(key)[..12].iter().map(|b| format!("{b:02x}")).collect();
+        cache.join(format!("{name}.{extension}"))
+    }
+
+    /// Waits until no other process holds `path`.
+    pub(crate) fn lock(path: PathBuf) -> Result<Self> {
+        let lock = || {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            let file = File::create(path.with_added_extension("lock"))?;
+            file.lock().map(|()| file)
+        };
+        match lock() {
+            Ok(_lock) => Ok(Self { path, _lock }),
+            Err(source) => Err(Error::Cache { path, source }),
+        }
+    }
+
+    /// Replaces the entry with what `write` writes, or leaves it as it was.
+    pub(crate) fn replace(&self, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+        // The name is fixed, so that the next run reuses the space of one that was killed.
+        let part = self.path.with_added_extension("part");
+        let attempt = || {
+            let mut file = File::create(&part).map_err(|source| self.error(source))?;
+            write(&mut file)?;
+            let saved = file.sync_all().and_then(|()| fs::rename(&part, &self.path));
+            saved.map_err(|source| self.error(source))
+        };
+        attempt().inspect_err(|_| drop(fs::remove_file(&part)))
+    }
+
+    pub(crate) fn error(&self, source: io::Error) -> Error {
+        Error::Cache { path: self.path.clone(), source }
+    }
+}
+
+/// Runs slow work on a thread that, unlike tokio's blocking ones, does not delay the program's exit.
+pub(crate) async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().spawn(move || drop(sender.send(work()))).map_err(Error::engine)?;
+    receiver.await.map_err(Error::engine)?
+}

@@ -1,0 +1,147 @@
+//! Fetching a model from the Hugging Face hub into its standard cache.
+
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+use hf_hub::progress::{DownloadEvent, Progress, ProgressEvent, ProgressHandler};
+use hf_hub::{HFClient, HFError};
+use holodeck_core::{Environment, Notices};
+
+use crate::error::{Error, Result};
+use crate::files::{CacheEntry, in_background};
+use crate::llama::{self, Config, WEIGHTS, WEIGHTS_INDEX};
+use crate::vocabulary::{self, TEMPLATE, TOKENIZER, TOKENIZER_CONFIG};
+
+/// Smaller files arrive too quickly to deserve a progress bar.
+const SHOWN_BYTES: u64 = 16 << 20;
+
+/// Where files derived from models are kept.
+pub(crate) fn assets_cache(env: &Environment) -> PathBuf {
+    folder(env, &["HF_ASSETS_CACHE"], "assets").join("holodeck")
+}
+
+fn folder(env: &Environment, variables: &[&str], under_home: &str) -> PathBuf {
+    let set = |name: &str| env.get(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let named = variables.iter().find_map(|name| set(name));
+    named.unwrap_or_else(|| set("HF_HOME").unwrap_or_else(hf_hub::hf_home).join(under_home))
+}
+
+/// One model on the hub.
+pub(crate) struct Repository<'a> {
+    pub(crate) id: &'a str,
+    pub(crate) revision: &'a str,
+    pub(crate) env: &'a Environment,
+    pub(crate) notices: &'a Notices,
+}
+
+impl Repository<'_> {
+    /// The folder that holds the model. Nothing is asked of the hub if it is all there.
+    pub(crate) async fn fetch_chat_model(&self) -> Result<PathBuf> {
+        let client = self.client().map_err(|cause| self.error("the files", &cause))?;
+        let cached = self.fetch_all(&client, true).await;
+        let offline = self.env.get("HF_HUB_OFFLINE").unwrap_or_default().to_lowercase();
+        if !matches!(cached, Err(Error::Download { .. })) || ["1", "true", "yes", "on"].contains(&&*offline) {
+            return cached;
+        }
+        // The hub's own locks give up after ten seconds, and a download takes longer.
+        let turn = CacheEntry::path(&assets_cache(self.env), self.id.as_bytes(), "download");
+        let _turn = in_background(move || CacheEntry::lock(turn)).await?;
+        self.fetch_all(&client, false).await
+    }
+
+    /// The small files come first, so that a model that cannot run is refused before its weights.
+    async fn fetch_all(&self, client: &HFClient, offline: bool) -> Result<PathBuf> {
+        let fetch =
+            async |file: &str| self.fetch(client, file, offline).await.map_err(|cause| self.error(file, &cause));
+        let config = fetch("config.json").await?;
+        let folder = config.parent().unwrap_or(Path::new("")).to_owned();
+        Config::read(&folder)?;
+        fetch(TOKENIZER_CONFIG).await?;
+        if vocabulary::template_in_config(&folder)?.is_none() {
+            match self.fetch(client, TEMPLATE, offline).await {
+                Ok(_) | Err(HFError::EntryNotFound { .. }) => {}
+                Err(cause) => return Err(self.error(TEMPLATE, &cause)),
+            }
+        }
+        vocabulary::read_template(&folder)?;
+        fetch(TOKENIZER).await?;
+        match self.fetch(client, WEIGHTS, offline).await {
+            Ok(_) => {}
+            Err(cause @ (HFError::EntryNotFound { .. } | HFError::LocalEntryNotFound { .. })) => {
+                fetch(WEIGHTS_INDEX).await.map_err(|_| self.error(WEIGHTS, &cause))?;
+                for shard in llama::shard_names(&folder)? {
+                    fetch(&shard).await?;
+                }
+            }
+            Err(cause) => return Err(self.error(WEIGHTS, &cause)),
+        }
+        Ok(folder)
+    }
+
+    async fn fetch(&self, client: &HFClient, file: &str, offline: bool) -> Result<PathBuf, HFError> {
+        let (owner, name) = hf_hub::split_id(self.id);
+        let repository = client.model(owner, name);
+        let download = || repository.download_file().filename(file).revision(self.revision);
+        let cached = download().local_files_only(true).send().await;
+        if cached.is_ok() || offline {
+            return cached;
+        }
+        let label = format!("Downloading {}/{file}", self.id);
+        download().progress(Progress::new(Reporter { label, notices: self.notices.clone() })).send().await
+    }
+
+    fn client(&self) -> Result<HFClient, HFError> {
+        let cache = folder(self.env, &["HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"], "hub");
+        let mut builder = HFClient::builder().cache_dir(cache);
+        if let Some(endpoint) = self.env.get("HF_ENDPOINT") {
+            builder = builder.endpoint(endpoint);
+        }
+        if let Some(token) = self.env.secret("HF_TOKEN") {
+            builder = builder.token(token.expose());
+        }
+        builder.build()
+    }
+
+    fn error(&self, file: &str, cause: &HFError) -> Error {
+        let fix = match cause {
+            HFError::LocalEntryNotFound { .. } => "Unset HF_HUB_OFFLINE for one run",
+            HFError::AuthRequired { .. } | HFError::Forbidden { .. } | HFError::RepoNotFound { .. } => {
+                "Check `model.name` (a folder starts with ./), and set HF_TOKEN if the model is private or gated"
+            }
+            HFError::EntryNotFound { .. } | HFError::RevisionNotFound { .. } => {
+                "Check `model.name` and `model.options.revision`; the model must have safetensors weights"
+            }
+            HFError::Io(_) => "Check the free space and permissions of the cache (HF_HOME)",
+            _ => "Check the network and HF_ENDPOINT, or set `model.name` to a folder that holds the model",
+        };
+        let root = std::iter::successors(std::error::Error::source(cause), |error| error.source()).last();
+        let cause = root.map_or_else(|| cause.to_string(), ToString::to_string);
+        Error::Download { model: self.id.to_owned(), file: file.to_owned(), cause, fix }
+    }
+}
+
+struct Reporter {
+    label: String,
+    notices: Notices,
+}
+
+impl ProgressHandler for Reporter {
+    fn on_progress(&self, event: &ProgressEvent) {
+        let report = |done, total| {
+            if total >= SHOWN_BYTES {
+                self.notices.progress(&self.label, done, total);
+            }
+        };
+        match event {
+            ProgressEvent::Download(DownloadEvent::Progress { files }) => {
+                files.iter().for_each(|file| report(file.bytes_completed, file.total_bytes));
+            }
+            ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, total_bytes, .. }) => {
+                report(*bytes_completed, *total_bytes);
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! The arithmetic of a transformer, and the threads that share it.
+//!
+//! Every kernel sums in one fixed order and never fuses a multiply with an add, so a result has
+//! the same bits whatever the instruction set, the number of threads or the size of the batch.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+pub(crate) mod float;
+mod matrix;
+mod quant;
+mod workers;
+
+pub(crate) use matrix::Matrix;
+pub(crate) use quant::{BLOCK, TILE_ROWS, Tile, quantise_rows};
+pub(crate) use workers::Workers;
+
+use quant::InputBlock;
+
+/// The vector instructions in use.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Simd {
+    /// Plain Rust, which the compiler vectorises for the target's baseline (SSE2, NEON).
+    Portable,
+    #[cfg(target_arch = "x86_64")]
+    Avx2(avx2::Avx2),
+}
+
+impl Simd {
+    /// The best that this CPU has.
+    pub(crate) fn detect() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = avx2::Avx2::detect() {
+            return Self::Avx2(avx2);
+        }
+        Self::Portable
+    }
+
+    /// Runs `work` compiled for these instructions. It must be marked `#[inline(always)]`.
+    #[inline(always)]
+    pub(crate) fn run(self, work: impl FnOnce()) {
+        match self {
+            Self::Portable => work(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(avx2) => avx2.run(work),
+        }
+    }
+
+    /// Multiplies one strip of [`TILE_ROWS`] rows by each input vector.
+    fn multiply(self, strip: &[Tile], inputs: &[InputBlock], out: &mut [[f32; TILE_ROWS]]) {
+        match self {
+            Self::Portable => quant::multiply(strip, inputs, out),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(avx2) => avx2.multiply(strip, inputs, out),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! From safetensors to quantised tiles, a tensor at a time.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Component, Path, PathBuf};
+
+use half::{bf16, f16};
+use safetensors::{Dtype, SafeTensors};
+use serde::Deserialize;
+
+use super::weights::Tensor;
+use crate::error::{Error, Result};
+use crate::files;
+use crate::kernels::{TILE_ROWS, Workers, quantise_rows};
+
+pub(crate) const WEIGHTS: &str = "model.safetensors";
+pub(crate) const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
+
+/// The files that hold the weights of the model in `folder`.
+pub(super) fn shards(folder: &Path) -> Result<Vec<PathBuf>> {
+    Ok(shard_names(folder)?.iter().map(|name| folder.join(name)).collect())
+}
+
+pub(crate) fn shard_names(folder: &Path) -> Result<BTreeSet<String>> {
+    #[derive(Deserialize)]
+    struct Index {
+        weight_map: HashMap<String, String>,
+    }
+    let index = folder.join(WEIGHTS_INDEX);
+    if folder.join(WEIGHTS).exists() || !index.exists() {
+        return Ok([WEIGHTS.to_owned()].into());
+    }
+    let names: BTreeSet<_> = files::read_json::<Index>(&index)?.weight_map.into_values().collect();
+    let inside = |name: &str| Path::new(name).components().all(|c| matches!(c, Component::Normal(_)));
+    match names.iter().find(|name| !inside(name)) {
+        Some(name) => Err(Error::model(&index, format!("{name:?} is outside the model's folder"))),
+        None => Ok(names),
+    }
+}
+
+pub(super) fn quantise<'a>(
+    folder: &Path,
+    shards: &[PathBuf],
+    tensors: impl Iterator<Item = &'a Tensor>,
+    workers: &Workers,
+    write: &mut dyn FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
+    let map = |path: &PathBuf| files::map(path).map_err(|cause| Error::model(path, cause));
+    let maps = shards.iter().map(map).collect::<Result<Vec<_>>>()?;
+    let mut sources = HashMap::new();
+    for (path, map) in shards.iter().zip(&maps) {
+        let shard = SafeTensors::deserialize(map).map_err(|cause| {
+            Error::model(path, format!("not a whole safetensors file ({cause}). Download it again"))
+        })?;
+        sources.extend(shard.tensors().into_iter().map(|(name, view)| (name, (path, view))));
+    }
+
+    for Tensor { parts, columns } in tensors {
+        for (name, rows) in parts {
+            let missing = || Error::model(folder, format!("the weights have no tensor `{name}`"));
+            let (path, view) = sources.get(name).ok_or_else(missing)?;
+            let shape: Vec<_> = rows.iter().copied().chain([*columns]).collect();
+            if view.shape() != shape {
+                let found = view.shape();
+                let problem = format!("`{name}` has shape {found:?}, and config.json implies {shape:?}");
+                return Err(Error::model(path, problem));
+            }
+            let decode = decoder(view.dtype())
+                .ok_or_else(|| Error::model(path, format!("`{name}` is {:?}, not F32, F16 or BF16", view.dtype())))?;
+            let Some(rows) = rows else {
+                write(bytemuck::cast_slice(&decode(view.data())))?;
+                continue;
+            };
+            let mut strips = vec![Vec::new(); rows.div_ceil(TILE_ROWS)];
+            let jobs = strips.iter_mut().zip(view.data().chunks(view.data().len() / rows * TILE_ROWS));
+            workers.for_each(jobs, |(strip, bytes)| *strip = quantise_rows(&decode(bytes), *columns));
+            write(bytemuck::cast_slice(&strips.concat()))?;
+        }
+    }
+    Ok(())
+}
+
+type Decoder = fn(&[u8]) -> Vec<f32>;
+
+fn decoder(kind: Dtype) -> Option<Decoder> {
+    fn each<const N: usize>(bytes: &[u8], value: impl Fn([u8; N]) -> f32) -> Vec<f32> {
+        bytes.as_chunks().0.iter().copied().map(value).collect()
+    }
+    match kind {
+        Dtype::F32 => Some(|bytes| each(bytes, f32::from_le_bytes)),
+        Dtype::F16 => Some(|bytes| each(bytes, |b| f16::from_bits(u16::from_le_bytes(b)).to_f32())),
+        Dtype::BF16 => Some(|bytes| each(bytes, |b| bf16::from_bits(u16::from_le_bytes(b)).to_f32())),
+        _ => None,
+    }
+}

@@ -1,0 +1,115 @@
+//! Asking the model which tool to call, if any.
+//!
+//! A small model that is offered tools in a chat calls them almost at random. It does far better
+//! at continuing a list of requests and the tools they needed, so the choice is a step of its own.
+//! The model writes one line: ` none`, or ` name {arguments}` for each call, joined by `;`.
+
+use holodeck_core::{Message, ModelRequest, ToolSpec};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::prompt::{Prompt, result_text};
+
+/// The line that calls no tool.
+pub(crate) const NONE: &str = " none\n";
+
+/// Tools that exist only in [`EXAMPLES`]. The grammar keeps the model from calling them.
+const EXAMPLE_TOOLS: &str = "\
+- find_book(title: string): Find a book on the shelves
+- flight_status(flight: string): Get the status of a flight
+- set_timer(minutes: integer): Start a timer
+";
+
+const EXAMPLES: &str = r#"
+Request: How many books may I borrow?
+Tool: none
+
+Request: Do you have Dune?
+Tool: find_book {"title": "Dune"}
+Result: shelf F4
+Tool: none
+
+Request: Hi there
+Tool: none
+
+Request: Which language is spoken in Peru?
+Tool: none
+
+Request: Is KL602 on time?
+Tool: flight_status {"flight": "KL602"}
+Result: delayed
+Tool: none
+
+Request: When do you close?
+Tool: none
+
+Request: Wake me in 20 minutes.
+Tool: set_timer {"minutes": 20}
+Result: started
+Tool: none
+
+Request: Who painted the Mona Lisa?
+Tool: none
+"#;
+
+pub(crate) fn prompt(request: &ModelRequest<'_>) -> Prompt {
+    let instructions = request.instructions.trim();
+    let mut text = format!("Pick the tool that each request needs, or none.\n{instructions}\nTools:\n{EXAMPLE_TOOLS}");
+    text.extend(request.tools.iter().map(signature));
+    text += EXAMPLES;
+    text.extend(request.messages.iter().map(transcribe));
+    Prompt::Plain(text + "Tool:")
+}
+
+/// The names and arguments in a line that the grammar allowed.
+pub(crate) fn parse(line: &str) -> Option<Vec<(&str, &str)>> {
+    if line == NONE {
+        return Some(Vec::new());
+    }
+    let (mut calls, mut rest) = (Vec::new(), line);
+    loop {
+        let (name, _) = rest.strip_prefix(' ')?.split_once(" {")?;
+        rest = &rest[name.len() + 2..];
+        let arguments: &RawValue = serde_json::Deserializer::from_str(rest).into_iter().next()?.ok()?;
+        calls.push((name, arguments.get()));
+        match &rest[arguments.get().len()..] {
+            "\n" => return Some(calls),
+            more => rest = more.strip_prefix(';')?,
+        }
+    }
+}
+
+fn signature(tool: &ToolSpec) -> String {
+    let describe = |(name, schema): (&String, &Value)| {
+        let kind = match (&schema["enum"], &schema["type"]) {
+            (choices @ Value::Array(_), _) => choices.to_string(),
+            (_, Value::String(kind)) => kind.clone(),
+            _ => "any".to_owned(),
+        };
+        let note = schema["description"].as_str().map(|text| format!(" ({})", one_line(text)));
+        format!("{name}: {kind}{}", note.unwrap_or_default())
+    };
+    let properties = tool.parameters["properties"].as_object().into_iter().flatten();
+    let parameters: Vec<_> = properties.map(describe).collect();
+    format!("- {}({}): {}\n", tool.name, parameters.join(", "), one_line(&tool.description))
+}
+
+fn transcribe(message: &Message) -> String {
+    match message {
+        Message::User(user) => format!("\nRequest: {}\n", one_line(&user.text)),
+        Message::Assistant(said) if said.tool_calls.is_empty() => {
+            format!("Tool:{NONE}Reply: {}\n", one_line(&said.text))
+        }
+        Message::Assistant(said) => {
+            let calls = said.tool_calls.iter().map(|call| format!(" {} {}", call.name, call.arguments));
+            format!("Tool:{}\n", calls.collect::<Vec<_>>().join(";"))
+        }
+        Message::Tool(result) => format!("Result: {}\n", one_line(&result_text(result))),
+        _ => String::new(),
+    }
+}
+
+/// Keeps a user's or a tool's text from starting a line of the list.
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
