@@ -1,0 +1,73 @@
+use std::collections::BTreeMap;
+
+use axum::http::{HeaderMap, Uri};
+use serde_json::Value;
+
+/// What a [`ModelServer`](crate::ModelServer) was asked.
+#[derive(Debug, Clone)]
+pub struct Request {
+    /// The path, without the query.
+    pub path: String,
+    /// The query, without its `?`; empty if there is none.
+    pub query: String,
+    /// The headers, by lower-case name.
+    pub headers: BTreeMap<String, String>,
+    /// The body; `null` if it is not JSON.
+    pub body: Value,
+}
+
+impl Request {
+    pub(super) fn new(uri: &Uri, headers: &HeaderMap, body: &[u8]) -> Self {
+        let headers =
+            headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
+        Self {
+            path: uri.path().to_owned(),
+            query: uri.query().unwrap_or_default().to_owned(),
+            headers: headers.collect(),
+            body: serde_json::from_slice(body).unwrap_or_default(),
+        }
+    }
+
+    /// What the user said last.
+    pub fn last_user_text(&self) -> String {
+        self.messages()
+            .iter()
+            .rfind(|message| is_from_user(message))
+            .map(|message| text(&message["content"]))
+            .unwrap_or_default()
+    }
+
+    /// The tool results since the user last spoke, oldest first.
+    pub fn tool_results(&self) -> Vec<String> {
+        let turn = self.messages().rsplit(is_from_user).next().unwrap_or_default();
+        let result = |message: &Value| match (message["role"].as_str(), message["type"].as_str()) {
+            (Some("tool"), _) => Some(text(&message["content"])),
+            (_, Some("function_call_output")) => Some(text(&message["output"])),
+            _ => None,
+        };
+        turn.iter().filter_map(result).collect()
+    }
+
+    /// The names of the tools on offer.
+    pub fn tool_names(&self) -> Vec<String> {
+        list(&self.body["tools"]).iter().map(|tool| text(&tool.get("function").unwrap_or(tool)["name"])).collect()
+    }
+
+    fn messages(&self) -> &[Value] {
+        list(self.body.get("messages").unwrap_or(&self.body["input"]))
+    }
+}
+
+fn is_from_user(message: &Value) -> bool {
+    message["role"] == "user"
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A string, or the text of a list of parts.
+fn text(content: &Value) -> String {
+    let parts = || list(content).iter().filter_map(|part| part["text"].as_str()).collect();
+    content.as_str().map_or_else(parts, str::to_owned)
+}
