@@ -1,0 +1,164 @@
+use holodeck_core::{BackendError, FinishReason, ModelReply};
+use serde_json::{Map, Value};
+
+use super::calls::Calls;
+use super::echo_data;
+use crate::draft::{Draft, filled, items, text, whole_number};
+use crate::failure::{self, filtered, transient, unusable};
+use crate::frames::Frame;
+use crate::reader::{Assembler, Progress};
+
+/// Builds an answer from chunks, or from one whole completion.
+pub(crate) struct ChatAnswer<'a> {
+    draft: Draft<'a>,
+    calls: Calls<'a>,
+    /// Reasoning and signatures, which some servers need back beside the tool results.
+    echo: Map<String, Value>,
+    has_choice: bool,
+    has_streamed_text: bool,
+    is_answered: bool,
+    announced_calls: bool,
+}
+
+impl<'a> ChatAnswer<'a> {
+    pub(crate) fn new(draft: Draft<'a>) -> Self {
+        Self {
+            calls: Calls::new(draft.request.tools),
+            draft,
+            echo: Map::new(),
+            has_choice: false,
+            has_streamed_text: false,
+            is_answered: false,
+            announced_calls: false,
+        }
+    }
+
+    fn choice(&mut self, choice: &Value) -> Result<(), BackendError> {
+        if choice["error"].is_object() {
+            return Err(failure::inside_answer(choice));
+        }
+        let (delta, message) = (&choice["delta"], &choice["message"]);
+        let said_more = self.says(delta)?;
+        self.has_streamed_text |= said_more;
+        let mut called_more = false;
+        for fragment in fragments(delta) {
+            self.draft.grow(self.calls.add_fragment(fragment)?)?;
+            called_more = true;
+        }
+        // A whole message that follows deltas repeats them.
+        if !self.has_streamed_text {
+            self.says(message)?;
+        }
+        if !self.calls.were_streamed() {
+            for call in fragments(message) {
+                self.draft.grow(self.calls.add_whole(call)?)?;
+            }
+        }
+        self.has_choice |= delta.is_object() || message.is_object();
+        // Some servers give a finish reason after each call, so only the last one counts.
+        self.is_answered &= !said_more && !called_more;
+        self.finish_reason(text(&choice["finish_reason"]))
+    }
+
+    /// Takes the text and reasoning of a delta or message, and says whether it had text.
+    fn says(&mut self, said: &Value) -> Result<bool, BackendError> {
+        if !said.is_object() {
+            return Ok(false);
+        }
+        self.draft.reasoning(filled(&said["reasoning_content"]).unwrap_or(text(&said["reasoning"])))?;
+        self.keep_echo(said)?;
+        let (content, refusal) = (&said["content"], text(&said["refusal"]));
+        match content {
+            Value::Number(_) | Value::Bool(_) => self.draft.text(&content.to_string())?,
+            _ => self.draft.text(text(content))?,
+        }
+        for part in items(content) {
+            match text(&part["type"]) {
+                "thinking" | "reasoning" => {
+                    self.draft.reasoning(filled(&part["thinking"]).unwrap_or(text(&part["text"])))?;
+                    items(&part["thinking"]).iter().try_for_each(|inner| self.draft.reasoning(text(&inner["text"])))?;
+                }
+                "refusal" => self.draft.refusal(text(&part["refusal"]))?,
+                _ => self.draft.text(part.as_str().unwrap_or(text(&part["text"])))?,
+            }
+        }
+        self.draft.refusal(refusal)?;
+        Ok(!(content.is_null() || content == "") || !refusal.is_empty())
+    }
+
+    fn keep_echo(&mut self, said: &Value) -> Result<(), BackendError> {
+        for key in ["reasoning_content", "reasoning_details", "extra_content"] {
+            let Some(more) = said.get(key).filter(|more| !more.is_null()) else { continue };
+            if !more.is_string() {
+                self.draft.grow(more.to_string().len())?;
+            }
+            match (self.echo.entry(key).or_insert(Value::Null), more) {
+                (Value::String(kept), Value::String(more)) => kept.push_str(more),
+                (Value::Array(kept), Value::Array(more)) => kept.extend_from_slice(more),
+                (kept, _) => *kept = more.clone(),
+            }
+        }
+        Ok(())
+    }
+
+    fn finish_reason(&mut self, reason: &str) -> Result<(), BackendError> {
+        match reason.to_ascii_lowercase().as_str() {
+            "" | "null" => return Ok(()),
+            "stop" | "stop_sequence" | "eos" | "eos_token" | "end" | "end_turn" | "complete" | "completed"
+            | "finished" => {}
+            "tool_calls" | "tool_call" | "tool_use" | "function_call" => self.announced_calls = true,
+            "length" | "max_tokens" | "model_length" => self.draft.reply.finish_reason = FinishReason::Length,
+            "content_filter" | "safety" | "sensitive" | "guardrail_intervened" => return Err(filtered()),
+            "error" | "abort" | "network_error" | "insufficient_system_resource" => {
+                return Err(transient(format!("the server gave up on the answer (finish reason `{reason}`)")));
+            }
+            _ => return Err(unusable(format!("it stopped for the unknown reason `{reason}`"))),
+        }
+        self.is_answered = true;
+        Ok(())
+    }
+}
+
+/// The tool calls of a delta or message, in today's form or the older one.
+fn fragments(said: &Value) -> &[Value] {
+    match items(&said["tool_calls"]) {
+        [] => items(&said["function_call"]),
+        calls => calls,
+    }
+}
+
+impl Assembler for ChatAnswer<'_> {
+    fn accept(&mut self, frame: Frame) -> Result<Progress, BackendError> {
+        let (Frame::Event(chunk) | Frame::Bare(chunk)) = &frame else { return Ok(Progress::Over) };
+        self.draft.describe(chunk);
+        self.draft.describe(&chunk["x_groq"]);
+        let choice = items(&chunk["choices"]).iter().find(|choice| whole_number(&choice["index"]).unwrap_or(0) == 0);
+        if let Some(choice) = choice {
+            self.choice(choice)?;
+            self.draft.describe(choice);
+        }
+        match (&frame, choice) {
+            (Frame::Bare(_), Some(choice)) if choice["message"].is_object() && !choice["delta"].is_object() => {
+                Ok(Progress::Over)
+            }
+            (Frame::Bare(_), None) if !self.has_choice => {
+                Err(unusable(format!("it is not a chat completion: {chunk}")))
+            }
+            _ => Ok(if self.is_answered { Progress::Answered } else { Progress::Partial }),
+        }
+    }
+
+    fn finish(self) -> Result<ModelReply, BackendError> {
+        if !self.has_choice {
+            return Err(unusable("it holds no message"));
+        }
+        let mut reply = self.draft.finish(self.calls.finish())?;
+        let said = &mut reply.message;
+        if !said.tool_calls.is_empty() {
+            said.provider_data = echo_data(self.echo);
+        } else if self.announced_calls && said.text.trim().is_empty() {
+            return Err(unusable("it announces tool calls but holds none"));
+        }
+        Ok(reply)
+    }
+}

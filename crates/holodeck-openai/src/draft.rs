@@ -1,0 +1,171 @@
+use std::collections::HashSet;
+
+use holodeck_core::{
+    BackendError, Event, FinishReason, MAX_MESSAGE_BYTES, Message, ModelReply, ModelRequest, ToolCall, TurnContext,
+    Usage,
+};
+use serde_json::Value;
+
+use crate::failure::{rejected, too_large, unusable};
+use crate::think::ThinkFilter;
+
+/// An answer as it arrives, in the parts that both APIs share.
+pub(crate) struct Draft<'a> {
+    pub(crate) request: ModelRequest<'a>,
+    /// Who hears the text as it comes.
+    context: Option<&'a TurnContext>,
+    pub(crate) reply: ModelReply,
+    think: ThinkFilter,
+    refused: bool,
+    bytes: usize,
+}
+
+impl<'a> Draft<'a> {
+    pub(crate) fn new(request: ModelRequest<'a>, context: &'a TurnContext) -> Self {
+        Self {
+            request,
+            context: Some(context),
+            reply: ModelReply::default(),
+            think: ThinkFilter::default(),
+            refused: false,
+            bytes: 0,
+        }
+    }
+
+    /// Counts `bytes` more of the answer against the limit.
+    pub(crate) fn grow(&mut self, bytes: usize) -> Result<(), BackendError> {
+        self.bytes += bytes;
+        if self.bytes > MAX_MESSAGE_BYTES { Err(too_large()) } else { Ok(()) }
+    }
+
+    pub(crate) fn text(&mut self, piece: &str) -> Result<(), BackendError> {
+        self.grow(piece.len())?;
+        self.think.push(piece, &mut keep_and_emit(&mut self.reply, self.context));
+        Ok(())
+    }
+
+    /// A refusal is what the model said, so it is graded like any other text.
+    pub(crate) fn refusal(&mut self, piece: &str) -> Result<(), BackendError> {
+        self.refused |= !piece.is_empty();
+        self.text(piece)
+    }
+
+    pub(crate) fn reasoning(&mut self, piece: &str) -> Result<(), BackendError> {
+        if let Some(context) = self.context
+            && !piece.is_empty()
+        {
+            context.emit(Event::Reasoning(piece));
+        }
+        self.grow(piece.len())
+    }
+
+    /// Forgets the text, so that it can be given again without the listener hearing it twice.
+    pub(crate) fn restart_unheard(&mut self) {
+        std::mem::take(&mut self.think).flush(&mut keep_and_emit(&mut self.reply, self.context.take()));
+        self.reply.message.text.clear();
+        self.bytes = 0;
+    }
+
+    /// Notes the id, model and usage of a completion, a chunk or a response.
+    pub(crate) fn describe(&mut self, answer: &Value) {
+        for (known, key) in [(&mut self.reply.response_id, "id"), (&mut self.reply.response_model, "model")] {
+            if known.is_none() {
+                *known = filled(&answer[key]).map(str::to_owned);
+            }
+        }
+        self.reply.usage = usage(&answer["usage"]).or(self.reply.usage);
+    }
+
+    /// The finished answer, with an id for each call that is unique in the conversation.
+    pub(crate) fn finish(mut self, mut calls: Vec<ToolCall>) -> Result<ModelReply, BackendError> {
+        self.think.flush(&mut keep_and_emit(&mut self.reply, self.context));
+        if self.refused && self.request.response_format.is_some() {
+            return Err(rejected(format!("the model refused to answer: {}", self.reply.message.text)));
+        }
+        if self.reply.finish_reason != FinishReason::Length && calls.iter().any(|call| call.name.is_empty()) {
+            return Err(unusable("a tool call has no name"));
+        }
+        if !calls.is_empty() {
+            make_ids_unique(&mut calls, self.request.messages);
+        }
+        self.reply.message.tool_calls = calls;
+        Ok(self.reply)
+    }
+}
+
+fn keep_and_emit<'a>(reply: &'a mut ModelReply, context: Option<&'a TurnContext>) -> impl FnMut(Event<'_>) + 'a {
+    move |event| {
+        if let Event::Text(text) = event {
+            reply.message.text.push_str(text);
+        }
+        if let Some(context) = context {
+            context.emit(event);
+        }
+    }
+}
+
+fn make_ids_unique(calls: &mut [ToolCall], history: &[Message]) {
+    let earlier = history.iter().flat_map(|message| match message {
+        Message::Assistant(said) => said.tool_calls.as_slice(),
+        _ => &[],
+    });
+    let mut taken: HashSet<_> = earlier.map(|call| call.id.clone()).collect();
+    let mut number = taken.len();
+    for call in calls {
+        while call.id.is_empty() || !taken.insert(call.id.clone()) {
+            number += 1;
+            // Nine letters and digits: the one form that every server takes.
+            call.id = format!("call{number:05}");
+        }
+    }
+}
+
+/// Every request has input, so zero input tokens means that the server does not count.
+fn usage(reported: &Value) -> Option<Usage> {
+    let count = |paths: &[&str]| paths.iter().find_map(|path| whole_number(reported.pointer(path)?));
+    reported.as_object()?;
+    let input = count(&["/prompt_tokens", "/input_tokens"]).filter(|tokens| *tokens > 0)?;
+    // Some servers count reasoning in the total alone.
+    let rest_of_total = count(&["/total_tokens"]).and_then(|total| total.checked_sub(input));
+    let mut usage = Usage::new(input, count(&["/completion_tokens", "/output_tokens"]).max(rest_of_total)?);
+    let read =
+        ["/prompt_tokens_details/cached_tokens", "/input_tokens_details/cached_tokens", "/prompt_cache_hit_tokens"];
+    let written = ["/prompt_tokens_details/cache_write_tokens", "/input_tokens_details/cache_write_tokens"];
+    usage.cache_read_tokens = count(&read).unwrap_or(0).min(input);
+    usage.cache_creation_tokens = count(&written).unwrap_or(0).min(input - usage.cache_read_tokens);
+    Some(usage)
+}
+
+/// A count or a code, which servers also write as `7.0` and `"7"`.
+pub(crate) fn whole_number(value: &Value) -> Option<u64> {
+    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
+    (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
+}
+
+/// A string that is not empty.
+pub(crate) fn filled(value: &Value) -> Option<&str> {
+    value.as_str().filter(|text| !text.is_empty())
+}
+
+/// A string, or nothing.
+pub(crate) fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The items of a list; a lone object counts as a list of one.
+pub(crate) fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::Object(_) => std::slice::from_ref(value),
+        _ => &[],
+    }
+}
+
+/// The arguments of a call as JSON text, whether they came as text or as a value.
+pub(crate) fn arguments_text(arguments: &Value) -> String {
+    match arguments {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,200 @@
+//! Where requests go.
+
+use holodeck_core::Environment;
+use holodeck_core::agent::{ApiStyle, ModelConfig};
+use url::{Host, Url};
+
+const OPENAI_HOST: &str = "api.openai.com";
+const OPENAI_URL: &str = "https://api.openai.com/v1";
+const OLLAMA_URL: &str = "http://localhost:11434";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Service {
+    OpenAi,
+    Azure,
+    Ollama,
+    /// `provider: openai` at another address.
+    Compatible,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Api {
+    Responses,
+    Chat,
+}
+
+#[derive(Clone)]
+pub(crate) struct Endpoint {
+    pub(crate) service: Service,
+    pub(crate) api: Api,
+    /// The whole address, which may hold credentials.
+    pub(crate) url: Url,
+}
+
+impl Service {
+    /// What `provider` names. Any other name that the factory was given is a compatible server.
+    pub(crate) fn of(model: &ModelConfig) -> Self {
+        match model.provider.to_lowercase().as_str() {
+            "openai" => Self::OpenAi,
+            "azure_openai" => Self::Azure,
+            "ollama" => Self::Ollama,
+            _ => Self::Compatible,
+        }
+    }
+
+    pub(crate) fn key_variable(self) -> Option<&'static str> {
+        match self {
+            Self::OpenAi | Self::Compatible => Some("OPENAI_API_KEY"),
+            Self::Azure => Some("AZURE_OPENAI_API_KEY"),
+            Self::Ollama => None,
+        }
+    }
+
+    pub(crate) fn key_sources(self) -> String {
+        self.key_variable().map_or_else(|| "`model.api_key`".into(), |name| format!("{name} or `model.api_key`"))
+    }
+}
+
+impl Endpoint {
+    /// The endpoint of `model`, or the setting that is wrong and what is wrong with it.
+    pub(crate) fn new(model: &ModelConfig, env: &Environment) -> Result<Self, (&'static str, String)> {
+        let named = Service::of(model);
+        let from_env = env.secret("OPENAI_BASE_URL");
+        let (setting, address) =
+            match (model.endpoint.as_deref().filter(|text| !text.trim().is_empty()), named, &from_env) {
+                (Some(address), ..) => ("`model.endpoint`", address),
+                (None, Service::OpenAi, Some(address)) => ("OPENAI_BASE_URL", address.expose()),
+                (None, Service::OpenAi, None) => ("", OPENAI_URL),
+                (None, Service::Ollama, _) => ("", OLLAMA_URL),
+                (None, Service::Azure, _) => {
+                    return Err((
+                        "`model.endpoint`",
+                        "is needed for Azure, such as https://NAME.openai.azure.com".into(),
+                    ));
+                }
+                (None, Service::Compatible, _) => {
+                    return Err(("`model.endpoint`", "is needed for this provider".into()));
+                }
+            };
+        let mut url = parse(address).map_err(|cause| (setting, cause))?;
+        let is_openai = url.host_str().is_some_and(|host| host == OPENAI_HOST || host.ends_with(".api.openai.com"));
+        let service = if named == Service::OpenAi && !is_openai { Service::Compatible } else { named };
+        let api = match (model.api, service) {
+            (Some(ApiStyle::Responses), _) | (None, Service::OpenAi | Service::Azure) => Api::Responses,
+            _ => Api::Chat,
+        };
+        let route = if api == Api::Responses { "responses" } else { "chat/completions" };
+        url.set_path(&format!("{}/{route}", base_path(url.path(), service)));
+        if service == Service::Azure {
+            set_api_version(&mut url, model.api_version.as_deref());
+        }
+        Ok(Self { service, api, url })
+    }
+
+    /// The address without credentials or query, which is safe to show.
+    pub(crate) fn shown(&self) -> String {
+        format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
+    }
+
+    /// Whether OpenAI's list prices hold. Its regional hosts charge more.
+    pub(crate) fn has_list_prices(&self) -> bool {
+        self.url.host_str() == Some(OPENAI_HOST)
+    }
+
+    pub(crate) fn is_loopback(&self) -> bool {
+        match self.url.host() {
+            Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
+            Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+            Some(Host::Ipv6(address)) => address.to_canonical().is_loopback() || address.is_unspecified(),
+            None => false,
+        }
+    }
+}
+
+/// The error leaves the address out, since it may hold a password.
+fn parse(address: &str) -> Result<Url, String> {
+    match Url::parse(address.trim()) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Err(cause) if address.contains("://") => Err(format!("is not a valid URL: {cause}")),
+        _ => Err("must start with http:// or https://".into()),
+    }
+}
+
+/// The path that routes are added to. People paste whole request URLs, too.
+fn base_path(path: &str, service: Service) -> String {
+    let path = path.trim_end_matches('/');
+    let without =
+        |path: &str, endings: &[&str]| endings.iter().find_map(|end| path.strip_suffix(end)).unwrap_or(path).to_owned();
+    let path = without(path, &["/chat/completions", "/responses"]);
+    match service {
+        Service::Azure => {
+            let root = path.split("/openai/deployments/").next().unwrap_or_default();
+            without(root, &["/openai/v1", "/openai"]) + "/openai/v1"
+        }
+        Service::Ollama => without(&path, &["/v1", "/api", "/api/chat", "/api/generate"]) + "/v1",
+        Service::OpenAi if path.is_empty() => "/v1".into(),
+        Service::OpenAi | Service::Compatible => path,
+    }
+}
+
+/// A version in a pasted URL belongs to the older route that was cut from its path.
+fn set_api_version(url: &mut Url, version: Option<&str>) {
+    let mut query: Vec<_> = url.query_pairs().into_owned().filter(|(name, _)| name != "api-version").collect();
+    query.extend(version.filter(|version| !version.is_empty()).map(|version| ("api-version".into(), version.into())));
+    url.set_query(None);
+    if !query.is_empty() {
+        url.query_pairs_mut().extend_pairs(query);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolve(provider: &str, address: &str, base_url: &str) -> Result<Endpoint, (&'static str, String)> {
+        let mut model = ModelConfig::new(provider, "m");
+        model.endpoint = Some(address.to_owned());
+        Endpoint::new(&model, &[("OPENAI_BASE_URL", base_url)].into_iter().collect())
+    }
+
+    #[test]
+    fn each_provider_finds_its_route() {
+        for (provider, address, base_url, expected) in [
+            ("openai", "", "", "https://api.openai.com/v1/responses"),
+            ("OpenAI", "https://api.openai.com", "", "https://api.openai.com/v1/responses"),
+            ("openai", "", "http://box:8000/v1/", "http://box:8000/v1/chat/completions"),
+            ("openai", " http://own/v1/chat/completions?t=1 ", "http://box", "http://own/v1/chat/completions?t=1"),
+            ("openai", "https://api.openai.com.example/v1", "", "https://api.openai.com.example/v1/chat/completions"),
+            ("ollama", "", "http://box", "http://localhost:11434/v1/chat/completions"),
+            ("ollama", "http://box:1/v1/", "", "http://box:1/v1/chat/completions"),
+            ("ollama", "http://box:1/llm/api", "", "http://box:1/llm/v1/chat/completions"),
+            ("azure_openai", "https://r.example/", "", "https://r.example/openai/v1/responses"),
+            ("azure_openai", "https://r.example/openai/v1", "", "https://r.example/openai/v1/responses"),
+            (
+                "azure_openai",
+                "https://r.example/openai/deployments/blue/chat/completions?api-version=2024-10-21",
+                "",
+                "https://r.example/openai/v1/responses",
+            ),
+        ] {
+            assert_eq!(resolve(provider, address, base_url).unwrap().url.as_str(), expected);
+        }
+    }
+
+    #[test]
+    fn a_bad_address_names_its_setting_but_not_its_password() {
+        let refusal = |address, base_url| resolve("openai", address, base_url).err().unwrap();
+        assert_eq!(refusal("localhost:8000", ""), ("`model.endpoint`", "must start with http:// or https://".into()));
+        assert_eq!(
+            refusal("", "http://me:pw@box:port"),
+            ("OPENAI_BASE_URL", "is not a valid URL: invalid port number".into())
+        );
+    }
+
+    #[test]
+    fn only_this_machine_is_loopback() {
+        let is_loopback = |host| resolve("openai", &format!("http://{host}:1"), "").unwrap().is_loopback();
+        assert!(["localhost", "LOCALHOST", "127.0.0.2", "[::1]", "0.0.0.0"].into_iter().all(is_loopback));
+        assert!(!["localhost.example", "192.0.2.1"].into_iter().any(is_loopback));
+    }
+}

@@ -1,0 +1,114 @@
+use std::sync::Arc;
+
+use holodeck_core::agent::{ModelConfig, Pricing};
+use holodeck_core::{
+    AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Environment, ToolLoop, async_trait,
+};
+
+use crate::connection::Connection;
+use crate::endpoint::{Endpoint, Service};
+use crate::failure;
+use crate::model::OpenAiModel;
+use crate::options::Options;
+use crate::parameters::is_reasoning_model;
+use crate::prices::list_price;
+
+/// Builds the backends of the providers `openai`, `azure_openai` and `ollama`.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct OpenAiFactory;
+
+#[async_trait]
+impl BackendFactory for OpenAiFactory {
+    fn validate(&self, model: &ModelConfig, check: &mut Checker) {
+        Options::read(model, check);
+        if let Err((_, cause)) = Endpoint::new(model, &Environment::default()) {
+            check.error("endpoint", cause);
+        }
+        let reasons = is_reasoning_model(&model.name);
+        let idle = [
+            (
+                "api_version",
+                model.api_version.is_some() && Service::of(model) != Service::Azure,
+                "only `azure_openai` has one",
+            ),
+            ("auth_provider", model.auth_provider.is_some(), "only `anthropic` has a choice"),
+            ("temperature", model.temperature.is_some() && reasons, "reasoning models take none"),
+            ("top_p", model.top_p.is_some() && reasons, "reasoning models take none"),
+        ];
+        for (key, _, reason) in idle.into_iter().filter(|(_, is_idle, _)| *is_idle) {
+            check.warn(key, format!("has no effect: {reason}"));
+        }
+    }
+
+    fn settings_block(&self) -> Option<&'static str> {
+        Some("openai")
+    }
+
+    async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
+        let mut check = Checker::default();
+        let options = check.at("model", |check| Options::read(&config.model, check));
+        if let errors @ [_, ..] = check.errors().as_slice() {
+            return Err(failure::config(errors.join("; ")));
+        }
+        let endpoint = Endpoint::new(&config.model, &config.env);
+        let endpoint = endpoint.map_err(|(setting, cause)| failure::config(format!("{setting} {cause}")))?;
+        let connection = Arc::new(Connection::new(endpoint, &options, config)?);
+        let settings = config.openai.clone().unwrap_or_default();
+        let client =
+            |model| OpenAiModel::new(connection.clone(), model, settings.effort, &options, config.notices.clone());
+
+        let mut priced = config.clone();
+        priced.model.pricing = price(&config.model, &connection.endpoint, &options);
+        let mut backend = ToolLoop::new(client(&config.model), &priced).with_max_turns(settings.max_turns);
+        let fallback = settings.fallback_model.as_ref().map(|name| {
+            let mut model = config.model.clone();
+            // `model.pricing` is the price of the first model alone.
+            (model.name, model.pricing) = (name.clone(), None);
+            model
+        });
+        if let Some(model) = &fallback {
+            backend = backend.with_fallback(&model.name, client(model), price(model, &connection.endpoint, &options));
+        }
+        if let Some(usd) = settings.max_budget_usd {
+            if priced.model.pricing.is_none() {
+                let name = &config.model.name;
+                let cause = format!("`openai.max_budget_usd` needs the price of `{name}`; state it in `model.pricing`");
+                return Err(failure::config(cause));
+            }
+            backend = backend.with_budget(usd);
+        }
+        Ok(Arc::new(backend))
+    }
+}
+
+fn price(model: &ModelConfig, endpoint: &Endpoint, options: &Options) -> Option<Pricing> {
+    let is_listed = endpoint.has_list_prices() && !options.extra_body.contains_key("service_tier");
+    model.pricing.or_else(|| list_price(&model.name).filter(|_| is_listed))
+}
+
+#[cfg(test)]
+mod tests {
+    use holodeck_core::Usage;
+    use serde_json::json;
+
+    use super::*;
+
+    fn cost(name: &str, change: impl FnOnce(&mut ModelConfig)) -> Option<f64> {
+        let mut model = ModelConfig::new("openai", name);
+        change(&mut model);
+        let endpoint = Endpoint::new(&model, &Environment::default()).unwrap();
+        let mut usage = Usage::new(3_000_000, 1_000_000);
+        usage.cache_read_tokens = 2_000_000;
+        price(&model, &endpoint, &Options::read(&model, &mut Checker::default())).map(|price| price.cost_usd(&usage))
+    }
+
+    #[test]
+    fn list_prices_hold_only_for_known_names_at_openai_itself() {
+        assert_eq!(cost("gpt-4o", |_| {}), Some(2.5 + 2.0 * 1.25 + 10.0));
+        assert_eq!(cost("gpt-4o", |model| model.pricing = Some(Pricing::new(1.0, 2.0))), Some(5.0));
+        assert_eq!(cost("gpt-4o-2024-05-13", |_| {}), None);
+        assert_eq!(cost("gpt-4o", |model| model.endpoint = Some("http://localhost:1/v1".into())), None);
+        let priority = json!({"service_tier": "priority"});
+        assert_eq!(cost("gpt-4o", |model| drop(model.options.insert("extra_body".into(), priority))), None);
+    }
+}

@@ -1,0 +1,199 @@
+//! Classifies failures, and words them with their cause and fix.
+
+use std::error::Error;
+use std::time::{Duration, SystemTime};
+
+use holodeck_core::{BackendError, ErrorKind, MAX_MESSAGE_BYTES};
+use reqwest::header::{DATE, HeaderMap, LOCATION, RETRY_AFTER};
+use reqwest::{Response, StatusCode};
+use serde_json::Value;
+
+use crate::draft::{filled, whole_number};
+use crate::endpoint::{Api, Endpoint, Service};
+
+const MAX_ERROR_BODY_BYTES: usize = 64 * 1024;
+const ERROR_BODY_WAIT: Duration = Duration::from_secs(5);
+
+pub(crate) fn config(message: impl Into<String>) -> BackendError {
+    BackendError::new(ErrorKind::Config, message)
+}
+
+pub(crate) fn rejected(message: impl Into<String>) -> BackendError {
+    BackendError::new(ErrorKind::Rejected, message)
+}
+
+pub(crate) fn transient(message: impl Into<String>) -> BackendError {
+    BackendError::new(ErrorKind::Transient, message)
+}
+
+pub(crate) fn unusable(cause: impl AsRef<str>) -> BackendError {
+    BackendError::new(ErrorKind::InvalidReply, format!("the answer cannot be used: {}", cause.as_ref()))
+}
+
+pub(crate) fn too_large() -> BackendError {
+    unusable(format!("it is larger than {} MiB", MAX_MESSAGE_BYTES >> 20))
+}
+
+pub(crate) fn filtered() -> BackendError {
+    rejected("the provider's content filter stopped the answer")
+}
+
+pub(crate) fn of_transport(error: reqwest::Error) -> BackendError {
+    let (kind, what) = match &error {
+        error if error.is_connect() => (ErrorKind::Unreachable, "cannot connect"),
+        error if error.is_timeout() => (ErrorKind::Timeout, "no complete answer came in time"),
+        _ => (ErrorKind::Transient, "the connection broke before the answer was complete"),
+    };
+    BackendError::new(kind, format!("{what} ({})", root_cause(&error.without_url())))
+}
+
+pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+/// An error that came with status 200, in place of the answer or part of it.
+pub(crate) fn inside_answer(report: &Value) -> BackendError {
+    let error = error_object(report);
+    let status = ["code", "status", "status_code"]
+        .iter()
+        .find_map(|key| whole_number(&error[key]).filter(|code| (400..600).contains(code)));
+    let labels = format!("{} {}", error["code"], error["type"]).to_lowercase();
+    let has = |words: &[&str]| words.iter().any(|word| labels.contains(word));
+    let kind = match status {
+        _ if has(&["insufficient_quota"]) => ErrorKind::Rejected,
+        Some(status) => kind_of_status(status),
+        None if has(&["rate_limit"]) => ErrorKind::RateLimited,
+        None if has(&["authentication", "api_key"]) => ErrorKind::Auth,
+        None if has(&["invalid", "context_length", "filter", "policy", "not_found"]) => ErrorKind::Rejected,
+        None => ErrorKind::Transient,
+    };
+    BackendError::new(kind, format!("the server reported an error: {}", message_of(report)))
+}
+
+/// A response whose status is not a success.
+pub(crate) struct Refusal {
+    pub(crate) status: StatusCode,
+    pub(crate) message: String,
+    /// The request's field that the server blames.
+    pub(crate) parameter: Option<String>,
+    is_out_of_quota: bool,
+    retry_after: Option<Duration>,
+}
+
+impl Refusal {
+    pub(crate) async fn read(mut response: Response) -> Self {
+        let mut body = Vec::new();
+        let read = async {
+            while body.len() < MAX_ERROR_BODY_BYTES
+                && let Ok(Some(chunk)) = response.chunk().await
+            {
+                body.extend_from_slice(&chunk);
+            }
+        };
+        // The status is the news; a body that stalls only adds less detail.
+        let _ = tokio::time::timeout(ERROR_BODY_WAIT, read).await;
+        let report = serde_json::from_slice(&body).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&body)));
+        let error = error_object(&report);
+        let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok()?.split('?').next());
+        Self {
+            status: response.status(),
+            message: location.map_or_else(|| message_of(&report), |location| format!("it points to {location}")),
+            parameter: filled(&error["param"]).map(str::to_owned),
+            is_out_of_quota: error["code"] == "insufficient_quota" || error["type"] == "insufficient_quota",
+            retry_after: retry_after(response.headers(), SystemTime::now()),
+        }
+    }
+
+    pub(crate) fn error(&self) -> BackendError {
+        let kind = if self.is_out_of_quota { ErrorKind::Rejected } else { kind_of_status(self.status.as_u16().into()) };
+        let separator = if self.message.trim().is_empty() { "" } else { ": " };
+        let error = BackendError::new(kind, format!("HTTP {}{separator}{}", self.status.as_u16(), self.message));
+        self.retry_after.into_iter().fold(error, BackendError::with_retry_after)
+    }
+
+    /// What the user can do about it.
+    pub(crate) fn fix(&self, endpoint: &Endpoint, model: &str) -> Option<String> {
+        let message = self.message.to_lowercase();
+        let names_model = message.contains("model") || message.contains("deployment");
+        Some(match (self.status.as_u16(), endpoint.service) {
+            (300..400, _) => {
+                "redirects are not followed, to keep the key safe: set `model.endpoint` to the final address".into()
+            }
+            (401 | 403, service) => format!("check {}", service.key_sources()),
+            (404, Service::Ollama) if names_model => format!("run `ollama pull {model}`, or check `model.name`"),
+            (404, Service::Azure) => {
+                "check that `model.name` is the name of the deployment, and `model.endpoint`".into()
+            }
+            (404, _) if names_model => "check `model.name`".into(),
+            (404 | 405, _) if endpoint.api == Api::Responses => {
+                "check `model.endpoint`, or set `model.api: chat`".into()
+            }
+            (404 | 405, _) => "check `model.endpoint`; at most servers it ends in `/v1`".into(),
+            (400, Service::Azure) if message.contains("api version") => {
+                "remove `model.api_version`, or set it to `preview`".into()
+            }
+            (400, _) if message.contains("does not support tools") => "choose a model that can call tools".into(),
+            _ => return None,
+        })
+    }
+}
+
+fn kind_of_status(status: u64) -> ErrorKind {
+    match status {
+        401 | 403 => ErrorKind::Auth,
+        429 => ErrorKind::RateLimited,
+        408 | 409 | 500 | 502..=504 | 506.. => ErrorKind::Transient,
+        _ => ErrorKind::Rejected,
+    }
+}
+
+/// The error in `{"error": {...}}`, in a list of those, or standing alone.
+fn error_object(report: &Value) -> &Value {
+    let report = report.get(0).unwrap_or(report);
+    report.get("error").filter(|error| error.is_object()).unwrap_or(report)
+}
+
+fn message_of(report: &Value) -> String {
+    let error = error_object(report);
+    let message = [&error["message"], &error["error"], &error["detail"], error].into_iter().find_map(Value::as_str);
+    message.map_or_else(|| error.to_string(), str::to_owned)
+}
+
+fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    let span = |name, per_second: f64| {
+        let amount = header(name)?.parse::<f64>().ok().filter(|amount| *amount >= 0.0)?;
+        Some(Duration::try_from_secs_f64(amount / per_second).unwrap_or(Duration::MAX))
+    };
+    let date = |name| httpdate::parse_http_date(header(name)?).ok();
+    span("retry-after-ms", 1000.0).or_else(|| span(RETRY_AFTER.as_str(), 1.0)).or_else(|| {
+        // Measured by the server's own clock, in case ours differs.
+        date(RETRY_AFTER.as_str())?.duration_since(date(DATE.as_str()).unwrap_or(now)).ok()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_read_in_every_form() {
+        let now = httpdate::parse_http_date("Wed, 21 Oct 2026 07:28:00 GMT").unwrap();
+        let later = "Wed, 21 Oct 2026 07:28:09 GMT";
+        let cases: [(&[(&str, &str)], _); 9] = [
+            (&[("retry-after", "3")], Some(Duration::from_secs(3))),
+            (&[("retry-after", "0.5")], Some(Duration::from_millis(500))),
+            (&[("retry-after", "2"), ("retry-after-ms", "1500")], Some(Duration::from_millis(1500))),
+            (&[("retry-after", later)], Some(Duration::from_secs(9))),
+            (&[("retry-after", later), ("date", "Wed, 21 Oct 2026 07:27:00 GMT")], Some(Duration::from_secs(69))),
+            (&[("retry-after", "Wed, 21 Oct 2026 07:00:00 GMT")], None),
+            (&[("retry-after", "1e99")], Some(Duration::MAX)),
+            (&[("retry-after", "-1")], None),
+            (&[("retry-after", "NaN")], None),
+        ];
+        for (given, expected) in cases {
+            let headers = given.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+            assert_eq!(retry_after(&headers.collect(), now), expected, "{given:?}");
+        }
+    }
+}

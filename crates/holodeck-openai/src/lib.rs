@@ -1,0 +1,28 @@
+//! HoloDeck's backend for OpenAI, Azure OpenAI, Ollama and any compatible server, over
+//! the Responses API or Chat Completions.
+//!
+//! ```
+//! use holodeck_core::BackendSelector;
+//! use holodeck_openai::OpenAiFactory;
+//!
+//! let selector = BackendSelector::new().with("openai", OpenAiFactory).with("ollama", OpenAiFactory);
+//! assert!(selector.factory("ollama").is_ok());
+//! ```
+
+mod chat;
+mod connection;
+mod draft;
+mod endpoint;
+mod factory;
+mod failure;
+mod frames;
+mod model;
+mod options;
+mod parameters;
+mod prices;
+mod reader;
+mod responses;
+mod schema;
+mod think;
+
+pub use factory::OpenAiFactory;

@@ -1,0 +1,14 @@
+//! The backend against a scripted server on loopback. The raw streams are written by hand
+//! after faults that compatible servers are known for; they are not recordings.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stderr, reason = "helpers of tests")]
+
+mod chat_stream;
+mod conformance;
+mod failures;
+mod ollama;
+mod requests;
+mod responses_stream;
+mod settings;
+mod support;
+mod tool_calls;
