@@ -1,6 +1,9 @@
 //! What the model reads before it answers.
 
-use holodeck_core::{Message, ModelRequest, ToolMessage};
+use std::collections::HashMap;
+
+use holodeck_core::{Message, ModelRequest, ToolCall, ToolMessage};
+use serde_json::Value;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Prompt {
@@ -11,26 +14,31 @@ pub(crate) enum Prompt {
 }
 
 impl Prompt {
-    /// The prompt for the reply. It shows the results of calls but no call syntax, which a small
-    /// model would copy in place of an answer.
+    /// The prompt for the reply. Results are told in prose, as part of the user's message: shown
+    /// call syntax, a small model copies it, and unless asked for the result it says it has no tools.
     pub(crate) fn for_reply(request: &ModelRequest<'_>) -> Self {
         let mut instructions = request.instructions.trim().to_owned();
+        let mut closing = "\nTell me what it returned, in plain words.";
         if let Some(schema) = request.response_format {
             instructions += &format!("\n\nReply with JSON that follows this schema: {schema}");
+            closing = "\nTell me what it returned, as JSON.";
         }
         let mut messages: Vec<(_, String)> = Vec::new();
+        let mut calls = HashMap::new();
         for message in request.messages {
             match message {
                 Message::User(user) => messages.push(("user", user.text.clone())),
                 Message::Assistant(said) if said.tool_calls.is_empty() => {
                     messages.push(("assistant", said.text.clone()));
                 }
+                Message::Assistant(said) => calls.extend(said.tool_calls.iter().map(|call| (&call.id, call))),
                 Message::Tool(result) => {
-                    let line = format!("Result of {}: {}", result.name, result_text(result));
-                    match messages.last_mut() {
-                        Some(("user", text)) => *text += &format!("\n\n{line}"),
-                        _ => messages.push(("user", line)),
-                    }
+                    let asked = messages.pop_if(|(role, _)| *role == "user").unwrap_or_default().1;
+                    let asked = asked.strip_suffix(closing).unwrap_or(&asked);
+                    let arguments = calls.get(&result.call_id).and_then(|call| plain_arguments(call));
+                    let (name, arguments, result) = (&result.name, arguments.unwrap_or_default(), result_text(result));
+                    let told = format!("You ran {name}{arguments} for this, and it returned: {result}");
+                    messages.push(("user", format!("{asked}\n\n{told}{closing}")));
                 }
                 _ => {}
             }
@@ -51,4 +59,38 @@ impl Prompt {
 pub(crate) fn result_text(result: &ToolMessage) -> String {
     let prefix = if result.output.is_error() { "Error: " } else { "" };
     format!("{prefix}{}", result.output.text)
+}
+
+fn plain_arguments(call: &ToolCall) -> Option<String> {
+    let show = |(name, value): (&String, &Value)| match value {
+        Value::String(text) => format!("{name}: {text}"),
+        other => format!("{name}: {other}"),
+    };
+    let arguments: Vec<_> = call.parsed_arguments().ok()?.as_object()?.iter().map(show).collect();
+    (!arguments.is_empty()).then(|| format!(" ({})", arguments.join(", ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use holodeck_core::{AssistantMessage, ToolOutput};
+
+    use super::*;
+
+    #[test]
+    fn results_and_errors_join_the_request_that_they_answer() {
+        let calls = [ToolCall::new("1", "tide", r#"{"port": "Brest", "day": 2}"#), ToolCall::new("2", "wind", "{}")];
+        let history = [
+            Message::User("Can I sail?".into()),
+            Message::Assistant(AssistantMessage::new("", calls.to_vec())),
+            Message::Tool(ToolMessage::new(&calls[0], ToolOutput::ok("4 m"))),
+            Message::Tool(ToolMessage::new(&calls[1], ToolOutput::error("no mast"))),
+            Message::Assistant(AssistantMessage::new("Perhaps.", Vec::new())),
+            Message::User("Sure?".into()),
+        ];
+        let first = "Can I sail?\n\nYou ran tide (port: Brest, day: 2) for this, and it returned: 4 m\n\n\
+            You ran wind for this, and it returned: Error: no mast\nTell me what it returned, in plain words.";
+        let messages = vec![("user", first.into()), ("assistant", "Perhaps.".into()), ("user", "Sure?".into())];
+        let expected = Prompt::Chat { instructions: "Be brief.".into(), messages };
+        assert_eq!(Prompt::for_reply(&ModelRequest::new("Be brief.\n", &history)), expected);
+    }
 }

@@ -43,12 +43,12 @@ Tool: none
 Request: When do you close?
 Tool: none
 
-Request: Wake me in 20 minutes.
-Tool: set_timer {"minutes": 20}
-Result: started
+Request: Who painted the Mona Lisa?
 Tool: none
 
-Request: Who painted the Mona Lisa?
+Request: Please start a timer for 20 minutes.
+Tool: set_timer {"minutes": 20}
+Result: started
 Tool: none
 "#;
 

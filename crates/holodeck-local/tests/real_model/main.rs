@@ -1,4 +1,5 @@
 //! Tests of the default model itself. They download it, so `cargo test` ignores them.
+//! `HOLODECK_TEST_LOCAL_MODEL` names another model to try.
 #![cfg(test)]
 
 mod replies;
@@ -13,7 +14,8 @@ use holodeck_core::{
 use holodeck_local::LocalFactory;
 
 fn config(instructions: &str, max_tokens: u32) -> BackendConfig {
-    let mut config = BackendConfig::new(ModelConfig::new("local", "default"), instructions);
+    let name = std::env::var("HOLODECK_TEST_LOCAL_MODEL").unwrap_or_else(|_| "default".into());
+    let mut config = BackendConfig::new(ModelConfig::new("local", name), instructions);
     config.model.temperature = Some(0.0);
     config.model.max_tokens = Some(max_tokens);
     config.env = Environment::from_process();
