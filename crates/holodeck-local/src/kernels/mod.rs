@@ -7,6 +7,8 @@
 mod avx2;
 pub(crate) mod float;
 mod matrix;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod quant;
 mod workers;
 
@@ -19,10 +21,12 @@ use quant::InputBlock;
 /// The vector instructions in use.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Simd {
-    /// Plain Rust, which the compiler vectorises for the target's baseline (SSE2, NEON).
+    /// Plain Rust, for any CPU.
     Portable,
     #[cfg(target_arch = "x86_64")]
     Avx2(avx2::Avx2),
+    #[cfg(target_arch = "aarch64")]
+    Neon(neon::Neon),
 }
 
 impl Simd {
@@ -32,6 +36,10 @@ impl Simd {
         if let Some(avx2) = avx2::Avx2::detect() {
             return Self::Avx2(avx2);
         }
+        #[cfg(target_arch = "aarch64")]
+        if let Some(neon) = neon::Neon::detect() {
+            return Self::Neon(neon);
+        }
         Self::Portable
     }
 
@@ -40,6 +48,8 @@ impl Simd {
     pub(crate) fn run(self, work: impl FnOnce()) {
         match self {
             Self::Portable => work(),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(_) => work(),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(avx2) => avx2.run(work),
         }
@@ -49,6 +59,8 @@ impl Simd {
     fn multiply(self, strip: &[Tile], inputs: &[InputBlock], out: &mut [[f32; TILE_ROWS]]) {
         match self {
             Self::Portable => quant::multiply(strip, inputs, out),
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon(neon) => neon.multiply(strip, inputs, out),
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(avx2) => avx2.multiply(strip, inputs, out),
         }

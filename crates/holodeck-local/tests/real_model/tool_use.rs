@@ -66,12 +66,14 @@ async fn tools_are_mostly_called_when_needed_and_only_then() {
         for request in agent.requests {
             let host = Host(agent.tools.iter().map(Tool::spec).collect(), request.result);
             let context = TurnContext::default().with_tools(Arc::new(host));
-            let reply = ask(&*backend, &request.input, &context).await.text;
+            let outcome = ask(&*backend, &request.input, &context).await;
+            let answered = outcome.is_ok();
+            let reply = outcome.map_or_else(|error| error.to_string(), |outcome| outcome.text);
             let calls: Vec<_> = context.tool_calls().into_iter().map(|record| record.call).collect();
             let shown: Vec<_> = calls.iter().map(|call| format!("{} {}", call.name, call.arguments)).collect();
             println!("{}\n  {}\n  {reply:?}", request.input, shown.join("; "));
 
-            let right = calls.iter().map(|call| &call.name).eq(&request.tool);
+            let right = answered && calls.iter().map(|call| &call.name).eq(&request.tool);
             score(if request.tool.is_some() { "calls the right tool" } else { "calls none" }, right);
             if let (true, Some(_), Some(expected)) = (right, request.tool, request.reply) {
                 score("uses the result", reply.to_lowercase().contains(&expected.to_lowercase()));
