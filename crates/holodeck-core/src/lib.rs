@@ -1,1 +1,43 @@
-//! Core.
+//! The parts of HoloDeck that every other crate builds on.
+//!
+//! - [`agent`] holds the typed form of `agent.yaml`, and [`Project`] loads one with its
+//!   config layers, `.env` files and test cases.
+//! - [`AgentBackend`] is what runs an agent. A provider that makes one model call at a time
+//!   implements the smaller [`ChatModel`] and gets the rest from [`ToolLoop`].
+//! - [`BackendSelector`] maps `model.provider` to a [`BackendFactory`].
+//! - With the `testing` feature, `testing` holds the conformance suite for backends.
+
+pub mod agent;
+mod backend;
+mod check;
+mod diagnostic;
+mod environment;
+mod load;
+mod notice;
+mod redact;
+mod secret;
+#[cfg(feature = "testing")]
+pub mod testing;
+mod text_file;
+
+pub use async_trait::async_trait;
+pub use tokio_util::sync::CancellationToken;
+
+pub use backend::{
+    AgentBackend, AssistantMessage, BackendConfig, BackendError, BackendFactory, BackendSelector, CallStatus,
+    Capabilities, ChatModel, Conversation, ConversationOptions, ErrorKind, Event, FinishReason, Message, ModelCall,
+    ModelReply, ModelRequest, RetryPolicy, ToolCall, ToolHost, ToolLoop, ToolMessage, ToolOrigin, ToolOutput,
+    ToolRecord, ToolSpec, TurnContext, TurnOutcome, Usage, UserMessage,
+};
+pub use check::Checker;
+pub use diagnostic::{Diagnostic, LoadError, Location};
+pub use environment::Environment;
+#[doc(hidden)]
+pub use load::{Document, UnsetVariable, nearest};
+pub use load::{Project, Prompt, agent_schema, from_yaml};
+pub use notice::{Notice, Notices};
+pub use redact::Redactor;
+pub use secret::Secret;
+
+/// The largest model reply or MCP message that is read, in bytes.
+pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;

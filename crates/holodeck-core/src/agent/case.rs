@@ -1,0 +1,237 @@
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::shape::{number, one_or_many, yes};
+use super::{Assertion, ExpectedTool, Metric, Mock, ToolOrder};
+use crate::Checker;
+
+const MAX_FILES: usize = 10;
+
+/// Keys whose loss would let a case pass unchecked.
+const CHECK_KEYS: [&str; 3] = ["assert", "expected_tools", "forbidden_tools"];
+
+/// One conversation to test: an `input`, a list of `turns`, or a `simulated_user`.
+#[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct TestCase {
+    /// The name in reports, and the case's id.
+    pub name: Option<String>,
+    /// Labels for `--tag`.
+    #[serde(deserialize_with = "one_or_many")]
+    #[schemars(extend("type" = ["string", "array"]))]
+    pub tags: Vec<String>,
+    /// What the user says.
+    pub input: Option<String>,
+    /// Several exchanges in one conversation.
+    pub turns: Option<Vec<Turn>>,
+    /// A model that plays the user.
+    pub simulated_user: Option<Box<SimulatedUser>>,
+    /// The right answer, for metrics. Alone it checks nothing.
+    pub ground_truth: Option<String>,
+    /// Tool calls that the agent must make.
+    pub expected_tools: Option<Vec<ExpectedTool>>,
+    /// Tools that the agent must not call, in any turn.
+    pub forbidden_tools: Vec<String>,
+    /// How the calls must follow `expected_tools`.
+    pub tool_order: Option<ToolOrder>,
+    /// Checks of the reply.
+    #[serde(rename = "assert")]
+    pub assertions: Vec<Assertion>,
+    /// Metrics, in place of the agent's.
+    pub evaluations: Vec<Metric>,
+    /// Files that are attached to the input.
+    pub files: Vec<FileInput>,
+    /// The context for RAG metrics.
+    pub retrieval_context: Option<Vec<String>>,
+    /// Stand-in answers for tools, ahead of the agent's.
+    pub mocks: Vec<Mock>,
+    /// The share of repeats that must pass. The default is 1.
+    #[schemars(range(min = 0, max = 1))]
+    pub min_pass_rate: Option<f64>,
+}
+
+/// One exchange of a longer conversation.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Turn {
+    /// What the user says.
+    pub input: String,
+    /// The right answer, for metrics. Alone it checks nothing.
+    pub ground_truth: Option<String>,
+    /// Tool calls that the agent must make in this turn.
+    pub expected_tools: Option<Vec<ExpectedTool>>,
+    /// Tools that the agent must not call in this turn.
+    #[serde(default)]
+    pub forbidden_tools: Vec<String>,
+    /// How the calls must follow `expected_tools`. The default is the case's.
+    pub tool_order: Option<ToolOrder>,
+    /// Checks of this turn's reply.
+    #[serde(default, rename = "assert")]
+    pub assertions: Vec<Assertion>,
+    /// Metrics, in place of the case's.
+    #[serde(default)]
+    pub evaluations: Vec<Metric>,
+    /// Files that are attached to the input.
+    #[serde(default)]
+    pub files: Vec<FileInput>,
+    /// The context for RAG metrics.
+    pub retrieval_context: Option<Vec<String>>,
+    /// Stand-in answers for tools, ahead of the case's.
+    #[serde(default)]
+    pub mocks: Vec<Mock>,
+    /// Anything that graders should know.
+    pub turn_config: Option<Map<String, Value>>,
+}
+
+/// A model that plays the user.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct SimulatedUser {
+    /// Who the user is.
+    pub persona: String,
+    /// What the user wants.
+    pub goal: String,
+    /// The most exchanges.
+    #[serde(default = "number::<6>")]
+    #[schemars(range(min = 1))]
+    pub max_turns: u32,
+}
+
+/// A file that is attached to an input.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FileInput {
+    /// A path from the agent's folder.
+    pub path: Option<PathBuf>,
+    /// An address to download.
+    pub url: Option<String>,
+    /// What kind of file it is.
+    #[serde(rename = "type")]
+    pub kind: FileKind,
+    /// A note for readers.
+    pub description: Option<String>,
+    /// Pages or slides, from 1.
+    pub pages: Option<Vec<u32>>,
+    /// A worksheet.
+    pub sheet: Option<String>,
+    /// A range of cells.
+    pub range: Option<String>,
+    /// Keep the download.
+    #[serde(default = "yes")]
+    pub cache: bool,
+}
+
+/// A kind of attached file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names are those of the formats")]
+pub enum FileKind {
+    Image,
+    Pdf,
+    Text,
+    Excel,
+    Word,
+    Powerpoint,
+    Csv,
+}
+
+/// The checks that a case and a turn share, as both have these fields.
+macro_rules! check_exchange {
+    ($exchange:expr, $check:expr) => {{
+        $check.each("expected_tools", $exchange.expected_tools.as_deref().unwrap_or_default(), ExpectedTool::check);
+        $check.each("forbidden_tools", &$exchange.forbidden_tools, |name, check| check.not_blank("", name));
+        $check.each("assert", &$exchange.assertions, Assertion::check);
+        $check.each("evaluations", &$exchange.evaluations, Metric::check);
+        $check.each("mocks", &$exchange.mocks, Mock::check);
+        $check.each("files", &$exchange.files, FileInput::check);
+        if $exchange.files.len() > MAX_FILES {
+            $check.error("files", format!("may list at most {MAX_FILES} files"));
+        }
+    }};
+}
+
+impl TestCase {
+    pub(crate) fn check(&self, check: &mut Checker) {
+        check.not_blank("name", &self.name);
+        check.block("input", &self.input, check_input);
+        check.range("min_pass_rate", self.min_pass_rate, 0.0..=1.0);
+        check_exchange!(self, check);
+        check.block("simulated_user", &self.simulated_user, |user, check| {
+            check.not_blank("persona", &user.persona);
+            check.not_blank("goal", &user.goal);
+            check.at_least("max_turns", user.max_turns, 1);
+        });
+        match &self.turns {
+            Some(turns) => self.check_turns(turns, check),
+            None if self.input.is_none() && self.simulated_user.is_none() => {
+                check.error("", "needs `input` or `turns`")
+            }
+            None => {}
+        }
+        let expects_tools =
+            self.expected_tools.is_some() || self.turns.iter().flatten().any(|turn| turn.expected_tools.is_some());
+        check_order(self.tool_order, expects_tools, check);
+    }
+
+    fn check_turns(&self, turns: &[Turn], check: &mut Checker) {
+        if turns.is_empty() {
+            check.error("turns", "must list at least one turn");
+        }
+        for (key, is_set) in [
+            ("input", self.input.is_some()),
+            ("ground_truth", self.ground_truth.is_some()),
+            ("expected_tools", self.expected_tools.is_some()),
+            ("files", !self.files.is_empty()),
+            ("retrieval_context", self.retrieval_context.is_some()),
+        ] {
+            if is_set {
+                check.error(key, "cannot stand beside `turns`; move it into a turn");
+            }
+        }
+        if self.simulated_user.is_some() {
+            check.error("simulated_user", "cannot stand beside `turns`; keep one");
+        }
+        check.each("turns", turns, Turn::check);
+    }
+}
+
+impl Turn {
+    fn check(&self, check: &mut Checker) {
+        check.at("input", |check| check_input(&self.input, check));
+        check_exchange!(self, check);
+        check_order(self.tool_order, self.expected_tools.is_some(), check);
+        let config = self.turn_config.iter().flat_map(Map::keys);
+        for key in config.filter(|key| CHECK_KEYS.contains(&key.as_str())) {
+            check.error(&format!("turn_config.{key}"), "would check nothing here; indent it level with `input`");
+        }
+    }
+}
+
+impl FileInput {
+    fn check(&self, check: &mut Checker) {
+        check.exactly_one(("path", self.path.is_some()), ("url", self.url.is_some()));
+        check.each("pages", self.pages.as_deref().unwrap_or_default(), |page, check| check.at_least("", *page, 1));
+    }
+}
+
+fn check_input(input: &String, check: &mut Checker) {
+    check.not_blank("", input);
+    let mut keys = input.lines().skip(1).filter_map(|line| line.trim_start().split_once(':'));
+    if let Some((key, _)) = keys.find(|(key, _)| CHECK_KEYS.contains(key)) {
+        check.warn("", format!("has a line that starts `{key}:`; if that is a check, indent it level with `input`"));
+    }
+}
+
+fn check_order(order: Option<ToolOrder>, expects_tools: bool, check: &mut Checker) {
+    if order.is_some_and(|order| order != ToolOrder::Any) && !expects_tools {
+        check.error("tool_order", "has no `expected_tools` to put in order");
+    }
+}

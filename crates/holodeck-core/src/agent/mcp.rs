@@ -1,0 +1,214 @@
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use url::{Host, Url};
+
+use super::Middleware;
+use super::shape::{tenths, yes};
+use crate::environment::read_dotenv;
+use crate::{Checker, Environment, LoadError, Secret};
+
+/// An MCP server, whose tools the model may call.
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct McpTool {
+    /// The server's name. In checks and mocks it stands for any of its tools.
+    pub name: String,
+    /// A note for readers. The model sees the server's own descriptions.
+    #[serde(default)]
+    pub description: String,
+    /// Has no effect: every tool is offered from the start.
+    pub defer_loading: Option<bool>,
+    /// How the server is reached.
+    #[serde(default)]
+    pub transport: McpTransport,
+    /// The program to start, for `stdio`.
+    pub command: Option<String>,
+    /// Its arguments. Those that start with `./` or `../` are paths from the agent's folder.
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// Its variables.
+    #[serde(default)]
+    pub env: IndexMap<String, Secret>,
+    /// A file of more variables, which `env` overrides.
+    pub env_file: Option<PathBuf>,
+    /// The encoding of its input and output.
+    pub encoding: Option<String>,
+    /// Passed to it as JSON in `MCP_CONFIG`. `allowed_tools` limits the tools on offer.
+    pub config: Option<Map<String, Value>>,
+    /// The server's address, for the other transports.
+    pub url: Option<String>,
+    /// Headers sent to it.
+    #[serde(default)]
+    pub headers: IndexMap<String, Secret>,
+    /// Seconds to connect.
+    pub timeout: Option<f64>,
+    /// Seconds that an event stream may stay silent.
+    pub sse_read_timeout: Option<f64>,
+    /// End the HTTP session on leaving.
+    pub terminate_on_close: Option<bool>,
+    /// Its results are retrieval context for RAG metrics.
+    #[serde(default)]
+    pub is_retrieval: bool,
+    /// Its name in the MCP registry, as a note.
+    pub registry_name: Option<String>,
+    /// Seconds for one request.
+    #[serde(default = "tenths::<600>")]
+    pub request_timeout: f64,
+    /// Offer its tools.
+    #[serde(default = "yes")]
+    pub load_tools: bool,
+    /// Load its prompts.
+    #[serde(default = "yes")]
+    pub load_prompts: bool,
+    /// Steps in front of it; the first is outermost.
+    #[serde(default)]
+    pub middleware: Vec<Middleware>,
+}
+
+/// How an MCP server is reached.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum McpTransport {
+    /// A child process.
+    #[default]
+    Stdio,
+    /// Streamable HTTP.
+    Http,
+    /// The older HTTP with server-sent events.
+    Sse,
+    /// WebSocket.
+    Websocket,
+}
+
+impl McpTransport {
+    /// The name that the agent file uses.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Stdio => "stdio",
+            Self::Http => "http",
+            Self::Sse => "sse",
+            Self::Websocket => "websocket",
+        }
+    }
+}
+
+impl McpTool {
+    /// A stdio server with default settings and no command yet.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            description: String::new(),
+            defer_loading: None,
+            transport: McpTransport::Stdio,
+            command: None,
+            args: Vec::new(),
+            env: IndexMap::new(),
+            env_file: None,
+            encoding: None,
+            config: None,
+            url: None,
+            headers: IndexMap::new(),
+            timeout: None,
+            sse_read_timeout: None,
+            terminate_on_close: None,
+            is_retrieval: false,
+            registry_name: None,
+            request_timeout: 60.0,
+            load_tools: true,
+            load_prompts: true,
+            middleware: Vec::new(),
+        }
+    }
+
+    /// `command`, with a relative path made to start from `base_dir`.
+    pub fn launch_command(&self, base_dir: &Path) -> Option<String> {
+        let resolve = |command: &String| match command.contains(std::path::is_separator) {
+            true => from_folder(base_dir, command),
+            false => command.clone(),
+        };
+        self.command.as_ref().map(resolve)
+    }
+
+    /// `args`, with `./` and `../` made to start from `base_dir`.
+    pub fn launch_args(&self, base_dir: &Path) -> Vec<String> {
+        let resolve = |arg: &String| match arg.starts_with("./") || arg.starts_with("../") {
+            true => from_folder(base_dir, arg),
+            false => arg.clone(),
+        };
+        self.args.iter().map(resolve).collect()
+    }
+
+    /// The server's own variables: `env_file`, then `env`, then `MCP_CONFIG`.
+    pub fn launch_env(&self, base_dir: &Path, outer: &Environment) -> Result<IndexMap<String, Secret>, LoadError> {
+        let from_file = self.env_file.as_ref().map(|file| read_dotenv(&base_dir.join(file), outer)).transpose()?;
+        let mut variables: IndexMap<_, _> =
+            from_file.into_iter().flatten().map(|(name, value)| (name, Secret::new(value))).collect();
+        variables.extend(self.env.clone());
+        if let Some(config) = &self.config {
+            variables.insert("MCP_CONFIG".to_owned(), Secret::new(Value::from(config.clone()).to_string()));
+        }
+        Ok(variables)
+    }
+
+    /// Checks the keys against each other.
+    #[doc(hidden)]
+    pub fn check(&self, check: &mut Checker) {
+        check.positive("timeout", self.timeout);
+        check.positive("sse_read_timeout", self.sse_read_timeout);
+        check.positive("request_timeout", self.request_timeout);
+        check.each("middleware", &self.middleware, Middleware::check);
+        let reason = format!("the transport is `{}`", self.transport.as_str());
+        let unused: &[_] = if self.transport == McpTransport::Stdio {
+            if self.command.as_deref().is_none_or(|command| command.trim().is_empty()) {
+                check.error("", "needs a `command`, or a `transport` and a `url`");
+            }
+            &[
+                ("url", self.url.is_some()),
+                ("headers", !self.headers.is_empty()),
+                ("timeout", self.timeout.is_some()),
+                ("sse_read_timeout", self.sse_read_timeout.is_some()),
+                ("terminate_on_close", self.terminate_on_close.is_some()),
+            ]
+        } else {
+            match &self.url {
+                None => check.error("", format!("needs a `url`, since {reason}")),
+                Some(url) if !is_allowed_url(url) => {
+                    check.error("url", "must start with https://, wss:// or ws://, or be http:// on localhost");
+                }
+                Some(_) => {}
+            }
+            &[
+                ("command", self.command.is_some()),
+                ("args", !self.args.is_empty()),
+                ("env", !self.env.is_empty()),
+                ("env_file", self.env_file.is_some()),
+                ("encoding", self.encoding.is_some()),
+            ]
+        };
+        for (key, is_set) in unused {
+            check.no_effect(key, *is_set, &reason);
+        }
+    }
+}
+
+fn from_folder(base_dir: &Path, path: &str) -> String {
+    let joined = base_dir.join(path);
+    std::path::absolute(&joined).unwrap_or(joined).to_string_lossy().into_owned()
+}
+
+fn is_allowed_url(text: &str) -> bool {
+    let Ok(url) = Url::parse(text) else { return false };
+    match (url.scheme(), url.host()) {
+        ("https" | "wss" | "ws", _) => true,
+        ("http", Some(Host::Domain(name))) => name == "localhost",
+        ("http", Some(Host::Ipv4(address))) => address.is_loopback(),
+        ("http", Some(Host::Ipv6(address))) => address.is_loopback(),
+        _ => false,
+    }
+}

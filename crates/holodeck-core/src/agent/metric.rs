@@ -1,0 +1,356 @@
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::shape::{deserialize_by_type, tenths, yes};
+use super::{ModelConfig, Optimizer};
+use crate::{Checker, Secret};
+
+/// The metrics of cases that list none of their own.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Evaluations {
+    /// The metrics.
+    pub metrics: Vec<Metric>,
+    /// The judge of metrics that name none.
+    pub model: Option<ModelConfig>,
+    /// Has no effect.
+    pub optimizer: Option<Optimizer>,
+}
+
+/// A score for a reply. `type` may be left out where the other keys show it.
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Metric {
+    /// A built-in metric.
+    Standard(StandardMetric),
+    /// A judge with criteria of your own.
+    Geval(GevalMetric),
+    /// A judge of retrieval.
+    Rag(RagMetric),
+    /// A Python function.
+    Code(CodeMetric),
+    /// Any program, with JSON in and out.
+    Command(CommandMetric),
+}
+
+deserialize_by_type!(Metric { Standard, Geval, Rag, Code, Command });
+
+/// A built-in metric.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct StandardMetric {
+    /// Which one.
+    pub metric: StandardKind,
+    /// The lowest score that passes.
+    pub threshold: Option<f64>,
+    /// Run this metric.
+    #[serde(default = "yes")]
+    pub enabled: bool,
+    /// Skip the remaining turns if it cannot be scored.
+    #[serde(default)]
+    pub fail_on_error: bool,
+    /// The judge, for metrics that need one.
+    pub model: Option<Box<ModelConfig>>,
+    /// Read the reply as JSON and grade this value in it, such as `rows[0].qty`.
+    pub response_path: Option<String>,
+    /// For `equality`: ignore letter case.
+    #[serde(default)]
+    pub case_insensitive: bool,
+    /// For `equality`: ignore ASCII punctuation.
+    #[serde(default)]
+    pub strip_punctuation: bool,
+    /// For `equality`: trim, and read each run of white space as one space.
+    #[serde(default)]
+    pub strip_whitespace: bool,
+    /// For `numeric`: the difference that is allowed. The default is 0.000001.
+    #[schemars(range(min = 0))]
+    pub absolute_tolerance: Option<f64>,
+    /// For `numeric`: the difference that is allowed, as a share of the expected value.
+    #[schemars(range(min = 0))]
+    pub relative_tolerance: Option<f64>,
+    /// For `numeric`: read `50%` as 0.5.
+    #[serde(default)]
+    pub accept_percent: bool,
+    /// For `numeric`: read `1,200` as 1200.
+    #[serde(default)]
+    pub accept_thousands_separators: bool,
+    /// Has no effect: scores run from 0 to 1.
+    #[schemars(range(min = 1))]
+    pub scale: Option<u32>,
+    /// Tries for a judge.
+    #[schemars(range(min = 1, max = 3))]
+    pub retry_on_failure: Option<u32>,
+    /// Milliseconds for a judge.
+    #[schemars(range(min = 1))]
+    pub timeout_ms: Option<u32>,
+    /// A prompt for a judge.
+    pub custom_prompt: Option<String>,
+}
+
+/// The built-in metrics.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum StandardKind {
+    /// The reply is the ground truth.
+    Equality,
+    /// The reply is the ground truth's number.
+    Numeric,
+    /// BLEU.
+    Bleu,
+    /// ROUGE-L.
+    Rouge,
+    /// METEOR.
+    Meteor,
+    /// The cosine of the two embeddings.
+    Similarity,
+    /// The reply rests on the context.
+    Groundedness,
+    /// The reply addresses the input.
+    Relevance,
+    /// The reply hangs together.
+    Coherence,
+    /// The reply reads well.
+    Fluency,
+}
+
+/// A judge with criteria of your own.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GevalMetric {
+    /// Its name in reports.
+    pub name: String,
+    /// What a good reply is.
+    pub criteria: String,
+    /// The steps that the judge follows.
+    pub evaluation_steps: Option<Vec<String>>,
+    /// What the judge sees. The default is the reply alone.
+    pub evaluation_params: Option<Vec<GevalParam>>,
+    /// Score only 0 or 1.
+    #[serde(default)]
+    pub strict_mode: bool,
+    /// The lowest score that passes. The default is 0.5.
+    #[schemars(range(min = 0, max = 1))]
+    pub threshold: Option<f64>,
+    /// Run this metric.
+    #[serde(default = "yes")]
+    pub enabled: bool,
+    /// Skip the remaining turns if it cannot be scored.
+    #[serde(default)]
+    pub fail_on_error: bool,
+    /// The judge.
+    pub model: Option<Box<ModelConfig>>,
+}
+
+/// Something that a judge can see.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum GevalParam {
+    /// The input.
+    Input,
+    /// The reply.
+    ActualOutput,
+    /// The ground truth.
+    ExpectedOutput,
+    /// The attached files.
+    Context,
+    /// What search tools returned.
+    RetrievalContext,
+}
+
+/// A judge of retrieval.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RagMetric {
+    /// Which one.
+    pub metric_type: RagKind,
+    /// The lowest score that passes.
+    #[serde(default = "tenths::<5>")]
+    #[schemars(range(min = 0, max = 1))]
+    pub threshold: f64,
+    /// Keep the judge's reason.
+    #[serde(default = "yes")]
+    pub include_reason: bool,
+    /// Run this metric.
+    #[serde(default = "yes")]
+    pub enabled: bool,
+    /// Skip the remaining turns if it cannot be scored.
+    #[serde(default)]
+    pub fail_on_error: bool,
+    /// The judge.
+    pub model: Option<Box<ModelConfig>>,
+}
+
+/// The retrieval metrics.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RagKind {
+    /// The reply's statements address the input.
+    AnswerRelevancy,
+    /// The context does not contradict the reply.
+    Faithfulness,
+    /// The context addresses the input.
+    ContextualRelevancy,
+    /// Useful context is ranked first.
+    ContextualPrecision,
+    /// The context supports the ground truth.
+    ContextualRecall,
+}
+
+/// A Python function that grades a turn.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CodeMetric {
+    /// The function, as `package.module:function`.
+    pub grader: String,
+    /// Its name in reports. The default is the function's.
+    pub name: Option<String>,
+    /// The lowest score that passes. The default is 0.5.
+    pub threshold: Option<f64>,
+    /// Run this metric.
+    #[serde(default = "yes")]
+    pub enabled: bool,
+    /// Skip the remaining turns if it cannot be scored.
+    #[serde(default)]
+    pub fail_on_error: bool,
+}
+
+/// A program that grades a turn, with JSON in and out.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct CommandMetric {
+    /// The program.
+    pub command: String,
+    /// Its arguments.
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// Its variables.
+    #[serde(default)]
+    pub env: IndexMap<String, Secret>,
+    /// Seconds for one grading.
+    pub timeout: Option<f64>,
+    /// Its name in reports. The default is the program's.
+    pub name: Option<String>,
+    /// The lowest score that passes. The default is 0.5.
+    pub threshold: Option<f64>,
+    /// Run this metric.
+    #[serde(default = "yes")]
+    pub enabled: bool,
+    /// Skip the remaining turns if it cannot be scored.
+    #[serde(default)]
+    pub fail_on_error: bool,
+}
+
+impl Evaluations {
+    pub(crate) fn check(&self, check: &mut Checker) {
+        if self.metrics.is_empty() {
+            check.error("metrics", "must list at least one metric");
+        }
+        check.each("metrics", &self.metrics, Metric::check);
+        check.block("model", &self.model, ModelConfig::check);
+        check.block("optimizer", &self.optimizer, Optimizer::check);
+    }
+}
+
+impl Metric {
+    /// Its name in reports.
+    pub fn name(&self) -> String {
+        let word = |kind: serde_json::Value| kind.as_str().unwrap_or_default().to_owned();
+        match self {
+            Self::Standard(metric) => word(serde_json::json!(metric.metric)),
+            Self::Rag(metric) => word(serde_json::json!(metric.metric_type)),
+            Self::Geval(metric) => metric.name.clone(),
+            Self::Code(CodeMetric { name: Some(name), .. }) | Self::Command(CommandMetric { name: Some(name), .. }) => {
+                name.clone()
+            }
+            Self::Code(metric) => metric.grader.rsplit(':').next().unwrap_or_default().to_owned(),
+            Self::Command(metric) => metric.command.clone(),
+        }
+    }
+
+    /// The `enabled` key.
+    pub fn is_enabled(&self) -> bool {
+        match self {
+            Self::Standard(StandardMetric { enabled, .. })
+            | Self::Geval(GevalMetric { enabled, .. })
+            | Self::Rag(RagMetric { enabled, .. })
+            | Self::Code(CodeMetric { enabled, .. })
+            | Self::Command(CommandMetric { enabled, .. }) => *enabled,
+        }
+    }
+
+    /// The metric's own `model`.
+    pub fn judge(&self) -> Option<&ModelConfig> {
+        match self {
+            Self::Standard(StandardMetric { model, .. })
+            | Self::Geval(GevalMetric { model, .. })
+            | Self::Rag(RagMetric { model, .. }) => model.as_deref(),
+            Self::Code(_) | Self::Command(_) => None,
+        }
+    }
+
+    pub(crate) fn check(&self, check: &mut Checker) {
+        check.block("model", &self.judge(), |judge, check| judge.check(check));
+        match self {
+            Self::Standard(metric) => metric.check(check),
+            Self::Geval(metric) => {
+                check.not_blank("name", &metric.name);
+                check.not_blank("criteria", &metric.criteria);
+                check.range("threshold", metric.threshold, 0.0..=1.0);
+                if metric.evaluation_params.as_ref().is_some_and(Vec::is_empty) {
+                    check.error("evaluation_params", "must not be empty");
+                }
+            }
+            Self::Rag(metric) => check.range("threshold", metric.threshold, 0.0..=1.0),
+            Self::Code(metric) => {
+                if metric.grader.split_once(':').is_none_or(|(module, name)| module.is_empty() || name.is_empty()) {
+                    check.error("grader", "must be written `package.module:function`");
+                }
+            }
+            Self::Command(metric) => {
+                check.not_blank("command", &metric.command);
+                check.positive("timeout", metric.timeout);
+            }
+        }
+    }
+}
+
+impl StandardMetric {
+    fn check(&self, check: &mut Checker) {
+        check.at_least("absolute_tolerance", self.absolute_tolerance, 0.0);
+        check.at_least("relative_tolerance", self.relative_tolerance, 0.0);
+        check.at_least("scale", self.scale, 1);
+        check.range("retry_on_failure", self.retry_on_failure, 1..=3);
+        check.at_least("timeout_ms", self.timeout_ms, 1);
+        check.no_effect("scale", self.scale.is_some(), "scores run from 0 to 1");
+
+        use StandardKind::{Coherence, Equality, Fluency, Groundedness, Numeric, Relevance};
+        let judged = [Groundedness, Relevance, Coherence, Fluency];
+        let options: [(&str, bool, &[StandardKind]); 11] = [
+            ("case_insensitive", self.case_insensitive, &[Equality]),
+            ("strip_punctuation", self.strip_punctuation, &[Equality]),
+            ("strip_whitespace", self.strip_whitespace, &[Equality]),
+            ("absolute_tolerance", self.absolute_tolerance.is_some(), &[Numeric]),
+            ("relative_tolerance", self.relative_tolerance.is_some(), &[Numeric]),
+            ("accept_percent", self.accept_percent, &[Numeric]),
+            ("accept_thousands_separators", self.accept_thousands_separators, &[Numeric]),
+            ("model", self.model.is_some(), &judged),
+            ("retry_on_failure", self.retry_on_failure.is_some(), &judged),
+            ("timeout_ms", self.timeout_ms.is_some(), &judged),
+            ("custom_prompt", self.custom_prompt.is_some(), &judged),
+        ];
+        for (key, is_set, users) in options {
+            check.no_effect(key, is_set && !users.contains(&self.metric), "this metric does not use it");
+        }
+    }
+}

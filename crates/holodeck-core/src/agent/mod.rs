@@ -1,0 +1,159 @@
+//! The typed form of `agent.yaml`. [`Project`](crate::Project) loads and checks it.
+
+mod case;
+mod claude;
+mod deployment;
+mod execution;
+mod expectation;
+mod mcp;
+mod metric;
+mod middleware;
+mod mock;
+mod model;
+mod observability;
+mod openai;
+mod optimizer;
+mod search;
+pub(crate) mod shape;
+mod tool;
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use case::{FileInput, FileKind, SimulatedUser, TestCase, Turn};
+pub use claude::{
+    BashSettings, ClaudeSettings, ExtendedThinking, FileSystemSettings, PermissionMode, SettingSource, Subagent,
+    SubagentModel,
+};
+pub use deployment::{
+    AwsTarget, AzureTarget, CloudProvider, Deployment, DeploymentProtocol, DeploymentRuntime, GcpTarget, Registry,
+    TagStrategy, Target,
+};
+pub use execution::Execution;
+pub use expectation::{ArgMatcher, Assertion, ExpectedTool, SchemaSource, ToolOrder};
+pub use mcp::{McpTool, McpTransport};
+pub use metric::{
+    CodeMetric, CommandMetric, Evaluations, GevalMetric, GevalParam, Metric, RagKind, RagMetric, StandardKind,
+    StandardMetric,
+};
+pub use middleware::*;
+pub use mock::Mock;
+pub use model::{ApiStyle, AuthProvider, Effort, ModelConfig, Pricing};
+pub use observability::{
+    AzureMonitorExporter, ConsoleExporter, Exporters, LogLevel, LogSettings, MetricSettings, Observability,
+    OtlpExporter, OtlpProtocol, PrometheusExporter, TraceSettings,
+};
+pub use openai::{OpenAiPermissions, OpenAiSettings};
+pub use optimizer::{Axes, AxisKind, NumericAxis, Optimizer, Phase, TextualAxis};
+pub use search::{
+    ChunkingStrategy, Database, DatabaseProvider, DatabaseRef, DocumentDomain, HierarchicalDocumentTool, KeywordIndex,
+    KeywordProvider, SearchMode, VectorstoreTool,
+};
+pub use tool::{CommandTool, FunctionTool, MockTool, PromptTool, Tool};
+
+use crate::Checker;
+
+const MAX_TOOLS: usize = 50;
+
+/// An agent and its tests.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Agent {
+    /// The agent's name, in reports and in the folder of its saved runs.
+    pub name: String,
+    /// What the agent is for.
+    pub description: Option<String>,
+    /// Who wrote it.
+    pub author: Option<String>,
+    /// The model that answers.
+    pub model: ModelConfig,
+    /// The model that embeds text for search tools.
+    pub embedding_provider: Option<ModelConfig>,
+    /// The system prompt.
+    pub instructions: Instructions,
+    /// The JSON Schema that every reply must meet.
+    pub response_format: Option<SchemaSource>,
+    /// What the model may call.
+    #[serde(default)]
+    pub tools: Vec<Tool>,
+    /// Stand-in answers for tools, in every test case.
+    #[serde(default)]
+    pub mocks: Vec<Mock>,
+    /// The metrics of cases that list none of their own.
+    pub evaluations: Option<Evaluations>,
+    /// The test cases. Once loaded, those of `test_cases_file` are here too.
+    #[serde(default)]
+    pub test_cases: Vec<TestCase>,
+    /// A YAML, JSON, JSON Lines or CSV file of test cases.
+    pub test_cases_file: Option<PathBuf>,
+    /// Time limits, retries and parallelism.
+    #[serde(default)]
+    pub execution: Execution,
+    /// OpenTelemetry settings.
+    pub observability: Option<Observability>,
+    /// Settings of the Claude backend.
+    pub claude: Option<ClaudeSettings>,
+    /// Settings of the OpenAI-compatible backend.
+    pub openai: Option<OpenAiSettings>,
+    /// Container and cloud settings.
+    pub deployment: Option<Deployment>,
+}
+
+/// The system prompt: exactly one of `file` and `inline`.
+#[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Instructions {
+    /// A text file, which may open with YAML front matter.
+    pub file: Option<PathBuf>,
+    /// The text itself.
+    pub inline: Option<String>,
+}
+
+impl Agent {
+    /// The rules that types alone cannot state.
+    pub(crate) fn check(&self, check: &mut Checker) {
+        check.not_blank("name", &self.name);
+        check.not_blank("description", &self.description);
+        check.at("model", |check| self.model.check(check));
+        check.block("embedding_provider", &self.embedding_provider, ModelConfig::check);
+        check.at("instructions", |check| {
+            let Instructions { file, inline } = &self.instructions;
+            check.exactly_one(("file", file.is_some()), ("inline", inline.is_some()));
+            check.not_blank("inline", inline);
+        });
+        self.check_tools(check);
+        check.each("mocks", &self.mocks, Mock::check);
+        check.block("evaluations", &self.evaluations, Evaluations::check);
+        check.each("test_cases", &self.test_cases, TestCase::check);
+        check.at("execution", |check| self.execution.check(check));
+        check.block("observability", &self.observability, Observability::check);
+        check.block("claude", &self.claude, ClaudeSettings::check);
+        check.block("openai", &self.openai, OpenAiSettings::check);
+        check.block("deployment", &self.deployment, Deployment::check);
+    }
+
+    fn check_tools(&self, check: &mut Checker) {
+        if self.tools.len() > MAX_TOOLS {
+            check.error("tools", format!("has {} entries, but at most {MAX_TOOLS} are allowed", self.tools.len()));
+        }
+        let mut names = HashSet::new();
+        let mut first_embedding_model = None;
+        check.each("tools", &self.tools, |tool, check| {
+            tool.check(check);
+            if !names.insert(tool.name().to_owned()) {
+                check.error("name", format!("repeats `{}`; give each tool its own name", tool.name()));
+            }
+            if let Some(model) = tool.embedding_model() {
+                let first = first_embedding_model.get_or_insert_with(|| model.to_owned());
+                if first != model {
+                    check.error("embedding_model", format!("differs from `{first}`; an agent has one embedder"));
+                }
+            }
+        });
+    }
+}

@@ -1,0 +1,266 @@
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Checker, Secret};
+
+/// OpenTelemetry settings.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct Observability {
+    /// Export anything at all.
+    pub enabled: bool,
+    /// The service's name. The default is `holodeck-` and the agent's name.
+    pub service_name: Option<String>,
+    /// Attributes added to everything exported.
+    pub resource_attributes: IndexMap<String, String>,
+    /// Leave out the provider's own traces.
+    pub disable_provider_tracing: bool,
+    /// Spans.
+    pub traces: TraceSettings,
+    /// Metrics.
+    pub metrics: MetricSettings,
+    /// Logs.
+    pub logs: LogSettings,
+    /// Where they go.
+    pub exporters: Exporters,
+}
+
+/// Spans.
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct TraceSettings {
+    /// Export spans.
+    pub enabled: bool,
+    /// The share of traces that is kept.
+    #[schemars(range(min = 0, max = 1))]
+    pub sample_rate: f64,
+    /// Include messages, tool arguments and results.
+    pub capture_content: bool,
+    /// Include what judges read and wrote.
+    pub capture_evaluation_content: bool,
+    /// Regular expressions whose matches are masked.
+    pub redaction_patterns: Vec<String>,
+    /// The most spans that wait for export.
+    pub max_queue_size: u32,
+    /// The most spans in one export.
+    #[schemars(range(min = 1))]
+    pub max_export_batch_size: u32,
+    /// Milliseconds between exports.
+    #[schemars(range(min = 100))]
+    pub schedule_delay_millis: u32,
+}
+
+impl Default for TraceSettings {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            sample_rate: 1.0,
+            capture_content: false,
+            capture_evaluation_content: false,
+            redaction_patterns: Vec::new(),
+            max_queue_size: 2048,
+            max_export_batch_size: 512,
+            schedule_delay_millis: 2000,
+        }
+    }
+}
+
+/// Metrics.
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct MetricSettings {
+    /// Export metrics.
+    pub enabled: bool,
+    /// Milliseconds between exports.
+    #[schemars(range(min = 1000))]
+    pub export_interval_ms: u32,
+}
+
+impl Default for MetricSettings {
+    fn default() -> Self {
+        Self { enabled: true, export_interval_ms: 5000 }
+    }
+}
+
+/// Logs.
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct LogSettings {
+    /// Export logs.
+    pub enabled: bool,
+    /// The lowest level that is exported.
+    pub level: LogLevel,
+    /// Tie each record to its span.
+    pub include_trace_context: bool,
+    /// The namespaces whose records are exported.
+    pub filter_namespaces: Vec<String>,
+}
+
+impl Default for LogSettings {
+    fn default() -> Self {
+        let filter_namespaces = vec!["semantic_kernel".to_owned()];
+        Self { enabled: true, level: LogLevel::Info, include_trace_context: true, filter_namespaces }
+    }
+}
+
+/// How serious a log record is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+#[non_exhaustive]
+pub enum LogLevel {
+    /// Detail for debugging.
+    Debug,
+    /// The ordinary course of events.
+    Info,
+    /// Something unexpected.
+    Warning,
+    /// A failure.
+    Error,
+    /// A failure that ends the program.
+    Critical,
+}
+
+/// Where telemetry goes. An absent exporter is off.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct Exporters {
+    /// An OTLP collector.
+    pub otlp: Option<OtlpExporter>,
+    /// The terminal.
+    pub console: Option<ConsoleExporter>,
+    /// A Prometheus scrape endpoint.
+    pub prometheus: Option<PrometheusExporter>,
+    /// Azure Monitor.
+    pub azure_monitor: Option<AzureMonitorExporter>,
+}
+
+/// An OTLP collector.
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct OtlpExporter {
+    /// Use this exporter.
+    pub enabled: bool,
+    /// The collector's base address.
+    pub endpoint: String,
+    /// How to talk to it.
+    pub protocol: OtlpProtocol,
+    /// Headers sent with each export.
+    pub headers: IndexMap<String, Secret>,
+    /// Milliseconds for one export.
+    #[schemars(range(min = 1000))]
+    pub timeout_ms: u32,
+    /// The compression, such as `gzip`.
+    pub compression: Option<String>,
+    /// Connect without TLS.
+    pub insecure: bool,
+}
+
+impl Default for OtlpExporter {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            endpoint: "http://localhost:4317".to_owned(),
+            protocol: OtlpProtocol::Grpc,
+            headers: IndexMap::new(),
+            timeout_ms: 30_000,
+            compression: None,
+            insecure: true,
+        }
+    }
+}
+
+/// OTLP's transports.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OtlpProtocol {
+    /// gRPC.
+    Grpc,
+    /// Protobuf over HTTP.
+    Http,
+}
+
+/// The terminal.
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct ConsoleExporter {
+    /// Use this exporter.
+    pub enabled: bool,
+    /// Indent the output.
+    pub pretty_print: bool,
+    /// Show times.
+    pub include_timestamps: bool,
+}
+
+impl Default for ConsoleExporter {
+    fn default() -> Self {
+        Self { enabled: true, pretty_print: true, include_timestamps: true }
+    }
+}
+
+/// A Prometheus scrape endpoint.
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct PrometheusExporter {
+    /// Use this exporter.
+    pub enabled: bool,
+    /// The port to listen on.
+    #[schemars(range(min = 1024))]
+    pub port: u16,
+    /// The address to listen on.
+    pub host: String,
+    /// The path to serve.
+    pub path: String,
+}
+
+impl Default for PrometheusExporter {
+    fn default() -> Self {
+        Self { enabled: false, port: 8889, host: "127.0.0.1".to_owned(), path: "/metrics".to_owned() }
+    }
+}
+
+/// Azure Monitor.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct AzureMonitorExporter {
+    /// Use this exporter.
+    pub enabled: bool,
+    /// The Application Insights connection string.
+    pub connection_string: Option<Secret>,
+    /// Drop what cannot be sent, instead of storing it.
+    pub disable_offline_storage: bool,
+    /// Where it is stored.
+    pub storage_directory: Option<String>,
+}
+
+impl Observability {
+    pub(crate) fn check(&self, check: &mut Checker) {
+        check.at("traces", |check| {
+            let traces = &self.traces;
+            check.range("sample_rate", traces.sample_rate, 0.0..=1.0);
+            check.at_least("max_export_batch_size", traces.max_export_batch_size, 1);
+            check.at_least("max_queue_size", traces.max_queue_size, traces.max_export_batch_size);
+            check.at_least("schedule_delay_millis", traces.schedule_delay_millis, 100);
+        });
+        check.at_least("metrics.export_interval_ms", self.metrics.export_interval_ms, 1000);
+        check.at("exporters", |check| {
+            let exporters = &self.exporters;
+            check.at_least("otlp.timeout_ms", exporters.otlp.as_ref().map(|otlp| otlp.timeout_ms), 1000);
+            check.at_least("prometheus.port", exporters.prometheus.as_ref().map(|server| server.port), 1024);
+            if exporters.azure_monitor.as_ref().is_some_and(|azure| azure.enabled && azure.connection_string.is_none())
+            {
+                check.error("azure_monitor", "needs a `connection_string` when it is enabled");
+            }
+        });
+    }
+}

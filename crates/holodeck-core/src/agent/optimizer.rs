@@ -1,0 +1,110 @@
+//! Optimiser settings. They are read and checked, and no command acts on them.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::shape::number;
+use crate::Checker;
+
+/// A search for better settings and prompts.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Optimizer {
+    /// The weight of each metric.
+    pub loss: IndexMap<String, f64>,
+    /// What may change.
+    #[serde(default)]
+    pub axes: Axes,
+    /// Rounds of both phases.
+    #[serde(default = "number::<3>")]
+    pub max_cycles: u32,
+    /// The search over numbers.
+    #[serde(default)]
+    pub numeric_phase: Phase,
+    /// The search over texts.
+    #[serde(default)]
+    pub textual_phase: Phase,
+    /// The smallest gain that counts. The default is 0.01.
+    pub min_delta: Option<f64>,
+    /// The random seed.
+    #[serde(default = "number::<42>")]
+    pub seed: u32,
+}
+
+/// What the optimiser may change.
+#[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct Axes {
+    /// Numbers and choices.
+    pub numeric: Vec<NumericAxis>,
+    /// Texts.
+    pub textual: Vec<TextualAxis>,
+}
+
+/// A number or choice that may change.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct NumericAxis {
+    /// The key.
+    pub path: String,
+    /// What it holds.
+    #[serde(rename = "type")]
+    pub kind: AxisKind,
+    /// The lowest and highest value, or the choices.
+    pub range: Vec<Value>,
+}
+
+/// What a numeric axis holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum AxisKind {
+    /// Any number.
+    Float,
+    /// A whole number.
+    Int,
+    /// One of several choices.
+    Categorical,
+}
+
+/// A text that may change.
+#[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct TextualAxis {
+    /// The key.
+    pub path: String,
+    /// Its greatest length.
+    #[serde(default = "number::<8000>")]
+    pub max_chars: u32,
+}
+
+/// When one phase of the search stops.
+#[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct Phase {
+    /// The most trials.
+    pub max_trials: Option<u32>,
+    /// The most trials in a row without a gain.
+    pub patience: Option<u32>,
+}
+
+impl Optimizer {
+    pub(crate) fn check(&self, check: &mut Checker) {
+        check.no_effect("", true, "HoloDeck has no optimiser");
+        for (metric, weight) in &self.loss {
+            check.positive(&format!("loss.{metric}"), *weight);
+        }
+        check.each("axes.numeric", &self.axes.numeric, |axis, check| {
+            if axis.kind != AxisKind::Categorical && axis.range.len() != 2 {
+                check.error("range", "must be `[low, high]`");
+            }
+        });
+    }
+}

@@ -1,0 +1,51 @@
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::RetryPolicy;
+use crate::agent::{ClaudeSettings, ModelConfig, Observability, OpenAiSettings};
+use crate::{Environment, Notices};
+
+/// What a [`BackendFactory`](crate::BackendFactory) builds a backend from.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct BackendConfig {
+    /// The `model` block.
+    pub model: ModelConfig,
+    /// The system prompt.
+    pub instructions: String,
+    /// The JSON Schema that replies must meet.
+    pub response_format: Option<Value>,
+    /// The `openai` block.
+    pub openai: Option<OpenAiSettings>,
+    /// The `claude` block.
+    pub claude: Option<ClaudeSettings>,
+    /// The `observability` block.
+    pub observability: Option<Observability>,
+    /// How failed model calls are tried again.
+    pub retry: RetryPolicy,
+    /// The agent's folder, which relative paths start from.
+    pub base_dir: PathBuf,
+    /// Where to look for keys: the process's variables and the `.env` files.
+    pub env: Environment,
+    /// Where to send warnings and progress.
+    pub notices: Notices,
+}
+
+impl BackendConfig {
+    /// A model and its instructions, in the current folder and an empty environment.
+    pub fn new(model: ModelConfig, instructions: impl Into<String>) -> Self {
+        Self {
+            model,
+            instructions: instructions.into(),
+            response_format: None,
+            openai: None,
+            claude: None,
+            observability: None,
+            retry: RetryPolicy::default(),
+            base_dir: PathBuf::from("."),
+            env: Environment::default(),
+            notices: Notices::default(),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+use std::time::Duration;
+
+/// Why a backend gave no answer. The backend chooses the [`ErrorKind`], and
+/// [`RetryPolicy`](crate::RetryPolicy) alone decides what to try again.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct BackendError {
+    kind: ErrorKind,
+    message: String,
+    retry_after: Option<Duration>,
+}
+
+/// The class of a [`BackendError`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A setting is missing or wrong, such as an absent key.
+    Config,
+    /// The provider refused the credentials.
+    Auth,
+    /// The provider or program could not be reached or started.
+    Unreachable,
+    /// The provider refused the request, and would again.
+    Rejected,
+    /// The provider asked for fewer requests. Retried.
+    RateLimited,
+    /// A passing fault: a server error, a dropped connection, a cut stream. Retried.
+    Transient,
+    /// The answer could not be used.
+    InvalidReply,
+    /// The turn took too long.
+    Timeout,
+    /// The turn reached a limit on model calls or cost.
+    LimitReached,
+    /// The caller cancelled the turn.
+    Cancelled,
+}
+
+impl BackendError {
+    /// An error whose `message` names the cause and, where there is one, the fix.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), retry_after: None }
+    }
+
+    /// The error of a cancelled turn.
+    pub fn cancelled() -> Self {
+        Self::new(ErrorKind::Cancelled, "the turn was cancelled")
+    }
+
+    /// Adds the time that the provider asked to be left alone.
+    #[must_use]
+    pub fn with_retry_after(mut self, wait: Duration) -> Self {
+        self.retry_after = Some(wait);
+        self
+    }
+
+    /// The class of the error.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The time that the provider asked to be left alone.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.retry_after
+    }
+
+    /// Whether the same request could succeed later.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self.kind, ErrorKind::RateLimited | ErrorKind::Transient)
+    }
+
+    pub(crate) fn noting(mut self, note: &str) -> Self {
+        self.message = format!("{} ({note})", self.message);
+        self
+    }
+}

@@ -1,0 +1,107 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{AgentBackend, BackendConfig, BackendError, ErrorKind};
+use crate::Checker;
+use crate::agent::ModelConfig;
+use crate::load::did_you_mean;
+
+/// Builds the backend of one or more providers. Making a factory should cost nothing,
+/// since most runs never use it.
+#[async_trait]
+pub trait BackendFactory: Send + Sync {
+    /// Checks a model block, with no key, server or network. Keys are relative to the
+    /// block. The default refuses any `options`, so that none is silently ignored.
+    fn validate(&self, model: &ModelConfig, check: &mut Checker) {
+        for key in model.options.keys() {
+            check.error(&format!("options.{key}"), format!("is not an option of `{}`", model.provider));
+        }
+    }
+
+    /// The top-level block of the agent file that this backend reads: `openai` or
+    /// `claude`. The user is warned about the other.
+    fn settings_block(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Builds the backend. A missing key or setting is [`ErrorKind::Config`].
+    async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError>;
+}
+
+/// The backends of a program, by the name that `model.provider` gives.
+#[derive(Clone, Default)]
+pub struct BackendSelector {
+    factories: BTreeMap<String, Arc<dyn BackendFactory>>,
+    unavailable: BTreeMap<String, String>,
+}
+
+impl BackendSelector {
+    /// A selector with no backends.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Serves `provider` with `factory`, in place of any earlier one.
+    #[must_use]
+    pub fn with(mut self, provider: &str, factory: impl BackendFactory + 'static) -> Self {
+        self.factories.insert(provider.to_lowercase(), Arc::new(factory));
+        self
+    }
+
+    /// Knows `provider` by name only: its agents are valid, and running one gives `reason`.
+    #[must_use]
+    pub fn with_unavailable(mut self, provider: &str, reason: impl Into<String>) -> Self {
+        self.unavailable.insert(provider.to_lowercase(), reason.into());
+        self
+    }
+
+    /// The factory of `provider`, or why there is none.
+    pub fn factory(&self, provider: &str) -> Result<&dyn BackendFactory, BackendError> {
+        let name = provider.to_lowercase();
+        if let Some(factory) = self.factories.get(&name) {
+            return Ok(factory.as_ref());
+        }
+        let cause = match self.unavailable.get(&name) {
+            Some(reason) => format!("is not available: {reason}"),
+            None => format!("is unknown; {}", self.suggest(&name)),
+        };
+        Err(BackendError::new(ErrorKind::Config, format!("the provider `{provider}` {cause}")))
+    }
+
+    /// Checks a model block, with no key, server or network.
+    pub fn validate(&self, model: &ModelConfig, check: &mut Checker) {
+        self.validate_provider(model, check);
+        if let Ok(factory) = self.factory(&model.provider) {
+            factory.validate(model, check);
+        }
+    }
+
+    /// Checks only that the provider of a model block is known.
+    pub fn validate_provider(&self, model: &ModelConfig, check: &mut Checker) {
+        let name = model.provider.to_lowercase();
+        if !self.factories.contains_key(&name) && !self.unavailable.contains_key(&name) {
+            check.error("provider", format!("cannot be `{name}`; {}", self.suggest(&name)));
+        }
+    }
+
+    /// Builds the backend that `config.model.provider` names.
+    pub async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
+        self.factory(&config.model.provider)?.create(config).await
+    }
+
+    fn suggest(&self, name: &str) -> String {
+        let mut known: Vec<_> = self.factories.keys().chain(self.unavailable.keys()).map(String::as_str).collect();
+        known.sort_unstable();
+        known.dedup();
+        did_you_mean(name, &known)
+    }
+}
+
+impl fmt::Debug for BackendSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.factories.keys()).finish()
+    }
+}

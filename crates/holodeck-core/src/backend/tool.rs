@@ -1,0 +1,160 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+
+/// The tools that a turn may call.
+#[async_trait]
+pub trait ToolHost: Send + Sync {
+    /// The tools on offer now.
+    fn specs(&self) -> Arc<[ToolSpec]>;
+
+    /// Runs one of the offered tools. `arguments` is a JSON object.
+    async fn call(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput;
+}
+
+/// A tool as it is offered to the model.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct ToolSpec {
+    /// The name that the model sees.
+    pub name: String,
+    /// What the tool is for.
+    pub description: String,
+    /// The JSON Schema of its arguments.
+    pub parameters: Value,
+    /// Where in the agent file it comes from.
+    pub origin: Option<ToolOrigin>,
+}
+
+impl ToolSpec {
+    /// A tool with no origin.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        Self { name: name.into(), description: description.into(), parameters, origin: None }
+    }
+}
+
+/// What a tool is, whatever a backend calls it. Checks match on this, so that one case
+/// holds on every backend.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct ToolOrigin {
+    /// The `name` of its entry under `tools`.
+    pub entry: String,
+    /// Its own name on the server, if the entry is an MCP server.
+    pub server_tool: Option<String>,
+}
+
+impl ToolOrigin {
+    /// The tool that is the entry `name`.
+    pub fn entry(name: impl Into<String>) -> Self {
+        Self { entry: name.into(), server_tool: None }
+    }
+
+    /// The tool `tool` of the MCP server `server`.
+    pub fn server(server: impl Into<String>, tool: impl Into<String>) -> Self {
+        Self { entry: server.into(), server_tool: Some(tool.into()) }
+    }
+}
+
+/// A model's request for a tool.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct ToolCall {
+    /// Ties the call to its result; unique within the conversation.
+    pub id: String,
+    /// The name that the model used.
+    pub name: String,
+    /// The arguments as the model wrote them: JSON text, which may be broken.
+    pub arguments: String,
+    /// Whatever the provider needs back unchanged, such as a signature.
+    pub provider_data: Option<Value>,
+}
+
+impl ToolCall {
+    /// A call with `arguments` as JSON text.
+    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: impl Into<String>) -> Self {
+        Self { id: id.into(), name: name.into(), arguments: arguments.into(), provider_data: None }
+    }
+
+    /// The arguments as a JSON object, or why they are not one. Nothing and `null` are `{}`.
+    pub fn parsed_arguments(&self) -> Result<Value, String> {
+        if self.arguments.trim().is_empty() {
+            return Ok(Map::new().into());
+        }
+        match serde_json::from_str(&self.arguments) {
+            Ok(Value::Null) => Ok(Map::new().into()),
+            Ok(object @ Value::Object(_)) => Ok(object),
+            Ok(_) => Err("the arguments must be a JSON object".to_owned()),
+            Err(error) => Err(format!("the arguments are not valid JSON: {error}")),
+        }
+    }
+}
+
+/// A tool's answer, as the model sees it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ToolOutput {
+    /// The result, or what went wrong.
+    pub text: String,
+    /// Which of the two it is.
+    pub status: CallStatus,
+}
+
+/// How a tool call ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CallStatus {
+    /// The tool answered.
+    Ok,
+    /// The tool answered with an error, which is the agent's to handle.
+    Error,
+    /// The tool could not answer: it crashed or timed out. A test that meets this has not
+    /// shown what it set out to show.
+    Fault,
+    /// The call never ran, because of an unknown name or unreadable arguments.
+    Rejected,
+}
+
+impl ToolOutput {
+    /// A result.
+    pub fn ok(text: impl Into<String>) -> Self {
+        Self { text: text.into(), status: CallStatus::Ok }
+    }
+
+    /// See [`CallStatus::Error`].
+    pub fn error(text: impl Into<String>) -> Self {
+        Self { text: text.into(), status: CallStatus::Error }
+    }
+
+    /// See [`CallStatus::Fault`].
+    pub fn fault(text: impl Into<String>) -> Self {
+        Self { text: text.into(), status: CallStatus::Fault }
+    }
+
+    /// See [`CallStatus::Rejected`].
+    pub fn rejected(text: impl Into<String>) -> Self {
+        Self { text: text.into(), status: CallStatus::Rejected }
+    }
+
+    /// Whether the text is anything but a result.
+    pub fn is_error(&self) -> bool {
+        self.status != CallStatus::Ok
+    }
+}
+
+/// A tool call and what came of it.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct ToolRecord {
+    /// What the model asked for.
+    pub call: ToolCall,
+    /// Which tool that was, if it is one of the agent's.
+    pub origin: Option<ToolOrigin>,
+    /// The answer; a fault if none came.
+    pub output: ToolOutput,
+    /// The time from call to answer, if one came.
+    pub duration: Option<Duration>,
+}

@@ -1,0 +1,209 @@
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::{self, StreamExt};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{
+    AgentBackend, BackendConfig, BackendError, Capabilities, ChatModel, Conversation, ConversationOptions, ErrorKind,
+    Event, FinishReason, Message, ModelCall, ModelReply, ModelRequest, RetryPolicy, ToolCall, ToolMessage, TurnContext,
+    TurnOutcome, Usage, UserMessage,
+};
+use crate::agent::Pricing;
+
+const DEFAULT_MAX_TURNS: u32 = 20;
+const MAX_CONCURRENT_TOOL_CALLS: usize = 16;
+
+/// The [`AgentBackend`] of a [`ChatModel`]: it asks the model, runs the tools that the
+/// model asks for, and repeats until the model answers.
+#[derive(Clone)]
+pub struct ToolLoop {
+    primary: Arc<Candidate>,
+    fallback: Option<Arc<Candidate>>,
+    instructions: Arc<str>,
+    response_format: Option<Arc<Value>>,
+    retry: RetryPolicy,
+    max_turns: u32,
+    max_budget_usd: Option<f64>,
+}
+
+struct Candidate {
+    model: Box<dyn ChatModel>,
+    name: String,
+    pricing: Option<Pricing>,
+}
+
+impl ToolLoop {
+    /// Runs `model` with the instructions, response format, retries and prices of `config`.
+    pub fn new(model: impl ChatModel, config: &BackendConfig) -> Self {
+        let primary =
+            Candidate { model: Box::new(model), name: config.model.name.clone(), pricing: config.model.pricing };
+        Self {
+            primary: Arc::new(primary),
+            fallback: None,
+            instructions: config.instructions.as_str().into(),
+            response_format: config.response_format.clone().map(Arc::new),
+            retry: config.retry,
+            max_turns: DEFAULT_MAX_TURNS,
+            max_budget_usd: None,
+        }
+    }
+
+    /// Fails a turn that needs more than `limit` model calls. The default is 20.
+    #[must_use]
+    pub fn with_max_turns(mut self, limit: u32) -> Self {
+        self.max_turns = limit;
+        self
+    }
+
+    /// Fails a conversation once it has cost more than `usd`, or its cost is unknown.
+    #[must_use]
+    pub fn with_budget(mut self, usd: f64) -> Self {
+        self.max_budget_usd = Some(usd);
+        self
+    }
+
+    /// Asks `model` once when the first model is busy or failing and its retries are spent.
+    #[must_use]
+    pub fn with_fallback(mut self, name: impl Into<String>, model: impl ChatModel, pricing: Option<Pricing>) -> Self {
+        self.fallback = Some(Arc::new(Candidate { model: Box::new(model), name: name.into(), pricing }));
+        self
+    }
+
+    /// One answer, and its cost if known.
+    async fn ask(
+        &self,
+        messages: &[Message],
+        context: &TurnContext,
+    ) -> Result<(ModelReply, Option<f64>), BackendError> {
+        let tools = context.tools();
+        let mut request = ModelRequest::new(&self.instructions, messages);
+        request.tools = &tools;
+        request.response_format = self.response_format.as_deref();
+        match (self.retry.run(context, || self.primary.ask(request, context)).await, &self.fallback) {
+            (Err(error), Some(fallback)) if error.is_retryable() => {
+                let note = |second| format!("the fallback model `{}` failed too: {second}", fallback.name);
+                fallback.ask(request, context).await.map_err(|second| error.noting(&note(second)))
+            }
+            (result, _) => result,
+        }
+    }
+}
+
+impl Candidate {
+    async fn ask(
+        &self,
+        request: ModelRequest<'_>,
+        context: &TurnContext,
+    ) -> Result<(ModelReply, Option<f64>), BackendError> {
+        context.emit(Event::ModelCallStarted(&self.name));
+        let started = Instant::now();
+        let result = self.model.complete(request, context).await;
+        let reply = result.inspect_err(|error| context.emit(Event::ModelCallFailed(error)))?;
+        context.emit(Event::ModelCallFinished(&ModelCall {
+            model: self.name.clone(),
+            response_model: reply.response_model.clone(),
+            response_id: reply.response_id.clone(),
+            finish_reason: reply.finish_reason,
+            usage: reply.usage,
+            duration: started.elapsed(),
+        }));
+        let cost = self.pricing.zip(reply.usage).map(|(pricing, usage)| pricing.cost_usd(&usage));
+        Ok((reply, cost))
+    }
+}
+
+impl fmt::Debug for ToolLoop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolLoop").field("model", &self.primary.name).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl AgentBackend for ToolLoop {
+    fn capabilities(&self) -> Capabilities {
+        self.primary.model.capabilities()
+    }
+
+    async fn open(&self, options: ConversationOptions) -> Result<Box<dyn Conversation>, BackendError> {
+        let history = options.history;
+        Ok(Box::new(LoopConversation { backend: self.clone(), settled: history.len(), history, spent_usd: 0.0 }))
+    }
+}
+
+struct LoopConversation {
+    backend: ToolLoop,
+    history: Vec<Message>,
+    /// The length of `history` after the last turn that succeeded.
+    settled: usize,
+    spent_usd: f64,
+}
+
+#[async_trait]
+impl Conversation for LoopConversation {
+    async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+        // Cutting here, not on failure, also covers a turn whose future was dropped.
+        self.history.truncate(self.settled);
+        self.history.push(Message::User(input));
+        let answered = context.cancellation().run_until_cancelled(self.answer(context)).await;
+        let mut outcome = answered.ok_or_else(BackendError::cancelled)??;
+        outcome.messages = self.history[self.settled..].to_vec();
+        self.settled = self.history.len();
+        Ok(outcome)
+    }
+}
+
+impl LoopConversation {
+    async fn answer(&mut self, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+        let mut usage = Some(Usage::default());
+        let mut cost_usd = Some(0.0);
+        for _ in 0..self.backend.max_turns {
+            let (reply, cost) = self.backend.ask(&self.history, context).await?;
+            usage = usage.zip(reply.usage).map(|(sum, more)| sum + more);
+            cost_usd = cost_usd.zip(cost).map(|(sum, more)| sum + more);
+            self.charge(cost)?;
+
+            let message = reply.message;
+            let truncated = reply.finish_reason == FinishReason::Length;
+            if truncated && (!message.tool_calls.is_empty() || message.text.trim().is_empty()) {
+                let cause = "the model reached its token limit before it had answered; raise `model.max_tokens`";
+                return Err(BackendError::new(ErrorKind::LimitReached, cause));
+            }
+            if message.tool_calls.is_empty() {
+                let text = message.text.clone();
+                self.history.push(Message::Assistant(message));
+                return Ok(TurnOutcome { text, truncated, usage, cost_usd, messages: Vec::new() });
+            }
+            let results = call_tools(&message.tool_calls, context).await;
+            self.history.push(Message::Assistant(message));
+            self.history.extend(results);
+        }
+        let cause = format!("the model was still calling tools after {} calls (`max_turns`)", self.backend.max_turns);
+        Err(BackendError::new(ErrorKind::LimitReached, cause))
+    }
+
+    fn charge(&mut self, cost: Option<f64>) -> Result<(), BackendError> {
+        let Some(budget) = self.backend.max_budget_usd else { return Ok(()) };
+        self.spent_usd += cost.ok_or_else(|| {
+            let cause = "`max_budget_usd` cannot be kept: the model has no known price or reported no usage; \
+                         state its price in `model.pricing`";
+            BackendError::new(ErrorKind::LimitReached, cause)
+        })?;
+        if self.spent_usd > budget {
+            let cause = format!("the conversation has cost ${:.6}, past `max_budget_usd` of ${budget}", self.spent_usd);
+            return Err(BackendError::new(ErrorKind::LimitReached, cause));
+        }
+        Ok(())
+    }
+}
+
+/// Runs the calls side by side, and returns their results in the order of the calls.
+async fn call_tools(calls: &[ToolCall], context: &TurnContext) -> Vec<Message> {
+    let running: Vec<_> = calls
+        .iter()
+        .map(|call| async move { Message::Tool(ToolMessage::new(call, context.call_tool(call).await)) })
+        .collect();
+    stream::iter(running).buffered(MAX_CONCURRENT_TOOL_CALLS).collect().await
+}

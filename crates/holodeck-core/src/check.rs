@@ -1,0 +1,141 @@
+use std::fmt::{Display, Write};
+use std::ops::RangeInclusive;
+
+/// Collects errors and warnings about settings. Each names a key, which the loader turns
+/// into a file and a line.
+///
+/// Keys are relative to the block being checked and may be paths: `options.seed`,
+/// `args[0]`. The empty key is the block itself. A message continues the sentence that the
+/// key begins: "must be a whole number".
+#[derive(Debug, Default)]
+pub struct Checker {
+    path: String,
+    pub(crate) findings: Vec<Finding>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Finding {
+    pub(crate) is_error: bool,
+    pub(crate) path: String,
+    pub(crate) message: String,
+}
+
+impl Checker {
+    /// Refuses the setting at `key`.
+    pub fn error(&mut self, key: &str, message: impl Into<String>) {
+        self.record(true, key, message.into());
+    }
+
+    /// Lets the setting at `key` pass, with a warning.
+    pub fn warn(&mut self, key: &str, message: impl Into<String>) {
+        self.record(false, key, message.into());
+    }
+
+    /// Checks the block at `key`.
+    pub fn at<T>(&mut self, key: &str, check: impl FnOnce(&mut Self) -> T) -> T {
+        let length = self.path.len();
+        if length > 0 && !key.is_empty() {
+            self.path.push('.');
+        }
+        self.path.push_str(key);
+        let result = check(self);
+        self.path.truncate(length);
+        result
+    }
+
+    /// Checks item `index` of the list at `key`.
+    pub fn item<T>(&mut self, key: &str, index: usize, check: impl FnOnce(&mut Self) -> T) -> T {
+        self.at(key, |this| {
+            // Writing to a string cannot fail.
+            let _ = write!(this.path, "[{index}]");
+            check(this)
+        })
+    }
+
+    /// Checks each item of the list at `key`.
+    pub fn each<T>(&mut self, key: &str, items: &[T], mut check: impl FnMut(&T, &mut Self)) {
+        for (index, item) in items.iter().enumerate() {
+            self.item(key, index, |this| check(item, this));
+        }
+    }
+
+    /// The errors so far, each as "`key` message".
+    pub fn errors(&self) -> Vec<String> {
+        self.sentences(true)
+    }
+
+    /// The warnings so far, each as "`key` message".
+    pub fn warnings(&self) -> Vec<String> {
+        self.sentences(false)
+    }
+
+    fn sentences(&self, errors: bool) -> Vec<String> {
+        let chosen = self.findings.iter().filter(|finding| finding.is_error == errors);
+        chosen.map(Finding::sentence).collect()
+    }
+
+    fn record(&mut self, is_error: bool, key: &str, message: String) {
+        let path = self.at(key, |this| this.path.clone());
+        self.findings.push(Finding { is_error, path, message });
+    }
+
+    pub(crate) fn block<T>(&mut self, key: &str, block: &Option<T>, check: impl FnOnce(&T, &mut Self)) {
+        if let Some(block) = block {
+            self.at(key, |this| check(block, this));
+        }
+    }
+
+    pub(crate) fn range<T: PartialOrd + Display>(
+        &mut self,
+        key: &str,
+        value: impl Into<Option<T>>,
+        range: RangeInclusive<T>,
+    ) {
+        if let Some(value) = value.into().filter(|value| !range.contains(value)) {
+            let (low, high) = range.into_inner();
+            self.error(key, format!("is {value}, but must be from {low} to {high}"));
+        }
+    }
+
+    pub(crate) fn at_least<T: PartialOrd + Display>(&mut self, key: &str, value: impl Into<Option<T>>, low: T) {
+        if let Some(value) = value.into().filter(|value| *value < low) {
+            self.error(key, format!("is {value}, but must be at least {low}"));
+        }
+    }
+
+    pub(crate) fn positive(&mut self, key: &str, value: impl Into<Option<f64>>) {
+        if let Some(value) = value.into().filter(|value| *value <= 0.0) {
+            self.error(key, format!("is {value}, but must be above 0"));
+        }
+    }
+
+    pub(crate) fn not_blank<'a>(&mut self, key: &str, text: impl Into<Option<&'a String>>) {
+        if text.into().is_some_and(|text| text.trim().is_empty()) {
+            self.error(key, "must not be blank");
+        }
+    }
+
+    pub(crate) fn exactly_one(&mut self, first: (&str, bool), second: (&str, bool)) {
+        match (first, second) {
+            ((a, true), (b, true)) => self.error(b, format!("cannot stand beside `{a}`; keep one")),
+            ((a, false), (b, false)) => self.error("", format!("needs `{a}` or `{b}`")),
+            _ => {}
+        }
+    }
+
+    /// Warns about `key` if the user set it.
+    pub(crate) fn no_effect(&mut self, key: &str, is_set: bool, reason: &str) {
+        if is_set {
+            self.warn(key, format!("has no effect: {reason}"));
+        }
+    }
+}
+
+impl Finding {
+    pub(crate) fn sentence(&self) -> String {
+        match self.path.as_str() {
+            "" => format!("the file {}", self.message),
+            path => format!("`{path}` {}", self.message),
+        }
+    }
+}

@@ -1,0 +1,79 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+/// A place in a file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Location {
+    /// The file, as the user named it.
+    pub file: Arc<Path>,
+    /// The line, from 1; 0 stands for the file as a whole.
+    pub line: u32,
+    /// The column, from 1; 0 where it is not known.
+    pub column: u32,
+}
+
+impl Location {
+    pub(crate) fn whole(file: &Path) -> Self {
+        Self { file: file.into(), line: 0, column: 0 }
+    }
+
+    pub(crate) fn at(&self, line: usize, column: usize) -> Self {
+        let narrow = |n| u32::try_from(n).unwrap_or(u32::MAX);
+        Self { file: self.file.clone(), line: narrow(line), column: narrow(column) }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.file.display())?;
+        [self.line, self.column].iter().take_while(|n| **n > 0).try_for_each(|n| write!(f, ":{n}"))
+    }
+}
+
+/// One error or warning about a file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Diagnostic {
+    /// Where it is.
+    pub location: Location,
+    /// The cause and the fix.
+    pub message: String,
+}
+
+impl Diagnostic {
+    pub(crate) fn new(location: &Location, message: impl Into<String>) -> Self {
+        Self { location: location.clone(), message: message.into() }
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.location, self.message)
+    }
+}
+
+/// Why files could not be loaded: one or more [`Diagnostic`]s.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct LoadError(pub(crate) Vec<Diagnostic>);
+
+impl LoadError {
+    pub(crate) fn new(location: &Location, message: impl Into<String>) -> Self {
+        Self(vec![Diagnostic::new(location, message)])
+    }
+
+    /// Each problem found. Never empty.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.0
+    }
+}
+
+impl fmt::Display for LoadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<_> = self.0.iter().map(Diagnostic::to_string).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl std::error::Error for LoadError {}

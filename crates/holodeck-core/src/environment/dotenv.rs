@@ -1,0 +1,136 @@
+//! `.env` files, by the rules of python-dotenv, which existing files were written for.
+//! The `dotenvy` crate follows the shell instead: it reads `pa$word` as `pa` and refuses
+//! `two words` and `C:\Users`.
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+
+use crate::load::expand;
+use crate::{Environment, LoadError, Location, text_file};
+
+pub(crate) fn read(path: &Path, outer: &Environment) -> Result<IndexMap<String, String>, LoadError> {
+    let text = text_file::read(path, text_file::MAX_FILE_BYTES)?;
+    parse(&text, outer).map_err(|(line, message)| LoadError::new(&Location::whole(path).at(line, 0), message))
+}
+
+/// Errors never quote the line, which may hold a secret.
+fn parse(text: &str, outer: &Environment) -> Result<IndexMap<String, String>, (usize, &'static str)> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let mut variables = IndexMap::<String, String>::new();
+    let mut lines = (1..).zip(text.lines());
+    while let Some((number, line)) = lines.next() {
+        let line = line.trim_start();
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        let line = line.strip_prefix("export ").unwrap_or(line);
+        let (name, written) = line.split_once('=').map_or((line, None), |(name, value)| (name, Some(value)));
+        let name = name.trim();
+        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
+            return Err((number, "expected NAME=value; start a comment with `#`"));
+        }
+        let Some(written) = written else { continue };
+        let lookup = |name: &str| outer.get(name).or(variables.get(name).map(String::as_str)).map(str::to_owned);
+        let value = match written.trim_start().chars().next() {
+            Some(quote @ ('"' | '\'')) => {
+                let value = quoted(&written.trim_start()[1..], quote, &mut lines).map_err(|cause| (number, cause))?;
+                if quote == '"' { expand::or_empty(&value, lookup) } else { value }
+            }
+            _ => expand::or_empty(without_comment(written).trim(), lookup),
+        };
+        variables.insert(name.to_owned(), value);
+    }
+    Ok(variables)
+}
+
+fn without_comment(value: &str) -> &str {
+    let comment = value.match_indices('#').find(|(at, _)| value[..*at].ends_with([' ', '\t']));
+    comment.map_or(value, |(at, _)| &value[..at])
+}
+
+fn quoted<'a>(
+    first_line: &'a str,
+    quote: char,
+    more: &mut impl Iterator<Item = (usize, &'a str)>,
+) -> Result<String, &'static str> {
+    let mut value = String::new();
+    let mut chars = first_line.chars();
+    loop {
+        match chars.next() {
+            None => {
+                chars = more.next().ok_or("the quote that opens here is never closed")?.1.chars();
+                value.push('\n');
+            }
+            Some('\\') => {
+                let escaped = match (chars.clone().next(), quote) {
+                    (Some(c), _) if c == quote || c == '\\' => Some(c),
+                    (Some('n'), '"') => Some('\n'),
+                    (Some('r'), '"') => Some('\r'),
+                    (Some('t'), '"') => Some('\t'),
+                    _ => None,
+                };
+                if escaped.is_some() {
+                    chars.next();
+                }
+                value.push(escaped.unwrap_or('\\'));
+            }
+            Some(c) if c == quote => {
+                return match chars.as_str().trim().chars().next() {
+                    None | Some('#') => Ok(value),
+                    Some(_) => Err("text follows the closing quote; put it inside the quotes"),
+                };
+            }
+            Some(c) => value.push(c),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value(text: &str) -> String {
+        let outer = [("OUTER", "o")].into_iter().collect();
+        parse(text, &outer).unwrap()["A"].clone()
+    }
+
+    #[test]
+    fn values_are_read_as_people_type_them() {
+        for (text, expected) in [
+            ("A=pa$word", "pa$word"),
+            ("A=two words  ", "two words"),
+            (r"A=C:\Users\new", r"C:\Users\new"),
+            ("export A = x # note", "x"),
+            ("A=x#y", "x#y"),
+            ("A= # nothing", ""),
+            ("A=it's", "it's"),
+            ("# title\r\n\r\nA=1\r\nA=2\r\n", "2"),
+            ("A=\"a\\nb \\\" #c\" # note", "a\nb \" #c"),
+            ("A='one\ntwo ${OUTER}'", "one\ntwo ${OUTER}"),
+            ("B=b\nA=${B}/${OUTER}/${NONE}/${NONE:-d}", "b/o//d"),
+            ("BARE\nA=a=b", "a=b"),
+        ] {
+            assert_eq!(value(text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_broken_line_is_named_by_number() {
+        for text in ["A=1\nB=\"open\nC=3", "A=1\nnot a setting", "A=1\nB='x' y", "A=1\nB: 2"] {
+            assert_eq!(parse(text, &Environment::default()).unwrap_err().0, 2, "{text}");
+        }
+    }
+
+    #[test]
+    fn any_quoted_value_comes_back() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let alphabet: Vec<char> = "a #=$'\"\\\n{}é".chars().collect();
+        for _ in 0..2000 {
+            let text: String = (0..random.usize(..12)).filter_map(|_| random.choice(&alphabet)).collect();
+            let _ = parse(&text, &Environment::default());
+            let written = format!("A='{}'", text.replace('\\', "\\\\").replace('\'', "\\'"));
+            assert_eq!(value(&written), text);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+mod dotenv;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::{LoadError, Secret};
+
+pub(crate) use dotenv::read as read_dotenv;
+
+/// The variables that `${VAR}` and the backends see. The process's own environment is
+/// never changed, so a value from `.env` reaches a child process only if it is passed on.
+#[derive(Clone, Default)]
+pub struct Environment(Arc<BTreeMap<String, String>>);
+
+impl Environment {
+    /// The process's variables, without those that are not Unicode.
+    pub fn from_process() -> Self {
+        std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .collect()
+    }
+
+    /// Adds the variables of `.env` in `folder`, in the current folder and in
+    /// `~/.holodeck`. What is already set wins, then the files in that order.
+    pub fn with_dotenv_files(mut self, folder: &Path) -> Result<Self, LoadError> {
+        let folders = [Some(folder.to_owned()), Some(PathBuf::new()), self.user_folder()];
+        for file in folders.into_iter().flatten().map(|folder| folder.join(".env")) {
+            // Python virtual environments are often folders of this name.
+            if file.exists() && !file.is_dir() {
+                let found = read_dotenv(&file, &self)?;
+                let variables = Arc::make_mut(&mut self.0);
+                for (name, value) in found {
+                    variables.entry(name).or_insert(value);
+                }
+            }
+        }
+        Ok(self)
+    }
+
+    /// The value of `name`, which may be empty.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    /// The value of `name`, trimmed, unless it is unset or blank.
+    pub fn secret(&self, name: &str) -> Option<Secret> {
+        self.get(name).map(str::trim).filter(|value| !value.is_empty()).map(Secret::new)
+    }
+
+    /// Every variable, by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// `~/.holodeck`, if there is a home folder.
+    pub fn user_folder(&self) -> Option<PathBuf> {
+        let home = self.get("HOME").or_else(|| self.get("USERPROFILE"))?;
+        (!home.is_empty()).then(|| Path::new(home).join(".holodeck"))
+    }
+}
+
+impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Environment {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        Self(Arc::new(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect()))
+    }
+}
+
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}

@@ -1,0 +1,94 @@
+//! `test_cases_file`, in each of its formats.
+
+use std::io::{BufRead, Read};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::document::{Document, find_unset};
+use super::node::{Kind, Node};
+use super::{csv, de, json, normalize, yaml};
+use crate::agent::TestCase;
+use crate::text_file::{self, MAX_CASES_FILE_BYTES, MAX_FILE_BYTES};
+use crate::{Diagnostic, Environment, LoadError, Location};
+
+pub(super) const MAX_CASES: usize = 1_000_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "only its shape is checked")]
+struct Wrapped {
+    test_cases: Vec<IgnoredAny>,
+}
+
+/// Reads the cases at `path`, and teaches `document` where each was written.
+pub(super) fn read(path: &Path, env: &Environment, document: &mut Document) -> Result<Vec<TestCase>, LoadError> {
+    let file = Location::whole(path);
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let is_one_per_row = matches!(&*extension, "jsonl" | "ndjson" | "csv" | "tsv");
+    let (mut cases, mut places) = (Vec::new(), Vec::new());
+    let Document { warnings, unset, .. } = document;
+    let mut add = |mut node: Node| {
+        if cases.len() == MAX_CASES {
+            return Err(too_many(&node.at));
+        }
+        let path = format!("test_cases[{}]", cases.len());
+        normalize::case(&mut node);
+        find_unset(&node, &path, unset);
+        cases.push(de::read::<TestCase>(&node, &path)?);
+        // A row's line is enough to find it again, so its tree need not be kept.
+        places.push(if is_one_per_row { Node::null(node.at) } else { node });
+        Ok(())
+    };
+    match &*extension {
+        "jsonl" | "ndjson" => read_lines(&file, env, warnings, &mut add)?,
+        "csv" | "tsv" => csv::read(&file, env, warnings, &mut add)?,
+        "xlsx" | "xls" | "ods" => return Err(LoadError::new(&file, "workbooks cannot be read; save the sheet as CSV")),
+        _ => {
+            let text = text_file::read(path, MAX_CASES_FILE_BYTES)?;
+            let parse = if extension == "json" && !text.trim().is_empty() { json::parse } else { yaml::parse };
+            let root = parse(&text, &file, Some(env), warnings)?;
+            list_of(&root)?.iter().cloned().try_for_each(&mut add)?;
+        }
+    }
+    document.root.set("test_cases", Node::list(file, places));
+    Ok(cases)
+}
+
+pub(super) fn too_many(at: &Location) -> LoadError {
+    LoadError::new(at, "there are more than the limit of 1,000,000 test cases; split them over several agents")
+}
+
+fn list_of(root: &Node) -> Result<&[Node], LoadError> {
+    if matches!(root.kind, Kind::Map(_)) {
+        de::read::<Wrapped>(root, "")?;
+        return Ok(root.get("test_cases").map_or(&[], Node::items));
+    }
+    de::read::<Vec<IgnoredAny>>(root, "")?;
+    Ok(root.items())
+}
+
+fn read_lines(
+    file: &Location,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+    add: &mut impl FnMut(Node) -> Result<(), LoadError>,
+) -> Result<(), LoadError> {
+    let mut reader = text_file::open(&file.file, MAX_CASES_FILE_BYTES)?;
+    let mut line = String::new();
+    for lines_before in 0.. {
+        line.clear();
+        let at = file.at(lines_before + 1, 0);
+        match reader.by_ref().take(MAX_FILE_BYTES).read_line(&mut line) {
+            Err(error) => return Err(text_file::read_error(&at, &error)),
+            Ok(0) => break,
+            Ok(length) if length as u64 == MAX_FILE_BYTES => {
+                return Err(LoadError::new(&at, "this line is longer than the limit of 64 MiB"));
+            }
+            Ok(_) if line.trim().is_empty() => {}
+            Ok(_) => add(json::parse(line.trim_end(), &file.at(lines_before, 0), Some(env), warnings)?)?,
+        }
+    }
+    Ok(())
+}

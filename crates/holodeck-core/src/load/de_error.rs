@@ -1,0 +1,122 @@
+use std::fmt::{self, Display};
+
+use serde::de::{self, Expected, Unexpected};
+
+use super::schema::homes_of;
+use super::suggest::{did_you_mean, nearest};
+use crate::{LoadError, Location};
+
+/// Why a node is not of the type that was asked for. It learns its place and its path
+/// as it passes up the tree.
+#[derive(Debug)]
+pub(super) struct DeError(Box<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    cause: Cause,
+    at: Option<Location>,
+    /// Innermost first.
+    steps: Vec<String>,
+}
+
+#[derive(Debug)]
+enum Cause {
+    UnknownKey(String, &'static [&'static str]),
+    /// Continues a sentence that the path begins.
+    Other(String),
+}
+
+impl DeError {
+    fn new(cause: Cause) -> Self {
+        Self(Box::new(Inner { cause, at: None, steps: Vec::new() }))
+    }
+
+    pub(super) fn or_at(mut self, at: &Location) -> Self {
+        self.0.at.get_or_insert_with(|| at.clone());
+        self
+    }
+
+    pub(super) fn within(mut self, step: String) -> Self {
+        self.0.steps.push(step);
+        self
+    }
+
+    /// `root` is the path of the node that was being read.
+    pub(super) fn into_load_error(self, root: &str, fallback: &Location) -> LoadError {
+        let Inner { cause, at, steps } = *self.0;
+        let path = steps.iter().rev().fold(root.to_owned(), |path, step| path + step);
+        let subject = match path.trim_start_matches('.') {
+            "" => "the file".to_owned(),
+            path => format!("`{path}`"),
+        };
+        let message = match cause {
+            Cause::UnknownKey(key, known) => format!("unknown key `{key}` in {subject}; {}", advice(&key, known)),
+            Cause::Other(message) => format!("{subject} {message}"),
+        };
+        LoadError::new(at.as_ref().unwrap_or(fallback), message)
+    }
+}
+
+fn advice(key: &str, known: &[&str]) -> String {
+    let homes = homes_of(key);
+    if homes.is_empty() {
+        return match key {
+            "subagents" => "did you mean `agents`?".to_owned(),
+            _ => did_you_mean(key, known),
+        };
+    }
+    let moved = format!("it belongs {}, so check its indentation", homes.join(" or "));
+    match nearest(key, known) {
+        Some(other) => format!("{moved}; or did you mean `{other}`?"),
+        None => format!("{moved}; here, {}", did_you_mean(key, known)),
+    }
+}
+
+impl de::Error for DeError {
+    fn custom<T: Display>(message: T) -> Self {
+        Self::new(Cause::Other(message.to_string()))
+    }
+
+    fn invalid_type(found: Unexpected<'_>, expected: &dyn Expected) -> Self {
+        let found = match found {
+            Unexpected::Seq => "a list",
+            Unexpected::Map => "a map",
+            Unexpected::Unit => "empty",
+            _ => "a single value",
+        };
+        let expected = expected.to_string();
+        let expected = match &*expected {
+            "a sequence" => "a list",
+            other if other.starts_with("struct ") => "a map",
+            other => other,
+        };
+        Self::custom(format!("is {found}, but must be {expected}"))
+    }
+
+    fn invalid_length(_: usize, expected: &dyn Expected) -> Self {
+        Self::invalid_type(Unexpected::Seq, expected)
+    }
+
+    fn unknown_variant(variant: &str, expected: &'static [&'static str]) -> Self {
+        Self::custom(format!("cannot be `{variant}`; {}", did_you_mean(variant, expected)))
+    }
+
+    fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {
+        Self::new(Cause::UnknownKey(field.to_owned(), expected))
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self::custom(format!("needs the key `{field}`"))
+    }
+}
+
+impl Display for DeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0.cause {
+            Cause::UnknownKey(key, _) => write!(f, "has an unknown key `{key}`"),
+            Cause::Other(message) => f.write_str(message),
+        }
+    }
+}
+
+impl std::error::Error for DeError {}

@@ -1,0 +1,137 @@
+use std::collections::HashSet;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use super::node::Node;
+use super::secrets::Secrets;
+use super::{de, yaml};
+use crate::{Checker, Diagnostic, Environment, LoadError, Location, Redactor, text_file};
+
+/// Reads YAML text as one of the [`agent`](crate::agent) types, by the rules of
+/// `agent.yaml`. Every variable that it uses must be set in `env`.
+///
+/// ```
+/// use holodeck_core::agent::McpTool;
+/// use holodeck_core::{Environment, from_yaml};
+///
+/// let env: Environment = [("DIR", "/srv/docs")].into_iter().collect();
+/// let tool: McpTool = from_yaml("{name: files, command: npx, args: [${DIR}, 1.10]}", &env)?;
+/// assert_eq!(tool.args, ["/srv/docs", "1.10"]);
+/// # Ok::<(), holodeck_core::LoadError>(())
+/// ```
+pub fn from_yaml<T: DeserializeOwned>(text: &str, env: &Environment) -> Result<T, LoadError> {
+    let document = Document::from_text(text, Path::new("<text>"), env)?;
+    document.require_variables(|_| true)?;
+    document.parse()
+}
+
+/// A `${VAR}` that has no value and no default.
+#[derive(Debug, Clone)]
+pub struct UnsetVariable {
+    /// The variable.
+    pub name: String,
+    /// The key that uses it, such as `tools[0].env.TOKEN`.
+    pub path: String,
+    /// Where that is.
+    pub location: Location,
+}
+
+impl UnsetVariable {
+    /// The message for a user.
+    pub fn diagnostic(&self) -> Diagnostic {
+        let Self { name, path, location } = self;
+        let fix = format!("export it, add it to .env, or give a default as `${{{name}:-value}}`");
+        Diagnostic::new(location, format!("`{path}` uses `${{{name}}}`, which is not set; {fix}"))
+    }
+}
+
+/// A YAML file with its variables expanded, which knows where each key was written.
+#[derive(Debug, Clone)]
+pub struct Document {
+    pub(super) root: Node,
+    pub(super) warnings: Vec<Diagnostic>,
+    pub(super) unset: Vec<UnsetVariable>,
+    pub(super) redactor: Redactor,
+}
+
+impl Document {
+    /// Reads the file at `path`.
+    pub fn read(path: &Path, env: &Environment) -> Result<Self, LoadError> {
+        Self::from_text(&text_file::read(path, text_file::MAX_FILE_BYTES)?, path, env)
+    }
+
+    /// Reads `text`, as if it were the file at `path`.
+    pub fn from_text(text: &str, path: &Path, env: &Environment) -> Result<Self, LoadError> {
+        let mut warnings = Vec::new();
+        let root = yaml::parse(text, &Location::whole(path), Some(env), &mut warnings)?;
+        Ok(Self::new(root, warnings, env, &mut Secrets::default()))
+    }
+
+    pub(super) fn new(root: Node, warnings: Vec<Diagnostic>, env: &Environment, secrets: &mut Secrets) -> Self {
+        secrets.add_environment(env);
+        secrets.add_tree(&root);
+        let mut unset = Vec::new();
+        find_unset(&root, "", &mut unset);
+        Self { root, warnings, unset, redactor: secrets.redactor() }
+    }
+
+    /// The document as a `T`. Values with unset variables are stand-ins.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, LoadError> {
+        de::read(&self.root, "").map_err(|error| self.redacted(error))
+    }
+
+    /// Runs `rules`, and gives each finding its file and line. Returns the warnings.
+    pub fn check(&self, rules: impl FnOnce(&mut Checker)) -> Result<Vec<Diagnostic>, LoadError> {
+        let mut checker = Checker::default();
+        rules(&mut checker);
+        let unknown: HashSet<_> = self.unset.iter().map(|variable| variable.path.as_str()).collect();
+        let (mut errors, mut warnings) = (Vec::new(), Vec::new());
+        // A rule about a stand-in says nothing about the real value.
+        for finding in checker.findings.iter().filter(|finding| !unknown.contains(finding.path.as_str())) {
+            let message = self.redactor.text(&finding.sentence()).into_owned();
+            let list = if finding.is_error { &mut errors } else { &mut warnings };
+            list.push(Diagnostic::new(self.root.locate(&finding.path).1, message));
+        }
+        if errors.is_empty() { Ok(warnings) } else { Err(LoadError(errors)) }
+    }
+
+    /// Refuses the unset variables whose paths `is_needed`.
+    pub fn require_variables(&self, is_needed: impl Fn(&str) -> bool) -> Result<(), LoadError> {
+        let needed = self.unset.iter().filter(|variable| is_needed(&variable.path));
+        let errors: Vec<_> = needed.map(UnsetVariable::diagnostic).collect();
+        if errors.is_empty() { Ok(()) } else { Err(LoadError(errors)) }
+    }
+
+    /// The variables that are used and not set.
+    pub fn unset_variables(&self) -> &[UnsetVariable] {
+        &self.unset
+    }
+
+    /// What was noticed while reading.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    /// Knows the secrets of the document and of its environment.
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
+    }
+
+    pub(super) fn redacted(&self, mut error: LoadError) -> LoadError {
+        error.0.iter_mut().for_each(|diagnostic| self.redactor.string(&mut diagnostic.message));
+        error
+    }
+}
+
+pub(super) fn find_unset(node: &Node, path: &str, unset: &mut Vec<UnsetVariable>) {
+    node.each_scalar(&mut path.to_owned(), &mut |path, scalar, location| {
+        for reference in scalar.references().iter().filter(|reference| reference.value.is_none()) {
+            unset.push(UnsetVariable {
+                name: reference.name.clone(),
+                path: path.to_owned(),
+                location: location.clone(),
+            });
+        }
+    });
+}

@@ -1,0 +1,110 @@
+//! JSON text to a [`Node`] tree. `RawValue` gives each value's place and written form.
+
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::MAX_DEPTH;
+use super::node::{Entry, Node};
+use super::scalar::Scalar;
+use super::yaml::{Entries, too_deep};
+use crate::{Diagnostic, Environment, LoadError, Location};
+
+/// Reads one value. Variables are expanded only if there is an `env`. The text starts
+/// after line `origin.line` of its file.
+pub(super) fn parse(
+    text: &str,
+    origin: &Location,
+    env: Option<&Environment>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Node, LoadError> {
+    let line = origin.line as usize + 1;
+    let root = serde_json::from_str(text).map_err(|error| invalid(&origin.at(line, 0), &error))?;
+    Reader { text, origin, env, warnings, offset: 0, line, column: 1 }.node(root, 0)
+}
+
+fn invalid(start: &Location, error: &serde_json::Error) -> LoadError {
+    let at = start.at(start.line as usize + error.line().saturating_sub(1), error.column());
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    LoadError::new(&at, format!("this is not valid JSON: {cause}"))
+}
+
+struct Reader<'a> {
+    text: &'a str,
+    origin: &'a Location,
+    env: Option<&'a Environment>,
+    warnings: &'a mut Vec<Diagnostic>,
+    offset: usize,
+    line: usize,
+    column: usize,
+}
+
+impl<'a> Reader<'a> {
+    /// Values are visited in order, so the text is scanned for line breaks only once.
+    fn advance_to(&mut self, value: &RawValue) -> Location {
+        let offset = value.get().as_ptr().addr() - self.text.as_ptr().addr();
+        for c in self.text[self.offset..offset].chars() {
+            (self.line, self.column) = if c == '\n' { (self.line + 1, 1) } else { (self.line, self.column + 1) };
+        }
+        self.offset = offset;
+        self.origin.at(self.line, self.column)
+    }
+
+    fn node(&mut self, value: &'a RawValue, depth: usize) -> Result<Node, LoadError> {
+        let at = self.advance_to(value);
+        Ok(match value.get().as_bytes().first() {
+            Some(b'[' | b'{') if depth >= MAX_DEPTH => return Err(LoadError::new(&at, too_deep())),
+            Some(b'[') => {
+                let items = read::<Vec<&RawValue>>(value, &at)?.into_iter();
+                Node::list(at, items.map(|item| self.node(item, depth + 1)).collect::<Result<_, _>>()?)
+            }
+            Some(b'{') => {
+                let mut entries = Entries::default();
+                for (key, value) in read::<Pairs<'_>>(value, &at)?.0 {
+                    let key_at = self.advance_to(key);
+                    let key = read::<String>(key, &key_at)?.into();
+                    entries.insert(Entry { key, key_at, value: self.node(value, depth + 1)? }, self.warnings)?;
+                }
+                Node::map(at, entries.finish())
+            }
+            Some(b'"') => {
+                let text = read::<String>(value, &at)?;
+                Node::scalar(
+                    at,
+                    self.env.map_or_else(|| Scalar::quoted(&text), |env| Scalar::expanded(&text, false, env)),
+                )
+            }
+            _ => Node::scalar(at, Scalar::plain(value.get())),
+        })
+    }
+}
+
+fn read<'a, T: Deserialize<'a>>(value: &'a RawValue, at: &Location) -> Result<T, LoadError> {
+    serde_json::from_str(value.get()).map_err(|error| invalid(at, &error))
+}
+
+/// An object's keys and values in order, repeats included.
+struct Pairs<'a>(Vec<(&'a RawValue, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Pairs<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Pairs(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Pairs<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(pair) = map.next_entry()? {
+            self.0.push(pair);
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,33 @@
+//! From files to an [`Agent`](crate::agent::Agent).
+//!
+//! Every format is first read into one tree of [`node::Node`]s that remember their file,
+//! line and written text. Variables are expanded and config layers merged on that tree,
+//! and only then is it turned into types, so every error can point at its source.
+
+mod cases_file;
+mod csv;
+mod de;
+mod de_error;
+mod document;
+pub(crate) mod expand;
+mod json;
+mod layers;
+mod node;
+mod normalize;
+mod project;
+mod prompt;
+mod scalar;
+mod schema;
+mod secrets;
+mod suggest;
+mod yaml;
+
+pub use document::{Document, UnsetVariable, from_yaml};
+pub use project::Project;
+pub use prompt::Prompt;
+pub use schema::agent_schema;
+pub(crate) use suggest::did_you_mean;
+pub use suggest::nearest;
+
+/// The deepest nesting of YAML or JSON.
+const MAX_DEPTH: usize = 128;

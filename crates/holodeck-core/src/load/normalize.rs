@@ -1,0 +1,69 @@
+//! Rewrites the shorthands of the format into the one form that the types read.
+
+use super::node::{Kind, Node};
+use super::scalar::Scalar;
+
+/// The key that gives each metric `type` away.
+const METRIC_TYPES: [(&str, &str); 5] =
+    [("metric_type", "rag"), ("criteria", "geval"), ("grader", "code"), ("command", "command"), ("metric", "standard")];
+
+pub(super) fn agent(agent: &mut Node) {
+    execution(agent);
+    if let Some(evaluations) = agent.get_mut("evaluations") {
+        metrics(evaluations.get_mut("metrics"));
+    }
+    for key in ["response_format", "tools", "mocks"] {
+        agent.get_mut(key).into_iter().for_each(keep_text);
+    }
+    agent.get_mut("test_cases").into_iter().flat_map(Node::items_mut).for_each(case);
+}
+
+pub(super) fn case(case: &mut Node) {
+    exchange(case);
+    case.get_mut("turns").into_iter().flat_map(Node::items_mut).for_each(exchange);
+}
+
+fn exchange(exchange: &mut Node) {
+    metrics(exchange.get_mut("evaluations"));
+    for key in ["expected_tools", "assert", "mocks"] {
+        exchange.get_mut(key).into_iter().for_each(keep_text);
+    }
+}
+
+/// Reads `execution.cache_directory` as `cache_dir`.
+pub(super) fn execution(file: &mut Node) {
+    let Some(execution) = file.get_mut("execution").filter(|block| block.entry("cache_dir").is_none()) else { return };
+    for entry in execution.entries_mut().into_iter().flatten().filter(|entry| &*entry.key == "cache_directory") {
+        entry.key = "cache_dir".into();
+    }
+}
+
+fn metrics(list: Option<&mut Node>) {
+    for metric in list.into_iter().flat_map(Node::items_mut).filter(|metric| metric.get("type").is_none()) {
+        let kind =
+            METRIC_TYPES.iter().find(|(key, _)| metric.entry(key).is_some()).map_or("standard", |(_, kind)| kind);
+        metric.set("type", Node::scalar(metric.at.clone(), Scalar::plain(kind)));
+    }
+}
+
+/// Inside free-form values, marks what can only be text: a matcher's operand, and the
+/// choices of a string schema, where `[yes, no]` are not booleans.
+fn keep_text(node: &mut Node) {
+    let is_string_schema = node.get("type").and_then(Node::text) == Some("string");
+    for entry in node.entries_mut().into_iter().flatten() {
+        match &*entry.key {
+            "fuzzy" | "regex" => quote(&mut entry.value),
+            "enum" if is_string_schema => entry.value.items_mut().iter_mut().for_each(quote),
+            "const" | "default" if is_string_schema => quote(&mut entry.value),
+            _ => {}
+        }
+        keep_text(&mut entry.value);
+    }
+    node.items_mut().iter_mut().for_each(keep_text);
+}
+
+fn quote(node: &mut Node) {
+    if let Kind::Scalar(scalar) = &mut node.kind {
+        scalar.is_plain = scalar.is_null();
+    }
+}

@@ -1,0 +1,197 @@
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::document::Document;
+use super::node::Node;
+use super::prompt::Prompt;
+use super::scalar::Scalar;
+use super::secrets::Secrets;
+use super::{cases_file, de, json, layers, normalize, yaml};
+use crate::agent::{Agent, SchemaSource, Tool};
+use crate::environment::read_dotenv;
+use crate::{BackendConfig, Diagnostic, Environment, LoadError, Location, Notices, Redactor, text_file};
+
+/// An agent file, loaded with everything that it refers to.
+///
+/// A `${VAR}` that is not set does not stop loading, since only some commands need its
+/// value; see [`require_variables`](Self::require_variables).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Project {
+    /// The agent, with the config layers applied and the cases file read.
+    pub agent: Agent,
+    /// The agent file, as it was named.
+    pub path: PathBuf,
+    /// The agent's folder, as an absolute path.
+    pub base_dir: PathBuf,
+    /// The given variables, and those of the `.env` files.
+    pub env: Environment,
+    /// The instructions.
+    pub prompt: Prompt,
+    /// The schema that `response_format` holds or names.
+    pub response_format: Option<Value>,
+    document: Document,
+}
+
+impl Project {
+    /// Loads and checks the agent file at `path`. It needs no key, server or network.
+    pub fn load(path: &Path, env: Environment) -> Result<Self, LoadError> {
+        Self::load_with(path, env, None)
+    }
+
+    /// Loads the agent with another provider and model name. On a change of provider the
+    /// file's endpoint and key are dropped, so that no key reaches the wrong server.
+    pub fn load_with_model(path: &Path, env: Environment, provider: &str, name: &str) -> Result<Self, LoadError> {
+        Self::load_with(path, env, Some((provider, name)))
+    }
+
+    fn load_with(path: &Path, env: Environment, model: Option<(&str, &str)>) -> Result<Self, LoadError> {
+        let file = Location::whole(path);
+        let text = text_file::read(path, text_file::MAX_FILE_BYTES)?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let base_dir = std::path::absolute(folder.join(".")).map_err(|error| text_file::read_error(&file, &error))?;
+        let env = env.with_dotenv_files(folder)?;
+
+        let mut warnings = Vec::new();
+        let mut root = yaml::parse(&text, &file, Some(&env), &mut warnings)?;
+        let config = layers::read(folder, &env, &mut warnings)?;
+        if let Some((provider, name)) = model {
+            replace_model(&mut root, provider, name);
+        }
+        normalize::agent(&mut root);
+        layers::apply(&mut root, &config);
+        let mut secrets = Secrets::default();
+        secrets.add_tree(&config);
+        let document = Document::new(root, warnings, &env, &mut secrets);
+        let agent = document.parse()?;
+
+        let base_dir = base_dir.components().collect();
+        let mut project = Self {
+            agent,
+            path: path.to_owned(),
+            base_dir,
+            env,
+            prompt: Prompt::default(),
+            response_format: None,
+            document,
+        };
+        project.read_files(folder, &mut secrets).map_err(|error| project.document.redacted(error))?;
+        Ok(project)
+    }
+
+    fn read_files(&mut self, folder: &Path, secrets: &mut Secrets) -> Result<(), LoadError> {
+        if let Some(file) = self.agent.test_cases_file.as_ref().filter(|_| self.is_known("test_cases_file")) {
+            self.document.check(|check| {
+                if !self.agent.test_cases.is_empty() {
+                    check.error("test_cases_file", "cannot stand beside `test_cases`; keep one");
+                }
+            })?;
+            let cases = cases_file::read(&folder.join(file), &self.env, &mut self.document);
+            self.agent.test_cases = cases.map_err(|error| self.blame("test_cases_file", error))?;
+        }
+        if self.agent.test_cases.len() > cases_file::MAX_CASES {
+            return Err(cases_file::too_many(self.document.root.locate("test_cases").1));
+        }
+        let warnings = self.document.check(|check| self.agent.check(check))?;
+        self.document.warnings.extend(warnings);
+
+        if self.is_known("instructions.file") {
+            let prompt = Prompt::read(&self.agent.instructions, folder, &mut self.document.warnings);
+            self.prompt = prompt.map_err(|error| self.blame("instructions.file", error))?;
+        }
+        if let Some(source) = self.agent.response_format.as_ref().filter(|_| self.is_known("response_format")) {
+            self.response_format =
+                Some(self.read_schema(source).map_err(|error| self.blame("response_format", error))?);
+        }
+        for tool in &self.agent.tools {
+            // A missing file is reported when its server is started; it is rarely committed.
+            if let Tool::Mcp(server) = tool
+                && let Some(file) = server.env_file.as_ref().map(|file| folder.join(file)).filter(|file| file.exists())
+            {
+                read_dotenv(&file, &self.env)?.iter().for_each(|(name, value)| secrets.add_named(name, value));
+                self.document.redactor = secrets.redactor();
+            }
+        }
+        Ok(())
+    }
+
+    fn is_known(&self, path: &str) -> bool {
+        self.document.unset.iter().all(|variable| variable.path != path)
+    }
+
+    /// Moves an error about a file as a whole to the key that names that file.
+    fn blame(&self, key: &str, mut error: LoadError) -> LoadError {
+        for diagnostic in error.0.iter_mut().filter(|diagnostic| diagnostic.location.line == 0) {
+            let message = format!("`{key}` names {diagnostic}");
+            *diagnostic = Diagnostic::new(self.document.root.locate(key).1, message);
+        }
+        error
+    }
+
+    /// The schema that `source` holds or names.
+    pub fn read_schema(&self, source: &SchemaSource) -> Result<Value, LoadError> {
+        match source {
+            SchemaSource::Inline(schema) => Ok(Value::Object((**schema).clone())),
+            SchemaSource::File(file) => {
+                let path = self.path.with_file_name("").join(file);
+                let text = text_file::read(&path, text_file::MAX_FILE_BYTES)?;
+                let node = json::parse(&text, &Location::whole(&path), None, &mut Vec::new())?;
+                de::read(&node, "").map(Value::Object)
+            }
+        }
+    }
+
+    /// Refuses the unset variables whose keys `is_needed`. It is asked with paths such as
+    /// `model.api_key` and `test_cases[3].input`.
+    pub fn require_variables(&self, is_needed: impl Fn(&str) -> bool) -> Result<(), LoadError> {
+        self.document.require_variables(is_needed)
+    }
+
+    /// What loading noticed: settings without effect, repeated keys.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        self.document.warnings()
+    }
+
+    /// Knows the secrets of the agent and of its environment.
+    pub fn redactor(&self) -> &Redactor {
+        self.document.redactor()
+    }
+
+    /// The files behind the agent, for further checks.
+    #[doc(hidden)]
+    pub fn document(&self) -> &Document {
+        &self.document
+    }
+
+    /// What the agent's backend is built from.
+    pub fn backend_config(&self, notices: Notices) -> BackendConfig {
+        let agent = &self.agent;
+        let mut config = BackendConfig::new(agent.model.clone(), self.prompt.text.clone());
+        config.response_format = self.response_format.clone();
+        config.openai = agent.openai.clone();
+        config.claude = agent.claude.clone();
+        config.observability = agent.observability.clone();
+        config.retry.max_retries = agent.execution.max_retries;
+        config.base_dir = self.base_dir.clone();
+        config.env = self.env.clone();
+        config.notices = notices;
+        config
+    }
+}
+
+fn replace_model(root: &mut Node, provider: &str, name: &str) {
+    let Some(model) = root.get_mut("model") else { return };
+    let is = |key, value: &str| model.get(key).and_then(Node::text).is_some_and(|old| old.eq_ignore_ascii_case(value));
+    let (same_provider, same_name) = (is("provider", provider), is("name", name));
+    model.entries_mut().into_iter().for_each(|entries| {
+        entries.retain(|entry| match &*entry.key {
+            "endpoint" | "api_key" | "api_version" | "auth_provider" | "api" | "options" => same_provider,
+            "pricing" => same_provider && same_name,
+            _ => true,
+        });
+    });
+    for (key, value) in [("provider", provider), ("name", name)] {
+        model.set(key, Node::scalar(model.at.clone(), Scalar::quoted(value)));
+    }
+}

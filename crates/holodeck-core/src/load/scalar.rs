@@ -1,0 +1,84 @@
+use std::sync::Arc;
+
+use serde_json::Number;
+
+use super::expand::{self, Reference};
+use crate::Environment;
+
+/// One written value. Its type is decided by the key that reads it, so `1.10` stays
+/// `1.10` where text is expected.
+#[derive(Debug, Clone)]
+pub(super) struct Scalar {
+    pub(super) text: Arc<str>,
+    /// Unquoted, and so possibly a null, a boolean or a number.
+    pub(super) is_plain: bool,
+    references: Option<Arc<Vec<Reference>>>,
+}
+
+impl Scalar {
+    pub(super) fn plain(text: &str) -> Self {
+        Self { text: text.into(), is_plain: true, references: None }
+    }
+
+    pub(super) fn quoted(text: &str) -> Self {
+        Self { is_plain: false, ..Self::plain(text) }
+    }
+
+    /// `written` with its variables expanded.
+    pub(super) fn expanded(written: &str, is_plain: bool, env: &Environment) -> Self {
+        let (text, references) = expand::expand(written, |name| env.get(name).map(str::to_owned));
+        Self { text: (*text).into(), is_plain, references: (!references.is_empty()).then(|| Arc::new(references)) }
+    }
+
+    pub(super) fn references(&self) -> &[Reference] {
+        self.references.as_deref().map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn has_unset_variable(&self) -> bool {
+        self.references().iter().any(|reference| reference.value.is_none())
+    }
+
+    /// A variable's value is never null, even an empty one: it cannot remove a key.
+    pub(super) fn is_null(&self) -> bool {
+        self.is_plain && self.references.is_none() && matches!(&*self.text, "" | "~" | "null" | "Null" | "NULL")
+    }
+
+    /// The value, where any type would do: the words of YAML 1.1.
+    pub(super) fn implied_bool(&self) -> Option<bool> {
+        match &*self.text {
+            _ if !self.is_plain => None,
+            "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some(true),
+            "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => Some(false),
+            _ => None,
+        }
+    }
+
+    /// The value, where any type would do. `007` and integers past 64 bits are ids rather
+    /// than amounts, and stay text.
+    pub(super) fn implied_number(&self) -> Option<Number> {
+        let digits = self.text.strip_prefix(['-', '+']).unwrap_or(&self.text);
+        let is_padded = digits.starts_with('0') && digits[1..].starts_with(|c: char| c.is_ascii_digit());
+        let is_integer = digits.chars().all(|c| c.is_ascii_digit() || c == '_');
+        self.as_number().filter(|number| self.is_plain && !is_padded && !(is_integer && number.is_f64()))
+    }
+
+    /// The value, where a boolean is expected.
+    pub(super) fn as_bool(&self) -> Option<bool> {
+        match self.text.trim().to_ascii_lowercase().as_str() {
+            "true" | "yes" | "on" | "1" => Some(true),
+            "false" | "no" | "off" | "0" => Some(false),
+            _ => None,
+        }
+    }
+
+    /// The value, where a number is expected. It is always finite.
+    pub(super) fn as_number(&self) -> Option<Number> {
+        let text = self.text.trim();
+        if !text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) {
+            return None;
+        }
+        let text = text.replace('_', "");
+        let whole = || text.parse::<u64>().map(Number::from).or_else(|_| text.parse::<i64>().map(Number::from));
+        whole().ok().or_else(|| Number::from_f64(text.parse().ok()?))
+    }
+}

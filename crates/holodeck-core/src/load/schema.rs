@@ -1,0 +1,90 @@
+use schemars::generate::SchemaSettings;
+use serde_json::{Value, json};
+
+use crate::agent::Agent;
+
+/// The JSON Schema of `agent.yaml`, for editors.
+///
+/// It accepts what the loader accepts where the types alone are stricter: a number or a
+/// boolean in place of text, `${VAR}` in place of a number or a boolean, a metric without
+/// its `type`, and a `model` without a `name`, which `config.yaml` may supply.
+pub fn agent_schema() -> Value {
+    let mut schema = strict_schema();
+    loosen(&mut schema);
+    schema["title"] = "HoloDeck agent".into();
+    schema["definitions"]["ModelConfig"]["required"] = json!(["provider"]);
+    if let Some(Value::Array(metrics)) = schema.pointer_mut("/definitions/Metric/oneOf") {
+        for required in metrics.iter_mut().filter_map(|metric| metric.get_mut("required")?.as_array_mut()) {
+            required.retain(|key| key != "type");
+        }
+    }
+    if let Some(Value::Object(execution)) = schema.pointer_mut("/definitions/Execution/properties") {
+        execution.insert(
+            "cache_directory".into(),
+            json!({"description": "Another name for `cache_dir`.", "type": "string"}),
+        );
+    }
+    schema
+}
+
+fn strict_schema() -> Value {
+    SchemaSettings::draft07().into_generator().into_root_schema_for::<Agent>().to_value()
+}
+
+fn loosen(schema: &mut Value) {
+    let Value::Object(keywords) = schema else {
+        schema.as_array_mut().into_iter().flatten().for_each(loosen);
+        return;
+    };
+    // Rust's number formats are unknown to JSON Schema validators.
+    if keywords.get("format").is_some_and(Value::is_string) {
+        keywords.shift_remove("format");
+    }
+    keywords.iter_mut().filter(|(key, _)| *key != "default").for_each(|(_, child)| loosen(child));
+    let mut types = match keywords.get("type") {
+        Some(Value::Array(types)) => types.clone(),
+        Some(one @ Value::String(_)) => vec![one.clone()],
+        _ => return,
+    };
+    let has = |name: &str| types.iter().any(|kind| kind == name);
+    if has("integer") || has("number") || has("boolean") {
+        types.push("string".into());
+        keywords.insert("pattern".into(), r"\$\{|^[-+0-9._eE]+$|^(yes|no|on|off|true|false)$".into());
+    } else if has("string") && !keywords.contains_key("const") && !keywords.contains_key("enum") {
+        types.extend(["number".into(), "boolean".into()]);
+    } else if has("array") && !has("null") {
+        types.push("null".into());
+    } else {
+        return;
+    }
+    keywords.insert("type".into(), types.into());
+}
+
+/// The few outermost places where `key` is valid, each as a phrase such as "under `model`".
+pub(super) fn homes_of(key: &str) -> Vec<String> {
+    let root = strict_schema();
+    let mut homes = Vec::new();
+    find(&root, &root, "", key, &mut homes);
+    homes.sort_by_key(|path| path.matches('.').count() + usize::from(!path.is_empty()));
+    homes.dedup();
+    let phrase = |path: &String| if path.is_empty() { "at the top level".into() } else { format!("under `{path}`") };
+    homes.iter().take(3).map(phrase).collect()
+}
+
+fn find(root: &Value, schema: &Value, path: &str, key: &str, homes: &mut Vec<String>) {
+    if let Some(target) = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.get(1..)?)) {
+        find(root, target, path, key, homes);
+    }
+    for choice in ["allOf", "anyOf", "oneOf"].iter().filter_map(|keyword| schema[keyword].as_array()).flatten() {
+        find(root, choice, path, key, homes);
+    }
+    if let Some(item) = schema.get("items") {
+        find(root, item, &format!("{path}[]"), key, homes);
+    }
+    for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+        if name == key {
+            homes.push(path.to_owned());
+        }
+        find(root, property, format!("{path}.{name}").trim_start_matches('.'), key, homes);
+    }
+}

@@ -1,0 +1,216 @@
+//! YAML text to a [`Node`] tree, with anchors, merge keys and bounded aliases.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
+use indexmap::IndexMap;
+
+use super::node::{Entry, Kind, Node};
+use super::scalar::Scalar;
+use super::{MAX_DEPTH, expand};
+use crate::{Diagnostic, Environment, LoadError, Location};
+
+const MAX_ALIASED_NODES: usize = 1_000_000;
+const MAX_ALIASED_BYTES: usize = 128 * 1024 * 1024;
+
+/// Reads one document. Variables are expanded only if there is an `env`. The text starts
+/// after line `origin.line` of its file.
+pub(super) fn parse(
+    text: &str,
+    origin: &Location,
+    env: Option<&Environment>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Node, LoadError> {
+    let masked = expand::mask(text);
+    let options = granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
+    let mut reader = Reader {
+        events: Parser::new_from_str_with_options(&masked, options),
+        origin,
+        env,
+        warnings,
+        anchors: HashMap::new(),
+        aliased: Size::default(),
+    };
+    let mut root = Node::null(origin.clone());
+    while let Some((event, at)) = reader.next()? {
+        if event.is_node() {
+            let (document, _) = reader.node(event, at, 0)?;
+            if root.is_null() {
+                root = document;
+            } else if !document.is_null() {
+                return Err(LoadError::new(&document.at, "a second YAML document starts here; remove the `---`"));
+            }
+        }
+    }
+    Ok(root)
+}
+
+/// What a node comes to once its aliases are copied out.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    nodes: usize,
+    bytes: usize,
+    depth: usize,
+}
+
+impl Size {
+    const EMPTY_COLLECTION: Self = Self { nodes: 1, bytes: 0, depth: 1 };
+
+    fn add_child(&mut self, child: Self) {
+        self.nodes += child.nodes;
+        self.bytes += child.bytes;
+        self.depth = self.depth.max(child.depth + 1);
+    }
+}
+
+struct Reader<'a> {
+    events: Parser<'a, StrInput<'a>>,
+    origin: &'a Location,
+    env: Option<&'a Environment>,
+    warnings: &'a mut Vec<Diagnostic>,
+    anchors: HashMap<usize, (Node, Size)>,
+    aliased: Size,
+}
+
+impl<'a> Reader<'a> {
+    fn next(&mut self) -> Result<Option<(Event<'a>, Location)>, LoadError> {
+        match self.events.next().transpose() {
+            Ok(next) => Ok(next.map(|(event, span)| (event, self.location(&span.start)))),
+            Err(error) => Err(LoadError::new(&self.location(error.marker()), describe(&error))),
+        }
+    }
+
+    fn location(&self, marker: &Marker) -> Location {
+        self.origin.at(self.origin.line as usize + marker.line(), marker.col() + 1)
+    }
+
+    /// The next child of the open list or map, or `None` at its end.
+    fn child(&mut self, depth: usize, parent: &mut Size) -> Result<Option<Node>, LoadError> {
+        let Some((event, at)) = self.next()?.filter(|(event, _)| event.is_node()) else { return Ok(None) };
+        let (node, size) = self.node(event, at, depth + 1)?;
+        parent.add_child(size);
+        Ok(Some(node))
+    }
+
+    fn node(&mut self, event: Event<'a>, at: Location, depth: usize) -> Result<(Node, Size), LoadError> {
+        if let Some(tag) = event.tag().filter(|tag| tag.is_custom()) {
+            let message = format!("`{}` is read as a YAML tag; put the value in quotes", tag.original());
+            return Err(LoadError::new(&at, message));
+        }
+        let mut size = Size::EMPTY_COLLECTION;
+        let node = match &event {
+            Event::Alias { anchor_id, .. } => return self.alias(*anchor_id, &at, depth),
+            Event::Scalar { value, style, tag, .. } => {
+                let is_text = tag.as_ref().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+                let scalar = self.scalar(value, matches!(style, ScalarStyle::Plain { .. }) && !is_text);
+                size = Size { nodes: 1, bytes: scalar.text.len(), depth: 0 };
+                Node::scalar(at, scalar)
+            }
+            _ if depth >= MAX_DEPTH => return Err(LoadError::new(&at, too_deep())),
+            Event::SequenceStart { .. } => {
+                let items = std::iter::from_fn(|| self.child(depth, &mut size).transpose());
+                Node::list(at, items.collect::<Result<_, _>>()?)
+            }
+            _ => Node::map(at, self.entries(depth, &mut size)?),
+        };
+        if let Some(anchor) = event.anchor_id() {
+            self.anchors.insert(anchor, (node.clone(), size));
+        }
+        Ok((node, size))
+    }
+
+    fn scalar(&self, value: &str, is_plain: bool) -> Scalar {
+        let written = expand::unmask(value);
+        match self.env {
+            Some(env) => Scalar::expanded(&written, is_plain, env),
+            None if is_plain => Scalar::plain(&written),
+            None => Scalar::quoted(&written),
+        }
+    }
+
+    fn alias(&mut self, anchor: usize, at: &Location, depth: usize) -> Result<(Node, Size), LoadError> {
+        let Some((node, size)) = self.anchors.get(&anchor).cloned() else {
+            return Err(LoadError::new(at, "this alias is inside the value that it refers to"));
+        };
+        self.aliased.add_child(size);
+        if self.aliased.nodes > MAX_ALIASED_NODES || self.aliased.bytes > MAX_ALIASED_BYTES {
+            let message = "aliases expand past the limit of 1,000,000 values or 128 MiB; use fewer or smaller ones";
+            return Err(LoadError::new(at, message));
+        }
+        if depth + size.depth > MAX_DEPTH {
+            return Err(LoadError::new(at, too_deep()));
+        }
+        Ok((node, size))
+    }
+
+    fn entries(&mut self, depth: usize, size: &mut Size) -> Result<Vec<Entry>, LoadError> {
+        let mut entries = Entries::default();
+        let mut merged = Vec::new();
+        while let Some(key) = self.child(depth, size)? {
+            let Some(value) = self.child(depth, size)? else { break };
+            let Kind::Scalar(name) = key.kind else {
+                let message = "a key must be text; if this is a value that starts with `{`, put it in quotes";
+                return Err(LoadError::new(&key.at, message));
+            };
+            if let Some(variable) = name.references().iter().find(|reference| reference.value.is_none()) {
+                return Err(LoadError::new(
+                    &key.at,
+                    format!("this key uses `${{{}}}`, which is not set", variable.name),
+                ));
+            }
+            if name.is_plain && &*name.text == "<<" {
+                let sources = if let Kind::List(maps) = &value.kind { maps.to_vec() } else { vec![value] };
+                if sources.iter().any(|source| !matches!(source.kind, Kind::Map(_))) {
+                    return Err(LoadError::new(&key.at, "`<<` takes a map or a list of maps"));
+                }
+                merged.extend(sources);
+            } else {
+                entries.insert(Entry { key: name.text, key_at: key.at, value }, self.warnings)?;
+            }
+        }
+        for entry in merged.iter().flat_map(Node::entries) {
+            entries.0.entry(entry.key.clone()).or_insert_with(|| entry.clone());
+        }
+        Ok(entries.finish())
+    }
+}
+
+/// The entries of one map. Of two with the same key the last wins, as in existing files,
+/// unless that would drop a check or a case.
+#[derive(Default)]
+pub(super) struct Entries(IndexMap<Arc<str>, Entry>);
+
+impl Entries {
+    pub(super) fn insert(&mut self, entry: Entry, warnings: &mut Vec<Diagnostic>) -> Result<(), LoadError> {
+        let at = entry.key_at.clone();
+        let Some(Entry { key, key_at, .. }) = self.0.insert(entry.key.clone(), entry) else { return Ok(()) };
+        let twice = format!("`{key}` is already set on line {}", key_at.line);
+        if matches!(&*key, "assert" | "forbidden_tools" | "contains" | "icontains" | "not_contains") {
+            return Err(LoadError::new(&at, format!("{twice}, and that check would be lost; list both under one key")));
+        }
+        warnings.push(Diagnostic::new(&at, format!("{twice}; only this later value counts")));
+        Ok(())
+    }
+
+    pub(super) fn finish(self) -> Vec<Entry> {
+        self.0.into_values().collect()
+    }
+}
+
+pub(super) fn too_deep() -> String {
+    format!("values are nested past the limit of {MAX_DEPTH} levels")
+}
+
+fn describe(error: &ScanError) -> String {
+    match error.kind() {
+        ErrorKind::RecursionLimitExceeded => too_deep(),
+        ErrorKind::TabNotAllowed | ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation => {
+            "YAML cannot be indented with tabs; use spaces".to_owned()
+        }
+        _ => format!(
+            "this is not valid YAML: {}; check the indentation, and quote text that has `: ` or starts with a symbol",
+            error.info()
+        ),
+    }
+}

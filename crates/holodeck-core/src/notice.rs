@@ -1,0 +1,54 @@
+use std::fmt;
+use std::sync::Arc;
+
+/// Something the user should see that belongs to no single turn.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Notice {
+    /// The run goes on, but not quite as configured.
+    Warning(String),
+    /// A slow step, such as a download, has advanced. It has ended when `done == total`.
+    #[non_exhaustive]
+    Progress {
+        /// What is being done. Notices with the same label belong to one step.
+        label: String,
+        /// Bytes handled so far.
+        done: u64,
+        /// Bytes in all.
+        total: u64,
+    },
+}
+
+/// Where libraries send [`Notice`]s, since they never print. The default drops them.
+#[derive(Clone, Default)]
+pub struct Notices(Option<Arc<dyn Fn(Notice) + Send + Sync>>);
+
+impl Notices {
+    /// Sends every notice to `listener`.
+    pub fn new(listener: impl Fn(Notice) + Send + Sync + 'static) -> Self {
+        Self(Some(Arc::new(listener)))
+    }
+
+    /// Reports a [`Notice::Warning`].
+    pub fn warn(&self, message: impl Into<String>) {
+        self.send(Notice::Warning(message.into()));
+    }
+
+    /// Reports a [`Notice::Progress`].
+    pub fn progress(&self, label: impl Into<String>, done: u64, total: u64) {
+        let label = label.into();
+        self.send(Notice::Progress { label, done, total });
+    }
+
+    fn send(&self, notice: Notice) {
+        if let Some(listener) = &self.0 {
+            listener(notice);
+        }
+    }
+}
+
+impl fmt::Debug for Notices {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Notices")
+    }
+}

@@ -1,0 +1,127 @@
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use aho_corasick::{AhoCorasick, MatchKind};
+use serde_json::Value;
+
+use crate::secret::MASK;
+
+/// Replaces known secrets wherever they appear in text, such as a key that a server
+/// echoes in an error. Everything that is printed or saved passes through one.
+#[derive(Clone, Default)]
+pub struct Redactor(Option<Arc<(AhoCorasick, Vec<String>)>>);
+
+impl Redactor {
+    /// Replaces each of `secrets` with `***`. Short words such as `none` are placeholders
+    /// rather than secrets, and are left alone.
+    pub fn new(secrets: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self::with_masks(secrets.into_iter().map(|secret| (secret.into(), MASK.to_owned())).collect())
+    }
+
+    pub(crate) fn with_masks(secrets: BTreeMap<String, String>) -> Self {
+        let mut patterns = Vec::new();
+        let mut masks = Vec::new();
+        for (secret, mask) in secrets {
+            let secret = secret.trim();
+            if !is_distinctive(secret) {
+                continue;
+            }
+            let json = Value::from(secret).to_string();
+            let url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
+            let mut forms = vec![secret, &json[1..json.len() - 1], &url];
+            forms.dedup();
+            for form in forms {
+                patterns.push(form.to_owned());
+                masks.push(mask.clone());
+            }
+        }
+        if patterns.is_empty() {
+            return Self(None);
+        }
+        // Building fails only past 2 GiB of patterns, which the file size limits rule out.
+        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns);
+        Self(finder.ok().map(|finder| Arc::new((finder, masks))))
+    }
+
+    /// `text` without secrets.
+    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self.0.as_deref() {
+            Some((finder, masks)) if finder.is_match(text) => finder.replace_all(text, masks).into(),
+            _ => text.into(),
+        }
+    }
+
+    /// Removes secrets from `text`, in place.
+    pub fn string(&self, text: &mut String) {
+        if let Cow::Owned(clean) = self.text(text) {
+            *text = clean;
+        }
+    }
+
+    /// Removes secrets from every key, string and number in `value`.
+    pub fn json(&self, value: &mut Value) {
+        match value {
+            _ if self.0.is_none() => {}
+            Value::String(text) => self.string(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
+            Value::Object(map) => {
+                if map.keys().any(|key| matches!(self.text(key), Cow::Owned(_))) {
+                    let entries = std::mem::take(map).into_iter();
+                    *map = entries.map(|(key, item)| (self.text(&key).into_owned(), item)).collect();
+                }
+                map.values_mut().for_each(|item| self.json(item));
+            }
+            Value::Number(number) => {
+                if let Cow::Owned(clean) = self.text(&number.to_string()) {
+                    *value = clean.into();
+                }
+            }
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+}
+
+impl fmt::Debug for Redactor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Redactor")
+    }
+}
+
+/// Masking `none` or `1000` everywhere would garble reports and hide nothing.
+fn is_distinctive(secret: &str) -> bool {
+    let has = |test: fn(&char) -> bool| secret.chars().any(|c| test(&c));
+    secret.len() >= 8 || secret.len() >= 5 && has(char::is_ascii_alphabetic) && has(|c| !c.is_ascii_alphabetic())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_is_found_plain_escaped_and_encoded() {
+        let redactor = Redactor::new(["p\"ss/word+1"]);
+        assert_eq!(redactor.text("a p\"ss/word+1 b p\\\"ss/word+1 c p%22ss%2Fword%2B1"), "a *** b *** c ***");
+    }
+
+    #[test]
+    fn the_longer_of_two_secrets_is_masked_whole() {
+        assert_eq!(Redactor::new(["fake-key", "fake-key-4417"]).text("fake-key-4417"), "***");
+    }
+
+    #[test]
+    fn placeholders_are_not_masked() {
+        let redactor = Redactor::new(["ollama", "1000", "", "hunter2"]);
+        assert_eq!(redactor.text("ollama 1000 hunter2"), "ollama 1000 ***");
+    }
+
+    #[test]
+    fn json_keys_and_numbers_are_masked_too() {
+        let mut value = json!({"fake-key-4417": [123456789, "x fake-key-4417", 5]});
+        Redactor::new(["fake-key-4417", "123456789"]).json(&mut value);
+        assert_eq!(value, json!({"***": ["***", "x ***", 5]}));
+    }
+}

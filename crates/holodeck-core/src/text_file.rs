@@ -1,0 +1,65 @@
+//! Reads the user's files as text, within a size limit.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::{LoadError, Location};
+
+const MIB: u64 = 1024 * 1024;
+pub(crate) const MAX_FILE_BYTES: u64 = 64 * MIB;
+pub(crate) const MAX_CASES_FILE_BYTES: u64 = 1024 * MIB;
+
+/// Opens `path` as UTF-8 without a byte order mark. Reading fails past `limit` bytes.
+pub(crate) fn open(path: &Path, limit: u64) -> Result<impl BufRead + use<>, LoadError> {
+    let fail = |error| read_error(&Location::whole(path), &error);
+    let file = File::open(path).map_err(fail)?;
+    if file.metadata().map_err(fail)?.len() > limit {
+        return Err(fail(too_large(limit)));
+    }
+    let bounded = Bounded { inner: file.take(limit + 1), limit };
+    let mut decoder = DecodeReaderBytesBuilder::new();
+    Ok(BufReader::new(decoder.utf8_passthru(true).strip_bom(true).build(bounded)))
+}
+
+pub(crate) fn read(path: &Path, limit: u64) -> Result<String, LoadError> {
+    let file = Location::whole(path);
+    let mut bytes = Vec::new();
+    open(path, limit)?.read_to_end(&mut bytes).map_err(|error| read_error(&file, &error))?;
+    String::from_utf8(bytes).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        let line = valid.iter().filter(|byte| **byte == b'\n').count() + 1;
+        LoadError::new(&file.at(line, 0), NOT_UTF8)
+    })
+}
+
+pub(crate) const NOT_UTF8: &str = "this is not UTF-8 text; save the file as UTF-8";
+
+pub(crate) fn read_error(location: &Location, error: &io::Error) -> LoadError {
+    let message = match error.kind() {
+        io::ErrorKind::NotFound => "no such file; check the path".to_owned(),
+        io::ErrorKind::InvalidData => NOT_UTF8.to_owned(),
+        io::ErrorKind::IsADirectory => "this is a folder; name a file".to_owned(),
+        _ => format!("cannot be read: {error}"),
+    };
+    LoadError::new(location, message)
+}
+
+fn too_large(limit: u64) -> io::Error {
+    io::Error::other(format!("it is larger than the limit of {} MiB; split it", limit / MIB))
+}
+
+/// Pipes and devices have no size to check beforehand.
+struct Bounded {
+    inner: io::Take<File>,
+    limit: u64,
+}
+
+impl Read for Bounded {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.inner.read(buffer)?;
+        if self.inner.limit() == 0 { Err(too_large(self.limit)) } else { Ok(count) }
+    }
+}
