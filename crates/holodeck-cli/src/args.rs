@@ -1,0 +1,115 @@
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// Test AI agents from one YAML file.
+#[derive(Parser)]
+#[command(name = "holodeck", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Option<Command>,
+    /// Show passing cases in full, and every warning
+    #[arg(short, long, global = true, display_order = 100)]
+    pub(crate) verbose: bool,
+    /// Show only what went wrong, and the totals
+    #[arg(short, long, global = true, display_order = 100)]
+    pub(crate) quiet: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Run an agent's test cases
+    #[command(after_help = EXIT_CODES)]
+    Test(Box<TestCommand>),
+    /// Check an agent's files, with no key, server or network
+    Validate {
+        /// The agent file
+        #[arg(default_value = "agent.yaml")]
+        agent: PathBuf,
+    },
+    /// Print the JSON Schema of agent.yaml, for editors
+    Schema,
+}
+
+const EXIT_CODES: &str = "\
+Exit codes:
+    0  every checked case passed
+    1  a case failed, or the agent errored in one
+    2  bad configuration or usage, or no case selected
+    3  the run could not start or finish
+    4  nothing failed, but a check could not be made, or every case was unchecked
+  130  interrupted; finished cases are kept";
+
+#[derive(Args)]
+pub(crate) struct TestCommand {
+    /// `test run AGENT` is another way to write `test AGENT`.
+    #[arg(value_name = "AGENT", num_args = 0..=2, help = "The agent file [default: agent.yaml]")]
+    words: Vec<PathBuf>,
+    #[command(flatten)]
+    flags: TestFlags,
+}
+
+impl TestCommand {
+    /// The files that were named, and the flags.
+    pub(crate) fn into_run(mut self: Box<Self>) -> (Vec<PathBuf>, TestFlags) {
+        if self.words.first().is_some_and(|word| word.as_os_str() == "run") {
+            self.words.remove(0);
+        }
+        (self.words, self.flags)
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct TestFlags {
+    /// Run only the cases whose name matches; may be repeated
+    #[arg(long, value_name = "GLOB")]
+    pub(crate) filter: Vec<String>,
+    /// Run only the cases with this tag; may be repeated
+    #[arg(long)]
+    pub(crate) tag: Vec<String>,
+    /// Run only the first N of those cases
+    #[arg(short = 'n', long, value_name = "N")]
+    pub(crate) limit: Option<usize>,
+    /// Use this model in place of the agent's
+    #[arg(long, value_name = "PROVIDER/NAME", value_parser = provider_and_name)]
+    pub(crate) model: Option<(String, String)>,
+    /// How many cases run at once
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub(crate) parallel_test_cases: Option<u32>,
+    /// The time limit of one turn
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub(crate) timeout: Option<f64>,
+    /// Stop at the first case that fails or errors
+    #[arg(long)]
+    pub(crate) fail_fast: bool,
+    /// Refuse a case that has no check that can fail
+    #[arg(long)]
+    pub(crate) strict: bool,
+    /// Write a report to this file
+    #[arg(long, value_name = "PATH")]
+    pub(crate) output: Option<PathBuf>,
+    /// The report's format [default: markdown for .md, else json]
+    #[arg(long, requires = "output", ignore_case = true)]
+    pub(crate) format: Option<Format>,
+    /// Write a JUnit XML report to this file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) junit: Option<PathBuf>,
+    /// Rebuild the indexes of search tools
+    #[arg(short, long, hide = true)]
+    pub(crate) force_ingest: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    Json,
+    Markdown,
+}
+
+fn provider_and_name(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('/').filter(|(provider, name)| !provider.is_empty() && !name.is_empty());
+    parts.map(|(provider, name)| (provider.into(), name.into())).ok_or("write PROVIDER/NAME, such as ollama/llama3.2")
+}
+
+fn seconds(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|seconds: &f64| seconds.is_finite() && *seconds > 0.0).ok_or("write a number above 0")
+}

@@ -1,0 +1,38 @@
+use std::fmt::Display;
+
+use holodeck_core::LoadError;
+
+/// The exit codes, which scripts rely on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Exit {
+    /// Every checked case passed.
+    Success = 0,
+    /// A case failed, or the agent errored in one.
+    Failed = 1,
+    /// Bad configuration or usage, or no case selected.
+    Usage = 2,
+    /// The run could not start or finish.
+    Aborted = 3,
+    /// Nothing failed, but a check could not be made, or every case was unchecked.
+    Inconclusive = 4,
+    /// A signal stopped it.
+    Interrupted = 130,
+}
+
+/// Why a command ended early.
+pub(crate) struct Failure {
+    pub(crate) exit: Exit,
+    pub(crate) messages: Vec<String>,
+}
+
+impl Failure {
+    pub(crate) fn new(exit: Exit, message: impl Display) -> Self {
+        Self { exit, messages: vec![message.to_string()] }
+    }
+}
+
+impl From<LoadError> for Failure {
+    fn from(error: LoadError) -> Self {
+        Self { exit: Exit::Usage, messages: error.diagnostics().iter().map(ToString::to_string).collect() }
+    }
+}

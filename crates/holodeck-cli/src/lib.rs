@@ -1,0 +1,51 @@
+//! The `holodeck` command line, as a library, so that a program can add its own backends:
+//!
+//! ```no_run
+//! # use holodeck_core::*;
+//! # struct MyFactory;
+//! # #[async_trait]
+//! # impl BackendFactory for MyFactory {
+//! #     async fn create(&self, _: &BackendConfig) -> Result<std::sync::Arc<dyn AgentBackend>, BackendError> {
+//! #         Err(BackendError::cancelled())
+//! #     }
+//! # }
+//! fn main() -> std::process::ExitCode {
+//!     holodeck_cli::run(holodeck_cli::default_selector().with("mine", MyFactory))
+//! }
+//! ```
+
+mod args;
+mod backends;
+mod commands;
+mod exit;
+mod progress;
+mod signals;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use holodeck_core::BackendSelector;
+
+pub use backends::default_selector;
+
+use crate::args::{Cli, Command};
+use crate::terminal::Terminal;
+
+/// Runs the command that the process's arguments name, with the backends of `selector`.
+pub fn run(selector: BackendSelector) -> ExitCode {
+    let cli = Cli::parse();
+    let terminal = Terminal::new(cli.verbose, cli.quiet);
+    let result = match cli.command {
+        None => commands::help(&terminal),
+        Some(Command::Test(args)) => commands::test::run(args.into_run(), &selector, &terminal),
+        Some(Command::Validate { agent }) => commands::validate::run(&agent, &selector, &terminal),
+        Some(Command::Schema) => commands::schema(&terminal),
+    };
+    terminal.note_hidden_warnings();
+    let exit = result.unwrap_or_else(|failure| {
+        terminal.errors(&failure.messages);
+        failure.exit
+    });
+    ExitCode::from(exit as u8)
+}

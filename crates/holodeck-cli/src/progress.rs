@@ -1,0 +1,122 @@
+//! A test run as the user watches it.
+
+use std::io::{self, IsTerminal};
+
+use console::Style;
+use holodeck_eval::{CaseResult, Listener, Outcome, RunEvent, RunInfo, Status, Summary, explain, printable};
+use indicatif::ProgressBar;
+
+use crate::terminal::{Terminal, has_colour};
+
+const RULE: &str = "============================================================";
+
+pub(crate) struct Progress {
+    terminal: Terminal,
+    is_terminal: bool,
+    has_colour: bool,
+    bar: ProgressBar,
+    info: RunInfo,
+}
+
+impl Listener for Progress {
+    fn on(&mut self, event: &RunEvent<'_>) -> io::Result<()> {
+        let lines = match event {
+            RunEvent::Started(info) => self.start(info),
+            RunEvent::Progress(summary) => {
+                self.bar.set_position(summary.total() as u64);
+                return Ok(());
+            }
+            RunEvent::Case { position, result } => self.case(*position, result),
+            RunEvent::NotRun { .. } => return Ok(()),
+            RunEvent::Finished(summary) => self.finish(summary),
+        };
+        if lines.is_empty() { Ok(()) } else { self.terminal.print(&(lines.join("\n") + "\n")) }
+    }
+}
+
+impl Progress {
+    pub(crate) fn new(terminal: &Terminal) -> Self {
+        let stdout = io::stdout();
+        Self {
+            terminal: terminal.clone(),
+            is_terminal: stdout.is_terminal(),
+            has_colour: has_colour(&stdout),
+            bar: ProgressBar::hidden(),
+            info: RunInfo::default(),
+        }
+    }
+
+    fn paint(&self, style: Style, text: &str) -> String {
+        style.force_styling(self.has_colour).apply_to(text).to_string()
+    }
+
+    fn start(&mut self, info: &RunInfo) -> Vec<String> {
+        self.info = info.clone();
+        self.bar = self.terminal.bar(info.total as u64, "{spinner} [{bar:24}] {pos}/{len} cases, {elapsed}");
+        let cases = if info.total == 1 { "case" } else { "cases" };
+        let line = format!("Testing {} on {}: {} {cases}", info.agent_name, info.model, info.total);
+        if self.terminal.is_quiet() { Vec::new() } else { vec![printable(&line, false).into_owned()] }
+    }
+
+    fn case(&self, position: usize, result: &CaseResult) -> Vec<String> {
+        let is_wrong = matches!(result.status, Status::Failed | Status::Errored);
+        if self.terminal.is_quiet() && !is_wrong {
+            return Vec::new();
+        }
+        let (symbol, word, style) = match result.status {
+            Status::Passed => ("✓", "PASS", Style::new().green()),
+            Status::Failed => ("✗", "FAIL", Style::new().red()),
+            Status::Errored => ("!", "ERROR", Style::new().red()),
+            Status::Unchecked => ("?", "UNCHECKED", Style::new().yellow()),
+        };
+        let (count, label) = (format!("Test {}/{}", position + 1, self.info.total), result.label());
+        let label = printable(&label, false);
+        let time = self.paint(Style::new().dim(), &format!("({:.2}s)", result.execution_time_ms as f64 / 1e3));
+        let mut lines = vec![match self.is_terminal {
+            true => format!("{count} {} {label} {time}", self.paint(style.bold(), &format!("{symbol} {word}"))),
+            false => format!("[{count}] {word} {label} {time}"),
+        }];
+        let verbose = self.terminal.is_verbose();
+        if is_wrong || verbose {
+            lines.extend(explain(result, verbose).iter().map(|line| format!("    {line}")));
+        }
+        lines.extend(result.warnings.iter().map(|warning| format!("    warning: {}", printable(warning, false))));
+        lines
+    }
+
+    fn finish(&self, summary: &Summary) -> Vec<String> {
+        self.bar.finish_and_clear();
+        let style = match summary.outcome() {
+            Outcome::Passed => Style::new().green(),
+            Outcome::Failed => Style::new().red(),
+            Outcome::Inconclusive | Outcome::Interrupted => Style::new().yellow(),
+        };
+        let headline =
+            format!("Test Results: {}/{} passed ({})", summary.passed, summary.total(), summary.pass_rate_text());
+        let mut lines = vec![RULE.to_owned(), self.paint(style.bold(), &headline)];
+        for (name, count, note) in [
+            ("Failed", summary.failed, ""),
+            ("Errored", summary.errored, ""),
+            ("Unchecked", summary.unchecked, " (no check that can fail)"),
+            ("Not run", summary.not_run, if summary.interrupted { " (interrupted)" } else { " (stopped early)" }),
+        ] {
+            lines.extend((count > 0).then(|| format!("  {name}: {count}{note}")));
+        }
+        lines.extend((summary.total_tokens > 0).then(|| format!("  Tokens: {}", summary.total_tokens)));
+        lines.extend(summary.cost_usd.map(|cost| format!("  Cost: ${cost:.6}")));
+        lines.push(format!("  Duration: {:.2}s", summary.elapsed.as_secs_f64()));
+        if let Some(path) = self.info.saved_as.as_ref().filter(|path| path.exists()) {
+            let here = std::env::current_dir().unwrap_or_default();
+            let path = path.strip_prefix(here).unwrap_or(path).to_string_lossy();
+            lines.push(format!("  Saved: {}", printable(&path, false)));
+        }
+        lines.push(RULE.to_owned());
+        lines
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

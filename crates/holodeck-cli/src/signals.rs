@@ -1,0 +1,69 @@
+//! Runs async work so that a signal stops it in good order.
+
+use std::io;
+use std::time::Duration;
+
+use holodeck_core::CancellationToken;
+
+use crate::exit::{Exit, Failure};
+
+/// Runs `work`, and cancels its token on Ctrl-C, SIGTERM or SIGHUP. A second signal drops
+/// it, which kills any child process at once.
+pub(crate) fn run_interruptible<T, F>(work: impl FnOnce(CancellationToken) -> F) -> Result<T, Failure>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
+    let failure = |error: io::Error| Failure::new(Exit::Aborted, format!("cannot start: {error}"));
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(failure)?;
+    let result = runtime.block_on(async {
+        // Listening starts before the work does, so no child can be orphaned in between.
+        let mut signals = Signals::listen().map_err(failure)?;
+        let interrupt = CancellationToken::new();
+        let twice = async {
+            signals.next().await;
+            interrupt.cancel();
+            signals.next().await;
+        };
+        tokio::select! {
+            result = work(interrupt.clone()) => result,
+            () = twice => Err(Failure::new(Exit::Interrupted, "interrupted")),
+        }
+    });
+    // A download or a read of the terminal may be blocking a thread.
+    runtime.shutdown_timeout(Duration::from_millis(500));
+    result
+}
+
+#[cfg(unix)]
+struct Signals([tokio::signal::unix::Signal; 3]);
+
+#[cfg(unix)]
+impl Signals {
+    fn listen() -> io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
+    }
+
+    async fn next(&mut self) {
+        let [interrupt, terminate, hangup] = &mut self.0;
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+struct Signals(tokio::signal::windows::CtrlC);
+
+#[cfg(windows)]
+impl Signals {
+    fn listen() -> io::Result<Self> {
+        tokio::signal::windows::ctrl_c().map(Self)
+    }
+
+    async fn next(&mut self) {
+        self.0.recv().await;
+    }
+}

@@ -1,0 +1,116 @@
+use caseless::default_case_fold_str;
+use fancy_regex::Regex;
+use holodeck_core::agent::Assertion;
+use holodeck_core::{Checker, Project};
+use holodeck_runtime::{Schema, compile_regex};
+
+use super::Evidence;
+use crate::result::{CheckResult, Status, quoted};
+
+/// Sums of prices are not exact, and a cost that equals its limit is within it.
+const COST_ROUNDING: f64 = 1e-12;
+
+/// One compiled `assert` entry.
+pub(crate) struct AssertionCheck<'a> {
+    assertion: &'a Assertion,
+    regex: Option<Regex>,
+    schema: Option<Schema>,
+}
+
+impl<'a> AssertionCheck<'a> {
+    pub(crate) fn compile(assertion: &'a Assertion, project: &Project, check: &mut Checker) -> Self {
+        let key = assertion.key();
+        let mut compiled = Self { assertion, regex: None, schema: None };
+        match assertion {
+            Assertion::Regex(pattern) => compiled.regex = compile_regex(pattern, key, check),
+            Assertion::JsonSchema(source) => {
+                let read = project.read_schema(source).map_err(|error| format!("names {error}"));
+                compiled.schema =
+                    read.and_then(|json| Schema::compile(&json)).map_err(|cause| check.error(key, cause)).ok();
+            }
+            _ => {}
+        }
+        if !compiled.can_fail() {
+            check.warn(key, "matches every reply, so it checks nothing; anchor it with `^` and `$`");
+        }
+        compiled
+    }
+
+    /// A pattern that matches nothing at all, wherever it is, matches in any text.
+    pub(crate) fn can_fail(&self) -> bool {
+        self.regex.as_ref().is_none_or(|regex| {
+            let looks_around = ["^", "$", r"\A", r"\z", r"\Z", r"\b", r"\B", "(?=", "(?!", "(?<=", "(?<!"];
+            looks_around.iter().any(|mark| regex.as_str().contains(mark)) || !regex.is_match("").unwrap_or(false)
+        })
+    }
+
+    /// Text checks read the last reply, except `not_contains`, which reads them all.
+    pub(crate) fn judge(&self, evidence: &Evidence<'_>) -> CheckResult {
+        let reply = evidence.replies.last().copied().unwrap_or_default();
+        let expecting = |expected: String| CheckResult::passed(self.assertion.key(), expected);
+        let on_reply =
+            |result: CheckResult, holds: bool| if holds { result } else { result.failed(quoted(reply), None) };
+        let mut result = match (self.assertion, &self.regex, &self.schema) {
+            (Assertion::Contains(text), ..) => {
+                on_reply(expecting(format!("a reply with {}", quoted(text))), reply.contains(text))
+            }
+            (Assertion::Icontains(text), ..) => on_reply(
+                expecting(format!("a reply with {}, in any letter case", quoted(text))),
+                default_case_fold_str(reply).contains(&default_case_fold_str(text)),
+            ),
+            (Assertion::NotContains(text), ..) => {
+                let result = expecting(format!("a reply without {}", quoted(text)));
+                match evidence.replies.iter().find(|reply| reply.contains(text)) {
+                    Some(reply) => result.failed(quoted(reply), None),
+                    None => result,
+                }
+            }
+            (Assertion::Equals(text), ..) => on_reply(expecting(quoted(text)), reply == text),
+            (Assertion::Regex(pattern), Some(regex), _) => {
+                let result = expecting(format!("a reply that matches /{pattern}/"));
+                match regex.is_match(reply) {
+                    Ok(holds) => on_reply(result, holds),
+                    Err(error) => result.errored(format!("the pattern could not be run: {error}; simplify it")),
+                }
+            }
+            (Assertion::JsonSchema(_), _, Some(schema)) => {
+                let result = expecting("JSON that meets the schema".to_owned());
+                match schema.parse(reply) {
+                    Ok(_) => result,
+                    Err(cause) => result.failed(quoted(reply), Some(cause)),
+                }
+            }
+            _ => self.judge_limit(evidence),
+        };
+        if result.status == Status::Passed && !self.can_fail() {
+            result.status = Status::Unchecked;
+        }
+        result
+    }
+
+    fn judge_limit(&self, evidence: &Evidence<'_>) -> CheckResult {
+        const NO_USAGE: &str = "the provider reported no token usage";
+        let amount = |value: f64, unit: &str| format!("{} {unit}", (value * 1e9).round() / 1e9);
+        let (limit, unit, actual) = match *self.assertion {
+            Assertion::MaxTokens(limit) => {
+                (limit as f64, "tokens", evidence.usage.map(|usage| usage.total_tokens() as f64).ok_or(NO_USAGE))
+            }
+            Assertion::MaxLatencyMs(limit) => (limit as f64, "ms", Ok((evidence.duration.as_secs_f64() * 1e3).ceil())),
+            Assertion::MaxToolCalls(limit) => (limit as f64, "tool calls", Ok(evidence.calls.len() as f64)),
+            Assertion::MaxCostUsd(limit) => {
+                let no_price = "the model has no known price; state it as \
+                                `model.pricing: {input_per_million: …, output_per_million: …}`";
+                (limit, "USD", evidence.cost_usd.ok_or(if evidence.usage.is_some() { no_price } else { NO_USAGE }))
+            }
+            _ => return CheckResult::passed(self.assertion.key(), String::new()).errored("it could not be compiled"),
+        };
+        let result = CheckResult::passed(self.assertion.key(), format!("at most {}", amount(limit, unit)));
+        match actual {
+            Ok(actual) if actual <= limit + COST_ROUNDING => {
+                CheckResult { actual: Some(amount(actual, unit)), ..result }
+            }
+            Ok(actual) => result.failed(amount(actual, unit), None),
+            Err(cause) => result.errored(cause),
+        }
+    }
+}

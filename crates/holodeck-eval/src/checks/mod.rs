@@ -1,0 +1,24 @@
+//! Everything that can say no to a turn or a conversation.
+
+mod assertion;
+mod metric;
+mod response_path;
+mod tools;
+
+use std::time::Duration;
+
+use holodeck_core::{ToolRecord, Usage};
+
+pub(crate) use assertion::AssertionCheck;
+pub(crate) use metric::{MetricCheck, is_built};
+pub(crate) use tools::{ExpectedCalls, ForbiddenTools};
+
+/// What a check looks at: one turn, or a whole conversation.
+pub(crate) struct Evidence<'a> {
+    /// In order; never empty.
+    pub(crate) replies: &'a [&'a str],
+    pub(crate) calls: &'a [ToolRecord],
+    pub(crate) usage: Option<Usage>,
+    pub(crate) cost_usd: Option<f64>,
+    pub(crate) duration: Duration,
+}

@@ -1,0 +1,22 @@
+//! Runs an agent's test cases, judges them and writes the reports.
+//!
+//! This crate serves the `holodeck` binary and has no stable API of its own.
+
+mod checks;
+mod plan;
+mod report;
+mod result;
+mod run;
+mod selection;
+mod suite;
+mod summary;
+
+#[doc(hidden)]
+pub use {
+    report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo, explain, printable},
+    result::{CaseResult, Status},
+    run::{RunError, RunOptions},
+    selection::Selection,
+    suite::{Suite, validate},
+    summary::{Outcome, Summary},
+};

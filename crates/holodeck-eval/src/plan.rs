@@ -1,0 +1,138 @@
+//! A test case with its patterns and schemas compiled.
+//!
+//! Each case is compiled once to be validated and again when it runs, so that a large
+//! suite never holds them all.
+
+use holodeck_core::agent::{Assertion, ExpectedTool, Metric, TestCase, ToolOrder, Turn};
+use holodeck_core::{Checker, Project};
+use holodeck_runtime::{Catalog, MockSet};
+
+use crate::checks::{AssertionCheck, ExpectedCalls, ForbiddenTools, MetricCheck};
+
+pub(crate) struct CasePlan<'a> {
+    pub(crate) turns: Vec<TurnPlan<'a>>,
+    /// The checks that a case with `turns` puts on the whole conversation.
+    pub(crate) overall: Option<Guards<'a>>,
+    pub(crate) mocks: MockSet,
+}
+
+pub(crate) struct TurnPlan<'a> {
+    pub(crate) input: &'a str,
+    pub(crate) ground_truth: Option<&'a str>,
+    pub(crate) expected: Option<ExpectedCalls<'a>>,
+    pub(crate) guards: Guards<'a>,
+    pub(crate) metrics: Vec<MetricCheck<'a>>,
+    pub(crate) mocks: MockSet,
+}
+
+/// The checks that make sense for a turn and for a conversation alike.
+pub(crate) struct Guards<'a> {
+    pub(crate) forbidden: ForbiddenTools,
+    pub(crate) assertions: Vec<AssertionCheck<'a>>,
+}
+
+pub(crate) struct Planner<'a> {
+    pub(crate) project: &'a Project,
+    pub(crate) catalog: &'a Catalog,
+}
+
+impl<'a> Planner<'a> {
+    pub(crate) fn plan(&self, case: &'a TestCase, check: &mut Checker) -> CasePlan<'a> {
+        let mocks = MockSet::compile(&case.mocks, self.catalog, check);
+        let guards = self.guards(&case.forbidden_tools, &case.assertions, check);
+        let own_metrics = metrics("evaluations", &case.evaluations, check);
+        let Some(turns) = &case.turns else {
+            let metrics = if case.evaluations.is_empty() { inherited(self.agent_metrics()) } else { own_metrics };
+            if case.ground_truth.is_none() && metrics.iter().any(MetricCheck::needs_ground_truth) {
+                check.warn("", "has a metric that needs a `ground_truth`, and will error without one");
+            }
+            let turn = TurnPlan {
+                input: case.input.as_deref().unwrap_or_default(),
+                ground_truth: case.ground_truth.as_deref(),
+                expected: self.expected(&case.expected_tools, case.tool_order, check),
+                guards,
+                metrics,
+                mocks: MockSet::default(),
+            };
+            return CasePlan { turns: vec![turn], overall: None, mocks };
+        };
+        if own_metrics.iter().any(MetricCheck::needs_ground_truth)
+            && turns.iter().all(|turn| turn.ground_truth.is_none())
+        {
+            check.warn("evaluations", "has a metric that never runs: no turn has a `ground_truth`");
+        }
+        let plan_turn = |(index, turn)| check.item("turns", index, |check| self.turn(case, turn, check));
+        CasePlan { turns: turns.iter().enumerate().map(plan_turn).collect(), overall: Some(guards), mocks }
+    }
+
+    fn turn(&self, case: &'a TestCase, turn: &'a Turn, check: &mut Checker) -> TurnPlan<'a> {
+        let mut metrics = match (&*turn.evaluations, &*case.evaluations) {
+            ([], []) => inherited(self.agent_metrics()),
+            ([], of_case) => inherited(of_case),
+            (own, _) => metrics("evaluations", own, check),
+        };
+        if turn.ground_truth.is_none() && metrics.iter().any(MetricCheck::needs_ground_truth) {
+            metrics.retain(|metric| !metric.needs_ground_truth());
+            if !turn.evaluations.is_empty() {
+                check.warn("evaluations", "has a metric that never runs: the turn has no `ground_truth`");
+            }
+        }
+        TurnPlan {
+            input: &turn.input,
+            ground_truth: turn.ground_truth.as_deref(),
+            expected: self.expected(&turn.expected_tools, turn.tool_order.or(case.tool_order), check),
+            guards: self.guards(&turn.forbidden_tools, &turn.assertions, check),
+            metrics,
+            mocks: MockSet::compile(&turn.mocks, self.catalog, check),
+        }
+    }
+
+    pub(crate) fn agent_metrics(&self) -> &'a [Metric] {
+        self.project.agent.evaluations.as_ref().map_or(&[], |block| &block.metrics)
+    }
+
+    fn expected(
+        &self,
+        tools: &'a Option<Vec<ExpectedTool>>,
+        order: Option<ToolOrder>,
+        check: &mut Checker,
+    ) -> Option<ExpectedCalls<'a>> {
+        Some(ExpectedCalls::compile(tools.as_ref()?, order.unwrap_or_default(), self.catalog, check))
+    }
+
+    fn guards(&self, forbidden: &[String], assertions: &'a [Assertion], check: &mut Checker) -> Guards<'a> {
+        let forbidden = ForbiddenTools::compile(forbidden, self.catalog, check);
+        let compile = |(index, assertion)| {
+            check.item("assert", index, |check| AssertionCheck::compile(assertion, self.project, check))
+        };
+        Guards { forbidden, assertions: assertions.iter().enumerate().map(compile).collect() }
+    }
+}
+
+/// The enabled metrics of the list at `key`.
+pub(crate) fn metrics<'a>(key: &str, list: &'a [Metric], check: &mut Checker) -> Vec<MetricCheck<'a>> {
+    let enabled = list.iter().enumerate().filter(|(_, metric)| metric.is_enabled());
+    enabled.map(|(index, metric)| check.item(key, index, |check| MetricCheck::compile(metric, check))).collect()
+}
+
+/// Metrics from further out, whose faults are reported where they are written.
+fn inherited(list: &[Metric]) -> Vec<MetricCheck<'_>> {
+    metrics("", list, &mut Checker::default())
+}
+
+impl CasePlan<'_> {
+    pub(crate) fn can_fail(&self) -> bool {
+        let in_turn = |turn: &TurnPlan<'_>| {
+            turn.guards.can_fail()
+                || turn.expected.as_ref().is_some_and(ExpectedCalls::can_fail)
+                || turn.metrics.iter().any(MetricCheck::can_fail)
+        };
+        self.overall.as_ref().is_some_and(Guards::can_fail) || self.turns.iter().any(in_turn)
+    }
+}
+
+impl Guards<'_> {
+    fn can_fail(&self) -> bool {
+        self.forbidden.can_fail() || self.assertions.iter().any(AssertionCheck::can_fail)
+    }
+}

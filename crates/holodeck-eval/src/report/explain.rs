@@ -1,0 +1,120 @@
+//! Why a case got its verdict, in plain lines.
+
+use holodeck_runtime::cut;
+
+use super::printable;
+use crate::result::{CaseResult, CheckResult, Invocation, MetricResult, Status, quoted};
+
+const MAX_VALUE_CHARS: usize = 600;
+const MAX_CALLS_SHOWN: usize = 30;
+
+/// The exchange, the tool calls, and expected beside actual for each check that did not
+/// pass. With `show_passed`, the other checks too. The lines are safe to print.
+pub fn explain(result: &CaseResult, show_passed: bool) -> Vec<String> {
+    let mut page = Page { lines: Vec::new(), indent: 0, show_passed };
+    let Some(turns) = &result.turns else {
+        page.exchange(&result.test_input, result.agent_response.as_deref(), &result.tool_invocations);
+        page.verdicts(&result.checks, &result.metric_results, result.ground_truth.as_deref(), &result.errors);
+        return page.lines;
+    };
+    for turn in turns {
+        page.line(&format!("turn {} of {}", turn.turn_index + 1, turns.len()));
+        page.indent = 2;
+        page.exchange(&turn.input, turn.response.as_deref(), &turn.tool_invocations);
+        page.verdicts(&turn.checks, &turn.metric_results, turn.ground_truth.as_deref(), &turn.errors);
+        page.indent = 0;
+    }
+    let of_turns = turns.iter().map(|turn| turn.errors.len()).sum();
+    page.verdicts(&result.checks, &[], None, result.errors.get(of_turns..).unwrap_or_default());
+    page.lines
+}
+
+/// The first thing that went wrong, in one line.
+pub(super) fn headline(result: &CaseResult) -> String {
+    let turns = || result.turns.iter().flatten();
+    let mut checks = turns().flat_map(|turn| &turn.checks).chain(&result.checks);
+    let check = checks.find(|check| check.status == Status::Failed).map(|check| {
+        format!("{}: expected {}, got {}", check.name, check.expected, check.actual.as_deref().unwrap_or_default())
+    });
+    let metric = result.metric_results.iter().find(|metric| metric.status == Status::Failed);
+    let metric =
+        metric.map(|metric| format!("{}: {}", metric.metric_name, metric.reasoning.as_deref().unwrap_or_default()));
+    let text = match result.status {
+        Status::Failed => check.or(metric),
+        _ => result.errors.first().cloned(),
+    };
+    cut(&text.unwrap_or_default(), MAX_VALUE_CHARS).into_owned()
+}
+
+struct Page {
+    lines: Vec<String>,
+    indent: usize,
+    show_passed: bool,
+}
+
+impl Page {
+    fn line(&mut self, text: &str) {
+        self.lines.push(format!("{:indent$}{}", "", printable(text, false), indent = self.indent));
+    }
+
+    fn field(&mut self, label: &str, value: &str) {
+        let width = if label.starts_with(' ') { 11 } else { 6 };
+        self.line(&format!("{label:width$} {value}"));
+    }
+
+    fn exchange(&mut self, input: &str, reply: Option<&str>, calls: &[Invocation]) {
+        let excerpt = |text: &str| quoted(&cut(text, MAX_VALUE_CHARS));
+        self.field("input:", &excerpt(input));
+        for call in calls.iter().take(MAX_CALLS_SHOWN) {
+            let arguments = call.unreadable_args.clone().unwrap_or_else(|| call.args.to_string());
+            let answer = match (&call.result, &call.error) {
+                (Some(result), _) => excerpt(result),
+                (None, error) => format!("error {}", excerpt(error.as_deref().unwrap_or_default())),
+            };
+            self.field("tool:", &format!("{}({}) -> {answer}", call.name, cut(&arguments, MAX_VALUE_CHARS)));
+        }
+        if calls.len() > MAX_CALLS_SHOWN {
+            self.field("tool:", &format!("and {} more calls", calls.len() - MAX_CALLS_SHOWN));
+        }
+        if let Some(reply) = reply {
+            self.field("reply:", &excerpt(reply));
+        }
+    }
+
+    fn verdicts(&mut self, checks: &[CheckResult], metrics: &[MetricResult], truth: Option<&str>, errors: &[String]) {
+        for check in checks {
+            self.verdict(&check.name, check.status, &check.expected, check.actual.as_deref(), check.reason.as_deref());
+        }
+        for metric in metrics {
+            let expected = quoted(&cut(truth.unwrap_or_default(), MAX_VALUE_CHARS));
+            self.verdict(
+                &metric.metric_name,
+                metric.status,
+                &expected,
+                metric.actual.as_deref(),
+                metric.reasoning.as_deref(),
+            );
+        }
+        for error in errors {
+            error
+                .lines()
+                .enumerate()
+                .for_each(|(index, line)| self.field(if index == 0 { "error:" } else { "" }, line));
+        }
+    }
+
+    fn verdict(&mut self, name: &str, status: Status, expected: &str, actual: Option<&str>, reason: Option<&str>) {
+        match status {
+            Status::Failed => {
+                self.line(&format!("{name} failed"));
+                for (label, value) in [("  expected:", Some(expected)), ("  actual:", actual), ("  because:", reason)] {
+                    value.into_iter().for_each(|value| self.field(label, value));
+                }
+            }
+            Status::Passed if self.show_passed => self.line(&format!("{name} passed: {expected}")),
+            Status::Unchecked if self.show_passed => self.line(&format!("{name} cannot fail: {expected}")),
+            // One that could not be made is among the errors.
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,83 @@
+use std::io;
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::output::Output;
+use super::{FORMAT_VERSION, HOLODECK_VERSION, Listener, RunEvent, RunInfo};
+
+/// Writes the report as JSON, one result at a time.
+pub struct JsonReport {
+    pub(super) output: Output,
+    /// How deep the report's object is in its file.
+    depth: usize,
+    info: RunInfo,
+    has_results: bool,
+}
+
+impl JsonReport {
+    /// A report that will be written to `path`.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        Self::nested(path, 0)
+    }
+
+    pub(super) fn nested(path: &Path, depth: usize) -> io::Result<Self> {
+        Ok(Self { output: Output::create(path)?, depth, info: RunInfo::default(), has_results: false })
+    }
+
+    /// Writes `before`, then `value` on a new line `depth` levels deep.
+    pub(super) fn value(&mut self, before: &str, depth: usize, value: &impl Serialize) -> io::Result<()> {
+        // JSON strings hold no raw line breaks, so each one here is layout.
+        let text = serde_json::to_string_pretty(value)?.replace('\n', &line_break(depth));
+        self.output.push(before)?;
+        self.output.push(&text)
+    }
+
+    pub(super) fn entry(&mut self, separator: &str, depth: usize, key: &str, value: &impl Serialize) -> io::Result<()> {
+        self.value(&format!("{separator}{}\"{key}\": ", line_break(depth)), depth, value)
+    }
+
+    /// Adds to the report's object, which is closed by [`RunEvent::Finished`].
+    pub(super) fn write(&mut self, event: &RunEvent<'_>) -> io::Result<()> {
+        let depth = self.depth + 1;
+        match event {
+            RunEvent::Started(info) => {
+                self.info = (*info).clone();
+                self.entry("{", depth, "agent_name", &info.agent_name)?;
+                self.entry(",", depth, "agent_config_path", &info.agent_path)?;
+                self.output.push(&format!(",{}\"results\": [", line_break(depth)))
+            }
+            RunEvent::Case { result, .. } => {
+                let separator = if std::mem::replace(&mut self.has_results, true) { "," } else { "" };
+                self.value(&format!("{separator}{}", line_break(depth + 1)), depth + 1, result)
+            }
+            RunEvent::Finished(summary) => {
+                let info = std::mem::take(&mut self.info);
+                self.entry(&format!("{}],", line_break(depth)), depth, "summary", summary)?;
+                self.entry(",", depth, "timestamp", &info.timestamp)?;
+                self.entry(",", depth, "holodeck_version", &HOLODECK_VERSION)?;
+                self.entry(",", depth, "environment", &json!({"execution_config": info.execution}))?;
+                self.entry(",", depth, "model", &info.model)?;
+                self.entry(",", depth, "format_version", &FORMAT_VERSION)?;
+                self.output.push(&format!("{}}}", line_break(self.depth)))
+            }
+            RunEvent::Progress(_) | RunEvent::NotRun { .. } => Ok(()),
+        }
+    }
+}
+
+impl Listener for JsonReport {
+    fn on(&mut self, event: &RunEvent<'_>) -> io::Result<()> {
+        self.write(event)?;
+        if let RunEvent::Finished(_) = event {
+            self.output.push("\n")?;
+            self.output.finish("")?;
+        }
+        Ok(())
+    }
+}
+
+fn line_break(depth: usize) -> String {
+    format!("\n{}", "  ".repeat(depth))
+}

@@ -1,0 +1,86 @@
+//! JUnit XML. It is written by hand, since the crates for it hold every case in memory.
+
+use std::io;
+use std::path::Path;
+
+use super::explain::{explain, headline};
+use super::output::Output;
+use super::{Listener, RunEvent, RunInfo, printable};
+use crate::result::Status;
+
+/// Writes one `testcase` for each chosen case.
+pub struct JunitReport {
+    output: Output,
+    info: RunInfo,
+    /// Cases that did not finish because of a signal or a fault.
+    cut_short: usize,
+}
+
+impl JunitReport {
+    /// A report that will be written to `path`.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        Ok(Self { output: Output::create(path)?, info: RunInfo::default(), cut_short: 0 })
+    }
+
+    fn case(&mut self, label: &str, milliseconds: u64, content: &str) -> io::Result<()> {
+        let (name, class) = (escape(label), escape(&self.info.agent_name));
+        let seconds = milliseconds as f64 / 1e3;
+        self.output.push(&format!(
+            "    <testcase name=\"{name}\" classname=\"{class}\" time=\"{seconds:.3}\">{content}</testcase>\n"
+        ))
+    }
+}
+
+impl Listener for JunitReport {
+    fn on(&mut self, event: &RunEvent<'_>) -> io::Result<()> {
+        match event {
+            RunEvent::Started(info) => self.info = (*info).clone(),
+            RunEvent::Progress(_) => {}
+            RunEvent::Case { result, .. } => {
+                let explained = |tag| element(tag, &headline(result), &explain(result, false));
+                let content = match result.status {
+                    Status::Passed => String::new(),
+                    Status::Failed => explained("failure"),
+                    Status::Errored => explained("error"),
+                    Status::Unchecked => element("skipped", "unchecked: the case has no check that can fail", &[]),
+                };
+                self.case(&result.label(), result.execution_time_ms, &content)?;
+            }
+            RunEvent::NotRun { label, by_choice: true } => {
+                self.case(label, 0, &element("skipped", "not run: --fail-fast stopped at an earlier case", &[]))?;
+            }
+            // An error, or the half of a run that passed would read as a green build.
+            RunEvent::NotRun { label, by_choice: false } => {
+                self.cut_short += 1;
+                self.case(label, 0, &element("error", "not run: the run was stopped", &[]))?;
+            }
+            RunEvent::Finished(summary) => {
+                let totals = format!(
+                    "name=\"{}\" tests=\"{}\" failures=\"{}\" errors=\"{}\" skipped=\"{}\" time=\"{:.3}\"",
+                    escape(&self.info.agent_name),
+                    self.info.total,
+                    summary.failed,
+                    summary.errored + self.cut_short,
+                    (summary.unchecked + summary.not_run).saturating_sub(self.cut_short),
+                    summary.elapsed.as_secs_f64(),
+                );
+                let timestamp = &self.info.timestamp;
+                self.output.push("  </testsuite>\n</testsuites>\n")?;
+                self.output.finish(&format!(
+                    "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n  <testsuite {totals} timestamp=\"{timestamp}\">\n"
+                ))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn element(tag: &str, message: &str, lines: &[String]) -> String {
+    let text: Vec<_> = lines.iter().map(|line| escape(line)).collect();
+    format!("<{tag} message=\"{}\">{}</{tag}>", escape(message), text.join("\n"))
+}
+
+/// One line of text for an attribute or an element. XML cannot hold control characters.
+fn escape(text: &str) -> String {
+    printable(text, false).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}

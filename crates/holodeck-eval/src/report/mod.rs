@@ -1,0 +1,112 @@
+//! The event stream of a run, and the listeners that write it down.
+
+mod explain;
+mod json;
+mod junit;
+mod markdown;
+mod output;
+mod saved;
+
+use std::borrow::Cow;
+use std::io;
+use std::path::PathBuf;
+
+use holodeck_core::Project;
+use holodeck_runtime::python_repr;
+
+pub use explain::explain;
+pub use json::JsonReport;
+pub use junit::JunitReport;
+pub use markdown::MarkdownReport;
+pub(crate) use output::naming;
+pub(crate) use saved::SavedRun;
+
+use crate::result::CaseResult;
+use crate::summary::Summary;
+
+/// The version of reports, saved runs and journals.
+pub(crate) const FORMAT_VERSION: u32 = 1;
+const HOLODECK_VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Something that follows a run.
+pub trait Listener {
+    /// Hears one event. After an error it hears no more, and the run stops.
+    fn on(&mut self, event: &RunEvent<'_>) -> io::Result<()>;
+}
+
+/// What happens in a run. No event holds a secret.
+#[derive(Debug)]
+pub enum RunEvent<'a> {
+    /// The agent is ready.
+    Started(&'a RunInfo),
+    /// Some case has finished; these are the totals so far.
+    Progress(&'a Summary),
+    /// The next result in file order.
+    Case {
+        /// Its place among the chosen cases, from 0.
+        position: usize,
+        /// What became of it.
+        result: &'a CaseResult,
+    },
+    /// The next case in file order did not finish.
+    NotRun {
+        /// Its name in reports.
+        label: &'a str,
+        /// `--fail-fast` stopped the run, rather than a signal or a fault.
+        by_choice: bool,
+    },
+    /// Every case has been reported.
+    Finished(&'a Summary),
+}
+
+/// What is known when a run starts.
+#[derive(Debug, Clone, Default)]
+pub struct RunInfo {
+    /// The agent's name.
+    pub agent_name: String,
+    /// The model, as `provider/name`.
+    pub model: String,
+    /// The number of chosen cases.
+    pub total: usize,
+    /// Where the run will be saved.
+    pub saved_as: Option<PathBuf>,
+    pub(crate) agent_path: String,
+    pub(crate) timestamp: String,
+    pub(crate) execution: String,
+}
+
+impl RunInfo {
+    pub(crate) fn new(project: &Project, total: usize) -> Self {
+        let agent = &project.agent;
+        let redacted = |text: &str| project.redactor().text(text).into_owned();
+        Self {
+            agent_name: redacted(&agent.name),
+            model: redacted(&format!("{}/{}", agent.model.provider, agent.model.name)),
+            total,
+            saved_as: None,
+            agent_path: project.path.display().to_string(),
+            timestamp: now(),
+            execution: redacted(&python_repr(&serde_json::to_value(&agent.execution).unwrap_or_default())),
+        }
+    }
+}
+
+pub(crate) fn now() -> String {
+    chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, false)
+}
+
+/// `text` with every character that could steer a terminal or break a document spelt out,
+/// such as `\u{1b}`. Line breaks and tabs are kept only if `is_block`.
+pub fn printable(text: &str, is_block: bool) -> Cow<'_, str> {
+    let is_unsafe = |c: char| match c {
+        '\n' | '\t' => !is_block,
+        '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => true,
+        _ => c.is_control(),
+    };
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    let mut safe = String::with_capacity(text.len());
+    text.chars().for_each(|c| if is_unsafe(c) { safe.extend(c.escape_default()) } else { safe.push(c) });
+    safe.into()
+}

@@ -1,0 +1,78 @@
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Seek, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::{Builder, NamedTempFile};
+
+/// Adds the path and the fix to an error about writing it.
+pub(crate) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error + use<> {
+    let path = path.display().to_string();
+    move |error| {
+        io::Error::new(
+            error.kind(),
+            format!("cannot write {path}: {error}; check the path, its permissions and free space"),
+        )
+    }
+}
+
+/// A report on its way to `path`, which holds either its old content or all of the new.
+pub(super) struct Output {
+    path: PathBuf,
+    /// Beside the report, as the system's temporary folder may be memory.
+    folder: PathBuf,
+    body: BufWriter<File>,
+}
+
+impl Output {
+    /// Fails now, before any model is paid, if the report could not be written later.
+    pub(super) fn create(path: &Path) -> io::Result<Self> {
+        let prepare = || {
+            if path.is_dir() {
+                return Err(io::ErrorKind::IsADirectory.into());
+            }
+            let path = if path.is_file() { path.canonicalize()? } else { std::path::absolute(path)? };
+            let folder = path.parent().filter(|_| !is_device(&path)).map_or_else(std::env::temp_dir, Path::to_owned);
+            fs::create_dir_all(&folder)?;
+            let body = BufWriter::with_capacity(64 * 1024, tempfile::tempfile_in(&folder)?);
+            Ok(Self { path, folder, body })
+        };
+        prepare().map_err(naming(path))
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) fn push(&mut self, text: &str) -> io::Result<()> {
+        self.body.write_all(text.as_bytes()).map_err(|error| naming(&self.path)(error))
+    }
+
+    /// Writes the report: `head`, which may depend on the totals, then all that was pushed.
+    pub(super) fn finish(&mut self, head: &str) -> io::Result<()> {
+        self.deliver(head).map_err(naming(&self.path))
+    }
+
+    fn deliver(&mut self, head: &str) -> io::Result<()> {
+        self.body.rewind()?;
+        let mut fill = |file: &mut File| {
+            file.write_all(head.as_bytes())?;
+            io::copy(self.body.get_mut(), file).map(drop)
+        };
+        if is_device(&self.path) {
+            return fill(&mut File::options().append(true).open(&self.path)?);
+        }
+        let mut draft = draft_in(&self.folder)?;
+        fill(draft.as_file_mut())?;
+        draft.persist(&self.path).map(drop).map_err(|failure| failure.error)
+    }
+}
+
+/// A pipe or `/dev/stdout` is written to, never replaced.
+fn is_device(path: &Path) -> bool {
+    path.exists() && !path.is_file()
+}
+
+/// Temporary files are private by default, and a report is an ordinary file.
+fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
+    Builder::new().prefix(".holodeck-").make_in(folder, |path| File::create_new(path))
+}

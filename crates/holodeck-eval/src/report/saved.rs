@@ -1,0 +1,134 @@
+//! The copy of every run under `results/`: the report, and what it was made with.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use holodeck_core::Prompt;
+use holodeck_runtime::{python_str, sha256_hex};
+use serde_json::{Value, json};
+
+use super::{FORMAT_VERSION, HOLODECK_VERSION, JsonReport, Listener, RunEvent, RunInfo, naming};
+use crate::suite::Suite;
+
+const MAX_SLUG_LENGTH: usize = 100;
+
+pub(crate) struct SavedRun {
+    report: JsonReport,
+    metadata: Value,
+}
+
+impl SavedRun {
+    /// The saved run, and the new file of its journal, which also reserves its name.
+    pub(crate) fn create(suite: &Suite, info: &RunInfo, cli_args: &[String]) -> io::Result<(Self, (File, PathBuf))> {
+        let folder = suite.project.base_dir.join("results").join(slug(&info.agent_name));
+        fs::create_dir_all(&folder).map_err(naming(&folder))?;
+        let (journal, path) = reserve(&folder, &info.timestamp.replace(':', "-"))?;
+        let report = JsonReport::nested(&path.with_extension("json"), 1)?;
+        Ok((Self { report, metadata: metadata(suite, cli_args)? }, (journal, path)))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.report.output.path()
+    }
+}
+
+impl Listener for SavedRun {
+    fn on(&mut self, event: &RunEvent<'_>) -> io::Result<()> {
+        self.report.write(event)?;
+        if let RunEvent::Finished(_) = event {
+            self.report.entry(",", 1, "metadata", &self.metadata)?;
+            self.report.entry(",", 1, "format_version", &FORMAT_VERSION)?;
+            self.report.output.push("\n}\n")?;
+            self.report.output.finish("{\n  \"report\": ")?;
+        }
+        Ok(())
+    }
+}
+
+fn reserve(folder: &Path, stem: &str) -> io::Result<(File, PathBuf)> {
+    let mut suffixes = (0..=u16::MAX).map(|number| format!("-{number:04x}"));
+    let mut suffix = String::new();
+    loop {
+        let path = folder.join(format!("{stem}{suffix}.jsonl"));
+        let created = match path.with_extension("json").exists() {
+            true => Err(io::ErrorKind::AlreadyExists.into()),
+            false => File::create_new(&path),
+        };
+        match (created, suffixes.next()) {
+            (Err(error), Some(next)) if error.kind() == io::ErrorKind::AlreadyExists => suffix = next,
+            (created, _) => return Ok((created.map_err(naming(&path))?, path)),
+        }
+    }
+}
+
+fn slug(name: &str) -> String {
+    let lower: String = name.to_lowercase().chars().take(MAX_SLUG_LENGTH).collect();
+    let words: Vec<_> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    if words.is_empty() { "agent".to_owned() } else { words.join("-") }
+}
+
+fn metadata(suite: &Suite, cli_args: &[String]) -> io::Result<Value> {
+    let project = &suite.project;
+    let mut agent = serde_json::to_value(&project.agent)?;
+    // A cases file may hold a million, and the results already show those that ran.
+    if project.agent.test_cases_file.is_none() {
+        agent["test_cases"] = serde_json::to_value(&suite.cases)?;
+    }
+    let mut values = [agent, prompt_version(&project.prompt), json!(cli_args)];
+    values.iter_mut().for_each(|value| project.redactor().json(value));
+    let keys = ["agent_config", "prompt_version", "holodeck_version", "cli_args", "git_commit"];
+    let [agent, prompt, cli_args] = values;
+    let values = [agent, prompt, json!(HOLODECK_VERSION), cli_args, json!(git_commit(&project.base_dir))];
+    Ok(keys.into_iter().zip(values).collect())
+}
+
+fn prompt_version(prompt: &Prompt) -> Value {
+    let mut extra = prompt.front_matter.clone();
+    let mut text =
+        |key| extra.shift_remove(key).filter(|value| !value.is_null()).map(|value| python_str(&value).into_owned());
+    let (version, author, description) = (text("version"), text("author"), text("description"));
+    let tags = match extra.shift_remove("tags") {
+        Some(Value::Array(tags)) => tags,
+        one => one.into_iter().filter(|tag| !tag.is_null()).collect(),
+    };
+    let hash = sha256_hex(if prompt.file.is_some() { prompt.body().trim() } else { prompt.body() });
+    json!({
+        "version": version.unwrap_or_else(|| format!("auto-{}", &hash[..8])),
+        "author": author,
+        "description": description,
+        "tags": tags,
+        "source": if prompt.file.is_some() { "file" } else { "inline" },
+        "file_path": prompt.file.as_ref().map(|file| file.display().to_string()),
+        "body_hash": hash,
+        "extra": extra,
+    })
+}
+
+fn git_commit(folder: &Path) -> Option<String> {
+    folder.ancestors().find(|ancestor| ancestor.join(".git").exists())?;
+    let output =
+        Command::new("git").args(["rev-parse", "HEAD"]).current_dir(folder).stdin(Stdio::null()).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_lead_out_of_the_results_folder() {
+        assert_eq!(slug(" Bike  Shop_2! "), "bike-shop-2");
+        assert_eq!(slug("../../etc"), "etc");
+        assert_eq!(slug("自転車"), "agent");
+    }
+
+    #[test]
+    fn runs_that_start_together_get_their_own_files() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("09.5.json"), "").unwrap();
+        let names = [(); 2].map(|()| reserve(folder.path(), "09.5").unwrap().1.file_name().unwrap().to_owned());
+        assert_eq!(names, ["09.5-0000.jsonl", "09.5-0001.jsonl"]);
+    }
+}

@@ -1,0 +1,275 @@
+//! What became of a case. These types are the saved format, so keys are only ever added.
+
+use holodeck_core::{Redactor, ToolRecord, Usage};
+use holodeck_runtime::cut;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The longest `actual` or `reason` that is kept. The reply itself is kept whole.
+const MAX_EXCERPT_CHARS: usize = 1000;
+
+/// The verdict on a case, a turn or one check.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    /// Every check ran and said yes.
+    Passed,
+    /// A check said no.
+    Failed,
+    /// There was no answer, or a check could not be made.
+    Errored,
+    /// Nothing that could have said no was checked.
+    Unchecked,
+}
+
+/// Whose fault an error is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ErrorSource {
+    /// The model or a tool gave no usable answer.
+    Agent,
+    /// The answer could not be checked.
+    Check,
+}
+
+/// One finished case.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CaseResult {
+    pub(crate) test_name: Option<String>,
+    pub(crate) test_input: String,
+    pub(crate) processed_files: Vec<Value>,
+    pub(crate) agent_response: Option<String>,
+    pub(crate) tool_calls: Vec<String>,
+    pub(crate) tool_invocations: Vec<Invocation>,
+    pub(crate) expected_tools: Option<Value>,
+    pub(crate) tools_matched: Option<bool>,
+    pub(crate) metric_results: Vec<MetricResult>,
+    pub(crate) ground_truth: Option<String>,
+    pub(crate) passed: bool,
+    /// The time of its turns.
+    pub execution_time_ms: u64,
+    pub(crate) errors: Vec<String>,
+    pub(crate) timestamp: String,
+    pub(crate) token_usage: Option<TokenUsage>,
+    pub(crate) turns: Option<Vec<TurnResult>>,
+    pub(crate) id: String,
+    /// The verdict.
+    pub status: Status,
+    pub(crate) error_source: Option<ErrorSource>,
+    pub(crate) checks: Vec<CheckResult>,
+    /// What a reader should know even if it passed.
+    pub warnings: Vec<String>,
+    pub(crate) tags: Vec<String>,
+    pub(crate) cost_usd: Option<f64>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct TurnResult {
+    pub(crate) turn_index: usize,
+    pub(crate) input: String,
+    pub(crate) response: Option<String>,
+    pub(crate) ground_truth: Option<String>,
+    pub(crate) expected_tools: Option<Value>,
+    pub(crate) tool_calls: Vec<String>,
+    pub(crate) tool_invocations: Vec<Invocation>,
+    pub(crate) tools_matched: Option<bool>,
+    pub(crate) arg_match_details: Option<Vec<ArgMatch>>,
+    pub(crate) metric_results: Vec<MetricResult>,
+    pub(crate) passed: bool,
+    pub(crate) execution_time_ms: u64,
+    pub(crate) token_usage: Option<TokenUsage>,
+    pub(crate) errors: Vec<String>,
+    pub(crate) skipped: bool,
+    pub(crate) grader_details: Option<Value>,
+    pub(crate) status: Status,
+    pub(crate) checks: Vec<CheckResult>,
+    pub(crate) cost_usd: Option<f64>,
+}
+
+/// One `assert` entry, or one check of the tool calls.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct CheckResult {
+    pub(crate) name: String,
+    pub(crate) status: Status,
+    pub(crate) expected: String,
+    pub(crate) actual: Option<String>,
+    pub(crate) reason: Option<String>,
+}
+
+impl CheckResult {
+    pub(crate) fn passed(name: &str, expected: String) -> Self {
+        Self { name: name.to_owned(), status: Status::Passed, expected, actual: None, reason: None }
+    }
+
+    #[must_use]
+    pub(crate) fn failed(self, actual: String, reason: Option<String>) -> Self {
+        Self { status: Status::Failed, actual: Some(actual), reason, ..self }
+    }
+
+    #[must_use]
+    pub(crate) fn errored(self, reason: impl Into<String>) -> Self {
+        Self { status: Status::Errored, reason: Some(reason.into()), ..self }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct MetricResult {
+    pub(crate) metric_name: String,
+    pub(crate) kind: String,
+    pub(crate) score: Option<f64>,
+    pub(crate) threshold: Option<f64>,
+    pub(crate) passed: bool,
+    pub(crate) scale: String,
+    pub(crate) error: Option<String>,
+    pub(crate) retry_count: u32,
+    pub(crate) evaluation_time_ms: u64,
+    pub(crate) model_used: Option<String>,
+    pub(crate) reasoning: Option<String>,
+    pub(crate) status: Status,
+    /// The text that was graded, where the metric failed.
+    pub(crate) actual: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Invocation {
+    pub(crate) name: String,
+    pub(crate) args: Value,
+    pub(crate) result: Option<String>,
+    pub(crate) bytes: usize,
+    pub(crate) duration_ms: Option<u64>,
+    pub(crate) error: Option<String>,
+    /// The arguments as the model wrote them, where they are not a JSON object.
+    pub(crate) unreadable_args: Option<String>,
+}
+
+impl From<&ToolRecord> for Invocation {
+    fn from(record: &ToolRecord) -> Self {
+        let text = record.output.text.clone();
+        let (result, error) = if record.output.is_error() { (None, Some(text)) } else { (Some(text), None) };
+        let args = record.call.parsed_arguments().ok();
+        Self {
+            name: record.call.name.clone(),
+            unreadable_args: args.is_none().then(|| record.call.arguments.clone()),
+            args: args.unwrap_or_else(|| Value::Object(Default::default())),
+            bytes: result.as_deref().map_or(0, |text| quoted(text).len()),
+            result,
+            duration_ms: record.duration.map(millis),
+            error,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct ArgMatch {
+    pub(crate) expected_tool: String,
+    pub(crate) args_asserted: Value,
+    pub(crate) matched_call_index: i64,
+    pub(crate) unmatched_reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(crate) struct TokenUsage {
+    pub(crate) prompt_tokens: u64,
+    pub(crate) completion_tokens: u64,
+    pub(crate) total_tokens: u64,
+    pub(crate) cache_creation_tokens: u64,
+    pub(crate) cache_read_tokens: u64,
+}
+
+impl From<Usage> for TokenUsage {
+    fn from(usage: Usage) -> Self {
+        let Usage { prompt_tokens, completion_tokens, cache_creation_tokens, cache_read_tokens, .. } = usage;
+        Self {
+            prompt_tokens,
+            completion_tokens,
+            total_tokens: usage.total_tokens(),
+            cache_creation_tokens,
+            cache_read_tokens,
+        }
+    }
+}
+
+/// `text` in quotes on one line, so that white space and emptiness can be seen.
+pub(crate) fn quoted(text: &str) -> String {
+    Value::from(text).to_string()
+}
+
+pub(crate) fn millis(duration: std::time::Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
+
+impl CaseResult {
+    /// The case's name in reports. One with no name shows the start of its input.
+    pub fn label(&self) -> String {
+        label(&self.id, self.test_name.is_some(), &self.test_input)
+    }
+
+    /// Removes secrets, and only then shortens excerpts, so that no half of one is left.
+    pub(crate) fn redact(&mut self, redactor: &Redactor) {
+        let texts = [&mut self.test_input, &mut self.id].into_iter();
+        let optional = [&mut self.test_name, &mut self.agent_response, &mut self.ground_truth].into_iter().flatten();
+        let lists = [&mut self.tool_calls, &mut self.errors, &mut self.warnings, &mut self.tags].into_iter().flatten();
+        texts.chain(optional).chain(lists).for_each(|text| redactor.string(text));
+        self.expected_tools.iter_mut().for_each(|json| redactor.json(json));
+        redact_details(redactor, &mut self.tool_invocations, &mut self.checks, &mut self.metric_results);
+        self.turns.iter_mut().flatten().for_each(|turn| turn.redact(redactor));
+        self.errors.iter_mut().for_each(shorten);
+    }
+}
+
+impl TurnResult {
+    fn redact(&mut self, redactor: &Redactor) {
+        let optional = [&mut self.response, &mut self.ground_truth].into_iter().flatten();
+        let lists = [&mut self.tool_calls, &mut self.errors].into_iter().flatten();
+        optional.chain(lists).chain([&mut self.input]).for_each(|text| redactor.string(text));
+        self.expected_tools.iter_mut().for_each(|json| redactor.json(json));
+        for detail in self.arg_match_details.iter_mut().flatten() {
+            redactor.json(&mut detail.args_asserted);
+            detail
+                .unmatched_reason
+                .iter_mut()
+                .chain([&mut detail.expected_tool])
+                .for_each(|text| redactor.string(text));
+        }
+        redact_details(redactor, &mut self.tool_invocations, &mut self.checks, &mut self.metric_results);
+        self.errors.iter_mut().for_each(shorten);
+    }
+}
+
+fn redact_details(
+    redactor: &Redactor,
+    calls: &mut [Invocation],
+    checks: &mut [CheckResult],
+    metrics: &mut [MetricResult],
+) {
+    for call in calls {
+        redactor.json(&mut call.args);
+        let optional = [&mut call.result, &mut call.error, &mut call.unreadable_args].into_iter().flatten();
+        optional.chain([&mut call.name]).for_each(|text| redactor.string(text));
+    }
+    let of_checks =
+        checks.iter_mut().flat_map(|check| [Some(&mut check.expected), check.actual.as_mut(), check.reason.as_mut()]);
+    let of_metrics = metrics
+        .iter_mut()
+        .flat_map(|metric| [metric.actual.as_mut(), metric.reasoning.as_mut(), metric.error.as_mut()]);
+    for excerpt in of_checks.chain(of_metrics).flatten() {
+        redactor.string(excerpt);
+        shorten(excerpt);
+    }
+}
+
+fn shorten(excerpt: &mut String) {
+    if excerpt.len() > MAX_EXCERPT_CHARS {
+        *excerpt = cut(excerpt, MAX_EXCERPT_CHARS).into_owned();
+    }
+}
+
+pub(crate) fn label(id: &str, has_name: bool, input: &str) -> String {
+    if has_name {
+        return id.to_owned();
+    }
+    let first_line = input.trim().lines().next().unwrap_or_default();
+    let start: String = first_line.chars().take(50).collect();
+    let mark = if start.len() < input.trim().len() { "…" } else { "" };
+    format!("{start}{mark} ({id})")
+}

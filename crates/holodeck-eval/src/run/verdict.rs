@@ -1,0 +1,143 @@
+//! From the results of checks to the verdict on a case.
+
+use holodeck_core::Usage;
+use holodeck_core::agent::TestCase;
+use indexmap::IndexMap;
+
+use crate::report::now;
+use crate::result::{CaseResult, CheckResult, ErrorSource, MetricResult, Status, TurnResult};
+use crate::selection::inputs;
+
+/// Everything that bears on a verdict. Only a check that ran and said yes makes a pass.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Tally {
+    pub(super) unanswered: bool,
+    pub(super) tool_fault: bool,
+    failed: bool,
+    check_error: bool,
+    passed: bool,
+}
+
+impl Tally {
+    /// Counts the results, and adds those that could not be made to `errors`.
+    pub(super) fn count(&mut self, checks: &[CheckResult], metrics: &[MetricResult], errors: &mut Vec<String>) {
+        let of_checks = checks.iter().map(|check| (&check.name, check.status, &check.reason));
+        let of_metrics = metrics.iter().map(|metric| (&metric.metric_name, metric.status, &metric.error));
+        for (name, status, cause) in of_checks.chain(of_metrics) {
+            self.add(status);
+            if status == Status::Errored {
+                errors.push(format!("`{name}` could not be checked: {}", cause.as_deref().unwrap_or_default()));
+            }
+        }
+    }
+
+    fn add(&mut self, status: Status) {
+        self.failed |= status == Status::Failed;
+        self.check_error |= status == Status::Errored;
+        self.passed |= status == Status::Passed;
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.unanswered |= other.unanswered;
+        self.tool_fault |= other.tool_fault;
+        self.failed |= other.failed;
+        self.check_error |= other.check_error;
+        self.passed |= other.passed;
+    }
+
+    pub(super) fn status(self) -> Status {
+        match self {
+            Self { unanswered: true, .. } => Status::Errored,
+            Self { failed: true, .. } => Status::Failed,
+            Self { tool_fault: true, .. } | Self { check_error: true, .. } => Status::Errored,
+            Self { passed: true, .. } => Status::Passed,
+            _ => Status::Unchecked,
+        }
+    }
+
+    fn error_source(self) -> Option<ErrorSource> {
+        let source = if self.unanswered || self.tool_fault { ErrorSource::Agent } else { ErrorSource::Check };
+        (self.status() == Status::Errored).then_some(source)
+    }
+}
+
+/// The judged turns of a case, and what was found about them as a whole.
+#[derive(Default)]
+pub(super) struct Conversation {
+    pub(super) turns: Vec<TurnResult>,
+    pub(super) tally: Tally,
+    pub(super) checks: Vec<CheckResult>,
+    pub(super) errors: Vec<String>,
+    pub(super) warnings: Vec<String>,
+    pub(super) usage: Option<Usage>,
+    pub(super) cost_usd: Option<f64>,
+}
+
+/// The result of a case that got no turn.
+pub(super) fn unstarted(case: &TestCase, id: &str, error: String) -> CaseResult {
+    let tally = Tally { unanswered: true, ..Tally::default() };
+    assemble(case, id, Conversation { tally, errors: vec![error], ..Conversation::default() })
+}
+
+pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) -> CaseResult {
+    let Conversation { mut turns, tally, checks, errors, mut warnings, usage, cost_usd } = conversation;
+    warnings.dedup();
+    let mut result = CaseResult {
+        test_name: case.name.clone(),
+        test_input: inputs(case).collect::<Vec<_>>().join("\n---\n"),
+        processed_files: Vec::new(),
+        agent_response: None,
+        tool_calls: turns.iter().flat_map(|turn| turn.tool_calls.clone()).collect(),
+        tool_invocations: Vec::new(),
+        expected_tools: None,
+        tools_matched: turns.iter().filter_map(|turn| turn.tools_matched).reduce(|all, one| all && one),
+        metric_results: Vec::new(),
+        ground_truth: case.ground_truth.clone(),
+        passed: tally.status() == Status::Passed,
+        execution_time_ms: turns.iter().map(|turn| turn.execution_time_ms).sum(),
+        errors,
+        timestamp: now(),
+        token_usage: usage.map(Into::into),
+        turns: None,
+        id: id.to_owned(),
+        status: tally.status(),
+        error_source: tally.error_source(),
+        checks,
+        warnings,
+        tags: case.tags.clone(),
+        cost_usd,
+    };
+    if case.turns.is_some() {
+        let numbered =
+            turns.iter().flat_map(|turn| turn.errors.iter().map(|error| format!("[turn {}] {error}", turn.turn_index)));
+        result.errors.splice(0..0, numbered);
+        result.agent_response = turns.iter().rev().find_map(|turn| turn.response.clone());
+        result.tool_invocations = turns.iter().flat_map(|turn| turn.tool_invocations.clone()).collect();
+        result.metric_results = mean_metrics(&turns);
+        result.turns = Some(turns);
+    } else if let Some(turn) = turns.pop() {
+        result.errors = turn.errors;
+        result.agent_response = turn.response;
+        result.tool_invocations = turn.tool_invocations;
+        result.metric_results = turn.metric_results;
+        result.expected_tools = turn.expected_tools;
+        result.checks = turn.checks;
+    }
+    result
+}
+
+/// Each metric's mean over the turns. It passes only if it did in all of them.
+fn mean_metrics(turns: &[TurnResult]) -> Vec<MetricResult> {
+    let mut by_name = IndexMap::<_, Vec<_>>::new();
+    for metric in turns.iter().flat_map(|turn| &turn.metric_results) {
+        by_name.entry(&metric.metric_name).or_default().push(metric);
+    }
+    let mean = |results: &Vec<&MetricResult>| {
+        let mut tally = Tally::default();
+        results.iter().for_each(|result| tally.add(result.status));
+        let sum: Option<f64> = results.iter().map(|result| result.score).sum();
+        let telling = results.iter().find(|result| result.status == tally.status())?;
+        Some(MetricResult { score: sum.map(|sum| sum / results.len() as f64), ..(*telling).clone() })
+    };
+    by_name.values().filter_map(mean).collect()
+}

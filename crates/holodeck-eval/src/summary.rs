@@ -1,0 +1,125 @@
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use crate::result::{CaseResult, ErrorSource, Status};
+
+/// The totals of a run.
+#[derive(Debug, Clone, Default)]
+pub struct Summary {
+    /// Cases that passed.
+    pub passed: usize,
+    /// Cases in which a check said no.
+    pub failed: usize,
+    /// Cases with no answer, or with a check that could not be made.
+    pub errored: usize,
+    /// Cases with no check that could fail.
+    pub unchecked: usize,
+    /// Cases that were selected and did not finish.
+    pub not_run: usize,
+    /// The user stopped the run.
+    pub interrupted: bool,
+    /// The time from the first case to the last.
+    pub elapsed: Duration,
+    /// The tokens of the cases that reported theirs.
+    pub total_tokens: u64,
+    /// The cost of the cases that have a known one.
+    pub cost_usd: Option<f64>,
+    agent_errors: usize,
+    pub(crate) total_duration_ms: u64,
+    /// The number and the sum of each metric's scores.
+    scores: IndexMap<String, (usize, f64)>,
+}
+
+/// What a run comes to, for the exit code.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    /// Every checked case passed.
+    Passed,
+    /// A case failed, or the agent errored in one.
+    Failed,
+    /// Nothing failed, but a check could not be made, or nothing was checked.
+    Inconclusive,
+    /// The user stopped it.
+    Interrupted,
+}
+
+impl Summary {
+    pub(crate) fn add(&mut self, result: &CaseResult) {
+        *match result.status {
+            Status::Passed => &mut self.passed,
+            Status::Failed => &mut self.failed,
+            Status::Errored => &mut self.errored,
+            Status::Unchecked => &mut self.unchecked,
+        } += 1;
+        self.agent_errors += usize::from(result.error_source == Some(ErrorSource::Agent));
+        self.total_duration_ms = self.total_duration_ms.saturating_add(result.execution_time_ms);
+        self.total_tokens = self.total_tokens.saturating_add(result.token_usage.unwrap_or_default().total_tokens);
+        self.cost_usd = result.cost_usd.map(|cost| cost + self.cost_usd.unwrap_or_default()).or(self.cost_usd);
+        for (name, score) in
+            result.metric_results.iter().filter_map(|metric| Some((&metric.metric_name, metric.score?)))
+        {
+            let (count, sum) = self.scores.entry(name.clone()).or_default();
+            *count += 1;
+            *sum += score;
+        }
+    }
+
+    /// The cases that finished.
+    pub fn total(&self) -> usize {
+        self.passed + self.failed + self.errored + self.unchecked
+    }
+
+    /// The share of them that passed, from 0 to 100.
+    pub fn pass_rate(&self) -> f64 {
+        100.0 * self.passed as f64 / self.total().max(1) as f64
+    }
+
+    /// The pass rate for people. It is 100.0% only if every case passed.
+    pub fn pass_rate_text(&self) -> String {
+        let highest = if self.passed < self.total() { 99.9 } else { 100.0 };
+        format!("{:.1}%", self.pass_rate().min(highest))
+    }
+
+    /// What the run comes to.
+    pub fn outcome(&self) -> Outcome {
+        if self.interrupted {
+            Outcome::Interrupted
+        } else if self.failed + self.agent_errors > 0 {
+            Outcome::Failed
+        } else if self.errored + self.not_run > 0 || self.passed == 0 {
+            Outcome::Inconclusive
+        } else {
+            Outcome::Passed
+        }
+    }
+
+    pub(crate) fn average_scores(&self) -> impl Iterator<Item = (&str, f64)> {
+        self.scores.iter().map(|(name, (count, sum))| (name.as_str(), sum / *count as f64))
+    }
+}
+
+impl Serialize for Summary {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let counts: IndexMap<_, _> = self.scores.iter().map(|(name, (count, _))| (name, count)).collect();
+        json!({
+            "total_tests": self.total(),
+            "passed": self.passed,
+            // Existing readers take `failed: 0` for a good run, so it covers errors too.
+            "failed": self.failed + self.errored,
+            "pass_rate": self.pass_rate(),
+            "total_duration_ms": self.total_duration_ms,
+            "metrics_evaluated": counts,
+            "average_scores": self.average_scores().collect::<IndexMap<_, _>>(),
+            "errored": self.errored,
+            "unchecked": self.unchecked,
+            "not_run": self.not_run,
+            "interrupted": self.interrupted,
+            "total_tokens": self.total_tokens,
+            "cost_usd": self.cost_usd,
+        })
+        .serialize(serializer)
+    }
+}

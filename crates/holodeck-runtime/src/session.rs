@@ -1,0 +1,105 @@
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use holodeck_core::{
+    BackendError, CallStatus, CancellationToken, Conversation, ErrorKind, ToolRecord, TurnContext, TurnOutcome,
+};
+use tokio::time::{Instant, timeout};
+
+use crate::runtime::AgentRuntime;
+use crate::text::spaced_json;
+use crate::tools::{ActiveMocks, MockSet, TurnTools};
+
+/// How long a cancelled backend has to stop by itself.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// One conversation with a running agent.
+pub struct Session<'a> {
+    runtime: &'a AgentRuntime,
+    conversation: Box<dyn Conversation>,
+    /// Nearest first.
+    mocks: [Arc<ActiveMocks>; 2],
+}
+
+/// All that one turn did, whether or not it got an answer.
+#[derive(Debug)]
+pub struct TurnReport {
+    /// The answer, or why there is none.
+    pub outcome: Result<TurnOutcome, BackendError>,
+    /// A reply that was refused for not meeting the response format.
+    pub refused_reply: Option<String>,
+    /// The tool calls, in order.
+    pub calls: Vec<ToolRecord>,
+    /// The time from the input to the outcome.
+    pub duration: Duration,
+}
+
+impl TurnReport {
+    /// The calls whose tool could not answer.
+    pub fn faults(&self) -> impl Iterator<Item = &ToolRecord> {
+        self.calls.iter().filter(|record| record.output.status == CallStatus::Fault)
+    }
+}
+
+impl<'a> Session<'a> {
+    pub(crate) fn new(runtime: &'a AgentRuntime, conversation: Box<dyn Conversation>, mocks: [&MockSet; 2]) -> Self {
+        Self { runtime, conversation, mocks: mocks.map(MockSet::activate) }
+    }
+
+    /// Runs one turn within the agent's time limit. `mocks` answer ahead of all others.
+    pub async fn turn(&mut self, input: &str, mocks: &MockSet, cancel: &CancellationToken) -> TurnReport {
+        let runtime = self.runtime;
+        let _slot = match &runtime.turn_slots {
+            Some(slots) => cancel.run_until_cancelled(slots.acquire()).await,
+            None => None,
+        };
+        let layers = std::iter::once(mocks.activate()).chain(self.mocks.clone()).collect();
+        let context = TurnContext::default()
+            .with_tools(Arc::new(TurnTools::new(runtime.toolbox.clone(), layers)))
+            .with_cancellation(cancel.child_token())
+            .with_time_limit(runtime.turn_limit);
+
+        let started = Instant::now();
+        let mut outcome = self.within_limit(input, &context).await;
+        let duration = started.elapsed();
+
+        let mut refused_reply = None;
+        if let (Some(schema), Ok(answer)) = (&runtime.response_format, &mut outcome) {
+            match schema.parse(&answer.text) {
+                Ok(json) => answer.text = spaced_json(&json),
+                Err(cause) => {
+                    let hint = if answer.truncated { "; it was cut at `model.max_tokens`" } else { "" };
+                    let message = format!("the reply does not meet `response_format`: {cause}{hint}");
+                    refused_reply = Some(std::mem::take(&mut answer.text));
+                    outcome = Err(BackendError::new(ErrorKind::InvalidReply, message));
+                }
+            }
+        }
+        TurnReport { outcome, refused_reply, calls: context.tool_calls(), duration }
+    }
+
+    async fn within_limit(&mut self, input: &str, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+        let limit = self.runtime.turn_limit;
+        let cancel = context.cancellation();
+        let mut turn = pin!(self.conversation.turn(input.into(), context));
+        let error = tokio::select! {
+            biased;
+            outcome = &mut turn => return outcome,
+            () = cancel.cancelled() => BackendError::cancelled(),
+            () = tokio::time::sleep(limit) => {
+                let fix = "raise `execution.llm_timeout` or pass --timeout";
+                BackendError::new(ErrorKind::Timeout, format!("timed out with no answer after {} s; {fix}", limit.as_secs_f64()))
+            }
+        };
+        cancel.cancel();
+        // Whatever it returns now is too late to count.
+        let _ = timeout(GRACE, turn).await;
+        Err(error)
+    }
+
+    /// Ends the conversation.
+    pub async fn close(self) {
+        self.conversation.close().await;
+    }
+}

@@ -1,0 +1,93 @@
+//! What can be said about an agent with no key, server or network.
+
+use holodeck_core::agent::{Agent, Tool};
+use holodeck_core::{BackendSelector, Checker, Project};
+
+use crate::matching::{ToolPattern, compile_regex};
+use crate::schema::Schema;
+use crate::tools::{Catalog, MockSet};
+
+/// Checks the model, the tools and the response format.
+pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Checker) {
+    let agent = &project.agent;
+    check.at("model", |check| selector.validate(&agent.model, check));
+    if let Some(embedder) = &agent.embedding_provider {
+        check.at("embedding_provider", |check| selector.validate_provider(embedder, check));
+        if !agent.tools.iter().any(|tool| matches!(tool, Tool::Vectorstore(_) | Tool::HierarchicalDocument(_))) {
+            check.warn("embedding_provider", "has no effect: the agent has no search tool");
+        }
+    }
+    if let Some(Err(cause)) = project.response_format.as_ref().map(Schema::compile) {
+        check.error("response_format", cause);
+    }
+    check.each("tools", &agent.tools, |tool, check| match tool {
+        Tool::Mock(tool) => {
+            if let Err(cause) = Schema::compile(&tool.input_schema()) {
+                check.error("parameters", cause);
+            }
+        }
+        Tool::Mcp(server) => {
+            if let Err(error) = holodeck_mcp::validate_tool(server, &project.base_dir) {
+                check.error("", format!("cannot be used: {error}"));
+            }
+        }
+        _ => {}
+    });
+    MockSet::compile(&agent.mocks, &Catalog::declared(agent, selector), check);
+
+    if selector.factory(&agent.model.provider).is_ok() {
+        for (block, is_set) in [("openai", agent.openai.is_some()), ("claude", agent.claude.is_some())] {
+            if is_set && settings_block(agent, selector) != Some(block) {
+                check.warn(block, format!("has no effect: the provider is `{}`", agent.model.provider));
+            }
+        }
+    }
+    if let Some(observability) = &agent.observability {
+        check.each(
+            "observability.traces.redaction_patterns",
+            &observability.traces.redaction_patterns,
+            |text, check| {
+                compile_regex(text, "", check);
+            },
+        );
+        if observability.enabled {
+            check.warn(
+                "observability",
+                "has no effect on HoloDeck itself: this version exports no telemetry of its own",
+            );
+        }
+    }
+}
+
+/// Passes each tool that is valid, but that this version cannot run, to `report`.
+pub fn unbuilt(agent: &Agent, check: &mut Checker, report: fn(&mut Checker, &str, String)) {
+    check.each("tools", &agent.tools, |tool, check| {
+        if !matches!(tool, Tool::Mock(_) | Tool::Mcp(_)) {
+            report(check, "", format!("is the `{}` tool `{}`", tool.kind(), tool.name()));
+        }
+    });
+}
+
+/// Whether running the agent reads the key at `path`, leaving test cases aside.
+pub fn is_needed_to_run(agent: &Agent, selector: &BackendSelector, path: &str) -> bool {
+    match path.split(['.', '[']).next().unwrap_or_default() {
+        "author" | "description" | "deployment" | "embedding_provider" | "evaluations" | "test_cases" => false,
+        // The Claude subprocess exports telemetry of its own.
+        "observability" => {
+            agent.observability.as_ref().is_some_and(|block| block.enabled)
+                && settings_block(agent, selector) == Some("claude")
+        }
+        block @ ("openai" | "claude") => settings_block(agent, selector) == Some(block),
+        _ => true,
+    }
+}
+
+pub(crate) fn settings_block(agent: &Agent, selector: &BackendSelector) -> Option<&'static str> {
+    selector.factory(&agent.model.provider).ok()?.settings_block()
+}
+
+/// The tools that the `openai` block withholds from the model.
+pub(crate) fn disallowed_tools(agent: &Agent, selector: &BackendSelector) -> Vec<ToolPattern> {
+    let settings = agent.openai.iter().filter(|_| settings_block(agent, selector) == Some("openai"));
+    settings.flat_map(|settings| settings.all_disallowed_tools()).map(ToolPattern::new).collect()
+}
