@@ -4,10 +4,14 @@
 mod tests;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
 use hf_hub::progress::{DownloadEvent, Progress, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClient, HFError};
 use holodeck_core::{Environment, Notices};
+use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use crate::error::{Error, Result};
 use crate::files::{CacheEntry, in_background};
@@ -16,6 +20,7 @@ use crate::vocabulary::{self, TEMPLATE, TOKENIZER, TOKENIZER_CONFIG};
 
 /// Smaller files arrive too quickly to deserve a progress bar.
 const SHOWN_BYTES: u64 = 16 << 20;
+const SILENT_SECONDS: u64 = 120;
 
 /// Where files derived from models are kept.
 pub(crate) fn assets_cache(env: &Environment) -> PathBuf {
@@ -88,8 +93,16 @@ impl Repository<'_> {
         if cached.is_ok() || offline {
             return cached;
         }
-        let label = format!("Downloading {}/{file}", self.id);
-        download().progress(Progress::new(Reporter { label, notices: self.notices.clone() })).send().await
+        let (label, activity) = (format!("Downloading {}/{file}", self.id), Arc::new(Notify::new()));
+        let reporter = Reporter { label, notices: self.notices.clone(), activity: activity.clone() };
+        // The hub's client would wait for ever on a connection that has gone quiet.
+        let seconds = self.env.get("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse().ok());
+        let seconds = seconds.unwrap_or(SILENT_SECONDS);
+        let silence = async { while timeout(Duration::from_secs(seconds), activity.notified()).await.is_ok() {} };
+        tokio::select! {
+            result = download().progress(Progress::new(reporter)).send() => result,
+            () = silence => Err(HFError::Other(format!("nothing arrived for {seconds} s (HF_HUB_DOWNLOAD_TIMEOUT)"))),
+        }
     }
 
     fn client(&self) -> Result<HFClient, HFError> {
@@ -125,10 +138,12 @@ impl Repository<'_> {
 struct Reporter {
     label: String,
     notices: Notices,
+    activity: Arc<Notify>,
 }
 
 impl ProgressHandler for Reporter {
     fn on_progress(&self, event: &ProgressEvent) {
+        self.activity.notify_one();
         let report = |done, total| {
             if total >= SHOWN_BYTES {
                 self.notices.progress(&self.label, done, total);

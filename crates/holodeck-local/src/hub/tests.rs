@@ -110,3 +110,12 @@ async fn missing_weights_are_named() {
     assert!(error.starts_with("cannot download model.safetensors of owner/tiny"), "{error}");
     assert!(error.ends_with("must have safetensors weights"), "{error}");
 }
+
+#[tokio::test]
+async fn a_hub_that_never_answers_is_given_up() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoint = format!("http://{}", silent.local_addr().unwrap());
+    let variables = [("HF_ENDPOINT", endpoint.as_str()), ("HF_HUB_DOWNLOAD_TIMEOUT", "1")];
+    let error = Hub::start().fetch(&variables).await.unwrap_err().to_string();
+    assert!(error.contains("nothing arrived for 1 s"), "{error}");
+}
