@@ -80,7 +80,8 @@ impl Grammars {
             Ok(_) => ("all of the schema", lenient),
             Err(_) => ("the schema", rule(fallback, false)),
         };
-        let cause = cause.lines().next().unwrap_or_default();
+        // What comes before is a place in our grammar, which the user never sees.
+        let cause = cause.lines().next().and_then(|line| line.rsplit("JSON schema: ").next()).unwrap_or_default();
         self.notices.warn(format!(
             "the local model cannot be held to {part} of {subject}, so its JSON may not meet it: {cause}"
         ));
