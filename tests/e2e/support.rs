@@ -146,6 +146,21 @@ pub(crate) fn signal(child: &Child, name: &str) {
     assert!(sent.unwrap().success());
 }
 
+/// Checks that `new` has every key and value of `old`, a fixture of a stored format.
+pub(crate) fn assert_covers(new: &Value, old: &Value, path: &str) {
+    const VOLATILE: [&str; 6] = ["timestamp", "_ms", "endpoint", "holodeck_version", "git_commit", "execution_config"];
+    match old {
+        Value::Object(entries) => entries.iter().for_each(|(key, old)| {
+            let new = new.get(key).unwrap_or_else(|| panic!("{path}.{key} is gone"));
+            if !VOLATILE.iter().any(|end| key.ends_with(end)) {
+                assert_covers(new, old, &format!("{path}.{key}"));
+            }
+        }),
+        Value::Array(items) => items.iter().enumerate().for_each(|(index, old)| assert_covers(&new[index], old, path)),
+        _ => assert_eq!(new, old, "{path}"),
+    }
+}
+
 fn dedent(text: &str) -> String {
     let text = text.strip_prefix('\n').unwrap_or(text);
     let indent = text.len() - text.trim_start_matches(' ').len();

@@ -8,6 +8,9 @@ use serde_json::Value;
 
 use crate::secret::MASK;
 
+/// JSON is often a string within other JSON, and each layer escapes a secret's quotes again.
+const MAX_JSON_LAYERS: usize = 4;
+
 /// Replaces known secrets wherever they appear in text, such as a key that a server
 /// echoes in an error. Everything that is printed or saved passes through one.
 #[derive(Clone, Default)]
@@ -28,14 +31,12 @@ impl Redactor {
             if !is_distinctive(secret) {
                 continue;
             }
-            let json = Value::from(secret).to_string();
-            let url: String = url::form_urlencoded::byte_serialize(secret.as_bytes()).collect();
-            let mut forms = vec![secret, &json[1..json.len() - 1], &url];
+            let escaped = std::iter::successors(Some(secret.to_owned()), |text| Some(json_escaped(text)));
+            let mut forms: Vec<_> = escaped.take(1 + MAX_JSON_LAYERS).collect();
+            forms.push(url::form_urlencoded::byte_serialize(secret.as_bytes()).collect());
             forms.dedup();
-            for form in forms {
-                patterns.push(form.to_owned());
-                masks.push(mask.clone());
-            }
+            masks.extend(std::iter::repeat_n(mask, forms.len()));
+            patterns.extend(forms);
         }
         if patterns.is_empty() {
             return Self(None);
@@ -87,6 +88,11 @@ impl fmt::Debug for Redactor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Redactor")
     }
+}
+
+fn json_escaped(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
 }
 
 /// Masking `none` or `1000` everywhere would garble reports and hide nothing.

@@ -172,6 +172,9 @@ impl Project {
         config.openai = agent.openai.clone();
         config.claude = agent.claude.clone();
         config.observability = agent.observability.clone();
+        if let Some(observability) = &mut config.observability {
+            observability.service_name.get_or_insert_with(|| format!("holodeck-{}", agent.name));
+        }
         config.retry.max_retries = agent.execution.max_retries;
         config.base_dir = self.base_dir.clone();
         config.env = self.env.clone();

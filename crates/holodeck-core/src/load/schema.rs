@@ -48,6 +48,9 @@ fn loosen(schema: &mut Value) {
     };
     let has = |name: &str| types.iter().any(|kind| kind == name);
     if has("integer") || has("number") || has("boolean") {
+        if has("string") {
+            return;
+        }
         types.push("string".into());
         keywords.insert("pattern".into(), r"\$\{|^[-+0-9._eE]+$|^(yes|no|on|off|true|false)$".into());
     } else if has("string") && !keywords.contains_key("const") && !keywords.contains_key("enum") {

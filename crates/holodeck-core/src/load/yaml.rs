@@ -25,6 +25,7 @@ pub(super) fn parse(
     let masked = expand::mask(text);
     let options = granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
     let mut reader = Reader {
+        text,
         events: Parser::new_from_str_with_options(&masked, options),
         origin,
         env,
@@ -65,6 +66,7 @@ impl Size {
 }
 
 struct Reader<'a> {
+    text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     origin: &'a Location,
     env: Option<&'a Environment>,
@@ -77,7 +79,25 @@ impl<'a> Reader<'a> {
     fn next(&mut self) -> Result<Option<(Event<'a>, Location)>, LoadError> {
         match self.events.next().transpose() {
             Ok(next) => Ok(next.map(|(event, span)| (event, self.location(&span.start)))),
-            Err(error) => Err(LoadError::new(&self.location(error.marker()), describe(&error))),
+            Err(error) => Err(self.refusal(&error)),
+        }
+    }
+
+    fn refusal(&self, error: &ScanError) -> LoadError {
+        let (at, cause) = (self.location(error.marker()), error.info());
+        if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
+            return LoadError::new(&at, too_deep());
+        }
+        // The parser may blame the value before the line with the tab.
+        let mut from_there = self.text.lines().skip(error.marker().line().saturating_sub(1));
+        match from_there.position(|line| line.trim_start_matches(' ').starts_with('\t')) {
+            Some(below) if cause.contains("tab") => {
+                LoadError::new(&at.at(at.line as usize + below, 0), "YAML cannot be indented with tabs; use spaces")
+            }
+            _ => {
+                let fix = "check the indentation, and quote text that has `: ` or starts with a symbol";
+                LoadError::new(&at, format!("this is not valid YAML: {cause}; {fix}"))
+            }
         }
     }
 
@@ -176,8 +196,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The entries of one map. Of two with the same key the last wins, as in existing files,
-/// unless that would drop a check or a case.
+/// The entries of one map. Of two with the same key the last wins, since files
+/// written for the Python product may rely on that. Keys that it lacked are refused.
 #[derive(Default)]
 pub(super) struct Entries(IndexMap<Arc<str>, Entry>);
 
@@ -200,17 +220,4 @@ impl Entries {
 
 pub(super) fn too_deep() -> String {
     format!("values are nested past the limit of {MAX_DEPTH} levels")
-}
-
-fn describe(error: &ScanError) -> String {
-    match error.kind() {
-        ErrorKind::RecursionLimitExceeded => too_deep(),
-        ErrorKind::TabNotAllowed | ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation => {
-            "YAML cannot be indented with tabs; use spaces".to_owned()
-        }
-        _ => format!(
-            "this is not valid YAML: {}; check the indentation, and quote text that has `: ` or starts with a symbol",
-            error.info()
-        ),
-    }
 }

@@ -1,0 +1,87 @@
+use holodeck_core::agent::{McpTool, Tool};
+use holodeck_core::{Project, Secret};
+
+use crate::{HEAD, assert_has, load_files, refusal};
+
+fn load_with(rest: &str, variables: &[(&str, &str)]) -> Project {
+    load_files(&[("agent.yaml", format!("{HEAD}{rest}").as_bytes())], variables).unwrap()
+}
+
+fn server(project: &Project) -> &McpTool {
+    let Tool::Mcp(server) = &project.agent.tools[0] else { panic!("not a server") };
+    server
+}
+
+#[test]
+fn a_value_cannot_change_the_shape_of_the_document() {
+    let mut random = fastrand::Rng::with_seed(6);
+    let pieces = ["a", " #", ": ", "\nname: b", ", ", "]", "}", "'", "\"", "\\", "${V}", "null", "*x"];
+    for _ in 0..200 {
+        let value: String = (0..random.usize(..5)).filter_map(|_| random.choice(pieces)).collect();
+        let project =
+            load_with("tools: [{type: mcp, name: s, command: c, args: [${V}, \"${V}\", '${V}']}]", &[("V", &value)]);
+        assert_eq!(server(&project).args, [&*value; 3]);
+        assert_eq!(project.agent.name, "a");
+    }
+}
+
+#[test]
+fn variables_work_in_numbers_and_booleans_and_have_defaults() {
+    let rest = "execution: {llm_timeout: ${T}, verbose: ${V:-yes}, cache_dir: ${D:-a, b}/$${X}}";
+    let execution = load_with(rest, &[("T", "5")]).agent.execution;
+    assert_eq!((execution.llm_timeout, execution.verbose, execution.cache_dir), (5.0, true, "a, b/${X}".into()));
+}
+
+#[test]
+fn an_unset_variable_matters_only_where_its_value_is_needed() {
+    let project = load_with("# ${IN_A_COMMENT}\nauthor: ${WHO}\nexecution: {llm_timeout: ${SECONDS}}", &[]);
+    project.require_variables(|path| path == "name").unwrap();
+    let error = project.require_variables(|path| path != "author").unwrap_err();
+    assert_eq!(error.diagnostics().len(), 1);
+    assert_has(&error.to_string(), &["agent.yaml:6:", "`execution.llm_timeout` uses `${SECONDS}`", ".env"]);
+}
+
+#[test]
+fn dotenv_files_fill_in_from_the_agents_folder_and_then_from_home() {
+    let agent = format!("{HEAD}author: ${{A}} ${{B}} ${{C}}");
+    let files: [(_, &[u8]); 3] = [
+        ("agent.yaml", agent.as_bytes()),
+        (".env", b"\xef\xbb\xbfB=folder\r\nA=folder\r\n"),
+        ("home/.holodeck/.env", b"A=home\nB=home\nC=home"),
+    ];
+    assert_eq!(load_files(&files, &[("A", "real")]).unwrap().agent.author.as_deref(), Some("real folder home"));
+}
+
+#[test]
+fn a_broken_dotenv_is_named_without_being_quoted() {
+    let message = refusal(load_files(&[("agent.yaml", HEAD.as_bytes()), (".env", b"A=1\nKEY=\"fake-key-4417")], &[]));
+    assert!(message.starts_with(".env:2: ") && !message.contains("4417"), "{message}");
+}
+
+#[test]
+fn a_servers_variables_and_paths_come_from_the_agents_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("s.env"), "A=file\nB=file").unwrap();
+    let yaml =
+        "tools: [{type: mcp, name: s, command: ./s, args: [./d, d], env_file: s.env, env: {B: env}, config: {n: 1}}]";
+    let project = load_with(yaml, &[]);
+    let server = server(&project);
+    let env = server.launch_env(folder.path(), &project.env).unwrap();
+    assert_eq!(env.values().map(Secret::expose).collect::<Vec<_>>(), ["file", "env", r#"{"n":1}"#]);
+    assert_eq!(server.launch_args(folder.path()), [folder.path().join("d").to_str().unwrap(), "d"]);
+    assert_eq!(server.launch_command(folder.path()).as_deref(), folder.path().join("s").to_str());
+}
+
+#[test]
+fn the_redactor_knows_secrets_wherever_they_were_put() {
+    let tools = r#"tools:
+- {type: mcp, name: a, command: c, args: [--token, literal-arg, "--api-key=literal-flag", "${ONE}"], config: {password: literal-config}}
+- {type: mcp, name: b, transport: http, url: "https://u:literal-url@h/?key=literal-query", headers: {Authorization: Bearer literal-header}}
+test_cases: [{input: x, mocks: [{tool: a, when: {key: plain-test-data}, returns: "${CITY}"}]}]"#;
+    let variables = [("ONE", "from-variable"), ("OPENAI_API_KEY", "from-environment"), ("CITY", "Amsterdam")];
+    let project = load_with(tools, &variables);
+    let text = "literal-arg literal-flag literal-config literal-url literal-query literal-header from-environment";
+    assert_eq!(project.redactor().text(text), ["***"; 7].join(" "));
+    assert_eq!(project.redactor().text("from-variable plain-test-data Amsterdam"), "${ONE} plain-test-data Amsterdam");
+    assert!(!format!("{:?}", project.env).contains("from-environment"));
+}

@@ -1,0 +1,197 @@
+//! Passed, failed, errored and unchecked, and the exit code of each.
+
+use holodeck_testkit::{ModelServer, Reply};
+use serde_json::json;
+
+use crate::support::{Sandbox, echo};
+
+#[test]
+fn each_assertion_can_pass_and_can_fail() {
+    let model = echo();
+    for (check, good, bad) in [
+        ("contains: refund", "a refund", "a Refund"),
+        ("icontains: STRASSE", "die Straße", "der Weg"),
+        ("not_contains: sorry", "Sorry", "so sorry"),
+        ("equals: 1.10", "1.10", "1.1"),
+        (r"regex: 'A\d+\b'", "order A12 left", "order A12x left"),
+        ("json_schema: {required: [a]}", r#"{"a": 1}"#, r#"{"b": 1}"#),
+        ("json_schema: schema.json", "[]", "not json"),
+    ] {
+        let cases =
+            format!("test_cases:\n- {{input: '{good}', assert: [{check}]}}\n- {{input: '{bad}', assert: [{check}]}}");
+        let sandbox = Sandbox::agent(&model, &cases).file("schema.json", r#"{"type": "array"}"#);
+        sandbox.run("test").exits(1).says(&format!("actual:   {}", json!(bad)));
+        assert_eq!(sandbox.statuses(), "passed failed", "{check}");
+    }
+}
+
+#[test]
+fn each_limit_can_pass_and_can_fail() {
+    let model = ModelServer::start(|_| Reply::text("hi").delay(std::time::Duration::from_millis(20)));
+    let limits =
+        [("max_tokens", "15", "14"), ("max_cost_usd", "0.00003", "0.000029"), ("max_latency_ms", "600000", "10")];
+    let case = |key, limit| format!("- {{name: {key} {limit}, input: x, assert: [{key}: {limit}]}}\n");
+    let cases: String = limits.iter().flat_map(|(key, good, bad)| [case(key, good), case(key, bad)]).collect();
+    let sandbox = Sandbox::agent(&model, &format!("test_cases:\n{cases}"))
+        .edit("name: scripted", "name: scripted, pricing: {input_per_million: 1, output_per_million: 4}");
+    sandbox.run("test").exits(1).says("expected: at most 14 tokens").says("actual:   15 tokens");
+    assert_eq!(sandbox.statuses(), "passed failed passed failed passed failed");
+}
+
+#[test]
+fn a_limit_that_cannot_be_measured_is_an_error() {
+    let model = echo();
+    let sandbox = Sandbox::agent(&model, "test_cases: [{input: x, assert: [contains: x, max_cost_usd: 100]}]");
+    sandbox.run("test").exits(4).says("ERROR").says("model.pricing");
+
+    let silent = ModelServer::start(|_| Reply::text("x").without_usage());
+    let sandbox = Sandbox::agent(&silent, "test_cases: [{input: x, assert: [max_tokens: 100]}]");
+    sandbox.run("test").exits(4).says("no token usage");
+    assert_eq!(sandbox.results()[0]["passed"], false);
+}
+
+#[test]
+fn an_empty_reply_is_graded_like_any_other() {
+    let model = ModelServer::start(|_| Reply::text(""));
+    let sandbox = Sandbox::agent(
+        &model,
+        "
+        test_cases:
+          - {input: a, ground_truth: Paris, evaluations: [metric: equality]}
+          - {input: b, assert: [contains: Paris]}
+          - {input: c, assert: [equals: '']}",
+    );
+    sandbox.run("test").exits(1).says("reply: \"\"");
+    assert_eq!(sandbox.statuses(), "failed failed passed");
+}
+
+#[test]
+fn a_negated_check_does_not_pass_when_the_provider_is_down() {
+    let model = ModelServer::start(|_| Reply::error(500, "on fire"));
+    let sandbox =
+        Sandbox::agent(&model, "execution: {max_retries: 1}\ntest_cases: [{input: x, assert: [not_contains: sorry]}]");
+    sandbox.run("test").exits(1).says("on fire");
+    assert_eq!((sandbox.statuses().as_str(), model.request_count()), ("errored", 2));
+}
+
+#[test]
+fn a_refused_connection_names_the_address() {
+    let model = echo();
+    let sandbox = Sandbox::agent(&model, "test_cases: [{input: x, assert: [not_contains: sorry]}]");
+    // Bound and not listening, so that no other test's server can take the port.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let address = socket.local_addr().unwrap().to_string();
+    sandbox.edit(&model.origin(), &format!("http://{address}")).run("test").exits(1).says("ERROR").says(&address);
+}
+
+#[test]
+fn the_time_limit_holds_for_a_single_turn() {
+    let model = ModelServer::start(|_| Reply::hang());
+    let cases = "test_cases: [{input: x, assert: [not_contains: y]}]";
+    Sandbox::agent(&model, cases).run("test --timeout 0.2").exits(1).says("no answer after 0.2 s");
+    Sandbox::agent(&model, &format!("execution: {{llm_timeout: 0.1}}\n{cases}"))
+        .run("test")
+        .exits(1)
+        .says("after 0.1 s");
+}
+
+#[test]
+fn a_case_with_no_check_that_can_fail_is_unchecked() {
+    let model = echo();
+    for toothless in [
+        "ground_truth: x",
+        "expected_tools: []",
+        "assert: [regex: '.*']",
+        "forbidden_tools: [misspelt]",
+        "ground_truth: x, evaluations: [{metric: equality, threshold: 0}]",
+        "ground_truth: x, evaluations: [{metric: equality, enabled: false}]",
+    ] {
+        let sandbox = Sandbox::agent(&model, &format!("test_cases:\n- {{input: x, {toothless}}}"));
+        sandbox
+            .run("test")
+            .exits(4)
+            .says("UNCHECKED")
+            .says("agent.yaml:5:3: `test_cases[0]` has no check that can fail");
+        assert_eq!(sandbox.results()[0]["passed"], false);
+        let calls = model.request_count();
+        sandbox.run("test --strict").exits(2).says("no check that can fail");
+        assert_eq!(model.request_count(), calls);
+    }
+}
+
+#[test]
+fn unchecked_cases_are_counted_apart_from_those_that_pass() {
+    let model = echo();
+    let sandbox = Sandbox::agent(&model, "test_cases: [{input: x, assert: [equals: x]}, {input: y}]");
+    sandbox.run("test").exits(0).says("1/2 passed").says("Unchecked: 1");
+}
+
+#[test]
+fn a_failure_outranks_a_check_that_could_not_be_made() {
+    let model = echo();
+    let sandbox = Sandbox::agent(
+        &model,
+        "test_cases: [{input: x, evaluations: [metric: equality]}, {input: y, assert: [equals: z]}]",
+    );
+    sandbox.run("test -n 1").exits(4).says("needs a `ground_truth`");
+    assert_eq!(sandbox.results()[0]["metric_results"][0]["score"], json!(null));
+    sandbox.run("test").exits(1);
+}
+
+#[test]
+fn each_case_keeps_its_own_metric_options_and_zeros_count_in_the_average() {
+    let model = echo();
+    let sandbox = Sandbox::agent(
+        &model,
+        "
+        evaluations: {metrics: [{type: standard, metric: numeric}]}
+        test_cases:
+          - {input: 101, ground_truth: 100}
+          - {input: about 100, ground_truth: 100}
+          - {input: 105, ground_truth: 100, evaluations: [{metric: numeric, absolute_tolerance: 5}]}",
+    );
+    sandbox.run("test").exits(1).says("it is off by 1").says("the reply is not a number");
+    assert_eq!(sandbox.statuses(), "failed failed passed");
+    let summary = &sandbox.saved_run()["report"]["summary"];
+    assert_eq!(
+        (&summary["average_scores"]["numeric"], &summary["metrics_evaluated"]["numeric"]),
+        (&json!(1.0 / 3.0), &json!(3))
+    );
+}
+
+#[test]
+fn a_metric_that_needs_no_judge_does_not_mind_an_incomplete_one() {
+    let model = echo();
+    let rest = "
+        evaluations:
+          model: {provider: azure_openai, name: judge, api_key: '${NOT_SET}'}
+          metrics: [{type: standard, metric: equality}]
+        test_cases: [{input: x, ground_truth: x}]";
+    Sandbox::agent(&model, rest).run("test").exits(0);
+}
+
+#[test]
+fn a_structured_reply_is_validated_and_then_written_with_spaces() {
+    let model = echo();
+    let sandbox = Sandbox::agent(
+        &model,
+        r#"
+        response_format: {type: object, properties: {a: {type: integer}}, required: [a]}
+        test_cases:
+          - {input: '{"a":1,"b":[2]}', assert: [equals: '{"a": 1, "b": [2]}']}
+          - {input: '{"a":"one"}', assert: [not_contains: two]}
+          - {input: '{"a":7}', ground_truth: 7, evaluations: [{metric: numeric, response_path: a}]}"#,
+    );
+    sandbox.run("test").exits(1).says("does not meet `response_format`: at /a");
+    assert_eq!(sandbox.statuses(), "passed errored passed");
+}
+
+#[test]
+fn a_reply_cut_at_the_token_limit_says_so() {
+    let model = ModelServer::start(|_| Reply::text("half a").truncated());
+    Sandbox::agent(&model, "test_cases: [{input: x, assert: [contains: half]}]")
+        .run("test")
+        .exits(0)
+        .says("was cut at");
+}
