@@ -14,6 +14,9 @@ mod diagnostic;
 mod environment;
 mod load;
 mod notice;
+#[cfg(feature = "process")]
+#[doc(hidden)]
+pub mod process;
 mod redact;
 mod secret;
 #[cfg(feature = "testing")]
@@ -38,6 +41,8 @@ pub use load::{Project, Prompt, agent_schema, from_yaml};
 pub use notice::{Notice, Notices};
 pub use redact::Redactor;
 pub use secret::Secret;
+#[doc(hidden)]
+pub use text_file::read_text;
 
 /// The largest model reply or MCP message that is read, in bytes.
 pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;

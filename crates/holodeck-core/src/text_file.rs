@@ -24,6 +24,11 @@ pub(crate) fn open(path: &Path, limit: u64) -> Result<impl BufRead + use<>, Load
     Ok(BufReader::new(decoder.utf8_passthru(true).strip_bom(true).build(bounded)))
 }
 
+/// A text file that a setting names.
+pub fn read_text(path: &Path) -> Result<String, LoadError> {
+    read(path, MAX_FILE_BYTES)
+}
+
 pub(crate) fn read(path: &Path, limit: u64) -> Result<String, LoadError> {
     let file = Location::whole(path);
     let mut bytes = Vec::new();

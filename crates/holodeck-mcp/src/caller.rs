@@ -4,6 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use holodeck_core::Secret;
 use serde_json::{Value, json};
 
+use sha2::{Digest, Sha256};
+
+use crate::RpcError;
 use crate::wire::protocol::implementation;
 
 /// Who sent a request.
@@ -40,6 +43,13 @@ impl Caller {
         }
     }
 
+    /// Whether the client has declared what a request for `method` needs; `None` for a method
+    /// that the specification does not define.
+    pub(crate) fn can_answer(&self, method: &str) -> Option<bool> {
+        let (family, _) = method.split_once('/')?;
+        ["sampling", "elicitation", "roots"].contains(&family).then(|| self.capabilities.get(family).is_some())
+    }
+
     /// The name that a middleware has vouched for with [`Context::authenticated`](crate::Context::authenticated).
     pub fn name(&self) -> Option<&str> {
         self.name.as_deref()
@@ -64,4 +74,17 @@ impl Caller {
     pub fn capabilities(&self) -> &Value {
         &self.capabilities
     }
+}
+
+/// Tokens are compared by this, so the time a comparison takes says nothing about them.
+pub(crate) fn fingerprint(token: &Secret) -> [u8; 32] {
+    Sha256::digest(token.expose()).into()
+}
+
+/// An id that only the client it is given to can know.
+pub(crate) fn unguessable() -> Result<String, RpcError> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes)
+        .map_err(|error| RpcError::fault(format!("the system gave no random bytes: {error}")))?;
+    Ok(format!("{:032x}", u128::from_ne_bytes(bytes)))
 }

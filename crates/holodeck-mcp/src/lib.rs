@@ -1,24 +1,61 @@
-//! MCP for HoloDeck: a client for every transport, over messages that keep what they do not know.
-
-#![allow(dead_code, reason = "the serving side, which shares the message layer, comes next")]
+//! The Model Context Protocol over JSON values, so that nothing unknown is lost: a client for
+//! every transport, a middleware chain, and the serving side of a proxy.
+//!
+//! Anything that acts as a server is a [`Server`]. [`mcp_chain`] puts middleware in front of
+//! one, and [`serve`] offers the result to clients of any revision of the protocol.
+//!
+//! ```no_run
+//! use holodeck_mcp::{Endpoint, External, McpError, Server, mcp_chain, metadata, request, serve};
+//!
+//! # async fn run() -> Result<(), McpError> {
+//! let chain = mcp_chain()
+//!     .then((
+//!         metadata(|next, cx| async move {
+//!             let mut metadata = next.get_metadata(&cx).await?;
+//!             metadata.instructions = Some("Prices are in euros.".into());
+//!             Ok(metadata)
+//!         }),
+//!         request(|request, next, cx| async move {
+//!             eprintln!("{}", request.method);
+//!             next.handle_request(request, &cx).await
+//!         }),
+//!     ))
+//!     .then(External::new(Endpoint::command("python3", ["shop.py"])));
+//! serve(chain, "shop").await
+//! # }
+//! ```
 
 mod caller;
+mod chain;
 mod client;
 mod context;
 mod error;
 mod metadata;
+mod middleware;
 mod process;
+mod proxy;
+mod serve;
 mod server;
+mod servers;
 mod sync;
 mod toolbox;
 mod wire;
 
+pub use async_trait::async_trait;
+pub use holodeck_core::CancellationToken;
+
 pub use caller::Caller;
+pub use chain::{Chain, MetadataTransformer, Middleware, RequestTransformer, Step, mcp_chain, metadata, request};
 pub use client::{Endpoint, External};
 pub use context::{Client, Context};
 pub use error::McpError;
 pub use metadata::Metadata;
-pub use server::{Next, Server};
+pub use middleware::{allow, deny};
 #[doc(hidden)]
-pub use toolbox::{McpToolbox, validate_tool};
+pub use proxy::{Proxy, ProxyOutput, allow_many_connections};
+pub use serve::{HttpService, Service, serve};
+pub use server::{Next, Server};
+pub use servers::{CommandLine, Merged, Tools};
+#[doc(hidden)]
+pub use toolbox::{McpToolbox, check_tool, validate_tool};
 pub use wire::{Notification, Request, RpcError};

@@ -32,6 +32,12 @@ pub(crate) fn on_drop<F: FnOnce()>(action: F) -> OnDrop<F> {
     OnDrop(Some(action))
 }
 
+impl<F: FnOnce()> OnDrop<F> {
+    pub(crate) fn disarm(mut self) {
+        self.0 = None;
+    }
+}
+
 impl<F: FnOnce()> Drop for OnDrop<F> {
     fn drop(&mut self) {
         if let Some(action) = self.0.take() {

@@ -52,6 +52,8 @@ pub use search::{
     ChunkingStrategy, Database, DatabaseProvider, DatabaseRef, DocumentDomain, HierarchicalDocumentTool, KeywordIndex,
     KeywordProvider, SearchMode, VectorstoreTool,
 };
+#[doc(hidden)]
+pub use tool::input_schema;
 pub use tool::{CommandTool, FunctionTool, MockTool, PromptTool, Tool};
 
 use crate::Checker;

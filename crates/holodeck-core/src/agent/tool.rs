@@ -52,17 +52,22 @@ pub struct MockTool {
 impl MockTool {
     /// The JSON Schema of the arguments.
     pub fn input_schema(&self) -> Value {
-        let parameters = &self.parameters;
-        if parameters.get("type").is_some_and(|kind| kind == "object") {
-            return parameters.clone().into();
-        }
-        let spelt_out = |(name, schema): (&String, &Value)| match schema {
-            Value::String(kind) => (name.clone(), json!({"type": kind})),
-            _ => (name.clone(), schema.clone()),
-        };
-        let properties: Map<_, _> = parameters.iter().map(spelt_out).collect();
-        json!({"type": "object", "properties": properties, "required": parameters.keys().collect::<Vec<_>>()})
+        input_schema(&self.parameters)
     }
+}
+
+/// The JSON Schema that a tool's `parameters` stand for.
+#[doc(hidden)]
+pub fn input_schema(parameters: &Map<String, Value>) -> Value {
+    if parameters.get("type").is_some_and(|kind| kind == "object") {
+        return parameters.clone().into();
+    }
+    let spelt_out = |(name, schema): (&String, &Value)| match schema {
+        Value::String(kind) => (name.clone(), json!({"type": kind})),
+        _ => (name.clone(), schema.clone()),
+    };
+    let properties: Map<_, _> = parameters.iter().map(spelt_out).collect();
+    json!({"type": "object", "properties": properties, "required": parameters.keys().collect::<Vec<_>>()})
 }
 
 /// A Python function.

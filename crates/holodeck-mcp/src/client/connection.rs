@@ -143,12 +143,16 @@ async fn discover(peer: &Peer, caller: &Caller) -> Option<Result<Metadata, RpcEr
 
 async fn initialize(peer: &Peer, caller: &Caller) -> Result<Metadata, RpcError> {
     let ours = protocol::implementation("holodeck");
-    // One handshake stands for every client. Roots are left out: a server would keep one
+    // One handshake may stand for many clients, or for requests that each say something else.
+    // Then roots are left out: a server would keep one
     // client's and apply them to all.
-    let for_all = json!({"sampling": {}, "elicitation": {"form": {}, "url": {}}});
+    let mut capabilities = json!({"sampling": {}, "elicitation": {"form": {}, "url": {}}});
+    if !caller.shared && caller.handshake.is_some() {
+        capabilities = caller.capabilities.clone();
+    }
     let params = json!({
         "protocolVersion": caller.handshake.filter(|_| !caller.shared).unwrap_or(HANDSHAKE[0]),
-        "capabilities": if caller.shared { &for_all } else { &caller.capabilities },
+        "capabilities": capabilities,
         "clientInfo": if caller.shared || !caller.info.is_object() { &ours } else { &caller.info },
     });
     let result = peer.request(Request::new(INITIALIZE, params), None, None).await.map_err(|error| {

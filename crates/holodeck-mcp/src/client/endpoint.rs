@@ -25,7 +25,7 @@ pub struct Endpoint {
     pub(super) idle_timeout: Option<Duration>,
     pub(super) terminate_on_close: bool,
     pub(super) notices: Notices,
-    pub(crate) redactor: Redactor,
+    pub(crate) secrets: Vec<Redactor>,
     pub(crate) stderr: Option<LineSink>,
 }
 
@@ -51,7 +51,7 @@ impl Endpoint {
             idle_timeout: None,
             terminate_on_close: true,
             notices: Notices::default(),
-            redactor: Redactor::default(),
+            secrets: Vec::new(),
             stderr: None,
         }
     }

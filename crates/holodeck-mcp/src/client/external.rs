@@ -1,7 +1,6 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -94,12 +93,24 @@ impl External {
                 request.set_meta(META_LOG_LEVEL, level.into());
             }
         } else if self.site.endpoint.is_single_channel() {
-            turn = self.turns.wait(&request, &cx.caller).await;
+            let busy = |_| self.site.fault("is waiting for another client's answer, so this call was not sent");
+            turn = self.turns.wait(&request, &cx.caller).await.map_err(busy)?;
         }
         let call = Peer::call(&request, cx);
-        let outcome = connection.peer.request(request, Some(&call), self.site.endpoint.request_timeout).await;
-        if let Some(turn) = turn {
-            turn.learn(call.asked.load(Ordering::Relaxed) > 0);
+        let exchange = connection.peer.request(request, Some(&call), self.site.endpoint.request_timeout);
+        let Some(turn) = turn else { return exchange.await };
+        let asked = async {
+            call.asked.wait().await;
+            turn.learn(true);
+            std::future::pending().await
+        };
+        let outcome = tokio::select! {
+            biased;
+            never = asked => never,
+            outcome = exchange => outcome,
+        };
+        if outcome.as_ref().is_ok_and(|result| result["isError"] != true) {
+            turn.learn(false);
         }
         outcome
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, SetOnce, mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
@@ -27,8 +27,9 @@ const ATTRIBUTION_WAIT: Duration = Duration::from_secs(60);
 pub(super) struct Call {
     pub(super) cx: Context,
     pub(super) progress_token: Option<Value>,
-    /// How many questions the server has put to the client during it, and how many are open.
-    pub(super) asked: AtomicUsize,
+    /// Set once the server has asked the client something during it.
+    pub(super) asked: SetOnce<()>,
+    /// How many such questions await their answers.
     pub(super) open: AtomicUsize,
 }
 
@@ -251,7 +252,7 @@ impl Inbox {
 
 impl Call {
     async fn ask(&self, request: Request) -> Result<Value, RpcError> {
-        self.asked.fetch_add(1, Ordering::Relaxed);
+        let _ = self.asked.set(());
         self.open.fetch_add(1, Ordering::Relaxed);
         let _closed = on_drop(|| {
             self.open.fetch_sub(1, Ordering::Relaxed);

@@ -13,6 +13,7 @@ mod transport;
 mod turns;
 
 pub use endpoint::Endpoint;
+pub(crate) use endpoint::LineSink;
 pub use external::External;
 pub(crate) use from_tool::allowed_tools;
 use site::Site;

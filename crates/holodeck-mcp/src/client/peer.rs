@@ -41,7 +41,7 @@ impl Peer {
 
     pub(super) fn call(request: &Request, cx: &Context) -> Arc<Call> {
         let progress_token = request.meta(META_PROGRESS).cloned();
-        Arc::new(Call { cx: cx.clone(), progress_token, asked: 0.into(), open: 0.into() })
+        Arc::new(Call { cx: cx.clone(), progress_token, asked: Default::default(), open: 0.into() })
     }
 
     /// Sends `request` once and waits for its response. Dropping the future cancels it.

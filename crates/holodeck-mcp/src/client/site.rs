@@ -56,21 +56,23 @@ impl Site {
     }
 
     fn sentence(&self, predicate: impl Display) -> String {
-        let sentence = format!("MCP server `{}` {predicate}", self.endpoint.name);
-        self.endpoint.redactor.text(&sentence).into_owned()
+        self.without_secrets(format!("MCP server `{}` {predicate}", self.endpoint.name).as_bytes())
+    }
+
+    fn without_secrets(&self, bytes: &[u8]) -> String {
+        let mut text = String::from_utf8_lossy(bytes.trim_ascii_end()).into_owned();
+        self.endpoint.secrets.iter().for_each(|secrets| secrets.string(&mut text));
+        text
     }
 
     /// The start of something the server wrote, fit for a terminal.
     pub(super) fn excerpt(&self, bytes: &[u8]) -> String {
-        let text = String::from_utf8_lossy(bytes);
-        let text = self.endpoint.redactor.text(text.trim_end());
-        text.chars().take(EXCERPT_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
+        self.without_secrets(bytes).chars().take(EXCERPT_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
     }
 
     /// Takes a line of the server's stderr.
     pub(super) fn log(&self, line: &[u8]) {
-        let line = String::from_utf8_lossy(line);
-        let line = self.endpoint.redactor.text(line.trim_end());
+        let line = self.without_secrets(line);
         match &self.endpoint.stderr {
             Some(listener) => listener(&line),
             None => tracing::debug!(server = self.endpoint.name, "{line}"),

@@ -7,14 +7,14 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use tokio::sync::{Mutex, MutexGuard};
-use tokio::time::timeout;
+use tokio::time::{error::Elapsed, timeout};
 
 use crate::sync::Lock;
 use crate::{Caller, Request};
 
 /// How long a call waits for its turn while its tool is not yet known to ask.
 const UNKNOWN_WAIT: Duration = Duration::from_secs(1);
-const ASKING_WAIT: Duration = Duration::from_secs(600);
+const ASKING_WAIT: Duration = Duration::from_secs(120);
 const MAX_REMEMBERED: usize = 4096;
 const LONGEST_NAME: usize = 512;
 
@@ -32,20 +32,23 @@ pub(super) struct Turn<'a> {
 }
 
 impl Turns {
-    pub(super) async fn wait(&self, request: &Request, caller: &Caller) -> Option<Turn<'_>> {
+    pub(super) async fn wait(&self, request: &Request, caller: &Caller) -> Result<Option<Turn<'_>>, Elapsed> {
         let can_answer = ["sampling", "elicitation"].iter().any(|name| caller.capabilities.get(name).is_some());
-        let target = request.target().filter(|target| caller.shared && target.len() <= LONGEST_NAME)?.to_owned();
+        let Some(target) = request.target().filter(|target| caller.shared && target.len() <= LONGEST_NAME) else {
+            return Ok(None);
+        };
+        let target = target.to_owned();
         let asks = || self.asks.lock().get(&target).copied();
         let mut held = None;
         if asks() == Some(true) || (can_answer && asks().is_none()) {
             let mut queued = std::pin::pin!(self.turn.lock());
             held = timeout(UNKNOWN_WAIT, &mut queued).await.ok();
             if held.is_none() && asks() == Some(true) {
-                held = timeout(ASKING_WAIT, queued).await.ok();
+                held = Some(timeout(ASKING_WAIT, queued).await?);
             }
         }
         let held = held.filter(|_| asks() != Some(false));
-        Some(Turn { turns: self, target, _held: held })
+        Ok(Some(Turn { turns: self, target, _held: held }))
     }
 }
 

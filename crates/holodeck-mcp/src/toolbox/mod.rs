@@ -15,9 +15,10 @@ use tokio::sync::{Mutex, Notify};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::metadata::{List, name_of};
+use crate::middleware::{self, ServerKeys, Setup, TOKEN_VARIABLE};
 use crate::sync::Lock;
 use crate::wire::protocol::{self, GET_PROMPT};
-use crate::{Context, Endpoint, External, McpError, Next, Notification, Request, RpcError, Server};
+use crate::{Chain, Context, Endpoint, External, McpError, Next, Notification, Request, RpcError, Server, mcp_chain};
 
 /// A running server, behind its middleware, with its tools and prompts.
 pub struct McpToolbox {
@@ -40,19 +41,24 @@ struct Catalog {
 
 /// Checks what can be checked without starting the server.
 pub fn validate_tool(tool: &McpTool, base_dir: &Path) -> Result<(), McpError> {
-    check_tool(tool, base_dir, &Notices::default())
+    chain_of(tool, &Setup { base_dir, notices: &Notices::default(), secrets: Vec::new(), dry_run: true }).map(drop)
 }
 
-fn check_tool(tool: &McpTool, _base_dir: &Path, notices: &Notices) -> Result<(), McpError> {
+/// [`validate_tool`] for a caller that can give each finding its file and line.
+pub fn check_tool(tool: &McpTool, base_dir: &Path, check: &mut Checker) {
+    Endpoint::check(tool, check);
+    let setup = Setup { base_dir, notices: &Notices::default(), secrets: Vec::new(), dry_run: true };
+    let _ = middleware::build("middleware", &tool.middleware, &setup, check);
+}
+
+fn chain_of(tool: &McpTool, setup: &Setup<'_>) -> Result<Chain, McpError> {
     let mut check = Checker::default();
     Endpoint::check(tool, &mut check);
-    if !tool.middleware.is_empty() {
-        check.error("middleware", "is not available yet");
-    }
+    let chain = middleware::build("middleware", &tool.middleware, setup, &mut check);
     let named = |finding: &String| format!("MCP server `{}`: {finding}", tool.name);
-    check.warnings().iter().for_each(|warning| notices.warn(named(warning)));
+    check.warnings().iter().for_each(|warning| setup.notices.warn(named(warning)));
     let errors: Vec<_> = check.errors().iter().map(named).collect();
-    if errors.is_empty() { Ok(()) } else { Err(McpError::Config(errors.join("\n"))) }
+    if errors.is_empty() { Ok(chain) } else { Err(McpError::Config(errors.join("\n"))) }
 }
 
 impl McpToolbox {
@@ -63,12 +69,14 @@ impl McpToolbox {
         env: &Environment,
         notices: &Notices,
     ) -> Result<Self, McpError> {
-        check_tool(tool, base_dir, notices)?;
-        let server = Next::new(External::new(Endpoint::from_tool(tool, base_dir, env)?.notices(notices.clone())));
+        let mut endpoint = Endpoint::from_tool(tool, base_dir, env)?.notices(notices.clone());
+        endpoint.secrets.push(middleware::secrets_of(env));
+        let chain = chain_of(tool, &Setup { base_dir, notices, secrets: endpoint.secrets.clone(), dry_run: false })?;
+        let server = mcp_chain().then(ServerKeys::of(tool)).then(chain).then(External::new(endpoint));
 
         let (stale, changed) = (Arc::new(AtomicBool::new(false)), Arc::new(Notify::new()));
         let (flag, wake) = (stale.clone(), changed.clone());
-        let cx = Context::default();
+        let cx = env.secret(TOKEN_VARIABLE).into_iter().fold(Context::default(), |cx, token| cx.with_token(token));
         server.attach(cx.with_client(move |notification: Notification| {
             if protocol::list_change(&notification.method).is_some_and(|change| change.capability != "resources") {
                 flag.store(true, Ordering::SeqCst);
@@ -94,7 +102,10 @@ impl McpToolbox {
         });
         if let Err(error) = catalog.load().await {
             catalog.server.shutdown().await;
-            return Err(error.into());
+            return Err(match error.code {
+                RpcError::UNAUTHORIZED => McpError::Config(format!("MCP server `{}`: {error}", tool.name)),
+                _ => error.into(),
+            });
         }
         catalog.warn_of_missing_tools();
 
@@ -120,9 +131,6 @@ impl McpToolbox {
 
     /// Calls a tool, once.
     pub async fn call(&self, name: &str, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
-        if self.catalog.allowed.as_ref().is_some_and(|allowed| !allowed.iter().any(|tool| tool == name)) {
-            return ToolOutput::error(format!("Unknown tool: {name}"));
-        }
         match self.request(Request::call_tool(name, arguments), cancel).await {
             Ok(result) => output::of_result(&result),
             Err(error) if error.is_fault() => ToolOutput::fault(error.message),
@@ -217,7 +225,7 @@ impl Catalog {
                     "MCP server `{}` lists a tool with the empty or repeated name {name:?}, which is left out",
                     self.name
                 ));
-            } else if self.allowed.as_ref().is_none_or(|allowed| allowed.iter().any(|tool| tool == name)) {
+            } else {
                 let description = tool["description"].as_str().or(tool["title"].as_str()).unwrap_or_default();
                 let schema = tool.get("inputSchema").filter(|schema| schema.is_object()).cloned();
                 specs.push(ToolSpec::new(name, description, schema.unwrap_or_else(|| json!({"type": "object"}))));

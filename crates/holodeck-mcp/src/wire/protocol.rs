@@ -2,6 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::Notification;
+
 /// The revision without a handshake.
 pub(crate) const MODERN: &str = "2026-07-28";
 /// The revisions that open with `initialize`, newest first.
@@ -28,6 +30,7 @@ pub(crate) const LISTEN: &str = "subscriptions/listen";
 pub(crate) const INITIALIZED: &str = "notifications/initialized";
 pub(crate) const CANCELLED: &str = "notifications/cancelled";
 pub(crate) const PROGRESS: &str = "notifications/progress";
+pub(crate) const LOG_MESSAGE: &str = "notifications/message";
 pub(crate) const RESOURCE_UPDATED: &str = "notifications/resources/updated";
 pub(crate) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
@@ -51,6 +54,28 @@ pub(crate) const LIST_CHANGES: [ListChange; 3] = [
 
 pub(crate) fn list_change(method: &str) -> Option<&'static ListChange> {
     LIST_CHANGES.iter().find(|change| change.method == method)
+}
+
+/// Least severe first.
+pub(crate) const LOG_LEVELS: [&str; 8] =
+    ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+
+/// Whether a log message is at least as severe as `threshold`.
+pub(crate) fn is_logged(message: &Notification, threshold: &str) -> bool {
+    !LOG_LEVELS.into_iter().take_while(|level| *level != threshold).any(|lower| message.params["level"] == lower)
+}
+
+/// Whether an update is of the resource `uri` or of a part of it.
+pub(crate) fn concerns(update: &Notification, uri: &str) -> bool {
+    let rest = update.params["uri"].as_str().and_then(|updated| updated.strip_prefix(uri));
+    rest.is_some_and(|rest| rest.is_empty() || uri.ends_with('/') || rest.starts_with(['/', '#', '?']))
+}
+
+/// Whether the specification defines `method` as a request to a server.
+pub(crate) fn is_request_method(method: &str) -> bool {
+    let families =
+        ["tools/", "prompts/", "resources/", "completion/", "logging/", "tasks/", "server/", "subscriptions/"];
+    method == INITIALIZE || families.iter().any(|family| method.starts_with(family))
 }
 
 pub(crate) fn needs_input(result: &Value) -> bool {

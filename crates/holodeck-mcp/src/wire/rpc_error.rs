@@ -14,7 +14,7 @@ pub struct RpcError {
     pub message: String,
     /// Details, if any.
     pub data: Option<Box<Value>>,
-    extra: Option<Box<Object>>,
+    pub(crate) extra: Option<Box<Object>>,
     fault: bool,
 }
 
@@ -31,6 +31,8 @@ impl RpcError {
     pub const INTERNAL_ERROR: i64 = -32603;
     /// The caller is not known. HTTP clients get status 401.
     pub const UNAUTHORIZED: i64 = 401;
+    /// A script has refused the request.
+    pub const REFUSED: i64 = 403;
     /// The caller has used up its rate limit.
     pub const RATE_LIMITED: i64 = 429;
     pub(crate) const HEADER_MISMATCH: i64 = -32020;
@@ -50,6 +52,15 @@ impl RpcError {
     /// See [`Self::METHOD_NOT_FOUND`].
     pub fn method_not_found(method: &str) -> Self {
         Self::new(Self::METHOD_NOT_FOUND, format!("Method not found: {method}"))
+    }
+
+    /// What a client is told of a tool that does not exist, or not for it.
+    pub fn unknown_tool(name: &str) -> Self {
+        Self::invalid_params(format!("Unknown tool: {name}"))
+    }
+
+    pub(crate) fn unsupported_by_client(method: &str) -> Self {
+        Self::new(Self::METHOD_NOT_FOUND, format!("The client does not support {method}"))
     }
 
     /// No answer could be had: a crash, a timeout or a broken connection.

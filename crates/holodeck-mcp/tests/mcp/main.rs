@@ -2,8 +2,15 @@
 
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod chain;
+mod chain_file;
+mod clients;
 #[cfg(unix)]
 mod lifecycle;
+mod middleware;
+mod proxy_http;
+mod proxy_stdio;
 mod real_servers;
+mod remote;
 mod support;
 mod toolbox;

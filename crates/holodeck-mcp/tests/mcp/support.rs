@@ -3,7 +3,7 @@ use std::sync::{Arc, Mutex};
 
 use holodeck_core::agent::McpTool;
 use holodeck_core::{CancellationToken, Environment, Notice, Notices, ToolOutput};
-use holodeck_mcp::{McpError, McpToolbox};
+use holodeck_mcp::{Endpoint, External, McpError, McpToolbox, Next, Proxy, ProxyOutput};
 use holodeck_mcp_fixtures as fixtures;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -61,6 +61,22 @@ impl Bench {
         let journal = self.journal_path();
         let args = [&["--journal", journal.to_str().unwrap()], flags].concat();
         json!({"command": fixtures::program(), "args": args})
+    }
+
+    pub(crate) fn external(&self, flags: &[&str]) -> External {
+        let args: Vec<String> = serde_json::from_value(self.fixture(flags)["args"].take()).unwrap();
+        External::new(Endpoint::command(fixtures::program(), args).notices(self.notices()))
+    }
+
+    pub(crate) fn load(&self, chain_file: &str) -> Result<Next, McpError> {
+        let output = ProxyOutput::new(self.notices(), |_| {});
+        Proxy::load(&self.write("chain.yaml", chain_file), self.env.clone(), &output).map(Proxy::into_server)
+    }
+
+    /// The fixture behind `middleware`, by way of a chain file.
+    pub(crate) fn chain(&self, middleware: &str) -> Next {
+        let server = merged(self.fixture(&[]), json!({"name": "shop"}));
+        self.load(&format!("servers: [{server}]\nmiddleware:\n{middleware}")).unwrap()
     }
 
     pub(crate) async fn try_start(&self, keys: Value) -> Result<McpToolbox, McpError> {

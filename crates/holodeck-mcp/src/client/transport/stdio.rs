@@ -111,7 +111,7 @@ async fn supervise(
         } else {
             format!(". Its stderr ends:\n  {}", tail.join("\n  "))
         };
-        inbox.close(inbox.site.fault(ending + &log));
+        inbox.close(inbox.site.fault(format!("{ending}{log}")));
     } else {
         inbox.close(inbox.site.fault("was stopped"));
         let draining = pipes().then(|_| std::future::pending::<()>());

@@ -10,12 +10,12 @@ use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode, redirect};
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::timeout;
-use url::{Host, Url};
+use url::Url;
 
 use crate::RpcError;
 use crate::client::Site;
 use crate::error::with_causes;
-use crate::wire::headers::EVENT_STREAM;
+use crate::wire::headers::{EVENT_STREAM, is_loopback};
 use crate::wire::message::Malformed;
 
 const MAX_REDIRECTS: usize = 5;
@@ -45,15 +45,6 @@ pub(super) fn client(site: &Site, url: &Url, adjust: fn(ClientBuilder) -> Client
         }
     }
     adjust(builder).build().map_err(|error| site.fault(format!("cannot be reached: {}", with_causes(&error))))
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
 }
 
 pub(super) fn broken(site: &Site, error: reqwest::Error) -> RpcError {

@@ -1,0 +1,167 @@
+//! `cache`: each caller's tool results and lists, least recently used out first.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use hashlink::LinkedHashMap;
+use holodeck_core::agent::CacheMiddleware;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::time::Instant;
+
+use super::patterns::Patterns;
+use crate::caller::fingerprint;
+use crate::sync::Lock;
+use crate::wire::protocol::{self, META_PROGRESS};
+use crate::{Caller, Client, Context, Metadata, Middleware, Next, Notification, Request, RpcError, Server};
+
+/// The entries of `_meta` that differ between requests for the same thing.
+const VOLATILE: [&str; 5] = [META_PROGRESS, "traceparent", "tracestate", "baggage", "claudecode/toolUseId"];
+
+type Key = [u8; 32];
+
+pub(super) struct Cache {
+    tools: Patterns,
+    config: CacheMiddleware,
+    store: Arc<Lock<Store>>,
+}
+
+#[derive(Default)]
+struct Store {
+    entries: LinkedHashMap<Key, Entry>,
+    bytes: usize,
+    /// Counts the times it was emptied, so that an answer from before one is not kept after it.
+    generation: u64,
+}
+
+struct Entry {
+    item: Item,
+    bytes: usize,
+    expires: Instant,
+}
+
+#[derive(Clone)]
+enum Item {
+    /// As text, which is several times smaller than a tree.
+    Result(Arc<str>),
+    Lists(Arc<Metadata>),
+}
+
+impl Cache {
+    pub(super) fn new(config: &CacheMiddleware) -> Self {
+        Self { tools: Patterns::new(&config.tools), config: config.clone(), store: Arc::default() }
+    }
+
+    /// The item, or else the generation to store it under.
+    fn get(&self, key: &Key) -> Result<Item, u64> {
+        let mut store = self.store.lock();
+        let fresh = store.entries.to_back(key).filter(|entry| entry.expires > Instant::now());
+        fresh.map(|entry| entry.item.clone()).ok_or(store.generation)
+    }
+
+    fn put(&self, key: Key, generation: u64, item: Item, bytes: usize, ttl: Duration) {
+        let (max_entries, max_bytes) = (self.config.max_entries as usize, self.config.max_bytes as usize);
+        let mut store = self.store.lock();
+        if generation != store.generation || bytes > max_bytes {
+            return;
+        }
+        let replaced = store.entries.insert(key, Entry { item, bytes, expires: Instant::now() + ttl });
+        store.bytes = store.bytes + bytes - replaced.map_or(0, |entry| entry.bytes);
+        while (store.entries.len() > max_entries || store.bytes > max_bytes)
+            && let Some((_, oldest)) = store.entries.pop_front()
+        {
+            store.bytes -= oldest.bytes;
+        }
+    }
+}
+
+fn key(caller: &Caller, request: &Request) -> Key {
+    let mut request = request.clone();
+    VOLATILE.iter().for_each(|name| drop(request.take_meta(name)));
+    // With neither a name nor a session, address and self-description are all that tell clients apart.
+    let who = match &caller.name {
+        Some(name) => json!(name),
+        None => {
+            json!([caller.token().map(fingerprint), caller.address, caller.handshake.map(|_| caller.id), caller.info])
+        }
+    };
+    let mut identity = json!([who, caller.capabilities, request.method, request.params, request.extra]);
+    identity.sort_all_objects();
+    Sha256::digest(identity.to_string()).into()
+}
+
+#[async_trait]
+impl Middleware for Cache {
+    async fn get_metadata(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
+        let Some(asked) = cx.scope.asked.as_deref().filter(|_| cx.scope.lists.len() == 1) else {
+            return next.get_metadata(cx).await;
+        };
+        let key = key(&cx.caller, asked);
+        let generation = match self.get(&key) {
+            Ok(Item::Lists(metadata)) => return Ok(Metadata::clone(&metadata)),
+            other => other.err(),
+        };
+        let mut metadata = next.get_metadata(cx).await?;
+        if let Some(generation) = generation.filter(|_| metadata.listings.values().all(Result::is_ok)) {
+            let hints = metadata.listings.values().flatten().filter_map(|rest| rest.get("ttlMs")?.as_u64());
+            let ttl = hints.map(Duration::from_millis).fold(self.config.ttl.duration(), Duration::min);
+            let bytes = metadata.items(cx.scope.lists[0]).iter().map(|item| item.to_string().len()).sum();
+            self.put(key, generation, Item::Lists(Arc::new(metadata.clone())), bytes, ttl);
+        }
+        Ok(metadata)
+    }
+
+    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+        let is_plain = ["inputResponses", "requestState", "task"].iter().all(|name| request.params.get(name).is_none());
+        if !is_plain || !self.tools.match_call(&request, next, cx).await? {
+            return next.handle_request(request, cx).await;
+        }
+        let key = key(&cx.caller, &request);
+        let generation = match self.get(&key) {
+            Ok(Item::Result(text)) => {
+                return serde_json::from_str(&text).map_err(|error| RpcError::fault(error.to_string()));
+            }
+            other => other.err(),
+        };
+        let asked = Arc::new(AtomicBool::new(false));
+        let watched =
+            cx.with_client(Watch { client: cx.client.clone(), store: self.store.clone(), asked: asked.clone() });
+        let result = next.handle_request(request, &watched).await?;
+        let is_final = result.get("resultType").is_none_or(|kind| kind == "complete") && result["isError"] != true;
+        if let Some(generation) = generation.filter(|_| is_final && !asked.load(Ordering::Relaxed)) {
+            let text = result.to_string();
+            self.put(key, generation, Item::Result(text.as_str().into()), text.len(), self.config.ttl.duration());
+        }
+        Ok(result)
+    }
+
+    fn attach(&self, next: &Next, clients: Context) {
+        let watch = Watch { client: clients.client.clone(), store: self.store.clone(), asked: Arc::default() };
+        next.attach(clients.with_client(watch));
+    }
+}
+
+/// Sees what makes a result unfit to keep: a changed list, or an answer from the client.
+struct Watch {
+    client: Arc<dyn Client>,
+    store: Arc<Lock<Store>>,
+    asked: Arc<AtomicBool>,
+}
+
+#[async_trait]
+impl Client for Watch {
+    fn notify(&self, notification: Notification) {
+        if protocol::list_change(&notification.method).is_some() {
+            let mut store = self.store.lock();
+            *store = Store { generation: store.generation + 1, ..Store::default() };
+        }
+        self.client.notify(notification);
+    }
+
+    async fn request(&self, request: Request) -> Result<Value, RpcError> {
+        self.asked.store(true, Ordering::Relaxed);
+        self.client.request(request).await
+    }
+}

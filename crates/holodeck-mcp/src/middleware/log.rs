@@ -1,0 +1,131 @@
+//! `log`: one line of JSON for each request.
+
+use std::fs::OpenOptions;
+use std::io::{self, Write};
+use std::sync::Once;
+
+use async_trait::async_trait;
+use chrono::{SecondsFormat, Utc};
+use holodeck_core::agent::LogMiddleware;
+use holodeck_core::{Checker, Notices, Redactor};
+use serde_json::{Value, json};
+use tokio::time::Instant;
+
+use super::Setup;
+use crate::sync::Lock;
+use crate::{Context, Metadata, Middleware, Next, Request, RpcError, Server};
+
+pub(super) struct Log {
+    config: LogMiddleware,
+    output: Lock<Box<dyn Write + Send>>,
+    secrets: Vec<Redactor>,
+    notices: Notices,
+    failed: Once,
+}
+
+/// A line that is written when its request ends, even by being cancelled.
+struct Line<'a> {
+    log: &'a Log,
+    fields: Value,
+    token: Option<&'a holodeck_core::Secret>,
+    started: Instant,
+}
+
+impl Log {
+    pub(super) fn new(config: &LogMiddleware, setup: &Setup<'_>, check: &mut Checker) -> Option<Self> {
+        let output: Box<dyn Write + Send> = match &config.file {
+            Some(file) if !setup.dry_run => {
+                let mut options = OpenOptions::new();
+                #[cfg(unix)]
+                std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+                let opened = options.create(true).append(true).open(setup.base_dir.join(file));
+                let refuse = |error| {
+                    check.error("log.file", format!("cannot be written: {error}; name a file in a folder that exists"))
+                };
+                Box::new(opened.map_err(refuse).ok()?)
+            }
+            _ => Box::new(io::stderr()),
+        };
+        Some(Self {
+            config: config.clone(),
+            output: Lock::new(output),
+            secrets: setup.secrets.clone(),
+            notices: setup.notices.clone(),
+            failed: Once::new(),
+        })
+    }
+
+    fn begin<'a>(&'a self, request: &Request, cx: &'a Context) -> Line<'a> {
+        let caller = &cx.caller;
+        let fields = [
+            ("time", json!(Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true))),
+            ("caller", json!(caller.name)),
+            ("address", json!(caller.address)),
+            ("client", caller.info["name"].clone()),
+            ("method", json!(request.method)),
+            ("name", json!(request.target())),
+            ("arguments", if self.config.arguments { request.arguments().clone() } else { Value::Null }),
+            ("status", json!("cancelled")),
+        ];
+        let fields = fields.into_iter().filter(|(_, value)| !value.is_null()).collect();
+        Line { log: self, fields, token: caller.token(), started: Instant::now() }
+    }
+}
+
+impl Line<'_> {
+    fn end(&mut self, error: Option<&RpcError>) {
+        self.fields["status"] = if error.is_some() { "error" } else { "ok" }.into();
+        if let Some(error) = error {
+            self.fields["code"] = error.code.into();
+            // An error's text often repeats the arguments.
+            if self.log.config.results {
+                self.fields["error"] = error.message.clone().into();
+            }
+        }
+    }
+}
+
+impl Drop for Line<'_> {
+    fn drop(&mut self) {
+        self.fields["ms"] = (self.started.elapsed().as_micros() as f64 / 1000.0).into();
+        self.log.secrets.iter().for_each(|secrets| secrets.json(&mut self.fields));
+        let mut line = format!("{}\n", self.fields);
+        if let Some(token) = self.token.filter(|token| line.contains(token.expose())) {
+            Redactor::new([token.expose()]).json(&mut self.fields);
+            line = format!("{}\n", self.fields);
+        }
+        if let Err(error) = self.log.output.lock().write_all(line.as_bytes()) {
+            self.log.failed.call_once(|| self.log.notices.warn(format!("the `log` middleware cannot write: {error}")));
+        }
+    }
+}
+
+#[async_trait]
+impl Middleware for Log {
+    async fn get_metadata(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
+        let Some(asked) = &cx.scope.asked else { return next.get_metadata(cx).await };
+        let mut line = self.begin(asked, cx);
+        let outcome = next.get_metadata(cx).await;
+        let list = crate::metadata::List::of_method(&asked.method);
+        line.end(match &outcome {
+            Ok(metadata) => list.and_then(|list| metadata.listings.get(&list)?.as_ref().err()),
+            Err(error) => Some(error),
+        });
+        outcome
+    }
+
+    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+        let mut line = self.begin(&request, cx);
+        let outcome = next.handle_request(request, cx).await;
+        line.end(outcome.as_ref().err());
+        if let Ok(result) = &outcome {
+            if result["isError"] == true {
+                line.fields["status"] = "tool_error".into();
+            }
+            if self.config.results {
+                line.fields["result"] = result.clone();
+            }
+        }
+        outcome
+    }
+}

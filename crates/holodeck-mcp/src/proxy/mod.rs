@@ -1,0 +1,187 @@
+//! A chain described by a file or a command line, as `holodeck proxy` runs it.
+
+mod file;
+
+use std::ffi::OsString;
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use futures::future::{join_all, try_join_all};
+use holodeck_core::agent::{McpTool, Middleware};
+use holodeck_core::{CancellationToken, Checker, Document, Environment, Notices, Secret};
+
+use self::file::ChainFile;
+use crate::client::LineSink;
+use crate::middleware::{self, ServerKeys, Setup, TOKEN_VARIABLE};
+use crate::{Caller, Context, Endpoint, External, HttpService, McpError, Merged, Next, Server, Service, mcp_chain};
+
+/// A chain that is ready to be served. No server has been started yet.
+pub struct Proxy {
+    chain: Next,
+    /// The servers at its end, without their middleware.
+    externals: Vec<Next>,
+    name: Option<String>,
+    has_auth: bool,
+    token: Option<Secret>,
+    notices: Notices,
+}
+
+/// Where a [`Proxy`] reports, since stdout is the protocol's.
+#[derive(Clone)]
+pub struct ProxyOutput {
+    notices: Notices,
+    server_log: LineSink,
+}
+
+impl ProxyOutput {
+    /// Warnings go to `notices`, and each line of the servers' stderr to `server_log`.
+    pub fn new(notices: Notices, server_log: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { notices, server_log: Arc::new(server_log) }
+    }
+
+    fn external(&self, mut endpoint: Endpoint) -> Next {
+        endpoint.stderr = Some(self.server_log.clone());
+        Next::new(External::new(endpoint.notices(self.notices.clone())))
+    }
+}
+
+impl Proxy {
+    /// Loads and checks a chain file, with the `.env` beside it.
+    pub fn load(path: &Path, env: Environment, output: &ProxyOutput) -> Result<Self, McpError> {
+        let base_dir = path.parent().unwrap_or(Path::new(""));
+        let env = env.with_dotenv_files(base_dir)?;
+        let document = Document::read(path, &env)?;
+        let file: ChainFile = document.parse()?;
+        document.require_variables(|_| true)?;
+        let warnings = document.check(|check| file.check(check))?;
+        document.warnings().iter().chain(&warnings).for_each(|warning| output.notices.warn(warning.to_string()));
+
+        let mut setup =
+            Setup { base_dir, notices: &output.notices, secrets: vec![document.redactor().clone()], dry_run: false };
+        let mut externals = Vec::new();
+        for server in &file.servers {
+            let mut endpoint = Endpoint::from_tool(server, base_dir, &env)?;
+            endpoint.secrets.push(document.redactor().clone());
+            setup.secrets.extend(endpoint.secrets.first().cloned());
+            externals.push(output.external(endpoint));
+        }
+        let mut chain = None;
+        document.check(|check| chain = Some(assemble(&file, &externals, &setup, &env, check)))?;
+        let is_auth = |step: &Middleware| matches!(step, Middleware::Auth(_));
+        Ok(Self {
+            chain: chain.unwrap_or_else(|| Next::new(Merged::new())),
+            externals,
+            has_auth: file
+                .middleware
+                .iter()
+                .chain(file.servers.iter().flat_map(|server| &server.middleware))
+                .any(is_auth),
+            name: file.name,
+            token: env.secret(TOKEN_VARIABLE),
+            notices: output.notices.clone(),
+        })
+    }
+
+    /// One server and no middleware. The proxy stands where the server stood, so the server
+    /// gets all of `env`.
+    pub fn command(program: OsString, args: &[OsString], env: &Environment, output: &ProxyOutput) -> Self {
+        let mut endpoint =
+            env.iter().fold(Endpoint::command(program, args), |endpoint, (name, value)| endpoint.env(name, value));
+        endpoint.secrets.push(crate::middleware::secrets_of(env));
+        let server = output.external(endpoint);
+        Self {
+            chain: server.clone(),
+            externals: vec![server],
+            name: None,
+            has_auth: false,
+            token: None,
+            notices: output.notices.clone(),
+        }
+    }
+
+    /// The chain, to be put into a longer one.
+    pub fn into_server(self) -> Next {
+        self.chain
+    }
+
+    /// Serves one client on stdio. The servers start with its first request, which tells them
+    /// what it supports.
+    pub async fn stdio(self, stop: CancellationToken) -> Result<(), McpError> {
+        let token = self.token.clone();
+        let service = token.into_iter().fold(self.service(stop), Service::client_token);
+        service.stdio().await
+    }
+
+    /// Starts the servers side by side, and listens.
+    pub async fn listen(self, address: SocketAddr, stop: CancellationToken) -> Result<HttpService, McpError> {
+        if !address.ip().is_loopback() && !self.has_auth {
+            self.notices
+                .warn(format!("anyone who can reach {address} can use these servers; add the `auth` middleware"));
+        }
+        let externals = self.externals.clone();
+        let service = self.service(stop).bind(address).await?;
+        let cx = Context {
+            caller: Arc::new(Caller { shared: true, ..Caller::local() }),
+            ..Context::default().with_lists(&[])
+        };
+        if let Err(error) = try_join_all(externals.iter().map(|server| server.get_metadata(&cx))).await {
+            join_all(externals.iter().map(Next::shutdown)).await;
+            return Err(error.into());
+        }
+        Ok(service)
+    }
+
+    fn service(self, stop: CancellationToken) -> Service {
+        self.name.into_iter().fold(Service::new(self.chain).until(stop), Service::name)
+    }
+}
+
+/// Raises this process's limit on open files, which is often 1,024 or less.
+pub fn allow_many_connections() {
+    #[cfg(unix)]
+    {
+        use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
+        if let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE) {
+            // macOS refuses more than 10,240 whatever the hard limit says.
+            let _ = [65_536, 10_240]
+                .into_iter()
+                .filter(|wanted| *wanted > soft)
+                .find(|wanted| setrlimit(RLIMIT_NOFILE, hard.min(*wanted), hard).is_ok());
+        }
+    }
+}
+
+fn assemble(file: &ChainFile, externals: &[Next], setup: &Setup<'_>, env: &Environment, check: &mut Checker) -> Next {
+    let mut members = Vec::new();
+    for (index, (server, external)) in file.servers.iter().zip(externals).enumerate() {
+        let McpTool { name, middleware: steps, .. } = server;
+        let chain = check.item("servers", index, |check| middleware::build("middleware", steps, setup, check));
+        members.push((name.as_str(), mcp_chain().then(ServerKeys::of(server)).then(chain).then(external.clone())));
+    }
+    if !file.commands.is_empty() {
+        members.push((file::COMMANDS, Next::new(file.command_tools(setup.base_dir, env))));
+    }
+    let chain = middleware::build("middleware", &file.middleware, setup, check);
+    match members.as_slice() {
+        [(_, only)] => chain.then(only.clone()),
+        _ => chain.then(
+            members
+                .into_iter()
+                .fold(Merged::new().notices(setup.notices.clone()), |merged, (name, server)| merged.with(name, server)),
+        ),
+    }
+}
+
+impl fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Proxy").field("name", &self.name).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ProxyOutput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("ProxyOutput")
+    }
+}

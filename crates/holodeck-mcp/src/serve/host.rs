@@ -1,0 +1,219 @@
+//! Takes a client's messages to the server, whatever the transport.
+
+use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::future::{BoxFuture, FutureExt, join_all};
+use serde_json::Value;
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::audience::Audience;
+use super::outbox::Outbox;
+use super::session::Session;
+use super::suspend::Suspended;
+use super::{handshake, modern};
+use crate::sync::{Lock, on_drop, spawn_if_running};
+use crate::wire::headers::Mirror;
+use crate::wire::message::{Malformed, Message, Parsed, Payload, Response};
+use crate::wire::protocol::{self, CANCELLED, INITIALIZE, INITIALIZED, META_PROGRESS, UNSUBSCRIBE};
+use crate::{Context, Metadata, Next, Notification, Request, RpcError, Server};
+
+pub(super) struct Host {
+    pub(super) server: Next,
+    name: Option<String>,
+    pub(super) audience: Audience,
+    pub(super) suspended: Suspended,
+    /// By tool, the arguments that clients were told to repeat in headers.
+    pub(super) mirrors: Lock<HashMap<String, Vec<Mirror>>>,
+    /// Why the latest client could not be greeted, if it could not.
+    pub(super) start_failure: Lock<Option<RpcError>>,
+}
+
+/// One request on its way through.
+pub(super) struct Exchange {
+    pub(super) host: Arc<Host>,
+    pub(super) session: Arc<Session>,
+    pub(super) outbox: Outbox,
+    pub(super) id: Value,
+    pub(super) cx: Context,
+}
+
+/// Gives the response, or none if the request was cancelled.
+type Work = BoxFuture<'static, Option<Message>>;
+
+impl Host {
+    pub(super) fn new(server: Next, name: Option<String>) -> Arc<Self> {
+        let audience = Audience::default();
+        server.attach(Context::default().with_client(audience.clone()));
+        Arc::new(Self {
+            server,
+            name,
+            audience,
+            suspended: Suspended::default(),
+            mirrors: Lock::default(),
+            start_failure: Lock::default(),
+        })
+    }
+
+    /// Sets off what `payload` asks for, and says whether a response is to come.
+    pub(super) fn receive(
+        self: &Arc<Self>,
+        session: &Arc<Session>,
+        payload: Payload,
+        outbox: &Outbox,
+        slot: Option<OwnedSemaphorePermit>,
+    ) -> bool {
+        let is_batch = matches!(payload, Payload::Batch(_));
+        let mut work: Vec<Work> = payload
+            .into_messages()
+            .filter_map(|message| self.accept(session, message, outbox, slot.is_some()))
+            .collect();
+        if work.is_empty() {
+            return false;
+        }
+        let outbox = outbox.clone();
+        tokio::spawn(async move {
+            if is_batch {
+                let responses: Vec<_> = join_all(work).await.into_iter().flatten().collect();
+                outbox.respond_to_batch(&responses, slot);
+            } else if let Some(response) = work.remove(0).await {
+                outbox.respond(&response, slot);
+            }
+        });
+        true
+    }
+
+    fn accept(
+        self: &Arc<Self>,
+        session: &Arc<Session>,
+        message: Parsed,
+        outbox: &Outbox,
+        has_room: bool,
+    ) -> Option<Work> {
+        match message {
+            Ok(Message::Request(id, _)) if !has_room => Some(refuse(
+                id,
+                RpcError::new(RpcError::RATE_LIMITED, "Too many requests are open; wait for their responses"),
+            )),
+            Ok(Message::Request(id, request)) => Some(self.begin(session, id, request, outbox)),
+            Ok(Message::Notification(notification)) => {
+                self.pass_on(session, notification);
+                None
+            }
+            Ok(Message::Response(response)) => {
+                session.take_answer(response);
+                None
+            }
+            // The id of a response is one of ours, and could be mistaken for a request's.
+            Err(Malformed { outline, error }) if outline.is_response => {
+                session.take_answer(Response {
+                    id: outline.id,
+                    outcome: Err(error.clone()),
+                    extra: Default::default(),
+                });
+                Some(refuse(Value::Null, error))
+            }
+            Err(Malformed { outline, error }) => Some(refuse(outline.id, error)),
+        }
+    }
+
+    fn pass_on(&self, session: &Arc<Session>, notification: Notification) {
+        match notification.method.as_str() {
+            INITIALIZED => _ = session.ready.set(()),
+            CANCELLED => {
+                if let Some(cancel) = session.running.lock().get(&notification.params["requestId"].to_string()) {
+                    cancel.cancel();
+                }
+            }
+            // A request's method without an id would get past the middleware for requests, and
+            // a lenient server might run it.
+            method if protocol::is_request_method(method) => {}
+            _ => {
+                let (server, cx) = (self.server.clone(), handshake::context(session, None));
+                tokio::spawn(async move { server.handle_notification(notification, &cx).await });
+            }
+        }
+    }
+
+    /// Does at once what later messages depend on, and gives the rest as work.
+    fn begin(self: &Arc<Self>, session: &Arc<Session>, id: Value, mut request: Request, outbox: &Outbox) -> Work {
+        let is_modern = modern::claims(&request);
+        let mut cx = if is_modern {
+            match modern::context(session, &mut request, outbox) {
+                Ok(cx) => cx,
+                Err(error) => return refuse(id, error),
+            }
+        } else {
+            if request.method == INITIALIZE {
+                handshake::remember(session, &request);
+            } else {
+                let _ = session.ready.set(());
+            }
+            handshake::context(session, Some(outbox))
+        };
+        cx.cancel = session.ended.child_token();
+        cx.progress_token = request.meta(META_PROGRESS).cloned();
+
+        let key = id.to_string();
+        match session.running.lock().entry(key.clone()) {
+            std::collections::hash_map::Entry::Vacant(entry) => entry.insert(cx.cancel.clone()),
+            _ => return refuse(id, RpcError::new(RpcError::INVALID_REQUEST, "A request with this id is still open")),
+        };
+        let exchange = Exchange { host: self.clone(), session: session.clone(), outbox: outbox.clone(), id, cx };
+        Box::pin(async move {
+            let _finished = on_drop(|| drop(exchange.session.running.lock().remove(&key)));
+            let answer = if is_modern {
+                modern::answer(&exchange, request).boxed()
+            } else {
+                handshake::answer(&exchange, request).boxed()
+            };
+            let outcome = tokio::select! {
+                biased;
+                () = exchange.cx.cancel.cancelled() => return None,
+                outcome = AssertUnwindSafe(answer).catch_unwind() => outcome.unwrap_or_else(|_| Err(RpcError::fault("the server failed"))),
+            };
+            let extra = std::mem::take(&mut *exchange.cx.response_extra.lock());
+            (!exchange.cx.cancel.is_cancelled())
+                .then(|| Message::Response(Response { id: exchange.id.clone(), outcome, extra }))
+        })
+    }
+
+    /// What the server says about itself, without its lists.
+    pub(super) async fn greeting(&self, cx: &Context) -> Result<Metadata, RpcError> {
+        let outcome = self.server.get_metadata(&cx.with_lists(&[])).await;
+        *self.start_failure.lock() = outcome.as_ref().err().filter(|error| error.is_fault()).cloned();
+        let mut metadata = outcome?;
+        metadata.declare_lists();
+        if let Some(name) = &self.name {
+            metadata.info.shift_remove("title");
+            metadata.info.insert("name".to_owned(), name.as_str().into());
+        }
+        metadata.info.entry("name").or_insert("holodeck".into());
+        metadata.info.entry("version").or_insert(env!("CARGO_PKG_VERSION").into());
+        Ok(metadata)
+    }
+
+    /// Gives up subscriptions for a client that has gone without doing so.
+    pub(super) fn unsubscribe(&self, uris: Vec<String>, cx: &Context) {
+        if uris.is_empty() {
+            return;
+        }
+        let (server, cx) = (self.server.clone(), Context::new(cx.caller.clone(), Arc::new(drop::<Notification>)));
+        spawn_if_running(async move {
+            for uri in uris {
+                let _ = server.handle_request(Request::new(UNSUBSCRIBE, serde_json::json!({"uri": uri})), &cx).await;
+            }
+        });
+    }
+
+    pub(super) fn end(&self, session: &Arc<Session>) {
+        session.end();
+        let uris = session.subscriptions.lock().drain().collect();
+        self.unsubscribe(uris, &handshake::context(session, None));
+    }
+}
+
+fn refuse(id: Value, error: RpcError) -> Work {
+    std::future::ready(Some(Message::response(id, Err(error)))).boxed()
+}

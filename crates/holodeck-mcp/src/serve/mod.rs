@@ -1,0 +1,90 @@
+//! The serving side: runs a [`Server`] for clients of either era, on stdio or HTTP.
+
+mod audience;
+mod handshake;
+mod host;
+mod http;
+mod modern;
+mod outbox;
+mod session;
+mod stdio;
+mod suspend;
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use holodeck_core::{CancellationToken, Secret};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use self::host::Host;
+pub use self::http::HttpService;
+use crate::{McpError, Next, Server};
+
+/// Runs `server` on standard input and output as the MCP server `name`, until the input ends.
+/// [`Service`] has the other ways to serve.
+pub async fn serve(server: impl Server, name: &str) -> Result<(), McpError> {
+    Service::new(server).name(name).stdio().await
+}
+
+/// A server that is about to be served. It is shut down when serving ends.
+#[must_use]
+pub struct Service {
+    server: Next,
+    name: Option<String>,
+    stop: CancellationToken,
+    token: Option<Secret>,
+}
+
+impl Service {
+    /// Serves `server` under the name that it gives itself.
+    pub fn new(server: impl Server) -> Self {
+        Self { server: Next::new(server), name: None, stop: CancellationToken::new(), token: None }
+    }
+
+    /// Sets the name that clients see.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Ends serving when `stop` is cancelled.
+    pub fn until(mut self, stop: CancellationToken) -> Self {
+        self.stop = stop;
+        self
+    }
+
+    /// Sets the bearer token of the one client on a pair of streams, which has no headers.
+    pub fn client_token(mut self, token: Secret) -> Self {
+        self.token = Some(token);
+        self
+    }
+
+    /// Serves one client on standard input and output, until the input ends.
+    pub async fn stdio(self) -> Result<(), McpError> {
+        let (input, output) = stdio::standard_streams();
+        self.streams(input, output).await
+    }
+
+    /// Serves one client on any pair of streams, a message to a line, until `input` ends.
+    pub async fn streams(
+        self,
+        input: impl AsyncRead + Unpin + Send,
+        output: impl AsyncWrite + Unpin + Send,
+    ) -> Result<(), McpError> {
+        let host = Host::new(self.server, self.name);
+        let outcome = self.stop.run_until_cancelled(stdio::run(&host, self.token, input, output)).await;
+        host.server.shutdown().await;
+        outcome.unwrap_or(Ok(()))
+    }
+
+    /// Listens for Streamable HTTP at `/mcp` of `address`. Port 0 picks a free one.
+    pub async fn bind(self, address: SocketAddr) -> Result<HttpService, McpError> {
+        HttpService::bind(Host::new(self.server, self.name), address, self.stop).await
+    }
+}
+
+impl fmt::Debug for Service {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Service").field("name", &self.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,118 @@
+//! One client on a pair of streams.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use holodeck_core::Secret;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::sync::{Notify, Semaphore, mpsc};
+
+use super::host::Host;
+use super::outbox::{Letter, Outbox};
+use super::session::Session;
+use crate::sync::on_drop;
+use crate::wire::lines::Lines;
+use crate::wire::message::{Message, Payload};
+use crate::{Caller, McpError};
+
+/// With this many requests open, reading pauses.
+const MAX_OPEN: usize = 1024;
+/// How long open requests may still take after the input has ended, as it does in a pipeline.
+const DRAIN: Duration = Duration::from_secs(10);
+
+pub(super) async fn run(
+    host: &Arc<Host>,
+    token: Option<Secret>,
+    input: impl AsyncRead + Unpin,
+    output: impl AsyncWrite + Unpin,
+) -> Result<(), McpError> {
+    let session = Session::new(Caller { token, ..Caller::local() });
+    let _ended = on_drop(|| session.end());
+    let (outbox, letters) = Outbox::new(&session.backlog);
+    *session.standalone.lock() = Some(outbox.clone());
+    let (slots, written) = (Arc::new(Semaphore::new(MAX_OPEN)), Notify::new());
+
+    let read = async {
+        let mut lines = Lines::new(input);
+        while let Ok(Some(line)) = lines.next().await {
+            let payload = line.map_or_else(|oversized| Payload::One(Err(oversized)), |line| Payload::parse(&line));
+            let mut slot = None;
+            // Answers and cancellations are what frees slots, so they need none.
+            if !matches!(payload, Payload::One(Ok(Message::Response(_) | Message::Notification(_)))) {
+                while session.backlog.is_full() {
+                    written.notified().await;
+                }
+                slot = slots.clone().acquire_owned().await.ok();
+            }
+            host.receive(&session, payload, &outbox, slot);
+            // Lets the request reach its server ahead of whatever follows it.
+            tokio::task::yield_now().await;
+        }
+        session.silent.cancel();
+        let _ = tokio::time::timeout(DRAIN, slots.acquire_many(MAX_OPEN as u32)).await;
+    };
+    tokio::select! {
+        () = read => {}
+        // A failed write means that the client has gone.
+        _ = write(letters, output, &written) => {}
+    }
+    host.start_failure.lock().take().map_or(Ok(()), |error| Err(error.into()))
+}
+
+async fn write(
+    mut letters: mpsc::UnboundedReceiver<Letter>,
+    output: impl AsyncWrite + Unpin,
+    written: &Notify,
+) -> std::io::Result<()> {
+    let mut output = BufWriter::new(output);
+    let mut batch = Vec::new();
+    while letters.recv_many(&mut batch, 256).await > 0 {
+        for letter in &batch {
+            output.write_all(letter.json.as_bytes()).await?;
+            output.write_all(b"\n").await?;
+        }
+        output.flush().await?;
+        batch.clear();
+        written.notify_one();
+    }
+    Ok(())
+}
+
+type Input = Box<dyn AsyncRead + Unpin + Send>;
+type Output = Box<dyn AsyncWrite + Unpin + Send>;
+
+/// Tokio's own standard streams go through another thread, which would double the delay that
+/// the proxy adds. Pipes, and the sockets that Node.js uses for them, can be polled directly.
+#[cfg(unix)]
+pub(super) fn standard_streams() -> (Input, Output) {
+    use std::os::fd::{AsFd, BorrowedFd};
+
+    use tokio::net::{UnixStream, unix::pipe};
+
+    fn socket(stream: BorrowedFd<'_>) -> std::io::Result<UnixStream> {
+        let socket = std::os::unix::net::UnixStream::from(stream.try_clone_to_owned()?);
+        socket.local_addr()?;
+        socket.set_nonblocking(true)?;
+        UnixStream::from_std(socket)
+    }
+
+    let (stdin, stdout) = (std::io::stdin(), std::io::stdout());
+    let input: Input = match stdin.as_fd().try_clone_to_owned().and_then(pipe::Receiver::from_owned_fd) {
+        Ok(pipe) => Box::new(pipe),
+        Err(_) => {
+            socket(stdin.as_fd()).map_or_else(|_| Box::new(tokio::io::stdin()) as Input, |socket| Box::new(socket))
+        }
+    };
+    let output: Output = match stdout.as_fd().try_clone_to_owned().and_then(pipe::Sender::from_owned_fd) {
+        Ok(pipe) => Box::new(pipe),
+        Err(_) => {
+            socket(stdout.as_fd()).map_or_else(|_| Box::new(tokio::io::stdout()) as Output, |socket| Box::new(socket))
+        }
+    };
+    (input, output)
+}
+
+#[cfg(not(unix))]
+pub(super) fn standard_streams() -> (Input, Output) {
+    (Box::new(tokio::io::stdin()), Box::new(tokio::io::stdout()))
+}

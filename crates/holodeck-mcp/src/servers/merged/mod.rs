@@ -1,0 +1,220 @@
+mod routes;
+
+use std::fmt;
+
+use async_trait::async_trait;
+use futures::future::join_all;
+use holodeck_core::Notices;
+use serde_json::{Value, json};
+
+pub(crate) use self::routes::CLASH_SEPARATOR;
+use self::routes::Routes;
+use crate::metadata::List;
+use crate::sync::Lock;
+use crate::wire::Object;
+use crate::wire::protocol::{CALL_TOOL, GET_PROMPT, READ_RESOURCE, SET_LOG_LEVEL, SUBSCRIBE, UNSUBSCRIBE};
+use crate::{Context, Metadata, Next, Notification, Request, RpcError, Server};
+
+/// Several servers as one.
+///
+/// Where two offer a tool or a prompt of the same name, each is offered as `SERVER__NAME`.
+/// Where two list the same resource, the first has it.
+#[derive(Default)]
+#[must_use]
+pub struct Merged {
+    names: Vec<String>,
+    servers: Vec<Next>,
+    routes: Lock<Routes>,
+    notices: Notices,
+}
+
+impl Merged {
+    /// No servers yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a server.
+    pub fn with(mut self, name: impl Into<String>, server: impl Server) -> Self {
+        self.names.push(name.into());
+        self.servers.push(Next::new(server));
+        self
+    }
+
+    /// Sets where warnings go, such as the one for a clash.
+    pub fn notices(mut self, notices: Notices) -> Self {
+        self.notices = notices;
+        self
+    }
+
+    /// Looks something up, and if it is not there lists again and looks once more.
+    async fn find<T>(
+        &self,
+        lists: &'static [List],
+        cx: &Context,
+        look: impl Fn(&Routes) -> Option<T>,
+    ) -> Result<Option<T>, RpcError> {
+        if let Some(found) = look(&self.routes.lock()) {
+            return Ok(Some(found));
+        }
+        self.get_metadata(&cx.with_lists(lists)).await?;
+        Ok(look(&self.routes.lock()))
+    }
+
+    /// Sends `request` to the server that has the tool or prompt named at `pointer`.
+    async fn by_name(&self, list: List, pointer: &str, mut request: Request, cx: &Context) -> Result<Value, RpcError> {
+        let Some(Value::String(name)) = request.params.pointer_mut(pointer) else {
+            return Err(RpcError::invalid_params("`name` must be a string"));
+        };
+        let (server, own_name) =
+            self.find(list.alone(), cx, |routes| routes.named(list, name)).await?.ok_or_else(|| match list {
+                List::Tools => RpcError::unknown_tool(name),
+                _ => RpcError::invalid_params(format!("Unknown prompt: {name}")),
+            })?;
+        *name = own_name;
+        self.servers[server].handle_request(request, cx).await
+    }
+
+    async fn by_uri(&self, pointer: &str, request: Request, cx: &Context) -> Result<Value, RpcError> {
+        let uri = request.params.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
+        match self.find(&[List::Resources, List::Templates], cx, |routes| routes.resource(uri)).await? {
+            Some(server) => self.servers[server].handle_request(request, cx).await,
+            // A tool's result may link to a resource that no list has.
+            None => self.in_turn(request, cx, |_| true).await,
+        }
+    }
+
+    /// Tries each server for as long as its error is one to `pass_over`.
+    async fn in_turn(
+        &self,
+        request: Request,
+        cx: &Context,
+        pass_over: fn(&RpcError) -> bool,
+    ) -> Result<Value, RpcError> {
+        let mut failure = RpcError::method_not_found(&request.method);
+        for server in &self.servers {
+            match server.handle_request(request.clone(), cx).await {
+                Err(error) if error.code == RpcError::METHOD_NOT_FOUND => {}
+                Err(error) if pass_over(&error) => failure = error,
+                outcome => return outcome,
+            }
+        }
+        Err(failure)
+    }
+
+    fn merge_list(&self, list: List, parts: &mut [(usize, Metadata)], merged: &mut Metadata) {
+        let (mut lists, mut rest, mut failure) = (Vec::new(), Object::new(), None);
+        for (server, part) in parts {
+            match part.take(list) {
+                Ok((items, theirs)) => {
+                    lists.push((*server, items));
+                    merge_hints(&mut rest, theirs);
+                }
+                Err(error) if error.code == RpcError::METHOD_NOT_FOUND => {}
+                Err(error) => failure = Some(self.left_out(*server, error)),
+            }
+        }
+        let listing = failure.filter(|_| lists.is_empty()).map_or(Ok(rest), Err);
+        merged.listings.insert(list, listing);
+        self.routes.lock().rebuild(list, lists, &self.names, &self.notices, merged);
+    }
+
+    fn left_out(&self, server: usize, error: RpcError) -> RpcError {
+        self.notices.warn(format!("`{}` is left out of a list: {error}", self.names[server]));
+        error
+    }
+}
+
+/// Keeps the stricter of two caching hints, and otherwise the first of each member.
+fn merge_hints(merged: &mut Object, theirs: Object) {
+    for (key, value) in theirs {
+        let is_stricter = |ours: &Value| {
+            if key == "ttlMs" { value.as_u64() < ours.as_u64() } else { key == "cacheScope" && value == "private" }
+        };
+        if merged.get(&key).is_none_or(is_stricter) {
+            merged.insert(key, value);
+        }
+    }
+}
+
+/// What either side supports.
+fn merge_capabilities(merged: &mut Object, theirs: Object) {
+    for (key, value) in theirs {
+        match (merged.entry(key).or_insert(Value::Null), value) {
+            (Value::Object(ours), Value::Object(theirs)) => merge_capabilities(ours, theirs),
+            (ours @ (Value::Null | Value::Bool(false)), theirs) => *ours = theirs,
+            _ => {}
+        }
+    }
+}
+
+#[async_trait]
+impl Server for Merged {
+    async fn get_metadata(&self, cx: &Context) -> Result<Metadata, RpcError> {
+        let (mut parts, mut failure) = (Vec::new(), None);
+        for (server, outcome) in
+            join_all(self.servers.iter().map(|server| server.get_metadata(cx))).await.into_iter().enumerate()
+        {
+            match outcome {
+                Ok(part) => parts.push((server, part)),
+                // One server's own `auth` hides that server, not the others.
+                Err(error) if error.code == RpcError::UNAUTHORIZED => failure = Some(error),
+                Err(error) => failure = Some(self.left_out(server, error)),
+            }
+        }
+        if let Some(error) = failure.filter(|_| parts.is_empty()) {
+            return Err(error);
+        }
+        let mut merged = Metadata::default();
+        let instructions: Vec<_> = parts.iter_mut().filter_map(|(_, part)| part.instructions.take()).collect();
+        merged.instructions = (!instructions.is_empty()).then(|| instructions.join("\n\n"));
+        for (_, part) in &mut parts {
+            part.declare_lists();
+            merge_capabilities(&mut merged.capabilities, std::mem::take(&mut part.capabilities));
+            merge_hints(&mut merged.extra, std::mem::take(&mut part.extra));
+            merged.own_names.extend(std::mem::take(&mut part.own_names));
+        }
+        for &list in cx.scope.lists {
+            self.merge_list(list, &mut parts, &mut merged);
+        }
+        Ok(merged)
+    }
+
+    async fn handle_request(&self, request: Request, cx: &Context) -> Result<Value, RpcError> {
+        match request.method.as_str() {
+            CALL_TOOL => self.by_name(List::Tools, "/name", request, cx).await,
+            GET_PROMPT => self.by_name(List::Prompts, "/name", request, cx).await,
+            READ_RESOURCE | SUBSCRIBE | UNSUBSCRIBE => self.by_uri("/uri", request, cx).await,
+            "completion/complete" if request.params["ref"]["type"] == "ref/prompt" => {
+                self.by_name(List::Prompts, "/ref/name", request, cx).await
+            }
+            "completion/complete" => self.by_uri("/ref/uri", request, cx).await,
+            SET_LOG_LEVEL => {
+                join_all(self.servers.iter().map(|server| server.handle_request(request.clone(), cx))).await;
+                Ok(json!({}))
+            }
+            method if method.starts_with("tasks/") => {
+                self.in_turn(request, cx, |error| error.code == RpcError::INVALID_PARAMS).await
+            }
+            _ => self.in_turn(request, cx, |_| false).await,
+        }
+    }
+
+    async fn handle_notification(&self, notification: Notification, cx: &Context) {
+        join_all(self.servers.iter().map(|server| server.handle_notification(notification.clone(), cx))).await;
+    }
+
+    fn attach(&self, clients: Context) {
+        self.servers.iter().for_each(|server| server.attach(clients.clone()));
+    }
+
+    async fn shutdown(&self) {
+        join_all(self.servers.iter().map(Next::shutdown)).await;
+    }
+}
+
+impl fmt::Debug for Merged {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Merged").field(&self.names).finish()
+    }
+}
