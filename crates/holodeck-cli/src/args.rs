@@ -29,6 +29,8 @@ pub(crate) enum Command {
     },
     /// Print the JSON Schema of agent.yaml, for editors
     Schema,
+    /// Serve MCP servers through middleware, on stdio or HTTP
+    Proxy(crate::commands::proxy::ProxyArgs),
 }
 
 const EXIT_CODES: &str = "\

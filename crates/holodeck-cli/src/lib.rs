@@ -40,6 +40,7 @@ pub fn run(selector: BackendSelector) -> ExitCode {
         None => commands::help(&terminal),
         Some(Command::Test(args)) => commands::test::run(args.into_run(), &selector, &terminal),
         Some(Command::Validate { agent }) => commands::validate::run(&agent, &selector, &terminal),
+        Some(Command::Proxy(args)) => commands::proxy::run(args, &terminal),
         Some(Command::Schema) => commands::schema(&terminal),
     };
     terminal.note_hidden_warnings();

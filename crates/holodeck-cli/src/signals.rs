@@ -13,8 +13,19 @@ pub(crate) fn run_interruptible<T, F>(work: impl FnOnce(CancellationToken) -> F)
 where
     F: Future<Output = Result<T, Failure>>,
 {
+    run_interruptible_on(tokio::runtime::Builder::new_multi_thread(), work)
+}
+
+/// [`run_interruptible`] on a runtime of the caller's choice.
+pub(crate) fn run_interruptible_on<T, F>(
+    mut runtime: tokio::runtime::Builder,
+    work: impl FnOnce(CancellationToken) -> F,
+) -> Result<T, Failure>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
     let failure = |error: io::Error| Failure::new(Exit::Aborted, format!("cannot start: {error}"));
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build().map_err(failure)?;
+    let runtime = runtime.enable_all().build().map_err(failure)?;
     let result = runtime.block_on(async {
         // Listening starts before the work does, so no child can be orphaned in between.
         let mut signals = Signals::listen().map_err(failure)?;

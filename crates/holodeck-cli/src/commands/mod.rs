@@ -1,3 +1,4 @@
+pub(crate) mod proxy;
 pub(crate) mod test;
 pub(crate) mod validate;
 
