@@ -93,6 +93,15 @@ impl TurnContext {
         self.start(call, origin);
     }
 
+    /// Runs one of the offered tools without recording it, for a backend that has its own
+    /// names for them and records with [`tool_started`](Self::tool_started).
+    pub async fn run_tool(&self, tool: &ToolSpec, arguments: serde_json::Value) -> ToolOutput {
+        match &self.tools {
+            Some(host) => host.call(tool, arguments, &self.cancel).await,
+            None => ToolOutput::rejected(format!("there is no tool named `{}`", tool.name)),
+        }
+    }
+
     /// Records the answer to a call given to [`tool_started`](Self::tool_started).
     pub fn tool_finished(&self, call_id: &str, output: ToolOutput) {
         let is_waiting = |(_, record): &(_, ToolRecord)| record.call.id == call_id && record.duration.is_none();

@@ -49,6 +49,14 @@ impl Environment {
         self.get(name).map(str::trim).filter(|value| !value.is_empty()).map(Secret::new)
     }
 
+    /// `text` with each `${VAR}` resolved as in an agent file, or the name of one that is unset.
+    #[doc(hidden)]
+    pub fn expand(&self, text: &str) -> Result<String, String> {
+        let (expanded, references) = crate::load::expand::expand(text, |name| self.get(name).map(str::to_owned));
+        let unset = references.into_iter().find(|reference| reference.value.is_none());
+        unset.map_or_else(|| Ok(expanded.into_owned()), |reference| Err(reference.name))
+    }
+
     /// Every variable, by name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
