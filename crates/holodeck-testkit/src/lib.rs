@@ -15,5 +15,7 @@
 
 mod loopback;
 mod model;
+mod otlp;
 
 pub use model::{ModelServer, Reply, Request};
+pub use otlp::{Export, OtlpReceiver, Signal};

@@ -1,12 +1,13 @@
 //! A model server whose answers a test decides.
 
 mod chat;
+mod messages;
 mod reply;
 mod request;
 mod responses;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::body::Bytes;
@@ -18,10 +19,10 @@ use holodeck_core::testing::{Answer, Script};
 pub use reply::Reply;
 pub use request::Request;
 
-use crate::loopback::Loopback;
+use crate::loopback::{Loopback, lock};
 
-/// A model on loopback. It speaks Chat Completions or Responses by the request's path,
-/// streamed or not as the request asks, and stops when dropped.
+/// A model on loopback. It speaks Chat Completions, Responses or Anthropic's Messages by the
+/// request's path, streamed or not as the request asks, and stops when dropped.
 #[derive(Debug)]
 pub struct ModelServer {
     server: Loopback,
@@ -102,8 +103,4 @@ async fn answer(State((model, log)): State<(Model, Arc<Log>)>, uri: Uri, headers
     }
     let number = log.count.fetch_add(1, Ordering::Relaxed);
     model(&request).send(&request, number).await
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

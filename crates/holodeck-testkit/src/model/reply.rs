@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use futures::stream::{self, StreamExt};
 use serde_json::{Value, json};
 
-use super::{Request, chat, responses};
+use super::{Request, chat, messages, responses};
 
 const JSON: &str = "application/json";
 const EVENT_STREAM: &str = "text/event-stream";
@@ -88,7 +88,7 @@ impl Reply {
         Self::new(Kind::Answer).saying(text)
     }
 
-    /// Calls one tool.
+    /// Calls one tool. For Claude Code, `tide` stands for the `mcp__SERVER__tide` on offer.
     pub fn call(name: &str, arguments: Value) -> Self {
         Self::calls([(name, arguments)])
     }
@@ -188,6 +188,11 @@ fn render(said: &Said, request: &Request) -> (StatusCode, &'static str, String) 
         (Some("completions"), false) => (JSON, chat::whole(said, &request.body).to_string()),
         (Some("responses"), true) => (EVENT_STREAM, responses::stream(said, &request.body)),
         (Some("responses"), false) => (JSON, responses::whole(said, &request.body).to_string()),
+        (Some("messages"), false) => (JSON, messages::whole(said, request).to_string()),
+        // Vertex ends the path with the model's name and a verb.
+        (Some(route), true) if route == "messages" || route.ends_with(":streamRawPredict") => {
+            (EVENT_STREAM, messages::stream(said, request))
+        }
         _ => return (StatusCode::NOT_FOUND, "text/plain", "404 page not found".to_owned()),
     };
     (StatusCode::OK, content_type, body)

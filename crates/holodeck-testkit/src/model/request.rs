@@ -3,6 +3,8 @@ use std::collections::BTreeMap;
 use axum::http::{HeaderMap, Uri};
 use serde_json::Value;
 
+use crate::loopback::readable;
+
 /// What a [`ModelServer`](crate::ModelServer) was asked.
 #[derive(Debug, Clone)]
 pub struct Request {
@@ -18,12 +20,10 @@ pub struct Request {
 
 impl Request {
     pub(super) fn new(uri: &Uri, headers: &HeaderMap, body: &[u8]) -> Self {
-        let headers =
-            headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()));
         Self {
             path: uri.path().to_owned(),
             query: uri.query().unwrap_or_default().to_owned(),
-            headers: headers.collect(),
+            headers: readable(headers),
             body: serde_json::from_slice(body).unwrap_or_default(),
         }
     }
@@ -40,12 +40,12 @@ impl Request {
     /// The tool results since the user last spoke, oldest first.
     pub fn tool_results(&self) -> Vec<String> {
         let turn = self.messages().rsplit(is_from_user).next().unwrap_or_default();
-        let result = |message: &Value| match (message["role"].as_str(), message["type"].as_str()) {
-            (Some("tool"), _) => Some(text(&message["content"])),
-            (_, Some("function_call_output")) => Some(text(&message["output"])),
-            _ => None,
+        let results = |message: &Value| match (message["role"].as_str(), message["type"].as_str()) {
+            (Some("tool"), _) => vec![text(&message["content"])],
+            (_, Some("function_call_output")) => vec![text(&message["output"])],
+            _ => result_blocks(message).map(|block| text(&block["content"])).collect(),
         };
-        turn.iter().filter_map(result).collect()
+        turn.iter().flat_map(results).collect()
     }
 
     /// The names of the tools on offer.
@@ -59,7 +59,12 @@ impl Request {
 }
 
 fn is_from_user(message: &Value) -> bool {
-    message["role"] == "user"
+    message["role"] == "user" && result_blocks(message).next().is_none()
+}
+
+/// Anthropic's API carries tool results in the user's messages.
+fn result_blocks(message: &Value) -> impl Iterator<Item = &Value> {
+    list(&message["content"]).iter().filter(|block| block["type"] == "tool_result")
 }
 
 fn list(value: &Value) -> &[Value] {
