@@ -17,6 +17,8 @@ pub fn default_selector() -> BackendSelector {
     let selector = PROVIDERS.iter().fold(BackendSelector::new(), |selector, (provider, feature)| {
         selector.with_unavailable(provider, format!("this program was built without the `{feature}` feature"))
     });
+    #[cfg(feature = "claude")]
+    let selector = selector.with("anthropic", holodeck_claude::ClaudeFactory::default());
     #[cfg(feature = "local")]
     let selector = selector.with("local", holodeck_local::LocalFactory);
     #[cfg(feature = "openai")]

@@ -1,0 +1,52 @@
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use holodeck_core::agent::{AuthProvider, ModelConfig};
+use holodeck_core::{AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, async_trait};
+
+use crate::backend::ClaudeBackend;
+use crate::launch::{Launch, Options, base_url};
+use crate::observability_warning;
+
+/// Builds the backend of the provider `anthropic`.
+#[derive(Debug, Default)]
+pub struct ClaudeFactory {
+    /// A run builds a backend for its agent and one for each judge, but warns once.
+    warned: Mutex<HashSet<String>>,
+}
+
+#[async_trait]
+impl BackendFactory for ClaudeFactory {
+    fn validate(&self, model: &ModelConfig, check: &mut Checker) {
+        Options::read(model, check);
+        if let Err(cause) = base_url(model) {
+            check.error("endpoint", cause);
+        }
+        let has_idle_key = model.api_key.is_some() && model.auth_provider == Some(AuthProvider::Vertex);
+        for (key, is_idle, reason) in [
+            ("api", model.api.is_some(), "Claude has one API"),
+            ("api_version", model.api_version.is_some(), "Claude Code chooses the version"),
+            ("api_key", has_idle_key, "Vertex uses Google's credentials"),
+        ] {
+            if is_idle {
+                check.warn(key, format!("has no effect: {reason}"));
+            }
+        }
+    }
+
+    fn settings_block(&self) -> Option<&'static str> {
+        Some("claude")
+    }
+
+    async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
+        let mut launch = Launch::new(config)?;
+        launch.warnings.extend(config.observability.as_ref().and_then(observability_warning));
+        for warning in launch.warnings.drain(..) {
+            if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) {
+                config.notices.warn(warning);
+            }
+        }
+        launch.check_version().await?;
+        Ok(Arc::new(ClaudeBackend::new(launch)))
+    }
+}

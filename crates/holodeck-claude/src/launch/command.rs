@@ -1,0 +1,222 @@
+//! The command of one subprocess.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
+use std::{fs, io};
+
+use holodeck_core::agent::{AuthProvider, McpTool};
+use holodeck_core::{BackendError, ErrorKind, Message, Secret, process};
+use serde_json::{Map, Value, json};
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use super::Launch;
+use super::options::is_variable_name;
+use crate::tools::Tools;
+use crate::{StdioServerConfig, build_claude_mcp_configs, text, transcript};
+
+const PROTOCOL: [&str; 7] = [
+    "--print",
+    "--input-format=stream-json",
+    "--output-format=stream-json",
+    "--verbose",
+    "--include-partial-messages",
+    "--strict-mcp-config",
+    "--no-session-persistence",
+];
+
+/// What one subprocess starts with.
+pub(crate) struct Start<'a> {
+    pub(crate) history: &'a [Message],
+    pub(crate) trace_parent: Option<&'a str>,
+    pub(crate) servers: &'a [McpTool],
+    pub(crate) tools: Tools,
+    pub(crate) budget_left_usd: Option<f64>,
+}
+
+impl Start<'_> {
+    /// Seconds for the slowest server to connect.
+    pub(crate) fn connect_limit(&self) -> f64 {
+        self.servers.iter().map(|server| server.request_timeout).fold(0.0, f64::max)
+    }
+}
+
+impl Launch {
+    /// The command, and the private folder that holds all that it reads and writes.
+    pub(crate) fn command(&self, start: &Start<'_>) -> Result<(Command, TempDir), BackendError> {
+        let mut variables = self.variables.clone();
+        let servers = self.servers(start, &mut variables)?;
+        let sampling = self.sampling();
+        let more = [
+            ("CLAUDE_CODE_EXTRA_BODY", (!sampling.is_empty()).then(|| Value::from(sampling).to_string())),
+            ("MCP_TIMEOUT", (!start.servers.is_empty()).then(|| milliseconds(start.connect_limit()).to_string())),
+            ("TRACEPARENT", start.trace_parent.map(str::to_owned)),
+        ];
+        variables.extend(more.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+
+        let mut command = Command::new(&self.program);
+        command.current_dir(&self.folder).args(PROTOCOL).args(self.arguments(start)).env_clear().envs(&variables);
+        let scratch = self.add_files(&mut command, start, servers, &variables).map_err(|error| {
+            BackendError::new(ErrorKind::Unreachable, format!("cannot write Claude Code's temporary files: {error}"))
+        })?;
+        command.envs(&self.own_variables);
+        Ok((command, scratch))
+    }
+
+    /// The request that opens the protocol. What is in it has no size limit, unlike an argument.
+    pub(crate) fn initialize(&self, start: &Start<'_>) -> Value {
+        let mut request = json!({"subtype": "initialize"});
+        if !self.agents.is_empty() {
+            request["agents"] = self.agents.clone().into();
+        }
+        if let Some(output) = &self.output {
+            request["jsonSchema"] = output.schema.clone();
+        }
+        if self.needs_hook(start) {
+            request["hooks"] = json!({"PostToolUse": [{"hookCallbackIds": ["mask"]}]});
+        }
+        request
+    }
+
+    /// Only a hook can mask the output of the tools that the CLI runs itself.
+    fn needs_hook(&self, start: &Start<'_>) -> bool {
+        !self.settings.disable_default_hooks && (self.permissions.offers_any() || !start.servers.is_empty())
+    }
+
+    fn arguments(&self, start: &Start<'_>) -> Vec<String> {
+        let (settings, sources) = (&self.settings, self.setting_sources());
+        // It starts sooner, but has no hooks, settings or OAuth, and few tools.
+        let is_bare = !self.needs_hook(start)
+            && sources.is_empty()
+            && self.auth.provider != AuthProvider::OauthToken
+            && self.permissions.fit_bare_mode();
+        let thinking = match &settings.extended_thinking {
+            thinking if thinking.enabled => format!("--max-thinking-tokens={}", thinking.budget_tokens),
+            _ => "--thinking=disabled".to_owned(),
+        };
+        let arguments = [
+            Some(format!("--model={}", self.config.model.name)),
+            Some(format!("--max-turns={}", self.max_turns())),
+            Some(format!("--setting-sources={}", sources.join(","))),
+            Some(thinking),
+            is_bare.then(|| "--bare".into()),
+            sources.is_empty().then(|| "--disable-slash-commands".into()),
+            settings.effort.map(|effort| format!("--effort={}", text(&json!(effort)))),
+            settings.fallback_model.as_ref().map(|model| format!("--fallback-model={model}")),
+            // The CLI counts by its own prices.
+            start
+                .budget_left_usd
+                .filter(|_| self.config.model.pricing.is_none())
+                .map(|usd| format!("--max-budget-usd={usd}")),
+        ];
+        let servers = start.tools.hosted_servers().chain(start.servers.iter().map(|server| server.name.as_str()));
+        arguments.into_iter().flatten().chain(self.permissions.arguments(servers)).collect()
+    }
+
+    /// The `mcpServers`. Each value goes in a variable that the config refers to, so that no
+    /// secret is written to disk and the CLI, which expands once, takes `${` in it as text.
+    fn servers(
+        &self,
+        start: &Start<'_>,
+        variables: &mut BTreeMap<String, String>,
+    ) -> Result<Map<String, Value>, BackendError> {
+        let config = &self.config;
+        let mut tools = start.servers.to_vec();
+        for value in tools.iter_mut().flat_map(|tool| tool.env.values_mut()) {
+            // Loading the agent resolved these already.
+            *value = Secret::new(value.expose().replace("${", "$${"));
+        }
+        let bridged = build_claude_mcp_configs(&tools, &config.base_dir, &config.env, &config.notices)?;
+        let mut refer = |value: &str| {
+            if value.is_empty() {
+                return Value::from("");
+            }
+            let name = format!("HOLODECK_MCP_{}", variables.len());
+            variables.insert(name.clone(), value.to_owned());
+            format!("${{{name}}}").into()
+        };
+        let mut servers = Map::new();
+        for tool in &tools {
+            let Some(StdioServerConfig { command, args, env }) = bridged.get(&tool.name) else { continue };
+            // A server gets the same few variables as one that HoloDeck starts itself.
+            let mut all = process::inherited_variables(&config.env);
+            all.extend(env.iter().map(|(name, value)| (name.clone(), value.expose().to_owned())));
+            let env: Value = all.iter().map(|(name, value)| (name, refer(value))).collect();
+            let args: Value = args.iter().map(|arg| refer(arg)).collect();
+            let timeout = milliseconds(tool.request_timeout);
+            servers.insert(
+                tool.name.clone(),
+                json!({"type": "stdio", "command": refer(command), "args": args, "env": env, "timeout": timeout}),
+            );
+        }
+        servers
+            .extend(start.tools.hosted_servers().map(|name| (name.to_owned(), json!({"type": "sdk", "name": name}))));
+        Ok(servers)
+    }
+
+    fn add_files(
+        &self,
+        command: &mut Command,
+        start: &Start<'_>,
+        servers: Map<String, Value>,
+        variables: &BTreeMap<String, String>,
+    ) -> io::Result<TempDir> {
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let parent = self
+            .config
+            .env
+            .get("TMPDIR")
+            .filter(|folder| !folder.is_empty())
+            .map_or_else(std::env::temp_dir, Into::into);
+        let scratch = builder.prefix("holodeck-").tempdir_in(std::path::absolute(parent)?)?;
+        let folder = scratch.path();
+        let mut add = |flag: &str, name: &str, content: &str| {
+            command.arg(argument(flag, &folder.join(name)));
+            fs::write(folder.join(name), content)
+        };
+        add("--system-prompt-file=", "instructions.txt", &self.config.instructions)?;
+        if !servers.is_empty() {
+            add("--mcp-config=", "mcp.json", &json!({"mcpServers": servers}).to_string())?;
+        }
+        if !start.history.is_empty() {
+            add(
+                "--resume=",
+                "history.jsonl",
+                &transcript::write(start.history, &start.tools, !self.settings.disable_default_hooks),
+            )?;
+        }
+        command.env("TMPDIR", folder).env("XDG_CACHE_HOME", folder);
+        if !self.setting_sources().contains(&"user") {
+            command.env("CLAUDE_CONFIG_DIR", folder.join("config"));
+        } else if let Some(own) = self.config.env.get("CLAUDE_CONFIG_DIR") {
+            command.env("CLAUDE_CONFIG_DIR", own);
+        }
+        if !self.settings.disable_subprocess_env_scrub && self.permissions.offers_any() {
+            fs::write(folder.join("shell.sh"), self.scrub_script(variables))?;
+            command.env("CLAUDE_ENV_FILE", folder.join("shell.sh"));
+        }
+        Ok(scratch)
+    }
+
+    /// What the CLI's shell runs before each command: it forgets all that we added.
+    fn scrub_script(&self, variables: &BTreeMap<String, String>) -> String {
+        let inherited = process::inherited_variables(&self.config.env);
+        let added = variables
+            .keys()
+            .chain(self.own_variables.keys())
+            .filter(|name| !inherited.contains_key(*name) && is_variable_name(name));
+        added.fold("unset XDG_CACHE_HOME".to_owned(), |script, name| script + " " + name) + "\n"
+    }
+}
+
+fn argument(flag: &str, file: &Path) -> OsString {
+    OsString::from_iter([flag.as_ref(), file.as_os_str()])
+}
+
+/// Within what the CLI's timers take.
+fn milliseconds(seconds: f64) -> u32 {
+    (seconds * 1000.0).clamp(1000.0, i32::MAX.into()) as u32
+}

@@ -1,0 +1,44 @@
+use std::collections::BTreeMap;
+
+use holodeck_core::Checker;
+use holodeck_core::agent::ModelConfig;
+use serde_json::Value;
+
+/// `model.options`.
+#[derive(Default)]
+pub(crate) struct Options {
+    pub(super) cli_path: Option<String>,
+    pub(super) env: BTreeMap<String, String>,
+}
+
+impl Options {
+    /// The options that are valid. The others are reported to `check`.
+    pub(crate) fn read(model: &ModelConfig, check: &mut Checker) -> Self {
+        let mut options = Self::default();
+        for (key, value) in &model.options {
+            check.at(&format!("options.{key}"), |check| match (key.as_str(), value) {
+                ("cli_path", Value::String(path)) if !path.trim().is_empty() => options.cli_path = Some(path.clone()),
+                ("cli_path", _) => check.error("", "must be the path of the `claude` program"),
+                ("env", Value::Object(variables)) => {
+                    variables.iter().for_each(|(name, value)| options.add_variable(name, value, check))
+                }
+                ("env", _) => check.error("", "must be a map"),
+                _ => check.error("", "is not an option of `anthropic`, which has `cli_path` and `env`"),
+            });
+        }
+        options
+    }
+
+    fn add_variable(&mut self, name: &str, value: &Value, check: &mut Checker) {
+        match value {
+            _ if !is_variable_name(name) => check.error(name, "is not a valid name for a variable"),
+            Value::String(text) => drop(self.env.insert(name.to_owned(), text.clone())),
+            Value::Number(_) | Value::Bool(_) => drop(self.env.insert(name.to_owned(), value.to_string())),
+            _ => check.error(name, "must be text"),
+        }
+    }
+}
+
+pub(super) fn is_variable_name(name: &str) -> bool {
+    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+}

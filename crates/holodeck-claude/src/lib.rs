@@ -1,0 +1,45 @@
+//! HoloDeck's backend for `provider: anthropic`, which runs each conversation in a Claude
+//! Code subprocess.
+//!
+//! Two bridges turn parts of an agent file into what that subprocess reads:
+//! [`build_claude_mcp_configs`] for MCP servers and [`translate_observability`] for
+//! OpenTelemetry.
+//!
+//! ```
+//! use holodeck_claude::ClaudeFactory;
+//! use holodeck_core::BackendSelector;
+//!
+//! let selector = BackendSelector::new().with("anthropic", ClaudeFactory::default());
+//! assert!(selector.factory("anthropic").is_ok());
+//! ```
+
+mod backend;
+mod bridge;
+mod factory;
+mod failure;
+mod launch;
+mod mask;
+mod process;
+mod server_log;
+mod session;
+mod spend;
+mod structured;
+mod tools;
+mod transcript;
+mod turn;
+
+pub use bridge::mcp::{StdioServerConfig, build_claude_mcp_configs};
+pub use bridge::otel::{observability_warning, translate_observability};
+pub use factory::ClaudeFactory;
+
+use serde_json::Value;
+
+/// A string, or nothing.
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The items of a list, or none.
+fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,18 @@
+//! What a bridged server printed, which the CLI puts in a log and nowhere else.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::Value;
+
+/// The last that the server `name` wrote to stderr, if its log is under `cache`.
+pub(crate) fn stderr(cache: &Path, name: &str) -> Option<String> {
+    let inside = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let folder = format!("mcp-logs-{}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
+    let file = inside(&cache.join("claude-cli-nodejs")).flat_map(|project| inside(&project.join(&folder))).max()?;
+    fs::read_to_string(file).ok()?.lines().rev().find_map(|line| {
+        let entry: Value = serde_json::from_str(line).ok()?;
+        let (label, said) = entry["error"].as_str().or(entry["debug"].as_str())?.split_once(": ")?;
+        label.contains("stderr").then(|| crate::failure::last_lines(said))
+    })
+}

@@ -1,0 +1,217 @@
+//! One subprocess, and the control requests that pass between it and us.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use holodeck_core::{BackendError, ToolOutput};
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+use tokio::time::Instant;
+use tokio_util::task::TaskTracker;
+
+use crate::failure::{config, server_down};
+use crate::launch::{Launch, Start};
+use crate::mask::{mask, mask_json};
+use crate::process::Process;
+use crate::spend::Meter;
+use crate::tools::{Tools, full_name};
+use crate::{items, server_log, text};
+
+const MCP_VERSION: &str = "2025-06-18";
+
+pub(crate) struct Session {
+    pub(crate) launch: Arc<Launch>,
+    pub(crate) tools: Tools,
+    pub(crate) meter: Meter,
+    process: Process,
+    stopped: JoinHandle<()>,
+}
+
+/// What a turn has to deal with.
+pub(crate) enum Incoming {
+    Message(Value),
+    Call(HostedCall),
+}
+
+/// The CLI's request to run one of our tools.
+pub(crate) struct HostedCall {
+    pub(crate) tool_use_id: String,
+    pub(crate) seen_name: String,
+    pub(crate) arguments: Value,
+    request_id: Value,
+    rpc_id: Value,
+}
+
+impl Session {
+    /// Starts the subprocess and waits for its MCP servers, so that no model call is paid
+    /// for, and no answer given, without them.
+    pub(crate) async fn start(
+        launch: Arc<Launch>,
+        start: Start<'_>,
+        running: &TaskTracker,
+    ) -> Result<Self, BackendError> {
+        let (command, scratch) = launch.command(&start)?;
+        let scratch = Arc::new(scratch);
+        let (process, supervise) = Process::start(command, scratch.clone())?;
+        let (initialize, connect_limit) = (launch.initialize(&start), start.connect_limit());
+        let mut session =
+            Self { launch, tools: start.tools, meter: Meter::default(), process, stopped: running.spawn(supervise) };
+        session.request(initialize);
+        let servers: Vec<_> = start.servers.iter().map(|server| server.name.as_str()).collect();
+        if !servers.is_empty()
+            && let Some((name, cause)) = session.first_server_down(&servers, connect_limit).await?
+        {
+            // The CLI writes out its logs as it stops.
+            session.close().await;
+            return Err(server_down(name, &cause, server_log::stderr(scratch.path(), name)));
+        }
+        Ok(session)
+    }
+
+    /// Waits until every server has connected, or gives the name and cause of one that has not.
+    async fn first_server_down<'a>(
+        &mut self,
+        names: &[&'a str],
+        limit_seconds: f64,
+    ) -> Result<Option<(&'a str, String)>, BackendError> {
+        let mut first_answer = None;
+        loop {
+            let status = self.server_status().await?;
+            let waited = first_answer.get_or_insert_with(Instant::now).elapsed();
+            let servers = names.iter().map(|name| {
+                (*name, items(&status).iter().find(|server| server["name"] == *name).unwrap_or(&Value::Null))
+            });
+            let mut is_ready = true;
+            for (name, server) in servers.clone() {
+                match text(&server["status"]) {
+                    "connected" => {}
+                    "pending" | "" if waited.as_secs_f64() < limit_seconds => is_ready = false,
+                    "pending" | "" => {
+                        return Ok(Some((name, format!("no answer within its `request_timeout` of {limit_seconds} s"))));
+                    }
+                    status => return Ok(Some((name, server["error"].as_str().unwrap_or(status).to_owned()))),
+                }
+            }
+            if is_ready {
+                servers.for_each(|(_, server)| self.tools.add_bridged(server));
+                return Ok(None);
+            }
+            tokio::time::sleep((waited / 10).clamp(Duration::from_millis(5), Duration::from_millis(200))).await;
+        }
+    }
+
+    /// This holds each server's whole config, secrets included.
+    async fn server_status(&mut self) -> Result<Value, BackendError> {
+        self.request(json!({"subtype": "mcp_status"}));
+        loop {
+            if let Incoming::Message(message) = self.next().await?
+                && message["response"]["request_id"] == "mcp_status"
+            {
+                return Ok(message["response"]["response"]["mcpServers"].clone());
+            }
+        }
+    }
+
+    pub(crate) fn say(&self, input: &str) {
+        // `client_composed` keeps `/cost` and `@file` plain text.
+        self.process
+            .send(json!({"type": "user", "message": {"role": "user", "content": input}, "client_composed": true}));
+    }
+
+    /// No two requests of one kind are ever open, so the kind serves as the id.
+    pub(crate) fn request(&self, request: Value) {
+        self.process.send(json!({"type": "control_request", "request_id": request["subtype"], "request": request}));
+    }
+
+    /// The next thing for the turn. Requests that need no turn are answered on the way.
+    pub(crate) async fn next(&mut self) -> Result<Incoming, BackendError> {
+        loop {
+            let message = self.process.next().await?;
+            let response = &message["response"];
+            if message["type"] == "control_response" && response["subtype"] == "error" {
+                return Err(config(format!(
+                    "Claude Code refused `{}`: {}",
+                    text(&response["request_id"]),
+                    text(&response["error"])
+                )));
+            }
+            if message["type"] != "control_request" {
+                return Ok(Incoming::Message(message));
+            }
+            if let Some(call) = self.serve(&message["request_id"], &message["request"]) {
+                return Ok(Incoming::Call(call));
+            }
+        }
+    }
+
+    fn serve(&self, id: &Value, request: &Value) -> Option<HostedCall> {
+        let response = match text(&request["subtype"]) {
+            "mcp_message" => return self.serve_mcp(id, text(&request["server_name"]), &request["message"]),
+            "hook_callback" => {
+                let mut output = request["input"]["tool_response"].clone();
+                let masked = mask_json(&mut output)
+                    .then(|| json!({"hookEventName": "PostToolUse", "updatedToolOutput": output}));
+                masked.into_iter().map(|masked| ("hookSpecificOutput", masked)).collect()
+            }
+            "can_use_tool" if self.launch.permissions.approves_all() => {
+                json!({"behavior": "allow", "updatedInput": request["input"]})
+            }
+            other => {
+                let response =
+                    json!({"subtype": "error", "request_id": id, "error": format!("unsupported request: {other}")});
+                self.process.send(json!({"type": "control_response", "response": response}));
+                return None;
+            }
+        };
+        self.respond(id, response);
+        None
+    }
+
+    fn serve_mcp(&self, id: &Value, server: &str, message: &Value) -> Option<HostedCall> {
+        let (params, rpc_id) = (&message["params"], &message["id"]);
+        let (key, value) = match text(&message["method"]) {
+            "tools/call" => {
+                return Some(HostedCall {
+                    tool_use_id: params["_meta"]["claudecode/toolUseId"].as_str().unwrap_or(text(id)).to_owned(),
+                    seen_name: full_name(server, text(&params["name"])),
+                    arguments: params["arguments"].as_object().cloned().unwrap_or_default().into(),
+                    request_id: id.clone(),
+                    rpc_id: rpc_id.clone(),
+                });
+            }
+            "initialize" => {
+                let info = json!({"name": server, "version": env!("CARGO_PKG_VERSION")});
+                ("result", json!({"protocolVersion": MCP_VERSION, "capabilities": {"tools": {}}, "serverInfo": info}))
+            }
+            "tools/list" => ("result", self.tools.list(server)),
+            method if method == "ping" || rpc_id.is_null() => ("result", json!({})),
+            _ => ("error", json!({"code": -32601, "message": "Method not found"})),
+        };
+        let mut reply = json!({"jsonrpc": "2.0", key: value});
+        if !rpc_id.is_null() {
+            reply["id"] = rpc_id.clone();
+        }
+        self.respond(id, json!({"mcp_response": reply}));
+        None
+    }
+
+    pub(crate) fn answer(&self, call: &HostedCall, output: &ToolOutput) {
+        let text =
+            if self.launch.settings.disable_default_hooks { output.text.as_str().into() } else { mask(&output.text) };
+        let result = json!({"content": [{"type": "text", "text": text}], "isError": output.is_error()});
+        self.respond(
+            &call.request_id,
+            json!({"mcp_response": {"jsonrpc": "2.0", "id": call.rpc_id, "result": result}}),
+        );
+    }
+
+    fn respond(&self, id: &Value, response: Value) {
+        self.process.send(json!({"type": "control_response", "response": {"subtype": "success", "request_id": id, "response": response}}));
+    }
+
+    /// Stops the subprocess, and waits until nothing is left of it.
+    pub(crate) async fn close(self) {
+        drop(self.process);
+        let _ = self.stopped.await;
+    }
+}

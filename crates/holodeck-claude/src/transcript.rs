@@ -1,0 +1,50 @@
+//! Earlier messages, as the session file that the CLI resumes from. Its input stream can
+//! seed plain text only, and would lose tool calls and their results.
+
+use holodeck_core::Message;
+use serde_json::{Value, json};
+
+use crate::mask::mask;
+use crate::tools::{Tools, normalise};
+
+pub(crate) fn write(history: &[Message], tools: &Tools, masks: bool) -> String {
+    let id = |number: usize| format!("00000000-0000-4000-8000-{number:012x}");
+    let mut said: Vec<(&str, Vec<Value>)> = Vec::new();
+    for (role, blocks) in history.iter().filter_map(|message| blocks(message, tools, masks)) {
+        match said.last_mut() {
+            // The results of one answer's calls belong in one message.
+            Some((last_role, last)) if *last_role == role => last.extend(blocks),
+            _ => said.push((role, blocks)),
+        }
+    }
+    let line = |(number, (role, blocks)): (usize, (&str, Vec<Value>))| {
+        let message = json!({"id": format!("msg_{number}"), "role": role, "content": blocks});
+        let parent = number.checked_sub(1).map(id);
+        let session = "00000000-0000-4000-a000-000000000000";
+        let entry = json!({"type": role, "uuid": id(number), "parentUuid": parent, "sessionId": session, "timestamp": "2026-01-01T00:00:00.000Z", "message": message});
+        format!("{entry}\n")
+    };
+    said.into_iter().enumerate().map(line).collect()
+}
+
+fn blocks(message: &Message, tools: &Tools, masks: bool) -> Option<(&'static str, Vec<Value>)> {
+    // The API refuses blank text.
+    let text = |text: &str| json!({"type": "text", "text": if text.trim().is_empty() { "(no content)" } else { text }});
+    Some(match message {
+        Message::User(user) => ("user", vec![text(&user.text)]),
+        Message::Assistant(said) => {
+            let calls = said.tool_calls.iter().map(|call| {
+                let input = call.parsed_arguments().unwrap_or_else(|_| json!({}));
+                json!({"type": "tool_use", "id": normalise(&call.id), "name": tools.seen_name(&call.name), "input": input})
+            });
+            let has_text = !said.text.trim().is_empty() || said.tool_calls.is_empty();
+            ("assistant", has_text.then(|| text(&said.text)).into_iter().chain(calls).collect())
+        }
+        Message::Tool(tool) => {
+            let content = if masks { mask(&tool.output.text) } else { tool.output.text.as_str().into() };
+            let result = json!({"type": "tool_result", "tool_use_id": normalise(&tool.call_id), "content": content, "is_error": tool.output.is_error()});
+            ("user", vec![result])
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,217 @@
+//! One turn: from the user's input to the CLI's `result`.
+
+mod exchange;
+mod model_calls;
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use holodeck_core::{BackendError, ErrorKind, Event, ToolOutput, TurnContext, TurnOutcome, UserMessage};
+use serde_json::{Value, json};
+
+use crate::failure::{self, server_down, unusable};
+use crate::session::{HostedCall, Incoming, Session};
+use crate::structured::OUTPUT_TOOL;
+use crate::{items, text};
+use exchange::Exchange;
+use model_calls::ModelCalls;
+
+pub(crate) struct Turn<'a> {
+    session: &'a mut Session,
+    context: &'a TurnContext,
+    exchange: Exchange<'a>,
+    model_calls: ModelCalls<'a>,
+    /// What the conversation cost before this turn. The result adds to it.
+    spent_usd: &'a mut f64,
+    /// The model as the CLI names it, an alias resolved.
+    model: String,
+    waited: Duration,
+    has_result: bool,
+}
+
+impl<'a> Turn<'a> {
+    pub(crate) fn new(session: &'a mut Session, context: &'a TurnContext, spent_usd: &'a mut f64) -> Self {
+        let (model, is_structured) = (session.launch.config.model.name.clone(), session.launch.output.is_some());
+        Self {
+            exchange: Exchange::new(context, is_structured),
+            model_calls: ModelCalls::new(context, model.clone(), is_structured),
+            session,
+            context,
+            spent_usd,
+            model,
+            waited: Duration::ZERO,
+            has_result: false,
+        }
+    }
+
+    pub(crate) async fn run(mut self, input: &UserMessage) -> Result<TurnOutcome, BackendError> {
+        let outcome = self.until_result(input).await;
+        if let Err(error) = &outcome {
+            self.model_calls.fail(&failure::cleaned(error, &self.session.launch));
+        }
+        outcome
+    }
+
+    async fn until_result(&mut self, input: &UserMessage) -> Result<TurnOutcome, BackendError> {
+        self.session.say(&input.text);
+        let mut running = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                incoming = self.session.next() => match incoming? {
+                    Incoming::Call(call) => running.push(self.start_call(call)),
+                    Incoming::Message(result) if result["type"] == "result" => return self.finish(input, &result),
+                    Incoming::Message(message) => self.accept(&message)?,
+                },
+                Some((call, output)) = running.next() => {
+                    self.session.answer(&call, &output);
+                    self.context.tool_finished(&call.tool_use_id, output);
+                }
+            }
+        }
+    }
+
+    fn start_call(&mut self, call: HostedCall) -> impl Future<Output = (HostedCall, ToolOutput)> + use<'a> {
+        let (context, tools) = (self.context, &self.session.tools);
+        self.exchange.start_call(&call.tool_use_id, &call.seen_name, &call.arguments, tools);
+        let spec = tools.hosted(&call.seen_name).cloned();
+        async move {
+            let output = match &spec {
+                Some(spec) => context.run_tool(spec, call.arguments.clone()).await,
+                None => ToolOutput::rejected(format!("there is no tool named `{}`", call.seen_name)),
+            };
+            (call, output)
+        }
+    }
+
+    fn accept(&mut self, message: &Value) -> Result<(), BackendError> {
+        let is_own = message["parent_tool_use_id"].is_null();
+        match (text(&message["type"]), text(&message["subtype"])) {
+            ("system", "init") => return self.check_start(message),
+            ("system", "api_retry") => return self.check_retry(message),
+            ("system", "status") if message["status"] == "requesting" => self.model_calls.begin(),
+            ("stream_event", _) if is_own => {
+                self.model_calls.stream(&message["event"]);
+                if message["event"]["delta"]["stop_reason"] == "refusal" {
+                    self.exchange.discard_text();
+                }
+                return self.check_own_prices();
+            }
+            // The CLI words its own errors as such a message.
+            ("assistant", _) if message["message"]["model"] == "<synthetic>" => {}
+            ("assistant", _) => {
+                if is_own {
+                    self.model_calls.whole(&message["message"]);
+                }
+                self.exchange.assistant(&message["message"], is_own, &self.session.tools);
+            }
+            ("user", _) => self.exchange.user(message, is_own),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The CLI would go on without a server, or without a schema that it cannot read.
+    fn check_start(&mut self, init: &Value) -> Result<(), BackendError> {
+        if let Some(model) = init["model"].as_str() {
+            model.clone_into(&mut self.model);
+        }
+        let down = items(&init["mcp_servers"]).iter().filter(|server| server["status"] != "connected");
+        if let Some(server) = down.chain(items(&init["mcp_server_errors"])).next() {
+            return Err(server_down(
+                text(&server["name"]),
+                server["status"].as_str().unwrap_or("its settings were refused"),
+                None,
+            ));
+        }
+        if self.session.launch.output.is_some() && !items(&init["tools"]).iter().any(|tool| tool == OUTPUT_TOOL) {
+            return Err(failure::config(
+                "Claude Code cannot read the schema in `response_format`; check its `$ref` and `pattern` keywords",
+            ));
+        }
+        Ok(())
+    }
+
+    /// The CLI retries by itself, even a refused key, and however long it is told to wait.
+    fn check_retry(&mut self, retry: &Value) -> Result<(), BackendError> {
+        let launch = &self.session.launch;
+        let status = retry["error_status"].as_u64();
+        let http = status.map(|status| format!("HTTP {status}, ")).unwrap_or_default();
+        let error =
+            failure::of_api(status, &format!("the model call failed ({http}{})", text(&retry["error"])), launch);
+        let wait = Duration::from_millis(retry["retry_delay_ms"].as_u64().unwrap_or(0));
+        self.waited = if retry["attempt"] == 1 { wait } else { self.waited.saturating_add(wait) };
+        if error.kind() == ErrorKind::Auth {
+            return Err(error);
+        }
+        if self.waited > launch.config.retry.max_total_wait || self.context.time_left().is_some_and(|left| wait > left)
+        {
+            let message = format!("{error}; the next try would be {:.1} s away, which is too long", wait.as_secs_f64());
+            return Err(BackendError::new(error.kind(), message));
+        }
+        self.model_calls.fail(&error);
+        self.model_calls.begin();
+        Ok(())
+    }
+
+    /// With the user's prices, the budget is ours to keep while the turn runs.
+    fn check_own_prices(&mut self) -> Result<(), BackendError> {
+        let launch = &self.session.launch;
+        let Some((pricing, budget)) = launch.config.model.pricing.zip(launch.settings.max_budget_usd) else {
+            return Ok(());
+        };
+        let spent_usd = *self.spent_usd + pricing.cost_usd(&self.model_calls.usage);
+        if spent_usd > budget {
+            *self.spent_usd = spent_usd;
+            return Err(failure::over_budget(launch));
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, input: &UserMessage, result: &Value) -> Result<TurnOutcome, BackendError> {
+        self.has_result = true;
+        let Session { launch, meter, .. } = &mut *self.session;
+        let spend = meter.read(&result["modelUsage"], &self.model, launch.config.model.pricing);
+        *self.spent_usd += spend.cost_usd.unwrap_or(0.0);
+        if let Some(error) = failure::of_result(result, launch) {
+            return Err(error);
+        }
+        match launch.settings.max_budget_usd {
+            Some(_) if spend.cost_usd.is_none() => {
+                let cause = "`claude.max_budget_usd` cannot be kept: the model has no known price or reported no usage; \
+                             state its price in `model.pricing`";
+                return Err(BackendError::new(ErrorKind::LimitReached, cause));
+            }
+            Some(budget) if *self.spent_usd > budget => return Err(failure::over_budget(launch)),
+            _ => {}
+        }
+        if result["num_turns"] == 0 {
+            return Err(unusable(format!("the model was never asked. {}", text(&result["result"]))));
+        }
+        let reply = match &launch.output {
+            Some(output) => {
+                let reply = output
+                    .reply(result)
+                    .ok_or_else(|| unusable("it is text, where `response_format` asks for JSON"))?;
+                self.context.emit(Event::Text(&reply));
+                reply
+            }
+            None => self.exchange.reply().to_owned(),
+        };
+        self.model_calls.settle();
+        let mut outcome = TurnOutcome::new(reply);
+        outcome.truncated = result["stop_reason"] == "max_tokens";
+        (outcome.usage, outcome.cost_usd) = (spend.usage, spend.cost_usd);
+        outcome.messages = self.exchange.messages(input, &outcome.text);
+        Ok(outcome)
+    }
+}
+
+impl Drop for Turn<'_> {
+    /// Without this the CLI would finish the turn, tools and all, before it stops.
+    fn drop(&mut self) {
+        if !self.has_result {
+            self.session.request(json!({"subtype": "interrupt"}));
+        }
+    }
+}
