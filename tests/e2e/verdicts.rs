@@ -12,6 +12,7 @@ fn each_assertion_can_pass_and_can_fail() {
         ("contains: refund", "a refund", "a Refund"),
         ("icontains: STRASSE", "die Straße", "der Weg"),
         ("not_contains: sorry", "Sorry", "so sorry"),
+        ("not_contains: cafe\u{301}", "cafe", "un café"),
         ("equals: 1.10", "1.10", "1.1"),
         (r"regex: 'A\d+\b'", "order A12 left", "order A12x left"),
         ("json_schema: {required: [a]}", r#"{"a": 1}"#, r#"{"b": 1}"#),

@@ -58,7 +58,10 @@ impl Suite {
 
         if suite.chosen.is_empty() {
             return Err(RunError::NoCases(match (&*suite.cases, &*idle_flags) {
-                ([], _) => format!("{} has no test cases; add some under `test_cases`", suite.project.path.display()),
+                ([], _) => match &suite.project.agent.test_cases_file {
+                    Some(file) => format!("{} has no test cases", file.display()),
+                    None => format!("{} has no test cases; add some under `test_cases`", suite.project.path.display()),
+                },
                 (_, []) => "no case is selected: none meets all of --filter, --tag and --limit".to_owned(),
                 (_, idle) => format!("no case is selected: {}", idle.join("; ")),
             }));

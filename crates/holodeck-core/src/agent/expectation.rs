@@ -168,6 +168,9 @@ impl Assertion {
             {
                 check.error(self.key(), "is empty, and so is found in every reply");
             }
+            Self::NotContains(text) if text.ends_with('\n') => {
+                check.warn(self.key(), "ends in a line break, so it is found only at the end of a line; write `|-`");
+            }
             Self::MaxCostUsd(limit) => check.at_least(self.key(), *limit, 0.0),
             _ => {}
         }

@@ -87,6 +87,10 @@ fn read_lines(
                 return Err(LoadError::new(&at, "this line is longer than the limit of 64 MiB"));
             }
             Ok(_) if line.trim().is_empty() => {}
+            Ok(_) if !line.trim_start().starts_with('{') || line.trim_end().contains('\r') => {
+                let fix = "end lines with LF or CRLF, and name a file that holds one list `.json`";
+                return Err(LoadError::new(&at, format!("each line must hold one case, as `{{…}}`; {fix}")));
+            }
             Ok(_) => add(json::parse(line.trim_end(), &file.at(lines_before, 0), Some(env), warnings)?)?,
         }
     }

@@ -29,7 +29,12 @@ enum Column {
     Yaml,
     /// The cell is the value of one `assert` entry, and the column may be repeated.
     Check,
+    /// The cell is for people.
+    Note,
 }
+
+/// Any other unknown title is refused, since it may be meant as a check.
+const NOTE_TITLES: [&str; 7] = ["note", "notes", "comment", "comments", "remark", "remarks", "description"];
 
 const COLUMNS: [(&str, Column); 25] = [
     ("name", Column::Text),
@@ -169,9 +174,16 @@ fn read_header(titles: &StringRecord, at: &Location) -> Result<Header, LoadError
     let mut seen = HashSet::new();
     let column = |title: &str| {
         let key = key_of(title);
+        if key.starts_with('#') || NOTE_TITLES.contains(&&*key) {
+            return Ok(Some((key.into(), Column::Note)));
+        }
         let Some((name, column)) = COLUMNS.iter().find(|(name, _)| *name == key) else {
             let advice = did_you_mean(&key, &COLUMNS.map(|(name, _)| name));
-            return if key.is_empty() { Ok(None) } else { Err(format!("unknown column `{}`; {advice}", title.trim())) };
+            return if key.is_empty() {
+                Ok(None)
+            } else {
+                Err(format!("unknown column `{}` (a title that starts with `#` is skipped); {advice}", title.trim()))
+            };
         };
         match *column == Column::Check || seen.insert(name) {
             true => Ok(Some(((*name).into(), *column))),
@@ -200,6 +212,7 @@ fn read_case(
         let cell = cell.trim().replace("\r\n", "\n");
         let mut parsed = || yaml::parse(&cell, &at.at(at.line as usize - 1, 0), Some(env), warnings);
         let value = match column {
+            Column::Note => continue,
             Column::Yaml => parsed()?,
             Column::Names | Column::Items if cell.starts_with('[') => parsed()?,
             Column::Check if &**key == "json_schema" => parsed()?,

@@ -45,7 +45,11 @@ impl Node {
         let whole = |number: Number| {
             number.as_i128().or_else(|| number.as_f64().filter(|value| value.fract() == 0.0).map(|value| value as i128))
         };
-        self.typed(expected, T::from(true), |scalar| T::try_from(whole(scalar.as_number()?)?).ok())
+        // `2.000` is two thousand in much of the world.
+        let is_clear = |scalar: &&Scalar| scalar.text.trim().rsplit_once('.').is_none_or(|(_, tail)| tail.len() != 3);
+        self.typed(expected, T::from(true), |scalar| {
+            T::try_from(whole(Some(scalar).filter(is_clear)?.as_number()?)?).ok()
+        })
     }
 }
 
@@ -77,7 +81,7 @@ impl<'de> Deserializer<'de> for &Node {
         visitor.visit_bool(self.typed("`true` or `false`", true, Scalar::as_bool)?)
     }
 
-    integers!("a whole number, 0 or more":
+    integers!("a whole number, 0 or more, in plain digits":
         deserialize_u8 => visit_u8, deserialize_u16 => visit_u16,
         deserialize_u32 => visit_u32, deserialize_u64 => visit_u64);
     integers!("a whole number": deserialize_i32 => visit_i32, deserialize_i64 => visit_i64);
@@ -87,7 +91,8 @@ impl<'de> Deserializer<'de> for &Node {
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
-        visitor.visit_str(self.text().ok_or_else(|| self.mismatch("text; if it is text, put it in quotes"))?)
+        let expected = if self.is_null() { "text" } else { "text; if it is text, put it in quotes" };
+        visitor.visit_str(self.text().ok_or_else(|| self.mismatch(expected))?)
     }
 
     fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {

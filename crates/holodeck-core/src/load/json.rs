@@ -28,7 +28,7 @@ fn invalid(start: &Location, error: &serde_json::Error) -> LoadError {
     let at = start.at(start.line as usize + error.line().saturating_sub(1), error.column());
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-    LoadError::new(&at, format!("this is not valid JSON: {cause}"))
+    LoadError::new(&at, format!("this is not valid JSON: {cause}; JSON has no comments, trailing commas or NaN"))
 }
 
 struct Reader<'a> {

@@ -94,6 +94,9 @@ impl<'a> Reader<'a> {
             Some(below) if cause.contains("tab") => {
                 LoadError::new(&at.at(at.line as usize + below, 0), "YAML cannot be indented with tabs; use spaces")
             }
+            _ if self.text.contains(":\u{a0}") || self.text.contains("\n\u{a0}") => {
+                LoadError::new(&at, "this is not valid YAML; the file has no-break spaces (U+00A0) where spaces belong")
+            }
             _ => {
                 let fix = "check the indentation, and quote text that has `: ` or starts with a symbol";
                 LoadError::new(&at, format!("this is not valid YAML: {cause}; {fix}"))

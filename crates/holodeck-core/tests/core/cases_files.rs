@@ -40,6 +40,7 @@ fn a_csv_file_is_read_however_a_spreadsheet_saved_it() {
     for text in [
         "\u{feff}input,expected\r\nq one,1\r\nq two,2",
         "Input;Ground Truth\nq one;1\nq two;2\n",
+        "input,Remarks,expected,# owner\nq one,x,1,y\nq two,,2,\n",
         "sep=;\ninput;ground_truth\nq one;1\nq two;2\n",
         "input\tground_truth\nq one\t1\nq two\t2\n",
         "Shop cases, May\n\ninput, ground_truth,,\nq one, 1,,\n,,,\n\nq two ,2\n,\n",
@@ -81,6 +82,9 @@ fn a_mistake_points_at_its_line_in_the_cases_file() {
         ("a.json", "[\n{\"input\": \"a\"},\n]", "a.json:3:", "not valid JSON"),
         ("a.jsonl", "{\"input\": \"a\"}\n\n{\"input\": ", "a.jsonl:3:", "not valid JSON"),
         ("a.jsonl", "{\"input\": \"a\"}\n{\"input\": \"\"}", "a.jsonl:2:", "blank"),
+        ("a.jsonl", "[\n{\"input\": \"a\"}\n]", "a.jsonl:1:", "one case"),
+        ("a.yaml", "- input:\u{a0}a\n  name: b", "a.yaml:2:", "no-break"),
+        ("a.csv", "input;max_tokens\na;2.000", "a.csv:2:", "plain digits"),
         ("a.csv", "input,containz\na,b", "a.csv:1:", "did you mean `contains`?"),
         ("a.csv", "question,answer\na,b", "a.csv:1:", "`input` column"),
         ("a.csv", "input,input\na,b", "a.csv:1:", "twice"),

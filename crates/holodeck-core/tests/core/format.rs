@@ -178,6 +178,12 @@ fn a_check_swallowed_by_a_block_of_text_draws_a_warning() {
 }
 
 #[test]
+fn a_line_break_that_would_weaken_a_check_draws_a_warning() {
+    let project = load("test_cases:\n- input: a\n  assert:\n  - not_contains: |\n      sorry\n").unwrap();
+    assert_has(&warnings(&project), &["7: ", "line break"]);
+}
+
+#[test]
 fn a_setting_without_effect_loads_and_is_named() {
     let project = load_files(&[("agent.yaml", EVERY_KEY.as_bytes())], &[]).unwrap();
     let keys =

@@ -1,8 +1,11 @@
+use std::borrow::Cow;
+
 use caseless::default_case_fold_str;
 use fancy_regex::Regex;
 use holodeck_core::agent::Assertion;
 use holodeck_core::{Checker, Project};
 use holodeck_runtime::{Schema, compile_regex};
+use unicode_normalization::UnicodeNormalization;
 
 use super::Evidence;
 use crate::result::{CheckResult, Status, quoted};
@@ -52,20 +55,20 @@ impl<'a> AssertionCheck<'a> {
             |result: CheckResult, holds: bool| if holds { result } else { result.failed(quoted(reply), None) };
         let mut result = match (self.assertion, &self.regex, &self.schema) {
             (Assertion::Contains(text), ..) => {
-                on_reply(expecting(format!("a reply with {}", quoted(text))), reply.contains(text))
+                on_reply(expecting(format!("a reply with {}", quoted(text))), has(reply, text))
             }
             (Assertion::Icontains(text), ..) => on_reply(
                 expecting(format!("a reply with {}, in any letter case", quoted(text))),
-                default_case_fold_str(reply).contains(&default_case_fold_str(text)),
+                has(&default_case_fold_str(reply), &default_case_fold_str(text)),
             ),
             (Assertion::NotContains(text), ..) => {
                 let result = expecting(format!("a reply without {}", quoted(text)));
-                match evidence.replies.iter().find(|reply| reply.contains(text)) {
+                match evidence.replies.iter().find(|reply| has(reply, text)) {
                     Some(reply) => result.failed(quoted(reply), None),
                     None => result,
                 }
             }
-            (Assertion::Equals(text), ..) => on_reply(expecting(quoted(text)), reply == text),
+            (Assertion::Equals(text), ..) => on_reply(expecting(quoted(text)), composed(reply) == composed(text)),
             (Assertion::Regex(pattern), Some(regex), _) => {
                 let result = expecting(format!("a reply that matches /{pattern}/"));
                 match regex.is_match(reply) {
@@ -113,4 +116,13 @@ impl<'a> AssertionCheck<'a> {
             Err(cause) => result.errored(cause),
         }
     }
+}
+
+fn has(reply: &str, text: &str) -> bool {
+    composed(reply).contains(&*composed(text))
+}
+
+/// An accent may be one character or two, depending on where the file was typed.
+fn composed(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() { text.into() } else { text.nfc().collect() }
 }
