@@ -28,9 +28,9 @@ pub use tokio_util::sync::CancellationToken;
 
 pub use backend::{
     AgentBackend, AssistantMessage, BackendConfig, BackendError, BackendFactory, BackendSelector, CallStatus,
-    Capabilities, ChatModel, Conversation, ConversationOptions, ErrorKind, Event, FinishReason, Message, ModelCall,
-    ModelReply, ModelRequest, RetryPolicy, ToolCall, ToolHost, ToolLoop, ToolMessage, ToolOrigin, ToolOutput,
-    ToolRecord, ToolSpec, TurnContext, TurnOutcome, Usage, UserMessage,
+    Capabilities, ChatModel, Conversation, ConversationOptions, Embedder, EmbedderConfig, ErrorKind, Event,
+    FinishReason, Message, ModelCall, ModelReply, ModelRequest, RetryPolicy, ToolCall, ToolHost, ToolLoop, ToolMessage,
+    ToolOrigin, ToolOutput, ToolRecord, ToolSpec, TurnContext, TurnOutcome, Usage, UserMessage,
 };
 pub use check::Checker;
 pub use diagnostic::{Diagnostic, LoadError, Location};

@@ -3,6 +3,7 @@
 mod chat_model;
 mod config;
 mod context;
+mod embedder;
 mod error;
 mod event;
 mod message;
@@ -17,6 +18,7 @@ use async_trait::async_trait;
 pub use chat_model::{ChatModel, FinishReason, ModelReply, ModelRequest};
 pub use config::BackendConfig;
 pub use context::TurnContext;
+pub use embedder::{Embedder, EmbedderConfig};
 pub use error::{BackendError, ErrorKind};
 pub use event::{Event, ModelCall};
 pub use message::{AssistantMessage, Message, ToolMessage, UserMessage};

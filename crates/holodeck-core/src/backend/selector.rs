@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{AgentBackend, BackendConfig, BackendError, ErrorKind};
+use super::{AgentBackend, BackendConfig, BackendError, Embedder, EmbedderConfig, ErrorKind};
 use crate::Checker;
 use crate::agent::ModelConfig;
 use crate::load::did_you_mean;
@@ -29,6 +29,13 @@ pub trait BackendFactory: Send + Sync {
 
     /// Builds the backend. A missing key or setting is [`ErrorKind::Config`].
     async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError>;
+
+    /// Builds an embedder. The default says that the provider has none.
+    async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
+        let provider = &config.connection.model.provider;
+        let fix = "name one that does, as in `embedding_provider: {provider: local, name: default}`";
+        Err(BackendError::new(ErrorKind::Config, format!("the provider `{provider}` embeds no text; {fix}")))
+    }
 }
 
 /// The backends of a program, by the name that `model.provider` gives.
@@ -90,6 +97,11 @@ impl BackendSelector {
     /// Builds the backend that `config.model.provider` names.
     pub async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
         self.factory(&config.model.provider)?.create(config).await
+    }
+
+    /// Builds the embedder of the provider that `config.connection` names.
+    pub async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
+        self.factory(&config.connection.model.provider)?.create_embedder(config).await
     }
 
     fn suggest(&self, name: &str) -> String {

@@ -8,9 +8,11 @@ use super::prompt::Prompt;
 use super::scalar::Scalar;
 use super::secrets::Secrets;
 use super::{cases_file, de, json, layers, normalize, yaml};
-use crate::agent::{Agent, SchemaSource, Tool};
+use crate::agent::{Agent, ModelConfig, SchemaSource, Tool};
 use crate::environment::read_dotenv;
-use crate::{BackendConfig, Diagnostic, Environment, LoadError, Location, Notices, Redactor, text_file};
+use crate::{
+    BackendConfig, Diagnostic, EmbedderConfig, Environment, LoadError, Location, Notices, Redactor, text_file,
+};
 
 /// An agent file, loaded with everything that it refers to.
 ///
@@ -164,10 +166,36 @@ impl Project {
         &self.document
     }
 
+    /// What the agent's one embedder is built from: `embedding_provider` or else `model`,
+    /// with the `embedding_model` and `embedding_dimensions` of its tools.
+    pub fn embedder_config(&self, notices: Notices) -> EmbedderConfig {
+        let Agent { embedding_provider, model, tools, .. } = &self.agent;
+        let mut config =
+            EmbedderConfig::new(self.helper_config(embedding_provider.as_ref().unwrap_or(model), "", notices));
+        let of_tools = tools.iter().find_map(Tool::embedding_model);
+        config.model = of_tools.or(embedding_provider.as_ref().map(|block| &*block.name)).map(str::to_owned);
+        config.dimensions = tools.iter().find_map(|tool| match tool {
+            Tool::Vectorstore(tool) => tool.embedding_dimensions,
+            _ => None,
+        });
+        config
+    }
+
+    /// What a backend that serves the agent, such as a judge, is built from. It has none
+    /// of the agent's own instructions, response format or permissions.
+    pub fn helper_config(&self, model: &ModelConfig, instructions: &str, notices: Notices) -> BackendConfig {
+        let mut config = BackendConfig::new(model.clone(), instructions);
+        config.retry.max_retries = self.agent.execution.max_retries;
+        config.base_dir = self.base_dir.clone();
+        config.env = self.env.clone();
+        config.notices = notices;
+        config
+    }
+
     /// What the agent's backend is built from.
     pub fn backend_config(&self, notices: Notices) -> BackendConfig {
         let agent = &self.agent;
-        let mut config = BackendConfig::new(agent.model.clone(), self.prompt.text.clone());
+        let mut config = self.helper_config(&agent.model, &self.prompt.text, notices);
         config.response_format = self.response_format.clone();
         config.openai = agent.openai.clone();
         config.claude = agent.claude.clone();
@@ -175,10 +203,6 @@ impl Project {
         if let Some(observability) = &mut config.observability {
             observability.service_name.get_or_insert_with(|| format!("holodeck-{}", agent.name));
         }
-        config.retry.max_retries = agent.execution.max_retries;
-        config.base_dir = self.base_dir.clone();
-        config.env = self.env.clone();
-        config.notices = notices;
         config
     }
 }

@@ -1,0 +1,35 @@
+use async_trait::async_trait;
+
+use super::{BackendConfig, BackendError};
+
+/// Turns texts into vectors, for search tools and the `similarity` metric.
+#[async_trait]
+pub trait Embedder: Send + Sync {
+    /// Names the model and whatever else shapes its vectors. It holds no secret, and an index
+    /// that was made under another identity is made again.
+    fn identity(&self) -> &str;
+
+    /// One vector for each text, in order. All are finite, of one length, and not zero.
+    ///
+    /// It takes any number of texts, and does its own batching and retrying.
+    async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BackendError>;
+}
+
+/// What a [`BackendFactory`](crate::BackendFactory) builds an embedder from.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct EmbedderConfig {
+    /// How to reach the provider. Its model's `name` plays no part.
+    pub connection: BackendConfig,
+    /// The embedding model; `None` is the provider's default.
+    pub model: Option<String>,
+    /// The length that the vectors must have; `None` is the model's own.
+    pub dimensions: Option<u32>,
+}
+
+impl EmbedderConfig {
+    /// The default model of the provider that `connection` names.
+    pub fn new(connection: BackendConfig) -> Self {
+        Self { connection, model: None, dimensions: None }
+    }
+}
