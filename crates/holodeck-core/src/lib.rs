@@ -29,14 +29,14 @@ pub use tokio_util::sync::CancellationToken;
 pub use backend::{
     AgentBackend, AssistantMessage, BackendConfig, BackendError, BackendFactory, BackendSelector, CallStatus,
     Capabilities, ChatModel, Conversation, ConversationOptions, Embedder, EmbedderConfig, ErrorKind, Event,
-    FinishReason, Message, ModelCall, ModelReply, ModelRequest, RetryPolicy, ToolCall, ToolHost, ToolLoop, ToolMessage,
-    ToolOrigin, ToolOutput, ToolRecord, ToolSpec, TurnContext, TurnOutcome, Usage, UserMessage,
+    FinishReason, Image, Message, ModelCall, ModelReply, ModelRequest, RetryPolicy, ToolCall, ToolHost, ToolLoop,
+    ToolMessage, ToolOrigin, ToolOutput, ToolRecord, ToolSpec, TurnContext, TurnOutcome, Usage, UserMessage,
 };
 pub use check::Checker;
 pub use diagnostic::{Diagnostic, LoadError, Location};
 pub use environment::Environment;
 #[doc(hidden)]
-pub use load::{Document, UnsetVariable, nearest};
+pub use load::{Document, UnsetVariable, is_secret_name, nearest};
 pub use load::{Project, Prompt, agent_schema, from_yaml};
 pub use notice::{Notice, Notices};
 pub use redact::Redactor;

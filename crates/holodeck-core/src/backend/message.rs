@@ -1,3 +1,6 @@
+use std::fmt;
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::{ToolCall, ToolOutput};
@@ -20,11 +23,36 @@ pub enum Message {
 pub struct UserMessage {
     /// The text.
     pub text: String,
+    /// Images that go with it, for a backend with [`Capabilities::images`](super::Capabilities::images).
+    pub images: Vec<Image>,
 }
 
 impl<T: Into<String>> From<T> for UserMessage {
     fn from(text: T) -> Self {
-        Self { text: text.into() }
+        Self { text: text.into(), images: Vec::new() }
+    }
+}
+
+/// An image file, as it was saved.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Image {
+    /// Such as `image/png`.
+    pub media_type: String,
+    /// The file's content.
+    pub bytes: Arc<[u8]>,
+}
+
+impl Image {
+    /// An image of this type and content.
+    pub fn new(media_type: impl Into<String>, bytes: impl Into<Arc<[u8]>>) -> Self {
+        Self { media_type: media_type.into(), bytes: bytes.into() }
+    }
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Image({}, {} bytes)", self.media_type, self.bytes.len())
     }
 }
 

@@ -21,7 +21,7 @@ pub use context::TurnContext;
 pub use embedder::{Embedder, EmbedderConfig};
 pub use error::{BackendError, ErrorKind};
 pub use event::{Event, ModelCall};
-pub use message::{AssistantMessage, Message, ToolMessage, UserMessage};
+pub use message::{AssistantMessage, Image, Message, ToolMessage, UserMessage};
 pub use retry::RetryPolicy;
 pub use selector::{BackendFactory, BackendSelector};
 pub use tool::{CallStatus, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec};
@@ -64,6 +64,8 @@ pub struct Capabilities {
     pub tools: bool,
     /// The model can be held to a `response_format`.
     pub structured_output: bool,
+    /// The backend sends [`UserMessage::images`] to the model.
+    pub images: bool,
     /// The backend starts plain stdio MCP servers itself, from
     /// [`ConversationOptions::stdio_servers`].
     pub starts_stdio_servers: bool,
