@@ -16,6 +16,7 @@ pub struct Checker {
 #[derive(Debug)]
 pub(crate) struct Finding {
     pub(crate) is_error: bool,
+    pub(crate) weakens_a_check: bool,
     pub(crate) path: String,
     pub(crate) message: String,
 }
@@ -29,6 +30,13 @@ impl Checker {
     /// Lets the setting at `key` pass, with a warning.
     pub fn warn(&mut self, key: &str, message: impl Into<String>) {
         self.record(false, key, message.into());
+    }
+
+    /// Warns that the check at `key` is lost or cannot fail, which `--strict` refuses.
+    #[doc(hidden)]
+    pub fn weak(&mut self, key: &str, message: impl Into<String>) {
+        self.warn(key, message);
+        self.findings.last_mut().into_iter().for_each(|finding| finding.weakens_a_check = true);
     }
 
     /// Checks the block at `key`.
@@ -76,7 +84,7 @@ impl Checker {
 
     fn record(&mut self, is_error: bool, key: &str, message: String) {
         let path = self.at(key, |this| this.path.clone());
-        self.findings.push(Finding { is_error, path, message });
+        self.findings.push(Finding { is_error, weakens_a_check: false, path, message });
     }
 
     pub(crate) fn block<T>(&mut self, key: &str, block: &Option<T>, check: impl FnOnce(&T, &mut Self)) {

@@ -40,11 +40,14 @@ pub struct Diagnostic {
     pub location: Location,
     /// The cause and the fix.
     pub message: String,
+    /// It is a warning that some check is lost or cannot fail.
+    #[doc(hidden)]
+    pub weakens_a_check: bool,
 }
 
 impl Diagnostic {
     pub(crate) fn new(location: &Location, message: impl Into<String>) -> Self {
-        Self { location: location.clone(), message: message.into() }
+        Self { location: location.clone(), message: message.into(), weakens_a_check: false }
     }
 }
 
@@ -61,6 +64,12 @@ pub struct LoadError(pub(crate) Vec<Diagnostic>);
 impl LoadError {
     pub(crate) fn new(location: &Location, message: impl Into<String>) -> Self {
         Self(vec![Diagnostic::new(location, message)])
+    }
+
+    /// The error made of `diagnostics`, if there are any.
+    #[doc(hidden)]
+    pub fn of(diagnostics: Vec<Diagnostic>) -> Result<(), Self> {
+        if diagnostics.is_empty() { Ok(()) } else { Err(Self(diagnostics)) }
     }
 
     /// Each problem found. Never empty.

@@ -14,7 +14,10 @@ const MAX_JSON_LAYERS: usize = 4;
 /// Replaces known secrets wherever they appear in text, such as a key that a server
 /// echoes in an error. Everything that is printed or saved passes through one.
 #[derive(Clone, Default)]
-pub struct Redactor(Option<Arc<(AhoCorasick, Vec<String>)>>);
+pub struct Redactor(Option<Arc<Known>>);
+
+/// The finder, the mask of each of its patterns, and the patterns.
+type Known = (AhoCorasick, Vec<String>, Vec<String>);
 
 impl Redactor {
     /// Replaces each of `secrets` with `***`. Short words such as `none` are placeholders
@@ -42,16 +45,30 @@ impl Redactor {
             return Self(None);
         }
         // Building fails only past 2 GiB of patterns, which the file size limits rule out.
-        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns);
-        Self(finder.ok().map(|finder| Arc::new((finder, masks))))
+        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&patterns);
+        Self(finder.ok().map(|finder| Arc::new((finder, masks, patterns))))
     }
 
     /// `text` without secrets.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.0.as_deref() {
-            Some((finder, masks)) if finder.is_match(text) => finder.replace_all(text, masks).into(),
+            Some((finder, masks, _)) if finder.is_match(text) => finder.replace_all(text, masks).into(),
             _ => text.into(),
         }
+    }
+
+    /// How many bytes of a stream's `text` can be redacted now. The rest may be the start
+    /// of a secret, and must wait for more.
+    #[doc(hidden)]
+    pub fn settled(&self, text: &str) -> usize {
+        let Some((finder, _, secrets)) = self.0.as_deref() else { return text.len() };
+        let could_grow = |start: &usize| {
+            let tail = &text.as_bytes()[*start..];
+            secrets.iter().any(|secret| secret.len() > tail.len() && secret.as_bytes().starts_with(tail))
+        };
+        let earliest = text.len().saturating_sub(finder.max_pattern_len());
+        let end = (earliest..text.len()).find(could_grow).unwrap_or(text.len());
+        finder.find_iter(text).find(|found| found.range().contains(&end)).map_or(end, |found| found.start())
     }
 
     /// Removes secrets from `text`, in place.
@@ -98,6 +115,9 @@ fn json_escaped(text: &str) -> String {
 /// Masking `none` or `1000` everywhere would garble reports and hide nothing.
 fn is_distinctive(secret: &str) -> bool {
     let has = |test: fn(&char) -> bool| secret.chars().any(|c| test(&c));
+    if ["disabled", "required", "optional", "not-needed"].contains(&secret) {
+        return false;
+    }
     secret.len() >= 8 || secret.len() >= 5 && has(char::is_ascii_alphabetic) && has(|c| !c.is_ascii_alphabetic())
 }
 

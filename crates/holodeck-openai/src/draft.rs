@@ -78,6 +78,9 @@ impl<'a> Draft<'a> {
 
     /// The finished answer, with an id for each call that is unique in the conversation.
     pub(crate) fn finish(mut self, mut calls: Vec<ToolCall>) -> Result<ModelReply, BackendError> {
+        if self.think.is_thinking() && calls.is_empty() && self.reply.finish_reason != FinishReason::Length {
+            return Err(unusable("it ends within its `<think>` block, before any reply"));
+        }
         self.think.flush(&mut keep_and_emit(&mut self.reply, self.context));
         if self.refused && self.request.response_format.is_some() {
             return Err(rejected(format!("the model refused to answer: {}", self.reply.message.text)));

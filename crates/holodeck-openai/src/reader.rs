@@ -119,7 +119,14 @@ impl<A: Assembler> Reader<A> {
 
 fn reports_error(value: &Value) -> bool {
     let is_set = |error: &Value| error.as_object().is_some_and(|error| !error.is_empty()) || filled(error).is_some();
-    is_set(&value["error"]) || is_set(&value[0]["error"]) || value["type"] == "error" || value["object"] == "error"
+    // FastAPI reports an exception as a lone `detail`.
+    let is_detail = value.as_object().is_some_and(|fields| fields.len() == 1) && is_set(&value["detail"]);
+    is_detail
+        || value["error"] == true
+        || is_set(&value["error"])
+        || is_set(&value[0]["error"])
+        || value["type"] == "error"
+        || value["object"] == "error"
 }
 
 fn may_start_an_answer(head: &str) -> bool {

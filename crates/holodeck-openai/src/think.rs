@@ -39,6 +39,11 @@ impl ThinkFilter {
         }
     }
 
+    /// Whether a block has opened and not closed.
+    pub(crate) fn is_thinking(&self) -> bool {
+        matches!(self.state, State::Thinking)
+    }
+
     /// Passes on what was held back.
     pub(crate) fn flush(&mut self, emit: &mut impl FnMut(Event<'_>)) {
         let held = std::mem::take(&mut self.leading_space) + &std::mem::take(&mut self.held);

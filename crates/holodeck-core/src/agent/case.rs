@@ -11,7 +11,7 @@ use crate::Checker;
 const MAX_FILES: usize = 10;
 
 /// Keys whose loss would let a case pass unchecked.
-const CHECK_KEYS: [&str; 3] = ["assert", "expected_tools", "forbidden_tools"];
+const CHECK_KEYS: [&str; 4] = ["assert", "evaluations", "expected_tools", "forbidden_tools"];
 
 /// One conversation to test: an `input`, a list of `turns`, or a `simulated_user`.
 #[derive(Debug, Clone, Default, Deserialize, Serialize, JsonSchema)]
@@ -208,10 +208,7 @@ impl Turn {
         check.at("input", |check| check_input(&self.input, check));
         check_exchange!(self, check);
         check_order(self.tool_order, self.expected_tools.is_some(), check);
-        let config = self.turn_config.iter().flat_map(Map::keys);
-        for key in config.filter(|key| CHECK_KEYS.contains(&key.as_str())) {
-            check.error(&format!("turn_config.{key}"), "would check nothing here; indent it level with `input`");
-        }
+        refuse_swallowed_checks("turn_config", self.turn_config.iter().flat_map(Map::keys), check);
     }
 }
 
@@ -222,11 +219,25 @@ impl FileInput {
     }
 }
 
+/// A free-form map takes any key, so a check that is indented under it would be lost in silence.
+pub(super) fn refuse_swallowed_checks<'a>(map: &str, keys: impl Iterator<Item = &'a String>, check: &mut Checker) {
+    for key in keys.filter(|key| CHECK_KEYS.contains(&key.as_str())) {
+        let message = "would check nothing here; indent it level with `input`";
+        // Unlike the other names, this one is also ordinary data.
+        let report: fn(&mut Checker, &str, &str) = if key == "evaluations" {
+            |check, key, text| check.weak(key, text)
+        } else {
+            |check, key, text| check.error(key, text)
+        };
+        report(check, &format!("{map}.{key}"), message);
+    }
+}
+
 fn check_input(input: &String, check: &mut Checker) {
     check.not_blank("", input);
     let mut keys = input.lines().skip(1).filter_map(|line| line.trim_start().split_once(':'));
     if let Some((key, _)) = keys.find(|(key, _)| CHECK_KEYS.contains(key)) {
-        check.warn("", format!("has a line that starts `{key}:`; if that is a check, indent it level with `input`"));
+        check.weak("", format!("has a line that starts `{key}:`; if that is a check, indent it level with `input`"));
     }
 }
 

@@ -7,6 +7,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use super::case::refuse_swallowed_checks;
 use super::shape::{TextOr, number};
 use crate::Checker;
 
@@ -60,6 +61,7 @@ impl ExpectedTool {
     pub(crate) fn check(&self, check: &mut Checker) {
         check.not_blank("name", &self.name);
         check.at_least("count", self.count, 1);
+        refuse_swallowed_checks("args", self.args.keys(), check);
     }
 }
 
@@ -169,7 +171,7 @@ impl Assertion {
                 check.error(self.key(), "is empty, and so is found in every reply");
             }
             Self::NotContains(text) if text.ends_with('\n') => {
-                check.warn(self.key(), "ends in a line break, so it is found only at the end of a line; write `|-`");
+                check.weak(self.key(), "ends in a line break, so it is found only at the end of a line; write `|-`");
             }
             Self::MaxCostUsd(limit) => check.at_least(self.key(), *limit, 0.0),
             _ => {}

@@ -147,8 +147,11 @@ impl McpTool {
     /// The server's own variables: `env_file`, then `env`, then `MCP_CONFIG`.
     pub fn launch_env(&self, base_dir: &Path, outer: &Environment) -> Result<IndexMap<String, Secret>, LoadError> {
         let from_file = self.env_file.as_ref().map(|file| read_dotenv(&base_dir.join(file), outer)).transpose()?;
-        let mut variables: IndexMap<_, _> =
-            from_file.into_iter().flatten().map(|(name, value)| (name, Secret::new(value))).collect();
+        let mut variables: IndexMap<_, _> = from_file
+            .into_iter()
+            .flat_map(|(variables, _)| variables)
+            .map(|(name, value)| (name, Secret::new(value)))
+            .collect();
         variables.extend(self.env.clone());
         if let Some(config) = &self.config {
             variables.insert("MCP_CONFIG".to_owned(), Secret::new(Value::from(config.clone()).to_string()));

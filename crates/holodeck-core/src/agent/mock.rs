@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::ArgMatcher;
+use super::case::refuse_swallowed_checks;
 use super::shape::text_or_json;
 use crate::Checker;
 
@@ -35,5 +36,8 @@ impl Mock {
         check.not_blank("tool", &self.tool);
         check.exactly_one(("returns", self.returns.is_some()), ("error", self.error.is_some()));
         check.at_least("times", self.times, 1);
+        refuse_swallowed_checks("when", self.when.keys(), check);
+        let returned = self.returns.iter().filter_map(Value::as_object);
+        refuse_swallowed_checks("returns", returned.flat_map(|map| map.keys()), check);
     }
 }

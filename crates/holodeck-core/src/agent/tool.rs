@@ -56,18 +56,24 @@ impl MockTool {
     }
 }
 
-/// The JSON Schema that a tool's `parameters` stand for.
+/// The JSON Schema that a tool's `parameters` stand for. An argument that is listed by name
+/// is required, unless it has a `default` or `required: false`.
 #[doc(hidden)]
 pub fn input_schema(parameters: &Map<String, Value>) -> Value {
     if parameters.get("type").is_some_and(|kind| kind == "object") {
         return parameters.clone().into();
     }
-    let spelt_out = |(name, schema): (&String, &Value)| match schema {
-        Value::String(kind) => (name.clone(), json!({"type": kind})),
-        _ => (name.clone(), schema.clone()),
-    };
-    let properties: Map<_, _> = parameters.iter().map(spelt_out).collect();
-    json!({"type": "object", "properties": properties, "required": parameters.keys().collect::<Vec<_>>()})
+    let (mut properties, mut required) = (Map::new(), Vec::new());
+    for (name, written) in parameters {
+        let mut schema = if written.is_string() { json!({"type": written}) } else { written.clone() };
+        let stated = schema["required"].as_bool();
+        if let Some(keywords) = schema.as_object_mut().filter(|_| stated.is_some()) {
+            keywords.shift_remove("required");
+        }
+        required.extend(stated.unwrap_or(schema.get("default").is_none()).then_some(name));
+        properties.insert(name.clone(), schema);
+    }
+    json!({"type": "object", "properties": properties, "required": required})
 }
 
 /// A Python function.

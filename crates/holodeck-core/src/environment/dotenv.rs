@@ -7,17 +7,24 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use crate::load::expand;
-use crate::{Environment, LoadError, Location, text_file};
+use crate::{Diagnostic, Environment, LoadError, Location, text_file};
 
-pub(crate) fn read(path: &Path, outer: &Environment) -> Result<IndexMap<String, String>, LoadError> {
+/// The variables, and a warning for each line that was skipped.
+pub(crate) fn read(path: &Path, outer: &Environment) -> Result<(IndexMap<String, String>, Vec<Diagnostic>), LoadError> {
     let text = text_file::read(path, text_file::MAX_FILE_BYTES)?;
-    parse(&text, outer).map_err(|(line, message)| LoadError::new(&Location::whole(path).at(line, 0), message))
+    let at = |line| Location::whole(path).at(line, 0);
+    let (variables, skipped) = parse(&text, outer).map_err(|(line, message)| LoadError::new(&at(line), message))?;
+    let warning = |line| Diagnostic::new(&at(line), "this line is not NAME=value, and is skipped");
+    Ok((variables, skipped.into_iter().map(warning).collect()))
 }
 
+type Parsed = (IndexMap<String, String>, Vec<usize>);
+
 /// Errors never quote the line, which may hold a secret.
-fn parse(text: &str, outer: &Environment) -> Result<IndexMap<String, String>, (usize, &'static str)> {
+fn parse(text: &str, outer: &Environment) -> Result<Parsed, (usize, &'static str)> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     let mut variables = IndexMap::<String, String>::new();
+    let mut skipped = Vec::new();
     let mut lines = (1..).zip(text.lines());
     while let Some((number, line)) = lines.next() {
         let line = line.trim_start();
@@ -28,7 +35,8 @@ fn parse(text: &str, outer: &Environment) -> Result<IndexMap<String, String>, (u
         let (name, written) = line.split_once('=').map_or((line, None), |(name, value)| (name, Some(value)));
         let name = name.trim();
         if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
-            return Err((number, "expected NAME=value; start a comment with `#`"));
+            skipped.push(number);
+            continue;
         }
         let Some(written) = written else { continue };
         let lookup = |name: &str| outer.get(name).or(variables.get(name).map(String::as_str)).map(str::to_owned);
@@ -41,7 +49,7 @@ fn parse(text: &str, outer: &Environment) -> Result<IndexMap<String, String>, (u
         };
         variables.insert(name.to_owned(), value);
     }
-    Ok(variables)
+    Ok((variables, skipped))
 }
 
 fn without_comment(value: &str) -> &str {
@@ -92,7 +100,7 @@ mod tests {
 
     fn value(text: &str) -> String {
         let outer = [("OUTER", "o")].into_iter().collect();
-        parse(text, &outer).unwrap()["A"].clone()
+        parse(text, &outer).unwrap().0["A"].clone()
     }
 
     #[test]
@@ -117,7 +125,8 @@ mod tests {
 
     #[test]
     fn a_broken_line_is_named_by_number() {
-        for text in ["A=1\nB=\"open\nC=3", "A=1\nnot a setting", "A=1\nB='x' y", "A=1\nB: 2"] {
+        assert_eq!(parse("source ./other.sh\nA=1\nB: 2", &Environment::default()).unwrap().1, [1, 3]);
+        for text in ["A=1\nB=\"open\nC=3", "A=1\nB='x' y"] {
             assert_eq!(parse(text, &Environment::default()).unwrap_err().0, 2, "{text}");
         }
     }

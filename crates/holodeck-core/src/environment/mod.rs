@@ -5,14 +5,18 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::{LoadError, Secret};
+use crate::{Diagnostic, LoadError, Secret};
 
 pub(crate) use dotenv::read as read_dotenv;
 
 /// The variables that `${VAR}` and the backends see. The process's own environment is
 /// never changed, so a value from `.env` reaches a child process only if it is passed on.
 #[derive(Clone, Default)]
-pub struct Environment(Arc<BTreeMap<String, String>>);
+pub struct Environment {
+    variables: Arc<BTreeMap<String, String>>,
+    /// About the `.env` files.
+    pub(crate) warnings: Vec<Diagnostic>,
+}
 
 impl Environment {
     /// The process's variables, without those that are not Unicode.
@@ -29,8 +33,9 @@ impl Environment {
         for file in folders.into_iter().flatten().map(|folder| folder.join(".env")) {
             // Python virtual environments are often folders of this name.
             if file.exists() && !file.is_dir() {
-                let found = read_dotenv(&file, &self)?;
-                let variables = Arc::make_mut(&mut self.0);
+                let (found, warnings) = read_dotenv(&file, &self)?;
+                self.warnings.extend(warnings);
+                let variables = Arc::make_mut(&mut self.variables);
                 for (name, value) in found {
                     variables.entry(name).or_insert(value);
                 }
@@ -41,7 +46,7 @@ impl Environment {
 
     /// The value of `name`, which may be empty.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        self.variables.get(name).map(String::as_str)
     }
 
     /// The value of `name`, trimmed, unless it is unset or blank.
@@ -59,7 +64,7 @@ impl Environment {
 
     /// Every variable, by name.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// `~/.holodeck`, if there is a home folder.
@@ -71,12 +76,13 @@ impl Environment {
 
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Environment {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
-        Self(Arc::new(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect()))
+        let variables = pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        Self { variables: Arc::new(variables), warnings: Vec::new() }
     }
 }
 
 impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+        f.debug_set().entries(self.variables.keys()).finish()
     }
 }

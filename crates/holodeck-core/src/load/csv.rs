@@ -84,6 +84,11 @@ pub(super) fn read(
                 "no header row with an `input` column was found; the first row names the columns",
             )
         })?;
+    if let Some(line) = rows.case_above_header(&titles) {
+        let message =
+            "this row looks like a case, and above the header it would be skipped; move the header to the top";
+        return Err(LoadError::new(&file.at(line, 0), message));
+    }
     let header = read_header(&titles, &file.at(rows.line, 0))?;
     let mut record = StringRecord::new();
     while rows.next(&mut record) {
@@ -94,7 +99,7 @@ pub(super) fn read(
                 "a quote that opens in this row is never closed; write a quote in a cell as \"\"",
             ));
         }
-        if record.iter().any(|cell| !cell.trim().is_empty()) && record != titles {
+        if filled(&record) > 0 && record != titles {
             add(read_case(&header, &record, &at, env, warnings)?)?;
         }
     }
@@ -109,6 +114,8 @@ struct Rows<'a> {
     /// The first byte and the line of the current record.
     start: usize,
     line: usize,
+    /// The line and the number of filled cells of each row above the header.
+    above: Vec<(usize, usize)>,
 }
 
 impl<'a> Rows<'a> {
@@ -116,14 +123,20 @@ impl<'a> Rows<'a> {
     fn from_header(text: &'a str, delimiter: u8) -> Option<(Self, StringRecord)> {
         let reader =
             ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
-        let mut rows = Self { text, reader, delimiter, start: 0, line: 1 };
+        let mut rows = Self { text, reader, delimiter, start: 0, line: 1, above: Vec::new() };
         let mut record = StringRecord::new();
         for _ in 0..=MAX_ROWS_ABOVE_HEADER {
             if rows.next(&mut record) && record.iter().any(|title| matches!(&*key_of(title), "input" | "turns")) {
                 return Some((rows, record));
             }
+            rows.above.push((rows.line, filled(&record)));
         }
         None
+    }
+
+    /// Sorting a sheet along with its header puts cases where only titles are expected.
+    fn case_above_header(&self, titles: &StringRecord) -> Option<usize> {
+        self.above.iter().find(|(_, cells)| *cells >= filled(titles).clamp(2, 3)).map(|(line, _)| *line)
     }
 
     fn next(&mut self, record: &mut StringRecord) -> bool {
@@ -160,6 +173,10 @@ impl<'a> Rows<'a> {
         }
         true
     }
+}
+
+fn filled(record: &StringRecord) -> usize {
+    record.iter().filter(|cell| !cell.trim().is_empty()).count()
 }
 
 fn key_of(title: &str) -> String {
@@ -210,7 +227,8 @@ fn read_case(
             return Err(LoadError::new(at, message));
         };
         let cell = cell.trim().replace("\r\n", "\n");
-        let mut parsed = || yaml::parse(&cell, &at.at(at.line as usize - 1, 0), Some(env), warnings);
+        let above = at.at(at.line as usize - 1, 0);
+        let mut parsed = || yaml::parse(&cell, &above, Some(env), warnings).map(|node| Node { at: at.clone(), ..node });
         let value = match column {
             Column::Note => continue,
             Column::Yaml => parsed()?,

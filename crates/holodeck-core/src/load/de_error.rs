@@ -50,6 +50,11 @@ impl DeError {
             path => format!("`{path}`"),
         };
         let message = match cause {
+            // What follows the colon could be a secret.
+            Cause::UnknownKey(key, _) if key.contains([':', '=']) => {
+                let name = key.split([':', '=']).next().unwrap_or_default();
+                format!("`{name}` in {subject} needs a colon and a space before its value")
+            }
             Cause::UnknownKey(key, known) => format!("unknown key `{key}` in {subject}; {}", advice(&key, known)),
             Cause::Other(message) => format!("{subject} {message}"),
         };

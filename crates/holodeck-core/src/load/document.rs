@@ -91,16 +91,16 @@ impl Document {
         for finding in checker.findings.iter().filter(|finding| !unknown.contains(finding.path.as_str())) {
             let message = self.redactor.text(&finding.sentence()).into_owned();
             let list = if finding.is_error { &mut errors } else { &mut warnings };
-            list.push(Diagnostic::new(self.root.locate(&finding.path).1, message));
+            let diagnostic = Diagnostic::new(self.root.locate(&finding.path).1, message);
+            list.push(Diagnostic { weakens_a_check: finding.weakens_a_check, ..diagnostic });
         }
-        if errors.is_empty() { Ok(warnings) } else { Err(LoadError(errors)) }
+        LoadError::of(errors).map(|()| warnings)
     }
 
     /// Refuses the unset variables whose paths `is_needed`.
     pub fn require_variables(&self, is_needed: impl Fn(&str) -> bool) -> Result<(), LoadError> {
         let needed = self.unset.iter().filter(|variable| is_needed(&variable.path));
-        let errors: Vec<_> = needed.map(UnsetVariable::diagnostic).collect();
-        if errors.is_empty() { Ok(()) } else { Err(LoadError(errors)) }
+        LoadError::of(needed.map(UnsetVariable::diagnostic).collect())
     }
 
     /// The variables that are used and not set.

@@ -26,6 +26,7 @@ pub use document::{Document, UnsetVariable, from_yaml};
 pub use project::Project;
 pub use prompt::Prompt;
 pub use schema::agent_schema;
+pub use secrets::is_secret_name;
 pub(crate) use suggest::did_you_mean;
 pub use suggest::nearest;
 

@@ -55,7 +55,7 @@ impl Project {
         let base_dir = std::path::absolute(folder.join(".")).map_err(|error| text_file::read_error(&file, &error))?;
         let env = env.with_dotenv_files(folder)?;
 
-        let mut warnings = Vec::new();
+        let mut warnings = env.warnings.clone();
         let mut root = yaml::parse(&text, &file, Some(&env), &mut warnings)?;
         let config = layers::read(folder, &env, &mut warnings)?;
         if let Some((provider, name)) = model {
@@ -111,7 +111,9 @@ impl Project {
             if let Tool::Mcp(server) = tool
                 && let Some(file) = server.env_file.as_ref().map(|file| folder.join(file)).filter(|file| file.exists())
             {
-                read_dotenv(&file, &self.env)?.iter().for_each(|(name, value)| secrets.add_named(name, value));
+                let (variables, warnings) = read_dotenv(&file, &self.env)?;
+                variables.iter().for_each(|(name, value)| secrets.add_named(name, value));
+                self.document.warnings.extend(warnings);
                 self.document.redactor = secrets.redactor();
             }
         }
@@ -131,14 +133,19 @@ impl Project {
         error
     }
 
+    /// The text of a file that the agent names.
+    #[doc(hidden)]
+    pub fn read_text(&self, file: &Path) -> Result<String, LoadError> {
+        text_file::read(&self.path.with_file_name("").join(file), text_file::MAX_FILE_BYTES)
+    }
+
     /// The schema that `source` holds or names.
     pub fn read_schema(&self, source: &SchemaSource) -> Result<Value, LoadError> {
         match source {
             SchemaSource::Inline(schema) => Ok(Value::Object((**schema).clone())),
             SchemaSource::File(file) => {
                 let path = self.path.with_file_name("").join(file);
-                let text = text_file::read(&path, text_file::MAX_FILE_BYTES)?;
-                let node = json::parse(&text, &Location::whole(&path), None, &mut Vec::new())?;
+                let node = json::parse(&self.read_text(file)?, &Location::whole(&path), None, &mut Vec::new())?;
                 de::read(&node, "").map(Value::Object)
             }
         }

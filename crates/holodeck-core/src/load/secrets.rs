@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use url::Url;
-
+use super::expand::Reference;
 use super::node::Node;
 use super::scalar::Scalar;
 use crate::secret::MASK;
@@ -40,10 +39,10 @@ impl Secrets {
     }
 
     pub(super) fn add_named(&mut self, name: &str, value: &str) {
-        if is_secret_name(name) && !Path::new(value).is_absolute() {
+        if is_secret_name(name) && !is_path(value) {
             self.add(value);
         }
-        self.add_url_parts(value);
+        self.add_embedded(value);
     }
 
     pub(super) fn add_tree(&mut self, root: &Node) {
@@ -63,27 +62,34 @@ impl Secrets {
         }
         let key = keys.last().copied().unwrap_or_default();
         self.add_named(key, &scalar.text);
-        if key == "args" {
-            match scalar.text.split_once(['=', ':']) {
-                Some((name, value)) if is_secret_name(name) => self.add_named(name, value),
-                _ if previous.starts_with('-') && !previous.contains('=') => self.add_named(previous, &scalar.text),
-                _ => {}
-            }
+        if key == "args" && previous.starts_with('-') && !previous.contains('=') {
+            self.add_named(previous, &scalar.text);
         }
-        if keys.iter().any(|key| CONNECTION_KEYS.contains(key)) {
-            for reference in scalar.references() {
-                if let Some(value) = reference.value.as_ref().filter(|value| !Path::new(value).exists()) {
-                    self.0.entry(value.clone()).or_insert_with(|| format!("${{{}}}", reference.name));
-                }
+        let is_connection = keys.iter().any(|key| CONNECTION_KEYS.contains(key));
+        // An endpoint's host has to show in errors, but its path may hold a token.
+        let endpoint_path = scalar.text.splitn(4, '/').nth(3).filter(|_| key == "endpoint").unwrap_or_default();
+        for Reference { name, value } in scalar.references() {
+            let is_secret =
+                |value: &&String| is_connection && !Path::new(value).exists() || endpoint_path.contains(*value);
+            if let Some(value) = value.as_ref().filter(is_secret) {
+                self.0.entry(value.clone()).or_insert_with(|| format!("${{{name}}}"));
             }
         }
     }
 
-    fn add_url_parts(&mut self, text: &str) {
-        let Some(url) = text.contains("://").then(|| Url::parse(text).ok()).flatten() else { return };
-        self.add(url.password().unwrap_or(url.username()));
-        for (_, value) in url.query_pairs().filter(|(name, _)| is_secret_name(name)) {
-            self.add(&value);
+    /// Secrets within a longer value: a URL, a connection string, a flag, a header, JSON.
+    fn add_embedded(&mut self, text: &str) {
+        for after_scheme in text.split("://").skip(1) {
+            let authority = after_scheme.split(['/', ' ']).next().unwrap_or_default();
+            if let Some((user, _)) = authority.rsplit_once('@') {
+                self.add(user.split_once(':').map_or(user, |(_, password)| password));
+            }
+        }
+        for (name, value) in text.split([';', '&', '?', ',', '\n']).filter_map(|pair| pair.split_once(['=', ':'])) {
+            let value = value.trim_matches([' ', '"', '\'', '}']);
+            if name.split_whitespace().count() == 1 && is_secret_name(name) && !is_path(value) {
+                self.add(value);
+            }
         }
     }
 
@@ -100,15 +106,27 @@ impl Secrets {
     }
 }
 
-fn is_secret_name(name: &str) -> bool {
+fn is_path(value: &str) -> bool {
+    Path::new(value).is_absolute() && Path::new(value).exists()
+}
+
+/// Whether a key, a variable or a flag of this name holds a secret.
+pub fn is_secret_name(name: &str) -> bool {
+    const ENDINGS: [&str; 7] = ["key", "token", "secret", "password", "passwd", "credential", "credentials"];
+    const LAST_WORDS: [&str; 8] = ["auth", "authorization", "cookie", "dsn", "pass", "pat", "sig", "signature"];
+    const HARMLESS_KEYS: [&str; 7] = ["sort", "primary", "partition", "cache", "public", "foreign", "group"];
+    const ABOUT_A_SECRET: [&str; 9] = ["file", "path", "url", "name", "type", "env", "limit", "count", "field"];
+
     let lower = name.to_ascii_lowercase();
     let words: Vec<_> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let Some(last) = words.last() else { return false };
-    ["key", "token", "secret", "password", "passwd", "credential", "credentials"].iter().any(|end| last.ends_with(end))
-        || ["auth", "authorization", "cookie", "dsn", "pass", "pat", "sig", "signature"].contains(last)
-        || words.iter().any(|word| ["secret", "password"].contains(word))
-        || words.ends_with(&["connection", "string"])
-        || words.ends_with(&["auth", "header"])
+    match &*words {
+        [] => false,
+        [.., kind, "key"] if HARMLESS_KEYS.contains(kind) => false,
+        [.., last] if ABOUT_A_SECRET.contains(last) => false,
+        [.., "connection", "string"] | [.., "auth", "header"] | [.., "api", "keys"] | [_, .., "pwd"] => true,
+        [.., last] if LAST_WORDS.contains(last) || ENDINGS.iter().any(|ending| last.ends_with(ending)) => true,
+        _ => words.iter().any(|word| ENDINGS.contains(word)),
+    }
 }
 
 #[cfg(test)]
@@ -117,11 +135,24 @@ mod tests {
 
     #[test]
     fn names_that_hold_secrets_are_told_from_those_that_do_not() {
-        for name in ["OPENAI_API_KEY", "apiKey", "X-Api-Key", "Authorization", "--token", "GITHUB_PAT", "SECRET_VALUE"]
-        {
+        for name in [
+            "OPENAI_API_KEY",
+            "apiKey",
+            "X-Api-Key",
+            "Authorization",
+            "--token",
+            "GITHUB_PAT",
+            "SECRET_VALUE",
+            "GITHUB_TOKEN_RO",
+            "API_KEY_2",
+            "DB_PWD",
+            "api_keys",
+        ] {
             assert!(is_secret_name(name), "{name}");
         }
-        for name in ["max_tokens", "auth_provider", "author", "PWD", "PATH", "keyword_index", ""] {
+        for name in
+            ["max_tokens", "auth_provider", "author", "PWD", "PATH", "keyword_index", "", "--sort-key", "TOKEN_URL"]
+        {
             assert!(!is_secret_name(name), "{name}");
         }
     }

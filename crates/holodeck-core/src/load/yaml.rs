@@ -199,8 +199,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// The entries of one map. Of two with the same key the last wins, since files
-/// written for the Python product may rely on that. Keys that it lacked are refused.
+/// The entries of one map. Of two with the same key the last wins, since files written for
+/// the Python product may rely on that, unless a whole case or an `assert` would be lost.
 #[derive(Default)]
 pub(super) struct Entries(IndexMap<Arc<str>, Entry>);
 
@@ -209,11 +209,19 @@ impl Entries {
         let at = entry.key_at.clone();
         let Some(Entry { key, key_at, .. }) = self.0.insert(entry.key.clone(), entry) else { return Ok(()) };
         let twice = format!("`{key}` is already set on line {}", key_at.line);
-        if matches!(&*key, "assert" | "forbidden_tools" | "contains" | "icontains" | "not_contains") {
-            return Err(LoadError::new(&at, format!("{twice}, and that check would be lost; list both under one key")));
-        }
-        warnings.push(Diagnostic::new(&at, format!("{twice}; only this later value counts")));
-        Ok(())
+        let fix = match &*key {
+            "input" | "turns" => "a case or a turn would be lost; start each with its own `- `",
+            "test_cases" | "assert" | "forbidden_tools" | "contains" | "icontains" | "not_contains" => {
+                "what it holds there would be lost; list both under one key"
+            }
+            _ => {
+                let weakens_a_check = matches!(&*key, "expected_tools" | "evaluations" | "metrics" | "ground_truth");
+                let warning = Diagnostic::new(&at, format!("{twice}; only this later value counts"));
+                warnings.push(Diagnostic { weakens_a_check, ..warning });
+                return Ok(());
+            }
+        };
+        Err(LoadError::new(&at, format!("{twice}, so {fix}")))
     }
 
     pub(super) fn finish(self) -> Vec<Entry> {

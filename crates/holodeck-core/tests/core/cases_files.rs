@@ -43,7 +43,7 @@ fn a_csv_file_is_read_however_a_spreadsheet_saved_it() {
         "input,Remarks,expected,# owner\nq one,x,1,y\nq two,,2,\n",
         "sep=;\ninput;ground_truth\nq one;1\nq two;2\n",
         "input\tground_truth\nq one\t1\nq two\t2\n",
-        "Shop cases, May\n\ninput, ground_truth,,\nq one, 1,,\n,,,\n\nq two ,2\n,\n",
+        "Shop cases of May\n\ninput, ground_truth,,\nq one, 1,,\n,,,\n\nq two ,2\n,\n",
         "ground_truth|input\n1|q one\nground_truth|input\n2|q two\n",
     ] {
         assert_eq!(cases("a.csv", text), clean, "{text}");
@@ -87,6 +87,7 @@ fn a_mistake_points_at_its_line_in_the_cases_file() {
         ("a.csv", "input;max_tokens\na;2.000", "a.csv:2:", "plain digits"),
         ("a.csv", "input,containz\na,b", "a.csv:1:", "did you mean `contains`?"),
         ("a.csv", "question,answer\na,b", "a.csv:1:", "`input` column"),
+        ("a.csv", "a,x\ninput,equals\nb,y", "a.csv:1:", "header to the top"),
         ("a.csv", "input,input\na,b", "a.csv:1:", "twice"),
         ("a.csv", "input,equals\r\n\"a\r\nb\",c\r\n\r\nwell, then,d", "a.csv:5:", "quotes around"),
         ("a.csv", "input,equals\na,\"b\nc,d\ne,f\n", "a.csv:2:", "never closed"),

@@ -85,3 +85,17 @@ test_cases: [{input: x, mocks: [{tool: a, when: {key: plain-test-data}, returns:
     assert_eq!(project.redactor().text("from-variable plain-test-data Amsterdam"), "${ONE} plain-test-data Amsterdam");
     assert!(!format!("{:?}", project.env).contains("from-environment"));
 }
+
+#[test]
+fn the_redactor_finds_a_secret_within_a_longer_value() {
+    let tools = r#"tools:
+- type: mcp
+  name: a
+  command: c
+  args: ["--db=postgres://u:literal-url@h/db", "Server=x;User Id=sa;Password=literal-ado;", --sort-key, order_id]
+  env: {HEADERS: '{"Accept": "x", "Authorization": "Bearer literal-json"}', A_KEY: /literal+base64}
+embedding_provider: {provider: openai, name: e, endpoint: "http://${HOST}/${TENANT}/v1"}"#;
+    let project = load_with(tools, &[("HOST", "models.internal"), ("TENANT", "tenant-4417")]);
+    let text = "literal-url literal-ado literal-json /literal+base64 tenant-4417 models.internal order_id";
+    assert_eq!(project.redactor().text(text), "*** *** *** *** ${TENANT} models.internal order_id");
+}

@@ -156,7 +156,7 @@ impl Assembler for ChatAnswer<'_> {
         let said = &mut reply.message;
         if !said.tool_calls.is_empty() {
             said.provider_data = echo_data(self.echo);
-        } else if self.announced_calls && said.text.trim().is_empty() {
+        } else if self.announced_calls {
             return Err(unusable("it announces tool calls but holds none"));
         }
         Ok(reply)

@@ -115,9 +115,9 @@ impl<'a> Calls<'a> {
 
 impl<'a> Fragment<'a> {
     fn new(whole: &'a Value) -> Self {
-        let function = whole.get("function").unwrap_or(whole);
+        let function = whole.get("function").or(whole.get("custom")).unwrap_or(whole);
         let id = whole["id"].as_number().map_or_else(|| text(&whole["id"]).to_owned(), ToString::to_string);
-        let arguments = arguments_text(&function["arguments"]);
+        let arguments = arguments_text(function.get("arguments").unwrap_or(&function["input"]));
         Self { index: whole_number(&whole["index"]), id, name: text(&function["name"]), arguments, whole }
     }
 

@@ -156,6 +156,12 @@ impl Assembler for ResponsesAnswer<'_> {
 
     fn finish(mut self) -> Result<ModelReply, BackendError> {
         self.settle_text()?;
+        if let Some(item) = self.output.iter().find(|item| item["type"] == "custom_tool_call") {
+            return Err(unusable(format!(
+                "it calls `{}` as a custom tool, which was not offered",
+                text(&item["name"])
+            )));
+        }
         let called: Vec<_> = self.output.iter().filter(|item| item["type"] == "function_call").collect();
         let calls = called
             .iter()

@@ -123,6 +123,8 @@ async fn an_error_inside_a_200_is_never_an_answer() {
         ("{\"error\":{\"message\":\"it broke\"}}\n".into(), ErrorKind::Transient),
         ("event: error\ndata: it broke\n\n".into(), ErrorKind::Transient),
         ("event: error\ndata: {\"message\":\"it broke\"}\n\n".into(), ErrorKind::Transient),
+        (event(json!({"error": true, "message": "it broke"})), ErrorKind::Transient),
+        (event(json!({"detail": "it broke"})), ErrorKind::Transient),
         ("error: {\"code\":400,\"message\":\"it broke\"}\n\n".into(), ErrorKind::Rejected),
     ] {
         streamed([report.clone()]).await.assert_fails(kind, "it broke");
@@ -137,6 +139,8 @@ async fn a_body_with_no_answer_in_it_is_not_an_empty_reply() {
         (DONE.to_owned(), "holds no message"),
         (event(json!({"choices": []})) + DONE, "holds no message"),
         (finish("tool_calls"), "announces tool calls"),
+        (says("Deleting it") + &finish("tool_calls"), "announces tool calls"),
+        (says("<think>Hmm") + &finish("stop"), "within its `<think>` block"),
         ("<html>\n<b>Sign in</b>".into(), "check `model.endpoint`: <html> <b>Sign in"),
         (r#"{"status":"ok"}"#.into(), "not a chat completion"),
         (says("Hi") + "data: {oops}\n\n" + DONE, "not valid JSON"),
