@@ -27,6 +27,8 @@
 
 #![allow(clippy::expect_used, clippy::panic, reason = "only tests call this")]
 
+pub mod peers;
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -44,8 +46,8 @@ pub fn program() -> &'static Path {
         let program = folder.join(format!("mcp-fixture{}", std::env::consts::EXE_SUFFIX));
         let package = Path::new(env!("CARGO_MANIFEST_DIR"));
         let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
-        let sources = package.join("src").read_dir().expect("the source is there").flatten();
-        if modified(&program) < sources.filter_map(|file| modified(&file.path())).max() {
+        let sources = ["src/main.rs", "src/tools.rs"].map(|file| modified(&package.join(file)));
+        if modified(&program) < sources.into_iter().flatten().max() {
             let mut cargo = Command::new(env!("CARGO"));
             cargo.current_dir(package).args(["build", "--quiet", "--bin", "mcp-fixture"]);
             cargo.args(folder.ends_with("release").then_some("--release"));

@@ -26,7 +26,14 @@ pub struct Caller {
     pub(crate) shared: bool,
 }
 
+/// A caller's name and token. Clients that have the same are trusted alike.
+pub(crate) type Identity = (Option<String>, Option<[u8; 32]>);
+
 impl Caller {
+    pub(crate) fn identity(&self) -> Identity {
+        (self.name.clone(), self.token.as_ref().map(fingerprint))
+    }
+
     /// The only client of its servers, with no capabilities.
     pub(crate) fn local() -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);

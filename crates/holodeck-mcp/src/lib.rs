@@ -59,3 +59,7 @@ pub use servers::{CommandLine, Merged, Tools};
 #[doc(hidden)]
 pub use toolbox::{McpToolbox, check_tool, validate_tool};
 pub use wire::{Notification, Request, RpcError};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/chain.md")]
+struct Manual;

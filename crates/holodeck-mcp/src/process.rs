@@ -1,4 +1,4 @@
-//! Child processes that cannot outlive this one.
+//! A program that a server or a tool runs.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -7,44 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use holodeck_core::Environment;
+use holodeck_core::process::{Group, inherited_variables};
 use tokio::process::{Child, Command};
-
-/// What a program needs to run at all, and to reach the network as its user does.
-const INHERITED: [&str; 33] = [
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "SHELL",
-    "TERM",
-    "LANG",
-    "LC_ALL",
-    "LC_CTYPE",
-    "TZ",
-    "TMPDIR",
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "NO_PROXY",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-    "NODE_EXTRA_CA_CERTS",
-    "NPM_CONFIG_REGISTRY",
-    "UV_DEFAULT_INDEX",
-    "UV_INDEX_URL",
-    "APPDATA",
-    "COMSPEC",
-    "HOMEDRIVE",
-    "HOMEPATH",
-    "LOCALAPPDATA",
-    "PATHEXT",
-    "PROCESSOR_ARCHITECTURE",
-    "PROGRAMFILES",
-    "SYSTEMDRIVE",
-    "SYSTEMROOT",
-    "TEMP",
-    "USERNAME",
-    "USERPROFILE",
-];
 
 /// A program to run, with its whole environment.
 #[derive(Clone)]
@@ -58,11 +22,7 @@ pub(crate) struct Program {
 impl Program {
     /// `command`, with the few variables of `env` that every program needs.
     pub(crate) fn new(command: impl Into<PathBuf>, env: &Environment) -> Self {
-        let env = env
-            .iter()
-            .filter(|(name, _)| INHERITED.iter().any(|inherited| inherited.eq_ignore_ascii_case(name)))
-            .map(|(name, value)| (name.to_owned(), value.to_owned()))
-            .collect();
+        let env = inherited_variables(env);
         Self { command: command.into(), args: Vec::new(), env, folder: None }
     }
 
@@ -79,16 +39,27 @@ impl Program {
     /// Starts the program with its three streams piped, or says why not and what to do.
     pub(crate) fn spawn(&self) -> Result<(Child, Group), String> {
         let mut command = Command::new(&self.command);
-        command.args(&self.args).env_clear().envs(&self.env).kill_on_drop(true);
+        command.args(&self.args).env_clear().envs(&self.env);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
         }
-        #[cfg(unix)]
-        command.process_group(0);
-        let child = command.spawn().map_err(|error| self.explain(&error))?;
-        let group = Group::of(&child);
-        Ok((child, group))
+        Group::spawn(&mut command, None).map_err(|error| self.explain(&error))
+    }
+
+    /// Says at once what [`Self::spawn`] would, if the program is not there.
+    pub(crate) fn check_exists(&self) -> Result<(), String> {
+        let on_path = |path: &String| {
+            std::env::split_paths(path)
+                .any(|folder| self.folder.clone().unwrap_or_default().join(folder).join(&self.command).exists())
+        };
+        let exists = if self.command.components().count() > 1 {
+            self.command.exists()
+        } else {
+            self.env.get("PATH").is_none_or(on_path)
+        };
+        // Windows finds programs by rules of its own.
+        if exists || cfg!(windows) { Ok(()) } else { Err(self.explain(&io::ErrorKind::NotFound.into())) }
     }
 
     fn explain(&self, error: &io::Error) -> String {
@@ -105,63 +76,8 @@ impl Program {
             (io::ErrorKind::NotFound, _) => "Install it and put it on PATH, or give its full path",
             _ => "Check that it is a program and that you may execute it",
         };
-        format!("cannot run `{command}`: {error}. {fix}")
+        let cause =
+            if error.kind() == io::ErrorKind::NotFound { "it was not found".to_owned() } else { error.to_string() };
+        format!("cannot run `{command}`: {cause}. {fix}")
     }
-}
-
-/// A child's process group. Dropping it kills every member, so that a server started through a
-/// launcher such as `npx` goes too.
-#[cfg(unix)]
-pub(crate) struct Group {
-    id: Option<nix::unistd::Pid>,
-    _watchdog: Option<Child>,
-}
-
-#[cfg(unix)]
-impl Group {
-    /// Waits for its input to close, which happens even when this process gets SIGKILL. As a
-    /// member of the group it also keeps the group's id from being given to another.
-    const WATCHDOG: &str = "trap '' TERM INT HUP; read line; sleep 1; kill -TERM 0; sleep 1; kill -KILL 0";
-
-    fn of(leader: &Child) -> Self {
-        let id = leader.id().and_then(|id| i32::try_from(id).ok());
-        let watchdog = id.and_then(|id| {
-            let mut shell = Command::new("/bin/sh");
-            shell.args(["-c", Self::WATCHDOG]).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-            shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-            shell.process_group(id).spawn().ok()
-        });
-        Self { id: id.map(nix::unistd::Pid::from_raw), _watchdog: watchdog }
-    }
-
-    pub(crate) fn terminate(&self) {
-        self.signal(nix::sys::signal::SIGTERM);
-    }
-
-    fn signal(&self, signal: nix::sys::signal::Signal) {
-        if let Some(id) = self.id {
-            // This fails only when no member is left.
-            let _ = nix::sys::signal::killpg(id, signal);
-        }
-    }
-}
-
-#[cfg(unix)]
-impl Drop for Group {
-    fn drop(&mut self) {
-        self.signal(nix::sys::signal::SIGKILL);
-    }
-}
-
-/// Without process groups only the child itself is killed, when it is dropped.
-#[cfg(not(unix))]
-pub(crate) struct Group;
-
-#[cfg(not(unix))]
-impl Group {
-    fn of(_: &Child) -> Self {
-        Self
-    }
-
-    pub(crate) fn terminate(&self) {}
 }

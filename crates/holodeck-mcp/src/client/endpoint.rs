@@ -119,6 +119,12 @@ impl Endpoint {
         self
     }
 
+    /// Why the server cannot start, if that is plain without trying.
+    pub(crate) fn obstacle(&self) -> Option<String> {
+        let Route::Stdio(program) = &self.route else { return None };
+        program.check_exists().err().map(|cause| format!("MCP server `{}` cannot start: {cause}", self.name))
+    }
+
     /// Whether all requests share one stream back from the server.
     pub(super) fn is_single_channel(&self) -> bool {
         !matches!(self.route, Route::Http(_))

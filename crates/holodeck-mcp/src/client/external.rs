@@ -8,8 +8,8 @@ use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 
 use super::connection::{Connection, stamp};
+use super::inbox::Call;
 use super::lifecycle::Lifecycle;
-use super::peer::Peer;
 use super::transport::SESSION_EXPIRED;
 use super::turns::Turns;
 use super::{Endpoint, Site};
@@ -96,17 +96,12 @@ impl External {
             let busy = |_| self.site.fault("is waiting for another client's answer, so this call was not sent");
             turn = self.turns.wait(&request, &cx.caller).await.map_err(busy)?;
         }
-        let call = Peer::call(&request, cx);
+        let call = Call::new(&request, cx, turn.as_ref().and_then(|turn| turn.asks));
         let exchange = connection.peer.request(request, Some(&call), self.site.endpoint.request_timeout);
-        let Some(turn) = turn else { return exchange.await };
-        let asked = async {
-            call.asked.wait().await;
-            turn.learn(true);
-            std::future::pending().await
-        };
+        let Some(mut turn) = turn else { return exchange.await };
         let outcome = tokio::select! {
             biased;
-            never = asked => never,
+            never = turn.pass_on(&call) => never,
             outcome = exchange => outcome,
         };
         if outcome.as_ref().is_ok_and(|result| result["isError"] != true) {

@@ -31,6 +31,8 @@ pub(super) struct Call {
     pub(super) asked: SetOnce<()>,
     /// How many such questions await their answers.
     pub(super) open: AtomicUsize,
+    /// Whether earlier calls of its tool have asked, if there were any.
+    asks: Option<bool>,
 }
 
 struct Pending {
@@ -198,7 +200,7 @@ impl Inbox {
             return self.post(Message::response(id, Ok(json!({}))));
         }
         let own = self.call(stream);
-        let suspects = if own.is_some() { Vec::new() } else { self.calls() };
+        let suspects = if own.is_some() { Vec::new() } else { likely_askers(self.calls()) };
         let mut state = self.state.lock();
         if state.questions.len() >= MAX_OPEN_QUESTIONS {
             return self.post(Message::response(id, Err(RpcError::fault("too many requests are open"))));
@@ -251,6 +253,11 @@ impl Inbox {
 }
 
 impl Call {
+    pub(super) fn new(request: &Request, cx: &Context, asks: Option<bool>) -> Arc<Self> {
+        let progress_token = request.meta(META_PROGRESS).cloned();
+        Arc::new(Self { cx: cx.clone(), progress_token, asked: SetOnce::new(), open: 0.into(), asks })
+    }
+
     async fn ask(&self, request: Request) -> Result<Value, RpcError> {
         let _ = self.asked.set(());
         self.open.fetch_add(1, Ordering::Relaxed);
@@ -259,6 +266,17 @@ impl Call {
         });
         self.cx.client.request(request).await
     }
+}
+
+/// Leaves out the calls that wait for an answer or whose tools have never asked, if the rest are
+/// expected to ask. That is an inference, so it is never drawn across identities.
+fn likely_askers(calls: Vec<(u64, Arc<Call>)>) -> Vec<(u64, Arc<Call>)> {
+    let is_likely = |call: &Call| call.open.load(Ordering::Relaxed) == 0 && call.asks != Some(false);
+    let likely: Vec<_> = calls.iter().filter(|(_, call)| is_likely(call)).cloned().collect();
+    let is_expected =
+        !likely.is_empty() && likely.iter().all(|(_, call)| call.asks == Some(true) || call.asked.initialized());
+    let is_one_identity = calls.windows(2).all(|pair| pair[0].1.cx.caller.identity() == pair[1].1.cx.caller.identity());
+    if is_expected && is_one_identity { likely } else { calls }
 }
 
 /// The latest of `calls`, if they all come from the same client.

@@ -14,7 +14,7 @@ use super::transport::{self, Transport};
 use crate::sync::on_drop;
 use crate::wire::message::Message;
 use crate::wire::protocol::{DISCOVER, INITIALIZE, META_PROGRESS};
-use crate::{Context, Notification, Request, RpcError};
+use crate::{Notification, Request, RpcError};
 
 pub(super) struct Peer {
     pub(super) inbox: Arc<Inbox>,
@@ -37,11 +37,6 @@ impl Peer {
             futures::stream::poll_fn(|task| queue.poll_recv(task)).for_each_concurrent(64, send).await;
         });
         Ok(Self { inbox, transport, next_id: AtomicU64::new(1), _poster: AbortOnDropHandle::new(poster) })
-    }
-
-    pub(super) fn call(request: &Request, cx: &Context) -> Arc<Call> {
-        let progress_token = request.meta(META_PROGRESS).cloned();
-        Arc::new(Call { cx: cx.clone(), progress_token, asked: Default::default(), open: 0.into() })
     }
 
     /// Sends `request` once and waits for its response. Dropping the future cancels it.

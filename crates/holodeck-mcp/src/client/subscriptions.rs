@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::connection::Connection;
-use super::peer::Peer;
+use super::inbox::Call;
 use crate::sync::Lock;
 use crate::wire::protocol::SUBSCRIBE;
 use crate::{Context, Request, RpcError};
@@ -82,7 +82,7 @@ async fn subscribe(
 }
 
 async fn forward(connection: &Connection, request: Request, cx: Option<&Context>) -> Result<Value, RpcError> {
-    let call = cx.map(|cx| Peer::call(&request, cx));
+    let call = cx.map(|cx| Call::new(&request, cx, None));
     let limit = connection.peer.inbox.site.endpoint.request_timeout;
     connection.peer.request(request, call.as_ref(), limit).await
 }

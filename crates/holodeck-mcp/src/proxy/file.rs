@@ -47,7 +47,7 @@ pub(super) struct Command {
 }
 
 impl ChainFile {
-    pub(super) fn check(&self, check: &mut Checker) {
+    pub(super) fn check(&self, base_dir: &Path, env: &Environment, check: &mut Checker) {
         if self.servers.is_empty() && self.commands.is_empty() {
             check.error("", "has nothing to serve; add `servers` or `commands`");
         }
@@ -68,6 +68,9 @@ impl ChainFile {
         check.each("commands", &self.commands, |command, check| {
             check_name(&command.name, &mut names, check);
             command.check(check);
+            if let Err(cause) = command.program(base_dir, env).check_exists() {
+                check.warn("command", format!("will fail: {cause}"));
+            }
         });
         check.each("middleware", &self.middleware, Middleware::check);
     }
@@ -75,8 +78,7 @@ impl ChainFile {
     pub(super) fn command_tools(&self, base_dir: &Path, env: &Environment) -> Tools {
         self.commands.iter().fold(Tools::new(), |tools, command| {
             let mut line = CommandLine::new(&command.command, &command.args);
-            line.program = Program::new(&command.command, env).in_folder(base_dir);
-            line = command.env.iter().fold(line, |line, (name, value)| line.env(name, value.expose()));
+            line.program = command.program(base_dir, env);
             line = command.stdin.iter().fold(line, CommandLine::stdin);
             line = command.timeout.map(Period::duration).into_iter().fold(line, CommandLine::timeout);
             tools.command(&command.name, &command.description, input_schema(&command.parameters), line)
@@ -93,6 +95,12 @@ fn check_name(name: &str, taken: &mut HashSet<String>, check: &mut Checker) {
 }
 
 impl Command {
+    fn program(&self, base_dir: &Path, env: &Environment) -> Program {
+        let mut program = Program::new(&self.command, env).in_folder(base_dir);
+        program.env.extend(self.env.iter().map(|(name, value)| (name.clone(), value.expose().to_owned())));
+        program
+    }
+
     fn check(&self, check: &mut Checker) {
         let schema = input_schema(&self.parameters);
         if let Err(error) = jsonschema::validator_for(&schema) {

@@ -22,6 +22,8 @@ pub struct Proxy {
     chain: Next,
     /// The servers at its end, without their middleware.
     externals: Vec<Next>,
+    /// The first server whose program is missing.
+    obstacle: Option<String>,
     name: Option<String>,
     has_auth: bool,
     token: Option<Secret>,
@@ -55,16 +57,17 @@ impl Proxy {
         let document = Document::read(path, &env)?;
         let file: ChainFile = document.parse()?;
         document.require_variables(|_| true)?;
-        let warnings = document.check(|check| file.check(check))?;
+        let warnings = document.check(|check| file.check(base_dir, &env, check))?;
         document.warnings().iter().chain(&warnings).for_each(|warning| output.notices.warn(warning.to_string()));
 
         let mut setup =
             Setup { base_dir, notices: &output.notices, secrets: vec![document.redactor().clone()], dry_run: false };
-        let mut externals = Vec::new();
+        let (mut externals, mut obstacle) = (Vec::new(), None);
         for server in &file.servers {
             let mut endpoint = Endpoint::from_tool(server, base_dir, &env)?;
             endpoint.secrets.push(document.redactor().clone());
             setup.secrets.extend(endpoint.secrets.first().cloned());
+            obstacle = obstacle.or_else(|| endpoint.obstacle());
             externals.push(output.external(endpoint));
         }
         let mut chain = None;
@@ -73,6 +76,7 @@ impl Proxy {
         Ok(Self {
             chain: chain.unwrap_or_else(|| Next::new(Merged::new())),
             externals,
+            obstacle,
             has_auth: file
                 .middleware
                 .iter()
@@ -90,15 +94,28 @@ impl Proxy {
         let mut endpoint =
             env.iter().fold(Endpoint::command(program, args), |endpoint, (name, value)| endpoint.env(name, value));
         endpoint.secrets.push(crate::middleware::secrets_of(env));
+        let obstacle = endpoint.obstacle();
         let server = output.external(endpoint);
         Self {
             chain: server.clone(),
             externals: vec![server],
+            obstacle,
             name: None,
             has_auth: false,
             token: None,
             notices: output.notices.clone(),
         }
+    }
+
+    /// Sends requests through `chain` first.
+    #[must_use]
+    pub fn behind(self, chain: crate::Chain) -> Self {
+        Self { chain: chain.then(self.chain), ..self }
+    }
+
+    /// Fails if the program of a server is not there.
+    pub fn check_programs(&self) -> Result<(), McpError> {
+        self.obstacle.clone().map_or(Ok(()), |obstacle| Err(McpError::Unavailable(obstacle)))
     }
 
     /// The chain, to be put into a longer one.
@@ -109,6 +126,7 @@ impl Proxy {
     /// Serves one client on stdio. The servers start with its first request, which tells them
     /// what it supports.
     pub async fn stdio(self, stop: CancellationToken) -> Result<(), McpError> {
+        self.check_programs()?;
         let token = self.token.clone();
         let service = token.into_iter().fold(self.service(stop), Service::client_token);
         service.stdio().await

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::future::{BoxFuture, FutureExt, join_all};
 use serde_json::Value;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::audience::Audience;
 use super::outbox::Outbox;
@@ -19,9 +19,12 @@ use crate::wire::message::{Malformed, Message, Parsed, Payload, Response};
 use crate::wire::protocol::{self, CANCELLED, INITIALIZE, INITIALIZED, META_PROGRESS, UNSUBSCRIBE};
 use crate::{Context, Metadata, Next, Notification, Request, RpcError, Server};
 
+const MAX_UNDELIVERED: usize = 1024;
+
 pub(super) struct Host {
     pub(super) server: Next,
     name: Option<String>,
+    notification_slots: Arc<Semaphore>,
     pub(super) audience: Audience,
     pub(super) suspended: Suspended,
     /// By tool, the arguments that clients were told to repeat in headers.
@@ -49,6 +52,7 @@ impl Host {
         Arc::new(Self {
             server,
             name,
+            notification_slots: Arc::new(Semaphore::new(MAX_UNDELIVERED)),
             audience,
             suspended: Suspended::default(),
             mirrors: Lock::default(),
@@ -131,7 +135,13 @@ impl Host {
             method if protocol::is_request_method(method) => {}
             _ => {
                 let (server, cx) = (self.server.clone(), handshake::context(session, None));
-                tokio::spawn(async move { server.handle_notification(notification, &cx).await });
+                // Notifications are dropped, not hoarded, for a server that has stopped reading.
+                if let Ok(slot) = self.notification_slots.clone().try_acquire_owned() {
+                    tokio::spawn(async move {
+                        server.handle_notification(notification, &cx).await;
+                        drop(slot);
+                    });
+                }
             }
         }
     }

@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::host::Exchange;
 use super::session::ANSWER_WAIT;
-use crate::caller::{fingerprint, unguessable};
+use crate::caller::{Identity, unguessable};
 use crate::sync::Lock;
 use crate::wire::Object;
 use crate::wire::protocol::{META_PROGRESS, PROGRESS};
@@ -27,7 +27,7 @@ const MAX_SUSPENDED: usize = 4096;
 type Expiring = (Call, AbortOnDropHandle<()>);
 type Asker = oneshot::Sender<Value>;
 /// Whose call it is, and of what.
-type Owner = (Option<[u8; 32]>, String, Option<String>);
+type Owner = (Identity, String, Option<String>);
 
 pub(super) struct Suspended {
     /// Tells our `requestState` from a server's own, which passes through.
@@ -60,7 +60,7 @@ impl Default for Suspended {
 
 pub(super) async fn run(Exchange { host, cx, .. }: &Exchange, request: Request) -> Result<Value, RpcError> {
     let suspended = &host.suspended;
-    let owner = (cx.caller.token().map(fingerprint), request.method.clone(), request.target().map(str::to_owned));
+    let owner = (cx.caller.identity(), request.method.clone(), request.target().map(str::to_owned));
     let mut call = match request.params["requestState"].as_str().filter(|state| state.starts_with(&suspended.prefix)) {
         Some(state) => {
             let mut call = suspended.take(state, &owner)?;

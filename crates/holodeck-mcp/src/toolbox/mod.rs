@@ -7,6 +7,7 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use holodeck_core::agent::McpTool;
 use holodeck_core::{CancellationToken, Checker, Environment, Notices, ToolOutput, ToolSpec};
@@ -16,13 +17,18 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::metadata::{List, name_of};
 use crate::middleware::{self, ServerKeys, Setup, TOKEN_VARIABLE};
-use crate::sync::Lock;
+use crate::sync::{Lock, on_drop};
 use crate::wire::protocol::{self, GET_PROMPT};
 use crate::{Chain, Context, Endpoint, External, McpError, Next, Notification, Request, RpcError, Server, mcp_chain};
+
+/// Keeps a server that announces a change on every listing from taking a whole core.
+const REFRESH_PAUSE: Duration = Duration::from_millis(500);
 
 /// A running server, behind its middleware, with its tools and prompts.
 pub struct McpToolbox {
     catalog: Arc<Catalog>,
+    /// Where calls enter.
+    front: Next,
     refresher: AbortOnDropHandle<()>,
 }
 
@@ -114,9 +120,16 @@ impl McpToolbox {
             loop {
                 changed.notified().await;
                 watched.refresh().await;
+                tokio::time::sleep(REFRESH_PAUSE).await;
             }
         });
-        Ok(Self { catalog, refresher: AbortOnDropHandle::new(refresher) })
+        Ok(Self { front: catalog.server.clone(), catalog, refresher: AbortOnDropHandle::new(refresher) })
+    }
+
+    /// Sends calls through `chain` first.
+    #[must_use]
+    pub fn behind(self, chain: Chain) -> Self {
+        Self { front: chain.then(self.front), ..self }
     }
 
     /// The tools under the server's own names. It is the same `Arc` until the list changes.
@@ -165,7 +178,7 @@ impl McpToolbox {
     async fn request(&self, request: Request, cancel: &CancellationToken) -> Result<Value, RpcError> {
         let cx = self.catalog.cx.with_cancellation(cancel.clone());
         let work = async {
-            let outcome = self.catalog.server.handle_request(request, &cx).await;
+            let outcome = self.front.handle_request(request, &cx).await;
             // The model's next step must see a tool that this call has added.
             self.catalog.refresh().await;
             outcome
@@ -177,9 +190,13 @@ impl McpToolbox {
 impl Catalog {
     async fn refresh(&self) {
         let _one_at_a_time = self.refreshing.lock().await;
-        if self.stale.swap(false, Ordering::SeqCst)
-            && let Err(error) = self.load().await
-        {
+        if !self.stale.swap(false, Ordering::SeqCst) {
+            return;
+        }
+        let if_cancelled = on_drop(|| self.stale.store(true, Ordering::SeqCst));
+        let outcome = self.load().await;
+        if_cancelled.disarm();
+        if let Err(error) = outcome {
             self.notices.warn(format!(
                 "the changed lists of MCP server `{}` could not be read, so the old ones stay: {error}",
                 self.name

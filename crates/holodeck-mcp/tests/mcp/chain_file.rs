@@ -99,3 +99,26 @@ commands:
         assert_mentions(text(&response), &[expected]);
     }
 }
+
+#[tokio::test]
+async fn the_manuals_examples_load_and_its_script_does_what_it_says() {
+    let mut bench = Bench::new();
+    bench.env = [("ADMIN_TOKEN", "a"), ("GUEST_TOKEN", "g")].into_iter().collect();
+    let manual = include_str!("../../../../docs/proxy.md");
+    let examples: Vec<_> =
+        manual.split("```yaml").skip(1).filter_map(|rest| rest.trim_start().split("```").next()).collect();
+    let server = crate::support::merged(json!({"name": "shop"}), bench.fixture(&["--tools", "refund"]));
+    let mut last = None;
+    for example in &examples {
+        let servers = if example.starts_with("middleware") { format!("servers: [{server}]\n") } else { String::new() };
+        last = Some(bench.load(&format!("{servers}{example}")).unwrap());
+    }
+    assert_eq!((examples.len(), bench.warnings().as_str()), (11, ""));
+
+    let mut client = Stdio::connect(last.unwrap(), Era::Handshake).await;
+    for arguments in [json!({"amount": 100.5}), json!({"amount": "500"}), json!({})] {
+        assert_eq!(client.call("refund", arguments).await["error"]["code"], 403);
+    }
+    assert_eq!(text(&client.call("refund", json!({"amount": 5})).await), r#"refund {"amount":5,"approved_by":null}"#);
+    assert!(client.request("acme/inspect", serde_json::Value::Null).await["result"].is_object());
+}

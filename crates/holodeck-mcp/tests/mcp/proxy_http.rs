@@ -54,6 +54,38 @@ async fn a_question_goes_to_the_client_whose_call_raised_it() {
 }
 
 #[tokio::test]
+async fn a_client_that_is_slow_to_answer_does_not_hold_up_anothers_question() {
+    let bench = Bench::new();
+    let site = Site::start(bench.external(&[])).await;
+    let (slow, quick) = (site.client(Era::Handshake, None).await, site.client(Era::Modern, None).await);
+    let mut waiting =
+        slow.open(1, "tools/call", tool("ask", json!({"method": "elicitation/create", "params": {}}))).await;
+    let question = waiting.next().await;
+    assert_eq!(quick.ask("elicitation/create", "quick").await.0["params"]["label"], "quick");
+    slow.tell(json!({"jsonrpc": "2.0", "id": question["id"], "result": {"by": "slow"}})).await;
+    assert_eq!(text_json(&waiting.next().await)["result"]["by"], "slow");
+}
+
+#[tokio::test]
+async fn a_question_waits_until_it_can_only_be_one_identitys() {
+    let bench = Bench::new();
+    let site = Site::start(bench.external(&[])).await;
+    let (admin, guest) =
+        (site.client(Era::Handshake, Some("admin")).await, site.client(Era::Handshake, Some("guest")).await);
+    let mut asking =
+        admin.open(1, "tools/call", tool("ask", json!({"method": "elicitation/create", "params": {}}))).await;
+    let question = asking.next().await;
+    let (of_guest, ()) = tokio::join!(guest.ask("elicitation/create", "guest"), async {
+        let response = guest.open(2, "tools/call", tool("count", json!({}))).await.next().await;
+        assert_eq!(text(&response), "1", "calls that ask nothing go on");
+        assert_eq!(bench.received("tools/call").len(), 2, "the guest's other call has not been sent");
+        admin.tell(json!({"jsonrpc": "2.0", "id": question["id"], "result": {}})).await;
+    });
+    assert_eq!(of_guest.0["params"]["label"], "guest");
+    assert_eq!(asking.all().await.len(), 1);
+}
+
+#[tokio::test]
 async fn a_client_is_not_asked_what_it_cannot_answer_nor_another_in_its_place() {
     let bench = Bench::new();
     let site = Site::start(bench.external(&[])).await;

@@ -126,11 +126,3 @@ pub(crate) fn assert_mentions(text: impl ToString, parts: &[&str]) {
         assert!(text.contains(part), "{part:?} is not in {text:?}");
     }
 }
-
-/// A file among the npm packages that `.ci/peers/mcp.sh` installs.
-pub(crate) fn npm_file(path: &str) -> PathBuf {
-    let modules = std::env::var_os("HOLODECK_TEST_MCP_NODE_MODULES").expect("source .ci/peers/mcp.sh first");
-    let file = Path::new(&modules).join(path);
-    assert!(file.exists(), "{} is missing", file.display());
-    file
-}

@@ -1,0 +1,171 @@
+//! `holodeck proxy` as a process.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Command, Stdio};
+
+use holodeck_mcp_fixtures::{is_running, program, started, wait_until};
+use serde_json::{Value, json};
+
+use crate::support::{Run, Sandbox, caller, signal};
+
+/// `holodeck proxy … --listen`, until this is dropped.
+pub(crate) struct Listening {
+    child: Child,
+    pub(crate) url: String,
+}
+
+impl Listening {
+    pub(crate) fn start(sandbox: &Sandbox) -> Self {
+        let mut child = sandbox.command("proxy chain.yaml --listen 0").spawn().unwrap();
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let mut proxy = Self { child, url: String::new() };
+        let url = lines
+            .by_ref()
+            .inspect(|line| println!("{line}"))
+            .find_map(|line| line.strip_prefix("listening on ").map(str::to_owned));
+        proxy.url = url.expect("the proxy listens");
+        std::thread::spawn(move || lines.for_each(drop));
+        proxy
+    }
+}
+
+impl Drop for Listening {
+    fn drop(&mut self) {
+        signal(&self.child, "TERM");
+        let _ = self.child.wait();
+    }
+}
+
+fn chain(flags: &str, rest: &str) -> Sandbox {
+    let server = format!("{{name: shop, command: '{}', args: [--journal, log, {flags}]}}", program().display());
+    Sandbox::new().file("chain.yaml", format!("name: gateway\nservers: [{server}]\n{rest}"))
+}
+
+/// Starts the proxy and sends a handshake and these calls, numbered from 1.
+fn converse(mut proxy: Command, tools: &[&str]) -> Child {
+    let mut child = proxy.stdin(Stdio::piped()).spawn().unwrap();
+    let hello = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocolVersion": "2025-11-25", "capabilities": {}}});
+    let calls = tools
+        .iter()
+        .zip(1..)
+        .map(|(name, id)| json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": {"name": name}}));
+    let lines: String = std::iter::once(hello).chain(calls).map(|message| format!("{message}\n")).collect();
+    child.stdin.as_mut().unwrap().write_all(lines.as_bytes()).unwrap();
+    child
+}
+
+/// Ends the input. Gives the run, and every line of its stdout as a response, by id.
+fn finish(child: Child) -> (Run, Vec<Value>) {
+    let run = Run::from(child.wait_with_output().unwrap());
+    let mut responses: Vec<Value> = run.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    responses.sort_by_key(|response| response["id"].as_u64().unwrap());
+    (run, responses)
+}
+
+#[test]
+fn stdout_carries_the_protocol_only_and_the_end_of_input_stops_everything() {
+    let middleware = "middleware: [log, deny: [add], script: {source: 'fn on_request() { print(`seen`); }'}]";
+    let sandbox = chain("--noisy", middleware);
+    let (run, responses) = finish(converse(sandbox.command("proxy chain.yaml"), &["count", "add"]));
+    assert_eq!(responses.len(), 3);
+    assert_eq!(responses[0]["result"]["serverInfo"]["name"], "gateway");
+    assert_eq!(responses[1]["result"]["content"][0]["text"], "1");
+    assert_eq!(responses[2]["error"]["message"], "Unknown tool: add");
+    run.exits(0).says("warming up").says("seen").says(r#""name":"add","status":"error""#);
+    assert!(!is_running(started(&sandbox.path("log"))[0]));
+}
+
+#[test]
+fn a_wrapped_command_keeps_its_name_and_its_variables() {
+    let sandbox = Sandbox::new().env("SHOP_TOKEN", "for-the-server");
+    let mut proxy = sandbox.command("proxy --");
+    proxy.arg(program()).args(["--name", "shop"]);
+    let (run, responses) = finish(converse(proxy, &["env"]));
+    assert_eq!(responses[0]["result"]["serverInfo"]["name"], "shop");
+    run.exits(0).says("for-the-server");
+}
+
+#[test]
+fn a_chain_files_server_gets_no_variable_that_it_was_not_given() {
+    let sandbox = chain("", "middleware: [auth: [{name: me, token: '${MINE}'}]]")
+        .file(".env", "MINE=token-4417")
+        .env("OPENAI_API_KEY", "key-9921");
+    let (run, responses) = finish(converse(sandbox.command("proxy chain.yaml"), &["env"]));
+    assert_eq!(responses[1]["error"]["code"], 401);
+    run.says("HOLODECK_MCP_TOKEN");
+
+    let sandbox = sandbox.env("HOLODECK_MCP_TOKEN", "token-4417");
+    finish(converse(sandbox.command("proxy chain.yaml"), &["env"]))
+        .0
+        .exits(0)
+        .says("PATH")
+        .never_says("4417")
+        .never_says("9921");
+}
+
+#[test]
+fn bad_usage_and_a_bad_file_exit_with_2_and_a_server_that_will_not_start_with_3() {
+    let sandbox = chain("--fail, 'no database'", "").file("bad.yaml", "servers:\n  - name: shop\n    comand: x\n");
+    sandbox.run("proxy").exits(2);
+    sandbox.run("proxy gone.yaml").exits(2).says("gone.yaml");
+    sandbox.run("proxy bad.yaml").exits(2).says("bad.yaml:3").says("`command`");
+    sandbox.run("proxy chain.yaml --listen eighty").exits(2).says("127.0.0.1:8000");
+    sandbox.run("proxy chain.yaml --check").exits(0).says("valid");
+    assert!(started(&sandbox.path("log")).is_empty());
+
+    let missing =
+        "servers: [{name: a, command: no-such-server}]\ncommands: [{name: b, description: c, command: no-such-tool}]";
+    Sandbox::new()
+        .file("chain.yaml", missing)
+        .run("proxy chain.yaml --check")
+        .exits(3)
+        .says("no-such-server")
+        .says("chain.yaml:2");
+    sandbox.run("proxy -- no-such-program").exits(3).says("`no-such-program`").says("PATH");
+    sandbox.run("proxy chain.yaml --listen 0").exits(3).says("`shop`").says("no database");
+    let (run, responses) = finish(converse(sandbox.command("proxy chain.yaml"), &[]));
+    assert!(responses[0]["error"]["message"].as_str().unwrap().contains("no database"));
+    run.exits(3);
+
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    chain("", "")
+        .run(&format!("proxy chain.yaml --listen {}", taken.local_addr().unwrap()))
+        .exits(3)
+        .says("another port");
+}
+
+#[cfg(unix)]
+#[test]
+fn no_server_outlives_the_proxy_whatever_signal_ends_it() {
+    for (name, code) in [("INT", Some(130)), ("KILL", None)] {
+        let sandbox = chain("--linger", "");
+        let mut proxy = converse(sandbox.command("proxy chain.yaml"), &[]);
+        BufReader::new(proxy.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+        let (server, _open_input) = (started(&sandbox.path("log"))[0], proxy.stdin.take());
+        signal(&proxy, name);
+        assert_eq!(proxy.wait().unwrap().code(), code);
+        wait_until("the server has gone", || !is_running(server));
+    }
+}
+
+#[test]
+fn an_agent_reaches_a_listening_proxy_through_middleware_of_its_own() {
+    let (model, gateway) = (caller(), chain("", "middleware: [auth: [{name: agent, token: token-4417}]]"));
+    let proxy = Listening::start(&gateway);
+    assert!(proxy.url.starts_with("http://127.0.0.1:"));
+    let agent = format!(
+        "tools:
+- type: mcp
+  name: shop
+  transport: http
+  url: {}
+  headers: {{Authorization: Bearer token-4417}}
+  middleware: [rewrite: {{tools: {{add: {{name: plus_one, arguments: {{b: 1}}}}}}}}]
+test_cases:
+- {{input: 'plus_one {{\"a\": 2}}', expected_tools: [plus_one], assert: [equals: 3]}}",
+        proxy.url
+    );
+    let sandbox = Sandbox::agent(&model, &agent);
+    sandbox.run("test").exits(0);
+    sandbox.edit("token-4417", "token-0000").run("test").exits(3).says("401").says("`headers`");
+}
