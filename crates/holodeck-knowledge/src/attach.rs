@@ -1,0 +1,198 @@
+//! The `files` of a test case, made ready for the model.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use holodeck_core::agent::{FileInput, FileKind};
+use holodeck_core::{Checker, Image, Project};
+use sha2::{Digest, Sha256};
+
+use crate::convert::{self, CellRange, ConvertError, MAX_BYTES};
+use crate::fetch;
+
+/// The most that any provider takes.
+const MAX_IMAGE_BYTES: usize = 20 * 1024 * 1024;
+
+/// One file, as text or as an image.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Attachment {
+    /// The path or URL as written, less a URL's user and password.
+    pub label: String,
+    /// The text, which is empty for an image.
+    pub text: String,
+    /// The image, if it is one.
+    pub image: Option<Image>,
+    /// Where the download is kept.
+    pub cached_path: Option<PathBuf>,
+}
+
+/// Why a file could not be attached. The message names the file.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct AttachError(String);
+
+/// Checks one entry of `files`, without reading the file.
+pub fn validate(file: &FileInput, check: &mut Checker) {
+    let (is_excel, has_pages) =
+        (file.kind == FileKind::Excel, matches!(file.kind, FileKind::Pdf | FileKind::Powerpoint));
+    for (key, is_unused, types) in [
+        ("pages", file.pages.is_some() && !has_pages, "`pdf` and `powerpoint`"),
+        ("sheet", file.sheet.is_some() && !is_excel, "`excel`"),
+        ("range", file.range.is_some() && !is_excel, "`excel`"),
+    ] {
+        if is_unused {
+            check.warn(key, format!("has no effect: it is for {types} files, so the whole file is attached"));
+        }
+    }
+    if is_excel && file.range.as_ref().is_some_and(|range| range.parse::<CellRange>().is_err()) {
+        check.error("range", "must be cells such as A1:C10, columns such as A:C, or rows such as \"2:20\"");
+    }
+    if has_pages && file.pages.as_ref().is_some_and(Vec::is_empty) {
+        check.warn("pages", "has no effect: it is empty, so the whole file is attached");
+    }
+    if let Some(Err(problem)) = file.url.as_deref().map(fetch::parse) {
+        check.error("url", problem);
+    }
+}
+
+/// Reads or downloads `file`, and converts it.
+pub async fn load(file: &FileInput, project: &Project) -> Result<Attachment, AttachError> {
+    let execution = &project.agent.execution;
+    let cache = (execution.cache_enabled && file.cache).then(|| project.base_dir.join(&execution.cache_dir));
+    let hide = |text: &str| project.redactor().text(text).into_owned();
+    let (label, name, source, cached_path);
+    if let Some(written) = &file.url {
+        let url = fetch::parse(written).map_err(|problem| AttachError(format!("a file's `url` {problem}")))?;
+        (label, name) = (hide(&without_login(written, &url)), fetch::public_address(&url));
+        cached_path = cache.as_ref().map(|cache| cache.join("downloads").join(digest(&[url.as_str().as_bytes()])));
+        source = match cached_path.clone() {
+            Some(path) if path.is_file() => Source::Disk(path),
+            keep_at => {
+                let download = fetch::download(written, &fetch::Options::anonymous(project)).await;
+                Source::Download(download.map_err(|error| AttachError(hide(&error.to_string())))?, keep_at)
+            }
+        };
+    } else {
+        let path = file.path.as_ref().ok_or_else(|| AttachError("a file needs `path` or `url`".into()))?;
+        label = path.display().to_string();
+        (name, source, cached_path) = (label.clone(), Source::Disk(project.base_dir.join(path)), None);
+    }
+    let options = convert::Options { pages: file.pages.clone(), sheet: file.sheet.clone(), range: file.range.clone() };
+    let job = Job { source, kind: file.kind, options, cache };
+    let limit = Duration::try_from_secs_f64(execution.file_timeout).unwrap_or(Duration::MAX);
+    let (text, image) = job.run_within(limit).await.map_err(|cause| AttachError(hide(&format!("{name}: {cause}"))))?;
+    Ok(Attachment { label, text, image, cached_path: cached_path.filter(|path| path.is_file()) })
+}
+
+fn without_login(written: &str, url: &url::Url) -> String {
+    match url.username().is_empty() && url.password().is_none() {
+        true => written.to_owned(),
+        false => url.origin().ascii_serialization() + &url[url::Position::BeforePath..],
+    }
+}
+
+enum Source {
+    Disk(PathBuf),
+    /// With the place to keep it.
+    Download(Vec<u8>, Option<PathBuf>),
+}
+
+struct Job {
+    source: Source,
+    kind: FileKind,
+    options: convert::Options,
+    cache: Option<PathBuf>,
+}
+
+impl Job {
+    /// On a thread of its own: the runtime would wait at exit for one of its pool that hangs.
+    async fn run_within(self, limit: Duration) -> Result<(String, Option<Image>), String> {
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        let thread = std::thread::Builder::new().name("convert".into()).stack_size(16 * 1024 * 1024);
+        thread.spawn(move || drop(sender.send(self.run()))).map_err(|error| error.to_string())?;
+        let late = |_| format!("reading it took more than {limit:?}; raise `execution.file_timeout`");
+        tokio::time::timeout(limit, receiver).await.map_err(late)?.map_err(|error| error.to_string())?
+    }
+
+    fn run(&self) -> Result<(String, Option<Image>), String> {
+        let bytes = match &self.source {
+            Source::Disk(path) => &read(path)?,
+            Source::Download(bytes, _) => bytes,
+        };
+        let content = match self.kind {
+            FileKind::Image => (String::new(), Some(image(bytes)?)),
+            _ => (self.text(bytes).map_err(|error| error.to_string())?, None),
+        };
+        // Only now, or a server's error page would be kept in the file's place.
+        if let Source::Download(_, Some(path)) = &self.source {
+            keep(path, bytes);
+        }
+        Ok(content)
+    }
+
+    fn text(&self, bytes: &[u8]) -> Result<String, ConvertError> {
+        let Some(cache) = self.cache.as_ref().filter(|_| !matches!(self.kind, FileKind::Text | FileKind::Csv)) else {
+            return convert::to_text(bytes, self.kind, &self.options);
+        };
+        let recipe = format!("{} {:?} {:?}\n", env!("CARGO_PKG_VERSION"), self.kind, self.options);
+        let path = cache.join("converted").join(digest(&[recipe.as_bytes(), bytes]));
+        match fs::read_to_string(&path) {
+            Ok(text) if !text.is_empty() => Ok(text),
+            _ => convert::to_text(bytes, self.kind, &self.options).inspect(|text| keep(&path, text.as_bytes())),
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, String> {
+    let unreadable = |error: io::Error| match error.kind() {
+        io::ErrorKind::NotFound => format!("there is no file at {}; paths start at the agent's folder", path.display()),
+        io::ErrorKind::IsADirectory => "this is a folder; name a file".to_owned(),
+        _ => format!("it cannot be read: {error}"),
+    };
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
+    if bytes.len() > MAX_BYTES { Err(ConvertError::TooLarge.to_string()) } else { Ok(bytes) }
+}
+
+/// Providers refuse an image whose stated type is not that of its content.
+fn image(bytes: &[u8]) -> Result<Image, String> {
+    let has = |marker: &[u8]| memchr::memmem::rfind(bytes, marker).is_some();
+    let (media_type, is_whole) = match bytes {
+        _ if bytes.len() > MAX_IMAGE_BYTES => {
+            return Err("it is larger than the limit of 20 MiB for an image; scale it down".into());
+        }
+        [0x89, b'P', b'N', b'G', ..] => ("image/png", has(b"IEND")),
+        [0xff, 0xd8, 0xff, ..] => ("image/jpeg", has(b"\xff\xd9")),
+        [b'G', b'I', b'F', b'8', ..] => ("image/gif", has(b"\0;")),
+        [b'R', b'I', b'F', b'F', a, b, c, d, b'W', b'E', b'B', b'P', ..] => {
+            ("image/webp", bytes.len() - 8 >= u32::from_le_bytes([*a, *b, *c, *d]) as usize)
+        }
+        _ => return Err("it is not a PNG, JPEG, GIF or WebP image; save it as one of those".into()),
+    };
+    if is_whole { Ok(Image::new(media_type, bytes)) } else { Err("the image is cut short; save it again".into()) }
+}
+
+fn digest(parts: &[&[u8]]) -> String {
+    let hash = parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+    hash.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Whole or not at all. A cache that cannot be written costs only time.
+fn keep(path: &Path, content: &[u8]) {
+    let folder = path.parent().unwrap_or(path);
+    let write = || -> io::Result<()> {
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(content)?;
+        file.as_file().sync_all()?;
+        Ok(file.persist(path).map(drop)?)
+    };
+    if let Err(error) = write() {
+        tracing::warn!("cannot write to {}: {error}; check `execution.cache_dir`", folder.display());
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,155 @@
+//! Paragraphs and tables to Markdown. Word and PowerPoint name these elements alike.
+
+use super::package::Step;
+use super::{ConvertError, within_limit};
+
+/// Word's own limit.
+const MAX_SPAN: usize = 63;
+
+#[derive(Default)]
+pub(super) struct Flow {
+    text: String,
+    /// A text box puts paragraphs inside a paragraph.
+    paragraphs: Vec<Paragraph>,
+    /// Tables, their rows, and those rows' cells.
+    tables: Vec<Vec<Vec<String>>>,
+    /// The columns that the open cell covers beyond its first.
+    extra_columns: usize,
+    in_text: bool,
+    taken: usize,
+}
+
+#[derive(Default)]
+struct Paragraph {
+    marker: String,
+    text: String,
+}
+
+impl Flow {
+    pub(super) fn step(&mut self, step: &Step<'_>) -> Result<(), ConvertError> {
+        match step {
+            Step::Open("p", _) => self.paragraphs.push(Paragraph::default()),
+            Step::Close("p") => self.end_paragraph(),
+            Step::Open("t", _) => self.in_text = true,
+            Step::Close("t") => self.in_text = false,
+            Step::Text(text) if self.in_text => self.write(text),
+            Step::Open("br" | "cr", _) => self.write("\n"),
+            Step::Open("noBreakHyphen", _) => self.write("-"),
+            // With a position it defines a tab stop.
+            Step::Open("tab", attributes) if attributes.get("pos").is_none() => self.write("\t"),
+            Step::Open("tbl", _) => self.tables.push(Vec::new()),
+            Step::Open("tr", _) => self.tables.last_mut().into_iter().for_each(|rows| rows.push(Vec::new())),
+            Step::Open("tc", _) => self.add_cells(1),
+            Step::Open(name @ ("gridSpan" | "gridBefore"), attributes) => {
+                let columns = attributes.get("val").and_then(|text| text.parse().ok()).unwrap_or(0).min(MAX_SPAN);
+                match *name {
+                    "gridBefore" => self.add_cells(columns),
+                    _ => self.extra_columns = columns.saturating_sub(1),
+                }
+            }
+            Step::Close("tc") => {
+                let count = std::mem::take(&mut self.extra_columns);
+                self.add_cells(count);
+            }
+            Step::Close("tbl") => self.end_table()?,
+            _ => {}
+        }
+        within_limit(self.taken)
+    }
+
+    /// Sets what the open paragraph starts with, such as `## `.
+    pub(super) fn mark(&mut self, marker: &str) {
+        // A numbered heading is a heading.
+        if let Some(paragraph) = self.paragraphs.last_mut().filter(|paragraph| !paragraph.marker.starts_with('#')) {
+            marker.clone_into(&mut paragraph.marker);
+        }
+    }
+
+    pub(super) fn write(&mut self, text: &str) {
+        self.taken += text.len();
+        if let Some(paragraph) = self.paragraphs.last_mut() {
+            paragraph.text.push_str(text);
+        }
+    }
+
+    /// Each block is followed by a blank line.
+    pub(super) fn finish(self) -> String {
+        self.text
+    }
+
+    fn row(&mut self) -> Option<&mut Vec<String>> {
+        self.tables.last_mut()?.last_mut()
+    }
+
+    fn add_cells(&mut self, count: usize) {
+        self.taken += count * size_of::<String>();
+        if let Some(row) = self.row() {
+            row.resize(row.len() + count, String::new());
+        }
+    }
+
+    fn end_paragraph(&mut self) {
+        let Some(Paragraph { marker, text }) = self.paragraphs.pop() else { return };
+        match text.trim() {
+            "" => {}
+            text if !self.tables.is_empty() => self.block(text),
+            text if marker.starts_with('#') => self.block(&(marker + &one_line(text))),
+            text => self.block(&(marker + text)),
+        }
+    }
+
+    fn end_table(&mut self) -> Result<(), ConvertError> {
+        let rows = self.tables.pop().unwrap_or_default();
+        if rows.iter().flatten().all(String::is_empty) {
+            return Ok(());
+        }
+        let mut table = String::new();
+        match self.tables.is_empty() {
+            true => write_table(&mut table, rows.iter().map(Vec::len).max().unwrap_or(0), &rows)?,
+            // Markdown has no table in a table.
+            false => {
+                table = rows
+                    .iter()
+                    .map(|row| row.iter().map(|cell| cell.trim()).collect::<Vec<_>>().join(", "))
+                    .collect::<Vec<_>>()
+                    .join("; ")
+            }
+        }
+        self.taken += table.len().saturating_sub(rows.iter().flatten().map(String::len).sum());
+        self.block(table.trim_end());
+        Ok(())
+    }
+
+    fn block(&mut self, text: &str) {
+        match self.row().and_then(|row| row.last_mut()) {
+            Some(cell) => cell.extend([text, " "]),
+            None => self.text.extend([text, "\n\n"]),
+        }
+    }
+}
+
+fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// The first row is the header.
+pub(super) fn write_table<R: AsRef<[C]>, C: AsRef<str>>(
+    out: &mut String,
+    width: usize,
+    rows: impl IntoIterator<Item = R>,
+) -> Result<(), ConvertError> {
+    for (index, row) in rows.into_iter().enumerate() {
+        for column in 0..width {
+            match row.as_ref().get(column).map_or("", C::as_ref) {
+                "" => out.push_str("|  "),
+                cell => out.extend(["| ", &one_line(cell).replace('|', "\\|"), " "]),
+            }
+        }
+        out.push_str("|\n");
+        if index == 0 {
+            out.extend([&"| --- ".repeat(width), "|\n"]);
+        }
+        within_limit(out.len())?;
+    }
+    Ok(())
+}

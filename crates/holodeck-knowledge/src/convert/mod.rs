@@ -1,0 +1,138 @@
+//! Documents to text, with headings and tables as Markdown.
+
+mod cells;
+mod excel;
+mod flow;
+mod layout;
+mod package;
+mod pdf;
+mod powerpoint;
+#[cfg(test)]
+pub(crate) mod tests;
+mod word;
+
+use std::panic::catch_unwind;
+use std::path::Path;
+
+use holodeck_core::agent::FileKind;
+
+pub(crate) use cells::CellRange;
+
+const MIB: usize = 1024 * 1024;
+/// The largest file, and the most text that one may give.
+pub const MAX_BYTES: usize = 64 * MIB;
+/// What the compressed parts of one file may add up to.
+const MAX_UNPACKED_BYTES: usize = 128 * MIB;
+
+/// Which part of a document to read. The default is all of it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// Pages or slides, from 1, in the order wanted.
+    pub pages: Option<Vec<u32>>,
+    /// A worksheet.
+    pub sheet: Option<String>,
+    /// Cells such as `A1:C10`, of `sheet` or else of the first worksheet.
+    pub range: Option<String>,
+}
+
+/// Why a file gave no text. The message follows the file's name and a colon.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum ConvertError {
+    #[error("it is larger than the limit of {} MiB; split it", MAX_BYTES / MIB)]
+    TooLarge,
+    #[error("it gives more than the limit of {} MiB of text; split it, or choose a part", MAX_BYTES / MIB)]
+    TooMuchText,
+    #[error("it unpacks to more than the limit of {} MiB; split it", MAX_UNPACKED_BYTES / MIB)]
+    UnpacksTooLarge,
+    #[error("it is damaged, or is not {expected} ({cause}); check its type, or save it again")]
+    Damaged { expected: &'static str, cause: String },
+    #[error("it is protected by a password; save a copy without one")]
+    Encrypted,
+    #[error("it is in the format of Office 97-2003; save it as .docx, .xlsx or .pptx")]
+    OldFormat,
+    #[error("line {0} is not UTF-8 text; check the file's type, or save it as UTF-8")]
+    NotText(usize),
+    #[error("it holds no text")]
+    Empty,
+    #[error("it holds pictures and no text, as a scan does; run it through OCR first")]
+    Scanned,
+    #[error("its fonts do not say which letters they draw; run it through OCR first")]
+    UnknownLetters,
+    #[error("it has no {unit} {number}; they are counted from 1, and it has {count}")]
+    NoSuchPage { unit: &'static str, number: u32, count: usize },
+    #[error("it has no worksheet {name:?}; choose one of {known:?}")]
+    NoSuchSheet { name: String, known: Vec<String> },
+    #[error("{0:?} is not a range of cells; write one such as A1:C10, A:C or 2:20")]
+    BadRange(String),
+    #[error("the chosen cells of worksheet {0:?} are empty; check `sheet` and `range`")]
+    EmptyCells(String),
+    #[error("an image cannot be turned into text")]
+    Image,
+}
+
+/// The kind that the ending of `path` stands for, in any letter case.
+pub fn kind_of(path: &Path) -> Option<FileKind> {
+    Some(match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+        "txt" | "md" | "markdown" | "json" => FileKind::Text,
+        "csv" | "tsv" => FileKind::Csv,
+        "pdf" => FileKind::Pdf,
+        "docx" | "docm" => FileKind::Word,
+        "xlsx" | "xlsm" => FileKind::Excel,
+        "pptx" | "pptm" => FileKind::Powerpoint,
+        "png" | "jpg" | "jpeg" | "gif" | "webp" => FileKind::Image,
+        _ => return None,
+    })
+}
+
+/// The text of a document, which is never blank. It blocks.
+pub fn to_text(bytes: &[u8], kind: FileKind, options: &Options) -> Result<String, ConvertError> {
+    if bytes.len() > MAX_BYTES {
+        return Err(ConvertError::TooLarge);
+    }
+    let convert = || match kind {
+        FileKind::Text | FileKind::Csv => plain(bytes),
+        FileKind::Pdf => pdf::to_text(bytes, options),
+        FileKind::Word => word::to_text(bytes),
+        FileKind::Excel => excel::to_text(bytes, options),
+        FileKind::Powerpoint => powerpoint::to_text(bytes, options),
+        _ => Err(ConvertError::Image),
+    };
+    // The parsers are other people's, and one file must not end a run.
+    let mut text = catch_unwind(convert).unwrap_or_else(|_| Err(damaged("a document", "its reader gave up")))?;
+    text.truncate(text.trim_end().len());
+    if text.is_empty() { Err(ConvertError::Empty) } else { Ok(text) }
+}
+
+fn plain(bytes: &[u8]) -> Result<String, ConvertError> {
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    match text.find(|letter| letter == '\0' || malformed && letter == char::REPLACEMENT_CHARACTER) {
+        Some(at) => Err(ConvertError::NotText(text[..at].matches('\n').count() + 1)),
+        None => Ok(text),
+    }
+}
+
+fn damaged(expected: &'static str, cause: impl ToString) -> ConvertError {
+    // A parser's message may quote the file.
+    let cause = cause.to_string().chars().filter(|letter| !letter.is_control()).take(200).collect();
+    ConvertError::Damaged { expected, cause }
+}
+
+fn within_limit(length: usize) -> Result<(), ConvertError> {
+    if length > MAX_BYTES { Err(ConvertError::TooMuchText) } else { Ok(()) }
+}
+
+/// The pages that `options` asks for, each with its number.
+fn chosen<'a, T>(all: &'a [T], options: &Options, unit: &'static str) -> Result<Vec<(u32, &'a T)>, ConvertError> {
+    let Some(numbers) = options.pages.as_ref().filter(|numbers| !numbers.is_empty()) else {
+        return Ok((1..).zip(all).collect());
+    };
+    let find = |&number: &u32| {
+        let page = (number as usize).checked_sub(1).and_then(|index| all.get(index));
+        page.map(|page| (number, page)).ok_or(ConvertError::NoSuchPage { unit, number, count: all.len() })
+    };
+    numbers.iter().map(find).collect()
+}

@@ -1,0 +1,173 @@
+//! The zip file of XML parts that every Office document is.
+
+use std::io::{self, Cursor, Read};
+
+use memchr::memmem;
+use quick_xml::escape::unescape;
+use quick_xml::events::{BytesStart, Event};
+use zip::ZipArchive;
+use zip::result::ZipError;
+
+use super::{ConvertError, MAX_UNPACKED_BYTES, damaged};
+
+/// How both encrypted and old binary documents start.
+const COMPOUND_FILE: &[u8] = b"\xD0\xCF\x11\xE0";
+const MAX_DEPTH: usize = 256;
+
+pub(super) struct Package<'a> {
+    archive: ZipArchive<Cursor<&'a [u8]>>,
+    expected: &'static str,
+}
+
+/// One step through a part. Names have no prefix.
+pub(super) enum Step<'a> {
+    Open(&'a str, Attributes<'a>),
+    Close(&'a str),
+    Text(&'a str),
+}
+
+pub(super) struct Attributes<'a>(&'a BytesStart<'a>);
+
+/// A link from one part to another.
+pub(super) struct Relation {
+    pub(super) id: String,
+    /// The last word of its type.
+    pub(super) kind: String,
+    pub(super) part: String,
+}
+
+impl Attributes<'_> {
+    /// A `name` with a colon in front must have a prefix.
+    pub(super) fn get(&self, name: &str) -> Option<String> {
+        let matches = |key: &str| key.ends_with(name) && (name.starts_with(':') || local(key) == name);
+        let found = self.0.attributes().with_checks(false).map_while(Result::ok).find(|found| matches(found.key.0))?;
+        unescape(&found.value).ok().map(Into::into)
+    }
+}
+
+fn local(name: &str) -> &str {
+    name.rsplit(':').next().unwrap_or(name)
+}
+
+impl<'a> Package<'a> {
+    /// Checks every part's size and checksum, without keeping any.
+    pub(super) fn open(bytes: &'a [u8], expected: &'static str) -> Result<Self, ConvertError> {
+        if bytes.starts_with(COMPOUND_FILE) {
+            let stream: Vec<u8> = "EncryptedPackage".encode_utf16().flat_map(u16::to_le_bytes).collect();
+            return Err(memmem::find(bytes, &stream).map_or(ConvertError::OldFormat, |_| ConvertError::Encrypted));
+        }
+        let unreadable = |error| match error {
+            ZipError::UnsupportedArchive(ZipError::PASSWORD_REQUIRED) => ConvertError::Encrypted,
+            error => damaged(expected, error),
+        };
+        let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(unreadable)?;
+        let mut left = MAX_UNPACKED_BYTES as u64;
+        for index in 0..archive.len() {
+            let part = archive.by_index(index).map_err(unreadable)?;
+            let size = part.size();
+            left = left.checked_sub(size).ok_or(ConvertError::UnpacksTooLarge)?;
+            let found =
+                io::copy(&mut part.take(size + 1), &mut io::sink()).map_err(|error| damaged(expected, error))?;
+            if found != size {
+                return Err(damaged(expected, "a part is not of the size that it states"));
+            }
+        }
+        Ok(Self { archive, expected })
+    }
+
+    /// The name of the part that holds the document, whose first element must be `root`.
+    pub(super) fn main_part(&mut self, root: &str) -> Result<String, ConvertError> {
+        let main = self.relations("")?.into_iter().find(|relation| relation.kind == "officeDocument");
+        let part = main.ok_or_else(|| damaged(self.expected, "it holds no document"))?.part;
+        let mut first = None;
+        self.walk(&part, |step| {
+            if let Step::Open(name, _) = step {
+                first.get_or_insert_with(|| name.to_owned());
+            }
+            Ok(())
+        })?;
+        match first.unwrap_or_default() {
+            first if first == root => Ok(part),
+            first => Err(damaged(self.expected, format!("it holds a {first}"))),
+        }
+    }
+
+    pub(super) fn relations(&mut self, part: &str) -> Result<Vec<Relation>, ConvertError> {
+        let (folder, name) = part.split_at(part.rfind('/').map_or(0, |slash| slash + 1));
+        let list = format!("{folder}_rels/{name}.rels");
+        let mut relations = Vec::new();
+        if self.archive.index_for_name(&list).is_none() {
+            return Ok(relations);
+        }
+        self.walk(&list, |step| {
+            if let Step::Open("Relationship", attributes) = step
+                && let [Some(id), Some(kind), Some(target)] = ["Id", "Type", "Target"].map(|key| attributes.get(key))
+            {
+                let kind = kind.rsplit('/').next().unwrap_or_default().to_owned();
+                relations.push(Relation { id, kind, part: resolve(folder, &target) });
+            }
+            Ok(())
+        })?;
+        Ok(relations)
+    }
+
+    /// Streams `part` through `visit`. Content that repeats its sibling for older programs, and
+    /// text that a tracked change took away, is left out.
+    pub(super) fn walk(
+        &mut self,
+        part: &str,
+        mut visit: impl FnMut(Step<'_>) -> Result<(), ConvertError>,
+    ) -> Result<(), ConvertError> {
+        let expected = self.expected;
+        let broken = |cause: &dyn std::fmt::Display| damaged(expected, format!("{part}: {cause}"));
+        let file = self.archive.by_name(part).map_err(|error| broken(&error))?;
+        let mut reader = quick_xml::Reader::from_reader(io::BufReader::new(file));
+        reader.config_mut().expand_empty_elements = true;
+        let (mut buffer, mut depth, mut skipped_from) = (Vec::new(), 0, None);
+        loop {
+            buffer.clear();
+            match reader.read_event_into(&mut buffer).map_err(|error| broken(&error))? {
+                Event::Start(_) if depth == MAX_DEPTH => return Err(broken(&"it is nested too deeply")),
+                Event::Start(start) => {
+                    depth += 1;
+                    match local(start.name().0) {
+                        _ if skipped_from.is_some() => {}
+                        "Fallback" | "del" | "moveFrom" | "pPrChange" => skipped_from = Some(depth),
+                        name => visit(Step::Open(name, Attributes(&start)))?,
+                    }
+                }
+                Event::End(end) => {
+                    match skipped_from {
+                        None => visit(Step::Close(local(end.name().0)))?,
+                        Some(from) if from == depth => skipped_from = None,
+                        Some(_) => {}
+                    }
+                    depth = depth.saturating_sub(1);
+                }
+                Event::Eof if depth == 0 => return Ok(()),
+                Event::Eof => return Err(broken(&"it is cut short")),
+                _ if skipped_from.is_some() => {}
+                Event::Text(text) => visit(Step::Text(&text.xml10_content()))?,
+                Event::CData(text) => visit(Step::Text(&text.xml10_content()))?,
+                Event::GeneralRef(name) => {
+                    let reference = format!("&{};", name.xml10_content());
+                    visit(Step::Text(&unescape(&reference).map_err(|error| broken(&error))?))?;
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn resolve(folder: &str, target: &str) -> String {
+    let folder = if target.starts_with('/') { "" } else { folder };
+    let mut path = Vec::new();
+    for segment in folder.split('/').chain(target.split('/')) {
+        match segment {
+            "" | "." => {}
+            ".." => drop(path.pop()),
+            name => path.push(name),
+        }
+    }
+    path.join("/")
+}

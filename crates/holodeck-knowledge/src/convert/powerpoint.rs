@@ -1,0 +1,68 @@
+//! PowerPoint presentations.
+
+use std::collections::HashMap;
+
+use super::flow::Flow;
+use super::package::{Package, Step};
+use super::{ConvertError, Options, chosen, damaged, within_limit};
+
+const EXPECTED: &str = "a PowerPoint presentation";
+
+pub(super) fn to_text(bytes: &[u8], options: &Options) -> Result<String, ConvertError> {
+    let mut package = Package::open(bytes, EXPECTED)?;
+    let slides = slide_parts(&mut package)?;
+    let (mut text, mut has_text) = (String::new(), false);
+    for (number, part) in chosen(&slides, options, "slide")? {
+        let mut slide = shapes(&mut package, part)?;
+        for relation in package.relations(part)? {
+            let (label, more) = match relation.kind.as_str() {
+                "diagramData" => ("", shapes(&mut package, &relation.part)?),
+                "notesSlide" => ("Notes: ", shapes(&mut package, &relation.part)?),
+                _ => continue,
+            };
+            if !more.is_empty() {
+                slide.extend([label, &more]);
+            }
+            within_limit(slide.len())?;
+        }
+        has_text |= !slide.is_empty();
+        text.extend([&format!("<!-- Slide {number} -->\n\n"), slide.as_str()]);
+        within_limit(text.len())?;
+    }
+    if has_text { Ok(text) } else { Err(ConvertError::Empty) }
+}
+
+/// In the order of the show, which the parts' names do not follow.
+fn slide_parts(package: &mut Package<'_>) -> Result<Vec<String>, ConvertError> {
+    let main = package.main_part("presentation")?;
+    let mut parts: HashMap<_, _> = package.relations(&main)?.into_iter().map(|link| (link.id, link.part)).collect();
+    let mut slides = Vec::new();
+    package.walk(&main, |step| {
+        if let Step::Open("sldId", attributes) = step
+            && let Some(id) = attributes.get(":id")
+        {
+            slides.push(parts.remove(&id).ok_or_else(|| damaged(EXPECTED, "a slide is missing"))?);
+        }
+        Ok(())
+    })?;
+    Ok(slides)
+}
+
+fn shapes(package: &mut Package<'_>, part: &str) -> Result<String, ConvertError> {
+    let mut flow = Flow::default();
+    let mut placeholder = None;
+    package.walk(part, |step| {
+        match &step {
+            Step::Open("ph", attributes) => placeholder = attributes.get("type"),
+            Step::Close("sp" | "pic" | "graphicFrame") => placeholder = None,
+            _ => {}
+        }
+        match placeholder.as_deref() {
+            Some("sldNum" | "dt" | "ftr" | "hdr") => return Ok(()),
+            Some("title" | "ctrTitle") => flow.mark("# "),
+            _ => {}
+        }
+        flow.step(&step)
+    })?;
+    Ok(flow.finish())
+}

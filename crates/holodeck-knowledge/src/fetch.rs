@@ -1,0 +1,130 @@
+//! Downloads one file, within a size and a time.
+
+use std::error::Error;
+use std::time::Duration;
+
+use holodeck_core::{Project, Secret};
+use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
+use reqwest::{Client, Response, redirect};
+use url::{Host, Url};
+
+use crate::convert::{ConvertError, MAX_BYTES};
+
+const AUTH_VARIABLE: &str = "HOLODECK_HTTP_AUTH_HEADER";
+const MAX_REDIRECTS: usize = 10;
+
+/// How to download.
+#[derive(Debug, Clone)]
+pub struct Options {
+    timeout: Duration,
+    authorization: Option<Secret>,
+}
+
+impl Options {
+    /// For the source of a search tool, which is sent `HOLODECK_HTTP_AUTH_HEADER`.
+    pub fn new(project: &Project) -> Self {
+        Self { authorization: project.env.secret(AUTH_VARIABLE), ..Self::anonymous(project) }
+    }
+
+    /// A test case may name any server, so its files get no credentials of ours.
+    pub(crate) fn anonymous(project: &Project) -> Self {
+        let timeout = Duration::try_from_secs_f64(project.agent.execution.download_timeout).unwrap_or(Duration::MAX);
+        Self { timeout, authorization: None }
+    }
+}
+
+/// Why a download failed. It names the address without its password or query.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("cannot download {address}: {cause}")]
+pub struct FetchError {
+    address: String,
+    cause: String,
+}
+
+/// The whole content at an `http` or `https` address.
+pub async fn download(url: &str, options: &Options) -> Result<Vec<u8>, FetchError> {
+    let url =
+        parse(url).map_err(|cause| FetchError { address: "the file".into(), cause: format!("its address {cause}") })?;
+    let address = public_address(&url);
+    let late = |_| Err(format!("it took more than {:?}; raise `execution.download_timeout`", options.timeout));
+    let download = async { body(follow(url, options).await?).await };
+    let outcome = tokio::time::timeout(options.timeout, download).await;
+    outcome.unwrap_or_else(late).map_err(|cause| FetchError { address, cause })
+}
+
+/// The error continues a sentence about the address, which it does not repeat.
+pub(crate) fn parse(text: &str) -> Result<Url, String> {
+    match Url::parse(text.trim()) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => Err("must start with http:// or https://".into()),
+        Err(error) => Err(format!("is not a URL: {error}")),
+    }
+}
+
+pub(crate) fn public_address(url: &Url) -> String {
+    url.origin().ascii_serialization() + url.path()
+}
+
+/// Follows redirects here, so that credentials which were dropped once stay dropped.
+async fn follow(mut url: Url, options: &Options) -> Result<Response, String> {
+    let header = options.authorization.as_ref().map(|secret| HeaderValue::from_str(secret.expose())).transpose();
+    let mut header = header.map_err(|_| format!("{AUTH_VARIABLE} cannot be sent as a header; keep it to one line"))?;
+    header.iter_mut().for_each(|header| header.set_sensitive(true));
+    for _ in 0..=MAX_REDIRECTS {
+        let mut request = client(&url)?.get(url.clone());
+        if let Some(header) = header.clone().filter(|_| url.username().is_empty()) {
+            request = request.header(AUTHORIZATION, header);
+        }
+        let response = request.send().await.map_err(describe)?;
+        let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
+        let Some(location) = location else { return Ok(response) };
+        let next =
+            url.join(&String::from_utf8_lossy(location.as_bytes())).ok().and_then(|next| parse(next.as_str()).ok());
+        let next = next.ok_or("the server redirects to something that is not an http or https address")?;
+        let upgrades = next.scheme() == "https" && next.host() == url.host() && next.port().or(url.port()).is_none();
+        header = header.filter(|_| next.origin() == url.origin() || upgrades);
+        url = next;
+    }
+    Err(format!("the server redirects more than {MAX_REDIRECTS} times"))
+}
+
+fn client(url: &Url) -> Result<Client, String> {
+    let mut builder = Client::builder().redirect(redirect::Policy::none());
+    builder = builder.user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")));
+    let is_loopback = match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    if is_loopback {
+        builder = builder.no_proxy();
+    }
+    builder.build().map_err(describe)
+}
+
+async fn body(mut response: Response) -> Result<Vec<u8>, String> {
+    match response.status() {
+        status if status == 200 || status == 203 => {}
+        status if status == 401 || status == 403 => {
+            return Err(format!("the server answers {status}; check the credentials"));
+        }
+        status => return Err(format!("the server answers {status}; check the address")),
+    }
+    if response.content_length().is_some_and(|length| length > MAX_BYTES as u64) {
+        return Err(ConvertError::TooLarge.to_string());
+    }
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(describe)? {
+        if bytes.len() + chunk.len() > MAX_BYTES {
+            return Err(ConvertError::TooLarge.to_string());
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes)
+}
+
+fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
+    causes.last().map(ToString::to_string).unwrap_or_default()
+}
