@@ -1,0 +1,52 @@
+use std::io;
+use std::path::Path;
+
+use holodeck_core::{BackendError, ErrorKind};
+
+/// Why a search tool could not start or answer.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct KnowledgeError {
+    is_config: bool,
+    message: String,
+}
+
+pub(crate) type Result<T, E = KnowledgeError> = std::result::Result<T, E>;
+
+impl KnowledgeError {
+    /// Whether a setting or a source is at fault, rather than a server or the disk.
+    pub fn is_config(&self) -> bool {
+        self.is_config
+    }
+
+    pub(crate) fn config(message: impl Into<String>) -> Self {
+        Self { is_config: true, message: message.into() }
+    }
+
+    pub(crate) fn failed(message: impl Into<String>) -> Self {
+        Self { is_config: false, message: message.into() }
+    }
+
+    pub(crate) fn disk(path: &Path, error: &io::Error) -> Self {
+        Self::failed(format!("the index {} cannot be used: {error}", path.display()))
+    }
+
+    pub(crate) fn backend(doing: &str, error: &BackendError) -> Self {
+        Self { is_config: error.kind() == ErrorKind::Config, message: format!("{doing} failed: {error}") }
+    }
+
+    pub(crate) fn reworded(self, reword: impl FnOnce(&str) -> String) -> Self {
+        Self { message: reword(&self.message), ..self }
+    }
+}
+
+/// An error with its causes, which is where HTTP and database clients say what happened.
+pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// Runs `work` off the asynchronous threads.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| KnowledgeError::failed(error.to_string()))?
+}

@@ -1,0 +1,208 @@
+//! A collection on a Chroma server, through version 2 of its HTTP API.
+
+use std::collections::HashSet;
+
+use holodeck_core::agent::Database;
+use holodeck_core::{MAX_MESSAGE_BYTES, async_trait};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Client, Method, StatusCode, redirect};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use url::{Host, Url};
+
+use super::{CONNECT_LIMIT, Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Shelf, Store};
+use crate::error::{KnowledgeError, Result, with_causes};
+
+/// The keys of `database` that are read, beside `provider` and `connection_string`.
+pub(crate) const KEYS: [&str; 3] = ["tenant", "database", "headers"];
+/// Ids in one request.
+const PAGE: usize = 5000;
+
+pub(crate) struct Chroma {
+    client: Client,
+    /// The URL of the database's collections.
+    collections: Url,
+    shelf: Shelf,
+    /// The id of the collection, if its contents count.
+    id: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Collection {
+    id: String,
+    dimension: Option<usize>,
+    #[serde(default)]
+    metadata: Value,
+}
+
+#[derive(Deserialize)]
+struct Page {
+    ids: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Nearest {
+    ids: [Vec<String>; 1],
+    distances: [Vec<f32>; 1],
+}
+
+impl Chroma {
+    pub(crate) async fn open(database: &Database, shelf: Shelf) -> Result<(Self, Contents)> {
+        let collections = collections_url(database)?;
+        let mut chroma = Self { client: client(database, &collections)?, collections, shelf, id: None };
+        let mut contents = Contents::default();
+        let name = &chroma.shelf.name;
+        let Some(found) = chroma.send::<Collection>(Method::GET, &[name], None).await? else {
+            return Ok((chroma, contents));
+        };
+        let version = found.metadata["format_version"].as_u64().unwrap_or_default();
+        let embedder = found.metadata["embedder"].as_str().unwrap_or_default();
+        if chroma.shelf.accepts(&format!("the Chroma collection {name}"), version, embedder)? {
+            for offset in (0..).step_by(PAGE) {
+                let body = json!({"include": [], "limit": PAGE, "offset": offset});
+                let page: Page = chroma.post(&[&found.id, "get"], body).await?;
+                let before = contents.keys.len();
+                contents.keys.extend(page.ids.iter().map(|id| Key::parse(id)).collect::<Result<Vec<_>>>()?);
+                if contents.keys.len() - before < PAGE {
+                    break;
+                }
+            }
+            contents.dimensions = found.dimension;
+            chroma.id = Some(found.id);
+        }
+        Ok((chroma, contents))
+    }
+
+    async fn create(&self) -> Result<String> {
+        self.send::<Value>(Method::DELETE, &[&self.shelf.name], None).await?;
+        let body = json!({
+            "name": self.shelf.name,
+            "get_or_create": true,
+            "metadata": {"format_version": FORMAT_VERSION, "embedder": self.shelf.embedder},
+            "configuration": {"hnsw": {"space": "cosine"}},
+        });
+        Ok(self.post::<Collection>(&[], body).await?.id)
+    }
+
+    async fn post<T: DeserializeOwned>(&self, path: &[&str], body: Value) -> Result<T> {
+        let cause = "answered 404; check that it is Chroma 1.0 or later, and has the tenant, database and collection";
+        self.send(Method::POST, path, Some(body)).await?.ok_or_else(|| failure(cause))
+    }
+
+    /// `None` is a 404.
+    async fn send<T: DeserializeOwned>(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Option<T>> {
+        let mut url = self.collections.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.extend(path);
+        }
+        let mut request = self.client.request(method, url);
+        if let Some(body) = body {
+            request = request.json(&body);
+        }
+        let lost = |error: reqwest::Error| {
+            let cause = with_causes(&error.without_url());
+            failure(format!("cannot be reached: {cause}; start it, or pass `--embedded-index`"))
+        };
+        let mut response = request.send().await.map_err(lost)?;
+        let mut bytes = Vec::new();
+        while let Some(part) = response.chunk().await.map_err(lost)? {
+            bytes.extend_from_slice(&part);
+            if bytes.len() > MAX_MESSAGE_BYTES {
+                return Err(failure("sent a reply of more than 32 MiB"));
+            }
+        }
+        match response.status() {
+            StatusCode::NOT_FOUND => Ok(None),
+            status if status.is_success() => serde_json::from_slice(&bytes)
+                .map(Some)
+                .map_err(|error| failure(format!("sent a reply that is not Chroma's: {error}"))),
+            status => {
+                let reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+                let message = reply["message"].as_str().unwrap_or_default();
+                Err(failure(format!("answered {status} {:?}", &message[..message.floor_char_boundary(500)])))
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Store for Chroma {
+    async fn add(&mut self, entries: &[Entry<'_>]) -> Result<()> {
+        let id = match self.id.take() {
+            Some(id) => id,
+            None => self.create().await?,
+        };
+        let column = |value: fn(&Entry<'_>) -> Value| entries.iter().map(value).collect::<Value>();
+        let body = json!({
+            "ids": column(|entry| entry.key.to_string().into()),
+            "embeddings": column(|entry| entry.vector.as_slice().into()),
+            "documents": column(|entry| entry.chunk.text().into()),
+        });
+        self.post::<Value>(&[&id, "upsert"], body).await?;
+        self.id = Some(id);
+        Ok(())
+    }
+
+    async fn finish(&mut self, stale: HashSet<Key>) -> Result<()> {
+        let stale: Vec<_> = stale.iter().map(Key::to_string).collect();
+        for ids in stale.chunks(PAGE) {
+            self.post::<Value>(&[self.id.as_deref().unwrap_or_default(), "delete"], json!({"ids": ids})).await?;
+        }
+        Ok(())
+    }
+
+    async fn nearest(&self, query: Vec<f32>, count: usize) -> Result<Vec<(Key, f32)>> {
+        let body = json!({"query_embeddings": [query], "n_results": count, "include": ["distances"]});
+        let Nearest { ids: [ids], distances: [distances] } =
+            self.post(&[self.id.as_deref().unwrap_or_default(), "query"], body).await?;
+        ids.iter().zip(distances).map(|(id, distance)| Ok((Key::parse(id)?, 1.0 - distance))).collect()
+    }
+}
+
+fn failure(cause: impl std::fmt::Display) -> KnowledgeError {
+    KnowledgeError::failed(format!("the Chroma server {cause}"))
+}
+
+fn collections_url(database: &Database) -> Result<Url> {
+    let text = database.connection_string.as_ref().map_or("", |secret| secret.expose().trim());
+    let wrong = || KnowledgeError::config("`database.connection_string` must be a URL such as http://localhost:8000");
+    let mut url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(wrong)?;
+    let setting = |key, default| match database.extras.get(key) {
+        None | Some(Value::Null) => Ok(default),
+        Some(Value::String(name)) => Ok(name.as_str()),
+        Some(_) => Err(KnowledgeError::config(format!("`database.{key}` must be text"))),
+    };
+    let (tenant, name) = (setting("tenant", "default_tenant")?, setting("database", "default_database")?);
+    let path = ["api", "v2", "tenants", tenant, "databases", name, "collections"];
+    url.path_segments_mut().map_err(|()| wrong())?.pop_if_empty().extend(path);
+    Ok(url)
+}
+
+fn client(database: &Database, url: &Url) -> Result<Client> {
+    let header = |(name, value): (&String, &Value)| {
+        let mut value = HeaderValue::from_str(value.as_str()?).ok()?;
+        value.set_sensitive(true);
+        Some((HeaderName::try_from(name).ok()?, value))
+    };
+    let headers = match database.extras.get("headers") {
+        None | Some(Value::Null) => Some(HeaderMap::new()),
+        Some(headers) => headers.as_object().and_then(|headers| headers.iter().map(header).collect()),
+    };
+    let headers =
+        headers.ok_or_else(|| KnowledgeError::config("`database.headers` must map header names to lines of text"))?;
+    let mut builder = Client::builder().default_headers(headers).redirect(redirect::Policy::none());
+    builder = builder.connect_timeout(CONNECT_LIMIT).timeout(REQUEST_LIMIT);
+    let is_loopback = match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    if is_loopback {
+        builder = builder.no_proxy();
+        if url.scheme() == "http" {
+            builder = builder.tls_certs_only([]);
+        }
+    }
+    builder.build().map_err(|error| KnowledgeError::failed(format!("cannot set up HTTPS: {}", with_causes(&error))))
+}

@@ -1,0 +1,104 @@
+//! Where vectors are kept. Each is filed under a hash of all that went into it, so a
+//! store needs no notion of files or of change.
+
+mod chroma;
+mod embedded;
+mod log;
+mod matrix;
+mod postgres;
+mod postgres_tls;
+mod sketch;
+
+use std::collections::HashSet;
+use std::fmt;
+use std::time::Duration;
+
+use holodeck_core::async_trait;
+use xxhash_rust::xxh3::xxh3_128;
+
+pub(crate) use chroma::{Chroma, KEYS as CHROMA_KEYS};
+pub(crate) use embedded::{Embedded, lock};
+pub(crate) use postgres::Postgres;
+
+use crate::corpus::Chunk;
+use crate::error::{KnowledgeError, Result};
+
+const FORMAT_VERSION: u64 = 1;
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+const REQUEST_LIMIT: Duration = Duration::from_secs(120);
+
+/// A hash of some texts. Stored indexes depend on how it is made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Key(u128);
+
+impl Key {
+    pub(crate) fn of(parts: &[&str]) -> Self {
+        Self(parts.iter().fold(0, |before: u128, part| {
+            xxh3_128([before.to_le_bytes(), xxh3_128(part.as_bytes()).to_le_bytes()].as_flattened())
+        }))
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        u128::from_str_radix(text, 16).map(Self).map_err(|_| {
+            KnowledgeError::failed("the store holds an entry that HoloDeck did not write; pass `--force-ingest`")
+        })
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:032x}", self.0)
+    }
+}
+
+/// What a store is opened with.
+#[derive(Debug, Clone)]
+pub(crate) struct Shelf {
+    /// The name of the tool's collection or table on a server.
+    pub(crate) name: String,
+    /// A hash of the embedder's identity. What another embedder left counts as nothing.
+    pub(crate) embedder: String,
+    /// Count whatever is there as nothing.
+    pub(crate) force: bool,
+}
+
+impl Shelf {
+    /// Whether what was stored under this version and embedder can be used.
+    fn accepts(&self, place: &str, version: u64, embedder: &str) -> Result<bool> {
+        if version > FORMAT_VERSION {
+            return Err(KnowledgeError::config(format!(
+                "{place} has format_version {version}, and this HoloDeck reads up to {FORMAT_VERSION}; \
+                 upgrade HoloDeck, or delete it to build it again"
+            )));
+        }
+        Ok(!self.force && version == FORMAT_VERSION && embedder == self.embedder)
+    }
+}
+
+pub(crate) struct Entry<'a> {
+    pub(crate) key: Key,
+    /// Of length 1.
+    pub(crate) vector: Vec<f32>,
+    pub(crate) chunk: &'a Chunk,
+}
+
+/// What a store held when it was opened.
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub(crate) keys: HashSet<Key>,
+    pub(crate) dimensions: Option<usize>,
+}
+
+/// One tool's vectors. Contents that counted as nothing are replaced by the first `add`,
+/// so that an embedder that fails destroys nothing.
+#[async_trait]
+pub(crate) trait Store: Send + Sync {
+    /// Keeps `entries`, of which there is at least one, even if the run is then killed.
+    async fn add(&mut self, entries: &[Entry<'_>]) -> Result<()>;
+
+    /// Removes `stale` and gets ready to search.
+    async fn finish(&mut self, stale: HashSet<Key>) -> Result<()>;
+
+    /// The `count` nearest vectors, with their cosine similarities.
+    async fn nearest(&self, query: Vec<f32>, count: usize) -> Result<Vec<(Key, f32)>>;
+}

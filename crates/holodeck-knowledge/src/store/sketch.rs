@@ -1,0 +1,169 @@
+//! One bit for each dimension of each vector, from which a ceiling on its score follows.
+//!
+//! The method is RaBitQ's (Gao and Long, 2024). Vectors are centred and turned by a fixed
+//! pseudo-random rotation, and only their signs are kept. That gives an unbiased estimate
+//! of a dot product with a known spread, and the ceiling is some spreads above the estimate.
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::matrix::dot;
+
+/// A score lies above its ceiling about once in 700 times, and is lost only if the ceiling
+/// is also below every hit.
+const SPREADS: f32 = 3.0;
+/// The bits of each dimension of a query.
+const QUERY_BITS: usize = 4;
+/// Rows whose signs lie side by side, so that they are counted together.
+const BLOCK: usize = 8;
+const MEAN_SAMPLE: usize = 4096;
+
+#[derive(Clone)]
+pub(super) struct Sketch {
+    mean: Vec<f32>,
+    /// The signs to apply before each half of the rotation. Their length is a multiple of 64.
+    flips: [Vec<f32>; 2],
+    /// For each block of rows, each word of their signs.
+    signs: Vec<[u64; BLOCK]>,
+    blocks: Vec<Factors>,
+    rows: usize,
+}
+
+/// What turns the counted bits of a block into ceilings.
+#[derive(Clone, Default)]
+struct Factors {
+    /// The dot product of the mean with the centred row.
+    offset: [f32; BLOCK],
+    /// What a dot product with the row's signs is multiplied by.
+    scale: [f32; BLOCK],
+    /// The margin for a centred query of length 1.
+    margin: [f32; BLOCK],
+    /// How many of the row's signs are positive.
+    positive: [f32; BLOCK],
+}
+
+impl Sketch {
+    #[inline(always)]
+    pub(super) fn new(values: &[f32], dimensions: usize) -> Self {
+        let rows = values.len() / dimensions;
+        let sample = values.chunks_exact(dimensions).step_by(rows.div_ceil(MEAN_SAMPLE));
+        let share = 1.0 / sample.len() as f32;
+        let mut mean = vec![0.0; dimensions];
+        for row in sample {
+            mean.iter_mut().zip(row).for_each(|(sum, value)| *sum += value * share);
+        }
+        let (words, blocks) = (dimensions.div_ceil(64), rows.div_ceil(BLOCK));
+        let sign = |index: usize| if xxh3_64(&(index as u64).to_le_bytes()) & 1 == 0 { 1.0 } else { -1.0 };
+        let flips = [0, 1].map(|half| (0..words * 64).map(|index| sign(2 * index + half)).collect());
+        let mut sketch = Self { mean, flips, signs: Vec::with_capacity(blocks * words), blocks: Vec::new(), rows };
+        let mut turned = vec![[0.0; BLOCK]; words * 64];
+        for block in values.chunks(dimensions * BLOCK) {
+            sketch.turn(block, &mut turned);
+            sketch.push(block, &turned);
+        }
+        sketch
+    }
+
+    /// Centres and rotates up to a block of vectors at once, each in its own lane of `turned`.
+    #[inline(always)]
+    fn turn(&self, vectors: &[f32], turned: &mut [[f32; BLOCK]]) {
+        turned.fill([0.0; BLOCK]);
+        for (lane, vector) in vectors.chunks_exact(self.mean.len()).enumerate() {
+            for ((out, value), mean) in turned.iter_mut().zip(vector).zip(&self.mean) {
+                out[lane] = value - mean;
+            }
+        }
+        // Two transforms that overlap mix a length that is no power of two.
+        let span = 1 << turned.len().ilog2();
+        let scale = 1.0 / (span as f32).sqrt();
+        for (flips, start) in self.flips.iter().zip([0, turned.len() - span]) {
+            let part = &mut turned[start..start + span];
+            for (lanes, flip) in part.iter_mut().zip(flips) {
+                lanes.iter_mut().for_each(|value| *value *= flip * scale);
+            }
+            hadamard(part);
+        }
+    }
+
+    #[inline(always)]
+    fn push(&mut self, vectors: &[f32], turned: &[[f32; BLOCK]]) {
+        let mut factors = Factors::default();
+        let (mut squares, mut sizes) = ([0.0; BLOCK], [0.0; BLOCK]);
+        for word in turned.chunks_exact(64) {
+            let mut signs = [0; BLOCK];
+            for (bit, lanes) in word.iter().enumerate() {
+                for lane in 0..BLOCK {
+                    signs[lane] |= u64::from(lanes[lane] > 0.0) << bit;
+                    squares[lane] += lanes[lane] * lanes[lane];
+                    sizes[lane] += lanes[lane].abs();
+                }
+            }
+            factors.positive.iter_mut().zip(signs).for_each(|(count, word)| *count += word.count_ones() as f32);
+            self.signs.push(signs);
+        }
+        let (width, mean_square) = (turned.len() as f32, dot(&self.mean, &self.mean));
+        for (lane, vector) in vectors.chunks_exact(self.mean.len()).enumerate() {
+            let scale = squares[lane] / sizes[lane].max(f32::MIN_POSITIVE);
+            factors.offset[lane] = dot(vector, &self.mean) - mean_square;
+            factors.scale[lane] = scale;
+            factors.margin[lane] = SPREADS * ((scale * scale * width - squares[lane]).max(0.0) / (width - 1.0)).sqrt();
+        }
+        self.blocks.push(factors);
+    }
+
+    /// For each row, a score that it is very unlikely to exceed.
+    #[inline(always)]
+    pub(super) fn ceilings(&self, query: &[f32]) -> Vec<f32> {
+        let mut turned = vec![[0.0; BLOCK]; self.flips[0].len()];
+        self.turn(query, &mut turned);
+        let turned: Vec<f32> = turned.iter().map(|lanes| lanes[0]).collect();
+        let (low, high) = turned.iter().fold((f32::MAX, f32::MIN), |(low, high), v| (low.min(*v), high.max(*v)));
+        let step = ((high - low) / ((1 << QUERY_BITS) - 1) as f32).max(f32::MIN_POSITIVE);
+        let mut planes = vec![[0_u64; QUERY_BITS]; turned.len() / 64];
+        let mut total = 0.0;
+        for (index, value) in turned.iter().enumerate() {
+            let level = ((value - low) / step).round();
+            total += low + step * level;
+            for (bit, plane) in planes[index / 64].iter_mut().enumerate() {
+                *plane |= (level as u64 >> bit & 1) << (index % 64);
+            }
+        }
+        let (base, length) = (dot(query, &self.mean), dot(&turned, &turned).sqrt());
+
+        let mut ceilings = vec![[0.0; BLOCK]; self.blocks.len()];
+        for ((out, signs), row) in ceilings.iter_mut().zip(self.signs.chunks_exact(planes.len())).zip(&self.blocks) {
+            let mut levels = [0_u64; BLOCK];
+            for (words, planes) in signs.iter().zip(&planes) {
+                for (bit, plane) in planes.iter().enumerate() {
+                    for lane in 0..BLOCK {
+                        levels[lane] += u64::from((words[lane] & plane).count_ones()) << bit;
+                    }
+                }
+            }
+            for lane in 0..BLOCK {
+                let with_signs = 2.0 * (low * row.positive[lane] + step * levels[lane] as i32 as f32) - total;
+                out[lane] = base + row.offset[lane] + row.scale[lane] * with_signs + row.margin[lane] * length;
+            }
+        }
+        let mut ceilings = ceilings.into_flattened();
+        ceilings.truncate(self.rows);
+        ceilings
+    }
+}
+
+/// The Walsh–Hadamard transform of each lane, unscaled.
+#[inline(always)]
+fn hadamard(values: &mut [[f32; BLOCK]]) {
+    let mut half = 1;
+    while half < values.len() {
+        for pair in values.chunks_exact_mut(2 * half) {
+            let (left, right) = pair.split_at_mut(half);
+            for (a, b) in left.iter_mut().zip(right) {
+                let (x, y) = (*a, *b);
+                for lane in 0..BLOCK {
+                    (a[lane], b[lane]) = (x[lane] + y[lane], x[lane] - y[lane]);
+                }
+            }
+        }
+        half *= 2;
+    }
+}
