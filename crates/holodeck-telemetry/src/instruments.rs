@@ -1,0 +1,81 @@
+use opentelemetry::KeyValue;
+use opentelemetry::metrics::{Counter, Histogram, Meter};
+
+/// A histogram.
+#[derive(Debug, Clone, Copy)]
+pub enum Measure {
+    /// The tokens of one model call, of one type.
+    Tokens,
+    /// The seconds of one model call.
+    ModelCall,
+    /// The seconds until a model call's first text.
+    FirstChunk,
+    /// The seconds of one turn.
+    Turn,
+    /// The seconds of one tool call.
+    Tool,
+    /// The seconds of a chat or a case.
+    Session,
+    /// The seconds of a request to an MCP server.
+    McpClient,
+    /// The seconds that the proxy took over a request.
+    McpServer,
+}
+
+/// A counter.
+#[derive(Debug, Clone, Copy)]
+pub enum Count {
+    /// Messages of the user and replies of the agent.
+    Messages,
+    /// Tool calls.
+    ToolCalls,
+}
+
+/// Name, unit and description, in the order of [`Measure`].
+const HISTOGRAMS: [(&str, &str, &str); 8] = [
+    ("gen_ai.client.token.usage", "{token}", "Tokens used by a model call"),
+    ("gen_ai.client.operation.duration", "s", "Duration of a model call"),
+    ("gen_ai.client.operation.time_to_first_chunk", "s", "Time until a model call's first text"),
+    ("gen_ai.invoke_agent.duration", "s", "Duration of a turn"),
+    ("gen_ai.execute_tool.duration", "s", "Duration of a tool call"),
+    ("holodeck.session.duration", "s", "Duration of a chat or a test case"),
+    ("mcp.client.operation.duration", "s", "Duration of a request to an MCP server"),
+    ("mcp.server.operation.duration", "s", "Duration of a request to the proxy"),
+];
+
+/// In the order of [`Count`].
+const COUNTERS: [(&str, &str, &str); 2] = [
+    ("holodeck.messages", "{message}", "Messages of the user and replies of the agent"),
+    ("holodeck.tool.calls", "{call}", "Tool calls"),
+];
+
+pub(crate) struct Instruments {
+    histograms: [Histogram<f64>; HISTOGRAMS.len()],
+    counters: [Counter<u64>; COUNTERS.len()],
+}
+
+impl Instruments {
+    pub(crate) fn new(meter: &Meter) -> Self {
+        Self {
+            histograms: HISTOGRAMS.map(|(name, unit, description)| {
+                // The conventions' buckets; those of time go on to an hour and a half, for sessions.
+                let bounds = match unit {
+                    "s" => (0..20).map(|step| 0.01 * 2f64.powi(step)).collect(),
+                    _ => (0..14).map(|step| 4f64.powi(step)).collect(),
+                };
+                meter.f64_histogram(name).with_unit(unit).with_description(description).with_boundaries(bounds).build()
+            }),
+            counters: COUNTERS.map(|(name, unit, description)| {
+                meter.u64_counter(name).with_unit(unit).with_description(description).build()
+            }),
+        }
+    }
+
+    pub(crate) fn measure(&self, measure: Measure, value: f64, attributes: &[KeyValue]) {
+        self.histograms[measure as usize].record(value, attributes);
+    }
+
+    pub(crate) fn count(&self, count: Count, attributes: &[KeyValue]) {
+        self.counters[count as usize].add(1, attributes);
+    }
+}

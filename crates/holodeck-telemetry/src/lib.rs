@@ -1,0 +1,35 @@
+//! OpenTelemetry for HoloDeck: the SDK's set-up, the exporters and the log.
+//!
+//! This crate serves the other HoloDeck crates and has no stable API of its own. A command
+//! starts one `Exporting`, hands its `Telemetry` to whatever records, and drops it to flush.
+
+mod export;
+mod exporting;
+mod instruments;
+mod logs;
+#[doc(hidden)]
+pub mod names;
+mod scrub;
+mod settings;
+mod span;
+mod telemetry;
+
+#[doc(hidden)]
+pub use {
+    exporting::{Exporting, Setup, SetupError},
+    instruments::{Count, Measure},
+    opentelemetry::{KeyValue, trace::SpanKind},
+    settings::{apply_variables, check, names_a_collector},
+    span::Span,
+    telemetry::Telemetry,
+};
+
+/// Takes one entry for standard error, since libraries never print.
+type Stderr = std::sync::Arc<dyn Fn(&str) + Send + Sync>;
+
+/// The instrumentation scope of everything recorded.
+const SCOPE: &str = "holodeck";
+
+fn timestamp(time: std::time::SystemTime) -> String {
+    chrono::DateTime::<chrono::Utc>::from(time).to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
+}

@@ -1,0 +1,106 @@
+//! The process's `tracing` subscriber. It takes events alone; spans are made with the SDK.
+
+mod exported;
+mod local;
+
+use std::fmt;
+use std::sync::Arc;
+
+use opentelemetry::{Context, KeyValue};
+use tracing::field::{Field, Visit};
+use tracing::span::{Attributes, Id, Record};
+use tracing::{Event, Level, Metadata, Subscriber};
+
+pub(crate) use exported::ExportedLog;
+pub(crate) use local::LocalLog;
+
+use crate::export::{NETWORK_THREAD, Trouble};
+use crate::scrub::Scrubber;
+
+pub(crate) struct Logs {
+    pub(crate) local: Option<LocalLog>,
+    pub(crate) exported: Option<ExportedLog>,
+    pub(crate) scrubber: Arc<Scrubber>,
+    pub(crate) trouble: Option<Arc<Trouble>>,
+}
+
+/// An event, already scrubbed.
+struct Entry {
+    level: Level,
+    target: &'static str,
+    message: String,
+    fields: Vec<KeyValue>,
+}
+
+/// The SDK tells of a full queue only in its own log.
+fn is_overflow(about: &Metadata<'_>) -> bool {
+    about.target() == "opentelemetry_sdk" && about.name().ends_with("DroppingStarted")
+}
+
+impl Subscriber for Logs {
+    fn enabled(&self, about: &Metadata<'_>) -> bool {
+        !about.is_span()
+            && (is_overflow(about)
+                || self.local.as_ref().is_some_and(|log| log.wants(about))
+                || self.exported.as_ref().is_some_and(|log| log.wants(about)))
+    }
+
+    fn event(&self, event: &Event<'_>) {
+        let about = event.metadata();
+        if is_overflow(about) {
+            return self.trouble.iter().for_each(|trouble| trouble.note_overflow());
+        }
+        let mut entry =
+            Entry { level: *about.level(), target: about.target(), message: String::new(), fields: Vec::new() };
+        event.record(&mut entry);
+        self.scrubber.string(&mut entry.message);
+        entry.fields = entry.fields.into_iter().map(|field| self.scrubber.attribute(field)).collect();
+        let context = Context::current();
+        self.local.iter().filter(|log| log.wants(about)).for_each(|log| log.write(&entry, &context));
+        // What an export logs would cause the next export.
+        if std::thread::current().name() != Some(NETWORK_THREAD) {
+            self.exported.iter().filter(|log| log.wants(about)).for_each(|log| log.write(&entry, &context));
+        }
+    }
+
+    fn new_span(&self, _: &Attributes<'_>) -> Id {
+        Id::from_u64(1)
+    }
+
+    fn record(&self, _: &Id, _: &Record<'_>) {}
+
+    fn record_follows_from(&self, _: &Id, _: &Id) {}
+
+    fn enter(&self, _: &Id) {}
+
+    fn exit(&self, _: &Id) {}
+}
+
+impl Visit for Entry {
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.record_str(field, &format!("{value:?}"));
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        match field.name() {
+            "message" => value.clone_into(&mut self.message),
+            name => self.fields.push(KeyValue::new(name, value.to_owned())),
+        }
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.fields.push(KeyValue::new(field.name(), value));
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.record_i64(field, i64::try_from(value).unwrap_or(i64::MAX));
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.fields.push(KeyValue::new(field.name(), value));
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.fields.push(KeyValue::new(field.name(), value));
+    }
+}

@@ -1,0 +1,104 @@
+//! What is done to every text before it leaves the process.
+
+use std::borrow::Cow;
+use std::sync::{PoisonError, RwLock};
+
+use fancy_regex::Regex;
+use holodeck_core::Redactor;
+use opentelemetry::KeyValue;
+use serde_json::Value;
+
+const MASK: &str = "***";
+/// The most characters of one text. Collectors refuse large exports whole.
+const MAX_TEXT_CHARS: usize = 16_000;
+
+#[derive(Default)]
+pub(crate) struct Scrubber {
+    secrets: RwLock<Vec<Redactor>>,
+    patterns: Vec<Regex>,
+}
+
+impl Scrubber {
+    pub(crate) fn new(patterns: Vec<Regex>) -> Self {
+        Self { patterns, ..Self::default() }
+    }
+
+    pub(crate) fn add(&self, secrets: Redactor) {
+        self.secrets.write().unwrap_or_else(PoisonError::into_inner).push(secrets);
+    }
+
+    /// Masks, and only then cuts, so that no half of a secret is left.
+    pub(crate) fn string(&self, text: &mut String) {
+        self.secrets.read().unwrap_or_else(PoisonError::into_inner).iter().for_each(|secrets| secrets.string(text));
+        for pattern in &self.patterns {
+            match pattern.try_replacen(text, 0, MASK) {
+                Ok(Cow::Borrowed(_)) => {}
+                Ok(Cow::Owned(masked)) => *text = masked,
+                // The pattern gave up, so nothing is known to be safe.
+                Err(_) => *text = MASK.to_owned(),
+            }
+        }
+        if text.len() > MAX_TEXT_CHARS
+            && let Some((end, _)) = text.char_indices().nth(MAX_TEXT_CHARS)
+        {
+            text.replace_range(end.., "… [cut]");
+        }
+    }
+
+    pub(crate) fn text(&self, text: impl Into<String>) -> String {
+        let mut text = text.into();
+        self.string(&mut text);
+        text
+    }
+
+    pub(crate) fn attribute(&self, mut attribute: KeyValue) -> KeyValue {
+        if let opentelemetry::Value::String(text) = attribute.value {
+            attribute.value = self.text(text).into();
+        }
+        attribute
+    }
+
+    /// Works on each value rather than on the JSON text, which so stays JSON.
+    pub(crate) fn json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => self.string(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
+            Value::Object(map) => {
+                *map = std::mem::take(map).into_iter().map(|(key, item)| (self.text(key), item)).collect();
+                map.values_mut().for_each(|item| self.json(item));
+            }
+            Value::Number(number) => {
+                let digits = number.to_string();
+                let masked = self.text(&digits);
+                if masked != digits {
+                    *value = masked.into();
+                }
+            }
+            Value::Null | Value::Bool(_) => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn secrets_and_patterns_are_masked_in_keys_texts_and_numbers() {
+        let scrubber = Scrubber::new(vec![Regex::new(r"\d{16}").unwrap()]);
+        scrubber.add(Redactor::new(["fake-key-4417"]));
+        let mut value = json!({"fake-key-4417": ["card 4111111111111111", 4111111111111111_u64, 5]});
+        scrubber.json(&mut value);
+        assert_eq!(value, json!({"***": ["card ***", "***", 5]}));
+    }
+
+    #[test]
+    fn a_secret_at_the_cut_leaves_no_half() {
+        let scrubber = Scrubber::default();
+        scrubber.add(Redactor::new(["fake-key-4417"]));
+        let text = scrubber.text(format!("{}fake-key-4417 and more", "é".repeat(MAX_TEXT_CHARS - 5)));
+        assert!(text.ends_with("é*** a… [cut]"));
+    }
+}
