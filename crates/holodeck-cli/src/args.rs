@@ -21,6 +21,9 @@ pub(crate) enum Command {
     /// Run an agent's test cases
     #[command(after_help = EXIT_CODES)]
     Test(Box<TestCommand>),
+    /// Talk to an agent
+    #[command(after_help = crate::chat::AFTER_HELP)]
+    Chat(crate::chat::ChatArgs),
     /// Check an agent's files, with no key, server or network
     Validate {
         /// The agent file
@@ -96,6 +99,8 @@ pub(crate) struct TestFlags {
     /// Write a JUnit XML report to this file
     #[arg(long, value_name = "FILE")]
     pub(crate) junit: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) observe: crate::observe::ObserveFlags,
     /// Rebuild the indexes of search tools
     #[arg(short, long, hide = true)]
     pub(crate) force_ingest: bool,
@@ -107,7 +112,7 @@ pub(crate) enum Format {
     Markdown,
 }
 
-fn provider_and_name(text: &str) -> Result<(String, String), &'static str> {
+pub(crate) fn provider_and_name(text: &str) -> Result<(String, String), &'static str> {
     let parts = text.split_once('/').filter(|(provider, name)| !provider.is_empty() && !name.is_empty());
     parts.map(|(provider, name)| (provider.into(), name.into())).ok_or("write PROVIDER/NAME, such as ollama/llama3.2")
 }

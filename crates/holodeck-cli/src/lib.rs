@@ -16,8 +16,10 @@
 
 mod args;
 mod backends;
+mod chat;
 mod commands;
 mod exit;
+mod observe;
 mod progress;
 mod signals;
 mod terminal;
@@ -39,6 +41,7 @@ pub fn run(selector: BackendSelector) -> ExitCode {
     let result = match cli.command {
         None => commands::help(&terminal),
         Some(Command::Test(args)) => commands::test::run(args.into_run(), &selector, &terminal),
+        Some(Command::Chat(args)) => chat::run(&args, &selector, &terminal),
         Some(Command::Validate { agent }) => commands::validate::run(&agent, &selector, &terminal),
         Some(Command::Proxy(args)) => commands::proxy::run(args, &terminal),
         Some(Command::Schema) => commands::schema(&terminal),

@@ -18,17 +18,13 @@ where
 
 /// [`run_interruptible`] on a runtime of the caller's choice.
 pub(crate) fn run_interruptible_on<T, F>(
-    mut runtime: tokio::runtime::Builder,
+    runtime: tokio::runtime::Builder,
     work: impl FnOnce(CancellationToken) -> F,
 ) -> Result<T, Failure>
 where
     F: Future<Output = Result<T, Failure>>,
 {
-    let failure = |error: io::Error| Failure::new(Exit::Aborted, format!("cannot start: {error}"));
-    let runtime = runtime.enable_all().build().map_err(failure)?;
-    let result = runtime.block_on(async {
-        // Listening starts before the work does, so no child can be orphaned in between.
-        let mut signals = Signals::listen().map_err(failure)?;
+    with_signals(runtime, async |signals| {
         let interrupt = CancellationToken::new();
         let twice = async {
             signals.next().await;
@@ -39,14 +35,31 @@ where
             result = work(interrupt.clone()) => result,
             () = twice => Err(Failure::new(Exit::Interrupted, "interrupted")),
         }
-    });
+    })
+}
+
+/// Runs `work`, which decides what each signal means.
+pub(crate) fn with_signals<T>(
+    mut runtime: tokio::runtime::Builder,
+    work: impl AsyncFnOnce(&mut Signals) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    let failure = |error: io::Error| Failure::new(Exit::Aborted, format!("cannot start: {error}"));
+    let runtime = runtime.enable_all().build().map_err(failure)?;
+    // Listening starts before the work does, so no child can be orphaned in between.
+    let result = runtime.block_on(async { work(&mut Signals::listen().map_err(failure)?).await });
     // A download or a read of the terminal may be blocking a thread.
     runtime.shutdown_timeout(Duration::from_millis(500));
     result
 }
 
+pub(crate) enum Signal {
+    Interrupt,
+    #[cfg_attr(windows, expect(dead_code, reason = "only Ctrl-C is listened for"))]
+    Terminate,
+}
+
 #[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 3]);
+pub(crate) struct Signals([tokio::signal::unix::Signal; 3]);
 
 #[cfg(unix)]
 impl Signals {
@@ -55,18 +68,18 @@ impl Signals {
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]))
     }
 
-    async fn next(&mut self) {
+    pub(crate) async fn next(&mut self) -> Signal {
         let [interrupt, terminate, hangup] = &mut self.0;
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-            _ = hangup.recv() => {}
+            _ = interrupt.recv() => Signal::Interrupt,
+            _ = terminate.recv() => Signal::Terminate,
+            _ = hangup.recv() => Signal::Terminate,
         }
     }
 }
 
 #[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
+pub(crate) struct Signals(tokio::signal::windows::CtrlC);
 
 #[cfg(windows)]
 impl Signals {
@@ -74,7 +87,8 @@ impl Signals {
         tokio::signal::windows::ctrl_c().map(Self)
     }
 
-    async fn next(&mut self) {
+    pub(crate) async fn next(&mut self) -> Signal {
         self.0.recv().await;
+        Signal::Interrupt
     }
 }

@@ -104,6 +104,12 @@ impl Terminal {
         let _ = self.bars.suspend(|| io::stderr().lock().write_all(line.as_bytes()));
     }
 
+    /// Writes an entry of the log or of the console exporter, which has been scrubbed.
+    pub(crate) fn log(&self, entry: &str) {
+        // There is nowhere left to report a failure to write to stderr.
+        let _ = self.bars.suspend(|| io::stderr().lock().write_all(format!("{}\n", printable(entry, true)).as_bytes()));
+    }
+
     /// A progress bar, which is drawn only on a terminal.
     pub(crate) fn bar(&self, length: u64, template: &str) -> ProgressBar {
         if self.is_quiet() || self.bars.is_hidden() {

@@ -70,6 +70,11 @@ impl Suite {
         Ok(suite)
     }
 
+    /// The agent, without its cases.
+    pub fn project(&self) -> &Project {
+        &self.project
+    }
+
     fn with_all_cases(mut project: Project) -> Result<(Self, Vec<Diagnostic>), LoadError> {
         let cases = std::mem::take(&mut project.agent.test_cases);
         let mut ids = Vec::new();

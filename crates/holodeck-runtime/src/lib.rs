@@ -1,21 +1,34 @@
 //! A running agent: its backend, its tools and its conversations.
 //!
-//! This crate serves the other HoloDeck crates and has no stable API of its own.
+//! [`InputPipeline`] checks what people send to an agent, and takes rules of your own. The
+//! rest of this crate serves the other HoloDeck crates, and is not a stable API.
 
+mod credentials;
+mod files;
+mod history;
+mod input;
 mod matching;
 mod runtime;
+mod saved_chat;
 mod schema;
 mod session;
+mod spans;
 mod text;
 mod tools;
 mod validate;
 
+pub use input::{InputPipeline, Refusal, Validator};
 #[doc(hidden)]
 pub use {
-    matching::{ArgsMatcher, NamePattern, ToolPattern, compile_regex},
-    runtime::{AgentRuntime, StartError},
+    credentials::Credentials,
+    files::replace_file,
+    history::{History, calls_in},
+    matching::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name, compile_regex},
+    runtime::{AgentRuntime, StartError, StartOptions},
+    saved_chat::{SavedChat, SavedChatError},
     schema::Schema,
     session::{Session, TurnReport},
+    spans::{McpSpans, SessionTrace},
     text::{Amount, cut, python_repr, python_str, sha256_hex},
     tools::{Catalog, MockSet},
     validate::{is_needed_to_run, unbuilt, validate},

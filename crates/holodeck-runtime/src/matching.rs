@@ -14,6 +14,11 @@ const SERVER_PREFIX: &str = "mcp__";
 /// What it puts before the name of any other tool of ours.
 const HOSTED_PREFIX: &str = "mcp__holodeck_tools__";
 
+/// A tool's name without Claude's `mcp__SERVER__` in front, which is the same on every backend.
+pub fn bare_tool_name(name: &str) -> &str {
+    name.strip_prefix(SERVER_PREFIX).and_then(|rest| rest.split_once("__")).map_or(name, |(_, tool)| tool)
+}
+
 /// A name or a glob. It matches whole names, never a part of one.
 #[derive(Debug, Clone)]
 pub struct NamePattern {

@@ -3,15 +3,19 @@ use std::time::Duration;
 
 use holodeck_core::agent::{McpTool, McpTransport, Mock, Tool};
 use holodeck_core::{
-    AgentBackend, BackendError, BackendSelector, Checker, ConversationOptions, ErrorKind, LoadError, Notices, Project,
+    AgentBackend, BackendError, BackendSelector, CancellationToken, Checker, ConversationOptions, ErrorKind, LoadError,
+    Message, Notices, Project, ToolSpec,
 };
-use holodeck_mcp::McpError;
+use holodeck_mcp::{McpError, RpcError};
+use holodeck_telemetry::Telemetry;
+use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use crate::schema::Schema;
 use crate::session::Session;
+use crate::spans::{SessionTrace, Subject};
 use crate::tools::{Catalog, MockSet, Toolbox};
-use crate::validate::disallowed_tools;
+use crate::validate::{disallowed_tools, settings_block};
 
 /// Why an agent could not be started.
 #[derive(Debug, thiserror::Error)]
@@ -38,6 +42,16 @@ impl StartError {
     }
 }
 
+/// How an agent is started.
+#[derive(Debug, Clone, Default)]
+pub struct StartOptions {
+    /// Where the spans of MCP calls go.
+    pub telemetry: Telemetry,
+    /// Start every MCP server here, even if the backend could. Tracing does that too, since
+    /// a server that the backend starts would get no `traceparent`.
+    pub hosts_all_servers: bool,
+}
+
 /// An agent whose backend and tools are ready. Its conversations share both.
 pub struct AgentRuntime {
     pub(crate) backend: Arc<dyn AgentBackend>,
@@ -45,6 +59,8 @@ pub struct AgentRuntime {
     pub(crate) response_format: Option<Schema>,
     pub(crate) turn_limit: Duration,
     pub(crate) turn_slots: Option<Semaphore>,
+    pub(crate) subject: Arc<Subject>,
+    budget_usd: Option<f64>,
     catalog: Catalog,
     mocks: MockSet,
     backend_servers: Vec<McpTool>,
@@ -59,8 +75,19 @@ impl AgentRuntime {
         case_mocks: &[&Mock],
         notices: &Notices,
     ) -> Result<Self, StartError> {
+        Self::start_with(project, selector, case_mocks, notices, &StartOptions::default()).await
+    }
+
+    /// [`start`](Self::start), with options.
+    pub async fn start_with(
+        project: &Project,
+        selector: &BackendSelector,
+        case_mocks: &[&Mock],
+        notices: &Notices,
+        options: &StartOptions,
+    ) -> Result<Self, StartError> {
         let backend = selector.create(&project.backend_config(notices.clone())).await?;
-        let started = Self::with_backend(backend.clone(), project, selector, case_mocks, notices).await;
+        let started = Self::with_backend(backend.clone(), project, selector, case_mocks, notices, options).await;
         if started.is_err() {
             backend.shutdown().await;
         }
@@ -73,6 +100,7 @@ impl AgentRuntime {
         selector: &BackendSelector,
         case_mocks: &[&Mock],
         notices: &Notices,
+        options: &StartOptions,
     ) -> Result<Self, StartError> {
         let agent = &project.agent;
         let can = backend.capabilities();
@@ -91,14 +119,14 @@ impl AgentRuntime {
         })?;
 
         let mocked: Vec<_> = agent.mocks.iter().chain(case_mocks.iter().copied()).map(|mock| &*mock.tool).collect();
+        let may_delegate = can.starts_stdio_servers && !options.hosts_all_servers && !options.telemetry.has_traces();
         let (backend_servers, hosted_servers): (Vec<_>, Vec<_>) = agent
             .tools
             .iter()
             .filter_map(|tool| if let Tool::Mcp(server) = tool { Some(server.clone()) } else { None })
-            .partition(|server| {
-                can.starts_stdio_servers && is_plain(server) && !may_be_mocked(server, &mocked, &agent.tools)
-            });
+            .partition(|server| may_delegate && is_plain(server) && !may_be_mocked(server, &mocked, &agent.tools));
         let toolbox = Toolbox::start(project, &hosted_servers, disallowed_tools(agent, selector), notices).await?;
+        let toolbox = toolbox.traced(&options.telemetry);
         let catalog = Catalog::declared(agent, selector).with_started(&toolbox, &backend_servers);
 
         let mut mocks = MockSet::default();
@@ -114,6 +142,12 @@ impl AgentRuntime {
             response_format,
             turn_limit: agent.execution.turn_limit(),
             turn_slots: can.max_concurrent_turns.map(|slots| Semaphore::new(slots.clamp(1, Semaphore::MAX_PERMITS))),
+            subject: Arc::new(Subject::of(project)),
+            budget_usd: match settings_block(agent, selector) {
+                Some("openai") => agent.openai.as_ref().and_then(|block| block.max_budget_usd),
+                Some("claude") => agent.claude.as_ref().and_then(|block| block.max_budget_usd),
+                _ => None,
+            },
             catalog,
             mocks,
             backend_servers,
@@ -125,11 +159,58 @@ impl AgentRuntime {
         &self.catalog
     }
 
-    /// Opens a conversation in which `mocks` answer ahead of the agent's own.
+    /// The tools on offer now, less those of servers that the backend starts.
+    pub fn tools(&self) -> Arc<[ToolSpec]> {
+        self.toolbox.specs()
+    }
+
+    /// The MCP prompts as their servers list them, each with the server's name.
+    pub fn prompts(&self) -> Vec<(String, Value)> {
+        let servers = self.toolbox.servers();
+        servers
+            .flat_map(|(name, server)| {
+                server.prompts().iter().map(|prompt| (name.clone(), prompt.clone())).collect::<Vec<_>>()
+            })
+            .collect()
+    }
+
+    /// Fills in a prompt of `server`, and gives the role and the text of each of its messages.
+    pub async fn prompt(
+        &self,
+        server: &str,
+        name: &str,
+        arguments: Value,
+        cancel: &CancellationToken,
+    ) -> Result<Vec<(String, String)>, RpcError> {
+        let found = self.toolbox.servers().find(|(own, _)| own == server);
+        let (_, found) = found.ok_or_else(|| RpcError::invalid_params(format!("there is no MCP server `{server}`")))?;
+        found.prompt(name, arguments, cancel).await
+    }
+
+    /// The most that one conversation may cost.
+    pub fn budget_usd(&self) -> Option<f64> {
+        self.budget_usd
+    }
+
+    /// Opens an untraced conversation in which `mocks` answer ahead of the agent's own.
     pub async fn open(&self, mocks: &MockSet) -> Result<Session<'_>, BackendError> {
+        self.resume(mocks, Vec::new(), &SessionTrace::default()).await
+    }
+
+    /// Opens a conversation that goes on from `history`, and whose spans hang under `trace`.
+    pub async fn resume(
+        &self,
+        mocks: &MockSet,
+        history: Vec<Message>,
+        trace: &SessionTrace,
+    ) -> Result<Session<'_>, BackendError> {
+        let span = trace.span();
+        let recorded = if span.takes_content() { history.clone() } else { Vec::new() };
         let mut options = ConversationOptions::default();
+        (options.history, options.trace_parent) = (history, span.traceparent());
         options.stdio_servers = self.backend_servers.clone();
-        Ok(Session::new(self, self.backend.open(options).await?, [mocks, &self.mocks]))
+        let conversation = span.around(self.backend.open(options)).await?;
+        Ok(Session::new(self, conversation, [mocks, &self.mocks], trace.clone(), recorded))
     }
 
     /// Stops the tool servers and the backend.

@@ -3,11 +3,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::{
-    BackendError, CallStatus, CancellationToken, Conversation, ErrorKind, ToolRecord, TurnContext, TurnOutcome,
+    BackendError, CallStatus, CancellationToken, Conversation, ErrorKind, Event, Message, ToolRecord, TurnContext,
+    TurnOutcome,
 };
 use tokio::time::{Instant, timeout};
 
 use crate::runtime::AgentRuntime;
+use crate::spans::{SessionTrace, TurnTrace};
 use crate::text::spaced_json;
 use crate::tools::{ActiveMocks, MockSet, TurnTools};
 
@@ -20,6 +22,9 @@ pub struct Session<'a> {
     conversation: Box<dyn Conversation>,
     /// Nearest first.
     mocks: [Arc<ActiveMocks>; 2],
+    trace: SessionTrace,
+    /// The history, only if spans hold content.
+    recorded: Vec<Message>,
 }
 
 /// All that one turn did, whether or not it got an answer.
@@ -43,26 +48,66 @@ impl TurnReport {
 }
 
 impl<'a> Session<'a> {
-    pub(crate) fn new(runtime: &'a AgentRuntime, conversation: Box<dyn Conversation>, mocks: [&MockSet; 2]) -> Self {
-        Self { runtime, conversation, mocks: mocks.map(MockSet::activate) }
+    pub(crate) fn new(
+        runtime: &'a AgentRuntime,
+        conversation: Box<dyn Conversation>,
+        mocks: [&MockSet; 2],
+        trace: SessionTrace,
+        recorded: Vec<Message>,
+    ) -> Self {
+        Self { runtime, conversation, mocks: mocks.map(MockSet::activate), trace, recorded }
     }
 
     /// Runs one turn within the agent's time limit. `mocks` answer ahead of all others.
     pub async fn turn(&mut self, input: &str, mocks: &MockSet, cancel: &CancellationToken) -> TurnReport {
+        self.run_turn(input, mocks, cancel, None::<fn(Event<'_>)>).await
+    }
+
+    /// [`turn`](Self::turn), telling `listener` of each event as it happens. Events are not redacted.
+    pub async fn streamed_turn(
+        &mut self,
+        input: &str,
+        mocks: &MockSet,
+        cancel: &CancellationToken,
+        listener: impl Fn(Event<'_>) + Send + Sync + 'static,
+    ) -> TurnReport {
+        self.run_turn(input, mocks, cancel, Some(listener)).await
+    }
+
+    async fn run_turn(
+        &mut self,
+        input: &str,
+        mocks: &MockSet,
+        cancel: &CancellationToken,
+        listener: Option<impl Fn(Event<'_>) + Send + Sync + 'static>,
+    ) -> TurnReport {
         let runtime = self.runtime;
         let _slot = match &runtime.turn_slots {
             Some(slots) => cancel.run_until_cancelled(slots.acquire()).await,
             None => None,
         };
         let layers = std::iter::once(mocks.activate()).chain(self.mocks.clone()).collect();
-        let context = TurnContext::default()
-            .with_tools(Arc::new(TurnTools::new(runtime.toolbox.clone(), layers)))
+        let trace = TurnTrace::start(&self.trace, &runtime.subject, &self.recorded, input);
+        let span = trace.as_ref().map(|trace| trace.span.clone()).unwrap_or_default();
+        let mut context = TurnContext::default()
+            .with_tools(Arc::new(TurnTools::new(runtime.toolbox.clone(), layers, trace.clone())))
             .with_cancellation(cancel.child_token())
             .with_time_limit(runtime.turn_limit);
+        if listener.is_some() || trace.is_some() {
+            let trace = trace.clone();
+            context = context.with_listener(move |event| {
+                listener.iter().for_each(|listener| listener(event));
+                trace.iter().for_each(|trace| trace.on(event));
+            });
+        }
 
         let started = Instant::now();
-        let mut outcome = self.within_limit(input, &context).await;
+        let mut outcome = span.around(self.within_limit(input, &context)).await;
         let duration = started.elapsed();
+
+        if let Some(answer) = outcome.as_ref().ok().filter(|_| span.takes_content()) {
+            self.recorded.extend_from_slice(&answer.messages);
+        }
 
         let mut refused_reply = None;
         if let (Some(schema), Ok(answer)) = (&runtime.response_format, &mut outcome) {
@@ -76,7 +121,9 @@ impl<'a> Session<'a> {
                 }
             }
         }
-        TurnReport { outcome, refused_reply, calls: context.tool_calls(), duration }
+        let report = TurnReport { outcome, refused_reply, calls: context.tool_calls(), duration };
+        trace.iter().for_each(|trace| trace.finish(&report));
+        report
     }
 
     async fn within_limit(&mut self, input: &str, context: &TurnContext) -> Result<TurnOutcome, BackendError> {

@@ -1,6 +1,6 @@
 //! What can be said about an agent with no key, server or network.
 
-use holodeck_core::agent::{Agent, Tool};
+use holodeck_core::agent::{Agent, Observability, Tool};
 use holodeck_core::{BackendSelector, Checker, Project};
 
 use crate::matching::{ToolPattern, compile_regex};
@@ -50,12 +50,7 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
                 compile_regex(text, "", check);
             },
         );
-        if observability.enabled {
-            check.warn(
-                "observability",
-                "has no effect on HoloDeck itself: this version exports no telemetry of its own",
-            );
-        }
+        check.at("observability", |check| holodeck_telemetry::check(observability, check));
     }
 }
 
@@ -72,14 +67,23 @@ pub fn unbuilt(agent: &Agent, check: &mut Checker, report: fn(&mut Checker, &str
 pub fn is_needed_to_run(agent: &Agent, selector: &BackendSelector, path: &str) -> bool {
     match path.split(['.', '[']).next().unwrap_or_default() {
         "author" | "description" | "deployment" | "embedding_provider" | "evaluations" | "test_cases" => false,
-        // The Claude subprocess exports telemetry of its own.
-        "observability" => {
-            agent.observability.as_ref().is_some_and(|block| block.enabled)
-                && settings_block(agent, selector) == Some("claude")
-        }
+        "observability" => agent.observability.as_ref().is_some_and(|block| is_exported(block, path)),
         block @ ("openai" | "claude") => settings_block(agent, selector) == Some(block),
         _ => true,
     }
+}
+
+/// An exporter that is off needs no key.
+fn is_exported(block: &Observability, path: &str) -> bool {
+    let exporters = &block.exporters;
+    let is_on = match path.strip_prefix("observability.exporters.").and_then(|rest| rest.split_once('.')) {
+        Some((_, "enabled")) => true,
+        Some(("otlp", _)) => exporters.otlp.as_ref().is_some_and(|exporter| exporter.enabled),
+        Some(("prometheus", _)) => exporters.prometheus.as_ref().is_some_and(|exporter| exporter.enabled),
+        Some(("azure_monitor", _)) => exporters.azure_monitor.as_ref().is_some_and(|exporter| exporter.enabled),
+        _ => true,
+    };
+    block.enabled && is_on || path == "observability.enabled"
 }
 
 pub(crate) fn settings_block(agent: &Agent, selector: &BackendSelector) -> Option<&'static str> {

@@ -53,15 +53,19 @@ pub(crate) fn run(args: ProxyArgs, terminal: &Terminal) -> Result<Exit, Failure>
             write_line(&format!("warning: {text}"));
         }
     });
-    let (output, env) = (ProxyOutput::new(notices, say), Environment::from_process());
+    let variables = Environment::from_process();
+    let (output, env) = (ProxyOutput::new(notices, say), variables.clone());
     let proxy = match (&args.chain, args.command.split_first()) {
         (None, Some((program, rest))) => Proxy::command(program.clone(), rest, &env, &output),
         (chain, _) => Proxy::load(&chain.clone().unwrap_or_default(), env, &output).map_err(failure)?,
     };
     if args.check {
+        proxy.check_programs().map_err(failure)?;
         say("the chain file is valid");
         return Ok(Exit::Success);
     }
+    let exporting = crate::observe::for_proxy(&variables, terminal)?;
+    let proxy = proxy.behind(holodeck_runtime::McpSpans::server(exporting.telemetry()));
     // For one client, handing messages between threads would only add to the delay.
     let runtime = match args.listen {
         Some(_) => tokio::runtime::Builder::new_multi_thread(),

@@ -26,11 +26,13 @@ pub(crate) fn run(
     let notices = terminal.notices();
     let selection = Selection { filters: flags.filter.clone(), tags: flags.tag.clone(), limit: flags.limit };
     let suite = Suite::new(project, selector, &selection, flags.strict, &notices)?;
+    let exporting = crate::observe::for_agent(suite.project(), terminal)?;
+    let telemetry = exporting.telemetry().clone();
     let listeners = listeners(&flags, terminal).map_err(RunError::Write)?;
     let cli_args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
 
     let summary = run_interruptible(|interrupt| async move {
-        let options = RunOptions { fail_fast: flags.fail_fast, cli_args, interrupt, notices };
+        let options = RunOptions { fail_fast: flags.fail_fast, cli_args, interrupt, notices, telemetry };
         Ok(suite.run(selector, &options, listeners).await?)
     })?;
     Ok(match summary.outcome() {
@@ -57,11 +59,7 @@ fn load(path: &Path, flags: &TestFlags, terminal: &Terminal) -> Result<Project, 
     if flags.force_ingest {
         terminal.warn("--force-ingest has no effect: this version has no search tools");
     }
-    for name in ["HOLODECK_LOG_LEVEL", "HOLODECK_LOG_FORMAT", "HOLODECK_LOG_FILE"] {
-        if project.env.get(name).is_some_and(|value| !value.is_empty()) {
-            terminal.warn(&format!("{name} has no effect: this version writes no log; --verbose shows more"));
-        }
-    }
+    flags.observe.apply(&mut project, &terminal.notices());
     Ok(project)
 }
 

@@ -2,7 +2,7 @@
 
 use holodeck_core::agent::TestCase;
 use holodeck_core::{CancellationToken, Checker, Project, ToolRecord, Usage};
-use holodeck_runtime::{AgentRuntime, TurnReport};
+use holodeck_runtime::{AgentRuntime, SessionTrace, TurnReport};
 
 use super::verdict::{self, Conversation, Tally};
 use crate::checks::{Evidence, ExpectedCalls};
@@ -18,6 +18,7 @@ pub(super) async fn run(
     id: &str,
     project: &Project,
     runtime: &AgentRuntime,
+    trace: &SessionTrace,
     stop: &CancellationToken,
 ) -> Option<CaseResult> {
     let mut check = Checker::default();
@@ -25,7 +26,7 @@ pub(super) async fn run(
     if let Some(error) = check.errors().pop() {
         return Some(verdict::unstarted(case, id, error));
     }
-    let mut session = match stop.run_until_cancelled(runtime.open(&plan.mocks)).await? {
+    let mut session = match stop.run_until_cancelled(runtime.resume(&plan.mocks, Vec::new(), trace)).await? {
         Ok(session) => session,
         Err(error) => return Some(verdict::unstarted(case, id, error.to_string())),
     };

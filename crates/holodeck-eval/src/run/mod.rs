@@ -2,6 +2,7 @@
 
 mod case;
 mod journal;
+mod trace;
 mod verdict;
 
 use std::io;
@@ -11,7 +12,8 @@ use std::time::Instant;
 
 use futures::FutureExt;
 use holodeck_core::{BackendSelector, CancellationToken, LoadError, Notices};
-use holodeck_runtime::{AgentRuntime, Catalog, StartError};
+use holodeck_runtime::{AgentRuntime, Catalog, SessionTrace, StartError, StartOptions};
+use holodeck_telemetry::Telemetry;
 use tokio::task::JoinSet;
 
 use self::journal::Journal;
@@ -52,6 +54,8 @@ pub struct RunOptions {
     pub interrupt: CancellationToken,
     /// Where warnings and progress go.
     pub notices: Notices,
+    /// Where spans, measurements and scores go.
+    pub telemetry: Telemetry,
 }
 
 /// What the cases of one run share.
@@ -59,6 +63,7 @@ struct Shared {
     suite: Suite,
     runtime: AgentRuntime,
     stop: CancellationToken,
+    telemetry: Telemetry,
 }
 
 impl Suite {
@@ -71,9 +76,11 @@ impl Suite {
         listeners: Vec<Box<dyn Listener>>,
     ) -> Result<Summary, RunError> {
         let mocks = self.mocks();
-        let starting = AgentRuntime::start(&self.project, selector, &mocks, &options.notices);
+        let telemetry = options.telemetry.clone();
+        let how = StartOptions { telemetry: telemetry.clone(), ..StartOptions::default() };
+        let starting = AgentRuntime::start_with(&self.project, selector, &mocks, &options.notices, &how);
         let runtime = options.interrupt.run_until_cancelled(starting).await.ok_or(RunError::Interrupted)??;
-        let shared = Arc::new(Shared { suite: self, runtime, stop: options.interrupt.child_token() });
+        let shared = Arc::new(Shared { suite: self, runtime, stop: options.interrupt.child_token(), telemetry });
         let result = dispatch(&shared, selector, options, listeners).await;
         shared.runtime.shutdown().await;
         result
@@ -93,7 +100,7 @@ async fn dispatch(
     options: &RunOptions,
     mut listeners: Vec<Box<dyn Listener>>,
 ) -> Result<Summary, RunError> {
-    let Shared { suite, runtime, stop } = &**shared;
+    let Shared { suite, runtime, stop, .. } = &**shared;
     if Catalog::declared(&suite.project.agent, selector).is_partial() {
         let warnings = suite.project.document().check(|check| suite.review_plans(runtime.catalog(), check))?;
         warnings.iter().for_each(|warning| options.notices.warn(warning.to_string()));
@@ -161,13 +168,15 @@ async fn dispatch(
 
 /// The result of one case, unless the run was stopped first.
 async fn run_at(shared: Arc<Shared>, position: usize) -> (usize, Option<CaseResult>) {
-    let Shared { suite, runtime, stop } = &*shared;
+    let Shared { suite, runtime, stop, telemetry } = &*shared;
     let index = suite.chosen[position];
     let (case, id) = (&suite.cases[index], &suite.ids[index]);
-    let running = AssertUnwindSafe(case::run(case, id, &suite.project, runtime, stop)).catch_unwind();
+    let root = SessionTrace::case(telemetry, &suite.project.agent.name, id);
+    let running = AssertUnwindSafe(case::run(case, id, &suite.project, runtime, &root, stop)).catch_unwind();
     let mut result =
         running.await.unwrap_or_else(|_| Some(verdict::unstarted(case, id, "the backend panicked".into())));
     result.iter_mut().for_each(|result| result.redact(suite.project.redactor()));
+    trace::record(result.as_ref(), &root.span(), telemetry);
     (position, result)
 }
 

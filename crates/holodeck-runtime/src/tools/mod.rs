@@ -8,6 +8,7 @@ mod toolbox;
 use std::sync::Arc;
 
 use holodeck_core::{CancellationToken, ToolHost, ToolOutput, ToolSpec, async_trait};
+use holodeck_telemetry::{KeyValue, names};
 use serde_json::Value;
 
 pub use catalog::Catalog;
@@ -15,6 +16,7 @@ pub(crate) use mocks::ActiveMocks;
 pub use mocks::MockSet;
 pub(crate) use toolbox::Toolbox;
 
+use crate::spans::TurnTrace;
 use crate::text::cut;
 
 /// The tools as one turn sees them.
@@ -22,11 +24,12 @@ pub(crate) struct TurnTools {
     toolbox: Arc<Toolbox>,
     /// Nearest first.
     mocks: Vec<Arc<ActiveMocks>>,
+    trace: Option<Arc<TurnTrace>>,
 }
 
 impl TurnTools {
-    pub(crate) fn new(toolbox: Arc<Toolbox>, mocks: Vec<Arc<ActiveMocks>>) -> Self {
-        Self { toolbox, mocks }
+    pub(crate) fn new(toolbox: Arc<Toolbox>, mocks: Vec<Arc<ActiveMocks>>, trace: Option<Arc<TurnTrace>>) -> Self {
+        Self { toolbox, mocks, trace }
     }
 
     /// The answer of a `type: mock` tool when no mock gives one.
@@ -51,9 +54,11 @@ impl ToolHost for TurnTools {
 
     async fn call(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
         let mocked = self.mocks.iter().find_map(|layer| layer.claim(tool, &arguments));
+        let span = self.trace.as_ref().and_then(|trace| trace.claim(tool, &arguments)).unwrap_or_default();
+        span.set(mocked.is_some().then(|| KeyValue::new(names::TOOL_MOCKED, true)));
         let mut output = match (mocked, self.toolbox.server_of(tool)) {
             (Some(mock), _) => mock.answer(cancel).await,
-            (None, Some((server, name))) => server.call(name, arguments, cancel).await,
+            (None, Some((server, name))) => span.around(server.call(name, arguments, cancel)).await,
             (None, None) => self.unanswered(tool, &arguments),
         };
         if output.text.len() > self.toolbox.max_result_chars {

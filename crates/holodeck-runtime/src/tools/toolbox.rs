@@ -4,9 +4,11 @@ use futures::future::join_all;
 use holodeck_core::agent::{McpTool, Tool};
 use holodeck_core::{Notices, Project, ToolOrigin, ToolSpec};
 use holodeck_mcp::{McpError, McpToolbox};
+use holodeck_telemetry::Telemetry;
 
 use super::alias::assign_aliases;
 use crate::matching::ToolPattern;
+use crate::spans::McpSpans;
 
 /// Every tool that the runtime hosts, under the names that the model sees.
 pub(crate) struct Toolbox {
@@ -63,6 +65,19 @@ impl Toolbox {
             }
         }
         Ok(toolbox)
+    }
+
+    /// Gives each call to a server a span.
+    pub(crate) fn traced(self, telemetry: &Telemetry) -> Self {
+        let servers = self.servers.into_iter().map(|(name, server)| {
+            let server = server.behind(McpSpans::client(telemetry, &name));
+            (name, server)
+        });
+        Self { servers: servers.collect(), ..self }
+    }
+
+    pub(crate) fn servers(&self) -> impl Iterator<Item = &(String, McpToolbox)> {
+        self.servers.iter()
     }
 
     /// The tools on offer, made anew only when a server's list has changed.

@@ -1,0 +1,196 @@
+//! The loop of prompts and turns.
+
+use std::io;
+
+use holodeck_core::{BackendError, CancellationToken, ErrorKind, Project};
+use holodeck_runtime::{History, InputPipeline, MockSet, SavedChat, Session, SessionTrace};
+use holodeck_telemetry::Exporting;
+
+use super::commands::Step;
+use super::interrupts::Interrupts;
+use super::keyboard::{Keyboard, Typed};
+use super::screen::{Screen, count};
+use super::{Agent, Ending, Source};
+use crate::exit::{Exit, Failure};
+
+/// All of a chat that outlasts `/reload`.
+pub(super) struct Chat<'a> {
+    pub(super) source: &'a Source<'a>,
+    pub(super) exporting: &'a Exporting,
+    pub(super) screen: Screen,
+    pub(super) trace: SessionTrace,
+    pub(super) history: History,
+    /// The saved chat that this one continues, and so may overwrite.
+    pub(super) saved: Option<SavedChat>,
+    /// A backend counts from its conversation's start, and a chat opens several.
+    pub(super) spent_usd: f64,
+    interrupts: &'a Interrupts,
+    keyboard: Keyboard,
+    pipeline: InputPipeline,
+}
+
+impl<'a> Chat<'a> {
+    pub(super) fn new(
+        source: &'a Source<'a>,
+        exporting: &'a Exporting,
+        interrupts: &'a Interrupts,
+        trace: SessionTrace,
+        history: History,
+        saved: Option<SavedChat>,
+    ) -> Self {
+        let (screen, keyboard, pipeline) = (Screen::new(source.terminal), Keyboard::new(), InputPipeline::new());
+        Self { source, exporting, screen, trace, history, saved, spent_usd: 0.0, interrupts, keyboard, pipeline }
+    }
+
+    pub(super) fn greet(&self, project: &Project) {
+        self.screen.redact_with(project.redactor());
+        if self.source.terminal.is_quiet() {
+            return;
+        }
+        let (agent, model) = (&project.agent.name, &project.agent.model);
+        self.screen.line(&format!("Chatting with {agent} on {}/{}.", model.provider, model.name));
+        self.screen.note("Type `exit` or `quit` to leave, and /help for the commands.");
+        if let Some(id) = &self.source.args.resume {
+            self.screen.note(&format!(
+                "Resumed `{id}` with {}; /history shows them.",
+                count(self.history.context().count(), "message")
+            ));
+        }
+    }
+
+    /// Talks with `agent` until the user leaves or loads it anew.
+    pub(super) async fn talk(&mut self, agent: &Agent) -> Ending {
+        self.screen.redact_with(agent.project.redactor());
+        // It is opened with the history by the first turn, and again whenever the two differ.
+        let mut session = None;
+        let ending = loop {
+            let message = match self.read().await {
+                Ok(Some(message)) => message,
+                Ok(None) => continue,
+                Err(exit) => break Ending::Left(exit),
+            };
+            let cancel = self.interrupts.next_step();
+            match self.command(&message, agent, &cancel).await {
+                Ok(Step::Done) => {}
+                Ok(Step::Send(message)) => self.turn(&message, agent, &mut session, &cancel).await,
+                Ok(Step::Cleared) => close(&mut session).await,
+                Ok(Step::Reloaded(next)) => break Ending::Reloaded(next),
+                Ok(Step::Leave) => break Ending::Left(Ok(Exit::Success)),
+                Err(messages) => self.source.terminal.errors(&messages),
+            }
+        };
+        if let Ending::Left(exit) = &ending {
+            self.interrupts.leave();
+            exit.iter().for_each(|_| self.screen.line("Goodbye!"));
+        }
+        close(&mut session).await;
+        ending
+    }
+
+    /// The next message or command, nothing if it was refused, or how the chat ends.
+    async fn read(&self) -> Result<Option<String>, Result<Exit, Failure>> {
+        let failed = |error: io::Error| match error.kind() {
+            // Nobody is reading any more, as after `| head`.
+            io::ErrorKind::BrokenPipe => Ok(Exit::Success),
+            _ => Err(Failure::new(Exit::Failed, format!("cannot use the terminal: {error}"))),
+        };
+        self.screen.take_failure().map_or(Ok(()), |error| Err(failed(error)))?;
+        let typed = self.keyboard.read(&self.interrupts.next_step()).await.map_err(failed)?;
+        let checked = if let Typed::Line(line) = &typed { Some(self.pipeline.check(line)) } else { None };
+        if !self.keyboard.shows(&typed) {
+            self.screen.line(checked.clone().and_then(Result::ok).unwrap_or_default());
+        }
+        match (&typed, checked) {
+            (Typed::End, _) => return Err(Ok(Exit::Success)),
+            (Typed::Interrupt, _) => return Err(Ok(Exit::Interrupted)),
+            (Typed::Line(line), _) if line.trim_ascii().is_empty() => {
+                self.screen.note("Please enter a message, or `exit` to leave.")
+            }
+            (_, Some(Ok(message))) => return Ok(Some(message.to_owned())),
+            (_, Some(Err(refusal))) => self.error(&format!("the message was not sent: {refusal}")),
+            (_, None) => self.error("the message was not sent: it is not valid UTF-8; set the terminal to UTF-8"),
+        }
+        Ok(None)
+    }
+
+    fn error(&self, message: &str) {
+        self.source.terminal.errors(&[message.to_owned()]);
+    }
+
+    async fn turn<'r>(
+        &mut self,
+        message: &str,
+        agent: &'r Agent,
+        session: &mut Option<Session<'r>>,
+        cancel: &CancellationToken,
+    ) {
+        // An MCP prompt's text has not been through it yet.
+        if let Err(refusal) = self.pipeline.check(message) {
+            return self.error(&format!("the message was not sent: {refusal}"));
+        }
+        if let Some(budget) = agent.runtime.budget_usd().filter(|budget| self.spent_usd > *budget) {
+            let spent = self.spent_usd;
+            return self.error(&format!(
+                "the chat has cost ${spent:.6}, past `max_budget_usd` of ${budget}; /clear starts anew"
+            ));
+        }
+        let dropped = self.history.make_room();
+        if dropped > 0 {
+            let (what, limit) = (count(dropped, "oldest exchange"), self.history.max_messages());
+            self.screen.note(&format!("[History] The limit of {limit} messages is reached: {what} left the context."));
+            close(session).await;
+        }
+        let open = match session {
+            Some(open) => open,
+            None => {
+                let mocks = MockSet::default();
+                let opening = agent.runtime.resume(&mocks, self.history.context().cloned().collect(), &self.trace);
+                match cancel.run_until_cancelled(opening).await.unwrap_or_else(|| Err(BackendError::cancelled())) {
+                    Ok(opened) => session.insert(opened),
+                    Err(error) => return self.unanswered(&error),
+                }
+            }
+        };
+        let screen = self.screen.clone();
+        let report = open.streamed_turn(message, &MockSet::default(), cancel, move |event| screen.on(event)).await;
+        match report.outcome {
+            Ok(outcome) => {
+                self.screen.answered(&outcome.text);
+                if outcome.truncated {
+                    self.screen.note("[The reply was cut at `model.max_tokens`.]");
+                }
+                self.spent_usd += outcome.cost_usd.unwrap_or_default();
+                self.history.push(outcome.messages);
+                if let Some(used) = self.history.take_warning() {
+                    let limit = self.history.max_messages();
+                    self.screen.note(&format!(
+                        "[History] {used} of {limit} messages are used; at the limit the oldest leave the context."
+                    ));
+                }
+            }
+            Err(error) => {
+                self.unanswered(&error);
+                // The backend took the turn for a success, and has it in its own history.
+                if report.refused_reply.is_some() {
+                    close(session).await;
+                }
+            }
+        }
+    }
+
+    fn unanswered(&self, error: &BackendError) {
+        let was_cancelled = error.kind() == ErrorKind::Cancelled;
+        self.screen.unanswered(was_cancelled);
+        if was_cancelled {
+            self.screen.note("[Cancelled. That turn is not in the history.]")
+        } else {
+            self.error(&error.to_string())
+        }
+    }
+}
+
+async fn close(session: &mut Option<Session<'_>>) {
+    if let Some(session) = session.take() {
+        session.close().await;
+    }
+}

@@ -1,0 +1,151 @@
+//! `holodeck chat`.
+
+mod case_file;
+mod case_text;
+mod commands;
+mod conversation;
+mod interrupts;
+mod keyboard;
+mod prompts;
+mod screen;
+mod stream;
+
+use std::path::PathBuf;
+
+use clap::Args;
+use holodeck_core::{BackendSelector, CancellationToken, Environment, Project};
+use holodeck_runtime::{AgentRuntime, History, SavedChat, SessionTrace, StartOptions, is_needed_to_run};
+use holodeck_telemetry::Exporting;
+
+use self::conversation::Chat;
+use self::interrupts::Interrupts;
+use crate::exit::{Exit, Failure};
+use crate::observe::{self, ObserveFlags};
+use crate::terminal::Terminal;
+
+pub(crate) const AFTER_HELP: &str = "\
+In the chat, /help lists the commands, and -v shows the arguments, results and times of tool calls.
+
+Exit codes:
+    0  the chat was left with `exit`, `quit` or the end of input
+    1  the terminal or the pipe failed
+    2  the chat could not start
+  130  interrupted";
+
+#[derive(Args)]
+pub(crate) struct ChatArgs {
+    /// The agent file
+    #[arg(default_value = "agent.yaml")]
+    agent: PathBuf,
+    /// Go on with the chat that `/save ID` wrote
+    #[arg(long, value_name = "ID")]
+    resume: Option<String>,
+    /// The most messages that the model sees; older exchanges leave its context
+    #[arg(short, long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
+    max_messages: u32,
+    /// Use this model in place of the agent's
+    #[arg(long, value_name = "PROVIDER/NAME", value_parser = crate::args::provider_and_name)]
+    model: Option<(String, String)>,
+    #[command(flatten)]
+    observe: ObserveFlags,
+    /// Ignore `execution.quiet`
+    #[arg(short = 'Q', long, conflicts_with = "quiet", hide = true)]
+    no_quiet: bool,
+    /// Rebuild the indexes of search tools
+    #[arg(short, long, hide = true)]
+    force_ingest: bool,
+}
+
+/// What an agent is loaded and started from, at first and again on `/reload`.
+struct Source<'a> {
+    args: &'a ChatArgs,
+    selector: &'a BackendSelector,
+    terminal: &'a Terminal,
+}
+
+/// A started agent.
+struct Agent {
+    project: Project,
+    runtime: AgentRuntime,
+}
+
+pub(crate) fn run(args: &ChatArgs, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
+    let source = Source { args, selector, terminal };
+    let project = source.load()?;
+    terminal.default_verbosity(project.agent.execution.verbose, project.agent.execution.quiet && !args.no_quiet);
+    if args.force_ingest {
+        terminal.warn("--force-ingest has no effect: this version has no search tools");
+    }
+    let max_messages = args.max_messages as usize;
+    let saved = args.resume.as_deref().map(|id| SavedChat::new(&project, id)).transpose().map_err(unstarted)?;
+    let history = saved.as_ref().map_or(Ok(History::new(max_messages)), |saved| saved.load(&project, max_messages));
+    let history = history.map_err(unstarted)?;
+
+    let exporting = &observe::for_agent(&project, terminal)?;
+    Interrupts::run(async |interrupts| {
+        let trace = SessionTrace::chat(exporting.telemetry(), &project.agent.name);
+        let started = source.start(project, exporting, &interrupts.next_step()).await;
+        let mut agent = started.inspect_err(|_| trace.span().fail("start", "the agent could not be started"))?;
+        let mut chat = Chat::new(&source, exporting, interrupts, trace, history, saved);
+        chat.greet(&agent.project);
+        let exit = loop {
+            match chat.talk(&agent).await {
+                Ending::Reloaded(next) => std::mem::replace(&mut agent, *next).runtime.shutdown().await,
+                Ending::Left(exit) => break exit,
+            }
+        };
+        agent.runtime.shutdown().await;
+        exit
+    })
+}
+
+/// Why the chat with one started agent ended.
+enum Ending {
+    Reloaded(Box<Agent>),
+    Left(Result<Exit, Failure>),
+}
+
+fn unstarted(error: impl std::fmt::Display) -> Failure {
+    Failure::new(Exit::Usage, error)
+}
+
+impl Source<'_> {
+    fn load(&self) -> Result<Project, Failure> {
+        let Self { args, selector, terminal } = self;
+        let env = Environment::from_process();
+        let mut project = match &args.model {
+            Some((provider, name)) => Project::load_with_model(&args.agent, env, provider, name)?,
+            None => Project::load(&args.agent, env)?,
+        };
+        args.observe.apply(&mut project, &terminal.notices());
+        project.require_variables(|path| is_needed_to_run(&project.agent, selector, path))?;
+        let warnings = project.document().check(|check| {
+            holodeck_runtime::validate(&project, selector, check);
+            holodeck_runtime::unbuilt(&project.agent, check, |check, key, what| {
+                check.error(key, format!("{what}, which this version cannot run; remove it to chat without it"));
+            });
+        })?;
+        project.warnings().iter().chain(&warnings).for_each(|warning| terminal.warn(&warning.to_string()));
+        Ok(project)
+    }
+
+    async fn start(
+        &self,
+        project: Project,
+        exporting: &Exporting,
+        cancel: &CancellationToken,
+    ) -> Result<Agent, Failure> {
+        exporting.redact_with(project.redactor());
+        self.terminal.redact_with(project.redactor());
+        // Hosted servers outlive `/clear`, and their tools and prompts can be listed.
+        let options = StartOptions { telemetry: exporting.telemetry().clone(), hosts_all_servers: true };
+        let notices = self.terminal.notices();
+        let starting = AgentRuntime::start_with(&project, self.selector, &[], &notices, &options);
+        let runtime = match cancel.run_until_cancelled(starting).await {
+            None => return Err(Failure::new(Exit::Interrupted, "interrupted while the agent was starting")),
+            Some(Err(holodeck_runtime::StartError::Load(error))) => return Err(error.into()),
+            Some(started) => started.map_err(unstarted)?,
+        };
+        Ok(Agent { project, runtime })
+    }
+}
