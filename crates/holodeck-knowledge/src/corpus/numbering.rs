@@ -44,8 +44,8 @@ impl Numbering {
     pub(super) fn new(domain: DocumentDomain, max_depth: Option<u32>) -> Result<Self> {
         let word = |words: &str, rank| (format!(r"^(?i:{words})\s*\b({LABEL}){THEN_TITLE}"), Rank::Fixed(rank));
         let item = |label: &str, depth| (format!(r"^(\({label}\))(?:\s|$)"), Rank::Fixed(SUBSECTION + depth));
-        let decimal = (r"^(\d{1,3}(?:\.\d{1,3})*)\.?\s+\p{Lu}".to_owned(), Rank::Decimal);
-        let dotted = (r"^(\d{1,3}(?:\.\d{1,3})+)\.?\s+\p{Lu}".to_owned(), Rank::Decimal);
+        let decimal = (r"^(\d{1,3}(?:\.\d{1,3}){0,7})\.?\s+\p{Lu}".to_owned(), Rank::Decimal);
+        let dotted = (r"^(\d{1,3}(?:\.\d{1,3}){1,7})\.?\s+\p{Lu}".to_owned(), Rank::Decimal);
         let (letter, digit, capital) = (r"(?:[a-z]|aa|bb|cc|dd)", r"\d{1,3}[A-Z]?", "[A-Z]");
         let roman = "[ivx]{1,5}";
         let rules = match domain {

@@ -115,7 +115,7 @@ impl Outline<'_> {
     }
 
     fn begin(&mut self, heading: Heading, line: Range<usize>) {
-        let kept = self.open.iter().rposition(|open| !open.is_closed_by(&heading)).map_or(0, |index| index + 1);
+        let kept = self.open.iter().position(|open| open.is_closed_by(&heading)).unwrap_or(self.open.len());
         self.end(line.start, kept == self.open.len());
         self.open.truncate(kept);
         self.open.push(heading);

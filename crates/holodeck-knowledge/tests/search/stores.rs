@@ -1,0 +1,189 @@
+//! One suite for every store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::servers::{Chroma, Postgres};
+use crate::support::{Fault, Site, Words, assert_has};
+
+const FILES: [(&str, &str); 3] = [
+    ("docs/a.md", "refund in ten days"),
+    ("docs/b.md", "shipping takes a week"),
+    ("docs/c.md", "refund it's \"$1\"; --"),
+];
+
+#[tokio::test]
+async fn embedded() {
+    suite("null").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chroma; .ci/run runs it"]
+async fn chroma() {
+    let server = Chroma::start().await;
+    let database = |more: &str| format!("{{provider: chromadb, connection_string: '{}'{more}}}", server.url);
+    suite(&database("")).await;
+    notices_another_run(&database("")).await;
+    assert_has(site("tenant", &database(", tenant: nobody")).refusal().await, "the Chroma server answered 400");
+
+    let site = site("stopped", &database(""));
+    let opened = site.open().await;
+    drop(server);
+    assert_has(opened.tool.search("refund").await.unwrap_err(), "cannot be reached");
+    assert_has(site.refusal().await, "--embedded-index");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL with pgvector; .ci/run runs it"]
+async fn postgres() {
+    let server = Postgres::start().await;
+    let database = |url: &str| format!("{{provider: postgres, connection_string: '{url}'}}");
+    let plain = database(&format!("{}?sslmode=disable", server.url));
+    suite(&plain).await;
+    notices_another_run(&plain).await;
+
+    let url = server.url.replace("postgresql:", "postgresql+asyncpg:");
+    let encrypted = site("tls", &database(&format!("{url}?sslmode=require"))).open().await;
+    assert_eq!(encrypted.hits("shipping").await[0], FILES[1].1);
+    assert_has(site("tls", &database(&format!("{url}?sslmode=verify-full"))).refusal().await, "certificate");
+
+    let error = site("password", &database(&server.url.replace("sesame", "not-the-word"))).refusal().await.to_string();
+    assert!(error.contains("authentication failed") && !error.contains("not-the-word"), "{error}");
+
+    server.close_other_connections().await;
+    // The first search may be the one that finds the connection closed.
+    let _ = encrypted.tool.search("shipping").await;
+    assert_eq!(encrypted.hits("shipping").await[0], FILES[1].1);
+}
+
+async fn suite(database: &str) {
+    ranks_by_cosine(database).await;
+    embeds_only_what_changed(database).await;
+    notices_another_model(database).await;
+    keeps_tools_apart(database).await;
+    keeps_what_was_embedded_before_a_stop(database).await;
+    lets_two_runs_start_together(database).await;
+}
+
+fn keys(database: &str) -> String {
+    format!("type: vectorstore, source: docs, database: {database}")
+}
+
+fn site(agent: &str, database: &str) -> Site {
+    let site = Site::new("", &FILES);
+    site.configure(agent, "faq", &keys(database));
+    site
+}
+
+/// 300 records, which are three batches.
+fn large_site(agent: &str, database: &str) -> Site {
+    let rows: String = (0..300).map(|index| format!("{index},item {index} of lot {}\n", index * 7)).collect();
+    let site = Site::new("", &[("r.csv", &format!("id,text\n{rows}"))]);
+    let keys = format!("type: vectorstore, source: r.csv, id_field: id, vector_field: text, database: {database}");
+    site.configure(agent, "faq", &keys);
+    site
+}
+
+async fn ranks_by_cosine(database: &str) {
+    let site = site("ranks", database);
+    site.write("docs/copy.md", FILES[0].1);
+    site.configure("ranks", "faq", &format!("{}, min_similarity_score: 0.45", keys(database)));
+    let opened = site.open().await;
+    assert_eq!(opened.embedded.len(), 3);
+    let expected = "Found 2 result(s):\n\n[1] Score: 0.71 | Source: docs/a.md\nrefund in ten days\n\n\
+                    [2] Score: 0.71 | Source: docs/copy.md\nrefund in ten days\n";
+    assert_eq!(opened.text("refund days").await, expected);
+    assert_eq!(opened.hits(FILES[2].1).await[0], FILES[2].1);
+    assert_eq!(opened.text("moon").await, "No relevant results found for query: moon");
+}
+
+async fn embeds_only_what_changed(database: &str) {
+    let mut site = site("changes", database);
+    assert_eq!(site.open().await.embedded.len(), 3);
+    site.write("docs/a.md", FILES[0].1);
+    assert!(site.open().await.embedded.is_empty());
+
+    site.write("docs/a.md", "refund in five days");
+    std::fs::remove_file(site.path("docs/c.md")).unwrap();
+    std::fs::rename(site.path("docs/b.md"), site.path("docs/moved.md")).unwrap();
+    let opened = site.open().await;
+    assert_eq!(opened.embedded, ["refund in five days"]);
+    assert_eq!(opened.hits("refund in ten days").await, ["refund in five days", FILES[1].1]);
+    assert_has(opened.text("shipping").await, "Source: docs/moved.md");
+
+    site.options.force = true;
+    assert_has(site.open_with(Words::faulty(0, Fault::Fail)).await.unwrap_err(), "the server is down");
+    site.options.force = false;
+    assert!(site.open().await.embedded.is_empty());
+    site.options.force = true;
+    let opened = site.open().await;
+    assert_eq!((opened.embedded.len(), opened.hits("refund").await.len()), (2, 2));
+}
+
+async fn notices_another_model(database: &str) {
+    let mut site = site("models", database);
+    site.open().await;
+    let other = |identity, dimensions| Words { identity, dimensions, ..Words::default() };
+    for words in [other("same length", 61), other("longer", 97)] {
+        let opened = site.open_with(words).await.unwrap();
+        assert_eq!(opened.embedded.len(), 3);
+        assert_eq!(opened.hits("shipping").await[0], FILES[1].1);
+    }
+    let swapped = site.open_with(other("longer", 53)).await.unwrap();
+    assert_has(swapped.tool.search("shipping").await.unwrap_err(), "53 dimensions, but the index has 97");
+    site.options.force = true;
+    assert_eq!(site.open_with(other("longer", 53)).await.unwrap().hits("shipping").await[0], FILES[1].1);
+}
+
+async fn keeps_tools_apart(database: &str) {
+    let site = site("apart", database);
+    let faq = site.open().await;
+    site.write("hr/pay.md", "refund of travel costs");
+    site.configure("apart", "hr", &keys(database).replace("docs", "hr"));
+    assert_eq!(site.open().await.hits("refund").await, ["refund of travel costs"]);
+
+    let other_agent = Site::new("", &[("docs/x.md", "refund never")]);
+    other_agent.configure("apart-too", "faq", &keys(database));
+    assert_eq!(other_agent.open().await.hits("refund").await, ["refund never"]);
+    let mut hits = faq.hits("refund").await;
+    hits.sort();
+    assert_eq!(hits, [FILES[0].1, FILES[2].1, FILES[1].1]);
+}
+
+async fn keeps_what_was_embedded_before_a_stop(database: &str) {
+    let site = large_site("stops", database);
+    assert!(!site.open_with(Words::faulty(1, Fault::Fail)).await.unwrap_err().is_config());
+
+    let hanging = Arc::new(Words::faulty(1, Fault::Hang));
+    let has_hung = async {
+        while hanging.calls.lock().unwrap().len() < 2 {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    tokio::select! {
+        opened = site.open_with(hanging.clone()) => panic!("{opened:?}"),
+        () = has_hung => {}
+    }
+    let opened = site.open().await;
+    assert_eq!(opened.embedded.len(), 300 - 2 * 128);
+    assert_has(opened.text("item 5 of lot 35").await, "Score: 1.00");
+}
+
+async fn lets_two_runs_start_together(database: &str) {
+    let site = large_site("together", database);
+    let (first, second) = tokio::join!(site.open(), site.open());
+    assert_eq!(first.embedded.len() + second.embedded.len(), 300);
+    for opened in [first, second] {
+        assert_has(opened.text("item 299 of lot 2093").await, "Score: 1.00");
+    }
+    assert!(site.open().await.embedded.is_empty());
+}
+
+/// A server is shared, so a run with other documents can change it under one that is going on.
+async fn notices_another_run(database: &str) {
+    let earlier = site("shared", database).open().await;
+    let later = site("shared", database);
+    later.write("docs/a.md", "refund in five days");
+    assert_eq!(later.open().await.embedded, ["refund in five days"]);
+    assert_has(earlier.tool.search("refund").await.unwrap_err(), "another run has changed");
+}
