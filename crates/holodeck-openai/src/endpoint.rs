@@ -58,6 +58,19 @@ impl Service {
 impl Endpoint {
     /// The endpoint of `model`, or the setting that is wrong and what is wrong with it.
     pub(crate) fn new(model: &ModelConfig, env: &Environment) -> Result<Self, (&'static str, String)> {
+        Self::at(model, env, |api| if api == Api::Responses { "responses" } else { "chat/completions" })
+    }
+
+    /// The same server's route for embeddings.
+    pub(crate) fn for_embeddings(model: &ModelConfig, env: &Environment) -> Result<Self, (&'static str, String)> {
+        Self::at(model, env, |_| "embeddings").map(|endpoint| Self { api: Api::Chat, ..endpoint })
+    }
+
+    fn at(
+        model: &ModelConfig,
+        env: &Environment,
+        route: fn(Api) -> &'static str,
+    ) -> Result<Self, (&'static str, String)> {
         let named = Service::of(model);
         let from_env = env.secret("OPENAI_BASE_URL");
         let (setting, address) =
@@ -83,8 +96,7 @@ impl Endpoint {
             (Some(ApiStyle::Responses), _) | (None, Service::OpenAi | Service::Azure) => Api::Responses,
             _ => Api::Chat,
         };
-        let route = if api == Api::Responses { "responses" } else { "chat/completions" };
-        url.set_path(&format!("{}/{route}", base_path(url.path(), service)));
+        url.set_path(&format!("{}/{}", base_path(url.path(), service), route(api)));
         if service == Service::Azure {
             set_api_version(&mut url, model.api_version.as_deref());
         }
@@ -125,13 +137,13 @@ fn base_path(path: &str, service: Service) -> String {
     let path = path.trim_end_matches('/');
     let without =
         |path: &str, endings: &[&str]| endings.iter().find_map(|end| path.strip_suffix(end)).unwrap_or(path).to_owned();
-    let path = without(path, &["/chat/completions", "/responses"]);
+    let path = without(path, &["/chat/completions", "/responses", "/embeddings"]);
     match service {
         Service::Azure => {
             let root = path.split("/openai/deployments/").next().unwrap_or_default();
             without(root, &["/openai/v1", "/openai"]) + "/openai/v1"
         }
-        Service::Ollama => without(&path, &["/v1", "/api", "/api/chat", "/api/generate"]) + "/v1",
+        Service::Ollama => without(&path, &["/v1", "/api", "/api/chat", "/api/generate", "/api/embed"]) + "/v1",
         Service::OpenAi if path.is_empty() => "/v1".into(),
         Service::OpenAi | Service::Compatible => path,
     }

@@ -2,10 +2,12 @@ use std::sync::Arc;
 
 use holodeck_core::agent::{ModelConfig, Pricing};
 use holodeck_core::{
-    AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Environment, ToolLoop, async_trait,
+    AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Embedder, EmbedderConfig, Environment,
+    ToolLoop, async_trait,
 };
 
 use crate::connection::Connection;
+use crate::embedder::OpenAiEmbedder;
 use crate::endpoint::{Endpoint, Service};
 use crate::failure;
 use crate::model::OpenAiModel;
@@ -13,7 +15,7 @@ use crate::options::Options;
 use crate::parameters::is_reasoning_model;
 use crate::prices::list_price;
 
-/// Builds the backends of the providers `openai`, `azure_openai` and `ollama`.
+/// Builds the backends and embedders of the providers `openai`, `azure_openai` and `ollama`.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct OpenAiFactory;
 
@@ -45,14 +47,8 @@ impl BackendFactory for OpenAiFactory {
     }
 
     async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
-        let mut check = Checker::default();
-        let options = check.at("model", |check| Options::read(&config.model, check));
-        if let errors @ [_, ..] = check.errors().as_slice() {
-            return Err(failure::config(errors.join("; ")));
-        }
-        let endpoint = Endpoint::new(&config.model, &config.env);
-        let endpoint = endpoint.map_err(|(setting, cause)| failure::config(format!("{setting} {cause}")))?;
-        let connection = Arc::new(Connection::new(endpoint, &options, config)?);
+        let (connection, options) = connect(config, Endpoint::new(&config.model, &config.env))?;
+        let connection = Arc::new(connection);
         let settings = config.openai.clone().unwrap_or_default();
         let client =
             |model| OpenAiModel::new(connection.clone(), model, settings.effort, &options, config.notices.clone());
@@ -79,6 +75,25 @@ impl BackendFactory for OpenAiFactory {
         }
         Ok(Arc::new(backend))
     }
+
+    async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
+        let settings = &config.connection;
+        let (connection, _) = connect(settings, Endpoint::for_embeddings(&settings.model, &settings.env))?;
+        Ok(Arc::new(OpenAiEmbedder::new(connection, config)))
+    }
+}
+
+fn connect(
+    config: &BackendConfig,
+    endpoint: Result<Endpoint, (&str, String)>,
+) -> Result<(Connection, Options), BackendError> {
+    let mut check = Checker::default();
+    let options = check.at("model", |check| Options::read(&config.model, check));
+    if let errors @ [_, ..] = check.errors().as_slice() {
+        return Err(failure::config(errors.join("; ")));
+    }
+    let endpoint = endpoint.map_err(|(setting, cause)| failure::config(format!("{setting} {cause}")))?;
+    Ok((Connection::new(endpoint, &options, config)?, options))
 }
 
 fn price(model: &ModelConfig, endpoint: &Endpoint, options: &Options) -> Option<Pricing> {

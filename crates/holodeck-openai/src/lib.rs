@@ -12,10 +12,12 @@
 mod chat;
 mod connection;
 mod draft;
+mod embedder;
 mod endpoint;
 mod factory;
 mod failure;
 mod frames;
+mod images;
 mod model;
 mod options;
 mod parameters;

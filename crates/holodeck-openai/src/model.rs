@@ -100,7 +100,9 @@ impl OpenAiModel {
 #[async_trait]
 impl ChatModel for OpenAiModel {
     fn capabilities(&self) -> Capabilities {
-        Capabilities::tools_and_structured_output()
+        let mut capabilities = Capabilities::tools_and_structured_output();
+        capabilities.images = true;
+        capabilities
     }
 
     async fn complete(&self, request: ModelRequest<'_>, context: &TurnContext) -> Result<ModelReply, BackendError> {

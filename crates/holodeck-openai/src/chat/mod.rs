@@ -8,6 +8,8 @@ use serde_json::{Map, Value, json};
 
 pub(crate) use answer::ChatAnswer;
 
+use crate::endpoint::Api;
+use crate::images;
 use crate::parameters::{arguments_for_history, function, result_for_history};
 use crate::schema;
 
@@ -34,7 +36,7 @@ pub(crate) fn body(request: ModelRequest<'_>) -> Map<String, Value> {
 
 fn message(message: &Message) -> Option<Value> {
     Some(match message {
-        Message::User(user) => json!({"role": "user", "content": user.text}),
+        Message::User(user) => images::user_message(user, Api::Chat),
         Message::Assistant(said) => assistant(said),
         Message::Tool(tool) => {
             json!({"role": "tool", "tool_call_id": tool.call_id, "content": result_for_history(&tool.output)})

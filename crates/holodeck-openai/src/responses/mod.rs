@@ -7,6 +7,8 @@ use serde_json::{Map, Value, json};
 
 pub(crate) use answer::ResponsesAnswer;
 
+use crate::endpoint::Api;
+use crate::images;
 use crate::parameters::{arguments_for_history, function, result_for_history};
 use crate::schema;
 
@@ -18,7 +20,7 @@ pub(crate) fn body(request: ModelRequest<'_>, model: &str) -> Map<String, Value>
     let mut input = Vec::new();
     for message in request.messages {
         match message {
-            Message::User(user) => input.push(json!({"role": "user", "content": user.text})),
+            Message::User(user) => input.push(images::user_message(user, Api::Responses)),
             Message::Assistant(said) => push_assistant(&mut input, said, model),
             Message::Tool(tool) => {
                 let output = result_for_history(&tool.output);

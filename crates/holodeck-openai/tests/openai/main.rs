@@ -5,7 +5,9 @@
 
 mod chat_stream;
 mod conformance;
+mod embeddings;
 mod failures;
+mod images;
 mod ollama;
 mod requests;
 mod responses_stream;

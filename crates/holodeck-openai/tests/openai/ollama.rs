@@ -7,8 +7,10 @@ use std::{env, fs};
 
 use holodeck_core::{ErrorKind, TurnContext};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
+use crate::embeddings::{dot, embedder};
 use crate::support::*;
 
 /// An Ollama server of our own that has the model `blue`.
@@ -19,7 +21,7 @@ struct Ollama {
 }
 
 impl Ollama {
-    fn start() -> Self {
+    fn without_models() -> Self {
         let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
         let home = TempDir::new().unwrap();
         let log = fs::File::create(home.path().join("log")).unwrap();
@@ -30,10 +32,40 @@ impl Ollama {
             assert!(Instant::now() < deadline && ollama.server.try_wait().unwrap().is_none(), "Ollama did not start");
             std::thread::sleep(Duration::from_millis(50));
         }
+        ollama
+    }
+
+    fn start() -> Self {
+        let ollama = Self::without_models();
         let modelfile = include_str!("Modelfile").replace("./model", &variable("HOLODECK_TEST_OLLAMA_MODEL"));
         fs::write(ollama.home.path().join("Modelfile"), modelfile).unwrap();
-        let created = command(&ollama.home, address).args(["create", "blue"]).output().unwrap();
+        let created = command(&ollama.home, ollama.address).args(["create", "blue"]).output().unwrap();
         assert!(created.status.success(), "{}", String::from_utf8_lossy(&created.stderr));
+        ollama
+    }
+
+    /// Through the API, as `ollama create` takes the two files named config.json for one.
+    async fn with_embedder() -> Self {
+        let ollama = Self::without_models();
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let post = |route: String| client.post(format!("http://{}/api/{route}", ollama.address));
+        let mut files = json!({});
+        for name in [
+            "config.json",
+            "1_Pooling/config.json",
+            "modules.json",
+            "tokenizer.json",
+            "tokenizer_config.json",
+            "model.safetensors",
+        ] {
+            let bytes = fs::read(format!("{}/{name}", variable("HOLODECK_TEST_OLLAMA_EMBEDDER"))).unwrap();
+            let digest: String = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
+            post(format!("blobs/sha256:{digest}")).body(bytes).send().await.unwrap().error_for_status().unwrap();
+            files[name] = format!("sha256:{digest}").into();
+        }
+        let created =
+            post("create".into()).json(&json!({"model": "blue", "files": files, "stream": false})).send().await;
+        created.unwrap().error_for_status().unwrap();
         ollama
     }
 }
@@ -91,4 +123,19 @@ async fn a_real_ollama_streams_counts_keeps_a_format_and_calls_a_tool() {
         config.model.name = "green".into();
         ask(&config).await.assert_fails(ErrorKind::Rejected, "run `ollama pull green`");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs Ollama and a model; .ci/run runs it"]
+async fn a_real_ollama_embeds_by_meaning() {
+    let ollama = Ollama::with_embedder().await;
+    let address = format!("http://{}", ollama.address);
+    let texts = ["How do I get my money back?", "Penguins live in Antarctica.", "What is the refund policy?", ""];
+    for (dimensions, length) in [(None, 384), (Some(128), 128)] {
+        let vectors = embedder("ollama", &address, Some("blue"), dimensions).await.embed(&texts).await.unwrap();
+        assert_eq!((vectors.len(), vectors[0].len()), (4, length));
+        assert!(dot(&vectors[0], &vectors[2]) > dot(&vectors[0], &vectors[1]) + 0.2);
+    }
+    let missing = embedder("ollama", &address, None, None).await.embed(&texts).await.unwrap_err();
+    assert!(missing.to_string().contains("ollama pull nomic-embed-text:latest"), "{missing}");
 }

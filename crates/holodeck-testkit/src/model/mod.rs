@@ -1,6 +1,7 @@
 //! A model server whose answers a test decides.
 
 mod chat;
+mod embeddings;
 mod messages;
 mod reply;
 mod request;
@@ -23,6 +24,9 @@ use crate::loopback::{Loopback, lock};
 
 /// A model on loopback. It speaks Chat Completions, Responses or Anthropic's Messages by the
 /// request's path, streamed or not as the request asks, and stops when dropped.
+///
+/// It also embeds text, as a bag of words: texts are close when they share words. Those requests
+/// never reach the test's model, and are listed apart.
 #[derive(Debug)]
 pub struct ModelServer {
     server: Loopback,
@@ -31,6 +35,7 @@ pub struct ModelServer {
 
 #[derive(Debug, Default)]
 struct Log {
+    embeddings: embeddings::Embeddings,
     requests: Mutex<Vec<Request>>,
     count: AtomicUsize,
     only_count: AtomicBool,
@@ -70,6 +75,23 @@ impl ModelServer {
         self
     }
 
+    /// Answers requests for embeddings with what `embedder` returns, or as usual for `None`.
+    #[must_use]
+    pub fn embedding_with(self, embedder: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static) -> Self {
+        *lock(&self.log.embeddings.script) = Some(Arc::new(embedder));
+        self
+    }
+
+    /// The requests for embeddings so far, oldest first.
+    pub fn embedding_requests(&self) -> Vec<Request> {
+        lock(&self.log.embeddings.requests).clone()
+    }
+
+    /// Every text that was sent to be embedded, oldest first.
+    pub fn embedded_texts(&self) -> Vec<String> {
+        lock(&self.log.embeddings.requests).iter().flat_map(embeddings::texts).map(str::to_owned).collect()
+    }
+
     /// `http://127.0.0.1:PORT`.
     pub fn origin(&self) -> String {
         format!("http://{}", self.server.address)
@@ -98,7 +120,11 @@ impl ModelServer {
 
 async fn answer(State((model, log)): State<(Model, Arc<Log>)>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
     let request = Request::new(&uri, &headers, &body);
-    if !log.only_count.load(Ordering::Relaxed) {
+    let records = !log.only_count.load(Ordering::Relaxed);
+    if request.path.ends_with("/embeddings") {
+        return log.embeddings.answer(&request, records).send(&request, 0).await;
+    }
+    if records {
         lock(&log.requests).push(request.clone());
     }
     let number = log.count.fetch_add(1, Ordering::Relaxed);
