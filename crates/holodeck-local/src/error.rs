@@ -34,6 +34,10 @@ impl Error {
         Self::Model { path: path.to_owned(), problem: problem.to_string() }
     }
 
+    pub(crate) fn not_safetensors(path: &Path, cause: impl Display) -> Self {
+        Self::model(path, format!("not a whole safetensors file ({cause}). Download it again"))
+    }
+
     pub(crate) fn engine(cause: impl Display) -> Self {
         Self::Engine(cause.to_string())
     }

@@ -9,9 +9,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use holodeck_core::agent::ModelConfig;
-use holodeck_core::{AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, ErrorKind, ToolLoop};
+use holodeck_core::{
+    AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Embedder, EmbedderConfig, ErrorKind, ToolLoop,
+};
 
 use crate::chat::LocalModel;
+use crate::embedder::LocalEmbedder;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::files::in_background;
@@ -19,9 +22,10 @@ use crate::hub::{self, Repository};
 use crate::sampler::Sampling;
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
+const DEFAULT_EMBEDDER: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const MAX_THREADS: u64 = 256;
 
-/// Builds the backend of `provider: local`. It does nothing until one is asked for.
+/// Builds the backend and the embedder of `provider: local`. It does nothing until one is asked for.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct LocalFactory;
 
@@ -32,17 +36,51 @@ impl BackendFactory for LocalFactory {
     }
 
     async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
-        let mut check = Checker::default();
-        let settings = check.at("model", |check| Settings::read(&config.model, check));
-        if !check.errors().is_empty() {
-            return Err(BackendError::new(ErrorKind::Config, check.errors().join("; ")));
-        }
-        let folder = settings.locate(config).await?;
+        let settings = Settings::checked(&config.model)?;
+        let folder = match settings.folder(config)? {
+            Some(folder) => folder,
+            None => settings.repository(config).fetch_chat_model().await?,
+        };
         let (cache, notices) = (hub::assets_cache(&config.env), config.notices.clone());
         let engine = in_background(move || Engine::load(&folder, &cache, settings.threads, &notices)).await?;
         let model = LocalModel { engine: Arc::new(engine), sampling: settings.sampling, name: settings.name };
         Ok(Arc::new(ToolLoop::new(model, config)))
     }
+
+    async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
+        let embedder = load_embedder(config).await.map_err(|error| {
+            // The messages are shared with the chat model, which another key names.
+            BackendError::new(
+                error.kind(),
+                error.to_string().replace("`model.name`", "`embedding_model` or `embedding_provider.name`"),
+            )
+        })?;
+        match config.dimensions.filter(|wanted| *wanted as usize != embedder.dimensions()) {
+            None => Ok(Arc::new(embedder)),
+            Some(wanted) => {
+                let cause = format!("the embedding model gives {} dimensions, not {wanted}", embedder.dimensions());
+                Err(BackendError::new(ErrorKind::Config, format!("{cause}; correct or remove `embedding_dimensions`")))
+            }
+        }
+    }
+}
+
+async fn load_embedder(config: &EmbedderConfig) -> Result<LocalEmbedder, BackendError> {
+    let EmbedderConfig { connection, .. } = config;
+    let mut model = connection.model.clone();
+    if config.model.as_ref() != Some(&model.name) {
+        // It is a revision of another model.
+        model.options.retain(|key, _| key != "revision");
+    }
+    model.name =
+        config.model.as_deref().filter(|name| !name.eq_ignore_ascii_case("default")).unwrap_or(DEFAULT_EMBEDDER).into();
+    let settings = Settings::checked(&model)?;
+    let folder = match settings.folder(connection)? {
+        Some(folder) => folder,
+        None => settings.repository(connection).fetch_sentence_model().await?,
+    };
+    let notices = connection.notices.clone();
+    Ok(in_background(move || LocalEmbedder::load(settings.name, &folder, settings.threads, notices)).await?)
 }
 
 struct Settings {
@@ -53,6 +91,16 @@ struct Settings {
 }
 
 impl Settings {
+    fn checked(model: &ModelConfig) -> Result<Self, BackendError> {
+        let mut check = Checker::default();
+        let settings = check.at("model", |check| Self::read(model, check));
+        if check.errors().is_empty() {
+            Ok(settings)
+        } else {
+            Err(BackendError::new(ErrorKind::Config, check.errors().join("; ")))
+        }
+    }
+
     fn read(model: &ModelConfig, check: &mut Checker) -> Self {
         let name = if model.name.eq_ignore_ascii_case("default") { DEFAULT_MODEL } else { &model.name };
         if !is_folder(name) && !is_hub_name(name) {
@@ -106,18 +154,23 @@ impl Settings {
         Ok(())
     }
 
-    async fn locate(&self, config: &BackendConfig) -> Result<PathBuf> {
+    /// `None` for a model on the hub.
+    fn folder(&self, config: &BackendConfig) -> Result<Option<PathBuf>> {
         let folder: PathBuf = config.base_dir.join(&self.name).components().collect();
         if folder.is_dir() && self.revision.is_none() {
-            return Ok(folder);
+            return Ok(Some(folder));
         }
         if is_folder(&self.name) {
             let problem = "no such folder. `model.name` needs one with config.json, tokenizer.json, \
                            tokenizer_config.json and model.safetensors";
             return Err(Error::model(&folder, problem));
         }
+        Ok(None)
+    }
+
+    fn repository<'a>(&'a self, config: &'a BackendConfig) -> Repository<'a> {
         let revision = self.revision.as_deref().unwrap_or("main");
-        Repository { id: &self.name, revision, env: &config.env, notices: &config.notices }.fetch_chat_model().await
+        Repository { id: &self.name, revision, env: &config.env, notices: &config.notices }
     }
 }
 

@@ -13,6 +13,7 @@ use holodeck_core::{Environment, Notices};
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use crate::bert;
 use crate::error::{Error, Result};
 use crate::files::{CacheEntry, in_background};
 use crate::llama::{self, Config, WEIGHTS, WEIGHTS_INDEX};
@@ -33,6 +34,12 @@ fn folder(env: &Environment, variables: &[&str], under_home: &str) -> PathBuf {
     named.unwrap_or_else(|| set("HF_HOME").unwrap_or_else(hf_hub::hf_home).join(under_home))
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Chat,
+    Sentences,
+}
+
 /// One model on the hub.
 pub(crate) struct Repository<'a> {
     pub(crate) id: &'a str,
@@ -42,10 +49,18 @@ pub(crate) struct Repository<'a> {
 }
 
 impl Repository<'_> {
-    /// The folder that holds the model. Nothing is asked of the hub if it is all there.
     pub(crate) async fn fetch_chat_model(&self) -> Result<PathBuf> {
+        self.fetch_model(Purpose::Chat).await
+    }
+
+    pub(crate) async fn fetch_sentence_model(&self) -> Result<PathBuf> {
+        self.fetch_model(Purpose::Sentences).await
+    }
+
+    /// The folder that holds the model. Nothing is asked of the hub if it is all there.
+    async fn fetch_model(&self, purpose: Purpose) -> Result<PathBuf> {
         let client = self.client().map_err(|cause| self.error("the files", &cause))?;
-        let cached = self.fetch_all(&client, true).await;
+        let cached = self.fetch_all(&client, purpose, true).await;
         let offline = self.env.get("HF_HUB_OFFLINE").unwrap_or_default().to_lowercase();
         if !matches!(cached, Err(Error::Download { .. })) || ["1", "true", "yes", "on"].contains(&&*offline) {
             return cached;
@@ -53,15 +68,24 @@ impl Repository<'_> {
         // The hub's own locks give up after ten seconds, and a download takes longer.
         let turn = CacheEntry::path(&assets_cache(self.env), self.id.as_bytes(), "download");
         let _turn = in_background(move || CacheEntry::lock(turn)).await?;
-        self.fetch_all(&client, false).await
+        self.fetch_all(&client, purpose, false).await
     }
 
     /// The small files come first, so that a model that cannot run is refused before its weights.
-    async fn fetch_all(&self, client: &HFClient, offline: bool) -> Result<PathBuf> {
+    async fn fetch_all(&self, client: &HFClient, purpose: Purpose, offline: bool) -> Result<PathBuf> {
         let fetch =
             async |file: &str| self.fetch(client, file, offline).await.map_err(|cause| self.error(file, &cause));
         let config = fetch("config.json").await?;
         let folder = config.parent().unwrap_or(Path::new("")).to_owned();
+        if purpose == Purpose::Sentences {
+            let config = bert::Config::read(&folder)?;
+            for file in bert::RECIPE_FILES {
+                fetch(file).await?;
+            }
+            bert::Recipe::read(&folder, &config)?;
+            fetch(TOKENIZER).await?;
+            return fetch(WEIGHTS).await.map(|_| folder);
+        }
         Config::read(&folder)?;
         fetch(TOKENIZER_CONFIG).await?;
         if vocabulary::template_in_config(&folder)?.is_none() {

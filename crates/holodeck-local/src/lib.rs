@@ -1,4 +1,4 @@
-//! A small instruction model that runs inside the HoloDeck process: `provider: local`.
+//! A small instruction model and a sentence model that run inside the HoloDeck process: `provider: local`.
 //!
 //! ```
 //! use holodeck_core::BackendSelector;
@@ -8,7 +8,9 @@
 //! assert!(selector.factory("local").is_ok());
 //! ```
 
+mod bert;
 mod chat;
+mod embedder;
 mod engine;
 mod error;
 mod factory;

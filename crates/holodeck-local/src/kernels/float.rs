@@ -60,6 +60,18 @@ pub(crate) fn swiglu(out: &mut [f32], gate: &[f32], up: &[f32]) {
     }
 }
 
+/// BERT's activation, with the error function of Abramowitz and Stegun (7.1.26).
+#[inline(always)]
+pub(crate) fn gelu(values: &mut [f32]) {
+    for value in values {
+        let x = value.abs() * std::f32::consts::FRAC_1_SQRT_2;
+        let t = 1.0 / (1.0 + 0.327_591_1 * x);
+        let series = t * (0.254_829_6 + t * (-0.284_496_72 + t * (1.421_413_8 + t * (-1.453_152_1 + t * 1.061_405_4))));
+        let tail = 0.5 * series * exp(-x * x);
+        *value *= if *value < 0.0 { tail } else { 1.0 - tail };
+    }
+}
+
 /// `e^x`. The C library's is not vectorised, and differs between systems.
 #[inline(always)]
 pub(crate) fn exp(x: f32) -> f32 {

@@ -5,6 +5,7 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod dense;
 pub(crate) mod float;
 mod matrix;
 #[cfg(target_arch = "aarch64")]
@@ -12,6 +13,7 @@ mod neon;
 mod quant;
 mod workers;
 
+pub(crate) use dense::Dense;
 pub(crate) use matrix::Matrix;
 pub(crate) use quant::{BLOCK, TILE_ROWS, Tile, quantise_rows};
 pub(crate) use workers::Workers;

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Component, Path, PathBuf};
 
 use half::{bf16, f16};
+use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 use serde::Deserialize;
 
@@ -48,9 +49,7 @@ pub(super) fn quantise<'a>(
     let maps = shards.iter().map(map).collect::<Result<Vec<_>>>()?;
     let mut sources = HashMap::new();
     for (path, map) in shards.iter().zip(&maps) {
-        let shard = SafeTensors::deserialize(map).map_err(|cause| {
-            Error::model(path, format!("not a whole safetensors file ({cause}). Download it again"))
-        })?;
+        let shard = SafeTensors::deserialize(map).map_err(|cause| Error::not_safetensors(path, cause))?;
         sources.extend(shard.tensors().into_iter().map(|(name, view)| (name, (path, view))));
     }
 
@@ -59,13 +58,7 @@ pub(super) fn quantise<'a>(
             let missing = || Error::model(folder, format!("the weights have no tensor `{name}`"));
             let (path, view) = sources.get(name).ok_or_else(missing)?;
             let shape: Vec<_> = rows.iter().copied().chain([*columns]).collect();
-            if view.shape() != shape {
-                let found = view.shape();
-                let problem = format!("`{name}` has shape {found:?}, and config.json implies {shape:?}");
-                return Err(Error::model(path, problem));
-            }
-            let decode = decoder(view.dtype())
-                .ok_or_else(|| Error::model(path, format!("`{name}` is {:?}, not F32, F16 or BF16", view.dtype())))?;
+            let decode = checked_decoder(path, name, view, &shape)?;
             let Some(rows) = rows else {
                 write(bytemuck::cast_slice(&decode(view.data())))?;
                 continue;
@@ -80,6 +73,17 @@ pub(super) fn quantise<'a>(
 }
 
 type Decoder = fn(&[u8]) -> Vec<f32>;
+
+/// How to read the tensor `name` of the file at `path`, if it has this shape.
+pub(crate) fn checked_decoder(path: &Path, name: &str, view: &TensorView<'_>, shape: &[usize]) -> Result<Decoder> {
+    if view.shape() != shape {
+        let found = view.shape();
+        let problem = format!("`{name}` has shape {found:?}, and config.json implies {shape:?}");
+        return Err(Error::model(path, problem));
+    }
+    decoder(view.dtype())
+        .ok_or_else(|| Error::model(path, format!("`{name}` is {:?}, not F32, F16 or BF16", view.dtype())))
+}
 
 fn decoder(kind: Dtype) -> Option<Decoder> {
     fn each<const N: usize>(bytes: &[u8], value: impl Fn([u8; N]) -> f32) -> Vec<f32> {

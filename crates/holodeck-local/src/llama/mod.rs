@@ -11,7 +11,7 @@ mod weights;
 use std::path::Path;
 
 pub(crate) use config::Config;
-pub(crate) use convert::{WEIGHTS, WEIGHTS_INDEX, shard_names};
+pub(crate) use convert::{WEIGHTS, WEIGHTS_INDEX, checked_decoder, shard_names};
 pub(crate) use sequence::{PrefixCache, Sequence};
 
 use crate::error::{Error, Result};

@@ -2,6 +2,7 @@
 //! `HOLODECK_TEST_LOCAL_MODEL` names another model to try.
 #![cfg(test)]
 
+mod embeddings;
 mod replies;
 mod tool_use;
 

@@ -1,0 +1,150 @@
+//! A sentence model as an embedder.
+
+#[cfg(test)]
+mod tests;
+
+use std::fs;
+use std::path::Path;
+use std::sync::{Arc, Once};
+
+use async_trait::async_trait;
+use holodeck_core::{BackendError, Embedder, Notices};
+use tokenizers::Tokenizer;
+
+use crate::bert::{Bert, CONFIG, Config, RECIPE_FILES, Recipe};
+use crate::error::{Error, Result};
+use crate::files::{self, in_background};
+use crate::kernels::{Simd, Workers};
+use crate::llama::WEIGHTS;
+use crate::vocabulary::TOKENIZER;
+
+/// A caller that gives up waits for no more than these.
+const TEXTS_AT_ONCE: usize = 128;
+/// Short texts share a pass, so that the weights are read once for all of them.
+const BATCH_BYTES: usize = 512;
+/// Far more than any token takes, so that a huge text is not split only to be cut.
+const BYTES_PER_TOKEN: usize = 128;
+
+pub(crate) struct LocalEmbedder(Arc<Model>);
+
+struct Model {
+    name: String,
+    identity: String,
+    bert: Bert,
+    tokenizer: Tokenizer,
+    workers: Workers,
+    notices: Notices,
+    has_cut: Once,
+}
+
+impl LocalEmbedder {
+    pub(crate) fn load(name: String, folder: &Path, threads: usize, notices: Notices) -> Result<Self> {
+        let config = Config::read(folder)?;
+        let recipe = Recipe::read(folder, &config)?;
+        let path = folder.join(TOKENIZER);
+        let tokenizer = tokenizer(&files::read_text(&path)?, &config).map_err(|cause| Error::model(&path, cause))?;
+        let read = |file| fs::read(folder.join(file)).map_err(|cause| Error::model(&folder.join(file), cause));
+        let weights = read(WEIGHTS)?;
+        let mut hash = fingerprint(0, &weights);
+        for file in [CONFIG, TOKENIZER].into_iter().chain(RECIPE_FILES) {
+            hash = fingerprint(hash, &read(file)?);
+        }
+        Ok(Self(Arc::new(Model {
+            identity: format!("{name} ({hash:016x})"),
+            name,
+            bert: Bert::new(config, recipe, &folder.join(WEIGHTS), &weights)?,
+            tokenizer,
+            workers: Workers::new(threads, Simd::detect()).map_err(Error::engine)?,
+            notices,
+            has_cut: Once::new(),
+        })))
+    }
+
+    pub(crate) fn dimensions(&self) -> usize {
+        self.0.bert.dimensions()
+    }
+}
+
+#[async_trait]
+impl Embedder for LocalEmbedder {
+    fn identity(&self) -> &str {
+        &self.0.identity
+    }
+
+    async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BackendError> {
+        let most = self.0.bert.recipe.max_tokens.saturating_mul(BYTES_PER_TOKEN);
+        let mut vectors = Vec::with_capacity(texts.len());
+        for texts in texts.chunks(TEXTS_AT_ONCE) {
+            let starts = texts.iter().map(|text| text.trim()).map(|text| &text[..text.floor_char_boundary(most)]);
+            let (model, texts) = (self.0.clone(), starts.map(str::to_owned).collect::<Vec<_>>());
+            vectors.extend(in_background(move || model.embed(&texts)).await?);
+        }
+        Ok(vectors)
+    }
+}
+
+impl Model {
+    fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
+        let mut bytes = 0;
+        let batches = texts.split_inclusive(|text| {
+            bytes = if bytes >= BATCH_BYTES { 0 } else { bytes } + text.len();
+            bytes >= BATCH_BYTES
+        });
+        let mut jobs: Vec<_> = batches.map(|batch| (batch, Ok(Vec::new()))).collect();
+        self.workers
+            .enter(|| self.workers.for_each(jobs.iter_mut(), |(batch, vectors)| *vectors = self.embed_batch(batch)));
+        Ok(jobs.into_iter().map(|(_, vectors)| vectors).collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn embed_batch(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
+        let tokens = texts.iter().map(|text| self.tokens(text)).collect::<Result<Vec<_>>>()?;
+        let vectors = self.bert.embed(&tokens.iter().map(Vec::as_slice).collect::<Vec<_>>(), self.workers.simd);
+        let is_sound = |vector: &Vec<f32>| vector.iter().all(|x| x.is_finite()) && vector.iter().any(|x| *x != 0.0);
+        match vectors.iter().all(is_sound) {
+            true => Ok(vectors),
+            false => Err(Error::engine(format!(
+                "`{}` gave a vector that is zero or not finite; its weights may be damaged",
+                self.name
+            ))),
+        }
+    }
+
+    fn tokens(&self, text: &str) -> Result<Vec<u32>> {
+        let Recipe { max_tokens, lower_case, .. } = self.bert.recipe;
+        let text = if lower_case { &text.to_lowercase() } else { text };
+        let mut tokens = self.tokenizer.encode_fast(text, true).map_err(Error::engine)?.get_ids().to_vec();
+        if tokens.len() > max_tokens {
+            // The token that closes the text stays.
+            tokens.drain(max_tokens - 1..tokens.len() - 1);
+            let warning = || {
+                format!(
+                    "`{}` embeds only the first {max_tokens} tokens of a text, and some are longer; \
+                 for a search tool, lower `chunk_size` or `max_chunk_tokens`",
+                    self.name
+                )
+            };
+            self.has_cut.call_once(|| self.notices.warn(warning()));
+        }
+        Ok(tokens)
+    }
+}
+
+fn tokenizer(json: &str, config: &Config) -> tokenizers::Result<Tokenizer> {
+    let mut tokenizer = Tokenizer::from_bytes(json)?;
+    tokenizer.with_padding(None).with_truncation(None)?;
+    let frame = tokenizer.encode_fast("", true)?.get_ids().to_vec();
+    if frame.len() != 2 {
+        return Err("it must put one token before a text and one after it, as BERT's does".into());
+    }
+    match tokenizer.get_vocab(true).into_values().chain(frame).find(|id| *id as usize >= config.vocab_size) {
+        Some(id) => Err(format!("token {id} is beyond `vocab_size` in config.json").into()),
+        None => Ok(tokenizer),
+    }
+}
+
+/// Tells one model's files from another's. SHA-256 would take longer than loading them.
+fn fingerprint(start: u64, bytes: &[u8]) -> u64 {
+    let (words, rest) = bytes.as_chunks();
+    let words = words.iter().map(|word| u64::from_le_bytes(*word)).chain(rest.iter().map(|byte| u64::from(*byte)));
+    words.fold(start, |hash, word| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29))
+}
