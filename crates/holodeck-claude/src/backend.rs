@@ -42,6 +42,7 @@ impl AgentBackend for ClaudeBackend {
         let sessions = settings.max_concurrent_sessions.map(|sessions| sessions as usize).or_else(by_memory);
         let mut can = Capabilities::tools_and_structured_output();
         can.starts_stdio_servers = true;
+        can.images = true;
         can.max_concurrent_turns = Some(sessions.unwrap_or(DEFAULT_SESSIONS).max(1));
         can
     }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use holodeck_core::{BackendError, ToolOutput};
+use holodeck_core::{BackendError, ToolOutput, UserMessage};
 use serde_json::{Value, json};
+use tempfile::TempDir;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
@@ -25,6 +26,7 @@ pub(crate) struct Session {
     pub(crate) meter: Meter,
     process: Process,
     stopped: JoinHandle<()>,
+    scratch: Arc<TempDir>,
 }
 
 /// What a turn has to deal with.
@@ -54,8 +56,14 @@ impl Session {
         let scratch = Arc::new(scratch);
         let (process, supervise) = Process::start(command, scratch.clone())?;
         let (initialize, connect_limit) = (launch.initialize(&start), start.connect_limit());
-        let mut session =
-            Self { launch, tools: start.tools, meter: Meter::default(), process, stopped: running.spawn(supervise) };
+        let mut session = Self {
+            launch,
+            tools: start.tools,
+            meter: Meter::default(),
+            process,
+            stopped: running.spawn(supervise),
+            scratch: scratch.clone(),
+        };
         session.request(initialize);
         let servers: Vec<_> = start.servers.iter().map(|server| server.name.as_str()).collect();
         if !servers.is_empty()
@@ -87,7 +95,14 @@ impl Session {
                     "connected" => {}
                     "pending" | "" if waited.as_secs_f64() < limit_seconds => is_ready = false,
                     "pending" | "" => {
-                        return Ok(Some((name, format!("no answer within its `request_timeout` of {limit_seconds} s"))));
+                        return Ok(Some((
+                            name,
+                            format!("no answer within its `request_timeout` of {limit_seconds} s"),
+                        )));
+                    }
+                    // The CLI's own words leave the command out.
+                    _ if text(&server["error"]).contains("ENOENT") => {
+                        return Ok(Some((name, format!("`{}` was not found", text(&server["config"]["command"])))));
                     }
                     status => return Ok(Some((name, server["error"].as_str().unwrap_or(status).to_owned()))),
                 }
@@ -112,7 +127,12 @@ impl Session {
         }
     }
 
-    pub(crate) fn say(&self, input: &str) {
+    pub(crate) fn say(&self, input: &UserMessage) {
+        let input: Value = if input.images.is_empty() {
+            input.text.as_str().into()
+        } else {
+            crate::transcript::user_blocks(input).into()
+        };
         // `client_composed` keeps `/cost` and `@file` plain text.
         self.process
             .send(json!({"type": "user", "message": {"role": "user", "content": input}, "client_composed": true}));
@@ -213,5 +233,6 @@ impl Session {
     pub(crate) async fn close(self) {
         drop(self.process);
         let _ = self.stopped.await;
+        self.launch.first_run.learn(self.scratch.path());
     }
 }

@@ -1,6 +1,6 @@
 //! The agent's tools under the names that Claude gives them: `mcp__SERVER__TOOL`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use holodeck_core::agent::McpTool;
@@ -20,7 +20,7 @@ pub(crate) struct Tools {
     /// The server and the name of each spec.
     hosted: Vec<(String, String)>,
     /// The tools of the servers that the CLI started.
-    bridged: Vec<(String, ToolOrigin)>,
+    bridged: BTreeMap<String, ToolOrigin>,
 }
 
 impl Tools {
@@ -43,7 +43,7 @@ impl Tools {
             }
             (server, name)
         };
-        Self { hosted: specs.iter().map(&mut place).collect(), specs, bridged: Vec::new() }
+        Self { hosted: specs.iter().map(&mut place).collect(), specs, bridged: BTreeMap::new() }
     }
 
     pub(crate) fn are(&self, specs: &Arc<[ToolSpec]>) -> bool {
@@ -91,10 +91,9 @@ impl Tools {
         if let Some(spec) = self.hosted(seen_name) {
             return spec.origin.clone();
         }
-        let listed = self.bridged.iter().find(|(name, _)| name == seen_name).map(|(_, origin)| origin.clone());
         // A server may have added the tool since it was listed.
-        listed.or_else(|| {
-            let mut servers = self.bridged.iter().map(|(_, origin)| &origin.entry);
+        self.bridged.get(seen_name).cloned().or_else(|| {
+            let mut servers = self.bridged.values().map(|origin| &origin.entry);
             servers.find_map(|server| Some(ToolOrigin::server(server, seen_name.strip_prefix(&full_name(server, ""))?)))
         })
     }

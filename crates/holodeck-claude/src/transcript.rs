@@ -1,7 +1,8 @@
 //! Earlier messages, as the session file that the CLI resumes from. Its input stream can
 //! seed plain text only, and would lose tool calls and their results.
 
-use holodeck_core::Message;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use holodeck_core::{Message, UserMessage};
 use serde_json::{Value, json};
 
 use crate::mask::mask;
@@ -27,11 +28,22 @@ pub(crate) fn write(history: &[Message], tools: &Tools, masks: bool) -> String {
     said.into_iter().enumerate().map(line).collect()
 }
 
+/// The API refuses blank text.
+fn text(text: &str) -> Value {
+    json!({"type": "text", "text": if text.trim().is_empty() { "(no content)" } else { text }})
+}
+
+pub(crate) fn user_blocks(user: &UserMessage) -> Vec<Value> {
+    let images = user.images.iter().map(|image| {
+        let data = BASE64_STANDARD.encode(&image.bytes);
+        json!({"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": data}})
+    });
+    images.chain([text(&user.text)]).collect()
+}
+
 fn blocks(message: &Message, tools: &Tools, masks: bool) -> Option<(&'static str, Vec<Value>)> {
-    // The API refuses blank text.
-    let text = |text: &str| json!({"type": "text", "text": if text.trim().is_empty() { "(no content)" } else { text }});
     Some(match message {
-        Message::User(user) => ("user", vec![text(&user.text)]),
+        Message::User(user) => ("user", user_blocks(user)),
         Message::Assistant(said) => {
             let calls = said.tool_calls.iter().map(|call| {
                 let input = call.parsed_arguments().unwrap_or_else(|_| json!({}));

@@ -190,7 +190,7 @@ impl Launch {
         }
         command.env("TMPDIR", folder).env("XDG_CACHE_HOME", folder);
         if !self.setting_sources().contains(&"user") {
-            command.env("CLAUDE_CONFIG_DIR", folder.join("config"));
+            command.env("CLAUDE_CONFIG_DIR", self.first_run.config_folder(folder)?);
         } else if let Some(own) = self.config.env.get("CLAUDE_CONFIG_DIR") {
             command.env("CLAUDE_CONFIG_DIR", own);
         }

@@ -2,6 +2,7 @@
 
 mod auth;
 mod command;
+mod first_run;
 mod options;
 mod permissions;
 mod program;
@@ -22,6 +23,7 @@ use crate::bridge::otel;
 use crate::failure::config;
 use crate::structured::OutputSchema;
 use auth::Auth;
+use first_run::FirstRun;
 use permissions::Permissions;
 
 const DEFAULT_MAX_TURNS: u32 = 20;
@@ -58,6 +60,7 @@ pub(crate) struct Launch {
     /// `model.options.env`, which overrides everything.
     own_variables: BTreeMap<String, String>,
     sends_sampling: AtomicBool,
+    pub(crate) first_run: FirstRun,
 }
 
 impl Launch {
@@ -99,6 +102,7 @@ impl Launch {
             config: given.clone(),
             own_variables: options.env,
             sends_sampling: AtomicBool::new(sends_sampling),
+            first_run: FirstRun::default(),
             settings,
             auth,
             permissions,

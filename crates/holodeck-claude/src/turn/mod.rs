@@ -54,7 +54,7 @@ impl<'a> Turn<'a> {
     }
 
     async fn until_result(&mut self, input: &UserMessage) -> Result<TurnOutcome, BackendError> {
-        self.session.say(&input.text);
+        self.session.say(input);
         let mut running = FuturesUnordered::new();
         loop {
             tokio::select! {

@@ -124,12 +124,9 @@ async fn the_users_own_claude_files_change_nothing_unless_asked_for() {
         }
         rig.talk(&[input]).await[0].outcome();
         let body = rig.last().body;
-        // A server's own instructions may come first.
-        let said = rig.last().last_user_text();
-        assert!(
-            said.ends_with(input) && said.matches("<system-reminder>").count() == usize::from(is_bridged),
-            "{said}"
-        );
+        assert_eq!(rig.last().last_user_text(), input);
+        // The one note is the server's own instructions.
+        assert_eq!(body["messages"].to_string().matches("<system-reminder>").count(), usize::from(is_bridged));
         assert!(!["-MEMORY", "-TEXT"].iter().any(|marker| body.to_string().contains(marker)), "{body}");
         let system: Vec<_> = body["system"].as_array().unwrap().iter().skip(1).map(|block| &block["text"]).collect();
         assert_eq!(system, ["Be brief."]);

@@ -7,6 +7,7 @@
 mod auth;
 mod conversation;
 mod failures;
+mod images;
 mod mcp_bridge;
 mod otel_bridge;
 mod permissions;

@@ -76,7 +76,7 @@ async fn a_call_past_the_request_timeout_is_a_fault() {
 #[ignore = "needs the Claude Code CLI; .ci/run runs it"]
 async fn a_server_that_does_not_connect_is_an_error_before_any_model_call() {
     for (command, args, seconds, cause) in [
-        (Some("./gone"), &[][..], 60.0, "ENOENT"),
+        (Some("./gone"), &[][..], 60.0, "agent/gone` was not found"),
         (None, &["--fail", "no database"], 60.0, "no database"),
         (None, &["--mute"], 1.0, ""),
     ] {

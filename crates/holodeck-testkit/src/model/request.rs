@@ -71,8 +71,14 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// A string, or the text of a list of parts.
+/// A string, or the text of a list of parts without the notes that Claude Code adds.
 fn text(content: &Value) -> String {
-    let parts = || list(content).iter().filter_map(|part| part["text"].as_str()).collect();
+    let parts = || {
+        list(content)
+            .iter()
+            .filter_map(|part| part["text"].as_str())
+            .filter(|text| !text.starts_with("<system-reminder>"))
+            .collect()
+    };
     content.as_str().map_or_else(parts, str::to_owned)
 }
