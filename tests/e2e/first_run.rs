@@ -3,7 +3,7 @@
 use crate::support::{Sandbox, repository};
 
 /// The agent at `path`, with the model cache of whoever runs the tests.
-fn shipped(path: &str) -> Sandbox {
+pub(crate) fn shipped(path: &str) -> Sandbox {
     let cache = std::env::home_dir().unwrap().join(".cache/huggingface");
     let sandbox = Sandbox::new().file("agent.yaml", std::fs::read(repository().join(path)).unwrap());
     let is_for_the_hub =

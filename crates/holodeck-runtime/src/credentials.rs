@@ -39,7 +39,8 @@ impl Credentials {
         credentials
     }
 
-    pub(crate) fn learn(&mut self, call: &ToolCall) {
+    /// Knows those in the arguments of `call` from now on.
+    pub fn learn(&mut self, call: &ToolCall) {
         let known = self.seen.len();
         if let Ok(mut arguments) = call.parsed_arguments() {
             each_named(&mut arguments, &mut |value| self.seen.extend(value.as_str().map(str::to_owned)));
