@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::corpus::{self, Chunk};
 use crate::error::{KnowledgeError, Result};
-use crate::rank::{self, Ingestion, Keywords, Ranking, Semantic};
+use crate::rank::{self, Ingestion, Keywords, OpenStore, Ranking, Semantic};
 use crate::settings::{self, IngestOptions};
 
 /// How far down each list hybrid search looks, if twice `top_k` is less.
@@ -59,14 +59,23 @@ impl SearchTool {
         if let Some((key, cause)) = settings::unsupported(with.tool, with.options).first() {
             return Err(KnowledgeError::config(format!("`{key}` {cause}")));
         }
-        self.chunks = match with.tool {
-            Tool::Vectorstore(tool) => corpus::of_vectorstore(tool, with.project, with.notices).await?,
-            Tool::HierarchicalDocument(tool) => corpus::of_hierarchy(tool, with.project, with.notices).await?,
-            other => return Err(KnowledgeError::config(format!("a `{}` tool searches nothing", other.kind()))),
+        let read = async {
+            match with.tool {
+                Tool::Vectorstore(tool) => corpus::of_vectorstore(tool, with.project, with.notices).await,
+                Tool::HierarchicalDocument(tool) => corpus::of_hierarchy(tool, with.project, with.notices).await,
+                other => Err(KnowledgeError::config(format!("a `{}` tool searches nothing", other.kind()))),
+            }
         };
-        if settings::needs_embedder(with.tool) && !self.chunks.is_empty() {
+        if settings::needs_embedder(with.tool) {
             let embedder = embedder.ok_or_else(|| KnowledgeError::config("it needs an `embedding_provider`"))?;
-            self.semantic = Some(Semantic::open(with, embedder, &self.chunks).await?);
+            let (chunks, store) = tokio::join!(read, OpenStore::new(with, embedder));
+            let (chunks, store) = (chunks?, store?);
+            if !chunks.is_empty() {
+                self.semantic = Some(Semantic::ingest(with, store, &chunks).await?);
+            }
+            self.chunks = chunks;
+        } else {
+            self.chunks = read.await?;
         }
         if matches!(with.tool, Tool::HierarchicalDocument(tool) if tool.search_mode != SearchMode::Semantic) {
             for batch in self.chunks.chunks(256) {

@@ -7,7 +7,7 @@ mod semantic;
 use std::collections::HashMap;
 
 pub(crate) use keyword::Keywords;
-pub(crate) use semantic::{Ingestion, Semantic};
+pub(crate) use semantic::{Ingestion, OpenStore, Semantic};
 
 /// Chunks by index with their scores from 0 to 1, best first.
 pub(crate) type Ranking = Vec<(usize, f64)>;

@@ -1,6 +1,8 @@
 //! Search by meaning: brings a store up to date with the chunks, then asks it.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use holodeck_core::agent::{DatabaseProvider, Tool};
@@ -35,9 +37,18 @@ pub(crate) struct Semantic {
     keys: Vec<(Key, usize)>,
 }
 
-impl Semantic {
-    /// Opens the tool's store and embeds those of `chunks` that it lacks. There is at least one chunk.
-    pub(crate) async fn open(with: &Ingestion<'_>, embedder: Arc<dyn Embedder>, chunks: &[Chunk]) -> Result<Self> {
+/// A tool's store as it was found, and held against other runs.
+pub(crate) struct OpenStore {
+    embedder: Arc<dyn Embedder>,
+    store: Box<dyn Store>,
+    contents: Contents,
+    /// The embedded index, if that is the store and it cannot be written.
+    read_only: Option<PathBuf>,
+    _lock: Option<Arc<File>>,
+}
+
+impl OpenStore {
+    pub(crate) async fn new(with: &Ingestion<'_>, embedder: Arc<dyn Embedder>) -> Result<Self> {
         let Ingestion { tool, project, options, notices, .. } = with;
         let agent_file = project.path.file_stem().unwrap_or_default();
         let path = project.base_dir.join(".holodeck/index").join(agent_file).join(format!("{}.vectors", tool.name()));
@@ -50,7 +61,16 @@ impl Semantic {
             Some(server) if server.provider == DatabaseProvider::Chromadb => boxed(Chroma::open(server, shelf).await?),
             Some(server) => boxed(Postgres::open(server, shelf).await?),
         };
+        let read_only = (lock.is_none() && server.is_none()).then_some(path);
+        Ok(Self { embedder, store, contents, read_only, _lock: lock })
+    }
+}
 
+impl Semantic {
+    /// Embeds those of `chunks` that the store lacks. There is at least one chunk.
+    pub(crate) async fn ingest(with: &Ingestion<'_>, store: OpenStore, chunks: &[Chunk]) -> Result<Self> {
+        let Ingestion { tool, project, notices, .. } = with;
+        let OpenStore { embedder, store, contents, read_only, _lock } = store;
         let note_model = NoteModel::of(tool, project, notices);
         let recipe =
             format!("{}\n{}", embedder.identity(), note_model.as_ref().map(NoteModel::identity).unwrap_or_default());
@@ -68,7 +88,7 @@ impl Semantic {
 
         let mut semantic = Self { embedder, store, dimensions, keys };
         if !missing.is_empty() {
-            if lock.is_none() && server.is_none() {
+            if let Some(path) = read_only {
                 notices.warn(format!("{} cannot be written, so what is embedded now is not kept", path.display()));
             }
             let notes = match &note_model {

@@ -90,18 +90,12 @@ impl Matrix {
         // The most promising rows go first. They set a floor that few other ceilings reach.
         let mut ceilings = sketch.ceilings(query);
         let mut promising = Best::new(2 * count);
-        for (index, ceiling) in ceilings.iter().enumerate() {
-            promising.offer(*ceiling, index);
-        }
+        promising.consider(&ceilings, |index| ceilings[index]);
         for (_, index) in promising.rows {
             best.offer(dot(self.row(index), query), index);
             ceilings[index] = f32::NEG_INFINITY;
         }
-        for (index, ceiling) in ceilings.iter().enumerate() {
-            if *ceiling > best.floor {
-                best.offer(dot(self.row(index), query), index);
-            }
-        }
+        best.consider(&ceilings, |index| dot(self.row(index), query));
         best
     }
 }
@@ -117,6 +111,22 @@ struct Best {
 impl Best {
     fn new(count: usize) -> Self {
         Self { rows: Vec::with_capacity(count + 1), count, floor: f32::NEG_INFINITY }
+    }
+
+    /// Offers the `score` of each row whose ceiling is above the floor.
+    #[inline(always)]
+    fn consider(&mut self, ceilings: &[f32], score: impl Fn(usize) -> f32) {
+        const GROUP: usize = 32;
+        for (group, ceilings) in ceilings.chunks(GROUP).enumerate() {
+            // Most groups have no such row, which a test without branches finds at once.
+            if ceilings.iter().fold(false, |any, ceiling| any | (*ceiling > self.floor)) {
+                for (index, ceiling) in (group * GROUP..).zip(ceilings) {
+                    if *ceiling > self.floor {
+                        self.offer(score(index), index);
+                    }
+                }
+            }
+        }
     }
 
     #[inline(always)]
@@ -177,7 +187,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(3);
         for (dimensions, lean) in [(3, 0.0), (64, 0.0), (100, 1.0), (192, 0.3)] {
             let mut exact = Matrix::default();
-            for index in 0..1000 {
+            for index in 0..1100 {
                 exact.push(Key(index), unit(&mut random, dimensions, lean).into_iter());
             }
             let sketched = Matrix { sketch: Some(exact.sketched()), ..exact.clone() };

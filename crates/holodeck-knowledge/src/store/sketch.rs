@@ -13,32 +13,28 @@ use super::matrix::dot;
 const SPREADS: f32 = 3.0;
 /// The bits of each dimension of a query.
 const QUERY_BITS: usize = 4;
-/// Rows whose signs lie side by side, so that they are counted together.
+/// Rows that are rotated together.
 const BLOCK: usize = 8;
+/// Rows whose bits are counted together.
+const TILE: usize = 1024;
 const MEAN_SAMPLE: usize = 4096;
 
-#[derive(Clone)]
+/// Each fact about the rows is a column, so that the compiler vectorises across rows.
+#[derive(Clone, Default)]
 pub(super) struct Sketch {
     mean: Vec<f32>,
     /// The signs to apply before each half of the rotation. Their length is a multiple of 64.
     flips: [Vec<f32>; 2],
-    /// For each block of rows, each word of their signs.
-    signs: Vec<[u64; BLOCK]>,
-    blocks: Vec<Factors>,
-    rows: usize,
-}
-
-/// What turns the counted bits of a block into ceilings.
-#[derive(Clone, Default)]
-struct Factors {
-    /// The dot product of the mean with the centred row.
-    offset: [f32; BLOCK],
-    /// What a dot product with the row's signs is multiplied by.
-    scale: [f32; BLOCK],
-    /// The margin for a centred query of length 1.
-    margin: [f32; BLOCK],
+    /// For each 64 dimensions, the signs of each row.
+    signs: Vec<Vec<u64>>,
     /// How many of the row's signs are positive.
-    positive: [f32; BLOCK],
+    positive: Vec<f32>,
+    /// The dot product of the mean with the centred row.
+    offset: Vec<f32>,
+    /// What a dot product with the row's signs is multiplied by.
+    scale: Vec<f32>,
+    /// The margin for a centred query of length 1.
+    margin: Vec<f32>,
 }
 
 impl Sketch {
@@ -51,10 +47,10 @@ impl Sketch {
         for row in sample {
             mean.iter_mut().zip(row).for_each(|(sum, value)| *sum += value * share);
         }
-        let (words, blocks) = (dimensions.div_ceil(64), rows.div_ceil(BLOCK));
+        let words = dimensions.div_ceil(64);
         let sign = |index: usize| if xxh3_64(&(index as u64).to_le_bytes()) & 1 == 0 { 1.0 } else { -1.0 };
         let flips = [0, 1].map(|half| (0..words * 64).map(|index| sign(2 * index + half)).collect());
-        let mut sketch = Self { mean, flips, signs: Vec::with_capacity(blocks * words), blocks: Vec::new(), rows };
+        let mut sketch = Self { mean, flips, signs: vec![Vec::new(); words], ..Self::default() };
         let mut turned = vec![[0.0; BLOCK]; words * 64];
         for block in values.chunks(dimensions * BLOCK) {
             sketch.turn(block, &mut turned);
@@ -86,9 +82,9 @@ impl Sketch {
 
     #[inline(always)]
     fn push(&mut self, vectors: &[f32], turned: &[[f32; BLOCK]]) {
-        let mut factors = Factors::default();
-        let (mut squares, mut sizes) = ([0.0; BLOCK], [0.0; BLOCK]);
-        for word in turned.chunks_exact(64) {
+        let count = vectors.len() / self.mean.len();
+        let (mut squares, mut sizes, mut positive) = ([0.0; BLOCK], [0.0; BLOCK], [0.0; BLOCK]);
+        for (word, column) in turned.chunks_exact(64).zip(&mut self.signs) {
             let mut signs = [0; BLOCK];
             for (bit, lanes) in word.iter().enumerate() {
                 for lane in 0..BLOCK {
@@ -97,17 +93,17 @@ impl Sketch {
                     sizes[lane] += lanes[lane].abs();
                 }
             }
-            factors.positive.iter_mut().zip(signs).for_each(|(count, word)| *count += word.count_ones() as f32);
-            self.signs.push(signs);
+            positive.iter_mut().zip(signs).for_each(|(sum, word)| *sum += word.count_ones() as f32);
+            column.extend(&signs[..count]);
         }
+        self.positive.extend(&positive[..count]);
         let (width, mean_square) = (turned.len() as f32, dot(&self.mean, &self.mean));
         for (lane, vector) in vectors.chunks_exact(self.mean.len()).enumerate() {
             let scale = squares[lane] / sizes[lane].max(f32::MIN_POSITIVE);
-            factors.offset[lane] = dot(vector, &self.mean) - mean_square;
-            factors.scale[lane] = scale;
-            factors.margin[lane] = SPREADS * ((scale * scale * width - squares[lane]).max(0.0) / (width - 1.0)).sqrt();
+            self.offset.push(dot(vector, &self.mean) - mean_square);
+            self.scale.push(scale);
+            self.margin.push(SPREADS * ((scale * scale * width - squares[lane]).max(0.0) / (width - 1.0)).sqrt());
         }
-        self.blocks.push(factors);
     }
 
     /// For each row, a score that it is very unlikely to exceed.
@@ -129,23 +125,23 @@ impl Sketch {
         }
         let (base, length) = (dot(query, &self.mean), dot(&turned, &turned).sqrt());
 
-        let mut ceilings = vec![[0.0; BLOCK]; self.blocks.len()];
-        for ((out, signs), row) in ceilings.iter_mut().zip(self.signs.chunks_exact(planes.len())).zip(&self.blocks) {
-            let mut levels = [0_u64; BLOCK];
-            for (words, planes) in signs.iter().zip(&planes) {
-                for (bit, plane) in planes.iter().enumerate() {
-                    for lane in 0..BLOCK {
-                        levels[lane] += u64::from((words[lane] & plane).count_ones()) << bit;
-                    }
+        let mut ceilings = vec![0.0; self.scale.len()];
+        for (tile, out) in ceilings.chunks_mut(TILE).enumerate() {
+            let rows = tile * TILE..tile * TILE + out.len();
+            let mut levels = [0_u64; TILE];
+            for (column, [one, two, four, eight]) in self.signs.iter().zip(planes.iter().copied()) {
+                for (level, signs) in levels.iter_mut().zip(&column[rows.clone()]) {
+                    let shared = |plane: u64| u64::from((signs & plane).count_ones());
+                    *level += shared(one) + 2 * shared(two) + 4 * shared(four) + 8 * shared(eight);
                 }
             }
-            for lane in 0..BLOCK {
-                let with_signs = 2.0 * (low * row.positive[lane] + step * levels[lane] as i32 as f32) - total;
-                out[lane] = base + row.offset[lane] + row.scale[lane] * with_signs + row.margin[lane] * length;
+            let (positive, offset) = (&self.positive[rows.clone()], &self.offset[rows.clone()]);
+            let (scale, margin) = (&self.scale[rows.clone()], &self.margin[rows]);
+            for (row, (out, level)) in out.iter_mut().zip(&levels).enumerate() {
+                let with_signs = 2.0 * (low * positive[row] + step * *level as i32 as f32) - total;
+                *out = base + offset[row] + scale[row] * with_signs + margin[row] * length;
             }
         }
-        let mut ceilings = ceilings.into_flattened();
-        ceilings.truncate(self.rows);
         ceilings
     }
 }
