@@ -18,6 +18,7 @@ fn the_bare_command_prints_help() {
     sandbox.run("--version").exits(0).says(concat!("holodeck ", env!("CARGO_PKG_VERSION")));
     sandbox.run("test").exits(2).says("agent.yaml: no such file");
     sandbox.run("test a.yaml b.yaml").exits(2);
+    sandbox.run("test view").exits(2).says("not available");
     sandbox.run("test --parallel-test-cases 0").exits(2);
 }
 
@@ -33,32 +34,18 @@ fn validate_accepts_every_key_with_no_key_or_server() {
 #[test]
 fn test_refuses_by_name_what_it_cannot_run() {
     let sandbox = every_key().env("NOT_SET_KEY", "k").env("NOT_SET_PASSWORD", "p").env("NOT_SET_TOKEN", "t");
-    let mut run = sandbox.run("test").exits(2);
-    for name in [
-        "`vectorstore` tool `parts`",
-        "`function` tool `add`",
-        "`prompt` tool",
-        "metric `fluency`",
-        "metric `tone`",
-        "metric `faithfulness`",
-        "metric `total`",
-        "metric `bleu`",
-        "attached files",
-        "simulated user",
-    ] {
-        run = run.says(name);
-    }
+    sandbox.run("test").exits(2).says("simulated user").says("keyword_index");
     assert!(sandbox.files_in("results").is_empty());
 }
 
 #[test]
 fn only_the_chosen_cases_have_to_be_runnable() {
     let model = echo();
-    let cases = "test_cases: [{input: x, assert: [equals: x]}, {input: '${NOT_SET}', ground_truth: y, evaluations: [metric: rouge]}]";
+    let cases = "test_cases: [{input: x, assert: [equals: x]}, {simulated_user: {persona: '${NOT_SET}', goal: g}}]";
     let sandbox = Sandbox::agent(&model, cases);
     sandbox.run("test -n 1").exits(0);
     sandbox.run("test").exits(2).says("`${NOT_SET}`");
-    sandbox.env("NOT_SET", "y").run("test").exits(2).says("metric `rouge`");
+    sandbox.env("NOT_SET", "y").run("test").exits(2).says("simulated user");
 }
 
 #[test]
@@ -75,6 +62,10 @@ fn a_mistake_stops_both_commands_with_its_place() {
         ),
         ("test_cases:\n- input: x\n  assert:\n  - json_schema: {type: strng}", "agent.yaml:7:5:"),
         ("test_cases:\n- input: x\n  expected_tools:\n  - {name: a, args: {b: {regex: '['}}}", "agent.yaml:7:"),
+        (
+            "response_format: {name: n, schema: {type: object}}",
+            "agent.yaml:4:1: `response_format` would accept any JSON",
+        ),
         (
             "response_format: {$ref: 'http://127.0.0.1:9/schema.json'}",
             "agent.yaml:4:1: `response_format` is not a valid JSON Schema",
@@ -134,8 +125,8 @@ fn a_setting_without_effect_draws_one_warning() {
     let model = echo();
     let rest = "claude: {max_turns: 2, fallback_model: '${NOT_SET}'}\nembedding_provider: {provider: ollama, name: e}\n\
                 test_cases: [{input: x, assert: [equals: x], min_pass_rate: 0.5}]";
-    let run = Sandbox::agent(&model, rest).run("test -f").exits(0);
-    for name in ["`claude`", "`embedding_provider`", "min_pass_rate`", "--force-ingest"] {
+    let run = Sandbox::agent(&model, rest).run("test").exits(0);
+    for name in ["`claude`", "`embedding_provider`", "min_pass_rate`"] {
         assert_eq!(run.stderr.matches(&format!("{name} has no effect")).count(), 1, "{name} in {}", run.stderr);
     }
 }

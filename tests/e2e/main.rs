@@ -4,6 +4,10 @@
 
 mod support;
 mod agent_file;
+#[cfg(unix)]
+mod claude;
+mod proxy;
+mod proxy_peers;
 mod reports;
 mod running;
 mod secrets;
@@ -14,3 +18,16 @@ mod verdicts;
 mod first_run;
 #[cfg(unix)]
 mod terminal;
+mod chat;
+mod chat_files;
+#[cfg(unix)]
+mod chat_terminal;
+mod telemetry;
+mod telemetry_decoded;
+mod telemetry_exporters;
+#[cfg(unix)]
+mod commands;
+mod examples;
+mod metrics;
+mod python;
+mod search;

@@ -185,3 +185,26 @@ fn a_run_that_cannot_be_saved_only_warns() {
     sandbox.run("test --output r.json").exits(0).says("not saved");
     assert_eq!(sandbox.json("r.json")["summary"]["passed"], 1);
 }
+
+#[test]
+fn a_run_that_cannot_start_leaves_no_green_junit_file_behind() {
+    let model = echo();
+    let sandbox = Sandbox::agent(&model, "test_cases: [{input: x, assert: [equals: x]}]");
+    sandbox.run("test --junit r.xml").exits(0);
+    let sandbox = sandbox.edit("test_cases", "tools: [{type: mcp, name: s, command: no-such-program}]\ntest_cases");
+    sandbox.run("test --junit r.xml").exits(3);
+    assert!(!sandbox.path("r.xml").exists());
+}
+
+#[cfg(unix)]
+#[test]
+fn a_report_on_stdout_adds_to_the_file_behind_it() {
+    let model = echo();
+    let sandbox = Sandbox::agent(&model, "test_cases: [{input: x, assert: [equals: x]}]")
+        .file("log", "earlier\n")
+        .file(".env", "A=1");
+    let log = std::fs::File::options().append(true).open(sandbox.path("log")).unwrap();
+    assert!(sandbox.command("test --junit /dev/stdout").stdout(log).status().unwrap().success());
+    assert!(sandbox.read("log").starts_with("earlier\n") && sandbox.read("log").contains("<testsuites"));
+    sandbox.run("test --output .env").exits(2).says("would overwrite");
+}

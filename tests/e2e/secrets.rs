@@ -74,3 +74,12 @@ fn a_secret_in_a_load_error_or_a_servers_last_words_is_masked() {
     let sandbox = with_key(&format!("{tools}\ntest_cases: [{{input: x}}]"));
     assert_clean(&sandbox, sandbox.run("test").exits(3).says("bad ***"));
 }
+
+#[test]
+fn a_result_is_not_cut_in_the_middle_of_a_secret() {
+    let model = caller();
+    let rest = "execution: {max_tool_result_chars: 16}\ntools: [{type: mock, name: t, description: d}]\n\
+                mocks: [{tool: t, returns: 'key is ${MY_TOKEN}'}]\ntest_cases: [{input: 't {}', assert: [equals: x]}]";
+    let sandbox = Sandbox::agent(&model, rest).env("MY_TOKEN", "s4417-and-much-more");
+    assert_clean(&sandbox, sandbox.run("test").exits(1));
+}

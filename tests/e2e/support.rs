@@ -61,11 +61,6 @@ impl Sandbox {
         self
     }
 
-    /// Writes `text` without the indentation that it has in the test.
-    pub(crate) fn yaml(self, name: &str, text: &str) -> Self {
-        self.file(name, dedent(text))
-    }
-
     /// Replaces `from` with `to` in `agent.yaml`.
     pub(crate) fn edit(self, from: &str, to: &str) -> Self {
         let text = self.read("agent.yaml");

@@ -138,3 +138,13 @@ fn the_reference_filesystem_server_works_as_a_tool() {
         .run("test --strict")
         .exits(0);
 }
+
+#[test]
+fn a_mock_that_the_call_missed_is_reported() {
+    let model = caller();
+    let case = r#"test_cases: [{input: 'echo {"text": "7"}', mocks: [{tool: echo, when: {text: 7}, error: down}], expected_tools: [echo]}]"#;
+    Sandbox::agent(&model, &format!("tools:\n{}{case}", server("s", "")))
+        .run("test")
+        .exits(0)
+        .says("a mock of `echo` answered no call");
+}

@@ -104,6 +104,7 @@ fn a_case_with_no_check_that_can_fail_is_unchecked() {
         "ground_truth: x",
         "expected_tools: []",
         "assert: [regex: '.*']",
+        "assert: [regex: '^.*']",
         "forbidden_tools: [misspelt]",
         "ground_truth: x, evaluations: [{metric: equality, threshold: 0}]",
         "ground_truth: x, evaluations: [{metric: equality, enabled: false}]",
@@ -195,4 +196,23 @@ fn a_reply_cut_at_the_token_limit_says_so() {
         .run("test")
         .exits(0)
         .says("was cut at");
+}
+
+#[test]
+fn strict_refuses_one_weak_check_beside_a_sound_one() {
+    let model = echo();
+    for (weak, says) in [
+        ("forbidden_tools: [misspelt]", "matches none of the agent's tools"),
+        ("ground_truth: y", "is compared with nothing"),
+        ("expected_tools: [a], expected_tools: []", "already set"),
+        ("evaluations: [{metric: equality, threshold: 0}], ground_truth: y", "met by every score"),
+    ] {
+        let repeats = "- {input: same, assert: [equals: same]}\n".repeat(25);
+        let sandbox =
+            Sandbox::agent(&model, &format!("test_cases:\n{repeats}- {{input: x, assert: [equals: x], {weak}}}"));
+        sandbox.run("test").exits(0).says(says).says("more warnings");
+        sandbox.run("test --strict").exits(2).says(says);
+    }
+    let misspelt = "test_cases: [{input: '{}', assert: [json_schema: {properties: {a: {requried: [b]}}}]}]";
+    Sandbox::agent(&model, misspelt).run("test --strict").exits(2).says("did you mean `required`?");
 }

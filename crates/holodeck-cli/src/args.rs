@@ -87,7 +87,7 @@ pub(crate) struct TestFlags {
     /// Stop at the first case that fails or errors
     #[arg(long)]
     pub(crate) fail_fast: bool,
-    /// Refuse a case that has no check that can fail
+    /// Refuse a check that cannot fail, and a case that has none that can
     #[arg(long)]
     pub(crate) strict: bool,
     /// Write a report to this file
@@ -101,9 +101,26 @@ pub(crate) struct TestFlags {
     pub(crate) junit: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) observe: crate::observe::ObserveFlags,
-    /// Rebuild the indexes of search tools
-    #[arg(short, long, hide = true)]
-    pub(crate) force_ingest: bool,
+    #[command(flatten)]
+    pub(crate) ingest: IngestFlags,
+}
+
+#[derive(Args)]
+pub(crate) struct IngestFlags {
+    /// Embed the sources of search tools again
+    #[arg(short, long)]
+    force_ingest: bool,
+    /// Use the embedded index, whatever database a search tool names
+    #[arg(long)]
+    embedded_index: bool,
+}
+
+impl IngestFlags {
+    pub(crate) fn options(&self) -> holodeck_runtime::IngestOptions {
+        let mut options = holodeck_runtime::IngestOptions::default();
+        (options.force, options.embedded_index) = (self.force_ingest, self.embedded_index);
+        options
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -3,6 +3,7 @@
 //! This crate serves the `holodeck` binary and has no stable API of its own.
 
 mod checks;
+mod metrics;
 mod plan;
 mod report;
 mod result;
@@ -17,6 +18,6 @@ pub use {
     result::{CaseResult, Status},
     run::{RunError, RunOptions},
     selection::Selection,
-    suite::{Suite, validate},
+    suite::{Suite, SuiteOptions, validate},
     summary::{Outcome, Summary},
 };

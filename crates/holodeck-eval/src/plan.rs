@@ -3,11 +3,14 @@
 //! Each case is compiled once to be validated and again when it runs, so that a large
 //! suite never holds them all.
 
-use holodeck_core::agent::{Assertion, ExpectedTool, Metric, TestCase, ToolOrder, Turn};
-use holodeck_core::{Checker, Project};
+use holodeck_core::Checker;
+use holodeck_core::agent::{Assertion, ExpectedTool, FileInput, Metric, TestCase, ToolOrder, Turn};
 use holodeck_runtime::{Catalog, MockSet};
+use serde_json::{Map, Value};
 
-use crate::checks::{AssertionCheck, ExpectedCalls, ForbiddenTools, MetricCheck};
+use crate::checks::{AssertionCheck, ExpectedCalls, ForbiddenTools};
+use crate::metrics::MetricCheck;
+use crate::suite::Suite;
 
 pub(crate) struct CasePlan<'a> {
     pub(crate) turns: Vec<TurnPlan<'a>>,
@@ -19,6 +22,9 @@ pub(crate) struct CasePlan<'a> {
 pub(crate) struct TurnPlan<'a> {
     pub(crate) input: &'a str,
     pub(crate) ground_truth: Option<&'a str>,
+    pub(crate) files: &'a [FileInput],
+    pub(crate) retrieval_context: Option<&'a [String]>,
+    pub(crate) config: Option<&'a Map<String, Value>>,
     pub(crate) expected: Option<ExpectedCalls<'a>>,
     pub(crate) guards: Guards<'a>,
     pub(crate) metrics: Vec<MetricCheck<'a>>,
@@ -32,7 +38,7 @@ pub(crate) struct Guards<'a> {
 }
 
 pub(crate) struct Planner<'a> {
-    pub(crate) project: &'a Project,
+    pub(crate) suite: &'a Suite,
     pub(crate) catalog: &'a Catalog,
 }
 
@@ -41,14 +47,18 @@ impl<'a> Planner<'a> {
         let mocks = MockSet::compile(&case.mocks, self.catalog, check);
         let guards = self.guards(&case.forbidden_tools, &case.assertions, check);
         let own_metrics = metrics("evaluations", &case.evaluations, check);
+        let metrics = if case.evaluations.is_empty() { inherited(self.agent_metrics()) } else { own_metrics };
         let Some(turns) = &case.turns else {
-            let metrics = if case.evaluations.is_empty() { inherited(self.agent_metrics()) } else { own_metrics };
             if case.ground_truth.is_none() && metrics.iter().any(MetricCheck::needs_ground_truth) {
                 check.warn("", "has a metric that needs a `ground_truth`, and will error without one");
             }
+            note_unused_truth(&case.ground_truth, &metrics, check);
             let turn = TurnPlan {
                 input: case.input.as_deref().unwrap_or_default(),
                 ground_truth: case.ground_truth.as_deref(),
+                files: &case.files,
+                retrieval_context: case.retrieval_context.as_deref(),
+                config: None,
                 expected: self.expected(&case.expected_tools, case.tool_order, check),
                 guards,
                 metrics,
@@ -56,10 +66,12 @@ impl<'a> Planner<'a> {
             };
             return CasePlan { turns: vec![turn], overall: None, mocks };
         };
-        if own_metrics.iter().any(MetricCheck::needs_ground_truth)
-            && turns.iter().all(|turn| turn.ground_truth.is_none())
-        {
-            check.warn("evaluations", "has a metric that never runs: no turn has a `ground_truth`");
+        let is_idle = turns.iter().all(|turn| turn.ground_truth.is_none())
+            && turns.iter().any(|turn| turn.evaluations.is_empty());
+        if is_idle && metrics.iter().any(MetricCheck::needs_ground_truth) {
+            let message = "has a metric that never runs: no turn has a `ground_truth`";
+            // The agent's metrics are not written for any one case.
+            if case.evaluations.is_empty() { check.warn("", message) } else { check.weak("evaluations", message) }
         }
         let plan_turn = |(index, turn)| check.item("turns", index, |check| self.turn(case, turn, check));
         CasePlan { turns: turns.iter().enumerate().map(plan_turn).collect(), overall: Some(guards), mocks }
@@ -74,12 +86,16 @@ impl<'a> Planner<'a> {
         if turn.ground_truth.is_none() && metrics.iter().any(MetricCheck::needs_ground_truth) {
             metrics.retain(|metric| !metric.needs_ground_truth());
             if !turn.evaluations.is_empty() {
-                check.warn("evaluations", "has a metric that never runs: the turn has no `ground_truth`");
+                check.weak("evaluations", "has a metric that never runs: the turn has no `ground_truth`");
             }
         }
+        note_unused_truth(&turn.ground_truth, &metrics, check);
         TurnPlan {
             input: &turn.input,
             ground_truth: turn.ground_truth.as_deref(),
+            files: &turn.files,
+            retrieval_context: turn.retrieval_context.as_deref(),
+            config: turn.turn_config.as_ref(),
             expected: self.expected(&turn.expected_tools, turn.tool_order.or(case.tool_order), check),
             guards: self.guards(&turn.forbidden_tools, &turn.assertions, check),
             metrics,
@@ -88,7 +104,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(crate) fn agent_metrics(&self) -> &'a [Metric] {
-        self.project.agent.evaluations.as_ref().map_or(&[], |block| &block.metrics)
+        self.suite.project.agent.evaluations.as_ref().map_or(&[], |block| &block.metrics)
     }
 
     fn expected(
@@ -103,9 +119,17 @@ impl<'a> Planner<'a> {
     fn guards(&self, forbidden: &[String], assertions: &'a [Assertion], check: &mut Checker) -> Guards<'a> {
         let forbidden = ForbiddenTools::compile(forbidden, self.catalog, check);
         let compile = |(index, assertion)| {
-            check.item("assert", index, |check| AssertionCheck::compile(assertion, self.project, check))
+            check.item("assert", index, |check| {
+                AssertionCheck::compile(assertion, &self.suite.project, &self.suite.compiled, check)
+            })
         };
         Guards { forbidden, assertions: assertions.iter().enumerate().map(compile).collect() }
+    }
+}
+
+fn note_unused_truth(truth: &Option<String>, metrics: &[MetricCheck<'_>], check: &mut Checker) {
+    if truth.is_some() && metrics.is_empty() {
+        check.weak("ground_truth", "is compared with nothing; add a metric under `evaluations`, or use `assert`");
     }
 }
 

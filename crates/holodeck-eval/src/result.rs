@@ -126,8 +126,11 @@ pub(crate) struct MetricResult {
     pub(crate) model_used: Option<String>,
     pub(crate) reasoning: Option<String>,
     pub(crate) status: Status,
-    /// The text that was graded, where the metric failed.
+    /// What it got and what it wanted, where it failed.
     pub(crate) actual: Option<String>,
+    pub(crate) expected: Option<String>,
+    /// Whatever a grader adds.
+    pub(crate) details: Option<Value>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -210,7 +213,7 @@ impl CaseResult {
         let optional = [&mut self.test_name, &mut self.agent_response, &mut self.ground_truth].into_iter().flatten();
         let lists = [&mut self.tool_calls, &mut self.errors, &mut self.warnings, &mut self.tags].into_iter().flatten();
         texts.chain(optional).chain(lists).for_each(|text| redactor.string(text));
-        self.expected_tools.iter_mut().for_each(|json| redactor.json(json));
+        self.expected_tools.iter_mut().chain(&mut self.processed_files).for_each(|json| redactor.json(json));
         redact_details(redactor, &mut self.tool_invocations, &mut self.checks, &mut self.metric_results);
         self.turns.iter_mut().flatten().for_each(|turn| turn.redact(redactor));
         self.errors.iter_mut().for_each(shorten);
@@ -222,7 +225,7 @@ impl TurnResult {
         let optional = [&mut self.response, &mut self.ground_truth].into_iter().flatten();
         let lists = [&mut self.tool_calls, &mut self.errors].into_iter().flatten();
         optional.chain(lists).chain([&mut self.input]).for_each(|text| redactor.string(text));
-        self.expected_tools.iter_mut().for_each(|json| redactor.json(json));
+        self.expected_tools.iter_mut().chain(&mut self.grader_details).for_each(|json| redactor.json(json));
         for detail in self.arg_match_details.iter_mut().flatten() {
             redactor.json(&mut detail.args_asserted);
             detail
@@ -247,11 +250,12 @@ fn redact_details(
         let optional = [&mut call.result, &mut call.error, &mut call.unreadable_args].into_iter().flatten();
         optional.chain([&mut call.name]).for_each(|text| redactor.string(text));
     }
+    metrics.iter_mut().filter_map(|metric| metric.details.as_mut()).for_each(|json| redactor.json(json));
     let of_checks =
         checks.iter_mut().flat_map(|check| [Some(&mut check.expected), check.actual.as_mut(), check.reason.as_mut()]);
-    let of_metrics = metrics
-        .iter_mut()
-        .flat_map(|metric| [metric.actual.as_mut(), metric.reasoning.as_mut(), metric.error.as_mut()]);
+    let of_metrics = metrics.iter_mut().flat_map(|metric| {
+        [metric.actual.as_mut(), metric.expected.as_mut(), metric.reasoning.as_mut(), metric.error.as_mut()]
+    });
     for excerpt in of_checks.chain(of_metrics).flatten() {
         redactor.string(excerpt);
         shorten(excerpt);

@@ -1,10 +1,13 @@
 //! The checks on an agent and its cases that come before any model call.
 
-use holodeck_core::agent::{Metric, Mock, TestCase};
+use fancy_regex::Regex;
+use holodeck_core::agent::{FileInput, Metric, Mock, TestCase};
 use holodeck_core::{BackendSelector, Checker, Diagnostic, LoadError, Notices, Project};
-use holodeck_runtime::{Catalog, is_needed_to_run};
+use holodeck_knowledge::{attach, needs_embedder};
+use holodeck_runtime::{Catalog, IngestOptions, Schema, is_needed_to_run};
 
-use crate::checks::is_built;
+use crate::checks::Compiled;
+use crate::metrics::{is_judged, is_similarity, judge_of};
 use crate::plan::{self, Planner};
 use crate::run::RunError;
 use crate::selection::{Selection, case_ids};
@@ -15,16 +18,26 @@ type Report = fn(&mut Checker, &str, String);
 /// What is valid but would stop `holodeck test` is a warning here.
 pub fn validate(project: Project, selector: &BackendSelector) -> Result<Vec<Diagnostic>, LoadError> {
     let (suite, mut warnings) = Suite::with_all_cases(project)?;
-    let report: Report = |check, key, what| check.warn(key, format!("{what}, which this version cannot run"));
-    warnings.extend(suite.review(selector, report)?);
+    warnings.extend(suite.review(selector, |check, key, message| check.warn(key, message))?);
+    let needs = suite.needs(selector);
     let unset = suite.project.document().unset_variables().iter();
-    warnings
-        .extend(unset.filter(|variable| suite.needs(&variable.path, selector)).map(|variable| variable.diagnostic()));
+    warnings.extend(unset.filter(|variable| needs(&variable.path)).map(|variable| variable.diagnostic()));
+    warnings.sort_by_key(|warning| !warning.weakens_a_check);
     Ok(warnings)
 }
 
+/// What a suite is made of, beside its agent.
+#[derive(Clone, Default)]
+pub struct SuiteOptions {
+    /// Which cases run.
+    pub selection: Selection,
+    /// Refuse a check that is lost or cannot fail, and a case that has no other.
+    pub strict: bool,
+    /// How the indexes of search tools are built.
+    pub ingest: IngestOptions,
+}
+
 /// An agent and the cases chosen from it, found fit to run.
-#[derive(Debug)]
 pub struct Suite {
     /// Without its cases, which are below.
     pub(crate) project: Project,
@@ -32,29 +45,26 @@ pub struct Suite {
     pub(crate) ids: Vec<String>,
     /// Ascending positions in `cases`.
     pub(crate) chosen: Vec<usize>,
+    pub(crate) ingest: IngestOptions,
+    pub(crate) compiled: (Compiled<Regex>, Compiled<Schema>),
     strict: bool,
 }
 
 impl Suite {
     /// Chooses the cases, and refuses whatever could not be run and checked in full.
-    /// With `strict`, that includes a case with no check that can fail.
     pub fn new(
         project: Project,
         selector: &BackendSelector,
-        selection: &Selection,
-        strict: bool,
+        options: SuiteOptions,
         notices: &Notices,
     ) -> Result<Self, RunError> {
         let (mut suite, warnings) = Self::with_all_cases(project)?;
-        let (chosen, idle_flags) = selection.apply(&suite.cases, &suite.ids);
-        (suite.chosen, suite.strict) = (chosen, strict);
+        let (chosen, idle_flags) = options.selection.apply(&suite.cases, &suite.ids);
+        (suite.chosen, suite.strict, suite.ingest) = (chosen, options.strict, options.ingest);
 
-        suite.project.require_variables(|path| suite.needs(path, selector))?;
-        let refuse: Report = |check, key, what| {
-            check.error(key, format!("{what}, which this version cannot run; remove it to test the rest"));
-        };
-        let more = suite.review(selector, refuse)?;
-        warnings.iter().chain(&more).for_each(|warning| notices.warn(warning.to_string()));
+        suite.project.require_variables(suite.needs(selector))?;
+        let more = suite.review(selector, |check, key, message| check.error(key, message))?;
+        suite.announce([warnings, more].concat(), notices)?;
 
         if suite.chosen.is_empty() {
             return Err(RunError::NoCases(match (&*suite.cases, &*idle_flags) {
@@ -80,60 +90,90 @@ impl Suite {
         let mut ids = Vec::new();
         let repeats = project.document().check(|check| ids = case_ids(&cases, check))?;
         let warnings = [project.warnings(), &repeats].concat();
-        Ok((Self { project, chosen: (0..cases.len()).collect(), cases, ids, strict: false }, warnings))
+        Ok((
+            Self {
+                project,
+                chosen: (0..cases.len()).collect(),
+                cases,
+                ids,
+                ingest: IngestOptions::default(),
+                compiled: Default::default(),
+                strict: false,
+            },
+            warnings,
+        ))
     }
 
-    /// Whether a test run reads the key at `path`.
-    fn needs(&self, path: &str, selector: &BackendSelector) -> bool {
-        // No metric that this version scores has a judge.
-        let is_judge = path.contains("evaluations") && path.contains("].model.");
-        match path.strip_prefix("test_cases[").and_then(|rest| rest.split_once(']')) {
-            Some((_, key)) if key == ".name" || key.starts_with(".tags") => true,
-            Some((index, _)) => !is_judge && index.parse().is_ok_and(|index| self.chosen.binary_search(&index).is_ok()),
-            None if path.starts_with("evaluations.metrics") => !is_judge,
-            None => is_needed_to_run(&self.project.agent, selector, path),
+    /// Shows `warnings`. Those about a weak check come first, or under `--strict` are errors.
+    pub(crate) fn announce(&self, warnings: Vec<Diagnostic>, notices: &Notices) -> Result<(), LoadError> {
+        let (weak, others): (Vec<_>, Vec<_>) = warnings.into_iter().partition(|warning| warning.weakens_a_check);
+        if self.strict {
+            LoadError::of(weak.clone())?;
+        }
+        weak.iter().chain(&others).for_each(|warning| notices.warn(warning.to_string()));
+        Ok(())
+    }
+
+    /// Whether a test run reads the key at a path.
+    fn needs<'a>(&'a self, selector: &'a BackendSelector) -> impl Fn(&str) -> bool + 'a {
+        let metrics = self.metrics();
+        let is_judged_by =
+            |own: bool| metrics.iter().any(|metric| is_judged(metric) && metric.judge().is_some() == own);
+        let (has_own_judges, has_shared_judge) = (is_judged_by(true), is_judged_by(false));
+        let embeds = metrics.iter().copied().any(is_similarity);
+        move |path| {
+            let is_read = has_own_judges || !(path.contains("evaluations") && path.contains("].model."));
+            match path.strip_prefix("test_cases[").and_then(|rest| rest.split_once(']')) {
+                Some((_, key)) if key == ".name" || key.starts_with(".tags") => true,
+                Some((index, _)) => {
+                    is_read && index.parse().is_ok_and(|index| self.chosen.binary_search(&index).is_ok())
+                }
+                None if path.starts_with("evaluations.metrics") => is_read,
+                None if path.starts_with("evaluations.model") => has_shared_judge,
+                None if path.starts_with("embedding_provider") && embeds => true,
+                None => is_needed_to_run(&self.project.agent, selector, &self.ingest, path),
+            }
         }
     }
 
-    fn review(&self, selector: &BackendSelector, unbuilt: Report) -> Result<Vec<Diagnostic>, LoadError> {
+    fn review(&self, selector: &BackendSelector, unsupported: Report) -> Result<Vec<Diagnostic>, LoadError> {
         let agent = &self.project.agent;
+        let review_judges = |key: &str, metrics: &[Metric], check: &mut Checker| {
+            check.each(key, metrics, |metric, check| match metric.judge() {
+                _ if !metric.is_enabled() || !is_judged(metric) => {}
+                Some(judge) => check.at("model", |check| selector.validate(judge, check)),
+                None if agent.evaluations.as_ref().is_some_and(|block| block.model.is_some()) => {}
+                None => {
+                    let judge = judge_of(metric, &self.project);
+                    check.warn(
+                        "",
+                        format!("names no judge, so it is {}/{}; set `evaluations.model`", judge.provider, judge.name),
+                    );
+                }
+            });
+        };
+        let review_exchange = |metrics: &[Metric], files: &[FileInput], check: &mut Checker| {
+            review_judges("evaluations", metrics, check);
+            check.each("files", files, attach::validate);
+        };
         self.project.document().check(|check| {
             holodeck_runtime::validate(&self.project, selector, check);
-            holodeck_runtime::unbuilt(agent, check, unbuilt);
-            let review_metrics = |key, metrics: &[Metric], check: &mut Checker| {
-                check.each(key, metrics, |metric, check| {
-                    metric
-                        .judge()
-                        .into_iter()
-                        .for_each(|judge| check.at("model", |c| selector.validate_provider(judge, c)));
-                    if metric.is_enabled() && !is_built(metric) {
-                        unbuilt(check, "", format!("is the metric `{}`", metric.name()));
-                    }
-                });
-            };
+            holodeck_runtime::unsupported(agent, &self.ingest, check, unsupported);
             if let Some(evaluations) = &agent.evaluations {
                 plan::metrics("evaluations.metrics", &evaluations.metrics, check);
-                review_metrics("evaluations.metrics", &evaluations.metrics, check);
-                if let Some(judge) = &evaluations.model {
-                    check.at("evaluations.model", |check| selector.validate_provider(judge, check));
-                    check.warn("evaluations.model", "has no effect: no metric of this version needs a judge");
-                }
+                review_judges("evaluations.metrics", &evaluations.metrics, check);
             }
+            self.review_shared_models(selector, check);
             self.each_case(check, |case, check| {
-                let review_exchange = |metrics, has_files, check: &mut Checker| {
-                    review_metrics("evaluations", metrics, check);
-                    if has_files {
-                        unbuilt(check, "files", "is a list of attached files".to_owned());
-                    }
-                };
-                review_exchange(&case.evaluations, !case.files.is_empty(), check);
-                for (index, turn) in case.turns.iter().flatten().enumerate() {
-                    check.item("turns", index, |check| {
-                        review_exchange(&turn.evaluations, !turn.files.is_empty(), check)
-                    });
-                }
+                review_exchange(&case.evaluations, &case.files, check);
+                let turns = case.turns.as_deref().unwrap_or_default();
+                check.each("turns", turns, |turn, check| review_exchange(&turn.evaluations, &turn.files, check));
                 if case.simulated_user.is_some() {
-                    unbuilt(check, "simulated_user", "is a simulated user".to_owned());
+                    unsupported(
+                        check,
+                        "simulated_user",
+                        "is a simulated user, which this version cannot run".to_owned(),
+                    );
                 }
                 if case.min_pass_rate.is_some_and(|rate| rate < 1.0) {
                     check.warn("min_pass_rate", "has no effect: each case runs once, and must pass");
@@ -143,17 +183,47 @@ impl Suite {
         })
     }
 
+    /// A judge or an embedder that nothing uses may be incomplete.
+    fn review_shared_models(&self, selector: &BackendSelector, check: &mut Checker) {
+        let (agent, metrics) = (&self.project.agent, self.metrics());
+        if let Some(judge) = agent.evaluations.as_ref().and_then(|block| block.model.as_ref()) {
+            check.at("evaluations.model", |check| {
+                if metrics.iter().any(|metric| is_judged(metric) && metric.judge().is_none()) {
+                    return selector.validate(judge, check);
+                }
+                selector.validate_provider(judge, check);
+                check.warn("", "has no effect: no metric here needs it as a judge");
+            });
+        }
+        let embeds = agent.tools.iter().any(needs_embedder) || metrics.iter().copied().any(is_similarity);
+        if agent.embedding_provider.is_some() && !embeds {
+            check.warn("embedding_provider", "has no effect: no tool or metric here embeds text");
+        }
+    }
+
     /// Compiles each chosen case against the tools that are known so far.
     pub(crate) fn review_plans(&self, catalog: &Catalog, check: &mut Checker) {
-        let planner = Planner { project: &self.project, catalog };
+        let planner = Planner { suite: self, catalog };
         self.each_case(check, |case, check| {
             if !planner.plan(case, check).can_fail() {
-                let alone = if case.ground_truth.is_some() { " (`ground_truth` needs a metric)" } else { "" };
-                let message =
-                    format!("has no check that can fail{alone}; add `assert`, `expected_tools` or `evaluations`");
-                if self.strict { check.error("", message) } else { check.warn("", message) }
+                check.weak("", "has no check that can fail; add `assert`, `expected_tools` or `evaluations`");
             }
         });
+    }
+
+    /// The enabled metrics that are in force in some turn of the chosen cases.
+    pub(crate) fn metrics(&self) -> Vec<&Metric> {
+        let (mut lists, mut uses_the_agents) = (Vec::new(), false);
+        for case in self.chosen.iter().map(|index| &self.cases[*index]) {
+            let turns = case.turns.as_deref().unwrap_or_default();
+            lists.extend(turns.iter().map(|turn| &turn.evaluations).filter(|list| !list.is_empty()));
+            if turns.is_empty() || turns.iter().any(|turn| turn.evaluations.is_empty()) {
+                uses_the_agents |= case.evaluations.is_empty();
+                lists.push(&case.evaluations);
+            }
+        }
+        lists.extend(self.project.agent.evaluations.iter().filter(|_| uses_the_agents).map(|block| &block.metrics));
+        lists.into_iter().flatten().filter(|metric| metric.is_enabled()).collect()
     }
 
     fn each_case<'a>(&'a self, check: &mut Checker, mut visit: impl FnMut(&'a TestCase, &mut Checker)) {

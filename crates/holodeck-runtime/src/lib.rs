@@ -3,8 +3,10 @@
 //! [`InputPipeline`] checks what people send to an agent, and takes rules of your own. The
 //! rest of this crate serves the other HoloDeck crates, and is not a stable API.
 
+mod code;
 mod credentials;
 mod files;
+mod helper;
 mod history;
 mod input;
 mod matching;
@@ -20,9 +22,12 @@ mod validate;
 pub use input::{InputPipeline, Refusal, Validator};
 #[doc(hidden)]
 pub use {
+    code::{CodeError, Program, Python},
     credentials::Credentials,
     files::replace_file,
+    helper::HelperModel,
     history::{History, calls_in},
+    holodeck_knowledge::IngestOptions,
     matching::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name, compile_regex},
     runtime::{AgentRuntime, StartError, StartOptions},
     saved_chat::{SavedChat, SavedChatError},
@@ -31,5 +36,5 @@ pub use {
     spans::{McpSpans, SessionTrace},
     text::{Amount, cut, python_repr, python_str, sha256_hex},
     tools::{Catalog, MockSet},
-    validate::{is_needed_to_run, unbuilt, validate},
+    validate::{is_needed_to_run, unsupported, validate},
 };

@@ -76,7 +76,23 @@ impl ToolPattern {
 
 /// Compiles a regular expression, or reports at `key` why it is not one.
 pub fn compile_regex(pattern: &str, key: &str, check: &mut Checker) -> Option<Regex> {
-    Regex::new(pattern).map_err(|error| check.error(key, format!("is not a valid regular expression: {error}"))).ok()
+    Regex::new(&as_in_python(pattern))
+        .map_err(|error| check.error(key, format!("is not a valid regular expression: {error}")))
+        .ok()
+}
+
+/// Patterns are written for Python, where `\<` is a plain `<` and `\Z` is the very end.
+fn as_in_python(pattern: &str) -> String {
+    let mut translated = String::new();
+    let mut chars = pattern.chars();
+    while let Some(c) = chars.next() {
+        match (c == '\\').then(|| chars.next()).flatten() {
+            Some(angle @ ('<' | '>')) => translated.push(angle),
+            Some('Z') => translated.push_str(r"\z"),
+            escaped => translated.extend([c].into_iter().chain(escaped)),
+        }
+    }
+    translated
 }
 
 /// What a call's arguments must be. Arguments that it does not list are ignored.
@@ -211,6 +227,7 @@ mod tests {
             (r"{regex: 'A\d+'}", json!("A12"), true),
             (r"{regex: 'A\d+'}", json!("xA12"), false),
             (r"{regex: 'A\d+'}", json!("A12\n"), false),
+            (r"{regex: '\<b\>'}", json!("<b>"), true),
             ("{regex: 'a|b'}", json!("ab"), false),
             ("{regex: '(?i)(?!b)a'}", json!("A"), true),
         ] {

@@ -1,20 +1,23 @@
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use holodeck_core::agent::{McpTool, McpTransport, Mock, Tool};
 use holodeck_core::{
-    AgentBackend, BackendError, BackendSelector, CancellationToken, Checker, ConversationOptions, ErrorKind, LoadError,
-    Message, Notices, Project, ToolSpec,
+    AgentBackend, BackendError, BackendSelector, CancellationToken, Checker, Conversation, ConversationOptions,
+    Embedder, ErrorKind, LoadError, Message, Notices, Project, ToolSpec,
 };
+use holodeck_knowledge::IngestOptions;
 use holodeck_mcp::{McpError, RpcError};
 use holodeck_telemetry::Telemetry;
 use serde_json::Value;
 use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 
+use crate::code::Python;
 use crate::schema::Schema;
 use crate::session::Session;
 use crate::spans::{SessionTrace, Subject};
-use crate::tools::{Catalog, MockSet, Toolbox};
+use crate::tools::{Catalog, MockSet, Services, Toolbox};
 use crate::validate::{disallowed_tools, settings_block};
 
 /// Why an agent could not be started.
@@ -29,15 +32,28 @@ pub enum StartError {
     /// A tool server could not be started.
     #[error(transparent)]
     Server(#[from] McpError),
+    /// Another tool, or a grader, could not be made ready.
+    #[error("{message}")]
+    Part {
+        /// Which, and why.
+        message: String,
+        /// The user's files are at fault.
+        is_config: bool,
+    },
 }
 
 impl StartError {
+    pub(crate) fn tool(name: &str, cause: impl std::fmt::Display, is_config: bool) -> Self {
+        Self::Part { message: format!("the tool `{name}` could not be made ready: {cause}"), is_config }
+    }
+
     /// Whether the user's settings are at fault, rather than the machine or a service.
     pub fn is_config(&self) -> bool {
         match self {
             Self::Load(_) => true,
             Self::Backend(error) => error.kind() == ErrorKind::Config,
             Self::Server(error) => error.is_config(),
+            Self::Part { is_config, .. } => *is_config,
         }
     }
 }
@@ -50,6 +66,8 @@ pub struct StartOptions {
     /// Start every MCP server here, even if the backend could. Tracing does that too, since
     /// a server that the backend starts would get no `traceparent`.
     pub hosts_all_servers: bool,
+    /// How the indexes of search tools are built.
+    pub ingest: IngestOptions,
 }
 
 /// An agent whose backend and tools are ready. Its conversations share both.
@@ -61,6 +79,8 @@ pub struct AgentRuntime {
     pub(crate) turn_slots: Option<Semaphore>,
     pub(crate) subject: Arc<Subject>,
     budget_usd: Option<f64>,
+    /// Conversations that are ending by themselves. `None` if each is waited for.
+    closing: Option<Mutex<JoinSet<()>>>,
     catalog: Catalog,
     mocks: MockSet,
     backend_servers: Vec<McpTool>,
@@ -125,7 +145,8 @@ impl AgentRuntime {
             .iter()
             .filter_map(|tool| if let Tool::Mcp(server) = tool { Some(server.clone()) } else { None })
             .partition(|server| may_delegate && is_plain(server) && !may_be_mocked(server, &mocked, &agent.tools));
-        let toolbox = Toolbox::start(project, &hosted_servers, disallowed_tools(agent, selector), notices).await?;
+        let services = Services::start(project, selector, notices, &options.ingest).await?;
+        let toolbox = Toolbox::start(services, &hosted_servers, disallowed_tools(agent, selector)).await?;
         let toolbox = toolbox.traced(&options.telemetry);
         let catalog = Catalog::declared(agent, selector).with_started(&toolbox, &backend_servers);
 
@@ -148,6 +169,7 @@ impl AgentRuntime {
                 Some("claude") => agent.claude.as_ref().and_then(|block| block.max_budget_usd),
                 _ => None,
             },
+            closing: options.telemetry.has_traces().then(Mutex::default),
             catalog,
             mocks,
             backend_servers,
@@ -187,6 +209,21 @@ impl AgentRuntime {
         found.prompt(name, arguments, cancel).await
     }
 
+    /// The process that runs the agent's Python tools, for its graders to share.
+    pub fn python(&self) -> Arc<Python> {
+        self.toolbox.python.clone()
+    }
+
+    /// The embedder, if a search tool has needed one.
+    pub fn embedder(&self) -> Option<Arc<dyn Embedder>> {
+        self.toolbox.embedder.clone()
+    }
+
+    /// Whether the model can be shown images.
+    pub fn takes_images(&self) -> bool {
+        self.backend.capabilities().images
+    }
+
     /// The most that one conversation may cost.
     pub fn budget_usd(&self) -> Option<f64> {
         self.budget_usd
@@ -213,8 +250,21 @@ impl AgentRuntime {
         Ok(Session::new(self, conversation, [mocks, &self.mocks], trace.clone(), recorded))
     }
 
+    /// A subprocess flushes its telemetry as it ends. Waiting for that would pay for a
+    /// silent collector once in every case.
+    pub(crate) async fn close(&self, conversation: Box<dyn Conversation>) {
+        let Some(closing) = &self.closing else { return conversation.close().await };
+        let mut closing = closing.lock().unwrap_or_else(PoisonError::into_inner);
+        while closing.try_join_next().is_some() {}
+        closing.spawn(conversation.close());
+    }
+
     /// Stops the tool servers and the backend.
     pub async fn shutdown(&self) {
+        if let Some(closing) = &self.closing {
+            let mut closing = std::mem::take(&mut *closing.lock().unwrap_or_else(PoisonError::into_inner));
+            while closing.join_next().await.is_some() {}
+        }
         tokio::join!(self.toolbox.shutdown(), self.backend.shutdown());
     }
 }

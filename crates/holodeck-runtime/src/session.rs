@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use holodeck_core::{
     BackendError, CallStatus, CancellationToken, Conversation, ErrorKind, Event, Message, ToolRecord, TurnContext,
-    TurnOutcome,
+    TurnOutcome, UserMessage,
 };
 use tokio::time::{Instant, timeout};
 
@@ -38,6 +38,8 @@ pub struct TurnReport {
     pub calls: Vec<ToolRecord>,
     /// The time from the input to the outcome.
     pub duration: Duration,
+    /// The tools of the turn's own mocks that answered no call.
+    pub idle_mocks: Vec<String>,
 }
 
 impl TurnReport {
@@ -59,7 +61,7 @@ impl<'a> Session<'a> {
     }
 
     /// Runs one turn within the agent's time limit. `mocks` answer ahead of all others.
-    pub async fn turn(&mut self, input: &str, mocks: &MockSet, cancel: &CancellationToken) -> TurnReport {
+    pub async fn turn(&mut self, input: UserMessage, mocks: &MockSet, cancel: &CancellationToken) -> TurnReport {
         self.run_turn(input, mocks, cancel, None::<fn(Event<'_>)>).await
     }
 
@@ -71,12 +73,12 @@ impl<'a> Session<'a> {
         cancel: &CancellationToken,
         listener: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> TurnReport {
-        self.run_turn(input, mocks, cancel, Some(listener)).await
+        self.run_turn(input.into(), mocks, cancel, Some(listener)).await
     }
 
     async fn run_turn(
         &mut self,
-        input: &str,
+        input: UserMessage,
         mocks: &MockSet,
         cancel: &CancellationToken,
         listener: Option<impl Fn(Event<'_>) + Send + Sync + 'static>,
@@ -86,8 +88,9 @@ impl<'a> Session<'a> {
             Some(slots) => cancel.run_until_cancelled(slots.acquire()).await,
             None => None,
         };
-        let layers = std::iter::once(mocks.activate()).chain(self.mocks.clone()).collect();
-        let trace = TurnTrace::start(&self.trace, &runtime.subject, &self.recorded, input);
+        let own_mocks = mocks.activate();
+        let layers = std::iter::once(own_mocks.clone()).chain(self.mocks.clone()).collect();
+        let trace = TurnTrace::start(&self.trace, &runtime.subject, &self.recorded, &input.text);
         let span = trace.as_ref().map(|trace| trace.span.clone()).unwrap_or_default();
         let mut context = TurnContext::default()
             .with_tools(Arc::new(TurnTools::new(runtime.toolbox.clone(), layers, trace.clone())))
@@ -121,15 +124,16 @@ impl<'a> Session<'a> {
                 }
             }
         }
-        let report = TurnReport { outcome, refused_reply, calls: context.tool_calls(), duration };
+        let report =
+            TurnReport { outcome, refused_reply, calls: context.tool_calls(), duration, idle_mocks: own_mocks.idle() };
         trace.iter().for_each(|trace| trace.finish(&report));
         report
     }
 
-    async fn within_limit(&mut self, input: &str, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+    async fn within_limit(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
         let limit = self.runtime.turn_limit;
         let cancel = context.cancellation();
-        let mut turn = pin!(self.conversation.turn(input.into(), context));
+        let mut turn = pin!(self.conversation.turn(input, context));
         let error = tokio::select! {
             biased;
             outcome = &mut turn => return outcome,
@@ -145,8 +149,13 @@ impl<'a> Session<'a> {
         Err(error)
     }
 
+    /// The tools of the conversation's own mocks that have answered no call.
+    pub fn idle_mocks(&self) -> Vec<String> {
+        self.mocks[0].idle()
+    }
+
     /// Ends the conversation.
     pub async fn close(self) {
-        self.conversation.close().await;
+        self.runtime.close(self.conversation).await;
     }
 }

@@ -1,11 +1,13 @@
 //! What can be said about an agent with no key, server or network.
 
-use holodeck_core::agent::{Agent, Observability, Tool};
+use holodeck_core::agent::{Agent, Observability, Tool, input_schema};
 use holodeck_core::{BackendSelector, Checker, Project};
+use holodeck_knowledge::{IngestOptions, needs_embedder};
+use serde_json::{Map, Value};
 
 use crate::matching::{ToolPattern, compile_regex};
 use crate::schema::Schema;
-use crate::tools::{Catalog, MockSet};
+use crate::tools::{Catalog, MockSet, Prompt};
 
 /// Checks the model, the tools and the response format.
 pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Checker) {
@@ -13,19 +15,31 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
     check.at("model", |check| selector.validate(&agent.model, check));
     if let Some(embedder) = &agent.embedding_provider {
         check.at("embedding_provider", |check| selector.validate_provider(embedder, check));
-        if !agent.tools.iter().any(|tool| matches!(tool, Tool::Vectorstore(_) | Tool::HierarchicalDocument(_))) {
-            check.warn("embedding_provider", "has no effect: the agent has no search tool");
+    }
+    if let Some(schema) = &project.response_format {
+        Schema::checked(schema, "response_format", check);
+    }
+    let parameters = |written: &Map<String, Value>, check: &mut Checker| {
+        if let Err(cause) = Schema::compile(&input_schema(written)) {
+            check.error("parameters", cause);
         }
-    }
-    if let Some(Err(cause)) = project.response_format.as_ref().map(Schema::compile) {
-        check.error("response_format", cause);
-    }
+    };
     check.each("tools", &agent.tools, |tool, check| match tool {
-        Tool::Mock(tool) => {
-            if let Err(cause) = Schema::compile(&tool.input_schema()) {
-                check.error("parameters", cause);
+        Tool::Mock(tool) => parameters(&tool.parameters, check),
+        Tool::Command(tool) => parameters(&tool.parameters, check),
+        Tool::Function(tool) => {
+            tool.parameters.iter().for_each(|written| parameters(written, check));
+            if !project.base_dir.join(&tool.file).is_file() {
+                check.warn("file", format!("names {}, which does not exist", tool.file.display()));
             }
         }
+        Tool::Prompt(tool) => {
+            parameters(&tool.parameters, check);
+            if let Some((_, model)) = Prompt::read(tool, project, check).filter(|_| tool.model.is_some()) {
+                check.at("model", |check| selector.validate(&model, check));
+            }
+        }
+        Tool::Vectorstore(_) | Tool::HierarchicalDocument(_) => holodeck_knowledge::validate(tool, check),
         Tool::Mcp(server) => {
             if let Err(error) = holodeck_mcp::validate_tool(server, &project.base_dir) {
                 check.error("", format!("cannot be used: {error}"));
@@ -54,19 +68,21 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
     }
 }
 
-/// Passes each tool that is valid, but that this version cannot run, to `report`.
-pub fn unbuilt(agent: &Agent, check: &mut Checker, report: fn(&mut Checker, &str, String)) {
+/// Passes each store or source that is valid, but that this version cannot use, to `report`.
+pub fn unsupported(agent: &Agent, ingest: &IngestOptions, check: &mut Checker, report: fn(&mut Checker, &str, String)) {
     check.each("tools", &agent.tools, |tool, check| {
-        if !matches!(tool, Tool::Mock(_) | Tool::Mcp(_)) {
-            report(check, "", format!("is the `{}` tool `{}`", tool.kind(), tool.name()));
-        }
+        holodeck_knowledge::unsupported(tool, ingest)
+            .into_iter()
+            .for_each(|(key, message)| report(check, key, message));
     });
 }
 
 /// Whether running the agent reads the key at `path`, leaving test cases aside.
-pub fn is_needed_to_run(agent: &Agent, selector: &BackendSelector, path: &str) -> bool {
+pub fn is_needed_to_run(agent: &Agent, selector: &BackendSelector, ingest: &IngestOptions, path: &str) -> bool {
     match path.split(['.', '[']).next().unwrap_or_default() {
-        "author" | "description" | "deployment" | "embedding_provider" | "evaluations" | "test_cases" => false,
+        "author" | "description" | "deployment" | "evaluations" | "test_cases" => false,
+        "embedding_provider" => agent.tools.iter().any(needs_embedder),
+        "tools" => !(ingest.embedded_index && path.contains("].database")),
         "observability" => agent.observability.as_ref().is_some_and(|block| is_exported(block, path)),
         block @ ("openai" | "claude") => settings_block(agent, selector) == Some(block),
         _ => true,

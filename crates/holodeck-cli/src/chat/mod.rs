@@ -51,9 +51,8 @@ pub(crate) struct ChatArgs {
     /// Ignore `execution.quiet`
     #[arg(short = 'Q', long, conflicts_with = "quiet", hide = true)]
     no_quiet: bool,
-    /// Rebuild the indexes of search tools
-    #[arg(short, long, hide = true)]
-    force_ingest: bool,
+    #[command(flatten)]
+    ingest: crate::args::IngestFlags,
 }
 
 /// What an agent is loaded and started from, at first and again on `/reload`.
@@ -73,9 +72,7 @@ pub(crate) fn run(args: &ChatArgs, selector: &BackendSelector, terminal: &Termin
     let source = Source { args, selector, terminal };
     let project = source.load()?;
     terminal.default_verbosity(project.agent.execution.verbose, project.agent.execution.quiet && !args.no_quiet);
-    if args.force_ingest {
-        terminal.warn("--force-ingest has no effect: this version has no search tools");
-    }
+
     let max_messages = args.max_messages as usize;
     let saved = args.resume.as_deref().map(|id| SavedChat::new(&project, id)).transpose().map_err(unstarted)?;
     let history = saved.as_ref().map_or(Ok(History::new(max_messages)), |saved| saved.load(&project, max_messages));
@@ -118,12 +115,11 @@ impl Source<'_> {
             None => Project::load(&args.agent, env)?,
         };
         args.observe.apply(&mut project, &terminal.notices());
-        project.require_variables(|path| is_needed_to_run(&project.agent, selector, path))?;
+        let ingest = args.ingest.options();
+        project.require_variables(|path| is_needed_to_run(&project.agent, selector, &ingest, path))?;
         let warnings = project.document().check(|check| {
             holodeck_runtime::validate(&project, selector, check);
-            holodeck_runtime::unbuilt(&project.agent, check, |check, key, what| {
-                check.error(key, format!("{what}, which this version cannot run; remove it to chat without it"));
-            });
+            holodeck_runtime::unsupported(&project.agent, &ingest, check, |check, key, cause| check.error(key, cause));
         })?;
         project.warnings().iter().chain(&warnings).for_each(|warning| terminal.warn(&warning.to_string()));
         Ok(project)
@@ -138,7 +134,11 @@ impl Source<'_> {
         exporting.redact_with(project.redactor());
         self.terminal.redact_with(project.redactor());
         // Hosted servers outlive `/clear`, and their tools and prompts can be listed.
-        let options = StartOptions { telemetry: exporting.telemetry().clone(), hosts_all_servers: true };
+        let options = StartOptions {
+            telemetry: exporting.telemetry().clone(),
+            hosts_all_servers: true,
+            ingest: self.args.ingest.options(),
+        };
         let notices = self.terminal.notices();
         let starting = AgentRuntime::start_with(&project, self.selector, &[], &notices, &options);
         let runtime = match cancel.run_until_cancelled(starting).await {

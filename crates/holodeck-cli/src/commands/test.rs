@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use holodeck_core::{BackendSelector, Environment, Project};
 use holodeck_eval::{
-    JsonReport, JunitReport, Listener, MarkdownReport, Outcome, RunError, RunOptions, Selection, Suite,
+    JsonReport, JunitReport, Listener, MarkdownReport, Outcome, RunError, RunOptions, Selection, Suite, SuiteOptions,
 };
 
 use crate::args::{Format, TestFlags};
@@ -19,13 +19,20 @@ pub(crate) fn run(
 ) -> Result<Exit, Failure> {
     let project = match &*files {
         [] => load(Path::new("agent.yaml"), &flags, terminal)?,
+        [word, ..] if ["view", "optimize"].iter().any(|name| word.as_os_str() == *name) => {
+            return Err(Failure::new(
+                Exit::Usage,
+                format!("`holodeck test {}` is not available in this version", word.display()),
+            ));
+        }
         [file] => load(file, &flags, terminal)?,
         _ => return Err(Failure::new(Exit::Usage, "`holodeck test` takes one agent file")),
     };
     refuse_overwriting(&project, &flags)?;
     let notices = terminal.notices();
     let selection = Selection { filters: flags.filter.clone(), tags: flags.tag.clone(), limit: flags.limit };
-    let suite = Suite::new(project, selector, &selection, flags.strict, &notices)?;
+    let options = SuiteOptions { selection, strict: flags.strict, ingest: flags.ingest.options() };
+    let suite = Suite::new(project, selector, options, &notices)?;
     let exporting = crate::observe::for_agent(suite.project(), terminal)?;
     let telemetry = exporting.telemetry().clone();
     let listeners = listeners(&flags, terminal).map_err(RunError::Write)?;
@@ -56,9 +63,6 @@ fn load(path: &Path, flags: &TestFlags, terminal: &Terminal) -> Result<Project, 
     execution.parallel_test_cases = flags.parallel_test_cases.unwrap_or(execution.parallel_test_cases);
     terminal.default_verbosity(execution.verbose, execution.quiet);
 
-    if flags.force_ingest {
-        terminal.warn("--force-ingest has no effect: this version has no search tools");
-    }
     flags.observe.apply(&mut project, &terminal.notices());
     Ok(project)
 }
@@ -70,9 +74,12 @@ fn refuse_overwriting(project: &Project, flags: &TestFlags) -> Result<(), Failur
     let mut taken: Vec<_> = inputs.into_iter().flatten().map(identity).collect();
     for (flag, path) in [("--output", &flags.output), ("--junit", &flags.junit)] {
         let Some(path) = path.as_ref().filter(|path| path.is_file() || !path.exists()) else { continue };
-        if taken.contains(&identity(path)) {
-            let message =
-                format!("{flag} would overwrite {}, which this run also uses; name another file", path.display());
+        let is_settings = path.ends_with(".env") || path.extension().is_some_and(|end| end == "yaml" || end == "yml");
+        if taken.contains(&identity(path)) || is_settings && path.exists() {
+            let message = format!(
+                "{flag} would overwrite {}, which is an input or the other report; name another file",
+                path.display()
+            );
             return Err(Failure::new(Exit::Usage, message));
         }
         taken.push(identity(path));

@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use caseless::default_case_fold_str;
 use fancy_regex::Regex;
@@ -7,7 +8,7 @@ use holodeck_core::{Checker, Project};
 use holodeck_runtime::{Schema, compile_regex};
 use unicode_normalization::UnicodeNormalization;
 
-use super::Evidence;
+use super::{Compiled, Evidence};
 use crate::result::{CheckResult, Status, quoted};
 
 /// Sums of prices are not exact, and a cost that equals its limit is within it.
@@ -16,34 +17,43 @@ const COST_ROUNDING: f64 = 1e-12;
 /// One compiled `assert` entry.
 pub(crate) struct AssertionCheck<'a> {
     assertion: &'a Assertion,
-    regex: Option<Regex>,
-    schema: Option<Schema>,
+    regex: Option<Arc<Regex>>,
+    schema: Option<Arc<Schema>>,
 }
 
 impl<'a> AssertionCheck<'a> {
-    pub(crate) fn compile(assertion: &'a Assertion, project: &Project, check: &mut Checker) -> Self {
+    pub(crate) fn compile(
+        assertion: &'a Assertion,
+        project: &Project,
+        (regexes, schemas): &(Compiled<Regex>, Compiled<Schema>),
+        check: &mut Checker,
+    ) -> Self {
         let key = assertion.key();
         let mut compiled = Self { assertion, regex: None, schema: None };
         match assertion {
-            Assertion::Regex(pattern) => compiled.regex = compile_regex(pattern, key, check),
+            Assertion::Regex(pattern) => compiled.regex = regexes.get(pattern, || compile_regex(pattern, key, check)),
             Assertion::JsonSchema(source) => {
-                let read = project.read_schema(source).map_err(|error| format!("names {error}"));
-                compiled.schema =
-                    read.and_then(|json| Schema::compile(&json)).map_err(|cause| check.error(key, cause)).ok();
+                compiled.schema = schemas.get(&format!("{source:?}"), || {
+                    let json = project.read_schema(source).map_err(|error| check.error(key, format!("names {error}")));
+                    Schema::checked(&json.ok()?, key, check)
+                });
             }
             _ => {}
         }
         if !compiled.can_fail() {
-            check.warn(key, "matches every reply, so it checks nothing; anchor it with `^` and `$`");
+            check.weak(key, "matches every reply, so it checks nothing");
         }
         compiled
     }
 
-    /// A pattern that matches nothing at all, wherever it is, matches in any text.
+    /// A pattern that is content with nothing at all, and is tied to at most one end of the
+    /// text, matches any text.
     pub(crate) fn can_fail(&self) -> bool {
         self.regex.as_ref().is_none_or(|regex| {
-            let looks_around = ["^", "$", r"\A", r"\z", r"\Z", r"\b", r"\B", "(?=", "(?!", "(?<=", "(?<!"];
-            looks_around.iter().any(|mark| regex.as_str().contains(mark)) || !regex.is_match("").unwrap_or(false)
+            let pattern = regex.as_str();
+            let has = |marks: &[&str]| marks.iter().any(|mark| pattern.contains(mark));
+            let is_tied = has(&["^", r"\A"]) && has(&["$", r"\z"]) && pattern != "(?s)^.*$";
+            is_tied || has(&[r"\b", r"\B", "(?=", "(?!", "(?<=", "(?<!"]) || !regex.is_match("").unwrap_or(false)
         })
     }
 

@@ -1,8 +1,7 @@
-//! Everything that can say no to a turn or a conversation.
+//! The checks that say yes or no to a turn or a conversation, with no score.
 
 mod assertion;
-mod metric;
-mod response_path;
+mod compiled;
 mod tools;
 
 use std::time::Duration;
@@ -10,7 +9,7 @@ use std::time::Duration;
 use holodeck_core::{ToolRecord, Usage};
 
 pub(crate) use assertion::AssertionCheck;
-pub(crate) use metric::{MetricCheck, is_built};
+pub(crate) use compiled::Compiled;
 pub(crate) use tools::{ExpectedCalls, ForbiddenTools};
 
 /// What a check looks at: one turn, or a whole conversation.

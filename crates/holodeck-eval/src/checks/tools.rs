@@ -127,7 +127,7 @@ impl ForbiddenTools {
             let pattern = ToolPattern::new(name);
             let is_offered = catalog.may_have(&pattern);
             if !is_offered {
-                check.warn("", catalog.no_such_tool(&pattern));
+                check.weak("", catalog.no_such_tool(&pattern));
             }
             patterns.push((pattern, is_offered));
         });

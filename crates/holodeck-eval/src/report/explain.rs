@@ -14,18 +14,18 @@ pub fn explain(result: &CaseResult, show_passed: bool) -> Vec<String> {
     let mut page = Page { lines: Vec::new(), indent: 0, show_passed };
     let Some(turns) = &result.turns else {
         page.exchange(&result.test_input, result.agent_response.as_deref(), &result.tool_invocations);
-        page.verdicts(&result.checks, &result.metric_results, result.ground_truth.as_deref(), &result.errors);
+        page.verdicts(&result.checks, &result.metric_results, &result.errors);
         return page.lines;
     };
     for turn in turns {
         page.line(&format!("turn {} of {}", turn.turn_index + 1, turns.len()));
         page.indent = 2;
         page.exchange(&turn.input, turn.response.as_deref(), &turn.tool_invocations);
-        page.verdicts(&turn.checks, &turn.metric_results, turn.ground_truth.as_deref(), &turn.errors);
+        page.verdicts(&turn.checks, &turn.metric_results, &turn.errors);
         page.indent = 0;
     }
     let of_turns = turns.iter().map(|turn| turn.errors.len()).sum();
-    page.verdicts(&result.checks, &[], None, result.errors.get(of_turns..).unwrap_or_default());
+    page.verdicts(&result.checks, &[], result.errors.get(of_turns..).unwrap_or_default());
     page.lines
 }
 
@@ -81,19 +81,19 @@ impl Page {
         }
     }
 
-    fn verdicts(&mut self, checks: &[CheckResult], metrics: &[MetricResult], truth: Option<&str>, errors: &[String]) {
+    fn verdicts(&mut self, checks: &[CheckResult], metrics: &[MetricResult], errors: &[String]) {
         for check in checks {
             self.verdict(&check.name, check.status, &check.expected, check.actual.as_deref(), check.reason.as_deref());
         }
         for metric in metrics {
-            let expected = quoted(&cut(truth.unwrap_or_default(), MAX_VALUE_CHARS));
-            self.verdict(
-                &metric.metric_name,
-                metric.status,
-                &expected,
-                metric.actual.as_deref(),
-                metric.reasoning.as_deref(),
-            );
+            let (name, reason) = (&metric.metric_name, metric.reasoning.as_deref());
+            match (&metric.expected, metric.score) {
+                (Some(expected), _) => self.verdict(name, metric.status, expected, metric.actual.as_deref(), reason),
+                (None, score) => {
+                    let scored = format!("{:.2}, {}", score.unwrap_or_default(), reason.unwrap_or_default());
+                    self.verdict(name, metric.status, &scored, None, None);
+                }
+            }
         }
         for error in errors {
             error

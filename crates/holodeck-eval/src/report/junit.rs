@@ -19,7 +19,10 @@ pub struct JunitReport {
 impl JunitReport {
     /// A report that will be written to `path`.
     pub fn create(path: &Path) -> io::Result<Self> {
-        Ok(Self { output: Output::create(path)?, info: RunInfo::default(), cut_short: 0 })
+        let output = Output::create(path)?;
+        // If this run never finishes, a CI server would show the last one's passes as its own.
+        output.remove_old()?;
+        Ok(Self { output, info: RunInfo::default(), cut_short: 0 })
     }
 
     fn case(&mut self, label: &str, milliseconds: u64, content: &str) -> io::Result<()> {

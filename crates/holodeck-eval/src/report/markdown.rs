@@ -91,6 +91,15 @@ impl Page {
         self.block(&format!("### Test: {name} {}", mark(result.status)));
         self.fenced("**Input:**", &result.test_input);
         self.block(&format!("**Execution Time:** {} ms", result.execution_time_ms));
+        if !result.processed_files.is_empty() {
+            let name = |file: &serde_json::Value| {
+                ["path", "url"].iter().find_map(|key| Some(file["original"][key].as_str()?.to_owned()))
+            };
+            self.fenced(
+                "#### Processed Files",
+                &result.processed_files.iter().filter_map(name).collect::<Vec<_>>().join("\n"),
+            );
+        }
         if let Some(reply) = &result.agent_response {
             self.fenced("#### Agent Response", reply);
         }

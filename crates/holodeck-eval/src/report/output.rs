@@ -30,13 +30,20 @@ impl Output {
             if path.is_dir() {
                 return Err(io::ErrorKind::IsADirectory.into());
             }
-            let path = if path.is_file() { path.canonicalize()? } else { std::path::absolute(path)? };
+            let path =
+                if path.is_file() && !is_device(path) { path.canonicalize()? } else { std::path::absolute(path)? };
             let folder = path.parent().filter(|_| !is_device(&path)).map_or_else(std::env::temp_dir, Path::to_owned);
             fs::create_dir_all(&folder)?;
             let body = BufWriter::with_capacity(64 * 1024, tempfile::tempfile_in(&folder)?);
             Ok(Self { path, folder, body })
         };
         prepare().map_err(naming(path))
+    }
+
+    /// Removes what an earlier run left at the path.
+    pub(super) fn remove_old(&self) -> io::Result<()> {
+        let is_old = self.path.is_file() && !is_device(&self.path);
+        if is_old { fs::remove_file(&self.path).map_err(naming(&self.path)) } else { Ok(()) }
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -69,7 +76,9 @@ impl Output {
 
 /// A pipe or `/dev/stdout` is written to, never replaced.
 fn is_device(path: &Path) -> bool {
-    path.exists() && !path.is_file()
+    path.exists()
+        && (!path.is_file()
+            || ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name)))
 }
 
 /// Temporary files are private by default, and a report is an ordinary file.

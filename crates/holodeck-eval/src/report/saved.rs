@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use holodeck_core::Prompt;
+use holodeck_core::{Prompt, is_secret_name};
 use holodeck_runtime::{python_str, sha256_hex};
 use serde_json::{Value, json};
 
@@ -76,12 +76,23 @@ fn metadata(suite: &Suite, cli_args: &[String]) -> io::Result<Value> {
     if project.agent.test_cases_file.is_none() {
         agent["test_cases"] = serde_json::to_value(&suite.cases)?;
     }
+    for block in ["model", "embedding_provider", "tools"] {
+        mask_by_name(&mut agent[block]);
+    }
     let mut values = [agent, prompt_version(&project.prompt), json!(cli_args)];
     values.iter_mut().for_each(|value| project.redactor().json(value));
     let keys = ["agent_config", "prompt_version", "holodeck_version", "cli_args", "git_commit"];
     let [agent, prompt, cli_args] = values;
     let values = [agent, prompt, json!(HOLODECK_VERSION), cli_args, json!(git_commit(&project.base_dir))];
     Ok(keys.into_iter().zip(values).collect())
+}
+
+/// Masks what the redactor lets by as too short to be told from an ordinary word.
+fn mask_by_name(settings: &mut Value) {
+    for (key, value) in settings.as_object_mut().into_iter().flatten().filter(|(key, _)| *key != "parameters") {
+        if value.is_string() && is_secret_name(key) { *value = "***".into() } else { mask_by_name(value) }
+    }
+    settings.as_array_mut().into_iter().flatten().for_each(mask_by_name);
 }
 
 fn prompt_version(prompt: &Prompt) -> Value {

@@ -1,6 +1,7 @@
 //! Runs a suite. One dispatcher starts the cases, owns cancellation and feeds the listeners.
 
 mod case;
+mod files;
 mod journal;
 mod trace;
 mod verdict;
@@ -17,6 +18,7 @@ use holodeck_telemetry::Telemetry;
 use tokio::task::JoinSet;
 
 use self::journal::Journal;
+use crate::metrics::Scorers;
 use crate::report::{Listener, RunEvent, RunInfo, SavedRun};
 use crate::result::{CaseResult, Status, label};
 use crate::selection::inputs;
@@ -62,6 +64,7 @@ pub struct RunOptions {
 struct Shared {
     suite: Suite,
     runtime: AgentRuntime,
+    scorers: Scorers,
     stop: CancellationToken,
     telemetry: Telemetry,
 }
@@ -77,12 +80,20 @@ impl Suite {
     ) -> Result<Summary, RunError> {
         let mocks = self.mocks();
         let telemetry = options.telemetry.clone();
-        let how = StartOptions { telemetry: telemetry.clone(), ..StartOptions::default() };
-        let starting = AgentRuntime::start_with(&self.project, selector, &mocks, &options.notices, &how);
-        let runtime = options.interrupt.run_until_cancelled(starting).await.ok_or(RunError::Interrupted)??;
-        let shared = Arc::new(Shared { suite: self, runtime, stop: options.interrupt.child_token(), telemetry });
+        let how = StartOptions { telemetry: telemetry.clone(), ingest: self.ingest.clone(), ..StartOptions::default() };
+        let RunOptions { interrupt, notices, .. } = options;
+        let starting = AgentRuntime::start_with(&self.project, selector, &mocks, notices, &how);
+        let runtime = interrupt.run_until_cancelled(starting).await.ok_or(RunError::Interrupted)??;
+        let metrics = self.metrics();
+        let started =
+            interrupt.run_until_cancelled(Scorers::start(&metrics, &self.project, &runtime, selector, notices)).await;
+        let Some(Ok(scorers)) = started else {
+            runtime.shutdown().await;
+            return Err(started.and_then(Result::err).map_or(RunError::Interrupted, RunError::Start));
+        };
+        let shared = Arc::new(Shared { suite: self, runtime, scorers, stop: interrupt.child_token(), telemetry });
         let result = dispatch(&shared, selector, options, listeners).await;
-        shared.runtime.shutdown().await;
+        tokio::join!(shared.runtime.shutdown(), shared.scorers.shutdown());
         result
     }
 
@@ -103,7 +114,7 @@ async fn dispatch(
     let Shared { suite, runtime, stop, .. } = &**shared;
     if Catalog::declared(&suite.project.agent, selector).is_partial() {
         let warnings = suite.project.document().check(|check| suite.review_plans(runtime.catalog(), check))?;
-        warnings.iter().for_each(|warning| options.notices.warn(warning.to_string()));
+        suite.announce(warnings, &options.notices)?;
     }
     let total = suite.chosen.len();
     let mut info = RunInfo::new(&suite.project, total);
@@ -168,11 +179,11 @@ async fn dispatch(
 
 /// The result of one case, unless the run was stopped first.
 async fn run_at(shared: Arc<Shared>, position: usize) -> (usize, Option<CaseResult>) {
-    let Shared { suite, runtime, stop, telemetry } = &*shared;
+    let Shared { suite, telemetry, .. } = &*shared;
     let index = suite.chosen[position];
     let (case, id) = (&suite.cases[index], &suite.ids[index]);
     let root = SessionTrace::case(telemetry, &suite.project.agent.name, id);
-    let running = AssertUnwindSafe(case::run(case, id, &suite.project, runtime, &root, stop)).catch_unwind();
+    let running = AssertUnwindSafe(case::run(case, id, &shared, &root)).catch_unwind();
     let mut result =
         running.await.unwrap_or_else(|_| Some(verdict::unstarted(case, id, "the backend panicked".into())));
     result.iter_mut().for_each(|result| result.redact(suite.project.redactor()));

@@ -1,5 +1,7 @@
 //! A case's verdict and scores, on its span.
 
+use holodeck_core::ToolCall;
+use holodeck_runtime::Credentials;
 use holodeck_telemetry::{KeyValue, Span, Telemetry, names};
 
 use crate::result::{CaseResult, CheckResult, MetricResult, Status};
@@ -14,6 +16,11 @@ pub(super) fn record(result: Option<&CaseResult>, span: &Span, telemetry: &Telem
         Status::Failed => span.fail("failed", "a check said no"),
         Status::Errored => span.fail("errored", "there was no answer, or a check could not be made"),
         Status::Passed | Status::Unchecked => {}
+    }
+    // An explanation may quote a call's arguments.
+    let mut credentials = Credentials::default();
+    for call in result.tool_invocations.iter().filter(|_| telemetry.captures_evaluations()) {
+        credentials.learn(&ToolCall::new("", &call.name, call.args.to_string()));
     }
     let scores = |turn: Option<usize>, checks: &[CheckResult], metrics: &[MetricResult]| {
         let of_checks = checks.iter().map(|check| {
@@ -33,7 +40,7 @@ pub(super) fn record(result: Option<&CaseResult>, span: &Span, telemetry: &Telem
                 // It quotes the reply.
                 explanation
                     .filter(|_| telemetry.captures_evaluations())
-                    .map(|text: &String| KeyValue::new(names::EVALUATION_EXPLANATION, text.clone())),
+                    .map(|text: &String| KeyValue::new(names::EVALUATION_EXPLANATION, credentials.text(text))),
             ];
             span.event(names::EVALUATION_RESULT, attributes.into_iter().flatten());
         }

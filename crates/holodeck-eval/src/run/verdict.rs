@@ -3,6 +3,7 @@
 use holodeck_core::Usage;
 use holodeck_core::agent::TestCase;
 use indexmap::IndexMap;
+use serde_json::Value;
 
 use crate::report::now;
 use crate::result::{CaseResult, CheckResult, ErrorSource, MetricResult, Status, TurnResult};
@@ -69,6 +70,7 @@ pub(super) struct Conversation {
     pub(super) checks: Vec<CheckResult>,
     pub(super) errors: Vec<String>,
     pub(super) warnings: Vec<String>,
+    pub(super) files: Vec<Value>,
     pub(super) usage: Option<Usage>,
     pub(super) cost_usd: Option<f64>,
 }
@@ -80,12 +82,12 @@ pub(super) fn unstarted(case: &TestCase, id: &str, error: String) -> CaseResult 
 }
 
 pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) -> CaseResult {
-    let Conversation { mut turns, tally, checks, errors, mut warnings, usage, cost_usd } = conversation;
+    let Conversation { mut turns, tally, checks, errors, mut warnings, files, usage, cost_usd } = conversation;
     warnings.dedup();
     let mut result = CaseResult {
         test_name: case.name.clone(),
         test_input: inputs(case).collect::<Vec<_>>().join("\n---\n"),
-        processed_files: Vec::new(),
+        processed_files: files,
         agent_response: None,
         tool_calls: turns.iter().flat_map(|turn| turn.tool_calls.clone()).collect(),
         tool_invocations: Vec::new(),

@@ -68,6 +68,11 @@ impl ActiveMocks {
         found.map(|(rule, _)| rule)
     }
 
+    pub(crate) fn idle(&self) -> Vec<String> {
+        let unused = self.rules.iter().zip(&self.uses).filter(|(_, uses)| uses.load(Ordering::Relaxed) == 0);
+        unused.map(|(rule, _)| rule.tool.as_str().to_owned()).collect()
+    }
+
     pub(crate) fn speaks_of(&self, tool: &ToolSpec) -> bool {
         self.rules.iter().any(|rule| rule.is_for(tool))
     }

@@ -3,6 +3,8 @@
 mod alias;
 mod catalog;
 mod mocks;
+mod own;
+mod prompt;
 mod toolbox;
 
 use std::sync::Arc;
@@ -14,7 +16,8 @@ use serde_json::Value;
 pub use catalog::Catalog;
 pub(crate) use mocks::ActiveMocks;
 pub use mocks::MockSet;
-pub(crate) use toolbox::Toolbox;
+pub(crate) use prompt::Prompt;
+pub(crate) use toolbox::{Services, Toolbox};
 
 use crate::spans::TurnTrace;
 use crate::text::cut;
@@ -59,10 +62,17 @@ impl ToolHost for TurnTools {
         let mut output = match (mocked, self.toolbox.server_of(tool)) {
             (Some(mock), _) => mock.answer(cancel).await,
             (None, Some((server, name))) => span.around(server.call(name, arguments, cancel)).await,
-            (None, None) => self.unanswered(tool, &arguments),
+            (None, None) => {
+                match cancel.run_until_cancelled(span.around(self.toolbox.call_own(tool, &arguments))).await {
+                    Some(output) => output.unwrap_or_else(|| self.unanswered(tool, &arguments)),
+                    None => ToolOutput::fault("the call was cancelled"),
+                }
+            }
         };
-        if output.text.len() > self.toolbox.max_result_chars {
-            output.text = cut(&output.text, self.toolbox.max_result_chars).into_owned();
+        if let Some((end, _)) = output.text.char_indices().nth(self.toolbox.max_result_chars) {
+            // Half a secret would not be recognised in a report.
+            let kept = output.text[..self.toolbox.redactor.settled(&output.text[..end])].chars().count();
+            output.text = cut(&output.text, kept).into_owned();
         }
         output
     }

@@ -1,22 +1,55 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::future::join_all;
-use holodeck_core::agent::{McpTool, Tool};
-use holodeck_core::{Notices, Project, ToolOrigin, ToolSpec};
-use holodeck_mcp::{McpError, McpToolbox};
+use holodeck_core::agent::McpTool;
+use holodeck_core::{BackendSelector, Embedder, Notices, Project, Redactor, ToolOrigin, ToolOutput, ToolSpec};
+use holodeck_knowledge::{IngestOptions, needs_embedder};
+use holodeck_mcp::McpToolbox;
 use holodeck_telemetry::Telemetry;
+use serde_json::Value;
 
 use super::alias::assign_aliases;
+use super::own::OwnTool;
+use crate::code::Python;
 use crate::matching::ToolPattern;
+use crate::runtime::StartError;
 use crate::spans::McpSpans;
+
+/// What tools are made ready with.
+pub(crate) struct Services<'a> {
+    pub(super) project: &'a Project,
+    pub(super) selector: &'a BackendSelector,
+    pub(super) notices: &'a Notices,
+    pub(super) ingest: &'a IngestOptions,
+    pub(super) python: Arc<Python>,
+    pub(super) embedder: Option<Arc<dyn Embedder>>,
+}
+
+impl<'a> Services<'a> {
+    pub(crate) async fn start(
+        project: &'a Project,
+        selector: &'a BackendSelector,
+        notices: &'a Notices,
+        ingest: &'a IngestOptions,
+    ) -> Result<Self, StartError> {
+        let embedder = match project.agent.tools.iter().any(needs_embedder) {
+            true => Some(selector.create_embedder(&project.embedder_config(notices.clone())).await?),
+            false => None,
+        };
+        Ok(Self { project, selector, notices, ingest, python: Arc::new(Python::new(project, notices)), embedder })
+    }
+}
 
 /// Every tool that the runtime hosts, under the names that the model sees.
 pub(crate) struct Toolbox {
-    mock_tools: Vec<ToolSpec>,
+    own: Vec<OwnTool>,
     servers: Vec<(String, McpToolbox)>,
     disallowed: Vec<ToolPattern>,
     offered: Mutex<Option<Offered>>,
     pub(super) max_result_chars: usize,
+    pub(super) redactor: Redactor,
+    pub(crate) python: Arc<Python>,
+    pub(crate) embedder: Option<Arc<dyn Embedder>>,
 }
 
 /// The merged list, and the servers' lists that it was made from.
@@ -26,32 +59,36 @@ struct Offered {
 }
 
 impl Toolbox {
-    /// Starts `servers` side by side. If one fails, the others are stopped again.
+    /// Starts `servers` side by side, then the other tools. If one fails, all are stopped again.
     pub(crate) async fn start(
-        project: &Project,
+        services: Services<'_>,
         servers: &[McpTool],
         disallowed: Vec<ToolPattern>,
-        notices: &Notices,
-    ) -> Result<Self, McpError> {
-        let mock_tools = project.agent.tools.iter().filter_map(|tool| {
-            let Tool::Mock(tool) = tool else { return None };
-            let mut spec = ToolSpec::new(&tool.name, &tool.description, tool.input_schema());
-            spec.origin = Some(ToolOrigin::entry(&tool.name));
-            Some(spec)
-        });
+    ) -> Result<Self, StartError> {
+        let Services { project, notices, .. } = services;
         let mut toolbox = Self {
-            mock_tools: mock_tools.collect(),
+            own: Vec::new(),
             servers: Vec::new(),
             disallowed,
             offered: Mutex::default(),
             max_result_chars: project.agent.execution.max_tool_result_chars as usize,
+            redactor: project.redactor().clone(),
+            python: services.python.clone(),
+            embedder: services.embedder.clone(),
         };
         let starting = servers.iter().map(|server| McpToolbox::start(server, &project.base_dir, &project.env, notices));
         let mut failure = None;
         for (server, started) in servers.iter().zip(join_all(starting).await) {
             match started {
                 Ok(started) => toolbox.servers.push((server.name.clone(), started)),
-                Err(error) => failure = failure.or(Some(error)),
+                Err(error) => failure = failure.or(Some(error.into())),
+            }
+        }
+        let mut tools = project.agent.tools.iter();
+        while let (None, Some(tool)) = (&failure, tools.next()) {
+            match OwnTool::start(tool, &services).await {
+                Ok(started) => toolbox.own.extend(started),
+                Err(error) => failure = Some(error),
             }
         }
         if let Some(error) = failure {
@@ -99,7 +136,7 @@ impl Toolbox {
     }
 
     fn merge(&self, lists: &[Arc<[ToolSpec]>]) -> Vec<ToolSpec> {
-        let mut specs = self.mock_tools.clone();
+        let mut specs: Vec<_> = self.own.iter().map(|tool| tool.spec.clone()).collect();
         for ((server, _), list) in self.servers.iter().zip(lists) {
             specs.extend(list.iter().cloned().map(|mut spec| {
                 spec.origin = Some(ToolOrigin::server(server, &spec.name));
@@ -116,7 +153,13 @@ impl Toolbox {
         Some((server, origin.server_tool.as_deref()?))
     }
 
+    /// The answer of a tool that is not on a server, unless it has no implementation.
+    pub(super) async fn call_own(&self, tool: &ToolSpec, arguments: &Value) -> Option<ToolOutput> {
+        self.own.iter().find(|own| own.spec.origin == tool.origin)?.call(arguments).await
+    }
+
     pub(crate) async fn shutdown(&self) {
-        join_all(self.servers.iter().map(|(_, server)| server.shutdown())).await;
+        let servers = join_all(self.servers.iter().map(|(_, server)| server.shutdown()));
+        tokio::join!(servers, join_all(self.own.iter().map(OwnTool::shutdown)), self.python.shutdown());
     }
 }

@@ -1,0 +1,97 @@
+//! The `equality` and `numeric` metrics.
+
+use std::borrow::Cow;
+
+use caseless::default_case_fold_str;
+use holodeck_core::agent::StandardMetric;
+use holodeck_runtime::Amount;
+
+use super::{Score, Scored};
+use crate::result::quoted;
+
+const DEFAULT_ABSOLUTE_TOLERANCE: f64 = 1e-6;
+
+pub(super) fn equality(options: &StandardMetric, reply: &str, truth: &str) -> Score {
+    let [reply, truth] = [reply, truth].map(|text| {
+        let mut text = Cow::from(text);
+        if options.case_insensitive {
+            text = default_case_fold_str(&text).into();
+        }
+        if options.strip_punctuation {
+            text = text.replace(|c: char| c.is_ascii_punctuation(), "").into();
+        }
+        if options.strip_whitespace {
+            text = text.split_whitespace().collect::<Vec<_>>().join(" ").into();
+        }
+        text
+    });
+    if reply == truth {
+        Score::new(1.0, "the reply equals the ground truth")
+    } else if reply.split_whitespace().eq(truth.split_whitespace()) {
+        Score::new(0.0, "they differ only in white space; `strip_whitespace: true` ignores that")
+    } else {
+        Score::new(0.0, "the reply differs from the ground truth")
+    }
+}
+
+pub(super) fn numeric(options: &StandardMetric, reply: &str, truth: &str) -> Scored {
+    let separators: &[char] = if options.accept_thousands_separators { &[',', '_', '\u{a0}', '\u{202f}'] } else { &[] };
+    let amount = |text: &str| Amount::parse(&text.replace(separators, ""), options.accept_percent);
+    let expected = amount(truth).ok_or_else(|| format!("the ground truth {} is not a number", quoted(truth)))?;
+    let Some(actual) = amount(reply) else {
+        return Ok(Score::new(0.0, "the reply is not a number; it must be one number and nothing else"));
+    };
+    let absolute = options.absolute_tolerance.unwrap_or(DEFAULT_ABSOLUTE_TOLERANCE);
+    let allowed = absolute.max(options.relative_tolerance.unwrap_or(0.0) * expected.value.abs());
+    let distance = actual.distance(expected);
+    // Twelve digits hide the noise of binary fractions: 0.3 - 0.1 reads as 0.2.
+    let tidy = |value: f64| format!("{value:.11e}").parse().unwrap_or(value);
+    Ok(Score::new(
+        f64::from(distance <= allowed),
+        format!("it is off by {}, and {} is allowed", tidy(distance), tidy(allowed)),
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use holodeck_core::{Environment, from_yaml};
+
+    use super::*;
+    use crate::result::Status::{Errored, Failed, Passed};
+
+    #[test]
+    fn scores_follow_the_options() {
+        for (options, reply, truth, expected) in [
+            ("equality", "Paris", "Paris", Passed),
+            ("equality", "paris", "Paris", Failed),
+            ("equality", "Paris\n", "Paris", Failed),
+            ("equality", "", "Paris", Failed),
+            ("equality, case_insensitive: true", "STRASSE", "Straße", Passed),
+            ("equality, strip_punctuation: true", "Yes.", "Yes", Passed),
+            ("equality, strip_punctuation: true, strip_whitespace: true", " a - b ", "a b", Passed),
+            ("numeric", " 18.50\n", "18.5", Passed),
+            ("numeric", "18.51", "18.5", Failed),
+            ("numeric", "$18.5", "18.5", Failed),
+            ("numeric", "It is 18.5", "18.5", Failed),
+            ("numeric", "NaN", "18.5", Failed),
+            ("numeric", "1,200", "1200", Failed),
+            ("numeric", "9007199254740993", "9007199254740992", Failed),
+            ("numeric", "5", "five", Errored),
+            ("numeric, relative_tolerance: 0.5", "5", "inf", Errored),
+            ("numeric, relative_tolerance: 0.02", "-101", "-100", Passed),
+            ("numeric, relative_tolerance: 0.02", "103", "100", Failed),
+            ("numeric, absolute_tolerance: 1", "11", "10", Passed),
+            ("numeric, accept_percent: true", "25%", "0.25", Passed),
+            ("numeric, accept_thousands_separators: true", "1,200", "1_200", Passed),
+        ] {
+            let metric: StandardMetric = from_yaml(&format!("{{metric: {options}}}"), &Environment::default()).unwrap();
+            let scored = if options.starts_with("numeric") {
+                numeric(&metric, reply, truth)
+            } else {
+                Ok(equality(&metric, reply, truth))
+            };
+            let status = scored.map_or(Errored, |score| if score.value == 1.0 { Passed } else { Failed });
+            assert_eq!(status, expected, "{options}: {reply:?} against {truth:?}");
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Graders of the user's own: a Python function, or any program.
+
+use holodeck_core::Project;
+use holodeck_core::agent::{CodeMetric, CommandMetric};
+use holodeck_runtime::{Program, Python};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Graded, Score, Scored};
+use crate::result::quoted;
+
+/// The worker's request `op` for the function of `metric`.
+pub(super) fn request(op: &str, metric: &CodeMetric) -> Value {
+    let (module, function) = metric.grader.split_once(':').unwrap_or_default();
+    json!({"op": op, "module": module, "function": function})
+}
+
+pub(super) async fn python(metric: &CodeMetric, graded: &Graded<'_>, python: &Python) -> Scored {
+    let mut request = request("grade", metric);
+    request["context"] = context(graded);
+    read(python.call(request).await.map_err(|error| error.to_string())?, metric.threshold)
+}
+
+pub(super) async fn command(metric: &CommandMetric, graded: &Graded<'_>, project: &Project) -> Scored {
+    let program = Program::new(&metric.command, &metric.args, &metric.env, metric.timeout, project);
+    let output = program.run(&context(graded)).await.map_err(|error| error.to_string())?;
+    let verdict = serde_json::from_str(&output);
+    read(
+        verdict.map_err(|_| format!("the grader printed {}, which is not JSON; log to stderr", quoted(&output)))?,
+        metric.threshold,
+    )
+}
+
+fn context(graded: &Graded<'_>) -> Value {
+    json!({
+        "turn_input": graded.input,
+        "agent_response": graded.reply,
+        "ground_truth": graded.ground_truth,
+        "tool_invocations": graded.calls,
+        "retrieval_context": (!graded.retrieval_context.is_empty()).then_some(graded.retrieval_context),
+        "turn_index": graded.turn_index,
+        "test_case_name": graded.case_name,
+        "turn_config": graded.turn_config.cloned().unwrap_or_default(),
+    })
+}
+
+/// A misspelt `passed` must not leave a high score to decide.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Verdict {
+    score: Option<f64>,
+    passed: Option<bool>,
+    reason: Option<String>,
+    details: Option<Value>,
+}
+
+fn read(output: Value, threshold: Option<f64>) -> Scored {
+    const FORMS: &str = "it must be true, false, a number, or an object with `score` or `passed`";
+    let unusable = |cause: &dyn std::fmt::Display| format!("the grader's result cannot be used: {cause}");
+    let Verdict { score, passed, reason, details } = match output {
+        Value::Bool(passed) => Verdict { passed: Some(passed), ..Verdict::default() },
+        Value::Number(score) => Verdict { score: score.as_f64(), ..Verdict::default() },
+        Value::Object(_) => serde_json::from_value(output).map_err(|error| unusable(&error))?,
+        _ => return Err(unusable(&FORMS)),
+    };
+    let value = score.or(passed.map(f64::from)).ok_or_else(|| unusable(&FORMS))?;
+    // 2 out of 10 would clear any threshold meant for 0 to 1.
+    if passed.is_none() && !(0.0..=1.0).contains(&value) && threshold.is_none_or(|threshold| threshold <= 1.0) {
+        return Err(unusable(&format!("its score is {value}, and scores run from 0 to 1")));
+    }
+    let said =
+        || passed.map_or_else(|| format!("the grader scored it {value}"), |passed| format!("the grader said {passed}"));
+    Ok(Score { verdict: passed, details, ..Score::new(value, reason.unwrap_or_else(said)) })
+}

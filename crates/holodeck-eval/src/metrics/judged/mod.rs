@@ -1,0 +1,143 @@
+//! The metrics that a model scores.
+
+mod reply;
+mod rubric;
+
+use std::time::Duration;
+
+use holodeck_core::agent::{Metric, ModelConfig, RagKind};
+use holodeck_core::{BackendError, BackendSelector, Notices, Project};
+use holodeck_runtime::{HelperModel, cut};
+use serde_json::Value;
+
+use self::reply::{Item, Reply};
+use self::rubric::{Form, INSTRUCTIONS, Rubric};
+use super::{Graded, Score, Scored};
+use crate::result::quoted;
+
+/// Room for a reasoning model to think, and for a long list of claims.
+const DEFAULT_MAX_TOKENS: u32 = 4096;
+
+/// The judge of `metric`: its own, else the agent's, else the one that the format has
+/// always had. It is never the model under test.
+pub(crate) fn judge_of(metric: &Metric, project: &Project) -> ModelConfig {
+    let named = metric.judge().or(project.agent.evaluations.as_ref().and_then(|block| block.model.as_ref()));
+    let mut model = named.cloned().unwrap_or_else(|| ModelConfig::new("ollama", "gpt-oss:20b"));
+    model.temperature = model.temperature.or(Some(0.0));
+    model.max_tokens = model.max_tokens.or(Some(DEFAULT_MAX_TOKENS));
+    model
+}
+
+pub(super) struct Judge {
+    pub(super) config: ModelConfig,
+    pub(super) model: HelperModel,
+    limit: Duration,
+}
+
+impl Judge {
+    pub(super) async fn start(
+        config: ModelConfig,
+        project: &Project,
+        selector: &BackendSelector,
+        notices: &Notices,
+    ) -> Result<Self, BackendError> {
+        let model = HelperModel::start(&config, INSTRUCTIONS, project, selector, notices).await;
+        let model =
+            model.map_err(|error| BackendError::new(error.kind(), format!("the judge `{}`: {error}", config.name)))?;
+        Ok(Self { config, model, limit: project.agent.execution.turn_limit() })
+    }
+
+    pub(super) async fn score(&self, metric: &Metric, graded: &Graded<'_>) -> Scored {
+        let (mut limit, mut retries, mut keeps_reason) = (self.limit, 1, true);
+        let rubric = match metric {
+            Metric::Geval(metric) => Rubric::geval(metric, graded)?,
+            Metric::Standard(metric) => {
+                limit = metric.timeout_ms.map_or(limit, |ms| Duration::from_millis(ms.into()));
+                retries = metric.retry_on_failure.unwrap_or(retries);
+                Rubric::quality(metric, graded)?
+            }
+            Metric::Rag(metric) => {
+                keeps_reason = metric.include_reason;
+                let rubric = Rubric::rag(metric.metric_type, graded)?;
+                // Silence contradicts nothing, and would be perfectly faithful.
+                if matches!(metric.metric_type, RagKind::AnswerRelevancy | RagKind::Faithfulness)
+                    && graded.reply.trim().is_empty()
+                {
+                    return Ok(Score::new(0.0, "the reply is empty"));
+                }
+                rubric
+            }
+            _ => return Err("it has no judge".to_owned()),
+        };
+        let mut objection = None;
+        let mut retry_count = 0;
+        loop {
+            let answer = self.model.ask(&rubric.question(objection.as_deref()), limit).await;
+            let answer = answer.map_err(|error| format!("the judge `{}` failed: {error}", self.config.name))?;
+            let read = if answer.truncated {
+                Err("it was cut at `max_tokens`".to_owned())
+            } else {
+                read(&rubric, &answer.text, keeps_reason)
+            };
+            match read {
+                Ok(score) => return Ok(Score { retry_count, ..score }),
+                Err(cause) if retry_count == retries => {
+                    let tries = retries + 1;
+                    return Err(format!(
+                        "the judge gave no usable answer in {tries} tries: {cause}: {}",
+                        quoted(&answer.text)
+                    ));
+                }
+                Err(cause) => objection = Some(cut(&cause, 200).into_owned()),
+            }
+            retry_count += 1;
+        }
+    }
+}
+
+fn read(rubric: &Rubric, answer: &str, keeps_reason: bool) -> Scored {
+    let entries =
+        rubric.material.values().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    let shown: Vec<_> = entries.filter_map(Value::as_str).collect();
+    let reply = Reply::new(answer, &shown)?;
+    let (value, facts, reason) = match &rubric.form {
+        Form::Rating(scale) => {
+            let (rating, reason) = reply.rating(scale)?;
+            let (low, high) = (f64::from(*scale.start()), f64::from(*scale.end()));
+            ((rating - low) / (high - low), format!("rated {rating} of {high}"), reason)
+        }
+        Form::Share(count) => {
+            let (items, reason) = counted(&reply, *count)?;
+            (items.iter().filter(|item| item.is_yes).count() as f64 / items.len() as f64, tally(&items), reason)
+        }
+        Form::Ranking(count) => {
+            let (items, reason) = counted(&reply, Some(*count))?;
+            (average_precision(&items), tally(&items), reason)
+        }
+    };
+    Ok(Score::new(value, if keeps_reason && !reason.is_empty() { format!("{facts}: {reason}") } else { facts }))
+}
+
+fn counted(reply: &Reply<'_>, expected: Option<usize>) -> Result<(Vec<Item>, String), String> {
+    let (items, reason) = reply.items()?;
+    match expected {
+        Some(expected) if expected != items.len() => {
+            Err(format!("it has {} items in place of {expected}", items.len()))
+        }
+        _ => Ok((items, reason)),
+    }
+}
+
+fn tally(items: &[Item]) -> String {
+    let refused: Vec<_> = items.iter().filter(|item| !item.is_yes).collect();
+    let named: Vec<_> =
+        refused.iter().filter(|item| !item.text.is_empty()).take(3).map(|item| quoted(&item.text)).collect();
+    let examples = if named.is_empty() { String::new() } else { format!(" (not {})", named.join(", ")) };
+    format!("{} of {} items hold{examples}", items.len() - refused.len(), items.len())
+}
+
+fn average_precision(ranked: &[Item]) -> f64 {
+    let ranks = (1..).zip(ranked).filter(|(_, item)| item.is_yes).map(|(rank, _): (u32, _)| f64::from(rank));
+    let precisions: Vec<_> = (1..).zip(ranks).map(|(found, rank): (u32, _)| f64::from(found) / rank).collect();
+    precisions.iter().fold(0.0, |sum, precision| sum + precision) / precisions.len().max(1) as f64
+}

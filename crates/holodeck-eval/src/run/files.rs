@@ -1,0 +1,50 @@
+//! A turn's input with its attached files.
+
+use std::time::Instant;
+
+use holodeck_core::{Project, UserMessage};
+use holodeck_knowledge::attach;
+use serde_json::{Value, json};
+
+use crate::plan::TurnPlan;
+use crate::result::millis;
+
+/// The message for the model, and the text of each file that has any. Each file that was
+/// tried is described in `records`.
+pub(super) async fn compose(
+    turn: &TurnPlan<'_>,
+    project: &Project,
+    takes_images: bool,
+    records: &mut Vec<Value>,
+) -> Result<(UserMessage, Vec<String>), String> {
+    let mut message = UserMessage::default();
+    let mut texts = Vec::new();
+    for file in turn.files {
+        let started = Instant::now();
+        let loaded = attach::load(file, project).await.map_err(|error| error.to_string()).and_then(|loaded| {
+            if loaded.image.is_some() && !takes_images {
+                return Err(format!(
+                    "{} is an image, and the provider `{}` takes none",
+                    loaded.label, project.agent.model.provider
+                ));
+            }
+            Ok(loaded)
+        });
+        records.push(json!({
+            "original": file,
+            "markdown_content": loaded.as_ref().map_or("", |loaded| &loaded.text),
+            "metadata": null,
+            "cached_path": loaded.as_ref().ok().and_then(|loaded| Some(loaded.cached_path.as_ref()?.to_string_lossy())),
+            "processing_time_ms": millis(started.elapsed()),
+            "error": loaded.as_ref().err(),
+        }));
+        let loaded = loaded?;
+        message.text += &format!("File: {}\n{}\n\n", loaded.label, loaded.text);
+        match loaded.image {
+            Some(image) => message.images.push(image),
+            None => texts.push(loaded.text),
+        }
+    }
+    message.text += turn.input;
+    Ok((message, texts))
+}

@@ -1,0 +1,84 @@
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use holodeck_core::{Environment, Notices, Project};
+use serde_json::Value;
+
+use super::CodeError;
+use super::worker::Worker;
+
+/// Imports can be slow, and have no turn whose limit would end them.
+const MIN_IMPORT_LIMIT: Duration = Duration::from_secs(120);
+
+/// The agent's Python process. It starts on first use, so an agent without Python code
+/// needs no Python, and it is replaced after a crash or a call that never ends.
+pub struct Python {
+    env: Environment,
+    folder: PathBuf,
+    limit: Duration,
+    notices: Notices,
+    worker: Mutex<Option<Arc<Worker>>>,
+}
+
+impl Python {
+    pub(crate) fn new(project: &Project, notices: &Notices) -> Self {
+        Self {
+            env: project.env.clone(),
+            folder: project.base_dir.clone(),
+            limit: project.agent.execution.turn_limit(),
+            notices: notices.clone(),
+            worker: Mutex::default(),
+        }
+    }
+
+    /// Sends a request that imports the user's code.
+    pub async fn import(&self, request: Value) -> Result<Value, CodeError> {
+        self.within(self.limit.max(MIN_IMPORT_LIMIT), request).await
+    }
+
+    /// Sends a request that runs the user's code, within the time limit of a turn.
+    pub async fn call(&self, request: Value) -> Result<Value, CodeError> {
+        self.within(self.limit, request).await
+    }
+
+    async fn within(&self, limit: Duration, request: Value) -> Result<Value, CodeError> {
+        let worker = self.worker()?;
+        tokio::time::timeout(limit, worker.ask(request)).await.unwrap_or_else(|_| {
+            let seconds = limit.as_secs_f64();
+            Err(CodeError::Broken(format!("the Python code did not finish in {seconds} s (`execution.llm_timeout`)")))
+        })
+    }
+
+    fn worker(&self) -> Result<Arc<Worker>, CodeError> {
+        let mut slot = self.worker.lock().unwrap_or_else(PoisonError::into_inner);
+        // Calls in flight keep the old one alive until they end.
+        if slot.take_if(|worker| worker.is_spent()).is_some() {
+            self.notices.warn("Python was restarted after a crash or a hang, so its modules have lost their state");
+        }
+        match &*slot {
+            Some(worker) => Ok(worker.clone()),
+            None => Ok(slot.insert(Arc::new(Worker::start(&self.interpreter(), &self.folder, &self.env)?)).clone()),
+        }
+    }
+
+    /// `HOLODECK_PYTHON`, else the project's virtual environment, else the one on the path.
+    fn interpreter(&self) -> PathBuf {
+        let variable = |name| self.env.get(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let beside = |folder: &Path| [folder.join(".venv"), folder.join("venv")];
+        let repository = self.folder.ancestors().position(|folder| folder.join(".git").exists());
+        let above = self.folder.ancestors().skip(1).take(repository.unwrap_or(0)).flat_map(beside);
+        let environments = beside(&self.folder).into_iter().chain(variable("VIRTUAL_ENV")).chain(above);
+        let (inside, on_path) =
+            if cfg!(windows) { ("Scripts/python.exe", "python") } else { ("bin/python", "python3") };
+        let own = || environments.map(|environment| environment.join(inside)).find(|python| python.is_file());
+        variable("HOLODECK_PYTHON").or_else(own).unwrap_or_else(|| on_path.into())
+    }
+
+    pub(crate) async fn shutdown(&self) {
+        let worker = self.worker.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some(worker) = worker.and_then(Arc::into_inner) {
+            worker.stop().await;
+        }
+    }
+}

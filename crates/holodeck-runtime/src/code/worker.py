@@ -1,0 +1,280 @@
+"""Runs an agent's Python tools and graders: one JSON request a line in, one reply a line out."""
+
+# The user's code may raise anything, and the worker must outlive it.
+# ruff: noqa: BLE001
+from __future__ import annotations
+
+import sys
+
+# The agent's folder joins the path only after these imports, so that its files cannot shadow them.
+sys.path[:] = [entry for entry in sys.path if entry]
+
+import asyncio
+import dataclasses
+import functools
+import importlib.util
+import inspect
+import json
+import numbers
+import os
+import queue
+import threading
+import time
+import traceback
+import types
+import typing
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+Json = dict[str, Any]
+
+JSON_TYPES = {
+    "str": "string",
+    "int": "integer",
+    "float": "number",
+    "bool": "boolean",
+    "list": "array",
+    "dict": "object",
+}
+MAX_TEXT_CHARS = 4_000_000
+MAX_REPLY_BYTES = 30 * 1024 * 1024
+# Calls take turns on the main thread, where their modules were imported, unless one runs longer than this.
+SLOW_CALL_SECONDS = 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class ToolInvocation:
+    """One tool call of the graded turn."""
+
+    name: str
+    args: Json
+    result: str | None = None
+    bytes: int = 0
+    duration_ms: int | None = None
+    error: str | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class GraderContext:
+    """What a grader is given."""
+
+    turn_input: str
+    agent_response: str
+    ground_truth: str | None
+    tool_invocations: tuple[ToolInvocation, ...]
+    retrieval_context: tuple[str, ...] | None
+    turn_index: int
+    test_case_name: str | None
+    turn_config: Json
+
+
+@dataclasses.dataclass(frozen=True)
+class GraderResult:
+    """What a grader may return, in place of a boolean or a number."""
+
+    score: float
+    passed: bool | None = None
+    reason: str | None = None
+    details: Json | None = None
+
+
+def provide(name: str, *members: type) -> None:
+    """Makes the module `name` importable, with no package installed."""
+    module = sys.modules[name] = types.ModuleType(name)
+    vars(module).update({member.__name__: member for member in members}, __path__=[])
+    parent, _, child = name.rpartition(".")
+    if parent in sys.modules:
+        setattr(sys.modules[parent], child, module)
+
+
+def provide_holodeck() -> None:
+    if importlib.util.find_spec("holodeck") is None:
+        for package in ["holodeck", "holodeck.lib", "holodeck.lib.test_runner", "holodeck.models"]:
+            provide(package)
+        provide("holodeck.models.test_result", ToolInvocation)
+    provide("holodeck.lib.test_runner.code_grader", GraderContext, GraderResult, ToolInvocation)
+
+
+IMPORT_LOCK = threading.RLock()
+
+
+@functools.cache
+def module_at(path: str) -> types.ModuleType:
+    """Imports a file once, under the name that a grader would import it by."""
+    if not os.path.isfile(path):
+        raise FileNotFoundError(f"there is no file {path}")
+    if os.path.dirname(path) not in sys.path:
+        sys.path.insert(1, os.path.dirname(path))
+    name = os.path.splitext(os.path.relpath(path))[0].replace(os.sep, ".")
+    if getattr(sys.modules.get(name), "__file__", None) == path:
+        return sys.modules[name]
+    if name in sys.modules or name.startswith("."):
+        name = f"holodeck_tool_{len(sys.modules)}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{path} is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def find(request: Json) -> Callable[..., object]:
+    """The function that a request names, in a file or in a module."""
+    with IMPORT_LOCK:
+        if "file" in request:
+            module = module_at(os.path.abspath(request["file"]))
+        else:
+            module = importlib.import_module(request["module"])
+    function: object = getattr(module, request["function"], None)
+    if not callable(function):
+        raise TypeError(f"{module.__file__} has no function `{request['function']}`")
+    return function
+
+
+def schema_of(hint: object) -> Json:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is typing.Literal:
+        return {**schema_of(type(arguments[0])), "enum": list(arguments)}
+    if origin is typing.Annotated:
+        return schema_of(arguments[0])
+    if origin is not None and origin in (typing.Union, getattr(types, "UnionType", None)):
+        others = [argument for argument in arguments if argument is not type(None)]
+        return schema_of(others[0]) if len(others) == 1 else {"type": "string"}
+    if origin is list and arguments:
+        return {"type": "array", "items": schema_of(arguments[0])}
+    if isinstance(hint, str):
+        return {"type": JSON_TYPES.get(hint.split("[")[0].split("|")[0].strip().lower(), "string")}
+    return {"type": JSON_TYPES.get(getattr(origin or hint, "__name__", ""), "string")}
+
+
+def resolved(hint: object, function: Callable[..., object]) -> object:
+    """A string annotation as a type. Each is tried alone, since one may name what only a type checker imports."""
+    namespace = getattr(inspect.unwrap(function), "__globals__", {})
+    try:
+        return typing.get_type_hints(types.SimpleNamespace(__annotations__={"it": hint}), namespace)["it"]
+    except Exception:
+        return hint
+
+
+def describe(request: Json) -> Json:
+    function = find(request)
+    parameters = inspect.signature(function).parameters.values()
+    named = [one for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+    return {
+        "type": "object",
+        "properties": {one.name: schema_of(resolved(one.annotation, function)) for one in named},
+        "required": [one.name for one in named if one.default is one.empty],
+    }
+
+
+@functools.cache
+def event_loop() -> asyncio.AbstractEventLoop:
+    """One loop for all calls, since clients that a module keeps are bound to theirs."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
+
+
+def settled(result: object) -> object:
+    async def wait(awaitable: Awaitable[object]) -> tuple[object, BaseException | None]:
+        try:
+            return await awaitable, None
+        except BaseException as error:  # SystemExit would otherwise stop the loop.
+            return None, error
+
+    if not inspect.isawaitable(result):
+        return result
+    with IMPORT_LOCK:
+        loop = event_loop()
+    value, error = asyncio.run_coroutine_threadsafe(wait(result), loop).result()
+    if error is not None:
+        raise error
+    return value
+
+
+def call(request: Json) -> str:
+    return str(settled(find(request)(**request["arguments"])))[:MAX_TEXT_CHARS]
+
+
+def plain(value: object) -> object:
+    """NumPy's scalars, and other kinds of number, as Python's own."""
+    if type(value).__module__ == "numpy" and hasattr(value, "item"):
+        return value.item()
+    return float(value) if isinstance(value, numbers.Real) and not isinstance(value, bool) else value
+
+
+def grade(request: Json) -> object:
+    context = request["context"]
+    fields = [field.name for field in dataclasses.fields(ToolInvocation)]
+    context["tool_invocations"] = tuple(ToolInvocation(*map(one.get, fields)) for one in context["tool_invocations"])
+    context["retrieval_context"] = context["retrieval_context"] and tuple(context["retrieval_context"])
+    result = plain(settled(find(request)(GraderContext(**context))))
+    if isinstance(result, GraderResult):
+        return {name: plain(value) for name, value in vars(result).items()}
+    if isinstance(result, (bool, int, float)):
+        return result
+    raise TypeError(f"a grader must return a bool, a number or a GraderResult, not {type(result).__name__}")
+
+
+def explain(error: BaseException) -> str:
+    """The exception, and the innermost line of the user's own code."""
+    folder = os.getcwd() + os.sep
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(folder)]
+    own = [frame for frame in frames if "site-packages" not in frame.filename]
+    place = f" ({os.path.relpath(own[-1].filename)}:{own[-1].lineno})" if own else ""
+    return f"{type(error).__name__}: {str(error)[:MAX_TEXT_CHARS]}{place}"
+
+
+class Server:
+    """Reads requests and writes replies on descriptors that the user's code cannot reach by accident."""
+
+    def __init__(self) -> None:
+        self.input, self.output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self.output_lock = threading.Lock()
+        self.main_thread_free = threading.Semaphore()
+        self.for_main_thread: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
+
+    def answer(self, request: Json) -> None:
+        operations: dict[str, Callable[[Json], object]] = {"describe": describe, "call": call, "grade": grade}
+        try:
+            reply = {"id": request["id"], "result": operations[request["op"]](request)}
+            line = json.dumps(reply, ensure_ascii=False, allow_nan=False).encode(errors="replace")
+            if len(line) > MAX_REPLY_BYTES:
+                raise ValueError("the result is larger than 30 MiB")
+        except BaseException as error:
+            line = json.dumps({"id": request["id"], "error": explain(error)}, ensure_ascii=False).encode(
+                errors="replace"
+            )
+        with self.output_lock:
+            self.output.write(b"\n" + line + b"\n")
+            self.output.flush()
+
+    def dispatch(self) -> None:
+        busy_since = 0.0
+        for line in self.input:
+            request = json.loads(line)
+            if self.main_thread_free.acquire(timeout=max(0.0, busy_since + SLOW_CALL_SECONDS - time.monotonic())):
+                busy_since = time.monotonic()
+                self.for_main_thread.put(request)
+            else:
+                threading.Thread(target=self.answer, args=(request,), daemon=True).start()
+        self.for_main_thread.put(None)
+
+    def run(self) -> None:
+        threading.Thread(target=self.dispatch, daemon=True).start()
+        while (request := self.for_main_thread.get()) is not None:
+            self.answer(request)
+            self.main_thread_free.release()
+
+
+if __name__ == "__main__":
+    server = Server()
+    provide_holodeck()
+    sys.path.insert(0, os.getcwd())
+    server.run()

@@ -1,0 +1,48 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use holodeck_core::agent::ModelConfig;
+use holodeck_core::{
+    AgentBackend, BackendError, BackendSelector, ConversationOptions, ErrorKind, Notices, Project, TurnContext,
+    TurnOutcome,
+};
+use tokio::sync::Semaphore;
+
+/// A model that works for the agent or its tests, such as a judge. It has no tools, and
+/// each question is a conversation of its own.
+pub struct HelperModel {
+    backend: Arc<dyn AgentBackend>,
+    slots: Semaphore,
+}
+
+impl HelperModel {
+    /// Builds it on any backend.
+    pub async fn start(
+        model: &ModelConfig,
+        instructions: &str,
+        project: &Project,
+        selector: &BackendSelector,
+        notices: &Notices,
+    ) -> Result<Self, BackendError> {
+        let backend = selector.create(&project.helper_config(model, instructions, notices.clone())).await?;
+        let slots = backend.capabilities().max_concurrent_turns.unwrap_or(usize::MAX).clamp(1, Semaphore::MAX_PERMITS);
+        Ok(Self { backend, slots: Semaphore::new(slots) })
+    }
+
+    /// Its answer to `question`. Waiting for a busy backend does not count against `limit`.
+    pub async fn ask(&self, question: &str, limit: Duration) -> Result<TurnOutcome, BackendError> {
+        let _slot = self.slots.acquire().await;
+        let mut conversation = self.backend.open(ConversationOptions::default()).await?;
+        let context = TurnContext::default().with_time_limit(limit);
+        let answer = tokio::time::timeout(limit, conversation.turn(question.into(), &context)).await;
+        conversation.close().await;
+        answer.unwrap_or_else(|_| {
+            Err(BackendError::new(ErrorKind::Timeout, format!("no answer came in {} s", limit.as_secs_f64())))
+        })
+    }
+
+    /// Releases what its backend holds.
+    pub async fn shutdown(&self) {
+        self.backend.shutdown().await;
+    }
+}

@@ -1,0 +1,142 @@
+//! `type: prompt`: a template that the arguments fill in, and a model answers.
+
+use std::time::Duration;
+
+use holodeck_core::agent::{ModelConfig, PromptTool};
+use holodeck_core::{BackendSelector, Checker, Notices, Project, ToolOutput};
+use serde_json::{Map, Value};
+
+use crate::helper::HelperModel;
+use crate::runtime::StartError;
+use crate::text::python_str;
+
+const INSTRUCTIONS: &str = "Do what the message asks, and reply with the result alone.";
+
+pub(crate) struct Prompt {
+    template: String,
+    parameters: Map<String, Value>,
+    pub(super) model: HelperModel,
+    limit: Duration,
+}
+
+impl Prompt {
+    /// The template and the model, unless there is an error in `check`.
+    pub(crate) fn read(tool: &PromptTool, project: &Project, check: &mut Checker) -> Option<(String, ModelConfig)> {
+        let template = match &tool.file {
+            Some(file) => {
+                project.read_text(file).map_err(|error| check.error("file", format!("names {error}"))).ok()?
+            }
+            None => tool.template.clone()?,
+        };
+        let mut used = Vec::new();
+        fill(&template, |name| {
+            used.push(name.to_owned());
+            None
+        });
+        for name in used.iter().filter(|name| !tool.parameters.contains_key(*name)) {
+            check.warn("parameters", format!("lacks `{name}`, so `{{{{{name}}}}}` stays in the prompt as it is"));
+        }
+        for name in tool.parameters.keys().filter(|name| !used.contains(name)) {
+            check.warn(&format!("parameters.{name}"), format!("has no effect: the template has no `{{{{{name}}}}}`"));
+        }
+        let model = overlay(&project.agent.model, tool.model.as_ref());
+        Some((template, model.map_err(|error| check.error("model", format!("is not a model block: it {error}"))).ok()?))
+    }
+
+    pub(super) async fn start(
+        tool: &PromptTool,
+        project: &Project,
+        selector: &BackendSelector,
+        notices: &Notices,
+    ) -> Result<Self, StartError> {
+        let mut check = Checker::default();
+        let (template, model) = Self::read(tool, project, &mut check)
+            .ok_or_else(|| StartError::tool(&tool.name, check.errors().join("; "), true))?;
+        Ok(Self {
+            template,
+            parameters: tool.parameters.clone(),
+            model: HelperModel::start(&model, INSTRUCTIONS, project, selector, notices).await?,
+            limit: project.agent.execution.turn_limit(),
+        })
+    }
+
+    pub(super) async fn call(&self, arguments: &Value) -> ToolOutput {
+        let mut missing = None;
+        let question = fill(&self.template, |name| {
+            let schema = self.parameters.get(name)?;
+            let value = arguments.get(name).or(schema.get("default"));
+            if value.is_none() && schema["required"] != false {
+                missing = Some(name.to_owned());
+            }
+            Some(value.map(python_str).unwrap_or_default().into_owned())
+        });
+        if let Some(name) = missing {
+            return ToolOutput::error(format!("the argument `{name}` is missing"));
+        }
+        match self.model.ask(&question, self.limit).await {
+            Ok(answer) => ToolOutput::ok(answer.text),
+            Err(error) => ToolOutput::fault(error.to_string()),
+        }
+    }
+}
+
+/// Replaces each `{{name}}` or `{{$name}}` in one pass, so that a value is never read as a template.
+fn fill(template: &str, mut value_of: impl FnMut(&str) -> Option<String>) -> String {
+    let mut pieces = template.split("{{");
+    let mut filled = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let replaced = piece.split_once("}}").and_then(|(inside, rest)| {
+            let name = inside.trim().trim_start_matches('$');
+            let is_name = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+            Some(is_name.then(|| value_of(name))?? + rest)
+        });
+        filled += &replaced.unwrap_or_else(|| format!("{{{{{piece}"));
+    }
+    filled
+}
+
+/// The agent's model with the keys of `changes`. Its address and key go only to its own provider.
+fn overlay(base: &ModelConfig, changes: Option<&Map<String, Value>>) -> Result<ModelConfig, serde_json::Error> {
+    let mut keys = changes.cloned().unwrap_or_default();
+    let is_same_provider = keys.entry("provider").or_insert(base.provider.as_str().into()) == base.provider.as_str();
+    if is_same_provider {
+        keys.entry("name").or_insert(base.name.as_str().into());
+    }
+    let mut model: ModelConfig = serde_json::from_value(keys.into())?;
+    model.temperature = model.temperature.or(base.temperature);
+    model.max_tokens = model.max_tokens.or(base.max_tokens);
+    model.top_p = model.top_p.or(base.top_p);
+    if is_same_provider && model.endpoint.is_none() {
+        let base = base.clone();
+        model.endpoint = base.endpoint;
+        model.api_key = model.api_key.or(base.api_key);
+        model.api_version = model.api_version.or(base.api_version);
+        model.auth_provider = model.auth_provider.or(base.auth_provider);
+        model.api = model.api.or(base.api);
+        model.options = base.options.into_iter().chain(model.options).collect();
+    }
+    Ok(model)
+}
+
+#[cfg(test)]
+mod tests {
+    use holodeck_core::Secret;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_value_is_never_read_as_a_template() {
+        let filled = fill(r#"{{a}} {{ $a }} {{b}} {{"a": 1}} {{a"#, |name| (name == "a").then(|| "{{b}}".to_owned()));
+        assert_eq!(filled, r#"{{b}} {{b}} {{b}} {{"a": 1}} {{a"#);
+    }
+
+    #[test]
+    fn the_agents_key_goes_only_to_its_own_address() {
+        let mut base = ModelConfig::new("openai", "big");
+        base.api_key = Some(Secret::new("key"));
+        let key = |changes: Value| overlay(&base, changes.as_object()).unwrap().api_key.is_some();
+        assert!(key(json!({"name": "small"})));
+        assert!(!key(json!({"provider": "ollama", "name": "small"})) && !key(json!({"endpoint": "http://localhost"})));
+    }
+}

@@ -1,0 +1,77 @@
+//! Search tools and attached files, from the command line.
+
+use holodeck_testkit::{ModelServer, Reply};
+
+use crate::support::{Sandbox, caller, echo};
+
+const FAQ: &str = r#"
+tools: [{type: vectorstore, name: faq, description: Answers, source: docs, top_k: 1}]
+test_cases:
+  - input: 'faq_search {"query": "When do the tides turn?"}'
+    expected_tools: [faq, faq_search, mcp__holodeck_tools__faq_search]
+    assert: [contains: at noon]"#;
+
+fn with_documents(model: &ModelServer) -> Sandbox {
+    Sandbox::agent(model, FAQ)
+        .file("docs/tides.md", "The tides turn at noon.")
+        .file("docs/fees.txt", "A berth costs ten euros.")
+}
+
+#[test]
+fn only_changed_documents_are_embedded_again_unless_that_is_forced() {
+    let model = caller();
+    let embedded = || model.embedded_texts().iter().filter(|text| !text.contains("When")).count();
+    let sandbox = with_documents(&model);
+    sandbox.run("test").exits(0);
+    sandbox.run("test").exits(0);
+    assert_eq!(embedded(), 2);
+    let sandbox = sandbox.file("docs/fees.txt", "A berth costs twelve euros.");
+    sandbox.run("test").exits(0);
+    assert_eq!(embedded(), 3);
+    sandbox.run("test --force-ingest").exits(0);
+    assert_eq!(embedded(), 5);
+}
+
+#[test]
+fn a_failed_embedding_or_a_missing_source_stops_the_run() {
+    let model = caller().embedding_with(|_| Some(Reply::error(400, "no embeddings here")));
+    with_documents(&model).run("test").exits(3).says("`faq`").says("no embeddings here");
+    let run = Sandbox::agent(&model, FAQ).run("test").says("docs");
+    assert!(matches!(run.code, Some(2 | 3)) && model.request_count() == 0);
+}
+
+#[test]
+fn another_store_is_refused_by_name_and_the_embedded_index_stands_in() {
+    let model = caller();
+    let sandbox = with_documents(&model)
+        .edit("top_k: 1", "top_k: 1, database: {provider: qdrant, connection_string: '${URL:-x}'}");
+    sandbox.run("validate").exits(0).says("qdrant");
+    sandbox.run("test").exits(2).says("qdrant").says("--embedded-index");
+    sandbox.edit("${URL:-x}", "${NOT_SET}").run("test --embedded-index").exits(0);
+}
+
+#[test]
+fn attached_files_come_before_the_input_and_a_bad_one_errors_its_case() {
+    let model = echo();
+    let rest = r#"
+        test_cases:
+          - {input: Sum it up., files: [{path: note.txt, type: text}], assert: [equals: "File: note.txt\nA note.\n\nSum it up."]}
+          - {input: b, files: [{path: note.txt, type: pdf}], assert: [not_contains: sorry]}
+          - {input: c, files: [{path: absent.txt, type: text}], assert: [not_contains: sorry]}"#;
+    let agent = Sandbox::agent(&model, rest).read("agent.yaml");
+    let sandbox = Sandbox::new().file("shop/agent.yaml", agent).file("shop/note.txt", "A note.");
+    sandbox.run("test shop/agent.yaml --output r.json").exits(1).says("absent.txt");
+    let report = sandbox.json("r.json");
+    assert_eq!([0, 1, 2].map(|index| report["results"][index]["status"].clone()), ["passed", "errored", "errored"]);
+    assert_eq!(report["results"][0]["processed_files"][0]["markdown_content"], "A note.");
+    assert_eq!(model.request_count(), 1);
+}
+
+#[test]
+fn an_image_reaches_the_model_as_an_image() {
+    let model = ModelServer::start(|_| Reply::text("a dot"));
+    let case = "test_cases: [{input: What is it?, files: [{path: a.gif, type: image}], assert: [contains: dot]}]";
+    let gif = b"GIF89a\x01\0\x01\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\x01\0\x01\0\0\x02\x02D\x01\0;";
+    Sandbox::agent(&model, case).file("a.gif", gif).run("test").exits(0);
+    assert!(model.requests()[0].body.to_string().contains("data:image/gif;base64,R0lGODlh"));
+}
