@@ -29,8 +29,17 @@ pub struct Metadata {
     pub(crate) extra: Object,
     /// The other members of each list's result, or why the list could not be had.
     pub(crate) listings: HashMap<List, Result<Object, RpcError>>,
-    /// The own name of each tool that was renamed to settle a clash.
-    pub(crate) own_names: HashMap<String, String>,
+    /// By the name on offer, what else each tool of merged servers is called.
+    pub(crate) other_names: HashMap<String, OtherName>,
+}
+
+/// Whether tools clash depends on which servers are up, so a policy must know both names.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum OtherName {
+    /// What a tool that was renamed to settle a clash is called by its server.
+    Own(String),
+    /// The `SERVER__NAME` that a tool would get in a clash.
+    Qualified(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

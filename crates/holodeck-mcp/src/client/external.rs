@@ -154,7 +154,7 @@ impl External {
             }
             mirrors.map(|mirrors| known.insert(name.to_owned(), mirrors)).is_ok()
         });
-        *self.site.mirrors.lock() = known;
+        *self.site.mirrors.lock() = Arc::new(known);
     }
 
     /// Runs `attempt`, and once more only if the server turned it away without acting on it.
@@ -162,16 +162,18 @@ impl External {
     where
         F: Future<Output = Result<T, RpcError>>,
     {
+        // Taken first, since another refused call may learn the headers while this one is out.
+        let known = self.site.mirrors.lock().clone();
         match attempt().await {
             Err(error) if is_expiry(&error) => {
                 self.site.warn("had forgotten its session; the refused request is sent again in a new one")
             }
             Err(error) if error.code == RpcError::HEADER_MISMATCH => {
-                let known = self.site.mirrors.lock().clone();
                 self.describe(&cx.with_lists(List::Tools.alone())).await?;
                 if *self.site.mirrors.lock() == known {
                     return Err(error);
                 }
+                self.site.warn("wants arguments repeated in headers; the refused request is sent again with them");
             }
             outcome => return outcome,
         }

@@ -1,5 +1,6 @@
 use std::collections::HashMap;
 use std::fmt::Display;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::Value;
@@ -21,7 +22,7 @@ pub(super) struct Site {
     pub(super) subscriptions: Subscriptions,
     pub(super) acknowledged: Notify,
     /// By tool, the arguments that are repeated in HTTP headers.
-    pub(super) mirrors: Lock<HashMap<String, Vec<Mirror>>>,
+    pub(super) mirrors: Lock<Arc<HashMap<String, Vec<Mirror>>>>,
     needs_handshake: AtomicBool,
 }
 

@@ -45,12 +45,12 @@ impl Middleware for Filter {
             // A misspelt name under `deny` would leave the tool open without a sign.
             self.checked.call_once(|| {
                 let names: Vec<_> = metadata.tools.iter().map(name_of).collect();
-                for pattern in self.patterns.unused(&names, &metadata.own_names) {
+                for pattern in self.patterns.unused(&names, &metadata.other_names) {
                     self.notices.warn(format!("`{pattern}` under `{}` matches no tool", self.key));
                 }
             });
         }
-        metadata.tools.retain(|tool| self.patterns.matches(name_of(tool), &metadata.own_names) == self.keeps_matches);
+        metadata.tools.retain(|tool| self.patterns.matches(name_of(tool), &metadata.other_names) == self.keeps_matches);
         Ok(metadata)
     }
 

@@ -4,21 +4,30 @@ use std::collections::HashMap;
 
 use globset::{Glob, GlobMatcher};
 
-use crate::metadata::List;
+use crate::metadata::{List, OtherName, name_of};
 use crate::servers::CLASH_SEPARATOR;
 use crate::wire::protocol::CALL_TOOL;
 use crate::{Context, Next, Request, RpcError, Server};
 
-/// Matches a tool by the name it has here or, if that was changed to settle a clash, by its
-/// own. Otherwise adding a second server could slip a tool past `deny`.
+/// Trying every ending of a longer name would cost more than listing the tools.
+const LONGEST_SEARCHED_NAME: usize = 256;
+
+/// Matches a tool of merged servers both as `NAME` and as `SERVER__NAME`. Otherwise a second
+/// server that comes or goes could slip a tool past `deny`.
 pub(super) struct Patterns(Vec<Pattern>);
 
 struct Pattern {
+    whole: Matcher,
+    /// What it would ask of a tool's own name, if its start is a server's.
+    endings: Vec<Matcher>,
+}
+
+struct Matcher {
     text: String,
     glob: Option<GlobMatcher>,
 }
 
-impl Pattern {
+impl Matcher {
     /// Text that is not a valid glob matches only itself.
     fn new(text: &str) -> Self {
         Self { text: text.to_owned(), glob: Glob::new(text).ok().map(|glob| glob.compile_matcher()) }
@@ -29,19 +38,51 @@ impl Pattern {
     }
 }
 
+impl Pattern {
+    fn new(text: &str) -> Self {
+        Self { whole: Matcher::new(text), endings: endings(text).map(Matcher::new).collect() }
+    }
+
+    fn matches(&self, name: &str, other_names: &HashMap<String, OtherName>) -> bool {
+        self.whole.matches(name)
+            || other_names.get(name).is_some_and(|other| match other {
+                OtherName::Own(own) => self.whole.matches(own),
+                // `shop*` is not meant for every tool of a server called `shop`.
+                OtherName::Qualified(qualified) => self.may_qualify(name) && self.whole.matches(qualified),
+            })
+    }
+
+    fn may_qualify(&self, name: &str) -> bool {
+        self.endings.iter().any(|ending| ending.matches(name))
+    }
+
+    /// Whether only the list of tools can tell that `name` does not match.
+    fn may_match_other_name(&self, name: &str) -> bool {
+        // A new name that is itself taken has been given more underscores.
+        let is_obscure = || name.len() > LONGEST_SEARCHED_NAME || name.ends_with('_');
+        self.may_qualify(name)
+            || name.contains(CLASH_SEPARATOR) && (is_obscure() || endings(name).any(|own| self.whole.matches(own)))
+    }
+}
+
+/// What follows each separator, overlapping ones included.
+fn endings(name: &str) -> impl Iterator<Item = &str> {
+    name.char_indices().filter_map(|(at, _)| name[at..].strip_prefix(CLASH_SEPARATOR))
+}
+
 impl Patterns {
     pub(super) fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         Self(patterns.into_iter().map(|pattern| Pattern::new(pattern.as_ref().trim())).collect())
     }
 
-    pub(super) fn matches(&self, name: &str, own_names: &HashMap<String, String>) -> bool {
-        self.0.iter().any(|pattern| matches(pattern, name, own_names))
+    pub(super) fn matches(&self, name: &str, other_names: &HashMap<String, OtherName>) -> bool {
+        self.0.iter().any(|pattern| pattern.matches(name, other_names))
     }
 
     /// The patterns that match none of `names`.
-    pub(super) fn unused(&self, names: &[&str], own_names: &HashMap<String, String>) -> Vec<String> {
-        let unused = self.0.iter().filter(|pattern| !names.iter().any(|name| matches(pattern, name, own_names)));
-        unused.map(|pattern| pattern.text.clone()).collect()
+    pub(super) fn unused(&self, names: &[&str], other_names: &HashMap<String, OtherName>) -> Vec<String> {
+        let unused = self.0.iter().filter(|pattern| !names.iter().any(|name| pattern.matches(name, other_names)));
+        unused.map(|pattern| pattern.whole.text.clone()).collect()
     }
 
     /// Whether `request` calls a matching tool.
@@ -50,17 +91,17 @@ impl Patterns {
         if self.matches(name, &HashMap::new()) {
             return Ok(true);
         }
-        if !name.contains(CLASH_SEPARATOR) {
+        if !self.0.iter().any(|pattern| pattern.may_match_other_name(name)) {
             return Ok(false);
         }
         let mut metadata = next.get_metadata(&cx.with_lists(List::Tools.alone())).await?;
-        metadata.take(List::Tools)?;
-        Ok(self.matches(name, &metadata.own_names))
+        let (tools, _) = metadata.take(List::Tools)?;
+        if !metadata.other_names.contains_key(name) && !tools.iter().any(|tool| name_of(tool) == name) {
+            // Its server may have missed this listing only, and would then get the call unchecked.
+            return Err(RpcError::unknown_tool(name));
+        }
+        Ok(self.matches(name, &metadata.other_names))
     }
-}
-
-fn matches(pattern: &Pattern, name: &str, own_names: &HashMap<String, String>) -> bool {
-    pattern.matches(name) || own_names.get(name).is_some_and(|own| pattern.matches(own))
 }
 
 /// A call whose name is not text is refused, since a lenient server might still find a tool in it.

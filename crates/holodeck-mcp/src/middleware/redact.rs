@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use holodeck_core::Checker;
 use holodeck_core::agent::RedactMiddleware;
 use regex::{NoExpand, Regex};
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::metadata::List;
@@ -26,6 +27,8 @@ const STRUCTURE: [&str; 11] = [
     "taskId",
     "blob",
 ];
+/// Members of the protocol's whose names say nothing about what they hold, so `keys` spares them.
+const LABELS: [&str; 8] = ["text", "name", "title", "description", "uri", "url", "message", "status"];
 /// Members that hold a server's own data, in which any name may mean anything.
 const FREE_FORM: [&str; 4] = ["structuredContent", "data", "_meta", "input"];
 /// How deep JSON inside text inside JSON is followed.
@@ -39,6 +42,8 @@ pub(super) struct Redact {
 struct Rules {
     patterns: Vec<Regex>,
     keys: Vec<String>,
+    /// Finds `"key":` in text that is not JSON as a whole.
+    quoted_keys: Option<Regex>,
     mask: String,
 }
 
@@ -55,7 +60,12 @@ impl Redact {
             }
         });
         let mask = config.with.clone().unwrap_or_else(|| "[redacted]".to_owned());
-        Self { rules: Arc::new(Rules { patterns, keys: config.keys.clone(), mask }), arguments: config.arguments }
+        let keys: Vec<_> = config.keys.iter().map(|key| regex::escape(key)).collect();
+        let quoted_keys = (!keys.is_empty()).then(|| Regex::new(&format!(r#"(?i)"(?:{})"\s*:\s*"#, keys.join("|"))));
+        let quoted_keys =
+            quoted_keys.and_then(|built| built.map_err(|_| check.error("redact.keys", "has too many keys")).ok());
+        let rules = Rules { patterns, keys: config.keys.clone(), quoted_keys, mask };
+        Self { rules: Arc::new(rules), arguments: config.arguments }
     }
 
     fn masking(&self, cx: &Context) -> Context {
@@ -72,9 +82,15 @@ impl Rules {
             Value::Object(members) => {
                 let is_media = members.get("type").is_some_and(|kind| kind == "image" || kind == "audio");
                 for (name, member) in members {
-                    if FREE_FORM.contains(&name.as_str()) && !(is_media && name == "data") {
+                    let name = name.as_str();
+                    if FREE_FORM.contains(&name) && !(is_media && name == "data") {
                         self.data(member, 0);
-                    } else if !member.is_string() || !(STRUCTURE.contains(&name.as_str()) || name == "data") {
+                    } else if member.is_string() && (STRUCTURE.contains(&name) || name == "data") {
+                        // Left as it is.
+                    } else if (member.is_string() || member.is_number()) && self.is_key(name) && !LABELS.contains(&name)
+                    {
+                        *member = self.mask.clone().into();
+                    } else {
                         self.message(member);
                     }
                 }
@@ -95,7 +111,7 @@ impl Rules {
             Value::Object(members) => {
                 let mut changed = false;
                 for (mut name, mut member) in std::mem::take(members) {
-                    if self.keys.iter().any(|key| key.eq_ignore_ascii_case(&name)) {
+                    if self.is_key(&name) {
                         member = self.mask.clone().into();
                         changed = true;
                     } else {
@@ -112,16 +128,36 @@ impl Rules {
 
     /// Text is often JSON, whose keys count and whose escapes would hide a match.
     fn text(&self, text: &mut String, nesting: u8) -> bool {
-        let mut changed = false;
-        if nesting < MAX_NESTED_TEXTS
-            && text.trim_start().starts_with(['{', '['])
-            && let Ok(mut inner) = serde_json::from_str::<Value>(text)
-            && self.data(&mut inner, nesting + 1)
-        {
-            *text = inner.to_string();
-            changed = true;
-        }
+        let may_be_json = nesting < MAX_NESTED_TEXTS && text.trim_start().starts_with(['{', '[']);
+        let masked = match may_be_json.then(|| serde_json::from_str::<Value>(text)) {
+            Some(Ok(mut inner)) => self.data(&mut inner, nesting + 1).then(|| inner.to_string()),
+            _ => self.fragments(text),
+        };
+        let changed = masked.map(|masked| *text = masked).is_some();
         self.replace(text) | changed
+    }
+
+    /// Masks the keys of JSON that stands among prose, comes line by line or has been cut off.
+    fn fragments(&self, mut rest: &str) -> Option<String> {
+        let keys = self.quoted_keys.as_ref()?;
+        let mut masked = String::new();
+        while let Some(key) = keys.find(rest) {
+            let (before, value) = rest.split_at(key.end());
+            masked.push_str(before);
+            masked.push_str(&Value::from(self.mask.as_str()).to_string());
+            let mut values = serde_json::Deserializer::from_str(value).into_iter::<IgnoredAny>();
+            rest = match values.next() {
+                Some(Ok(_)) => &value[values.byte_offset()..],
+                // Where a broken list or object ends cannot be known.
+                _ if value.starts_with(['{', '[']) => "",
+                _ => value.trim_start_matches(|c| c != '\n'),
+            };
+        }
+        (!masked.is_empty()).then(|| masked + rest)
+    }
+
+    fn is_key(&self, name: &str) -> bool {
+        self.keys.iter().any(|key| key.eq_ignore_ascii_case(name))
     }
 
     fn replace(&self, text: &mut String) -> bool {

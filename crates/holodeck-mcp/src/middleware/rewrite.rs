@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::patterns::called_tool;
 use crate::metadata::name_of;
 use crate::wire::Object;
+use crate::wire::message::is_other_case;
 use crate::{Context, Metadata, Middleware, Next, Request, RpcError, Server};
 
 pub(super) struct Rewrite {
@@ -74,6 +75,7 @@ fn supply_arguments(request: &mut Request, change: &ToolRewrite) -> Result<(), R
         None | Some(Value::Null) => {}
         Some(_) => return Err(RpcError::invalid_params("`arguments` must be an object")),
     }
+    arguments.retain(|given, _| !change.arguments.keys().any(|fixed| is_other_case(given, fixed)));
     arguments.extend(change.arguments.clone());
     request.set_param("arguments", Some(arguments.into()));
     Ok(())
@@ -87,6 +89,9 @@ impl Middleware for Rewrite {
             self.checked.call_once(|| self.warn_of_misfits(&metadata.tools));
         }
         metadata.tools.retain(|tool| !self.is_displaced(tool));
+        for new in self.config.tools.iter().filter_map(|(old, change)| change.name.as_ref().filter(|new| *new != old)) {
+            metadata.other_names.remove(new);
+        }
         for tool in &mut metadata.tools {
             if let (Some(change), Some(tool)) = (self.config.tools.get(name_of(tool)), tool.as_object_mut()) {
                 present(tool, change);

@@ -25,6 +25,7 @@ pub struct Proxy {
     /// The first server whose program is missing.
     obstacle: Option<String>,
     name: Option<String>,
+    /// Whether every server and program is behind `auth`.
     has_auth: bool,
     token: Option<Secret>,
     notices: Notices,
@@ -72,16 +73,13 @@ impl Proxy {
         }
         let mut chain = None;
         document.check(|check| chain = Some(assemble(&file, &externals, &setup, &env, check)))?;
-        let is_auth = |step: &Middleware| matches!(step, Middleware::Auth(_));
+        let has_auth = |steps: &[Middleware]| steps.iter().any(|step| matches!(step, Middleware::Auth(_)));
         Ok(Self {
             chain: chain.unwrap_or_else(|| Next::new(Merged::new())),
             externals,
             obstacle,
-            has_auth: file
-                .middleware
-                .iter()
-                .chain(file.servers.iter().flat_map(|server| &server.middleware))
-                .any(is_auth),
+            has_auth: has_auth(&file.middleware)
+                || file.commands.is_empty() && file.servers.iter().all(|server| has_auth(&server.middleware)),
             name: file.name,
             token: env.secret(TOKEN_VARIABLE),
             notices: output.notices.clone(),
@@ -201,5 +199,26 @@ impl fmt::Debug for Proxy {
 impl fmt::Debug for ProxyOutput {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("ProxyOutput")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_servers_auth_does_not_count_for_the_others() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("chain.yaml");
+        let auth = "middleware: [{auth: [{name: ada, token: ada-4417}]}]";
+        for (file, expected) in [
+            (format!("servers: [{{name: a, command: a, {auth}}}]"), true),
+            (format!("servers: [{{name: a, command: a}}]\n{auth}"), true),
+            (format!("servers: [{{name: a, command: a, {auth}}}, {{name: b, command: b}}]"), false),
+        ] {
+            std::fs::write(&path, &file).unwrap();
+            let output = ProxyOutput::new(Notices::default(), |_| {});
+            assert_eq!(Proxy::load(&path, Environment::from_process(), &output).unwrap().has_auth, expected, "{file}");
+        }
     }
 }

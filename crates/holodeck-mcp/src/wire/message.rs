@@ -4,6 +4,7 @@ use holodeck_core::MAX_MESSAGE_BYTES;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
+use super::protocol::CALL_TOOL;
 use super::skim::{Outline, Skimmer};
 use super::{Notification, Object, Request, RpcError};
 
@@ -133,6 +134,9 @@ impl Message {
             return Err(invalid(id, false, "`params` must be an object"));
         }
         let request = Request { method, params, extra: members };
+        if let Some(name) = doubled_member(&request) {
+            return Err(invalid(id, false, &format!("`{name}` must be written in lower case only")));
+        }
         match id {
             None => Ok(Self::Notification(request)),
             Some(id) if is_id(&id) => Ok(Self::Request(id, request)),
@@ -145,6 +149,23 @@ impl Message {
         // Serialising fails only on map keys that are not strings, which `Value` cannot hold.
         serde_json::to_string(self).unwrap_or_default()
     }
+}
+
+/// A member that policy goes by, if a server could read another in its place.
+fn doubled_member(request: &Request) -> Option<&'static str> {
+    let among = |members: &Object, names: &[&'static str]| {
+        names.iter().copied().find(|name| members.keys().any(|given| is_other_case(given, name)))
+    };
+    let call = request.params.as_object().filter(|_| request.method == CALL_TOOL);
+    among(&request.extra, &["id", "method", "params"]).or_else(|| among(call?, &["name", "arguments"]))
+}
+
+/// Whether `given` is not `name`, but passes for it with a parser that ignores case, as Go's does.
+pub(crate) fn is_other_case(given: &str, name: &str) -> bool {
+    fn folded(text: &str) -> impl Iterator<Item = char> {
+        text.chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase)
+    }
+    given != name && folded(given).eq(folded(name))
 }
 
 pub(crate) fn is_id(value: &Value) -> bool {

@@ -8,6 +8,7 @@ mod clients;
 #[cfg(unix)]
 mod lifecycle;
 mod middleware;
+mod policy;
 mod proxy_http;
 mod proxy_stdio;
 mod real_servers;

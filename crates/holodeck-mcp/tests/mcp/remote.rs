@@ -209,7 +209,11 @@ async fn marked_arguments_are_repeated_in_headers_even_before_any_listing() {
     bare.request("tools/list", json!({})).await;
     assert_eq!(bare.call("tide", json!({"zone": "é"})).await["error"]["code"], -32020);
 
-    let server = External::new(Endpoint::url(&site.url).unwrap());
-    let result = server.handle_request(Request::call_tool("tide", json!({"zone": "é"})), &Context::default()).await;
-    assert_eq!(result.unwrap()["content"][0]["text"], "high");
+    let (bench, cx) = (Bench::new(), Context::default());
+    let server = External::new(Endpoint::url(&site.url).unwrap().notices(bench.notices()));
+    let calls = (0..8).map(|_| server.handle_request(Request::call_tool("tide", json!({"zone": "é"})), &cx));
+    for result in futures::future::join_all(calls).await {
+        assert_eq!(result.unwrap()["content"][0]["text"], "high");
+    }
+    assert_mentions(bench.warnings(), &["headers", "sent again"]);
 }

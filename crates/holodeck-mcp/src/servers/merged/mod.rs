@@ -172,7 +172,7 @@ impl Server for Merged {
             part.declare_lists();
             merge_capabilities(&mut merged.capabilities, std::mem::take(&mut part.capabilities));
             merge_hints(&mut merged.extra, std::mem::take(&mut part.extra));
-            merged.own_names.extend(std::mem::take(&mut part.own_names));
+            merged.other_names.extend(std::mem::take(&mut part.other_names));
         }
         for &list in cx.scope.lists {
             self.merge_list(list, &mut parts, &mut merged);

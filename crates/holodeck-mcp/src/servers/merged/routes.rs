@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::Metadata;
-use crate::metadata::List;
+use crate::metadata::{List, OtherName};
 
 /// Stands between the server's name and the tool's where tools clash.
 pub(crate) const CLASH_SEPARATOR: &str = "__";
@@ -75,16 +75,23 @@ impl Routes {
         let mut table = IndexMap::new();
         for (server, own_name, mut item) in items {
             let mut name = own_name.clone();
+            let qualified = [&servers[server], CLASH_SEPARATOR, &own_name].concat();
             if key == "name" && self.clashes.contains(&(list, own_name.clone())) {
-                name = [&servers[server], CLASH_SEPARATOR, &own_name].concat();
+                name = qualified;
                 while owners.contains_key(&name) {
                     name.push('_');
                 }
                 item[key] = name.clone().into();
                 if list == List::Tools {
-                    let innermost = merged.own_names.get(&own_name).unwrap_or(&own_name).clone();
-                    merged.own_names.insert(name.clone(), innermost);
+                    let innermost = match merged.other_names.get(&own_name) {
+                        Some(OtherName::Own(innermost)) => innermost,
+                        _ => &own_name,
+                    };
+                    let innermost = OtherName::Own(innermost.clone());
+                    merged.other_names.insert(name.clone(), innermost);
                 }
+            } else if list == List::Tools {
+                merged.other_names.entry(name.clone()).or_insert(OtherName::Qualified(qualified));
             }
             if let indexmap::map::Entry::Vacant(entry) = table.entry(name) {
                 entry.insert((server, own_name));
