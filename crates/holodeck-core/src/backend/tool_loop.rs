@@ -177,6 +177,10 @@ impl LoopConversation {
                 return Ok(TurnOutcome { text, truncated, usage, cost_usd, messages: Vec::new() });
             }
             let results = call_tools(&message.tool_calls, context).await;
+            // Cancelled tools answer at once, and the model must not be asked about that.
+            if context.cancellation().is_cancelled() {
+                return Err(BackendError::cancelled());
+            }
             self.history.push(Message::Assistant(message));
             self.history.extend(results);
         }
