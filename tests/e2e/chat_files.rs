@@ -107,8 +107,9 @@ fn no_secret_reaches_a_saved_chat_or_a_test_case() {
     let sandbox = Sandbox::agent(&model, &calc()).env("SHOP_KEY", "fake-key-4417");
     sandbox.chat("", "use fake-key-4417 and typed-pass-4417\n/save trip\n/test login\n").exits(0);
     for text in [sandbox.read(TRIP), sandbox.read("agent.yaml")] {
-        assert!(text.contains("use *** and ***") && text.contains("It is ***") && !text.contains("-4417"), "{text}");
+        assert!(text.contains("use *** and ***") && !text.contains("-4417"), "{text}");
     }
+    assert!(sandbox.read(TRIP).contains("It is ***"));
     assert!(sandbox.read("agent.yaml").contains("args: {\"n\": 1}"));
 }
 
@@ -124,13 +125,11 @@ fn a_conversation_becomes_a_case_that_passes_and_can_fail() {
     let added = r#"    - name: in Brest
       turns:
         - input: "weather {\"location\": \"Brest\"}; weather {\"location\": \"Brest\"}"
-          ground_truth: "12°C, rain | 12°C, rain"
           expected_tools:
             - name: weather
               args: {location: Brest}
               count: 2
         - input: "Costs $${5}: ok?"
-          ground_truth: "Costs $${5}: ok?"
           assert:
             - max_tool_calls: 0
 "#;
@@ -138,6 +137,16 @@ fn a_conversation_becomes_a_case_that_passes_and_can_fail() {
     sandbox.run("test --strict").exits(0).says("2/2 passed");
     let forgetful = echo();
     sandbox.edit(&model.url(), &forgetful.url()).run("test").exits(1).says("FAIL in Brest");
+}
+
+#[test]
+fn the_reply_is_the_ground_truth_for_an_agent_with_a_metric() {
+    let model = echo();
+    let sandbox = Sandbox::agent(&model, "evaluations: {metrics: [{type: standard, metric: equality}]}");
+    sandbox.chat("", "words\n/test new\n").exits(0).never_says("no check");
+    assert!(sandbox.read("agent.yaml").ends_with("  - name: new\n    input: words\n    ground_truth: words\n"));
+    sandbox.run("test --strict").exits(0);
+    Sandbox::agent(&model, "").chat("", "words\n/test new\n").exits(0).says("no check yet");
 }
 
 #[test]

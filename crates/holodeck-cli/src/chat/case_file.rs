@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use holodeck_core::agent::Metric;
 use holodeck_core::{CallStatus, Environment, Message, Project};
 use holodeck_runtime::{Credentials, History, bare_tool_name, calls_in, replace_file};
 use serde_json::{Map, Value, json};
@@ -13,7 +14,7 @@ use super::case_text::{self, Format};
 pub(super) struct Case {
     name: String,
     fields: Value,
-    /// Whether it can fail with no metric from the agent file.
+    /// Whether it can fail.
     pub(super) has_check: bool,
 }
 
@@ -22,7 +23,8 @@ impl Case {
         let credentials = Credentials::of(history.exchanges().iter().flatten());
         let mut turns: Vec<_> =
             history.exchanges().iter().map(|exchange| turn(exchange, project, &credentials)).collect();
-        let has_check = turns.iter().any(|turn| turn.contains_key("expected_tools") || turn.contains_key("assert"));
+        let has_check = has_metric(project)
+            || turns.iter().any(|turn| turn.contains_key("expected_tools") || turn.contains_key("assert"));
         let mut fields = Map::from_iter([("name".to_owned(), name.into())]);
         match turns.len() {
             1 => fields.extend(turns.remove(0)),
@@ -84,6 +86,7 @@ fn turn(exchange: &[Message], project: &Project, credentials: &Credentials) -> M
     }
     if let Some(Message::Assistant(said)) = exchange.last()
         && !said.text.trim().is_empty()
+        && has_metric(project)
     {
         turn.insert("ground_truth".to_owned(), clean(said.text.trim()));
     }
@@ -94,6 +97,11 @@ fn turn(exchange: &[Message], project: &Project, credentials: &Credentials) -> M
         turn.insert("assert".to_owned(), json!([{"max_tool_calls": 0}]));
     }
     turn
+}
+
+/// Nothing else reads a `ground_truth`.
+fn has_metric(project: &Project) -> bool {
+    project.agent.evaluations.iter().flat_map(|block| &block.metrics).any(Metric::is_enabled)
 }
 
 fn expected_tools(exchange: &[Message], project: &Project, credentials: &Credentials) -> Vec<Value> {

@@ -177,7 +177,8 @@ impl Chat<'_> {
             self.command_line("test")
         ));
         if !case.has_check {
-            self.screen.note("It has no check of its own, as there are no tools to expect; add an `assert` to it.");
+            self.screen
+                .note("It has no check yet, as there is no tool to expect and no metric; add an `assert` to it.");
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use holodeck_core::{BackendError, CancellationToken, ErrorKind, Project};
+use holodeck_core::{BackendError, CancellationToken, ErrorKind, Event, Project};
 use holodeck_runtime::{History, InputPipeline, MockSet, SavedChat, Session, SessionTrace};
 use holodeck_telemetry::Exporting;
 
@@ -151,8 +151,14 @@ impl<'a> Chat<'a> {
                 }
             }
         };
-        let screen = self.screen.clone();
-        let report = open.streamed_turn(message, &MockSet::default(), cancel, move |event| screen.on(event)).await;
+        let (screen, cancelled) = (self.screen.clone(), cancel.clone());
+        // A tool that fails for being cancelled is no news.
+        let show = move |event: Event<'_>| {
+            if !cancelled.is_cancelled() {
+                screen.on(event);
+            }
+        };
+        let report = open.streamed_turn(message, &MockSet::default(), cancel, show).await;
         match report.outcome {
             Ok(outcome) => {
                 self.screen.answered(&outcome.text);

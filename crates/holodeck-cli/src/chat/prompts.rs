@@ -52,7 +52,9 @@ pub(super) async fn fill(line: &str, runtime: &AgentRuntime, cancel: &Cancellati
         match pair.split_once('=').filter(|(key, _)| arguments(prompt).any(|(known, _)| known == *key)) {
             Some((key, value)) => given.insert(key.to_owned(), value.into()),
             None => {
-                return Err(wrong(format!("`{pair}` is not one of the prompt's arguments (quote a value with spaces)")));
+                return Err(wrong(format!(
+                    "`{pair}` is not one of the prompt's arguments (quote a value with spaces)"
+                )));
             }
         };
     }
