@@ -53,15 +53,16 @@ impl Dense {
 
 #[inline(always)]
 fn multiply(block: &[[f32; ROWS]], strip: &[[f32; COLUMNS]], bias: &[f32; COLUMNS]) -> [[f32; COLUMNS]; ROWS] {
-    let [mut a, mut b, mut c, mut d] = [*bias; ROWS];
+    // Plain indices let the compiler keep every sum in a register.
+    let mut sums = [*bias; ROWS];
     for (inputs, weights) in block.iter().zip(strip) {
-        for (sums, input) in [(&mut a, inputs[0]), (&mut b, inputs[1]), (&mut c, inputs[2]), (&mut d, inputs[3])] {
+        for row in 0..ROWS {
             for lane in 0..COLUMNS {
-                sums[lane] += input * weights[lane];
+                sums[row][lane] += inputs[row] * weights[lane];
             }
         }
     }
-    [a, b, c, d]
+    sums
 }
 
 #[cfg(test)]
