@@ -35,6 +35,13 @@ impl Flow {
             Step::Text(text) if self.in_text => self.write(text),
             Step::Open("br" | "cr", _) => self.write("\n"),
             Step::Open("noBreakHyphen", _) => self.write("-"),
+            // Without these, the parts of an equation would run together into other numbers.
+            Step::Open("num", _) => self.write("("),
+            Step::Open("den", _) => self.write("/("),
+            Step::Open("sup", _) => self.write("^("),
+            Step::Open("sub", _) => self.write("_("),
+            Step::Open("rad", _) => self.write("√("),
+            Step::Close("num" | "den" | "sup" | "sub" | "rad") => self.write(")"),
             // With a position it defines a tab stop.
             Step::Open("tab", attributes) if attributes.get("pos").is_none() => self.write("\t"),
             Step::Open("tbl", _) => self.tables.push(Vec::new()),

@@ -47,6 +47,8 @@ pub enum ConvertError {
     TooMuchText,
     #[error("it unpacks to more than the limit of {} MiB; split it", MAX_UNPACKED_BYTES / MIB)]
     UnpacksTooLarge,
+    #[error("it unpacks to more than {0} times its size, as a zip bomb does; save it again from Office")]
+    Bomb(u64),
     #[error("it is damaged, or is not {expected} ({cause}); check its type, or save it again")]
     Damaged { expected: &'static str, cause: String },
     #[error("it is protected by a password; save a copy without one")]

@@ -12,6 +12,10 @@ use super::{ConvertError, MAX_UNPACKED_BYTES, damaged};
 
 /// How both encrypted and old binary documents start.
 const COMPOUND_FILE: &[u8] = b"\xD0\xCF\x11\xE0";
+/// The most repetitive of real worksheets shrink far less than this.
+const MAX_RATIO: u64 = 200;
+/// So much does no harm, however well it packs.
+const HARMLESS_BYTES: u64 = 8 << 20;
 const MAX_DEPTH: usize = 256;
 
 pub(super) struct Package<'a> {
@@ -66,6 +70,9 @@ impl<'a> Package<'a> {
             let part = archive.by_index(index).map_err(unreadable)?;
             let size = part.size();
             left = left.checked_sub(size).ok_or(ConvertError::UnpacksTooLarge)?;
+            if MAX_UNPACKED_BYTES as u64 - left > HARMLESS_BYTES.max(MAX_RATIO * bytes.len() as u64) {
+                return Err(ConvertError::Bomb(MAX_RATIO));
+            }
             let found =
                 io::copy(&mut part.take(size + 1), &mut io::sink()).map_err(|error| damaged(expected, error))?;
             if found != size {
@@ -80,15 +87,16 @@ impl<'a> Package<'a> {
         let main = self.relations("")?.into_iter().find(|relation| relation.kind == "officeDocument");
         let part = main.ok_or_else(|| damaged(self.expected, "it holds no document"))?.part;
         let mut first = None;
-        self.walk(&part, |step| {
-            if let Step::Open(name, _) = step {
-                first.get_or_insert_with(|| name.to_owned());
-            }
-            Ok(())
-        })?;
-        match first.unwrap_or_default() {
-            first if first == root => Ok(part),
-            first => Err(damaged(self.expected, format!("it holds a {first}"))),
+        let walked = self.walk(&part, |step| {
+            let Step::Open(name, _) = step else { return Ok(()) };
+            first = Some(name.to_owned());
+            // Any error ends the walk.
+            Err(ConvertError::Empty)
+        });
+        match first {
+            Some(first) if first == root => Ok(part),
+            Some(first) => Err(damaged(self.expected, format!("it holds a {first}"))),
+            None => walked.and(Err(damaged(self.expected, "its document is blank"))),
         }
     }
 

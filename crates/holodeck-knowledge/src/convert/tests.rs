@@ -111,6 +111,13 @@ fn word_shows_tracked_changes_as_accepted_and_a_text_box_once() {
 }
 
 #[test]
+fn the_parts_of_an_equation_stay_apart() {
+    let body =
+        "<w:p><m:f><m:num><m:t>1</m:t></m:num><m:den><m:t>2</m:t><m:sup><m:t>3</m:t></m:sup></m:den></m:f></w:p>";
+    assert_eq!(whole(&word(body), FileKind::Word).unwrap(), "(1)/(2^(3))");
+}
+
+#[test]
 fn slides_come_in_the_order_of_the_show_with_their_notes() {
     let text = whole(&fixture("review.pptx"), FileKind::Powerpoint).unwrap();
     assert!(
@@ -153,11 +160,13 @@ fn a_file_that_is_cut_short_or_of_another_type_is_damaged() {
 
 #[test]
 fn a_zip_bomb_is_refused_whatever_size_it_states() {
-    for (stated, expected) in [(1u32 << 30, "unpacks to more than"), (100, "damaged")] {
+    for (mebibytes, stated, expected) in
+        [(1024, 1u32 << 30, "limit of 128 MiB"), (100, 100 << 20, "zip bomb"), (1024, 100, "damaged")]
+    {
         let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
         zip.start_file("d.xml", SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored))
             .unwrap();
-        zip.write_all(&deflated_zeros(1024)).unwrap();
+        zip.write_all(&deflated_zeros(mebibytes)).unwrap();
         let mut bytes = zip.finish().unwrap().into_inner();
         // The method and the size, in the part's header and in the directory.
         for method in [8, memchr::memmem::rfind(&bytes, b"PK\x01\x02").unwrap() + 10] {
