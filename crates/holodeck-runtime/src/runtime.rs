@@ -94,16 +94,6 @@ impl AgentRuntime {
         selector: &BackendSelector,
         case_mocks: &[&Mock],
         notices: &Notices,
-    ) -> Result<Self, StartError> {
-        Self::start_with(project, selector, case_mocks, notices, &StartOptions::default()).await
-    }
-
-    /// [`start`](Self::start), with options.
-    pub async fn start_with(
-        project: &Project,
-        selector: &BackendSelector,
-        case_mocks: &[&Mock],
-        notices: &Notices,
         options: &StartOptions,
     ) -> Result<Self, StartError> {
         let backend = selector.create(&project.backend_config(notices.clone())).await?;
@@ -229,13 +219,9 @@ impl AgentRuntime {
         self.budget_usd
     }
 
-    /// Opens an untraced conversation in which `mocks` answer ahead of the agent's own.
-    pub async fn open(&self, mocks: &MockSet) -> Result<Session<'_>, BackendError> {
-        self.resume(mocks, Vec::new(), &SessionTrace::default()).await
-    }
-
-    /// Opens a conversation that goes on from `history`, and whose spans hang under `trace`.
-    pub async fn resume(
+    /// Opens a conversation that goes on from `history`, in which `mocks` answer ahead of the
+    /// agent's own, and whose spans hang under `trace`.
+    pub async fn open(
         &self,
         mocks: &MockSet,
         history: Vec<Message>,

@@ -144,7 +144,7 @@ impl<'a> Chat<'a> {
             Some(open) => open,
             None => {
                 let mocks = MockSet::default();
-                let opening = agent.runtime.resume(&mocks, self.history.context().cloned().collect(), &self.trace);
+                let opening = agent.runtime.open(&mocks, self.history.context().cloned().collect(), &self.trace);
                 match cancel.run_until_cancelled(opening).await.unwrap_or_else(|| Err(BackendError::cancelled())) {
                     Ok(opened) => session.insert(opened),
                     Err(error) => return self.unanswered(&error),

@@ -140,7 +140,7 @@ impl Source<'_> {
             ingest: self.args.ingest.options(),
         };
         let notices = self.terminal.notices();
-        let starting = AgentRuntime::start_with(&project, self.selector, &[], &notices, &options);
+        let starting = AgentRuntime::start(&project, self.selector, &[], &notices, &options);
         let runtime = match cancel.run_until_cancelled(starting).await {
             None => return Err(Failure::new(Exit::Interrupted, "interrupted while the agent was starting")),
             Some(Err(holodeck_runtime::StartError::Load(error))) => return Err(error.into()),

@@ -24,7 +24,7 @@ pub(super) async fn run(case: &TestCase, id: &str, shared: &Shared, trace: &Sess
     if let Some(error) = check.errors().pop() {
         return Some(verdict::unstarted(case, id, error));
     }
-    let session = match stop.run_until_cancelled(runtime.resume(&plan.mocks, Vec::new(), trace)).await? {
+    let session = match stop.run_until_cancelled(runtime.open(&plan.mocks, Vec::new(), trace)).await? {
         Ok(session) => session,
         Err(error) => return Some(verdict::unstarted(case, id, error.to_string())),
     };

@@ -82,7 +82,7 @@ impl Suite {
         let telemetry = options.telemetry.clone();
         let how = StartOptions { telemetry: telemetry.clone(), ingest: self.ingest.clone(), ..StartOptions::default() };
         let RunOptions { interrupt, notices, .. } = options;
-        let starting = AgentRuntime::start_with(&self.project, selector, &mocks, notices, &how);
+        let starting = AgentRuntime::start(&self.project, selector, &mocks, notices, &how);
         let runtime = interrupt.run_until_cancelled(starting).await.ok_or(RunError::Interrupted)??;
         let metrics = self.metrics();
         let started =
