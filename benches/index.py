@@ -61,7 +61,8 @@ def holodeck(program: str, folder: Path, vectors: Vectors) -> Result:
         text = "\n\n".join(f"{number}{FILLER}" for number in range(first, first + CHUNKS_PER_FILE))
         (folder / "docs" / f"{first}.md").write_text(text)
     command = [program, str(folder), str(DIMENSIONS), str(CHUNKS), str(len(vectors))]
-    built, reopened = (json.loads(subprocess.check_output(command)) for _ in range(2))
+    built, *again = (json.loads(subprocess.check_output(command)) for _ in range(4))
+    reopened = sorted(again, key=lambda run: run["open"])[1]
     if (built["embedded"], reopened["embedded"]) != (CHUNKS, 0):
         sys.exit(f"embedded {built['embedded']} chunks, and {reopened['embedded']} on reopening")
     return {**reopened, "build": built["open"]}

@@ -44,7 +44,7 @@ pub(crate) async fn lock(path: &Path, notices: &Notices) -> Result<Option<Arc<Fi
 }
 
 pub(crate) struct Embedded {
-    matrix: Arc<Matrix>,
+    matrix: Matrix,
     /// `None` once ingestion is over, and in a read-only folder.
     writer: Option<Writer>,
 }
@@ -76,7 +76,7 @@ impl Embedded {
             let dimensions = (matrix.len() > 0).then(|| matrix.dimensions());
             let contents = Contents { keys: matrix.keys().iter().copied().collect(), dimensions };
             let writer = lock.map(|_lock| Writer { path, shelf, written, _lock });
-            Ok((Self { matrix: Arc::new(matrix), writer }, contents))
+            Ok((Self { matrix, writer }, contents))
         })
         .await
     }
@@ -85,7 +85,7 @@ impl Embedded {
     async fn update(&mut self, change: impl FnOnce(&mut Matrix) -> bool + Send + 'static) -> Result<()> {
         let (mut matrix, mut writer) = (std::mem::take(&mut self.matrix), self.writer.take());
         (self.matrix, self.writer) = blocking(move || {
-            let has_removed = change(Arc::make_mut(&mut matrix));
+            let has_removed = change(&mut matrix);
             if let Some(writer) = &mut writer {
                 writer.written = writer.written.filter(|_| !has_removed);
                 writer.save(&matrix).map_err(|error| KnowledgeError::disk(&writer.path, &error))?;
@@ -120,7 +120,7 @@ impl Store for Embedded {
     }
 
     async fn nearest(&self, query: Vec<f32>, count: usize) -> Result<Vec<(Key, f32)>> {
-        let matrix = self.matrix.clone();
-        blocking(move || Ok(matrix.nearest(&query, count))).await
+        // On a busy machine, waking another thread takes longer than the search.
+        Ok(self.matrix.nearest(&query, count))
     }
 }
