@@ -57,7 +57,7 @@ pub use serve::{HttpService, Service, serve};
 pub use server::{Next, Server};
 pub use servers::{CommandLine, Merged, Tools};
 #[doc(hidden)]
-pub use toolbox::{McpToolbox, check_tool, validate_tool};
+pub use toolbox::{McpToolbox, check_tool};
 pub use wire::{Notification, Request, RpcError};
 
 #[cfg(doctest)]

@@ -40,11 +40,7 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
             }
         }
         Tool::Vectorstore(_) | Tool::HierarchicalDocument(_) => holodeck_knowledge::validate(tool, check),
-        Tool::Mcp(server) => {
-            if let Err(error) = holodeck_mcp::validate_tool(server, &project.base_dir) {
-                check.error("", format!("cannot be used: {error}"));
-            }
-        }
+        Tool::Mcp(server) => holodeck_mcp::check_tool(server, &project.base_dir, check),
         _ => {}
     });
     MockSet::compile(&agent.mocks, &Catalog::declared(agent, selector), check);

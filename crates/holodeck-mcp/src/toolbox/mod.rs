@@ -46,11 +46,6 @@ struct Catalog {
 }
 
 /// Checks what can be checked without starting the server.
-pub fn validate_tool(tool: &McpTool, base_dir: &Path) -> Result<(), McpError> {
-    chain_of(tool, &Setup { base_dir, notices: &Notices::default(), secrets: Vec::new(), dry_run: true }).map(drop)
-}
-
-/// [`validate_tool`] for a caller that can give each finding its file and line.
 pub fn check_tool(tool: &McpTool, base_dir: &Path, check: &mut Checker) {
     Endpoint::check(tool, check);
     let setup = Setup { base_dir, notices: &Notices::default(), secrets: Vec::new(), dry_run: true };

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use holodeck_core::{CallStatus, ToolOutput};
-use holodeck_mcp::{Chain, Context, Next, Request, RpcError, Server, Tools, validate_tool};
+use holodeck_core::{CallStatus, Checker, ToolOutput};
+use holodeck_mcp::{Chain, Context, Next, Request, RpcError, Server, Tools, check_tool};
 use serde_json::{Value, json};
 
 use crate::clients::{Era, Site, Stdio, hello, names, text, text_json, tool};
@@ -321,12 +321,14 @@ fn validating_compiles_scripts_and_creates_nothing() {
     let bench = Bench::new();
     let validate = |step| {
         let tool = serde_json::from_value(json!({"name": "port", "command": "x", "middleware": [step]})).unwrap();
-        validate_tool(&tool, bench.folder())
+        let mut check = Checker::default();
+        check_tool(&tool, bench.folder(), &mut check);
+        check.errors().join("\n")
     };
-    validate(json!({"log": {"file": "calls.log"}})).unwrap();
+    assert_eq!(validate(json!({"log": {"file": "calls.log"}})), "");
     assert!(!bench.folder().join("calls.log").exists());
     assert_mentions(
-        validate(json!({"script": {"source": "fn on_request() {"}})).unwrap_err(),
-        &["`port`", "not valid Rhai", "line 1"],
+        validate(json!({"script": {"source": "fn on_request() {"}})),
+        &["script.source", "not valid Rhai", "line 1"],
     );
 }
