@@ -33,3 +33,22 @@ fn the_failing_example_fails_and_shows_why() {
     sandbox.run("test --timeout 600").exits(1).says("expected: a reply without \"Yes\"");
     assert_eq!(sandbox.statuses(), "passed failed");
 }
+
+#[test]
+#[ignore = "needs the default embedder from the hub; .ci/run runs it"]
+fn the_local_embedder_finds_the_end_of_a_document_and_does_not_score_half_a_reply() {
+    let filler = "Our bicycles are built by hand and tested on the hills around the town. ".repeat(25);
+    let rest = format!(
+        r#"
+embedding_provider: {{provider: local, name: default}}
+tools: [{{type: vectorstore, name: faq, description: d, source: a.txt, min_similarity_score: 0.3}}]
+test_cases:
+  - {{input: 'faq_search {{"query": "What is the wifi password?"}}', assert: [contains: heron]}}
+  - {{input: {filler} All that is false., ground_truth: {filler}, evaluations: [{{metric: similarity, threshold: 0.9}}]}}"#
+    );
+    let model = crate::support::caller();
+    let sandbox = shipped("agent.yaml").file("agent.yaml", Sandbox::agent(&model, &rest).read("agent.yaml"));
+    let sandbox = sandbox.file("a.txt", format!("{filler}\n\nThe password of the guest wifi is heron."));
+    sandbox.run("test --timeout 600").exits(4).says("256 tokens");
+    assert_eq!(sandbox.statuses(), "passed errored");
+}

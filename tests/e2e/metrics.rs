@@ -169,3 +169,16 @@ fn a_judge_with_no_key_stops_the_run_before_the_agent_is_asked() {
     Sandbox::agent(&agent, case).run("test").exits(2).says("the judge `big`").says("OPENAI_API_KEY");
     assert_eq!(agent.request_count(), 0);
 }
+
+#[test]
+fn a_search_with_no_hit_gives_no_context() {
+    let (agent, judge) = (crate::support::caller(), saying(r#"{"items": ["yes"]}"#));
+    let tool = "tools: [{type: vectorstore, name: faq, description: d, source: faq.md, min_similarity_score: 0.9}]";
+    let sandbox = judged(&agent, &judge, "metric_type: faithfulness", r#"input: 'faq_search {"query": "zebra"}'"#);
+    sandbox
+        .file("faq.md", "Tides.")
+        .edit("execution", &format!("{tool}\nexecution"))
+        .run("test")
+        .exits(4)
+        .says("context");
+}

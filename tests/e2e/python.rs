@@ -8,7 +8,8 @@ use crate::support::{Sandbox, caller, echo};
 const TOOLS: &str = r#"
 from __future__ import annotations
 import asyncio, os, sqlite3, sys, time, typing
-import neighbour
+import neighbour, calendar
+assert calendar.isleap(2028)
 print("imported")
 database = sqlite3.connect(":memory:")
 calls = 0
@@ -24,6 +25,7 @@ def count():
 
 async def later(text: str):
     await asyncio.sleep(0.01)
+    database.execute("select 1")
     return text.upper()
 
 def fail():
@@ -52,6 +54,7 @@ fn with_tools(model: &holodeck_testkit::ModelServer, cases: &str) -> Sandbox {
     Sandbox::agent(model, &format!("tools:\n{tools}test_cases:\n{cases}"))
         .file("code/tools.py", TOOLS)
         .file("code/neighbour.py", "NAME = 'next door'")
+        .file("code/calendar.py", "")
         .file("queue.py", "raise SystemExit('the worker imported a file of the project')")
         .file(".env", "OWN=1")
 }
@@ -133,6 +136,7 @@ fn each_kind_of_grader_result_gets_its_verdict() {
         ("GraderResult(score=0, passed=True, details={\"n\": 1})", "passed"),
         ("GraderResult(score=1, passed=\"no\")", "errored"),
         ("GraderResult(score=1, details={\"n\": object()})", "errored"),
+        ("GraderResult(score=1 == 2)", "failed"),
         ("None", "errored"),
         ("\"yes\"", "errored"),
         ("float(\"nan\")", "errored"),
@@ -175,4 +179,14 @@ fn a_grader_sees_the_turn_and_its_tool_calls_in_a_single_turn_case_too() {
         json!(["one", 0, "t", {}, null, [["find", {"id": 1}, "lost"]]])
     );
     assert_eq!(results[1]["turns"][1]["grader_details"]["shown"]["seen"], json!(["two", 1, null, {"k": 2}, ["r"], []]));
+}
+
+#[test]
+#[ignore = "needs Python; .ci/run runs it"]
+fn a_call_that_the_function_cannot_take_is_not_the_expected_call() {
+    let model = caller();
+    with_tools(&model, "- {input: 'later {}', expected_tools: [later]}")
+        .run("test")
+        .exits(1)
+        .says("the call never ran");
 }

@@ -75,3 +75,14 @@ fn an_image_reaches_the_model_as_an_image() {
     Sandbox::agent(&model, case).file("a.gif", gif).run("test").exits(0);
     assert!(model.requests()[0].body.to_string().contains("data:image/gif;base64,R0lGODlh"));
 }
+
+#[test]
+fn the_expected_answers_are_not_among_the_documents() {
+    let model = caller();
+    let rest = "tools: [{type: vectorstore, name: faq, description: d, source: .}]\ntest_cases_file: cases.csv";
+    let sandbox = Sandbox::agent(&model, rest).file("cases.csv", "input,contains\nzebra,zebra").file("a.md", "Tides.");
+    for report in ["r.json", "r.md", "r.json"] {
+        sandbox.run(&format!("test --output {report}")).exits(0);
+    }
+    assert_eq!(model.embedded_texts(), ["Tides."]);
+}

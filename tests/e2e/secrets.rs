@@ -83,3 +83,12 @@ fn a_result_is_not_cut_in_the_middle_of_a_secret() {
     let sandbox = Sandbox::agent(&model, rest).env("MY_TOKEN", "s4417-and-much-more");
     assert_clean(&sandbox, sandbox.run("test").exits(1));
 }
+
+#[test]
+fn the_login_and_signature_of_an_attached_url_are_masked() {
+    let model = ModelServer::start(|_| Reply::error(404, "none"));
+    let url = model.origin().replace("//", "//bob:pass-s4417@");
+    let case = format!("test_cases: [{{input: x, files: [{{url: '{url}/a.txt?sig=sign-s4417', type: text}}]}}]");
+    let sandbox = Sandbox::agent(&model, &case);
+    assert_clean(&sandbox, sandbox.run("test --output out/r.md").exits(1));
+}

@@ -18,4 +18,4 @@ pub use error::KnowledgeError;
 #[doc(hidden)]
 pub use settings::{IngestOptions, needs_embedder, unsupported, validate};
 #[doc(hidden)]
-pub use tool::{Found, SearchTool};
+pub use tool::{Found, SearchTool, found_nothing};

@@ -26,6 +26,34 @@ pub struct SearchTool {
     redactor: Redactor,
 }
 
+const NO_HIT_FOR: &str = "No relevant results found for query: ";
+const NO_HIT: &str = "No results found.";
+
+/// Whether `result` is a search tool's way of saying that it has no hit.
+pub fn found_nothing(result: &str) -> bool {
+    result.starts_with(NO_HIT_FOR) || result == NO_HIT
+}
+
+/// `tool` with chunks that the embedder reads whole, or their ends could never be found.
+fn fit_chunks(tool: &Tool, embedder: Option<&dyn Embedder>, notices: &Notices) -> Tool {
+    let mut fitted = tool.clone();
+    let (key, size, default) = match &mut fitted {
+        Tool::Vectorstore(tool) if tool.vector_field.is_empty() => ("chunk_size", &mut tool.chunk_size, 512),
+        Tool::HierarchicalDocument(tool) => ("max_chunk_tokens", &mut tool.max_chunk_tokens, 800),
+        _ => return fitted,
+    };
+    // A quarter is kept for headings, and for text with more tokens than its length suggests.
+    if let Some(most) =
+        embedder.and_then(Embedder::max_tokens).map(|tokens| tokens - tokens / 4).filter(|most| most < size)
+    {
+        if *size != default {
+            notices.warn(format!("the search tool `{}`: `{key}` is lowered to {most}, for its embedder", tool.name()));
+        }
+        *size = most;
+    }
+    fitted
+}
+
 /// The answer to a query.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
@@ -59,8 +87,10 @@ impl SearchTool {
         if let Some((key, cause)) = settings::unsupported(with.tool, with.options).first() {
             return Err(KnowledgeError::config(format!("`{key}` {cause}")));
         }
+        let fitted =
+            fit_chunks(with.tool, embedder.as_deref().filter(|_| settings::needs_embedder(with.tool)), with.notices);
         let read = async {
-            match with.tool {
+            match &fitted {
                 Tool::Vectorstore(tool) => corpus::of_vectorstore(tool, with.project, with.notices).await,
                 Tool::HierarchicalDocument(tool) => corpus::of_hierarchy(tool, with.project, with.notices).await,
                 other => Err(KnowledgeError::config(format!("a `{}` tool searches nothing", other.kind()))),
@@ -157,7 +187,7 @@ impl fmt::Debug for SearchTool {
 
 fn numbered(hits: &[(&Chunk, f64)], query: &str, are_records: bool) -> String {
     if hits.is_empty() {
-        return format!("No relevant results found for query: {query}");
+        return format!("{NO_HIT_FOR}{query}");
     }
     let mut shown = format!("Found {} result(s):\n", hits.len());
     for (number, (chunk, score)) in (1..).zip(hits) {
@@ -176,7 +206,7 @@ fn numbered(hits: &[(&Chunk, f64)], query: &str, are_records: bool) -> String {
 
 fn located(hits: &[(&Chunk, f64)]) -> String {
     if hits.is_empty() {
-        return "No results found.".to_owned();
+        return NO_HIT.to_owned();
     }
     let shown = |(chunk, score): &(&Chunk, f64)| {
         let path = if chunk.path().is_empty() { "Root" } else { chunk.path() };

@@ -71,6 +71,10 @@ impl Embedder for LocalEmbedder {
         &self.0.identity
     }
 
+    fn max_tokens(&self) -> Option<u32> {
+        u32::try_from(self.0.bert.recipe.max_tokens).ok()
+    }
+
     async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BackendError> {
         let most = self.0.bert.recipe.max_tokens.saturating_mul(BYTES_PER_TOKEN);
         let mut vectors = Vec::with_capacity(texts.len());

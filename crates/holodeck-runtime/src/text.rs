@@ -18,8 +18,17 @@ pub fn python_repr(value: &Value) -> String {
         Value::Bool(false) => "False".to_owned(),
         Value::String(text) if text.contains('\'') && !text.contains('"') => scalar.to_string(),
         Value::String(text) => format!("'{}'", text.replace('\\', "\\\\").replace('\'', "\\'").replace('\n', "\\n")),
+        Value::Number(number) if number.is_f64() => python_float(number.as_f64().unwrap_or_default()),
         number => number.to_string(),
     })
+}
+
+fn python_float(value: f64) -> String {
+    let scientific = format!("{value:e}");
+    match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
+        Some((digits, power)) if !(-4..16).contains(&power) => format!("{digits}e{power:+03}"),
+        _ => format!("{value:?}"),
+    }
 }
 
 /// JSON on one line, with a space after each `,` and `:`.
@@ -93,6 +102,7 @@ mod tests {
     #[test]
     fn values_are_written_as_python_writes_them() {
         assert_eq!(python_str(&json!("a'b")), "a'b");
+        assert_eq!(python_str(&json!([0.0001, 0.00001, 1e15, 1.5e16])), "[0.0001, 1e-05, 1000000000000000.0, 1.5e+16]");
         assert_eq!(
             python_str(&json!({"a": [true, null, 1.0, "it's", "x"]})),
             r#"{'a': [True, None, 1.0, "it's", 'x']}"#

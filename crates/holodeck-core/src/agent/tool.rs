@@ -49,13 +49,6 @@ pub struct MockTool {
     pub parameters: Map<String, Value>,
 }
 
-impl MockTool {
-    /// The JSON Schema of the arguments.
-    pub fn input_schema(&self) -> Value {
-        input_schema(&self.parameters)
-    }
-}
-
 /// The JSON Schema that a tool's `parameters` stand for. An argument that is listed by name
 /// is required, unless it has a `default` or `required: false`.
 #[doc(hidden)]

@@ -9,6 +9,11 @@ pub trait Embedder: Send + Sync {
     /// that was made under another identity is made again.
     fn identity(&self) -> &str;
 
+    /// The tokens that the model reads of each text, if it is known to drop the rest.
+    fn max_tokens(&self) -> Option<u32> {
+        None
+    }
+
     /// One vector for each text, in order. All are finite, of one length, and not zero.
     ///
     /// It takes any number of texts, and does its own batching and retrying.

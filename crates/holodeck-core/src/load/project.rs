@@ -106,6 +106,7 @@ impl Project {
             self.response_format =
                 Some(self.read_schema(source).map_err(|error| self.blame("response_format", error))?);
         }
+        let known_secrets = secrets.len();
         for tool in &self.agent.tools {
             // A missing file is reported when its server is started; it is rarely committed.
             if let Tool::Mcp(server) = tool
@@ -114,8 +115,14 @@ impl Project {
                 let (variables, warnings) = read_dotenv(&file, &self.env)?;
                 variables.iter().for_each(|(name, value)| secrets.add_named(name, value));
                 self.document.warnings.extend(warnings);
-                self.document.redactor = secrets.redactor();
             }
+        }
+        let of_turns =
+            self.agent.test_cases.iter().flat_map(|case| case.turns.iter().flatten()).map(|turn| &turn.files);
+        let files = self.agent.test_cases.iter().map(|case| &case.files).chain(of_turns).flatten();
+        files.filter_map(|file| file.url.as_ref()).for_each(|url| secrets.add_named("url", url));
+        if secrets.len() > known_secrets {
+            self.document.redactor = secrets.redactor();
         }
         Ok(())
     }

@@ -101,6 +101,10 @@ impl Secrets {
         }
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(super) fn redactor(&self) -> Redactor {
         Redactor::with_masks(self.0.clone())
     }

@@ -116,9 +116,7 @@ impl<'a> MetricCheck<'a> {
         }
         match compiled.bar() {
             None => check.warn("", "has no `threshold`, so it is scored and checks nothing"),
-            Some(bar) if bar <= 0.0 && kind != "code" => {
-                check.weak("threshold", "is met by every score, so it checks nothing")
-            }
+            Some(bar) if bar <= 0.0 => check.weak("threshold", "is met by every score"),
             Some(bar) if bar > 1.0 && kind != "code" => {
                 let scale = if is_rated(metric) { "ratings run from 1 to 5" } else { "scores run from 0 to 1" };
                 check.error("threshold", format!("can never be met; {scale}"));

@@ -1,5 +1,8 @@
+use std::collections::HashMap;
+
 use holodeck_runtime::python_str;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 /// The way to one value in a JSON reply, such as `rows[0].qty`.
 pub(super) struct ResponsePath<'a> {
@@ -34,15 +37,17 @@ impl<'a> ResponsePath<'a> {
 
     /// The value as text, or why the reply has none.
     pub(super) fn extract(&self, reply: &str) -> Result<String, String> {
-        let json: Value = serde_json::from_str(reply).map_err(|error| format!("the reply is not JSON: {error}"))?;
-        let leaf = self.steps.iter().try_fold(&json, |value, step| match step {
-            Step::Key(key) => value.get(key),
-            Step::Index(index) => value.get(index),
+        let json: &RawValue = serde_json::from_str(reply).map_err(|error| format!("the reply is not JSON: {error}"))?;
+        let leaf = self.steps.iter().try_fold(json, |value, step| match step {
+            Step::Key(key) => serde_json::from_str::<HashMap<String, &RawValue>>(value.get()).ok()?.remove(*key),
+            Step::Index(index) => serde_json::from_str::<Vec<&RawValue>>(value.get()).ok()?.get(*index).copied(),
         });
-        match leaf {
-            None => Err(format!("the reply has no `{}`", self.text)),
-            Some(Value::Array(_) | Value::Object(_)) => Err(format!("`{}` is not a single value", self.text)),
-            Some(leaf) => Ok(python_str(leaf).into_owned()),
+        let written = leaf.ok_or_else(|| format!("the reply has no `{}`", self.text))?.get();
+        match serde_json::from_str(written) {
+            // Past 64 bits, parsing would round it.
+            _ if written.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) => Ok(written.to_owned()),
+            Ok(Value::Array(_) | Value::Object(_)) | Err(_) => Err(format!("`{}` is not a single value", self.text)),
+            Ok(leaf) => Ok(python_str(&leaf).into_owned()),
         }
     }
 }
@@ -53,10 +58,11 @@ mod tests {
 
     #[test]
     fn a_leaf_is_read_as_python_would_print_it() {
-        let reply = r#"{"rows": [{"qty": 2.0, "in-stock": true}], "note": null}"#;
+        let reply = r#"{"rows": [{"qty": 2.0, "in-stock": true}], "note": null, "id": 12345678901234567890124}"#;
         let extract = |path| ResponsePath::parse(path).unwrap().extract(reply);
         assert_eq!(extract("rows[0].qty").unwrap(), "2.0");
         assert_eq!(extract("rows[0].in-stock").unwrap(), "True");
+        assert_eq!(extract("id").unwrap(), "12345678901234567890124");
         assert_eq!(extract("note").unwrap(), "None");
         assert_eq!(extract("rows[1].qty").unwrap_err(), "the reply has no `rows[1].qty`");
         assert_eq!(extract("rows").unwrap_err(), "`rows` is not a single value");

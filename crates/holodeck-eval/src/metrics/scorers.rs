@@ -75,6 +75,12 @@ impl Scorers {
             return Ok(Score::new(0.0, "the reply is empty"));
         }
         let embedder = self.embedder.as_ref().ok_or("its embedder was not started")?;
+        // At three bytes a token, nearly any text that is let through is read whole.
+        if let Some(most) = embedder.max_tokens().filter(|most| reply.len().max(truth.len()) > *most as usize * 3) {
+            return Err(format!(
+                "a text may be longer than the {most} tokens that the embedder reads; use one that reads more"
+            ));
+        }
         let embedded =
             tokio::time::timeout(project.agent.execution.turn_limit(), embedder.embed(&[reply, truth])).await;
         let vectors =

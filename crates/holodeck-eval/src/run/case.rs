@@ -3,6 +3,7 @@
 use futures::future::join_all;
 use holodeck_core::agent::{Agent, TestCase, Tool};
 use holodeck_core::{Checker, ToolRecord, TurnOutcome, Usage};
+use holodeck_knowledge::found_nothing;
 use holodeck_runtime::{Session, SessionTrace, TurnReport};
 use serde_json::Map;
 
@@ -164,7 +165,8 @@ fn is_retrieval(record: &ToolRecord, agent: &Agent) -> bool {
         Tool::Mcp(server) => server.is_retrieval,
         _ => matches!(tool, Tool::Vectorstore(_) | Tool::HierarchicalDocument(_)),
     };
-    !record.output.is_error() && entry.is_some_and(retrieves)
+    // Nothing contradicts "no results", so as context it would pass any answer.
+    !record.output.is_error() && !found_nothing(&record.output.text) && entry.is_some_and(retrieves)
 }
 
 fn judge_answer(turn: &TurnPlan<'_>, outcome: &TurnOutcome, report: &TurnReport, result: &mut TurnResult) {

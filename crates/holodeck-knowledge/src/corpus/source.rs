@@ -34,16 +34,27 @@ pub(crate) fn scheme_of(source: &str) -> Option<String> {
     scheme.chars().all(|c| c.is_ascii_alphanumeric()).then(|| scheme.to_ascii_lowercase())
 }
 
+/// Whether the file starts as a report of `holodeck test --output` does.
+fn is_report(path: &Path) -> bool {
+    let mut start = Vec::new();
+    let read = fs::File::open(path).and_then(|file| io::Read::read_to_end(&mut io::Read::take(file, 512), &mut start));
+    let start = String::from_utf8_lossy(&start);
+    read.is_ok()
+        && (start.starts_with("# Test Report: ") || start.starts_with('{') && start.contains("\"agent_config_path\""))
+}
+
 impl Source {
     /// The documents that `source` names, in the order of their paths.
     pub(super) async fn all(source: &str, project: &Project, notices: &Notices) -> Result<Vec<Self>> {
         let one = Self::locate(source, project).await?;
         let Some(folder) = one.folder().map(Path::to_owned) else { return Ok(vec![one]) };
         let (base, notices) = (project.base_dir.clone(), notices.clone());
-        // Saved runs hold the expected answers, which an agent must not find.
-        let own = [base.join("results"), base.join(&project.agent.execution.cache_dir)];
+        // Cases and reports hold the expected answers, which an agent must not find.
+        let mut own = vec![base.join("results"), base.join(&project.agent.execution.cache_dir)];
+        own.extend(project.agent.test_cases_file.iter().map(|file| base.join(file)));
         blocking(move || {
-            let files = list(&folder, &own)?.into_iter().map(|path| Self::file(path, &base));
+            let files =
+                list(&folder, &own)?.into_iter().filter(|path| !is_report(path)).map(|path| Self::file(path, &base));
             let (read, others): (Vec<_>, Vec<_>) =
                 files.partition(|file| FOLDER_EXTENSIONS.contains(&file.extension().as_str()));
             let kinds = "a folder's .txt, .md, .pdf, .csv and .json files are read";

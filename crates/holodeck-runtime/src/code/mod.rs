@@ -19,6 +19,9 @@ pub enum CodeError {
     /// It said so: an exception, or an exit code.
     #[error("{0}")]
     Raised(String),
+    /// It does not take such arguments, and never ran.
+    #[error("{0}")]
+    Rejected(String),
     /// It could not be started, crashed or ran out of time.
     #[error("{0}")]
     Broken(String),

@@ -104,7 +104,7 @@ def module_at(path: str) -> types.ModuleType:
     if not os.path.isfile(path):
         raise FileNotFoundError(f"there is no file {path}")
     if os.path.dirname(path) not in sys.path:
-        sys.path.insert(1, os.path.dirname(path))
+        sys.path.append(os.path.dirname(path))
     name = os.path.splitext(os.path.relpath(path))[0].replace(os.sep, ".")
     if getattr(sys.modules.get(name), "__file__", None) == path:
         return sys.modules[name]
@@ -171,33 +171,21 @@ def describe(request: Json) -> Json:
     }
 
 
-@functools.cache
-def event_loop() -> asyncio.AbstractEventLoop:
-    """One loop for all calls, since clients that a module keeps are bound to theirs."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, daemon=True).start()
-    return loop
+class BadArguments(Exception):
+    """The function does not take these arguments, and was not called."""
 
 
-def settled(result: object) -> object:
-    async def wait(awaitable: Awaitable[object]) -> tuple[object, BaseException | None]:
-        try:
-            return await awaitable, None
-        except BaseException as error:  # SystemExit would otherwise stop the loop.
-            return None, error
-
-    if not inspect.isawaitable(result):
-        return result
-    with IMPORT_LOCK:
-        loop = event_loop()
-    value, error = asyncio.run_coroutine_threadsafe(wait(result), loop).result()
-    if error is not None:
-        raise error
-    return value
+def call(request: Json) -> object:
+    function = find(request)
+    try:
+        inspect.signature(function).bind(**request["arguments"])
+    except TypeError as error:
+        raise BadArguments(str(error)) from None
+    return function(**request["arguments"])
 
 
-def call(request: Json) -> str:
-    return str(settled(find(request)(**request["arguments"])))[:MAX_TEXT_CHARS]
+def as_text(result: object) -> str:
+    return str(result)[:MAX_TEXT_CHARS]
 
 
 def plain(value: object) -> object:
@@ -212,9 +200,14 @@ def grade(request: Json) -> object:
     fields = [field.name for field in dataclasses.fields(ToolInvocation)]
     context["tool_invocations"] = tuple(ToolInvocation(*map(one.get, fields)) for one in context["tool_invocations"])
     context["retrieval_context"] = context["retrieval_context"] and tuple(context["retrieval_context"])
-    result = plain(settled(find(request)(GraderContext(**context))))
+    return find(request)(GraderContext(**context))
+
+
+def as_verdict(returned: object) -> object:
+    result = plain(returned)
     if isinstance(result, GraderResult):
-        return {name: plain(value) for name, value in vars(result).items()}
+        fields = {name: plain(value) for name, value in vars(result).items()}
+        return {**fields, "score": float(fields["score"])} if isinstance(fields["score"], bool) else fields
     if isinstance(result, (bool, int, float)):
         return result
     raise TypeError(f"a grader must return a bool, a number or a GraderResult, not {type(result).__name__}")
@@ -229,31 +222,62 @@ def explain(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error)[:MAX_TEXT_CHARS]}{place}"
 
 
+# What starts each kind of request, and what makes JSON of its result.
+OPERATIONS: dict[str, tuple[Callable[[Json], object], Callable[[object], object]]] = {
+    "describe": (describe, lambda schema: schema),
+    "call": (call, as_text),
+    "grade": (grade, as_verdict),
+}
+
+
 class Server:
-    """Reads requests and writes replies on descriptors that the user's code cannot reach by accident."""
+    """Reads requests and writes replies on descriptors that the user's code cannot reach by accident.
+
+    The main thread runs the event loop, and pauses it for each plain function.
+    """
 
     def __init__(self) -> None:
         self.input, self.output = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self.output_lock = threading.Lock()
+        self.loop = asyncio.new_event_loop()
         self.main_thread_free = threading.Semaphore()
         self.for_main_thread: queue.SimpleQueue[Json | None] = queue.SimpleQueue()
 
-    def answer(self, request: Json) -> None:
-        operations: dict[str, Callable[[Json], object]] = {"describe": describe, "call": call, "grade": grade}
-        try:
-            reply = {"id": request["id"], "result": operations[request["op"]](request)}
-            line = json.dumps(reply, ensure_ascii=False, allow_nan=False).encode(errors="replace")
-            if len(line) > MAX_REPLY_BYTES:
-                raise ValueError("the result is larger than 30 MiB")
-        except BaseException as error:
-            line = json.dumps({"id": request["id"], "error": explain(error)}, ensure_ascii=False).encode(
-                errors="replace"
-            )
+    def send(self, reply: Json) -> None:
+        line = json.dumps(reply, ensure_ascii=False, allow_nan=False).encode(errors="replace")
+        if len(line) > MAX_REPLY_BYTES:
+            raise ValueError("the result is larger than 30 MiB")
         with self.output_lock:
             self.output.write(b"\n" + line + b"\n")
             self.output.flush()
+
+    def succeed(self, request: Json, result: object) -> None:
+        self.send({"id": request["id"], "result": OPERATIONS[request["op"]][1](result)})
+
+    def fail(self, request: Json, error: BaseException) -> None:
+        self.send({"id": request["id"], "error": explain(error), "rejected": isinstance(error, BadArguments)})
+
+    def answer(self, request: Json) -> None:
+        try:
+            result = OPERATIONS[request["op"]][0](request)
+            if inspect.isawaitable(result):
+                asyncio.run_coroutine_threadsafe(self.answer_later(request, result), self.loop)
+            else:
+                self.succeed(request, result)
+        except BaseException as error:
+            self.fail(request, error)
+
+    async def answer_later(self, request: Json, result: Awaitable[object]) -> None:
+        try:
+            self.succeed(request, await result)
+        except BaseException as error:
+            self.fail(request, error)
+
+    def hand_to_main_thread(self, request: Json | None) -> None:
+        self.for_main_thread.put(request)
+        self.loop.call_soon_threadsafe(self.loop.stop)
 
     def dispatch(self) -> None:
         busy_since = 0.0
@@ -261,16 +285,20 @@ class Server:
             request = json.loads(line)
             if self.main_thread_free.acquire(timeout=max(0.0, busy_since + SLOW_CALL_SECONDS - time.monotonic())):
                 busy_since = time.monotonic()
-                self.for_main_thread.put(request)
+                self.hand_to_main_thread(request)
             else:
                 threading.Thread(target=self.answer, args=(request,), daemon=True).start()
-        self.for_main_thread.put(None)
+        self.hand_to_main_thread(None)
 
     def run(self) -> None:
         threading.Thread(target=self.dispatch, daemon=True).start()
-        while (request := self.for_main_thread.get()) is not None:
-            self.answer(request)
-            self.main_thread_free.release()
+        while True:
+            self.loop.run_forever()
+            while not self.for_main_thread.empty():
+                if (request := self.for_main_thread.get()) is None:
+                    return
+                self.answer(request)
+                self.main_thread_free.release()
 
 
 if __name__ == "__main__":

@@ -42,6 +42,8 @@ struct Reply {
     #[serde(default)]
     result: Value,
     error: Option<String>,
+    #[serde(default)]
+    rejected: bool,
 }
 
 impl Worker {
@@ -111,10 +113,11 @@ async fn listen(mut child: Child, stdout: ChildStdout, tail: Tail, waiting: Arc<
     let mut line = Vec::new();
     while let Ok(1..) = (&mut stdout).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await {
         // Start-up hooks of the interpreter can print before the script takes over its output.
-        if let Ok(Reply { id, result, error }) = serde_json::from_slice(&line)
+        if let Ok(Reply { id, result, error, rejected }) = serde_json::from_slice(&line)
             && let Some(caller) = lock(&waiting).as_mut().ok().and_then(|calls| calls.remove(&id))
         {
-            let _ = caller.send(error.map_or(Ok(result), |error| Err(CodeError::Raised(error))));
+            let kind = if rejected { CodeError::Rejected } else { CodeError::Raised };
+            let _ = caller.send(error.map(kind).map_or(Ok(result), Err));
         }
         line.clear();
     }

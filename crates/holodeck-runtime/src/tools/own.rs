@@ -70,6 +70,7 @@ impl OwnTool {
         let from_code = |result| match result {
             Ok(text) => ToolOutput::ok(text),
             Err(CodeError::Raised(cause)) => ToolOutput::error(cause),
+            Err(CodeError::Rejected(cause)) => ToolOutput::rejected(cause),
             Err(CodeError::Broken(cause)) => ToolOutput::fault(cause),
         };
         Some(match &self.action {
@@ -84,7 +85,7 @@ impl OwnTool {
             ),
             Action::Prompt(prompt) => prompt.call(arguments).await,
             Action::Search(search) => match arguments["query"].as_str().filter(|query| !query.trim().is_empty()) {
-                None => ToolOutput::error("the argument `query` must be text that is not empty"),
+                None => ToolOutput::rejected("the argument `query` must be text that is not empty"),
                 Some(query) => match search.search(query).await {
                     Ok(found) => ToolOutput::ok(found.text),
                     Err(error) => ToolOutput::fault(error.to_string()),

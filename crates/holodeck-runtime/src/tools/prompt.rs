@@ -71,7 +71,7 @@ impl Prompt {
             Some(value.map(python_str).unwrap_or_default().into_owned())
         });
         if let Some(name) = missing {
-            return ToolOutput::error(format!("the argument `{name}` is missing"));
+            return ToolOutput::rejected(format!("the argument `{name}` is missing"));
         }
         match self.model.ask(&question, self.limit).await {
             Ok(answer) => ToolOutput::ok(answer.text),
