@@ -6,6 +6,7 @@ import sys
 
 last = json.load(sys.stdin)["messages"][-1]
 order = re.search(r"\b[A-Z]\d+\b", last["text"])
+answer: dict[str, object]
 if last["role"] == "tool":
     answer = {"text": f"Your order is {last['text']}."}
 elif order:

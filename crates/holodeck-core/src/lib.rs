@@ -7,6 +7,7 @@
 //! - [`BackendSelector`] maps `model.provider` to a [`BackendFactory`].
 //! - With the `testing` feature, `testing` holds the conformance suite for backends.
 
+mod address;
 pub mod agent;
 mod backend;
 mod check;
@@ -26,6 +27,8 @@ mod text_file;
 pub use async_trait::async_trait;
 pub use tokio_util::sync::CancellationToken;
 
+#[doc(hidden)]
+pub use address::is_loopback;
 pub use backend::{
     AgentBackend, AssistantMessage, BackendConfig, BackendError, BackendFactory, BackendSelector, CallStatus,
     Capabilities, ChatModel, Conversation, ConversationOptions, Embedder, EmbedderConfig, ErrorKind, Event,

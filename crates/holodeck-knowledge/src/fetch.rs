@@ -6,7 +6,7 @@ use std::time::Duration;
 use holodeck_core::{Project, Secret};
 use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
 use reqwest::{Client, Response, redirect};
-use url::{Host, Url};
+use url::Url;
 
 use crate::convert::{ConvertError, MAX_BYTES};
 
@@ -91,19 +91,10 @@ async fn follow(mut url: Url, options: &Options) -> Result<Response, String> {
 fn client(url: &Url) -> Result<Client, String> {
     let mut builder = Client::builder().redirect(redirect::Policy::none());
     builder = builder.user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")));
-    if is_loopback(url) {
+    if holodeck_core::is_loopback(url) {
         builder = builder.no_proxy();
     }
     builder.build().map_err(describe)
-}
-
-/// Such an address never goes through a proxy.
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
 }
 
 async fn body(mut response: Response) -> Result<Vec<u8>, String> {

@@ -2,7 +2,7 @@
 
 use holodeck_core::Environment;
 use holodeck_core::agent::{ApiStyle, ModelConfig};
-use url::{Host, Url};
+use url::Url;
 
 const OPENAI_HOST: &str = "api.openai.com";
 const OPENAI_URL: &str = "https://api.openai.com/v1";
@@ -114,12 +114,7 @@ impl Endpoint {
     }
 
     pub(crate) fn is_loopback(&self) -> bool {
-        match self.url.host() {
-            Some(Host::Domain(name)) => name == "localhost" || name.ends_with(".localhost"),
-            Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-            Some(Host::Ipv6(address)) => address.to_canonical().is_loopback() || address.is_unspecified(),
-            None => false,
-        }
+        holodeck_core::is_loopback(&self.url)
     }
 }
 

@@ -39,7 +39,13 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
                 check.at("model", |check| selector.validate(&model, check));
             }
         }
-        Tool::Vectorstore(_) | Tool::HierarchicalDocument(_) => holodeck_knowledge::validate(tool, check),
+        Tool::Vectorstore(_) => holodeck_knowledge::validate(tool, check),
+        Tool::HierarchicalDocument(search) => {
+            holodeck_knowledge::validate(tool, check);
+            if let Some(model) = &search.context_model {
+                check.at("context_model", |check| selector.validate_provider(model, check));
+            }
+        }
         Tool::Mcp(server) => holodeck_mcp::check_tool(server, &project.base_dir, check),
         _ => {}
     });

@@ -4,12 +4,12 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use url::{Host, Url};
+use url::Url;
 
 use super::Middleware;
 use super::shape::{tenths, yes};
 use crate::environment::read_dotenv;
-use crate::{Checker, Environment, LoadError, Secret};
+use crate::{Checker, Environment, LoadError, Secret, is_loopback};
 
 /// An MCP server, whose tools the model may call.
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -206,12 +206,6 @@ fn from_folder(base_dir: &Path, path: &str) -> String {
 }
 
 fn is_allowed_url(text: &str) -> bool {
-    let Ok(url) = Url::parse(text) else { return false };
-    match (url.scheme(), url.host()) {
-        ("https" | "wss" | "ws", _) => true,
-        ("http", Some(Host::Domain(name))) => name == "localhost",
-        ("http", Some(Host::Ipv4(address))) => address.is_loopback(),
-        ("http", Some(Host::Ipv6(address))) => address.is_loopback(),
-        _ => false,
-    }
+    Url::parse(text)
+        .is_ok_and(|url| matches!(url.scheme(), "https" | "wss" | "ws") || url.scheme() == "http" && is_loopback(&url))
 }

@@ -9,7 +9,7 @@ use reqwest::{Client, Method, StatusCode, redirect};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use url::{Host, Url};
+use url::Url;
 
 use super::{CONNECT_LIMIT, Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Shelf, Store};
 use crate::error::{KnowledgeError, Result, with_causes};
@@ -193,12 +193,7 @@ fn client(database: &Database, url: &Url) -> Result<Client> {
         headers.ok_or_else(|| KnowledgeError::config("`database.headers` must map header names to lines of text"))?;
     let mut builder = Client::builder().default_headers(headers).redirect(redirect::Policy::none());
     builder = builder.connect_timeout(CONNECT_LIMIT).timeout(REQUEST_LIMIT);
-    let is_loopback = match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    };
-    if is_loopback {
+    if holodeck_core::is_loopback(url) {
         builder = builder.no_proxy();
         if url.scheme() == "http" {
             builder = builder.tls_certs_only([]);

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::header::HeaderName;
 use serde_json::Value;
-use url::{Host, Url};
 
 pub(crate) const SESSION: &str = "mcp-session-id";
 pub(crate) const VERSION: &str = "mcp-protocol-version";
@@ -15,15 +14,6 @@ pub(crate) const EVENT_STREAM: &str = "text/event-stream";
 pub(crate) const JSON: &str = "application/json";
 
 const MARK: &str = "x-mcp-header";
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
-}
 
 /// Text as a header value.
 pub(crate) fn encode(text: &str) -> String {

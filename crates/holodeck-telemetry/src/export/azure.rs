@@ -14,7 +14,7 @@ use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use url::Url;
 
 use super::Pipelines;
-use super::network::{Link, Network, Undelivered, client_for, is_local};
+use super::network::{Link, Network, Undelivered, client_for};
 use crate::SetupError;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -66,7 +66,7 @@ impl HttpClient for Uploader {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
         let mut url = Url::parse(&request.uri().to_string())?;
         // The exporter insists on TLS, which a forwarder on this machine need not have.
-        if self.wants_plain && is_local(&url) {
+        if self.wants_plain && holodeck_core::is_loopback(&url) {
             let _ = url.set_scheme("http");
         }
         match self.upload(&url, request.body().clone()).await {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use holodeck_core::{CancellationToken, Notices};
 use tokio::runtime::{Handle, Runtime};
-use url::{Host, Url};
+use url::Url;
 
 use crate::SetupError;
 use crate::scrub::Scrubber;
@@ -181,19 +181,11 @@ pub(super) fn client_for(url: &Url, timeout: Duration) -> reqwest::ClientBuilder
         .timeout(timeout)
         .redirect(reqwest::redirect::Policy::none())
         .user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")));
-    if is_local(url) {
+    if holodeck_core::is_loopback(url) {
         client = client.no_proxy();
     }
     // Reading the system's certificates is slow, and fails where there are none.
     if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
-}
-
-pub(super) fn is_local(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
 }
 
 pub(super) fn gzip(bytes: &[u8]) -> Vec<u8> {

@@ -15,7 +15,7 @@ use url::Url;
 use crate::RpcError;
 use crate::client::Site;
 use crate::error::with_causes;
-use crate::wire::headers::{EVENT_STREAM, is_loopback};
+use crate::wire::headers::EVENT_STREAM;
 use crate::wire::message::Malformed;
 
 const MAX_REDIRECTS: usize = 5;
@@ -37,7 +37,7 @@ pub(super) fn client(site: &Site, url: &Url, adjust: fn(ClientBuilder) -> Client
         .connect_timeout(site.endpoint.connect_timeout)
         .retry(reqwest::retry::never())
         .redirect(redirects);
-    if is_loopback(url) {
+    if holodeck_core::is_loopback(url) {
         builder = builder.no_proxy();
         if url.scheme() == "http" {
             // Loading the system's roots is slow, and fails where there are none.
