@@ -6,9 +6,9 @@ use std::net::SocketAddr;
 use axum::http::header::{self, AsHeaderName};
 use axum::http::{HeaderMap, HeaderValue};
 use holodeck_core::Secret;
-use url::Url;
+use url::{Host, Url};
 
-use crate::wire::headers::{self, Mirror, is_loopback};
+use crate::wire::headers::{self, Mirror};
 use crate::wire::protocol::META_VERSION;
 use crate::{McpError, Request, RpcError};
 
@@ -33,12 +33,12 @@ impl Guard {
 
     /// The header that is refused, if one is.
     pub(super) fn refuses(&self, headers: &HeaderMap) -> Option<&'static str> {
-        let is_local = |origin: &HeaderValue| parse(origin, "").is_some_and(|url| is_loopback(&url));
+        let is_local = |origin: &HeaderValue| parse(origin, "").is_some_and(|url| is_localhost(&url));
         if headers.get_all(header::ORIGIN).iter().any(|origin| !is_local(origin) && !self.is_allowed(origin)) {
             return Some("Origin");
         }
         // A name that was made to resolve to this machine still shows here.
-        let is_known = |url: Url| is_loopback(&url) || self.allowed.iter().any(|allowed| allowed.host() == url.host());
+        let is_known = |url: Url| is_localhost(&url) || self.allowed.iter().any(|allowed| allowed.host() == url.host());
         let is_foreign = headers.get(header::HOST).is_some_and(|host| !parse(host, "http://").is_some_and(is_known));
         (self.on_loopback && is_foreign).then_some("Host")
     }
@@ -96,4 +96,14 @@ pub(super) fn check_mirrors(
     }
     let mut marked = request.tool().and_then(|tool| mirrors.get(tool)).into_iter().flatten();
     marked.try_for_each(|mirror| check(mirror.header.as_str(), mirror.text(request.arguments()).as_deref()))
+}
+
+/// Narrower than a loopback address: other names that lead here, such as `0.0.0.0`, are not trusted.
+fn is_localhost(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    }
 }
