@@ -5,7 +5,7 @@
 
 use std::fs;
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 
 use holodeck_testkit::{ModelServer, Reply};
@@ -14,6 +14,7 @@ use tempfile::TempDir;
 
 const CASES: usize = 20;
 const ROUNDS: usize = 5;
+const MAX_RATIO: f64 = 1.1;
 const MODEL: &str = "claude-sonnet-4-5";
 
 /// A name, whether the case calls a stdio server's tool, and whether the CLI's `--bare` fits it.
@@ -108,23 +109,21 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
     values[values.len() / 2]
 }
 
-fn main() {
+fn main() -> ExitCode {
+    let mut is_on_target = true;
     let cli =
         std::env::var("HOLODECK_TEST_CLAUDE").expect("HOLODECK_TEST_CLAUDE is not set; source .ci/peers/claude.sh");
     println!("| Case | HoloDeck | The CLI alone | Ratio |\n|---|--:|--:|--:|");
     for (name, has_server, is_bare) in SCENARIOS {
         let bench = || Bench { cli: &cli, model: model(), folder: TempDir::new().unwrap(), has_server, is_bare };
         let (ours, theirs) = (bench(), bench());
-        // Side by side, so that whatever else the machine does hits both alike.
-        let round = |_| {
-            std::thread::scope(|scope| {
-                let alone = scope.spawn(|| theirs.milliseconds_per_case(Bench::cli_alone));
-                [ours.milliseconds_per_case(Bench::holodeck), alone.join().unwrap()]
-            })
-        };
+        // In turns: side by side they would share the cores, which draws any ratio towards 1.
+        let round = |_| [ours.milliseconds_per_case(Bench::holodeck), theirs.milliseconds_per_case(Bench::cli_alone)];
         let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
         let [ours, theirs] = [0, 1].map(|side| median(rounds.iter().map(|round| round[side])));
         let ratio = median(rounds.iter().map(|[ours, theirs]| ours / theirs));
         println!("| {name} | {ours:.0} ms | {theirs:.0} ms | {ratio:.2} |");
+        is_on_target &= ratio <= MAX_RATIO;
     }
+    if is_on_target { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -147,3 +147,34 @@ fn a_missing_key_or_cli_is_named_with_its_fix() {
     sandbox.run("test").exits(2).says("ANTHROPIC_API_KEY");
     sandbox.env("ANTHROPIC_API_KEY", "dummy").run("test").exits(3).says("npm install -g @anthropic-ai/claude-code");
 }
+
+#[test]
+#[ignore = "needs the Claude Code CLI and Python; .ci/run runs it"]
+fn claude_calls_search_and_python_tools_and_is_the_judge() {
+    let model = caller();
+    let judge = ModelServer::start(|request| {
+        Reply::text(if request.last_user_text().contains("at noon") { "Score: 9" } else { "Score: 1" })
+    });
+    let rest = format!(
+        r#"
+        embedding_provider: {{provider: openai, name: e, endpoint: '{}'}}
+        tools:
+          - {{type: vectorstore, name: faq, description: d, source: faq.md}}
+          - {{type: function, name: add, description: d, file: t.py, function: add}}
+        evaluations:
+          model: {{provider: anthropic, name: claude-haiku-4-5, endpoint: '{}'}}
+          metrics: [{{name: timely, criteria: It gives the time.}}]
+        test_cases:
+          - {{input: 'faq_search {{"query": "tides"}}', expected_tools: [faq, faq_search]}}
+          - {{input: 'add {{"a": 2, "b": 3}}', expected_tools: [add], assert: [equals: 5]}}"#,
+        model.url(),
+        judge.url(),
+    );
+    let python = std::process::Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
+    let sandbox = on_claude(&model, &rest)
+        .env("HOLODECK_PYTHON", String::from_utf8(python.unwrap().stdout).unwrap().trim())
+        .file("faq.md", "The tides turn at noon.")
+        .file("t.py", "def add(a: int, b: int): return a + b");
+    sandbox.run("test").exits(1).says("rated 1 of 10").never_says("expected_tools failed").never_says("equals failed");
+    assert_eq!(sandbox.statuses(), "passed failed");
+}

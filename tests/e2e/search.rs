@@ -1,6 +1,10 @@
 //! Search tools and attached files, from the command line.
 
-use holodeck_testkit::{ModelServer, Reply};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use holodeck_mcp_fixtures::wait_until;
+use holodeck_testkit::{ModelServer, Reply, Request};
 
 use crate::support::{Sandbox, caller, echo};
 
@@ -85,4 +89,27 @@ fn the_expected_answers_are_not_among_the_documents() {
         sandbox.run(&format!("test --output {report}")).exits(0);
     }
     assert_eq!(model.embedded_texts(), ["Tides."]);
+}
+
+#[test]
+fn an_ingestion_that_is_killed_goes_on_where_it_stopped() {
+    const DOCUMENTS: usize = 600;
+    let is_stalling = Arc::new(AtomicBool::new(true));
+    let stalls = is_stalling.clone();
+    // By name, this document is near the end.
+    let is_late = |request: &Request| request.body.to_string().contains("Berth 99");
+    let model =
+        caller().embedding_with(move |request| (is_late(request) && stalls.load(Ordering::SeqCst)).then(Reply::hang));
+    let sandbox = (0..DOCUMENTS)
+        .fold(with_documents(&model), |sandbox, n| sandbox.file(&format!("docs/{n}.md"), format!("Berth {n}")));
+    let mut child = sandbox.command("test").spawn().unwrap();
+    let size = |file: &std::path::PathBuf| file.metadata().map_or(0, |file| file.len());
+    wait_until("a batch is on disk", || sandbox.files_in(".holodeck/index").iter().any(|file| size(file) > 10_000));
+    child.kill().unwrap();
+    child.wait().unwrap();
+
+    is_stalling.store(false, Ordering::SeqCst);
+    let before = model.embedded_texts().len();
+    sandbox.run("test").exits(0);
+    assert!((1..DOCUMENTS).contains(&(model.embedded_texts().len() - before)));
 }
