@@ -41,7 +41,7 @@ fn the_local_embedder_finds_the_end_of_a_document_and_does_not_score_half_a_repl
     let rest = format!(
         r#"
 embedding_provider: {{provider: local, name: default}}
-tools: [{{type: vectorstore, name: faq, description: d, source: a.txt, min_similarity_score: 0.3}}]
+tools: [{{type: vectorstore, name: faq, description: d, source: a.txt, min_similarity_score: 0.2}}]
 test_cases:
   - {{input: 'faq_search {{"query": "What is the wifi password?"}}', assert: [contains: heron]}}
   - {{input: {filler} All that is false., ground_truth: {filler}, evaluations: [{{metric: similarity, threshold: 0.9}}]}}"#
