@@ -153,7 +153,7 @@ fn a_missing_key_or_cli_is_named_with_its_fix() {
 fn claude_calls_search_and_python_tools_and_is_the_judge() {
     let model = caller();
     let judge = ModelServer::start(|request| {
-        Reply::text(if request.last_user_text().contains("at noon") { "Score: 9" } else { "Score: 1" })
+        Reply::text(json!({"score": if request.last_user_text().contains("at noon") { 9 } else { 1 }}).to_string())
     });
     let rest = format!(
         r#"
