@@ -8,4 +8,5 @@ source .ci/setup.sh
 # shellcheck source=.ci/peers/claude.sh
 source .ci/peers/claude.sh
 
-exec cargo bench -p holodeck-tests --bench claude --profile dev
+# This shares the build of the tests. Nearly all the time is the CLI's, so optimising would change little.
+exec cargo test --workspace --bench claude
