@@ -1,6 +1,8 @@
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand};
+
+use crate::commands;
 
 /// Test AI agents from one YAML file.
 #[derive(Parser)]
@@ -18,12 +20,22 @@ pub(crate) struct Cli {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Make a new agent project
+    Init(commands::init::InitArgs),
     /// Run an agent's test cases
     #[command(after_help = EXIT_CODES)]
     Test(Box<TestCommand>),
     /// Talk to an agent
     #[command(after_help = crate::chat::AFTER_HELP)]
     Chat(crate::chat::ChatArgs),
+    /// Serve an agent over HTTP
+    Serve(commands::serve::ServeArgs),
+    /// Tell whether a run is worse than an earlier one, or only differs by chance
+    Compare(commands::compare::CompareArgs),
+    /// Join the shards of a run
+    Merge(commands::merge::MergeArgs),
+    /// Check an agent's keys, endpoints and tool servers
+    Doctor(commands::doctor::DoctorArgs),
     /// Check an agent's files, with no key, server or network
     Validate {
         /// The agent file
@@ -33,7 +45,15 @@ pub(crate) enum Command {
     /// Print the JSON Schema of agent.yaml, for editors
     Schema,
     /// Serve MCP servers through middleware, on stdio or HTTP
-    Proxy(crate::commands::proxy::ProxyArgs),
+    Proxy(commands::proxy::ProxyArgs),
+    /// Find MCP servers, and add them to an agent
+    Mcp(commands::mcp::McpArgs),
+    /// Make a file of shared settings
+    Config(commands::config::ConfigArgs),
+    /// Print a completion script for a shell
+    Completions(commands::completions::CompletionsArgs),
+    #[command(hide = true)]
+    Deploy(Unavailable),
 }
 
 const EXIT_CODES: &str = "\
@@ -45,8 +65,27 @@ Exit codes:
     4  nothing failed, but a check could not be made, or every case was unchecked
   130  interrupted; finished cases are kept";
 
+/// The arguments of a command of the Python product that this one lacks.
 #[derive(Args)]
+#[command(disable_help_flag = true)]
+pub(crate) struct Unavailable {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    ignored: Vec<std::ffi::OsString>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum TestSubcommand {
+    /// Look at saved runs in a browser
+    View(commands::view::ViewArgs),
+    #[command(hide = true)]
+    Optimize(Unavailable),
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true, disable_help_subcommand = true)]
 pub(crate) struct TestCommand {
+    #[command(subcommand)]
+    pub(crate) subcommand: Option<TestSubcommand>,
     /// `test run AGENT` is another way to write `test AGENT`.
     #[arg(value_name = "AGENT", num_args = 0..=2, help = "The agent file [default: agent.yaml]")]
     words: Vec<PathBuf>,
@@ -90,15 +129,12 @@ pub(crate) struct TestFlags {
     /// Refuse a check that cannot fail, and a case that has none that can
     #[arg(long)]
     pub(crate) strict: bool,
-    /// Write a report to this file
-    #[arg(long, value_name = "PATH")]
-    pub(crate) output: Option<PathBuf>,
-    /// The report's format [default: markdown for .md, else json]
-    #[arg(long, requires = "output", ignore_case = true)]
-    pub(crate) format: Option<Format>,
-    /// Write a JUnit XML report to this file
-    #[arg(long, value_name = "FILE")]
-    pub(crate) junit: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) reports: commands::reports::ReportFlags,
+    #[command(flatten)]
+    pub(crate) baseline: commands::compare::BaselineFlags,
+    #[command(flatten)]
+    pub(crate) recording: commands::recording::RecordingFlags,
     #[command(flatten)]
     pub(crate) observe: crate::observe::ObserveFlags,
     #[command(flatten)]
@@ -121,12 +157,6 @@ impl IngestFlags {
         (options.force, options.embedded_index) = (self.force_ingest, self.embedded_index);
         options
     }
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Format {
-    Json,
-    Markdown,
 }
 
 pub(crate) fn provider_and_name(text: &str) -> Result<(String, String), &'static str> {

@@ -1,6 +1,7 @@
 use std::fmt::Display;
 
 use holodeck_core::LoadError;
+use holodeck_eval::Outcome;
 
 /// The exit codes, which scripts rely on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -17,6 +18,18 @@ pub(crate) enum Exit {
     Inconclusive = 4,
     /// A signal stopped it.
     Interrupted = 130,
+}
+
+impl From<Outcome> for Exit {
+    fn from(outcome: Outcome) -> Self {
+        match outcome {
+            Outcome::Passed => Self::Success,
+            Outcome::Failed => Self::Failed,
+            Outcome::Inconclusive => Self::Inconclusive,
+            Outcome::Interrupted => Self::Interrupted,
+            Outcome::OverBudget => Self::Aborted,
+        }
+    }
 }
 
 /// Why a command ended early.

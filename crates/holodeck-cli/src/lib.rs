@@ -31,7 +31,7 @@ use holodeck_core::BackendSelector;
 
 pub use backends::default_selector;
 
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, TestSubcommand};
 use crate::terminal::Terminal;
 
 /// Runs the command that the process's arguments name, with the backends of `selector`.
@@ -40,7 +40,20 @@ pub fn run(selector: BackendSelector) -> ExitCode {
     let terminal = Terminal::new(cli.verbose, cli.quiet);
     let result = match cli.command {
         None => commands::help(&terminal),
-        Some(Command::Test(args)) => commands::test::run(args.into_run(), &selector, &terminal),
+        Some(Command::Init(args)) => commands::init::run(&args, &selector, &terminal),
+        Some(Command::Test(args)) => match &args.subcommand {
+            None => commands::test::run(args.into_run(), &selector, &terminal),
+            Some(TestSubcommand::View(args)) => commands::view::run(args, &terminal),
+            Some(TestSubcommand::Optimize(_)) => commands::unavailable("test optimize"),
+        },
+        Some(Command::Serve(args)) => commands::serve::run(&args, &selector, &terminal),
+        Some(Command::Compare(args)) => commands::compare::run(&args, &terminal),
+        Some(Command::Merge(args)) => commands::merge::run(&args, &terminal),
+        Some(Command::Doctor(args)) => commands::doctor::run(&args, &selector, &terminal),
+        Some(Command::Mcp(args)) => commands::mcp::run(&args, &terminal),
+        Some(Command::Config(args)) => commands::config::run(&args, &terminal),
+        Some(Command::Completions(args)) => commands::completions::run(&args, &terminal),
+        Some(Command::Deploy(_)) => commands::unavailable("deploy"),
         Some(Command::Chat(args)) => chat::run(&args, &selector, &terminal),
         Some(Command::Validate { agent }) => commands::validate::run(&agent, &selector, &terminal),
         Some(Command::Proxy(args)) => commands::proxy::run(args, &terminal),

@@ -89,7 +89,7 @@ impl Progress {
         let style = match summary.outcome() {
             Outcome::Passed => Style::new().green(),
             Outcome::Failed => Style::new().red(),
-            Outcome::Inconclusive | Outcome::Interrupted => Style::new().yellow(),
+            Outcome::Inconclusive | Outcome::Interrupted | Outcome::OverBudget => Style::new().yellow(),
         };
         let headline =
             format!("Test Results: {}/{} passed ({})", summary.passed, summary.total(), summary.pass_rate_text());

@@ -29,6 +29,8 @@ pub use tokio_util::sync::CancellationToken;
 
 #[doc(hidden)]
 pub use address::is_loopback;
+#[doc(hidden)]
+pub use backend::Pace;
 pub use backend::{
     AgentBackend, AssistantMessage, BackendConfig, BackendError, BackendFactory, BackendSelector, CallStatus,
     Capabilities, ChatModel, Conversation, ConversationOptions, Embedder, EmbedderConfig, ErrorKind, Event,

@@ -3,14 +3,23 @@
 //! This crate serves the `holodeck` binary and has no stable API of its own.
 
 mod checks;
+#[doc(hidden)]
+pub mod compare;
 mod metrics;
 mod plan;
+mod repeats;
 mod report;
 mod result;
 mod run;
 mod selection;
+mod shard;
+mod stats;
+#[doc(hidden)]
+pub mod stored;
 mod suite;
 mod summary;
+#[doc(hidden)]
+pub mod viewer;
 
 #[doc(hidden)]
 pub use {

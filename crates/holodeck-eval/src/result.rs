@@ -1,6 +1,6 @@
 //! What became of a case. These types are the saved format, so keys are only ever added.
 
-use holodeck_core::{Redactor, ToolRecord, Usage};
+use holodeck_core::{CallStatus, Redactor, ToolRecord, Usage};
 use holodeck_runtime::cut;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -61,6 +61,9 @@ pub struct CaseResult {
     pub warnings: Vec<String>,
     pub(crate) tags: Vec<String>,
     pub(crate) cost_usd: Option<f64>,
+    /// Each run of the case, if there was more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) repeats: Option<Box<crate::repeats::Repeats>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -143,6 +146,26 @@ pub(crate) struct Invocation {
     pub(crate) error: Option<String>,
     /// The arguments as the model wrote them, where they are not a JSON object.
     pub(crate) unreadable_args: Option<String>,
+    /// From the start of its turn.
+    #[serde(default)]
+    pub(crate) started_ms: Option<u64>,
+    /// The entry under `tools` that it belongs to, and its own name on that MCP server.
+    #[serde(default)]
+    pub(crate) entry: Option<String>,
+    #[serde(default)]
+    pub(crate) server_tool: Option<String>,
+    #[serde(default)]
+    pub(crate) status: Option<InvocationStatus>,
+}
+
+/// How a tool call ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum InvocationStatus {
+    Ok,
+    Error,
+    Fault,
+    Rejected,
 }
 
 impl From<&ToolRecord> for Invocation {
@@ -158,6 +181,15 @@ impl From<&ToolRecord> for Invocation {
             result,
             duration_ms: record.duration.map(millis),
             error,
+            started_ms: Some(millis(record.started)),
+            entry: record.origin.as_ref().map(|origin| origin.entry.clone()),
+            server_tool: record.origin.as_ref().and_then(|origin| origin.server_tool.clone()),
+            status: Some(match record.output.status {
+                CallStatus::Ok => InvocationStatus::Ok,
+                CallStatus::Error => InvocationStatus::Error,
+                CallStatus::Rejected => InvocationStatus::Rejected,
+                _ => InvocationStatus::Fault,
+            }),
         }
     }
 }
@@ -247,7 +279,10 @@ fn redact_details(
 ) {
     for call in calls {
         redactor.json(&mut call.args);
-        let optional = [&mut call.result, &mut call.error, &mut call.unreadable_args].into_iter().flatten();
+        let optional =
+            [&mut call.result, &mut call.error, &mut call.unreadable_args, &mut call.entry, &mut call.server_tool]
+                .into_iter()
+                .flatten();
         optional.chain([&mut call.name]).for_each(|text| redactor.string(text));
     }
     metrics.iter_mut().filter_map(|metric| metric.details.as_mut()).for_each(|json| redactor.json(json));

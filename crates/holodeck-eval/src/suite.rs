@@ -4,7 +4,7 @@ use fancy_regex::Regex;
 use holodeck_core::agent::{FileInput, Metric, Mock, TestCase};
 use holodeck_core::{BackendSelector, Checker, Diagnostic, LoadError, Notices, Project};
 use holodeck_knowledge::{attach, needs_embedder};
-use holodeck_runtime::{Catalog, IngestOptions, Schema, is_needed_to_run};
+use holodeck_runtime::{Catalog, IngestOptions, RecordingMode, Schema, is_needed_to_run};
 
 use crate::checks::Compiled;
 use crate::metrics::{is_judged, is_similarity, judge_of};
@@ -35,6 +35,8 @@ pub struct SuiteOptions {
     pub strict: bool,
     /// How the indexes of search tools are built.
     pub ingest: IngestOptions,
+    /// Whether calls are recorded or replayed.
+    pub recording: RecordingMode,
 }
 
 /// An agent and the cases chosen from it, found fit to run.
@@ -46,6 +48,7 @@ pub struct Suite {
     /// Ascending positions in `cases`.
     pub(crate) chosen: Vec<usize>,
     pub(crate) ingest: IngestOptions,
+    pub(crate) recording: RecordingMode,
     pub(crate) compiled: (Compiled<Regex>, Compiled<Schema>),
     strict: bool,
 }
@@ -62,7 +65,10 @@ impl Suite {
         let (chosen, idle_flags) = options.selection.apply(&suite.cases, &suite.ids);
         (suite.chosen, suite.strict, suite.ingest) = (chosen, options.strict, options.ingest);
 
-        suite.project.require_variables(suite.needs(selector))?;
+        suite.recording = options.recording;
+        let needs = suite.needs(selector);
+        suite.project.require_variables(|path| needs(path) && suite.recording.needs(path))?;
+        drop(needs);
         let more = suite.review(selector, |check, key, message| check.error(key, message))?;
         suite.announce([warnings, more].concat(), notices)?;
 
@@ -97,6 +103,7 @@ impl Suite {
                 cases,
                 ids,
                 ingest: IngestOptions::default(),
+                recording: RecordingMode::Off,
                 compiled: Default::default(),
                 strict: false,
             },

@@ -21,6 +21,8 @@ pub struct Summary {
     pub not_run: usize,
     /// The user stopped the run.
     pub interrupted: bool,
+    /// Why a budget stopped the run, if one did.
+    pub over_budget: Option<String>,
     /// The time from the first case to the last.
     pub elapsed: Duration,
     /// The tokens of the cases that reported theirs.
@@ -44,6 +46,8 @@ pub enum Outcome {
     Inconclusive,
     /// The user stopped it.
     Interrupted,
+    /// A budget stopped it.
+    OverBudget,
 }
 
 impl Summary {
@@ -87,6 +91,8 @@ impl Summary {
     pub fn outcome(&self) -> Outcome {
         if self.interrupted {
             Outcome::Interrupted
+        } else if self.over_budget.is_some() {
+            Outcome::OverBudget
         } else if self.failed + self.agent_errors > 0 {
             Outcome::Failed
         } else if self.errored + self.not_run > 0 || self.passed == 0 {

@@ -8,6 +8,8 @@ use holodeck_core::{
 };
 use tokio::sync::Semaphore;
 
+use crate::recording::{Recordings, Take};
+
 /// A model that works for the agent or its tests, such as a judge. It has no tools, and
 /// each question is a conversation of its own.
 pub struct HelperModel {
@@ -23,6 +25,7 @@ impl HelperModel {
         project: &Project,
         selector: &BackendSelector,
         notices: &Notices,
+        _recordings: &Recordings,
     ) -> Result<Self, BackendError> {
         let backend = selector.create(&project.helper_config(model, instructions, notices.clone())).await?;
         let slots = backend.capabilities().max_concurrent_turns.unwrap_or(usize::MAX).clamp(1, Semaphore::MAX_PERMITS);
@@ -30,15 +33,19 @@ impl HelperModel {
     }
 
     /// Its answer to `question`. Waiting for a busy backend does not count against `limit`.
-    pub async fn ask(&self, question: &str, limit: Duration) -> Result<TurnOutcome, BackendError> {
+    pub async fn ask(&self, question: &str, limit: Duration, _take: &Take) -> Result<TurnOutcome, BackendError> {
         let _slot = self.slots.acquire().await;
         let mut conversation = self.backend.open(ConversationOptions::default()).await?;
         let context = TurnContext::default().with_time_limit(limit);
-        let answer = tokio::time::timeout(limit, conversation.turn(question.into(), &context)).await;
+        let answer = tokio::select! {
+            biased;
+            answer = conversation.turn(question.into(), &context) => answer,
+            () = context.time_is_up() => {
+                Err(BackendError::new(ErrorKind::Timeout, format!("no answer came in {} s", limit.as_secs_f64())))
+            }
+        };
         conversation.close().await;
-        answer.unwrap_or_else(|_| {
-            Err(BackendError::new(ErrorKind::Timeout, format!("no answer came in {} s", limit.as_secs_f64())))
-        })
+        answer
     }
 
     /// Releases what its backend holds.

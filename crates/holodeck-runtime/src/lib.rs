@@ -10,6 +10,7 @@ mod helper;
 mod history;
 mod input;
 mod matching;
+mod recording;
 mod runtime;
 mod saved_chat;
 mod schema;
@@ -29,6 +30,7 @@ pub use {
     history::{History, calls_in},
     holodeck_knowledge::IngestOptions,
     matching::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name, compile_regex},
+    recording::{RecordingMode, Recordings, Take, TakeError},
     runtime::{AgentRuntime, StartError, StartOptions},
     saved_chat::{SavedChat, SavedChatError},
     schema::Schema,

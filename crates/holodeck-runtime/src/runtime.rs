@@ -14,6 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use crate::code::Python;
+use crate::recording::{Recordings, Take};
 use crate::schema::Schema;
 use crate::session::Session;
 use crate::spans::{SessionTrace, Subject};
@@ -68,6 +69,8 @@ pub struct StartOptions {
     pub hosts_all_servers: bool,
     /// How the indexes of search tools are built.
     pub ingest: IngestOptions,
+    /// Where calls are kept, or answered from.
+    pub recordings: Recordings,
 }
 
 /// An agent whose backend and tools are ready. Its conversations share both.
@@ -234,6 +237,16 @@ impl AgentRuntime {
         options.stdio_servers = self.backend_servers.clone();
         let conversation = span.around(self.backend.open(options)).await?;
         Ok(Session::new(self, conversation, [mocks, &self.mocks], trace.clone(), recorded))
+    }
+
+    /// Opens the conversation of a test case, which `take` records or replays.
+    pub async fn open_case(
+        &self,
+        mocks: &MockSet,
+        trace: &SessionTrace,
+        _take: &Take,
+    ) -> Result<Session<'_>, BackendError> {
+        self.open(mocks, Vec::new(), trace).await
     }
 
     /// A subprocess flushes its telemetry as it ends. Waiting for that would pay for a

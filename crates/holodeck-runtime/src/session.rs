@@ -68,7 +68,7 @@ impl<'a> Session<'a> {
     /// [`turn`](Self::turn), telling `listener` of each event as it happens. Events are not redacted.
     pub async fn streamed_turn(
         &mut self,
-        input: &str,
+        input: impl Into<UserMessage>,
         mocks: &MockSet,
         cancel: &CancellationToken,
         listener: impl Fn(Event<'_>) + Send + Sync + 'static,
@@ -106,7 +106,7 @@ impl<'a> Session<'a> {
 
         let started = Instant::now();
         let mut outcome = span.around(self.within_limit(input, &context)).await;
-        let duration = started.elapsed();
+        let duration = started.elapsed().saturating_sub(context.time_held_back());
 
         if let Some(answer) = outcome.as_ref().ok().filter(|_| span.takes_content()) {
             self.recorded.extend_from_slice(&answer.messages);
@@ -138,7 +138,7 @@ impl<'a> Session<'a> {
             biased;
             outcome = &mut turn => return outcome,
             () = cancel.cancelled() => BackendError::cancelled(),
-            () = tokio::time::sleep(limit) => {
+            () = context.time_is_up() => {
                 let fix = "raise `execution.llm_timeout` or pass --timeout";
                 BackendError::new(ErrorKind::Timeout, format!("timed out with no answer after {} s; {fix}", limit.as_secs_f64()))
             }

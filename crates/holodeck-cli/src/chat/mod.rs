@@ -135,6 +135,7 @@ impl Source<'_> {
         self.terminal.redact_with(project.redactor());
         // Hosted servers outlive `/clear`, and their tools and prompts can be listed.
         let options = StartOptions {
+            recordings: Default::default(),
             telemetry: exporting.telemetry().clone(),
             hosts_all_servers: true,
             ingest: self.args.ingest.options(),

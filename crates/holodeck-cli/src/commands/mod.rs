@@ -1,6 +1,17 @@
+pub(crate) mod compare;
+pub(crate) mod completions;
+pub(crate) mod config;
+pub(crate) mod doctor;
+pub(crate) mod init;
+pub(crate) mod mcp;
+pub(crate) mod merge;
 pub(crate) mod proxy;
+pub(crate) mod recording;
+pub(crate) mod reports;
+pub(crate) mod serve;
 pub(crate) mod test;
 pub(crate) mod validate;
+pub(crate) mod view;
 
 use clap::CommandFactory;
 
@@ -14,6 +25,10 @@ pub(crate) fn help(terminal: &Terminal) -> Result<Exit, Failure> {
 
 pub(crate) fn schema(terminal: &Terminal) -> Result<Exit, Failure> {
     print(terminal, &format!("{:#}\n", holodeck_core::agent_schema()))
+}
+
+pub(crate) fn unavailable(command: &str) -> Result<Exit, Failure> {
+    Err(Failure::new(Exit::Usage, format!("`holodeck {command}` is not available in this version")))
 }
 
 fn print(terminal: &Terminal, text: &str) -> Result<Exit, Failure> {

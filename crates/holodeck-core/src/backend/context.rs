@@ -5,7 +5,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Event, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec};
+use super::clock::TurnClock;
+use super::{Event, Pace, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec};
 
 type Listener = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
@@ -18,7 +19,9 @@ pub struct TurnContext {
     tools: Option<Arc<dyn ToolHost>>,
     listener: Option<Listener>,
     cancel: CancellationToken,
-    deadline: Option<Instant>,
+    clock: Arc<TurnClock>,
+    limit: Option<Duration>,
+    pace: Option<Arc<Pace>>,
     calls: Arc<Mutex<Vec<(Instant, ToolRecord)>>>,
 }
 
@@ -47,8 +50,36 @@ impl TurnContext {
     /// Says that the caller will cancel the turn after `limit`.
     #[must_use]
     pub fn with_time_limit(mut self, limit: Duration) -> Self {
-        self.deadline = Instant::now().checked_add(limit);
+        self.limit = Some(limit);
         self
+    }
+
+    /// Has model calls keep to `pace`, and wait out a provider that asks for fewer.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_pace(mut self, pace: Arc<Pace>) -> Self {
+        self.pace = Some(pace);
+        self
+    }
+
+    pub(super) fn pace(&self) -> Option<&Pace> {
+        self.pace.as_deref()
+    }
+
+    pub(super) fn clock(&self) -> &TurnClock {
+        &self.clock
+    }
+
+    /// Resolves at the time limit. Waiting for the run's pace does not count towards it.
+    #[doc(hidden)]
+    pub async fn time_is_up(&self) {
+        self.clock.reaches(self.limit.unwrap_or(Duration::MAX)).await;
+    }
+
+    /// How long the turn has waited for the run's pace.
+    #[doc(hidden)]
+    pub fn time_held_back(&self) -> Duration {
+        self.clock.stopped_for()
     }
 
     /// Cancelled when the turn should stop.
@@ -58,7 +89,7 @@ impl TurnContext {
 
     /// The time until the caller cancels the turn, if it has said so.
     pub fn time_left(&self) -> Option<Duration> {
-        self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
+        self.limit.map(|limit| limit.saturating_sub(self.clock.elapsed()))
     }
 
     /// Tells the listener. Tool events come from the methods below instead.
@@ -120,7 +151,10 @@ impl TurnContext {
         self.emit(Event::ToolCallStarted(call));
         let output = ToolOutput::fault("no result received");
         let mut calls = self.calls();
-        calls.push((Instant::now(), ToolRecord { call: call.clone(), origin, output, duration: None }));
+        calls.push((
+            Instant::now(),
+            ToolRecord { call: call.clone(), origin, output, started: self.clock.elapsed(), duration: None },
+        ));
         calls.len() - 1
     }
 

@@ -69,6 +69,11 @@ impl BackendError {
         matches!(self.kind, ErrorKind::RateLimited | ErrorKind::Transient)
     }
 
+    /// The same error, as one that is not worth another try.
+    pub(crate) fn for_good(self, note: &str) -> Self {
+        Self { kind: ErrorKind::LimitReached, ..self.noting(note) }
+    }
+
     pub(crate) fn noting(mut self, note: &str) -> Self {
         self.message = format!("{} ({note})", self.message);
         self

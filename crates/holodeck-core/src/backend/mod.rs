@@ -1,12 +1,14 @@
 //! What runs an agent.
 
 mod chat_model;
+mod clock;
 mod config;
 mod context;
 mod embedder;
 mod error;
 mod event;
 mod message;
+mod pace;
 mod retry;
 mod selector;
 mod tool;
@@ -22,6 +24,8 @@ pub use embedder::{Embedder, EmbedderConfig};
 pub use error::{BackendError, ErrorKind};
 pub use event::{Event, ModelCall};
 pub use message::{AssistantMessage, Image, Message, ToolMessage, UserMessage};
+#[doc(hidden)]
+pub use pace::Pace;
 pub use retry::RetryPolicy;
 pub use selector::{BackendFactory, BackendSelector};
 pub use tool::{CallStatus, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec};

@@ -65,6 +65,14 @@ impl BackendSelector {
         self
     }
 
+    /// The same providers, each with the factory that `wrap` makes of its own.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn wrapped(&self, wrap: impl Fn(Arc<dyn BackendFactory>) -> Arc<dyn BackendFactory>) -> Self {
+        let factories = self.factories.iter().map(|(name, factory)| (name.clone(), wrap(factory.clone())));
+        Self { factories: factories.collect(), unavailable: self.unavailable.clone() }
+    }
+
     /// The factory of `provider`, or why there is none.
     pub fn factory(&self, provider: &str) -> Result<&dyn BackendFactory, BackendError> {
         let name = provider.to_lowercase();

@@ -155,6 +155,8 @@ pub struct ToolRecord {
     pub origin: Option<ToolOrigin>,
     /// The answer; a fault if none came.
     pub output: ToolOutput,
+    /// The time from the start of the turn to the call.
+    pub started: Duration,
     /// The time from call to answer, if one came.
     pub duration: Option<Duration>,
 }

@@ -34,6 +34,7 @@ pub(crate) struct Graded<'a> {
     pub(crate) turn_index: usize,
     pub(crate) case_name: Option<&'a str>,
     pub(crate) turn_config: Option<&'a Map<String, Value>>,
+    pub(crate) take: &'a holodeck_runtime::Take,
 }
 
 impl<'a> Graded<'a> {

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use holodeck_core::agent::{Metric, StandardKind};
 use holodeck_core::{BackendSelector, Embedder, Notices, Project};
-use holodeck_runtime::{AgentRuntime, CodeError, Python, StartError};
+use holodeck_runtime::{AgentRuntime, CodeError, Python, Recordings, StartError};
 
 use super::judged::{Judge, judge_of};
 use super::{Graded, Score, Scored, exact, grader, is_judged, is_similarity, overlap};
@@ -21,15 +21,19 @@ impl Scorers {
     pub(crate) async fn start(
         metrics: &[&Metric],
         project: &Project,
-        runtime: &AgentRuntime,
+        runtime: Option<&AgentRuntime>,
         selector: &BackendSelector,
         notices: &Notices,
+        recordings: &Recordings,
     ) -> Result<Self, StartError> {
-        let mut scorers = Self { judges: Vec::new(), embedder: runtime.embedder(), python: runtime.python() };
+        let python = runtime.map_or_else(|| Arc::new(Python::new(project, notices)), AgentRuntime::python);
+        let mut scorers = Self { judges: Vec::new(), embedder: runtime.and_then(AgentRuntime::embedder), python };
         let mut imported = HashSet::new();
         for metric in metrics {
             if is_judged(metric) && scorers.judge(metric, project).is_none() {
-                scorers.judges.push(Judge::start(judge_of(metric, project), project, selector, notices).await?);
+                scorers
+                    .judges
+                    .push(Judge::start(judge_of(metric, project), project, selector, notices, recordings).await?);
             } else if is_similarity(metric) && scorers.embedder.is_none() {
                 scorers.embedder = Some(selector.create_embedder(&project.embedder_config(notices.clone())).await?);
             } else if let Metric::Code(code) = metric
@@ -98,5 +102,6 @@ impl Scorers {
 
     pub(crate) async fn shutdown(&self) {
         futures::future::join_all(self.judges.iter().map(|judge| judge.model.shutdown())).await;
+        self.python.shutdown().await;
     }
 }

@@ -18,8 +18,8 @@ pub use explain::explain;
 pub use json::JsonReport;
 pub use junit::JunitReport;
 pub use markdown::MarkdownReport;
-pub(crate) use output::naming;
-pub(crate) use saved::SavedRun;
+pub(crate) use output::{Output, naming};
+pub(crate) use saved::{SavedRun, results_folder};
 
 use crate::result::CaseResult;
 use crate::summary::Summary;
@@ -70,6 +70,9 @@ pub struct RunInfo {
     pub total: usize,
     /// Where the run will be saved.
     pub saved_as: Option<PathBuf>,
+    /// How often each case runs.
+    pub repeats: u32,
+    pub(crate) shard: Option<crate::shard::Shard>,
     pub(crate) agent_path: String,
     pub(crate) timestamp: String,
     pub(crate) execution: String,
@@ -84,6 +87,8 @@ impl RunInfo {
             model: redacted(&format!("{}/{}", agent.model.provider, agent.model.name)),
             total,
             saved_as: None,
+            repeats: 1,
+            shard: None,
             agent_path: project.path.display().to_string(),
             timestamp: now(),
             execution: redacted(&python_repr(&serde_json::to_value(&agent.execution).unwrap_or_default())),

@@ -16,7 +16,7 @@ pub(crate) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error + use<> {
 }
 
 /// A report on its way to `path`, which holds either its old content or all of the new.
-pub(super) struct Output {
+pub(crate) struct Output {
     path: PathBuf,
     /// Beside the report, as the system's temporary folder may be memory.
     folder: PathBuf,
@@ -25,7 +25,7 @@ pub(super) struct Output {
 
 impl Output {
     /// Fails now, before any model is paid, if the report could not be written later.
-    pub(super) fn create(path: &Path) -> io::Result<Self> {
+    pub(crate) fn create(path: &Path) -> io::Result<Self> {
         let prepare = || {
             if path.is_dir() {
                 return Err(io::ErrorKind::IsADirectory.into());
@@ -41,21 +41,21 @@ impl Output {
     }
 
     /// Removes what an earlier run left at the path.
-    pub(super) fn remove_old(&self) -> io::Result<()> {
+    pub(crate) fn remove_old(&self) -> io::Result<()> {
         let is_old = self.path.is_file() && !is_device(&self.path);
         if is_old { fs::remove_file(&self.path).map_err(naming(&self.path)) } else { Ok(()) }
     }
 
-    pub(super) fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         &self.path
     }
 
-    pub(super) fn push(&mut self, text: &str) -> io::Result<()> {
+    pub(crate) fn push(&mut self, text: &str) -> io::Result<()> {
         self.body.write_all(text.as_bytes()).map_err(|error| naming(&self.path)(error))
     }
 
     /// Writes the report: `head`, which may depend on the totals, then all that was pushed.
-    pub(super) fn finish(&mut self, head: &str) -> io::Result<()> {
+    pub(crate) fn finish(&mut self, head: &str) -> io::Result<()> {
         self.deliver(head).map_err(naming(&self.path))
     }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use holodeck_core::{Prompt, is_secret_name};
+use holodeck_core::{Project, Prompt, is_secret_name};
 use holodeck_runtime::{python_str, sha256_hex};
 use serde_json::{Value, json};
 
@@ -22,7 +22,7 @@ pub(crate) struct SavedRun {
 impl SavedRun {
     /// The saved run, and the new file of its journal, which also reserves its name.
     pub(crate) fn create(suite: &Suite, info: &RunInfo, cli_args: &[String]) -> io::Result<(Self, (File, PathBuf))> {
-        let folder = suite.project.base_dir.join("results").join(slug(&info.agent_name));
+        let folder = results_folder(&suite.project);
         fs::create_dir_all(&folder).map_err(naming(&folder))?;
         let (journal, path) = reserve(&folder, &info.timestamp.replace(':', "-"))?;
         let report = JsonReport::nested(&path.with_extension("json"), 1)?;
@@ -45,6 +45,11 @@ impl Listener for SavedRun {
         }
         Ok(())
     }
+}
+
+/// Where the runs of an agent are saved.
+pub(crate) fn results_folder(project: &Project) -> PathBuf {
+    project.base_dir.join("results").join(slug(&project.redactor().text(&project.agent.name)))
 }
 
 fn reserve(folder: &Path, stem: &str) -> io::Result<(File, PathBuf)> {

@@ -4,7 +4,7 @@ use futures::future::join_all;
 use holodeck_core::agent::{Agent, TestCase, Tool};
 use holodeck_core::{Checker, ToolRecord, TurnOutcome, Usage};
 use holodeck_knowledge::found_nothing;
-use holodeck_runtime::{Session, SessionTrace, TurnReport};
+use holodeck_runtime::{Session, SessionTrace, Take, TurnReport};
 use serde_json::Map;
 
 use super::verdict::{self, Conversation, Tally};
@@ -18,14 +18,20 @@ use crate::result::{CaseResult, CheckResult, Invocation, Status, TurnResult, mil
 const MAX_FAILURES_IN_A_ROW: u32 = 2;
 
 /// Runs `case` in a conversation of its own. It has no result if the run is stopped first.
-pub(super) async fn run(case: &TestCase, id: &str, shared: &Shared, trace: &SessionTrace) -> Option<CaseResult> {
+pub(super) async fn run(
+    case: &TestCase,
+    id: &str,
+    shared: &Shared,
+    trace: &SessionTrace,
+    take: &Take,
+) -> Option<CaseResult> {
     let Shared { suite, runtime, stop, .. } = shared;
     let mut check = Checker::default();
     let plan = Planner { suite, catalog: runtime.catalog() }.plan(case, &mut check);
     if let Some(error) = check.errors().pop() {
         return Some(verdict::unstarted(case, id, error));
     }
-    let session = match stop.run_until_cancelled(runtime.open(&plan.mocks, Vec::new(), trace)).await? {
+    let session = match stop.run_until_cancelled(runtime.open_case(&plan.mocks, trace, take)).await? {
         Ok(session) => session,
         Err(error) => return Some(verdict::unstarted(case, id, error.to_string())),
     };
@@ -33,6 +39,7 @@ pub(super) async fn run(case: &TestCase, id: &str, shared: &Shared, trace: &Sess
         case,
         shared,
         session,
+        take,
         conversation: Conversation::default(),
         reports: Vec::new(),
         retrieved: Vec::new(),
@@ -51,6 +58,7 @@ struct CaseRun<'a> {
     case: &'a TestCase,
     shared: &'a Shared,
     session: Session<'a>,
+    take: &'a Take,
     conversation: Conversation,
     reports: Vec<TurnReport>,
     /// What search tools have returned so far.
@@ -145,6 +153,7 @@ impl CaseRun<'_> {
             turn_index: result.turn_index,
             case_name: self.case.name.as_deref(),
             turn_config: turn.config,
+            take: self.take,
         };
         let Shared { suite, scorers, .. } = self.shared;
         let scoring: Vec<_> =

@@ -13,7 +13,7 @@ use std::time::Instant;
 
 use futures::FutureExt;
 use holodeck_core::{BackendSelector, CancellationToken, LoadError, Notices};
-use holodeck_runtime::{AgentRuntime, Catalog, SessionTrace, StartError, StartOptions};
+use holodeck_runtime::{AgentRuntime, Catalog, Recordings, SessionTrace, StartError, StartOptions, TakeError};
 use holodeck_telemetry::Telemetry;
 use tokio::task::JoinSet;
 
@@ -65,6 +65,7 @@ struct Shared {
     suite: Suite,
     runtime: AgentRuntime,
     scorers: Scorers,
+    recordings: Recordings,
     stop: CancellationToken,
     telemetry: Telemetry,
 }
@@ -80,18 +81,33 @@ impl Suite {
     ) -> Result<Summary, RunError> {
         let mocks = self.mocks();
         let telemetry = options.telemetry.clone();
-        let how = StartOptions { telemetry: telemetry.clone(), ingest: self.ingest.clone(), ..StartOptions::default() };
+        let recordings = Recordings::open(&self.recording, &self.project, &options.notices)?;
+        let how = StartOptions {
+            telemetry: telemetry.clone(),
+            ingest: self.ingest.clone(),
+            recordings: recordings.clone(),
+            ..StartOptions::default()
+        };
         let RunOptions { interrupt, notices, .. } = options;
         let starting = AgentRuntime::start(&self.project, selector, &mocks, notices, &how);
         let runtime = interrupt.run_until_cancelled(starting).await.ok_or(RunError::Interrupted)??;
         let metrics = self.metrics();
-        let started =
-            interrupt.run_until_cancelled(Scorers::start(&metrics, &self.project, &runtime, selector, notices)).await;
+        let started = interrupt
+            .run_until_cancelled(Scorers::start(
+                &metrics,
+                &self.project,
+                Some(&runtime),
+                selector,
+                notices,
+                &recordings,
+            ))
+            .await;
         let Some(Ok(scorers)) = started else {
             runtime.shutdown().await;
             return Err(started.and_then(Result::err).map_or(RunError::Interrupted, RunError::Start));
         };
-        let shared = Arc::new(Shared { suite: self, runtime, scorers, stop: interrupt.child_token(), telemetry });
+        let shared =
+            Arc::new(Shared { suite: self, runtime, scorers, recordings, stop: interrupt.child_token(), telemetry });
         let result = dispatch(&shared, selector, options, listeners).await;
         tokio::join!(shared.runtime.shutdown(), shared.scorers.shutdown());
         result
@@ -183,9 +199,20 @@ async fn run_at(shared: Arc<Shared>, position: usize) -> (usize, Option<CaseResu
     let index = suite.chosen[position];
     let (case, id) = (&suite.cases[index], &suite.ids[index]);
     let root = SessionTrace::case(telemetry, &suite.project.agent.name, id);
-    let running = AssertUnwindSafe(case::run(case, id, &shared, &root)).catch_unwind();
-    let mut result =
-        running.await.unwrap_or_else(|_| Some(verdict::unstarted(case, id, "the backend panicked".into())));
+    let mut result = match shared.recordings.take(id, 1) {
+        Ok(take) => {
+            let running = AssertUnwindSafe(case::run(case, id, &shared, &root, &take)).catch_unwind();
+            let result =
+                running.await.unwrap_or_else(|_| Some(verdict::unstarted(case, id, "the backend panicked".into())));
+            result.map(|result| match take.finish() {
+                Ok(()) => result,
+                Err(error @ (TakeError::Unusable(_) | TakeError::Write(_))) => {
+                    verdict::spoilt(result, error.to_string())
+                }
+            })
+        }
+        Err(error) => Some(verdict::unstarted(case, id, error.to_string())),
+    };
     result.iter_mut().for_each(|result| result.redact(suite.project.redactor()));
     trace::record(result.as_ref(), &root.span(), telemetry);
     (position, result)

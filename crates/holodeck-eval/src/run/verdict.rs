@@ -81,6 +81,14 @@ pub(super) fn unstarted(case: &TestCase, id: &str, error: String) -> CaseResult 
     assemble(case, id, Conversation { tally, errors: vec![error], ..Conversation::default() })
 }
 
+/// `result` as an error, whatever its checks said.
+pub(super) fn spoilt(mut result: CaseResult, error: String) -> CaseResult {
+    if !result.errors.iter().any(|known| known.contains(&error)) {
+        result.errors.push(error);
+    }
+    CaseResult { passed: false, status: Status::Errored, error_source: Some(ErrorSource::Agent), ..result }
+}
+
 pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) -> CaseResult {
     let Conversation { mut turns, tally, checks, errors, mut warnings, files, usage, cost_usd } = conversation;
     warnings.dedup();
@@ -108,6 +116,7 @@ pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) ->
         warnings,
         tags: case.tags.clone(),
         cost_usd,
+        repeats: None,
     };
     if case.turns.is_some() {
         let numbered =

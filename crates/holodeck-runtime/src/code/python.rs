@@ -22,7 +22,8 @@ pub struct Python {
 }
 
 impl Python {
-    pub(crate) fn new(project: &Project, notices: &Notices) -> Self {
+    /// The process starts with its first request.
+    pub fn new(project: &Project, notices: &Notices) -> Self {
         Self {
             env: project.env.clone(),
             folder: project.base_dir.clone(),
@@ -75,7 +76,8 @@ impl Python {
         variable("HOLODECK_PYTHON").or_else(own).unwrap_or_else(|| on_path.into())
     }
 
-    pub(crate) async fn shutdown(&self) {
+    /// Ends the process, if it was started.
+    pub async fn shutdown(&self) {
         let worker = self.worker.lock().unwrap_or_else(PoisonError::into_inner).take();
         if let Some(worker) = worker.and_then(Arc::into_inner) {
             worker.stop().await;

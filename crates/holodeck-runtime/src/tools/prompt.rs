@@ -55,7 +55,7 @@ impl Prompt {
         Ok(Self {
             template,
             parameters: tool.parameters.clone(),
-            model: HelperModel::start(&model, INSTRUCTIONS, project, selector, notices).await?,
+            model: HelperModel::start(&model, INSTRUCTIONS, project, selector, notices, &Default::default()).await?,
             limit: project.agent.execution.turn_limit(),
         })
     }
@@ -73,7 +73,7 @@ impl Prompt {
         if let Some(name) = missing {
             return ToolOutput::rejected(format!("the argument `{name}` is missing"));
         }
-        match self.model.ask(&question, self.limit).await {
+        match self.model.ask(&question, self.limit, &Default::default()).await {
             Ok(answer) => ToolOutput::ok(answer.text),
             Err(error) => ToolOutput::fault(error.to_string()),
         }

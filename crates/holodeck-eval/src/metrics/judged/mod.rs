@@ -40,8 +40,9 @@ impl Judge {
         project: &Project,
         selector: &BackendSelector,
         notices: &Notices,
+        recordings: &holodeck_runtime::Recordings,
     ) -> Result<Self, BackendError> {
-        let model = HelperModel::start(&config, INSTRUCTIONS, project, selector, notices).await;
+        let model = HelperModel::start(&config, INSTRUCTIONS, project, selector, notices, recordings).await;
         let model =
             model.map_err(|error| BackendError::new(error.kind(), format!("the judge `{}`: {error}", config.name)))?;
         Ok(Self { config, model, limit: project.agent.execution.turn_limit() })
@@ -72,7 +73,7 @@ impl Judge {
         let mut objection = None;
         let mut retry_count = 0;
         loop {
-            let answer = self.model.ask(&rubric.question(objection.as_deref()), limit).await;
+            let answer = self.model.ask(&rubric.question(objection.as_deref()), limit, graded.take).await;
             let answer = answer.map_err(|error| format!("the judge `{}` failed: {error}", self.config.name))?;
             let read = if answer.truncated {
                 Err("it was cut at `max_tokens`".to_owned())

@@ -1,0 +1,79 @@
+//! The flags that ask for reports.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use holodeck_eval::viewer::HtmlReport;
+use holodeck_eval::{JsonReport, JunitReport, Listener, MarkdownReport};
+
+use crate::exit::{Exit, Failure};
+use crate::progress::Progress;
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+pub(crate) struct ReportFlags {
+    /// Write a report to this file
+    #[arg(long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// The report's format [default: markdown for .md, html for .html, else json]
+    #[arg(long, requires = "output", ignore_case = true)]
+    format: Option<Format>,
+    /// Write a JUnit XML report to this file
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Json,
+    Markdown,
+    Html,
+}
+
+impl ReportFlags {
+    /// The terminal and each report. None of them may overwrite one of `inputs`.
+    pub(crate) fn listeners(&self, inputs: &[&Path], terminal: &Terminal) -> Result<Vec<Box<dyn Listener>>, Failure> {
+        self.refuse_overwriting(inputs)?;
+        self.create(terminal).map_err(|error| Failure::new(Exit::Aborted, error))
+    }
+
+    fn refuse_overwriting(&self, inputs: &[&Path]) -> Result<(), Failure> {
+        let identity = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+        let mut taken: Vec<_> = inputs.iter().copied().map(identity).collect();
+        for (flag, path) in [("--output", &self.output), ("--junit", &self.junit)] {
+            let Some(path) = path.as_ref().filter(|path| path.is_file() || !path.exists()) else { continue };
+            let is_settings =
+                path.ends_with(".env") || path.extension().is_some_and(|end| end == "yaml" || end == "yml");
+            if taken.contains(&identity(path)) || is_settings && path.exists() {
+                let message = format!(
+                    "{flag} would overwrite {}, which is an input or the other report; name another file",
+                    path.display()
+                );
+                return Err(Failure::new(Exit::Usage, message));
+            }
+            taken.push(identity(path));
+        }
+        Ok(())
+    }
+
+    fn create(&self, terminal: &Terminal) -> io::Result<Vec<Box<dyn Listener>>> {
+        let mut listeners: Vec<Box<dyn Listener>> = vec![Box::new(Progress::new(terminal))];
+        if let Some(path) = &self.output {
+            let by_name = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+                Some("md" | "markdown") => Format::Markdown,
+                Some("html" | "htm") => Format::Html,
+                _ => Format::Json,
+            };
+            listeners.push(match self.format.unwrap_or(by_name) {
+                Format::Json => Box::new(JsonReport::create(path)?),
+                Format::Markdown => Box::new(MarkdownReport::create(path)?),
+                Format::Html => Box::new(HtmlReport::create(path)?),
+            });
+        }
+        if let Some(path) = &self.junit {
+            listeners.push(Box::new(JunitReport::create(path)?));
+        }
+        Ok(listeners)
+    }
+}

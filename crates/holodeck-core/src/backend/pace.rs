@@ -1,0 +1,195 @@
+use std::pin::pin;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
+
+use super::{BackendError, ErrorKind, TurnContext};
+use crate::Notices;
+
+/// A provider that has answered nothing for this long is out of quota, not busy.
+const PATIENCE: Duration = Duration::from_secs(120);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(16);
+
+/// How fast the calls of a run go to one model. When the provider asks for fewer, all calls
+/// pause and half as many run at once. Each round of answers then lets one more through.
+pub struct Pace {
+    state: Mutex<State>,
+    changed: Notify,
+    notices: Notices,
+}
+
+struct State {
+    in_flight: u32,
+    allowed: f64,
+    paused_until: Instant,
+    /// Counts the slow-downs, so that calls that were refused together cause only one.
+    round: u64,
+    next_pause: Duration,
+    refusing_since: Option<Instant>,
+}
+
+/// The right to make one call.
+struct Slot<'a> {
+    pace: &'a Pace,
+    round: u64,
+}
+
+impl Pace {
+    /// A pace that holds nothing back until a call is refused.
+    pub fn new(notices: Notices) -> Self {
+        let state = State {
+            in_flight: 0,
+            allowed: f64::INFINITY,
+            paused_until: Instant::now(),
+            round: 0,
+            next_pause: FIRST_PAUSE,
+            refusing_since: None,
+        };
+        Self { state: Mutex::new(state), changed: Notify::new(), notices }
+    }
+
+    /// Runs `attempt` until its answer is anything but a request for fewer calls.
+    pub(super) async fn run<T, F>(
+        &self,
+        context: &TurnContext,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T, BackendError>
+    where
+        F: Future<Output = Result<T, BackendError>>,
+    {
+        loop {
+            let held_back = context.clock().stop();
+            let slot = context.cancellation().run_until_cancelled(self.slot()).await;
+            let slot = slot.ok_or_else(BackendError::cancelled)?;
+            drop(held_back);
+            let tried = Instant::now();
+            match attempt().await {
+                Err(error) if error.kind() == ErrorKind::RateLimited => {
+                    context.clock().give_back(tried.elapsed());
+                    self.slow_down(&slot, error)?;
+                }
+                Err(error) => return Err(error),
+                Ok(answer) => {
+                    let mut state = self.state();
+                    state.allowed += state.allowed.recip();
+                    (state.next_pause, state.refusing_since) = (FIRST_PAUSE, None);
+                    return Ok(answer);
+                }
+            }
+        }
+    }
+
+    async fn slot(&self) -> Slot<'_> {
+        loop {
+            let mut changed = pin!(self.changed.notified());
+            changed.as_mut().enable();
+            let paused_until = {
+                let mut state = self.state();
+                let is_paused = state.paused_until > Instant::now();
+                if !is_paused && f64::from(state.in_flight + 1) <= state.allowed {
+                    state.in_flight += 1;
+                    return Slot { pace: self, round: state.round };
+                }
+                is_paused.then_some(state.paused_until)
+            };
+            match paused_until {
+                Some(end) => sleep_until(end).await,
+                None => changed.await,
+            }
+        }
+    }
+
+    fn slow_down(&self, slot: &Slot<'_>, error: BackendError) -> Result<(), BackendError> {
+        let now = Instant::now();
+        let mut state = self.state();
+        let asked = error.retry_after().unwrap_or_default();
+        if (now - *state.refusing_since.get_or_insert(now)).saturating_add(asked) > PATIENCE {
+            return Err(error.for_good(&format!("the provider takes no call for over {} s", PATIENCE.as_secs())));
+        }
+        state.paused_until = state.paused_until.max(now + asked);
+        if slot.round == state.round {
+            state.round += 1;
+            state.allowed = (f64::from(state.in_flight).min(state.allowed) / 2.0).max(1.0);
+            state.paused_until = state.paused_until.max(now + state.next_pause);
+            state.next_pause = LONGEST_PAUSE.min(state.next_pause * 2);
+            if state.round == 1 {
+                self.notices.warn(format!("slowing down, as the provider asks for fewer requests: {error}"));
+            }
+        }
+        Ok(())
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Drop for Slot<'_> {
+    fn drop(&mut self) {
+        self.pace.state().in_flight -= 1;
+        self.pace.changed.notify_waiters();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+    use tokio::task::JoinSet;
+    use tokio::time::sleep;
+
+    use super::*;
+    use crate::RetryPolicy;
+
+    fn busy(seconds: u64) -> BackendError {
+        BackendError::new(ErrorKind::RateLimited, "busy").with_retry_after(Duration::from_secs(seconds))
+    }
+
+    fn paced(pace: &Arc<Pace>) -> TurnContext {
+        TurnContext::default().with_time_limit(Duration::from_secs(2)).with_pace(pace.clone())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_provider_that_takes_two_calls_at_once_answers_all_of_a_hundred() {
+        let pace = Arc::new(Pace::new(Notices::default()));
+        let counts = Arc::new([0, 0].map(AtomicU32::new));
+        let mut calls = JoinSet::new();
+        for _ in 0..100 {
+            let (context, counts) = (paced(&pace), counts.clone());
+            calls.spawn(async move {
+                let [busy_with, refused] = &*counts;
+                let attempt = || async {
+                    if busy_with.load(SeqCst) == 2 {
+                        refused.fetch_add(1, SeqCst);
+                        return Err(busy(1));
+                    }
+                    busy_with.fetch_add(1, SeqCst);
+                    sleep(Duration::from_secs(1)).await;
+                    busy_with.fetch_sub(1, SeqCst);
+                    Ok(())
+                };
+                let policy = RetryPolicy::default();
+                tokio::select! {
+                    answer = policy.run(&context, attempt) => answer.is_ok(),
+                    () = context.time_is_up() => false,
+                }
+            });
+        }
+        assert_eq!(calls.join_all().await, [true; 100]);
+        assert!(counts[1].load(SeqCst) < 100, "{counts:?}");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_provider_that_never_answers_is_given_up_on_once_for_all_calls() {
+        let (pace, start) = (Arc::new(Pace::new(Notices::default())), Instant::now());
+        for _ in 0..50 {
+            let error = RetryPolicy::default().run(&paced(&pace), || async { Err::<(), _>(busy(50)) }).await;
+            assert_eq!(error.unwrap_err().to_string(), "busy (the provider takes no call for over 120 s)");
+        }
+        assert_eq!(start.elapsed().as_secs(), 100);
+    }
+}

@@ -1,0 +1,1 @@
+//! Pass rates, and how sure they are.

@@ -1,0 +1,1 @@
+//! Serves an agent over HTTP.
