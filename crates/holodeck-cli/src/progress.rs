@@ -3,7 +3,9 @@
 use std::io::{self, IsTerminal};
 
 use console::Style;
-use holodeck_eval::{CaseResult, Listener, Outcome, RunEvent, RunInfo, Status, Summary, explain, printable};
+use holodeck_eval::{
+    CaseResult, Listener, Outcome, RunEvent, RunInfo, Status, Summary, explain, printable, wrong_runs,
+};
 use indicatif::ProgressBar;
 
 use crate::terminal::{Terminal, has_colour};
@@ -53,8 +55,7 @@ impl Progress {
     fn start(&mut self, info: &RunInfo) -> Vec<String> {
         self.info = info.clone();
         self.bar = self.terminal.bar(info.total as u64, "{spinner} [{bar:24}] {pos}/{len} cases, {elapsed}");
-        let cases = if info.total == 1 { "case" } else { "cases" };
-        let line = format!("Testing {} on {}: {} {cases}", info.agent_name, info.model, info.total);
+        let line = format!("Testing {} on {}: {}", info.agent_name, info.model, info.extent());
         if self.terminal.is_quiet() { Vec::new() } else { vec![printable(&line, false).into_owned()] }
     }
 
@@ -77,9 +78,8 @@ impl Progress {
             false => format!("[{count}] {word} {label} {time}"),
         }];
         let verbose = self.terminal.is_verbose();
-        if is_wrong || verbose {
-            lines.extend(explain(result, verbose).iter().map(|line| format!("    {line}")));
-        }
+        let details = if is_wrong || verbose { explain(result, verbose) } else { wrong_runs(result) };
+        lines.extend(result.repeats_text().iter().chain(&details).map(|line| format!("    {line}")));
         lines.extend(result.warnings.iter().map(|warning| format!("    warning: {}", printable(warning, false))));
         lines
     }
@@ -91,8 +91,12 @@ impl Progress {
             Outcome::Failed => Style::new().red(),
             Outcome::Inconclusive | Outcome::Interrupted | Outcome::OverBudget => Style::new().yellow(),
         };
-        let headline =
-            format!("Test Results: {}/{} passed ({})", summary.passed, summary.total(), summary.pass_rate_text());
+        let headline = match summary.is_empty_shard {
+            true => "Test Results: this shard has no case, as there are more shards than cases".to_owned(),
+            false => {
+                format!("Test Results: {}/{} passed ({})", summary.passed, summary.total(), summary.pass_rate_text())
+            }
+        };
         let mut lines = vec![RULE.to_owned(), self.paint(style.bold(), &headline)];
         for (name, count, note) in [
             ("Failed", summary.failed, ""),
@@ -102,6 +106,9 @@ impl Progress {
         ] {
             lines.extend((count > 0).then(|| format!("  {name}: {count}{note}")));
         }
+        let budget = summary.over_budget.iter().map(|reason| ("Over budget".to_owned(), reason.clone()));
+        let facts = budget.chain(summary.repeat_facts());
+        lines.extend(facts.map(|(name, value)| format!("  {name}: {}", printable(&value, false))));
         lines.extend((summary.total_tokens > 0).then(|| format!("  Tokens: {}", summary.total_tokens)));
         lines.extend(summary.cost_usd.map(|cost| format!("  Cost: ${cost:.6}")));
         lines.push(format!("  Duration: {:.2}s", summary.elapsed.as_secs_f64()));

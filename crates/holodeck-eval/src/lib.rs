@@ -23,7 +23,7 @@ pub mod viewer;
 
 #[doc(hidden)]
 pub use {
-    report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo, explain, printable},
+    report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo, explain, printable, wrong_runs},
     result::{CaseResult, Status},
     run::{RunError, RunOptions},
     selection::Selection,

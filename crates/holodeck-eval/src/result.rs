@@ -211,6 +211,18 @@ pub(crate) struct TokenUsage {
     pub(crate) cache_read_tokens: u64,
 }
 
+impl TokenUsage {
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            prompt_tokens: self.prompt_tokens.saturating_add(other.prompt_tokens),
+            completion_tokens: self.completion_tokens.saturating_add(other.completion_tokens),
+            total_tokens: self.total_tokens.saturating_add(other.total_tokens),
+            cache_creation_tokens: self.cache_creation_tokens.saturating_add(other.cache_creation_tokens),
+            cache_read_tokens: self.cache_read_tokens.saturating_add(other.cache_read_tokens),
+        }
+    }
+}
+
 impl From<Usage> for TokenUsage {
     fn from(usage: Usage) -> Self {
         let Usage { prompt_tokens, completion_tokens, cache_creation_tokens, cache_read_tokens, .. } = usage;
@@ -311,4 +323,28 @@ pub(crate) fn label(id: &str, has_name: bool, input: &str) -> String {
     let start: String = first_line.chars().take(50).collect();
     let mark = if start.len() < input.trim().len() { "…" } else { "" };
     format!("{start}{mark} ({id})")
+}
+
+/// A case with one run for each letter: Passed, Failed, Unchecked, or an error of the Agent
+/// or of a Judge. A run takes 100 ms, 10 tokens and $0.25.
+#[cfg(test)]
+pub(crate) fn sample(id: &str, runs: &str, min_pass_rate: f64) -> CaseResult {
+    let run = |letter| {
+        let (status, source) = match letter {
+            'P' => (Status::Passed, None),
+            'F' => (Status::Failed, None),
+            'A' => (Status::Errored, Some(ErrorSource::Agent)),
+            'J' => (Status::Errored, Some(ErrorSource::Check)),
+            _ => (Status::Unchecked, None),
+        };
+        let run = serde_json::json!({
+            "id": id, "test_name": id, "test_input": "", "status": status, "error_source": source,
+            "passed": letter == 'P', "execution_time_ms": 100, "cost_usd": 0.25, "timestamp": "",
+            "token_usage": TokenUsage { total_tokens: 10, ..TokenUsage::default() },
+            "processed_files": [], "tool_calls": [], "tool_invocations": [], "metric_results": [],
+            "errors": [], "checks": [], "warnings": [], "tags": [],
+        });
+        serde_json::from_value(run).unwrap()
+    };
+    crate::repeats::fold(runs.chars().map(run).collect(), min_pass_rate).unwrap()
 }

@@ -4,7 +4,9 @@ use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use crate::result::{CaseResult, ErrorSource, Status};
+use crate::repeats::RepeatTotals;
+use crate::result::{CaseResult, ErrorSource, Status, millis};
+use crate::stats::percent;
 
 /// The totals of a run.
 #[derive(Debug, Clone, Default)]
@@ -23,6 +25,8 @@ pub struct Summary {
     pub interrupted: bool,
     /// Why a budget stopped the run, if one did.
     pub over_budget: Option<String>,
+    /// The run is a shard that got no case, as there are more shards than cases.
+    pub is_empty_shard: bool,
     /// The time from the first case to the last.
     pub elapsed: Duration,
     /// The tokens of the cases that reported theirs.
@@ -33,6 +37,7 @@ pub struct Summary {
     pub(crate) total_duration_ms: u64,
     /// The number and the sum of each metric's scores.
     scores: IndexMap<String, (usize, f64)>,
+    repeats: RepeatTotals,
 }
 
 /// What a run comes to, for the exit code.
@@ -62,13 +67,14 @@ impl Summary {
         self.total_duration_ms = self.total_duration_ms.saturating_add(result.execution_time_ms);
         self.total_tokens = self.total_tokens.saturating_add(result.token_usage.unwrap_or_default().total_tokens);
         self.cost_usd = result.cost_usd.map(|cost| cost + self.cost_usd.unwrap_or_default()).or(self.cost_usd);
-        for (name, score) in
-            result.metric_results.iter().filter_map(|metric| Some((&metric.metric_name, metric.score?)))
-        {
+        // Every run's scores count, and not only those of the run that stands for the case.
+        let metrics = result.runs().iter().flat_map(|run| &run.metric_results);
+        for (name, score) in metrics.filter_map(|metric| Some((&metric.metric_name, metric.score?))) {
             let (count, sum) = self.scores.entry(name.clone()).or_default();
             *count += 1;
             *sum += score;
         }
+        self.repeats.add(result);
     }
 
     /// The cases that finished.
@@ -83,8 +89,12 @@ impl Summary {
 
     /// The pass rate for people. It is 100.0% only if every case passed.
     pub fn pass_rate_text(&self) -> String {
-        let highest = if self.passed < self.total() { 99.9 } else { 100.0 };
-        format!("{:.1}%", self.pass_rate().min(highest))
+        percent(self.pass_rate() / 100.0)
+    }
+
+    /// What the repeats come to, as names and values for people. Without repeats there are none.
+    pub fn repeat_facts(&self) -> Vec<(String, String)> {
+        self.repeats.facts()
     }
 
     /// What the run comes to.
@@ -95,7 +105,7 @@ impl Summary {
             Outcome::OverBudget
         } else if self.failed + self.agent_errors > 0 {
             Outcome::Failed
-        } else if self.errored + self.not_run > 0 || self.passed == 0 {
+        } else if self.errored + self.not_run > 0 || self.passed == 0 && !self.is_empty_shard {
             Outcome::Inconclusive
         } else {
             Outcome::Passed
@@ -110,7 +120,7 @@ impl Summary {
 impl Serialize for Summary {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let counts: IndexMap<_, _> = self.scores.iter().map(|(name, (count, _))| (name, count)).collect();
-        json!({
+        let mut summary = json!({
             "total_tests": self.total(),
             "passed": self.passed,
             // Existing readers take `failed: 0` for a good run, so it covers errors too.
@@ -125,7 +135,12 @@ impl Serialize for Summary {
             "interrupted": self.interrupted,
             "total_tokens": self.total_tokens,
             "cost_usd": self.cost_usd,
-        })
-        .serialize(serializer)
+            "over_budget": self.over_budget,
+            "elapsed_ms": millis(self.elapsed),
+        });
+        if let Some(repeats) = self.repeats.json() {
+            summary["repeats"] = repeats;
+        }
+        summary.serialize(serializer)
     }
 }

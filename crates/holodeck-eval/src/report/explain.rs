@@ -1,16 +1,48 @@
 //! Why a case got its verdict, in plain lines.
 
 use holodeck_runtime::cut;
+use indexmap::IndexMap;
 
 use super::printable;
 use crate::result::{CaseResult, CheckResult, Invocation, MetricResult, Status, quoted};
 
 const MAX_VALUE_CHARS: usize = 600;
 const MAX_CALLS_SHOWN: usize = 30;
+const MAX_WAYS_SHOWN: usize = 5;
 
 /// The exchange, the tool calls, and expected beside actual for each check that did not
 /// pass. With `show_passed`, the other checks too. The lines are safe to print.
+///
+/// Of a repeated case they show the run that stands for it, and in a line each what went
+/// wrong in the others.
 pub fn explain(result: &CaseResult, show_passed: bool) -> Vec<String> {
+    let mut lines = explain_run(result, show_passed);
+    lines.extend(wrong_runs(result));
+    lines
+}
+
+/// A line for each different way in which the repeats of a case went wrong.
+pub fn wrong_runs(result: &CaseResult) -> Vec<String> {
+    let mut ways = IndexMap::<_, Vec<_>>::new();
+    for (index, run) in result.repeats.iter().flat_map(|repeats| &repeats.runs).enumerate() {
+        let verb = match run.status {
+            Status::Failed => "failed",
+            Status::Errored => "errored",
+            Status::Passed | Status::Unchecked => continue,
+        };
+        ways.entry(format!("{verb}: {}", headline(run))).or_default().push((index + 1).to_string());
+    }
+    let describe = |(way, runs): (&String, &Vec<String>)| {
+        let noun = if runs.len() == 1 { "run" } else { "runs" };
+        format!("{noun} {} {}", cut(&runs.join(", "), MAX_VALUE_CHARS), printable(way, false))
+    };
+    let mut lines: Vec<_> = ways.iter().take(MAX_WAYS_SHOWN).map(describe).collect();
+    let more: usize = ways.values().skip(MAX_WAYS_SHOWN).map(Vec::len).sum();
+    lines.extend((more > 0).then(|| format!("and {more} more; the saved run has them all")));
+    lines
+}
+
+fn explain_run(result: &CaseResult, show_passed: bool) -> Vec<String> {
     let mut page = Page { lines: Vec::new(), indent: 0, show_passed };
     let Some(turns) = &result.turns else {
         page.exchange(&result.test_input, result.agent_response.as_deref(), &result.tool_invocations);

@@ -59,6 +59,8 @@ impl JsonReport {
                 self.entry(",", depth, "holodeck_version", &HOLODECK_VERSION)?;
                 self.entry(",", depth, "environment", &json!({"execution_config": info.execution}))?;
                 self.entry(",", depth, "model", &info.model)?;
+                self.entry(",", depth, "repeats", &info.repeats)?;
+                self.entry(",", depth, "shard", &info.shard)?;
                 self.entry(",", depth, "format_version", &FORMAT_VERSION)?;
                 self.output.push(&format!("{}}}", line_break(self.depth)))
             }

@@ -3,16 +3,17 @@
 use std::io;
 use std::path::Path;
 
-use super::explain::{explain, headline};
+use super::explain::{explain, headline, wrong_runs};
 use super::output::Output;
 use super::{Listener, RunEvent, RunInfo, printable};
 use crate::result::Status;
+use crate::summary::Summary;
 
 /// Writes one `testcase` for each chosen case.
 pub struct JunitReport {
     output: Output,
     info: RunInfo,
-    /// Cases that did not finish because of a signal or a fault.
+    /// Cases that did not finish because of a signal, a budget or a fault.
     cut_short: usize,
 }
 
@@ -23,6 +24,20 @@ impl JunitReport {
         // If this run never finishes, a CI server would show the last one's passes as its own.
         output.remove_old()?;
         Ok(Self { output, info: RunInfo::default(), cut_short: 0 })
+    }
+
+    fn properties(&self, summary: &Summary) -> String {
+        let shard =
+            self.info.shard.iter().map(|shard| ("Shard".to_owned(), format!("{}/{}", shard.index, shard.count)));
+        let budget = summary.over_budget.iter().map(|reason| ("Over budget".to_owned(), reason.clone()));
+        let lines: Vec<_> = (shard.chain(budget).chain(summary.repeat_facts()))
+            .map(|(name, value)| format!("      <property name=\"{name}\" value=\"{}\"/>\n", escape(&value)))
+            .collect();
+        if lines.is_empty() {
+            String::new()
+        } else {
+            format!("    <properties>\n{}    </properties>\n", lines.concat())
+        }
     }
 
     fn case(&mut self, label: &str, milliseconds: u64, content: &str) -> io::Result<()> {
@@ -40,13 +55,20 @@ impl Listener for JunitReport {
             RunEvent::Started(info) => self.info = (*info).clone(),
             RunEvent::Progress(_) => {}
             RunEvent::Case { result, .. } => {
-                let explained = |tag| element(tag, &headline(result), &explain(result, false));
-                let content = match result.status {
+                let repeats = result.repeats_text();
+                let message = repeats.iter().cloned().chain([headline(result)]).collect::<Vec<_>>().join("; ");
+                let explained = |tag| element(tag, &message, &explain(result, false));
+                let mut content = match result.status {
                     Status::Passed => String::new(),
                     Status::Failed => explained("failure"),
                     Status::Errored => explained("error"),
                     Status::Unchecked => element("skipped", "unchecked: the case has no check that can fail", &[]),
                 };
+                if let Some(repeats) = repeats {
+                    let lines: Vec<_> =
+                        [repeats].into_iter().chain(wrong_runs(result)).map(|line| escape(&line)).collect();
+                    content += &format!("<system-out>{}</system-out>", lines.join("\n"));
+                }
                 self.case(&result.label(), result.execution_time_ms, &content)?;
             }
             RunEvent::NotRun { label, by_choice: true } => {
@@ -67,10 +89,10 @@ impl Listener for JunitReport {
                     (summary.unchecked + summary.not_run).saturating_sub(self.cut_short),
                     summary.elapsed.as_secs_f64(),
                 );
-                let timestamp = &self.info.timestamp;
+                let (timestamp, properties) = (escape(&self.info.timestamp), self.properties(summary));
                 self.output.push("  </testsuite>\n</testsuites>\n")?;
                 self.output.finish(&format!(
-                    "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n  <testsuite {totals} timestamp=\"{timestamp}\">\n"
+                    "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {totals}>\n  <testsuite {totals} timestamp=\"{timestamp}\">\n{properties}"
                 ))?;
             }
         }

@@ -2,7 +2,7 @@ use std::io;
 use std::path::Path;
 
 use super::output::Output;
-use super::{HOLODECK_VERSION, Listener, RunEvent, RunInfo, printable};
+use super::{HOLODECK_VERSION, Listener, RunEvent, RunInfo, printable, wrong_runs};
 use crate::result::{CaseResult, CheckResult, Invocation, MetricResult, Status};
 use crate::summary::Summary;
 
@@ -64,11 +64,15 @@ impl Page {
     fn summary(&mut self, info: &RunInfo, summary: &Summary) {
         self.block(&format!("# Test Report: {}", plain(&info.agent_name)));
         self.block(&format!(
-            "- **Configuration:** {}\n- **Model:** {}\n- **Generated:** {}\n- **HoloDeck version:** {HOLODECK_VERSION}",
+            "- **Configuration:** {}\n- **Model:** {}\n- **Cases:** {}\n- **Generated:** {}\n- **HoloDeck version:** {HOLODECK_VERSION}",
             plain(&info.agent_path),
             plain(&info.model),
-            info.timestamp,
+            info.extent(),
+            plain(&info.timestamp),
         ));
+        if let Some(reason) = &summary.over_budget {
+            self.block(&format!("**Over budget:** {}", plain(reason)));
+        }
         let counts = [
             ("Total Tests", summary.total()),
             ("Passed", summary.passed),
@@ -81,6 +85,8 @@ impl Page {
             [("Pass Rate", summary.pass_rate_text()), ("Total Duration", format!("{} ms", summary.total_duration_ms))];
         let rows = counts.map(|(name, count)| (name, count.to_string())).into_iter().chain(rest);
         self.table("## Summary", ["Metric", "Value"], rows.map(|(name, value)| [name.to_owned(), value]));
+        let facts = summary.repeat_facts().into_iter().map(|(name, value)| [format!("`{name}`"), plain(&value)]);
+        self.table("### Repeats", ["Measure", "Value"], facts);
         let scores = summary.average_scores().map(|(name, score)| [plain(name), format!("{score:.2}")]);
         self.table("### Average Metric Scores", ["Metric", "Average Score"], scores);
         self.block("## Test Results");
@@ -91,6 +97,9 @@ impl Page {
         self.block(&format!("### Test: {name} {}", mark(result.status)));
         self.fenced("**Input:**", &result.test_input);
         self.block(&format!("**Execution Time:** {} ms", result.execution_time_ms));
+        if let Some(repeats) = result.repeats_text() {
+            self.block(&format!("**Repeats:** {repeats}"));
+        }
         if !result.processed_files.is_empty() {
             let name = |file: &serde_json::Value| {
                 ["path", "url"].iter().find_map(|key| Some(file["original"][key].as_str()?.to_owned()))
@@ -107,7 +116,11 @@ impl Page {
         if let Some(truth) = &result.ground_truth {
             self.fenced("#### Ground Truth Comparison\n\n**Expected:**", truth);
         }
-        for (heading, lines) in [("#### Errors", &result.errors), ("#### Warnings", &result.warnings)] {
+        for (heading, lines) in [
+            ("#### Errors", &result.errors),
+            ("#### Warnings", &result.warnings),
+            ("#### Runs That Did Not Pass", &wrong_runs(result)),
+        ] {
             if !lines.is_empty() {
                 self.fenced(heading, &lines.join("\n"));
             }
@@ -179,14 +192,14 @@ fn longest_backticks(text: &str) -> usize {
 }
 
 /// A table cell that shows `text` as code, where no link, mention or tag is live.
-fn cell(text: &str) -> String {
+pub(crate) fn cell(text: &str) -> String {
     let fence = "`".repeat(longest_backticks(text) + 1);
     // A backslash right before the pipe would undo its escape in some renderers.
     format!("{fence} {} {fence}", printable(text, false).replace("\\|", "\\\u{200b}|").replace('|', "\\|"))
 }
 
 /// A name within a line, with every character that Markdown acts on escaped.
-fn plain(text: &str) -> String {
+pub(crate) fn plain(text: &str) -> String {
     let text = printable(text, false);
     let mut escaped = String::new();
     for (index, c) in text.char_indices() {

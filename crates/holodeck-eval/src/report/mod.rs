@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use holodeck_core::Project;
 use holodeck_runtime::python_repr;
 
-pub use explain::explain;
+pub use explain::{explain, wrong_runs};
 pub use json::JsonReport;
 pub use junit::JunitReport;
 pub use markdown::MarkdownReport;
@@ -94,6 +94,20 @@ impl RunInfo {
             execution: redacted(&python_repr(&serde_json::to_value(&agent.execution).unwrap_or_default())),
         }
     }
+
+    /// How much is run, such as `4 cases, 5 runs each (shard 2/3 of 12 cases)`.
+    pub fn extent(&self) -> String {
+        let mut text = counted(self.total, "case");
+        text.extend((self.repeats > 1).then(|| format!(", {} runs each", self.repeats)));
+        if let Some(shard) = &self.shard {
+            text += &format!(" (shard {}/{} of {})", shard.index, shard.count, counted(shard.total_cases, "case"));
+        }
+        text
+    }
+}
+
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 pub(crate) fn now() -> String {

@@ -1,1 +1,205 @@
 //! Runs read back from their files.
+
+mod python;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::Deserialize;
+use serde_json::Value;
+
+use self::scan::{Outline, parse};
+use crate::report::{FORMAT_VERSION, RunInfo};
+use crate::result::CaseResult;
+use crate::shard::Shard;
+use crate::summary::Summary;
+
+/// Why a file cannot be read as a run.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {problem}", path.display())]
+pub struct StoredError {
+    path: PathBuf,
+    problem: Problem,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Problem {
+    #[error("cannot be read: {0}; check the path")]
+    Read(#[from] io::Error),
+    #[error("this is a folder; name one run in it")]
+    Folder,
+    #[error("this is not a run ({0}); name a JSON report written by `--output`, or a saved run under `results/`")]
+    NotARun(String),
+    #[error("this is the journal of a run that has not finished; finish it with `holodeck test --resume`")]
+    Journal,
+    #[error("it has format version {0}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade HoloDeck")]
+    Newer(u64),
+    #[error("this run is damaged ({0}); restore the file, or run the tests again")]
+    Damaged(String),
+}
+
+/// A JSON report or a saved run, also of HoloDeck for Python. Its results stay in the file,
+/// which is kept open, and are read one at a time.
+#[derive(Debug)]
+pub struct StoredRun {
+    /// What was run.
+    pub info: RunInfo,
+    /// The totals, counted again from the results.
+    pub summary: Summary,
+    /// What the run was made with, if it is a saved run.
+    pub metadata: Option<Value>,
+    path: PathBuf,
+    file: Mutex<File>,
+    entries: Vec<Entry>,
+}
+
+#[derive(Debug)]
+struct Entry {
+    bytes: Range<u64>,
+    id: String,
+}
+
+/// The keys of a report, apart from its results.
+#[derive(Deserialize)]
+struct Header {
+    agent_name: String,
+    #[serde(default)]
+    agent_config_path: String,
+    summary: Totals,
+    timestamp: String,
+    #[serde(default)]
+    environment: Value,
+    model: Option<String>,
+    repeats: Option<u32>,
+    shard: Option<Shard>,
+}
+
+/// What a summary knows and the results do not.
+#[derive(Deserialize)]
+struct Totals {
+    total_tests: usize,
+    #[serde(default)]
+    not_run: usize,
+    #[serde(default)]
+    interrupted: bool,
+    over_budget: Option<String>,
+    elapsed_ms: Option<u64>,
+}
+
+impl StoredRun {
+    /// Reads the file through once, and checks all of it.
+    pub fn open(path: &Path) -> Result<Self, StoredError> {
+        Self::read(path).map_err(|problem| StoredError { path: path.to_owned(), problem })
+    }
+
+    fn read(path: &Path) -> Result<Self, Problem> {
+        let file = seekable_utf8(path)?;
+        let (mut entries, mut summary, mut damage) = (Vec::new(), Summary::default(), None);
+        let outline = scan::scan(&file, &mut |text, bytes| match read_result(text) {
+            Ok(result) => {
+                summary.add(&result);
+                entries.push(Entry { bytes, id: result.id });
+            }
+            // The version comes last in the file, and may explain this.
+            Err(cause) => _ = damage.get_or_insert_with(|| format!("result {}: {cause}", entries.len() + 1)),
+        });
+        let Outline { mut keys, .. } = outline.into_run()?;
+        damage.map_or(Ok(()), |cause| Err(Problem::Damaged(cause)))?;
+        if !keys.contains_key("format_version") {
+            let ids = python::numbered(entries.iter_mut().map(|entry| std::mem::take(&mut entry.id)));
+            entries.iter_mut().zip(ids).for_each(|(entry, id)| entry.id = id);
+        }
+
+        let metadata = keys.remove("metadata").filter(Value::is_object);
+        let header = Header::deserialize(Value::Object(keys)).map_err(|error| Problem::NotARun(error.to_string()))?;
+        let Totals { total_tests, not_run, interrupted, over_budget, elapsed_ms } = header.summary;
+        if total_tests != entries.len() {
+            return Err(Problem::Damaged(format!("its summary counts {total_tests} results, not {}", entries.len())));
+        }
+        let total = total_tests.saturating_add(not_run);
+        (summary.not_run, summary.interrupted, summary.over_budget) = (not_run, interrupted, over_budget);
+        summary.elapsed = Duration::from_millis(elapsed_ms.unwrap_or(summary.total_duration_ms));
+        summary.is_empty_shard = header.shard.is_some() && total == 0;
+        let info = RunInfo {
+            agent_name: header.agent_name,
+            model: header.model.or_else(|| python::model(metadata.as_ref()?)).unwrap_or_default(),
+            total,
+            saved_as: None,
+            repeats: header.repeats.unwrap_or(1),
+            shard: header.shard,
+            agent_path: header.agent_config_path,
+            timestamp: header.timestamp,
+            execution: header.environment["execution_config"].as_str().unwrap_or_default().to_owned(),
+        };
+        Ok(Self { info, summary, metadata, path: path.to_owned(), file: Mutex::new(file), entries })
+    }
+
+    /// The file, as it was named.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The ids of its results, in order.
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.entries.iter().map(|entry| entry.id.as_str())
+    }
+
+    /// Its results, in order.
+    pub fn results(&self) -> impl ExactSizeIterator<Item = Result<CaseResult, StoredError>> {
+        self.entries.iter().map(|entry| self.load(entry))
+    }
+
+    /// The result at `index` in that order, if there is one.
+    pub fn result(&self, index: usize) -> Option<Result<CaseResult, StoredError>> {
+        self.entries.get(index).map(|entry| self.load(entry))
+    }
+
+    fn load(&self, Entry { bytes, id }: &Entry) -> Result<CaseResult, StoredError> {
+        let load = || -> Result<_, Problem> {
+            let mut text = String::with_capacity((bytes.end - bytes.start) as usize);
+            let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+            file.seek(SeekFrom::Start(bytes.start))?;
+            file.by_ref().take(bytes.end - bytes.start).read_to_string(&mut text)?;
+            Ok(CaseResult { id: id.clone(), ..read_result(&text).map_err(Problem::Damaged)? })
+        };
+        load().map_err(|problem| StoredError { path: self.path.clone(), problem })
+    }
+}
+
+fn read_result(text: &str) -> Result<CaseResult, String> {
+    let result = parse(text).or_else(|_| {
+        let mut value: Value = parse(text)?;
+        if value.get("id").is_none() && value.get("status").is_none() {
+            python::upgrade(&mut value);
+        }
+        CaseResult::deserialize(value)
+    });
+    result.map_err(|error| error.to_string())
+}
+
+/// The file itself, or a plain copy of a pipe or of a file with a byte order mark.
+fn seekable_utf8(path: &Path) -> Result<File, Problem> {
+    if path.is_dir() {
+        return Err(Problem::Folder);
+    }
+    let mut file = File::open(path)?;
+    let mut first = Vec::new();
+    file.by_ref().take(1).read_to_end(&mut first)?;
+    if !file.metadata()?.is_file() || matches!(first[..], [0xEF | 0xFE | 0xFF]) {
+        let mut copy = tempfile::tempfile()?;
+        let mut text =
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(first.as_slice().chain(file));
+        io::copy(&mut text, &mut copy)?;
+        file = copy;
+    }
+    file.rewind()?;
+    Ok(file)
+}

@@ -1,0 +1,105 @@
+//! Several runs of one case, as one result.
+
+#[cfg(test)]
+mod tests;
+mod totals;
+
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::totals::RepeatTotals;
+use crate::result::{CaseResult, ErrorSource, Status, TokenUsage};
+use crate::stats::{Passes, percent, wilson};
+
+/// Keeps 0.28 of 25, which is 7.000000000000001, from asking for 8 passes.
+const ROUNDING: f64 = 1e-9;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Repeats {
+    pub(crate) count: usize,
+    pub(crate) passed: usize,
+    pub(crate) failed: usize,
+    pub(crate) errored: usize,
+    pub(crate) min_pass_rate: f64,
+    pub(crate) pass_rate: f64,
+    pub(crate) interval: [f64; 2],
+    /// It passed in some runs, and failed or errored in others.
+    pub(crate) flaky: bool,
+    pub(crate) runs: Vec<CaseResult>,
+}
+
+/// The result of a case from its runs, in order. A single run is its own result.
+pub(crate) fn fold(mut runs: Vec<CaseResult>, min_pass_rate: f64) -> Option<CaseResult> {
+    if runs.len() < 2 {
+        return runs.pop();
+    }
+    let repeats = Repeats::new(runs, min_pass_rate);
+    let (runs, status) = (&repeats.runs, repeats.status());
+    // The agent's error comes before a judge's, as it decides the exit code.
+    let telling = runs.iter().filter(|run| run.status == status);
+    let telling = telling.min_by_key(|run| run.error_source == Some(ErrorSource::Check))?;
+    let warnings: IndexSet<_> = runs.iter().flat_map(|run| &run.warnings).collect();
+    let result = CaseResult {
+        execution_time_ms: runs.iter().map(|run| run.execution_time_ms).fold(0, u64::saturating_add),
+        token_usage: runs.iter().filter_map(|run| run.token_usage).reduce(TokenUsage::plus),
+        cost_usd: runs.iter().filter_map(|run| run.cost_usd).reduce(|sum, cost| sum + cost),
+        warnings: warnings.into_iter().cloned().collect(),
+        ..telling.clone()
+    };
+    Some(CaseResult { repeats: Some(Box::new(repeats)), ..result })
+}
+
+impl Repeats {
+    fn new(runs: Vec<CaseResult>, min_pass_rate: f64) -> Self {
+        let [passed, failed, errored] = [Status::Passed, Status::Failed, Status::Errored]
+            .map(|status| runs.iter().filter(|run| run.status == status).count());
+        let count = runs.len();
+        let pass_rate = Passes { passed, runs: count }.rate();
+        let (interval, flaky) = (wilson(pass_rate, count), passed > 0 && failed + errored > 0);
+        Self { count, passed, failed, errored, min_pass_rate, pass_rate, interval, flaky, runs }
+    }
+
+    /// The passes that the case needs: never none, whatever `min_pass_rate` is.
+    fn needed(&self) -> usize {
+        ((self.min_pass_rate * self.count as f64 - ROUNDING).ceil() as usize).max(1)
+    }
+
+    /// A case that is short of passes has errored if its errors could have made up for them.
+    fn status(&self) -> Status {
+        if self.passed >= self.needed() {
+            Status::Passed
+        } else if self.errored > 0 && self.count - self.failed >= self.needed() {
+            Status::Errored
+        } else if self.failed > 0 {
+            Status::Failed
+        } else {
+            Status::Unchecked
+        }
+    }
+}
+
+impl CaseResult {
+    /// Each run of the case. Without repeats, that is the result itself.
+    pub(crate) fn runs(&self) -> &[Self] {
+        self.repeats.as_ref().map_or(std::slice::from_ref(self), |repeats| &repeats.runs)
+    }
+
+    pub(crate) fn passes(&self) -> Passes {
+        let runs = self.runs();
+        Passes { passed: runs.iter().filter(|run| run.status == Status::Passed).count(), runs: runs.len() }
+    }
+
+    pub(crate) fn is_flaky(&self) -> bool {
+        self.repeats.as_ref().is_some_and(|repeats| repeats.flaky)
+    }
+
+    /// How its repeats went, in one line, if it was repeated and checked.
+    pub fn repeats_text(&self) -> Option<String> {
+        let repeats = self.repeats.as_ref().filter(|_| self.status != Status::Unchecked)?;
+        let mut text = format!("{} of {} runs passed", repeats.passed, repeats.count);
+        text.extend((repeats.errored > 0).then(|| format!(", {} errored", repeats.errored)));
+        text.extend((repeats.passed < repeats.count).then(|| format!(", {} needed", repeats.needed())));
+        let [low, high] = repeats.interval.map(percent);
+        Some(format!("{text} (95% interval {low} to {high}){}", if repeats.flaky { ", flaky" } else { "" }))
+    }
+}
