@@ -3,10 +3,11 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 
+use holodeck_mcp_fixtures::peers::{Peer, node};
 use holodeck_mcp_fixtures::{is_running, program, started, wait_until};
 use serde_json::{Value, json};
 
-use crate::support::{Run, Sandbox, caller, signal};
+use crate::support::{HOLODECK, Run, Sandbox, caller, repository, signal};
 
 /// `holodeck proxy … --listen`, until this is dropped.
 pub(crate) struct Listening {
@@ -168,4 +169,111 @@ test_cases:
     let sandbox = Sandbox::agent(&model, &agent);
     sandbox.run("test").exits(0);
     sandbox.edit("token-4417", "token-0000").run("test").exits(3).says("401").says("`headers`");
+}
+
+#[test]
+fn checking_creates_nothing_and_still_finds_a_log_that_cannot_be_written() {
+    let sandbox = chain("", "middleware: [log: {file: calls.jsonl}, record: tape]");
+    sandbox.run("proxy chain.yaml --check").exits(0);
+    assert!(!sandbox.path("calls.jsonl").exists() && !sandbox.path("tape").exists());
+    chain("", "middleware: [log: {file: gone/calls.jsonl}]").run("proxy chain.yaml --check").exits(2).says("log.file");
+}
+
+#[test]
+fn a_mock_that_never_fired_is_reported_and_one_that_names_no_tool_is_an_error() {
+    let sandbox = chain("", "middleware: [mock: [{tool: count, returns: 9}, {tool: add, error: down}]]");
+    let (run, responses) = finish(converse(sandbox.command("proxy chain.yaml"), &["count"]));
+    assert_eq!(responses[1]["result"]["content"][0]["text"], "9");
+    run.exits(0).says("`mock[1]`, of `add`, answered no call").never_says("mock[0]");
+
+    let sandbox = chain("", "middleware: [auth: [{name: me, token: token-4417}], mock: [{tool: cuont, returns: 9}]]")
+        .env("HOLODECK_MCP_TOKEN", "token-4417");
+    sandbox.run("proxy chain.yaml --listen 0").exits(2).says("did you mean `count`?");
+    let (run, responses) = finish(converse(sandbox.command("proxy chain.yaml"), &["count"]));
+    assert!(responses.iter().all(|response| response["error"].is_object()));
+    run.exits(2);
+    assert!(!sandbox.read("log").contains("tools/call"));
+    assert!(!started(&sandbox.path("log")).into_iter().any(is_running));
+}
+
+#[test]
+fn the_first_recording_format_is_still_written_and_replays_with_no_server_or_key() {
+    let fixture = repository().join("tests/fixtures/proxy-recording-v1");
+    let sandbox = chain("--tools, count", "middleware: [record: tape]");
+    finish(converse(sandbox.command("proxy chain.yaml"), &["count"])).0.exits(0);
+    let written = sandbox.files_in("tape");
+    assert_eq!(written.len(), fixture.read_dir().unwrap().count());
+    for file in written {
+        let read = |path| std::fs::read_to_string(path).unwrap();
+        assert_eq!(read(fixture.join(file.file_name().unwrap())), read(file));
+    }
+
+    let server = "name: shop, command: no-such-server, env: {KEY: '${UNSET}'}, env_file: gone.env";
+    let replay = format!("middleware: [replay: '{}']", fixture.display());
+    for file in [format!("servers: [{{{server}}}]\n{replay}"), format!("servers: [{{{server}, {replay}}}]")] {
+        let sandbox = Sandbox::new().file("chain.yaml", file);
+        drop(Listening::start(&sandbox));
+        let (run, responses) = finish(converse(sandbox.command("proxy chain.yaml"), &["count"]));
+        assert_eq!(responses[1]["result"]["content"][0]["text"], "1");
+        run.exits(0).never_says("warning");
+        finish(converse(sandbox.command("proxy chain.yaml"), &["add"])).0.exits(3).says("the nearest is");
+    }
+}
+
+#[test]
+fn long_integers_keep_their_digits_in_both_directions_and_in_a_recording() {
+    // The fixture would round them itself.
+    let server = r#"while read -r line; do
+  id=${line#*\"id\":}
+  case $line in
+    *'"initialize"'*) body='"result":{"protocolVersion":"2025-11-25","capabilities":{},"serverInfo":{"name":"s"}}' ;;
+    *'"tools/call"'*) body="\"result\":{\"content\":[],\"structuredContent\":${line#*\"params\":}"; body=${body%\}}\} ;;
+    *'"id"'*) body='"error":{"code":-32601,"message":"no"}' ;;
+    *) continue ;;
+  esac
+  printf '{"jsonrpc":"2.0","id":%s,%s}\n' "${id%%,*}" "$body"
+done"#;
+    let sandbox = Sandbox::new().file("mirror.sh", server);
+    let numbers = ["340282366920938463463374607431768211455", "340282366920938463463374607431768211454"];
+    for (step, numbers) in [("record", numbers), ("replay", [numbers[1], numbers[0]])] {
+        let file = format!("servers: [{{name: s, command: bash, args: [mirror.sh]}}]\nmiddleware: [{step}: tape]");
+        std::fs::write(sandbox.path("chain.yaml"), file).unwrap();
+        let mut proxy = converse(sandbox.command("proxy chain.yaml"), &[]);
+        for (number, id) in numbers.iter().zip(1..) {
+            let params = format!(r#"{{"name":"t","arguments":{{"n":{number}}}}}"#);
+            let call = format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{params}}}"#);
+            writeln!(proxy.stdin.as_mut().unwrap(), "{call}").unwrap();
+        }
+        let run = finish(proxy).0.exits(0);
+        for (number, id) in numbers.iter().zip(1..) {
+            let line = run.stdout.lines().find(|line| line.contains(&format!(r#""id":{id},"#))).unwrap();
+            assert!(line.contains(&format!(r#""n":{number}}}"#)), "{step}: {line}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs server-everything and the SDK's client from npm; .ci/run runs it"]
+fn the_official_client_accepts_mocked_and_replayed_answers_from_server_everything() {
+    let mut server = Peer::everything().into_iter().next().unwrap().keys.clone();
+    server["name"] = "peer".into();
+    let weather = json!({"temperature": -40, "conditions": "Hail", "humidity": 1});
+    let mock = json!({"mock": [{"tool": "get-structured-content", "returns": weather}]});
+    let calls = json!({"echo": {"message": "é"}, "get-structured-content": {"location": "Chicago"}});
+    let sandbox = Sandbox::new();
+    let see = |era: &str, file: Value| {
+        let chain = sandbox.path("chain.yaml");
+        std::fs::write(&chain, file.to_string()).unwrap();
+        let mut client = node("client.cjs");
+        client.args([era, &calls.to_string(), HOLODECK, "proxy"]).arg(chain);
+        serde_json::from_str::<Value>(&Run::from(client.output().unwrap()).exits(0).stdout).unwrap()
+    };
+    let live = see("legacy", json!({"servers": [server], "middleware": [mock, {"record": "tape"}]}));
+    assert!(live["results"]["get-structured-content"].as_str().unwrap().contains("Hail"), "{live}");
+    for era in ["legacy", "2026-07-28"] {
+        let replayed = see(era, json!({"middleware": [mock, {"replay": "tape"}]}));
+        for seen in ["results", "prompts", "resource"] {
+            assert_eq!(replayed[seen], live[seen], "{era}");
+        }
+    }
 }

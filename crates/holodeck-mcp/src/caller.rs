@@ -29,7 +29,22 @@ pub struct Caller {
 /// A caller's name and token. Clients that have the same are trusted alike.
 pub(crate) type Identity = (Option<String>, Option<[u8; 32]>);
 
+/// Tells one client from another as far as that can be done.
+pub(crate) type ClientKey = [u8; 32];
+/// How many clients a step keeps counts for. The least recently seen starts afresh.
+pub(crate) const MAX_CLIENTS: usize = 100_000;
+
 impl Caller {
+    /// The session, or without one the token, the address and the client's account of itself.
+    pub(crate) fn client_key(&self) -> ClientKey {
+        let who = match (self.shared, self.handshake) {
+            (false, _) => json!(self.name),
+            (true, Some(_)) => json!(self.id),
+            (true, None) => json!([self.identity(), self.address, self.info]),
+        };
+        Sha256::digest(who.to_string()).into()
+    }
+
     pub(crate) fn identity(&self) -> Identity {
         (self.name.clone(), self.token.as_ref().map(fingerprint))
     }

@@ -32,6 +32,8 @@ mod context;
 mod error;
 mod metadata;
 mod middleware;
+#[doc(hidden)]
+pub mod mocking;
 mod process;
 mod proxy;
 mod serve;
@@ -43,6 +45,7 @@ mod wire;
 
 pub use async_trait::async_trait;
 pub use holodeck_core::CancellationToken;
+pub use holodeck_core::agent::Mock;
 
 pub use caller::Caller;
 pub use chain::{Chain, MetadataTransformer, Middleware, RequestTransformer, Step, mcp_chain, metadata, request};
@@ -50,9 +53,9 @@ pub use client::{Endpoint, External};
 pub use context::{Client, Context};
 pub use error::McpError;
 pub use metadata::Metadata;
-pub use middleware::{allow, deny};
+pub use middleware::{allow, deny, mock};
 #[doc(hidden)]
-pub use proxy::{Proxy, ProxyOutput, allow_many_connections};
+pub use proxy::{Proxy, ProxyEnd, ProxyOutput, allow_many_connections};
 pub use serve::{HttpService, Service, serve};
 pub use server::{Next, Server};
 pub use servers::{CommandLine, Merged, Tools};

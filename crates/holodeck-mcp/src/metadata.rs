@@ -1,6 +1,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::wire::Object;
@@ -34,7 +35,8 @@ pub struct Metadata {
 }
 
 /// Whether tools clash depends on which servers are up, so a policy must know both names.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum OtherName {
     /// What a tool that was renamed to settle a clash is called by its server.
     Own(String),

@@ -29,7 +29,7 @@ pub(crate) struct ProxyArgs {
     /// Admit web pages of this origin; may be repeated
     #[arg(long, value_name = "ORIGIN", requires = "listen")]
     allow_origin: Vec<String>,
-    /// Check the chain file and start nothing
+    /// Check the chain file; start and create nothing
     #[arg(long, conflicts_with_all = ["command", "listen"])]
     check: bool,
 }
@@ -55,15 +55,15 @@ pub(crate) fn run(args: ProxyArgs, terminal: &Terminal) -> Result<Exit, Failure>
     });
     let variables = Environment::from_process();
     let (output, env) = (ProxyOutput::new(notices, say), variables.clone());
+    if args.check {
+        Proxy::check(&args.chain.unwrap_or_default(), env, &output).map_err(failure)?;
+        say("the chain file is valid");
+        return Ok(Exit::Success);
+    }
     let proxy = match (&args.chain, args.command.split_first()) {
         (None, Some((program, rest))) => Proxy::command(program.clone(), rest, &env, &output),
         (chain, _) => Proxy::load(&chain.clone().unwrap_or_default(), env, &output).map_err(failure)?,
     };
-    if args.check {
-        proxy.check_programs().map_err(failure)?;
-        say("the chain file is valid");
-        return Ok(Exit::Success);
-    }
     let exporting = crate::observe::for_proxy(&variables, terminal)?;
     let proxy = proxy.behind(holodeck_runtime::McpSpans::server(exporting.telemetry()));
     // For one client, handing messages between threads would only add to the delay.
@@ -72,11 +72,12 @@ pub(crate) fn run(args: ProxyArgs, terminal: &Terminal) -> Result<Exit, Failure>
         None => tokio::runtime::Builder::new_current_thread(),
     };
     run_interruptible_on(runtime, |stop| async move {
+        let end = proxy.end();
         let served = match args.listen {
             Some(address) => listen(proxy, address, &args.allow_origin, &stop, say).await,
             None => proxy.stdio(stop.clone()).await,
         };
-        served.map_err(failure)?;
+        end.report(served).map_err(failure)?;
         Ok(if stop.is_cancelled() { Exit::Interrupted } else { Exit::Success })
     })
 }

@@ -8,6 +8,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
+use super::Mock;
 use super::shape::{TextOr, number};
 use crate::{Checker, Secret};
 
@@ -36,6 +37,12 @@ pub enum Middleware {
     Rewrite(RewriteMiddleware),
     /// Runs a Rhai script.
     Script(ScriptMiddleware),
+    /// Answers tool calls in place of the server.
+    Mock(Vec<Mock>),
+    /// Keeps requests and their answers in this folder. For a chain file only.
+    Record(PathBuf),
+    /// Answers from this folder, and starts no server. For a chain file only.
+    Replay(PathBuf),
 }
 
 /// Someone whom `auth` admits.
@@ -198,6 +205,12 @@ impl Middleware {
                 check.at_least("max_steps", script.max_steps, 1);
                 check.at_least("max_bytes", script.max_bytes, 1024);
             }),
+            Self::Mock(mocks) => {
+                check.no_effect("mock", mocks.is_empty(), "it is empty");
+                check.each("mock", mocks, Mock::check);
+            }
+            Self::Record(folder) if folder.as_os_str().is_empty() => check.error("record", "must name a folder"),
+            Self::Replay(folder) if folder.as_os_str().is_empty() => check.error("replay", "must name a folder"),
             _ => {}
         }
     }

@@ -26,15 +26,49 @@ pub struct Mock {
     /// Milliseconds to wait before answering.
     #[serde(default)]
     pub delay_ms: u64,
-    /// Answer only this many calls in each case.
+    /// Answer only this many calls in each case, or of each client of a proxy.
     #[schemars(range(min = 1))]
     pub times: Option<u32>,
 }
 
 impl Mock {
+    /// Answers calls of `tool` with `result`.
+    pub fn returns(tool: impl Into<String>, result: impl Into<Value>) -> Self {
+        let returns = Some(result.into());
+        Self { tool: tool.into(), when: IndexMap::new(), returns, error: None, delay_ms: 0, times: None }
+    }
+
+    /// Answers calls of `tool` with an error.
+    pub fn error(tool: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { returns: None, error: Some(message.into()), ..Self::returns(tool, Value::Null) }
+    }
+
+    /// Answers only calls in which `argument` is `value`.
+    #[must_use]
+    pub fn when(mut self, argument: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.when.insert(argument.into(), ArgMatcher::Literal(value.into()));
+        self
+    }
+
+    /// Waits before answering.
+    #[must_use]
+    pub fn delay_ms(self, delay_ms: u64) -> Self {
+        Self { delay_ms, ..self }
+    }
+
+    /// Answers only this many calls.
+    #[must_use]
+    pub fn times(self, times: u32) -> Self {
+        Self { times: Some(times), ..self }
+    }
+
     pub(crate) fn check(&self, check: &mut Checker) {
         check.not_blank("tool", &self.tool);
-        check.exactly_one(("returns", self.returns.is_some()), ("error", self.error.is_some()));
+        if self.delay_ms > 0 && self.returns.is_none() && self.error.is_none() {
+            check.error("", "needs `returns` or `error` beside `delay_ms`: a mocked call never reaches the real tool");
+        } else {
+            check.exactly_one(("returns", self.returns.is_some()), ("error", self.error.is_some()));
+        }
         check.at_least("times", self.times, 1);
         refuse_swallowed_checks("when", self.when.keys(), check);
         let returned = self.returns.iter().filter_map(Value::as_object);

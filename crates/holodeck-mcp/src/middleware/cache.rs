@@ -14,6 +14,7 @@ use tokio::time::Instant;
 use super::patterns::Patterns;
 use crate::caller::fingerprint;
 use crate::sync::Lock;
+use crate::wire::long_integers;
 use crate::wire::protocol::{self, META_PROGRESS};
 use crate::{Caller, Client, Context, Metadata, Middleware, Next, Notification, Request, RpcError, Server};
 
@@ -130,7 +131,8 @@ impl Middleware for Cache {
             cx.with_client(Watch { client: cx.client.clone(), store: self.store.clone(), asked: asked.clone() });
         let result = next.handle_request(request, &watched).await?;
         let is_final = result.get("resultType").is_none_or(|kind| kind == "complete") && result["isError"] != true;
-        if let Some(generation) = generation.filter(|_| is_final && !asked.load(Ordering::Relaxed)) {
+        let is_exact = !cx.response_extra.lock().contains_key(long_integers::MEMBER);
+        if let Some(generation) = generation.filter(|_| is_final && is_exact && !asked.load(Ordering::Relaxed)) {
             let text = result.to_string();
             self.put(key, generation, Item::Result(text.as_str().into()), text.len(), self.config.ttl.duration());
         }

@@ -44,7 +44,14 @@ impl Log {
                 };
                 Box::new(opened.map_err(refuse).ok()?)
             }
-            _ => Box::new(io::stderr()),
+            Some(file) => {
+                let path = setup.base_dir.join(file);
+                if path.is_dir() || !path.with_file_name(".").is_dir() {
+                    check.error("log.file", "cannot be written; name a file in a folder that exists");
+                }
+                Box::new(io::sink())
+            }
+            None => Box::new(io::stderr()),
         };
         Some(Self {
             config: config.clone(),

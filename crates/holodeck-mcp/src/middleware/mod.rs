@@ -3,15 +3,19 @@
 mod auth;
 mod cache;
 mod filter;
+mod findings;
 mod log;
+mod mock;
 mod patterns;
 mod rate_limit;
+mod recording;
 mod redact;
 mod rewrite;
 mod script;
 mod timeout;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use holodeck_core::agent::Middleware as Config;
 use holodeck_core::{Checker, Document, Environment, Notices, Redactor};
@@ -19,6 +23,8 @@ use holodeck_core::{Checker, Document, Environment, Notices, Redactor};
 pub(crate) use auth::TOKEN_VARIABLE;
 pub(crate) use filter::ServerKeys;
 pub use filter::{allow, deny};
+pub(crate) use findings::{Findings, MockSteps};
+pub use mock::mock;
 
 use self::filter::Filter;
 use self::patterns::Patterns;
@@ -33,12 +39,35 @@ pub(crate) struct Setup<'a> {
     pub(crate) secrets: Vec<Redactor>,
     /// The chain is built only to be checked, so no file is created.
     pub(crate) dry_run: bool,
+    pub(crate) findings: Arc<Findings>,
+    pub(crate) mocks: MockSteps,
+}
+
+impl<'a> Setup<'a> {
+    pub(crate) fn new(base_dir: &'a Path, notices: &'a Notices, secrets: Vec<Redactor>) -> Self {
+        Self { base_dir, notices, secrets, dry_run: false, findings: Arc::default(), mocks: MockSteps::default() }
+    }
+}
+
+/// The steps that a request can reach: none after a `replay`.
+pub(crate) fn reachable(steps: &[Config]) -> &[Config] {
+    steps.iter().position(|step| matches!(step, Config::Replay(_))).map_or(steps, |last| &steps[..=last])
+}
+
+/// Whether no request gets past `steps`.
+pub(crate) fn replays(steps: &[Config]) -> bool {
+    matches!(reachable(steps).last(), Some(Config::Replay(_)))
 }
 
 /// The chain of the list at `key`. It may lack steps if `check` has been given an error.
 pub(crate) fn build(key: &str, steps: &[Config], setup: &Setup<'_>, check: &mut Checker) -> Chain {
     let mut chain = mcp_chain();
-    check.each(key, steps, |step, check| {
+    for (index, step) in steps.iter().enumerate().skip(reachable(steps).len()) {
+        if matches!(step, Config::Auth(_) | Config::Record(_)) {
+            check.item(key, index, |check| check.error("", "is never reached; put it before `replay`"));
+        }
+    }
+    check.each(key, reachable(steps), |step, check| {
         let next = build_step(step, setup, check).unwrap_or_default();
         chain = std::mem::take(&mut chain).then(next);
     });
@@ -58,6 +87,13 @@ fn build_step(step: &Config, setup: &Setup<'_>, check: &mut Checker) -> Option<C
         Config::Redact(config) => chain.then(redact::Redact::new(config, check)),
         Config::Rewrite(config) => chain.then(rewrite::Rewrite::new(config, setup.notices)),
         Config::Script(config) => chain.then(script::Script::new(config, setup, check)?),
+        Config::Mock(mocks) => {
+            let step = mock::MockStep::new(mocks, setup.notices, &setup.findings, check);
+            setup.mocks.add(step.0.clone());
+            chain.then(step)
+        }
+        Config::Record(folder) => chain.then(recording::Record::new(folder, setup, check)),
+        Config::Replay(folder) => chain.then(recording::Replay::new(folder, setup, check)?),
         _ => {
             check.error("", "is not known to this version of holodeck-mcp");
             return None;
@@ -73,8 +109,8 @@ impl Chain {
         document.require_variables(|_| true)?;
         let steps: Vec<Config> = document.parse()?;
         document.check(|check| check.each("", &steps, Config::check))?;
-        let secrets = vec![document.redactor().clone()];
-        let setup = Setup { base_dir: Path::new(""), notices: &Notices::default(), secrets, dry_run: false };
+        let notices = Notices::default();
+        let setup = Setup::new(Path::new(""), &notices, vec![document.redactor().clone()]);
         let mut chain = mcp_chain();
         document.check(|check| chain = build("", &steps, &setup, check))?;
         Ok(chain)

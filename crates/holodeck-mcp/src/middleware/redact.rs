@@ -201,6 +201,9 @@ impl Middleware for Redact {
     async fn handle_request(&self, mut request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
         if let Some(arguments) = request.params.get_mut("arguments").filter(|_| self.arguments) {
             self.rules.data(arguments, 0);
+            if let Some(digits) = request.extra.get_mut(crate::wire::long_integers::MEMBER) {
+                self.rules.data(digits, 0);
+            }
         }
         let outcome = next.handle_request(request, &self.masking(cx)).await;
         cx.response_extra.lock().values_mut().for_each(|member| _ = self.rules.data(member, 0));

@@ -5,12 +5,13 @@ use std::fmt;
 use std::path::Path;
 
 use holodeck_core::agent::{McpTool, Middleware, Period, input_schema};
-use holodeck_core::{Checker, Environment, Secret};
+use holodeck_core::{Checker, Environment, Redactor, Secret};
 use indexmap::IndexMap;
 use serde::de::value::{MapAccessDeserializer, StringDeserializer};
 use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use crate::middleware::replays;
 use crate::process::Program;
 use crate::wire::Object;
 use crate::{CommandLine, Endpoint, Tools};
@@ -48,7 +49,7 @@ pub(super) struct Command {
 
 impl ChainFile {
     pub(super) fn check(&self, base_dir: &Path, env: &Environment, check: &mut Checker) {
-        if self.servers.is_empty() && self.commands.is_empty() {
+        if self.servers.is_empty() && self.commands.is_empty() && !replays(&self.middleware) {
             check.error("", "has nothing to serve; add `servers` or `commands`");
         }
         let mut names = HashSet::new();
@@ -68,11 +69,36 @@ impl ChainFile {
         check.each("commands", &self.commands, |command, check| {
             check_name(&command.name, &mut names, check);
             command.check(check);
-            if let Err(cause) = command.program(base_dir, env).check_exists() {
+            if !replays(&self.middleware)
+                && let Err(cause) = command.program(base_dir, env).check_exists()
+            {
                 check.warn("command", format!("will fail: {cause}"));
             }
         });
         check.each("middleware", &self.middleware, Middleware::check);
+    }
+
+    /// Whether a recording answers in place of `server`.
+    pub(super) fn replays(&self, server: &McpTool) -> bool {
+        replays(&self.middleware) || replays(&server.middleware)
+    }
+
+    /// Whether the value at `path` is used. A replay needs none of its servers' keys.
+    pub(super) fn needs(&self, path: &str) -> bool {
+        if replays(&self.middleware) {
+            return !path.starts_with("servers[") && !path.starts_with("commands[");
+        }
+        let key = path.strip_prefix("servers[").and_then(|rest| rest.split_once("]."));
+        key.is_none_or(|(index, key)| {
+            let server = index.parse().ok().and_then(|index: usize| self.servers.get(index));
+            key.starts_with("middleware") || !server.is_some_and(|server| self.replays(server))
+        })
+    }
+
+    /// What the `env` of the commands holds, as for a server.
+    pub(super) fn command_secrets(&self) -> Redactor {
+        let values = self.commands.iter().flat_map(|command| command.env.values()).map(Secret::expose);
+        Redactor::new(values.filter(|value| !Path::new(value).is_absolute()))
     }
 
     pub(super) fn command_tools(&self, base_dir: &Path, env: &Environment) -> Tools {

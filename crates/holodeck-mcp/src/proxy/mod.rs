@@ -14,7 +14,7 @@ use holodeck_core::{CancellationToken, Checker, Document, Environment, Notices, 
 
 use self::file::ChainFile;
 use crate::client::LineSink;
-use crate::middleware::{self, ServerKeys, Setup, TOKEN_VARIABLE};
+use crate::middleware::{self, Findings, MockSteps, ServerKeys, Setup, TOKEN_VARIABLE, reachable, replays};
 use crate::{Caller, Context, Endpoint, External, HttpService, McpError, Merged, Next, Server, Service, mcp_chain};
 
 /// A chain that is ready to be served. No server has been started yet.
@@ -29,6 +29,22 @@ pub struct Proxy {
     has_auth: bool,
     token: Option<Secret>,
     notices: Notices,
+    end: ProxyEnd,
+}
+
+/// What a [`Proxy`] has to report once it has served.
+#[derive(Clone, Default)]
+pub struct ProxyEnd {
+    findings: Arc<Findings>,
+    mocks: MockSteps,
+}
+
+impl ProxyEnd {
+    /// Fails if a mock named no tool, or a recording was missing or could not be written.
+    /// If all went well, it warns of the mocks that answered no call.
+    pub fn report(self, served: Result<(), McpError>) -> Result<(), McpError> {
+        self.findings.take().and(served).inspect(|()| self.mocks.report_idle())
+    }
 }
 
 /// Where a [`Proxy`] reports, since stdout is the protocol's.
@@ -53,36 +69,54 @@ impl ProxyOutput {
 impl Proxy {
     /// Loads and checks a chain file, with the `.env` beside it.
     pub fn load(path: &Path, env: Environment, output: &ProxyOutput) -> Result<Self, McpError> {
+        Self::read(path, env, output, false)
+    }
+
+    /// Checks a chain file and that its programs exist, and creates nothing.
+    pub fn check(path: &Path, env: Environment, output: &ProxyOutput) -> Result<(), McpError> {
+        Self::read(path, env, output, true)?.check_programs()
+    }
+
+    fn read(path: &Path, env: Environment, output: &ProxyOutput, dry_run: bool) -> Result<Self, McpError> {
         let base_dir = path.parent().unwrap_or(Path::new(""));
         let env = env.with_dotenv_files(base_dir)?;
         let document = Document::read(path, &env)?;
         let file: ChainFile = document.parse()?;
-        document.require_variables(|_| true)?;
+        document.require_variables(|path| file.needs(path))?;
         let warnings = document.check(|check| file.check(base_dir, &env, check))?;
         document.warnings().iter().chain(&warnings).for_each(|warning| output.notices.warn(warning.to_string()));
 
-        let mut setup =
-            Setup { base_dir, notices: &output.notices, secrets: vec![document.redactor().clone()], dry_run: false };
+        let mut setup = Setup { dry_run, ..Setup::new(base_dir, &output.notices, vec![document.redactor().clone()]) };
         let (mut externals, mut obstacle) = (Vec::new(), None);
         for server in &file.servers {
-            let mut endpoint = Endpoint::from_tool(server, base_dir, &env)?;
+            let endpoint = Endpoint::from_tool(server, base_dir, &env);
+            // A replay masks requests as the recording did, so it too needs the secrets.
+            setup.secrets.extend(endpoint.iter().filter_map(|endpoint| endpoint.secrets.first().cloned()));
+            if file.replays(server) {
+                externals.push(Next::new(Merged::new()));
+                continue;
+            }
+            let mut endpoint = endpoint?;
             endpoint.secrets.push(document.redactor().clone());
-            setup.secrets.extend(endpoint.secrets.first().cloned());
             obstacle = obstacle.or_else(|| endpoint.obstacle());
             externals.push(output.external(endpoint));
         }
+        setup.secrets.push(file.command_secrets());
         let mut chain = None;
         document.check(|check| chain = Some(assemble(&file, &externals, &setup, &env, check)))?;
-        let has_auth = |steps: &[Middleware]| steps.iter().any(|step| matches!(step, Middleware::Auth(_)));
+        let has_auth = |steps: &[Middleware]| reachable(steps).iter().any(|step| matches!(step, Middleware::Auth(_)));
         Ok(Self {
             chain: chain.unwrap_or_else(|| Next::new(Merged::new())),
             externals,
             obstacle,
             has_auth: has_auth(&file.middleware)
-                || file.commands.is_empty() && file.servers.iter().all(|server| has_auth(&server.middleware)),
+                || !replays(&file.middleware)
+                    && file.commands.is_empty()
+                    && file.servers.iter().all(|server| has_auth(&server.middleware)),
             name: file.name,
             token: env.secret(TOKEN_VARIABLE),
             notices: output.notices.clone(),
+            end: ProxyEnd { findings: setup.findings, mocks: setup.mocks },
         })
     }
 
@@ -102,6 +136,7 @@ impl Proxy {
             has_auth: false,
             token: None,
             notices: output.notices.clone(),
+            end: ProxyEnd::default(),
         }
     }
 
@@ -114,6 +149,11 @@ impl Proxy {
     /// Fails if the program of a server is not there.
     pub fn check_programs(&self) -> Result<(), McpError> {
         self.obstacle.clone().map_or(Ok(()), |obstacle| Err(McpError::Unavailable(obstacle)))
+    }
+
+    /// What to ask once serving has ended.
+    pub fn end(&self) -> ProxyEnd {
+        self.end.clone()
     }
 
     /// The chain, to be put into a longer one.
@@ -136,15 +176,20 @@ impl Proxy {
             self.notices
                 .warn(format!("anyone who can reach {address} can use these servers; add the `auth` middleware"));
         }
-        let externals = self.externals.clone();
+        let (externals, end) = (self.externals.clone(), self.end());
         let service = self.service(stop).bind(address).await?;
         let cx = Context {
             caller: Arc::new(Caller { shared: true, ..Caller::local() }),
             ..Context::default().with_lists(&[])
         };
-        if let Err(error) = try_join_all(externals.iter().map(|server| server.get_metadata(&cx))).await {
+        let start = async {
+            try_join_all(externals.iter().map(|server| server.get_metadata(&cx))).await?;
+            end.mocks.check_names(&cx).await;
+            end.findings.take()
+        };
+        if let Err(error) = start.await {
             join_all(externals.iter().map(Next::shutdown)).await;
-            return Err(error.into());
+            return Err(error);
         }
         Ok(service)
     }
@@ -170,6 +215,9 @@ pub fn allow_many_connections() {
 }
 
 fn assemble(file: &ChainFile, externals: &[Next], setup: &Setup<'_>, env: &Environment, check: &mut Checker) -> Next {
+    if replays(&file.middleware) {
+        return middleware::build("middleware", &file.middleware, setup, check).then(Merged::new());
+    }
     let mut members = Vec::new();
     for (index, (server, external)) in file.servers.iter().zip(externals).enumerate() {
         let McpTool { name, middleware: steps, .. } = server;

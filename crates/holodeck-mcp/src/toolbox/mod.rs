@@ -9,14 +9,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use holodeck_core::agent::McpTool;
+use holodeck_core::agent::{McpTool, Middleware};
 use holodeck_core::{CancellationToken, Checker, Environment, Notices, ToolOutput, ToolSpec};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, Notify};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::metadata::{List, name_of};
-use crate::middleware::{self, ServerKeys, Setup, TOKEN_VARIABLE};
+use crate::middleware::{self, MockSteps, ServerKeys, Setup, TOKEN_VARIABLE};
 use crate::sync::{Lock, on_drop};
 use crate::wire::protocol::{self, GET_PROMPT};
 use crate::{Chain, Context, Endpoint, External, McpError, Next, Notification, Request, RpcError, Server, mcp_chain};
@@ -30,6 +30,7 @@ pub struct McpToolbox {
     /// Where calls enter.
     front: Next,
     refresher: AbortOnDropHandle<()>,
+    mocks: MockSteps,
 }
 
 struct Catalog {
@@ -47,15 +48,33 @@ struct Catalog {
 
 /// Checks what can be checked without starting the server.
 pub fn check_tool(tool: &McpTool, base_dir: &Path, check: &mut Checker) {
+    let notices = Notices::default();
+    let _ = build(tool, &Setup { dry_run: true, ..Setup::new(base_dir, &notices, Vec::new()) }, check);
+}
+
+/// All of an agent's conversations share the chain, so no step may count for one of them.
+fn build(tool: &McpTool, setup: &Setup<'_>, check: &mut Checker) -> Chain {
     Endpoint::check(tool, check);
-    let setup = Setup { base_dir, notices: &Notices::default(), secrets: Vec::new(), dry_run: true };
-    let _ = middleware::build("middleware", &tool.middleware, &setup, check);
+    let mut is_recorded = false;
+    check.each("middleware", &tool.middleware, |step, check| match step {
+        Middleware::Mock(mocks) => check.each("mock", mocks, |mock, check| {
+            if mock.times.is_some() {
+                check.error("times", "would be used up across all cases here; move this mock to the agent's `mocks`");
+            }
+        }),
+        Middleware::Record(_) | Middleware::Replay(_) => {
+            is_recorded = true;
+            check
+                .error("", "is for `holodeck proxy`; for an agent, run `holodeck test --record DIR` or `--replay DIR`");
+        }
+        _ => {}
+    });
+    if is_recorded { mcp_chain() } else { middleware::build("middleware", &tool.middleware, setup, check) }
 }
 
 fn chain_of(tool: &McpTool, setup: &Setup<'_>) -> Result<Chain, McpError> {
     let mut check = Checker::default();
-    Endpoint::check(tool, &mut check);
-    let chain = middleware::build("middleware", &tool.middleware, setup, &mut check);
+    let chain = build(tool, setup, &mut check);
     let named = |finding: &String| format!("MCP server `{}`: {finding}", tool.name);
     check.warnings().iter().for_each(|warning| setup.notices.warn(named(warning)));
     let errors: Vec<_> = check.errors().iter().map(named).collect();
@@ -72,7 +91,8 @@ impl McpToolbox {
     ) -> Result<Self, McpError> {
         let mut endpoint = Endpoint::from_tool(tool, base_dir, env)?.notices(notices.clone());
         endpoint.secrets.push(middleware::secrets_of(env));
-        let chain = chain_of(tool, &Setup { base_dir, notices, secrets: endpoint.secrets.clone(), dry_run: false })?;
+        let setup = Setup::new(base_dir, notices, endpoint.secrets.clone());
+        let chain = chain_of(tool, &setup)?;
         let server = mcp_chain().then(ServerKeys::of(tool)).then(chain).then(External::new(endpoint));
 
         let (stale, changed) = (Arc::new(AtomicBool::new(false)), Arc::new(Notify::new()));
@@ -103,9 +123,9 @@ impl McpToolbox {
         });
         if let Err(error) = catalog.load().await {
             catalog.server.shutdown().await;
-            return Err(match error.code {
-                RpcError::UNAUTHORIZED => McpError::Config(format!("MCP server `{}`: {error}", tool.name)),
-                _ => error.into(),
+            return Err(match error.code == RpcError::UNAUTHORIZED || setup.findings.take().is_err() {
+                true => McpError::Config(format!("MCP server `{}`: {error}", tool.name)),
+                false => error.into(),
             });
         }
         catalog.warn_of_missing_tools();
@@ -118,7 +138,12 @@ impl McpToolbox {
                 tokio::time::sleep(REFRESH_PAUSE).await;
             }
         });
-        Ok(Self { front: catalog.server.clone(), catalog, refresher: AbortOnDropHandle::new(refresher) })
+        Ok(Self {
+            front: catalog.server.clone(),
+            catalog,
+            refresher: AbortOnDropHandle::new(refresher),
+            mocks: setup.mocks,
+        })
     }
 
     /// Sends calls through `chain` first.
@@ -167,6 +192,7 @@ impl McpToolbox {
     /// Stops the server: closes its input, then sends SIGTERM, then SIGKILL.
     pub async fn shutdown(&self) {
         self.refresher.abort();
+        self.mocks.report_idle();
         self.catalog.server.shutdown().await;
     }
 

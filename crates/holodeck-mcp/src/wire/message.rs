@@ -4,6 +4,7 @@ use holodeck_core::MAX_MESSAGE_BYTES;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
+use super::long_integers::{self, Exact};
 use super::protocol::CALL_TOOL;
 use super::skim::{Outline, Skimmer};
 use super::{Notification, Object, Request, RpcError};
@@ -48,8 +49,9 @@ impl Malformed {
 impl Payload {
     pub(crate) fn parse(bytes: &[u8]) -> Self {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let value = serde_json::from_slice(bytes)
+        let mut value: Result<Value, _> = serde_json::from_slice(bytes)
             .or_else(|error| serde_json::from_slice(&mend_surrogates(bytes)).map_err(|_| error));
+        value.iter_mut().for_each(|value| long_integers::note(value, bytes));
         match value {
             Ok(Value::Array(items)) if !items.is_empty() && items.len() <= MAX_BATCH => {
                 Self::Batch(items.into_iter().map(Message::from_value).collect())
@@ -146,8 +148,15 @@ impl Message {
 
     /// One line of JSON, without its newline.
     pub(crate) fn to_json(&self) -> String {
+        let (Self::Request(_, Request { extra, .. })
+        | Self::Notification(Request { extra, .. })
+        | Self::Response(Response { extra, .. })) = self;
+        let text = match extra.get(long_integers::MEMBER) {
+            Some(digits) => serde_json::to_value(self).and_then(|whole| serde_json::to_string(&Exact(&whole, digits))),
+            None => serde_json::to_string(self),
+        };
         // Serialising fails only on map keys that are not strings, which `Value` cannot hold.
-        serde_json::to_string(self).unwrap_or_default()
+        text.unwrap_or_default()
     }
 }
 
@@ -195,7 +204,7 @@ impl Serialize for Message {
                 &response.extra
             }
         };
-        for (key, value) in extra {
+        for (key, value) in extra.iter().filter(|(key, _)| *key != long_integers::MEMBER) {
             map.serialize_entry(key, value)?;
         }
         map.end()

@@ -2,6 +2,7 @@
 
 pub(crate) mod headers;
 pub(crate) mod lines;
+pub(crate) mod long_integers;
 #[allow(clippy::large_enum_variant, clippy::result_large_err, reason = "a message is larger than its error")]
 pub(crate) mod message;
 pub(crate) mod protocol;

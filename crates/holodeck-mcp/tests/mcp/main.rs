@@ -8,10 +8,12 @@ mod clients;
 #[cfg(unix)]
 mod lifecycle;
 mod middleware;
+mod mocks;
 mod policy;
 mod proxy_http;
 mod proxy_stdio;
 mod real_servers;
+mod recordings;
 mod remote;
 mod support;
 mod toolbox;

@@ -1,0 +1,129 @@
+//! Which mock answers a call, and how often each has.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use holodeck_core::agent::Mock;
+use holodeck_core::{CancellationToken, Checker, ToolOutput, ToolSpec};
+use serde_json::Value;
+
+use super::{ArgsMatcher, ToolPattern};
+
+/// A compiled list of mocks.
+#[derive(Debug, Clone, Default)]
+pub struct Rules(Arc<[Rule]>);
+
+/// One mock.
+#[derive(Debug)]
+pub struct Rule {
+    tool: ToolPattern,
+    when: ArgsMatcher,
+    output: ToolOutput,
+    delay: Duration,
+    times: u64,
+    has_answered: AtomicBool,
+}
+
+impl Rules {
+    /// Compiles the list at `key`.
+    pub fn compile(key: &str, mocks: &[Mock], check: &mut Checker) -> Self {
+        let mut rules = Vec::new();
+        check.each(key, mocks, |mock, check| {
+            rules.push(Rule {
+                tool: ToolPattern::new(&mock.tool),
+                when: ArgsMatcher::compile(&mock.when, "when", check),
+                output: match (&mock.error, &mock.returns) {
+                    (Some(error), _) => ToolOutput::error(error),
+                    (None, Some(Value::String(text))) => ToolOutput::ok(text),
+                    (None, json) => ToolOutput::ok(json.as_ref().map(Value::to_string).unwrap_or_default()),
+                },
+                delay: Duration::from_millis(mock.delay_ms),
+                times: mock.times.map_or(u64::MAX, u64::from),
+                has_answered: AtomicBool::new(false),
+            });
+        });
+        Self(rules.into())
+    }
+
+    /// The mocks with none of their `times` used.
+    pub fn activate(&self) -> Arc<ActiveMocks> {
+        Arc::new(ActiveMocks { rules: self.0.clone(), uses: self.0.iter().map(|_| AtomicU64::new(0)).collect() })
+    }
+
+    /// The position and the `tool` of each mock that has answered no call in any activation.
+    pub fn never_answered(&self) -> Vec<(usize, String)> {
+        let idle = self.0.iter().enumerate().filter(|(_, rule)| !rule.has_answered.load(Ordering::Relaxed));
+        idle.map(|(index, rule)| (index, rule.tool.as_str().to_owned())).collect()
+    }
+}
+
+/// Mocks within one conversation or for one client, and how often each has answered.
+#[derive(Debug)]
+pub struct ActiveMocks {
+    rules: Arc<[Rule]>,
+    uses: Vec<AtomicU64>,
+}
+
+impl ActiveMocks {
+    /// The first mock that answers this call, with one of its `times` used.
+    pub fn claim(&self, tool: &ToolSpec, arguments: &Value) -> Option<&Rule> {
+        self.claim_among((0..self.rules.len()).filter(|&index| self.rules[index].is_for(tool)), arguments)
+    }
+
+    /// [`claim`](Self::claim), given the positions of the mocks that are for the called tool.
+    pub(crate) fn claim_among(&self, positions: impl IntoIterator<Item = usize>, arguments: &Value) -> Option<&Rule> {
+        positions.into_iter().find_map(|index| {
+            let rule = &self.rules[index];
+            let answers = rule.when.mismatch(arguments).is_none()
+                && self.uses[index].fetch_add(1, Ordering::Relaxed) < rule.times;
+            rule.has_answered.fetch_or(answers, Ordering::Relaxed);
+            answers.then_some(rule)
+        })
+    }
+
+    /// The `tool` of each mock that has answered no call here.
+    pub fn idle(&self) -> Vec<String> {
+        let unused = self.rules.iter().zip(&self.uses).filter(|(_, uses)| uses.load(Ordering::Relaxed) == 0);
+        unused.map(|(rule, _)| rule.tool.as_str().to_owned()).collect()
+    }
+
+    /// Whether any mock is for `tool`, whatever the arguments.
+    pub fn speaks_of(&self, tool: &ToolSpec) -> bool {
+        self.rules.iter().any(|rule| rule.is_for(tool))
+    }
+}
+
+impl Rule {
+    fn is_for(&self, tool: &ToolSpec) -> bool {
+        self.tool.matches(&tool.name, tool.origin.as_ref())
+    }
+
+    /// Its answer, after its delay.
+    pub async fn answer(&self, cancel: &CancellationToken) -> ToolOutput {
+        if !self.delay.is_zero() && cancel.run_until_cancelled(tokio::time::sleep(self.delay)).await.is_none() {
+            return ToolOutput::fault("the call was cancelled");
+        }
+        self.output.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn each_activation_has_its_own_times_and_all_count_towards_what_has_answered() {
+        let mocks = [Mock::error("a", "down").times(1), Mock::returns("a", 1).when("id", 7), Mock::returns("b", 2)];
+        let rules = Rules::compile("mocks", &mocks, &mut Checker::default());
+        let [a, b] = ["a", "b"].map(|name| ToolSpec::new(name, "", json!({})));
+        for active in [rules.activate(), rules.activate()] {
+            assert!(active.claim(&a, &json!({})).is_some() && active.claim(&a, &json!({})).is_none());
+            assert_eq!(active.idle(), ["a", "b"]);
+        }
+        assert!(rules.activate().claim(&b, &json!({})).is_some());
+        assert_eq!(rules.never_answered(), [(1, "a".to_owned())]);
+    }
+}
