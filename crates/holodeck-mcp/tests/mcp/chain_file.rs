@@ -108,14 +108,15 @@ async fn the_manuals_examples_load_and_its_script_does_what_it_says() {
     let examples: Vec<_> =
         manual.split("```yaml").skip(1).filter_map(|rest| rest.trim_start().split("```").next()).collect();
     let server = crate::support::merged(json!({"name": "shop"}), bench.fixture(&["--tools", "refund"]));
-    let mut last = None;
+    let mut scripted = None;
     for example in &examples {
         let servers = if example.starts_with("middleware") { format!("servers: [{server}]\n") } else { String::new() };
-        last = Some(bench.load(&format!("{servers}{example}")).unwrap());
+        let chain = bench.load(&format!("{servers}{example}")).unwrap();
+        scripted = scripted.or(example.contains("- script:").then_some(chain));
     }
-    assert_eq!((examples.len(), bench.warnings().as_str()), (11, ""));
+    assert_eq!((examples.len(), bench.warnings().as_str()), (13, ""));
 
-    let mut client = Stdio::connect(last.unwrap(), Era::Handshake).await;
+    let mut client = Stdio::connect(scripted.unwrap(), Era::Handshake).await;
     for arguments in [json!({"amount": 100.5}), json!({"amount": "500"}), json!({})] {
         assert_eq!(client.call("refund", arguments).await["error"]["code"], 403);
     }
