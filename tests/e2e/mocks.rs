@@ -21,7 +21,7 @@ fn every_key_holds_for_every_kind_of_tool(backend: Backend, has_python: bool) {
     let mut tools = vec![
         ("stub", format!("{{type: mock, name: stub, {shared}}}")),
         ("run", format!("{{type: command, name: run, {shared}, command: tee, args: [-a, ran]}}")),
-        ("ask", format!("{{type: prompt, name: ask, {shared}, template: '{{{{query}}}}', model: {endpoint}}}")),
+        ("sum", format!("{{type: prompt, name: sum, {shared}, template: '{{{{query}}}}', model: {endpoint}}}")),
         ("faq_search", "{type: vectorstore, name: faq, description: d, source: faq.md}".to_owned()),
         ("inspect", calc("")),
     ];
@@ -59,9 +59,8 @@ fn every_key_holds_for_every_kind_of_tool(backend: Backend, has_python: bool) {
         assert!(first["error"] == "down" && first["duration_ms"].as_u64() >= Some(20), "{first}");
     }
 
-    let (prompts, searches): (Vec<_>, Vec<_>) =
-        inner.requests().iter().map(|request| request.body.to_string()).partition(|body| body.contains("messages"));
-    let mut asked = vec![sandbox.read("ran"), sandbox.read("log"), prompts.concat(), searches.concat()];
+    let prompts = inner.requests().iter().map(|request| request.body.to_string()).collect();
+    let mut asked = vec![sandbox.read("ran"), sandbox.read("log"), prompts, inner.embedded_texts().concat()];
     asked.extend(has_python.then(|| sandbox.read("t.py.kept")));
     for asked in asked {
         assert!(asked.contains("real-call") && !asked.contains("mocked"), "{asked}");
