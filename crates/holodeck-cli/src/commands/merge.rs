@@ -1,11 +1,29 @@
-use clap::Args;
+use std::path::PathBuf;
 
+use clap::Args;
+use holodeck_eval::stored::{MergeError, Shards};
+
+use super::reports::ReportFlags;
 use crate::exit::{Exit, Failure};
 use crate::terminal::Terminal;
 
 #[derive(Args)]
-pub(crate) struct MergeArgs {}
+#[command(
+    after_help = "The exit code is that of the whole run, or 2 if a shard is missing, doubled, foreign or unfinished."
+)]
+pub(crate) struct MergeArgs {
+    /// The JSON report or saved run of every shard, in any order
+    #[arg(value_name = "RUN", required = true)]
+    runs: Vec<PathBuf>,
+    #[command(flatten)]
+    reports: ReportFlags,
+}
 
-pub(crate) fn run(_: &MergeArgs, _: &Terminal) -> Result<Exit, Failure> {
-    super::unavailable("merge")
+pub(crate) fn run(args: &MergeArgs, terminal: &Terminal) -> Result<Exit, Failure> {
+    let inputs: Vec<_> = args.runs.iter().map(PathBuf::as_path).collect();
+    let listeners = args.reports.listeners(&inputs, terminal)?;
+    let summary = Shards::open(&args.runs).and_then(|shards| shards.replay(listeners)).map_err(|error| {
+        Failure::new(if matches!(error, MergeError::Write(_)) { Exit::Aborted } else { Exit::Usage }, error)
+    })?;
+    Ok(summary.outcome().into())
 }

@@ -34,34 +34,15 @@ enum Format {
 impl ReportFlags {
     /// The terminal and each report. None of them may overwrite one of `inputs`.
     pub(crate) fn listeners(&self, inputs: &[&Path], terminal: &Terminal) -> Result<Vec<Box<dyn Listener>>, Failure> {
-        self.refuse_overwriting(inputs)?;
+        refuse_overwriting(&[("--output", self.output.as_deref()), ("--junit", self.junit.as_deref())], inputs)?;
         self.create(terminal).map_err(|error| Failure::new(Exit::Aborted, error))
-    }
-
-    fn refuse_overwriting(&self, inputs: &[&Path]) -> Result<(), Failure> {
-        let identity = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-        let mut taken: Vec<_> = inputs.iter().copied().map(identity).collect();
-        for (flag, path) in [("--output", &self.output), ("--junit", &self.junit)] {
-            let Some(path) = path.as_ref().filter(|path| path.is_file() || !path.exists()) else { continue };
-            let is_settings =
-                path.ends_with(".env") || path.extension().is_some_and(|end| end == "yaml" || end == "yml");
-            if taken.contains(&identity(path)) || is_settings && path.exists() {
-                let message = format!(
-                    "{flag} would overwrite {}, which is an input or the other report; name another file",
-                    path.display()
-                );
-                return Err(Failure::new(Exit::Usage, message));
-            }
-            taken.push(identity(path));
-        }
-        Ok(())
     }
 
     fn create(&self, terminal: &Terminal) -> io::Result<Vec<Box<dyn Listener>>> {
         let mut listeners: Vec<Box<dyn Listener>> = vec![Box::new(Progress::new(terminal))];
         if let Some(path) = &self.output {
             let by_name = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-                Some("md" | "markdown") => Format::Markdown,
+                _ if is_markdown(path) => Format::Markdown,
                 Some("html" | "htm") => Format::Html,
                 _ => Format::Json,
             };
@@ -76,4 +57,27 @@ impl ReportFlags {
         }
         Ok(listeners)
     }
+}
+
+/// Refuses a flag whose file is an input, or that of an earlier flag.
+pub(super) fn refuse_overwriting(outputs: &[(&str, Option<&Path>)], inputs: &[&Path]) -> Result<(), Failure> {
+    let identity = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    let mut taken: Vec<_> = inputs.iter().copied().map(identity).collect();
+    for (flag, path) in outputs {
+        let Some(path) = path.filter(|path| path.is_file() || !path.exists()) else { continue };
+        let is_settings = path.ends_with(".env") || path.extension().is_some_and(|end| end == "yaml" || end == "yml");
+        if taken.contains(&identity(path)) || is_settings && path.exists() {
+            let message = format!(
+                "{flag} would overwrite {}, which is an input or the other report; name another file",
+                path.display()
+            );
+            return Err(Failure::new(Exit::Usage, message));
+        }
+        taken.push(identity(path));
+    }
+    Ok(())
+}
+
+pub(super) fn is_markdown(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("md") || end.eq_ignore_ascii_case("markdown"))
 }

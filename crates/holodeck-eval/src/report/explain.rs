@@ -62,7 +62,7 @@ fn explain_run(result: &CaseResult, show_passed: bool) -> Vec<String> {
 }
 
 /// The first thing that went wrong, in one line.
-pub(super) fn headline(result: &CaseResult) -> String {
+pub(crate) fn headline(result: &CaseResult) -> String {
     let turns = || result.turns.iter().flatten();
     let mut checks = turns().flat_map(|turn| &turn.checks).chain(&result.checks);
     let check = checks.find(|check| check.status == Status::Failed).map(|check| {

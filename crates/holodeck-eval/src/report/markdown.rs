@@ -199,7 +199,7 @@ pub(crate) fn cell(text: &str) -> String {
 }
 
 /// A name within a line, with every character that Markdown acts on escaped.
-pub(crate) fn plain(text: &str) -> String {
+fn plain(text: &str) -> String {
     let text = printable(text, false);
     let mut escaped = String::new();
     for (index, c) in text.char_indices() {

@@ -14,10 +14,12 @@ use std::path::PathBuf;
 use holodeck_core::Project;
 use holodeck_runtime::python_repr;
 
+pub(crate) use explain::headline;
 pub use explain::{explain, wrong_runs};
 pub use json::JsonReport;
 pub use junit::JunitReport;
 pub use markdown::MarkdownReport;
+pub(crate) use markdown::cell;
 pub(crate) use output::{Output, naming};
 pub(crate) use saved::{SavedRun, results_folder};
 

@@ -1,5 +1,12 @@
 //! Pass rates, and how sure they are.
 
+mod paired;
 mod rates;
+#[cfg(test)]
+mod scipy;
+#[cfg(test)]
+mod simulation;
+mod sums;
 
+pub(crate) use paired::{Evidence, LEVEL, Pair, could_show_a_drop};
 pub(crate) use rates::{Passes, pass_at_k, pass_hat_k, percent, wilson};

@@ -1,5 +1,6 @@
 //! Runs read back from their files.
 
+mod merge;
 mod python;
 mod scan;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use serde_json::Value;
 
+pub use self::merge::{MergeError, Shards};
 use self::scan::{Outline, parse};
 use crate::report::{FORMAT_VERSION, RunInfo};
 use crate::result::CaseResult;

@@ -1,0 +1,63 @@
+//! The sentences of a comparison. None holds text from the runs.
+
+use super::{Both, ChangedCase, Comparison, Verdict};
+use crate::report::counted;
+use crate::stats::LEVEL;
+
+const MORE_RUNS: &str = "Use `--repeat 5` or more for both runs.";
+
+/// What is significant in one direction, if anything is.
+pub(super) fn significance(verb: &str, overall: f64, adjective: &str, cases: &[ChangedCase]) -> Option<String> {
+    let clear = cases.iter().filter(|case| case.significant).count();
+    let together =
+        (overall <= LEVEL).then(|| format!("The pass rate {verb} by more than chance explains ({}).", p_text(overall)));
+    let alone =
+        (clear > 0).then(|| format!("{} got {adjective} by more than chance explains.", counted(clear, "case")));
+    together.into_iter().chain(alone).reduce(|first, second| format!("{first} {second}"))
+}
+
+pub(super) fn too_few(worse: usize) -> String {
+    match worse {
+        0 => format!("With so few cases and runs, no drop could be told from chance. {MORE_RUNS}"),
+        _ => format!("{} got worse, and so few runs cannot tell that from chance. {MORE_RUNS}", counted(worse, "case")),
+    }
+}
+
+pub(super) fn p_text(p_value: f64) -> String {
+    if p_value < 0.001 { "p < 0.001".to_owned() } else { format!("p = {p_value:.3}") }
+}
+
+/// What a reader should know before trusting the verdict.
+pub(super) fn notes(comparison: &Comparison, common: &[Both<'_>]) -> Vec<String> {
+    let Comparison { base, new, verdict, .. } = comparison;
+    let mut notes = Vec::new();
+    let mut count = |noun: &str, amount: fn(&Both<'_>) -> usize, rest: &str| {
+        let total = common.iter().map(amount).sum();
+        notes.extend((total > 0).then(|| format!("{} {rest}", counted(total, noun))));
+    };
+    count("run", |both| both.new.errored_runs, "errored in the new run. An error counts as not passing.");
+    count("run", |both| both.base.errored_runs, "errored in the base run, which can hide a regression.");
+    count(
+        "case",
+        |both| usize::from(both.base.is_checked() && !both.new.is_checked()),
+        "had a check in the base run, and none in the new run.",
+    );
+    count(
+        "case",
+        |both| usize::from(both.base.input_hash != both.new.input_hash),
+        "had another input in the base run, under the same id.",
+    );
+    for (name, source) in [("base", base), ("new", new)] {
+        let missing = counted(source.not_run, "case");
+        notes.extend((source.not_run > 0).then(|| format!("The {name} run stopped early, and lacks {missing}.")));
+    }
+    if base.agent_name != new.agent_name {
+        notes.push("The runs are of different agents.".to_owned());
+    }
+    if matches!(verdict, Verdict::NoSignificantChange | Verdict::Improvement)
+        && comparison.has_too_few_runs_for_a_case()
+    {
+        notes.push(format!("There are too few runs to tell whether any one case got worse. {MORE_RUNS}"));
+    }
+    notes
+}

@@ -1,0 +1,205 @@
+//! A comparison as text, Markdown and JSON.
+
+use std::io;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::notes::p_text;
+use super::snapshot::{Source, shortened};
+use super::{Change, ChangedCase, Comparison, LoneCase, Rate, Verdict};
+use crate::report::{FORMAT_VERSION, Output, cell, counted, printable};
+use crate::result::Status;
+use crate::stats::{Passes, percent};
+
+/// These keep the Markdown within the 65,536 characters of a comment on GitHub.
+const MAX_ROWS: usize = 20;
+const MAX_TEXT_CHARS: usize = 100;
+
+/// How to write a comparison down.
+#[derive(Debug, Clone, Copy)]
+pub enum ComparisonFormat {
+    /// Every case, for programs.
+    Json,
+    /// Short enough for a pull request.
+    Markdown,
+}
+
+/// A file that will hold a comparison.
+pub struct ComparisonFile(Output);
+
+impl ComparisonFile {
+    /// Removes an older file, which could be taken for this comparison if that is never made.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let output = Output::create(path)?;
+        output.remove_old().map(|()| Self(output))
+    }
+
+    /// Writes all of `text`, or none of it.
+    pub fn write(mut self, text: &str) -> io::Result<()> {
+        self.0.finish(text)
+    }
+}
+
+/// One of the lists of cases.
+struct List<'a> {
+    title: &'static str,
+    length: usize,
+    rows: Vec<Row<'a>>,
+}
+
+struct Row<'a> {
+    label: &'a str,
+    passes: String,
+    problem: Option<&'a str>,
+}
+
+impl Comparison {
+    /// The verdict in a few words, and the sentences that give its reason.
+    pub fn headline(&self) -> (&'static str, &str) {
+        let words = match self.verdict {
+            Verdict::Regression => "Regression",
+            Verdict::Improvement => "Improvement",
+            Verdict::NoSignificantChange => "No significant change",
+            Verdict::TooFewRuns => "Too few runs to tell",
+            Verdict::NotComparable => "Not comparable",
+        };
+        (words, &self.reason)
+    }
+
+    /// All but the headline, in lines that are safe to print. Lists are cut unless `is_full`.
+    pub fn lines(&self, is_full: bool) -> Vec<String> {
+        let mut lines = vec![format!("Base: {}", describe(&self.base, str::to_owned))];
+        lines.push(format!("New:  {}", describe(&self.new, str::to_owned)));
+        lines.push(format!("{} paired", counted(self.paired, "case")));
+        lines.extend(self.measures().map(|[name, base, new, change]| format!("  {name}: {base} -> {new}, {change}")));
+        for List { title, length, rows } in self.lists(if is_full { usize::MAX } else { MAX_ROWS }) {
+            lines.push(format!("{title} ({length})"));
+            for Row { label, passes, problem } in &rows {
+                lines.push(format!("  - {label}: {passes}"));
+                lines.extend(problem.map(|problem| format!("      why: {problem}")));
+            }
+            lines.extend(
+                (length > rows.len()).then(|| format!("  and {} more; --verbose shows them", length - rows.len())),
+            );
+        }
+        lines.extend(self.notes.iter().map(|note| format!("Note: {note}")));
+        lines.iter().map(|line| printable(line, false).into_owned()).collect()
+    }
+
+    /// The whole comparison as a document.
+    pub fn render(&self, format: ComparisonFormat) -> String {
+        match format {
+            ComparisonFormat::Markdown => self.markdown(),
+            ComparisonFormat::Json => {
+                let mut document = json!(self);
+                document["format_version"] = FORMAT_VERSION.into();
+                format!("{document:#}\n")
+            }
+        }
+    }
+
+    fn markdown(&self) -> String {
+        // As code, where no link or mention is live.
+        let code = |text: &str| cell(&shortened(&printable(text, false), MAX_TEXT_CHARS));
+        let mark = match self.verdict {
+            Verdict::Regression => "❌",
+            Verdict::Improvement | Verdict::NoSignificantChange => "✅",
+            Verdict::TooFewRuns | Verdict::NotComparable => "⚠️",
+        };
+        let (words, reason) = self.headline();
+        let mut blocks = vec![format!("## {mark} HoloDeck: {words}"), reason.to_owned()];
+        blocks.extend(self.notes.iter().map(|note| format!("> {note}")));
+        let paired = format!("{} paired", counted(self.paired, "case"));
+        blocks.extend(table(&[&paired, "Base", "New", "Change"], self.measures().map(|cells| cells.join(" | "))));
+        for List { title, length, rows } in self.lists(MAX_ROWS) {
+            blocks.push(format!("### {title} ({length})"));
+            let has_problems = rows.iter().any(|row| row.problem.is_some());
+            let columns = 2 + usize::from(has_problems);
+            let cells = rows.iter().map(|Row { label, passes, problem }| {
+                [code(label), passes.replace("->", "→"), problem.map(code).unwrap_or_default()][..columns].join(" | ")
+            });
+            blocks.extend(table(&["Case", "Passes", "Why"][..columns], cells));
+            blocks.extend((length > rows.len()).then(|| format!("And {} more.", length - rows.len())));
+        }
+        blocks.push(format!("- **Base:** {}\n- **New:** {}", describe(&self.base, code), describe(&self.new, code)));
+        blocks.join("\n\n") + "\n"
+    }
+
+    /// Each measure's name, base, new value and change.
+    fn measures(&self) -> impl Iterator<Item = [String; 4]> {
+        let rate =
+            |Rate { rate, interval: [low, high] }| format!("{} ({} to {})", percent(rate), percent(low), percent(high));
+        let pass_rate = self.pass_rate.map(|Change { base, new }| {
+            let change = format!("{:+.1} points", tenths(100.0 * (new.rate - base.rate)));
+            ["Pass rate".to_owned(), rate(base), rate(new), change]
+        });
+        let amounts = [
+            amount("Tokens per run", self.tokens, |tokens| format!("{tokens:.0}")),
+            amount("Cost per run", self.cost_usd, |cost| format!("${cost:.6}")),
+            amount("Time per run", self.time_ms, |time| format!("{:.2}s", time / 1e3)),
+        ];
+        [pass_rate].into_iter().chain(amounts).flatten()
+    }
+
+    fn lists(&self, limit: usize) -> impl Iterator<Item = List<'_>> {
+        let changed =
+            [("Worse", &self.worse, true), ("Better", &self.better, false)].map(|(title, cases, says_why)| {
+                let rows = cases.iter().take(limit).map(|case| changed_row(case, says_why));
+                List { title, length: cases.len(), rows: rows.collect() }
+            });
+        let lone = [("Added", &self.added), ("Dropped", &self.dropped), ("Unchecked in either run", &self.unchecked)]
+            .map(|(title, cases)| List {
+                title,
+                length: cases.len(),
+                rows: cases.iter().take(limit).map(lone_row).collect(),
+            });
+        changed.into_iter().chain(lone).filter(|list| list.length > 0)
+    }
+}
+
+fn changed_row(case: &ChangedCase, says_why: bool) -> Row<'_> {
+    let mut passes = format!("{} -> {}", fraction(case.pair.base), fraction(case.pair.new));
+    passes.extend(case.significant.then(|| format!(", significant ({})", p_text(case.p_value))));
+    Row { label: &case.label, passes, problem: case.problem.as_deref().filter(|_| says_why) }
+}
+
+fn lone_row(case: &LoneCase) -> Row<'_> {
+    let passes = match case.status {
+        Status::Passed => fraction(case.passes),
+        Status::Failed => format!("{}, failed", fraction(case.passes)),
+        Status::Errored => format!("{}, errored", fraction(case.passes)),
+        Status::Unchecked => "unchecked".to_owned(),
+    };
+    Row { label: &case.label, passes, problem: None }
+}
+
+fn fraction(Passes { passed, runs }: Passes) -> String {
+    format!("{passed}/{runs}")
+}
+
+fn amount(name: &str, change: Option<Change<f64>>, text: fn(f64) -> String) -> Option<[String; 4]> {
+    let Change { base, new } = change?;
+    let change = match base > 0.0 {
+        true => format!("{:+.1}%", tenths(100.0 * (new - base) / base)),
+        false => format!("+{}", text(new)),
+    };
+    Some([name.to_owned(), text(base), text(new), change])
+}
+
+/// Rounded, and never minus zero.
+fn tenths(value: f64) -> f64 {
+    (value * 10.0).round() / 10.0 + 0.0
+}
+
+fn describe(source: &Source, quote: impl Fn(&str) -> String) -> String {
+    let model = if source.model.is_empty() { String::new() } else { format!(" on {}", quote(&source.model)) };
+    let extent = format!("{}, {} each", counted(source.cases, "case"), counted(source.repeats as usize, "run"));
+    format!("{}{model}, {extent}, at {}", quote(&source.agent_name), quote(&source.timestamp))
+}
+
+fn table(titles: &[&str], rows: impl Iterator<Item = String>) -> Option<String> {
+    let rows: Vec<_> = rows.map(|row| format!("| {row} |")).collect();
+    (!rows.is_empty())
+        .then(|| format!("| {} |\n|{}\n{}", titles.join(" | "), "---|".repeat(titles.len()), rows.join("\n")))
+}

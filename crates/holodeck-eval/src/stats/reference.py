@@ -1,0 +1,55 @@
+"""Reads tables of pass counts, and prints them with what SciPy makes of each.
+
+A row is a case: passes and runs in the base, then passes and runs in the new run.
+To renew the fixed values: python reference.py < reference.json
+"""
+
+import json
+import sys
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+
+def sign_flips(rows: list[list[int]]) -> float:
+    changes = np.array([b / m - a / n for a, n, b, m in rows if a * m != b * n])
+    if len(changes) == 0:
+        return 1.0
+    if np.allclose(abs(changes), abs(changes[0])):
+        return float(stats.binomtest(int(sum(changes > 0)), len(changes), alternative="less").pvalue)
+    # In whole numbers, so that ties are ties.
+    whole = np.round(changes * np.lcm.reduce([row[i] for row in rows for i in (1, 3)]))
+    test = stats.permutation_test((whole,), np.sum, permutation_type="samples", alternative="less", n_resamples=np.inf)
+    return float(test.pvalue)
+
+
+def shuffles(rows: list[list[int]]) -> float:
+    chances = np.array([1.0])
+    for a, n, b, m in rows:
+        chances = np.convolve(chances, stats.hypergeom.pmf(range(m + 1), n + m, a + b, m))
+    return float(chances[: sum(row[2] for row in rows) + 1].sum())
+
+
+def each_case(rows: list[list[int]]) -> list[float]:
+    attainable = [stats.hypergeom.cdf(range(m + 1), n + m, a + b, m) for a, n, b, m in rows]
+    own = [stats.fisher_exact([[b, m - b], [a, n - a]], alternative="less").pvalue for a, n, b, m in rows]
+    return [min(1.0, sum(max(ps[ps <= p * (1 + 1e-9)], default=0.0) for ps in attainable)) for p in own]
+
+
+def describe(rows: list[list[int]]) -> dict[str, Any]:
+    is_even = all(n == m for _, n, _, m in rows)
+    _, _, passed, runs = rows[0]
+    ks = np.arange(1, runs + 1)
+    return {
+        "rows": rows,
+        "overall": sign_flips(rows) if is_even else max(sign_flips(rows), shuffles(rows)),
+        "cases": each_case(rows),
+        "interval": list(stats.binomtest(passed, runs).proportion_ci(method="wilson")),
+        "pass_at_k": list(1 - special.comb(runs - passed, ks) / special.comb(runs, ks)),
+        "pass_hat_k": list(special.comb(passed, ks) / special.comb(runs, ks)),
+    }
+
+
+if __name__ == "__main__":
+    print("[\n" + ",\n".join(json.dumps(describe(table["rows"])) for table in json.load(sys.stdin)) + "\n]")
