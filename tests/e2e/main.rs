@@ -13,6 +13,7 @@ mod chat;
 mod chat_files;
 #[cfg(unix)]
 mod chat_terminal;
+mod ci_files;
 #[cfg(unix)]
 mod claude;
 #[cfg(unix)]

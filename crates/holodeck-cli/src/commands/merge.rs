@@ -3,6 +3,7 @@ use std::path::PathBuf;
 use clap::Args;
 use holodeck_eval::stored::{MergeError, Shards};
 
+use super::compare::BaselineFlags;
 use super::reports::ReportFlags;
 use crate::exit::{Exit, Failure};
 use crate::terminal::Terminal;
@@ -17,13 +18,16 @@ pub(crate) struct MergeArgs {
     runs: Vec<PathBuf>,
     #[command(flatten)]
     reports: ReportFlags,
+    #[command(flatten)]
+    baseline: BaselineFlags,
 }
 
 pub(crate) fn run(args: &MergeArgs, terminal: &Terminal) -> Result<Exit, Failure> {
-    let inputs: Vec<_> = args.runs.iter().map(PathBuf::as_path).collect();
-    let listeners = args.reports.listeners(&inputs, terminal)?;
+    let inputs: Vec<_> = args.runs.iter().map(PathBuf::as_path).chain(args.baseline.path()).collect();
+    let mut listeners = args.reports.listeners(&inputs, terminal)?;
+    let baseline = args.baseline.follow(&mut listeners, terminal)?;
     let summary = Shards::open(&args.runs).and_then(|shards| shards.replay(listeners)).map_err(|error| {
         Failure::new(if matches!(error, MergeError::Write(_)) { Exit::Aborted } else { Exit::Usage }, error)
     })?;
-    Ok(summary.outcome().into())
+    Ok(baseline.outcome(&summary).into())
 }

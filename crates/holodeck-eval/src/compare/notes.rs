@@ -2,7 +2,7 @@
 
 use super::{Both, ChangedCase, Comparison, Verdict};
 use crate::report::counted;
-use crate::stats::LEVEL;
+use crate::stats::{Evidence, LEVEL};
 
 const MORE_RUNS: &str = "Use `--repeat 5` or more for both runs.";
 
@@ -58,6 +58,14 @@ pub(super) fn notes(comparison: &Comparison, common: &[Both<'_>]) -> Vec<String>
         && comparison.has_too_few_runs_for_a_case()
     {
         notes.push(format!("There are too few runs to tell whether any one case got worse. {MORE_RUNS}"));
+    }
+    let suspects = comparison.worse.iter().filter(|case| Evidence::of_a_drop(&[case.pair]).is_significant()).count();
+    if *verdict != Verdict::Regression && suspects > 0 {
+        notes.push(format!(
+            "{} fell so far that it would be significant alone, but among so many unsteady cases it may be chance. \
+             More repeats would tell.",
+            counted(suspects, "case")
+        ));
     }
     notes
 }

@@ -34,6 +34,7 @@ fn verdicts() {
         ("a:PPPPP 20*FFFFF", "a:FFFFF 20*PPPPP", Verdict::Regression),
         ("a:PPPPP 20*PPPPP", "a:PPPFF 20*PPPPP", Verdict::NoSignificantChange),
         ("a:FFFFF 20*PPPPP", "a:PPPPP 20*PPPPP", Verdict::Improvement),
+        ("4*PPPPP 5*PPPFF 5*PPFFF", "4*FFFFF 5*PPFFF 5*PPPFF", Verdict::Regression),
         ("6*P", "6*F", Verdict::Regression),
         ("6*P", "6*P", Verdict::NoSignificantChange),
         ("5*P", "5*F", Verdict::TooFewRuns),
@@ -56,6 +57,13 @@ fn verdicts() {
 fn one_cases_repeats_are_no_evidence_about_the_others() {
     let comparison = compare(&format!("a:{} 3*PPPPP", "P".repeat(100)), &format!("a:{} 3*PPPPP", "F".repeat(100)));
     assert_eq!((comparison.p_value, comparison.worse[0].significant), (0.5, true));
+}
+
+#[test]
+fn a_case_that_only_the_noise_of_others_excuses_is_pointed_out() {
+    let comparison = compare("a:PPPPP 5*PPPFF 5*PPFFF", "a:FFFFF 5*PPFFF 5*PPPFF");
+    assert_eq!((comparison.verdict, comparison.worse[0].id.as_str()), (Verdict::NoSignificantChange, "a"));
+    assert!(comparison.notes[0].starts_with("1 case fell so far"), "{:?}", comparison.notes);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod paired;
 mod rates;
 #[cfg(test)]
 mod scipy;
+mod shuffles;
 #[cfg(test)]
 mod simulation;
 mod sums;

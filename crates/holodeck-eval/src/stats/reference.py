@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
+ROUNDING = 1 + 1e-9
+
 
 def sign_flips(rows: list[list[int]]) -> float:
     changes = np.array([b / m - a / n for a, n, b, m in rows if a * m != b * n])
@@ -32,9 +34,20 @@ def shuffles(rows: list[list[int]]) -> float:
 
 
 def each_case(rows: list[list[int]]) -> list[float]:
-    attainable = [stats.hypergeom.cdf(range(m + 1), n + m, a + b, m) for a, n, b, m in rows]
-    own = [stats.fisher_exact([[b, m - b], [a, n - a]], alternative="less").pvalue for a, n, b, m in rows]
-    return [min(1.0, sum(max(ps[ps <= p * (1 + 1e-9)], default=0.0) for ps in attainable)) for p in own]
+    own, attainable = {}, []
+    for index, (a, n, b, m) in enumerate(rows):
+        shuffle = stats.hypergeom(n + m, a + b, m)
+        no_clear_rise = [k for k in range(m + 1) if shuffle.sf(k - 1) > 0.025 * ROUNDING]
+        if b in no_clear_rise:
+            own[index] = stats.fisher_exact([[b, m - b], [a, n - a]], alternative="less").pvalue
+            attainable.append(shuffle.cdf(no_clear_rise))
+
+    def ratio(p: float) -> float:
+        expected = sum(max(ps[ps <= p * ROUNDING], default=0.0) / ps[-1] for ps in attainable)
+        return float(expected / sum(other <= p * ROUNDING for other in own.values()))
+
+    ratios = {index: ratio(p) for index, p in own.items()}
+    return [min([1.0] + [ratios[j] for j in own if i in own and own[j] >= own[i]]) for i in range(len(rows))]
 
 
 def describe(rows: list[list[int]]) -> dict[str, Any]:

@@ -1,0 +1,27 @@
+# Joins what kubernetes-shards.yaml left on the volume. This Job succeeds only if the whole
+# run passed, and `kubectl logs job/agent-merge` shows the results.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: agent-merge
+spec:
+  backoffLimit: 0
+  template:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      containers:
+        - name: merge
+          image: agent-tests
+          env:
+            - {name: REPORTS, value: /reports}
+          command:
+            - sh
+            - -c
+            - |
+              holodeck merge "$REPORTS"/shards/*.json --output "$REPORTS/run.json" --junit "$REPORTS/junit.xml"
+          volumeMounts:
+            - {name: reports, mountPath: /reports}
+      volumes:
+        - name: reports
+          persistentVolumeClaim: {claimName: agent-reports}
