@@ -87,6 +87,7 @@ fn the_whole_run_is_held_against_a_baseline() {
     sandbox.run("test --repeat 5 --output base.json").exits(0);
     let sandbox = rescripted(sandbox, "a:P b:PPPPF");
     let files = shards(&sandbox, 2, "--repeat 5");
+    sandbox.run("test --repeat 5 --shard 2/2 --baseline base.json").exits(4).says("only one shard");
     sandbox.run(&format!("merge {files}")).exits(1);
     sandbox.run(&format!("merge {files} --baseline base.json")).exits(0).says("No significant change");
 }

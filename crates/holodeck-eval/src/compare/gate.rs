@@ -20,7 +20,8 @@ impl Comparison {
                 other => outcomes.push(other),
             }
         }
-        if !is_regression && excused > 0 {
+        let is_excusable = !is_regression && comparison.verdict != Verdict::NotComparable;
+        if is_excusable && excused > 0 {
             let note =
                 format!("The baseline excuses {}, as no regression is significant.", counted(excused, "failed case"));
             comparison.notes.push(note);
@@ -33,7 +34,8 @@ impl Comparison {
             stopped @ (Outcome::Interrupted | Outcome::OverBudget) => stopped,
             _ if is_regression || outcomes.contains(&Outcome::Failed) => Outcome::Failed,
             _ if !outcomes.is_empty() || summary.not_run > 0 => Outcome::Inconclusive,
-            _ if excused > 0 => Outcome::Passed,
+            _ if excused > 0 && is_excusable => Outcome::Passed,
+            _ if excused > 0 => Outcome::Inconclusive,
             usual => usual,
         };
         (comparison, outcome)
