@@ -30,8 +30,10 @@ fn a_case_that_broke_is_named_and_fails_the_comparison() {
         .says("Tokens per run")
         .says("Regression. 1 case got worse");
     let mut old: serde_json::Value = serde_json::from_str(include_str!("../fixtures/comparison-v1.json")).unwrap();
-    // Its last digits depend on the platform's logarithm.
-    old["worse"][0].as_object_mut().unwrap().remove("p_value").unwrap();
+    // Their last digits depend on the platform's logarithm.
+    for list in ["worse", "better"] {
+        old[list][0].as_object_mut().unwrap().remove("p_value").unwrap();
+    }
     assert_covers(&sandbox.json("c.json"), &old, "");
     sandbox.run("compare base.json base.json").exits(0).says("No significant change");
 }
