@@ -1,1 +1,97 @@
-//! .
+//! `holodeck rescore`.
+
+use holodeck_testkit::{ModelServer, Reply};
+use serde_json::Value;
+
+use crate::simulated::with_user;
+use crate::support::{Sandbox, caller, echo};
+
+fn statuses(sandbox: &Sandbox) -> String {
+    let results = sandbox.json("again.json")["results"].take();
+    results.as_array().unwrap().iter().filter_map(|result| result["status"].as_str()).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn todays_checks_are_applied_with_no_agent_key_or_tool_server() {
+    let model = caller();
+    let rest = format!(
+        r#"
+        tools: [{{type: mcp, name: calc, command: '{}'}}]
+        test_cases:
+          - {{name: a, input: 'add {{"a": 2, "b": 3}}', assert: [equals: 6], forbidden_tools: [boom]}}
+          - {{name: b, turns: [{{input: one, assert: [equals: one]}}, {{input: two}}], assert: [max_tokens: 30]}}"#,
+        holodeck_mcp_fixtures::program().display()
+    );
+    let sandbox = Sandbox::agent(&model, &rest);
+    sandbox.run("test --output run.json").exits(1);
+    let saved = sandbox.saved_runs().pop().unwrap();
+    drop(model);
+
+    let sandbox =
+        sandbox.edit("command: '", "command: 'gone").edit("name: scripted", "name: scripted, api_key: '${UNSET}'");
+    sandbox.run("rescore run.json --output again.json").exits(1);
+    assert_eq!(statuses(&sandbox), "failed passed");
+    let sandbox = sandbox.edit("equals: 6", "equals: 5");
+    sandbox.run(&format!("rescore {}", saved.display())).exits(0).says("2/2 passed");
+    let sandbox = sandbox.edit("[boom]", "[calc]").edit("max_tokens: 30", "max_tokens: 29");
+    sandbox.run("rescore run.json --output again.json").exits(1);
+    assert_eq!(statuses(&sandbox), "failed failed");
+    assert_eq!(sandbox.saved_runs(), [saved]);
+    sandbox.run("rescore run.json --output run.json").exits(2).says("would overwrite");
+}
+
+#[test]
+fn an_answer_to_something_else_or_none_at_all_never_passes() {
+    let model = ModelServer::start(|request| match &*request.last_user_text() {
+        "down" => Reply::error(400, "down"),
+        "leak" => Reply::text("it is sk-live-4417-abcdef"),
+        input => Reply::text(input),
+    });
+    let rest = "
+        test_cases:
+          - {name: changed, input: before, assert: [not_contains: x]}
+          - {name: down, input: down, assert: [not_contains: x]}
+          - {name: leak, input: leak, assert: [not_contains: sk-live]}
+          - {name: dropped, input: a, assert: [not_contains: x]}";
+    let sandbox = Sandbox::agent(&model, rest).env("OPENAI_API_KEY", "sk-live-4417-abcdef");
+    sandbox.run("test --output run.json").exits(1).says("the agent said a secret");
+    let sandbox = sandbox.edit("before", "after").edit("name: dropped", "name: added");
+    let run = sandbox.run("rescore run.json --output again.json").exits(1);
+    run.says("its input has changed")
+        .says("a secret was masked")
+        .says("such as `dropped`")
+        .says("1 case of agent.yaml that");
+    assert_eq!(statuses(&sandbox), "errored errored errored");
+    sandbox.run("rescore run.json --filter added").exits(2).says("has none of the cases");
+}
+
+#[test]
+fn a_run_that_was_cut_short_does_not_pass_by_being_rescored() {
+    let model = echo();
+    let rest = "test_cases: [{input: a, assert: [equals: b]}, {input: c, assert: [equals: d]}]";
+    let sandbox = Sandbox::agent(&model, rest);
+    sandbox.run("test --fail-fast --output run.json").exits(1);
+    sandbox.edit("equals: b", "equals: a").run("rescore run.json").exits(4).says("Not run: 1");
+}
+
+#[test]
+fn each_repeat_is_judged_again_by_todays_min_pass_rate() {
+    let model = ModelServer::replying(["yes", "no", "yes", "yes"].map(Reply::text));
+    let sandbox = Sandbox::agent(&model, "test_cases: [{input: a, assert: [equals: no]}]");
+    sandbox.run("test --repeat 4 --output run.json").exits(1);
+    let sandbox = sandbox.edit("[equals: no]", "[equals: yes], min_pass_rate: 0.75");
+    sandbox.run("rescore run.json --output again.json").exits(0);
+    assert_eq!(sandbox.json("again.json")["results"][0]["repeats"]["passed"], Value::from(3));
+}
+
+#[test]
+fn a_simulated_conversation_is_judged_again_and_a_broken_one_stays_an_error() {
+    let (_model, user, sandbox) = with_user(&["hello", "refund {}", "[DONE]"], "forbidden_tools: [delete]");
+    sandbox.run("test --output run.json").exits(0);
+    sandbox.edit("[delete]", "[refund]").run("rescore run.json").exits(1).says("forbidden_tools");
+    assert_eq!(user.request_count(), 3);
+
+    let (_model, _user, sandbox) = with_user(&["hello"], "forbidden_tools: [delete]");
+    sandbox.run("test --output run.json").exits(4);
+    sandbox.run("rescore run.json").exits(4).says("the simulated user failed");
+}

@@ -97,9 +97,14 @@ impl Sandbox {
         files
     }
 
+    /// The files of the saved runs, oldest first.
+    pub(crate) fn saved_runs(&self) -> Vec<PathBuf> {
+        self.files_in("results").into_iter().filter(|path| path.extension().is_some_and(|end| end == "json")).collect()
+    }
+
     /// The latest saved run.
     pub(crate) fn saved_run(&self) -> Value {
-        self.json(self.files_in("results").last().expect("no run was saved").to_str().unwrap())
+        self.json(self.saved_runs().last().expect("no run was saved").to_str().unwrap())
     }
 
     /// The results of the latest saved run.

@@ -29,14 +29,14 @@ pub use tokio_util::sync::CancellationToken;
 
 #[doc(hidden)]
 pub use address::is_loopback;
-#[doc(hidden)]
-pub use backend::Pace;
 pub use backend::{
     AgentBackend, AssistantMessage, BackendConfig, BackendError, BackendFactory, BackendSelector, CallStatus,
     Capabilities, ChatModel, Conversation, ConversationOptions, Embedder, EmbedderConfig, ErrorKind, Event,
     FinishReason, Image, Message, ModelCall, ModelReply, ModelRequest, RetryPolicy, ToolCall, ToolHost, ToolLoop,
     ToolMessage, ToolOrigin, ToolOutput, ToolRecord, ToolSpec, TurnContext, TurnOutcome, Usage, UserMessage,
 };
+#[doc(hidden)]
+pub use backend::{Pace, PaceSlot};
 pub use check::Checker;
 pub use diagnostic::{Diagnostic, LoadError, Location};
 pub use environment::Environment;

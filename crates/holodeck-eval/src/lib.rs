@@ -5,6 +5,7 @@
 mod checks;
 #[doc(hidden)]
 pub mod compare;
+mod fingerprint;
 mod metrics;
 mod plan;
 mod repeats;
@@ -25,7 +26,7 @@ pub mod viewer;
 pub use {
     report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo, explain, printable, wrong_runs},
     result::{CaseResult, Status},
-    run::{RunError, RunOptions},
+    run::{Budget, RunError, RunOptions, Unfinished},
     selection::Selection,
     suite::{Suite, SuiteOptions, validate},
     summary::{Outcome, Summary},

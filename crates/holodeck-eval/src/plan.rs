@@ -4,7 +4,7 @@
 //! suite never holds them all.
 
 use holodeck_core::Checker;
-use holodeck_core::agent::{Assertion, ExpectedTool, FileInput, Metric, TestCase, ToolOrder, Turn};
+use holodeck_core::agent::{Assertion, ExpectedTool, FileInput, Metric, SimulatedUser, TestCase, ToolOrder, Turn};
 use holodeck_runtime::{Catalog, MockSet};
 use serde_json::{Map, Value};
 
@@ -16,6 +16,9 @@ pub(crate) struct CasePlan<'a> {
     pub(crate) turns: Vec<TurnPlan<'a>>,
     /// The checks that a case with `turns` puts on the whole conversation.
     pub(crate) overall: Option<Guards<'a>>,
+    /// Who says the inputs, if the case does not. Its one turn then holds the checks of the
+    /// whole conversation.
+    pub(crate) simulated_user: Option<&'a SimulatedUser>,
     pub(crate) mocks: MockSet,
 }
 
@@ -32,6 +35,7 @@ pub(crate) struct TurnPlan<'a> {
 }
 
 /// The checks that make sense for a turn and for a conversation alike.
+#[derive(Default)]
 pub(crate) struct Guards<'a> {
     pub(crate) forbidden: ForbiddenTools,
     pub(crate) assertions: Vec<AssertionCheck<'a>>,
@@ -64,7 +68,12 @@ impl<'a> Planner<'a> {
                 metrics,
                 mocks: MockSet::default(),
             };
-            return CasePlan { turns: vec![turn], overall: None, mocks };
+            return CasePlan {
+                turns: vec![turn],
+                overall: None,
+                simulated_user: case.simulated_user.as_deref(),
+                mocks,
+            };
         };
         let is_idle = turns.iter().all(|turn| turn.ground_truth.is_none())
             && turns.iter().any(|turn| turn.evaluations.is_empty());
@@ -74,7 +83,12 @@ impl<'a> Planner<'a> {
             if case.evaluations.is_empty() { check.warn("", message) } else { check.weak("evaluations", message) }
         }
         let plan_turn = |(index, turn)| check.item("turns", index, |check| self.turn(case, turn, check));
-        CasePlan { turns: turns.iter().enumerate().map(plan_turn).collect(), overall: Some(guards), mocks }
+        CasePlan {
+            turns: turns.iter().enumerate().map(plan_turn).collect(),
+            overall: Some(guards),
+            simulated_user: None,
+            mocks,
+        }
     }
 
     fn turn(&self, case: &'a TestCase, turn: &'a Turn, check: &mut Checker) -> TurnPlan<'a> {
@@ -152,6 +166,23 @@ impl CasePlan<'_> {
                 || turn.metrics.iter().any(MetricCheck::can_fail)
         };
         self.overall.as_ref().is_some_and(Guards::can_fail) || self.turns.iter().any(in_turn)
+    }
+}
+
+impl<'a> TurnPlan<'a> {
+    /// A turn with nothing to check.
+    pub(crate) fn saying(input: &'a str, files: &'a [FileInput]) -> Self {
+        Self {
+            input,
+            ground_truth: None,
+            files,
+            retrieval_context: None,
+            config: None,
+            expected: None,
+            guards: Guards::default(),
+            metrics: Vec::new(),
+            mocks: MockSet::default(),
+        }
     }
 }
 

@@ -5,11 +5,12 @@ use std::collections::{HashMap, HashSet};
 use holodeck_core::Checker;
 use holodeck_core::agent::TestCase;
 use holodeck_runtime::{NamePattern, sha256_hex};
+use serde::{Deserialize, Serialize};
 
 const HASH_DIGITS: usize = 12;
 
-/// Which cases to run. The default is all of them.
-#[derive(Debug, Clone, Default)]
+/// Which cases to run, and how often. The default is all of them, once.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Selection {
     /// Globs, one of which must match the case's id, its name, or an unnamed case's input.
     pub filters: Vec<String>,
@@ -17,9 +18,30 @@ pub struct Selection {
     pub tags: Vec<String>,
     /// Take only the first so many of those.
     pub limit: Option<usize>,
+    /// Take only one share of those: its number from 1, and how many shares there are.
+    pub shard: Option<(usize, usize)>,
+    /// How often each runs.
+    pub repeats: Option<u32>,
 }
 
 impl Selection {
+    pub(crate) fn repeats(&self) -> u32 {
+        self.repeats.unwrap_or(1)
+    }
+
+    /// This selection, with whatever it leaves open taken from `earlier`.
+    #[must_use]
+    pub fn or(self, earlier: &Self) -> Self {
+        let or = |own: Vec<String>, earlier: &Vec<String>| if own.is_empty() { earlier.clone() } else { own };
+        Self {
+            filters: or(self.filters, &earlier.filters),
+            tags: or(self.tags, &earlier.tags),
+            limit: self.limit.or(earlier.limit),
+            shard: self.shard.or(earlier.shard),
+            repeats: self.repeats.or(earlier.repeats),
+        }
+    }
+
     /// The positions of the chosen cases, and each flag that by itself matches no case.
     pub(crate) fn apply(&self, cases: &[TestCase], ids: &[String]) -> (Vec<usize>, Vec<String>) {
         let filters: Vec<_> = self.filters.iter().map(|text| NamePattern::new(text)).collect();

@@ -7,10 +7,12 @@ use holodeck_knowledge::{attach, needs_embedder};
 use holodeck_runtime::{Catalog, IngestOptions, RecordingMode, Schema, is_needed_to_run};
 
 use crate::checks::Compiled;
+use crate::fingerprint::Fingerprint;
 use crate::metrics::{is_judged, is_similarity, judge_of};
 use crate::plan::{self, Planner};
 use crate::run::RunError;
 use crate::selection::{Selection, case_ids};
+use crate::shard::Shard;
 
 type Report = fn(&mut Checker, &str, String);
 
@@ -37,6 +39,8 @@ pub struct SuiteOptions {
     pub ingest: IngestOptions,
     /// Whether calls are recorded or replayed.
     pub recording: RecordingMode,
+    /// The agent will not run, as its answers are at hand.
+    pub only_checks: bool,
 }
 
 /// An agent and the cases chosen from it, found fit to run.
@@ -47,6 +51,8 @@ pub struct Suite {
     pub(crate) ids: Vec<String>,
     /// Ascending positions in `cases`.
     pub(crate) chosen: Vec<usize>,
+    pub(crate) scope: Selection,
+    pub(crate) shard: Option<Shard>,
     pub(crate) ingest: IngestOptions,
     pub(crate) recording: RecordingMode,
     pub(crate) compiled: (Compiled<Regex>, Compiled<Schema>),
@@ -65,12 +71,22 @@ impl Suite {
         let (chosen, idle_flags) = options.selection.apply(&suite.cases, &suite.ids);
         (suite.chosen, suite.strict, suite.ingest) = (chosen, options.strict, options.ingest);
 
-        suite.recording = options.recording;
+        (suite.scope, suite.recording) = (options.selection, options.recording);
         let needs = suite.needs(selector);
-        suite.project.require_variables(|path| needs(path) && suite.recording.needs(path))?;
+        suite.project.require_variables(|path| {
+            let is_of_checks =
+                ["embedding_provider", "evaluations", "test_cases"].iter().any(|key| path.starts_with(key));
+            needs(path) && suite.recording.needs(path) && (is_of_checks || !options.only_checks)
+        })?;
         drop(needs);
-        let more = suite.review(selector, |check, key, message| check.error(key, message))?;
+        let unsupported: Report =
+            if options.only_checks { |_, _, _| {} } else { |check, key, message| check.error(key, message) };
+        let more = suite.review(selector, unsupported)?;
         suite.announce([warnings, more].concat(), notices)?;
+        let is_lenient = |index: &usize| suite.cases[*index].min_pass_rate.is_some_and(|rate| rate < 1.0);
+        if suite.scope.repeats() == 1 && suite.chosen.iter().any(is_lenient) {
+            notices.warn("`min_pass_rate` has no effect without --repeat: a case that runs once must pass");
+        }
 
         if suite.chosen.is_empty() {
             return Err(RunError::NoCases(match (&*suite.cases, &*idle_flags) {
@@ -83,7 +99,19 @@ impl Suite {
             }));
         }
         idle_flags.into_iter().for_each(|flag| notices.warn(flag));
+        suite.take_shard();
         Ok(suite)
+    }
+
+    fn take_shard(&mut self) {
+        let Some((index, count)) = self.scope.shard else { return };
+        self.shard = Some(Shard { index, count, total_cases: self.chosen.len(), suite: Fingerprint::for_shards(self) });
+        self.chosen = self.chosen.iter().copied().skip(index.saturating_sub(1)).step_by(count.max(1)).collect();
+    }
+
+    /// Whether a model plays the user in some chosen case.
+    pub(crate) fn simulates_users(&self) -> bool {
+        self.chosen.iter().any(|index| self.cases[*index].simulated_user.is_some())
     }
 
     /// The agent, without its cases.
@@ -102,6 +130,8 @@ impl Suite {
                 chosen: (0..cases.len()).collect(),
                 cases,
                 ids,
+                scope: Selection::default(),
+                shard: None,
                 ingest: IngestOptions::default(),
                 recording: RecordingMode::Off,
                 compiled: Default::default(),
@@ -126,7 +156,7 @@ impl Suite {
         let metrics = self.metrics();
         let is_judged_by =
             |own: bool| metrics.iter().any(|metric| is_judged(metric) && metric.judge().is_some() == own);
-        let (has_own_judges, has_shared_judge) = (is_judged_by(true), is_judged_by(false));
+        let (has_own_judges, has_shared_judge) = (is_judged_by(true), is_judged_by(false) || self.simulates_users());
         let embeds = metrics.iter().copied().any(is_similarity);
         move |path| {
             let is_read = has_own_judges || !(path.contains("evaluations") && path.contains("].model."));
@@ -175,16 +205,6 @@ impl Suite {
                 review_exchange(&case.evaluations, &case.files, check);
                 let turns = case.turns.as_deref().unwrap_or_default();
                 check.each("turns", turns, |turn, check| review_exchange(&turn.evaluations, &turn.files, check));
-                if case.simulated_user.is_some() {
-                    unsupported(
-                        check,
-                        "simulated_user",
-                        "is a simulated user, which this version cannot run".to_owned(),
-                    );
-                }
-                if case.min_pass_rate.is_some_and(|rate| rate < 1.0) {
-                    check.warn("min_pass_rate", "has no effect: each case runs once, and must pass");
-                }
             });
             self.review_plans(&Catalog::declared(agent, selector), check);
         })
@@ -195,7 +215,8 @@ impl Suite {
         let (agent, metrics) = (&self.project.agent, self.metrics());
         if let Some(judge) = agent.evaluations.as_ref().and_then(|block| block.model.as_ref()) {
             check.at("evaluations.model", |check| {
-                if metrics.iter().any(|metric| is_judged(metric) && metric.judge().is_none()) {
+                if self.simulates_users() || metrics.iter().any(|metric| is_judged(metric) && metric.judge().is_none())
+                {
                     return selector.validate(judge, check);
                 }
                 selector.validate_provider(judge, check);

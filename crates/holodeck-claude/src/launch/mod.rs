@@ -26,6 +26,8 @@ use auth::Auth;
 use first_run::FirstRun;
 use permissions::Permissions;
 
+const PACED_RETRIES: u32 = 100;
+
 const DEFAULT_MAX_TURNS: u32 = 20;
 
 /// What makes a conversation depend on the agent file alone, and end with its turn.
@@ -82,8 +84,10 @@ impl Launch {
         variables.extend(HERMETIC.map(|(name, value)| (name.into(), value.into())));
         variables.extend(auth.variables.clone());
         variables.extend(given.observability.iter().flat_map(otel::all_variables));
+        // A paced turn counts the tries itself, so that those after a 429 need not count.
+        let retries = if given.pace.is_some() { PACED_RETRIES } else { given.retry.max_retries };
         let tuning = [
-            ("CLAUDE_CODE_MAX_RETRIES", Some(given.retry.max_retries.to_string())),
+            ("CLAUDE_CODE_MAX_RETRIES", Some(retries.to_string())),
             ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", given.model.max_tokens.map(|tokens| tokens.to_string())),
             ("CLAUDE_CODE_MCP_ALLOWLIST_ENV", Some(u8::from(!settings.disable_subprocess_env_scrub).to_string())),
             // A model with a shell or file tools needs to know where it is.

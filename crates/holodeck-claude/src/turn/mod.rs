@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use holodeck_core::{BackendError, ErrorKind, Event, ToolOutput, TurnContext, TurnOutcome, UserMessage};
+use holodeck_core::{BackendError, ErrorKind, Event, PaceSlot, ToolOutput, TurnContext, TurnOutcome, UserMessage};
 use serde_json::{Value, json};
 
 use crate::failure::{self, server_down, unusable};
@@ -27,6 +27,9 @@ pub(crate) struct Turn<'a> {
     /// The model as the CLI names it, an alias resolved.
     model: String,
     waited: Duration,
+    /// The tries of the current model call that failed for another reason than the pace.
+    failed_tries: u32,
+    slot: Option<PaceSlot>,
     has_result: bool,
 }
 
@@ -41,6 +44,8 @@ impl<'a> Turn<'a> {
             spent_usd,
             model,
             waited: Duration::ZERO,
+            failed_tries: 0,
+            slot: None,
             has_result: false,
         }
     }
@@ -54,6 +59,9 @@ impl<'a> Turn<'a> {
     }
 
     async fn until_result(&mut self, input: &UserMessage) -> Result<TurnOutcome, BackendError> {
+        if let Some(pace) = &self.session.launch.config.pace {
+            self.slot = Some(pace.slot(self.context).await?);
+        }
         self.session.say(input);
         let mut running = FuturesUnordered::new();
         loop {
@@ -100,6 +108,7 @@ impl<'a> Turn<'a> {
             // The CLI words its own errors as such a message.
             ("assistant", _) if message["message"]["model"] == "<synthetic>" => {}
             ("assistant", _) => {
+                self.slot.iter_mut().for_each(PaceSlot::answered);
                 if is_own {
                     self.model_calls.whole(&message["message"]);
                 }
@@ -140,8 +149,17 @@ impl<'a> Turn<'a> {
         let error =
             failure::of_api(status, &format!("the model call failed ({http}{})", text(&retry["error"])), launch);
         let wait = Duration::from_millis(retry["retry_delay_ms"].as_u64().unwrap_or(0));
-        self.waited = if retry["attempt"] == 1 { wait } else { self.waited.saturating_add(wait) };
-        if error.kind() == ErrorKind::Auth {
+        if retry["attempt"] == 1 {
+            (self.waited, self.failed_tries) = (Duration::ZERO, 0);
+        }
+        if let Some(slot) = self.slot.as_mut().filter(|_| error.kind() == ErrorKind::RateLimited) {
+            slot.refused(error.clone().with_retry_after(wait), wait, self.context)?;
+            self.model_calls.fail(&error);
+            self.model_calls.begin();
+            return Ok(());
+        }
+        (self.waited, self.failed_tries) = (self.waited.saturating_add(wait), self.failed_tries + 1);
+        if error.kind() == ErrorKind::Auth || self.failed_tries > launch.config.retry.max_retries {
             return Err(error);
         }
         if self.waited > launch.config.retry.max_total_wait || self.context.time_left().is_some_and(|left| wait > left)

@@ -8,6 +8,7 @@ pub(crate) mod merge;
 pub(crate) mod proxy;
 pub(crate) mod recording;
 pub(crate) mod reports;
+pub(crate) mod rescore;
 pub(crate) mod serve;
 pub(crate) mod test;
 pub(crate) mod validate;

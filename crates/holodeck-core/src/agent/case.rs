@@ -24,7 +24,7 @@ pub struct TestCase {
     #[serde(deserialize_with = "one_or_many")]
     #[schemars(extend("type" = ["string", "array"]))]
     pub tags: Vec<String>,
-    /// What the user says.
+    /// What the user says. Beside `simulated_user`, it is the first message.
     pub input: Option<String>,
     /// Several exchanges in one conversation.
     pub turns: Option<Vec<Turn>>,
@@ -172,7 +172,7 @@ impl TestCase {
         match &self.turns {
             Some(turns) => self.check_turns(turns, check),
             None if self.input.is_none() && self.simulated_user.is_none() => {
-                check.error("", "needs `input` or `turns`")
+                check.error("", "needs `input` or `turns`, or a `simulated_user`")
             }
             None => {}
         }

@@ -12,8 +12,9 @@ use crate::{Checker, Secret};
 #[non_exhaustive]
 pub struct Evaluations {
     /// The metrics.
+    #[serde(default)]
     pub metrics: Vec<Metric>,
-    /// The judge of metrics that name none.
+    /// The judge of metrics that name none, and the player of simulated users.
     pub model: Option<ModelConfig>,
     /// Has no effect.
     pub optimizer: Option<Optimizer>,
@@ -253,7 +254,7 @@ pub struct CommandMetric {
 
 impl Evaluations {
     pub(crate) fn check(&self, check: &mut Checker) {
-        if self.metrics.is_empty() {
+        if self.metrics.is_empty() && self.model.is_none() {
             check.error("metrics", "must list at least one metric");
         }
         check.each("metrics", &self.metrics, Metric::check);

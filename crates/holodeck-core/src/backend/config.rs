@@ -1,8 +1,9 @@
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::RetryPolicy;
+use super::{Pace, RetryPolicy};
 use crate::agent::{ClaudeSettings, ModelConfig, Observability, OpenAiSettings};
 use crate::{Environment, Notices};
 
@@ -30,6 +31,9 @@ pub struct BackendConfig {
     pub env: Environment,
     /// Where to send warnings and progress.
     pub notices: Notices,
+    /// In a test run, what slows the calls down when the provider asks for fewer.
+    #[doc(hidden)]
+    pub pace: Option<Arc<Pace>>,
 }
 
 impl BackendConfig {
@@ -46,6 +50,7 @@ impl BackendConfig {
             base_dir: PathBuf::from("."),
             env: Environment::default(),
             notices: Notices::default(),
+            pace: None,
         }
     }
 }

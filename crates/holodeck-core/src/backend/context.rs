@@ -6,7 +6,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::clock::TurnClock;
-use super::{Event, Pace, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec};
+use super::{Event, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec};
 
 type Listener = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
@@ -21,7 +21,7 @@ pub struct TurnContext {
     cancel: CancellationToken,
     clock: Arc<TurnClock>,
     limit: Option<Duration>,
-    pace: Option<Arc<Pace>>,
+
     calls: Arc<Mutex<Vec<(Instant, ToolRecord)>>>,
 }
 
@@ -52,18 +52,6 @@ impl TurnContext {
     pub fn with_time_limit(mut self, limit: Duration) -> Self {
         self.limit = Some(limit);
         self
-    }
-
-    /// Has model calls keep to `pace`, and wait out a provider that asks for fewer.
-    #[doc(hidden)]
-    #[must_use]
-    pub fn with_pace(mut self, pace: Arc<Pace>) -> Self {
-        self.pace = Some(pace);
-        self
-    }
-
-    pub(super) fn pace(&self) -> Option<&Pace> {
-        self.pace.as_deref()
     }
 
     pub(super) fn clock(&self) -> &TurnClock {

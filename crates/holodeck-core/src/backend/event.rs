@@ -36,6 +36,8 @@ pub struct ModelCall {
     pub finish_reason: super::FinishReason,
     /// The tokens used, if reported.
     pub usage: Option<Usage>,
+    /// Its price, if that is known before the turn ends.
+    pub cost_usd: Option<f64>,
     /// The time from request to complete answer.
     pub duration: Duration,
 }

@@ -25,7 +25,7 @@ pub use error::{BackendError, ErrorKind};
 pub use event::{Event, ModelCall};
 pub use message::{AssistantMessage, Image, Message, ToolMessage, UserMessage};
 #[doc(hidden)]
-pub use pace::Pace;
+pub use pace::{Pace, PaceSlot};
 pub use retry::RetryPolicy;
 pub use selector::{BackendFactory, BackendSelector};
 pub use tool::{CallStatus, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec};

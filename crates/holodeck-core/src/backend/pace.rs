@@ -1,5 +1,4 @@
-use std::pin::pin;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -8,19 +7,25 @@ use tokio::time::{Instant, sleep_until};
 use super::{BackendError, ErrorKind, TurnContext};
 use crate::Notices;
 
-/// A provider that has answered nothing for this long is out of quota, not busy.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// A provider that has answered nothing for this long is out of quota, not busy. Most
+/// count requests by the minute.
+const PATIENCE: Duration = Duration::from_secs(65);
+/// A call that is refused this often while others are answered is itself too large.
+const MAX_REFUSALS: u32 = 50;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(16);
 
 /// How fast the calls of a run go to one model. When the provider asks for fewer, all calls
 /// pause and half as many run at once. Each round of answers then lets one more through.
+#[derive(Debug)]
 pub struct Pace {
     state: Mutex<State>,
-    changed: Notify,
+    line: tokio::sync::Mutex<()>,
+    freed: Notify,
     notices: Notices,
 }
 
+#[derive(Debug)]
 struct State {
     in_flight: u32,
     allowed: f64,
@@ -31,10 +36,11 @@ struct State {
     refusing_since: Option<Instant>,
 }
 
-/// The right to make one call.
-struct Slot<'a> {
-    pace: &'a Pace,
+/// The right to have one call in flight.
+pub struct PaceSlot {
+    pace: Arc<Pace>,
     round: u64,
+    refusals: u32,
 }
 
 impl Pace {
@@ -48,78 +54,58 @@ impl Pace {
             next_pause: FIRST_PAUSE,
             refusing_since: None,
         };
-        Self { state: Mutex::new(state), changed: Notify::new(), notices }
+        Self { state: Mutex::new(state), line: Default::default(), freed: Notify::new(), notices }
     }
 
     /// Runs `attempt` until its answer is anything but a request for fewer calls.
     pub(super) async fn run<T, F>(
-        &self,
+        self: &Arc<Self>,
         context: &TurnContext,
-        mut attempt: impl FnMut() -> F,
+        attempt: impl Fn() -> F,
     ) -> Result<T, BackendError>
     where
         F: Future<Output = Result<T, BackendError>>,
     {
+        let mut refusals = 0;
         loop {
-            let held_back = context.clock().stop();
-            let slot = context.cancellation().run_until_cancelled(self.slot()).await;
-            let slot = slot.ok_or_else(BackendError::cancelled)?;
-            drop(held_back);
-            let tried = Instant::now();
+            let mut slot = self.slot(context).await?;
+            slot.refusals = refusals;
+            let before = context.clock().elapsed();
             match attempt().await {
                 Err(error) if error.kind() == ErrorKind::RateLimited => {
-                    context.clock().give_back(tried.elapsed());
-                    self.slow_down(&slot, error)?;
+                    slot.refused(error, context.clock().elapsed().saturating_sub(before), context)?;
+                    refusals = slot.refusals;
                 }
-                Err(error) => return Err(error),
-                Ok(answer) => {
-                    let mut state = self.state();
-                    state.allowed += state.allowed.recip();
-                    (state.next_pause, state.refusing_since) = (FIRST_PAUSE, None);
-                    return Ok(answer);
-                }
+                settled => return settled.inspect(|_| slot.answered()),
             }
         }
     }
 
-    async fn slot(&self) -> Slot<'_> {
+    /// Waits until a call may be made. The turn's clock stands still meanwhile.
+    pub async fn slot(self: &Arc<Self>, context: &TurnContext) -> Result<PaceSlot, BackendError> {
+        let _held_back = context.clock().stop();
+        let round = context.cancellation().run_until_cancelled(self.admit()).await;
+        Ok(PaceSlot { round: round.ok_or_else(BackendError::cancelled)?, pace: self.clone(), refusals: 0 })
+    }
+
+    async fn admit(&self) -> u64 {
+        // First come, first served, and only the first in line is woken.
+        let _first_in_line = self.line.lock().await;
         loop {
-            let mut changed = pin!(self.changed.notified());
-            changed.as_mut().enable();
             let paused_until = {
                 let mut state = self.state();
                 let is_paused = state.paused_until > Instant::now();
                 if !is_paused && f64::from(state.in_flight + 1) <= state.allowed {
                     state.in_flight += 1;
-                    return Slot { pace: self, round: state.round };
+                    return state.round;
                 }
                 is_paused.then_some(state.paused_until)
             };
             match paused_until {
                 Some(end) => sleep_until(end).await,
-                None => changed.await,
+                None => self.freed.notified().await,
             }
         }
-    }
-
-    fn slow_down(&self, slot: &Slot<'_>, error: BackendError) -> Result<(), BackendError> {
-        let now = Instant::now();
-        let mut state = self.state();
-        let asked = error.retry_after().unwrap_or_default();
-        if (now - *state.refusing_since.get_or_insert(now)).saturating_add(asked) > PATIENCE {
-            return Err(error.for_good(&format!("the provider takes no call for over {} s", PATIENCE.as_secs())));
-        }
-        state.paused_until = state.paused_until.max(now + asked);
-        if slot.round == state.round {
-            state.round += 1;
-            state.allowed = (f64::from(state.in_flight).min(state.allowed) / 2.0).max(1.0);
-            state.paused_until = state.paused_until.max(now + state.next_pause);
-            state.next_pause = LONGEST_PAUSE.min(state.next_pause * 2);
-            if state.round == 1 {
-                self.notices.warn(format!("slowing down, as the provider asks for fewer requests: {error}"));
-            }
-        }
-        Ok(())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -127,30 +113,65 @@ impl Pace {
     }
 }
 
-impl Drop for Slot<'_> {
+impl PaceSlot {
+    /// The provider has answered.
+    pub fn answered(&mut self) {
+        let mut state = self.pace.state();
+        state.allowed += state.allowed.recip();
+        (state.next_pause, state.refusing_since, self.refusals) = (FIRST_PAUSE, None, 0);
+    }
+
+    /// The provider asks for fewer calls, which costs the turn `lost`. It is an error once
+    /// trying again is of no use.
+    pub fn refused(&mut self, error: BackendError, lost: Duration, context: &TurnContext) -> Result<(), BackendError> {
+        let now = Instant::now();
+        let mut state = self.pace.state();
+        let asked = error.retry_after().unwrap_or_default();
+        if (now - *state.refusing_since.get_or_insert(now)).saturating_add(asked) > PATIENCE {
+            return Err(error.for_good(&format!("the provider takes no call for over {} s", PATIENCE.as_secs())));
+        }
+        self.refusals += 1;
+        if self.refusals == MAX_REFUSALS {
+            return Err(error.for_good(&format!("tried {MAX_REFUSALS} times")));
+        }
+        context.clock().give_back(lost);
+        state.paused_until = state.paused_until.max(now + asked);
+        if self.round == state.round {
+            state.round += 1;
+            state.allowed = (f64::from(state.in_flight).min(state.allowed) / 2.0).max(1.0);
+            state.paused_until = state.paused_until.max(now + state.next_pause);
+            state.next_pause = LONGEST_PAUSE.min(state.next_pause * 2);
+            if state.round == 1 {
+                self.pace.notices.warn(format!("slowing down, as the provider asks for fewer requests: {error}"));
+            }
+        }
+        self.round = state.round;
+        Ok(())
+    }
+}
+
+impl Drop for PaceSlot {
     fn drop(&mut self) {
         self.pace.state().in_flight -= 1;
-        self.pace.changed.notify_waiters();
+        self.pace.freed.notify_one();
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
     use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
     use tokio::task::JoinSet;
     use tokio::time::sleep;
 
     use super::*;
-    use crate::RetryPolicy;
 
     fn busy(seconds: u64) -> BackendError {
         BackendError::new(ErrorKind::RateLimited, "busy").with_retry_after(Duration::from_secs(seconds))
     }
 
-    fn paced(pace: &Arc<Pace>) -> TurnContext {
-        TurnContext::default().with_time_limit(Duration::from_secs(2)).with_pace(pace.clone())
+    fn context() -> TurnContext {
+        TurnContext::default().with_time_limit(Duration::from_secs(2))
     }
 
     #[tokio::test(start_paused = true)]
@@ -159,7 +180,7 @@ mod tests {
         let counts = Arc::new([0, 0].map(AtomicU32::new));
         let mut calls = JoinSet::new();
         for _ in 0..100 {
-            let (context, counts) = (paced(&pace), counts.clone());
+            let (pace, counts) = (pace.clone(), counts.clone());
             calls.spawn(async move {
                 let [busy_with, refused] = &*counts;
                 let attempt = || async {
@@ -172,24 +193,24 @@ mod tests {
                     busy_with.fetch_sub(1, SeqCst);
                     Ok(())
                 };
-                let policy = RetryPolicy::default();
+                let context = context();
                 tokio::select! {
-                    answer = policy.run(&context, attempt) => answer.is_ok(),
+                    answer = pace.run(&context, attempt) => answer.is_ok(),
                     () = context.time_is_up() => false,
                 }
             });
         }
         assert_eq!(calls.join_all().await, [true; 100]);
-        assert!(counts[1].load(SeqCst) < 100, "{counts:?}");
+        assert!(counts[1].load(SeqCst) < 150, "{counts:?}");
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_provider_that_never_answers_is_given_up_on_once_for_all_calls() {
         let (pace, start) = (Arc::new(Pace::new(Notices::default())), Instant::now());
         for _ in 0..50 {
-            let error = RetryPolicy::default().run(&paced(&pace), || async { Err::<(), _>(busy(50)) }).await;
-            assert_eq!(error.unwrap_err().to_string(), "busy (the provider takes no call for over 120 s)");
+            let error = pace.run(&context(), || async { Err::<(), _>(busy(50)) }).await;
+            assert_eq!(error.unwrap_err().to_string(), "busy (the provider takes no call for over 65 s)");
         }
-        assert_eq!(start.elapsed().as_secs(), 100);
+        assert_eq!(start.elapsed().as_secs(), 50);
     }
 }

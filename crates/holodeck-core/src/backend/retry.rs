@@ -34,11 +34,7 @@ impl RetryPolicy {
         let mut tries = 0u64;
         loop {
             tries += 1;
-            let answer = match context.pace() {
-                Some(pace) => pace.run(context, &mut attempt).await,
-                None => attempt().await,
-            };
-            let error = match answer {
+            let error = match attempt().await {
                 Err(error) if error.is_retryable() => error,
                 settled => return settled,
             };

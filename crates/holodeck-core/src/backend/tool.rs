@@ -160,3 +160,11 @@ pub struct ToolRecord {
     /// The time from call to answer, if one came.
     pub duration: Option<Duration>,
 }
+
+impl ToolRecord {
+    /// A call that was made at no known time.
+    #[doc(hidden)]
+    pub fn new(call: ToolCall, origin: Option<ToolOrigin>, output: ToolOutput) -> Self {
+        Self { call, origin, output, started: Duration::ZERO, duration: None }
+    }
+}

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use super::{
     AgentBackend, BackendConfig, BackendError, Capabilities, ChatModel, Conversation, ConversationOptions, ErrorKind,
-    Event, FinishReason, Message, ModelCall, ModelReply, ModelRequest, RetryPolicy, ToolCall, ToolMessage, TurnContext,
-    TurnOutcome, Usage, UserMessage,
+    Event, FinishReason, Message, ModelCall, ModelReply, ModelRequest, Pace, RetryPolicy, ToolCall, ToolMessage,
+    TurnContext, TurnOutcome, Usage, UserMessage,
 };
 use crate::agent::Pricing;
 
@@ -25,6 +25,7 @@ pub struct ToolLoop {
     instructions: Arc<str>,
     response_format: Option<Arc<Value>>,
     retry: RetryPolicy,
+    pace: Option<Arc<Pace>>,
     max_turns: u32,
     max_budget_usd: Option<f64>,
 }
@@ -46,6 +47,7 @@ impl ToolLoop {
             instructions: config.instructions.as_str().into(),
             response_format: config.response_format.clone().map(Arc::new),
             retry: config.retry,
+            pace: config.pace.clone(),
             max_turns: DEFAULT_MAX_TURNS,
             max_budget_usd: None,
         }
@@ -82,12 +84,30 @@ impl ToolLoop {
         let mut request = ModelRequest::new(&self.instructions, messages);
         request.tools = &tools;
         request.response_format = self.response_format.as_deref();
-        match (self.retry.run(context, || self.primary.ask(request, context)).await, &self.fallback) {
-            (Err(error), Some(fallback)) if error.is_retryable() => {
-                let note = |second| format!("the fallback model `{}` failed too: {second}", fallback.name);
-                fallback.ask(request, context).await.map_err(|second| error.noting(&note(second)))
+        let ask_primary = || self.primary.ask(request, context);
+        let Some(fallback) = &self.fallback else {
+            return self.retry.run(context, || self.paced(context, ask_primary)).await;
+        };
+        // The fallback is the agent's own answer to a busy model, so the run slows down only after it.
+        let ask_both = || async {
+            match self.retry.run(context, ask_primary).await {
+                Err(error) if error.is_retryable() => {
+                    let note = |second| format!("the fallback model `{}` failed too: {second}", fallback.name);
+                    fallback.ask(request, context).await.map_err(|second| error.noting(&note(second)))
+                }
+                result => result,
             }
-            (result, _) => result,
+        };
+        self.paced(context, ask_both).await
+    }
+
+    async fn paced<T, F>(&self, context: &TurnContext, attempt: impl Fn() -> F) -> Result<T, BackendError>
+    where
+        F: Future<Output = Result<T, BackendError>>,
+    {
+        match &self.pace {
+            Some(pace) => pace.run(context, attempt).await,
+            None => attempt().await,
         }
     }
 }
@@ -102,16 +122,17 @@ impl Candidate {
         let started = Instant::now();
         let result = self.model.complete(request, context).await;
         let reply = result.inspect_err(|error| context.emit(Event::ModelCallFailed(error)))?;
+        let cost_usd = self.pricing.zip(reply.usage).map(|(pricing, usage)| pricing.cost_usd(&usage));
         context.emit(Event::ModelCallFinished(&ModelCall {
             model: self.name.clone(),
             response_model: reply.response_model.clone(),
             response_id: reply.response_id.clone(),
             finish_reason: reply.finish_reason,
             usage: reply.usage,
+            cost_usd,
             duration: started.elapsed(),
         }));
-        let cost = self.pricing.zip(reply.usage).map(|(pricing, usage)| pricing.cost_usd(&usage));
-        Ok((reply, cost))
+        Ok((reply, cost_usd))
     }
 }
 

@@ -57,9 +57,16 @@ impl<'a> AssertionCheck<'a> {
         })
     }
 
-    /// Text checks read the last reply, except `not_contains`, which reads them all.
+    /// Text checks read the last reply, except `not_contains`, which reads them all. In an
+    /// open-ended conversation only `equals` is left with the last.
     pub(crate) fn judge(&self, evidence: &Evidence<'_>) -> CheckResult {
-        let reply = evidence.replies.last().copied().unwrap_or_default();
+        let last = evidence.replies.last().copied().unwrap_or_default();
+        let reply: &str = &match self.assertion {
+            Assertion::Contains(_) | Assertion::Icontains(_) | Assertion::Regex(_) if evidence.is_open_ended => {
+                Cow::from(evidence.replies.join("\n"))
+            }
+            _ => Cow::from(last),
+        };
         let expecting = |expected: String| CheckResult::passed(self.assertion.key(), expected);
         let on_reply =
             |result: CheckResult, holds: bool| if holds { result } else { result.failed(quoted(reply), None) };
@@ -88,9 +95,10 @@ impl<'a> AssertionCheck<'a> {
             }
             (Assertion::JsonSchema(_), _, Some(schema)) => {
                 let result = expecting("JSON that meets the schema".to_owned());
-                match schema.parse(reply) {
-                    Ok(_) => result,
-                    Err(cause) => result.failed(quoted(reply), Some(cause)),
+                let replies = if evidence.is_open_ended { evidence.replies } else { &[last] };
+                match replies.iter().find_map(|reply| Some((reply, schema.parse(reply).err()?))) {
+                    None => result,
+                    Some((reply, cause)) => result.failed(quoted(reply), Some(cause)),
                 }
             }
             _ => self.judge_limit(evidence),

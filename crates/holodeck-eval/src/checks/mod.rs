@@ -16,6 +16,8 @@ pub(crate) use tools::{ExpectedCalls, ForbiddenTools};
 pub(crate) struct Evidence<'a> {
     /// In order; never empty.
     pub(crate) replies: &'a [&'a str],
+    /// No reply stands out as the answer, since a model chose the inputs.
+    pub(crate) is_open_ended: bool,
     pub(crate) calls: &'a [ToolRecord],
     pub(crate) usage: Option<Usage>,
     pub(crate) cost_usd: Option<f64>,

@@ -118,6 +118,7 @@ impl Entry<'_> {
 }
 
 /// The tools that must not be called. Even a call that never ran shows the intent.
+#[derive(Default)]
 pub(crate) struct ForbiddenTools(Vec<(ToolPattern, bool)>);
 
 impl ForbiddenTools {

@@ -137,6 +137,11 @@ impl<'a> MetricCheck<'a> {
         self.kind == "code" || self.bar().is_some_and(|bar| bar > 0.0)
     }
 
+    /// Whether it compares a reply with the truth, rather than judging what was said.
+    pub(crate) fn reads_one_reply(&self) -> bool {
+        self.kind == "standard" && !is_rated(self.metric)
+    }
+
     pub(crate) fn needs_ground_truth(&self) -> bool {
         match self.metric {
             Metric::Standard(_) => !is_rated(self.metric),

@@ -21,7 +21,7 @@ pub use junit::JunitReport;
 pub use markdown::MarkdownReport;
 pub(crate) use markdown::cell;
 pub(crate) use output::{Output, naming};
-pub(crate) use saved::{SavedRun, results_folder};
+pub(crate) use saved::{SavedRun, masked_agent, results_folder};
 
 use crate::result::CaseResult;
 use crate::summary::Summary;

@@ -20,13 +20,19 @@ pub(crate) struct SavedRun {
 }
 
 impl SavedRun {
-    /// The saved run, and the new file of its journal, which also reserves its name.
-    pub(crate) fn create(suite: &Suite, info: &RunInfo, cli_args: &[String]) -> io::Result<(Self, (File, PathBuf))> {
-        let folder = results_folder(&suite.project);
+    /// The new file of a run's journal, which also reserves the name of the saved run.
+    pub(crate) fn reserve(project: &Project, info: &RunInfo) -> io::Result<(File, PathBuf)> {
+        let folder = results_folder(project);
         fs::create_dir_all(&folder).map_err(naming(&folder))?;
-        let (journal, path) = reserve(&folder, &info.timestamp.replace(':', "-"))?;
-        let report = JsonReport::nested(&path.with_extension("json"), 1)?;
-        Ok((Self { report, metadata: metadata(suite, cli_args)? }, (journal, path)))
+        reserve(&folder, &info.timestamp.replace(':', "-"))
+    }
+
+    /// The saved run that goes with `journal`.
+    pub(crate) fn beside(journal: &Path, suite: &Suite, cli_args: &[String]) -> io::Result<Self> {
+        Ok(Self {
+            report: JsonReport::nested(&journal.with_extension("json"), 1)?,
+            metadata: metadata(suite, cli_args)?,
+        })
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -76,20 +82,27 @@ fn slug(name: &str) -> String {
 
 fn metadata(suite: &Suite, cli_args: &[String]) -> io::Result<Value> {
     let project = &suite.project;
-    let mut agent = serde_json::to_value(&project.agent)?;
+    let mut agent = masked_agent(project)?;
     // A cases file may hold a million, and the results already show those that ran.
     if project.agent.test_cases_file.is_none() {
         agent["test_cases"] = serde_json::to_value(&suite.cases)?;
     }
-    for block in ["model", "embedding_provider", "tools"] {
-        mask_by_name(&mut agent[block]);
-    }
+
     let mut values = [agent, prompt_version(&project.prompt), json!(cli_args)];
     values.iter_mut().for_each(|value| project.redactor().json(value));
     let keys = ["agent_config", "prompt_version", "holodeck_version", "cli_args", "git_commit"];
     let [agent, prompt, cli_args] = values;
     let values = [agent, prompt, json!(HOLODECK_VERSION), cli_args, json!(git_commit(&project.base_dir))];
     Ok(keys.into_iter().zip(values).collect())
+}
+
+/// The agent, without the values of keys that are named like secrets.
+pub(crate) fn masked_agent(project: &Project) -> serde_json::Result<Value> {
+    let mut agent = serde_json::to_value(&project.agent)?;
+    for block in ["model", "embedding_provider", "evaluations", "tools"] {
+        mask_by_name(&mut agent[block]);
+    }
+    Ok(agent)
 }
 
 /// Masks what the redactor lets by as too short to be told from an ordinary word.

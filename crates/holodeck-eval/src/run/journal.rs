@@ -1,115 +1,127 @@
-//! Results on disk as they finish, and back in file order.
+//! Results on disk as they finish. It is what remains of a run that was killed.
 
-use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
-use std::path::PathBuf;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
-use crate::report::{FORMAT_VERSION, RunInfo, naming};
+use super::meter::Spent;
+use crate::fingerprint::Fingerprint;
+use crate::report::naming;
 use crate::result::CaseResult;
+use crate::selection::Selection;
 
-/// Results that wait for an earlier case stay in memory up to this much, and beyond it
-/// are read back from the file.
-const MAX_HELD_BYTES: usize = 4 * 1024 * 1024;
-
-/// A header line, then one line for each result in the order that they finished. It is
-/// what remains of a run that was killed.
+/// A header line, then one line for each run of a case, in the order that they finished.
 pub(super) struct Journal {
+    /// Locked, so that a run that is still going is not taken for one that was killed.
     file: File,
     path: Option<PathBuf>,
     length: u64,
-    waiting: HashMap<usize, Waiting>,
-    held_bytes: usize,
-    next: usize,
-}
-
-struct Waiting {
-    offset: u64,
-    length: usize,
-    held: Option<Box<CaseResult>>,
+    buffer: Vec<u8>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Line<R> {
-    position: usize,
-    result: R,
+pub(super) struct Header {
+    pub(super) format_version: u32,
+    pub(super) agent_name: String,
+    pub(super) timestamp: String,
+    pub(super) total_tests: usize,
+    pub(super) cli_args: Vec<String>,
+    pub(super) selection: Selection,
+    /// Whether calls were live, recorded or replayed.
+    pub(super) calls: String,
+    pub(super) fingerprint: Fingerprint,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Entry<R = CaseResult> {
+    /// Among the chosen cases, from 0.
+    pub(super) position: usize,
+    /// From 1.
+    pub(super) repeat: u32,
+    /// By the whole run so far.
+    pub(super) spent: Spent,
+    pub(super) result: R,
+}
+
+/// Where a line is.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    offset: u64,
+    pub(super) length: usize,
 }
 
 impl Journal {
-    pub(super) fn at((file, path): (File, PathBuf), info: &RunInfo) -> io::Result<Self> {
-        let mut journal = Self::new(file, Some(path));
-        journal.write_line(&json!({
-            "format_version": FORMAT_VERSION,
-            "agent_name": info.agent_name,
-            "timestamp": info.timestamp,
-            "total_tests": info.total,
-        }))?;
+    pub(super) fn start((file, path): (File, PathBuf), header: &Header) -> io::Result<Self> {
+        // Some network file systems have no locks, and the run is worth more than the guard.
+        let _ = file.lock();
+        let mut journal = Self { file, path: Some(path), length: 0, buffer: Vec::new() };
+        journal.append(header)?;
         Ok(journal)
     }
 
     pub(super) fn temporary() -> io::Result<Self> {
-        Ok(Self::new(tempfile::tempfile().map_err(naming(&std::env::temp_dir()))?, None))
+        let file = tempfile::tempfile().map_err(naming(&std::env::temp_dir()))?;
+        Ok(Self { file, path: None, length: 0, buffer: Vec::new() })
     }
 
-    fn new(file: File, path: Option<PathBuf>) -> Self {
-        Self { file, path, length: 0, waiting: HashMap::new(), held_bytes: 0, next: 0 }
+    /// The journal at `path`, before its first line, unless a running process has it.
+    pub(super) fn reopen(path: &Path) -> io::Result<Option<Self>> {
+        let file = File::options().read(true).write(true).open(path)?;
+        let is_in_use = matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock));
+        Ok((!is_in_use).then(|| Self { file, path: Some(path.to_owned()), length: 0, buffer: Vec::new() }))
     }
 
-    /// A result that could not be written is still handed out in its turn.
-    pub(super) fn append(&mut self, position: usize, result: CaseResult) -> io::Result<()> {
-        let offset = self.length;
-        let written = self.write_line(&Line { position, result: &result });
-        let length = (self.length - offset) as usize;
-        let is_held = written.is_err() || position == self.next || self.held_bytes + length <= MAX_HELD_BYTES;
-        self.held_bytes += if is_held { length } else { 0 };
-        self.waiting.insert(position, Waiting { offset, length, held: is_held.then(|| Box::new(result)) });
-        written
+    pub(super) fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
     }
 
-    fn write_line(&mut self, value: &impl Serialize) -> io::Result<()> {
-        let mut line = serde_json::to_vec(value)?;
-        line.push(b'\n');
-        let written = self.file.seek(SeekFrom::Start(self.length)).and_then(|_| self.file.write_all(&line));
-        written.map_err(|error| naming(&self.path.clone().unwrap_or_else(std::env::temp_dir))(error))?;
-        self.length += line.len() as u64;
-        Ok(())
-    }
-
-    /// The position of the first result that has not been handed out.
-    pub(super) fn position(&self) -> usize {
-        self.next
-    }
-
-    /// That result, if its case has finished.
-    pub(super) fn next_in_order(&mut self) -> io::Result<Option<(usize, CaseResult)>> {
-        let position = self.next;
-        let result = self.take(position)?;
-        self.next += usize::from(result.is_some());
-        Ok(result.map(|result| (position, result)))
-    }
-
-    pub(super) fn take(&mut self, position: usize) -> io::Result<Option<CaseResult>> {
-        let Some(Waiting { offset, length, held }) = self.waiting.remove(&position) else { return Ok(None) };
-        if let Some(result) = held {
-            self.held_bytes -= length;
-            return Ok(Some(*result));
+    /// The next line of a reopened journal. One that was cut short is removed.
+    pub(super) fn read_on<T: DeserializeOwned>(&mut self) -> io::Result<Option<(Span, T)>> {
+        self.file.seek(SeekFrom::Start(self.length))?;
+        self.buffer.clear();
+        BufReader::new(&self.file).read_until(b'\n', &mut self.buffer)?;
+        if !self.buffer.ends_with(b"\n") {
+            return self.file.set_len(self.length).map(|()| None);
         }
-        let mut line = vec![0; length];
-        self.file.seek(SeekFrom::Start(offset))?;
-        self.file.read_exact(&mut line)?;
-        let mut reader = serde_json::Deserializer::from_slice(&line);
-        // Tool arguments were bounded when they were read, and sit a few levels deeper here.
-        reader.disable_recursion_limit();
-        Ok(Some(Line::deserialize(&mut reader)?.result))
+        let value = parse(&self.buffer)?;
+        Ok(Some((self.advance(), value)))
+    }
+
+    pub(super) fn append(&mut self, value: &impl Serialize) -> io::Result<Span> {
+        self.buffer.clear();
+        serde_json::to_writer(&mut self.buffer, value)?;
+        self.buffer.push(b'\n');
+        let written = self.file.seek(SeekFrom::Start(self.length)).and_then(|_| self.file.write_all(&self.buffer));
+        written.map_err(|error| naming(&self.path.clone().unwrap_or_else(std::env::temp_dir))(error))?;
+        Ok(self.advance())
+    }
+
+    fn advance(&mut self) -> Span {
+        let span = Span { offset: self.length, length: self.buffer.len() };
+        self.length += span.length as u64;
+        span
+    }
+
+    pub(super) fn result_at(&mut self, span: Span) -> io::Result<CaseResult> {
+        self.buffer.resize(span.length, 0);
+        self.file.seek(SeekFrom::Start(span.offset))?;
+        self.file.read_exact(&mut self.buffer)?;
+        Ok(parse::<Entry>(&self.buffer)?.result)
     }
 
     /// Removes the file, once the saved run holds all that it does.
     pub(super) fn discard(self) {
-        drop(self.file);
         // A journal that is left behind loses nothing.
         let _ = self.path.map(std::fs::remove_file);
     }
+}
+
+fn parse<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
+    let mut reader = serde_json::Deserializer::from_slice(line);
+    // Tool arguments were bounded when they were read, and sit a few levels deeper here.
+    reader.disable_recursion_limit();
+    T::deserialize(&mut reader)
 }

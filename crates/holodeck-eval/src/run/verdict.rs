@@ -1,13 +1,17 @@
 //! From the results of checks to the verdict on a case.
 
-use holodeck_core::Usage;
+use std::borrow::Cow;
+
 use holodeck_core::agent::TestCase;
+use holodeck_core::{Redactor, Usage};
 use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::report::now;
 use crate::result::{CaseResult, CheckResult, ErrorSource, MetricResult, Status, TurnResult};
 use crate::selection::inputs;
+
+pub(super) const SECRET_MASKED: &str = "the agent said a secret, or sent one to a tool; it is masked here";
 
 /// Everything that bears on a verdict. Only a check that ran and said yes makes a pass.
 #[derive(Debug, Clone, Copy, Default)]
@@ -67,18 +71,45 @@ impl Tally {
 pub(super) struct Conversation {
     pub(super) turns: Vec<TurnResult>,
     pub(super) tally: Tally,
-    pub(super) checks: Vec<CheckResult>,
-    pub(super) errors: Vec<String>,
+    checks: Vec<CheckResult>,
+    metrics: Vec<MetricResult>,
+    pub(super) expected_tools: Option<Value>,
+    pub(super) tools_matched: Option<bool>,
+    errors: Vec<String>,
     pub(super) warnings: Vec<String>,
     pub(super) files: Vec<Value>,
     pub(super) usage: Option<Usage>,
     pub(super) cost_usd: Option<f64>,
 }
 
+impl Conversation {
+    /// Adds what was found about all the turns together.
+    pub(super) fn add_checks(&mut self, checks: Vec<CheckResult>, metrics: Vec<MetricResult>) {
+        self.tally.count(&checks, &metrics, &mut self.errors);
+        (self.checks, self.metrics) = (checks, metrics);
+    }
+
+    pub(super) fn add_check_error(&mut self, error: String) {
+        self.tally.add(Status::Errored);
+        self.errors.push(error);
+    }
+}
+
 /// The result of a case that got no turn.
 pub(super) fn unstarted(case: &TestCase, id: &str, error: String) -> CaseResult {
     let tally = Tally { unanswered: true, ..Tally::default() };
     assemble(case, id, Conversation { tally, errors: vec![error], ..Conversation::default() })
+}
+
+/// Removes secrets. The checks saw them, so the result says if its evidence has changed.
+pub(super) fn redact(result: &mut CaseResult, redactor: &Redactor) {
+    let has_secret = |text: &str| matches!(redactor.text(text), Cow::Owned(_));
+    let mut replies = result.turns.iter().flatten().flat_map(|turn| &turn.response).chain(&result.agent_response);
+    let mut calls = result.tool_invocations.iter();
+    if replies.any(|reply| has_secret(reply)) || calls.any(|call| has_secret(&call.args.to_string())) {
+        result.warnings.push(SECRET_MASKED.to_owned());
+    }
+    result.redact(redactor);
 }
 
 /// `result` as an error, whatever its checks said.
@@ -90,7 +121,19 @@ pub(super) fn spoilt(mut result: CaseResult, error: String) -> CaseResult {
 }
 
 pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) -> CaseResult {
-    let Conversation { mut turns, tally, checks, errors, mut warnings, files, usage, cost_usd } = conversation;
+    let Conversation {
+        mut turns,
+        tally,
+        checks,
+        metrics,
+        expected_tools,
+        tools_matched,
+        errors,
+        mut warnings,
+        files,
+        usage,
+        cost_usd,
+    } = conversation;
     warnings.dedup();
     let mut result = CaseResult {
         test_name: case.name.clone(),
@@ -99,8 +142,12 @@ pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) ->
         agent_response: None,
         tool_calls: turns.iter().flat_map(|turn| turn.tool_calls.clone()).collect(),
         tool_invocations: Vec::new(),
-        expected_tools: None,
-        tools_matched: turns.iter().filter_map(|turn| turn.tools_matched).reduce(|all, one| all && one),
+        expected_tools,
+        tools_matched: turns
+            .iter()
+            .filter_map(|turn| turn.tools_matched)
+            .reduce(|all, one| all && one)
+            .or(tools_matched),
         metric_results: Vec::new(),
         ground_truth: case.ground_truth.clone(),
         passed: tally.status() == Status::Passed,
@@ -118,13 +165,13 @@ pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) ->
         cost_usd,
         repeats: None,
     };
-    if case.turns.is_some() {
+    if case.turns.is_some() || case.simulated_user.is_some() {
         let numbered =
             turns.iter().flat_map(|turn| turn.errors.iter().map(|error| format!("[turn {}] {error}", turn.turn_index)));
         result.errors.splice(0..0, numbered);
         result.agent_response = turns.iter().rev().find_map(|turn| turn.response.clone());
         result.tool_invocations = turns.iter().flat_map(|turn| turn.tool_invocations.clone()).collect();
-        result.metric_results = mean_metrics(&turns);
+        result.metric_results = [mean_metrics(&turns), metrics].concat();
         result.turns = Some(turns);
     } else if let Some(turn) = turns.pop() {
         result.errors = turn.errors;

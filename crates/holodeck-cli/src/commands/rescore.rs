@@ -1,0 +1,44 @@
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use holodeck_core::{BackendSelector, Environment, Project};
+use holodeck_eval::stored::StoredRun;
+use holodeck_eval::{RunError, RunOptions, Selection, Suite, SuiteOptions};
+
+use super::reports::ReportFlags;
+use crate::args::CaseFlags;
+use crate::exit::{Exit, Failure};
+use crate::signals::run_interruptible;
+use crate::terminal::Terminal;
+
+#[derive(Args)]
+pub(crate) struct RescoreArgs {
+    /// A saved run, or a JSON report
+    run: PathBuf,
+    /// The agent file with today's checks [default: the one that the run names, else agent.yaml]
+    agent: Option<PathBuf>,
+    #[command(flatten)]
+    cases: CaseFlags,
+    #[command(flatten)]
+    reports: ReportFlags,
+}
+
+pub(crate) fn run(args: &RescoreArgs, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
+    let run = StoredRun::open(&args.run).map_err(RunError::Stored)?;
+    let named = Some(run.agent_path()).filter(|path| path.is_file()).unwrap_or(Path::new("agent.yaml"));
+    let project = Project::load(args.agent.as_deref().unwrap_or(named), Environment::from_process())?;
+    terminal.redact_with(project.redactor());
+
+    let notices = terminal.notices();
+    let selection = Selection { repeats: Some(run.info.repeats), ..args.cases.selection() };
+    let options = SuiteOptions { selection, strict: args.cases.strict, only_checks: true, ..SuiteOptions::default() };
+    let suite = Suite::new(project, selector, options, &notices)?;
+    let inputs = super::test::input_files(suite.project());
+    let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).chain([&*args.run]).collect();
+    let listeners = args.reports.listeners(&inputs, terminal)?;
+    let summary = run_interruptible(|interrupt| async move {
+        let options = RunOptions { interrupt, notices, ..RunOptions::default() };
+        Ok(suite.rescore(&run, selector, &options, listeners).await?)
+    })?;
+    Ok(summary.outcome().into())
+}

@@ -1,0 +1,157 @@
+//! Hashes that tell whether two runs are of the same agent and cases.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use holodeck_runtime::sha256_hex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use xxhash_rust::xxh3::Xxh3;
+
+use crate::report::masked_agent;
+use crate::suite::Suite;
+
+/// Settings that cannot change a result.
+const IDLE_BLOCKS: [&str; 5] = ["author", "deployment", "description", "observability", "test_cases_file"];
+const IDLE_EXECUTION_KEYS: [&str; 3] = ["parallel_test_cases", "quiet", "verbose"];
+/// Keys whose value is a file that the run only reads.
+const FILE_KEYS: [&str; 4] = ["file", "json_schema", "path", "source"];
+/// Under other keys, such as a server's `args`, a file may be one that the tool writes to.
+const CODE_EXTENSIONS: [&str; 8] = ["cjs", "js", "mjs", "py", "rb", "rhai", "sh", "ts"];
+
+/// A hash for each top-level key of the agent file, with the files that it names. Secrets
+/// are left out, so a new key is no change.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Fingerprint(BTreeMap<String, String>);
+
+impl Fingerprint {
+    pub(crate) fn of(suite: &Suite) -> Self {
+        Self::with(suite, |_| {})
+    }
+
+    /// One hash for the shards of a run, each of which may have a model server of its own.
+    pub(crate) fn for_shards(suite: &Suite) -> String {
+        let parts = Self::with(suite, |agent| remove_key(agent, "endpoint"));
+        sha256_hex(&json!([parts, suite.scope.repeats()]).to_string())[..16].to_owned()
+    }
+
+    /// The keys under which `other` differs.
+    pub(crate) fn changes<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
+        self.0
+            .keys()
+            .chain(other.0.keys())
+            .filter(|key| self.0.get(*key) != other.0.get(*key))
+            .map(|key| &**key)
+            .collect()
+    }
+
+    fn with(suite: &Suite, trim: fn(&mut Value)) -> Self {
+        let project = &suite.project;
+        let mut agent = masked_agent(project).unwrap_or_default();
+        (agent["instructions"], agent["response_format"]) =
+            (json!(project.prompt.text), json!(project.response_format));
+        IDLE_EXECUTION_KEYS.iter().for_each(|key| remove_key(&mut agent["execution"], key));
+        trim(&mut agent);
+
+        let mut parts = BTreeMap::new();
+        let blocks = agent.as_object().into_iter().flatten();
+        // A key that a later version adds is empty in an agent that has not changed.
+        for (key, block) in blocks.filter(|(key, block)| !IDLE_BLOCKS.contains(&&***key) && !is_empty(block)) {
+            let mut digest = Digest::new(suite);
+            digest.add(key, block);
+            parts.insert(key.clone(), digest.finish());
+        }
+        let mut digest = Digest::new(suite);
+        for case in suite.chosen.iter().map(|index| &suite.cases[*index]) {
+            let mut case = serde_json::to_value(case).unwrap_or_default();
+            trim(&mut case);
+            digest.add("", &case);
+        }
+        parts.insert("test_cases".to_owned(), digest.finish());
+        Self(parts)
+    }
+}
+
+fn is_empty(value: &Value) -> bool {
+    value.is_null() || value.as_array().is_some_and(Vec::is_empty)
+}
+
+fn remove_key(value: &mut Value, key: &str) {
+    if let Value::Object(entries) = value {
+        entries.shift_remove(key);
+        entries.values_mut().for_each(|value| remove_key(value, key));
+    }
+    value.as_array_mut().into_iter().flatten().for_each(|item| remove_key(item, key));
+}
+
+struct Digest<'a> {
+    suite: &'a Suite,
+    folder: String,
+    hasher: Xxh3,
+    files: BTreeSet<PathBuf>,
+}
+
+impl<'a> Digest<'a> {
+    fn new(suite: &'a Suite) -> Self {
+        let folder = suite.project.base_dir.to_string_lossy().into_owned();
+        Self { suite, folder, hasher: Xxh3::new(), files: BTreeSet::new() }
+    }
+
+    fn add(&mut self, key: &str, value: &Value) {
+        match value {
+            Value::Object(entries) => {
+                for (key, value) in entries.iter().filter(|(_, value)| !is_empty(value)) {
+                    self.token(b'k', key);
+                    self.add(key, value);
+                }
+                self.token(b'}', "");
+            }
+            Value::Array(items) => {
+                items.iter().for_each(|item| self.add(key, item));
+                self.token(b']', "");
+            }
+            Value::String(text) => {
+                self.files.extend(file_named_by(key, text));
+                // The checkout is in another place on each machine.
+                let text = text.strip_prefix(&self.folder).unwrap_or(text);
+                self.token(b's', &self.suite.project.redactor().text(text));
+            }
+            other => self.token(b'v', &other.to_string()),
+        }
+    }
+
+    fn token(&mut self, kind: u8, text: &str) {
+        [&[kind], &(text.len() as u64).to_le_bytes()[..], text.as_bytes()]
+            .iter()
+            .for_each(|part| self.hasher.update(part));
+    }
+
+    fn finish(mut self) -> String {
+        for path in self.files.iter().map(|file| self.suite.project.base_dir.join(file)).filter(|path| path.is_file()) {
+            // A file that cannot be read is reported by whatever needs it.
+            let _ = hash_file(&path, &mut self.hasher);
+        }
+        format!("{:032x}", self.hasher.digest128())
+    }
+}
+
+fn file_named_by(key: &str, text: &str) -> Option<PathBuf> {
+    match key {
+        "grader" => text.split_once(':').map(|(module, _)| format!("{}.py", module.replace('.', "/")).into()),
+        "args" | "command" => {
+            let is_code = text.rsplit_once('.').is_some_and(|(_, end)| CODE_EXTENSIONS.contains(&end));
+            is_code.then(|| text.into())
+        }
+        _ => FILE_KEYS.contains(&key).then(|| text.into()),
+    }
+}
+
+fn hash_file(path: &Path, hasher: &mut Xxh3) -> io::Result<()> {
+    let (mut file, mut buffer) = (File::open(path)?, vec![0; 64 * 1024]);
+    while let length @ 1.. = file.read(&mut buffer)? {
+        hasher.update(&buffer[..length]);
+    }
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! What a run has spent on models, held against its budget.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+/// The most that a run may spend on its agent, judges, prompt tools and simulated users.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Budget {
+    /// In US dollars.
+    pub max_cost_usd: Option<f64>,
+    /// Input and output together.
+    pub max_tokens: Option<u64>,
+}
+
+impl Budget {
+    pub(super) fn is_set(self) -> bool {
+        self.max_cost_usd.is_some() || self.max_tokens.is_some()
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Spent {
+    pub(super) tokens: u64,
+    pub(super) cost_usd: f64,
+}
+
+pub(super) struct Meter {
+    pub(super) budget: Budget,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    spent: Spent,
+    /// Why the budget cannot be kept.
+    unknown: Option<String>,
+    has_refused: bool,
+}
+
+impl Meter {
+    pub(super) fn new(budget: Budget) -> Self {
+        Self { budget, state: Mutex::default() }
+    }
+
+    pub(super) fn add(&self, more: Spent) {
+        let spent = &mut self.state().spent;
+        *spent = Spent { tokens: spent.tokens.saturating_add(more.tokens), cost_usd: spent.cost_usd + more.cost_usd };
+    }
+
+    /// Notes an answer of `model` whose tokens or cost are not known.
+    pub(super) fn note_unknown(&self, model: &str, has_usage: bool, has_cost: bool) {
+        let cause = match self.budget {
+            Budget { max_tokens: Some(_), .. } if !has_usage => "--max-tokens cannot be kept: no token usage came from",
+            Budget { max_cost_usd: Some(_), .. } if !has_usage && !has_cost => {
+                "--max-cost cannot be kept: no token usage came from"
+            }
+            Budget { max_cost_usd: Some(_), .. } if !has_cost => "--max-cost cannot be kept: state the `pricing` of",
+            _ => return,
+        };
+        self.state().unknown.get_or_insert_with(|| format!("{cause} the model `{model}`"));
+    }
+
+    pub(super) fn spent(&self) -> Spent {
+        self.state().spent
+    }
+
+    /// Why nothing more may be spent, if that is so.
+    pub(super) fn exhausted(&self) -> Option<String> {
+        let State { spent: Spent { tokens, cost_usd }, unknown, .. } = &*self.state();
+        let of_tokens = self.budget.max_tokens.filter(|most| tokens >= most);
+        let of_cost = self.budget.max_cost_usd.filter(|most| cost_usd >= most);
+        (of_tokens.map(|most| format!("{tokens} tokens were used, and --max-tokens is {most}")))
+            .or(of_cost.map(|most| format!("${cost_usd:.6} was spent, and --max-cost is ${most}")))
+            .or(unknown.clone())
+    }
+
+    /// Asks leave for another model call, and gives the reason if there is none.
+    pub(super) fn refusal(&self) -> Option<String> {
+        self.exhausted().inspect(|_| self.state().has_refused = true)
+    }
+
+    /// Whether some case was cut short, so that its errors say nothing about the agent.
+    pub(super) fn has_refused(&self) -> bool {
+        self.state().has_refused
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

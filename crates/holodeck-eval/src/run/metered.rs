@@ -1,0 +1,119 @@
+//! The backends of a run: each keeps to a pace, and reports to the meter.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use holodeck_core::agent::ModelConfig;
+use holodeck_core::{
+    AgentBackend, BackendConfig, BackendError, BackendFactory, BackendSelector, Capabilities, Checker, Conversation,
+    ConversationOptions, Embedder, EmbedderConfig, ErrorKind, Event, Pace, TurnContext, TurnOutcome, Usage,
+    UserMessage, async_trait,
+};
+
+use super::meter::{Meter, Spent};
+
+pub(super) fn metered(selector: &BackendSelector, meter: &Arc<Meter>) -> BackendSelector {
+    selector.wrapped(|inner| Arc::new(Factory { inner, meter: meter.clone() }))
+}
+
+struct Factory {
+    inner: Arc<dyn BackendFactory>,
+    meter: Arc<Meter>,
+}
+
+#[async_trait]
+impl BackendFactory for Factory {
+    fn validate(&self, model: &ModelConfig, check: &mut Checker) {
+        self.inner.validate(model, check);
+    }
+
+    fn settings_block(&self) -> Option<&'static str> {
+        self.inner.settings_block()
+    }
+
+    async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
+        let mut config = config.clone();
+        config.pace = Some(Arc::new(Pace::new(config.notices.clone())));
+        let inner = self.inner.create(&config).await?;
+        Ok(Arc::new(Metered { inner, meter: self.meter.clone(), model: config.model.name.into() }))
+    }
+
+    async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
+        self.inner.create_embedder(config).await
+    }
+}
+
+struct Metered<T> {
+    inner: T,
+    meter: Arc<Meter>,
+    model: Arc<str>,
+}
+
+#[async_trait]
+impl AgentBackend for Metered<Arc<dyn AgentBackend>> {
+    fn capabilities(&self) -> Capabilities {
+        self.inner.capabilities()
+    }
+
+    async fn open(&self, options: ConversationOptions) -> Result<Box<dyn Conversation>, BackendError> {
+        let inner = self.inner.open(options).await?;
+        Ok(Box::new(Metered { inner, meter: self.meter.clone(), model: self.model.clone() }))
+    }
+
+    async fn shutdown(&self) {
+        self.inner.shutdown().await;
+    }
+}
+
+#[async_trait]
+impl Conversation for Metered<Box<dyn Conversation>> {
+    async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+        let refused = |reason| BackendError::new(ErrorKind::LimitReached, reason);
+        if let Some(reason) = self.meter.refusal() {
+            return Err(refused(reason));
+        }
+        let counted = Arc::new(Mutex::new(Spent::default()));
+        let watched = self.meter.budget.is_set().then(|| self.watch(context, counted.clone()));
+        let outcome = self.inner.turn(input, watched.as_ref().unwrap_or(context)).await;
+        let outcome = outcome.map_err(|error| match self.meter.exhausted() {
+            Some(reason) if error.kind() == ErrorKind::Cancelled => refused(reason),
+            _ => error,
+        })?;
+        // Some backends know the price only now.
+        let (counted, all) =
+            (*counted.lock().unwrap_or_else(PoisonError::into_inner), spent(outcome.usage, outcome.cost_usd));
+        let (tokens, cost_usd) =
+            (all.tokens.saturating_sub(counted.tokens), (all.cost_usd - counted.cost_usd).max(0.0));
+        self.meter.add(Spent { tokens, cost_usd });
+        self.meter.note_unknown(&self.model, outcome.usage.is_some(), outcome.cost_usd.is_some());
+        Ok(outcome)
+    }
+
+    async fn close(self: Box<Self>) {
+        self.inner.close().await;
+    }
+}
+
+impl<T> Metered<T> {
+    /// Counts each model call as it ends, and ends a turn that would go on past the budget.
+    fn watch(&self, context: &TurnContext, counted: Arc<Mutex<Spent>>) -> TurnContext {
+        let (outer, meter, cancel) = (context.clone(), self.meter.clone(), context.cancellation().child_token());
+        context.clone().with_cancellation(cancel.clone()).with_listener(move |event| {
+            match event {
+                Event::ModelCallFinished(call) => {
+                    let more = spent(call.usage, call.cost_usd);
+                    meter.add(more);
+                    let mut counted = counted.lock().unwrap_or_else(PoisonError::into_inner);
+                    (counted.tokens, counted.cost_usd) =
+                        (counted.tokens.saturating_add(more.tokens), counted.cost_usd + more.cost_usd);
+                }
+                Event::ToolCallStarted(_) | Event::ToolCallFinished(_) if meter.refusal().is_some() => cancel.cancel(),
+                _ => {}
+            }
+            outer.emit(event);
+        })
+    }
+}
+
+fn spent(usage: Option<Usage>, cost_usd: Option<f64>) -> Spent {
+    Spent { tokens: usage.map_or(0, |usage| usage.total_tokens()), cost_usd: cost_usd.unwrap_or_default() }
+}
