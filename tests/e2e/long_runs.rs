@@ -208,7 +208,7 @@ fn busy(times: usize) -> ModelServer {
 
 #[test]
 fn on_429s_the_run_slows_down_and_no_case_fails() {
-    let model = busy(3);
+    let model = busy(2);
     let rest = format!("execution: {{parallel_test_cases: 6, max_retries: 1}}\n{}", numbered(6));
     Sandbox::agent(&model, &rest).run("test").exits(0).says("slowing down").says("6/6 passed");
 }

@@ -11,9 +11,10 @@ use crate::Notices;
 /// count requests by the minute.
 const PATIENCE: Duration = Duration::from_secs(65);
 /// A call that is refused this often while others are answered is itself too large.
-const MAX_REFUSALS: u32 = 50;
+const MAX_REFUSALS: u32 = 100;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(16);
+/// By then only one call goes at a time, so a longer pause would spare the provider little.
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// How fast the calls of a run go to one model. When the provider asks for fewer, all calls
 /// pause and half as many run at once. Each round of answers then lets one more through.
