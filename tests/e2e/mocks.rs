@@ -125,3 +125,23 @@ fn a_mock_that_cannot_do_what_it_says_is_refused_with_its_line() {
     }
     assert_eq!(model.request_count(), 0);
 }
+
+#[test]
+fn a_mock_never_seems_to_cover_a_tool_that_claude_runs_itself() {
+    let validate = |claude: &str, more_tools: &str, tool: &str| {
+        let agent = format!(
+            "name: a\nmodel: {{provider: anthropic, name: sonnet}}\ninstructions: {{inline: x}}\nclaude: {claude}
+tools: [{{type: mock, name: Find, description: d}}, {more_tools}]
+test_cases: [{{input: a, assert: [equals: a], mocks: [{{tool: '{tool}', returns: x}}]}}]"
+        );
+        Sandbox::new().file("agent.yaml", agent).run("validate")
+    };
+    let shell = "{bash: {enabled: true}}";
+    for (more_tools, tool) in [("", "Bash"), ("", "*"), (&calc(""), "Bash"), (&calc(""), "?ash")] {
+        validate(shell, more_tools, tool).exits(2).says("agent.yaml:6:").says("`Bash`, which Claude runs itself");
+    }
+    validate("{}", "", "Bash").exits(2).says("matches none of the agent's tools");
+    validate(shell, "", "Fnid").exits(2).says("matches none of the agent's tools");
+    validate(shell, "", "Find").exits(0);
+    validate("{}", "", "*").exits(0);
+}

@@ -16,9 +16,8 @@ impl MockSet {
     /// Compiles the list at the key `mocks`. A mock that names no tool is an error.
     pub fn compile(mocks: &[Mock], catalog: &Catalog, check: &mut Checker) -> Self {
         check.each("mocks", mocks, |mock, check| {
-            let tool = ToolPattern::new(&mock.tool);
-            if !catalog.may_have(&tool) {
-                check.error("tool", catalog.no_such_tool(&tool));
+            if let Some(problem) = catalog.cannot_mock(&ToolPattern::new(&mock.tool)) {
+                check.error("tool", problem);
             }
         });
         Self(Rules::compile("mocks", mocks, check))
