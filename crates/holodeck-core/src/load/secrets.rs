@@ -25,7 +25,7 @@ const CONNECTION_KEYS: [&str; 11] = [
 ];
 
 /// Keys that hold test data and schemas, where `key` or `token` is just a word.
-const DATA_KEYS: [&str; 4] = ["test_cases", "mocks", "response_format", "parameters"];
+const DATA_KEYS: [&str; 5] = ["test_cases", "mock", "mocks", "response_format", "parameters"];
 
 /// Each secret, and what is shown in its place.
 #[derive(Default)]
