@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds benches/index.rs, installs Chroma under "$PEERS", and runs benches/index.py.
+# Builds the `index` bench of holodeck-knowledge, installs Chroma under "$PEERS", and runs benches/index.py.
 # Only holodeck-knowledge and the text decoder are optimised, since all the work is done there.
 set -euo pipefail
 cd "$(dirname "$0")/.."

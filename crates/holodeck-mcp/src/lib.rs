@@ -64,5 +64,5 @@ pub use toolbox::{McpToolbox, check_tool};
 pub use wire::{Notification, Request, RpcError};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/chain.md")]
+#[doc = include_str!("../chain.md")]
 struct Manual;
