@@ -19,8 +19,11 @@ mod backends;
 mod chat;
 mod commands;
 mod exit;
+mod list_text;
+mod new_file;
 mod observe;
 mod progress;
+mod questions;
 mod signals;
 mod terminal;
 

@@ -7,6 +7,7 @@ mod checks;
 pub mod compare;
 mod fingerprint;
 mod metrics;
+mod models;
 mod plan;
 mod repeats;
 mod report;
@@ -24,6 +25,7 @@ pub mod viewer;
 
 #[doc(hidden)]
 pub use {
+    models::judge_for,
     report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo, explain, printable, wrong_runs},
     result::{CaseResult, Status},
     run::{Budget, RunError, RunOptions, Unfinished},

@@ -8,6 +8,7 @@ mod corpus;
 mod error;
 #[doc(hidden)]
 pub mod fetch;
+mod probe;
 mod rank;
 mod settings;
 mod store;
@@ -15,6 +16,8 @@ mod tool;
 
 #[doc(hidden)]
 pub use error::KnowledgeError;
+#[doc(hidden)]
+pub use probe::probe;
 #[doc(hidden)]
 pub use settings::{IngestOptions, needs_embedder, unsupported, validate};
 #[doc(hidden)]

@@ -10,6 +10,7 @@ mod helper;
 mod history;
 mod input;
 mod matching;
+mod probe;
 mod recording;
 mod runtime;
 mod saved_chat;
@@ -30,6 +31,7 @@ pub use {
     history::{History, calls_in},
     holodeck_knowledge::IngestOptions,
     matching::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name, compile_regex},
+    probe::{find_program, prompt_model},
     recording::{RecordingMode, Recordings, Take, TakeError},
     runtime::{AgentRuntime, StartError, StartOptions},
     saved_chat::{SavedChat, SavedChatError},

@@ -9,7 +9,7 @@ use holodeck_runtime::{Credentials, History, bare_tool_name, calls_in, replace_f
 use serde_json::{Map, Value, json};
 
 use super::Source;
-use super::case_text::{self, Format};
+use crate::list_text::{self, Format};
 
 pub(super) struct Case {
     name: String,
@@ -47,12 +47,12 @@ impl Case {
         let own_file = project.agent.test_cases_file.as_ref().map(|file| project.path.with_file_name("").join(file));
         let path = own_file.unwrap_or_else(|| project.path.clone());
         let refused = |cause: String| {
-            let case = case_text::yaml_item(&self.fields, 0);
+            let case = list_text::yaml_item(&list_text::literal(&self.fields), 0);
             format!("the case was not added to {}: {cause}. Here it is, to add by hand:\n{case}", path.display())
         };
         let format = format_of(&path).map_err(|cause| refused(cause.to_owned()))?;
         let old = fs::read_to_string(&path).map_err(|error| refused(error.to_string()))?;
-        let new = case_text::with_case(&old, &self.fields, format)
+        let new = list_text::with_case(&old, &self.fields, format)
             .ok_or_else(|| refused("its layout leaves no safe place".to_owned()))?;
 
         let was_valid = holodeck_eval::validate(project, source.selector).is_ok();

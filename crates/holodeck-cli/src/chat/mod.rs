@@ -1,7 +1,6 @@
 //! `holodeck chat`.
 
 mod case_file;
-mod case_text;
 mod commands;
 mod conversation;
 mod interrupts;

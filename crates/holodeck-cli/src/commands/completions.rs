@@ -1,11 +1,19 @@
-use clap::Args;
+use clap::{Args, CommandFactory};
+use clap_complete::Shell;
 
+use crate::args::Cli;
 use crate::exit::{Exit, Failure};
 use crate::terminal::Terminal;
 
 #[derive(Args)]
-pub(crate) struct CompletionsArgs {}
+pub(crate) struct CompletionsArgs {
+    /// The shell
+    #[arg(ignore_case = true)]
+    shell: Shell,
+}
 
-pub(crate) fn run(_: &CompletionsArgs, _: &Terminal) -> Result<Exit, Failure> {
-    super::unavailable("completions")
+pub(crate) fn run(args: &CompletionsArgs, terminal: &Terminal) -> Result<Exit, Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(args.shell, &mut Cli::command(), "holodeck", &mut script);
+    super::print(terminal, &String::from_utf8_lossy(&script))
 }

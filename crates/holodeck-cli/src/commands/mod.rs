@@ -29,7 +29,16 @@ pub(crate) fn schema(terminal: &Terminal) -> Result<Exit, Failure> {
 }
 
 pub(crate) fn unavailable(command: &str) -> Result<Exit, Failure> {
-    Err(Failure::new(Exit::Usage, format!("`holodeck {command}` is not available in this version")))
+    let fix = match command {
+        "deploy" => "; build an image with HoloDeck's Dockerfile, which runs `holodeck serve` (see docs/install.md)",
+        _ => "",
+    };
+    Err(Failure::new(Exit::Usage, format!("`holodeck {command}` is not available in this version{fix}")))
+}
+
+/// Prints what a command has done, unless `--quiet` is given.
+fn report(terminal: &Terminal, text: &str) -> Result<Exit, Failure> {
+    if terminal.is_quiet() { Ok(Exit::Success) } else { print(terminal, &holodeck_eval::printable(text, true)) }
 }
 
 fn print(terminal: &Terminal, text: &str) -> Result<Exit, Failure> {

@@ -1,40 +1,55 @@
-//! Adds a case to a file's text, and changes nothing else in it.
+//! Adds an item to a list in a file's text, or takes one out, and changes nothing else in it.
 //!
 //! Likely places are found by looking at lines. Each is then proved by reading the result:
-//! it must be the old document with the one case more.
+//! it must be the old document with the one item more or less.
+
+mod remove;
+mod write;
 
 use std::path::Path;
 
 use holodeck_core::{Document, Environment};
 use serde_json::Value;
 
-const KEY: &str = "test_cases";
+pub(crate) use self::remove::without_item;
+use self::write::{as_read, escaped};
+pub(crate) use self::write::{flow, literal, literal_text, yaml_item};
+
+/// The one list that may be a file by itself.
+const CASES: &str = "test_cases";
 /// Comments may hold brackets too, so a few are tried.
 const MAX_BRACKETS: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Format {
+pub(crate) enum Format {
     Yaml,
     Json,
     JsonLines,
 }
 
-pub(super) fn with_case(old: &str, case: &Value, format: Format) -> Option<String> {
+pub(crate) fn with_case(old: &str, case: &Value, format: Format) -> Option<String> {
+    with_item(old, CASES, &literal(case), format)
+}
+
+/// `old` with `value` at the end of the top-level list `name`. A `${VAR}` in `value` is a variable.
+pub(crate) fn with_item(old: &str, name: &str, value: &Value, format: Format) -> Option<String> {
     let text = old.trim_start_matches('\u{feff}');
     let (mark, newline) = (&old[..old.len() - text.len()], if text.contains("\r\n") { "\r\n" } else { "\n" });
     let insert =
         |(at, length, new): Edit| format!("{}{}{}", &text[..at], new.replace('\n', newline), &text[at + length..]);
     if format == Format::JsonLines {
-        return Some([mark, &insert(lines_at(text, text.len(), &format!("{}\n", escaped(case.to_string()))))].concat());
+        return Some(
+            [mark, &insert(lines_at(text, text.len(), &format!("{}\n", escaped(value.to_string()))))].concat(),
+        );
     }
     let mut wanted = read(text)?;
-    let cases = if wanted.is_object() { &mut wanted[KEY] } else { &mut wanted };
-    *cases = cases.as_array().into_iter().flatten().chain([case]).cloned().collect();
+    let list = if wanted.is_object() || wanted.is_null() && name != CASES { &mut wanted[name] } else { &mut wanted };
+    *list = list.as_array().into_iter().flatten().cloned().chain([as_read(value)]).collect();
 
     let edits = match format {
-        Format::Json if text.trim().is_empty() => vec![(0, 0, format!("[{}]\n", escaped(case.to_string())))],
-        Format::Json => flow_edits(text, 0..text.len(), case),
-        _ => yaml_edits(text, case),
+        Format::Json if text.trim().is_empty() => vec![(0, 0, format!("[{}]\n", escaped(value.to_string())))],
+        Format::Json => flow_edits(text, 0..text.len(), value),
+        _ => yaml_edits(text, name, value),
     };
     edits.into_iter().map(insert).find(|new| read(new).as_ref() == Some(&wanted)).map(|new| [mark, &new].concat())
 }
@@ -51,22 +66,37 @@ fn lines_at(text: &str, at: usize, lines: &str) -> Edit {
     (at, 0, if at == 0 || text[..at].ends_with('\n') { lines.to_owned() } else { format!("\n{lines}") })
 }
 
-fn yaml_edits(text: &str, case: &Value) -> Vec<Edit> {
-    let starts =
-        text.split_inclusive('\n').scan(0, |next, line| Some((std::mem::replace(next, *next + line.len()), line)));
-    let lines: Vec<_> = starts.collect();
-    let indent = |line: &str| line.len() - line.trim_start_matches(' ').len();
-    let is_content =
-        |line: &str| !line.trim().is_empty() && !line.trim_start().starts_with('#') && !line.starts_with("---");
-    let is_item = |line: &str| line.trim() == "-" || line.trim_start().starts_with("- ");
+/// Each line with its position.
+fn lines_of(text: &str) -> Vec<(usize, &str)> {
+    text.split_inclusive('\n').scan(0, |next, line| Some((std::mem::replace(next, *next + line.len()), line))).collect()
+}
+
+fn indent(line: &str) -> usize {
+    line.len() - line.trim_start_matches(' ').len()
+}
+
+fn is_content(line: &str) -> bool {
+    !line.trim().is_empty() && !line.trim_start().starts_with('#') && !line.starts_with("---")
+}
+
+fn is_item(line: &str) -> bool {
+    line.trim() == "-" || line.trim_start().starts_with("- ")
+}
+
+/// The number of the line with the top-level key `name`.
+fn key_line(lines: &[(usize, &str)], name: &str) -> Option<usize> {
+    let top = indent(lines.iter().find(|(_, line)| is_content(line))?.1);
+    lines.iter().position(|(_, line)| {
+        indent(line) == top && line.split(':').next().is_some_and(|key| key.trim().trim_matches(['"', '\'']) == name)
+    })
+}
+
+fn yaml_edits(text: &str, name: &str, value: &Value) -> Vec<Edit> {
+    let lines = lines_of(text);
     let first = lines.iter().map(|(_, line)| *line).find(|line| is_content(line));
     let top = first.map_or(0, indent);
-    let is_key = |line: &str| {
-        indent(line) == top && line.split(':').next().is_some_and(|key| key.trim().trim_matches(['"', '\'']) == KEY)
-    };
-
-    let key = lines.iter().position(|(_, line)| is_key(line));
-    let is_bare_list = first.is_none_or(|line| is_item(line) || line.trim_start().starts_with('['));
+    let key = key_line(&lines, name);
+    let is_bare_list = name == CASES && first.is_none_or(|line| is_item(line) || line.trim_start().starts_with('['));
     let from = key.map_or(0, |key| key + 1);
     let ends_list = |line: &str| {
         line.starts_with("...")
@@ -80,11 +110,11 @@ fn yaml_edits(text: &str, case: &Value) -> Vec<Edit> {
     let body_start = lines.get(from).map_or(text.len(), |(at, _)| *at);
     let end = body.last().map_or(body_start, |(at, line)| at + line.len());
     if key.is_none() && !is_bare_list {
-        return vec![lines_at(text, end, &format!("\n{:top$}{KEY}:\n{}", "", yaml_item(case, top + 2)))];
+        return vec![lines_at(text, end, &format!("\n{:top$}{name}:\n{}", "", yaml_item(value, top + 2)))];
     }
 
     let items = body.iter().find(|(_, line)| is_item(line));
-    let item = yaml_item(case, items.map_or(if key.is_some() { top + 2 } else { 0 }, |(_, line)| indent(line)));
+    let item = yaml_item(value, items.map_or(if key.is_some() { top + 2 } else { 0 }, |(_, line)| indent(line)));
     // A comment at the margin belongs to what follows.
     let last = body.iter().rfind(|(_, line)| is_content(line) || indent(line) > top && !line.trim().is_empty());
     let after_last = last.map_or(if key.is_some() { body_start } else { end }, |(at, line)| at + line.len());
@@ -100,13 +130,13 @@ fn yaml_edits(text: &str, case: &Value) -> Vec<Edit> {
             .map(|empty| line.replacen(empty, "", 1));
         edits.extend(emptied.map(|new| (start, line.len(), format!("{}\n{item}", new.trim_end()))));
     }
-    edits.extend(flow_edits(text, start..end, case));
+    edits.extend(flow_edits(text, start..end, value));
     edits
 }
 
 /// Places before a closing bracket in `range`, the last first.
-fn flow_edits(text: &str, range: std::ops::Range<usize>, case: &Value) -> Vec<Edit> {
-    let json = escaped(case.to_string());
+fn flow_edits(text: &str, range: std::ops::Range<usize>, value: &Value) -> Vec<Edit> {
+    let json = escaped(value.to_string());
     let brackets = text[range.clone()].rmatch_indices(']').take(MAX_BRACKETS).map(|(at, _)| range.start + at);
     let edits = brackets.flat_map(|bracket| {
         let before = text[..bracket].trim_end();
@@ -122,49 +152,6 @@ fn flow_edits(text: &str, range: std::ops::Range<usize>, case: &Value) -> Vec<Ed
         ]
     });
     edits.collect()
-}
-
-/// `value` as one item of a block list.
-pub(super) fn yaml_item(value: &Value, indent: usize) -> String {
-    let Some(fields) = value.as_object() else { return format!("{:indent$}- {}\n", "", flow(value)) };
-    let lines = fields.iter().enumerate().map(|(index, (key, field))| {
-        let head = format!("{:indent$}{} {key}:", "", if index == 0 { '-' } else { ' ' });
-        match field {
-            Value::Array(items) => {
-                format!("{head}\n{}", items.iter().map(|item| yaml_item(item, indent + 4)).collect::<String>())
-            }
-            _ => format!("{head} {}\n", flow(field)),
-        }
-    });
-    lines.collect()
-}
-
-fn flow(value: &Value) -> String {
-    match value {
-        Value::String(text) if is_plain(text) => text.clone(),
-        Value::Array(items) => format!("[{}]", items.iter().map(flow).collect::<Vec<_>>().join(", ")),
-        Value::Object(map) => {
-            let entries = map.iter().map(|(key, item)| format!("{}: {}", flow(&key.as_str().into()), flow(item)));
-            format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
-        }
-        _ => escaped(value.to_string()),
-    }
-}
-
-/// Whether `text` needs no quotes anywhere in YAML.
-fn is_plain(text: &str) -> bool {
-    text.starts_with(char::is_alphabetic)
-        && !text.ends_with(' ')
-        && text.chars().all(|c| c.is_alphanumeric() || " _-./?!'".contains(c))
-        && !["true", "false", "null", "yes", "no", "on", "off", "y", "n"].contains(&&*text.to_lowercase())
-}
-
-/// JSON text in which no variable is expanded, and that YAML reads as JSON does.
-fn escaped(json: String) -> String {
-    let is_special =
-        |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-    let pieces = json.chars().map(|c| if is_special(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() });
-    pieces.collect::<String>().replace("${", "$${")
 }
 
 #[cfg(test)]

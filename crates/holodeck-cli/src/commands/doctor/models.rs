@@ -1,0 +1,126 @@
+//! The agent's model, the models that help it, and the embedder.
+
+use std::sync::Arc;
+
+use holodeck_core::agent::{Metric, ModelConfig, StandardKind, Tool};
+use holodeck_core::{BackendError, Embedder, ErrorKind};
+use holodeck_eval::judge_for;
+use holodeck_knowledge::needs_embedder;
+use holodeck_runtime::{HelperModel, prompt_model};
+
+use super::Doctor;
+use super::report::Finding;
+
+/// It is asked with no instructions and no tools, so that the model can do nothing but answer.
+const QUESTION: &str = "Say hello in one word.";
+
+impl Doctor<'_> {
+    pub(super) async fn agent_model(&self, asked: &mut Vec<ModelConfig>) {
+        let agent = &self.project.agent;
+        let check = async {
+            // Only the agent's own backend reads its `claude` and `openai` blocks.
+            let backend = self.selector.create(&self.project.backend_config(self.notices.clone())).await?;
+            let can = backend.capabilities();
+            backend.shutdown().await;
+            drop(backend);
+            for (key, is_lacking) in [
+                ("tools", !agent.tools.is_empty() && !can.tools),
+                ("response_format", agent.response_format.is_some() && !can.structured_output),
+            ] {
+                if is_lacking {
+                    let message = format!("it cannot serve `{key}`; choose another provider");
+                    return Err(BackendError::new(ErrorKind::Config, message));
+                }
+            }
+            self.ask(&agent.model).await
+        };
+        self.check(&subject("model", &agent.model), "model", async { explained(check.await) }).await;
+        asked.push(connection(&agent.model));
+    }
+
+    /// Judges, and the models of prompt tools and of contextual embeddings.
+    pub(super) async fn helper_models(&self, metrics: &[(String, &Metric)], asked: &mut Vec<ModelConfig>) {
+        let judges = metrics.iter().filter_map(|(key, metric)| {
+            let key = if metric.judge().is_some() { format!("{key}.model") } else { "evaluations.model".to_owned() };
+            Some(("judge".to_owned(), key, judge_for(metric, self.project)?))
+        });
+        let of_tools = self.project.agent.tools.iter().enumerate().filter_map(|(index, tool)| {
+            let model = match tool {
+                Tool::Prompt(tool) => prompt_model(tool, self.project),
+                Tool::HierarchicalDocument(search) if search.contextual_embeddings && needs_embedder(tool) => {
+                    search.context_model.clone()
+                }
+                _ => None,
+            };
+            Some((format!("tool {}, model", tool.name()), format!("tools[{index}]"), model?))
+        });
+        for (role, key, model) in judges.chain(of_tools) {
+            if !asked.contains(&connection(&model)) {
+                asked.push(connection(&model));
+                self.check(&subject(&role, &model), &key, async { explained(self.ask(&model).await) }).await;
+            }
+        }
+    }
+
+    async fn ask(&self, model: &ModelConfig) -> Result<String, BackendError> {
+        let Self { project, selector, notices, .. } = self;
+        let helper = HelperModel::start(model, "Be brief.", project, selector, notices, &Default::default()).await?;
+        let answer = helper.ask(QUESTION, self.limit, &Default::default()).await;
+        helper.shutdown().await;
+        let answer = answer?;
+        if answer.text.trim().is_empty() {
+            return Err(BackendError::new(ErrorKind::InvalidReply, "its answer was empty; raise `max_tokens`"));
+        }
+        let spent = answer.usage.map(|usage| format!(", using {} tokens", usage.total_tokens()));
+        Ok(format!("answered a question{}", spent.unwrap_or_default()))
+    }
+
+    /// The embedder, if one is needed and it works.
+    pub(super) async fn embedder(&self, metrics: &[(String, &Metric)]) -> Option<Arc<dyn Embedder>> {
+        let agent = &self.project.agent;
+        let embeds = |metric: &Metric| matches!(metric, Metric::Standard(it) if it.metric == StandardKind::Similarity);
+        if !agent.tools.iter().any(needs_embedder) && !metrics.iter().any(|(_, metric)| embeds(metric)) {
+            return None;
+        }
+        let (config, mut working) = (self.project.embedder_config(self.notices.clone()), None);
+        let check = async {
+            let embedder = self.selector.create_embedder(&config).await?;
+            let dimensions = embedder.embed(&["hello"]).await?.first().map_or(0, Vec::len);
+            if dimensions == 0 {
+                return Err(BackendError::new(ErrorKind::InvalidReply, "it gave no vector"));
+            }
+            working = Some(embedder);
+            Ok(format!("embedded a word in {dimensions} dimensions"))
+        };
+        let key = if agent.embedding_provider.is_some() { "embedding_provider" } else { "model" };
+        let subject = format!("embedder {}", config.connection.model.provider);
+        self.check(&subject, key, async { explained(check.await) }).await;
+        working
+    }
+}
+
+fn subject(role: &str, model: &ModelConfig) -> String {
+    format!("{role} {}/{}", model.provider, model.name)
+}
+
+/// What tells one model from another, so that each is asked once.
+fn connection(model: &ModelConfig) -> ModelConfig {
+    let mut model = model.clone();
+    (model.temperature, model.top_p, model.max_tokens, model.pricing) = (None, None, None, None);
+    model
+}
+
+/// Backends name the fix where they know it. For the rest there is a general one.
+fn explained(result: Result<String, BackendError>) -> Finding {
+    Finding::from(result.map_err(|error| {
+        let fix = match error.kind() {
+            _ if error.to_string().contains("; ") => return error.to_string(),
+            ErrorKind::Auth => "check the key, in `api_key`, the environment or .env",
+            ErrorKind::Rejected | ErrorKind::InvalidReply => "check the model's `name` and `endpoint`",
+            ErrorKind::RateLimited => "wait, or check the account's quota",
+            ErrorKind::Transient | ErrorKind::Timeout => "try again, and see that the server at `endpoint` is well",
+            _ => return error.to_string(),
+        };
+        format!("{error}; {fix}")
+    }))
+}

@@ -1,0 +1,110 @@
+//! Tools and graders, each taken as far as it goes without being called.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use holodeck_core::Embedder;
+use holodeck_core::agent::{McpTool, Metric, Tool};
+use holodeck_knowledge::needs_embedder;
+use holodeck_mcp::McpToolbox;
+use holodeck_runtime::{CodeError, find_program};
+use serde_json::{Value, json};
+
+use super::Doctor;
+use super::report::Finding;
+
+impl Doctor<'_> {
+    pub(super) async fn tools(&self, embedder: Option<Arc<dyn Embedder>>) {
+        for (index, tool) in self.project.agent.tools.iter().enumerate() {
+            // A mock depends on nothing, and a prompt tool on its model alone.
+            if matches!(tool, Tool::Mock(_) | Tool::Prompt(_)) {
+                continue;
+            }
+            let check = async {
+                match tool {
+                    Tool::Mcp(server) => self.server(server).await,
+                    Tool::Function(tool) => {
+                        self.import(json!({"op": "describe", "file": tool.file, "function": tool.function})).await
+                    }
+                    Tool::Command(tool) => program(&tool.command, find_program(&tool.command, &tool.env, self.project)),
+                    _ => self.search(tool, embedder.clone()).await,
+                }
+            };
+            self.check(&format!("tool {}", tool.name()), &format!("tools[{index}]"), check).await;
+        }
+    }
+
+    pub(super) async fn graders(&self, metrics: &[(String, &Metric)]) {
+        let mut seen = HashSet::new();
+        for (key, metric) in metrics {
+            match metric {
+                Metric::Code(code) if seen.insert((&code.grader, None)) => {
+                    let (module, function) = code.grader.split_once(':').unwrap_or_default();
+                    let request = json!({"op": "describe", "module": module, "function": function});
+                    self.check(&format!("grader {}", code.grader), key, self.import(request)).await;
+                }
+                Metric::Command(grader) => {
+                    let found = find_program(&grader.command, &grader.env, self.project);
+                    if seen.insert((&grader.command, found.clone())) {
+                        let finding = program(&grader.command, found);
+                        self.check(&format!("grader {}", metric.name()), key, async { finding }).await;
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn server(&self, server: &McpTool) -> Finding {
+        match McpToolbox::start(server, &self.project.base_dir, &self.project.env, &self.notices).await {
+            Ok(toolbox) => {
+                let count = toolbox.tools().len();
+                toolbox.shutdown().await;
+                Finding::Ok(format!("the server answered, and offers {}", counted(count, "tool")))
+            }
+            Err(error) => {
+                let keys = if server.url.is_some() { "`url` and `headers`" } else { "`command`, `args` and `env`" };
+                Finding::Failed(format!("{error}\nCheck its {keys}."))
+            }
+        }
+    }
+
+    async fn import(&self, request: Value) -> Finding {
+        match self.python.import(request).await {
+            Ok(_) => Finding::Ok("Python imported it; it was not called".to_owned()),
+            Err(CodeError::Raised(cause)) => {
+                let fix = "Correct the code, or install what it imports; HOLODECK_PYTHON chooses the interpreter.";
+                Finding::Failed(format!("{cause}\n{fix}"))
+            }
+            Err(error) => Finding::Failed(error.to_string()),
+        }
+    }
+
+    async fn search(&self, tool: &Tool, embedder: Option<Arc<dyn Embedder>>) -> Finding {
+        let embedder = embedder.filter(|_| needs_embedder(tool));
+        let lacks_embedder = needs_embedder(tool) && embedder.is_none();
+        match holodeck_knowledge::probe(tool, self.project, self.selector, embedder, &self.notices).await {
+            Err(error) => Finding::Failed(error.to_string()),
+            Ok(0) => Finding::Failed("its `source` has no text to search; add documents to it".to_owned()),
+            Ok(_) if lacks_embedder => Finding::Skipped("its store is not checked until the embedder works".to_owned()),
+            Ok(chunks) => {
+                let store = if needs_embedder(tool) { " and opened its store; nothing was embedded" } else { "" };
+                Finding::Ok(format!("read {}{store}", counted(chunks, "chunk")))
+            }
+        }
+    }
+}
+
+fn program(command: &str, found: Option<PathBuf>) -> Finding {
+    match found {
+        Some(file) => Finding::Ok(format!("{} is executable; it was not run", file.display())),
+        None => Finding::Failed(format!(
+            "`{command}` is not an executable file; install it, `chmod +x` it, or correct `command`"
+        )),
+    }
+}
+
+fn counted(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

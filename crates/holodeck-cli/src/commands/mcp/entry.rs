@@ -1,0 +1,209 @@
+//! A server of the registry as a tool of an agent.
+
+use std::collections::BTreeMap;
+
+use clap::ValueEnum;
+use serde_json::{Map, Value, json};
+
+use super::registry::{Input, Listing, Package, Remote, Server};
+use super::values::{Values, identifier};
+use crate::list_text::literal_text;
+use crate::questions::name_of;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum Transport {
+    Stdio,
+    Http,
+    Sse,
+}
+
+pub(super) struct Entry {
+    /// As it is to be written.
+    pub(super) tool: Value,
+    /// What the user has to set, each with its description.
+    pub(super) variables: BTreeMap<String, String>,
+    pub(super) warnings: Vec<String>,
+}
+
+enum Way<'a> {
+    Package(&'a Package),
+    Remote(&'a Remote),
+}
+
+/// The ways to reach `server` that an agent file can express, the preferred first.
+fn ways(server: &Server) -> Vec<(Transport, Way<'_>)> {
+    let packages = server.packages.iter().filter(|package| {
+        ["npm", "pypi", "oci"].contains(&&*package.registry_type) && ["stdio", ""].contains(&&*package.transport.kind)
+    });
+    let remotes =
+        [(Transport::Http, "streamable-http"), (Transport::Sse, "sse")].into_iter().flat_map(|(transport, kind)| {
+            server
+                .remotes
+                .iter()
+                .filter(move |remote| remote.kind == kind)
+                .map(move |remote| (transport, Way::Remote(remote)))
+        });
+    packages.map(|package| (Transport::Stdio, Way::Package(package))).chain(remotes).collect()
+}
+
+pub(super) fn transports(server: &Server) -> Vec<String> {
+    let mut names: Vec<_> = ways(server).iter().map(|(transport, _)| name_of(transport)).collect();
+    names.dedup();
+    names
+}
+
+pub(super) fn of(listing: &Listing, wanted: Option<Transport>, name: Option<&str>) -> Result<Entry, String> {
+    let server = &listing.server;
+    if listing.status() == "deleted" {
+        return Err("the registry has deleted it".to_owned());
+    }
+    let name = name.map_or_else(|| identifier(server.name.rsplit('/').next().unwrap_or_default()), str::to_owned);
+    if name.is_empty() || !name.chars().all(is_word) {
+        return Err("give a --name of letters, digits and `_`".to_owned());
+    }
+    let way = ways(server).into_iter().find(|(transport, _)| wanted.is_none_or(|wanted| wanted == *transport));
+    let (transport, way) = way.ok_or_else(|| match transports(server).join(" and ") {
+        offered if offered.is_empty() => "it has no npm, PyPI or OCI package on stdio, and no remote".to_owned(),
+        offered => format!("it offers only {offered}; change --transport"),
+    })?;
+
+    let mut tool = json!({"type": "mcp", "name": name});
+    if !server.description.trim().is_empty() {
+        tool["description"] = literal_text(&server.description).into();
+    }
+    tool["registry_name"] = literal_text(&server.name).into();
+    let warnings = (listing.status() == "deprecated").then(|| format!("`{}` is deprecated", server.name));
+    let mut draft =
+        Draft { tool, values: Values::new(&name), warnings: Vec::from_iter(warnings), left_out: Vec::new() };
+    match way {
+        Way::Package(package) => draft.package(package)?,
+        Way::Remote(remote) => draft.remote(remote, transport)?,
+    }
+    if !draft.left_out.is_empty() {
+        draft.warnings.push(format!("these optional settings were left out: {}", draft.left_out.join(", ")));
+    }
+    Ok(Entry { tool: draft.tool, variables: draft.values.variables, warnings: draft.warnings })
+}
+
+struct Draft {
+    tool: Value,
+    values: Values,
+    warnings: Vec<String>,
+    left_out: Vec<String>,
+}
+
+impl Draft {
+    fn remote(&mut self, remote: &Remote, transport: Transport) -> Result<(), String> {
+        self.tool["transport"] = name_of(&transport).into();
+        self.tool["url"] = self.values.fill(&remote.url, &remote.variables)?.into();
+        self.map("headers", &remote.headers).map(drop)
+    }
+
+    fn package(&mut self, package: &Package) -> Result<(), String> {
+        let reference = reference(package)?;
+        let (command, first): (_, &[_]) = match &*package.registry_type {
+            "npm" => ("npx", &["-y"]),
+            "pypi" => ("uvx", &[]),
+            _ => ("docker", &["run", "-i", "--rm"]),
+        };
+        self.tool["command"] = command.into();
+        let mut args: Vec<_> = first.iter().map(|&word| word.to_owned()).collect();
+        // Some entries spell out the words that are always there.
+        let own = self.arguments(&package.runtime_arguments)?;
+        args.extend(own.into_iter().skip_while(|word| first.contains(&word.as_str())));
+        self.tool["args"] = Value::Null;
+        let variables = self.map("env", &package.environment_variables)?;
+        if command == "docker" {
+            args.extend(variables.into_iter().flat_map(|name| ["-e".to_owned(), name]));
+        }
+        args.push(reference);
+        args.extend(self.arguments(&package.package_arguments)?);
+        self.tool["args"] = args.into();
+        if !package.file_sha256.is_empty() {
+            self.warnings.push(format!("the registry gives a hash of the package, which `{command}` does not check"));
+        }
+        Ok(())
+    }
+
+    fn arguments(&mut self, inputs: &[Input]) -> Result<Vec<String>, String> {
+        let mut words = Vec::new();
+        for (number, input) in (1..).zip(inputs) {
+            let flag = (input.kind == "named").then(|| literal_text(&input.name));
+            let label = [&input.name, &input.value_hint].into_iter().find(|label| !identifier(label).is_empty());
+            let label = label.cloned().unwrap_or(format!("argument {number}"));
+            let is_switch = input.format == "boolean" && input.value.is_none();
+            if flag.is_some() && is_switch {
+                match input.is_required || input.default.as_deref() == Some("true") {
+                    true => words.extend(flag),
+                    false => self.left_out.push(label),
+                }
+                continue;
+            }
+            let Some(value) = self.values.of(input, &self.values.variable_for(&label))? else {
+                self.left_out.push(label);
+                continue;
+            };
+            if input.is_secret || input.variables.values().any(|blank| blank.is_secret) {
+                self.warnings.push(format!("`{label}` is a secret argument, which this machine's other users can see"));
+            }
+            words.extend(flag.into_iter().chain([value]));
+        }
+        Ok(words)
+    }
+
+    /// Sets `env` or `headers`, and returns its keys.
+    fn map(&mut self, key: &str, inputs: &[Input]) -> Result<Vec<String>, String> {
+        let mut map = Map::new();
+        for input in inputs {
+            let name = &input.name;
+            if name.is_empty() || !name.chars().all(|c| is_word(c) || "-.".contains(c)) {
+                return Err(format!("`{name}` is not a name that `{key}` can have"));
+            }
+            let keeps_name =
+                key == "env" && name.chars().all(is_word) && !name.starts_with(|c: char| c.is_ascii_digit());
+            let variable = if keeps_name { name.clone() } else { self.values.variable_for(name) };
+            match self.values.of(input, &variable)? {
+                Some(value) => drop(map.insert(name.clone(), value.into())),
+                None => self.left_out.push(name.clone()),
+            }
+        }
+        let names = map.keys().cloned().collect();
+        if !map.is_empty() {
+            self.tool[key] = map.into();
+        }
+        Ok(names)
+    }
+}
+
+/// The word that names `package` and its version, which must not be read as a flag, a path or a URL.
+fn reference(package: &Package) -> Result<String, String> {
+    let Package { registry_type: kind, identifier: name, version, .. } = package;
+    let is_made_of = |text: &str, more: &str| text.chars().all(|c| is_word(c) || "-.".contains(c) || more.contains(c));
+    let is_name = !name.starts_with(['-', '.', '/'])
+        && !name.is_empty()
+        && match (&**kind, name.strip_prefix('@').and_then(|scoped| scoped.split_once('/'))) {
+            ("npm", Some((scope, name))) => is_made_of(scope, "") && is_made_of(name, ""),
+            ("oci", _) => is_made_of(name, "/:@"),
+            _ => is_made_of(name, ""),
+        };
+    if !is_name || !is_made_of(version, "+!") || version.starts_with('.') {
+        return Err(format!("`{name}` of version `{version}` is not a valid name for a package of {kind}"));
+    }
+    let host = package.registry_base_url.trim_start_matches("https://").trim_end_matches('/');
+    let name = match (&**kind, host) {
+        (_, "") | ("npm", "registry.npmjs.org") | ("pypi", "pypi.org") | ("oci", "docker.io") => name.clone(),
+        ("oci", _) if name.starts_with(&format!("{host}/")) => name.clone(),
+        ("oci", _) if host.starts_with(is_word) && is_made_of(host, ":") => format!("{host}/{name}"),
+        // The public index may have another package of that name.
+        _ => return Err(format!("its package is on {host}, which is not the public index of {kind}")),
+    };
+    let has_tag = kind == "oci" && name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
+    Ok(match version.is_empty() || has_tag {
+        true => name,
+        false => format!("{name}{}{version}", if kind == "oci" { ':' } else { '@' }),
+    })
+}
+
+fn is_word(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}

@@ -1,0 +1,147 @@
+//! The MCP servers of one agent or config file, as they are written.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use holodeck_core::agent::Tool;
+use holodeck_core::{Document, Environment, LoadError, Redactor, read_text};
+use holodeck_runtime::replace_file;
+use serde_json::{Value, json};
+
+use super::failed;
+use crate::exit::Failure;
+use crate::list_text::{Format, with_item, without_item, yaml_item};
+
+/// The most that an agent may have.
+const MAX_TOOLS: usize = 50;
+
+pub(super) struct ServerFile {
+    pub(super) path: PathBuf,
+    key: &'static str,
+    /// The list at `key`, with no variable expanded.
+    items: Vec<Value>,
+    redactor: Redactor,
+}
+
+impl ServerFile {
+    pub(super) fn agent(path: PathBuf) -> Result<Self, Failure> {
+        Self::read(path, "tools")
+    }
+
+    /// One that does not exist has no servers.
+    pub(super) fn config(path: PathBuf) -> Result<Self, Failure> {
+        let key = "mcp_servers";
+        if path.exists() {
+            return Self::read(path, key);
+        }
+        Ok(Self { path, key, items: Vec::new(), redactor: Redactor::default() })
+    }
+
+    fn read(path: PathBuf, key: &'static str) -> Result<Self, Failure> {
+        let document = Document::read(&path, &Environment::default()).map_err(failed)?;
+        let root: Value = document.parse().map_err(failed)?;
+        if !(root.is_object() || root.is_null()) || !(root[key].is_array() || root[key].is_null()) {
+            return Err(failed(format!("{}: `{key}` must be a list at the top of the file", path.display())));
+        }
+        let items = root[key].as_array().cloned().unwrap_or_default();
+        Ok(Self { path, key, items, redactor: document.redactor().clone() })
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    fn servers(&self) -> impl Iterator<Item = (usize, &Value)> {
+        self.items.iter().enumerate().filter(|(_, item)| match item["type"].as_str() {
+            Some(kind) => kind.eq_ignore_ascii_case("mcp"),
+            None => self.key != "tools" && item.is_object(),
+        })
+    }
+
+    /// Each server without its variables and headers.
+    pub(super) fn summaries(&self) -> impl Iterator<Item = Value> {
+        self.servers().map(|(_, server)| {
+            let words = [&server["url"], &server["command"]].into_iter();
+            let words = words.chain(server["args"].as_array().into_iter().flatten()).filter(|word| !word.is_null());
+            json!({
+                "name": text(&server["name"]),
+                "transport": server["transport"].as_str().unwrap_or("stdio").to_lowercase(),
+                "file": self.path.to_string_lossy(),
+                "target": self.redactor.text(&words.map(text).collect::<Vec<_>>().join(" ")),
+                "registry_name": server["registry_name"],
+            })
+        })
+    }
+
+    pub(super) fn add(&self, tool: &Value) -> Result<(), Failure> {
+        let (name, shown) = (text(&tool["name"]), self.path.display());
+        if self.items.iter().any(|item| text(&item["name"]) == name) {
+            return Err(failed(format!("{shown} has a tool named `{name}` already; remove it, or give --name")));
+        }
+        if self.items.len() >= MAX_TOOLS {
+            return Err(failed(format!("{shown} has {MAX_TOOLS} tools, which is the most; remove one")));
+        }
+        check(tool).map_err(|error| {
+            let causes: Vec<_> = error.diagnostics().iter().map(|diagnostic| &*diagnostic.message).collect();
+            failed(format!("`{name}` was not added, as it would not be valid: {}", causes.join("; ")))
+        })?;
+        let by_hand = format!("Add this under `{}` by hand:\n{}", self.key, yaml_item(tool, 0));
+        self.edit(&by_hand, |old| {
+            let is_json = old.trim_start_matches('\u{feff}').trim_start().starts_with('{');
+            with_item(old, self.key, tool, if is_json { Format::Json } else { Format::Yaml })
+        })
+    }
+
+    /// Removes the server with this name, here or in the registry, and returns its name here.
+    pub(super) fn remove(&self, name: &str) -> Result<String, Failure> {
+        let by = |key| self.servers().filter(|(_, server)| text(&server[key]) == name).collect::<Vec<_>>();
+        let names = |servers: &[(usize, &Value)]| {
+            servers.iter().map(|(_, server)| format!("`{}`", text(&server["name"]))).collect::<Vec<_>>().join(", ")
+        };
+        let shown = self.path.display();
+        match (&*by("name"), &*by("registry_name")) {
+            ([(index, server), ..], _) | ([], [(index, server)]) => {
+                self.edit("Remove the server by hand", |old| without_item(old, self.key, *index))?;
+                Ok(text(&server["name"]))
+            }
+            ([], []) => {
+                let known = Some(names(&self.servers().collect::<Vec<_>>())).filter(|names| !names.is_empty());
+                let known = known.unwrap_or("none".to_owned());
+                Err(failed(format!("{shown} has no MCP server `{name}`; it has {known}")))
+            }
+            ([], several) => Err(failed(format!("{shown} has `{name}` as {}; name one of them", names(several)))),
+        }
+    }
+
+    fn edit(&self, by_hand: &str, change: impl FnOnce(&str) -> Option<String>) -> Result<(), Failure> {
+        let refused = |cause: &str| failed(format!("{} was not changed: {cause}. {by_hand}", self.path.display()));
+        let old = match self.path.exists() {
+            // The second reading keeps a byte order mark.
+            true => read_text(&self.path).ok().and_then(|_| fs::read_to_string(&self.path).ok()),
+            false => Some(String::new()),
+        };
+        let old = old.ok_or_else(|| refused("it is not saved as UTF-8"))?;
+        let new = change(&old).ok_or_else(|| refused("its layout or an anchor in it allows no safe edit"))?;
+        let written = fs::create_dir_all(self.folder()).and_then(|()| replace_file(&self.path, new.as_bytes()));
+        written.map_err(|error| refused(&error.to_string()))
+    }
+}
+
+/// Holds a new entry to the rules that it will meet in the agent.
+fn check(tool: &Value) -> Result<(), LoadError> {
+    let document = Document::from_text(&yaml_item(tool, 0), Path::new(""), &Environment::default())?;
+    let tools: Vec<Tool> = document.parse()?;
+    let checked = document.check(|check| {
+        check.each("", &tools, |tool, check| {
+            if let Tool::Mcp(server) = tool {
+                server.check(check);
+                holodeck_mcp::check_tool(server, Path::new(""), check);
+            }
+        });
+    });
+    checked.map(drop)
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}

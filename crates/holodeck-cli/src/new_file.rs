@@ -1,0 +1,54 @@
+//! Writes the files that `init` and `config init` make, and loses none that were there.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use crate::exit::{Exit, Failure};
+use crate::terminal::Terminal;
+
+/// Writes `text` to `path`. Anything else by that name is first renamed to `NAME.bak`.
+pub(crate) fn write(path: &Path, text: &str, terminal: &Terminal) -> Result<(), Failure> {
+    let written = || {
+        if is_taken(path) {
+            let is_same = path.metadata().is_ok_and(|old| old.is_file() && old.len() == text.len() as u64)
+                && fs::read(path).is_ok_and(|old| old == text.as_bytes());
+            if is_same {
+                return Ok(());
+            }
+            let (mut backup, mut number) = (path.with_added_extension("bak"), 1);
+            while is_taken(&backup) {
+                number += 1;
+                backup = path.with_added_extension(format!("{number}.bak"));
+            }
+            fs::rename(path, &backup)?;
+            terminal.warn(&format!("the old {} is now {}", path.display(), backup.display()));
+        }
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        File::create_new(path)?.write_all(text.as_bytes())
+    };
+    written().map_err(|error| failure(path, &error))
+}
+
+/// Adds to `path` those of `lines` that it lacks.
+pub(crate) fn add_lines(path: &Path, lines: &str) -> Result<(), Failure> {
+    let added = || {
+        let mut file = File::options().append(true).create(true).open(path)?;
+        let old = String::from_utf8_lossy(&fs::read(path)?).into_owned();
+        let newline = if old.contains("\r\n") { "\r\n" } else { "\n" };
+        let lacking = lines.lines().filter(|line| old.lines().all(|old| old != *line));
+        let new: String = lacking.flat_map(|line| [line, newline]).collect();
+        let gap = if old.is_empty() || old.ends_with('\n') || new.is_empty() { "" } else { newline };
+        write!(file, "{gap}{new}")
+    };
+    added().map_err(|error| failure(path, &error))
+}
+
+/// A link that leads nowhere takes a name too.
+pub(crate) fn is_taken(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+fn failure(path: &Path, error: &io::Error) -> Failure {
+    Failure::new(Exit::Failed, format!("cannot write {}: {error}", path.display()))
+}
