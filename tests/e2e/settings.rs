@@ -241,6 +241,8 @@ fn a_server_that_cannot_be_added_leaves_the_file_alone() {
         .run("mcp add com.example/my-notes --version 9")
         .exits(1)
         .says("no server `com.example/my-notes` of version 9");
+    let sandbox = sandbox.file("agent.yaml", AGENT.replace('\n', "\r"));
+    sandbox.run("mcp add com.example/my-notes").exits(1).says("CR alone");
     let utf16: Vec<_> = format!("\u{feff}{AGENT}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     sandbox.file("agent.yaml", utf16).run("mcp add com.example/my-notes").exits(1).says("UTF-8").says("command: npx");
 }

@@ -121,6 +121,9 @@ impl ServerFile {
             false => Some(String::new()),
         };
         let old = old.ok_or_else(|| refused("it is not saved as UTF-8"))?;
+        if old.contains('\r') && !old.contains('\n') {
+            return Err(refused("its lines end in CR alone, and not in LF or CRLF"));
+        }
         let new = change(&old).ok_or_else(|| refused("its layout or an anchor in it allows no safe edit"))?;
         let written = fs::create_dir_all(self.folder()).and_then(|()| replace_file(&self.path, new.as_bytes()));
         written.map_err(|error| refused(&error.to_string()))
