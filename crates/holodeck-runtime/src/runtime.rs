@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use crate::code::Python;
-use crate::recording::{Recordings, Take};
+use crate::recording::{Absent, Recordings, Take, refuse_built_ins};
 use crate::schema::Schema;
 use crate::session::Session;
 use crate::spans::{SessionTrace, Subject};
@@ -64,8 +64,8 @@ impl StartError {
 pub struct StartOptions {
     /// Where the spans of MCP calls go.
     pub telemetry: Telemetry,
-    /// Start every MCP server here, even if the backend could. Tracing does that too, since
-    /// a server that the backend starts would get no `traceparent`.
+    /// Start every MCP server here, even if the backend could. Tracing and recording do that
+    /// too, since a server that the backend starts would get no `traceparent` and go unheard.
     pub hosts_all_servers: bool,
     /// How the indexes of search tools are built.
     pub ingest: IngestOptions,
@@ -87,6 +87,7 @@ pub struct AgentRuntime {
     catalog: Catalog,
     mocks: MockSet,
     backend_servers: Vec<McpTool>,
+    recordings: Recordings,
 }
 
 impl AgentRuntime {
@@ -99,7 +100,16 @@ impl AgentRuntime {
         notices: &Notices,
         options: &StartOptions,
     ) -> Result<Self, StartError> {
-        let backend = selector.create(&project.backend_config(notices.clone())).await?;
+        let (agent, recordings) = (&project.agent, &options.recordings);
+        let backend = if recordings.replays_models() {
+            Absent::backend(recordings)
+        } else {
+            let claude = agent.claude.as_ref().filter(|_| settings_block(agent, selector) == Some("claude"));
+            if let Some(settings) = claude.filter(|_| recordings.replays_tools()) {
+                project.document().check(|check| check.at("claude", |check| refuse_built_ins(settings, check)))?;
+            }
+            selector.create(&project.backend_config(notices.clone())).await?
+        };
         let started = Self::with_backend(backend.clone(), project, selector, case_mocks, notices, options).await;
         if started.is_err() {
             backend.shutdown().await;
@@ -132,16 +142,23 @@ impl AgentRuntime {
         })?;
 
         let mocked: Vec<_> = agent.mocks.iter().chain(case_mocks.iter().copied()).map(|mock| &*mock.tool).collect();
-        let may_delegate = can.starts_stdio_servers && !options.hosts_all_servers && !options.telemetry.has_traces();
+        let recordings = &options.recordings;
+        let hosts_all = options.hosts_all_servers || options.telemetry.has_traces() || recordings.is_on();
+        let may_delegate = can.starts_stdio_servers && !hosts_all;
         let (backend_servers, hosted_servers): (Vec<_>, Vec<_>) = agent
             .tools
             .iter()
             .filter_map(|tool| if let Tool::Mcp(server) = tool { Some(server.clone()) } else { None })
             .partition(|server| may_delegate && is_plain(server) && !may_be_mocked(server, &mocked, &agent.tools));
-        let services = Services::start(project, selector, notices, &options.ingest).await?;
-        let toolbox = Toolbox::start(services, &hosted_servers, disallowed_tools(agent, selector)).await?;
-        let toolbox = toolbox.traced(&options.telemetry);
-        let catalog = Catalog::declared(agent, selector).with_started(&toolbox, &backend_servers);
+        let (declared, disallowed) = (Catalog::declared(agent, selector), disallowed_tools(agent, selector));
+        let (toolbox, catalog) = if recordings.replays_tools() {
+            (Toolbox::empty(project, notices, disallowed), declared.with_recorded(recordings.tools()))
+        } else {
+            let services = Services::start(project, selector, notices, &options.ingest).await?;
+            let toolbox = Toolbox::start(services, &hosted_servers, disallowed).await?.traced(&options.telemetry);
+            let catalog = declared.with_started(&toolbox, &backend_servers);
+            (toolbox, catalog)
+        };
 
         let mut mocks = MockSet::default();
         let compiled =
@@ -166,6 +183,7 @@ impl AgentRuntime {
             catalog,
             mocks,
             backend_servers,
+            recordings: recordings.clone(),
         })
     }
 
@@ -244,9 +262,13 @@ impl AgentRuntime {
         &self,
         mocks: &MockSet,
         trace: &SessionTrace,
-        _take: &Take,
+        take: &Take,
     ) -> Result<Session<'_>, BackendError> {
-        self.open(mocks, Vec::new(), trace).await
+        if take.is_recording() {
+            take.note_model(self.takes_images());
+            take.note_tools(&self.toolbox.all_specs());
+        }
+        Ok(self.open(mocks, Vec::new(), trace).await?.with_take(take.clone()))
     }
 
     /// A subprocess flushes its telemetry as it ends. Waiting for that would pay for a
@@ -265,6 +287,7 @@ impl AgentRuntime {
             while closing.join_next().await.is_some() {}
         }
         tokio::join!(self.toolbox.shutdown(), self.backend.shutdown());
+        self.recordings.tidy();
     }
 }
 

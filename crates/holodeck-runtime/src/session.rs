@@ -8,6 +8,7 @@ use holodeck_core::{
 };
 use tokio::time::{Instant, timeout};
 
+use crate::recording::Take;
 use crate::runtime::AgentRuntime;
 use crate::spans::{SessionTrace, TurnTrace};
 use crate::text::spaced_json;
@@ -25,6 +26,14 @@ pub struct Session<'a> {
     trace: SessionTrace,
     /// The history, only if spans hold content.
     recorded: Vec<Message>,
+    take: Take,
+}
+
+/// A turn as its backend or its recording gave it.
+pub(crate) struct Played {
+    pub(crate) outcome: Result<TurnOutcome, BackendError>,
+    pub(crate) calls: Vec<ToolRecord>,
+    pub(crate) duration: Duration,
 }
 
 /// All that one turn did, whether or not it got an answer.
@@ -57,7 +66,11 @@ impl<'a> Session<'a> {
         trace: SessionTrace,
         recorded: Vec<Message>,
     ) -> Self {
-        Self { runtime, conversation, mocks: mocks.map(MockSet::activate), trace, recorded }
+        Self { runtime, conversation, mocks: mocks.map(MockSet::activate), trace, recorded, take: Take::default() }
+    }
+
+    pub(crate) fn with_take(self, take: Take) -> Self {
+        Self { take, ..self }
     }
 
     /// Runs one turn within the agent's time limit. `mocks` answer ahead of all others.
@@ -92,8 +105,9 @@ impl<'a> Session<'a> {
         let layers = std::iter::once(own_mocks.clone()).chain(self.mocks.clone()).collect();
         let trace = TurnTrace::start(&self.trace, &runtime.subject, &self.recorded, &input.text);
         let span = trace.as_ref().map(|trace| trace.span.clone()).unwrap_or_default();
+        let tools = Arc::new(TurnTools::new(runtime.toolbox.clone(), layers, trace.clone(), self.take.clone()));
         let mut context = TurnContext::default()
-            .with_tools(Arc::new(TurnTools::new(runtime.toolbox.clone(), layers, trace.clone())))
+            .with_tools(tools.clone())
             .with_cancellation(cancel.child_token())
             .with_time_limit(runtime.turn_limit);
         if listener.is_some() || trace.is_some() {
@@ -104,9 +118,7 @@ impl<'a> Session<'a> {
             });
         }
 
-        let started = Instant::now();
-        let mut outcome = span.around(self.within_limit(input, &context)).await;
-        let duration = started.elapsed().saturating_sub(context.time_held_back());
+        let Played { mut outcome, calls, duration } = span.around(self.play(input, &context, &tools)).await;
 
         if let Some(answer) = outcome.as_ref().ok().filter(|_| span.takes_content()) {
             self.recorded.extend_from_slice(&answer.messages);
@@ -124,10 +136,21 @@ impl<'a> Session<'a> {
                 }
             }
         }
-        let report =
-            TurnReport { outcome, refused_reply, calls: context.tool_calls(), duration, idle_mocks: own_mocks.idle() };
+        let report = TurnReport { outcome, refused_reply, calls, duration, idle_mocks: own_mocks.idle() };
         trace.iter().for_each(|trace| trace.finish(&report));
         report
+    }
+
+    async fn play(&mut self, input: UserMessage, context: &TurnContext, tools: &TurnTools) -> Played {
+        if let Some(replayed) = self.take.replay_turn(&input, context, tools) {
+            return replayed;
+        }
+        let started = Instant::now();
+        let outcome = self.within_limit(input.clone(), context).await;
+        let duration = started.elapsed().saturating_sub(context.time_held_back());
+        let mut played = Played { outcome, calls: context.tool_calls(), duration };
+        self.take.note_turn(&input, &mut played, tools);
+        played
     }
 
     async fn within_limit(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {

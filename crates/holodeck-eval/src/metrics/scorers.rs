@@ -34,7 +34,9 @@ impl Scorers {
                 scorers
                     .judges
                     .push(Judge::start(judge_of(metric, project), project, selector, notices, recordings).await?);
-            } else if is_similarity(metric) && scorers.embedder.is_none() {
+            } else if is_similarity(metric) && scorers.embedder.is_none() && !recordings.replays_models() {
+                // Under `--live model` no tool needs it, so its variables have not been asked for.
+                project.require_variables(|path| path.starts_with("embedding_provider"))?;
                 scorers.embedder = Some(selector.create_embedder(&project.embedder_config(notices.clone())).await?);
             } else if let Metric::Code(code) = metric
                 && imported.insert(&code.grader)
@@ -67,17 +69,24 @@ impl Scorers {
                 StandardKind::Bleu => overlap::bleu(reply, graded.truth()?),
                 StandardKind::Rouge => overlap::rouge_l(reply, graded.truth()?),
                 StandardKind::Meteor => overlap::meteor(reply, graded.truth()?),
-                StandardKind::Similarity => self.similarity(reply, graded.truth()?, project).await,
+                StandardKind::Similarity => self.similarity(graded, project).await,
                 _ => Err("this version cannot score it".to_owned()),
             },
             _ => Err("this version cannot score it".to_owned()),
         }
     }
 
-    async fn similarity(&self, reply: &str, truth: &str, project: &Project) -> Scored {
+    async fn similarity(&self, graded: &Graded<'_>, project: &Project) -> Scored {
+        let (reply, truth) = (graded.reply, graded.truth()?);
         if reply.trim().is_empty() {
             return Ok(Score::new(0.0, "the reply is empty"));
         }
+        let embedder = project.embedder_config(Notices::default());
+        let cosine = graded.take.cosine(&embedder, [reply, truth], self.cosine(reply, truth, project)).await?;
+        Ok(Score::new(cosine.clamp(0.0, 1.0), format!("the cosine of the two embeddings is {cosine:.3}")))
+    }
+
+    async fn cosine(&self, reply: &str, truth: &str, project: &Project) -> Result<f64, String> {
         let embedder = self.embedder.as_ref().ok_or("its embedder was not started")?;
         // At three bytes a token, nearly any text that is let through is read whole.
         if let Some(most) = embedder.max_tokens().filter(|most| reply.len().max(truth.len()) > *most as usize * 3) {
@@ -94,10 +103,7 @@ impl Scorers {
             [a, b] if a.len() == b.len() => dot(a, b) / (dot(a, a) * dot(b, b)).sqrt(),
             _ => f64::NAN,
         };
-        if !cosine.is_finite() {
-            return Err("the embedder's vectors cannot be compared".to_owned());
-        }
-        Ok(Score::new(cosine.clamp(0.0, 1.0), format!("the cosine of the two embeddings is {cosine:.3}")))
+        cosine.is_finite().then_some(cosine).ok_or_else(|| "the embedder's vectors cannot be compared".to_owned())
     }
 
     pub(crate) async fn shutdown(&self) {

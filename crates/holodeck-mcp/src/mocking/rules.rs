@@ -99,6 +99,11 @@ impl Rule {
         self.tool.matches(&tool.name, tool.origin.as_ref())
     }
 
+    /// Its answer, and the delay that goes before it.
+    pub fn planned(&self) -> (ToolOutput, Duration) {
+        (self.output.clone(), self.delay)
+    }
+
     /// Its answer, after its delay.
     pub async fn answer(&self, cancel: &CancellationToken) -> ToolOutput {
         if !self.delay.is_zero() && cancel.run_until_cancelled(tokio::time::sleep(self.delay)).await.is_none() {

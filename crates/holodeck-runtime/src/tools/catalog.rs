@@ -1,5 +1,5 @@
 use holodeck_core::agent::{Agent, ClaudeSettings, McpTool, PermissionMode, Tool};
-use holodeck_core::{BackendSelector, ToolOrigin, nearest};
+use holodeck_core::{BackendSelector, ToolOrigin, ToolSpec, nearest};
 
 use super::Toolbox;
 use crate::matching::ToolPattern;
@@ -42,6 +42,13 @@ impl Catalog {
     pub(crate) fn with_started(mut self, toolbox: &Toolbox, left_to_backend: &[McpTool]) -> Self {
         self.tools.extend(toolbox.specs().iter().map(|spec| (spec.name.clone(), spec.origin.clone())));
         self.is_partial = !left_to_backend.is_empty();
+        self
+    }
+
+    /// With the tools that a recording lists, if there is one of this agent.
+    pub(crate) fn with_recorded(mut self, specs: Option<Vec<ToolSpec>>) -> Self {
+        self.is_partial &= specs.is_none();
+        self.tools.extend(specs.into_iter().flatten().map(|spec| (spec.name, spec.origin)));
         self
     }
 

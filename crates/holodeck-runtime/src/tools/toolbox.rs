@@ -1,7 +1,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::future::join_all;
-use holodeck_core::agent::McpTool;
+use holodeck_core::agent::{McpTool, Tool};
 use holodeck_core::{BackendSelector, Embedder, Notices, Project, Redactor, ToolOrigin, ToolOutput, ToolSpec};
 use holodeck_knowledge::{IngestOptions, needs_embedder};
 use holodeck_mcp::McpToolbox;
@@ -44,6 +44,7 @@ impl<'a> Services<'a> {
 pub(crate) struct Toolbox {
     own: Vec<OwnTool>,
     servers: Vec<(String, McpToolbox)>,
+    mock_tools: Vec<String>,
     disallowed: Vec<ToolPattern>,
     offered: Mutex<Option<Offered>>,
     pub(super) max_result_chars: usize,
@@ -59,6 +60,22 @@ struct Offered {
 }
 
 impl Toolbox {
+    /// With no tool started.
+    pub(crate) fn empty(project: &Project, notices: &Notices, disallowed: Vec<ToolPattern>) -> Self {
+        let mock_tools = project.agent.tools.iter().filter(|tool| matches!(tool, Tool::Mock(_)));
+        Self {
+            own: Vec::new(),
+            servers: Vec::new(),
+            mock_tools: mock_tools.map(|tool| tool.name().to_owned()).collect(),
+            disallowed,
+            offered: Mutex::default(),
+            max_result_chars: project.agent.execution.max_tool_result_chars as usize,
+            redactor: project.redactor().clone(),
+            python: Arc::new(Python::new(project, notices)),
+            embedder: None,
+        }
+    }
+
     /// Starts `servers` side by side, then the other tools. If one fails, all are stopped again.
     pub(crate) async fn start(
         services: Services<'_>,
@@ -66,16 +83,8 @@ impl Toolbox {
         disallowed: Vec<ToolPattern>,
     ) -> Result<Self, StartError> {
         let Services { project, notices, .. } = services;
-        let mut toolbox = Self {
-            own: Vec::new(),
-            servers: Vec::new(),
-            disallowed,
-            offered: Mutex::default(),
-            max_result_chars: project.agent.execution.max_tool_result_chars as usize,
-            redactor: project.redactor().clone(),
-            python: services.python.clone(),
-            embedder: services.embedder.clone(),
-        };
+        let mut toolbox = Self::empty(project, notices, disallowed);
+        (toolbox.python, toolbox.embedder) = (services.python.clone(), services.embedder.clone());
         let starting = servers.iter().map(|server| McpToolbox::start(server, &project.base_dir, &project.env, notices));
         let mut failure = None;
         for (server, started) in servers.iter().zip(join_all(starting).await) {
@@ -95,7 +104,7 @@ impl Toolbox {
             toolbox.shutdown().await;
             return Err(error);
         }
-        let all = toolbox.merge(&toolbox.server_lists());
+        let all = toolbox.all_specs();
         for pattern in &toolbox.disallowed {
             if !all.iter().any(|spec| pattern.matches(&spec.name, spec.origin.as_ref())) {
                 notices.warn(format!("`openai.disallowed_tools` lists `{}`, which matches no tool", pattern.as_str()));
@@ -122,13 +131,25 @@ impl Toolbox {
         let sources = self.server_lists();
         let mut offered = self.offered.lock().unwrap_or_else(PoisonError::into_inner);
         offered.take_if(|old| !old.sources.iter().zip(&sources).all(|(old, new)| Arc::ptr_eq(old, new)));
-        let current = offered.get_or_insert_with(|| {
-            let is_allowed = |spec: &ToolSpec| {
-                !self.disallowed.iter().any(|pattern| pattern.matches(&spec.name, spec.origin.as_ref()))
-            };
-            Offered { specs: self.merge(&sources).into_iter().filter(is_allowed).collect(), sources }
+        let current = offered.get_or_insert_with(|| Offered {
+            specs: self.merge(&sources).into_iter().filter(|spec| self.allows(spec)).collect(),
+            sources,
         });
         current.specs.clone()
+    }
+
+    /// With those that are withheld from the model.
+    pub(crate) fn all_specs(&self) -> Vec<ToolSpec> {
+        self.merge(&self.server_lists())
+    }
+
+    pub(super) fn allows(&self, spec: &ToolSpec) -> bool {
+        !self.disallowed.iter().any(|pattern| pattern.matches(&spec.name, spec.origin.as_ref()))
+    }
+
+    /// Whether `tool` is of `type: mock`, which is known without starting it.
+    pub(super) fn is_mock(&self, tool: &ToolSpec) -> bool {
+        tool.origin.as_ref().is_some_and(|origin| self.mock_tools.contains(&origin.entry))
     }
 
     fn server_lists(&self) -> Vec<Arc<[ToolSpec]>> {

@@ -1,0 +1,76 @@
+//! Shows how a recording differs from today.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use similar::{ChangeTag, TextDiff};
+
+use super::hide::{Hider, unix_lines};
+
+const MAX_LINES: usize = 30;
+/// The characters of a line that are shown, and how many of them come before its first change.
+const WIDTH: usize = 200;
+const LEAD: usize = 60;
+
+/// How `what` has changed, if it has.
+pub(super) fn of_text(what: &str, recorded: &str, now: &str, hider: &Hider) -> Option<String> {
+    (!hider.same(recorded, now)).then(|| changed(what, recorded, &hider.text(now)))
+}
+
+pub(super) fn of_json(what: &str, recorded: &Value, now: &Value, hider: &Hider) -> Option<String> {
+    (!hider.same_json(recorded, now))
+        .then(|| changed(what, &format!("{recorded:#}"), &format!("{:#}", hider.json(now))))
+}
+
+pub(super) fn changed(what: &str, recorded: &str, now: &str) -> String {
+    let (old, new) = (unix_lines(recorded) + "\n", unix_lines(now) + "\n");
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old.as_str(), new.as_str());
+    let mut lines = Vec::new();
+    for group in diff.grouped_ops(1) {
+        lines.extend((!lines.is_empty()).then(|| "  …".to_owned()));
+        for step in &group {
+            let changes: Vec<_> = diff.iter_changes(step).map(|change| (change.tag(), change.value())).collect();
+            let first = |wanted| changes.iter().find(|(tag, _)| *tag == wanted).map_or("", |(_, line)| *line);
+            let shared = shared_start(first(ChangeTag::Delete), first(ChangeTag::Insert));
+            lines.extend(changes.iter().map(|(tag, line)| format!("{tag} {}", window(line, shared))));
+        }
+    }
+    if lines.len() > MAX_LINES {
+        let more = lines.split_off(MAX_LINES).len();
+        lines.push(format!("  … and {more} more lines"));
+    }
+    format!("{what} changed (- recorded, + now):\n{}", lines.join("\n"))
+}
+
+/// How many characters both start with.
+pub(super) fn shared_start(one: &str, other: &str) -> usize {
+    one.chars().zip(other.chars()).take_while(|(one, other)| one == other).count()
+}
+
+/// The part of a long line around the character `at`.
+fn window(line: &str, at: usize) -> String {
+    let line = line.trim_end_matches('\n');
+    let length = line.chars().count();
+    let start = at.saturating_sub(LEAD).min(length.saturating_sub(WIDTH));
+    let dots = |is_cut| if is_cut { "…" } else { "" };
+    let shown: String = line.chars().skip(start).take(WIDTH).collect();
+    format!("{}{shown}{}", dots(start > 0), dots(start + WIDTH < length))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_lines_around_a_change_are_shown() {
+        assert_eq!(changed("it", "a\nb\nc\nd", "a\r\nb\r\nc\r\ne"), "it changed (- recorded, + now):\n  c\n- d\n+ e");
+    }
+
+    #[test]
+    fn a_change_deep_in_a_long_line_is_shown_and_a_long_diff_is_cut() {
+        let line = |word| format!("{0}{word}{0}", "é".repeat(5000));
+        let shown = changed("it", &line("old"), &line("new"));
+        assert!(shown.contains("éoldé") && shown.contains("énewé") && shown.len() < 1000, "{shown}");
+        assert!(changed("it", &"a\n".repeat(100), "").ends_with("and 71 more lines"));
+    }
+}

@@ -1,0 +1,157 @@
+//! Where the files of a recording lie: one for each case and repeat, and under `agents/` one
+//! for each agent, named by its content so that shards never write different things to one file.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use holodeck_core::read_text;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::format::{AgentFile, CaseFile, FORMAT_VERSION};
+use crate::files::replace_file;
+use crate::runtime::StartError;
+use crate::text::sha256_hex;
+
+const AGENTS: &str = "agents";
+const HASH_LENGTH: usize = 16;
+const MAX_SLUG: usize = 48;
+/// How far the search for a case like a missing one goes, in files and in characters of input.
+const MAX_SEARCHED: usize = 1000;
+
+pub(super) struct Folder(PathBuf);
+
+impl Folder {
+    pub(super) fn create(path: &Path) -> Result<Self, StartError> {
+        // Trying a file now saves paying for a case that cannot be kept.
+        let made = fs::create_dir_all(path.join(AGENTS)).and_then(|()| tempfile::tempfile_in(path));
+        made.map(|_| Self(path.to_owned())).map_err(|error| StartError::Part {
+            message: format!("cannot record in {}: {error}", path.display()),
+            is_config: path.is_file(),
+        })
+    }
+
+    pub(super) fn open(path: &Path) -> Result<Self, StartError> {
+        path.is_dir().then(|| Self(path.to_owned())).ok_or_else(|| StartError::Part {
+            message: format!("there is no folder {0} to replay; make it with --record {0}", path.display()),
+            is_config: true,
+        })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Unless `shows_id`, the name is a hash alone.
+    pub(super) fn case_path(&self, id: &str, repeat: u32, shows_id: bool) -> PathBuf {
+        let words = id.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| shows_id && !word.is_empty());
+        let mut slug: String = words.flat_map(|word| [word, "-"]).collect();
+        if slug.len() > MAX_SLUG {
+            slug.replace_range(MAX_SLUG.., "-");
+        }
+        let repeat = if repeat == 1 { String::new() } else { format!(".{repeat}") };
+        self.0.join(format!("{}{}{repeat}.json", slug.to_ascii_lowercase(), short_hash(id)))
+    }
+
+    pub(super) fn find_case(&self, id: &str, repeat: u32) -> Option<PathBuf> {
+        [true, false].into_iter().map(|shows_id| self.case_path(id, repeat, shows_id)).find(|path| path.exists())
+    }
+
+    pub(super) fn lacks(&self, repeat: u32) -> String {
+        let what = if repeat == 1 { "this case".to_owned() } else { format!("repeat {repeat} of this case") };
+        format!("{0} has no recording of {what}; make one with --record {0}", self.0.display())
+    }
+
+    /// Some cases, each with its first input if that is short.
+    pub(super) fn openings(&self) -> Vec<(String, String)> {
+        let paths: BTreeSet<_> = json_files(&self.0).collect();
+        let cases = paths.iter().take(MAX_SEARCHED).filter_map(|path| read::<CaseFile>(path).ok());
+        let openings = cases.filter_map(|case| Some((case.case, case.turns.into_iter().next()?.input.0)));
+        openings.filter(|(_, input)| input.chars().count() <= MAX_SEARCHED).collect()
+    }
+
+    pub(super) fn agent_path(&self, name: &str) -> PathBuf {
+        self.0.join(AGENTS).join(format!("{name}.json"))
+    }
+
+    pub(super) fn agents(&self) -> BTreeSet<String> {
+        let names = json_files(&self.0.join(AGENTS)).filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()));
+        names.filter(|name| name.len() == HASH_LENGTH && name.chars().all(|c| c.is_ascii_hexdigit())).collect()
+    }
+
+    pub(super) fn read_agent(&self, name: &str) -> Result<AgentFile, String> {
+        let path = self.agent_path(name);
+        read(&path).map_err(|cause| format!("its agent is in {}, and {cause}", path.display()))
+    }
+
+    /// Removes those of `names` that no case names. A file that cannot be read may name any.
+    pub(super) fn remove_unused_agents(&self, mut names: BTreeSet<String>) {
+        #[derive(Deserialize)]
+        struct Case {
+            agent: String,
+        }
+        let mut cases = json_files(&self.0);
+        while !names.is_empty()
+            && let Some(path) = cases.next()
+        {
+            let Ok(case) = read::<Case>(&path) else { return };
+            names.remove(&case.agent);
+        }
+        for name in names {
+            // One that stays does no harm.
+            let _ = fs::remove_file(self.agent_path(&name));
+        }
+    }
+}
+
+fn json_files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == "json"))
+}
+
+pub(super) fn short_hash(text: &str) -> String {
+    sha256_hex(text)[..HASH_LENGTH].to_owned()
+}
+
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, String> {
+    #[derive(Deserialize)]
+    struct Header {
+        format_version: u64,
+    }
+    let text = read_text(path).map_err(|error| format!("it cannot be read: {error}"))?;
+    let damaged = |error| format!("it is damaged: {error}");
+    match serde_json::from_str::<Header>(&text).map_err(damaged)?.format_version {
+        ..=FORMAT_VERSION => serde_json::from_str(&text).map_err(damaged),
+        newer => Err(format!("it has format {newer}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade it")),
+    }
+}
+
+pub(super) fn render(content: &impl Serialize) -> io::Result<String> {
+    Ok(serde_json::to_string_pretty(content)? + "\n")
+}
+
+/// Leaves alone a file that has this text already, whatever its line ends.
+pub(super) fn write(path: &Path, text: &str) -> io::Result<()> {
+    if read_text(path).is_ok_and(|old| old.lines().eq(text.lines())) {
+        return Ok(());
+    }
+    replace_file(path, text.as_bytes())
+        .map_err(|error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_short_plain_and_distinct_in_any_letter_case() {
+        let (folder, long) = (Folder(PathBuf::new()), "x".repeat(300));
+        let ids = ["Refund", "refund", "a/b", "a b", "../a", "CON", "注文", "", &long, &format!("{long}y")];
+        let paths = ids.iter().flat_map(|id| [1, 2].map(|repeat| folder.case_path(id, repeat, true)));
+        let names: BTreeSet<_> = paths.map(|path| path.display().to_string()).collect();
+        assert_eq!(names.len(), ids.len() * 2);
+        let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+        assert!(names.iter().all(|name| name.len() < 80 && name.chars().all(is_plain)), "{names:?}");
+    }
+}

@@ -1,0 +1,239 @@
+//! Keeps secrets and this machine's folder out of recordings.
+//!
+//! Each gives way to a mark such as `<hidden:OPENAI_API_KEY>`. A replay puts its own value of
+//! that name back, so that a check for a leaked key fails as it did when it was recorded.
+
+use std::borrow::Cow;
+use std::cmp::Reverse;
+use std::sync::LazyLock;
+
+use fancy_regex::Regex;
+use holodeck_core::agent::Tool;
+use holodeck_core::{Project, Redactor};
+use serde_json::Value;
+
+use super::format::Text;
+
+const MARK: &str = "<hidden:";
+const FOLDER: &str = "<hidden:agent-folder>";
+const UNNAMED: &str = "<hidden:secret>";
+/// What the [`Redactor`] writes, and Markdown too.
+const STARS: &str = "***";
+
+static PORT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(\d\.\d+\.\d+\.\d+|localhost|\]):\d+").ok());
+
+#[derive(Default)]
+pub(super) struct Hider {
+    redactor: Redactor,
+    /// Marks and their secrets, the longest first.
+    named: Vec<(String, String)>,
+    /// The agent's folder as it was named, and without links.
+    folders: Vec<String>,
+}
+
+impl Hider {
+    pub(super) fn new(project: &Project) -> Self {
+        let (agent, redactor) = (&project.agent, project.redactor().clone());
+        let mut known: Vec<_> = project.env.iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        known.sort();
+        known.extend(agent.model.api_key.iter().map(|key| ("model.api_key".to_owned(), key.expose())));
+        for tool in &agent.tools {
+            let values: Vec<_> = match tool {
+                Tool::Mcp(server) => server.env.iter().chain(&server.headers).collect(),
+                Tool::Command(program) => program.env.iter().collect(),
+                _ => Vec::new(),
+            };
+            known.extend(values.into_iter().map(|(key, value)| (format!("{}.{key}", tool.name()), value.expose())));
+        }
+        let is_secret = |value: &str| {
+            let masked = redactor.text(value);
+            masked != value && (masked == STARS || masked.starts_with("${") && masked.ends_with('}'))
+        };
+        let usable = known.into_iter().filter(|(name, value)| is_secret(value) && !name.contains([' ', '>']));
+        let mut named: Vec<_> = usable.map(|(name, value)| (format!("{MARK}{name}>"), value.to_owned())).collect();
+        named.sort_by_key(|(_, value)| Reverse(value.len()));
+
+        let folders = [Some(project.base_dir.clone()), project.base_dir.canonicalize().ok()];
+        // `/app` tells nothing of a machine, and may well be part of a reply.
+        let folders = folders.into_iter().flatten().filter(|folder| folder.components().count() > 2);
+        Self { redactor, named, folders: folders.map(|folder| folder.display().to_string()).collect() }
+    }
+
+    pub(super) fn text(&self, text: &str) -> String {
+        let text = self.folders.iter().fold(self.without_secrets(text), |text, folder| replace_path(&text, folder));
+        // Last, for a secret that has stars in it.
+        self.redactor.text(&text).into_owned()
+    }
+
+    fn without_secrets(&self, text: &str) -> String {
+        if matches!(self.redactor.text(text), Cow::Borrowed(_)) {
+            return text.to_owned();
+        }
+        let mut text = text.to_owned();
+        for (mark, secret) in &self.named {
+            // Naming one that is part of a longer secret would leave the rest of that showing.
+            let masked = || text.replace(secret, &self.redactor.text(secret));
+            if text.contains(secret) && self.redactor.text(&masked()) == self.redactor.text(&text) {
+                text = text.replace(secret, mark);
+            }
+        }
+        let pieces: Vec<_> = text.split(STARS).map(|piece| self.redactor.text(piece).replace(STARS, UNNAMED)).collect();
+        pieces.join(STARS)
+    }
+
+    pub(super) fn lines(&self, text: &str) -> Text {
+        Text(self.text(text))
+    }
+
+    /// An error, which may also name the port of a local server.
+    pub(super) fn error(&self, text: &str) -> String {
+        let text = self.text(text);
+        let hidden = PORT.as_ref().and_then(|port| port.try_replacen(&text, 0, "${1}:PORT").ok());
+        hidden.map(Cow::into_owned).unwrap_or(text)
+    }
+
+    pub(super) fn json(&self, value: &Value) -> Value {
+        let mut hidden = map_strings(value, &|text| self.text(text));
+        self.redactor.json(&mut hidden);
+        hidden
+    }
+
+    /// `text` with the marks filled in whose values this run knows.
+    pub(super) fn restore(&self, text: &str) -> String {
+        if !text.contains(MARK) {
+            return text.to_owned();
+        }
+        let text = self.folders.first().map_or_else(|| text.to_owned(), |folder| text.replace(FOLDER, folder));
+        self.named.iter().fold(text, |text, (mark, secret)| text.replace(mark, secret))
+    }
+
+    pub(super) fn restore_json(&self, value: &Value) -> Value {
+        map_strings(value, &|text| self.restore(text))
+    }
+
+    /// Whether `now` could have been recorded as `recorded`, whichever secrets each run knew.
+    pub(super) fn same(&self, recorded: &str, now: &str) -> bool {
+        recorded == now || [now, &self.text(now)].iter().any(|now| fits(&unix_lines(recorded), &unix_lines(now)))
+    }
+
+    pub(super) fn same_json(&self, recorded: &Value, now: &Value) -> bool {
+        match (recorded, now) {
+            (Value::String(old), Value::String(new)) => self.same(old, new),
+            (Value::Array(old), Value::Array(new)) => {
+                old.len() == new.len() && old.iter().zip(new).all(|(old, new)| self.same_json(old, new))
+            }
+            (Value::Object(old), Value::Object(new)) => {
+                let is_kept = |(key, old)| new.get::<String>(key).is_some_and(|new| self.same_json(old, new));
+                old.len() == new.len() && old.iter().all(is_kept)
+            }
+            // A model may write 2 as 2.0.
+            (Value::Number(old), Value::Number(new)) if old.is_f64() != new.is_f64() => old.as_f64() == new.as_f64(),
+            _ => recorded == now || *recorded == self.json(now),
+        }
+    }
+}
+
+/// The first mark in `text` that stands for a secret.
+pub(super) fn secret_mark(text: &str) -> Option<&str> {
+    let mut marks = text.match_indices(MARK).filter_map(|(at, _)| text[at..].split_inclusive('>').next());
+    marks.find(|mark| *mark != FOLDER && mark.ends_with('>'))
+}
+
+/// A checkout may change line ends, also in a file that a judge is shown as JSON.
+pub(super) fn unix_lines(text: &str) -> String {
+    text.replace("\r\n", "\n").replace("\\r\\n", "\\n")
+}
+
+pub(super) fn map_strings(value: &Value, change: &dyn Fn(&str) -> String) -> Value {
+    match value {
+        Value::String(text) => change(text).into(),
+        Value::Array(items) => items.iter().map(|item| map_strings(item, change)).collect(),
+        Value::Object(map) => map.iter().map(|(key, item)| (key.clone(), map_strings(item, change))).collect(),
+        other => other.clone(),
+    }
+}
+
+/// Marks `folder` where it is not just the start of a longer name.
+fn replace_path(text: &str, folder: &str) -> String {
+    let mut pieces = text.split(folder);
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| {
+        let goes_on = piece.starts_with(|c: char| c.is_alphanumeric() || c == '_' || c == '-');
+        text + if goes_on { folder } else { FOLDER } + piece
+    })
+}
+
+/// Whether the two are equal, with each mark in `recorded` standing for part of one word.
+fn fits(recorded: &str, now: &str) -> bool {
+    if !recorded.contains(MARK) {
+        return recorded == now;
+    }
+    let mut words = now.split_inclusive(char::is_whitespace);
+    recorded.split_inclusive(char::is_whitespace).all(|old| words.next().is_some_and(|new| word_fits(old, new)))
+        && words.next().is_none()
+}
+
+fn word_fits(recorded: &str, now: &str) -> bool {
+    let mut pieces = recorded.split(MARK);
+    let Some(mut rest) = now.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
+    let mut pieces = pieces.peekable();
+    while let Some(piece) = pieces.next() {
+        let Some((_, literal)) = piece.split_once('>') else { return recorded == now };
+        let mut hidden = rest.chars();
+        if hidden.next().is_none() {
+            return false;
+        }
+        match hidden.as_str().split_once(literal) {
+            _ if pieces.peek().is_none() => return hidden.as_str().ends_with(literal),
+            Some((_, after)) => rest = after,
+            None => return false,
+        }
+    }
+    rest.is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn knowing(key: &str) -> Hider {
+        Hider {
+            redactor: Redactor::new([key, "fake-key-4417-longer", "a***b-123"]),
+            named: vec![("<hidden:KEY>".to_owned(), key.to_owned())],
+            folders: vec!["/srv/shop".to_owned()],
+        }
+    }
+
+    #[test]
+    fn a_secret_is_named_and_comes_back_as_the_replays_own() {
+        let hidden = knowing("fake-key-4417").text("***fake-key-4417*** in /srv/shop/a, not /srv/shops");
+        assert_eq!(hidden, "***<hidden:KEY>*** in <hidden:agent-folder>/a, not /srv/shops");
+        assert_eq!(knowing("other-key-1").restore(&hidden), "***other-key-1*** in /srv/shop/a, not /srv/shops");
+        assert_eq!(knowing("fake-key-4417").text("fake-key-4417-longer a***b-123"), "<hidden:secret> ***");
+    }
+
+    #[test]
+    fn a_mark_stands_for_part_of_one_word_and_stars_for_nothing() {
+        let same = |recorded, now| Hider::default().same(recorded, now);
+        assert!(same("use k=<hidden:KEY>,<hidden:B>.\nnow", "use k=abc,d.\r\nnow"));
+        for now in ["use k=.", "use k=a b.", "use j=abc.", "use k=abc", "use k=abc. More"] {
+            assert!(!same("use k=<hidden:KEY>.", now), "{now}");
+        }
+        assert!(!same("***Never***", "-Never-"));
+    }
+
+    #[test]
+    fn hidden_text_holds_no_secret_and_matches_its_source_with_any_key() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let pieces = ["fake-key-4417", " ", "\n", "é", "***", "/srv/shop", "/", ">", "word"];
+        let (own, other) = (knowing("fake-key-4417"), knowing("other-key-1"));
+        for _ in 0..3000 {
+            let text: String = (0..random.usize(..8)).filter_map(|_| random.choice(pieces)).collect();
+            let hidden = own.text(&text);
+            assert!(!hidden.contains("4417"), "{hidden}");
+            assert_eq!(own.restore(&hidden), text);
+            assert!(other.same(&hidden, &text) && Hider::default().same(&hidden, &text), "{text:?}");
+            assert!(!Hider::default().same(&hidden, &format!("{text} more")), "{text:?}");
+        }
+    }
+}

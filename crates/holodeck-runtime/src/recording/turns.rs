@@ -1,0 +1,100 @@
+//! The agent's own turns.
+
+use std::time::Duration;
+
+use holodeck_core::{AssistantMessage, Message, ToolMessage, ToolRecord, TurnContext, TurnOutcome, UserMessage};
+use sha2::{Digest, Sha256};
+
+use super::agent::short_hex;
+use super::format::{Answer, Time, Turn};
+use super::hide::secret_mark;
+use super::take::{Tape, left_the_recording};
+use super::timing::{UNTIMED, millis};
+use super::{Mode, Take, calls, diff};
+use crate::session::Played;
+use crate::text::cut;
+use crate::tools::TurnTools;
+
+impl Take {
+    /// Keeps a live turn, and gives it the duration that its checks should see.
+    pub(crate) fn note_turn(&self, input: &UserMessage, played: &mut Played, tools: &TurnTools) {
+        if let Some(tape) = self.tape_in(Mode::ReplayTools) {
+            played.duration = played.duration.saturating_add(std::mem::take(&mut tape.state().tool_time));
+        }
+        let Some(tape) = self.tape_in(Mode::Record) else { return };
+        let (hider, took_ms) = (&tape.shelf.hider, millis(played.duration));
+        played.duration = Duration::from_millis(took_ms);
+        let state = &mut *tape.state();
+        let reply = played.outcome.as_ref().map_or("", |outcome| &outcome.text);
+        let turn = Turn {
+            input: hider.lines(&input.text),
+            images: images(input),
+            calls: calls::describe(&played.calls, tools.hosted_calls(), hider),
+            answer: Answer::of(&played.outcome, hider),
+            leaked: state.banned.iter().any(|text| reply.contains(text) && !hider.text(reply).contains(text)),
+            time: Time::TookMs(took_ms),
+        };
+        state.new.turns.push(turn);
+    }
+
+    /// Under replay, the next recorded turn, which is an error unless its input and mocks are the same.
+    pub(crate) fn replay_turn(&self, input: &UserMessage, context: &TurnContext, tools: &TurnTools) -> Option<Played> {
+        let tape = self.tape_in(Mode::Replay)?;
+        let play = || {
+            let state = &mut *tape.state();
+            state.first_input.get_or_insert_with(|| input.text.clone());
+            if state.is_spoilt() {
+                return Err(left_the_recording());
+            }
+            state.played_turns += 1;
+            let number = state.played_turns;
+            let turn = tape.turn(number, input).map_err(|cause| state.spoil(cause))?;
+            let first_id = tape.recorded.turns[..number - 1].iter().map(|turn| turn.calls.len()).sum();
+            let calls = tape.replay_calls(&turn.calls, first_id, context, tools).map_err(|cause| state.spoil(cause))?;
+            let duration = state.duration(turn.time, &tape.recorded).ok_or_else(|| state.spoil(UNTIMED.to_owned()))?;
+            let outcome = turn.answer.outcome(&tape.shelf.hider).map(|outcome| tape.answered(outcome, input, &calls));
+            let shows = |text: &String| outcome.as_ref().is_ok_and(|outcome| outcome.text.contains(text));
+            if turn.leaked && !state.banned.is_empty() && !state.banned.iter().any(shows) {
+                state.spoil(format!(
+                    "`not_contains` met a secret in reply {number}, and the recording does not hold it"
+                ));
+            }
+            Ok(Played { outcome, calls, duration })
+        };
+        Some(play().unwrap_or_else(|error| Played { outcome: Err(error), calls: Vec::new(), duration: Duration::ZERO }))
+    }
+}
+
+impl Tape {
+    fn turn(&self, number: usize, input: &UserMessage) -> Result<&Turn, String> {
+        let hider = &self.shelf.hider;
+        let missing = || format!("it has no turn {number}: {:?}", cut(&hider.text(&input.text), 200));
+        let turn = self.recorded.turns.get(number - 1).ok_or_else(missing)?;
+        let (old_images, new_images) = (turn.images.join("\n"), images(input).join("\n"));
+        diff::of_text(&format!("the input of turn {number}"), &turn.input.0, &input.text, hider)
+            .or_else(|| diff::of_text(&format!("the images of turn {number}"), &old_images, &new_images, hider))
+            .map_or(Ok(turn), Err)
+    }
+
+    fn answered(&self, mut outcome: TurnOutcome, input: &UserMessage, calls: &[ToolRecord]) -> TurnOutcome {
+        if let Some(mark) = secret_mark(&outcome.text) {
+            let path = self.path.display();
+            self.shelf.notices.warn(format!("a reply in {path} held a secret, and its checks see {mark} instead"));
+        }
+        outcome.messages.push(Message::User(input.clone()));
+        for ToolRecord { call, output, .. } in calls {
+            outcome.messages.push(Message::Assistant(AssistantMessage::new("", vec![call.clone()])));
+            outcome.messages.push(Message::Tool(ToolMessage::new(call, output.clone())));
+        }
+        outcome.messages.push(Message::Assistant(AssistantMessage::new(&outcome.text, Vec::new())));
+        outcome
+    }
+}
+
+fn images(input: &UserMessage) -> Vec<String> {
+    input
+        .images
+        .iter()
+        .map(|image| format!("{} {}", image.media_type, short_hex(&Sha256::digest(&image.bytes))))
+        .collect()
+}
