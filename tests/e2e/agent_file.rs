@@ -18,7 +18,7 @@ fn the_bare_command_prints_help() {
     sandbox.run("--version").exits(0).says(concat!("holodeck ", env!("CARGO_PKG_VERSION")));
     sandbox.run("test").exits(2).says("agent.yaml: no such file");
     sandbox.run("test a.yaml b.yaml").exits(2);
-    sandbox.run("test view").exits(2).says("not available");
+    sandbox.run("test view").exits(2).says("agent.yaml: no such file");
     sandbox.run("test --parallel-test-cases 0").exits(2);
 }
 

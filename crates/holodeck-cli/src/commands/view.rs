@@ -1,11 +1,83 @@
+//! `holodeck test view`.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
 use clap::Args;
+use holodeck_core::{Environment, Project};
+use holodeck_eval::printable;
+use holodeck_eval::viewer::Viewer;
 
 use crate::exit::{Exit, Failure};
+use crate::signals::run_interruptible;
 use crate::terminal::Terminal;
 
 #[derive(Args)]
-pub(crate) struct ViewArgs {}
+pub(crate) struct ViewArgs {
+    /// The agent file
+    #[arg(default_value = "agent.yaml")]
+    agent: PathBuf,
+    /// The port to listen on; 0 takes any that is free
+    #[arg(long, default_value_t = 8501)]
+    port: u16,
+    /// The address to listen on. There is no password
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+    /// Do not open a browser
+    #[arg(long)]
+    no_browser: bool,
+    /// The Python product showed made-up runs with this.
+    #[arg(long, hide = true)]
+    seed: bool,
+}
 
-pub(crate) fn run(_: &ViewArgs, _: &Terminal) -> Result<Exit, Failure> {
-    super::unavailable("view")
+pub(crate) fn run(args: &ViewArgs, terminal: &Terminal) -> Result<Exit, Failure> {
+    let project = Project::load(&args.agent, Environment::from_process())?;
+    terminal.redact_with(project.redactor());
+    if args.seed {
+        terminal.warn("`--seed` has no effect: only saved runs are shown");
+    }
+    run_interruptible(|stop| async move {
+        let viewer = Viewer::bind(&project, &args.host, args.port).await.map_err(|error| {
+            let flag = if error.kind() == io::ErrorKind::AddrInUse { "--port" } else { "--host or --port" };
+            let message = format!("cannot listen on {}:{}: {error}; choose another {flag}", args.host, args.port);
+            Failure::new(Exit::Aborted, message)
+        })?;
+        if !viewer.is_private() {
+            terminal.warn(&format!(
+                "listening on {}: anyone who can reach this machine can read the saved conversations",
+                args.host
+            ));
+        }
+        let (url, name) = (viewer.url(), project.redactor().text(&project.agent.name).into_owned());
+        drop(project);
+        super::print(terminal, &format!("The runs of {} are at {url} (Ctrl-C stops)\n", printable(&name, false)))?;
+        if !args.no_browser {
+            open_browser(url, terminal.clone());
+        }
+        viewer.serve(&stop).await.map_err(|error| Failure::new(Exit::Aborted, error))?;
+        Ok(Exit::Interrupted)
+    })
+}
+
+fn open_browser(url: String, terminal: Terminal) {
+    let usual = match std::env::consts::OS {
+        "macos" => "open",
+        "windows" => "explorer",
+        _ => "xdg-open",
+    };
+    let chosen = std::env::var_os("BROWSER").filter(|program| !program.is_empty());
+    let mut command = Command::new(chosen.unwrap_or_else(|| usual.into()));
+    command.arg(&url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // The browser is the user's, so Ctrl-C here must not close it.
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    // Some openers return only when the browser closes, and Explorer always reports a failure.
+    std::thread::spawn(move || {
+        if !command.status().is_ok_and(|status| status.success() || cfg!(windows)) {
+            let program = command.get_program().display();
+            terminal.warn(&format!("`{program}` could not open a browser; open {url} yourself"));
+        }
+    });
 }

@@ -1,22 +1,12 @@
 //! Runs as pages: one report in a file, or all saved runs from a server.
+//!
+//! Both are the page in `page/`, which reads a run as the JSON lines of [`lines`].
 
-use std::io;
-use std::path::Path;
+mod document;
+mod lines;
+mod report;
+mod runs;
+mod server;
 
-use crate::report::{Listener, Output, RunEvent};
-
-/// Writes the report as one page.
-pub struct HtmlReport(Output);
-
-impl HtmlReport {
-    /// A report that will be written to `path`.
-    pub fn create(path: &Path) -> io::Result<Self> {
-        Output::create(path).map(Self)
-    }
-}
-
-impl Listener for HtmlReport {
-    fn on(&mut self, _: &RunEvent<'_>) -> io::Result<()> {
-        self.0.push("")
-    }
-}
+pub use report::HtmlReport;
+pub use server::Viewer;
