@@ -68,7 +68,7 @@ impl Viewer {
 
     /// Serves until `stop`. Nothing is written, so no request is waited for.
     pub async fn serve(self, stop: &CancellationToken) -> io::Result<()> {
-        let page = document::start(Source::Server, "This page needs JavaScript.") + &document::end();
+        let page = document::start(Source::Server, "This page needs JavaScript.") + document::end().as_str();
         let routes = Router::new()
             .route("/", get(Html(page)))
             .route("/runs", get(listing))
