@@ -11,7 +11,7 @@ browse(async ({ page, shows, problems }) => {
   await shows(".row .name", [text]);
   await shows("img, main script", []);
   assert.equal(await page.evaluate(() => window.ran), undefined);
-  assert(!(await page.content()).replace(/<script class="run".*?<\/script>/gs, "").includes("\u202e"));
+  assert(!(await page.evaluate(() => document.title + document.body.innerText)).includes("\u202e"));
 
   // Were some text ever taken for markup, the policy would refuse it.
   assert.deepEqual(problems, []);

@@ -307,6 +307,6 @@ fn the_page_stays_small_with_10_000_cases() {
         mocks: [{tool: find, returns: nothing}]
         test_cases_file: cases.jsonl";
     let sandbox = Sandbox::agent(&model, rest).file("cases.jsonl", (0..10_000).map(case).collect::<String>());
-    sandbox.run("test -q --parallel-test-cases 8 --output r.html").exits(1);
+    sandbox.run("test -q --parallel-test-cases 64 --output r.html").exits(1);
     browse("large.cjs", &[&report_url(&sandbox)]);
 }

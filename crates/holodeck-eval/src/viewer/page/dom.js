@@ -8,7 +8,7 @@ const LONG_TEXT = 3000;
 /** @typedef {Record<string, string | number | boolean | null | undefined | ((event: Event) => void)>} Attributes */
 
 /** @param {string} text */
-function spellOut(text) {
+export function spellOut(text) {
   return text.replace(STEERING, (character) => `\\u{${character.charCodeAt(0).toString(16)}}`);
 }
 

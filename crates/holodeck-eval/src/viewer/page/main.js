@@ -4,7 +4,7 @@ import { setting } from "./address.js";
 import { notice } from "./case.js";
 import { comparePage } from "./compare.js";
 import { fetchJson, fetchRun, readRun } from "./data.js";
-import { fill, h } from "./dom.js";
+import { fill, h, spellOut } from "./dom.js";
 import { moment } from "./format.js";
 import { historyPage } from "./history.js";
 import { runPage } from "./run.js";
@@ -51,7 +51,7 @@ async function route() {
     const page = await load(base, name).catch(errorPage);
     if (current !== loading) return;
     current.page = page;
-    document.title = `${page.agent} · ${page.place || "Runs"}`;
+    document.title = spellOut(`${page.agent} · ${page.place || "Runs"}`);
     fill(crumbs, h("h1", "", page.agent), !isReport && h("a", { href: "#" }, "Runs"), page.place && h("span", "", page.place));
     fill(main, page.content);
   }
