@@ -11,6 +11,7 @@ use chrono::DateTime;
 use serde_json::{Value, json};
 
 use super::lines::{Latencies, Line, overview};
+use crate::compare::{Comparison, Snapshot};
 use crate::result::CaseResult;
 use crate::stored::{StoredError, StoredRun};
 
@@ -63,9 +64,11 @@ impl SavedRuns {
         Ok(StoredRun::open(&self.folder.join(name))?)
     }
 
+    /// What `holodeck compare` makes of the two runs.
     pub(super) fn significance(&self, base: &str, new: &str) -> Result<Value, RunsError> {
-        let _ = (self.open(base)?, self.open(new)?);
-        Ok(json!({"kind": "same", "text": "TEMPORARY"}))
+        let comparison = Comparison::new(&Snapshot::of(&self.open(base)?)?, &Snapshot::of(&self.open(new)?)?);
+        let (title, reason) = comparison.headline();
+        Ok(json!({"verdict": comparison.verdict, "title": title, "reason": reason, "notes": json!(comparison)["notes"]}))
     }
 
     /// The overview of each run, newest first, and why each other file has none.

@@ -5,10 +5,12 @@ import { caseView, notice } from "./case.js";
 import { headline, passes, runsOf } from "./data.js";
 import { h } from "./dom.js";
 import { Explorer } from "./explorer.js";
-import { dollars, dotted, duration, moment, number, title } from "./format.js";
+import { dollars, dotted, duration, moment, number, sign, title } from "./format.js";
 import { caveat, origin, tile, verdict } from "./run.js";
 
 const CHANGES = ["worse", "better", "changed", "added", "dropped", "same"];
+/** @type {Record<string, string>} */
+const VERDICT_KINDS = { regression: "worse", improvement: "better", no_significant_change: "same" };
 
 /** @param {Case | undefined} before @param {Case | undefined} after */
 function changeOf(before, after) {
@@ -33,7 +35,7 @@ function half(label, entry, key) {
 
 /** @param {Run} base @param {Run} next @returns {Item[]} */
 function pairs(base, next) {
-  const [before, after] = [base, next].map(({ entries }) => new Map(entries.map((entry) => [entry.result?.id ?? entry.label, entry])));
+  const [before, after] = [base, next].map(({ entries }) => new Map(entries.map((entry) => [entry.key, entry])));
   return [...new Set([...after.keys(), ...before.keys()])].map((id) => {
     const [old, current] = [before.get(id), after.get(id)];
     return {
@@ -62,10 +64,16 @@ function contender(label, name, overview) {
     h("div", "muted", origin(overview)));
 }
 
+/** What `holodeck compare` makes of the difference. @param {Significance} significance */
+function judgement({ verdict: found, title: heading, reason, notes }) {
+  const kind = VERDICT_KINDS[found] ?? "inconclusive";
+  return h("div", `notice ${kind}`, sign(kind), h("div", "", h("b", "", heading), `. ${reason} `, h("span", "muted", notes.join(" "))));
+}
+
 /**
  * @param {[string, string]} names Of the base and the new run.
  * @param {[Run, Run]} runs
- * @param {{kind: string, text: string}} significance What `holodeck compare` makes of the difference.
+ * @param {Significance} significance
  */
 export function comparePage(names, runs, significance) {
   const [base, next] = runs.map((run) => run.overview);
@@ -78,5 +86,5 @@ export function comparePage(names, runs, significance) {
     shift("Cost", base.summary.cost_usd, next.summary.cost_usd, dollars));
   const caveats = Object.entries({ Base: caveat(base), New: caveat(next) })
     .map(([side, text]) => text && notice("errored", `${side}: ${text}`));
-  return { content: [totals, notice(significance.kind, significance.text), caveats, explorer.element], explorer };
+  return { content: [totals, judgement(significance), caveats, explorer.element], explorer };
 }

@@ -3,7 +3,7 @@
 /** Whole numbers of this length, such as ids in a tool's arguments, may not fit a float. */
 const LONG_NUMBER = /[:,[]-?\d{16,}[,}\]]/;
 
-/** @param {string} line @returns {Entry | {overview: Overview} | {error: string}} */
+/** @param {string} line @returns {Omit<Entry, "key"> | {overview: Overview} | {error: string}} */
 function parseLine(line) {
   const raw = JSON.rawJSON;
   if (!raw || !LONG_NUMBER.test(line)) return JSON.parse(line);
@@ -19,6 +19,8 @@ function parseLine(line) {
  */
 export async function readRun(pieces) {
   const entries = [];
+  /** @type {Map<string, number>} */
+  const occurrences = new Map();
   let unfinished = "";
   for await (const piece of pieces) {
     const lines = piece.split("\n");
@@ -27,7 +29,10 @@ export async function readRun(pieces) {
     for (const line of lines.map(parseLine)) {
       if ("error" in line) throw new Error(line.error);
       if ("overview" in line) return { overview: line.overview, entries };
-      entries.push(line);
+      const id = line.result?.id ?? line.label;
+      const earlier = occurrences.get(id) ?? 0;
+      occurrences.set(id, earlier + 1);
+      entries.push({ ...line, key: earlier > 0 ? `${id}\n${earlier}` : id });
     }
   }
   throw new Error("The run's data ends early.");
@@ -116,7 +121,7 @@ export function headline(result) {
   const run = tellingRun(result);
   if (run.status === "unchecked") return "No check that could fail";
   const failure = run.status === "failed" && findingsOf(run).find((finding) => finding.status === "failed");
-  if (!failure) return run.errors[0] ?? run.test_input;
+  if (!failure) return run.errors[0] ?? run.turns?.[0]?.input ?? run.test_input;
   const wanted = failure.expected && `expected ${failure.expected}`;
   return `${failure.name}: ${(failure.metric ? failure.reason ?? wanted : wanted) ?? "failed"}`;
 }

@@ -32,6 +32,7 @@ async function load(base, name) {
     const run = await fetchRun(name);
     return { agent: run.overview.agent_name, place: moment(run.overview.timestamp), ...runPage(run) };
   }
+  /** @type {Promise<Significance>} */
   const comparing = fetchJson(`compare/${encodeURIComponent(base)}/${encodeURIComponent(name)}`);
   const [before, after, significance] = await Promise.all([fetchRun(base), fetchRun(name), comparing]);
   return { agent: after.overview.agent_name, place: "Comparison", ...comparePage([base, name], [before, after], significance) };

@@ -83,7 +83,7 @@ export function runPage({ overview, entries }) {
   const items = entries.map((entry) => {
     const { label, result } = entry;
     return {
-      id: result?.id ?? label,
+      id: entry.key,
       label,
       kind: result?.status ?? "not_run",
       results: result ? [result] : [],

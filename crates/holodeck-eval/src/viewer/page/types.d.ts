@@ -77,6 +77,8 @@ interface Case extends Judged {
 
 /** A case of a run. One that did not finish has no result. */
 interface Entry {
+  /** Its id, numbered if the run has that id twice, as it can once secrets are removed. */
+  key: string;
   label: string;
   result?: Case;
 }
@@ -124,6 +126,13 @@ interface Listing {
   /** Newest first. */
   runs: { name: string; overview: Overview }[];
   unreadable: { name: string; error: string }[];
+}
+
+interface Significance {
+  verdict: string;
+  title: string;
+  reason: string;
+  notes: string[];
 }
 
 /** A line in the list of cases. */
