@@ -20,6 +20,7 @@ mod chat;
 mod commands;
 mod exit;
 mod list_text;
+mod live_agent;
 mod new_file;
 mod observe;
 mod progress;

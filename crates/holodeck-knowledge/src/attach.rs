@@ -1,4 +1,4 @@
-//! The `files` of a test case, made ready for the model.
+//! The `files` of a test case and the uploads of a client, made ready for the model.
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use holodeck_core::agent::{FileInput, FileKind};
-use holodeck_core::{Checker, Image, Project};
+use holodeck_core::{Checker, Image, Project, UserMessage};
 use sha2::{Digest, Sha256};
 
 use crate::convert::{self, CellRange, ConvertError, MAX_BYTES};
@@ -26,6 +26,14 @@ pub struct Attachment {
     pub image: Option<Image>,
     /// Where the download is kept.
     pub cached_path: Option<PathBuf>,
+}
+
+impl Attachment {
+    /// Adds the file to `message`, whose own text comes after all its files.
+    pub fn add_to(self, message: &mut UserMessage) {
+        message.text += &format!("File: {}\n{}\n\n", self.label, self.text);
+        message.images.extend(self.image);
+    }
 }
 
 /// Why a file could not be attached. The message names the file.
@@ -81,9 +89,26 @@ pub async fn load(file: &FileInput, project: &Project) -> Result<Attachment, Att
     }
     let options = convert::Options { pages: file.pages.clone(), sheet: file.sheet.clone(), range: file.range.clone() };
     let job = Job { source, kind: file.kind, options, cache };
-    let limit = Duration::try_from_secs_f64(execution.file_timeout).unwrap_or(Duration::MAX);
-    let (text, image) = job.run_within(limit).await.map_err(|cause| AttachError(hide(&format!("{name}: {cause}"))))?;
+    let (text, image) =
+        job.run_within(time_limit(project)).await.map_err(|cause| AttachError(hide(&format!("{name}: {cause}"))))?;
     Ok(Attachment { label, text, image, cached_path: cached_path.filter(|path| path.is_file()) })
+}
+
+/// Converts a file that is in memory. `label` is only a name: nothing is read, fetched or kept.
+pub async fn upload(
+    label: String,
+    bytes: Vec<u8>,
+    kind: FileKind,
+    project: &Project,
+) -> Result<Attachment, AttachError> {
+    let job = Job { source: Source::Download(bytes, None), kind, options: convert::Options::default(), cache: None };
+    let (text, image) =
+        job.run_within(time_limit(project)).await.map_err(|cause| AttachError(format!("{label}: {cause}")))?;
+    Ok(Attachment { label, text, image, cached_path: None })
+}
+
+fn time_limit(project: &Project) -> Duration {
+    Duration::try_from_secs_f64(project.agent.execution.file_timeout).unwrap_or(Duration::MAX)
 }
 
 fn without_login(written: &str, url: &url::Url) -> String {

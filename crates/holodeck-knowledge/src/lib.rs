@@ -21,4 +21,6 @@ pub use probe::probe;
 #[doc(hidden)]
 pub use settings::{IngestOptions, needs_embedder, unsupported, validate};
 #[doc(hidden)]
+pub use store::postgres_connection;
+#[doc(hidden)]
 pub use tool::{Found, SearchTool, found_nothing};

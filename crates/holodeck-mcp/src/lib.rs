@@ -56,6 +56,8 @@ pub use metadata::Metadata;
 pub use middleware::{allow, deny, mock};
 #[doc(hidden)]
 pub use proxy::{Proxy, ProxyEnd, ProxyOutput, allow_many_connections};
+#[doc(hidden)]
+pub use serve::{HttpListener, HttpRoute, OriginGuard, bearer_token};
 pub use serve::{HttpService, Service, serve};
 pub use server::{Next, Server};
 pub use servers::{CommandLine, Merged, Tools};

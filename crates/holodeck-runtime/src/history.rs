@@ -63,6 +63,22 @@ impl History {
         self.dropped - before
     }
 
+    /// Makes room, also within `max_bytes`, and forgets what has left the context.
+    pub fn shrink(&mut self, max_bytes: usize) {
+        self.make_room();
+        let mut bytes = self.bytes();
+        while bytes > max_bytes && self.dropped + 1 < self.exchanges.len() {
+            bytes -= self.exchanges[self.dropped].iter().map(size_of_message).sum::<usize>();
+            self.dropped += 1;
+        }
+        self.exchanges.drain(..std::mem::take(&mut self.dropped));
+    }
+
+    /// About how much memory the context takes.
+    pub fn bytes(&self) -> usize {
+        self.context().map(size_of_message).sum()
+    }
+
     /// Forgets everything.
     pub fn clear(&mut self) {
         *self = Self::new(self.max_messages);
@@ -77,6 +93,19 @@ impl History {
             }
         }
     }
+}
+
+fn size_of_message(message: &Message) -> usize {
+    let content = match message {
+        Message::User(said) => said.text.len() + said.images.iter().map(|image| image.bytes.len()).sum::<usize>(),
+        Message::Assistant(said) => {
+            let opaque = said.provider_data.as_ref().map_or(0, |data| data.to_string().len());
+            said.text.len() + opaque + said.tool_calls.iter().map(|call| call.arguments.len()).sum::<usize>()
+        }
+        Message::Tool(result) => result.output.text.len(),
+        _ => 0,
+    };
+    size_of::<Message>() + content
 }
 
 /// The tool calls in `messages`, in order.
@@ -115,6 +144,16 @@ mod tests {
             history.take_warning()
         };
         assert_eq!((0..30).filter_map(turn).collect::<Vec<_>>(), [40]);
+    }
+
+    #[test]
+    fn shrinking_forgets_the_oldest_and_keeps_the_latest_at_any_size() {
+        let mut history = History::new(50);
+        (0..3).for_each(|_| history.push(vec![Message::User("x".repeat(10_000).into())]));
+        history.shrink(25_000);
+        assert_eq!((history.exchanges().len(), history.dropped()), (2, 0));
+        history.shrink(1);
+        assert_eq!(history.exchanges().len(), 1);
     }
 
     #[test]

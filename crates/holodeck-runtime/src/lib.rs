@@ -12,9 +12,11 @@ mod input;
 mod matching;
 mod probe;
 mod recording;
+mod redacted_stream;
 mod runtime;
 mod saved_chat;
 mod schema;
+mod served;
 mod session;
 mod spans;
 mod text;
@@ -33,8 +35,9 @@ pub use {
     matching::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name, compile_regex},
     probe::{find_program, prompt_model},
     recording::{RecordingMode, Recordings, Take, TakeError},
+    redacted_stream::RedactedStream,
     runtime::{AgentRuntime, StartError, StartOptions},
-    saved_chat::{SavedChat, SavedChatError},
+    saved_chat::{KeptChat, SavedChat, SavedChatError},
     schema::Schema,
     session::{Session, TurnReport},
     spans::{McpSpans, SessionTrace},

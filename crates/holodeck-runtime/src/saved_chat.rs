@@ -1,10 +1,12 @@
-//! Chats on disk. These types are the saved format, so keys are only ever added.
+//! Chats on disk and in a database. These types are the saved format, so keys are only ever added.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use holodeck_core::{
-    AssistantMessage, CallStatus, LoadError, Message, Project, ToolCall, ToolMessage, ToolOutput, read_text,
+    AssistantMessage, CallStatus, Image, LoadError, Message, Project, ToolCall, ToolMessage, ToolOutput, UserMessage,
+    read_text,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -59,6 +61,23 @@ struct Stored {
     /// `PROVIDER/NAME`.
     model: String,
     messages: Vec<StoredMessage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    spent_usd: Option<f64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StoredImage {
+    media_type: String,
+    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
+    data: Vec<u8>,
+}
+
+fn to_base64<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+}
+
+fn from_base64<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+    BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -66,6 +85,8 @@ struct Stored {
 enum StoredMessage {
     User {
         text: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        images: Vec<StoredImage>,
     },
     Assistant {
         text: String,
@@ -124,14 +145,7 @@ impl SavedChat {
 
     /// Replaces the file with all of `history`, less its secrets.
     pub fn save(&self, project: &Project, history: &History) -> Result<(), SavedChatError> {
-        let messages = || history.exchanges().iter().flatten();
-        let credentials = Credentials::of(messages());
-        let stored = Stored {
-            format_version: FORMAT_VERSION,
-            agent_name: project.agent.name.clone(),
-            model: model_of(project),
-            messages: messages().filter_map(|message| StoredMessage::new(message, project, &credentials)).collect(),
-        };
+        let stored = Stored::new(project, history);
         let write = || {
             let mut text = serde_json::to_vec_pretty(&stored)?;
             text.push(b'\n');
@@ -149,28 +163,8 @@ impl SavedChat {
         if !self.path.exists() {
             return Err(self.missing());
         }
-        let unusable = |cause| SavedChatError::Unusable(self.path.clone(), cause);
-        let damaged = |error| unusable(format!("this is not a saved chat: {error}"));
-        let json: Value = serde_json::from_str(&read_text(&self.path)?).map_err(damaged)?;
-        if let Some(version) = json["format_version"].as_u64().filter(|version| *version > FORMAT_VERSION) {
-            return Err(unusable(format!(
-                "this chat has format {version}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade it"
-            )));
-        }
-        let stored = Stored::deserialize(json).map_err(damaged)?;
-        let messages: Vec<_> = stored.messages.into_iter().map(Message::from).collect();
-        let mut history = History::new(max_messages);
-        for (index, exchange) in messages.chunk_by(|_, next| !matches!(next, Message::User(_))).enumerate() {
-            if !is_whole(exchange) {
-                let rule = "a user's message comes first, and every tool call has its result";
-                return Err(unusable(format!("exchange {} is not whole: {rule}", index + 1)));
-            }
-            history.push(exchange.to_vec());
-        }
-        if stored.model != model_of(project) {
-            history.forget_provider_data();
-        }
-        Ok(history)
+        let chat = KeptChat::from_json(&read_text(&self.path)?, project, max_messages);
+        Ok(chat.map_err(|cause| SavedChatError::Unusable(self.path.clone(), cause))?.history)
     }
 
     fn missing(&self) -> SavedChatError {
@@ -184,6 +178,66 @@ impl SavedChat {
             format!("it has {}", ids.join(", "))
         };
         SavedChatError::Missing { id: self.id.clone(), folder: self.folder(), hint }
+    }
+}
+
+/// All that a conversation carries from one turn to the next.
+#[derive(Debug, Clone)]
+pub struct KeptChat {
+    /// What was said.
+    pub history: History,
+    /// What it has cost.
+    pub spent_usd: f64,
+}
+
+impl KeptChat {
+    /// A chat in which nothing has been said.
+    pub fn new(max_messages: usize) -> Self {
+        Self { history: History::new(max_messages), spent_usd: 0.0 }
+    }
+
+    /// The chat in the saved format, less its secrets.
+    pub fn to_json(&self, project: &Project) -> Result<String, serde_json::Error> {
+        serde_json::to_string(&Stored { spent_usd: Some(self.spent_usd), ..Stored::new(project, &self.history) })
+    }
+
+    /// Reads the saved format, for the agent and model that `project` has now.
+    pub fn from_json(text: &str, project: &Project, max_messages: usize) -> Result<Self, String> {
+        let damaged = |error| format!("this is not a saved chat: {error}");
+        let json: Value = serde_json::from_str(text).map_err(damaged)?;
+        if let Some(version) = json["format_version"].as_u64().filter(|version| *version > FORMAT_VERSION) {
+            return Err(format!(
+                "this chat has format {version}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade it"
+            ));
+        }
+        let stored = Stored::deserialize(json).map_err(damaged)?;
+        let messages: Vec<_> = stored.messages.into_iter().map(Message::from).collect();
+        let mut history = History::new(max_messages);
+        for (index, exchange) in messages.chunk_by(|_, next| !matches!(next, Message::User(_))).enumerate() {
+            if !is_whole(exchange) {
+                let rule = "a user's message comes first, and every tool call has its result";
+                return Err(format!("exchange {} is not whole: {rule}", index + 1));
+            }
+            history.push(exchange.to_vec());
+        }
+        if stored.model != model_of(project) {
+            history.forget_provider_data();
+        }
+        Ok(Self { history, spent_usd: stored.spent_usd.unwrap_or_default() })
+    }
+}
+
+impl Stored {
+    fn new(project: &Project, history: &History) -> Self {
+        let messages = || history.exchanges().iter().flatten();
+        let credentials = Credentials::of(messages());
+        Self {
+            format_version: FORMAT_VERSION,
+            agent_name: project.agent.name.clone(),
+            model: model_of(project),
+            messages: messages().filter_map(|message| StoredMessage::new(message, project, &credentials)).collect(),
+            spent_usd: None,
+        }
     }
 }
 
@@ -219,8 +273,11 @@ impl StoredMessage {
                 provider_data: opaque(&call.provider_data),
             }
         };
+        let image = |image: &Image| StoredImage { media_type: image.media_type.clone(), data: image.bytes.to_vec() };
         Some(match message {
-            Message::User(said) => Self::User { text: clean(&said.text) },
+            Message::User(said) => {
+                Self::User { text: clean(&said.text), images: said.images.iter().map(image).collect() }
+            }
             Message::Assistant(said) => Self::Assistant {
                 text: clean(&said.text),
                 tool_calls: said.tool_calls.iter().map(call).collect(),
@@ -245,7 +302,11 @@ impl StoredMessage {
 impl From<StoredMessage> for Message {
     fn from(stored: StoredMessage) -> Self {
         match stored {
-            StoredMessage::User { text } => Self::User(text.into()),
+            StoredMessage::User { text, images } => {
+                let mut said = UserMessage::from(text);
+                said.images = images.into_iter().map(|image| Image::new(image.media_type, image.data)).collect();
+                Self::User(said)
+            }
             StoredMessage::Assistant { text, tool_calls, provider_data } => {
                 let calls = tool_calls.into_iter().map(|stored| {
                     let mut call = ToolCall::new(stored.id, stored.name, stored.arguments);

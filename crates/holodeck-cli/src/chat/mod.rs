@@ -12,13 +12,14 @@ mod stream;
 use std::path::PathBuf;
 
 use clap::Args;
-use holodeck_core::{BackendSelector, CancellationToken, Environment, Project};
-use holodeck_runtime::{AgentRuntime, History, SavedChat, SessionTrace, StartOptions, is_needed_to_run};
+use holodeck_core::{BackendSelector, CancellationToken, Project};
+use holodeck_runtime::{AgentRuntime, History, SavedChat, SessionTrace, StartOptions};
 use holodeck_telemetry::Exporting;
 
 use self::conversation::Chat;
 use self::interrupts::Interrupts;
 use crate::exit::{Exit, Failure};
+use crate::live_agent;
 use crate::observe::{self, ObserveFlags};
 use crate::terminal::Terminal;
 
@@ -108,20 +109,7 @@ fn unstarted(error: impl std::fmt::Display) -> Failure {
 impl Source<'_> {
     fn load(&self) -> Result<Project, Failure> {
         let Self { args, selector, terminal } = self;
-        let env = Environment::from_process();
-        let mut project = match &args.model {
-            Some((provider, name)) => Project::load_with_model(&args.agent, env, provider, name)?,
-            None => Project::load(&args.agent, env)?,
-        };
-        args.observe.apply(&mut project, &terminal.notices());
-        let ingest = args.ingest.options();
-        project.require_variables(|path| is_needed_to_run(&project.agent, selector, &ingest, path))?;
-        let warnings = project.document().check(|check| {
-            holodeck_runtime::validate(&project, selector, check);
-            holodeck_runtime::unsupported(&project.agent, &ingest, check, |check, key, cause| check.error(key, cause));
-        })?;
-        project.warnings().iter().chain(&warnings).for_each(|warning| terminal.warn(&warning.to_string()));
-        Ok(project)
+        live_agent::load(&args.agent, args.model.as_ref(), args.observe, &args.ingest, selector, terminal)
     }
 
     async fn start(

@@ -1,6 +1,7 @@
 //! Makes a model's or a tool's text safe to show, however it is cut into chunks.
 
 use holodeck_core::Redactor;
+use holodeck_runtime::RedactedStream;
 
 const ESCAPE: char = '\u{1b}';
 
@@ -8,9 +9,7 @@ const ESCAPE: char = '\u{1b}';
 /// sequence inside a secret does not hide it.
 pub(super) struct SafeStream {
     state: State,
-    redactor: Redactor,
-    /// Text that may be the start of a secret.
-    held: String,
+    redacted: RedactedStream,
 }
 
 #[derive(Clone, Copy)]
@@ -28,24 +27,19 @@ enum State {
 
 impl SafeStream {
     pub(super) fn new(redactor: &Redactor) -> Self {
-        Self { state: State::Text, redactor: redactor.clone(), held: String::new() }
+        Self { state: State::Text, redacted: RedactedStream::new(redactor) }
     }
 
     /// What can be shown now.
     pub(super) fn push(&mut self, chunk: &str) -> String {
-        for c in chunk.chars() {
-            if self.is_shown(c) {
-                self.held.push(c);
-            }
-        }
-        let ready: String = self.held.drain(..self.redactor.settled(&self.held)).collect();
-        self.redactor.text(&ready).into_owned()
+        let shown: String = chunk.chars().filter(|c| self.is_shown(*c)).collect();
+        self.redacted.push(&shown)
     }
 
     /// What was held back, now that no more will come.
     pub(super) fn finish(&mut self) -> String {
         self.state = State::Text;
-        self.redactor.text(&std::mem::take(&mut self.held)).into_owned()
+        self.redacted.finish()
     }
 
     fn is_shown(&mut self, c: char) -> bool {

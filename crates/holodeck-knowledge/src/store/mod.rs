@@ -19,6 +19,7 @@ use xxhash_rust::xxh3::xxh3_128;
 pub(crate) use chroma::{Chroma, KEYS as CHROMA_KEYS};
 pub(crate) use embedded::{Embedded, lock};
 pub(crate) use postgres::Postgres;
+pub use postgres_tls::postgres_connection;
 
 use crate::corpus::Chunk;
 use crate::error::{KnowledgeError, Result};

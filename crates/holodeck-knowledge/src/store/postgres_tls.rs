@@ -7,9 +7,32 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signatur
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::BuilderVerifierExt;
+use tokio_postgres::Config;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::CONNECT_LIMIT;
 use crate::error::{KnowledgeError, Result};
+
+/// How to reach the server that `url` names. No error quotes it.
+pub fn postgres_connection(url: &str) -> Result<(Config, MakeRustlsConnect)> {
+    // Python programs name their driver in the scheme, as in `postgresql+asyncpg://`.
+    let plain = match url.trim().split_once("://") {
+        Some((scheme, rest)) if scheme.starts_with("postgresql+") => format!("postgresql://{rest}"),
+        _ => url.trim().to_owned(),
+    };
+    let text = plain.replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
+    // The parser's own message may quote a part of the password.
+    let mut config: Config = text.parse().map_err(|_| {
+        KnowledgeError::config(
+            "must be a URL such as postgresql://user:password@localhost:5432/name, \
+             with special characters percent-encoded, and no certificate files among its options",
+        )
+    })?;
+    if config.get_connect_timeout().is_none() {
+        config.connect_timeout(CONNECT_LIMIT);
+    }
+    Ok((config, connector(text != plain)?))
+}
 
 pub(super) fn connector(verifies: bool) -> Result<MakeRustlsConnect> {
     let provider = Arc::new(aws_lc_rs::default_provider());

@@ -2,6 +2,7 @@
 
 mod content;
 mod mcp;
+mod request;
 mod turn;
 
 use std::sync::Arc;

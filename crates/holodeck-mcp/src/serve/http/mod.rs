@@ -1,5 +1,6 @@
 //! Streamable HTTP: sessions for handshake clients, single requests for the others.
 
+mod embedded;
 mod guard;
 mod listener;
 mod reply;
@@ -15,6 +16,7 @@ use axum::routing::any;
 use holodeck_core::CancellationToken;
 use tokio::sync::Semaphore;
 
+pub use self::embedded::{HttpListener, HttpRoute, OriginGuard, bearer_token};
 use self::guard::Guard;
 use self::listener::{Listener, Peer};
 use self::sessions::Sessions;

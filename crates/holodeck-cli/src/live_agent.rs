@@ -1,0 +1,36 @@
+//! Loads an agent for people to talk to, which needs none of its test cases.
+
+use std::path::Path;
+
+use holodeck_core::{BackendSelector, Environment, Project};
+use holodeck_runtime::is_needed_to_run;
+
+use crate::args::IngestFlags;
+use crate::exit::Failure;
+use crate::observe::ObserveFlags;
+use crate::terminal::Terminal;
+
+/// `model` is a provider and a name to use in place of the agent's.
+pub(crate) fn load(
+    path: &Path,
+    model: Option<&(String, String)>,
+    observe: ObserveFlags,
+    ingest: &IngestFlags,
+    selector: &BackendSelector,
+    terminal: &Terminal,
+) -> Result<Project, Failure> {
+    let env = Environment::from_process();
+    let mut project = match model {
+        Some((provider, name)) => Project::load_with_model(path, env, provider, name)?,
+        None => Project::load(path, env)?,
+    };
+    observe.apply(&mut project, &terminal.notices());
+    let ingest = ingest.options();
+    project.require_variables(|path| is_needed_to_run(&project.agent, selector, &ingest, path))?;
+    let warnings = project.document().check(|check| {
+        holodeck_runtime::validate(&project, selector, check);
+        holodeck_runtime::unsupported(&project.agent, &ingest, check, |check, key, cause| check.error(key, cause));
+    })?;
+    project.warnings().iter().chain(&warnings).for_each(|warning| terminal.warn(&warning.to_string()));
+    Ok(project)
+}

@@ -1,0 +1,102 @@
+//! The routes for operators: health, readiness and the tools' indexes.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, RawQuery, State};
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use holodeck_core::agent::Tool;
+use serde_json::{Value, json};
+
+use super::App;
+use crate::indexes::has_index;
+use crate::problem::{Kind, Problem};
+
+const PROBE_LIMIT: Duration = Duration::from_secs(5);
+
+pub(super) fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/health", get(health))
+        .route("/health/agent", get(health))
+        .route("/ready", get(ready))
+        .route("/tools", get(tools))
+        .route("/tools/{name}/init", get(job).post(start_job))
+}
+
+/// `None` if the store does not answer.
+async fn conversations(app: &App) -> Option<usize> {
+    tokio::time::timeout(PROBE_LIMIT, app.service.store.count()).await.ok()?.ok()
+}
+
+/// It stays 200 while the store is down, since a restart would not mend that.
+async fn health(State(app): State<Arc<App>>) -> Json<Value> {
+    let count = conversations(&app).await;
+    Json(json!({
+        "status": if count.is_some() { "healthy" } else { "degraded" },
+        "agent_name": app.service.name(),
+        "agent_ready": count.is_some() && !app.service.is_stopping(),
+        "active_sessions": count.unwrap_or_default(),
+        "uptime_seconds": app.started.elapsed().as_secs_f64(),
+        "backend_ready": true,
+        "backend_diagnostics": Vec::from_iter(count.is_none().then_some("the store of conversations does not answer")),
+    }))
+}
+
+async fn ready(State(app): State<Arc<App>>) -> Response {
+    let is_ready = !app.service.is_stopping() && conversations(&app).await.is_some();
+    (if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(json!({"ready": is_ready})))
+        .into_response()
+}
+
+async fn tools(State(app): State<Arc<App>>) -> Json<Value> {
+    let describe = |tool: &Tool| {
+        let mut about = json!({"name": tool.name(), "type": tool.kind(), "supports_init": has_index(tool)});
+        if let Some(mut job) = app.indexes.job(tool.name()) {
+            about["init_status"] = job["state"].take();
+        }
+        about
+    };
+    let tools = &app.service.project.agent.tools;
+    Json(json!({"tools": tools.iter().map(describe).collect::<Value>(), "total": tools.len()}))
+}
+
+fn named(app: &App, name: Result<Path<String>, PathRejection>) -> Result<&Tool, Problem> {
+    let found =
+        name.ok().and_then(|Path(name)| app.service.project.agent.tools.iter().find(|tool| tool.name() == name));
+    found.ok_or_else(|| Problem::new(Kind::NotFound, "the agent has no such tool; /tools lists them"))
+}
+
+async fn job(State(app): State<Arc<App>>, name: Result<Path<String>, PathRejection>) -> Result<Json<Value>, Problem> {
+    let job = app.indexes.job(named(&app, name)?.name());
+    job.map(Json).ok_or_else(|| Problem::new(Kind::NotFound, "this tool has no index"))
+}
+
+async fn start_job(
+    State(app): State<Arc<App>>,
+    name: Result<Path<String>, PathRejection>,
+    RawQuery(query): RawQuery,
+) -> Result<Response, Problem> {
+    let tool = named(&app, name)?;
+    if !has_index(tool) {
+        return Err(Problem::new(
+            Kind::BadRequest,
+            format!("`{}` is not a search tool, so it has no index", tool.name()),
+        ));
+    }
+    let query = query.unwrap_or_default().to_ascii_lowercase();
+    let is_forced = match query.split('&').find_map(|pair| pair.strip_prefix("force=")) {
+        None | Some("false" | "0" | "no" | "off") => false,
+        Some("true" | "1" | "yes" | "on") => true,
+        Some(_) => return Err(Problem::invalid("force", "`force` must be true or false")),
+    };
+    if app.service.is_stopping() {
+        return Err(Problem::stopping());
+    }
+    let job = app.indexes.add(tool.name(), is_forced)?;
+    let href = job["href"].as_str().unwrap_or_default().to_owned();
+    Ok((StatusCode::CREATED, [(header::LOCATION, href)], Json(job)).into_response())
+}

@@ -1,0 +1,176 @@
+//! AG-UI. The server keeps the history of each thread, and reads only the latest message of a run.
+
+use std::sync::{Arc, Once};
+
+use axum::body::Bytes;
+use axum::extract::State;
+use axum::response::Response;
+use axum::routing::post;
+use axum::{Extension, Router};
+use serde_json::{Value, json};
+
+use crate::http::{self, App, Fields, Frames, parse_json};
+use crate::new_id;
+use crate::problem::Problem;
+use crate::service::{Ask, Delivery, Past, Update, Visit};
+use crate::upload::{NOT_INLINE, Said, Upload};
+
+pub(crate) const PATH: &str = "/awp";
+const MAX_ID_BYTES: usize = 256;
+const MAX_CONTEXT_BYTES: usize = 100_000;
+
+pub(crate) fn routes() -> Router<Arc<App>> {
+    Router::new().route(PATH, post(run))
+}
+
+async fn run(
+    State(app): State<Arc<App>>,
+    Extension(visit): Extension<Visit>,
+    body: Bytes,
+) -> Result<Response, Problem> {
+    static WARNED_OF_TOOLS: Once = Once::new();
+    let input = parse_json(&body)?;
+    let (thread_id, run_id) = (id(&input, "threadId", "thread_id")?, id(&input, "runId", "run_id")?);
+    let mut said = latest_message(input.list("messages")?)?;
+    said.text.insert_str(0, &context(&input)?);
+    if !input.list("tools")?.is_empty() {
+        WARNED_OF_TOOLS
+            .call_once(|| app.service.notices.warn("a client offers `tools`; the agent has only those of its file"));
+    }
+    drop((input, body));
+
+    let ask = Ask { visit, id: thread_id.clone(), past: Past::Kept, said, delivery: Delivery::Stream };
+    let running = app.service.begin(ask).await?;
+    let mut opening = Frames::default();
+    opening.data(json!({"type": "RUN_STARTED", "threadId": thread_id, "runId": run_id}));
+    let mut writer = Writer { thread_id, run_id, message: None, reasoning: None };
+    Ok(http::stream(opening, running, move |update, frames| writer.write(update, frames)))
+}
+
+/// Python clients may write `other_key`.
+fn id(input: &Value, key: &'static str, other_key: &'static str) -> Result<String, Problem> {
+    let id = input.optional_text(other_key)?.map_or_else(|| input.text(key), Ok)?;
+    if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
+        return Err(Problem::invalid(
+            key,
+            format!("`{key}` must be 1 to {MAX_ID_BYTES} bytes, with no control character"),
+        ));
+    }
+    Ok(id.to_owned())
+}
+
+fn latest_message(messages: &[Value]) -> Result<Said, Problem> {
+    let invalid = |cause: String| Problem::invalid("messages", cause);
+    // After a run that failed, its partial reply may follow the message that is tried again.
+    let latest = messages.iter().rfind(|message| message["role"] == "user");
+    let latest = latest.ok_or_else(|| invalid("`messages` must have one whose `role` is `user`".into()))?;
+    let mut said = Said::default();
+    match &latest["content"] {
+        Value::String(text) => said.say(text),
+        Value::Array(parts) => parts.iter().try_for_each(|part| add_part(part, &mut said)).map_err(invalid)?,
+        _ => return Err(invalid("a message's `content` must be a string or a list of parts".into())),
+    }
+    said.check_unless_only_files("messages").map(|()| said)
+}
+
+fn add_part(part: &Value, said: &mut Said) -> Result<(), String> {
+    let (source, data, name) = match (part["type"].as_str(), part["text"].as_str()) {
+        (Some("text"), Some(text)) => {
+            said.say(text);
+            return Ok(());
+        }
+        (Some("binary"), _) => (part, part["data"].as_str(), &part["filename"]),
+        (Some("image" | "document"), _) => {
+            let source = &part["source"];
+            let is_inline = |value: &&str| source["type"] == "data" || value.starts_with("data:");
+            (source, source["value"].as_str().filter(is_inline), &part["metadata"]["filename"])
+        }
+        _ => return Err("a part must be `text` with its text, `image`, `document` or `binary`".into()),
+    };
+    let media_type = source["mimeType"].as_str().or(source["mime_type"].as_str()).unwrap_or_default();
+    said.attach(Upload::encoded(name.as_str(), media_type, data.ok_or(NOT_INLINE)?)?)
+}
+
+/// The run's `context` and `state`. They come from the client, so they go with the user's words.
+fn context(input: &Value) -> Result<String, Problem> {
+    let mut text = String::new();
+    for item in input.list("context")? {
+        text += &format!("Context ({}): {}\n\n", item.text("description")?, item.text("value")?);
+    }
+    if ![Value::Null, json!({}), json!([])].contains(&input["state"]) {
+        text += &format!("State of the application: {}\n\n", input["state"]);
+    }
+    if text.len() > MAX_CONTEXT_BYTES {
+        return Err(Problem::invalid(
+            "context",
+            format!("`context` and `state` may have {MAX_CONTEXT_BYTES} bytes together"),
+        ));
+    }
+    Ok(text)
+}
+
+struct Writer {
+    thread_id: String,
+    run_id: String,
+    /// The ids of what is open.
+    message: Option<String>,
+    reasoning: Option<String>,
+}
+
+impl Writer {
+    fn write(&mut self, update: Update, frames: &mut Frames) {
+        if !matches!(update, Update::Reasoning(_))
+            && let Some(id) = self.reasoning.take()
+        {
+            frames.data(json!({"type": "REASONING_MESSAGE_END", "messageId": id}));
+            frames.data(json!({"type": "REASONING_END", "messageId": id}));
+        }
+        match update {
+            Update::Text(delta) => {
+                let id = self.open_message(frames);
+                frames.data(json!({"type": "TEXT_MESSAGE_CONTENT", "messageId": id, "delta": delta}));
+            }
+            Update::Reasoning(delta) => {
+                let id = self.reasoning.get_or_insert_with(|| {
+                    let id = new_id();
+                    frames.data(json!({"type": "REASONING_START", "messageId": id}));
+                    frames.data(json!({"type": "REASONING_MESSAGE_START", "messageId": id, "role": "reasoning"}));
+                    id
+                });
+                frames.data(json!({"type": "REASONING_MESSAGE_CONTENT", "messageId": id, "delta": delta}));
+            }
+            Update::CallStarted { id, name, arguments } => {
+                let parent = self.open_message(frames);
+                frames.data(json!({"type": "TOOL_CALL_START", "toolCallId": id, "toolCallName": name, "parentMessageId": parent}));
+                frames.data(json!({"type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": arguments}));
+                frames.data(json!({"type": "TOOL_CALL_END", "toolCallId": id}));
+            }
+            Update::CallFinished { id, result, .. } => {
+                frames.data(json!({"type": "TOOL_CALL_RESULT", "messageId": new_id(), "toolCallId": id, "content": result, "role": "tool"}));
+                self.end_message(frames);
+            }
+            Update::Break | Update::Retry => self.end_message(frames),
+            Update::Ended(Ok(_)) => {
+                self.end_message(frames);
+                frames.data(json!({"type": "RUN_FINISHED", "threadId": self.thread_id, "runId": self.run_id}));
+            }
+            Update::Ended(Err(problem)) => {
+                frames.data(json!({"type": "RUN_ERROR", "message": problem.message, "code": problem.code()}));
+            }
+        }
+    }
+
+    fn open_message(&mut self, frames: &mut Frames) -> &str {
+        self.message.get_or_insert_with(|| {
+            let id = new_id();
+            frames.data(json!({"type": "TEXT_MESSAGE_START", "messageId": id, "role": "assistant"}));
+            id
+        })
+    }
+
+    fn end_message(&mut self, frames: &mut Frames) {
+        if let Some(id) = self.message.take() {
+            frames.data(json!({"type": "TEXT_MESSAGE_END", "messageId": id}));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The agent as the one tool of an MCP server.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{self, ConnectInfo};
+use axum::http::Method;
+use axum::routing::any;
+use futures::StreamExt;
+use holodeck_core::{CancellationToken, async_trait};
+use holodeck_mcp::{Context, HttpRoute, Metadata, Notification, Request, RpcError, Server, Service};
+use holodeck_runtime::McpSpans;
+use holodeck_telemetry::Telemetry;
+use serde_json::{Value, json};
+
+use super::{BREAK, openapi, rest};
+use crate::http::App;
+use crate::new_id;
+use crate::problem::{Kind, Problem, RETRY_AFTER_SECONDS};
+use crate::service::{Ask, Delivery, Past, Update, Visit};
+
+pub(crate) const PATH: &str = "/mcp";
+const MAX_NAME_CHARS: usize = 64;
+
+pub(crate) fn service(app: &Arc<App>, telemetry: &Telemetry) -> Service {
+    let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+    let tool =
+        AgentTool { app: app.clone(), name: app.service.name().chars().map(plain).take(MAX_NAME_CHARS).collect() };
+    Service::new(McpSpans::server(telemetry).then(tool)).name(app.service.name())
+}
+
+pub(crate) fn routes(route: HttpRoute, closing: CancellationToken) -> Router<Arc<App>> {
+    let handle = move |ConnectInfo(from): ConnectInfo<SocketAddr>, request: extract::Request| async move {
+        let is_endless = request.method() == Method::GET;
+        let response = route.handle(from.ip().to_canonical(), request).await;
+        let ended = |body: Body| Body::from_stream(body.into_data_stream().take_until(closing.cancelled_owned()));
+        if is_endless { response.map(ended) } else { response }
+    };
+    Router::new().route(PATH, any(handle))
+}
+
+struct AgentTool {
+    app: Arc<App>,
+    name: String,
+}
+
+impl AgentTool {
+    async fn call(&self, request: &Request, cx: &Context) -> Result<Value, Problem> {
+        let (id, said) = rest::read_json(request.arguments())?;
+        let meta = &request.params["_meta"];
+        let text = |key| meta[key].as_str().map(str::to_owned);
+        let trace = text("traceparent").map(|parent| (parent, text("tracestate").unwrap_or_default()));
+        let visit = Visit { owner: self.app.tokens.owner(cx.caller().token())?, trace, _room: None };
+        let token = &meta["progressToken"];
+        let delivery = if token.is_null() { Delivery::Whole } else { Delivery::Preview };
+        let mut running =
+            self.app.service.begin(Ask { visit, id: id.clone(), past: Past::Kept, said, delivery }).await?;
+        let mut steps = 0_u64;
+        let answer = loop {
+            let message = match running.next().await {
+                Update::Text(text) => text,
+                Update::Break => BREAK.to_owned(),
+                Update::Retry => "\n[That reply broke off, and starts again.]\n".to_owned(),
+                Update::CallStarted { name, .. } => format!("[Calling {name}]\n"),
+                Update::Reasoning(_) | Update::CallFinished { .. } => continue,
+                Update::Ended(outcome) => break outcome?,
+            };
+            steps += 1;
+            let progress = json!({"progressToken": token, "progress": steps, "message": message});
+            cx.client().notify(Notification::new("notifications/progress", progress));
+        };
+        // Many hosts show their model only the text, and it needs the id to go on.
+        let texts =
+            [answer.text.clone(), format!("session_id: {id}")].map(|text| json!({"type": "text", "text": text}));
+        Ok(json!({"content": texts, "structuredContent": rest::whole(&answer, &id, &new_id())}))
+    }
+}
+
+#[async_trait]
+impl Server for AgentTool {
+    async fn get_metadata(&self, _: &Context) -> Result<Metadata, RpcError> {
+        let service = &self.app.service;
+        let about =
+            service.project.agent.description.clone().unwrap_or_else(|| format!("Asks the agent {}.", service.name()));
+        let mut metadata = Metadata::default();
+        metadata.tools.push(json!({
+            "name": self.name,
+            "title": service.name(),
+            "description": service.masks.text(&about),
+            "inputSchema": openapi::chat_request(),
+            "outputSchema": openapi::chat_response(),
+        }));
+        Ok(metadata)
+    }
+
+    async fn handle_request(&self, request: Request, cx: &Context) -> Result<Value, RpcError> {
+        match request.tool() {
+            None => return Err(RpcError::method_not_found(&request.method)),
+            Some(name) if name != self.name => return Err(RpcError::unknown_tool(name)),
+            Some(_) => {}
+        }
+        self.call(&request, cx).await.or_else(|Problem { kind, message }| match kind {
+            Kind::Unauthorized => Err(RpcError::new(RpcError::UNAUTHORIZED, message)),
+            Kind::Capacity(_) => {
+                let mut error = RpcError::new(RpcError::RATE_LIMITED, message);
+                error.data = Some(Box::new(json!({"retry_after": RETRY_AFTER_SECONDS})));
+                Err(error)
+            }
+            _ => Ok(json!({"content": [{"type": "text", "text": message}], "isError": true})),
+        })
+    }
+}

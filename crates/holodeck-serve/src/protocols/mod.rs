@@ -1,0 +1,29 @@
+//! Each protocol turns its requests into an `Ask`, and updates into its own events.
+
+pub(crate) mod ag_ui;
+pub(crate) mod mcp;
+pub(crate) mod openai;
+mod openapi;
+pub(crate) mod rest;
+
+use holodeck_core::Usage;
+use serde_json::{Value, json};
+
+use crate::service::Delivery;
+
+/// Parts the model's messages where a protocol has room for only one.
+const BREAK: &str = "\n\n";
+
+fn token_counts(usage: Option<Usage>) -> Value {
+    usage.map_or(Value::Null, |usage| {
+        json!({
+            "prompt_tokens": usage.prompt_tokens,
+            "completion_tokens": usage.completion_tokens,
+            "total_tokens": usage.total_tokens(),
+        })
+    })
+}
+
+fn delivery(is_streamed: bool) -> Delivery {
+    if is_streamed { Delivery::Stream } else { Delivery::Whole }
+}

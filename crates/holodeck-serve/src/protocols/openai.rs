@@ -1,0 +1,192 @@
+//! Chat Completions. The agent poses as a model: the client sends the history, and decides nothing else.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use chrono::Utc;
+use serde_json::{Value, json};
+
+use super::{BREAK, delivery, token_counts};
+use crate::http::{self, App, Fields, Frames, parse_json};
+use crate::new_id;
+use crate::problem::{Kind, Problem};
+use crate::service::{Answer, Ask, Earlier, Past, Update, Visit};
+use crate::upload::{NOT_INLINE, Said, Upload};
+
+/// The members of a request that count. A header names the others.
+const READ: [&str; 5] = ["messages", "model", "n", "stream", "stream_options"];
+const MAX_NAMED: usize = 32;
+
+pub(crate) fn routes() -> Router<Arc<App>> {
+    Router::new()
+        .route("/v1/chat/completions", post(complete))
+        .route(
+            "/v1/models",
+            get(async |State(app): State<Arc<App>>| Json(json!({"object": "list", "data": [model(&app)]}))),
+        )
+        .route("/v1/models/{*name}", get(named_model))
+}
+
+fn model(app: &App) -> Value {
+    let created = (Utc::now() - app.started.elapsed()).timestamp();
+    json!({"id": app.service.name(), "object": "model", "created": created, "owned_by": "holodeck"})
+}
+
+async fn named_model(
+    State(app): State<Arc<App>>,
+    name: Result<Path<String>, PathRejection>,
+) -> Result<Json<Value>, Problem> {
+    match name {
+        Ok(Path(name)) if name == app.service.name() => Ok(Json(model(&app))),
+        _ => Err(Problem::new(Kind::NotFound, format!("the only model here is `{}`", app.service.name()))),
+    }
+}
+
+async fn complete(
+    State(app): State<Arc<App>>,
+    Extension(visit): Extension<Visit>,
+    body: Bytes,
+) -> Result<Response, Problem> {
+    let request = parse_json(&body)?;
+    if !request["n"].is_null() && request["n"] != 1 {
+        return Err(Problem::invalid("n", "the agent gives one answer, so `n` must be 1"));
+    }
+    let (earlier, said) = read_messages(request.list("messages")?)?;
+    let (is_streamed, wants_usage) = (request["stream"] == true, request["stream_options"]["include_usage"] == true);
+    let ignored = ignored(&request).map(|names| [("x-holodeck-ignored", names)]);
+    drop((request, body));
+
+    let id = format!("chatcmpl-{}", new_id());
+    let ask = Ask { visit, id: id.clone(), past: Past::Given(earlier), said, delivery: delivery(is_streamed) };
+    let running = app.service.begin(ask).await?;
+    let writer = Writer { id, model: app.service.name().to_owned(), created: Utc::now().timestamp(), wants_usage };
+    if !is_streamed {
+        return Ok((ignored, Json(writer.whole(&running.answer().await?))).into_response());
+    }
+    let mut opening = Frames::default();
+    opening.data(writer.chunk(json!({"role": "assistant", "content": ""}), None));
+    Ok((ignored, http::stream(opening, running, move |update, frames| writer.write(update, frames))).into_response())
+}
+
+/// The history and the new message.
+fn read_messages(messages: &[Value]) -> Result<(Vec<Earlier>, Said), Problem> {
+    let invalid = |cause: String| Problem::invalid("messages", cause);
+    let mut kept = Vec::new();
+    for message in messages {
+        match message["role"].as_str() {
+            Some("user") => kept.push(Earlier::User(content(message).map_err(invalid)?)),
+            Some("assistant") => {
+                let text = content(message).map_err(invalid)?.text;
+                kept.extend((!text.is_empty()).then_some(Earlier::Assistant(text)));
+            }
+            Some("system" | "developer" | "tool" | "function") => {}
+            _ => return Err(invalid("a message's `role` must be system, developer, user, assistant or tool".into())),
+        }
+    }
+    let ends_in_a_result = messages.last().is_some_and(|last| last["role"] == "tool" || last["role"] == "function");
+    match kept.pop() {
+        Some(Earlier::User(said)) if !ends_in_a_result => {
+            said.check_unless_only_files("messages").map(|()| (kept, said))
+        }
+        _ => Err(invalid("the last of `messages` must be the user's".into())),
+    }
+}
+
+fn content(message: &Value) -> Result<Said, String> {
+    let mut said = Said::default();
+    match &message["content"] {
+        Value::Null => {}
+        Value::String(text) => said.say(text),
+        Value::Array(parts) => parts.iter().try_for_each(|part| add_part(part, &mut said))?,
+        _ => return Err("a message's `content` must be a string or a list of parts".into()),
+    }
+    Ok(said)
+}
+
+fn add_part(part: &Value, said: &mut Said) -> Result<(), String> {
+    let (data, name) = match (part["type"].as_str(), part["text"].as_str().or(part["refusal"].as_str())) {
+        (Some("text" | "refusal"), Some(text)) => {
+            said.say(text);
+            return Ok(());
+        }
+        (Some("image_url"), _) => {
+            (part["image_url"]["url"].as_str().filter(|url| url.starts_with("data:")), Some("image"))
+        }
+        (Some("file"), _) => (part["file"]["file_data"].as_str(), part["file"]["filename"].as_str()),
+        _ => return Err("a part must be `text` with its text, `image_url` or `file`".into()),
+    };
+    said.attach(Upload::encoded(name, "", data.ok_or(NOT_INLINE)?)?)
+}
+
+/// The names of what the client asked for in vain.
+fn ignored(request: &Value) -> Option<String> {
+    let is_plain = |key: &&str| key.len() <= 64 && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let members = request.as_object()?.iter().filter(|(_, value)| !value.is_null()).map(|(key, _)| key.as_str());
+    let instructs = |message: &Value| message["role"] == "system" || message["role"] == "developer";
+    let system = request["messages"].as_array()?.iter().any(instructs).then_some("system");
+    let names: Vec<_> =
+        members.filter(|key| !READ.contains(key)).filter(is_plain).take(MAX_NAMED).chain(system).collect();
+    (!names.is_empty()).then(|| names.join(", "))
+}
+
+struct Writer {
+    id: String,
+    model: String,
+    created: i64,
+    wants_usage: bool,
+}
+
+impl Writer {
+    fn envelope(&self, object: &str, choice: Option<Value>) -> Value {
+        let mut envelope = json!({"id": self.id, "object": object, "created": self.created, "model": self.model});
+        envelope["choices"] = choice.into_iter().collect();
+        envelope
+    }
+
+    fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> Value {
+        let mut choice = json!({"index": 0, "finish_reason": finish_reason});
+        choice["delta"] = delta;
+        self.envelope("chat.completion.chunk", Some(choice))
+    }
+
+    fn whole(&self, answer: &Answer) -> Value {
+        let message = json!({"role": "assistant", "content": answer.text, "refusal": null});
+        let choice = json!({"index": 0, "message": message, "logprobs": null, "finish_reason": finish_reason(answer)});
+        let mut completion = self.envelope("chat.completion", Some(choice));
+        completion["usage"] = token_counts(answer.usage);
+        with_calls(completion, answer)
+    }
+
+    fn write(&self, update: Update, frames: &mut Frames) {
+        match update {
+            Update::Text(text) => frames.data(self.chunk(json!({"content": text}), None)),
+            Update::Break => frames.data(self.chunk(json!({"content": BREAK}), None)),
+            Update::Ended(Ok(answer)) => {
+                frames.data(with_calls(self.chunk(json!({}), Some(finish_reason(&answer))), &answer));
+                if self.wants_usage {
+                    let mut last = self.envelope("chat.completion.chunk", None);
+                    last["usage"] = token_counts(answer.usage);
+                    frames.data(last);
+                }
+                frames.data("[DONE]");
+            }
+            Update::Ended(Err(problem)) => frames.data(problem.as_openai()),
+            _ => {}
+        }
+    }
+}
+
+/// Under `tool_calls`, a client would take them for its own to run.
+fn with_calls(mut envelope: Value, answer: &Answer) -> Value {
+    envelope["agent_tool_calls"] = answer.calls.clone().into();
+    envelope
+}
+
+fn finish_reason(answer: &Answer) -> &'static str {
+    if answer.is_truncated { "length" } else { "stop" }
+}

@@ -1,0 +1,229 @@
+//! The OpenAPI document of REST, and a page made from it that loads nothing.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::response::Html;
+use holodeck_runtime::InputPipeline;
+use serde_json::{Map, Value, json};
+
+use crate::http::App;
+use crate::upload::{MAX_FILES, MEDIA_TYPES};
+
+const JSON: &str = "application/json";
+const FORM: &str = "multipart/form-data";
+const EVENTS: &str = "Events: stream_start; message_delta, tool_call_start, tool_call_args and tool_call_end as they \
+                      happen; then stream_end with the whole reply, or error";
+
+pub(super) async fn json(State(app): State<Arc<App>>) -> Json<Value> {
+    Json(document(&app))
+}
+
+pub(super) async fn page(State(app): State<Arc<App>>) -> Html<String> {
+    let escaped = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;");
+    let (document, name) = (document(&app), escaped(app.service.name()));
+    let members = |value: &Value| value.as_object().cloned().unwrap_or_default();
+    let section = |title: &str, value: &Value| {
+        format!(
+            "<details><summary>{}</summary><pre>{}</pre></details>\n",
+            escaped(title),
+            escaped(&format!("{value:#}"))
+        )
+    };
+    let mut page = format!(
+        "<!doctype html><html lang=en><meta charset=utf-8><title>{name}</title>\
+         <style>body{{font:16px/1.7 system-ui;max-width:60em;margin:2em auto;padding:0 1em}}pre{{overflow:auto}}</style>\
+         <h1>{name}</h1><p><a href=openapi.json>The OpenAPI document</a></p><h2>Routes</h2>\n"
+    );
+    for (path, methods) in members(&document["paths"]) {
+        for (method, operation) in members(&methods) {
+            let summary = operation["summary"].as_str().unwrap_or_default();
+            page += &section(&format!("{} {path}: {summary}", method.to_uppercase()), &operation);
+        }
+    }
+    page += "<h2>Schemas</h2>\n";
+    page.extend(members(&document["components"]["schemas"]).iter().map(|(name, schema)| section(name, schema)));
+    Html(page)
+}
+
+/// An object whose first `required` properties must be there.
+fn object<const N: usize>(required: usize, properties: [(&str, Value); N]) -> Value {
+    let names: Vec<_> = properties.iter().take(required).map(|(name, _)| *name).collect();
+    let properties: Map<_, _> = properties.iter().map(|(name, schema)| ((*name).to_owned(), schema.clone())).collect();
+    json!({"type": "object", "required": names, "properties": properties})
+}
+
+fn of(kind: &str) -> Value {
+    json!({"type": kind})
+}
+
+fn list(items: &Value) -> Value {
+    json!({"type": "array", "items": items})
+}
+
+fn request_with(file: &Value) -> Value {
+    let id = json!({
+        "type": "string",
+        "pattern": "^[0-7][0-9A-HJKMNP-TV-Za-hjkmnp-tv-z]{25}$",
+        "description": "The session_id of an earlier answer, to go on with that conversation",
+    });
+    let message = json!({"type": "string", "minLength": 1, "maxLength": InputPipeline::MAX_CHARS, "description": "What to say to the agent"});
+    object(
+        1,
+        [
+            ("message", message),
+            ("session_id", id),
+            ("files", json!({"type": "array", "maxItems": MAX_FILES, "items": file})),
+        ],
+    )
+}
+
+pub(super) fn chat_request() -> Value {
+    let media_type = json!({"type": "string", "enum": MEDIA_TYPES.map(|(name, _)| name)});
+    let content = json!({"type": "string", "description": "The file, as Base64"});
+    request_with(&object(2, [("content", content), ("mime_type", media_type), ("filename", of("string"))]))
+}
+
+pub(super) fn chat_response() -> Value {
+    let call = object(
+        3,
+        [("name", of("string")), ("arguments", of("object")), ("status", json!({"enum": ["success", "error"]}))],
+    );
+    let mut tokens =
+        object(3, ["prompt_tokens", "completion_tokens", "total_tokens"].map(|name| (name, of("integer"))));
+    tokens["type"] = json!(["object", "null"]);
+    object(
+        7,
+        [
+            ("message_id", of("string")),
+            ("content", of("string")),
+            ("session_id", of("string")),
+            ("tool_calls", list(&call)),
+            ("tokens_used", tokens),
+            ("execution_time_ms", of("integer")),
+            ("truncated", of("boolean")),
+        ],
+    )
+}
+
+fn schemas() -> Value {
+    let (text, number, flag) = (|| of("string"), || of("integer"), || of("boolean"));
+    let state = || json!({"enum": ["pending", "in_progress", "completed", "failed"]});
+    let tool = object(3, [("name", text()), ("type", text()), ("supports_init", flag()), ("init_status", state())]);
+    let fault = object(3, [("loc", list(&text())), ("msg", text()), ("type", text())]);
+    json!({
+        "ChatRequest": chat_request(),
+        "ChatForm": request_with(&json!({"type": "string", "format": "binary"})),
+        "ChatResponse": chat_response(),
+        "Events": text(),
+        "Health": object(7, [
+            ("status", json!({"enum": ["healthy", "degraded"]})), ("agent_name", text()), ("agent_ready", flag()),
+            ("active_sessions", number()), ("uptime_seconds", of("number")), ("backend_ready", flag()),
+            ("backend_diagnostics", list(&text())),
+        ]),
+        "Ready": object(1, [("ready", flag())]),
+        "Tools": object(2, [("tools", list(&tool)), ("total", number())]),
+        "Job": object(5, [
+            ("tool_name", text()), ("state", state()), ("href", text()), ("created_at", text()), ("force", flag()),
+            ("started_at", text()), ("completed_at", text()), ("error_detail", text()),
+        ]),
+        "Problem": object(5, [("type", text()), ("title", text()), ("status", number()), ("detail", text()), ("instance", text())]),
+        "Invalid": object(1, [("detail", list(&fault))]),
+        "Capacity": object(4, [("error", text()), ("message", text()), ("active_sessions", number()), ("max_sessions", number())]),
+        "BackendError": object(3, [("error", text()), ("message", text()), ("retriable", flag())]),
+    })
+}
+
+fn content(media_type: &str, schema: &str) -> Value {
+    json!({media_type: {"schema": {"$ref": format!("#/components/schemas/{schema}")}}})
+}
+
+fn response(description: &str, media_type: &str, schema: &str) -> Value {
+    json!({"description": description, "content": content(media_type, schema)})
+}
+
+fn error(status: u16) -> Value {
+    let problem = |description| response(description, "application/problem+json", "Problem");
+    match status {
+        400 => problem("A file or the request cannot be used"),
+        401 => problem("The bearer token is missing or not known"),
+        403 => problem("The Origin or Host is not allowed"),
+        404 => problem("There is no such agent, tool or job"),
+        408 => problem("The body did not arrive in time"),
+        409 => problem("Another request got in the way"),
+        413 => problem("The body is too large"),
+        422 => response("A field is missing or wrong", JSON, "Invalid"),
+        429 => response("A limit is reached; try again after Retry-After", JSON, "Capacity"),
+        502 => response("The agent gave no usable answer", JSON, "BackendError"),
+        503 => problem("The server is stopping, or its store has failed"),
+        _ => problem("The server failed"),
+    }
+}
+
+/// `errors` is empty for a route that needs no token.
+fn operation(id: &str, summary: &str, (status, success): (u16, Value), errors: &[u16]) -> Value {
+    let common: &[u16] = if errors.is_empty() { &[403] } else { &[401, 403, 408, 413, 429] };
+    let errors = errors.iter().chain(common).map(|status| (status.to_string(), error(*status)));
+    let mut responses: Map<_, _> = errors.chain([(status.to_string(), success)]).collect();
+    responses.sort_keys();
+    let mut operation = json!({"operationId": id, "summary": summary, "responses": responses});
+    if common.len() == 1 {
+        operation["security"] = json!([]);
+    }
+    operation
+}
+
+fn in_path(name: &str) -> Value {
+    json!({"name": name, "in": "path", "required": true, "schema": {"type": "string", "minLength": 1}})
+}
+
+fn with(mut operation: Value, key: &str, value: Value) -> Value {
+    operation[key] = value;
+    operation
+}
+
+fn document(app: &App) -> Value {
+    let ok = |schema| (200, response("The answer", JSON, schema));
+    let health = |id| json!({"get": operation(id, "Whether the server is alive", ok("Health"), &[])});
+    let mut ready = operation("ready", "Whether the server takes turns", ok("Ready"), &[]);
+    ready["responses"]["503"] = response("It is stopping, or its store has failed", JSON, "Ready");
+    let job = operation("index_job", "A search tool's latest indexing", ok("Job"), &[404]);
+    let started = (201, response("The job, at Location", JSON, "Job"));
+    let start_job = operation("index", "Index a search tool's sources again", started, &[400, 404, 409, 422, 503]);
+    let force = json!({"name": "force", "in": "query", "schema": of("boolean")});
+    let forget = operation("forget", "Forget a conversation", (204, json!({"description": "It is gone"})), &[404, 503]);
+    let mut paths = json!({});
+    for (id, end, summary) in [
+        ("chat", "", "One turn"),
+        ("chat_stream", "/stream", "One turn, streamed"),
+        ("chat_multipart", "/multipart", "One turn from a form"),
+        ("chat_stream_multipart", "/stream/multipart", "One turn from a form, streamed"),
+    ] {
+        let answer = if end.contains("stream") {
+            (200, response(EVENTS, "text/event-stream", "Events"))
+        } else {
+            ok("ChatResponse")
+        };
+        let body = if end.contains("multipart") { content(FORM, "ChatForm") } else { content(JSON, "ChatRequest") };
+        let turn = operation(id, summary, answer, &[400, 409, 422, 500, 502, 503]);
+        let path = format!("/agent/{}/chat{end}", crate::http::path_segment(app.service.name()));
+        paths[path] = json!({"post": with(turn, "requestBody", json!({"required": true, "content": body}))});
+    }
+    paths["/sessions/{id}"] = json!({"delete": with(forget, "parameters", json!([in_path("id")]))});
+    paths["/health"] = health("health");
+    paths["/health/agent"] = health("agent_health");
+    paths["/ready"] = json!({"get": ready});
+    paths["/tools"] = json!({"get": operation("tools", "The agent's tools", ok("Tools"), &[400])});
+    paths["/tools/{name}/init"] = json!({
+        "get": with(job, "parameters", json!([in_path("name")])),
+        "post": with(start_job, "parameters", json!([in_path("name"), force])),
+    });
+    json!({
+        "openapi": "3.1.0",
+        "info": {"title": app.service.name(), "version": env!("CARGO_PKG_VERSION")},
+        "security": Vec::from_iter((!app.tokens.is_empty()).then(|| json!({"bearer": []}))),
+        "paths": paths,
+        "components": {"schemas": schemas(), "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}}},
+    })
+}

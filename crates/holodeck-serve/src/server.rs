@@ -1,0 +1,148 @@
+//! A server's life: start, serve, drain.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use holodeck_core::{BackendSelector, CancellationToken, Notice, Notices, Project, Redactor};
+use holodeck_mcp::{HttpListener, HttpRoute};
+use holodeck_runtime::{AgentRuntime, StartOptions};
+use tokio::sync::mpsc;
+
+use crate::http::{self, App, Connections, Gate, Origins};
+use crate::indexes::{Indexes, Job};
+use crate::masks::Masks;
+use crate::protocols::{ag_ui, mcp, openai, rest};
+use crate::service::Service;
+use crate::store::Choice;
+use crate::tokens::{self, Tokens};
+use crate::{Protocol, ServeError, Settings};
+
+/// How long clients have to read the end of their answers when the server stops.
+const LAST_WORDS: Duration = Duration::from_secs(5);
+
+/// An agent that is ready, and has its port.
+pub struct Server<'a> {
+    app: Arc<App>,
+    listener: HttpListener,
+    origins: Origins,
+    jobs: mpsc::UnboundedReceiver<Job>,
+    selector: &'a BackendSelector,
+    options: StartOptions,
+}
+
+impl<'a> Server<'a> {
+    /// Takes the port, opens the store and starts the agent, so that the quickest to fail comes first.
+    pub async fn start(
+        settings: Settings,
+        project: Project,
+        selector: &'a BackendSelector,
+        options: StartOptions,
+        notices: Notices,
+    ) -> Result<Self, ServeError> {
+        let (project, tokens) = Tokens::from_env(&project.env).map(|tokens| (Arc::new(project), tokens))?;
+        let store = Choice::new(settings.store.as_ref(), &project, &notices)?;
+        let own_secrets = Redactor::new(tokens.secrets().map(str::to_owned).chain(store.password()));
+        let masks = Masks([project.redactor().clone(), own_secrets]);
+        let notices = masked(notices, masks.clone());
+
+        let listener = listen(&settings).await?;
+        let origins = Origins::new(listener.address(), &settings.cors_origins)?;
+        warn(&settings, listener.address(), &project, &tokens, &store, &notices);
+        let store = store.open(&project, settings.limits, &notices).await?;
+        let runtime = AgentRuntime::start(&project, selector, &[], &notices, &options).await?;
+
+        let (indexes, jobs) = Indexes::new(&project.agent.tools, options.ingest.force);
+        let service = Service::new(project, runtime, store, settings.limits, masks, options.telemetry.clone(), notices);
+        let app =
+            App { service: Arc::new(service), protocol: settings.protocol, tokens, indexes, started: Instant::now() };
+        Ok(Self { app: Arc::new(app), listener, origins, jobs, selector, options })
+    }
+
+    /// Where the protocol's clients connect.
+    pub fn url(&self) -> String {
+        let path = match self.app.protocol {
+            Protocol::AgUi => ag_ui::PATH.to_owned(),
+            Protocol::Rest => format!("/agent/{}/chat", http::path_segment(self.app.service.name())),
+            Protocol::OpenAi => "/v1".to_owned(),
+            Protocol::Mcp => mcp::PATH.to_owned(),
+        };
+        format!("http://{}{path}", self.listener.address())
+    }
+
+    /// Serves until `stop` is cancelled and the turns in flight have ended.
+    pub async fn run(self, stop: &CancellationToken) {
+        let Self { app, listener, origins, jobs, selector, options } = self;
+        let (service, connections) = (&app.service, Connections::new(app.service.max_turns));
+        let mut mcp = None;
+        let routes: Router<Arc<App>> = match app.protocol {
+            Protocol::AgUi => ag_ui::routes(),
+            Protocol::Rest => rest::routes(),
+            Protocol::OpenAi => openai::routes(),
+            Protocol::Mcp => {
+                let route = HttpRoute::new(mcp::service(&app, &options.telemetry), listener.address());
+                mcp::routes(mcp.insert(route).clone(), connections.closing())
+            }
+        };
+        let router = http::router(routes, Gate::new(app.clone(), origins));
+        let chores = async {
+            let sessions = futures::future::OptionFuture::from(mcp.as_ref().map(HttpRoute::expire_sessions));
+            let indexing = stop.run_until_cancelled(app.indexes.work(jobs, service, selector, options));
+            tokio::join!(connections.accept(listener, router), service.store.maintain(), sessions, indexing)
+        };
+        // The port stays open meanwhile, so that `/ready` can say no.
+        let drained = async {
+            stop.cancelled().await;
+            service.drain().await;
+        };
+        tokio::select! {
+            _ = chores => {}
+            () = drained => {}
+        }
+        connections.close(LAST_WORDS).await;
+        service.runtime().shutdown().await;
+    }
+}
+
+async fn listen(Settings { host, port, .. }: &Settings) -> Result<HttpListener, ServeError> {
+    let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), *port)).await;
+    let address = found.ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
+    let address = address.ok_or_else(|| {
+        ServeError::Config(format!("--host is `{host}`, which is no address; write one such as 127.0.0.1 or 0.0.0.0"))
+    })?;
+    HttpListener::bind(address).map_err(|error| {
+        ServeError::Unavailable(format!("cannot listen on {address}: {error}; choose another --port or --host"))
+    })
+}
+
+fn warn(
+    settings: &Settings,
+    address: SocketAddr,
+    project: &Project,
+    tokens: &Tokens,
+    store: &Choice,
+    notices: &Notices,
+) {
+    let fix = format!("set {} to ask for a bearer token", tokens::VARIABLE);
+    if tokens.is_empty() && !address.ip().is_loopback() {
+        notices.warn(format!("anyone who can reach {address} can use this agent and its tools; {fix}"));
+    } else if tokens.is_empty() && settings.cors_origins.iter().any(|origin| origin.trim() == "*") {
+        notices.warn(format!("with `--cors-origins *` any web page can use this agent and its tools; {fix}"));
+    }
+    if !project.agent.mocks.is_empty() {
+        notices
+            .warn("the agent's `mocks` answer its clients' tool calls too; move them into test cases before it ships");
+    }
+    if settings.protocol == Protocol::OpenAi && !store.is_memory() {
+        notices.warn("the store has no effect with `--protocol openai`, whose clients send the history");
+    }
+}
+
+fn masked(notices: Notices, masks: Masks) -> Notices {
+    Notices::new(move |notice| match notice {
+        Notice::Warning(text) => notices.warn(masks.text(&text)),
+        Notice::Progress { label, done, total, .. } => notices.progress(label, done, total),
+        _ => {}
+    })
+}

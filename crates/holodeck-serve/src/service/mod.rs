@@ -1,0 +1,221 @@
+//! The conversations and turns under every protocol.
+
+mod relay;
+mod turn;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use holodeck_core::{CancellationToken, Notices, Project, Usage};
+use holodeck_runtime::AgentRuntime;
+use holodeck_telemetry::Telemetry;
+use serde_json::Value;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio_util::sync::DropGuard;
+use tokio_util::task::TaskTracker;
+
+use crate::masks::Masks;
+use crate::problem::{Kind, Problem};
+use crate::store::Store;
+use crate::upload::Said;
+use crate::{Limits, lock};
+
+const DEFAULT_TURNS: usize = 1024;
+/// By default, how many turns are admitted for each that the backend can run.
+const TURNS_PER_BACKEND_SLOT: usize = 4;
+const MAX_CONVERSIONS: usize = 4;
+
+pub(crate) struct Service {
+    pub(crate) project: Arc<Project>,
+    pub(crate) store: Box<dyn Store>,
+    pub(crate) masks: Masks,
+    pub(crate) notices: Notices,
+    pub(crate) limits: Limits,
+    pub(crate) max_turns: usize,
+    telemetry: Telemetry,
+    runtime: Mutex<Arc<AgentRuntime>>,
+    turns: Arc<Semaphore>,
+    /// Held until a conversation has closed, so that it also bounds subprocesses.
+    backend_slots: Semaphore,
+    conversions: Semaphore,
+    /// Closed once the server is stopping.
+    tasks: TaskTracker,
+}
+
+/// Who sent a request.
+#[derive(Clone, Default)]
+pub(crate) struct Visit {
+    pub(crate) owner: String,
+    /// Its `traceparent` and `tracestate`.
+    pub(crate) trace: Option<(String, String)>,
+    /// Its body's share of the memory, which its files go on using.
+    pub(crate) _room: Option<Arc<OwnedSemaphorePermit>>,
+}
+
+/// A request for one turn.
+pub(crate) struct Ask {
+    pub(crate) visit: Visit,
+    /// Names the conversation.
+    pub(crate) id: String,
+    pub(crate) past: Past,
+    pub(crate) said: Said,
+    pub(crate) delivery: Delivery,
+}
+
+pub(crate) enum Past {
+    /// The store has it, and gets the turn.
+    Kept,
+    /// The client has sent it, and nothing is kept.
+    Given(Vec<Earlier>),
+}
+
+pub(crate) enum Earlier {
+    User(Said),
+    Assistant(String),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Delivery {
+    /// Only the end is told.
+    Whole,
+    /// The updates are the reply, and cannot be taken back.
+    Stream,
+    /// The updates are a preview, and the end has the reply.
+    Preview,
+}
+
+/// What a client is told of a turn. Nothing in it holds a secret.
+#[derive(Debug)]
+pub(crate) enum Update {
+    Text(String),
+    /// The text that follows is a new message.
+    Break,
+    /// The text since the last tool call is void. Only a preview gets this.
+    Retry,
+    Reasoning(String),
+    CallStarted {
+        id: String,
+        name: String,
+        arguments: String,
+    },
+    CallFinished {
+        id: String,
+        result: String,
+        status: &'static str,
+    },
+    /// Always the last. An answer has been stored by now.
+    Ended(Result<Answer, Problem>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Answer {
+    pub(crate) text: String,
+    pub(crate) is_truncated: bool,
+    pub(crate) usage: Option<Usage>,
+    /// Each has `name`, `arguments` and `status`.
+    pub(crate) calls: Vec<Value>,
+    pub(crate) duration: Duration,
+}
+
+/// A turn that has begun. Dropping it cancels the turn.
+pub(crate) struct Running {
+    updates: mpsc::UnboundedReceiver<Update>,
+    _hang_up: DropGuard,
+}
+
+impl Service {
+    pub(crate) fn new(
+        project: Arc<Project>,
+        runtime: AgentRuntime,
+        store: Box<dyn Store>,
+        limits: Limits,
+        masks: Masks,
+        telemetry: Telemetry,
+        notices: Notices,
+    ) -> Self {
+        let slots = runtime.max_concurrent_turns();
+        let by_backend = slots.map(|slots| slots.saturating_mul(TURNS_PER_BACKEND_SLOT).min(DEFAULT_TURNS));
+        let max_turns = limits.turns.or(by_backend).unwrap_or(DEFAULT_TURNS);
+        Self {
+            project,
+            store,
+            masks,
+            notices,
+            limits,
+            max_turns,
+            telemetry,
+            runtime: Mutex::new(Arc::new(runtime)),
+            turns: Arc::new(Semaphore::new(max_turns)),
+            backend_slots: Semaphore::new(slots.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS)),
+            conversions: Semaphore::new(MAX_CONVERSIONS),
+            tasks: TaskTracker::new(),
+        }
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.project.agent.name
+    }
+
+    /// Starts a turn, after any earlier ones of its conversation.
+    pub(crate) async fn begin(self: &Arc<Self>, ask: Ask) -> Result<Running, Problem> {
+        // Counted before the check, so that a drain cannot end in between.
+        let counted = self.tasks.token();
+        if self.is_stopping() {
+            return Err(Problem::stopping());
+        }
+        let permit = self.turns.clone().try_acquire_owned().map_err(|_| {
+            let message = format!("the limit of {} turns at once is reached; try again shortly", self.max_turns);
+            Problem::new(Kind::Capacity(self.max_turns), message)
+        })?;
+        let (cancel, (sender, updates)) = (CancellationToken::new(), mpsc::unbounded_channel());
+        let running = Running { updates, _hang_up: cancel.clone().drop_guard() };
+        let (begun, has_begun) = tokio::sync::oneshot::channel();
+        // A task of its own lets a cancelled turn give back its conversation in good order.
+        self.tasks.spawn(turn::Turn { service: self.clone(), cancel, updates: sender }.run(ask, permit, begun));
+        drop(counted);
+        has_begun.await.unwrap_or_else(|_| Err(crashed())).map(|()| running)
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.tasks.is_closed()
+    }
+
+    /// Refuses new turns, and waits for the others.
+    pub(crate) async fn drain(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    pub(crate) fn runtime(&self) -> Arc<AgentRuntime> {
+        lock(&self.runtime).clone()
+    }
+
+    /// Gives new turns to `runtime`, and stops the old one once its turns have ended.
+    pub(crate) fn replace_runtime(&self, runtime: AgentRuntime) {
+        let old = std::mem::replace(&mut *lock(&self.runtime), Arc::new(runtime));
+        self.tasks.spawn(async move {
+            while Arc::strong_count(&old) > 1 {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+            old.shutdown().await;
+        });
+    }
+}
+
+impl Running {
+    pub(crate) async fn next(&mut self) -> Update {
+        self.updates.recv().await.unwrap_or_else(|| Update::Ended(Err(crashed())))
+    }
+
+    pub(crate) async fn answer(mut self) -> Result<Answer, Problem> {
+        loop {
+            if let Update::Ended(outcome) = self.next().await {
+                return outcome;
+            }
+        }
+    }
+}
+
+fn crashed() -> Problem {
+    Problem::new(Kind::Internal, "the turn ended without an outcome")
+}

@@ -1,0 +1,240 @@
+//! Conversations that replicas share.
+//!
+//! A turn draws a ticket, and runs once no earlier ticket of its conversation is left. Each
+//! replica renews its tickets, and a waiting turn removes those ahead of it that have lapsed.
+//! Storing a turn uses up its ticket in the same statement, so a replica that was taken for
+//! dead cannot overwrite what came after it.
+
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use holodeck_core::{CancellationToken, Notices, Project, async_trait};
+use holodeck_runtime::KeptChat;
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+use tokio_postgres::Row;
+use tokio_postgres::types::{FromSql, Type};
+
+use super::pool::{Address, Parameter, Pool, cause};
+use super::{Claim, Key, MAX_IN_LINE, Store, line_is_full, lost, too_many_conversations};
+use crate::problem::{Kind, Problem};
+use crate::{Limits, ServeError, lock};
+
+const CONNECTIONS: usize = 8;
+const TICKET_SECONDS: f64 = 10.0;
+const RENEW_EVERY: Duration = Duration::from_secs(2);
+const SWEEP_EVERY: Duration = Duration::from_secs(30);
+const LOOK_EVERY: Duration = Duration::from_millis(100);
+
+/// The ticket is drawn while the conversation's row is locked, so tickets appear in their order.
+const DRAW: &str = "
+    WITH joined AS (
+        INSERT INTO holodeck_conversations AS c (agent, owner, id, expires_at)
+        SELECT $1, $2, $3, now() + make_interval(secs => $4)
+        WHERE EXISTS (SELECT FROM holodeck_conversations WHERE (agent, owner, id) = ($1, $2, $3) AND expires_at > now())
+           OR (SELECT count(*) FROM holodeck_conversations WHERE agent = $1 AND expires_at > now()) < $5
+        ON CONFLICT (agent, owner, id) DO UPDATE SET
+            expires_at = excluded.expires_at,
+            content = CASE WHEN c.expires_at > now() OR EXISTS (SELECT FROM holodeck_turns WHERE conversation = c.number)
+                      THEN c.content END
+        RETURNING number)
+    INSERT INTO holodeck_turns (conversation, alive_until)
+    SELECT number, now() + make_interval(secs => $6) FROM joined
+    RETURNING ticket, conversation";
+const LOOK: &str = "
+    SELECT ahead, CASE WHEN ahead = 0 THEN content END
+    FROM holodeck_turns JOIN holodeck_conversations ON number = conversation,
+         (SELECT count(*) AS ahead FROM holodeck_turns WHERE ticket < $1 AND conversation = $2) AS line
+    WHERE ticket = $1";
+const REMOVE_LAPSED: &str =
+    "DELETE FROM holodeck_turns WHERE ticket < $1 AND conversation = $2 AND alive_until < now() RETURNING ticket";
+/// The conversation is locked before the ticket, as a deletion locks them.
+const COMMIT: &str = "
+    WITH used AS (
+        DELETE FROM holodeck_turns
+        WHERE ticket = $1 AND conversation = (SELECT number FROM holodeck_conversations WHERE number = $2 FOR NO KEY UPDATE)
+        RETURNING conversation)
+    UPDATE holodeck_conversations SET content = $3, expires_at = now() + make_interval(secs => $4)
+    FROM used WHERE number = conversation RETURNING number";
+const RETURN_TICKET: &str = "DELETE FROM holodeck_turns WHERE ticket = $1 AND conversation = $2";
+const EXPIRE_IF_EMPTY: &str =
+    "UPDATE holodeck_conversations SET expires_at = now() WHERE number = $1 AND content IS NULL";
+const RENEW: &str = "
+    UPDATE holodeck_turns SET alive_until = now() + make_interval(secs => $2)
+    WHERE ticket IN (SELECT ticket FROM holodeck_turns WHERE ticket = ANY($1) FOR UPDATE SKIP LOCKED)";
+const SWEEP: &str = "
+    DELETE FROM holodeck_conversations WHERE number IN (
+        SELECT number FROM holodeck_conversations
+        WHERE expires_at < now() AND NOT EXISTS (
+            SELECT FROM holodeck_turns WHERE conversation = number AND alive_until > now() - interval '1 minute')
+        FOR UPDATE SKIP LOCKED)";
+
+pub(super) struct Postgres {
+    pool: Pool,
+    /// Renewals must not wait behind a thousand turns.
+    renewals: Pool,
+    tickets: Mutex<HashSet<i64>>,
+    project: Arc<Project>,
+    limits: Limits,
+    notices: Notices,
+}
+
+/// It is renewed until it is dropped.
+struct Ticket<'a> {
+    store: &'a Postgres,
+    number: i64,
+    conversation: i64,
+}
+
+impl Postgres {
+    pub(super) async fn open(
+        address: &Address,
+        project: Arc<Project>,
+        limits: Limits,
+        notices: Notices,
+    ) -> Result<Self, ServeError> {
+        let (pool, renewals) = (Pool::new(address, CONNECTIONS)?, Pool::new(address, 1)?);
+        pool.prepare().await?;
+        Ok(Self { pool, renewals, tickets: Mutex::default(), project, limits, notices })
+    }
+
+    async fn query(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>, Problem> {
+        self.pool.query(sql, parameters).await.map_err(|cause| self.failure(cause))
+    }
+
+    fn column<'r, T: FromSql<'r>>(&self, row: &'r Row, index: usize) -> Result<T, Problem> {
+        row.try_get(index).map_err(|error| self.failure(cause(error)))
+    }
+
+    /// The cause is for the operator alone.
+    fn failure(&self, cause: impl std::fmt::Display) -> Problem {
+        self.notices.warn(format!("the PostgreSQL store failed: {cause}"));
+        Problem::new(Kind::Unavailable, "the store of conversations failed; try again")
+    }
+
+    fn naming<'a>(&'a self, key: &'a Key) -> [Parameter<'a>; 3] {
+        [(&self.project.agent.name, Type::TEXT), (&key.owner, Type::TEXT), (&key.id, Type::TEXT)]
+    }
+
+    async fn draw(&self, key: &Key) -> Result<Ticket<'_>, Problem> {
+        let (idle, most) =
+            (self.limits.idle.as_secs_f64(), i64::try_from(self.limits.conversations).unwrap_or(i64::MAX));
+        let rest: [Parameter<'_>; 3] = [(&idle, Type::FLOAT8), (&most, Type::INT8), (&TICKET_SECONDS, Type::FLOAT8)];
+        let rows = self.query(DRAW, &[self.naming(key), rest].concat()).await?;
+        let row = rows.first().ok_or_else(|| too_many_conversations(self.limits.conversations))?;
+        let ticket = Ticket { store: self, number: self.column(row, 0)?, conversation: self.column(row, 1)? };
+        lock(&self.tickets).insert(ticket.number);
+        Ok(ticket)
+    }
+
+    async fn renew(&self) {
+        loop {
+            sleep(RENEW_EVERY).await;
+            let tickets: Vec<_> = lock(&self.tickets).iter().copied().collect();
+            if !tickets.is_empty()
+                && let Err(cause) =
+                    self.renewals.query(RENEW, &[(&tickets, Type::INT8_ARRAY), (&TICKET_SECONDS, Type::FLOAT8)]).await
+            {
+                self.failure(cause);
+            }
+        }
+    }
+
+    async fn sweep(&self) {
+        loop {
+            // A failure has been reported, and the next sweep makes up for it.
+            drop(self.query(SWEEP, &[]).await);
+            sleep(SWEEP_EVERY).await;
+        }
+    }
+}
+
+impl Ticket<'_> {
+    fn naming(&self) -> [Parameter<'_>; 2] {
+        [(&self.number, Type::INT8), (&self.conversation, Type::INT8)]
+    }
+
+    /// The conversation, once it is this ticket's turn.
+    async fn wait(&self, cancel: &CancellationToken) -> Result<KeptChat, Problem> {
+        let store = self.store;
+        let content: Option<String> = loop {
+            let rows = store.query(LOOK, &self.naming()).await?;
+            let row = rows.first().ok_or_else(lost)?;
+            let ahead: i64 = store.column(row, 0)?;
+            if ahead == 0 {
+                break store.column(row, 1)?;
+            }
+            let removed = store.query(REMOVE_LAPSED, &self.naming()).await?;
+            if removed.is_empty() && ahead >= MAX_IN_LINE as i64 {
+                return Err(line_is_full());
+            }
+            cancel.run_until_cancelled(sleep(LOOK_EVERY)).await.ok_or_else(Problem::cancelled)?;
+        };
+        let (project, max_messages) = (store.project.clone(), store.limits.messages);
+        let Some(content) = content else { return Ok(KeptChat::new(max_messages)) };
+        let read = spawn_blocking(move || KeptChat::from_json(&content, &project, max_messages)).await;
+        let unreadable =
+            |cause| Problem::new(Kind::Internal, format!("the stored conversation cannot be read: {cause}"));
+        read.map_err(|error| store.failure(error))?.map_err(unreadable)
+    }
+}
+
+impl Drop for Ticket<'_> {
+    fn drop(&mut self) {
+        lock(&self.store.tickets).remove(&self.number);
+    }
+}
+
+#[async_trait]
+impl Store for Postgres {
+    async fn claim<'a>(
+        &'a self,
+        key: &Key,
+        cancel: &CancellationToken,
+    ) -> Result<(Box<dyn Claim + 'a>, KeptChat), Problem> {
+        let ticket = Box::new(self.draw(key).await?);
+        match ticket.wait(cancel).await {
+            Ok(chat) => Ok((ticket, chat)),
+            Err(problem) => {
+                ticket.release().await;
+                Err(problem)
+            }
+        }
+    }
+
+    async fn delete(&self, key: &Key) -> Result<(), Problem> {
+        let sql = "DELETE FROM holodeck_conversations WHERE (agent, owner, id) = ($1, $2, $3)";
+        self.query(sql, &self.naming(key)).await.map(drop)
+    }
+
+    async fn count(&self) -> Result<usize, Problem> {
+        let sql = "SELECT count(*) FROM holodeck_conversations WHERE agent = $1 AND expires_at > now()";
+        let rows = self.query(sql, &[(&self.project.agent.name, Type::TEXT)]).await?;
+        let count: Option<i64> = rows.first().map(|row| self.column(row, 0)).transpose()?;
+        Ok(count.and_then(|count| count.try_into().ok()).unwrap_or_default())
+    }
+
+    async fn maintain(&self) {
+        tokio::join!(self.renew(), self.sweep());
+    }
+}
+
+#[async_trait]
+impl Claim for Ticket<'_> {
+    async fn commit(self: Box<Self>, chat: KeptChat) -> Result<(), Problem> {
+        let (store, project) = (self.store, self.store.project.clone());
+        let written = spawn_blocking(move || chat.to_json(&project)).await.map_err(|error| store.failure(error))?;
+        let (content, idle) = (written.map_err(|error| store.failure(error))?, store.limits.idle.as_secs_f64());
+        let rest: [Parameter<'_>; 2] = [(&content, Type::TEXT), (&idle, Type::FLOAT8)];
+        let rows = store.query(COMMIT, &[self.naming(), rest].concat()).await?;
+        if rows.is_empty() { Err(lost()) } else { Ok(()) }
+    }
+
+    async fn release(self: Box<Self>) {
+        // If this fails, the ticket lapses.
+        if self.store.query(RETURN_TICKET, &self.naming()).await.is_ok() {
+            drop(self.store.query(EXPIRE_IF_EMPTY, &[(&self.conversation, Type::INT8)]).await);
+        }
+    }
+}

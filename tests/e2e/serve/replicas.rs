@@ -1,0 +1,123 @@
+//! Conversations in a real PostgreSQL.
+
+#[allow(dead_code, reason = "only its PostgreSQL is needed here")]
+#[path = "../../../crates/holodeck-knowledge/tests/search/servers.rs"]
+mod servers;
+
+use self::servers::Postgres;
+use super::lifecycle::{a_conversation_holds_its_place_until_it_is_idle, turns_wait_in_line};
+use super::*;
+
+const REST: &str = "--protocol rest";
+
+fn on(database: &Postgres, model: &ModelServer, rest: &str) -> Sandbox {
+    let url = format!("{}?sslmode=require", database.url.replace(":sesame", ""));
+    let sandbox = Sandbox::agent(model, &format!("execution: {{llm_timeout: 600}}\n{rest}"));
+    sandbox.env("HOLODECK_SERVE_STORE", url).env("PGPASSWORD", "sesame")
+}
+
+/// Two that start at the same moment, and so both find no tables.
+fn replicas(sandbox: &Sandbox) -> [Served; 2] {
+    std::thread::scope(|scope| {
+        [(); 2].map(|()| scope.spawn(|| Served::start(sandbox, REST))).map(|start| start.join().unwrap())
+    })
+}
+
+async fn connect(database: &Postgres) -> tokio_postgres::Client {
+    let (client, connection) = tokio_postgres::connect(&database.url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    client
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+async fn a_killed_replica_loses_no_finished_turn() {
+    let (database, model) = (Postgres::start().await, model());
+    let sandbox = on(&database, &model, &calc());
+    let [mut doomed, other] = replicas(&sandbox);
+    assert_eq!(other.say(ADD).await, "It is 5.");
+    assert_eq!(joined(&events(doomed.post(STREAM, &turn("b"))).await, "/content"), format!("{ADD}, b"));
+    let _in_flight = doomed.stalled_turn().await;
+    doomed.child.kill().unwrap();
+    assert_eq!(other.say("c").await, format!("{ADD}, b, c"));
+
+    drop(other);
+    assert_eq!(Served::start(&sandbox, REST).say("d").await, format!("{ADD}, b, c, d"));
+    assert!(model.requests().pop().unwrap().body.to_string().contains("tool_call_id"));
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+async fn a_replica_that_was_taken_for_dead_overwrites_nothing() {
+    let (database, model) = (Postgres::start().await, model());
+    let sandbox = on(
+        &database,
+        &model,
+        "tools: [{type: command, name: wait, description: d, timeout: 600, command: sh, args: [wait.sh]}]",
+    );
+    let sandbox = sandbox.file("wait.sh", "until [ -e go ]; do sleep 0.1; done; echo done");
+    let [frozen, other] = replicas(&sandbox);
+    let mut late = frozen.post(STREAM, &turn("wait {}")).send().await.unwrap();
+    read_until(&mut late, "tool_call_args").await;
+    crate::support::signal(&frozen.child, "STOP");
+    assert_eq!(other.say("a").await, "a");
+    std::fs::write(sandbox.path("go"), "").unwrap();
+    crate::support::signal(&frozen.child, "CONT");
+    read_until(&mut late, "was not kept").await;
+    assert_eq!(frozen.say("b").await, "a, b");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+async fn replicas_keep_order_and_limits_with_few_connections() {
+    let (database, model) = (Postgres::start().await, model());
+    let sandbox = on(&database, &model, "");
+    let [one, other] = replicas(&sandbox);
+    turns_wait_in_line(&one, &other).await;
+
+    // PostgreSQL takes 100 connections.
+    let stall = |_| async {
+        let mut response = one.post(STREAM, &json!({"message": "stall"})).send().await.unwrap();
+        read_until(&mut response, "First words").await;
+        response
+    };
+    let in_flight = futures::future::join_all((0..150).map(stall)).await;
+    assert_eq!(other.get("/health").await.1["active_sessions"], 151);
+    drop(in_flight);
+
+    let renamed = on(&database, &model, "").edit("name: Shop", "name: Desk");
+    let desk = Served::start(&renamed, REST);
+    assert_eq!(answer(desk.post("/agent/Desk/chat", &turn("x"))).await.1["content"], "x");
+    drop(database);
+    assert_eq!((answer(other.post(CHAT, &turn("c"))).await.0, other.get("/ready").await.0), (503, 503));
+    assert_eq!(other.get("/health").await.1["status"], "degraded");
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+async fn the_first_format_opens_and_a_newer_one_is_refused() {
+    let (database, model) = (Postgres::start().await, model());
+    let (sandbox, client) = (on(&database, &model, "").env("SHOP_API_KEY", "fake-key-4417"), connect(&database).await);
+    client.batch_execute(include_str!("store-1.sql")).await.unwrap();
+    let server = Served::start(&sandbox, REST);
+    server.say("fake-key-4417").await;
+    assert_eq!(server.say("b").await, "(parts), ***, b");
+    let asked = model.requests().pop().unwrap().body.to_string();
+    assert!(asked.contains(PNG) && asked.contains("five"));
+    assert_eq!(answer(server.request(Method::DELETE, &format!("/sessions/{ID}"))).await.0, 204);
+    a_conversation_holds_its_place_until_it_is_idle(&Served::start(
+        &sandbox,
+        "--protocol rest --max-conversations 1 --idle-timeout 2",
+    ))
+    .await;
+
+    client.batch_execute("UPDATE holodeck_serve_format SET format_version = 2").await.unwrap();
+    sandbox.run("serve -p 0").exits(2).says("has format 2");
+    let wrong = database.url.replace("sesame", "wrong-4417");
+    sandbox
+        .run(&format!("serve -p 0 --store {wrong}"))
+        .exits(1)
+        .says("authentication failed")
+        .says("can see")
+        .never_says("4417");
+}
