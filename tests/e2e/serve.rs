@@ -15,7 +15,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use holodeck_mcp_fixtures::{program, wait_until};
-use holodeck_testkit::{ModelServer, Reply, Request};
+use holodeck_testkit::{ModelServer, OtlpReceiver, Reply, Request, Signal};
 use reqwest::{Client, Method, RequestBuilder, Response};
 use serde_json::{Value, json};
 
@@ -25,6 +25,8 @@ const CHAT: &str = "/agent/Shop/chat";
 const STREAM: &str = "/agent/Shop/chat/stream";
 const ID: &str = "01ARZ3NDEKTSV4RRFFQ69G5FAV";
 const ADD: &str = r#"add {"a": 2, "b": 3}"#;
+/// Its ids are the letters `A` and `B`, as a collector gets them.
+const TRACEPARENT: &str = "00-41414141414141414141414141414141-4242424242424242-01";
 /// One pixel.
 const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
 
@@ -57,6 +59,16 @@ impl Served {
 
     fn log(&self) -> String {
         self.log.lock().unwrap().clone()
+    }
+
+    async fn exit_code(&mut self) -> Option<i32> {
+        for _ in 0..6000 {
+            if let Some(status) = self.child.try_wait().unwrap() {
+                return status.code();
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        panic!("the server did not stop:\n{}", self.log());
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
@@ -158,6 +170,11 @@ fn model() -> Arc<ModelServer> {
             _ => all,
         }
     }))
+}
+
+fn exporting_to(collector: &OtlpReceiver) -> String {
+    let otlp = format!("{{enabled: true, endpoint: '{}', protocol: http}}", collector.url());
+    format!("observability: {{enabled: true, exporters: {{otlp: {otlp}}}}}")
 }
 
 fn calc() -> String {

@@ -9,6 +9,7 @@ mod files;
 mod helper;
 mod history;
 mod input;
+mod kept_chat;
 mod matching;
 mod probe;
 mod recording;
@@ -32,12 +33,13 @@ pub use {
     helper::HelperModel,
     history::{History, calls_in},
     holodeck_knowledge::IngestOptions,
+    kept_chat::KeptChat,
     matching::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name, compile_regex},
     probe::{find_program, prompt_model},
     recording::{RecordingMode, Recordings, Take, TakeError},
     redacted_stream::RedactedStream,
     runtime::{AgentRuntime, StartError, StartOptions},
-    saved_chat::{KeptChat, SavedChat, SavedChatError},
+    saved_chat::{SavedChat, SavedChatError},
     schema::Schema,
     session::{Session, TurnReport},
     spans::{McpSpans, SessionTrace},

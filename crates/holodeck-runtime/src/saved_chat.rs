@@ -1,21 +1,14 @@
-//! Chats on disk and in a database. These types are the saved format, so keys are only ever added.
+//! Chats on disk.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use holodeck_core::{
-    AssistantMessage, CallStatus, Image, LoadError, Message, Project, ToolCall, ToolMessage, ToolOutput, UserMessage,
-    read_text,
-};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use holodeck_core::{LoadError, Project, read_text};
 
-use crate::credentials::Credentials;
 use crate::files::replace_file;
-use crate::history::{History, calls_in};
+use crate::history::History;
+use crate::kept_chat::{KeptChat, Stored};
 
-const FORMAT_VERSION: u64 = 1;
 const MAX_ID_CHARS: usize = 64;
 /// What [`read_text`] reads back.
 const MAX_BYTES: usize = 64 * 1024 * 1024;
@@ -52,74 +45,6 @@ pub enum SavedChatError {
 pub struct SavedChat {
     id: String,
     path: PathBuf,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    format_version: u64,
-    agent_name: String,
-    /// `PROVIDER/NAME`.
-    model: String,
-    messages: Vec<StoredMessage>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    spent_usd: Option<f64>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredImage {
-    media_type: String,
-    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
-    data: Vec<u8>,
-}
-
-fn to_base64<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
-}
-
-fn from_base64<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(tag = "role", rename_all = "snake_case")]
-enum StoredMessage {
-    User {
-        text: String,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        images: Vec<StoredImage>,
-    },
-    Assistant {
-        text: String,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        tool_calls: Vec<StoredCall>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        provider_data: Option<Value>,
-    },
-    Tool {
-        call_id: String,
-        name: String,
-        text: String,
-        status: StoredStatus,
-    },
-}
-
-#[derive(Serialize, Deserialize)]
-struct StoredCall {
-    id: String,
-    name: String,
-    /// JSON text.
-    arguments: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    provider_data: Option<Value>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum StoredStatus {
-    Ok,
-    Error,
-    Fault,
-    Rejected,
 }
 
 impl SavedChat {
@@ -178,154 +103,5 @@ impl SavedChat {
             format!("it has {}", ids.join(", "))
         };
         SavedChatError::Missing { id: self.id.clone(), folder: self.folder(), hint }
-    }
-}
-
-/// All that a conversation carries from one turn to the next.
-#[derive(Debug, Clone)]
-pub struct KeptChat {
-    /// What was said.
-    pub history: History,
-    /// What it has cost.
-    pub spent_usd: f64,
-}
-
-impl KeptChat {
-    /// A chat in which nothing has been said.
-    pub fn new(max_messages: usize) -> Self {
-        Self { history: History::new(max_messages), spent_usd: 0.0 }
-    }
-
-    /// The chat in the saved format, less its secrets.
-    pub fn to_json(&self, project: &Project) -> Result<String, serde_json::Error> {
-        serde_json::to_string(&Stored { spent_usd: Some(self.spent_usd), ..Stored::new(project, &self.history) })
-    }
-
-    /// Reads the saved format, for the agent and model that `project` has now.
-    pub fn from_json(text: &str, project: &Project, max_messages: usize) -> Result<Self, String> {
-        let damaged = |error| format!("this is not a saved chat: {error}");
-        let json: Value = serde_json::from_str(text).map_err(damaged)?;
-        if let Some(version) = json["format_version"].as_u64().filter(|version| *version > FORMAT_VERSION) {
-            return Err(format!(
-                "this chat has format {version}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade it"
-            ));
-        }
-        let stored = Stored::deserialize(json).map_err(damaged)?;
-        let messages: Vec<_> = stored.messages.into_iter().map(Message::from).collect();
-        let mut history = History::new(max_messages);
-        for (index, exchange) in messages.chunk_by(|_, next| !matches!(next, Message::User(_))).enumerate() {
-            if !is_whole(exchange) {
-                let rule = "a user's message comes first, and every tool call has its result";
-                return Err(format!("exchange {} is not whole: {rule}", index + 1));
-            }
-            history.push(exchange.to_vec());
-        }
-        if stored.model != model_of(project) {
-            history.forget_provider_data();
-        }
-        Ok(Self { history, spent_usd: stored.spent_usd.unwrap_or_default() })
-    }
-}
-
-impl Stored {
-    fn new(project: &Project, history: &History) -> Self {
-        let messages = || history.exchanges().iter().flatten();
-        let credentials = Credentials::of(messages());
-        Self {
-            format_version: FORMAT_VERSION,
-            agent_name: project.agent.name.clone(),
-            model: model_of(project),
-            messages: messages().filter_map(|message| StoredMessage::new(message, project, &credentials)).collect(),
-            spent_usd: None,
-        }
-    }
-}
-
-fn model_of(project: &Project) -> String {
-    project.redactor().text(&format!("{}/{}", project.agent.model.provider, project.agent.model.name)).into_owned()
-}
-
-fn is_whole(exchange: &[Message]) -> bool {
-    let mut asked: Vec<_> = calls_in(exchange).map(|call| &call.id).collect();
-    let mut answered: Vec<_> = exchange
-        .iter()
-        .filter_map(|said| if let Message::Tool(result) = said { Some(&result.call_id) } else { None })
-        .collect();
-    asked.sort();
-    answered.sort();
-    matches!(exchange.first(), Some(Message::User(_))) && asked == answered
-}
-
-impl StoredMessage {
-    fn new(message: &Message, project: &Project, credentials: &Credentials) -> Option<Self> {
-        let clean = |text: &str| credentials.text(&project.redactor().text(text));
-        let is_clean = |text: &str| clean(text) == text;
-        // It is signed or encrypted, so a masked copy would be refused.
-        let opaque = |data: &Option<Value>| data.clone().filter(|data| is_clean(&data.to_string()));
-        let call = |call: &ToolCall| {
-            let mut arguments =
-                Some(credentials.arguments(call)).filter(Value::is_object).unwrap_or_else(|| serde_json::json!({}));
-            project.redactor().json(&mut arguments);
-            StoredCall {
-                id: clean(&call.id),
-                name: clean(&call.name),
-                arguments: arguments.to_string(),
-                provider_data: opaque(&call.provider_data),
-            }
-        };
-        let image = |image: &Image| StoredImage { media_type: image.media_type.clone(), data: image.bytes.to_vec() };
-        Some(match message {
-            Message::User(said) => {
-                Self::User { text: clean(&said.text), images: said.images.iter().map(image).collect() }
-            }
-            Message::Assistant(said) => Self::Assistant {
-                text: clean(&said.text),
-                tool_calls: said.tool_calls.iter().map(call).collect(),
-                provider_data: opaque(&said.provider_data),
-            },
-            Message::Tool(result) => Self::Tool {
-                call_id: clean(&result.call_id),
-                name: clean(&result.name),
-                text: clean(&result.output.text),
-                status: match result.output.status {
-                    CallStatus::Ok => StoredStatus::Ok,
-                    CallStatus::Fault => StoredStatus::Fault,
-                    CallStatus::Rejected => StoredStatus::Rejected,
-                    _ => StoredStatus::Error,
-                },
-            },
-            _ => return None,
-        })
-    }
-}
-
-impl From<StoredMessage> for Message {
-    fn from(stored: StoredMessage) -> Self {
-        match stored {
-            StoredMessage::User { text, images } => {
-                let mut said = UserMessage::from(text);
-                said.images = images.into_iter().map(|image| Image::new(image.media_type, image.data)).collect();
-                Self::User(said)
-            }
-            StoredMessage::Assistant { text, tool_calls, provider_data } => {
-                let calls = tool_calls.into_iter().map(|stored| {
-                    let mut call = ToolCall::new(stored.id, stored.name, stored.arguments);
-                    call.provider_data = stored.provider_data;
-                    call
-                });
-                let mut said = AssistantMessage::new(text, calls.collect());
-                said.provider_data = provider_data;
-                Self::Assistant(said)
-            }
-            StoredMessage::Tool { call_id, name, text, status } => {
-                let output = match status {
-                    StoredStatus::Ok => ToolOutput::ok(text),
-                    StoredStatus::Error => ToolOutput::error(text),
-                    StoredStatus::Fault => ToolOutput::fault(text),
-                    StoredStatus::Rejected => ToolOutput::rejected(text),
-                };
-                Self::Tool(ToolMessage::new(&ToolCall::new(call_id, name, ""), output))
-            }
-        }
     }
 }

@@ -1,7 +1,6 @@
 //! Order, cancellation, limits and the end of a server.
 
 use holodeck_mcp_fixtures::{is_running, started};
-use holodeck_testkit::{OtlpReceiver, Signal};
 
 use super::*;
 use crate::support::signal;
@@ -85,24 +84,18 @@ async fn a_conversations_budget_counts_over_its_turns() {
 #[tokio::test]
 async fn sigterm_finishes_turns_stops_tools_and_flushes_the_callers_trace() {
     let (model, collector) = (model(), OtlpReceiver::start());
-    let otlp = format!("{{enabled: true, endpoint: '{}', protocol: http}}", collector.url());
-    let sandbox =
-        Sandbox::agent(&model, &format!("{}\nobservability: {{enabled: true, exporters: {{otlp: {otlp}}}}}", calc()));
+    let sandbox = Sandbox::agent(&model, &format!("{}\n{}", calc(), exporting_to(&collector)));
     let mut server = Served::start(&sandbox, "--protocol rest");
     let stalled = server.stalled_turn().await;
-    let traceparent = format!("00-{}-{}-01", "41".repeat(16), "42".repeat(8));
     let mut slow =
-        server.post(STREAM, &json!({"message": "slow"})).header("traceparent", traceparent).send().await.unwrap();
+        server.post(STREAM, &json!({"message": "slow"})).header("traceparent", TRACEPARENT).send().await.unwrap();
 
     signal(&server.child, "TERM");
     while server.get("/ready").await != (503, json!({"ready": false})) {}
     assert_eq!(answer(server.post(CHAT, &json!({"message": "late"}))).await.0, 503);
     read_until(&mut slow, "stream_end").await;
     drop(stalled);
-    while server.child.try_wait().unwrap().is_none() {
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
-    assert_eq!(server.child.wait().unwrap().code(), Some(0));
+    assert_eq!(server.exit_code().await, Some(0));
     assert!(
         ["request Shop", "invoke_agent Shop", "AAAAAAAAAAAAAAAA", "BBBBBBBB", ID]
             .iter()
@@ -120,5 +113,5 @@ async fn a_second_signal_does_not_wait() {
     signal(&server.child, "INT");
     wait_until("it is stopping", || server.log().contains("stopping"));
     signal(&server.child, "INT");
-    assert_eq!(server.child.wait().unwrap().code(), Some(130));
+    assert_eq!(server.exit_code().await, Some(130));
 }

@@ -80,6 +80,32 @@ async fn a_chat_completions_client_gives_the_history_and_overrides_nothing() {
 }
 
 #[tokio::test]
+async fn an_mcp_call_joins_the_trace_of_its_header_and_ends_with_its_client() {
+    let (model, collector) = (model(), OtlpReceiver::start());
+    let sandbox = Sandbox::agent(&model, &format!("execution: {{llm_timeout: 600}}\n{}", exporting_to(&collector)));
+    let mut server = Served::start(&sandbox, "--protocol mcp");
+    let meta = json!({
+        "progressToken": 1,
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let params = json!({"name": "Shop", "arguments": turn("stall"), "_meta": meta});
+    let call = server.post("/mcp", &json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}));
+    let headers = [
+        ("accept", "application/json, text/event-stream"),
+        ("mcp-protocol-version", "2026-07-28"),
+        ("mcp-method", "tools/call"),
+        ("mcp-name", "Shop"),
+        ("traceparent", TRACEPARENT),
+    ];
+    let call = headers.into_iter().fold(call, |call, (name, value)| call.header(name, value));
+    read_until(&mut call.send().await.unwrap(), "First words").await;
+    crate::support::signal(&server.child, "TERM");
+    assert_eq!(server.exit_code().await, Some(0));
+    assert!(["request Shop", "AAAAAAAAAAAAAAAA"].iter().all(|part| collector.has(Signal::Traces, part)));
+}
+
+#[tokio::test]
 async fn a_served_agent_is_another_agents_tool() {
     let model = model();
     let sandbox = Sandbox::agent(&model, "").env("HOLODECK_SERVE_TOKEN", "fake-token-1");

@@ -16,7 +16,7 @@ use holodeck_telemetry::Telemetry;
 use serde_json::{Value, json};
 
 use super::{BREAK, openapi, rest};
-use crate::http::App;
+use crate::http::{App, parse_json};
 use crate::new_id;
 use crate::problem::{Kind, Problem, RETRY_AFTER_SECONDS};
 use crate::service::{Ask, Delivery, Past, Update, Visit};
@@ -34,11 +34,28 @@ pub(crate) fn service(app: &Arc<App>, telemetry: &Telemetry) -> Service {
 pub(crate) fn routes(route: HttpRoute, closing: CancellationToken) -> Router<Arc<App>> {
     let handle = move |ConnectInfo(from): ConnectInfo<SocketAddr>, request: extract::Request| async move {
         let is_endless = request.method() == Method::GET;
-        let response = route.handle(from.ip().to_canonical(), request).await;
+        let response = route.handle(from.ip().to_canonical(), with_trace(request).await).await;
         let ended = |body: Body| Body::from_stream(body.into_data_stream().take_until(closing.cancelled_owned()));
         if is_endless { response.map(ended) } else { response }
     };
     Router::new().route(PATH, any(handle))
+}
+
+/// The chain sees no headers, so a `traceparent` among them goes where MCP has its own.
+async fn with_trace(request: extract::Request) -> extract::Request {
+    let Some((parent, state)) = request.extensions().get::<Visit>().and_then(|visit| visit.trace.clone()) else {
+        return request;
+    };
+    let (parts, body) = request.into_parts();
+    // The gate has read it already.
+    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let traced = parse_json(&body).ok().filter(|message| message["method"] == "tools/call").and_then(|mut message| {
+        let meta = message["params"].as_object_mut()?.entry("_meta").or_insert_with(|| json!({}));
+        let meta = meta.as_object_mut().filter(|meta| !meta.contains_key("traceparent"))?;
+        meta.extend([("traceparent".to_owned(), parent.into()), ("tracestate".to_owned(), state.into())]);
+        Some(message.to_string())
+    });
+    extract::Request::from_parts(parts, traced.map_or_else(|| body.into(), Body::from))
 }
 
 struct AgentTool {

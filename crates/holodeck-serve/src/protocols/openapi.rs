@@ -13,6 +13,8 @@ use crate::upload::{MAX_FILES, MEDIA_TYPES};
 
 const JSON: &str = "application/json";
 const FORM: &str = "multipart/form-data";
+const EVENT_NAMES: [&str; 7] =
+    ["stream_start", "message_delta", "tool_call_start", "tool_call_args", "tool_call_end", "stream_end", "error"];
 const EVENTS: &str = "Events: stream_start; message_delta, tool_call_start, tool_call_args and tool_call_end as they \
                       happen; then stream_end with the whole reply, or error";
 
@@ -116,7 +118,10 @@ fn schemas() -> Value {
         "ChatRequest": chat_request(),
         "ChatForm": request_with(&json!({"type": "string", "format": "binary"})),
         "ChatResponse": chat_response(),
-        "Events": text(),
+        "Event": object(2, [
+            ("event", json!({"enum": EVENT_NAMES})),
+            ("data", json!({"type": "string", "contentMediaType": JSON, "contentSchema": of("object")})),
+        ]),
         "Health": object(7, [
             ("status", json!({"enum": ["healthy", "degraded"]})), ("agent_name", text()), ("agent_ready", flag()),
             ("active_sessions", number()), ("uptime_seconds", of("number")), ("backend_ready", flag()),
@@ -201,7 +206,7 @@ fn document(app: &App) -> Value {
         ("chat_stream_multipart", "/stream/multipart", "One turn from a form, streamed"),
     ] {
         let answer = if end.contains("stream") {
-            (200, response(EVENTS, "text/event-stream", "Events"))
+            (200, response(EVENTS, "text/event-stream", "Event"))
         } else {
             ok("ChatResponse")
         };
