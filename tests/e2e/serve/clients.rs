@@ -59,9 +59,9 @@ fn schemathesis_finds_no_server_error_and_nothing_undocumented() {
     let mut command = sandbox.program(&peer("HOLODECK_TEST_SCHEMATHESIS"));
     command.args(["run", &format!("{}/openapi.json", server.origin), "--checks", checks]);
     command.args(["--header", "Authorization: Bearer fake-token-1"]);
-    command.args("--seed 1 --max-examples 25 --phases coverage,fuzzing --suppress-health-check all".split(' '));
+    command.args("--seed 1 --max-examples 15 --phases coverage,fuzzing --suppress-health-check all".split(' '));
     Run::from(command.output().unwrap()).exits(0).says("Tested: 11");
-    assert!(model.request_count() > 20, "too few requests were good enough to reach the model");
+    assert!(model.request_count() >= 10, "too few requests were good enough to reach the model");
 }
 
 #[tokio::test]

@@ -20,15 +20,17 @@ pub(super) async fn turns_wait_in_line(one: &Served, other: &Served) {
     assert_eq!(replies, (1..8).map(|turns| format!("a{}", ", b".repeat(turns))).collect::<Vec<_>>());
 }
 
-/// The server has `--max-conversations 1 --idle-timeout 2`.
+/// The server has `--max-conversations 1 --idle-timeout 1`.
 pub(super) async fn a_conversation_holds_its_place_until_it_is_idle(server: &Served) {
     assert_eq!(answer(server.post(CHAT, &json!({"message": "fail"}))).await.0, 502);
     let stalled = server.stalled_turn().await;
+    // A turn in flight is not idle, however long it takes.
+    tokio::time::sleep(Duration::from_millis(1100)).await;
     let another = server.post(CHAT, &json!({"message": "b"})).send().await.unwrap();
     assert_eq!((another.status().as_u16(), another.headers()["retry-after"].to_str().unwrap()), (429, "5"));
     drop(stalled);
     server.say("a").await;
-    tokio::time::sleep(Duration::from_millis(2100)).await;
+    tokio::time::sleep(Duration::from_millis(1100)).await;
     assert_eq!(server.say("c").await, "c");
 }
 
@@ -53,7 +55,7 @@ async fn each_limit_is_kept() {
     let sandbox = Sandbox::agent(&model, "");
     a_conversation_holds_its_place_until_it_is_idle(&Served::start(
         &sandbox,
-        "--protocol rest --max-conversations 1 --idle-timeout 2",
+        "--protocol rest --max-conversations 1 --idle-timeout 1",
     ))
     .await;
 

@@ -107,7 +107,7 @@ async fn the_first_format_opens_and_a_newer_one_is_refused() {
     assert_eq!(answer(server.request(Method::DELETE, &format!("/sessions/{ID}"))).await.0, 204);
     a_conversation_holds_its_place_until_it_is_idle(&Served::start(
         &sandbox,
-        "--protocol rest --max-conversations 1 --idle-timeout 2",
+        "--protocol rest --max-conversations 1 --idle-timeout 1",
     ))
     .await;
 

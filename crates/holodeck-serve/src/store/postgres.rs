@@ -29,11 +29,13 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 
 /// The ticket is drawn while the conversation's row is locked, so tickets appear in their order.
 const DRAW: &str = "
-    WITH joined AS (
+    WITH live AS NOT MATERIALIZED (
+        SELECT owner, id FROM holodeck_conversations
+        WHERE agent = $1 AND (expires_at > now() OR number IN (SELECT conversation FROM holodeck_turns))),
+    joined AS (
         INSERT INTO holodeck_conversations AS c (agent, owner, id, expires_at)
         SELECT $1, $2, $3, now() + make_interval(secs => $4)
-        WHERE EXISTS (SELECT FROM holodeck_conversations WHERE (agent, owner, id) = ($1, $2, $3) AND expires_at > now())
-           OR (SELECT count(*) FROM holodeck_conversations WHERE agent = $1 AND expires_at > now()) < $5
+        WHERE EXISTS (SELECT FROM live WHERE (owner, id) = ($2, $3)) OR (SELECT count(*) FROM live) < $5
         ON CONFLICT (agent, owner, id) DO UPDATE SET
             expires_at = excluded.expires_at,
             content = CASE WHEN c.expires_at > now() OR EXISTS (SELECT FROM holodeck_turns WHERE conversation = c.number)
@@ -209,7 +211,8 @@ impl Store for Postgres {
     }
 
     async fn count(&self) -> Result<usize, Problem> {
-        let sql = "SELECT count(*) FROM holodeck_conversations WHERE agent = $1 AND expires_at > now()";
+        let sql = "SELECT count(*) FROM holodeck_conversations
+                   WHERE agent = $1 AND (expires_at > now() OR number IN (SELECT conversation FROM holodeck_turns))";
         let rows = self.query(sql, &[(&self.project.agent.name, Type::TEXT)]).await?;
         let count: Option<i64> = rows.first().map(|row| self.column(row, 0)).transpose()?;
         Ok(count.and_then(|count| count.try_into().ok()).unwrap_or_default())
