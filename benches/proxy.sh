@@ -10,6 +10,7 @@ if ! "$python" -c 'import fastmcp' 2>/dev/null; then
     "$python" -m pip install --quiet "fastmcp==$fastmcp_version"
 fi
 
-cargo build --release --no-default-features -p holodeck-cli -p holodeck-mcp-fixtures
-release="${CARGO_TARGET_DIR:-target}/release"
+# shellcheck source=.ci/release.sh
+source .ci/release.sh
+cargo build --locked --release -p holodeck-cli -p holodeck-benches -p holodeck-mcp-fixtures
 exec "$python" benches/proxy.py "$release/holodeck" "$release/mcp-fixture"

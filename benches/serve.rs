@@ -80,7 +80,7 @@ impl Server {
         let model = json!({"provider": "openai", "name": "scripted", "endpoint": format!("{model}/v1")});
         let agent = json!({"name": "bench", "model": model, "instructions": {"inline": "Help."}, "execution": {"max_retries": 0}});
         std::fs::write(folder.path().join("agent.yaml"), agent.to_string()).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_holodeck-under-test"));
+        let mut command = Command::new(std::env::current_exe().unwrap().with_file_name("holodeck"));
         command.args(["serve", "--port", "0", "--protocol", protocol]).current_dir(&folder).env_clear();
         let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);

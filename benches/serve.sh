@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
-# Runs benches/serve.rs on an optimised build.
+# Runs benches/serve.rs on the release binary.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# shellcheck source=.ci/release.sh
+source .ci/release.sh
 # The benchmark holds both ends of a thousand connections.
 ulimit -n 8192
-exec cargo bench -p holodeck-tests --bench serve
+exec "$release/bench-serve"
