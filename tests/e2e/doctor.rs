@@ -122,3 +122,14 @@ fn claude_is_checked_through_its_cli() {
     let refusing = ModelServer::start(|_| Reply::error(401, "invalid x-api-key"));
     crate::claude::on_claude(&refusing, "").run("doctor").exits(1).says("FAIL  model").never_says("dummy-key-4417");
 }
+
+#[test]
+fn the_player_of_simulated_users_is_asked_too() {
+    let (model, user) = (crate::support::echo(), ModelServer::start(|_| Reply::status(401, "no key")));
+    let rest = format!(
+        "evaluations: {{model: {{provider: openai, name: actor, endpoint: '{}'}}}}\n\
+         test_cases: [{{simulated_user: {{persona: Terse, goal: A refund}}, assert: [contains: refund]}}]",
+        user.url()
+    );
+    Sandbox::agent(&model, &rest).run("doctor").exits(1).says("simulated user openai/actor");
+}

@@ -241,3 +241,33 @@ fn claude_slows_down_and_keeps_a_budget() {
     sandbox.run("test --max-cost 0.000001").exits(3);
     assert_eq!(sandbox.statuses(), "passed");
 }
+
+#[test]
+fn shards_that_searched_other_documents_do_not_merge() {
+    let model = crate::support::echo();
+    let rest = format!(
+        "embedding_provider: {{provider: openai, name: e, endpoint: '{}'}}\n\
+         tools: [{{type: vectorstore, name: faq, description: d, source: docs}}]\n{}",
+        model.url(),
+        numbered(2)
+    );
+    let sandbox = Sandbox::agent(&model, &rest).file("docs/a.md", "The tides turn at noon.");
+    sandbox.run("test --shard 1/2 --output 1.json").exits(0);
+    let sandbox = sandbox.file("docs/a.md", "The tides turn at dusk.");
+    sandbox.run("test --shard 2/2 --output 2.json").exits(0);
+    sandbox.run("merge 1.json 2.json").exits(2).says("other settings or cases");
+}
+
+/// The agent of `journal-v1.jsonl`, which finds its model through the environment.
+const STORED_AGENT: &str = "name: Shop\nmodel: {provider: openai, name: scripted}\ninstructions: {inline: Help.}\n";
+
+#[test]
+fn a_journal_of_format_1_is_resumed() {
+    let model = crate::support::echo();
+    let sandbox = Sandbox::new()
+        .env("OPENAI_BASE_URL", model.url())
+        .file("agent.yaml", STORED_AGENT.to_owned() + numbered(4).as_str())
+        .file("results/shop/killed.jsonl", include_str!("../fixtures/journal-v1.jsonl"));
+    sandbox.run("test --resume").exits(0).says("has 2 of 4 results").says("4/4 passed");
+    assert_eq!(model.request_count(), 2);
+}

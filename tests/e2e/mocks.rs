@@ -145,3 +145,14 @@ test_cases: [{{input: a, assert: [equals: a], mocks: [{{tool: '{tool}', returns:
     validate(shell, "", "Find").exits(0);
     validate("{}", "", "*").exits(0);
 }
+
+#[test]
+fn a_mock_of_the_agent_that_no_case_reached_is_reported() {
+    let model = caller();
+    let rest = r#"
+        tools: [{type: mock, name: find, description: d, parameters: {id: string}}]
+        mocks: [{tool: find, when: {id: a}, returns: here}, {tool: find, when: {id: b}, returns: gone}]
+        test_cases: [{input: 'find {"id": "a"}', assert: [equals: here]}, {input: hi, assert: [equals: hi]}]"#;
+    let run = Sandbox::agent(&model, rest).run("test").exits(0);
+    run.says("`mocks[1]`, a mock of `find`, answered no call").never_says("mocks[0]");
+}

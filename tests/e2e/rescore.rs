@@ -95,3 +95,45 @@ fn a_simulated_conversation_is_judged_again_and_a_broken_one_stays_an_error() {
     sandbox.run("test --output run.json").exits(4);
     sandbox.run("rescore run.json").exits(4).says("the simulated user failed");
 }
+
+#[test]
+fn a_forbidden_name_that_the_runs_servers_lacked_is_no_check() {
+    let (model, server) = (echo(), holodeck_mcp_fixtures::program().display().to_string());
+    let rest = format!(
+        "tools: [{{type: mcp, name: calc, command: '{server}'}}]\ntest_cases: [{{input: a, forbidden_tools: [bom]}}]"
+    );
+    let sandbox = Sandbox::agent(&model, &rest);
+    sandbox.run("test --output run.json").exits(4);
+    sandbox.run("rescore run.json").exits(4).says("did you mean `boom`");
+    sandbox.edit("[bom]", "[boom]").run("rescore run.json").exits(0);
+}
+
+#[test]
+fn a_run_that_was_replayed_without_times_meets_no_time_limit() {
+    let model = echo();
+    let sandbox = Sandbox::agent(&model, "test_cases: [{input: a, assert: [equals: a]}]");
+    sandbox.run("test --record tapes").exits(0);
+    sandbox.run("test --replay tapes --output run.json").exits(0);
+    sandbox.run("rescore run.json --output again.json").exits(0);
+    let sandbox = sandbox.edit("equals: a", "max_latency_ms: 60000");
+    for run in ["run.json", "again.json"] {
+        sandbox.run(&format!("rescore {run}")).exits(1).says("replayed without times");
+    }
+}
+
+#[test]
+fn junit_is_never_green_for_half_a_run_or_one_that_was_refused() {
+    let model = echo();
+    let sandbox =
+        Sandbox::agent(&model, "test_cases: [{input: a, assert: [equals: x]}, {input: b, assert: [equals: b]}]");
+    sandbox.run("test --fail-fast --output run.json").exits(1);
+    let mut sandbox = sandbox.edit("equals: x", "equals: a");
+    sandbox.run("rescore run.json --junit r.xml").exits(4);
+    assert!(sandbox.read("r.xml").contains(r#"errors="1""#), "{}", sandbox.read("r.xml"));
+
+    for command in ["rescore run.json", "test"] {
+        sandbox = sandbox.file("agent.yaml", "name: [").file("r.xml", "<testsuites/>");
+        sandbox.run(&format!("{command} --junit r.xml")).exits(2);
+        assert!(!sandbox.path("r.xml").exists(), "{command}");
+    }
+}

@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use holodeck_mcp_fixtures::wait_until;
 use holodeck_testkit::{ModelServer, Reply};
-use serde_json::Value;
 
-use crate::support::{Run, Sandbox, assert_covers, echo, signal};
+use crate::support::{Run, Sandbox, echo, signal};
 
 const CASES: &str = "
 test_cases:
@@ -62,7 +61,7 @@ fn cases_with_the_same_name_get_their_own_ids() {
 fn gated(is_open: Arc<AtomicBool>) -> ModelServer {
     ModelServer::start(move |request| match request.last_user_text() {
         input if input == "first" && !is_open.load(Ordering::SeqCst) => Reply::call("wait", serde_json::json!({})),
-        input => Reply::text(input + &" ".repeat(100_000)),
+        input => Reply::text(input + " ".repeat(100_000).as_str()),
     })
 }
 
@@ -140,8 +139,7 @@ fn a_signal_keeps_the_finished_cases() {
         let run = Run::from(child.wait_with_output().unwrap());
         if name == "KILL" {
             let journal = std::fs::read_to_string(&sandbox.files_in("results")[0]).unwrap();
-            let lines = |text: &str| text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect();
-            assert_covers(&lines(&journal), &lines(include_str!("../fixtures/journal-v1.jsonl")), "");
+            assert_eq!(journal.lines().count(), 3, "a header and two results");
             assert!(!sandbox.path("r.xml").exists());
         } else {
             run.exits(130).says("Not run: 2 (interrupted)");

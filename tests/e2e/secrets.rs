@@ -92,3 +92,16 @@ fn the_login_and_signature_of_an_attached_url_are_masked() {
     let sandbox = Sandbox::agent(&model, &case);
     assert_clean(&sandbox, sandbox.run("test --output out/r.md").exits(1));
 }
+
+#[test]
+fn the_secrets_of_a_cases_own_grader_are_not_saved() {
+    let model = crate::support::echo();
+    let grader =
+        "{type: command, name: g, command: sh, args: [-c, 'echo $1 >&2; exit 1', --api-key, sk-case-4417-abc]}";
+    let case = format!("{{turns: [{{input: a, evaluations: [{grader}]}}]}}");
+    for rest in [format!("test_cases: [{case}]"), "test_cases_file: cases.yaml".to_owned()] {
+        let sandbox = Sandbox::agent(&model, &rest).file("cases.yaml", format!("[{case}]"));
+        sandbox.run("test").exits(4).says("***").never_says("sk-case");
+        assert!(!sandbox.saved_run().to_string().contains("sk-case"));
+    }
+}

@@ -163,3 +163,14 @@ fn a_model_that_never_stops_calling_is_an_error() {
     Sandbox::agent(&model, &format!("{TOOLS}{rest}")).run("test").exits(1).says("max_turns");
     assert_eq!(model.request_count(), 3);
 }
+
+#[test]
+fn on_claude_a_capital_letter_does_not_make_a_name_a_tool() {
+    let rest = "
+        claude: {allowed_tools: [TodoWrite]}
+        tools: [{type: mock, name: delete_order, description: d}]
+        test_cases: [{input: a, forbidden_tools: [DeleteOrder, Bash, TodoWrite]}]";
+    let sandbox = Sandbox::agent(&crate::support::echo(), rest).edit("openai, name: scripted", "anthropic, name: c");
+    let run = sandbox.run("validate").exits(0).says("`DeleteOrder`, which matches none");
+    run.never_says("`Bash`").never_says("`TodoWrite`");
+}

@@ -34,8 +34,8 @@ fn odd_and_shared_tool_names_are_all_reachable() {
         results => Reply::text(results.join("\n")),
     });
     let long = "x".repeat(69);
-    let tools =
-        server("a", &format!("--tools, 'find,port.tide/get,a.b,a_b,{long}1,{long}2'")) + &server("b", "--tools, find");
+    let tools = server("a", &format!("--tools, 'find,port.tide/get,a.b,a_b,{long}1,{long}2'"))
+        + server("b", "--tools, find").as_str();
     let expected = format!("[mcp__a__find, mcp__b__find, port.tide/get, a.b, a_b, {long}1, {long}2]");
     let sandbox =
         Sandbox::agent(&model, &format!("tools:\n{tools}test_cases: [{{input: x, expected_tools: {expected}}}]"));
@@ -73,7 +73,7 @@ fn a_tool_error_is_the_agents_to_handle_and_a_crash_is_not_a_pass() {
 fn a_server_that_will_not_start_stops_the_run_and_the_other_servers() {
     let model = caller();
     let case = "test_cases: [{input: x, assert: [equals: x]}]";
-    let tools = server("good", "--journal, ./log, --linger") + &server("bad", "--fail, no licence");
+    let tools = server("good", "--journal, ./log, --linger") + server("bad", "--fail, no licence").as_str();
     let sandbox = Sandbox::agent(&model, &format!("tools:\n{tools}{case}"));
     sandbox.run("test").exits(3).says("`bad`").says("no licence");
     assert!(!is_running(started(&sandbox.path("log"))[0]));

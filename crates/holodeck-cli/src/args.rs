@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
-use holodeck_eval::Selection;
 
 use crate::commands;
+use crate::commands::test::TestFlags;
 
 /// Test AI agents from one YAML file.
 #[derive(Parser)]
@@ -59,8 +59,6 @@ pub(crate) enum Command {
     Deploy(Unavailable),
 }
 
-const MAX_REPEATS: i64 = 1000;
-
 const EXIT_CODES: &str = "\
 Exit codes:
     0  every checked case passed
@@ -106,102 +104,4 @@ impl TestCommand {
         }
         (self.words, self.flags)
     }
-}
-
-#[derive(Args)]
-pub(crate) struct CaseFlags {
-    /// Run only the cases whose name matches; may be repeated
-    #[arg(long, value_name = "GLOB")]
-    filter: Vec<String>,
-    /// Run only the cases with this tag; may be repeated
-    #[arg(long)]
-    tag: Vec<String>,
-    /// Run only the first N of those cases
-    #[arg(short = 'n', long, value_name = "N")]
-    limit: Option<usize>,
-    /// Refuse a check that cannot fail, and a case that has none that can
-    #[arg(long)]
-    pub(crate) strict: bool,
-}
-
-impl CaseFlags {
-    pub(crate) fn selection(&self) -> Selection {
-        Selection { filters: self.filter.clone(), tags: self.tag.clone(), limit: self.limit, ..Selection::default() }
-    }
-}
-
-#[derive(Args)]
-pub(crate) struct TestFlags {
-    #[command(flatten)]
-    pub(crate) cases: CaseFlags,
-    /// Run only share I of N of those cases; `holodeck merge` joins the shares
-    #[arg(long, value_name = "I/N", value_parser = shard)]
-    pub(crate) shard: Option<(usize, usize)>,
-    /// Run each case N times, to tell flaky cases from sound ones
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_REPEATS))]
-    pub(crate) repeat: Option<u32>,
-    /// Go on with the agent's latest unfinished run
-    #[arg(long)]
-    pub(crate) resume: bool,
-    /// Stop once the run's models have cost this much
-    #[arg(long, value_name = "USD", value_parser = above_zero)]
-    pub(crate) max_cost: Option<f64>,
-    /// Stop once the run's models have used this many tokens
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub(crate) max_tokens: Option<u64>,
-    /// Use this model in place of the agent's
-    #[arg(long, value_name = "PROVIDER/NAME", value_parser = provider_and_name)]
-    pub(crate) model: Option<(String, String)>,
-    /// How many cases run at once
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
-    pub(crate) parallel_test_cases: Option<u32>,
-    /// The time limit of one turn
-    #[arg(long, value_name = "SECONDS", value_parser = above_zero)]
-    pub(crate) timeout: Option<f64>,
-    /// Stop at the first case that fails or errors
-    #[arg(long)]
-    pub(crate) fail_fast: bool,
-
-    #[command(flatten)]
-    pub(crate) reports: commands::reports::ReportFlags,
-    #[command(flatten)]
-    pub(crate) baseline: commands::compare::BaselineFlags,
-    #[command(flatten)]
-    pub(crate) recording: commands::recording::RecordingFlags,
-    #[command(flatten)]
-    pub(crate) observe: crate::observe::ObserveFlags,
-    #[command(flatten)]
-    pub(crate) ingest: IngestFlags,
-}
-
-#[derive(Args)]
-pub(crate) struct IngestFlags {
-    /// Embed the sources of search tools again
-    #[arg(short, long)]
-    force_ingest: bool,
-    /// Use the embedded index, whatever database a search tool names
-    #[arg(long)]
-    embedded_index: bool,
-}
-
-impl IngestFlags {
-    pub(crate) fn options(&self) -> holodeck_runtime::IngestOptions {
-        let mut options = holodeck_runtime::IngestOptions::default();
-        (options.force, options.embedded_index) = (self.force_ingest, self.embedded_index);
-        options
-    }
-}
-
-pub(crate) fn provider_and_name(text: &str) -> Result<(String, String), &'static str> {
-    let parts = text.split_once('/').filter(|(provider, name)| !provider.is_empty() && !name.is_empty());
-    parts.map(|(provider, name)| (provider.into(), name.into())).ok_or("write PROVIDER/NAME, such as ollama/llama3.2")
-}
-
-fn above_zero(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0).ok_or("write a number above 0")
-}
-
-fn shard(text: &str) -> Result<(usize, usize), &'static str> {
-    let numbers = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-    numbers.filter(|(index, count)| (1..=*count).contains(index)).ok_or("write I/N with I from 1 to N, such as 2/4")
 }

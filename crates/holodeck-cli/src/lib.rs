@@ -19,6 +19,7 @@ mod backends;
 mod chat;
 mod commands;
 mod exit;
+mod flags;
 mod list_text;
 mod live_agent;
 mod new_file;
@@ -30,7 +31,7 @@ mod terminal;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use holodeck_core::BackendSelector;
 
 pub use backends::default_selector;
@@ -43,7 +44,7 @@ pub fn run(selector: BackendSelector) -> ExitCode {
     let cli = Cli::parse();
     let terminal = Terminal::new(cli.verbose, cli.quiet);
     let result = match cli.command {
-        None => commands::help(&terminal),
+        None => commands::help(Cli::command(), &terminal),
         Some(Command::Init(args)) => commands::init::run(&args, &selector, &terminal),
         Some(Command::Test(args)) => match &args.subcommand {
             None => commands::test::run(args.into_run(), &selector, &terminal),
@@ -57,7 +58,7 @@ pub fn run(selector: BackendSelector) -> ExitCode {
         Some(Command::Doctor(args)) => commands::doctor::run(&args, &selector, &terminal),
         Some(Command::Mcp(args)) => commands::mcp::run(&args, &terminal),
         Some(Command::Config(args)) => commands::config::run(&args, &terminal),
-        Some(Command::Completions(args)) => commands::completions::run(&args, &terminal),
+        Some(Command::Completions(args)) => commands::completions::run(&args, Cli::command(), &terminal),
         Some(Command::Deploy(_)) => commands::unavailable("deploy"),
         Some(Command::Chat(args)) => chat::run(&args, &selector, &terminal),
         Some(Command::Validate { agent }) => commands::validate::run(&agent, &selector, &terminal),

@@ -2,15 +2,23 @@
 
 use std::path::Path;
 
-use holodeck_core::{BackendSelector, Environment, Project};
+use holodeck_core::{BackendSelector, Environment, LoadError, Project};
 use holodeck_runtime::is_needed_to_run;
 
-use crate::args::IngestFlags;
 use crate::exit::Failure;
+use crate::flags::IngestFlags;
 use crate::observe::ObserveFlags;
 use crate::terminal::Terminal;
 
 /// `model` is a provider and a name to use in place of the agent's.
+pub(crate) fn load_project(path: &Path, model: Option<&(String, String)>) -> Result<Project, LoadError> {
+    let env = Environment::from_process();
+    match model {
+        Some((provider, name)) => Project::load_with_model(path, env, provider, name),
+        None => Project::load(path, env),
+    }
+}
+
 pub(crate) fn load(
     path: &Path,
     model: Option<&(String, String)>,
@@ -19,11 +27,7 @@ pub(crate) fn load(
     selector: &BackendSelector,
     terminal: &Terminal,
 ) -> Result<Project, Failure> {
-    let env = Environment::from_process();
-    let mut project = match model {
-        Some((provider, name)) => Project::load_with_model(path, env, provider, name)?,
-        None => Project::load(path, env)?,
-    };
+    let mut project = load_project(path, model)?;
     observe.apply(&mut project, &terminal.notices());
     let ingest = ingest.options();
     project.require_variables(|path| is_needed_to_run(&project.agent, selector, &ingest, path))?;

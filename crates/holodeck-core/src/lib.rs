@@ -20,11 +20,13 @@ mod notice;
 pub mod process;
 mod redact;
 mod secret;
+mod suggest;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod text_file;
 
 pub use async_trait::async_trait;
+pub use indexmap::IndexMap;
 pub use tokio_util::sync::CancellationToken;
 
 #[doc(hidden)]
@@ -41,11 +43,13 @@ pub use check::Checker;
 pub use diagnostic::{Diagnostic, LoadError, Location};
 pub use environment::Environment;
 #[doc(hidden)]
-pub use load::{Document, UnsetVariable, is_secret_name, nearest};
+pub use load::{Document, UnsetVariable, is_secret_name};
 pub use load::{Project, Prompt, agent_schema, from_yaml};
 pub use notice::{Notice, Notices};
 pub use redact::Redactor;
 pub use secret::Secret;
+#[doc(hidden)]
+pub use suggest::nearest;
 #[doc(hidden)]
 pub use text_file::read_text;
 

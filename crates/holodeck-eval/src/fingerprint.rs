@@ -1,25 +1,22 @@
 //! Hashes that tell whether two runs are of the same agent and cases.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use holodeck_runtime::sha256_hex;
+use holodeck_core::Project;
+use holodeck_core::agent::TestCase;
+use holodeck_runtime::{digest_of, is_script, sha256_hex};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::report::masked_agent;
-use crate::suite::Suite;
 
 /// Settings that cannot change a result.
 const IDLE_BLOCKS: [&str; 5] = ["author", "deployment", "description", "observability", "test_cases_file"];
 const IDLE_EXECUTION_KEYS: [&str; 3] = ["parallel_test_cases", "quiet", "verbose"];
-/// Keys whose value is a file that the run only reads.
-const FILE_KEYS: [&str; 4] = ["file", "json_schema", "path", "source"];
-/// Under other keys, such as a server's `args`, a file may be one that the tool writes to.
-const CODE_EXTENSIONS: [&str; 8] = ["cjs", "js", "mjs", "py", "rb", "rhai", "sh", "ts"];
+/// Keys whose value is a file that the run only reads. Only a `source` may be a folder.
+const FILE_KEYS: [&str; 5] = ["file", "json_schema", "path", "prompt_file", "source"];
 
 /// A hash for each top-level key of the agent file, with the files that it names. Secrets
 /// are left out, so a new key is no change.
@@ -27,14 +24,14 @@ const CODE_EXTENSIONS: [&str; 8] = ["cjs", "js", "mjs", "py", "rb", "rhai", "sh"
 pub(crate) struct Fingerprint(BTreeMap<String, String>);
 
 impl Fingerprint {
-    pub(crate) fn of(suite: &Suite) -> Self {
-        Self::with(suite, |_| {})
+    pub(crate) fn of<'a>(project: &Project, cases: impl Iterator<Item = &'a TestCase>) -> Self {
+        Self::with(project, cases, |_| {})
     }
 
     /// One hash for the shards of a run, each of which may have a model server of its own.
-    pub(crate) fn for_shards(suite: &Suite) -> String {
-        let parts = Self::with(suite, |agent| remove_key(agent, "endpoint"));
-        sha256_hex(&json!([parts, suite.scope.repeats()]).to_string())[..16].to_owned()
+    pub(crate) fn for_shards<'a>(project: &Project, cases: impl Iterator<Item = &'a TestCase>, repeats: u32) -> String {
+        let parts = Self::with(project, cases, |agent| remove_key(agent, "endpoint"));
+        sha256_hex(&json!([parts, repeats]).to_string())[..16].to_owned()
     }
 
     /// The keys under which `other` differs.
@@ -47,8 +44,7 @@ impl Fingerprint {
             .collect()
     }
 
-    fn with(suite: &Suite, trim: fn(&mut Value)) -> Self {
-        let project = &suite.project;
+    fn with<'a>(project: &Project, cases: impl Iterator<Item = &'a TestCase>, trim: fn(&mut Value)) -> Self {
         let mut agent = masked_agent(project).unwrap_or_default();
         (agent["instructions"], agent["response_format"]) =
             (json!(project.prompt.text), json!(project.response_format));
@@ -59,12 +55,12 @@ impl Fingerprint {
         let blocks = agent.as_object().into_iter().flatten();
         // A key that a later version adds is empty in an agent that has not changed.
         for (key, block) in blocks.filter(|(key, block)| !IDLE_BLOCKS.contains(&&***key) && !is_empty(block)) {
-            let mut digest = Digest::new(suite);
+            let mut digest = Digest::new(project);
             digest.add(key, block);
             parts.insert(key.clone(), digest.finish());
         }
-        let mut digest = Digest::new(suite);
-        for case in suite.chosen.iter().map(|index| &suite.cases[*index]) {
+        let mut digest = Digest::new(project);
+        for case in cases {
             let mut case = serde_json::to_value(case).unwrap_or_default();
             trim(&mut case);
             digest.add("", &case);
@@ -87,16 +83,16 @@ fn remove_key(value: &mut Value, key: &str) {
 }
 
 struct Digest<'a> {
-    suite: &'a Suite,
+    project: &'a Project,
     folder: String,
     hasher: Xxh3,
     files: BTreeSet<PathBuf>,
 }
 
 impl<'a> Digest<'a> {
-    fn new(suite: &'a Suite) -> Self {
-        let folder = suite.project.base_dir.to_string_lossy().into_owned();
-        Self { suite, folder, hasher: Xxh3::new(), files: BTreeSet::new() }
+    fn new(project: &'a Project) -> Self {
+        let folder = project.base_dir.to_string_lossy().into_owned();
+        Self { project, folder, hasher: Xxh3::new(), files: BTreeSet::new() }
     }
 
     fn add(&mut self, key: &str, value: &Value) {
@@ -113,10 +109,11 @@ impl<'a> Digest<'a> {
                 self.token(b']', "");
             }
             Value::String(text) => {
-                self.files.extend(file_named_by(key, text));
+                let named = file_named_by(key, text).map(|file| self.project.base_dir.join(file));
+                self.files.extend(named.filter(|path| path.is_file() || key == "source" && path.is_dir()));
                 // The checkout is in another place on each machine.
                 let text = text.strip_prefix(&self.folder).unwrap_or(text);
-                self.token(b's', &self.suite.project.redactor().text(text));
+                self.token(b's', &self.project.redactor().text(text));
             }
             other => self.token(b'v', &other.to_string()),
         }
@@ -129,10 +126,8 @@ impl<'a> Digest<'a> {
     }
 
     fn finish(mut self) -> String {
-        for path in self.files.iter().map(|file| self.suite.project.base_dir.join(file)).filter(|path| path.is_file()) {
-            // A file that cannot be read is reported by whatever needs it.
-            let _ = hash_file(&path, &mut self.hasher);
-        }
+        let skipped = [self.project.base_dir.join("results")];
+        self.files.iter().for_each(|path| self.hasher.update(digest_of(path, &skipped).as_bytes()));
         format!("{:032x}", self.hasher.digest128())
     }
 }
@@ -140,18 +135,7 @@ impl<'a> Digest<'a> {
 fn file_named_by(key: &str, text: &str) -> Option<PathBuf> {
     match key {
         "grader" => text.split_once(':').map(|(module, _)| format!("{}.py", module.replace('.', "/")).into()),
-        "args" | "command" => {
-            let is_code = text.rsplit_once('.').is_some_and(|(_, end)| CODE_EXTENSIONS.contains(&end));
-            is_code.then(|| text.into())
-        }
+        "args" | "command" => is_script(text).then(|| text.into()),
         _ => FILE_KEYS.contains(&key).then(|| text.into()),
     }
-}
-
-fn hash_file(path: &Path, hasher: &mut Xxh3) -> io::Result<()> {
-    let (mut file, mut buffer) = (File::open(path)?, vec![0; 64 * 1024]);
-    while let length @ 1.. = file.read(&mut buffer)? {
-        hasher.update(&buffer[..length]);
-    }
-    Ok(())
 }

@@ -5,6 +5,7 @@
 mod checks;
 #[doc(hidden)]
 pub mod compare;
+mod error;
 mod fingerprint;
 mod metrics;
 mod models;
@@ -20,16 +21,20 @@ mod stats;
 pub mod stored;
 mod suite;
 mod summary;
+mod text;
 #[doc(hidden)]
 pub mod viewer;
 
 #[doc(hidden)]
 pub use {
-    models::judge_for,
-    report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo, explain, printable, wrong_runs},
+    error::RunError,
+    metrics::is_similarity,
+    models::{judge_for, user_model},
+    report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo, explain, wrong_runs},
     result::{CaseResult, Status},
-    run::{Budget, RunError, RunOptions, Unfinished},
+    run::{Budget, RunOptions, Unfinished},
     selection::Selection,
     suite::{Suite, SuiteOptions, validate},
     summary::{Outcome, Summary},
+    text::{counted, printable},
 };

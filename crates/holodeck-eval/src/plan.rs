@@ -3,14 +3,14 @@
 //! Each case is compiled once to be validated and again when it runs, so that a large
 //! suite never holds them all.
 
-use holodeck_core::Checker;
+use fancy_regex::Regex;
 use holodeck_core::agent::{Assertion, ExpectedTool, FileInput, Metric, SimulatedUser, TestCase, ToolOrder, Turn};
-use holodeck_runtime::{Catalog, MockSet};
+use holodeck_core::{Checker, Project};
+use holodeck_runtime::{Catalog, MockSet, Schema};
 use serde_json::{Map, Value};
 
-use crate::checks::{AssertionCheck, ExpectedCalls, ForbiddenTools};
+use crate::checks::{AssertionCheck, Compiled, ExpectedCalls, ForbiddenTools};
 use crate::metrics::MetricCheck;
-use crate::suite::Suite;
 
 pub(crate) struct CasePlan<'a> {
     pub(crate) turns: Vec<TurnPlan<'a>>,
@@ -42,7 +42,8 @@ pub(crate) struct Guards<'a> {
 }
 
 pub(crate) struct Planner<'a> {
-    pub(crate) suite: &'a Suite,
+    pub(crate) project: &'a Project,
+    pub(crate) compiled: &'a (Compiled<Regex>, Compiled<Schema>),
     pub(crate) catalog: &'a Catalog,
 }
 
@@ -118,7 +119,7 @@ impl<'a> Planner<'a> {
     }
 
     pub(crate) fn agent_metrics(&self) -> &'a [Metric] {
-        self.suite.project.agent.evaluations.as_ref().map_or(&[], |block| &block.metrics)
+        self.project.agent.evaluations.as_ref().map_or(&[], |block| &block.metrics)
     }
 
     fn expected(
@@ -133,9 +134,7 @@ impl<'a> Planner<'a> {
     fn guards(&self, forbidden: &[String], assertions: &'a [Assertion], check: &mut Checker) -> Guards<'a> {
         let forbidden = ForbiddenTools::compile(forbidden, self.catalog, check);
         let compile = |(index, assertion)| {
-            check.item("assert", index, |check| {
-                AssertionCheck::compile(assertion, &self.suite.project, &self.suite.compiled, check)
-            })
+            check.item("assert", index, |check| AssertionCheck::compile(assertion, self.project, self.compiled, check))
         };
         Guards { forbidden, assertions: assertions.iter().enumerate().map(compile).collect() }
     }

@@ -1,7 +1,7 @@
 //! What became of a case. These types are the saved format, so keys are only ever added.
 
 use holodeck_core::{CallStatus, Redactor, ToolRecord, Usage};
-use holodeck_runtime::cut;
+use holodeck_runtime::{cut, millis};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -63,7 +63,35 @@ pub struct CaseResult {
     pub(crate) cost_usd: Option<f64>,
     /// Each run of the case, if there was more than one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) repeats: Option<Box<crate::repeats::Repeats>>,
+    pub(crate) repeats: Option<Box<Repeats>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) gaps: Vec<Gap>,
+}
+
+/// Why a saved result cannot settle some check that is made on it later.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Gap {
+    /// A reply or a tool call held a secret.
+    SecretMasked,
+    /// It was replayed from a recording that holds no times.
+    Untimed,
+    /// The simulated user failed before the conversation was over.
+    UserFailed,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Repeats {
+    pub(crate) count: usize,
+    pub(crate) passed: usize,
+    pub(crate) failed: usize,
+    pub(crate) errored: usize,
+    pub(crate) min_pass_rate: f64,
+    pub(crate) pass_rate: f64,
+    pub(crate) interval: [f64; 2],
+    /// It passed in some runs, and failed or errored in others.
+    pub(crate) flaky: bool,
+    pub(crate) runs: Vec<CaseResult>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -239,10 +267,6 @@ impl From<Usage> for TokenUsage {
 /// `text` in quotes on one line, so that white space and emptiness can be seen.
 pub(crate) fn quoted(text: &str) -> String {
     Value::from(text).to_string()
-}
-
-pub(crate) fn millis(duration: std::time::Duration) -> u64 {
-    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }
 
 impl CaseResult {

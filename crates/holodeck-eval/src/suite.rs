@@ -1,16 +1,16 @@
 //! The checks on an agent and its cases that come before any model call.
 
 use fancy_regex::Regex;
-use holodeck_core::agent::{FileInput, Metric, Mock, TestCase};
+use holodeck_core::agent::{FileInput, Metric, TestCase};
 use holodeck_core::{BackendSelector, Checker, Diagnostic, LoadError, Notices, Project};
 use holodeck_knowledge::{attach, needs_embedder};
 use holodeck_runtime::{Catalog, IngestOptions, RecordingMode, Schema, is_needed_to_run};
 
 use crate::checks::Compiled;
+use crate::error::RunError;
 use crate::fingerprint::Fingerprint;
 use crate::metrics::{is_judged, is_similarity, judge_of};
 use crate::plan::{self, Planner};
-use crate::run::RunError;
 use crate::selection::{Selection, case_ids};
 use crate::shard::Shard;
 
@@ -55,7 +55,7 @@ pub struct Suite {
     pub(crate) shard: Option<Shard>,
     pub(crate) ingest: IngestOptions,
     pub(crate) recording: RecordingMode,
-    pub(crate) compiled: (Compiled<Regex>, Compiled<Schema>),
+    compiled: (Compiled<Regex>, Compiled<Schema>),
     strict: bool,
 }
 
@@ -105,13 +105,14 @@ impl Suite {
 
     fn take_shard(&mut self) {
         let Some((index, count)) = self.scope.shard else { return };
-        self.shard = Some(Shard { index, count, total_cases: self.chosen.len(), suite: Fingerprint::for_shards(self) });
+        let suite = Fingerprint::for_shards(&self.project, self.chosen_cases(), self.scope.repeats());
+        self.shard = Some(Shard { index, count, total_cases: self.chosen.len(), suite });
         self.chosen = self.chosen.iter().copied().skip(index.saturating_sub(1)).step_by(count.max(1)).collect();
     }
 
     /// Whether a model plays the user in some chosen case.
     pub(crate) fn simulates_users(&self) -> bool {
-        self.chosen.iter().any(|index| self.cases[*index].simulated_user.is_some())
+        self.chosen_cases().any(|case| case.simulated_user.is_some())
     }
 
     /// The agent, without its cases.
@@ -142,13 +143,18 @@ impl Suite {
     }
 
     /// Shows `warnings`. Those about a weak check come first, or under `--strict` are errors.
-    pub(crate) fn announce(&self, warnings: Vec<Diagnostic>, notices: &Notices) -> Result<(), LoadError> {
+    fn announce(&self, warnings: Vec<Diagnostic>, notices: &Notices) -> Result<(), LoadError> {
         let (weak, others): (Vec<_>, Vec<_>) = warnings.into_iter().partition(|warning| warning.weakens_a_check);
         if self.strict {
             LoadError::of(weak.clone())?;
         }
         weak.iter().chain(&others).for_each(|warning| notices.warn(warning.to_string()));
         Ok(())
+    }
+
+    /// Reviews the cases again, now that `catalog` has the tools of the servers.
+    pub(crate) fn review_again(&self, catalog: &Catalog, notices: &Notices) -> Result<(), LoadError> {
+        self.announce(self.project.document().check(|check| self.review_plans(catalog, check))?, notices)
     }
 
     /// Whether a test run reads the key at a path.
@@ -229,9 +235,17 @@ impl Suite {
         }
     }
 
+    pub(crate) fn planner<'a>(&'a self, catalog: &'a Catalog) -> Planner<'a> {
+        Planner { project: &self.project, compiled: &self.compiled, catalog }
+    }
+
+    pub(crate) fn chosen_cases(&self) -> impl Iterator<Item = &TestCase> {
+        self.chosen.iter().map(|index| &self.cases[*index])
+    }
+
     /// Compiles each chosen case against the tools that are known so far.
-    pub(crate) fn review_plans(&self, catalog: &Catalog, check: &mut Checker) {
-        let planner = Planner { suite: self, catalog };
+    fn review_plans(&self, catalog: &Catalog, check: &mut Checker) {
+        let planner = self.planner(catalog);
         self.each_case(check, |case, check| {
             if !planner.plan(case, check).can_fail() {
                 check.weak("", "has no check that can fail; add `assert`, `expected_tools` or `evaluations`");
@@ -242,7 +256,7 @@ impl Suite {
     /// The enabled metrics that are in force in some turn of the chosen cases.
     pub(crate) fn metrics(&self) -> Vec<&Metric> {
         let (mut lists, mut uses_the_agents) = (Vec::new(), false);
-        for case in self.chosen.iter().map(|index| &self.cases[*index]) {
+        for case in self.chosen_cases() {
             let turns = case.turns.as_deref().unwrap_or_default();
             lists.extend(turns.iter().map(|turn| &turn.evaluations).filter(|list| !list.is_empty()));
             if turns.is_empty() || turns.iter().any(|turn| turn.evaluations.is_empty()) {
@@ -260,11 +274,9 @@ impl Suite {
         }
     }
 
-    /// The mocks of the chosen cases and of their turns.
-    pub(crate) fn mocks(&self) -> Vec<&Mock> {
-        let cases = self.chosen.iter().map(|index| &self.cases[*index]);
-        cases
-            .flat_map(|case| case.mocks.iter().chain(case.turns.iter().flatten().flat_map(|turn| &turn.mocks)))
-            .collect()
+    /// Whether a chosen case, or a turn of one, has mocks.
+    pub(crate) fn has_mocks(&self) -> bool {
+        self.chosen_cases()
+            .any(|case| !case.mocks.is_empty() || case.turns.iter().flatten().any(|turn| !turn.mocks.is_empty()))
     }
 }

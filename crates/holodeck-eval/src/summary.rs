@@ -5,8 +5,9 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use crate::repeats::RepeatTotals;
-use crate::result::{CaseResult, ErrorSource, Status, millis};
+use crate::result::{CaseResult, ErrorSource, Status};
 use crate::stats::percent;
+use holodeck_runtime::millis;
 
 /// The totals of a run.
 #[derive(Debug, Clone, Default)]

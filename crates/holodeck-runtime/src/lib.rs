@@ -5,23 +5,24 @@
 
 mod code;
 mod credentials;
+mod digest;
+mod error;
 mod files;
 mod helper;
 mod history;
 mod input;
 mod kept_chat;
-mod matching;
 mod probe;
+mod provider_block;
 mod recording;
 mod redacted_stream;
 mod runtime;
 mod saved_chat;
 mod schema;
-mod served;
-mod session;
 mod spans;
 mod text;
 mod tools;
+mod turn;
 mod validate;
 
 pub use input::{InputPipeline, Refusal, Validator};
@@ -29,21 +30,23 @@ pub use input::{InputPipeline, Refusal, Validator};
 pub use {
     code::{CodeError, Program, Python},
     credentials::Credentials,
+    digest::{digest_of, is_script},
+    error::StartError,
     files::replace_file,
     helper::HelperModel,
     history::{History, calls_in},
     holodeck_knowledge::IngestOptions,
+    holodeck_mcp::mocking::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name, compile_regex},
     kept_chat::KeptChat,
-    matching::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name, compile_regex},
     probe::{find_program, prompt_model},
     recording::{RecordingMode, Recordings, Take, TakeError},
     redacted_stream::RedactedStream,
-    runtime::{AgentRuntime, StartError, StartOptions},
+    runtime::{AgentRuntime, Session, StartOptions},
     saved_chat::{SavedChat, SavedChatError},
     schema::Schema,
-    session::{Session, TurnReport},
     spans::{McpSpans, SessionTrace},
     text::{Amount, cut, python_repr, python_str, sha256_hex},
-    tools::{Catalog, MockSet},
+    tools::{Catalog, KnownTool, MockSet},
+    turn::{TurnReport, millis},
     validate::{is_needed_to_run, unsupported, validate},
 };

@@ -5,9 +5,10 @@ use holodeck_core::{BackendSelector, Checker, Project};
 use holodeck_knowledge::{IngestOptions, needs_embedder};
 use serde_json::{Map, Value};
 
-use crate::matching::{ToolPattern, compile_regex};
+use crate::provider_block::settings_block;
 use crate::schema::Schema;
 use crate::tools::{Catalog, MockSet, Prompt};
+use holodeck_mcp::mocking::compile_regex;
 
 /// Checks the model, the tools and the response format.
 pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Checker) {
@@ -102,14 +103,4 @@ fn is_exported(block: &Observability, path: &str) -> bool {
         _ => true,
     };
     block.enabled && is_on || path == "observability.enabled"
-}
-
-pub(crate) fn settings_block(agent: &Agent, selector: &BackendSelector) -> Option<&'static str> {
-    selector.factory(&agent.model.provider).ok()?.settings_block()
-}
-
-/// The tools that the `openai` block withholds from the model.
-pub(crate) fn disallowed_tools(agent: &Agent, selector: &BackendSelector) -> Vec<ToolPattern> {
-    let settings = agent.openai.iter().filter(|_| settings_block(agent, selector) == Some("openai"));
-    settings.flat_map(|settings| settings.all_disallowed_tools()).map(ToolPattern::new).collect()
 }

@@ -76,7 +76,7 @@ impl Indexes {
         while let Some(Job { tool, is_forced }) = jobs.recv().await {
             self.update(&tool, [("state", "in_progress".into()), ("started_at", now())]);
             options.ingest.force = is_forced;
-            match AgentRuntime::start(&service.project, selector, &[], &service.notices, &options).await {
+            match AgentRuntime::start(&service.project, selector, &service.notices, &options).await {
                 Ok(runtime) => {
                     service.replace_runtime(runtime);
                     self.update(&tool, [("state", "completed".into()), ("completed_at", now())]);
@@ -101,7 +101,7 @@ impl Indexes {
 }
 
 fn pending(tool: &str, is_forced: bool) -> Value {
-    let href = format!("/tools/{}/init", crate::http::path_segment(tool));
+    let href = format!("/tools/{}/init", crate::path_segment(tool));
     json!({"tool_name": tool, "state": "pending", "href": href, "created_at": now(), "force": is_forced})
 }
 

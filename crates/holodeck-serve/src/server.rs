@@ -51,7 +51,7 @@ impl<'a> Server<'a> {
         let origins = Origins::new(listener.address(), &settings.cors_origins)?;
         warn(&settings, listener.address(), &project, &tokens, &store, &notices);
         let store = store.open(&project, settings.limits, &notices).await?;
-        let runtime = AgentRuntime::start(&project, selector, &[], &notices, &options).await?;
+        let runtime = AgentRuntime::start(&project, selector, &notices, &options).await?;
 
         let (indexes, jobs) = Indexes::new(&project.agent.tools, options.ingest.force);
         let service = Service::new(project, runtime, store, settings.limits, masks, options.telemetry.clone(), notices);
@@ -64,7 +64,7 @@ impl<'a> Server<'a> {
     pub fn url(&self) -> String {
         let path = match self.app.protocol {
             Protocol::AgUi => ag_ui::PATH.to_owned(),
-            Protocol::Rest => format!("/agent/{}/chat", http::path_segment(self.app.service.name())),
+            Protocol::Rest => format!("/agent/{}/chat", crate::path_segment(self.app.service.name())),
             Protocol::OpenAi => "/v1".to_owned(),
             Protocol::Mcp => mcp::PATH.to_owned(),
         };

@@ -29,11 +29,12 @@ async fn follow(script: Script, listener: TcpListener) {
                 let calls = calls.iter().map(|(name, arguments)| json!({"name": name, "arguments": arguments}));
                 json!({"tool_calls": calls.collect::<Value>()})
             }
-            Answer::Fail => continue,
             Answer::Hang => {
                 unanswered.push(socket);
                 continue;
             }
+            // `Fail`, and any kind that a later version adds.
+            _ => continue,
         };
         socket.write_all(answer.to_string().as_bytes()).await.unwrap();
     }

@@ -113,3 +113,16 @@ fn a_case_without_a_name_shows_how_its_input_changed() {
     sandbox.run(REPLAY).exits(1).says("no recording").says("- Where is order A1?").says("+ Where is order B2?");
     assert_eq!((sandbox.statuses().as_str(), model.request_count()), ("errored passed", 2));
 }
+
+#[test]
+fn a_change_to_a_server_of_the_shared_config_is_noticed() {
+    let (model, server) = (crate::support::echo(), holodeck_mcp_fixtures::program());
+    let config = |flag: &str| {
+        format!("mcp_servers: [{{type: mcp, name: calc, command: '{}', args: [{flag}]}}]", server.display())
+    };
+    let sandbox =
+        Sandbox::agent(&model, "test_cases: [{input: a, assert: [equals: a]}]").file("config.yaml", config(""));
+    sandbox.run(RECORD).exits(0);
+    sandbox.run(REPLAY).exits(0);
+    sandbox.file("config.yaml", config("--linger")).run(REPLAY).exits(1).says("the tools changed");
+}

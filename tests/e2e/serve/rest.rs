@@ -172,3 +172,15 @@ async fn an_index_is_built_once_and_again_when_asked() {
     assert_eq!(index_again().await, "failed");
     assert!(server.say(search).await.contains("stork"));
 }
+
+#[tokio::test]
+async fn a_turn_that_fails_still_spends_the_conversations_budget() {
+    let model = ModelServer::start(|_| Reply::calls([("missing".to_owned(), json!({}))]));
+    let price = "name: scripted, pricing: {input_per_million: 100000, output_per_million: 0}";
+    let sandbox = Sandbox::agent(&model, "openai: {max_budget_usd: 1.5}").edit("name: scripted", price);
+    let server = Served::start(&sandbox, "--protocol rest");
+    for _ in 0..3 {
+        assert_eq!(answer(server.post(CHAT, &turn("go"))).await.0, 502);
+    }
+    assert_eq!(model.request_count(), 2);
+}

@@ -1,10 +1,11 @@
 //! What a line means, and the commands that start with `/`.
 
 use holodeck_core::{CancellationToken, Message, nearest};
+use holodeck_eval::counted;
 use holodeck_runtime::SavedChat;
 
 use super::conversation::Chat;
-use super::screen::{count, signature};
+use super::screen::signature;
 use super::{Agent, case_file, prompts};
 
 /// Each command, its arguments and what it does.
@@ -170,7 +171,7 @@ impl Chat<'_> {
         let case = case_file::Case::new(name, &self.history, &agent.project);
         let file = case.add(self.source).map_err(|error| vec![error])?;
         let (turns, filter) =
-            (count(self.history.exchanges().len(), "turn"), shlex::try_quote(name).unwrap_or_default());
+            (counted(self.history.exchanges().len(), "turn"), shlex::try_quote(name).unwrap_or_default());
         self.screen.note(&format!(
             "Added `{name}` ({turns}) to {}. To run it: {} --filter {filter}",
             file.display(),

@@ -3,13 +3,14 @@
 use std::io;
 
 use holodeck_core::{BackendError, CancellationToken, ErrorKind, Event, Project};
+use holodeck_eval::counted;
 use holodeck_runtime::{History, InputPipeline, MockSet, SavedChat, Session, SessionTrace};
 use holodeck_telemetry::Exporting;
 
 use super::commands::Step;
 use super::interrupts::Interrupts;
 use super::keyboard::{Keyboard, Typed};
-use super::screen::{Screen, count};
+use super::screen::Screen;
 use super::{Agent, Ending, Source};
 use crate::exit::{Exit, Failure};
 
@@ -53,7 +54,7 @@ impl<'a> Chat<'a> {
         if let Some(id) = &self.source.args.resume {
             self.screen.note(&format!(
                 "Resumed `{id}` with {}; /history shows them.",
-                count(self.history.context().count(), "message")
+                counted(self.history.context().count(), "message")
             ));
         }
     }
@@ -136,7 +137,7 @@ impl<'a> Chat<'a> {
         }
         let dropped = self.history.make_room();
         if dropped > 0 {
-            let (what, limit) = (count(dropped, "oldest exchange"), self.history.max_messages());
+            let (what, limit) = (counted(dropped, "oldest exchange"), self.history.max_messages());
             self.screen.note(&format!("[History] The limit of {limit} messages is reached: {what} left the context."));
             close(session).await;
         }

@@ -44,7 +44,7 @@ pub(crate) struct ChatArgs {
     #[arg(short, long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
     max_messages: u32,
     /// Use this model in place of the agent's
-    #[arg(long, value_name = "PROVIDER/NAME", value_parser = crate::args::provider_and_name)]
+    #[arg(long, value_name = "PROVIDER/NAME", value_parser = crate::flags::provider_and_name)]
     model: Option<(String, String)>,
     #[command(flatten)]
     observe: ObserveFlags,
@@ -52,7 +52,7 @@ pub(crate) struct ChatArgs {
     #[arg(short = 'Q', long, conflicts_with = "quiet", hide = true)]
     no_quiet: bool,
     #[command(flatten)]
-    ingest: crate::args::IngestFlags,
+    ingest: crate::flags::IngestFlags,
 }
 
 /// What an agent is loaded and started from, at first and again on `/reload`.
@@ -128,7 +128,7 @@ impl Source<'_> {
             ingest: self.args.ingest.options(),
         };
         let notices = self.terminal.notices();
-        let starting = AgentRuntime::start(&project, self.selector, &[], &notices, &options);
+        let starting = AgentRuntime::start(&project, self.selector, &notices, &options);
         let runtime = match cancel.run_until_cancelled(starting).await {
             None => return Err(Failure::new(Exit::Interrupted, "interrupted while the agent was starting")),
             Some(Err(holodeck_runtime::StartError::Load(error))) => return Err(error.into()),

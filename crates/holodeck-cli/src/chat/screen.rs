@@ -204,8 +204,3 @@ pub(super) fn signature(call: &ToolCall) -> String {
     };
     format!("{}({arguments})", bare_tool_name(&call.name))
 }
-
-/// `1 message`, `2 messages`.
-pub(super) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}

@@ -14,14 +14,11 @@ pub(crate) mod test;
 pub(crate) mod validate;
 pub(crate) mod view;
 
-use clap::CommandFactory;
-
-use crate::args::Cli;
 use crate::exit::{Exit, Failure};
 use crate::terminal::Terminal;
 
-pub(crate) fn help(terminal: &Terminal) -> Result<Exit, Failure> {
-    print(terminal, &Cli::command().render_help().to_string())
+pub(crate) fn help(mut command: clap::Command, terminal: &Terminal) -> Result<Exit, Failure> {
+    print(terminal, &command.render_help().to_string())
 }
 
 pub(crate) fn schema(terminal: &Terminal) -> Result<Exit, Failure> {

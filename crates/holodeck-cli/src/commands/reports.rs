@@ -32,6 +32,15 @@ enum Format {
 }
 
 impl ReportFlags {
+    /// So that CI does not show an earlier run's passes for one that was refused. Until the
+    /// inputs are known, only a name that ends in `.xml` is surely not one of them.
+    pub(crate) fn remove_old_junit(&self) {
+        let is_report = |path: &&PathBuf| path.is_file() && path.extension().is_some_and(|end| end == "xml");
+        // A file that cannot be removed is reported when the report is created.
+        let _ =
+            self.junit.as_ref().filter(is_report).and_then(|path| path.canonicalize().ok()).map(std::fs::remove_file);
+    }
+
     /// The terminal and each report. None of them may overwrite one of `inputs`.
     pub(crate) fn listeners(&self, inputs: &[&Path], terminal: &Terminal) -> Result<Vec<Box<dyn Listener>>, Failure> {
         refuse_overwriting(&[("--output", self.output.as_deref()), ("--junit", self.junit.as_deref())], inputs)?;

@@ -6,8 +6,8 @@ use holodeck_eval::stored::StoredRun;
 use holodeck_eval::{RunError, RunOptions, Selection, Suite, SuiteOptions};
 
 use super::reports::ReportFlags;
-use crate::args::CaseFlags;
 use crate::exit::{Exit, Failure};
+use crate::flags::CaseFlags;
 use crate::signals::run_interruptible;
 use crate::terminal::Terminal;
 
@@ -24,6 +24,7 @@ pub(crate) struct RescoreArgs {
 }
 
 pub(crate) fn run(args: &RescoreArgs, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
+    args.reports.remove_old_junit();
     let run = StoredRun::open(&args.run).map_err(RunError::Stored)?;
     let named = Some(run.agent_path()).filter(|path| path.is_file()).unwrap_or(Path::new("agent.yaml"));
     let project = Project::load(args.agent.as_deref().unwrap_or(named), Environment::from_process())?;

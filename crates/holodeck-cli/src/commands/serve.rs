@@ -9,8 +9,8 @@ use holodeck_core::{BackendSelector, CancellationToken, Notice, Notices, Project
 use holodeck_runtime::{StartError, StartOptions};
 use holodeck_serve::{Limits, Protocol, ServeError, Server, Settings};
 
-use crate::args::IngestFlags;
 use crate::exit::{Exit, Failure};
+use crate::flags::IngestFlags;
 use crate::live_agent;
 use crate::observe::{self, ObserveFlags};
 use crate::signals::{Signal, with_signals};
@@ -51,7 +51,7 @@ pub(crate) struct ServeArgs {
     #[arg(long, value_name = "URL")]
     store: Option<String>,
     /// Use this model in place of the agent's
-    #[arg(long, value_name = "PROVIDER/NAME", value_parser = crate::args::provider_and_name)]
+    #[arg(long, value_name = "PROVIDER/NAME", value_parser = crate::flags::provider_and_name)]
     model: Option<(String, String)>,
     #[command(flatten)]
     observe: ObserveFlags,

@@ -1,18 +1,76 @@
 use std::path::{Path, PathBuf};
 
-use holodeck_core::{BackendSelector, Environment, Project};
+use clap::Args;
+use holodeck_core::{BackendSelector, Project};
 use holodeck_eval::{Budget, RunError, RunOptions, Selection, Suite, SuiteOptions, Unfinished};
 
-use crate::args::TestFlags;
 use crate::exit::{Exit, Failure};
+use crate::flags::{CaseFlags, IngestFlags, provider_and_name};
+use crate::live_agent::load_project;
 use crate::signals::run_interruptible;
 use crate::terminal::Terminal;
+
+const MAX_REPEATS: i64 = 1000;
+
+#[derive(Args)]
+pub(crate) struct TestFlags {
+    #[command(flatten)]
+    cases: CaseFlags,
+    /// Run only share I of N of those cases; `holodeck merge` joins the shares
+    #[arg(long, value_name = "I/N", value_parser = shard)]
+    shard: Option<(usize, usize)>,
+    /// Run each case N times, to tell flaky cases from sound ones
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_REPEATS))]
+    repeat: Option<u32>,
+    /// Go on with the agent's latest unfinished run
+    #[arg(long)]
+    resume: bool,
+    /// Stop once the run's models have cost this much
+    #[arg(long, value_name = "USD", value_parser = above_zero)]
+    max_cost: Option<f64>,
+    /// Stop once the run's models have used this many tokens
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    max_tokens: Option<u64>,
+    /// Use this model in place of the agent's
+    #[arg(long, value_name = "PROVIDER/NAME", value_parser = provider_and_name)]
+    model: Option<(String, String)>,
+    /// How many cases run at once
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    parallel_test_cases: Option<u32>,
+    /// The time limit of one turn
+    #[arg(long, value_name = "SECONDS", value_parser = above_zero)]
+    timeout: Option<f64>,
+    /// Stop at the first case that fails or errors
+    #[arg(long)]
+    fail_fast: bool,
+
+    #[command(flatten)]
+    reports: super::reports::ReportFlags,
+    #[command(flatten)]
+    baseline: super::compare::BaselineFlags,
+    #[command(flatten)]
+    recording: super::recording::RecordingFlags,
+    #[command(flatten)]
+    observe: crate::observe::ObserveFlags,
+    #[command(flatten)]
+    ingest: IngestFlags,
+}
+
+fn above_zero(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0).ok_or("write a number above 0")
+}
+
+fn shard(text: &str) -> Result<(usize, usize), &'static str> {
+    let numbers = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+    numbers.filter(|(index, count)| (1..=*count).contains(index)).ok_or("write I/N with I from 1 to N, such as 2/4")
+}
 
 pub(crate) fn run(
     (files, flags): (Vec<PathBuf>, TestFlags),
     selector: &BackendSelector,
     terminal: &Terminal,
 ) -> Result<Exit, Failure> {
+    flags.reports.remove_old_junit();
     let project = match &*files {
         [] => load(Path::new("agent.yaml"), &flags, terminal)?,
         [file] => load(file, &flags, terminal)?,
@@ -55,11 +113,7 @@ pub(super) fn input_files(project: &Project) -> Vec<PathBuf> {
 
 /// The agent, with the flags laid over its settings.
 fn load(path: &Path, flags: &TestFlags, terminal: &Terminal) -> Result<Project, Failure> {
-    let env = Environment::from_process();
-    let mut project = match &flags.model {
-        Some((provider, name)) => Project::load_with_model(path, env, provider, name)?,
-        None => Project::load(path, env)?,
-    };
+    let mut project = load_project(path, flags.model.as_ref())?;
     terminal.redact_with(project.redactor());
     let execution = &mut project.agent.execution;
     execution.llm_timeout = flags.timeout.unwrap_or(execution.llm_timeout);

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use holodeck_core::{BackendSelector, Environment, Project};
-use holodeck_eval::printable;
+use holodeck_eval::{counted, printable};
 
 use crate::exit::{Exit, Failure};
 use crate::terminal::Terminal;
@@ -9,9 +9,11 @@ use crate::terminal::Terminal;
 pub(crate) fn run(path: &Path, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
     let project = Project::load(path, Environment::from_process())?;
     terminal.redact_with(project.redactor());
-    let count = |number: usize, noun: &str| format!("{number} {noun}{}", if number == 1 { "" } else { "s" });
-    let contents =
-        format!("{}, {}", count(project.agent.tools.len(), "tool"), count(project.agent.test_cases.len(), "test case"));
+    let contents = format!(
+        "{}, {}",
+        counted(project.agent.tools.len(), "tool"),
+        counted(project.agent.test_cases.len(), "test case")
+    );
 
     holodeck_eval::validate(project, selector)?.iter().for_each(|warning| terminal.warn(&warning.to_string()));
     if terminal.is_quiet() {

@@ -4,7 +4,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checker, RetryPolicy};
+use crate::Checker;
 
 /// Time limits, retries and parallelism.
 #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -47,7 +47,7 @@ impl Default for Execution {
             verbose: false,
             quiet: false,
             parallel_test_cases: 1,
-            max_retries: RetryPolicy::default().max_retries,
+            max_retries: 3,
             max_tool_result_chars: 100_000,
         }
     }
@@ -55,6 +55,7 @@ impl Default for Execution {
 
 impl Execution {
     /// `llm_timeout` as a duration.
+    #[doc(hidden)]
     pub fn turn_limit(&self) -> Duration {
         Duration::try_from_secs_f64(self.llm_timeout).unwrap_or(Duration::MAX)
     }

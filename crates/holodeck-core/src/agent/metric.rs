@@ -17,6 +17,7 @@ pub struct Evaluations {
     /// The judge of metrics that name none, and the player of simulated users.
     pub model: Option<ModelConfig>,
     /// Has no effect.
+    #[doc(hidden)]
     pub optimizer: Option<Optimizer>,
 }
 

@@ -28,6 +28,7 @@ pub use claude::{
     BashSettings, ClaudeSettings, ExtendedThinking, FileSystemSettings, PermissionMode, SettingSource, Subagent,
     SubagentModel,
 };
+#[doc(hidden)]
 pub use deployment::{
     AwsTarget, AzureTarget, CloudProvider, Deployment, DeploymentProtocol, DeploymentRuntime, GcpTarget, Registry,
     TagStrategy, Target,
@@ -39,7 +40,10 @@ pub use metric::{
     CodeMetric, CommandMetric, Evaluations, GevalMetric, GevalParam, Metric, RagKind, RagMetric, StandardKind,
     StandardMetric,
 };
-pub use middleware::*;
+pub use middleware::{
+    AuthCaller, CacheMiddleware, LogMiddleware, Middleware, Period, RateLimitMiddleware, RedactMiddleware,
+    RewriteMiddleware, ScriptMiddleware, ToolRewrite,
+};
 pub use mock::Mock;
 pub use model::{ApiStyle, AuthProvider, Effort, ModelConfig, Pricing};
 pub use observability::{
@@ -47,6 +51,7 @@ pub use observability::{
     OtlpExporter, OtlpProtocol, PrometheusExporter, TraceSettings,
 };
 pub use openai::{OpenAiPermissions, OpenAiSettings};
+#[doc(hidden)]
 pub use optimizer::{Axes, AxisKind, NumericAxis, Optimizer, Phase, TextualAxis};
 pub use search::{
     ChunkingStrategy, Database, DatabaseProvider, DatabaseRef, DocumentDomain, HierarchicalDocumentTool, KeywordIndex,
@@ -102,6 +107,7 @@ pub struct Agent {
     /// Settings of the OpenAI-compatible backend.
     pub openai: Option<OpenAiSettings>,
     /// Container and cloud settings.
+    #[doc(hidden)]
     pub deployment: Option<Deployment>,
 }
 

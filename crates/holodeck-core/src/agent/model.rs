@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use crate::{Checker, Secret, Usage};
+use crate::{Checker, Secret};
 
 const DEFAULT_TEMPERATURE: f64 = 0.3;
 const DEFAULT_MAX_TOKENS: u32 = 1000;
@@ -105,16 +105,6 @@ impl Pricing {
     /// Prices with no discount for cached input.
     pub fn new(input_per_million: f64, output_per_million: f64) -> Self {
         Self { input_per_million, output_per_million, cached_input_per_million: None }
-    }
-
-    /// The price of `usage`, in US dollars.
-    pub fn cost_usd(&self, usage: &Usage) -> f64 {
-        let cached = usage.cache_read_tokens.min(usage.prompt_tokens);
-        let fresh = usage.prompt_tokens - cached;
-        let millionths = fresh as f64 * self.input_per_million
-            + cached as f64 * self.cached_input_per_million.unwrap_or(self.input_per_million)
-            + usage.completion_tokens as f64 * self.output_per_million;
-        millionths / 1e6
     }
 }
 

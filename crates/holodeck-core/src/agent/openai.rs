@@ -66,6 +66,7 @@ pub struct OpenAiPermissions {
 
 impl OpenAiSettings {
     /// Both lists of disallowed tools.
+    #[doc(hidden)]
     pub fn all_disallowed_tools(&self) -> impl Iterator<Item = &str> {
         self.disallowed_tools.iter().chain(&self.permissions.disallowed_tools).map(String::as_str)
     }

@@ -36,6 +36,25 @@ pub enum ErrorKind {
     Cancelled,
 }
 
+impl ErrorKind {
+    /// Its name in recordings and spans.
+    #[doc(hidden)]
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Config => "config",
+            Self::Auth => "auth",
+            Self::Unreachable => "unreachable",
+            Self::Rejected => "rejected",
+            Self::RateLimited => "rate_limited",
+            Self::Transient => "transient",
+            Self::InvalidReply => "invalid_reply",
+            Self::Timeout => "timeout",
+            Self::LimitReached => "limit_reached",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
 impl BackendError {
     /// An error whose `message` names the cause and, where there is one, the fix.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {

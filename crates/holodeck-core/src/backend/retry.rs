@@ -3,6 +3,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder};
 
 use super::{BackendError, TurnContext};
+use crate::agent::Execution;
 
 /// How often and how patiently a failed model call is tried again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,7 +19,11 @@ pub struct RetryPolicy {
 
 impl Default for RetryPolicy {
     fn default() -> Self {
-        Self { max_retries: 3, first_delay: Duration::from_millis(250), max_total_wait: Duration::from_secs(60) }
+        Self {
+            max_retries: Execution::default().max_retries,
+            first_delay: Duration::from_millis(250),
+            max_total_wait: Duration::from_secs(60),
+        }
     }
 }
 

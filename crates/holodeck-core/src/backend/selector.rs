@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use super::{AgentBackend, BackendConfig, BackendError, Embedder, EmbedderConfig, ErrorKind};
 use crate::Checker;
 use crate::agent::ModelConfig;
-use crate::load::did_you_mean;
+use crate::suggest::did_you_mean;
 
 /// Builds the backend of one or more providers. Making a factory should cost nothing,
 /// since most runs never use it.
@@ -95,6 +95,7 @@ impl BackendSelector {
     }
 
     /// Checks only that the provider of a model block is known.
+    #[doc(hidden)]
     pub fn validate_provider(&self, model: &ModelConfig, check: &mut Checker) {
         let name = model.provider.to_lowercase();
         if !self.factories.contains_key(&name) && !self.unavailable.contains_key(&name) {

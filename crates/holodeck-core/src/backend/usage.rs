@@ -1,5 +1,7 @@
 use std::ops::Add;
 
+use crate::agent::Pricing;
+
 /// Tokens used by one or more model calls.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -23,6 +25,18 @@ impl Usage {
     /// Input and output together.
     pub fn total_tokens(&self) -> u64 {
         self.prompt_tokens.saturating_add(self.completion_tokens)
+    }
+}
+
+impl Pricing {
+    /// The price of `usage`, in US dollars.
+    pub fn cost_usd(&self, usage: &Usage) -> f64 {
+        let cached = usage.cache_read_tokens.min(usage.prompt_tokens);
+        let fresh = usage.prompt_tokens - cached;
+        let millionths = fresh as f64 * self.input_per_million
+            + cached as f64 * self.cached_input_per_million.unwrap_or(self.input_per_million)
+            + usage.completion_tokens as f64 * self.output_per_million;
+        millionths / 1e6
     }
 }
 

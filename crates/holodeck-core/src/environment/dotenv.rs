@@ -6,7 +6,7 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 
-use crate::load::expand;
+use super::expand;
 use crate::{Diagnostic, Environment, LoadError, Location, text_file};
 
 /// The variables, and a warning for each line that was skipped.

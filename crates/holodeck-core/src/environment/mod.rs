@@ -1,4 +1,5 @@
 mod dotenv;
+pub(crate) mod expand;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -28,6 +29,7 @@ impl Environment {
 
     /// Adds the variables of `.env` in `folder`, in the current folder and in
     /// `~/.holodeck`. What is already set wins, then the files in that order.
+    #[doc(hidden)]
     pub fn with_dotenv_files(mut self, folder: &Path) -> Result<Self, LoadError> {
         let folders = [Some(folder.to_owned()), Some(PathBuf::new()), self.user_folder()];
         for file in folders.into_iter().flatten().map(|folder| folder.join(".env")) {
@@ -57,7 +59,7 @@ impl Environment {
     /// `text` with each `${VAR}` resolved as in an agent file, or the name of one that is unset.
     #[doc(hidden)]
     pub fn expand(&self, text: &str) -> Result<String, String> {
-        let (expanded, references) = crate::load::expand::expand(text, |name| self.get(name).map(str::to_owned));
+        let (expanded, references) = expand::expand(text, |name| self.get(name).map(str::to_owned));
         let unset = references.into_iter().find(|reference| reference.value.is_none());
         unset.map_or_else(|| Ok(expanded.into_owned()), |reference| Err(reference.name))
     }
@@ -68,6 +70,7 @@ impl Environment {
     }
 
     /// `~/.holodeck`, if there is a home folder.
+    #[doc(hidden)]
     pub fn user_folder(&self) -> Option<PathBuf> {
         let home = self.get("HOME").or_else(|| self.get("USERPROFILE"))?;
         (!home.is_empty()).then(|| Path::new(home).join(".holodeck"))

@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::document::{Document, find_unset};
 use super::node::{Kind, Node};
+use super::secrets::Secrets;
 use super::{csv, de, json, normalize, yaml};
 use crate::agent::TestCase;
 use crate::text_file::{self, MAX_CASES_FILE_BYTES, MAX_FILE_BYTES};
@@ -23,7 +24,12 @@ struct Wrapped {
 }
 
 /// Reads the cases at `path`, and teaches `document` where each was written.
-pub(super) fn read(path: &Path, env: &Environment, document: &mut Document) -> Result<Vec<TestCase>, LoadError> {
+pub(super) fn read(
+    path: &Path,
+    env: &Environment,
+    document: &mut Document,
+    secrets: &mut Secrets,
+) -> Result<Vec<TestCase>, LoadError> {
     let file = Location::whole(path);
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_one_per_row = matches!(&*extension, "jsonl" | "ndjson" | "csv" | "tsv");
@@ -35,6 +41,7 @@ pub(super) fn read(path: &Path, env: &Environment, document: &mut Document) -> R
         }
         let path = format!("test_cases[{}]", cases.len());
         normalize::case(&mut node);
+        secrets.add_case(&node);
         find_unset(&node, &path, unset);
         cases.push(de::read::<TestCase>(&node, &path)?);
         // A row's line is enough to find it again, so its tree need not be kept.

@@ -7,8 +7,8 @@ use csv::{Position, Reader, ReaderBuilder, StringRecord};
 
 use super::node::{Entry, Node};
 use super::scalar::Scalar;
-use super::suggest::did_you_mean;
 use super::yaml;
+use crate::suggest::did_you_mean;
 use crate::text_file::{self, MAX_CASES_FILE_BYTES};
 use crate::{Diagnostic, Environment, LoadError, Location};
 

@@ -3,7 +3,7 @@ use std::fmt::{self, Display};
 use serde::de::{self, Expected, Unexpected};
 
 use super::schema::homes_of;
-use super::suggest::{did_you_mean, nearest};
+use crate::suggest::{did_you_mean, nearest};
 use crate::{LoadError, Location};
 
 /// Why a node is not of the type that was asked for. It learns its place and its path

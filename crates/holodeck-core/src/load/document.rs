@@ -8,8 +8,9 @@ use super::secrets::Secrets;
 use super::{de, yaml};
 use crate::{Checker, Diagnostic, Environment, LoadError, Location, Redactor, text_file};
 
-/// Reads YAML text as one of the [`agent`](crate::agent) types, by the rules of
-/// `agent.yaml`. Every variable that it uses must be set in `env`.
+/// Reads YAML text as one of the [`agent`](crate::agent) types, with the syntax and the
+/// variables of `agent.yaml`. Each variable must be set in `env`. Only [`Project`](crate::Project)
+/// infers a missing `type`, and checks ranges and the rules between keys.
 ///
 /// ```
 /// use holodeck_core::agent::McpTool;

@@ -9,7 +9,6 @@ mod csv;
 mod de;
 mod de_error;
 mod document;
-pub(crate) mod expand;
 mod json;
 mod layers;
 mod node;
@@ -19,7 +18,6 @@ mod prompt;
 mod scalar;
 mod schema;
 mod secrets;
-mod suggest;
 mod yaml;
 
 pub use document::{Document, UnsetVariable, from_yaml};
@@ -27,8 +25,6 @@ pub use project::Project;
 pub use prompt::Prompt;
 pub use schema::agent_schema;
 pub use secrets::is_secret_name;
-pub(crate) use suggest::did_you_mean;
-pub use suggest::nearest;
 
 /// The deepest nesting of YAML or JSON.
 const MAX_DEPTH: usize = 128;

@@ -83,13 +83,14 @@ impl Project {
     }
 
     fn read_files(&mut self, folder: &Path, secrets: &mut Secrets) -> Result<(), LoadError> {
+        let known_secrets = secrets.len();
         if let Some(file) = self.agent.test_cases_file.as_ref().filter(|_| self.is_known("test_cases_file")) {
             self.document.check(|check| {
                 if !self.agent.test_cases.is_empty() {
                     check.error("test_cases_file", "cannot stand beside `test_cases`; keep one");
                 }
             })?;
-            let cases = cases_file::read(&folder.join(file), &self.env, &mut self.document);
+            let cases = cases_file::read(&folder.join(file), &self.env, &mut self.document, secrets);
             self.agent.test_cases = cases.map_err(|error| self.blame("test_cases_file", error))?;
         }
         if self.agent.test_cases.len() > cases_file::MAX_CASES {
@@ -106,7 +107,6 @@ impl Project {
             self.response_format =
                 Some(self.read_schema(source).map_err(|error| self.blame("response_format", error))?);
         }
-        let known_secrets = secrets.len();
         for tool in &self.agent.tools {
             // A missing file is reported when its server is started; it is rarely committed.
             if let Tool::Mcp(server) = tool
@@ -147,6 +147,7 @@ impl Project {
     }
 
     /// The schema that `source` holds or names.
+    #[doc(hidden)]
     pub fn read_schema(&self, source: &SchemaSource) -> Result<Value, LoadError> {
         match source {
             SchemaSource::Inline(schema) => Ok(Value::Object((**schema).clone())),
@@ -182,6 +183,7 @@ impl Project {
 
     /// What the agent's one embedder is built from: `embedding_provider` or else `model`,
     /// with the `embedding_model` and `embedding_dimensions` of its tools.
+    #[doc(hidden)]
     pub fn embedder_config(&self, notices: Notices) -> EmbedderConfig {
         let Agent { embedding_provider, model, tools, .. } = &self.agent;
         let mut config =
@@ -197,6 +199,7 @@ impl Project {
 
     /// What a backend that serves the agent, such as a judge, is built from. It has none
     /// of the agent's own instructions, response format or permissions.
+    #[doc(hidden)]
     pub fn helper_config(&self, model: &ModelConfig, instructions: &str, notices: Notices) -> BackendConfig {
         let mut config = BackendConfig::new(model.clone(), instructions);
         config.retry.max_retries = self.agent.execution.max_retries;

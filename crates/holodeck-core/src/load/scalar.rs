@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use serde_json::Number;
 
-use super::expand::{self, Reference};
 use crate::Environment;
+use crate::environment::expand::{self, Reference};
 
 /// One written value. Its type is decided by the key that reads it, so `1.10` stays
 /// `1.10` where text is expected.

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::expand::Reference;
 use super::node::Node;
 use super::scalar::Scalar;
+use crate::environment::expand::Reference;
 use crate::secret::MASK;
 use crate::{Environment, Redactor};
 
@@ -47,12 +47,23 @@ impl Secrets {
 
     pub(super) fn add_tree(&mut self, root: &Node) {
         for entry in root.entries().iter().filter(|entry| !DATA_KEYS.contains(&&*entry.key)) {
-            let mut previous = String::new();
-            entry.value.each_scalar(&mut entry.key.to_string(), &mut |path, scalar, _| {
-                self.add_scalar(path, scalar, &previous);
-                previous = scalar.text.to_string();
-            });
+            self.add_block(&entry.key, &entry.value);
         }
+        root.get("test_cases").into_iter().flat_map(Node::items).for_each(|case| self.add_case(case));
+    }
+
+    /// A case is data, but for its own judges and graders.
+    pub(super) fn add_case(&mut self, case: &Node) {
+        let exchanges = case.get("turns").into_iter().flat_map(Node::items).chain([case]);
+        exchanges.filter_map(|it| it.get("evaluations")).for_each(|metrics| self.add_block("evaluations", metrics));
+    }
+
+    fn add_block(&mut self, key: &str, block: &Node) {
+        let mut previous = String::new();
+        block.each_scalar(&mut key.to_owned(), &mut |path, scalar, _| {
+            self.add_scalar(path, scalar, &previous);
+            previous = scalar.text.to_string();
+        });
     }
 
     fn add_scalar(&mut self, path: &str, scalar: &Scalar, previous: &str) {

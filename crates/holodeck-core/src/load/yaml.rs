@@ -6,9 +6,10 @@ use std::sync::Arc;
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput};
 use indexmap::IndexMap;
 
+use super::MAX_DEPTH;
 use super::node::{Entry, Kind, Node};
 use super::scalar::Scalar;
-use super::{MAX_DEPTH, expand};
+use crate::environment::expand;
 use crate::{Diagnostic, Environment, LoadError, Location};
 
 const MAX_ALIASED_NODES: usize = 1_000_000;

@@ -10,6 +10,7 @@ use crate::{
 
 /// What a scripted model does with one request.
 #[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
 pub enum Answer {
     /// Says this, and ends its turn. Under a response format it is the JSON text.
     Text(String),

@@ -49,10 +49,12 @@ impl<'a> AssertionCheck<'a> {
     /// A pattern that is content with nothing at all, and is tied to at most one end of the
     /// text, matches any text.
     pub(crate) fn can_fail(&self) -> bool {
+        const ANY_TEXT: [&str; 7] =
+            ["(?s)^.*$", "(?m)^.*$", "(?ms)^.*$", "(?sm)^.*$", r"^[\s\S]*$", r"^[\S\s]*$", r"^(.|\n)*$"];
         self.regex.as_ref().is_none_or(|regex| {
             let pattern = regex.as_str();
             let has = |marks: &[&str]| marks.iter().any(|mark| pattern.contains(mark));
-            let is_tied = has(&["^", r"\A"]) && has(&["$", r"\z"]) && pattern != "(?s)^.*$";
+            let is_tied = has(&["^", r"\A"]) && has(&["$", r"\z"]) && !ANY_TEXT.contains(&pattern);
             is_tied || has(&[r"\b", r"\B", "(?=", "(?!", "(?<=", "(?<!"]) || !regex.is_match("").unwrap_or(false)
         })
     }

@@ -2,9 +2,9 @@
 
 use super::snapshot::Record;
 use super::{Comparison, Snapshot, Verdict};
-use crate::report::counted;
 use crate::result::{ErrorSource, Status};
 use crate::summary::{Outcome, Summary};
+use crate::text::counted;
 
 impl Comparison {
     /// Compares a run that has just finished. A significant regression takes the place of

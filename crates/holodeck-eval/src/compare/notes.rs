@@ -1,8 +1,8 @@
 //! The sentences of a comparison. None holds text from the runs.
 
 use super::{Both, ChangedCase, Comparison, Verdict};
-use crate::report::counted;
 use crate::stats::{Evidence, LEVEL};
+use crate::text::counted;
 
 const MORE_RUNS: &str = "Use `--repeat 5` or more for both runs.";
 

@@ -8,9 +8,10 @@ use serde_json::json;
 use super::notes::p_text;
 use super::snapshot::{Source, shortened};
 use super::{Change, ChangedCase, Comparison, LoneCase, Rate, Verdict};
-use crate::report::{FORMAT_VERSION, Output, cell, counted, printable};
+use crate::report::{FORMAT_VERSION, Output, cell};
 use crate::result::Status;
 use crate::stats::{Passes, percent};
+use crate::text::{counted, printable};
 
 /// These keep the Markdown within the 65,536 characters of a comment on GitHub.
 const MAX_ROWS: usize = 20;

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::report::{RunEvent, headline};
-use crate::result::{CaseResult, ErrorSource, Status};
+use crate::result::{CaseResult, ErrorSource, Gap, Status};
 use crate::shard::Shard;
 use crate::stats::Passes;
 use crate::stored::{StoredError, StoredRun};
@@ -114,7 +114,7 @@ impl Record {
             problem: wrong.map(|run| shortened(&headline(run), MAX_PROBLEM_CHARS)).filter(|text| !text.is_empty()),
             tokens: mean(|run| Some(run.token_usage?.total_tokens as f64)),
             cost_usd: mean(|run| run.cost_usd),
-            time_ms: mean(|run| Some(run.execution_time_ms as f64)),
+            time_ms: mean(|run| (!run.gaps.contains(&Gap::Untimed)).then_some(run.execution_time_ms as f64)),
         }
     }
 

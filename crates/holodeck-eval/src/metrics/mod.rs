@@ -16,7 +16,8 @@ use serde_json::{Map, Value};
 pub(crate) use self::judged::judge_of;
 use self::response_path::ResponsePath;
 pub(crate) use self::scorers::Scorers;
-use crate::result::{Invocation, MetricResult, Status, millis, quoted};
+use crate::result::{Invocation, MetricResult, Status, quoted};
+use holodeck_runtime::millis;
 
 const DEFAULT_THRESHOLD: f64 = 0.5;
 /// A score that equals its threshold meets it, whichever way each was rounded.
@@ -76,7 +77,8 @@ pub(crate) fn is_judged(metric: &Metric) -> bool {
     matches!(metric, Metric::Geval(_) | Metric::Rag(_)) || is_rated(metric)
 }
 
-pub(crate) fn is_similarity(metric: &Metric) -> bool {
+/// Whether `metric` needs an embedder.
+pub fn is_similarity(metric: &Metric) -> bool {
     standard(metric).is_some_and(|options| options.metric == StandardKind::Similarity)
 }
 

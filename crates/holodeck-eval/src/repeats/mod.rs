@@ -5,28 +5,13 @@ mod tests;
 mod totals;
 
 use indexmap::IndexSet;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use self::totals::RepeatTotals;
-use crate::result::{CaseResult, ErrorSource, Status, TokenUsage};
+use crate::result::{CaseResult, ErrorSource, Repeats, Status, TokenUsage};
 use crate::stats::{Passes, percent, wilson};
 
 /// Keeps 0.28 of 25, which is 7.000000000000001, from asking for 8 passes.
 const ROUNDING: f64 = 1e-9;
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Repeats {
-    pub(crate) count: usize,
-    pub(crate) passed: usize,
-    pub(crate) failed: usize,
-    pub(crate) errored: usize,
-    pub(crate) min_pass_rate: f64,
-    pub(crate) pass_rate: f64,
-    pub(crate) interval: [f64; 2],
-    /// It passed in some runs, and failed or errored in others.
-    pub(crate) flaky: bool,
-    pub(crate) runs: Vec<CaseResult>,
-}
 
 /// The result of a case from its runs, in order. A single run is its own result.
 pub(crate) fn fold(mut runs: Vec<CaseResult>, min_pass_rate: f64) -> Option<CaseResult> {

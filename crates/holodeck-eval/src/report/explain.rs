@@ -3,8 +3,8 @@
 use holodeck_runtime::cut;
 use indexmap::IndexMap;
 
-use super::printable;
 use crate::result::{CaseResult, CheckResult, Invocation, MetricResult, Status, quoted};
+use crate::text::printable;
 
 const MAX_VALUE_CHARS: usize = 600;
 const MAX_CALLS_SHOWN: usize = 30;

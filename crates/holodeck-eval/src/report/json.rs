@@ -61,6 +61,7 @@ impl JsonReport {
                 self.entry(",", depth, "model", &info.model)?;
                 self.entry(",", depth, "repeats", &info.repeats)?;
                 self.entry(",", depth, "shard", &info.shard)?;
+                self.entry(",", depth, "tools", &info.tools)?;
                 self.entry(",", depth, "format_version", &FORMAT_VERSION)?;
                 self.output.push(&format!("{}}}", line_break(self.depth)))
             }

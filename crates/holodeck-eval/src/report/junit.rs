@@ -5,9 +5,10 @@ use std::path::Path;
 
 use super::explain::{explain, headline, wrong_runs};
 use super::output::Output;
-use super::{Listener, RunEvent, RunInfo, printable};
+use super::{Listener, RunEvent, RunInfo};
 use crate::result::Status;
 use crate::summary::Summary;
+use crate::text::printable;
 
 /// Writes one `testcase` for each chosen case.
 pub struct JunitReport {

@@ -2,9 +2,10 @@ use std::io;
 use std::path::Path;
 
 use super::output::Output;
-use super::{HOLODECK_VERSION, Listener, RunEvent, RunInfo, printable, wrong_runs};
+use super::{HOLODECK_VERSION, Listener, RunEvent, RunInfo, wrong_runs};
 use crate::result::{CaseResult, CheckResult, Invocation, MetricResult, Status};
 use crate::summary::Summary;
+use crate::text::printable;
 
 /// Writes the report as Markdown. Inputs and replies are only ever code, never markup.
 pub struct MarkdownReport {

@@ -1,5 +1,6 @@
 //! The event stream of a run, and the listeners that write it down.
 
+mod audience;
 mod explain;
 mod json;
 mod junit;
@@ -7,13 +8,13 @@ mod markdown;
 mod output;
 mod saved;
 
-use std::borrow::Cow;
 use std::io;
 use std::path::PathBuf;
 
 use holodeck_core::Project;
-use holodeck_runtime::python_repr;
+use holodeck_runtime::{KnownTool, python_repr};
 
+pub(crate) use audience::Audience;
 pub(crate) use explain::headline;
 pub use explain::{explain, wrong_runs};
 pub use json::JsonReport;
@@ -25,6 +26,7 @@ pub(crate) use saved::{SavedRun, masked_agent, results_folder};
 
 use crate::result::CaseResult;
 use crate::summary::Summary;
+use crate::text::counted;
 
 /// The version of reports, saved runs and journals.
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -75,6 +77,8 @@ pub struct RunInfo {
     /// How often each case runs.
     pub repeats: u32,
     pub(crate) shard: Option<crate::shard::Shard>,
+    /// Those that the agent had, if all were known.
+    pub(crate) tools: Option<Vec<KnownTool>>,
     pub(crate) agent_path: String,
     pub(crate) timestamp: String,
     pub(crate) execution: String,
@@ -91,6 +95,7 @@ impl RunInfo {
             saved_as: None,
             repeats: 1,
             shard: None,
+            tools: None,
             agent_path: project.path.display().to_string(),
             timestamp: now(),
             execution: redacted(&python_repr(&serde_json::to_value(&agent.execution).unwrap_or_default())),
@@ -108,26 +113,6 @@ impl RunInfo {
     }
 }
 
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 pub(crate) fn now() -> String {
     chrono::Utc::now().to_rfc3339_opts(chrono::SecondsFormat::Micros, false)
-}
-
-/// `text` with every character that could steer a terminal or break a document spelt out,
-/// such as `\u{1b}`. Line breaks and tabs are kept only if `is_block`.
-pub fn printable(text: &str, is_block: bool) -> Cow<'_, str> {
-    let is_unsafe = |c: char| match c {
-        '\n' | '\t' => !is_block,
-        '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}' => true,
-        _ => c.is_control(),
-    };
-    if !text.contains(is_unsafe) {
-        return text.into();
-    }
-    let mut safe = String::with_capacity(text.len());
-    text.chars().for_each(|c| if is_unsafe(c) { safe.extend(c.escape_default()) } else { safe.push(c) });
-    safe.into()
 }

@@ -5,12 +5,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use holodeck_core::agent::TestCase;
 use holodeck_core::{Project, Prompt, is_secret_name};
 use holodeck_runtime::{python_str, sha256_hex};
 use serde_json::{Value, json};
 
 use super::{FORMAT_VERSION, HOLODECK_VERSION, JsonReport, Listener, RunEvent, RunInfo, naming};
-use crate::suite::Suite;
 
 const MAX_SLUG_LENGTH: usize = 100;
 
@@ -28,10 +28,15 @@ impl SavedRun {
     }
 
     /// The saved run that goes with `journal`.
-    pub(crate) fn beside(journal: &Path, suite: &Suite, cli_args: &[String]) -> io::Result<Self> {
+    pub(crate) fn beside(
+        journal: &Path,
+        project: &Project,
+        cases: &[TestCase],
+        cli_args: &[String],
+    ) -> io::Result<Self> {
         Ok(Self {
             report: JsonReport::nested(&journal.with_extension("json"), 1)?,
-            metadata: metadata(suite, cli_args)?,
+            metadata: metadata(project, cases, cli_args)?,
         })
     }
 
@@ -80,12 +85,15 @@ fn slug(name: &str) -> String {
     if words.is_empty() { "agent".to_owned() } else { words.join("-") }
 }
 
-fn metadata(suite: &Suite, cli_args: &[String]) -> io::Result<Value> {
-    let project = &suite.project;
+fn metadata(project: &Project, cases: &[TestCase], cli_args: &[String]) -> io::Result<Value> {
     let mut agent = masked_agent(project)?;
     // A cases file may hold a million, and the results already show those that ran.
     if project.agent.test_cases_file.is_none() {
-        agent["test_cases"] = serde_json::to_value(&suite.cases)?;
+        agent["test_cases"] = serde_json::to_value(cases)?;
+        for case in agent["test_cases"].as_array_mut().into_iter().flatten() {
+            mask_by_name(&mut case["evaluations"]);
+            case["turns"].as_array_mut().into_iter().flatten().for_each(|turn| mask_by_name(&mut turn["evaluations"]));
+        }
     }
 
     let mut values = [agent, prompt_version(&project.prompt), json!(cli_args)];

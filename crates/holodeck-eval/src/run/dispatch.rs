@@ -6,12 +6,12 @@ use std::time::Instant;
 
 use tokio::task::JoinSet;
 
-use super::audience::Audience;
 use super::backlog::Backlog;
 use super::journal::{Entry, Journal, Span};
 use super::resume::damaged;
 use super::trial::Stage;
 use super::{RunError, RunOptions};
+use crate::report::Audience;
 use crate::report::RunEvent;
 use crate::result::{CaseResult, Status};
 use crate::summary::Summary;
@@ -67,8 +67,9 @@ impl<'a> Dispatcher<'a> {
                 running.spawn(async move { (position, repeat, stage.run(position, repeat).await) });
             }
             let Some(joined) = running.join_next().await else { break };
-            let Ok((position, repeat, result)) = joined else { continue };
-            if let Some(result) = self.audience.note(result).flatten() {
+            if let Some((position, repeat, result)) = self.audience.note(joined.map_err(io::Error::other))
+                && let Some(result) = self.audience.note(result).flatten()
+            {
                 let line =
                     self.backlog.journal.append(&Entry { position, repeat, spent: meter.spent(), result: &result });
                 let line = self.audience.note(line);

@@ -1,6 +1,5 @@
 //! Runs a suite.
 
-mod audience;
 mod backlog;
 mod case;
 mod dispatch;
@@ -16,48 +15,21 @@ mod verdict;
 use std::io;
 use std::sync::Arc;
 
-use holodeck_core::{BackendSelector, CancellationToken, LoadError, Notices};
-use holodeck_runtime::{Catalog, StartError};
+use holodeck_core::{BackendSelector, CancellationToken, Notices};
+use holodeck_runtime::Catalog;
 use holodeck_telemetry::Telemetry;
 
-use self::audience::Audience;
 use self::dispatch::Dispatcher;
 use self::journal::{Header, Journal};
 pub use self::meter::Budget;
 pub use self::resume::Unfinished;
 use self::trial::Stage;
-use crate::report::{Listener, RunEvent, RunInfo, SavedRun};
+use crate::error::RunError;
+use crate::report::{Audience, Listener, RunEvent, RunInfo, SavedRun};
 use crate::result::label;
 use crate::selection::inputs;
-use crate::stored::StoredError;
 use crate::suite::Suite;
 use crate::summary::Summary;
-
-/// Why a run did not start or could not finish.
-#[derive(Debug, thiserror::Error)]
-pub enum RunError {
-    /// The agent or its cases cannot be run as written.
-    #[error(transparent)]
-    Load(#[from] LoadError),
-    /// There is nothing to run.
-    #[error("{0}")]
-    NoCases(String),
-    /// An earlier run cannot be built on.
-    #[error("{0}")]
-    Unusable(String),
-    /// An earlier run cannot be read.
-    #[error(transparent)]
-    Stored(#[from] StoredError),
-    /// The backend or a tool server did not start.
-    #[error(transparent)]
-    Start(#[from] StartError),
-    /// A result or a report could not be written.
-    #[error(transparent)]
-    Write(#[from] io::Error),
-    /// The user stopped it before the first case.
-    #[error("interrupted before the first case")]
-    Interrupted,
-}
 
 /// How to run a suite.
 #[derive(Debug, Clone, Default)]
@@ -95,9 +67,9 @@ impl Suite {
         let running = async {
             let Stage { suite, runtime, .. } = &*stage;
             if Catalog::declared(&suite.project.agent, selector).is_partial() {
-                let warnings = suite.project.document().check(|check| suite.review_plans(runtime.catalog(), check))?;
-                suite.announce(warnings, &options.notices)?;
+                suite.review_again(runtime.catalog(), &options.notices)?;
             }
+            info.tools = runtime.catalog().known(suite.project.redactor());
             let is_resumed = resumed.is_some();
             let (journal, saved) = open_files(suite, &mut info, &header, resumed, &options.notices)?;
             // First, so that it is on disk by the time that the terminal says so.
@@ -111,7 +83,14 @@ impl Suite {
                     .notices
                     .warn(format!("resuming the run of {}, which has {kept} of {all} results", info.timestamp));
             }
-            dispatcher.run().await
+            let summary = dispatcher.run().await?;
+            // What the earlier part of a resumed run called is not known.
+            if !is_resumed && summary.not_run == 0 && !summary.is_empty_shard {
+                for (index, tool) in runtime.idle_mocks() {
+                    options.notices.warn(format!("`mocks[{index}]`, a mock of `{tool}`, answered no call in this run"));
+                }
+            }
+            Ok(summary)
         };
         let result = running.await;
         stage.shutdown().await;
@@ -147,7 +126,8 @@ fn open_files(
             }
         },
     };
-    let saved = journal.path().map(|path| SavedRun::beside(path, suite, &cli_args)).transpose()?;
+    let saved =
+        journal.path().map(|path| SavedRun::beside(path, &suite.project, &suite.cases, &cli_args)).transpose()?;
     info.saved_as = saved.as_ref().map(|saved| saved.path().to_owned());
     Ok((journal, saved))
 }

@@ -1,7 +1,6 @@
 //! Today's checks on the answers of an earlier run.
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,18 +9,19 @@ use futures::{StreamExt, stream};
 use holodeck_core::BackendSelector;
 use holodeck_runtime::{Catalog, Recordings, Take};
 
-use super::audience::Audience;
 use super::case::{Examiner, SavedAnswers};
 use super::meter::Meter;
 use super::metered::metered;
 use super::{RunError, RunOptions, verdict};
 use crate::metrics::Scorers;
 use crate::repeats::fold;
-use crate::report::{Listener, RunEvent, RunInfo, counted};
+use crate::report::Audience;
+use crate::report::{Listener, RunEvent, RunInfo};
 use crate::result::{CaseResult, ErrorSource};
 use crate::stored::StoredRun;
 use crate::suite::Suite;
 use crate::summary::Summary;
+use crate::text::counted;
 
 impl Suite {
     /// Judges the answers in `run` by the checks of the chosen cases. Only judges and graders
@@ -35,18 +35,26 @@ impl Suite {
     ) -> Result<Summary, RunError> {
         let RunOptions { interrupt, notices, .. } = options;
         let pairs = self.pair_with(run, options)?;
+        let declared = Catalog::declared(&self.project.agent, selector);
+        let catalog = declared.clone().with_known(run.info.tools.as_deref());
+        if declared.is_partial() && !catalog.is_partial() {
+            self.review_again(&catalog, notices)?;
+        }
         let selector = &metered(selector, &Arc::new(Meter::new(options.budget)));
         let (metrics, recordings) = (self.metrics(), Recordings::default());
         let starting = Scorers::start(&metrics, &self.project, None, selector, notices, &recordings);
         let scorers = interrupt.run_until_cancelled(starting).await.ok_or(RunError::Interrupted)??;
-        let (catalog, stop) = (Catalog::declared(&self.project.agent, selector), interrupt.child_token());
+        let stop = interrupt.child_token();
         let examiner =
             Examiner { suite: self, catalog: &catalog, scorers: &scorers, take: &Take::default(), stop: &stop };
 
         let mut audience = Audience::new(listeners);
         let is_whole = pairs.len() == run.ids().len();
-        let info =
-            RunInfo { total: pairs.len(), shard: run.info.shard.clone().filter(|_| is_whole), ..run.info.clone() };
+        let info = RunInfo {
+            total: pairs.len() + run.summary.not_run,
+            shard: run.info.shard.clone().filter(|_| is_whole),
+            ..run.info.clone()
+        };
         audience.tell(&RunEvent::Started(&info));
         let (started, mut summary) = (Instant::now(), Summary::default());
         let judging = stream::iter(&pairs).map(|(position, saved)| async move {
@@ -74,7 +82,10 @@ impl Suite {
         summary.elapsed = started.elapsed();
         summary.interrupted = interrupt.is_cancelled() && summary.total() < pairs.len();
         // What the run never finished is still unchecked.
-        summary.not_run = pairs.len() - summary.total() + run.summary.not_run;
+        summary.not_run = info.total - summary.total();
+        for number in 1..=run.summary.not_run {
+            audience.tell(&RunEvent::NotRun { label: &format!("unfinished case {number}"), by_choice: false });
+        }
         audience.tell(&RunEvent::Finished(&summary));
         audience.failure.map_or(Ok(summary), |error| Err(error.into()))
     }
@@ -118,15 +129,10 @@ impl Examiner<'_> {
                 _ => self.examine(index, SavedAnswers::new(project, case, earlier)).await?,
             };
             verdict::redact(&mut result, project.redactor());
+            // The new result may be rescored in its turn.
+            result.gaps.clone_from(&earlier.gaps);
             runs.push(result);
         }
         fold(runs, case.min_pass_rate.unwrap_or(1.0))
-    }
-}
-
-impl StoredRun {
-    /// The agent file, as it was named to the run.
-    pub fn agent_path(&self) -> &Path {
-        Path::new(&self.info.agent_path)
     }
 }

@@ -96,7 +96,7 @@ impl Header {
                 RecordingMode::ReplayTools(_) => "tools replayed",
             }
             .to_owned(),
-            fingerprint: Fingerprint::of(suite),
+            fingerprint: Fingerprint::of(&suite.project, suite.chosen_cases()),
         }
     }
 }

@@ -14,7 +14,7 @@ use super::meter::Meter;
 use super::metered::metered;
 use super::{RunError, RunOptions, trace, verdict};
 use crate::metrics::Scorers;
-use crate::result::CaseResult;
+use crate::result::{CaseResult, Gap};
 use crate::suite::Suite;
 
 /// What the cases of one run share.
@@ -43,10 +43,9 @@ impl Stage {
             telemetry: telemetry.clone(),
             ingest: suite.ingest.clone(),
             recordings: recordings.clone(),
-            ..StartOptions::default()
+            hosts_all_servers: suite.has_mocks(),
         };
-        let mocks = suite.mocks();
-        let starting = AgentRuntime::start(project, selector, &mocks, notices, &how);
+        let starting = AgentRuntime::start(project, selector, notices, &how);
         let runtime = interrupt.run_until_cancelled(starting).await.ok_or(RunError::Interrupted)??;
         let helpers = async {
             let scorers =
@@ -73,7 +72,7 @@ impl Stage {
         let (case, id) = (&suite.cases[index], &suite.ids[index]);
         let root = SessionTrace::case(telemetry, &suite.project.agent.name, id);
         let running = AssertUnwindSafe(self.play(index, repeat, &root)).catch_unwind();
-        let panicked = |_| Ok(Some(verdict::unstarted(case, id, "the backend panicked".into())));
+        let panicked = |_| Ok(Some(verdict::unstarted(case, id, "HoloDeck or its backend panicked".into())));
         let mut result = running.await.unwrap_or_else(panicked)?;
         result.iter_mut().for_each(|result| verdict::redact(result, suite.project.redactor()));
         trace::record(result.as_ref(), &root.span(), telemetry);
@@ -89,13 +88,15 @@ impl Stage {
                 return Ok(Some(verdict::unstarted(&suite.cases[index], &suite.ids[index], cause)));
             }
         };
+        take.mind_checks_of(&suite.cases[index]);
         let user_model = self.user_model.as_ref();
         let speaker = Live { project: &suite.project, runtime, user_model, trace, take, session: None };
         let result = Examiner { suite, catalog: runtime.catalog(), scorers, take, stop }.examine(index, speaker).await;
         // Errors may then be the budget's doing, so the case is left for a resumed run.
-        let Some(result) = result.filter(|result| result.errors.is_empty() || !self.meter.has_refused()) else {
+        let Some(mut result) = result.filter(|result| result.errors.is_empty() || !self.meter.has_refused()) else {
             return Ok(None);
         };
+        result.gaps.extend(take.is_untimed().then_some(Gap::Untimed));
         match take.finish() {
             Ok(()) => Ok(Some(result)),
             Err(TakeError::Unusable(cause)) => Ok(Some(verdict::spoilt(result, cause))),

@@ -8,10 +8,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::report::now;
-use crate::result::{CaseResult, CheckResult, ErrorSource, MetricResult, Status, TurnResult};
+use crate::result::{CaseResult, CheckResult, ErrorSource, Gap, MetricResult, Status, TurnResult};
 use crate::selection::inputs;
-
-pub(super) const SECRET_MASKED: &str = "the agent said a secret, or sent one to a tool; it is masked here";
 
 /// Everything that bears on a verdict. Only a check that ran and said yes makes a pass.
 #[derive(Debug, Clone, Copy, Default)]
@@ -78,6 +76,7 @@ pub(super) struct Conversation {
     errors: Vec<String>,
     pub(super) warnings: Vec<String>,
     pub(super) files: Vec<Value>,
+    pub(super) gaps: Vec<Gap>,
     pub(super) usage: Option<Usage>,
     pub(super) cost_usd: Option<f64>,
 }
@@ -107,7 +106,8 @@ pub(super) fn redact(result: &mut CaseResult, redactor: &Redactor) {
     let mut replies = result.turns.iter().flatten().flat_map(|turn| &turn.response).chain(&result.agent_response);
     let mut calls = result.tool_invocations.iter();
     if replies.any(|reply| has_secret(reply)) || calls.any(|call| has_secret(&call.args.to_string())) {
-        result.warnings.push(SECRET_MASKED.to_owned());
+        result.warnings.push("the agent said a secret, or sent one to a tool; it is masked here".to_owned());
+        result.gaps.push(Gap::SecretMasked);
     }
     result.redact(redactor);
 }
@@ -131,6 +131,7 @@ pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) ->
         errors,
         mut warnings,
         files,
+        gaps,
         usage,
         cost_usd,
     } = conversation;
@@ -164,6 +165,7 @@ pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) ->
         tags: case.tags.clone(),
         cost_usd,
         repeats: None,
+        gaps,
     };
     if case.turns.is_some() || case.simulated_user.is_some() {
         let numbered =

@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 
 use super::{StoredError, StoredRun};
-use crate::report::{Listener, RunEvent, RunInfo};
+use crate::report::{Audience, Listener, RunEvent, RunInfo};
 use crate::shard::Shard;
 use crate::summary::Summary;
 
@@ -54,28 +54,24 @@ impl Shards {
     }
 
     /// Tells the listeners of the whole run. One that fails keeps nothing from the others.
-    pub fn replay(&self, mut listeners: Vec<Box<dyn Listener>>) -> Result<Summary, MergeError> {
+    pub fn replay(&self, listeners: Vec<Box<dyn Listener>>) -> Result<Summary, MergeError> {
         let Self(runs) = self;
-        let mut failure = None;
-        let mut tell = |event: RunEvent<'_>| {
-            listeners
-                .retain_mut(|listener| listener.on(&event).map_err(|error| _ = failure.get_or_insert(error)).is_ok());
-        };
+        let mut audience = Audience::new(listeners);
         let earliest = runs.iter().map(|run| &run.info).min_by_key(|info| &info.timestamp).cloned().unwrap_or_default();
         let total = runs.iter().map(|run| run.info.total).sum();
-        tell(RunEvent::Started(&RunInfo { total, shard: None, ..earliest }));
+        audience.tell(&RunEvent::Started(&RunInfo { total, shard: None, ..earliest }));
 
         let mut summary = Summary::default();
         for position in 0..total {
             let Some(result) = runs[position % runs.len()].result(position / runs.len()).transpose()? else { continue };
             summary.add(&result);
-            tell(RunEvent::Progress(&summary));
-            tell(RunEvent::Case { position, result: &result });
+            audience.tell(&RunEvent::Progress(&summary));
+            audience.tell(&RunEvent::Case { position, result: &result });
         }
         summary.elapsed = runs.iter().map(|run| run.summary.elapsed).max().unwrap_or_default();
         summary.over_budget = runs.iter().find_map(|run| run.summary.over_budget.clone());
-        tell(RunEvent::Finished(&summary));
-        failure.map_or(Ok(summary), |error| Err(error.into()))
+        audience.tell(&RunEvent::Finished(&summary));
+        audience.failure.map_or(Ok(summary), |error| Err(error.into()))
     }
 }
 

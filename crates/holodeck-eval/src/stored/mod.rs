@@ -14,6 +14,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use holodeck_runtime::KnownTool;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -82,6 +83,7 @@ struct Header {
     model: Option<String>,
     repeats: Option<u32>,
     shard: Option<Shard>,
+    tools: Option<Vec<KnownTool>>,
 }
 
 /// What a summary knows and the results do not.
@@ -137,11 +139,17 @@ impl StoredRun {
             saved_as: None,
             repeats: header.repeats.unwrap_or(1),
             shard: header.shard,
+            tools: header.tools,
             agent_path: header.agent_config_path,
             timestamp: header.timestamp,
             execution: header.environment["execution_config"].as_str().unwrap_or_default().to_owned(),
         };
         Ok(Self { info, summary, metadata, path: path.to_owned(), file: Mutex::new(file), entries })
+    }
+
+    /// The agent file, as it was named to the run.
+    pub fn agent_path(&self) -> &Path {
+        Path::new(&self.info.agent_path)
     }
 
     /// The file, as it was named.

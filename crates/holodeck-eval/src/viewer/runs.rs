@@ -68,7 +68,9 @@ impl SavedRuns {
     pub(super) fn significance(&self, base: &str, new: &str) -> Result<Value, RunsError> {
         let comparison = Comparison::new(&Snapshot::of(&self.open(base)?)?, &Snapshot::of(&self.open(new)?)?);
         let (title, reason) = comparison.headline();
-        Ok(json!({"verdict": comparison.verdict, "title": title, "reason": reason, "notes": json!(comparison)["notes"]}))
+        Ok(
+            json!({"verdict": comparison.verdict, "title": title, "reason": reason, "notes": json!(comparison)["notes"]}),
+        )
     }
 
     /// The overview of each run, newest first, and why each other file has none.

@@ -1,19 +1,17 @@
 //! Describes an agent by what shapes its answers, and not by where its parts are reached.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use holodeck_core::agent::{ClaudeSettings, ModelConfig, OpenAiSettings, Tool};
-use holodeck_core::{Document, Environment, Project, read_text};
+use holodeck_core::{Document, Environment, Project};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use sha2::{Digest, Sha256};
-use walkdir::WalkDir;
 
 use super::diff;
 use super::format::{AgentFile, FORMAT_VERSION, Text};
 use super::hide::{Hider, map_strings};
+use crate::digest::{digest_of, is_script};
 
 const MODEL_ADDRESS: [&str; 4] = ["endpoint", "api_key", "api_version", "auth_provider"];
 const OPTIONS_ADDRESS: [&str; 3] = ["cli_path", "env", "headers"];
@@ -39,8 +37,6 @@ const TOOL_NOTES: [&str; 4] = ["defer_loading", "is_retrieval", "load_prompts", 
 const AS_WRITTEN: [&str; 6] = ["command", "args", "config", "middleware", "source", "file"];
 const MACHINE_SETTINGS: [&str; 3] = ["working_directory", "max_concurrent_sessions", "session_memory_estimate_mib"];
 const RESULT_LIMIT: &str = "max_tool_result_chars";
-/// An argument that names such a file is the tool's code. Any other file may be one that it writes.
-const SCRIPTS: [&str; 10] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl", "php", "rhai"];
 
 /// Whether only a live tool needs the value under `keys`.
 pub(super) fn only_runs_a_tool(keys: &[&str]) -> bool {
@@ -146,7 +142,8 @@ fn describe_tool(tool: &Tool, written: &Value, project: &Project) -> Value {
     let Value::Object(mut keys) = json!(tool) else { return Value::Null };
     for (key, value) in &mut keys {
         if AS_WRITTEN.contains(&&**key) {
-            *value = without_folders(&written[key]);
+            // A server of `config.yaml` is not in the agent file.
+            *value = without_folders(if written.is_null() { value } else { &written[key] });
         } else if key == "model" || key == "context_model" {
             *value = without_address(value.take());
         }
@@ -196,13 +193,15 @@ fn without_folders(value: &Value) -> Value {
 /// The digests of the code, the template or the documents of `tool`, as far as they are here.
 fn tool_files(tool: &Tool, project: &Project, skipped: &[PathBuf]) -> BTreeMap<String, String> {
     let keys = json!(tool);
-    let is_script = |text: &&str| text.rsplit_once('.').is_some_and(|(_, end)| SCRIPTS.contains(&end));
-    let scripts = ["command", "args", "middleware"].into_iter().flat_map(|key| strings(&keys[key])).filter(is_script);
+    let scripts = ["command", "args", "middleware"]
+        .into_iter()
+        .flat_map(|key| strings(&keys[key]))
+        .filter(|text| is_script(text));
     let named = scripts.chain(["file", "source"].into_iter().filter_map(|key| keys[key].as_str()));
     let digests = named.filter_map(|name| {
         let path = project.base_dir.join(name).canonicalize().ok()?;
         let name = Path::new(name).file_name().map_or_else(|| name.into(), |name| name.to_string_lossy());
-        Some((format!("{name} of the tool `{}`", tool.name()), digest(&path, skipped)))
+        Some((format!("{name} of the tool `{}`", tool.name()), digest_of(&path, skipped)))
     });
     digests.fold(BTreeMap::new(), |mut all: BTreeMap<_, String>, (name, digest)| {
         all.entry(name).or_default().push_str(&digest);
@@ -216,30 +215,6 @@ fn strings(value: &Value) -> Vec<&str> {
         Value::Object(map) => map.values().flat_map(strings).collect(),
         _ => value.as_str().into_iter().collect(),
     }
-}
-
-/// Of a file or all the files below a folder, whatever their line ends and byte order marks.
-fn digest(root: &Path, skipped: &[PathBuf]) -> String {
-    let is_wanted = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        let is_hidden = name.starts_with('.') || name.starts_with("~$");
-        entry.depth() == 0 || !(is_hidden || skipped.iter().any(|path| path == entry.path()))
-    };
-    let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted);
-    let mut hash = Sha256::new();
-    for file in entries.flatten().filter(|entry| entry.file_type().is_file()) {
-        let content = match read_text(file.path()) {
-            Ok(text) => text.replace("\r\n", "\n").into_bytes(),
-            Err(_) => fs::read(file.path()).unwrap_or_default(),
-        };
-        hash.update(file.path().strip_prefix(root).unwrap_or(root).to_string_lossy().replace('\\', "/"));
-        hash.update(Sha256::digest(content));
-    }
-    short_hex(&hash.finalize())
-}
-
-pub(super) fn short_hex(digest: &[u8]) -> String {
-    digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl AgentFile {

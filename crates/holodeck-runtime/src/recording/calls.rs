@@ -8,10 +8,13 @@ use serde_json::Value;
 use super::format::{Answerer, Call, Origin, Status};
 use super::hide::Hider;
 use super::take::{Step, Tape};
-use super::timing::{UNTIMED, millis};
+use super::timing::{UNTIMED, millis_up};
 use super::{Mode, RECORD_AGAIN, Take, diff};
 use crate::text::cut;
-use crate::tools::{CANCELLED, TurnTools};
+use crate::turn::CANCELLED;
+
+/// Gives the answer and the delay of the mock that takes a call, if one does.
+pub(crate) type StandIn<'a> = &'a dyn Fn(&ToolSpec, &Value) -> Option<(ToolOutput, Duration)>;
 
 /// A call that reached the runtime's tools, which are not told its id.
 pub(crate) struct HostedCall {
@@ -38,14 +41,14 @@ pub(super) fn describe(records: &[ToolRecord], mut hosted: Vec<HostedCall>, hide
             origin: Origin::of(record.origin.as_ref()),
             arguments: hider.json(&arguments),
             answered_by,
-            delay_ms: millis(delay),
+            delay_ms: millis_up(delay),
             status: was_answered.then_some(status),
             result: match status {
                 Status::Fault if answered_by != Answerer::Mock => hider.lines(&hider.error(&output.text)),
                 _ => hider.lines(&output.text),
             },
-            started_ms: Some(millis(record.started)),
-            took_ms: record.duration.map(millis),
+            started_ms: Some(millis_up(record.started)),
+            took_ms: record.duration.map(millis_up),
         }
     };
     records.iter().map(describe).collect()
@@ -58,7 +61,7 @@ impl Tape {
         calls: &[Call],
         first_id: usize,
         context: &TurnContext,
-        tools: &TurnTools,
+        mocks: StandIn<'_>,
     ) -> Result<Vec<ToolRecord>, String> {
         let hider = &self.shelf.hider;
         for (id, recorded) in (first_id..).zip(calls) {
@@ -67,7 +70,7 @@ impl Tape {
             if recorded.answered_by != Answerer::Backend {
                 let spec = self.offered.iter().find(|spec| spec.origin == origin);
                 let spec = spec.ok_or_else(|| format!("it calls `{}`, which its agent lacks", recorded.tool))?;
-                let mock = tools.stand_in(spec, &arguments);
+                let mock = mocks(spec, &arguments);
                 if let Some(difference) = mock_difference(recorded, mock.as_ref(), hider) {
                     return Err(difference);
                 }
@@ -92,8 +95,8 @@ fn mock_difference(recorded: &Call, mock: Option<&(ToolOutput, Duration)>, hider
     let Some((output, delay)) = mock else {
         return (recorded.answered_by == Answerer::Mock).then(|| format!("a mock answered {call}, and none does now"));
     };
-    if millis(*delay) != recorded.delay_ms {
-        let (old, new) = (recorded.delay_ms, millis(*delay));
+    if millis_up(*delay) != recorded.delay_ms {
+        let (old, new) = (recorded.delay_ms, millis_up(*delay));
         return Some(format!("the `delay_ms` of the answer to {call} changed from {old} to {new}"));
     }
     let labelled =

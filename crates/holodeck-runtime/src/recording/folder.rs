@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::format::{AgentFile, CaseFile, FORMAT_VERSION};
+use crate::error::StartError;
 use crate::files::replace_file;
-use crate::runtime::StartError;
 use crate::text::sha256_hex;
 
 const AGENTS: &str = "agents";

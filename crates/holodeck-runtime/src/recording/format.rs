@@ -266,17 +266,17 @@ pub(super) struct Tokens {
     cache_creation: u64,
 }
 
-const KINDS: [(&str, ErrorKind); 10] = [
-    ("config", ErrorKind::Config),
-    ("auth", ErrorKind::Auth),
-    ("unreachable", ErrorKind::Unreachable),
-    ("rejected", ErrorKind::Rejected),
-    ("rate_limited", ErrorKind::RateLimited),
-    ("transient", ErrorKind::Transient),
-    ("invalid_reply", ErrorKind::InvalidReply),
-    ("timeout", ErrorKind::Timeout),
-    ("limit_reached", ErrorKind::LimitReached),
-    ("cancelled", ErrorKind::Cancelled),
+const KINDS: [ErrorKind; 10] = [
+    ErrorKind::Config,
+    ErrorKind::Auth,
+    ErrorKind::Unreachable,
+    ErrorKind::Rejected,
+    ErrorKind::RateLimited,
+    ErrorKind::Transient,
+    ErrorKind::InvalidReply,
+    ErrorKind::Timeout,
+    ErrorKind::LimitReached,
+    ErrorKind::Cancelled,
 ];
 
 impl Answer {
@@ -294,8 +294,7 @@ impl Answer {
                 cost_usd: answer.cost_usd,
             },
             Err(error) => {
-                let kind = KINDS.iter().find(|(_, kind)| *kind == error.kind()).map_or("rejected", |(name, _)| name);
-                Self::Failed { error: hider.error(&error.to_string()), kind: kind.to_owned() }
+                Self::Failed { error: hider.error(&error.to_string()), kind: error.kind().as_str().to_owned() }
             }
         }
     }
@@ -313,7 +312,7 @@ impl Answer {
                 Ok(outcome)
             }
             Self::Failed { error, kind } => {
-                let kind = KINDS.iter().find(|(name, _)| name == kind).map_or(ErrorKind::Rejected, |(_, kind)| *kind);
+                let kind = KINDS.into_iter().find(|known| known.as_str() == kind).unwrap_or(ErrorKind::Rejected);
                 Err(BackendError::new(kind, hider.restore(error)))
             }
         }

@@ -31,7 +31,7 @@ use self::hide::Hider;
 pub(crate) use self::questions::Asked;
 use self::take::Tape;
 pub use self::take::{Take, TakeError};
-use crate::runtime::StartError;
+use crate::error::StartError;
 
 const RECORD_AGAIN: &str = "record it again with --record in place of --replay";
 

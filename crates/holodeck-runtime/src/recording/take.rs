@@ -6,7 +6,7 @@ use std::time::Duration;
 use holodeck_core::agent::{Assertion, TestCase};
 use holodeck_core::{BackendError, ErrorKind, ToolSpec};
 
-use super::format::{CaseFile, Offered, Question};
+use super::format::{CaseFile, Offered, Question, Time};
 use super::{Mode, RECORD_AGAIN, Shelf, diff, folder, timing};
 use crate::text::cut;
 
@@ -118,6 +118,20 @@ impl Take {
                 Assertion::MaxLatencyMs(ms) => limits.push(*ms),
                 Assertion::NotContains(text) => state.banned.push(text.clone()),
                 _ => {}
+            }
+        }
+    }
+
+    /// Whether the times of the case are not what it took, as the recording holds none.
+    pub fn is_untimed(&self) -> bool {
+        let Some(tape) = &self.0 else { return false };
+        let mut turns = tape.recorded.turns.iter();
+        match tape.shelf.mode {
+            Mode::Record => false,
+            Mode::Replay => turns.any(|turn| matches!(turn.time, Time::WithinMs(_))),
+            Mode::ReplayTools => {
+                let state = tape.state();
+                !state.checks_time() && state.used.iter().any(|step| matches!(step, Step::Call(_)))
             }
         }
     }

@@ -38,7 +38,7 @@ fn total_ms(case: &CaseFile) -> u64 {
 }
 
 /// Rounded up, as `max_latency_ms` rounds.
-pub(super) fn millis(duration: Duration) -> u64 {
+pub(super) fn millis_up(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }
 

@@ -5,31 +5,31 @@ use std::time::Duration;
 use holodeck_core::{AssistantMessage, Message, ToolMessage, ToolRecord, TurnContext, TurnOutcome, UserMessage};
 use sha2::{Digest, Sha256};
 
-use super::agent::short_hex;
+use super::calls::{HostedCall, StandIn};
 use super::format::{Answer, Time, Turn};
 use super::hide::secret_mark;
 use super::take::{Tape, left_the_recording};
-use super::timing::{UNTIMED, millis};
+use super::timing::{UNTIMED, millis_up};
 use super::{Mode, Take, calls, diff};
-use crate::session::Played;
+use crate::digest::short_hex;
 use crate::text::cut;
-use crate::tools::TurnTools;
+use crate::turn::Played;
 
 impl Take {
     /// Keeps a live turn, and gives it the duration that its checks should see.
-    pub(crate) fn note_turn(&self, input: &UserMessage, played: &mut Played, tools: &TurnTools) {
+    pub(crate) fn note_turn(&self, input: &UserMessage, played: &mut Played, hosted: Vec<HostedCall>) {
         if let Some(tape) = self.tape_in(Mode::ReplayTools) {
             played.duration = played.duration.saturating_add(std::mem::take(&mut tape.state().tool_time));
         }
         let Some(tape) = self.tape_in(Mode::Record) else { return };
-        let (hider, took_ms) = (&tape.shelf.hider, millis(played.duration));
+        let (hider, took_ms) = (&tape.shelf.hider, millis_up(played.duration));
         played.duration = Duration::from_millis(took_ms);
         let state = &mut *tape.state();
         let reply = played.outcome.as_ref().map_or("", |outcome| &outcome.text);
         let turn = Turn {
             input: hider.lines(&input.text),
             images: images(input),
-            calls: calls::describe(&played.calls, tools.hosted_calls(), hider),
+            calls: calls::describe(&played.calls, hosted, hider),
             answer: Answer::of(&played.outcome, hider),
             leaked: state.banned.iter().any(|text| reply.contains(text) && !hider.text(reply).contains(text)),
             time: Time::TookMs(took_ms),
@@ -38,7 +38,7 @@ impl Take {
     }
 
     /// Under replay, the next recorded turn, which is an error unless its input and mocks are the same.
-    pub(crate) fn replay_turn(&self, input: &UserMessage, context: &TurnContext, tools: &TurnTools) -> Option<Played> {
+    pub(crate) fn replay_turn(&self, input: &UserMessage, context: &TurnContext, mocks: StandIn<'_>) -> Option<Played> {
         let tape = self.tape_in(Mode::Replay)?;
         let play = || {
             let state = &mut *tape.state();
@@ -50,7 +50,7 @@ impl Take {
             let number = state.played_turns;
             let turn = tape.turn(number, input).map_err(|cause| state.spoil(cause))?;
             let first_id = tape.recorded.turns[..number - 1].iter().map(|turn| turn.calls.len()).sum();
-            let calls = tape.replay_calls(&turn.calls, first_id, context, tools).map_err(|cause| state.spoil(cause))?;
+            let calls = tape.replay_calls(&turn.calls, first_id, context, mocks).map_err(|cause| state.spoil(cause))?;
             let duration = state.duration(turn.time, &tape.recorded).ok_or_else(|| state.spoil(UNTIMED.to_owned()))?;
             let outcome = turn.answer.outcome(&tape.shelf.hider).map(|outcome| tape.answered(outcome, input, &calls));
             let shows = |text: &String| outcome.as_ref().is_ok_and(|outcome| outcome.text.contains(text));

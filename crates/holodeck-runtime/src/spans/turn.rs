@@ -1,7 +1,7 @@
 //! The spans of one turn, made from its events, so that they are the same on every backend.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Instant, SystemTime};
 
 use holodeck_core::{
     AssistantMessage, BackendError, CallStatus, ErrorKind, Event, FinishReason, Message, ModelCall, ToolCall,
@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use super::{SessionTrace, Subject, content};
 use crate::credentials::Credentials;
-use crate::matching::bare_tool_name;
-use crate::session::TurnReport;
+use crate::turn::{TurnReport, millis};
+use holodeck_mcp::mocking::bare_tool_name;
 
 pub(crate) struct TurnTrace {
     session: SessionTrace,
@@ -289,19 +289,20 @@ impl TurnTrace {
 
     /// The `error.type`, and the message unless it may quote the conversation.
     fn describe(&self, error: &BackendError) -> (&'static str, String) {
-        let (kind, without_content) = match error.kind() {
-            ErrorKind::Config => ("config", None),
-            ErrorKind::Auth => ("auth", None),
-            ErrorKind::Unreachable => ("unreachable", None),
-            ErrorKind::RateLimited => ("rate_limited", None),
-            ErrorKind::Timeout => ("timeout", None),
-            ErrorKind::LimitReached => ("limit_reached", None),
-            ErrorKind::Cancelled => ("cancelled", None),
-            ErrorKind::Transient => ("transient", Some("the provider or the connection failed")),
-            ErrorKind::Rejected => ("rejected", Some("the provider refused the request")),
-            ErrorKind::InvalidReply => ("invalid_reply", Some("the answer could not be used")),
-            _ => ("_OTHER", Some("the call failed")),
+        let without_content = match error.kind() {
+            ErrorKind::Config
+            | ErrorKind::Auth
+            | ErrorKind::Unreachable
+            | ErrorKind::RateLimited
+            | ErrorKind::Timeout
+            | ErrorKind::LimitReached
+            | ErrorKind::Cancelled => None,
+            ErrorKind::Transient => Some("the provider or the connection failed"),
+            ErrorKind::Rejected => Some("the provider refused the request"),
+            ErrorKind::InvalidReply => Some("the answer could not be used"),
+            _ => Some("the call failed"),
         };
+        let kind = error.kind().as_str();
         let whole = || Credentials::default().text(&error.to_string());
         (kind, without_content.filter(|_| !self.telemetry.captures_content()).map_or_else(whole, str::to_owned))
     }
@@ -317,8 +318,4 @@ fn token_counts(usage: Option<Usage>) -> impl Iterator<Item = KeyValue> {
         all.into_iter().chain(cached.into_iter().filter(|(_, tokens)| *tokens > 0))
     });
     counts.map(|(key, tokens)| KeyValue::new(key, i64::try_from(tokens).unwrap_or(i64::MAX)))
-}
-
-fn millis(duration: Duration) -> u64 {
-    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
 }

@@ -1,9 +1,11 @@
 use holodeck_core::agent::{Agent, ClaudeSettings, McpTool, PermissionMode, Tool};
-use holodeck_core::{BackendSelector, ToolOrigin, ToolSpec, nearest};
+use holodeck_core::{BackendSelector, Redactor, ToolOrigin, ToolSpec, nearest};
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
 
 use super::Toolbox;
-use crate::matching::ToolPattern;
-use crate::validate::settings_block;
+use crate::provider_block::settings_block;
+use holodeck_mcp::mocking::ToolPattern;
 
 /// The tools of Claude's own that an agent file can switch on, beside any that it names.
 const BUILT_INS: [&str; 11] =
@@ -16,10 +18,20 @@ pub struct Catalog {
     tools: Vec<(String, Option<ToolOrigin>)>,
     /// Some server has yet to list its tools.
     is_partial: bool,
-    /// The backend has tools of its own, which are capitalised: `Bash`, `WebSearch`.
-    has_built_ins: bool,
+    /// The backend's own tools, whether they are on or off.
+    built_ins: Vec<String>,
+    /// It may have more of those, under any capitalised name.
+    has_other_built_ins: bool,
     /// The agent file switches some of those on.
     offers_built_ins: bool,
+}
+
+/// A tool as a saved run names it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct KnownTool {
+    name: String,
+    entry: Option<String>,
+    server_tool: Option<String>,
 }
 
 impl Catalog {
@@ -34,7 +46,8 @@ impl Catalog {
         Self {
             tools: agent.tools.iter().map(|tool| (seen_as(tool), Some(ToolOrigin::entry(tool.name())))).collect(),
             is_partial: agent.tools.iter().any(|tool| matches!(tool, Tool::Mcp(_))),
-            has_built_ins,
+            built_ins: if has_built_ins { built_ins(agent.claude.as_ref()) } else { Vec::new() },
+            has_other_built_ins: has_built_ins && agent.claude.as_ref().is_some_and(offers_every_built_in),
             offers_built_ins: has_built_ins && agent.claude.as_ref().is_some_and(offers_built_ins),
         }
     }
@@ -52,6 +65,32 @@ impl Catalog {
         self
     }
 
+    /// All the tools, if they are known, to be saved with a run.
+    pub fn known(&self, redactor: &Redactor) -> Option<Vec<KnownTool>> {
+        let redacted = |text: &String| redactor.text(text).into_owned();
+        let describe = |(name, origin): &(String, Option<ToolOrigin>)| KnownTool {
+            name: redacted(name),
+            entry: origin.as_ref().map(|origin| redacted(&origin.entry)),
+            server_tool: origin.as_ref().and_then(|origin| origin.server_tool.as_ref().map(redacted)),
+        };
+        let distinct: IndexSet<_> = self.tools.iter().collect();
+        (!self.is_partial).then(|| distinct.into_iter().map(describe).collect())
+    }
+
+    /// With the tools that a saved run lists, if it does.
+    #[must_use]
+    pub fn with_known(mut self, known: Option<&[KnownTool]>) -> Self {
+        self.is_partial &= known.is_none();
+        self.tools.extend(known.into_iter().flatten().map(|KnownTool { name, entry, server_tool }| {
+            let origin = entry.as_ref().map(|entry| match server_tool {
+                Some(tool) => ToolOrigin::server(entry, tool),
+                None => ToolOrigin::entry(entry),
+            });
+            (name.clone(), origin)
+        }));
+        self
+    }
+
     /// Whether starting the servers could show more tools.
     pub fn is_partial(&self) -> bool {
         self.is_partial
@@ -60,7 +99,8 @@ impl Catalog {
     /// False only if `pattern` is known to match no tool.
     pub fn may_have(&self, pattern: &ToolPattern) -> bool {
         self.may_host(pattern)
-            || self.has_built_ins && pattern.as_str().starts_with(|c: char| c.is_ascii_uppercase() || c == '*')
+            || self.built_ins.iter().any(|name| pattern.matches(name, None))
+            || self.has_other_built_ins && pattern.as_str().starts_with(|c: char| c.is_ascii_uppercase() || c == '*')
     }
 
     fn may_host(&self, pattern: &ToolPattern) -> bool {
@@ -88,8 +128,21 @@ impl Catalog {
 fn offers_built_ins(claude: &ClaudeSettings) -> bool {
     let files = &claude.file_system;
     [claude.bash.enabled, claude.web_search, files.read, files.write, files.edit].contains(&true)
-        || claude.permission_mode == PermissionMode::AcceptAll && claude.i_understand_this_is_unsafe
+        || offers_every_built_in(claude)
         || claude.allowed_tools.iter().any(|rule| !rule.starts_with("mcp__"))
         || !claude.agents.is_empty()
+}
+
+fn offers_every_built_in(claude: &ClaudeSettings) -> bool {
+    claude.permission_mode == PermissionMode::AcceptAll && claude.i_understand_this_is_unsafe
         || !claude.setting_sources.is_empty()
+}
+
+/// The usual ones, and any that a rule such as `Bash(git *)` names.
+fn built_ins(claude: Option<&ClaudeSettings>) -> Vec<String> {
+    let of_subagents =
+        claude.into_iter().flat_map(|claude| claude.agents.values()).flat_map(|it| it.tools.iter().flatten());
+    let rules = claude.into_iter().flat_map(|claude| &claude.allowed_tools).chain(of_subagents);
+    let named = rules.filter(|rule| !rule.starts_with("mcp__")).filter_map(|rule| rule.split('(').next());
+    BUILT_INS.into_iter().chain(["Task"]).chain(named).map(str::to_owned).collect()
 }

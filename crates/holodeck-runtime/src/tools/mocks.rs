@@ -6,7 +6,7 @@ pub(crate) use holodeck_mcp::mocking::ActiveMocks;
 use holodeck_mcp::mocking::Rules;
 
 use super::Catalog;
-use crate::matching::ToolPattern;
+use holodeck_mcp::mocking::ToolPattern;
 
 /// The compiled `mocks` of an agent, a case or a turn.
 #[derive(Debug, Clone, Default)]

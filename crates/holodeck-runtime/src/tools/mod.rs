@@ -14,7 +14,7 @@ use holodeck_core::{CancellationToken, ToolHost, ToolOutput, ToolSpec, async_tra
 use holodeck_telemetry::{KeyValue, names};
 use serde_json::Value;
 
-pub use catalog::Catalog;
+pub use catalog::{Catalog, KnownTool};
 pub(crate) use mocks::ActiveMocks;
 pub use mocks::MockSet;
 pub(crate) use prompt::Prompt;
@@ -23,8 +23,7 @@ pub(crate) use toolbox::{Services, Toolbox};
 use crate::recording::{HostedCall, Take};
 use crate::spans::TurnTrace;
 use crate::text::cut;
-
-pub(crate) const CANCELLED: &str = "the call was cancelled";
+use crate::turn::CANCELLED;
 
 /// The tools as one turn sees them.
 pub(crate) struct TurnTools {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::Services;
 use super::prompt::Prompt;
 use crate::code::{CodeError, Program, Python};
-use crate::runtime::StartError;
+use crate::error::StartError;
 
 pub(super) struct OwnTool {
     pub(super) spec: ToolSpec,

@@ -6,8 +6,8 @@ use holodeck_core::agent::{ModelConfig, PromptTool};
 use holodeck_core::{BackendSelector, Checker, Notices, Project, ToolOutput};
 use serde_json::{Map, Value};
 
+use crate::error::StartError;
 use crate::helper::HelperModel;
-use crate::runtime::StartError;
 use crate::text::python_str;
 
 const INSTRUCTIONS: &str = "Do what the message asks, and reply with the result alone.";

@@ -11,9 +11,9 @@ use serde_json::Value;
 use super::alias::assign_aliases;
 use super::own::OwnTool;
 use crate::code::Python;
-use crate::matching::ToolPattern;
-use crate::runtime::StartError;
+use crate::error::StartError;
 use crate::spans::McpSpans;
+use holodeck_mcp::mocking::ToolPattern;
 
 /// What tools are made ready with.
 pub(crate) struct Services<'a> {

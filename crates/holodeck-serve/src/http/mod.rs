@@ -45,8 +45,3 @@ pub(crate) fn router(routes: Router<Arc<App>>, gate: Gate) -> Router {
         .layer(cors)
         .with_state(app)
 }
-
-/// `name` as one step of a path.
-pub(crate) fn path_segment(name: &str) -> String {
-    url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
-}

@@ -212,7 +212,7 @@ fn document(app: &App) -> Value {
         };
         let body = if end.contains("multipart") { content(FORM, "ChatForm") } else { content(JSON, "ChatRequest") };
         let turn = operation(id, summary, answer, &[400, 409, 422, 500, 502, 503]);
-        let path = format!("/agent/{}/chat{end}", crate::http::path_segment(app.service.name()));
+        let path = format!("/agent/{}/chat{end}", crate::path_segment(app.service.name()));
         paths[path] = json!({"post": with(turn, "requestBody", json!({"required": true, "content": body}))});
     }
     paths["/sessions/{id}"] = json!({"delete": with(forget, "parameters", json!([in_path("id")]))});

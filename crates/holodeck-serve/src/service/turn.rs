@@ -50,10 +50,14 @@ impl Turn {
         drop(begun.send(Ok(())));
 
         let _slot = self.cancel.run_until_cancelled(service.backend_slots.acquire()).await;
-        let mut session = None;
+        let (mut session, spent_before) = (None, chat.spent_usd);
         let answered = self.answer(&runtime, &mut session, &mut chat, input, delivery, &trace).await;
         let outcome = match (answered, claim) {
             (Ok(answer), Some(claim)) => claim.commit(chat).await.map(|()| answer),
+            // A turn that failed has still spent of the conversation's budget.
+            (Err(problem), Some(claim)) if runtime.budget_usd().is_some() && chat.spent_usd > spent_before => {
+                claim.commit(chat).await.and(Err(problem))
+            }
             (answered, claim) => {
                 release(claim).await;
                 answered
@@ -157,12 +161,12 @@ impl Turn {
             session.streamed_turn(input, &mocks, &stop, move |event: Event<'_>| lock(&listener).on(event)).await;
 
         let mut relay = lock(&relay);
+        chat.spent_usd += report.outcome.as_ref().ok().and_then(|outcome| outcome.cost_usd).unwrap_or(relay.cost_usd);
         if self.cancel.is_cancelled() {
             return Err(Problem::cancelled());
         }
         let outcome = relay.take_failure().map_or(report.outcome, Err).map_err(|error| self.unanswered(&error))?;
         relay.finish(&outcome.text);
-        chat.spent_usd += outcome.cost_usd.unwrap_or_default();
         chat.history.push(outcome.messages);
         chat.history.shrink(MAX_CONVERSATION_BYTES);
         Ok(Answer {

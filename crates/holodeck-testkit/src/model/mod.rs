@@ -65,6 +65,7 @@ impl ModelServer {
             Answer::Calls(calls) => Reply::calls(calls),
             Answer::Fail => Reply::error(400, "the script failed"),
             Answer::Hang => Reply::hang(),
+            other => Reply::error(400, &format!("the test kit cannot play {other:?}")),
         })
     }
 

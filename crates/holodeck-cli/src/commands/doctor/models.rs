@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use holodeck_core::agent::{Metric, ModelConfig, StandardKind, Tool};
+use holodeck_core::agent::{Metric, ModelConfig, Tool};
 use holodeck_core::{BackendError, Embedder, ErrorKind};
-use holodeck_eval::judge_for;
+use holodeck_eval::{is_similarity, judge_for, user_model};
 use holodeck_knowledge::needs_embedder;
 use holodeck_runtime::{HelperModel, prompt_model};
 
@@ -38,7 +38,7 @@ impl Doctor<'_> {
         asked.push(connection(&agent.model));
     }
 
-    /// Judges, and the models of prompt tools and of contextual embeddings.
+    /// Judges, and the models of simulated users, of prompt tools and of contextual embeddings.
     pub(super) async fn helper_models(&self, metrics: &[(String, &Metric)], asked: &mut Vec<ModelConfig>) {
         let judges = metrics.iter().filter_map(|(key, metric)| {
             let key = if metric.judge().is_some() { format!("{key}.model") } else { "evaluations.model".to_owned() };
@@ -54,7 +54,11 @@ impl Doctor<'_> {
             };
             Some((format!("tool {}, model", tool.name()), format!("tools[{index}]"), model?))
         });
-        for (role, key, model) in judges.chain(of_tools) {
+        let agent = &self.project.agent;
+        let simulates = agent.test_cases.iter().any(|case| case.simulated_user.is_some());
+        let user =
+            simulates.then(|| ("simulated user".to_owned(), "evaluations.model".to_owned(), user_model(agent).clone()));
+        for (role, key, model) in judges.chain(user).chain(of_tools) {
             if !asked.contains(&connection(&model)) {
                 asked.push(connection(&model));
                 self.check(&subject(&role, &model), &key, async { explained(self.ask(&model).await) }).await;
@@ -78,8 +82,7 @@ impl Doctor<'_> {
     /// The embedder, if one is needed and it works.
     pub(super) async fn embedder(&self, metrics: &[(String, &Metric)]) -> Option<Arc<dyn Embedder>> {
         let agent = &self.project.agent;
-        let embeds = |metric: &Metric| matches!(metric, Metric::Standard(it) if it.metric == StandardKind::Similarity);
-        if !agent.tools.iter().any(needs_embedder) && !metrics.iter().any(|(_, metric)| embeds(metric)) {
+        if !agent.tools.iter().any(needs_embedder) && !metrics.iter().any(|(_, metric)| is_similarity(metric)) {
             return None;
         }
         let (config, mut working) = (self.project.embedder_config(self.notices.clone()), None);

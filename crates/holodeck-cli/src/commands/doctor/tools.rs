@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use holodeck_core::Embedder;
 use holodeck_core::agent::{McpTool, Metric, Tool};
+use holodeck_eval::counted;
 use holodeck_knowledge::needs_embedder;
 use holodeck_mcp::McpToolbox;
 use holodeck_runtime::{CodeError, find_program};
@@ -103,8 +104,4 @@ fn program(command: &str, found: Option<PathBuf>) -> Finding {
             "`{command}` is not an executable file; install it, `chmod +x` it, or correct `command`"
         )),
     }
-}
-
-fn counted(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -108,18 +108,18 @@ fn read(rubric: &Rubric, answer: &str, keeps_reason: bool) -> Scored {
             ((rating - low) / (high - low), format!("rated {rating} of {high}"), reason)
         }
         Form::Share(count) => {
-            let (items, reason) = counted(&reply, *count)?;
+            let (items, reason) = expected_items(&reply, *count)?;
             (items.iter().filter(|item| item.is_yes).count() as f64 / items.len() as f64, tally(&items), reason)
         }
         Form::Ranking(count) => {
-            let (items, reason) = counted(&reply, Some(*count))?;
+            let (items, reason) = expected_items(&reply, Some(*count))?;
             (average_precision(&items), tally(&items), reason)
         }
     };
     Ok(Score::new(value, if keeps_reason && !reason.is_empty() { format!("{facts}: {reason}") } else { facts }))
 }
 
-fn counted(reply: &Reply<'_>, expected: Option<usize>) -> Result<(Vec<Item>, String), String> {
+fn expected_items(reply: &Reply<'_>, expected: Option<usize>) -> Result<(Vec<Item>, String), String> {
     let (items, reason) = reply.items()?;
     match expected {
         Some(expected) if expected != items.len() => {

@@ -3,17 +3,18 @@
 use std::time::Instant;
 
 use holodeck_core::{Project, UserMessage};
-use holodeck_knowledge::attach;
+use holodeck_runtime::Take;
 use serde_json::{Value, json};
 
 use crate::plan::TurnPlan;
-use crate::result::millis;
+use holodeck_runtime::millis;
 
 /// The message for the model, and the text of each file that has any. Each file that was
 /// tried is described in `records`.
 pub(super) async fn compose(
     turn: &TurnPlan<'_>,
     project: &Project,
+    take: &Take,
     takes_images: bool,
     records: &mut Vec<Value>,
 ) -> Result<(UserMessage, Vec<String>), String> {
@@ -21,7 +22,7 @@ pub(super) async fn compose(
     let mut texts = Vec::new();
     for file in turn.files {
         let started = Instant::now();
-        let loaded = attach::load(file, project).await.map_err(|error| error.to_string()).and_then(|loaded| {
+        let loaded = take.attach(file, project).await.and_then(|loaded| {
             if loaded.image.is_some() && !takes_images {
                 return Err(format!(
                     "{} is an image, and the provider `{}` takes none",
@@ -39,11 +40,8 @@ pub(super) async fn compose(
             "error": loaded.as_ref().err(),
         }));
         let loaded = loaded?;
-        message.text += &format!("File: {}\n{}\n\n", loaded.label, loaded.text);
-        match loaded.image {
-            Some(image) => message.images.push(image),
-            None => texts.push(loaded.text),
-        }
+        texts.extend(loaded.image.is_none().then(|| loaded.text.clone()));
+        loaded.add_to(&mut message);
     }
     message.text += turn.input;
     Ok((message, texts))

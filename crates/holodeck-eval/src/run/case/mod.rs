@@ -1,7 +1,7 @@
 //! One case, turn by turn.
 
+mod checks;
 mod files;
-mod judge;
 mod saved;
 mod simulated;
 mod speaker;
@@ -17,9 +17,10 @@ pub(super) use self::simulated::start_user_model;
 pub(super) use self::speaker::{Live, Speaker};
 use super::verdict::{self, Conversation, Tally};
 use crate::metrics::{Graded, MetricCheck, Scorers};
-use crate::plan::{CasePlan, Planner, TurnPlan};
-use crate::result::{CaseResult, Invocation, MetricResult, Status, TurnResult, millis};
+use crate::plan::{CasePlan, TurnPlan};
+use crate::result::{CaseResult, Invocation, MetricResult, Status, TurnResult};
 use crate::suite::Suite;
+use holodeck_runtime::millis;
 
 /// After this many turns in a row with no answer, the rest are skipped.
 const MAX_FAILURES_IN_A_ROW: u32 = 2;
@@ -46,7 +47,7 @@ impl Examiner<'_> {
     pub(super) async fn examine(self, index: usize, mut speaker: impl Speaker) -> Option<CaseResult> {
         let (case, id) = (&self.suite.cases[index], &self.suite.ids[index]);
         let mut check = Checker::default();
-        let plan = Planner { suite: self.suite, catalog: self.catalog }.plan(case, &mut check);
+        let plan = self.suite.planner(self.catalog).plan(case, &mut check);
         let opened = match check.errors().pop() {
             Some(error) => Err(error),
             None => self.stop.run_until_cancelled(speaker.open(&plan)).await?,
@@ -94,7 +95,7 @@ impl<S: Speaker> CaseRun<'_, S> {
         for turn in &plan.turns {
             if let Some(reason) = skip_reason {
                 let errors = vec![format!("skipped: {reason}")];
-                let result = judge::unanswered(self.conversation.turns.len(), turn);
+                let result = checks::unanswered(self.conversation.turns.len(), turn);
                 self.conversation.turns.push(TurnResult { skipped: true, errors, ..result });
                 continue;
             }
@@ -106,7 +107,7 @@ impl<S: Speaker> CaseRun<'_, S> {
                 skip_reason = Some("a metric with `fail_on_error` could not be scored");
             }
         }
-        let whole = judge::Whole::of(&self.reports);
+        let whole = checks::Whole::of(&self.reports);
         whole.note_spending(&mut self.conversation);
         if let Some(guards) = &plan.overall {
             let checks = whole.judge(guards, whole.replies.len() == plan.turns.len(), false);
@@ -117,7 +118,7 @@ impl<S: Speaker> CaseRun<'_, S> {
 
     /// Runs and judges a turn, and adds it to the conversation.
     async fn turn(&mut self, turn: &TurnPlan<'_>) -> Option<Tally> {
-        let mut result = judge::unanswered(self.conversation.turns.len(), turn);
+        let mut result = checks::unanswered(self.conversation.turns.len(), turn);
         let mut tally = self.exchange(turn, &mut result).await?;
         tally.count(&result.checks, &result.metric_results, &mut result.errors);
         result.status = tally.status();
@@ -151,7 +152,7 @@ impl<S: Speaker> CaseRun<'_, S> {
                 tally.unanswered = true;
                 result.response = report.refused_reply.clone();
                 result.errors.push(error.to_string());
-                result.checks = judge::guards(&turn.guards, None, &report.calls);
+                result.checks = checks::guards(&turn.guards, None, &report.calls);
             }
             Ok(outcome) => {
                 for fault in report.faults() {
@@ -163,7 +164,7 @@ impl<S: Speaker> CaseRun<'_, S> {
                     let warning = "a reply was cut at `model.max_tokens`, and graded as it stands";
                     self.conversation.warnings.push(warning.to_owned());
                 }
-                judge::answer(turn, outcome, &report, result);
+                checks::answer(turn, outcome, &report, result);
                 let graded = Graded {
                     file_texts: &file_texts,
                     turn_index: result.turn_index,
@@ -171,7 +172,7 @@ impl<S: Speaker> CaseRun<'_, S> {
                 };
                 let metrics = turn.metrics.iter().map(|metric| (metric, graded)).collect();
                 let scores = self.examiner.score(metrics).await?;
-                judge::note_scores(scores, result);
+                checks::note_scores(scores, result);
             }
         }
         if !turn.files.is_empty() {

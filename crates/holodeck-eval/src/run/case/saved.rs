@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
-use holodeck_core::agent::{FileInput, SimulatedUser, TestCase};
+use holodeck_core::agent::{Assertion, FileInput, SimulatedUser, TestCase};
 use holodeck_core::{CancellationToken, Project, ToolCall, ToolOrigin, ToolOutput, ToolRecord, TurnOutcome, Usage};
 use holodeck_runtime::TurnReport;
 use serde_json::Value;
 
 use super::Speaker;
-use super::simulated::{Line, USER_FAILED};
+use super::simulated::Line;
 use crate::plan::{CasePlan, TurnPlan};
-use crate::result::{CaseResult, Invocation, InvocationStatus, TokenUsage, TurnResult};
-use crate::run::verdict::SECRET_MASKED;
+use crate::result::{CaseResult, Gap, Invocation, InvocationStatus, TokenUsage, TurnResult};
 use crate::selection::inputs;
 
 pub(in crate::run) struct SavedAnswers<'a> {
@@ -39,6 +38,7 @@ impl<'a> SavedAnswers<'a> {
             ["path", "url", "pages", "sheet", "range"].iter().all(|key| today[key] == record["original"][key])
         };
         let forbids = !case.forbidden_tools.is_empty() || turns().any(|turn| !turn.forbidden_tools.is_empty());
+        let mut assertions = case.assertions.iter().chain(turns().flat_map(|turn| &turn.assertions));
         let is_untraced = |call: &Invocation| call.status.is_none() && self.origin(call).is_none();
         if project.redactor().text(&input) != saved.test_input {
             Some("its input has changed")
@@ -46,8 +46,12 @@ impl<'a> SavedAnswers<'a> {
             || !files.zip(&saved.processed_files).all(is_same_file)
         {
             Some("its files have changed")
-        } else if saved.warnings.iter().any(|warning| warning == SECRET_MASKED) {
+        } else if saved.gaps.contains(&Gap::SecretMasked) {
             Some("a secret was masked in the saved conversation")
+        } else if saved.gaps.contains(&Gap::Untimed)
+            && assertions.any(|check| matches!(check, Assertion::MaxLatencyMs(_)))
+        {
+            Some("it was replayed without times, which `max_latency_ms` needs")
         } else if saved.tool_invocations.len() < saved.tool_calls.len()
             || forbids && saved.tool_invocations.iter().any(is_untraced)
         {
@@ -137,9 +141,8 @@ impl Speaker for SavedAnswers<'_> {
 
     async fn user_says(&mut self, _: &SimulatedUser, turns: &[TurnResult]) -> Result<Line, String> {
         let next = self.saved.turns.iter().flatten().nth(turns.len());
-        let failure = self.saved.errors.iter().find_map(|error| error.strip_prefix(USER_FAILED));
-        match (next, failure) {
-            (None, Some(cause)) => Err(cause.to_owned()),
+        match next {
+            None if self.saved.gaps.contains(&Gap::UserFailed) => Err("it broke off in the saved run".to_owned()),
             _ => Ok(Line { text: next.map(|turn| turn.input.clone()).unwrap_or_default(), is_last: false }),
         }
     }

@@ -51,7 +51,7 @@ impl Speaker for Live<'_> {
         files: &mut Vec<Value>,
         stop: &CancellationToken,
     ) -> Result<(TurnReport, Vec<String>), String> {
-        let composing = files::compose(turn, self.project, self.runtime.takes_images(), files);
+        let composing = files::compose(turn, self.project, self.take, self.runtime.takes_images(), files);
         let (message, file_texts) = stop.run_until_cancelled(composing).await.ok_or("the run was stopped")??;
         let session = self.session.as_mut().ok_or("the conversation was not opened")?;
         Ok((session.turn(message, &turn.mocks, stop).await, file_texts))

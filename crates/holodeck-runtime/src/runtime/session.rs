@@ -3,16 +3,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::{
-    BackendError, CallStatus, CancellationToken, Conversation, ErrorKind, Event, Message, ToolRecord, TurnContext,
-    TurnOutcome, UserMessage,
+    BackendError, CancellationToken, Conversation, ErrorKind, Event, Message, TurnContext, TurnOutcome, UserMessage,
 };
 use tokio::time::{Instant, timeout};
 
+use super::AgentRuntime;
 use crate::recording::Take;
-use crate::runtime::AgentRuntime;
 use crate::spans::{SessionTrace, TurnTrace};
 use crate::text::spaced_json;
 use crate::tools::{ActiveMocks, MockSet, TurnTools};
+use crate::turn::{Played, TurnReport};
 
 /// How long a cancelled backend has to stop by itself.
 const GRACE: Duration = Duration::from_secs(2);
@@ -29,37 +29,8 @@ pub struct Session<'a> {
     take: Take,
 }
 
-/// A turn as its backend or its recording gave it.
-pub(crate) struct Played {
-    pub(crate) outcome: Result<TurnOutcome, BackendError>,
-    pub(crate) calls: Vec<ToolRecord>,
-    pub(crate) duration: Duration,
-}
-
-/// All that one turn did, whether or not it got an answer.
-#[derive(Debug)]
-pub struct TurnReport {
-    /// The answer, or why there is none.
-    pub outcome: Result<TurnOutcome, BackendError>,
-    /// A reply that was refused for not meeting the response format.
-    pub refused_reply: Option<String>,
-    /// The tool calls, in order.
-    pub calls: Vec<ToolRecord>,
-    /// The time from the input to the outcome.
-    pub duration: Duration,
-    /// The tools of the turn's own mocks that answered no call.
-    pub idle_mocks: Vec<String>,
-}
-
-impl TurnReport {
-    /// The calls whose tool could not answer.
-    pub fn faults(&self) -> impl Iterator<Item = &ToolRecord> {
-        self.calls.iter().filter(|record| record.output.status == CallStatus::Fault)
-    }
-}
-
 impl<'a> Session<'a> {
-    pub(crate) fn new(
+    pub(super) fn new(
         runtime: &'a AgentRuntime,
         conversation: Box<dyn Conversation>,
         mocks: [&MockSet; 2],
@@ -69,7 +40,7 @@ impl<'a> Session<'a> {
         Self { runtime, conversation, mocks: mocks.map(MockSet::activate), trace, recorded, take: Take::default() }
     }
 
-    pub(crate) fn with_take(self, take: Take) -> Self {
+    pub(super) fn with_take(self, take: Take) -> Self {
         Self { take, ..self }
     }
 
@@ -142,14 +113,16 @@ impl<'a> Session<'a> {
     }
 
     async fn play(&mut self, input: UserMessage, context: &TurnContext, tools: &TurnTools) -> Played {
-        if let Some(replayed) = self.take.replay_turn(&input, context, tools) {
+        if let Some(replayed) =
+            self.take.replay_turn(&input, context, &|tool, arguments| tools.stand_in(tool, arguments))
+        {
             return replayed;
         }
         let started = Instant::now();
         let outcome = self.within_limit(input.clone(), context).await;
         let duration = started.elapsed().saturating_sub(context.time_held_back());
         let mut played = Played { outcome, calls: context.tool_calls(), duration };
-        self.take.note_turn(&input, &mut played, tools);
+        self.take.note_turn(&input, &mut played, tools.hosted_calls());
         played
     }
 

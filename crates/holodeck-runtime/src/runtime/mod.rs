@@ -1,71 +1,38 @@
+//! A started agent, and its conversations.
+
+mod session;
+
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use holodeck_core::agent::{McpTool, McpTransport, Mock, Tool};
+use holodeck_core::agent::{McpTool, McpTransport, Tool};
 use holodeck_core::{
     AgentBackend, BackendError, BackendSelector, CancellationToken, Checker, Conversation, ConversationOptions,
-    Embedder, ErrorKind, LoadError, Message, Notices, Project, ToolSpec,
+    Embedder, Message, Notices, Project, ToolSpec,
 };
 use holodeck_knowledge::IngestOptions;
-use holodeck_mcp::{McpError, RpcError};
+use holodeck_mcp::RpcError;
 use holodeck_telemetry::Telemetry;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+pub use self::session::Session;
 use crate::code::Python;
+use crate::error::StartError;
+use crate::provider_block::{disallowed_tools, settings_block};
 use crate::recording::{Absent, Recordings, Take, refuse_built_ins};
 use crate::schema::Schema;
-use crate::session::Session;
 use crate::spans::{SessionTrace, Subject};
 use crate::tools::{Catalog, MockSet, Services, Toolbox};
-use crate::validate::{disallowed_tools, settings_block};
-
-/// Why an agent could not be started.
-#[derive(Debug, thiserror::Error)]
-pub enum StartError {
-    /// The agent file asks for what cannot be had.
-    #[error(transparent)]
-    Load(#[from] LoadError),
-    /// The backend could not be built.
-    #[error(transparent)]
-    Backend(#[from] BackendError),
-    /// A tool server could not be started.
-    #[error(transparent)]
-    Server(#[from] McpError),
-    /// Another tool, or a grader, could not be made ready.
-    #[error("{message}")]
-    Part {
-        /// Which, and why.
-        message: String,
-        /// The user's files are at fault.
-        is_config: bool,
-    },
-}
-
-impl StartError {
-    pub(crate) fn tool(name: &str, cause: impl std::fmt::Display, is_config: bool) -> Self {
-        Self::Part { message: format!("the tool `{name}` could not be made ready: {cause}"), is_config }
-    }
-
-    /// Whether the user's settings are at fault, rather than the machine or a service.
-    pub fn is_config(&self) -> bool {
-        match self {
-            Self::Load(_) => true,
-            Self::Backend(error) => error.kind() == ErrorKind::Config,
-            Self::Server(error) => error.is_config(),
-            Self::Part { is_config, .. } => *is_config,
-        }
-    }
-}
 
 /// How an agent is started.
 #[derive(Debug, Clone, Default)]
 pub struct StartOptions {
     /// Where the spans of MCP calls go.
     pub telemetry: Telemetry,
-    /// Start every MCP server here, even if the backend could. Tracing and recording do that
-    /// too, since a server that the backend starts would get no `traceparent` and go unheard.
+    /// Start every MCP server here, even if the backend could. Set it if a conversation will
+    /// bring mocks. The agent's own mocks, tracing and recording do the same.
     pub hosts_all_servers: bool,
     /// How the indexes of search tools are built.
     pub ingest: IngestOptions,
@@ -75,12 +42,12 @@ pub struct StartOptions {
 
 /// An agent whose backend and tools are ready. Its conversations share both.
 pub struct AgentRuntime {
-    pub(crate) backend: Arc<dyn AgentBackend>,
-    pub(crate) toolbox: Arc<Toolbox>,
-    pub(crate) response_format: Option<Schema>,
-    pub(crate) turn_limit: Duration,
-    pub(crate) turn_slots: Option<Semaphore>,
-    pub(crate) subject: Arc<Subject>,
+    backend: Arc<dyn AgentBackend>,
+    toolbox: Arc<Toolbox>,
+    response_format: Option<Schema>,
+    turn_limit: Duration,
+    turn_slots: Option<Semaphore>,
+    subject: Arc<Subject>,
     budget_usd: Option<f64>,
     /// Conversations that are ending by themselves. `None` if each is waited for.
     closing: Option<Mutex<JoinSet<()>>>,
@@ -91,12 +58,10 @@ pub struct AgentRuntime {
 }
 
 impl AgentRuntime {
-    /// Builds the backend and starts the tool servers. `case_mocks` are all the mocks that
-    /// conversations will add to the agent's own.
+    /// Builds the backend and starts the tool servers.
     pub async fn start(
         project: &Project,
         selector: &BackendSelector,
-        case_mocks: &[&Mock],
         notices: &Notices,
         options: &StartOptions,
     ) -> Result<Self, StartError> {
@@ -110,7 +75,7 @@ impl AgentRuntime {
             }
             selector.create(&project.backend_config(notices.clone())).await?
         };
-        let started = Self::with_backend(backend.clone(), project, selector, case_mocks, notices, options).await;
+        let started = Self::with_backend(backend.clone(), project, selector, notices, options).await;
         if started.is_err() {
             backend.shutdown().await;
         }
@@ -121,7 +86,6 @@ impl AgentRuntime {
         backend: Arc<dyn AgentBackend>,
         project: &Project,
         selector: &BackendSelector,
-        case_mocks: &[&Mock],
         notices: &Notices,
         options: &StartOptions,
     ) -> Result<Self, StartError> {
@@ -141,15 +105,15 @@ impl AgentRuntime {
             }
         })?;
 
-        let mocked: Vec<_> = agent.mocks.iter().chain(case_mocks.iter().copied()).map(|mock| &*mock.tool).collect();
         let recordings = &options.recordings;
         let hosts_all = options.hosts_all_servers || options.telemetry.has_traces() || recordings.is_on();
-        let may_delegate = can.starts_stdio_servers && !hosts_all;
+        // A server's tools are unknown until it runs, so any mock may be of one of them.
+        let may_delegate = can.starts_stdio_servers && !hosts_all && agent.mocks.is_empty();
         let (backend_servers, hosted_servers): (Vec<_>, Vec<_>) = agent
             .tools
             .iter()
             .filter_map(|tool| if let Tool::Mcp(server) = tool { Some(server.clone()) } else { None })
-            .partition(|server| may_delegate && is_plain(server) && !may_be_mocked(server, &mocked, &agent.tools));
+            .partition(|server| may_delegate && is_plain(server));
         let (declared, disallowed) = (Catalog::declared(agent, selector), disallowed_tools(agent, selector));
         let (toolbox, catalog) = if recordings.replays_tools() {
             (Toolbox::empty(project, notices, disallowed), declared.with_recorded(recordings.tools()))
@@ -190,6 +154,11 @@ impl AgentRuntime {
     /// The tools, now that the servers have listed theirs.
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
+    }
+
+    /// The position and the `tool` of each of the agent's own mocks that has answered no call.
+    pub fn idle_mocks(&self) -> Vec<(usize, String)> {
+        self.mocks.never_answered()
     }
 
     /// The tools on offer now, less those of servers that the backend starts.
@@ -235,6 +204,11 @@ impl AgentRuntime {
         self.backend.capabilities().images
     }
 
+    /// How many turns the backend runs at once, if it has a limit.
+    pub fn max_concurrent_turns(&self) -> Option<usize> {
+        self.backend.capabilities().max_concurrent_turns.map(|turns| turns.max(1))
+    }
+
     /// The most that one conversation may cost.
     pub fn budget_usd(&self) -> Option<f64> {
         self.budget_usd
@@ -273,7 +247,7 @@ impl AgentRuntime {
 
     /// A subprocess flushes its telemetry as it ends. Waiting for that would pay for a
     /// silent collector once in every case.
-    pub(crate) async fn close(&self, conversation: Box<dyn Conversation>) {
+    async fn close(&self, conversation: Box<dyn Conversation>) {
         let Some(closing) = &self.closing else { return conversation.close().await };
         let mut closing = closing.lock().unwrap_or_else(PoisonError::into_inner);
         while closing.try_join_next().is_some() {}
@@ -298,9 +272,4 @@ fn is_plain(server: &McpTool) -> bool {
         && server.load_tools
         && server.encoding.as_deref().is_none_or(|name| ["utf-8", "utf8"].contains(&&*name.to_lowercase()))
         && server.config.as_ref().is_none_or(|config| !config.contains_key("allowed_tools"))
-}
-
-/// A server's tools are unknown until it runs, so any name but another entry's may be one.
-fn may_be_mocked(server: &McpTool, mocked: &[&str], tools: &[Tool]) -> bool {
-    mocked.iter().any(|name| *name == server.name || tools.iter().all(|tool| tool.name() != *name))
 }

@@ -74,7 +74,7 @@ fn swap(c: char, from: &[char; 7], to: &[char; 7]) -> char {
 }
 
 /// Hides references from the YAML parser, so that `[${DIR}]` parses. Columns are kept.
-pub(super) fn mask(text: &str) -> Cow<'_, str> {
+pub(crate) fn mask(text: &str) -> Cow<'_, str> {
     let mut masked = String::new();
     let mut copied = 0;
     for (at, _) in text.match_indices("${") {
@@ -88,7 +88,7 @@ pub(super) fn mask(text: &str) -> Cow<'_, str> {
 }
 
 /// Undoes [`mask`] in one parsed scalar.
-pub(super) fn unmask(text: &str) -> Cow<'_, str> {
+pub(crate) fn unmask(text: &str) -> Cow<'_, str> {
     match text.contains(STAND_INS[0]) {
         true => text.chars().map(|c| swap(c, &STAND_INS, &STRUCTURE)).collect(),
         false => text.into(),

@@ -1,0 +1,32 @@
+use std::io;
+
+use holodeck_core::LoadError;
+use holodeck_runtime::StartError;
+
+use crate::stored::StoredError;
+
+/// Why a run did not start or could not finish.
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    /// The agent or its cases cannot be run as written.
+    #[error(transparent)]
+    Load(#[from] LoadError),
+    /// There is nothing to run.
+    #[error("{0}")]
+    NoCases(String),
+    /// An earlier run cannot be built on.
+    #[error("{0}")]
+    Unusable(String),
+    /// An earlier run cannot be read.
+    #[error(transparent)]
+    Stored(#[from] StoredError),
+    /// The backend or a tool server did not start.
+    #[error(transparent)]
+    Start(#[from] StartError),
+    /// A result or a report could not be written.
+    #[error(transparent)]
+    Write(#[from] io::Error),
+    /// The user stopped it before the first case.
+    #[error("interrupted before the first case")]
+    Interrupted,
+}

@@ -1,0 +1,38 @@
+//! Tells whether the files behind a tool have changed.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use holodeck_core::read_text;
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
+/// Whether an argument names a tool's code. Any other file may be one that the tool writes.
+pub fn is_script(argument: &str) -> bool {
+    const EXTENSIONS: [&str; 10] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl", "php", "rhai"];
+    argument.rsplit_once('.').is_some_and(|(_, end)| EXTENSIONS.contains(&end))
+}
+
+/// Of a file or all the files below a folder, whatever their line ends and byte order marks.
+pub fn digest_of(root: &Path, skipped: &[PathBuf]) -> String {
+    let is_wanted = |entry: &walkdir::DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        let is_hidden = name.starts_with('.') || name.starts_with("~$");
+        entry.depth() == 0 || !(is_hidden || skipped.iter().any(|path| path == entry.path()))
+    };
+    let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted);
+    let mut hash = Sha256::new();
+    for file in entries.flatten().filter(|entry| entry.file_type().is_file()) {
+        let content = match read_text(file.path()) {
+            Ok(text) => text.replace("\r\n", "\n").into_bytes(),
+            Err(_) => fs::read(file.path()).unwrap_or_default(),
+        };
+        hash.update(file.path().strip_prefix(root).unwrap_or(root).to_string_lossy().replace('\\', "/"));
+        hash.update(Sha256::digest(content));
+    }
+    short_hex(&hash.finalize())
+}
+
+pub(crate) fn short_hex(digest: &[u8]) -> String {
+    digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,42 @@
+//! What a turn came to.
+
+use std::time::Duration;
+
+use holodeck_core::{BackendError, CallStatus, ToolRecord, TurnOutcome};
+
+/// The result of a tool call whose turn was cancelled.
+pub(crate) const CANCELLED: &str = "the call was cancelled";
+
+/// A turn as its backend or its recording gave it.
+pub(crate) struct Played {
+    pub(crate) outcome: Result<TurnOutcome, BackendError>,
+    pub(crate) calls: Vec<ToolRecord>,
+    pub(crate) duration: Duration,
+}
+
+/// All that one turn did, whether or not it got an answer.
+#[derive(Debug)]
+pub struct TurnReport {
+    /// The answer, or why there is none.
+    pub outcome: Result<TurnOutcome, BackendError>,
+    /// A reply that was refused for not meeting the response format.
+    pub refused_reply: Option<String>,
+    /// The tool calls, in order.
+    pub calls: Vec<ToolRecord>,
+    /// The time from the input to the outcome.
+    pub duration: Duration,
+    /// The tools of the turn's own mocks that answered no call.
+    pub idle_mocks: Vec<String>,
+}
+
+impl TurnReport {
+    /// The calls whose tool could not answer.
+    pub fn faults(&self) -> impl Iterator<Item = &ToolRecord> {
+        self.calls.iter().filter(|record| record.output.status == CallStatus::Fault)
+    }
+}
+
+/// Rounded down.
+pub fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
