@@ -19,6 +19,7 @@ mod claude;
 #[cfg(unix)]
 mod commands;
 mod compare;
+mod docs;
 mod doctor;
 mod examples;
 mod first_run;
