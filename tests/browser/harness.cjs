@@ -17,8 +17,7 @@ async function becomes(read, expected) {
   }
 }
 
-async function browse(script) {
-  const address = process.argv[2];
+async function browse(script, address = process.argv[2]) {
   const browser = await chromium.launch({
     executablePath: process.env.HOLODECK_TEST_CHROMIUM,
     args: ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"],

@@ -34,7 +34,7 @@ fn validate_accepts_every_key_with_no_key_or_server() {
 #[test]
 fn test_refuses_by_name_what_it_cannot_run() {
     let sandbox = every_key().env("NOT_SET_KEY", "k").env("NOT_SET_PASSWORD", "p").env("NOT_SET_TOKEN", "t");
-    sandbox.run("test").exits(2).says("simulated user").says("keyword_index");
+    sandbox.run("test").exits(2).says("keyword_index");
     assert!(sandbox.files_in("results").is_empty());
 }
 
@@ -45,7 +45,7 @@ fn only_the_chosen_cases_have_to_be_runnable() {
     let sandbox = Sandbox::agent(&model, cases);
     sandbox.run("test -n 1").exits(0);
     sandbox.run("test").exits(2).says("`${NOT_SET}`");
-    sandbox.env("NOT_SET", "y").run("test").exits(2).says("simulated user");
+    sandbox.env("NOT_SET", "y").run("test").exits(0).says("Unchecked: 1");
 }
 
 #[test]

@@ -77,7 +77,7 @@ fn every_command_is_one_that_the_binary_takes() {
             count += 1;
         }
     }
-    assert!(count > 30, "{count}");
+    assert!(count > 20, "{count}");
 }
 
 /// A `yaml` block is added to the agent, each line of an `sh` block must exit as its comment

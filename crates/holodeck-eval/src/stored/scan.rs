@@ -16,7 +16,7 @@ use crate::report::FORMAT_VERSION;
 /// Tool arguments may be nested 128 deep, and sit a few levels down in a result.
 const MAX_NESTING: usize = 160;
 
-const KEPT_KEYS: [&str; 11] = [
+const KEPT_KEYS: [&str; 12] = [
     "agent_name",
     "agent_config_path",
     "summary",
@@ -25,6 +25,7 @@ const KEPT_KEYS: [&str; 11] = [
     "model",
     "repeats",
     "shard",
+    "tools",
     "format_version",
     "metadata",
     "total_tests",
