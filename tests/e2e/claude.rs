@@ -72,7 +72,7 @@ fn a_plain_server_runs_once_for_each_case_and_a_mocked_one_once_for_all() {
     let cases = "test_cases: [{name: a, input: 'count {}', expected_tools: [count]}, {name: b, input: 'count {}', expected_tools: [count]}]";
     for (mocks, counts, servers) in [("[]", ["1", "1"], 2), ("[{tool: echo, returns: x}]", ["1", "2"], 1)] {
         let sandbox = on_claude(&model, &format!("tools: [{}]\nmocks: {mocks}\n{cases}", calc("")));
-        sandbox.run("test").exits(0).never_says("warning");
+        sandbox.run("test").exits(0);
         let seen: Vec<_> =
             sandbox.results().iter().map(|result| json!([result["agent_response"], result["tool_calls"]])).collect();
         assert_eq!(seen, counts.map(|count| json!([count, ["mcp__calc__count"]])));

@@ -118,3 +118,33 @@ fn a_baseline_excuses_noise_but_no_regression_error_or_new_failure() {
     }
     rescripted(sandbox, "known:F a:F b:F").run("test --fail-fast --baseline base.json").exits(4);
 }
+
+#[test]
+fn a_baseline_excuses_no_case_that_it_could_not_judge_or_that_was_another() {
+    let calls = std::sync::atomic::AtomicUsize::new(0);
+    let model = holodeck_testkit::ModelServer::start(move |request| match &*request.last_user_text() {
+        "shaky" if calls.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 0 => {
+            holodeck_testkit::Reply::error(400, "down")
+        }
+        input => holodeck_testkit::Reply::text(input),
+    });
+    let rest =
+        "test_cases: [{name: a, input: shaky, assert: [equals: shaky]}, {name: b, input: one, assert: [equals: one]}]";
+    let sandbox = crate::support::Sandbox::agent(&model, rest);
+    sandbox.run("test --repeat 2 --output base.json").exits(1);
+    let sandbox = sandbox.edit("equals: shaky", "equals: x");
+    sandbox.run("test --repeat 2 --baseline base.json").exits(1).says("no earlier verdict");
+    let sandbox = sandbox.edit("equals: x", "equals: shaky").edit("input: one", "input: two");
+    sandbox.run("test --repeat 2 --baseline base.json").exits(1).says("no earlier verdict");
+    sandbox.run("compare base.json base.json --output c.html").exits(2).says("not written as HTML");
+}
+
+#[test]
+fn a_graders_outage_keeps_its_exit_code_under_a_baseline() {
+    let model = crate::support::echo();
+    let grader = "{type: command, name: g, command: cat, args: [verdict.json]}";
+    let rest = format!("test_cases: [{{input: a, evaluations: [{grader}]}}, {{input: b, assert: [equals: b]}}]");
+    let sandbox = crate::support::Sandbox::agent(&model, &rest).file("verdict.json", r#"{"score": 1, "passed": true}"#);
+    sandbox.run("test --repeat 5 --output base.json").exits(0);
+    sandbox.file("verdict.json", "oops").run("test --repeat 5 --baseline base.json").exits(4);
+}

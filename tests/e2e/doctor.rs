@@ -133,3 +133,14 @@ fn the_player_of_simulated_users_is_asked_too() {
     );
     Sandbox::agent(&model, &rest).run("doctor").exits(1).says("simulated user openai/actor");
 }
+
+#[test]
+fn a_server_with_no_tool_or_an_empty_key_fails() {
+    let model = echo();
+    for (keys, message) in
+        [("config: {allowed_tools: [ecko]}", "offers no tool"), ("env: {API_KEY: '${KEY}'}", "`API_KEY` is empty")]
+    {
+        let rest = format!("tools: [{{type: mcp, name: calc, command: '{}', {keys}}}]", program().display());
+        Sandbox::agent(&model, &rest).file(".env", "KEY=").run("doctor").exits(1).says(message);
+    }
+}

@@ -156,3 +156,15 @@ fn a_mock_of_the_agent_that_no_case_reached_is_reported() {
     let run = Sandbox::agent(&model, rest).run("test").exits(0);
     run.says("`mocks[1]`, a mock of `find`, answered no call").never_says("mocks[0]");
 }
+
+#[test]
+fn a_mock_that_missed_shows_in_a_quiet_run_and_in_junit() {
+    let model = caller();
+    let rest = "
+        tools: [{type: mock, name: find, description: d}]
+        test_cases: [{input: hi, mocks: [{tool: find, error: down}], assert: [equals: hi]}]";
+    let sandbox = Sandbox::agent(&model, rest);
+    sandbox.run("test -q --junit r.xml --format html").exits(0).says("answered no call");
+    assert!(sandbox.read("r.xml").contains("answered no call"));
+    assert!(sandbox.read("holodeck-report.html").contains("answered no call"));
+}

@@ -137,3 +137,24 @@ fn junit_is_never_green_for_half_a_run_or_one_that_was_refused() {
         assert!(!sandbox.path("r.xml").exists(), "{command}");
     }
 }
+
+#[test]
+fn a_situation_that_the_run_never_met_does_not_pass() {
+    let model = caller();
+    let rest = "
+        tools: [{type: mock, name: wipe, description: d}]
+        test_cases:
+          - {input: 'wipe {}', mocks: [{tool: wipe, returns: fine}], assert: [contains: fine]}";
+    let mut sandbox = Sandbox::agent(&model, rest);
+    sandbox.run("test --output run.json").exits(0);
+    sandbox.run("rescore run.json --strict").exits(0);
+    let original = sandbox.read("agent.yaml");
+    for (from, to, code, message) in [
+        ("returns: fine", "error: down", 1, "its mocks have changed"),
+        ("tools:", "response_format: {type: object}\ntools:", 1, "does not meet today's `response_format`"),
+        ("test_cases:", "test_cases:\n  - {input: new, assert: [equals: x]}", 4, "Not run: 1"),
+    ] {
+        sandbox = sandbox.file("agent.yaml", &original).edit(from, to);
+        sandbox.run("rescore run.json --strict").exits(code).says(message);
+    }
+}

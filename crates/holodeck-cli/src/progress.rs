@@ -61,7 +61,7 @@ impl Progress {
 
     fn case(&self, position: usize, result: &CaseResult) -> Vec<String> {
         let is_wrong = matches!(result.status, Status::Failed | Status::Errored);
-        if self.terminal.is_quiet() && !is_wrong {
+        if self.terminal.is_quiet() && !is_wrong && result.warnings.is_empty() {
             return Vec::new();
         }
         let (symbol, word, style) = match result.status {

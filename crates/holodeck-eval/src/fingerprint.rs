@@ -70,6 +70,17 @@ impl Fingerprint {
     }
 }
 
+/// A hash of the mocks in force in `case`, if there are any.
+pub(crate) fn mocks_hash(project: &Project, case: &TestCase) -> Option<String> {
+    let of_turns = case.turns.iter().flatten().map(|turn| &turn.mocks);
+    let lists: Vec<_> = [&project.agent.mocks, &case.mocks].into_iter().chain(of_turns).collect();
+    lists.iter().any(|list| !list.is_empty()).then(|| {
+        let mut digest = Digest::new(project);
+        digest.add("", &json!(lists));
+        format!("{:016x}", digest.hasher.digest())
+    })
+}
+
 fn is_empty(value: &Value) -> bool {
     value.is_null() || value.as_array().is_some_and(Vec::is_empty)
 }

@@ -66,6 +66,9 @@ pub struct CaseResult {
     pub(crate) repeats: Option<Box<Repeats>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) gaps: Vec<Gap>,
+    /// A hash of the mocks that were in force, if any were.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) mocks_hash: Option<String>,
 }
 
 /// Why a saved result cannot settle some check that is made on it later.
@@ -78,6 +81,8 @@ pub(crate) enum Gap {
     Untimed,
     /// The simulated user failed before the conversation was over.
     UserFailed,
+    /// Its recording was missing or stale, so the run says nothing about the agent.
+    Unreplayable,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -56,7 +56,7 @@ pub struct Suite {
     pub(crate) ingest: IngestOptions,
     pub(crate) recording: RecordingMode,
     compiled: (Compiled<Regex>, Compiled<Schema>),
-    strict: bool,
+    pub(crate) strict: bool,
 }
 
 impl Suite {

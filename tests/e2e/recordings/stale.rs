@@ -126,3 +126,28 @@ fn a_change_to_a_server_of_the_shared_config_is_noticed() {
     sandbox.run(REPLAY).exits(0);
     sandbox.file("config.yaml", config("--linger")).run(REPLAY).exits(1).says("the tools changed");
 }
+
+#[test]
+fn no_share_of_passes_makes_up_for_a_missing_or_outdated_repeat() {
+    let model = crate::support::echo();
+    let sandbox = Sandbox::agent(&model, "test_cases: [{input: a, min_pass_rate: 0.5, assert: [equals: a]}]");
+    sandbox.run(&format!("{RECORD} --repeat 4")).exits(0);
+    sandbox.run(&format!("{RECORD} --repeat 3")).exits(0);
+    sandbox.run(&format!("{REPLAY} --repeat 3")).exits(0).says("3 runs each, replayed");
+    sandbox.run(&format!("{REPLAY} --repeat 4")).exits(1).says("no recording of repeat 4").never_says("Flaky");
+    assert_eq!(sandbox.statuses(), "errored");
+}
+
+#[test]
+fn a_run_keeps_to_one_use_of_one_folder() {
+    let model = crate::support::echo();
+    let sandbox =
+        Sandbox::agent(&model, "test_cases: [{input: a, assert: [equals: a]}, {input: b, assert: [equals: b]}]");
+    sandbox.run(&format!("{RECORD} --max-tokens 1")).exits(3);
+    sandbox.run("test --resume --record other").exits(2).says("--record or --replay changed");
+    sandbox.run("test --resume --record ./tapes/").exits(0).says("the run began with --max-tokens");
+
+    sandbox.run(&format!("{REPLAY} --shard 1/2 --output 1.json")).exits(0);
+    sandbox.run("test --shard 2/2 --output 2.json").exits(0);
+    sandbox.run("merge 1.json 2.json").exits(2).says("differs in --record or --replay");
+}

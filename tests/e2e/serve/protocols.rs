@@ -129,3 +129,25 @@ async fn a_served_agent_is_another_agents_tool() {
     outer.run("test").exits(0);
     outer.edit("fake-token-1", "fake-token-2").run("test").exits(3).says("401");
 }
+
+#[tokio::test]
+async fn an_ag_ui_thread_that_the_server_lacks_starts_from_the_clients_copy() {
+    let model = model();
+    let sandbox = Sandbox::agent(&model, &calc());
+    let server = Served::start(&sandbox, "");
+    let run = async |thread: &str, said: &[(&str, &str)]| {
+        let messages: Vec<_> =
+            said.iter().map(|(role, text)| json!({"id": "1", "role": role, "content": text})).collect();
+        let request = server.post("/awp", &json!({"threadId": thread, "runId": "1", "messages": messages}));
+        let events = request.send().await.unwrap().text().await.unwrap();
+        let events = events.lines().filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
+        events.collect::<Vec<_>>()
+    };
+    let text = |events: Vec<Value>| events.iter().filter_map(|event| event["delta"].as_str()).collect::<String>();
+    assert_eq!(text(run("t", &[("user", "a"), ("assistant", "x"), ("user", "b")]).await), "a, b");
+    assert_eq!(text(run("t", &[("user", "other"), ("assistant", "x"), ("user", "c")]).await), "a, b, c");
+
+    let call_id =
+        |events: Vec<Value>| events.iter().find_map(|event| Some(event["toolCallId"].as_str()?.to_owned())).unwrap();
+    assert_ne!(call_id(run("u", &[("user", ADD)]).await), call_id(run("v", &[("user", ADD)]).await));
+}

@@ -184,3 +184,13 @@ async fn a_turn_that_fails_still_spends_the_conversations_budget() {
     }
     assert_eq!(model.request_count(), 2);
 }
+
+#[tokio::test]
+async fn a_form_with_no_file_may_be_urlencoded() {
+    let model = model();
+    let sandbox = Sandbox::agent(&model, "");
+    let server = Served::start(&sandbox, "--protocol rest");
+    let form = server.request(Method::POST, &format!("{CHAT}/multipart")).body("message=a+%26+b&session_id=");
+    let (status, body) = answer(form.header("content-type", "application/x-www-form-urlencoded")).await;
+    assert_eq!((status, &body["content"]), (200, &json!("a & b")));
+}

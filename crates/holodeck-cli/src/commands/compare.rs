@@ -47,6 +47,10 @@ pub(crate) fn run(args: &CompareArgs, terminal: &Terminal) -> Result<Exit, Failu
     let aborted = |error| Failure::new(Exit::Aborted, error);
     let output = args.output.as_deref();
     refuse_overwriting(&[("--output", output)], &[&args.base, &args.new])?;
+    if args.format.is_none() && output.is_some_and(|path| path.extension().is_some_and(|end| end == "html")) {
+        let fix = "write .md or .json, or see the runs side by side with `holodeck test view`";
+        return Err(Failure::new(Exit::Usage, format!("a comparison is not written as HTML; {fix}")));
+    }
     let file = output.map(ComparisonFile::create).transpose().map_err(aborted)?;
     let comparison = Comparison::new(&read(&args.base)?, &read(&args.new)?);
 

@@ -13,11 +13,11 @@ use crate::terminal::Terminal;
 
 #[derive(Args)]
 pub(crate) struct ReportFlags {
-    /// Write a report to this file
+    /// Write a report to this file [default with --format html: holodeck-report.html]
     #[arg(long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// The report's format [default: markdown for .md, html for .html, else json]
-    #[arg(long, requires = "output", ignore_case = true)]
+    #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// Write a JUnit XML report to this file
     #[arg(long, value_name = "FILE")]
@@ -43,13 +43,18 @@ impl ReportFlags {
 
     /// The terminal and each report. None of them may overwrite one of `inputs`.
     pub(crate) fn listeners(&self, inputs: &[&Path], terminal: &Terminal) -> Result<Vec<Box<dyn Listener>>, Failure> {
-        refuse_overwriting(&[("--output", self.output.as_deref()), ("--junit", self.junit.as_deref())], inputs)?;
-        self.create(terminal).map_err(|error| Failure::new(Exit::Aborted, error))
+        let output = match (self.output.as_deref(), self.format) {
+            (None, Some(Format::Html)) => Some(Path::new("holodeck-report.html")),
+            (None, Some(_)) => return Err(Failure::new(Exit::Usage, "this --format needs --output <PATH>")),
+            (output, _) => output,
+        };
+        refuse_overwriting(&[("--output", output), ("--junit", self.junit.as_deref())], inputs)?;
+        self.create(output, terminal).map_err(|error| Failure::new(Exit::Aborted, error))
     }
 
-    fn create(&self, terminal: &Terminal) -> io::Result<Vec<Box<dyn Listener>>> {
+    fn create(&self, output: Option<&Path>, terminal: &Terminal) -> io::Result<Vec<Box<dyn Listener>>> {
         let mut listeners: Vec<Box<dyn Listener>> = vec![Box::new(Progress::new(terminal))];
-        if let Some(path) = &self.output {
+        if let Some(path) = output {
             let by_name = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
                 _ if is_markdown(path) => Format::Markdown,
                 Some("html" | "htm") => Format::Html,

@@ -12,9 +12,12 @@ impl Comparison {
     pub fn against_baseline(baseline: &Snapshot, run: &Snapshot, summary: &Summary) -> (Self, Outcome) {
         let mut comparison = Self::new(baseline, run);
         let is_regression = comparison.verdict == Verdict::Regression;
-        let (mut excused, mut outcomes) = (0, Vec::new());
+        let (mut excused, mut outcomes, mut is_the_checks_fault) = (0, Vec::new(), true);
         for (key, case) in &run.cases {
-            let is_known = baseline.cases.get(key).is_some_and(|base| base.is_judged);
+            let base = baseline.cases.get(key).filter(|base| base.input_hash == case.input_hash);
+            let is_known = base.is_some_and(|base| matches!(base.status, Status::Passed | Status::Failed));
+            let has_fallen = baseline.cases.get(key).is_some_and(|base| case.passes.rate() < base.passes.rate());
+            is_the_checks_fault &= !has_fallen || lacks_only_checks(case);
             match outcome(case, is_known) {
                 Outcome::Passed => excused += usize::from(case.status == Status::Failed),
                 other => outcomes.push(other),
@@ -32,14 +35,19 @@ impl Comparison {
         }
         let outcome = match summary.outcome() {
             stopped @ (Outcome::Interrupted | Outcome::OverBudget) => stopped,
-            _ if is_regression || outcomes.contains(&Outcome::Failed) => Outcome::Failed,
-            _ if !outcomes.is_empty() || summary.not_run > 0 => Outcome::Inconclusive,
+            _ if is_regression && !is_the_checks_fault || outcomes.contains(&Outcome::Failed) => Outcome::Failed,
+            _ if is_regression || !outcomes.is_empty() || summary.not_run > 0 => Outcome::Inconclusive,
             _ if excused > 0 && is_excusable => Outcome::Passed,
             _ if excused > 0 => Outcome::Inconclusive,
             usual => usual,
         };
         (comparison, outcome)
     }
+}
+
+/// Each run that did not pass had a check that could not be made, as in a judge's outage.
+fn lacks_only_checks(case: &Record) -> bool {
+    case.error == Some(ErrorSource::Check) && case.passes.passed + case.errored_runs == case.passes.runs
 }
 
 fn outcome(case: &Record, is_known: bool) -> Outcome {

@@ -7,7 +7,7 @@ mod totals;
 use indexmap::IndexSet;
 
 pub(crate) use self::totals::RepeatTotals;
-use crate::result::{CaseResult, ErrorSource, Repeats, Status, TokenUsage};
+use crate::result::{CaseResult, ErrorSource, Gap, Repeats, Status, TokenUsage};
 use crate::stats::{Passes, percent, wilson};
 
 /// Keeps 0.28 of 25, which is 7.000000000000001, from asking for 8 passes.
@@ -40,7 +40,9 @@ impl Repeats {
             .map(|status| runs.iter().filter(|run| run.status == status).count());
         let count = runs.len();
         let pass_rate = Passes { passed, runs: count }.rate();
-        let (interval, flaky) = (wilson(pass_rate, count), passed > 0 && failed + errored > 0);
+        let is_of_the_agent = !runs.iter().any(CaseResult::is_unreplayable);
+        let (interval, flaky) =
+            (wilson(pass_rate, count), passed > 0 && (failed > 0 || errored > 0 && is_of_the_agent));
         Self { count, passed, failed, errored, min_pass_rate, pass_rate, interval, flaky, runs }
     }
 
@@ -50,8 +52,11 @@ impl Repeats {
     }
 
     /// A case that is short of passes has errored if its errors could have made up for them.
+    /// No share of passes makes up for a recording that cannot be replayed.
     fn status(&self) -> Status {
-        if self.passed >= self.needed() {
+        if self.runs.iter().any(CaseResult::is_unreplayable) {
+            Status::Errored
+        } else if self.passed >= self.needed() {
             Status::Passed
         } else if self.errored > 0 && self.count - self.failed >= self.needed() {
             Status::Errored
@@ -72,6 +77,10 @@ impl CaseResult {
     pub(crate) fn passes(&self) -> Passes {
         let runs = self.runs();
         Passes { passed: runs.iter().filter(|run| run.status == Status::Passed).count(), runs: runs.len() }
+    }
+
+    fn is_unreplayable(&self) -> bool {
+        self.gaps.contains(&Gap::Unreplayable)
     }
 
     pub(crate) fn is_flaky(&self) -> bool {

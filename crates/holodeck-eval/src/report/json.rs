@@ -62,6 +62,7 @@ impl JsonReport {
                 self.entry(",", depth, "repeats", &info.repeats)?;
                 self.entry(",", depth, "shard", &info.shard)?;
                 self.entry(",", depth, "tools", &info.tools)?;
+                self.entry(",", depth, "calls", &info.calls)?;
                 self.entry(",", depth, "format_version", &FORMAT_VERSION)?;
                 self.output.push(&format!("{}}}", line_break(self.depth)))
             }

@@ -65,9 +65,10 @@ impl Listener for JunitReport {
                     Status::Errored => explained("error"),
                     Status::Unchecked => element("skipped", "unchecked: the case has no check that can fail", &[]),
                 };
-                if let Some(repeats) = repeats {
-                    let lines: Vec<_> =
-                        [repeats].into_iter().chain(wrong_runs(result)).map(|line| escape(&line)).collect();
+                let runs = repeats.into_iter().chain(wrong_runs(result));
+                let warnings = result.warnings.iter().map(|warning| format!("warning: {warning}"));
+                let lines: Vec<_> = runs.chain(warnings).map(|line| escape(&line)).collect();
+                if !lines.is_empty() {
                     content += &format!("<system-out>{}</system-out>", lines.join("\n"));
                 }
                 self.case(&result.label(), result.execution_time_ms, &content)?;

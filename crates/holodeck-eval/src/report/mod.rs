@@ -12,7 +12,7 @@ use std::io;
 use std::path::PathBuf;
 
 use holodeck_core::Project;
-use holodeck_runtime::{KnownTool, python_repr};
+use holodeck_runtime::{KnownTool, RecordingMode, python_repr};
 
 pub(crate) use audience::Audience;
 pub(crate) use explain::headline;
@@ -79,6 +79,8 @@ pub struct RunInfo {
     pub(crate) shard: Option<crate::shard::Shard>,
     /// Those that the agent had, if all were known.
     pub(crate) tools: Option<Vec<KnownTool>>,
+    /// Whether calls were live, recorded or replayed.
+    pub(crate) calls: String,
     pub(crate) agent_path: String,
     pub(crate) timestamp: String,
     pub(crate) execution: String,
@@ -96,16 +98,23 @@ impl RunInfo {
             repeats: 1,
             shard: None,
             tools: None,
+            calls: RecordingMode::Off.name().to_owned(),
             agent_path: project.path.display().to_string(),
             timestamp: now(),
             execution: redacted(&python_repr(&serde_json::to_value(&agent.execution).unwrap_or_default())),
         }
     }
 
+    /// Such as `replayed`, if some answers were not live.
+    pub(crate) fn replay_note(&self) -> Option<&str> {
+        self.calls.ends_with("replayed").then_some(&*self.calls)
+    }
+
     /// How much is run, such as `4 cases, 5 runs each (shard 2/3 of 12 cases)`.
     pub fn extent(&self) -> String {
         let mut text = counted(self.total, "case");
         text.extend((self.repeats > 1).then(|| format!(", {} runs each", self.repeats)));
+        text.extend(self.replay_note().map(|note| format!(", {note}")));
         if let Some(shard) = &self.shard {
             text += &format!(" (shard {}/{} of {})", shard.index, shard.count, counted(shard.total_cases, "case"));
         }

@@ -125,7 +125,7 @@ impl<'a> Dispatcher<'a> {
         if by_choice {
             backlog.journal.discard();
         } else if backlog.journal.path().is_some() {
-            options.notices.warn("the run is unfinished; add --resume to go on with it");
+            options.notices.warn("the run is unfinished; add --resume to the same command to go on with it");
         }
         Ok(summary)
     }

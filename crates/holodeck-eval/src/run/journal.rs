@@ -32,6 +32,8 @@ pub(super) struct Header {
     pub(super) selection: Selection,
     /// Whether calls were live, recorded or replayed.
     pub(super) calls: String,
+    /// Their folder, as it was named.
+    pub(super) recordings: Option<String>,
     pub(super) fingerprint: Fingerprint,
 }
 

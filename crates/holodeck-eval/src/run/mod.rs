@@ -60,8 +60,15 @@ impl Suite {
     ) -> Result<Summary, RunError> {
         let mut info = RunInfo::new(&self.project, self.chosen.len());
         (info.repeats, info.shard) = (self.scope.repeats(), self.shard.clone());
+        self.recording.name().clone_into(&mut info.calls);
         let header = Header::of(&self, &info, &options.cli_args);
-        resumed.iter().try_for_each(|earlier| earlier.check(&header))?;
+        if let Some(earlier) = &resumed {
+            earlier.check(&header)?;
+            let warn = |flag| {
+                options.notices.warn(format!("the run began with {flag}, which holds only if it is given again"))
+            };
+            earlier.lost_flags(&header).into_iter().for_each(warn);
+        }
 
         let stage = Arc::new(Stage::start(self, selector, options).await?);
         let running = async {

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use futures::{StreamExt, stream};
 use holodeck_core::BackendSelector;
-use holodeck_runtime::{Catalog, Recordings, Take};
+use holodeck_runtime::{Catalog, Recordings, Schema, Take};
 
 use super::case::{Examiner, SavedAnswers};
 use super::meter::Meter;
@@ -48,10 +48,14 @@ impl Suite {
         let examiner =
             Examiner { suite: self, catalog: &catalog, scorers: &scorers, take: &Take::default(), stop: &stop };
 
+        let format = self.project.response_format.as_ref().and_then(|schema| Schema::compile(schema).ok());
+        let format = format.as_ref();
+        // What the run never finished is still unchecked. Under `--strict`, so is a case that it never had.
+        let unanswered = run.summary.not_run.max(if self.strict { self.chosen.len() - pairs.len() } else { 0 });
         let mut audience = Audience::new(listeners);
         let is_whole = pairs.len() == run.ids().len();
         let info = RunInfo {
-            total: pairs.len() + run.summary.not_run,
+            total: pairs.len() + unanswered,
             shard: run.info.shard.clone().filter(|_| is_whole),
             ..run.info.clone()
         };
@@ -60,7 +64,7 @@ impl Suite {
         let judging = stream::iter(&pairs).map(|(position, saved)| async move {
             let saved = run.result(*saved).transpose()?.filter(|_| !examiner.stop.is_cancelled());
             Ok::<_, RunError>(match saved {
-                Some(saved) => examiner.examine_again(self.chosen[*position], &saved).await,
+                Some(saved) => examiner.examine_again(self.chosen[*position], &saved, format).await,
                 None => None,
             })
         });
@@ -81,10 +85,9 @@ impl Suite {
         scorers.shutdown().await;
         summary.elapsed = started.elapsed();
         summary.interrupted = interrupt.is_cancelled() && summary.total() < pairs.len();
-        // What the run never finished is still unchecked.
         summary.not_run = info.total - summary.total();
-        for number in 1..=run.summary.not_run {
-            audience.tell(&RunEvent::NotRun { label: &format!("unfinished case {number}"), by_choice: false });
+        for number in 1..=unanswered {
+            audience.tell(&RunEvent::NotRun { label: &format!("unanswered case {number}"), by_choice: false });
         }
         audience.tell(&RunEvent::Finished(&summary));
         audience.failure.map_or(Ok(summary), |error| Err(error.into()))
@@ -119,14 +122,14 @@ impl Suite {
 }
 
 impl Examiner<'_> {
-    async fn examine_again(self, index: usize, saved: &CaseResult) -> Option<CaseResult> {
+    async fn examine_again(self, index: usize, saved: &CaseResult, format: Option<&Schema>) -> Option<CaseResult> {
         let (project, case) = (&self.suite.project, &self.suite.cases[index]);
         let mut runs = Vec::new();
         for earlier in saved.runs() {
             // No check can make up for an answer that never came.
             let mut result = match earlier.error_source {
                 Some(ErrorSource::Agent) => earlier.clone(),
-                _ => self.examine(index, SavedAnswers::new(project, case, earlier)).await?,
+                _ => self.examine(index, SavedAnswers::new(project, case, earlier, format)).await?,
             };
             verdict::redact(&mut result, project.redactor());
             // The new result may be rescored in its turn.

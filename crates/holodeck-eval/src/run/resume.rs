@@ -1,10 +1,9 @@
 //! A run that was killed or stopped, found again by its journal.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use holodeck_core::Project;
-use holodeck_runtime::RecordingMode;
 use serde_json::Value;
 
 use super::RunError;
@@ -57,20 +56,29 @@ impl Unfinished {
         &self.header.selection
     }
 
+    /// The flags that it was given, that do not carry over, and that `today` lacks.
+    pub(super) fn lost_flags(&self, today: &Header) -> Vec<&'static str> {
+        let has = |header: &Header, flag| header.cli_args.iter().any(|word| word.split('=').next() == Some(flag));
+        let flags = ["--max-cost", "--max-tokens", "--baseline", "--output", "--junit", "--strict", "--fail-fast"];
+        flags.into_iter().filter(|flag| has(&self.header, *flag) && !has(today, *flag)).collect()
+    }
+
     /// Refuses to mix its results with those of another agent.
     pub(super) fn check(&self, today: &Header) -> Result<(), RunError> {
-        let Header { selection, calls, fingerprint, cli_args, .. } = &self.header;
+        let Header { selection, calls, recordings, fingerprint, cli_args, .. } = &self.header;
         let mut changes: Vec<_> =
             fingerprint.changes(&today.fingerprint).iter().map(|key| format!("`{key}`")).collect();
         let is_same_share =
             selection.repeats() == today.selection.repeats() && selection.shard == today.selection.shard;
         changes.extend((!is_same_share).then(|| "--repeat or --shard".to_owned()));
-        changes.extend((*calls != today.calls).then(|| "--record or --replay".to_owned()));
+        changes.extend(
+            (*calls != today.calls || *recordings != today.recordings).then(|| "--record or --replay".to_owned()),
+        );
         if changes.is_empty() {
             return Ok(());
         }
         Err(RunError::Unusable(format!(
-            "cannot resume {}: {} changed since `holodeck {}` began it; undo that, or leave out --resume to start anew",
+            "cannot resume {}: {} changed since `holodeck {}` began it; undo that, give the same flags, or leave out --resume to start anew",
             self.path.display(),
             changes.join(" and "),
             cli_args.join(" "),
@@ -89,13 +97,10 @@ impl Header {
             total_tests: info.total,
             cli_args: redacted(cli_args),
             selection: Selection { filters: redacted(filters), tags: redacted(tags), ..suite.scope.clone() },
-            calls: match suite.recording {
-                RecordingMode::Off => "live",
-                RecordingMode::Record(_) => "recorded",
-                RecordingMode::Replay(_) => "replayed",
-                RecordingMode::ReplayTools(_) => "tools replayed",
-            }
-            .to_owned(),
+            calls: info.calls.clone(),
+            recordings: suite.recording.folder().map(|folder| {
+                folder.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>().display().to_string()
+            }),
             fingerprint: Fingerprint::of(&suite.project, suite.chosen_cases()),
         }
     }

@@ -85,7 +85,8 @@ impl Stage {
             Ok(take) => take,
             Err(TakeError::Write(error)) => return Err(error),
             Err(TakeError::Unusable(cause)) => {
-                return Ok(Some(verdict::unstarted(&suite.cases[index], &suite.ids[index], cause)));
+                let result = verdict::unstarted(&suite.cases[index], &suite.ids[index], cause.clone());
+                return Ok(Some(verdict::unreplayable(result, cause)));
             }
         };
         take.mind_checks_of(&suite.cases[index]);
@@ -97,9 +98,12 @@ impl Stage {
             return Ok(None);
         };
         result.gaps.extend(take.is_untimed().then_some(Gap::Untimed));
+        if repeat == 1 {
+            self.recordings.drop_repeats_after(&suite.ids[index], suite.scope.repeats())?;
+        }
         match take.finish() {
             Ok(()) => Ok(Some(result)),
-            Err(TakeError::Unusable(cause)) => Ok(Some(verdict::spoilt(result, cause))),
+            Err(TakeError::Unusable(cause)) => Ok(Some(verdict::unreplayable(result, cause))),
             Err(TakeError::Write(error)) => Err(error),
         }
     }

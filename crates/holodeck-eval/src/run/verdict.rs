@@ -112,8 +112,9 @@ pub(super) fn redact(result: &mut CaseResult, redactor: &Redactor) {
     result.redact(redactor);
 }
 
-/// `result` as an error, whatever its checks said.
-pub(super) fn spoilt(mut result: CaseResult, error: String) -> CaseResult {
+/// `result` as an error of its recording, whatever its checks said.
+pub(super) fn unreplayable(mut result: CaseResult, error: String) -> CaseResult {
+    result.gaps.push(Gap::Unreplayable);
     if !result.errors.iter().any(|known| known.contains(&error)) {
         result.errors.push(error);
     }
@@ -166,6 +167,7 @@ pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) ->
         cost_usd,
         repeats: None,
         gaps,
+        mocks_hash: None,
     };
     if case.turns.is_some() || case.simulated_user.is_some() {
         let numbered =

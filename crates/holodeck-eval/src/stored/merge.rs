@@ -84,6 +84,7 @@ fn admit(run: &StoredRun, others: &BTreeMap<usize, StoredRun>) -> Result<usize, 
         let differences = [
             (run.info.agent_name != first.info.agent_name, "is of another agent"),
             (run.info.model != first.info.model, "ran on another model"),
+            (run.info.calls != first.info.calls, "differs in --record or --replay"),
             (*count != shard.count, "is one of another number of shards"),
             (run.info.repeats != first.info.repeats, "has another number of repeats"),
             (*total_cases != shard.total_cases || *suite != shard.suite, "has other settings or cases"),

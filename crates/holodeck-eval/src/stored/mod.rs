@@ -14,7 +14,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use holodeck_runtime::KnownTool;
+use holodeck_runtime::{KnownTool, RecordingMode};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -84,6 +84,7 @@ struct Header {
     repeats: Option<u32>,
     shard: Option<Shard>,
     tools: Option<Vec<KnownTool>>,
+    calls: Option<String>,
 }
 
 /// What a summary knows and the results do not.
@@ -140,6 +141,7 @@ impl StoredRun {
             repeats: header.repeats.unwrap_or(1),
             shard: header.shard,
             tools: header.tools,
+            calls: header.calls.unwrap_or_else(|| RecordingMode::Off.name().to_owned()),
             agent_path: header.agent_config_path,
             timestamp: header.timestamp,
             execution: header.environment["execution_config"].as_str().unwrap_or_default().to_owned(),

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::report::RunInfo;
-use crate::result::CaseResult;
+use crate::result::{CaseResult, Gap};
 use crate::summary::{Outcome, Summary};
 
 #[derive(Serialize)]
@@ -27,13 +27,15 @@ impl<'a> Line<'a> {
     }
 }
 
-/// How long each answered run of each case took. One that got no answer would pass for a quick one.
+/// How long each answered run of each case took. One that got no answer, or was
+/// replayed without times, would pass for a quick one.
 #[derive(Default)]
 pub(super) struct Latencies(Vec<u64>);
 
 impl Latencies {
     pub(super) fn add(&mut self, result: &CaseResult) {
-        let answered = result.runs().iter().filter(|run| run.agent_response.is_some());
+        let answered =
+            result.runs().iter().filter(|run| run.agent_response.is_some() && !run.gaps.contains(&Gap::Untimed));
         self.0.extend(answered.map(|run| run.execution_time_ms));
     }
 
@@ -56,7 +58,7 @@ pub(super) fn overview(info: &RunInfo, summary: &Summary, metadata: Option<&Valu
     let noted = |pointer| metadata?.pointer(pointer)?.as_str();
     json!({
         "agent_name": info.agent_name,
-        "model": info.model,
+        "model": info.replay_note().map_or_else(|| info.model.clone(), |note| format!("{} ({note})", info.model)),
         "timestamp": info.timestamp,
         "prompt_version": noted("/prompt_version/version"),
         "git_commit": noted("/git_commit"),

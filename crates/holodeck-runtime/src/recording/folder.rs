@@ -59,8 +59,11 @@ impl Folder {
     }
 
     pub(super) fn lacks(&self, repeat: u32) -> String {
-        let what = if repeat == 1 { "this case".to_owned() } else { format!("repeat {repeat} of this case") };
-        format!("{0} has no recording of {what}; make one with --record {0}", self.0.display())
+        let folder = self.0.display();
+        match repeat {
+            1 => format!("{folder} has no recording of this case; make one with --record {folder}"),
+            _ => format!("{folder} has no recording of repeat {repeat} of this case; record with the same --repeat"),
+        }
     }
 
     /// Some cases, each with its first input if that is short.

@@ -50,6 +50,24 @@ pub enum RecordingMode {
 }
 
 impl RecordingMode {
+    /// Its name in journals and reports.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Off => "live",
+            Self::Record(_) => "recorded",
+            Self::Replay(_) => "replayed",
+            Self::ReplayTools(_) => "tools replayed",
+        }
+    }
+
+    /// The folder of the recordings.
+    pub fn folder(&self) -> Option<&PathBuf> {
+        match self {
+            Self::Off => None,
+            Self::Record(folder) | Self::Replay(folder) | Self::ReplayTools(folder) => Some(folder),
+        }
+    }
+
     /// Whether a run in this mode reads the key at `path` of the agent file, if a live run does.
     pub fn needs(&self, path: &str) -> bool {
         let keys: Vec<_> = path.split('.').filter_map(|step| step.split('[').next()).collect();
@@ -152,6 +170,16 @@ impl Recordings {
             None => return Err(unusable(&format!("{} is missing", folder.agent_path(&case.agent).display()))),
         };
         Ok(Tape::new(shelf.clone(), path, case, offered).into())
+    }
+
+    /// Under `--record`, removes an earlier recording's repeats of the case `id` beyond `last`,
+    /// which a replay would take for today's.
+    pub fn drop_repeats_after(&self, id: &str, last: u32) -> std::io::Result<()> {
+        let Some(shelf) = self.0.as_ref().filter(|shelf| shelf.mode == Mode::Record) else { return Ok(()) };
+        (last + 1..).map_while(|repeat| shelf.folder.find_case(id, repeat)).try_for_each(|path| {
+            let named = |error| std::io::Error::other(format!("cannot remove {}: {error}", path.display()));
+            std::fs::remove_file(&path).map_err(named)
+        })
     }
 
     fn mode(&self) -> Option<Mode> {

@@ -135,7 +135,7 @@ impl<'a> Session<'a> {
             outcome = &mut turn => return outcome,
             () = cancel.cancelled() => BackendError::cancelled(),
             () = context.time_is_up() => {
-                let fix = "raise `execution.llm_timeout` or pass --timeout";
+                let fix = "raise `execution.llm_timeout`, or pass --timeout to `test`";
                 BackendError::new(ErrorKind::Timeout, format!("timed out with no answer after {} s; {fix}", limit.as_secs_f64()))
             }
         };

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::http::{self, App, Fields, Frames, parse_json};
 use crate::new_id;
 use crate::problem::Problem;
-use crate::service::{Ask, Delivery, Past, Update, Visit};
+use crate::service::{Ask, Delivery, Earlier, Past, Update, Visit};
 use crate::upload::{NOT_INLINE, Said, Upload};
 
 pub(crate) const PATH: &str = "/awp";
@@ -33,17 +33,18 @@ async fn run(
     let (thread_id, run_id) = (id(&input, "threadId", "thread_id")?, id(&input, "runId", "run_id")?);
     let mut said = latest_message(input.list("messages")?)?;
     said.text.insert_str(0, &context(&input)?);
+    let past = Past::Kept(earlier_text(input.list("messages")?));
     if !input.list("tools")?.is_empty() {
         WARNED_OF_TOOLS
             .call_once(|| app.service.notices.warn("a client offers `tools`; the agent has only those of its file"));
     }
     drop((input, body));
 
-    let ask = Ask { visit, id: thread_id.clone(), past: Past::Kept, said, delivery: Delivery::Stream };
+    let ask = Ask { visit, id: thread_id.clone(), past, said, delivery: Delivery::Stream };
     let running = app.service.begin(ask).await?;
     let mut opening = Frames::default();
     opening.data(json!({"type": "RUN_STARTED", "threadId": thread_id, "runId": run_id}));
-    let mut writer = Writer { thread_id, run_id, message: None, reasoning: None };
+    let mut writer = Writer { thread_id, run_id, call_prefix: new_id(), message: None, reasoning: None };
     Ok(http::stream(opening, running, move |update, frames| writer.write(update, frames)))
 }
 
@@ -71,6 +72,21 @@ fn latest_message(messages: &[Value]) -> Result<Said, Problem> {
         _ => return Err(invalid("a message's `content` must be a string or a list of parts".into())),
     }
     said.check_unless_only_files("messages").map(|()| said)
+}
+
+/// The words before the last user message, for a thread that the server has forgotten.
+fn earlier_text(messages: &[Value]) -> Vec<Earlier> {
+    let latest = messages.iter().rposition(|message| message["role"] == "user").unwrap_or_default();
+    let read = |message: &Value| {
+        let parts = message["content"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
+        let text = message["content"].as_str().into_iter().chain(parts).collect::<Vec<_>>().join("\n");
+        match message["role"].as_str().filter(|_| !text.is_empty())? {
+            "user" => Some(Earlier::User(Said { text, files: Vec::new() })),
+            "assistant" => Some(Earlier::Assistant(text)),
+            _ => None,
+        }
+    };
+    messages[..latest].iter().filter_map(read).collect()
 }
 
 fn add_part(part: &Value, said: &mut Said) -> Result<(), String> {
@@ -112,6 +128,8 @@ fn context(input: &Value) -> Result<String, Problem> {
 struct Writer {
     thread_id: String,
     run_id: String,
+    /// Some models use one call id again and again, and a client would take those for one call.
+    call_prefix: String,
     /// The ids of what is open.
     message: Option<String>,
     reasoning: Option<String>,
@@ -140,12 +158,14 @@ impl Writer {
                 frames.data(json!({"type": "REASONING_MESSAGE_CONTENT", "messageId": id, "delta": delta}));
             }
             Update::CallStarted { id, name, arguments } => {
+                let id = format!("{}-{id}", self.call_prefix);
                 let parent = self.open_message(frames);
                 frames.data(json!({"type": "TOOL_CALL_START", "toolCallId": id, "toolCallName": name, "parentMessageId": parent}));
                 frames.data(json!({"type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": arguments}));
                 frames.data(json!({"type": "TOOL_CALL_END", "toolCallId": id}));
             }
             Update::CallFinished { id, result, .. } => {
+                let id = format!("{}-{id}", self.call_prefix);
                 frames.data(json!({"type": "TOOL_CALL_RESULT", "messageId": new_id(), "toolCallId": id, "content": result, "role": "tool"}));
                 self.end_message(frames);
             }

@@ -73,7 +73,7 @@ impl AgentTool {
         let token = &meta["progressToken"];
         let delivery = if token.is_null() { Delivery::Whole } else { Delivery::Preview };
         let mut running =
-            self.app.service.begin(Ask { visit, id: id.clone(), past: Past::Kept, said, delivery }).await?;
+            self.app.service.begin(Ask { visit, id: id.clone(), past: Past::Kept(Vec::new()), said, delivery }).await?;
         let mut steps = 0_u64;
         let answer = loop {
             let message = match running.next().await {

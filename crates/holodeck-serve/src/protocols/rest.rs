@@ -1,5 +1,6 @@
 //! JSON, forms and server-sent events.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::body::Bytes;
@@ -49,7 +50,7 @@ async fn chat<const IS_STREAMED: bool, const IS_FORM: bool>(
         let body = Bytes::from_request(request, &()).await.map_err(|error| Problem::invalid("", error.body_text()))?;
         read_json(&parse_json(&body)?)?
     };
-    let ask = Ask { visit, id: id.clone(), past: Past::Kept, said, delivery: delivery(IS_STREAMED) };
+    let ask = Ask { visit, id: id.clone(), past: Past::Kept(Vec::new()), said, delivery: delivery(IS_STREAMED) };
     let running = app.service.begin(ask).await?;
     if !IS_STREAMED {
         return Ok(Json(whole(&running.answer().await?, &id, &new_id())).into_response());
@@ -72,6 +73,16 @@ pub(super) fn read_json(body: &Value) -> Result<(String, Said), Problem> {
 }
 
 async fn read_form(request: Request) -> Result<(String, Said), Problem> {
+    // Clients send a form with no file this way.
+    let kind = request.headers().get("content-type").map(|kind| kind.as_bytes()).unwrap_or_default();
+    if kind.starts_with(b"application/x-www-form-urlencoded") {
+        let body = Bytes::from_request(request, &()).await;
+        let body = body.map_err(|error| Problem::new(Kind::BadRequest, format!("the form cannot be read: {error}")))?;
+        let is_read = |(name, value): &(Cow<'_, str>, Cow<'_, str>)| {
+            name == "message" || name == "session_id" && !value.is_empty()
+        };
+        return read_json(&url::form_urlencoded::parse(&body).filter(is_read).collect());
+    }
     let form = Multipart::from_request(request, &()).await;
     let mut form = form.map_err(|_| Problem::invalid("", "the body must be multipart/form-data"))?;
     let broken = |error| Problem::new(Kind::BadRequest, format!("the form cannot be read: {error}"));

@@ -63,8 +63,8 @@ pub(crate) struct Ask {
 }
 
 pub(crate) enum Past {
-    /// The store has it, and gets the turn.
-    Kept,
+    /// The store has it, and gets the turn. If it has none, the client's copy starts it.
+    Kept(Vec<Earlier>),
     /// The client has sent it, and nothing is kept.
     Given(Vec<Earlier>),
 }

@@ -81,9 +81,12 @@ impl Turn {
     ) -> Result<Ready, Problem> {
         let mut room = self.service.limits.upload_bytes;
         let mut chat = match past {
-            Past::Kept => {
-                let (held, chat) = self.service.store.claim(key, &self.cancel).await?;
+            Past::Kept(copy) => {
+                let (held, mut chat) = self.service.store.claim(key, &self.cancel).await?;
                 *claim = Some(held);
+                if chat.history.context().next().is_none() {
+                    chat.history = self.given(copy, runtime, &mut room).await?.history;
+                }
                 chat
             }
             Past::Given(earlier) => self.given(earlier, runtime, &mut room).await?,

@@ -107,6 +107,11 @@ impl Store for Memory {
     ) -> Result<(Box<dyn Claim + 'a>, KeptChat), Problem> {
         let line = self.join_line(key)?;
         let chat = cancel.run_until_cancelled(line.lock_owned()).await.ok_or_else(Problem::cancelled)?;
+        // It may have been deleted while this turn waited.
+        let is_ours = |entry: &Entry| Arc::ptr_eq(&entry.line, OwnedMutexGuard::mutex(&chat));
+        if !lock(&self.shelf).entries.get(key).is_some_and(is_ours) {
+            return Err(lost());
+        }
         let copy = chat.clone();
         Ok((Box::new(Held { store: self, key: key.clone(), chat }), copy))
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use holodeck_core::Embedder;
 use holodeck_core::agent::{McpTool, Metric, Tool};
+use holodeck_core::is_secret_name;
 use holodeck_eval::counted;
 use holodeck_knowledge::needs_embedder;
 use holodeck_mcp::McpToolbox;
@@ -58,12 +59,24 @@ impl Doctor<'_> {
     }
 
     async fn server(&self, server: &McpTool) -> Finding {
+        let mut settings = server.env.iter().chain(&server.headers);
+        let is_blank = |value: &str| matches!(value.trim(), "" | "Bearer");
+        if let Some((name, _)) = settings.find(|(name, value)| is_secret_name(name) && is_blank(value.expose())) {
+            return Finding::Failed(format!(
+                "`{name}` is empty; give its variable a value, in the environment or .env"
+            ));
+        }
         match McpToolbox::start(server, &self.project.base_dir, &self.project.env, &self.notices).await {
             Ok(toolbox) => {
                 let count = toolbox.tools().len();
                 toolbox.shutdown().await;
+                if count == 0 && server.load_tools {
+                    let fix = "check `config.allowed_tools` and `middleware`, or set `load_tools: false`";
+                    return Finding::Failed(format!("the server answered, and offers no tool; {fix}"));
+                }
                 Finding::Ok(format!("the server answered, and offers {}", counted(count, "tool")))
             }
+            Err(error) if error.to_string().to_lowercase().contains("check its ") => Finding::Failed(error.to_string()),
             Err(error) => {
                 let keys = if server.url.is_some() { "`url` and `headers`" } else { "`command`, `args` and `env`" };
                 Finding::Failed(format!("{error}\nCheck its {keys}."))

@@ -72,7 +72,7 @@ pub(super) struct Remote {
 }
 
 /// An argument, a variable or a header.
-#[derive(Default, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Input {
     #[serde(rename = "type")]

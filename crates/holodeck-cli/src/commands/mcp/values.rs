@@ -29,7 +29,13 @@ impl Values {
             let is_optional = |blank: &Input| !blank.is_required && fixed(blank).is_none();
             let is_idle =
                 !input.is_required && !input.variables.is_empty() && input.variables.values().all(is_optional);
-            return if is_idle { Ok(None) } else { self.fill(template, &input.variables).map(Some) };
+            // Some publishers write `Bearer {api_key}` and declare no blank.
+            let named = template.split('{').skip(1).filter_map(|piece| Some(piece.split_once('}')?.0));
+            let undeclared =
+                named.filter(|name| input.is_secret && !name.is_empty() && identifier(name) == name.replace('-', "_"));
+            let blanks =
+                undeclared.map(|name| (name.to_owned(), Input::default())).chain(input.variables.clone()).collect();
+            return if is_idle { Ok(None) } else { self.fill(template, &blanks).map(Some) };
         }
         Ok(fixed(input).map(literal_text).or_else(|| input.is_required.then(|| self.reference(variable, input))))
     }
@@ -80,6 +86,13 @@ mod tests {
     use holodeck_core::Environment;
 
     use super::*;
+
+    #[test]
+    fn a_blank_in_a_secret_needs_no_declaring() {
+        let input = |is_secret| Input { value: Some("Bearer {api_key}".to_owned()), is_secret, ..Input::default() };
+        let written = [true, false].map(|is_secret| Values::new("t").of(&input(is_secret), "V").unwrap().unwrap());
+        assert_eq!(written, ["Bearer ${MCP_T_API_KEY}", "Bearer {api_key}"]);
+    }
 
     #[test]
     fn only_a_blank_becomes_a_variable() {

@@ -16,6 +16,7 @@ pub(super) use self::saved::SavedAnswers;
 pub(super) use self::simulated::start_user_model;
 pub(super) use self::speaker::{Live, Speaker};
 use super::verdict::{self, Conversation, Tally};
+use crate::fingerprint::mocks_hash;
 use crate::metrics::{Graded, MetricCheck, Scorers};
 use crate::plan::{CasePlan, TurnPlan};
 use crate::result::{CaseResult, Invocation, MetricResult, Status, TurnResult};
@@ -71,7 +72,8 @@ impl Examiner<'_> {
         let CaseRun { speaker, mut conversation, reports, .. } = run;
         let idle_mocks = reports.into_iter().flat_map(|report| report.idle_mocks).chain(speaker.close().await);
         conversation.warnings.extend(idle_mocks.map(|tool| format!("a mock of `{tool}` answered no call")));
-        finished.map(|()| verdict::assemble(case, id, conversation))
+        let mocks_hash = mocks_hash(&self.suite.project, case);
+        finished.map(|()| CaseResult { mocks_hash, ..verdict::assemble(case, id, conversation) })
     }
 }
 

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use holodeck_core::agent::{Assertion, FileInput, SimulatedUser, TestCase};
 use holodeck_core::{CancellationToken, Project, ToolCall, ToolOrigin, ToolOutput, ToolRecord, TurnOutcome, Usage};
-use holodeck_runtime::TurnReport;
+use holodeck_runtime::{Schema, TurnReport};
 use serde_json::Value;
 
 use super::Speaker;
 use super::simulated::Line;
+use crate::fingerprint::mocks_hash;
 use crate::plan::{CasePlan, TurnPlan};
 use crate::result::{CaseResult, Gap, Invocation, InvocationStatus, TokenUsage, TurnResult};
 use crate::selection::inputs;
@@ -17,13 +18,19 @@ pub(in crate::run) struct SavedAnswers<'a> {
     project: &'a Project,
     case: &'a TestCase,
     saved: &'a CaseResult,
+    format: Option<&'a Schema>,
     next_turn: usize,
     next_file: usize,
 }
 
 impl<'a> SavedAnswers<'a> {
-    pub(in crate::run) fn new(project: &'a Project, case: &'a TestCase, saved: &'a CaseResult) -> Self {
-        Self { project, case, saved, next_turn: 0, next_file: 0 }
+    pub(in crate::run) fn new(
+        project: &'a Project,
+        case: &'a TestCase,
+        saved: &'a CaseResult,
+        format: Option<&'a Schema>,
+    ) -> Self {
+        Self { project, case, saved, format, next_turn: 0, next_file: 0 }
     }
 
     /// Why these answers say nothing about the case as it is today.
@@ -39,6 +46,7 @@ impl<'a> SavedAnswers<'a> {
         };
         let forbids = !case.forbidden_tools.is_empty() || turns().any(|turn| !turn.forbidden_tools.is_empty());
         let mut assertions = case.assertions.iter().chain(turns().flat_map(|turn| &turn.assertions));
+        let mut replies = saved.turns.iter().flatten().flat_map(|turn| &turn.response).chain(&saved.agent_response);
         let is_untraced = |call: &Invocation| call.status.is_none() && self.origin(call).is_none();
         if project.redactor().text(&input) != saved.test_input {
             Some("its input has changed")
@@ -46,6 +54,10 @@ impl<'a> SavedAnswers<'a> {
             || !files.zip(&saved.processed_files).all(is_same_file)
         {
             Some("its files have changed")
+        } else if mocks_hash(project, case) != saved.mocks_hash {
+            Some("its mocks have changed")
+        } else if self.format.is_some_and(|format| replies.any(|reply| format.parse(reply).is_err())) {
+            Some("its reply does not meet today's `response_format`")
         } else if saved.gaps.contains(&Gap::SecretMasked) {
             Some("a secret was masked in the saved conversation")
         } else if saved.gaps.contains(&Gap::Untimed)
