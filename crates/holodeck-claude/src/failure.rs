@@ -1,12 +1,11 @@
 //! Classifies what the CLI reports, and words it with its cause and fix.
 
+use holodeck_core::error_text::one_short_line;
 use holodeck_core::{BackendError, ErrorKind};
 use serde_json::Value;
 
 use crate::launch::Launch;
 use crate::{items, text};
-
-const MAX_SHOWN_CHARS: usize = 700;
 
 pub(crate) fn config(message: impl Into<String>) -> BackendError {
     BackendError::new(ErrorKind::Config, message)
@@ -84,12 +83,4 @@ pub(crate) fn of_api(status: Option<u64>, said: &str, launch: &Launch) -> Backen
 /// `error` as the user reads it. Secrets go first, as a cut could leave half of one.
 pub(crate) fn cleaned(error: &BackendError, launch: &Launch) -> BackendError {
     BackendError::new(error.kind(), one_short_line(&launch.redactor.text(&error.to_string())))
-}
-
-pub(crate) fn one_short_line(text: &str) -> String {
-    let mut line = text.replace(char::is_control, " ").split_whitespace().collect::<Vec<_>>().join(" ");
-    if let Some((end, _)) = line.char_indices().nth(MAX_SHOWN_CHARS) {
-        line.replace_range(end.., "…");
-    }
-    line
 }

@@ -11,13 +11,21 @@ mod address;
 pub mod agent;
 mod backend;
 mod check;
+#[doc(hidden)]
+pub mod csv_quotes;
 mod diagnostic;
 mod environment;
+#[doc(hidden)]
+pub mod error_text;
+#[doc(hidden)]
+pub mod launch_path;
 mod load;
 mod notice;
 #[cfg(feature = "process")]
 #[doc(hidden)]
 pub mod process;
+#[doc(hidden)]
+pub mod python_text;
 mod redact;
 mod secret;
 mod suggest;

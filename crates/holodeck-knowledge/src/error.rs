@@ -40,12 +40,6 @@ impl KnowledgeError {
     }
 }
 
-/// An error with its causes, which is where HTTP and database clients say what happened.
-pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
 /// Runs `work` off the asynchronous threads.
 pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(|error| KnowledgeError::failed(error.to_string()))?

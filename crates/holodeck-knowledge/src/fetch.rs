@@ -1,8 +1,8 @@
 //! Downloads one file, within a size and a time.
 
-use std::error::Error;
 use std::time::Duration;
 
+use holodeck_core::error_text::root_cause;
 use holodeck_core::{Project, Secret};
 use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
 use reqwest::{Client, Response, redirect};
@@ -119,7 +119,5 @@ async fn body(mut response: Response) -> Result<Vec<u8>, String> {
 }
 
 fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-    causes.last().map(ToString::to_string).unwrap_or_default()
+    root_cause(&error.without_url())
 }

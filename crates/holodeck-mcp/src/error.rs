@@ -29,11 +29,3 @@ impl From<RpcError> for McpError {
         Self::Unavailable(error.message)
     }
 }
-
-/// An error and its causes on one line.
-pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let mut causes: Vec<_> =
-        std::iter::successors(Some(error), |error| error.source()).map(ToString::to_string).collect();
-    causes.dedup();
-    causes.join(": ")
-}

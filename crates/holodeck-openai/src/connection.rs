@@ -3,19 +3,19 @@
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use holodeck_core::error_text::{one_short_line, root_cause};
 use holodeck_core::{BackendConfig, BackendError, ErrorKind, Redactor};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Response, redirect};
 
 use crate::endpoint::{Endpoint, Service};
-use crate::failure::{self, config, root_cause};
+use crate::failure::{self, config};
 use crate::options::Options;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// For a caller that sets no time limit of its own.
 const CALL_LIMIT: Duration = Duration::from_secs(600);
-const MAX_SHOWN_CHARS: usize = 600;
 const AZURE_KEY: HeaderName = HeaderName::from_static("api-key");
 
 pub(crate) struct Connection {
@@ -89,13 +89,6 @@ fn has_tls_proxy(settings: &BackendConfig) -> bool {
     let mut proxies =
         ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"].iter().filter_map(|name| settings.env.get(name));
     proxies.any(|proxy| proxy.starts_with("https:"))
-}
-
-fn one_short_line(text: &str) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    let mut characters = words.flat_map(|word| " ".chars().chain(word.chars())).skip(1);
-    let line: String = characters.by_ref().take(MAX_SHOWN_CHARS).collect();
-    if characters.next().is_some() { line + "…" } else { line }
 }
 
 /// Headers that prove who is calling, and the texts that must not come back in an error.

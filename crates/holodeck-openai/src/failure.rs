@@ -1,8 +1,8 @@
 //! Classifies failures, and words them with their cause and fix.
 
-use std::error::Error;
 use std::time::{Duration, SystemTime};
 
+use holodeck_core::error_text::root_cause;
 use holodeck_core::{BackendError, ErrorKind, MAX_MESSAGE_BYTES};
 use reqwest::header::{DATE, HeaderMap, LOCATION, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
@@ -45,10 +45,6 @@ pub(crate) fn of_transport(error: reqwest::Error) -> BackendError {
         _ => (ErrorKind::Transient, "the connection broke before the answer was complete"),
     };
     BackendError::new(kind, format!("{what} ({})", root_cause(&error.without_url())))
-}
-
-pub(crate) fn root_cause(error: &(dyn Error + 'static)) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 /// An error that came with status 200, in place of the answer or part of it.

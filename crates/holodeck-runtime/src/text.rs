@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
-pub(crate) use holodeck_mcp::mocking::spaced_json;
-pub use holodeck_mcp::mocking::{Amount, python_repr, python_str};
+pub(crate) use holodeck_core::python_text::spaced_json;
+pub use holodeck_core::python_text::{python_repr, python_str};
+pub use holodeck_mcp::mocking::Amount;
 use sha2::{Digest, Sha256};
 
 /// The first `limit` characters of `text`, with a mark if there were more.

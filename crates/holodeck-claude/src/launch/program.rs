@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use holodeck_core::error_text::one_short_line;
 use holodeck_core::{BackendConfig, BackendError, ErrorKind};
 use tokio::process::Command;
 
@@ -51,7 +52,7 @@ pub(super) async fn check_version(program: &Path, variables: &BTreeMap<String, S
             Err(unusable(format!("{shown} is version {}, and {} or later is needed", dotted(found), dotted(OLDEST))))
         }
         None => {
-            let said = crate::failure::one_short_line(&String::from_utf8_lossy(&output.stderr));
+            let said = one_short_line(&String::from_utf8_lossy(&output.stderr));
             Err(unusable(
                 format!("`{shown} --version` gave no version ({}) {said}", output.status).trim_end().to_owned(),
             ))

@@ -9,6 +9,7 @@ use url::Url;
 use super::Middleware;
 use super::shape::{tenths, yes};
 use crate::environment::read_dotenv;
+use crate::launch_path::{from_folder, program_path};
 use crate::{Checker, Environment, LoadError, Secret, is_loopback};
 
 /// An MCP server, whose tools the model may call.
@@ -128,11 +129,7 @@ impl McpTool {
 
     /// `command`, with a relative path made to start from `base_dir`.
     pub fn launch_command(&self, base_dir: &Path) -> Option<String> {
-        let resolve = |command: &String| match command.contains(std::path::is_separator) {
-            true => from_folder(base_dir, command),
-            false => command.clone(),
-        };
-        self.command.as_ref().map(resolve)
+        self.command.as_deref().map(|command| program_path(base_dir, command))
     }
 
     /// `args`, with `./` and `../` made to start from `base_dir`.
@@ -198,11 +195,6 @@ impl McpTool {
             check.no_effect(key, *is_set, &reason);
         }
     }
-}
-
-fn from_folder(base_dir: &Path, path: &str) -> String {
-    let joined = base_dir.join(path);
-    std::path::absolute(&joined).unwrap_or(joined).to_string_lossy().into_owned()
 }
 
 fn is_allowed_url(text: &str) -> bool {

@@ -8,6 +8,7 @@ use csv::{Position, Reader, ReaderBuilder, StringRecord};
 use super::node::{Entry, Node};
 use super::scalar::Scalar;
 use super::yaml;
+use crate::csv_quotes::quote_fault;
 use crate::suggest::did_you_mean;
 use crate::text_file::{self, MAX_CASES_FILE_BYTES};
 use crate::{Diagnostic, Environment, LoadError, Location};
@@ -93,7 +94,7 @@ pub(super) fn read(
     let mut record = StringRecord::new();
     while rows.next(&mut record) {
         let at = file.at(rows.line, 0);
-        if !rows.quotes_are_closed() {
+        if quote_fault(rows.written(), rows.delimiter).is_some() {
             return Err(LoadError::new(
                 &at,
                 "a quote that opens in this row is never closed; write a quote in a cell as \"\"",
@@ -152,26 +153,9 @@ impl<'a> Rows<'a> {
         is_read
     }
 
-    /// An unclosed quote swallows the rows after it, which the reader takes in silence.
-    fn quotes_are_closed(&self) -> bool {
-        let mut bytes = self.text.as_bytes()[self.start..self.reader.position().byte() as usize].iter().peekable();
-        let mut at_cell_start = true;
-        while let Some(byte) = bytes.next() {
-            if at_cell_start && *byte == b'"' {
-                loop {
-                    match bytes.next() {
-                        None => return false,
-                        Some(b'"') if bytes.next_if_eq(&&b'"').is_none() => break,
-                        Some(_) => {}
-                    }
-                }
-                if bytes.peek().is_some_and(|next| ![self.delimiter, b'\r', b'\n', b' '].contains(next)) {
-                    return false;
-                }
-            }
-            at_cell_start = *byte == self.delimiter;
-        }
-        true
+    /// The current record as the file has it.
+    fn written(&self) -> &'a str {
+        &self.text[self.start..self.reader.position().byte() as usize]
     }
 }
 

@@ -92,6 +92,7 @@ fn a_mistake_points_at_its_line_in_the_cases_file() {
         ("a.csv", "input,equals\r\n\"a\r\nb\",c\r\n\r\nwell, then,d", "a.csv:5:", "quotes around"),
         ("a.csv", "input,equals\na,\"b\nc,d\ne,f\n", "a.csv:2:", "never closed"),
         ("a.csv", "input,equals\na,\"b\nc,\"d\"\n", "a.csv:2:", "never closed"),
+        ("a.csv", "input,equals\na,\"b\nc,d\ne,5\" tall\n", "a.csv:2:", "never closed"),
         ("a.csv", "input,max_tokens\na,1\nb,many", "a.csv:3:", "whole number"),
     ] {
         assert_has(&refusal(load_cases(name, content)), &[place, says]);

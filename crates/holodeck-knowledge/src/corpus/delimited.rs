@@ -1,6 +1,7 @@
 //! Records from CSV, as spreadsheets save it.
 
 use csv::{ReaderBuilder, StringRecord};
+use holodeck_core::csv_quotes::{QuoteFault, quote_fault};
 use serde_json::Value;
 
 use super::records::{Row, listed, position};
@@ -72,7 +73,7 @@ pub(super) fn rows(text: &str, fields: &[&str], delimiter: Option<&str>) -> Resu
     let mut rows = Vec::new();
     for line in lines(text, delimiter).filter(|line| line.number > header.number && line.cells != header.cells) {
         let at = format!(":{}", line.number);
-        if !quotes_are_closed(line.raw, delimiter) {
+        if quote_fault(line.raw, delimiter) == Some(QuoteFault::Open) {
             return Err(format!(
                 "{at}: a quote in this row is not closed at the end of its cell; write a quote as \"\""
             ));
@@ -85,23 +86,4 @@ pub(super) fn rows(text: &str, fields: &[&str], delimiter: Option<&str>) -> Resu
         rows.push(Row { at, values });
     }
     Ok(rows)
-}
-
-/// A quote that is left open swallows the rows below it, and the reader does not object.
-fn quotes_are_closed(raw: &str, delimiter: u8) -> bool {
-    let mut bytes = raw.trim_end_matches('\n').bytes().peekable();
-    let (mut is_quoted, mut is_cell_start, mut spans_lines) = (false, true, false);
-    while let Some(byte) = bytes.next() {
-        if byte == b'"' && is_quoted && bytes.next_if_eq(&b'"').is_none() {
-            is_quoted = false;
-            if spans_lines && bytes.peek().is_some_and(|next| *next != delimiter && *next != b' ') {
-                return false;
-            }
-        } else if byte == b'"' && is_cell_start {
-            (is_quoted, spans_lines) = (true, false);
-        }
-        spans_lines |= byte == b'\n';
-        is_cell_start = !is_quoted && byte == delimiter;
-    }
-    !is_quoted
 }

@@ -4,7 +4,7 @@
 mod delimited;
 mod numbering;
 mod outline;
-mod python;
+
 mod records;
 mod source;
 mod split;

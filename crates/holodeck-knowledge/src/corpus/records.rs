@@ -1,13 +1,16 @@
 //! Reads a file of records: one entry each, with the fields that the tool names.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use holodeck_core::Notices;
 use holodeck_core::agent::VectorstoreTool;
+use holodeck_core::python_text::python_str;
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::source::Source;
-use super::{Document, delimited, python};
+use super::{Document, delimited};
 use crate::error::{KnowledgeError, Result};
 
 /// A record's values for the named fields, in their order. `None` is a field that it lacks.
@@ -29,7 +32,7 @@ pub(super) fn read(source: Source, tool: &VectorstoreTool, notices: &Notices) ->
     };
     let rows = if is_json {
         let warn = |warning: &str| notices.warn(format!("{name}: {warning}"));
-        json_rows(&python::without_nan(&text), &fields, tool.record_path.as_deref(), warn)
+        json_rows(&without_nan(&text), &fields, tool.record_path.as_deref(), warn)
     } else {
         delimited::rows(&text, &fields, tool.delimiter.as_deref())
     };
@@ -57,7 +60,11 @@ fn record(row: &Row, tool: &VectorstoreTool) -> Result<Option<Document>, String>
     let Some((id, rest)) = row.values.split_first() else { return Ok(None) };
     let Some((embedded, shown)) = rest.split_at_checked(tool.vector_field.len()) else { return Ok(None) };
     let filled = |value: &Option<Value>| {
-        value.as_ref().filter(|value| !value.is_null()).map(python::text).filter(|text| !text.trim().is_empty())
+        value
+            .as_ref()
+            .filter(|value| !value.is_null())
+            .map(|value| python_str(value).into_owned())
+            .filter(|text| !text.trim().is_empty())
     };
     let parts: Vec<_> = embedded.iter().filter_map(filled).collect();
     if parts.is_empty() {
@@ -65,7 +72,7 @@ fn record(row: &Row, tool: &VectorstoreTool) -> Result<Option<Document>, String>
     }
     let id_field = tool.id_field.as_deref().unwrap_or_default();
     let name = filled(id).ok_or_else(|| format!("{}: this record has no `{id_field}`; give it one", row.at))?;
-    let pair = |(field, value): (&String, &Option<Value>)| Some(format!("{field}: {}", python::text(value.as_ref()?)));
+    let pair = |(field, value): (&String, &Option<Value>)| Some(format!("{field}: {}", python_str(value.as_ref()?)));
     let metadata: Vec<_> = tool.meta_fields.iter().zip(shown).filter_map(pair).collect();
     let text = parts.join(tool.field_separator.as_deref().unwrap_or("\n"));
     Ok(Some(Document { name, text, metadata: metadata.join(", ") }))
@@ -132,4 +139,19 @@ fn json_row(record: &Value, at: String, fields: &[&str], is_first: bool) -> Resu
         return Err(format!("{at}: the first record has no `{field}`; it has {keys}{}", fix.unwrap_or_default()));
     }
     Ok(Row { at, values })
+}
+
+/// Python writes a missing number as `NaN`, which is not JSON.
+fn without_nan(json: &str) -> Cow<'_, str> {
+    let pattern = json.contains("NaN").then(|| Regex::new(r#"("(?:[^"\\]|\\.)*")|NaN"#).ok()).flatten();
+    let replace = |found: &Captures<'_>| found.get(1).map_or("null", |string| string.as_str()).to_owned();
+    pattern.map_or(json.into(), |pattern| pattern.replace_all(json, replace))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn nan_is_null_except_in_a_string() {
+        assert_eq!(super::without_nan(r#"["a \" NaN", NaN]"#), r#"["a \" NaN", null]"#);
+    }
 }

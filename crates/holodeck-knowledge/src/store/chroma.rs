@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use holodeck_core::agent::Database;
+use holodeck_core::error_text::with_causes;
 use holodeck_core::{MAX_MESSAGE_BYTES, async_trait};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, StatusCode, redirect};
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{CONNECT_LIMIT, Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Shelf, Store};
-use crate::error::{KnowledgeError, Result, with_causes};
+use crate::error::{KnowledgeError, Result};
 
 /// The keys of `database` that are read, beside `provider` and `connection_string`.
 pub(crate) const KEYS: [&str; 3] = ["tenant", "database", "headers"];

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use holodeck_core::agent::Database;
 use holodeck_core::async_trait;
+use holodeck_core::error_text::with_causes;
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio_postgres::types::{ToSql, Type};
@@ -12,7 +13,7 @@ use tokio_postgres::{Client, Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{CONNECT_LIMIT, Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Shelf, Store, postgres_tls};
-use crate::error::{KnowledgeError, Result, with_causes};
+use crate::error::{KnowledgeError, Result};
 
 pub(crate) struct Postgres {
     config: Config,

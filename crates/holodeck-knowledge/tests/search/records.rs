@@ -50,6 +50,7 @@ async fn names_the_line_and_the_cause_of_a_bad_record() {
         ("r.csv", "id,name,about,cost\n\n1,Tent,light, dry,5\n", "r.csv:3: this row has more cells"),
         ("r.csv", "id,name,about,cost\n1,\"Tent,a,5\n2,Stove,b,6\n", "r.csv:2: a quote"),
         ("r.csv", "id,name,about,cost\n1,\"Tent,a,5\n2,\"Stove\",b,6\n", "r.csv:2: a quote"),
+        ("r.csv", "id,name,about,cost\n1,\"Tent,a,5\n2,Pole 5\" long,b,6\n", "r.csv:2: a quote"),
         ("r.csv", "id,name,about,cost\n,Tent,a,5\n", "r.csv:2: this record has no `id`"),
         ("r.json", "[\n{\"id\": 1,}]", "r.json:2: this is not valid JSON"),
         ("r.json", "[1]", "r.json: record 1: a record must be a JSON object"),

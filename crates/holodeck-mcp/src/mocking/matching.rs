@@ -3,11 +3,12 @@
 use fancy_regex::Regex;
 use globset::{Glob, GlobMatcher};
 use holodeck_core::agent::ArgMatcher;
+use holodeck_core::python_text::python_str;
 use holodeck_core::{Checker, ToolOrigin};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Amount, python_str};
+use super::Amount;
 
 /// What Claude puts before the name of a server's tool.
 const SERVER_PREFIX: &str = "mcp__";

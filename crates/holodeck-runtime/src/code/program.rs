@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-use holodeck_core::agent::McpTool;
+use holodeck_core::launch_path::program_path;
 use holodeck_core::process::{Group, inherited_variables};
 use holodeck_core::{MAX_MESSAGE_BYTES, Project, Secret};
 use indexmap::IndexMap;
@@ -32,14 +32,12 @@ impl Program {
         timeout: Option<f64>,
         project: &Project,
     ) -> Self {
-        let mut launch = McpTool::new("");
-        launch.command = Some(command.to_owned());
         let mut variables = inherited_variables(&project.env);
         variables.extend(env.iter().map(|(name, value)| (name.clone(), value.expose().to_owned())));
         let limit = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         Self {
             name: command.to_owned(),
-            command: launch.launch_command(&project.base_dir).unwrap_or_default(),
+            command: program_path(&project.base_dir, command),
             args: args.to_vec(),
             env: variables,
             folder: project.base_dir.clone(),

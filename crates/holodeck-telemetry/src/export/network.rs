@@ -1,10 +1,10 @@
 //! Sends exports on a thread of their own, so that a collector can delay nothing else.
 
-use std::error::Error;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use holodeck_core::error_text::root_cause;
 use holodeck_core::{CancellationToken, Notices};
 use tokio::runtime::{Handle, Runtime};
 use url::Url;
@@ -109,9 +109,7 @@ impl Undelivered {
 
 impl From<reqwest::Error> for Undelivered {
     fn from(error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let root = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
-        Self { cause: root.map(ToString::to_string).unwrap_or_default(), is_passing: true }
+        Self { cause: root_cause(&error.without_url()), is_passing: true }
     }
 }
 

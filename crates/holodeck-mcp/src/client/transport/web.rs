@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use futures::{Stream, StreamExt};
 use holodeck_core::MAX_MESSAGE_BYTES;
+use holodeck_core::error_text::with_causes;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode, redirect};
 use sse_stream::{Sse, SseByteStream};
@@ -14,7 +15,7 @@ use url::Url;
 
 use crate::RpcError;
 use crate::client::Site;
-use crate::error::with_causes;
+
 use crate::wire::headers::EVENT_STREAM;
 use crate::wire::message::Malformed;
 

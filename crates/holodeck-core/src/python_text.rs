@@ -1,0 +1,78 @@
+//! JSON values as Python writes them, which existing agent files and reports expect.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+/// `value` as Python's `str` writes it.
+pub fn python_str(value: &Value) -> Cow<'_, str> {
+    value.as_str().map_or_else(|| python_repr(value).into(), Cow::from)
+}
+
+/// `value` as Python's `repr` writes it.
+pub fn python_repr(value: &Value) -> String {
+    spaced(value, &|scalar| match scalar {
+        Value::Null => "None".to_owned(),
+        Value::Bool(true) => "True".to_owned(),
+        Value::Bool(false) => "False".to_owned(),
+        Value::String(text) => quoted(text),
+        Value::Number(number) if number.is_f64() => float(number.as_f64().unwrap_or_default()),
+        number => number.to_string(),
+    })
+}
+
+/// JSON on one line, with a space after each `,` and `:`.
+pub fn spaced_json(value: &Value) -> String {
+    spaced(value, &Value::to_string)
+}
+
+fn spaced(value: &Value, scalar: &dyn Fn(&Value) -> String) -> String {
+    match value {
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(|item| spaced(item, scalar)).collect::<Vec<_>>().join(", "))
+        }
+        Value::Object(map) => {
+            let entry =
+                |(key, item): (&String, _)| format!("{}: {}", scalar(&key.as_str().into()), spaced(item, scalar));
+            format!("{{{}}}", map.iter().map(entry).collect::<Vec<_>>().join(", "))
+        }
+        _ => scalar(value),
+    }
+}
+
+fn quoted(text: &str) -> String {
+    let text = text.replace('\\', r"\\").replace('\n', r"\n").replace('\r', r"\r").replace('\t', r"\t");
+    if text.contains('\'') && !text.contains('"') {
+        format!("\"{text}\"")
+    } else {
+        format!("'{}'", text.replace('\'', r"\'"))
+    }
+}
+
+fn float(value: f64) -> String {
+    // Rust turns to an exponent at the same sizes, but writes it with no sign or padding.
+    let written = format!("{value:?}");
+    match written.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
+        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
+        None => written,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn values_are_written_as_python_writes_them() {
+        assert_eq!(python_str(&json!("a'b")), "a'b");
+        assert_eq!(python_str(&json!([0.0001, 0.00001, 1e15, 1.5e16])), "[0.0001, 1e-05, 1000000000000000.0, 1.5e+16]");
+        assert_eq!(
+            python_str(&json!({"a": [true, null, 1.0, "it's", "x"]})),
+            r#"{'a': [True, None, 1.0, "it's", 'x']}"#
+        );
+        assert_eq!(spaced_json(&json!({"a": 1, "b": ["é, :"]})), r#"{"a": 1, "b": ["é, :"]}"#);
+        assert_eq!(python_str(&json!(["a\tb\r\n"])), r"['a\tb\r\n']");
+    }
+}
