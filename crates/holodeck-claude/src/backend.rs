@@ -6,11 +6,10 @@ use holodeck_core::{
 };
 use tokio_util::task::TaskTracker;
 
-use crate::failure;
 use crate::launch::{Launch, Start};
 use crate::session::Session;
 use crate::tools::Tools;
-use crate::turn::Turn;
+use crate::turn::{Turn, failure};
 
 const DEFAULT_SESSION_MIB: u32 = 500;
 const DEFAULT_SESSIONS: usize = 50;

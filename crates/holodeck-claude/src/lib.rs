@@ -15,8 +15,10 @@
 
 mod backend;
 mod bridge;
+mod error;
 mod factory;
-mod failure;
+mod json;
+
 mod launch;
 mod mask;
 mod process;
@@ -31,15 +33,3 @@ mod turn;
 pub use bridge::mcp::{StdioServerConfig, build_claude_mcp_configs};
 pub use bridge::otel::{observability_warning, translate_observability};
 pub use factory::ClaudeFactory;
-
-use serde_json::Value;
-
-/// A string, or nothing.
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// The items of a list, or none.
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::sync::DropGuard;
 
-use crate::failure::{last_lines, unusable};
+use crate::error::{last_lines, unusable};
 
 /// How long the CLI has to flush its telemetry after its input ends, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(3);

@@ -13,6 +13,6 @@ pub(crate) fn stderr(cache: &Path, name: &str) -> Option<String> {
     fs::read_to_string(file).ok()?.lines().rev().find_map(|line| {
         let entry: Value = serde_json::from_str(line).ok()?;
         let (label, said) = entry["error"].as_str().or(entry["debug"].as_str())?.split_once(": ")?;
-        label.contains("stderr").then(|| crate::failure::last_lines(said))
+        label.contains("stderr").then(|| crate::error::last_lines(said))
     })
 }

@@ -10,13 +10,14 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tokio_util::task::TaskTracker;
 
-use crate::failure::{config, server_down};
+use crate::error::{config, server_down};
+use crate::json::{items, text};
 use crate::launch::{Launch, Start};
 use crate::mask::{mask, mask_json};
 use crate::process::Process;
+use crate::server_log;
 use crate::spend::Meter;
 use crate::tools::{Tools, full_name};
-use crate::{items, server_log, text};
 
 const MCP_VERSION: &str = "2025-06-18";
 

@@ -7,7 +7,7 @@ use holodeck_core::agent::McpTool;
 use holodeck_core::{ToolOrigin, ToolSpec};
 use serde_json::{Value, json};
 
-use crate::{items, text};
+use crate::json::{items, text};
 
 /// The server of the hosted tools that come from no MCP server.
 const OWN_SERVER: &str = "holodeck_tools";

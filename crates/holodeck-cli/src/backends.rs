@@ -20,10 +20,10 @@ pub fn default_selector() -> BackendSelector {
     #[cfg(feature = "claude")]
     let selector = selector.with("anthropic", holodeck_claude::ClaudeFactory::default());
     #[cfg(feature = "local")]
-    let selector = selector.with("local", holodeck_local::LocalFactory);
+    let selector = selector.with("local", holodeck_local::LocalFactory::default());
     #[cfg(feature = "openai")]
     let selector = ["openai", "azure_openai", "ollama"]
         .iter()
-        .fold(selector, |selector, provider| selector.with(provider, holodeck_openai::OpenAiFactory));
+        .fold(selector, |selector, provider| selector.with(provider, holodeck_openai::OpenAiFactory::default()));
     selector
 }

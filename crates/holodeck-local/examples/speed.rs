@@ -16,7 +16,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     config.model.max_tokens = Some(33);
     config.env = Environment::from_process();
     let started = Instant::now();
-    let backend = LocalFactory.create(&config).await?;
+    let backend = LocalFactory::default().create(&config).await?;
     println!("loaded in {:.2} s", started.elapsed().as_secs_f64());
 
     for run in 0..4 {

@@ -27,6 +27,7 @@ const MAX_THREADS: u64 = 256;
 
 /// Builds the backend and the embedder of `provider: local`. It does nothing until one is asked for.
 #[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
 pub struct LocalFactory;
 
 #[async_trait]

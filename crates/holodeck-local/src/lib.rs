@@ -4,7 +4,7 @@
 //! use holodeck_core::BackendSelector;
 //! use holodeck_local::LocalFactory;
 //!
-//! let selector = BackendSelector::new().with("local", LocalFactory);
+//! let selector = BackendSelector::new().with("local", LocalFactory::default());
 //! assert!(selector.factory("local").is_ok());
 //! ```
 

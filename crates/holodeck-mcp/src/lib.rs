@@ -44,8 +44,8 @@ mod toolbox;
 mod wire;
 
 pub use async_trait::async_trait;
-pub use holodeck_core::CancellationToken;
 pub use holodeck_core::agent::Mock;
+pub use holodeck_core::{CancellationToken, Notice, Notices, Secret};
 
 pub use caller::Caller;
 pub use chain::{Chain, MetadataTransformer, Middleware, RequestTransformer, Step, mcp_chain, metadata, request};
@@ -55,9 +55,9 @@ pub use error::McpError;
 pub use metadata::Metadata;
 pub use middleware::{allow, deny, mock};
 #[doc(hidden)]
-pub use proxy::{Proxy, ProxyEnd, ProxyOutput, allow_many_connections};
+pub use proxy::{Proxy, ProxyEnd, ProxyOutput};
 #[doc(hidden)]
-pub use serve::{HttpListener, HttpRoute, OriginGuard, bearer_token};
+pub use serve::{HttpListener, HttpRoute, OriginGuard, allow_many_connections, bearer_token};
 pub use serve::{HttpService, Service, serve};
 pub use server::{Next, Server};
 pub use servers::{CommandLine, Merged, Tools};

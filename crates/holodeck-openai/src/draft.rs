@@ -7,6 +7,7 @@ use holodeck_core::{
 use serde_json::Value;
 
 use crate::failure::{rejected, too_large, unusable};
+use crate::json::{filled, whole_number};
 use crate::think::ThinkFilter;
 
 /// An answer as it arrives, in the parts that both APIs share.
@@ -137,38 +138,4 @@ fn usage(reported: &Value) -> Option<Usage> {
     usage.cache_read_tokens = count(&read).unwrap_or(0).min(input);
     usage.cache_creation_tokens = count(&written).unwrap_or(0).min(input - usage.cache_read_tokens);
     Some(usage)
-}
-
-/// A count or a code, which servers also write as `7.0` and `"7"`.
-pub(crate) fn whole_number(value: &Value) -> Option<u64> {
-    let number = value.as_f64().or_else(|| value.as_str()?.parse().ok())?;
-    (number >= 0.0 && number.fract() == 0.0).then_some(number as u64)
-}
-
-/// A string that is not empty.
-pub(crate) fn filled(value: &Value) -> Option<&str> {
-    value.as_str().filter(|text| !text.is_empty())
-}
-
-/// A string, or nothing.
-pub(crate) fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-/// The items of a list; a lone object counts as a list of one.
-pub(crate) fn items(value: &Value) -> &[Value] {
-    match value {
-        Value::Array(items) => items,
-        Value::Object(_) => std::slice::from_ref(value),
-        _ => &[],
-    }
-}
-
-/// The arguments of a call as JSON text, whether they came as text or as a value.
-pub(crate) fn arguments_text(arguments: &Value) -> String {
-    match arguments {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        other => other.to_string(),
-    }
 }

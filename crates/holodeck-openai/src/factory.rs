@@ -17,6 +17,7 @@ use crate::prices::list_price;
 
 /// Builds the backends and embedders of the providers `openai`, `azure_openai` and `ollama`.
 #[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
 pub struct OpenAiFactory;
 
 #[async_trait]

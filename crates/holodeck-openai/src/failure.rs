@@ -8,8 +8,8 @@ use reqwest::header::{DATE, HeaderMap, LOCATION, RETRY_AFTER};
 use reqwest::{Response, StatusCode};
 use serde_json::Value;
 
-use crate::draft::{filled, whole_number};
 use crate::endpoint::{Api, Endpoint, Service};
+use crate::json::{filled, whole_number};
 
 const MAX_ERROR_BODY_BYTES: usize = 64 * 1024;
 const ERROR_BODY_WAIT: Duration = Duration::from_secs(5);

@@ -5,7 +5,8 @@
 //! use holodeck_core::BackendSelector;
 //! use holodeck_openai::OpenAiFactory;
 //!
-//! let selector = BackendSelector::new().with("openai", OpenAiFactory).with("ollama", OpenAiFactory);
+//! let factory = OpenAiFactory::default();
+//! let selector = BackendSelector::new().with("openai", factory).with("ollama", factory);
 //! assert!(selector.factory("ollama").is_ok());
 //! ```
 
@@ -18,6 +19,7 @@ mod factory;
 mod failure;
 mod frames;
 mod images;
+mod json;
 mod model;
 mod options;
 mod parameters;

@@ -7,9 +7,9 @@ use reqwest::Response;
 use serde_json::Value;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::draft::filled;
 use crate::failure::{self, too_large, transient, unusable};
 use crate::frames::{Frame, Frames};
+use crate::json::filled;
 
 /// A stream spends far more bytes on its envelopes than on the answer.
 const MAX_STREAM_BYTES: usize = 8 * MAX_MESSAGE_BYTES;

@@ -1,12 +1,11 @@
 //! Builds the SDK from the settings, and flushes it at the end.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fancy_regex::Regex;
 use holodeck_core::agent::Observability;
-use holodeck_core::{Environment, Notices, Redactor};
+use holodeck_core::{Environment, Redactor};
 use opentelemetry::logs::LoggerProvider;
 use opentelemetry::metrics::MeterProvider;
 use opentelemetry::trace::TracerProvider;
@@ -20,34 +19,14 @@ use opentelemetry_sdk::trace::{Sampler, SdkTracerProvider};
 use crate::export::{Network, Pipelines, azure, console, otlp, prometheus};
 use crate::instruments::Instruments;
 use crate::logs::{ExportedLog, LocalLog, Logs};
+use crate::recorder::Recorder;
 use crate::scrub::Scrubber;
-use crate::settings::value;
-use crate::telemetry::{Recorder, Telemetry, remote};
-use crate::{SCOPE, Stderr};
+use crate::telemetry::{Telemetry, remote};
+use crate::variables::value;
+use crate::{SCOPE, Setup, SetupError};
 
 /// Only an exporter that is stuck outside the network waits this long; each has its own, shorter limit.
 const MAX_FLUSH: Duration = Duration::from_secs(10);
-
-/// What telemetry is started from.
-pub struct Setup<'a> {
-    /// The block, after [`apply_variables`](crate::apply_variables).
-    pub settings: Option<&'a Observability>,
-    /// The variables.
-    pub env: &'a Environment,
-    /// The folder that relative paths in the settings start from.
-    pub base_dir: &'a Path,
-    /// The secrets that must not leave.
-    pub redactor: &'a Redactor,
-    /// Where warnings go.
-    pub notices: &'a Notices,
-    /// Writes one entry to standard error.
-    pub stderr: Stderr,
-}
-
-/// A setting that cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SetupError(pub(crate) String);
 
 /// The running exporters and log of a process. Dropping it flushes them, and blocks meanwhile.
 pub struct Exporting {

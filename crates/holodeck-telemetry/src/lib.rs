@@ -9,23 +9,24 @@ mod instruments;
 mod logs;
 #[doc(hidden)]
 pub mod names;
+mod recorder;
 mod scrub;
 mod settings;
+mod setup;
 mod span;
 mod telemetry;
+mod variables;
 
 #[doc(hidden)]
 pub use {
-    exporting::{Exporting, Setup, SetupError},
+    exporting::Exporting,
     instruments::{Count, Measure},
     opentelemetry::{KeyValue, trace::SpanKind},
     settings::{apply_variables, check, names_a_collector},
+    setup::{Setup, SetupError},
     span::Span,
     telemetry::Telemetry,
 };
-
-/// Takes one entry for standard error, since libraries never print.
-type Stderr = std::sync::Arc<dyn Fn(&str) + Send + Sync>;
 
 /// The instrumentation scope of everything recorded.
 const SCOPE: &str = "holodeck";

@@ -4,11 +4,11 @@ use std::str::FromStr;
 
 use holodeck_core::agent::{ConsoleExporter, MetricSettings, Observability, OtlpExporter, OtlpProtocol, TraceSettings};
 use holodeck_core::{Checker, Environment, Notices, Secret};
-use percent_encoding::percent_decode_str;
 
 use crate::export::{azure, otlp};
+use crate::variables::{chooses, pairs, protocol, value};
 
-pub(crate) const SIGNALS: [&str; 3] = ["TRACES", "METRICS", "LOGS"];
+const SIGNALS: [&str; 3] = ["TRACES", "METRICS", "LOGS"];
 
 /// Checks what can be checked with no network. Keys are relative to the block.
 pub fn check(settings: &Observability, check: &mut Checker) {
@@ -132,35 +132,6 @@ impl Variables<'_> {
             exporter.endpoint = format!("https://{rest}");
         }
     }
-}
-
-/// The value of `name`, unless it is unset or blank.
-pub(crate) fn value<'a>(env: &'a Environment, name: &str) -> Option<&'a str> {
-    env.get(name).map(str::trim).filter(|value| !value.is_empty())
-}
-
-/// A variable of the form `a=1,b=x%20y`.
-pub(crate) fn pairs(env: &Environment, name: &str) -> Vec<(String, String)> {
-    let entries = value(env, name).unwrap_or_default().split(',').filter_map(|entry| entry.split_once('='));
-    entries
-        .map(|(key, text)| (key.trim().to_owned(), percent_decode_str(text.trim()).decode_utf8_lossy().into()))
-        .collect()
-}
-
-pub(crate) fn protocol(env: &Environment, name: &str, notices: &Notices) -> Option<OtlpProtocol> {
-    match &*value(env, name)?.to_lowercase() {
-        "grpc" => Some(OtlpProtocol::Grpc),
-        "http" | "http/protobuf" => Some(OtlpProtocol::Http),
-        other => {
-            notices.warn(format!("{name} is `{other}`, which is not spoken here; `http/protobuf` is used"));
-            Some(OtlpProtocol::Http)
-        }
-    }
-}
-
-fn chooses(env: &Environment, signal: &str, exporter: &str) -> bool {
-    let chosen = value(env, &format!("OTEL_{signal}_EXPORTER")).unwrap_or_default();
-    chosen.split(',').any(|name| name.trim().eq_ignore_ascii_case(exporter))
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer};
 use opentelemetry::{Array, Context, KeyValue, Value};
 
 use crate::names;
-use crate::telemetry::Recorder;
+use crate::recorder::Recorder;
 
 /// A span, or nothing while telemetry is off. Every text that it is given is scrubbed.
 /// It ends at [`end_at`](Self::end_at), or when its last clone is dropped.

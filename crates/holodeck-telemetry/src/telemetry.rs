@@ -5,27 +5,14 @@ use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{SpanKind, TraceContextExt};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
-use opentelemetry_sdk::trace::SdkTracer;
 
 use crate::instruments::{Count, Instruments, Measure};
-use crate::logs::ExportedLog;
-use crate::scrub::Scrubber;
+use crate::recorder::Recorder;
 use crate::span::Span;
 
 /// Where spans and measurements go. The default is off, and does nothing.
 #[derive(Clone, Default)]
 pub struct Telemetry(pub(crate) Option<Arc<Recorder>>);
-
-pub(crate) struct Recorder {
-    pub(crate) tracer: Option<SdkTracer>,
-    pub(crate) instruments: Option<Instruments>,
-    pub(crate) log: Option<ExportedLog>,
-    pub(crate) scrubber: Arc<Scrubber>,
-    /// What `TRACEPARENT` names.
-    pub(crate) process_parent: Context,
-    pub(crate) captures_content: bool,
-    pub(crate) captures_evaluations: bool,
-}
 
 impl Telemetry {
     /// Whether anything is recorded.

@@ -5,7 +5,7 @@ use holodeck_core::agent::{McpTool, McpTransport};
 use holodeck_core::{BackendError, Environment, Notices, Secret};
 use serde::Serialize;
 
-use crate::failure::config;
+use crate::error::config;
 
 /// How Claude Code starts one MCP server. It serialises as an entry of `mcpServers`, with
 /// `type: "stdio"`, and with the values of `env` masked like any [`Secret`].

@@ -7,7 +7,7 @@ use holodeck_core::agent::{AuthProvider, ModelConfig};
 use holodeck_core::{BackendConfig, BackendError};
 use url::Url;
 
-use crate::failure::config;
+use crate::error::config;
 
 /// What one `auth_provider` reads.
 struct Scheme {
@@ -115,7 +115,7 @@ impl Auth {
                 let (provider, names) = (serde_json::json!(provider), names.join(" or "));
                 Err(config(format!(
                     "Claude with `auth_provider: {}` needs {names}{or_key} (a variable may go in `.env`)",
-                    crate::text(&provider)
+                    crate::json::text(&provider)
                 )))
             }
             None => Ok(Self { provider, variables }),

@@ -13,8 +13,10 @@ use tokio::process::Command;
 
 use super::Launch;
 use super::options::is_variable_name;
+use crate::bridge::mcp::{StdioServerConfig, build_claude_mcp_configs};
+use crate::json::text;
 use crate::tools::Tools;
-use crate::{StdioServerConfig, build_claude_mcp_configs, text, transcript};
+use crate::transcript;
 
 const PROTOCOL: [&str; 7] = [
     "--print",

@@ -20,7 +20,7 @@ pub(crate) use command::Start;
 pub(crate) use options::Options;
 
 use crate::bridge::otel;
-use crate::failure::config;
+use crate::error::config;
 use crate::structured::OutputSchema;
 use auth::Auth;
 use first_run::FirstRun;

@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use holodeck_core::{AssistantMessage, Message, ToolCall, ToolMessage, ToolOutput, TurnContext, UserMessage};
 use serde_json::Value;
 
+use crate::json::{items, text};
 use crate::structured::OUTPUT_TOOL;
 use crate::tools::Tools;
-use crate::{items, text};
 
 pub(super) struct Exchange<'a> {
     context: &'a TurnContext,

@@ -1,6 +1,7 @@
 //! One turn: from the user's input to the CLI's `result`.
 
 mod exchange;
+pub(crate) mod failure;
 mod model_calls;
 
 use std::time::Duration;
@@ -10,10 +11,10 @@ use futures::stream::FuturesUnordered;
 use holodeck_core::{BackendError, ErrorKind, Event, PaceSlot, ToolOutput, TurnContext, TurnOutcome, UserMessage};
 use serde_json::{Value, json};
 
-use crate::failure::{self, server_down, unusable};
+use crate::error::{config, server_down, unusable};
+use crate::json::{items, text};
 use crate::session::{HostedCall, Incoming, Session};
 use crate::structured::OUTPUT_TOOL;
-use crate::{items, text};
 use exchange::Exchange;
 use model_calls::ModelCalls;
 
@@ -134,7 +135,7 @@ impl<'a> Turn<'a> {
             ));
         }
         if self.session.launch.output.is_some() && !items(&init["tools"]).iter().any(|tool| tool == OUTPUT_TOOL) {
-            return Err(failure::config(
+            return Err(config(
                 "Claude Code cannot read the schema in `response_format`; check its `$ref` and `pattern` keywords",
             ));
         }

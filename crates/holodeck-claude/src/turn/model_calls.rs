@@ -4,7 +4,8 @@ use holodeck_core::{BackendError, ErrorKind, Event, FinishReason, ModelCall, Tur
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::{items, spend, text};
+use crate::json::{items, text};
+use crate::spend;
 
 const COUNTS: [&str; 4] = ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
 

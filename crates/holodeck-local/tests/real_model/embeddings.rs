@@ -20,7 +20,7 @@ async fn vectors_agree_with_sentence_transformers() {
     let mut config = EmbedderConfig::new(crate::config("", 1));
     config.model = other.map(|_| reference.model);
     let texts: Vec<&str> = reference.vectors.iter().map(|(text, _)| text.as_str()).collect();
-    let vectors = LocalFactory.create_embedder(&config).await.unwrap().embed(&texts).await.unwrap();
+    let vectors = LocalFactory::default().create_embedder(&config).await.unwrap().embed(&texts).await.unwrap();
     assert!(vectors.len() == texts.len() && !texts.is_empty());
     for ((text, expected), found) in reference.vectors.iter().zip(vectors) {
         let difference = expected.iter().zip(&found).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max);

@@ -25,7 +25,7 @@ fn config(instructions: &str, max_tokens: u32) -> BackendConfig {
 }
 
 async fn backend(config: &BackendConfig) -> Arc<dyn AgentBackend> {
-    LocalFactory.create(config).await.unwrap()
+    LocalFactory::default().create(config).await.unwrap()
 }
 
 async fn ask(backend: &dyn AgentBackend, input: &str, context: &TurnContext) -> Result<TurnOutcome, BackendError> {

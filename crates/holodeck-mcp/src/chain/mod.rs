@@ -45,6 +45,7 @@ impl fmt::Debug for Chain {
 }
 
 /// What [`Chain::then`] accepts. `Kind` only tells the implementations apart, and is inferred.
+/// It is not for other crates to implement: write a [`Middleware`] or a [`Server`].
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a transformer, a middleware, a chain or a server")]
 pub trait Step<Kind> {
     /// A [`Chain`], or a server once the chain has ended.

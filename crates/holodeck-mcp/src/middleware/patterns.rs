@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use globset::{Glob, GlobMatcher};
-
 use crate::metadata::{List, OtherName, name_of};
+use crate::mocking::NamePattern;
 use crate::servers::CLASH_SEPARATOR;
 use crate::wire::protocol::CALL_TOOL;
 use crate::{Context, Next, Request, RpcError, Server};
@@ -17,30 +16,14 @@ const LONGEST_SEARCHED_NAME: usize = 256;
 pub(super) struct Patterns(Vec<Pattern>);
 
 struct Pattern {
-    whole: Matcher,
+    whole: NamePattern,
     /// What it would ask of a tool's own name, if its start is a server's.
-    endings: Vec<Matcher>,
-}
-
-struct Matcher {
-    text: String,
-    glob: Option<GlobMatcher>,
-}
-
-impl Matcher {
-    /// Text that is not a valid glob matches only itself.
-    fn new(text: &str) -> Self {
-        Self { text: text.to_owned(), glob: Glob::new(text).ok().map(|glob| glob.compile_matcher()) }
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        self.text == name || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
-    }
+    endings: Vec<NamePattern>,
 }
 
 impl Pattern {
     fn new(text: &str) -> Self {
-        Self { whole: Matcher::new(text), endings: endings(text).map(Matcher::new).collect() }
+        Self { whole: NamePattern::new(text), endings: endings(text).map(NamePattern::new).collect() }
     }
 
     fn matches(&self, name: &str, other_names: &HashMap<String, OtherName>) -> bool {
@@ -82,7 +65,7 @@ impl Patterns {
     /// The patterns that match none of `names`.
     pub(super) fn unused(&self, names: &[&str], other_names: &HashMap<String, OtherName>) -> Vec<String> {
         let unused = self.0.iter().filter(|pattern| !names.iter().any(|name| pattern.matches(name, other_names)));
-        unused.map(|pattern| pattern.whole.text.clone()).collect()
+        unused.map(|pattern| pattern.whole.as_str().to_owned()).collect()
     }
 
     /// Whether `request` calls a matching tool.

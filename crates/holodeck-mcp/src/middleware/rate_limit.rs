@@ -11,10 +11,9 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::patterns::Patterns;
+use crate::caller::MAX_CLIENTS;
 use crate::sync::Lock;
 use crate::{Caller, Context, Middleware, Next, Request, RpcError, Server};
-
-const MAX_CALLERS: usize = 100_000;
 
 /// A session or an unchecked token is no identity here, since a client can take a new one.
 #[derive(PartialEq, Eq, Hash)]
@@ -36,7 +35,7 @@ impl RateLimit {
             calls: config.calls as usize,
             per: config.per.duration(),
             tools: config.tools.as_ref().map_or_else(|| Patterns::new(["*"]), Patterns::new),
-            recent: Lock::new(LruCache::new(MAX_CALLERS)),
+            recent: Lock::new(LruCache::new(MAX_CLIENTS)),
         }
     }
 

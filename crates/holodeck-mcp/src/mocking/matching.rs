@@ -34,6 +34,10 @@ impl NamePattern {
         Self { text: text.to_owned(), glob: glob.map(|glob| glob.compile_matcher()) }
     }
 
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
+    }
+
     /// Whether it matches all of `name`.
     pub fn matches(&self, name: &str) -> bool {
         self.text == name || self.glob.as_ref().is_some_and(|glob| glob.is_match(name))
@@ -52,7 +56,7 @@ impl ToolPattern {
 
     /// The pattern as it was written.
     pub fn as_str(&self) -> &str {
-        &self.0.text
+        self.0.as_str()
     }
 
     /// Whether it matches the tool that the model saw as `name`.

@@ -147,7 +147,7 @@ impl Proxy {
     }
 
     /// Fails if the program of a server is not there.
-    pub fn check_programs(&self) -> Result<(), McpError> {
+    fn check_programs(&self) -> Result<(), McpError> {
         self.obstacle.clone().map_or(Ok(()), |obstacle| Err(McpError::Unavailable(obstacle)))
     }
 
@@ -196,21 +196,6 @@ impl Proxy {
 
     fn service(self, stop: CancellationToken) -> Service {
         self.name.into_iter().fold(Service::new(self.chain).until(stop), Service::name)
-    }
-}
-
-/// Raises this process's limit on open files, which is often 1,024 or less.
-pub fn allow_many_connections() {
-    #[cfg(unix)]
-    {
-        use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
-        if let Ok((soft, hard)) = getrlimit(RLIMIT_NOFILE) {
-            // macOS refuses more than 10,240 whatever the hard limit says.
-            let _ = [65_536, 10_240]
-                .into_iter()
-                .filter(|wanted| *wanted > soft)
-                .find(|wanted| setrlimit(RLIMIT_NOFILE, hard.min(*wanted), hard).is_ok());
-        }
     }
 }
 

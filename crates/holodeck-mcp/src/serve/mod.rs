@@ -17,7 +17,7 @@ use holodeck_core::{CancellationToken, Secret};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::host::Host;
-pub use self::http::{HttpListener, HttpRoute, HttpService, OriginGuard, bearer_token};
+pub use self::http::{HttpListener, HttpRoute, HttpService, OriginGuard, allow_many_connections, bearer_token};
 use crate::{McpError, Next, Server};
 
 /// Runs `server` on standard input and output as the MCP server `name`, until the input ends.

@@ -3,9 +3,10 @@ use serde_json::{Map, Value};
 
 use super::calls::Calls;
 use super::echo_data;
-use crate::draft::{Draft, filled, items, text, whole_number};
+use crate::draft::Draft;
 use crate::failure::{self, filtered, transient, unusable};
 use crate::frames::Frame;
+use crate::json::{filled, items, text, whole_number};
 use crate::reader::{Assembler, Progress};
 
 /// Builds an answer from chunks, or from one whole completion.

@@ -7,8 +7,8 @@ use holodeck_core::{BackendError, ToolCall, ToolSpec};
 use serde_json::{Map, Value};
 
 use super::echo_data;
-use crate::draft::{arguments_text, text, whole_number};
 use crate::failure::unusable;
+use crate::json::{arguments_text, text, whole_number};
 
 const MAX_CALLS: usize = 1000;
 

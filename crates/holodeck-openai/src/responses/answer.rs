@@ -4,9 +4,10 @@ use holodeck_core::{BackendError, FinishReason, ModelReply, ToolCall};
 use serde_json::{Value, json};
 
 use super::ECHO;
-use crate::draft::{Draft, arguments_text, filled, items, text, whole_number};
+use crate::draft::Draft;
 use crate::failure::{self, filtered, transient, unusable};
 use crate::frames::Frame;
+use crate::json::{arguments_text, filled, items, text, whole_number};
 use crate::reader::{Assembler, Progress};
 
 /// Builds an answer from events, or from one whole response.

@@ -16,7 +16,7 @@ async fn conforms(api: ApiStyle) {
             given.model = config(&server, api).model;
             set_option(&mut given, "stream", stream.into());
             servers.lock().unwrap().push(server);
-            async move { OpenAiFactory.create(&given).await.unwrap() }
+            async move { OpenAiFactory::default().create(&given).await.unwrap() }
         });
         assert_eq!(left_out.await, Ok(Vec::new()), "stream: {stream}");
     }

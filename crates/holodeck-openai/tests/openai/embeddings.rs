@@ -17,7 +17,7 @@ pub(crate) async fn embedder(
     let mut config = EmbedderConfig::new(config_at(provider, address));
     config.connection.model.api_key = Some(Secret::new("key-of-the-test"));
     (config.model, config.dimensions) = (model.map(Into::into), dimensions);
-    OpenAiFactory.create_embedder(&config).await.unwrap()
+    OpenAiFactory::default().create_embedder(&config).await.unwrap()
 }
 
 pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {

@@ -9,12 +9,12 @@ use crate::support::*;
 
 fn validate(config: &BackendConfig) -> Checker {
     let mut check = Checker::default();
-    OpenAiFactory.validate(&config.model, &mut check);
+    OpenAiFactory::default().validate(&config.model, &mut check);
     check
 }
 
 async fn refusal(config: &BackendConfig) -> String {
-    let error = OpenAiFactory.create(config).await.err().unwrap();
+    let error = OpenAiFactory::default().create(config).await.err().unwrap();
     assert_eq!(error.kind(), ErrorKind::Config);
     error.to_string()
 }
@@ -36,7 +36,7 @@ async fn a_missing_key_names_its_variable_but_is_valid() {
 
 #[tokio::test]
 async fn plain_ollama_needs_no_key_and_no_endpoint() {
-    assert!(OpenAiFactory.create(&config_at("ollama", "")).await.is_ok());
+    assert!(OpenAiFactory::default().create(&config_at("ollama", "")).await.is_ok());
 }
 
 #[tokio::test]

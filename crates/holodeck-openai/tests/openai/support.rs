@@ -35,7 +35,7 @@ pub(crate) fn warnings(config: &mut BackendConfig) -> Arc<Mutex<Vec<Notice>>> {
 }
 
 pub(crate) async fn open(config: &BackendConfig) -> Box<dyn Conversation> {
-    OpenAiFactory.create(config).await.unwrap().open(ConversationOptions::default()).await.unwrap()
+    OpenAiFactory::default().create(config).await.unwrap().open(ConversationOptions::default()).await.unwrap()
 }
 
 /// What came of one turn.

@@ -15,7 +15,8 @@ use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use serde_json::{Value, json};
 
 use super::Pipelines;
-use crate::{Stderr, timestamp};
+use crate::setup::Stderr;
+use crate::timestamp;
 
 /// Spans and logs are shown as they end, in step with the rest of the output.
 pub(crate) fn add<'a>(mut pipelines: Pipelines<'a>, settings: &ConsoleExporter, stderr: &Stderr) -> Pipelines<'a> {

@@ -25,7 +25,7 @@ use super::Pipelines;
 use super::network::{Link, Network, client_for};
 use super::otlp_wire::Wire;
 use crate::scrub::Scrubber;
-use crate::settings::{pairs, protocol, value};
+use crate::variables::{pairs, protocol, value};
 use crate::{Setup, SetupError};
 
 pub(crate) const LOCAL_HTTP: &str = "http://localhost:4318";

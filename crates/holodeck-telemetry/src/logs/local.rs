@@ -11,8 +11,9 @@ use tracing::Metadata;
 use tracing::level_filters::LevelFilter;
 
 use super::Entry;
-use crate::settings::value;
-use crate::{SCOPE, Setup, SetupError, Stderr, timestamp};
+use crate::setup::{Setup, SetupError, Stderr};
+use crate::variables::value;
+use crate::{SCOPE, timestamp};
 
 const TEXT: &str = "%(asctime)s %(levelname)s %(name)s: %(message)s";
 /// What a pattern may name, as in Python's `logging`.

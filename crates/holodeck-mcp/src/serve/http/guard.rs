@@ -13,13 +13,21 @@ use crate::wire::protocol::META_VERSION;
 use crate::{McpError, Request, RpcError};
 
 /// Keeps web pages from using a visitor's browser to reach the server.
-pub(super) struct Guard {
+pub struct OriginGuard {
     on_loopback: bool,
     allowed: Vec<Url>,
 }
 
-impl Guard {
-    pub(super) fn new(address: SocketAddr) -> Self {
+impl OriginGuard {
+    /// For a server on `address` that admits the pages of `origins`.
+    pub fn new<'a>(address: SocketAddr, origins: impl IntoIterator<Item = &'a str>) -> Result<Self, McpError> {
+        let mut guard = Self::closed(address);
+        origins.into_iter().try_for_each(|origin| guard.allow(origin))?;
+        Ok(guard)
+    }
+
+    /// Admits only the pages of this machine.
+    pub(super) fn closed(address: SocketAddr) -> Self {
         Self { on_loopback: address.ip().is_loopback(), allowed: Vec::new() }
     }
 
@@ -32,7 +40,7 @@ impl Guard {
     }
 
     /// The header that is refused, if one is.
-    pub(super) fn refuses(&self, headers: &HeaderMap) -> Option<&'static str> {
+    pub fn refuses(&self, headers: &HeaderMap) -> Option<&'static str> {
         let is_local = |origin: &HeaderValue| parse(origin, "").is_some_and(|url| is_localhost(&url));
         if headers.get_all(header::ORIGIN).iter().any(|origin| !is_local(origin) && !self.is_allowed(origin)) {
             return Some("Origin");
@@ -70,7 +78,8 @@ pub(super) fn text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str>
     headers.get(name)?.to_str().ok()
 }
 
-pub(super) fn bearer(headers: &HeaderMap) -> Option<Secret> {
+/// The bearer token of a request.
+pub fn bearer_token(headers: &HeaderMap) -> Option<Secret> {
     let (scheme, token) = text(headers, header::AUTHORIZATION)?.trim().split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| Secret::new(token.trim()))
 }

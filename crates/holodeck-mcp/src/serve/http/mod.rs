@@ -16,9 +16,10 @@ use axum::routing::any;
 use holodeck_core::CancellationToken;
 use tokio::sync::Semaphore;
 
-pub use self::embedded::{HttpListener, HttpRoute, OriginGuard, bearer_token};
-use self::guard::Guard;
-use self::listener::{Listener, Peer};
+pub use self::embedded::HttpRoute;
+pub use self::guard::{OriginGuard, bearer_token};
+use self::listener::Peer;
+pub use self::listener::{HttpListener, allow_many_connections};
 use self::sessions::Sessions;
 use super::host::Host;
 use crate::{McpError, Server};
@@ -31,23 +32,29 @@ const MAX_OPEN: usize = 16_384;
 #[must_use]
 pub struct HttpService {
     host: Arc<Host>,
-    listener: Listener,
-    guard: Guard,
+    listener: HttpListener,
+    guard: OriginGuard,
     stop: CancellationToken,
 }
 
 struct State {
     host: Arc<Host>,
-    guard: Guard,
+    guard: OriginGuard,
     sessions: Sessions,
     slots: Arc<Semaphore>,
     stop: CancellationToken,
 }
 
+impl State {
+    fn new(host: Arc<Host>, guard: OriginGuard, stop: CancellationToken) -> Arc<Self> {
+        Arc::new(Self { host, guard, sessions: Sessions::default(), slots: Arc::new(Semaphore::new(MAX_OPEN)), stop })
+    }
+}
+
 impl HttpService {
     pub(super) async fn bind(host: Arc<Host>, address: SocketAddr, stop: CancellationToken) -> Result<Self, McpError> {
-        match Listener::bind(address) {
-            Ok(listener) => Ok(Self { host, listener, guard: Guard::new(address), stop }),
+        match HttpListener::bind(address) {
+            Ok(listener) => Ok(Self { host, listener, guard: OriginGuard::closed(address), stop }),
             Err(error) => {
                 host.server.shutdown().await;
                 Err(McpError::Unavailable(format!(
@@ -59,7 +66,7 @@ impl HttpService {
 
     /// The URL for clients.
     pub fn url(&self) -> String {
-        format!("http://{}{PATH}", self.listener.address)
+        format!("http://{}{PATH}", self.listener.address())
     }
 
     /// Admits the web pages of `origin`, such as `https://app.example.com`. Requests from pages
@@ -74,13 +81,7 @@ impl HttpService {
         let Self { host, listener, guard, stop } = self;
         let stop = stop.child_token();
         let _stop_on_drop = stop.clone().drop_guard();
-        let state = Arc::new(State {
-            host,
-            guard,
-            sessions: Sessions::default(),
-            slots: Arc::new(Semaphore::new(MAX_OPEN)),
-            stop: stop.clone(),
-        });
+        let state = State::new(host, guard, stop.clone());
         let router =
             Router::new().route(PATH, any(routes::handle)).fallback(routes::elsewhere).with_state(state.clone());
         let serving = axum::serve(listener, router.into_make_service_with_connect_info::<Peer>())

@@ -83,7 +83,7 @@ pub(super) async fn handle(
 impl Visit<'_> {
     fn new_session(&self) -> Arc<Session> {
         Session::new(Caller {
-            token: guard::bearer(self.headers),
+            token: guard::bearer_token(self.headers),
             address: Some(self.address),
             shared: true,
             ..Caller::local()
@@ -103,7 +103,7 @@ impl Visit<'_> {
             )));
         }
         // A session is its opener's: knowing the id is not enough.
-        let token = guard::bearer(self.headers).as_ref().map(fingerprint);
+        let token = guard::bearer_token(self.headers).as_ref().map(fingerprint);
         if let Some(entry) = self
             .state
             .sessions

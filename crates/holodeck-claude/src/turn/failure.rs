@@ -4,16 +4,9 @@ use holodeck_core::error_text::one_short_line;
 use holodeck_core::{BackendError, ErrorKind};
 use serde_json::Value;
 
+use crate::error::unusable;
+use crate::json::{items, text};
 use crate::launch::Launch;
-use crate::{items, text};
-
-pub(crate) fn config(message: impl Into<String>) -> BackendError {
-    BackendError::new(ErrorKind::Config, message)
-}
-
-pub(crate) fn unusable(cause: impl AsRef<str>) -> BackendError {
-    BackendError::new(ErrorKind::InvalidReply, format!("Claude's answer cannot be used: {}", cause.as_ref()))
-}
 
 pub(crate) fn over_budget(launch: &Launch) -> BackendError {
     let budget = launch.settings.max_budget_usd.unwrap_or_default();
@@ -23,19 +16,8 @@ pub(crate) fn over_budget(launch: &Launch) -> BackendError {
     )
 }
 
-pub(crate) fn server_down(name: &str, cause: &str, stderr: Option<String>) -> BackendError {
-    let detail = stderr.map_or_else(|| "check its `command` and `args`".into(), |said| format!("it said: {said}"));
-    BackendError::new(ErrorKind::Unreachable, format!("the MCP server `{name}` did not connect ({cause}); {detail}"))
-}
-
-/// The end of a program's stderr, where it says why it stopped.
-pub(crate) fn last_lines(text: &str) -> String {
-    let lines: Vec<_> = text.trim_end().lines().collect();
-    lines[lines.len().saturating_sub(5)..].join("\n")
-}
-
 /// The error that a `result` message stands for, if it is not a success.
-pub(crate) fn of_result(result: &Value, launch: &Launch) -> Option<BackendError> {
+pub(super) fn of_result(result: &Value, launch: &Launch) -> Option<BackendError> {
     let reason = text(&result["terminal_reason"]);
     // An API error has the subtype `success`, so all three must agree.
     if result["is_error"] == false && result["subtype"] == "success" && ["", "completed"].contains(&reason) {
@@ -63,7 +45,7 @@ pub(crate) fn of_result(result: &Value, launch: &Launch) -> Option<BackendError>
     })
 }
 
-pub(crate) fn of_api(status: Option<u64>, said: &str, launch: &Launch) -> BackendError {
+pub(super) fn of_api(status: Option<u64>, said: &str, launch: &Launch) -> BackendError {
     let mentions = |words: &[&str]| words.iter().any(|words| said.contains(words));
     let (kind, fix) = match status {
         Some(401 | 403) => (ErrorKind::Auth, launch.auth.sources()),

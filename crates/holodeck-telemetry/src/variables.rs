@@ -1,0 +1,35 @@
+//! The forms of the standard `OTEL_*` variables.
+
+use holodeck_core::agent::OtlpProtocol;
+use holodeck_core::{Environment, Notices};
+use percent_encoding::percent_decode_str;
+
+/// The value of `name`, unless it is unset or blank.
+pub(crate) fn value<'a>(env: &'a Environment, name: &str) -> Option<&'a str> {
+    env.get(name).map(str::trim).filter(|value| !value.is_empty())
+}
+
+/// A variable of the form `a=1,b=x%20y`.
+pub(crate) fn pairs(env: &Environment, name: &str) -> Vec<(String, String)> {
+    let entries = value(env, name).unwrap_or_default().split(',').filter_map(|entry| entry.split_once('='));
+    entries
+        .map(|(key, text)| (key.trim().to_owned(), percent_decode_str(text.trim()).decode_utf8_lossy().into()))
+        .collect()
+}
+
+pub(crate) fn protocol(env: &Environment, name: &str, notices: &Notices) -> Option<OtlpProtocol> {
+    match &*value(env, name)?.to_lowercase() {
+        "grpc" => Some(OtlpProtocol::Grpc),
+        "http" | "http/protobuf" => Some(OtlpProtocol::Http),
+        other => {
+            notices.warn(format!("{name} is `{other}`, which is not spoken here; `http/protobuf` is used"));
+            Some(OtlpProtocol::Http)
+        }
+    }
+}
+
+/// Whether `exporter` is among those that the variable for `signal` names.
+pub(crate) fn chooses(env: &Environment, signal: &str, exporter: &str) -> bool {
+    let chosen = value(env, &format!("OTEL_{signal}_EXPORTER")).unwrap_or_default();
+    chosen.split(',').any(|name| name.trim().eq_ignore_ascii_case(exporter))
+}
