@@ -3,16 +3,25 @@
 use std::fs;
 use std::path::Path;
 
+use holodeck_core::agent::McpTool;
+use holodeck_core::{BackendConfig, Redactor};
 use serde_json::Value;
 
+/// The values of the servers' own variables, which one may print as it fails.
+pub(crate) fn secrets(servers: &[McpTool], config: &BackendConfig) -> Redactor {
+    let variables = servers.iter().filter_map(|server| server.launch_env(&config.base_dir, &config.env).ok()).flatten();
+    let values = variables.map(|(_, value)| value.expose().to_owned());
+    Redactor::new(values.filter(|value| !Path::new(value).is_absolute()))
+}
+
 /// The last that the server `name` wrote to stderr, if its log is under `cache`.
-pub(crate) fn stderr(cache: &Path, name: &str) -> Option<String> {
+pub(crate) fn stderr(cache: &Path, name: &str, secrets: &Redactor) -> Option<String> {
     let inside = |folder: &Path| folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
     let folder = format!("mcp-logs-{}", name.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
     let file = inside(&cache.join("claude-cli-nodejs")).flat_map(|project| inside(&project.join(&folder))).max()?;
     fs::read_to_string(file).ok()?.lines().rev().find_map(|line| {
         let entry: Value = serde_json::from_str(line).ok()?;
         let (label, said) = entry["error"].as_str().or(entry["debug"].as_str())?.split_once(": ")?;
-        label.contains("stderr").then(|| crate::error::last_lines(said))
+        label.contains("stderr").then(|| crate::error::last_lines(&secrets.text(said)))
     })
 }

@@ -70,9 +70,10 @@ impl Session {
         if !servers.is_empty()
             && let Some((name, cause)) = session.first_server_down(&servers, connect_limit).await?
         {
+            let secrets = server_log::secrets(start.servers, &session.launch.config);
             // The CLI writes out its logs as it stops.
             session.close().await;
-            return Err(server_down(name, &cause, server_log::stderr(scratch.path(), name)));
+            return Err(server_down(name, &cause, server_log::stderr(scratch.path(), name, &secrets)));
         }
         Ok(session)
     }

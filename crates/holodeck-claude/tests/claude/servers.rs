@@ -92,6 +92,15 @@ async fn a_server_that_does_not_connect_is_an_error_before_any_model_call() {
 
 #[tokio::test]
 #[ignore = "needs the Claude Code CLI; .ci/run runs it"]
+async fn a_server_that_prints_its_variables_as_it_fails_leaks_none() {
+    let mut rig = Rig::always(Reply::text("Fine without it"));
+    rig.write("agent/shop.env", "LOGIN=sesame-7731\n");
+    rig.shop(&["--fail", "sesame-7731 was refused"]).env_file = Some("shop.env".into());
+    rig.ask().await.assert_fails(ErrorKind::Unreachable, "*** was refused");
+}
+
+#[tokio::test]
+#[ignore = "needs the Claude Code CLI; .ci/run runs it"]
 async fn tokens_in_any_tools_output_are_masked_unless_that_is_turned_off() {
     let token = format!("ghp_{}", "a1".repeat(18));
     for is_masked in [true, false] {

@@ -94,11 +94,13 @@ impl Endpoint {
         self
     }
 
-    /// Sends a header with every request to a URL.
+    /// Sends a header with every request to a URL. Its value is masked in errors.
     pub fn header(mut self, name: &str, value: &str) -> Result<Self, McpError> {
         let invalid = |part| {
             McpError::Config(format!("the header {name:?} has a character in its {part} that HTTP does not allow"))
         };
+        // A server may echo the token of `Bearer TOKEN` alone.
+        self.secrets.push(Redactor::new(value.split_whitespace().last()));
         let mut value = HeaderValue::from_str(value.trim()).map_err(|_| invalid("value"))?;
         value.set_sensitive(true);
         self.headers.insert(HeaderName::try_from(name).map_err(|_| invalid("name"))?, value);

@@ -166,6 +166,9 @@ async fn a_refusal_names_the_cause_and_the_fix_but_not_the_key() {
         assert_mentions(error, &["`port`", "401", "bad key ***", "`headers`"]);
     }
 
+    let endpoint = Endpoint::url(&server.url).unwrap().header("Authorization", "Bearer fake-key-4417").unwrap();
+    assert_mentions(External::new(endpoint).get_metadata(&Context::default()).await.unwrap_err(), &["bad key ***"]);
+
     // Bound but not listening, so that nothing else can have the port.
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
