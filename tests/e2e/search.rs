@@ -86,7 +86,7 @@ fn the_expected_answers_are_not_among_the_documents() {
     let rest = "tools: [{type: vectorstore, name: faq, description: d, source: .}]\ntest_cases_file: cases.csv";
     let sandbox = Sandbox::agent(&model, rest).file("cases.csv", "input,contains\nzebra,zebra").file("a.md", "Tides.");
     for report in ["r.json", "r.md", "r.json"] {
-        sandbox.run(&format!("test --output {report}")).exits(0);
+        sandbox.run(&format!("test --output {report} --record tapes")).exits(0);
     }
     assert_eq!(model.embedded_texts(), ["Tides."]);
 }

@@ -1,7 +1,6 @@
 //! The `files` of a test case and the uploads of a client, made ready for the model.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use holodeck_core::{Checker, Image, Project, UserMessage};
 use sha2::{Digest, Sha256};
 
 use crate::convert::{self, CellRange, ConvertError, MAX_BYTES};
-use crate::fetch;
+use crate::{disk, fetch};
 
 /// The most that any provider takes.
 const MAX_IMAGE_BYTES: usize = 20 * 1024 * 1024;
@@ -152,7 +151,7 @@ impl Job {
         };
         // Only now, or a server's error page would be kept in the file's place.
         if let Source::Download(_, Some(path)) = &self.source {
-            keep(path, bytes);
+            disk::keep(path, bytes);
         }
         Ok(content)
     }
@@ -163,10 +162,7 @@ impl Job {
         };
         let recipe = format!("{} {:?} {:?}\n", env!("CARGO_PKG_VERSION"), self.kind, self.options);
         let path = cache.join("converted").join(digest(&[recipe.as_bytes(), bytes]));
-        match fs::read_to_string(&path) {
-            Ok(text) if !text.is_empty() => Ok(text),
-            _ => convert::to_text(bytes, self.kind, &self.options).inspect(|text| keep(&path, text.as_bytes())),
-        }
+        disk::cached(&path, || convert::to_text(bytes, self.kind, &self.options))
     }
 }
 
@@ -176,8 +172,7 @@ fn read(path: &Path) -> Result<Vec<u8>, String> {
         io::ErrorKind::IsADirectory => "this is a folder; name a file".to_owned(),
         _ => format!("it cannot be read: {error}"),
     };
-    let mut bytes = Vec::new();
-    File::open(path).and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
+    let bytes = disk::read(path).map_err(unreadable)?;
     if bytes.len() > MAX_BYTES { Err(ConvertError::TooLarge.to_string()) } else { Ok(bytes) }
 }
 
@@ -202,21 +197,6 @@ fn image(bytes: &[u8]) -> Result<Image, String> {
 fn digest(parts: &[&[u8]]) -> String {
     let hash = parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize();
     hash.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// Whole or not at all. A cache that cannot be written costs only time.
-fn keep(path: &Path, content: &[u8]) {
-    let folder = path.parent().unwrap_or(path);
-    let write = || -> io::Result<()> {
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(content)?;
-        file.as_file().sync_all()?;
-        Ok(file.persist(path).map(drop)?)
-    };
-    if let Err(error) = write() {
-        tracing::warn!("cannot write to {}: {error}; check `execution.cache_dir`", folder.display());
-    }
 }
 
 #[cfg(test)]

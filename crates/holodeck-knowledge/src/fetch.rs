@@ -5,7 +5,7 @@ use std::time::Duration;
 use holodeck_core::error_text::root_cause;
 use holodeck_core::{Project, Secret};
 use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
-use reqwest::{Client, Response, redirect};
+use reqwest::{Client, ClientBuilder, Response, redirect};
 use url::Url;
 
 use crate::convert::{ConvertError, MAX_BYTES};
@@ -15,14 +15,14 @@ const MAX_REDIRECTS: usize = 10;
 
 /// How to download.
 #[derive(Debug, Clone)]
-pub struct Options {
+pub(crate) struct Options {
     timeout: Duration,
     authorization: Option<Secret>,
 }
 
 impl Options {
     /// For the source of a search tool, which is sent `HOLODECK_HTTP_AUTH_HEADER`.
-    pub fn new(project: &Project) -> Self {
+    pub(crate) fn new(project: &Project) -> Self {
         Self { authorization: project.env.secret(AUTH_VARIABLE), ..Self::anonymous(project) }
     }
 
@@ -36,13 +36,13 @@ impl Options {
 /// Why a download failed. It names the address without its password or query.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("cannot download {address}: {cause}")]
-pub struct FetchError {
+pub(crate) struct FetchError {
     address: String,
     cause: String,
 }
 
 /// The whole content at an `http` or `https` address.
-pub async fn download(url: &str, options: &Options) -> Result<Vec<u8>, FetchError> {
+pub(crate) async fn download(url: &str, options: &Options) -> Result<Vec<u8>, FetchError> {
     let url =
         parse(url).map_err(|cause| FetchError { address: "the file".into(), cause: format!("its address {cause}") })?;
     let address = public_address(&url);
@@ -71,7 +71,7 @@ async fn follow(mut url: Url, options: &Options) -> Result<Response, String> {
     let mut header = header.map_err(|_| format!("{AUTH_VARIABLE} cannot be sent as a header; keep it to one line"))?;
     header.iter_mut().for_each(|header| header.set_sensitive(true));
     for _ in 0..=MAX_REDIRECTS {
-        let mut request = client(&url)?.get(url.clone());
+        let mut request = client_for(&url).build().map_err(describe)?.get(url.clone());
         if let Some(header) = header.clone().filter(|_| url.username().is_empty()) {
             request = request.header(AUTHORIZATION, header);
         }
@@ -88,13 +88,16 @@ async fn follow(mut url: Url, options: &Options) -> Result<Response, String> {
     Err(format!("the server redirects more than {MAX_REDIRECTS} times"))
 }
 
-fn client(url: &Url) -> Result<Client, String> {
-    let mut builder = Client::builder().redirect(redirect::Policy::none());
-    builder = builder.user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")));
-    if holodeck_core::is_loopback(url) {
-        builder = builder.no_proxy();
+/// A client for `url` alone: it follows no redirect.
+pub(crate) fn client_for(url: &Url) -> ClientBuilder {
+    let builder = Client::builder().redirect(redirect::Policy::none());
+    let builder = builder.user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")));
+    match (holodeck_core::is_loopback(url), url.scheme()) {
+        // Loading the system's roots is slow, and fails where there are none.
+        (true, "http") => builder.no_proxy().tls_certs_only([]),
+        (true, _) => builder.no_proxy(),
+        (false, _) => builder,
     }
-    builder.build().map_err(describe)
 }
 
 async fn body(mut response: Response) -> Result<Vec<u8>, String> {

@@ -6,7 +6,7 @@ use holodeck_core::agent::Tool;
 use holodeck_core::{BackendSelector, Embedder, Notices, Project};
 
 use crate::corpus;
-use crate::error::{KnowledgeError, Result};
+use crate::error::Result;
 use crate::rank::{Ingestion, OpenStore};
 use crate::settings::{self, IngestOptions};
 
@@ -19,14 +19,8 @@ pub async fn probe(
     notices: &Notices,
 ) -> Result<usize> {
     let options = &IngestOptions::default();
-    if let Some((key, cause)) = settings::unsupported(tool, options).first() {
-        return Err(KnowledgeError::config(format!("`{key}` {cause}")));
-    }
-    let chunks = match tool {
-        Tool::Vectorstore(tool) => corpus::of_vectorstore(tool, project, notices).await?,
-        Tool::HierarchicalDocument(tool) => corpus::of_hierarchy(tool, project, notices).await?,
-        other => return Err(KnowledgeError::config(format!("a `{}` tool searches nothing", other.kind()))),
-    };
+    settings::require_supported(tool, options)?;
+    let chunks = corpus::of_tool(&settings::fit_chunks(tool, embedder.as_deref(), notices), project, notices).await?;
     if let Some(embedder) = embedder {
         OpenStore::new(&Ingestion { tool, project, selector, options, notices }, embedder).await?;
     }

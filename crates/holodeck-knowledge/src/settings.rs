@@ -1,12 +1,13 @@
 //! What can be said about a search tool from its settings alone.
 
-use holodeck_core::Checker;
 use holodeck_core::agent::{
     Database, DatabaseProvider, DatabaseRef, DocumentDomain, HierarchicalDocumentTool, KeywordProvider, SearchMode,
     Tool, VectorstoreTool,
 };
+use holodeck_core::{Checker, Embedder, Notices};
 
 use crate::corpus::{delimiter_of, scheme_of};
+use crate::error::{KnowledgeError, Result};
 use crate::store::CHROMA_KEYS;
 
 /// The command line's say in how search tools start.
@@ -54,6 +55,37 @@ pub fn unsupported(tool: &Tool, options: &IngestOptions) -> Vec<(&'static str, S
         found.push(("keyword_index", format!("is `opensearch`, which HoloDeck does not support; remove it, {OFFER}")));
     }
     found
+}
+
+pub(crate) fn require_supported(tool: &Tool, options: &IngestOptions) -> Result<()> {
+    let first = unsupported(tool, options).into_iter().next();
+    first.map_or(Ok(()), |(key, cause)| Err(KnowledgeError::config(format!("`{key}` {cause}"))))
+}
+
+/// `tool` with chunks that the embedder reads whole, or their ends could never be found.
+pub(crate) fn fit_chunks(tool: &Tool, embedder: Option<&dyn Embedder>, notices: &Notices) -> Tool {
+    let mut fitted = tool.clone();
+    let Some(tokens) = embedder.filter(|_| needs_embedder(tool)).and_then(Embedder::max_tokens) else { return fitted };
+    let (key, size, overlap, written) = match &mut fitted {
+        Tool::Vectorstore(tool) if tool.vector_field.is_empty() => {
+            ("chunk_size", tool.chunk_size_or_default(), tool.chunk_overlap, &mut tool.chunk_size)
+        }
+        Tool::HierarchicalDocument(tool) => {
+            ("max_chunk_tokens", tool.max_chunk_tokens_or_default(), tool.chunk_overlap, &mut tool.max_chunk_tokens)
+        }
+        _ => return fitted,
+    };
+    // A quarter is kept for headings, and for text with more tokens than its length suggests.
+    let most = tokens - tokens / 4;
+    if most < size {
+        for (key, written, limit) in [(key, written.replace(most), most), ("chunk_overlap", overlap, most / 2)] {
+            if written.is_some_and(|written| written > limit) {
+                let name = tool.name();
+                notices.warn(format!("the search tool `{name}`: `{key}` is lowered to {limit}, for its embedder"));
+            }
+        }
+    }
+    fitted
 }
 
 /// Checks a search tool with no key, server or network. Keys are relative to the tool.
@@ -126,11 +158,11 @@ fn validate_documents(tool: &VectorstoreTool, check: &mut Checker) {
         ("meta_prefix", tool.meta_prefix.is_some()),
     ];
     no_effect(check, &keys, "without `vector_field` the source is read as documents");
-    validate_overlap(tool.chunk_overlap, tool.chunk_size, check);
+    validate_overlap(tool.chunk_overlap, tool.chunk_size_or_default(), check);
 }
 
 fn validate_records(tool: &VectorstoreTool, check: &mut Checker) {
-    let keys = [("chunk_size", tool.chunk_size != 512), ("chunk_overlap", tool.chunk_overlap != 50)];
+    let keys = [("chunk_size", tool.chunk_size.is_some()), ("chunk_overlap", tool.chunk_overlap.is_some())];
     no_effect(check, &keys, "records are not split");
     let keys = [("record_prefix", tool.record_prefix.is_some()), ("meta_prefix", tool.meta_prefix.is_some())];
     no_effect(check, &keys, "fields keep their own names");
@@ -145,7 +177,7 @@ fn validate_records(tool: &VectorstoreTool, check: &mut Checker) {
 }
 
 fn validate_hierarchy(tool: &HierarchicalDocumentTool, check: &mut Checker) {
-    validate_overlap(tool.chunk_overlap, tool.max_chunk_tokens, check);
+    validate_overlap(tool.chunk_overlap, tool.max_chunk_tokens_or_default(), check);
     let keys = [
         ("extract_definitions", tool.extract_definitions == Some(true)),
         ("extract_cross_references", tool.extract_cross_references == Some(true)),
@@ -187,9 +219,8 @@ fn validate_hierarchy(tool: &HierarchicalDocumentTool, check: &mut Checker) {
     }
 }
 
-fn validate_overlap(overlap: u32, size: u32, check: &mut Checker) {
-    // The default overlap beside a small size is nothing that the user wrote.
-    if overlap > size / 2 && overlap != 50 {
+fn validate_overlap(overlap: Option<u32>, size: u32, check: &mut Checker) {
+    if overlap.is_some_and(|overlap| overlap > size / 2) {
         check.warn("chunk_overlap", format!("is more than half a chunk, so {} is used", size / 2));
     }
 }

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::corpus::{self, Chunk};
 use crate::error::{KnowledgeError, Result};
+use crate::found::Found;
 use crate::rank::{self, Ingestion, Keywords, OpenStore, Ranking, Semantic};
 use crate::settings::{self, IngestOptions};
 
@@ -24,44 +25,6 @@ pub struct SearchTool {
     semantic: Option<Semantic>,
     keywords: Keywords,
     redactor: Redactor,
-}
-
-const NO_HIT_FOR: &str = "No relevant results found for query: ";
-const NO_HIT: &str = "No results found.";
-
-/// Whether `result` is a search tool's way of saying that it has no hit.
-pub fn found_nothing(result: &str) -> bool {
-    result.starts_with(NO_HIT_FOR) || result == NO_HIT
-}
-
-/// `tool` with chunks that the embedder reads whole, or their ends could never be found.
-fn fit_chunks(tool: &Tool, embedder: Option<&dyn Embedder>, notices: &Notices) -> Tool {
-    let mut fitted = tool.clone();
-    let (key, size, default) = match &mut fitted {
-        Tool::Vectorstore(tool) if tool.vector_field.is_empty() => ("chunk_size", &mut tool.chunk_size, 512),
-        Tool::HierarchicalDocument(tool) => ("max_chunk_tokens", &mut tool.max_chunk_tokens, 800),
-        _ => return fitted,
-    };
-    // A quarter is kept for headings, and for text with more tokens than its length suggests.
-    if let Some(most) =
-        embedder.and_then(Embedder::max_tokens).map(|tokens| tokens - tokens / 4).filter(|most| most < size)
-    {
-        if *size != default {
-            notices.warn(format!("the search tool `{}`: `{key}` is lowered to {most}, for its embedder", tool.name()));
-        }
-        *size = most;
-    }
-    fitted
-}
-
-/// The answer to a query.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Found {
-    /// What the model sees.
-    pub text: String,
-    /// Each hit's own text, best first.
-    pub hits: Vec<String>,
 }
 
 impl SearchTool {
@@ -84,18 +47,9 @@ impl SearchTool {
     }
 
     async fn ingest(&mut self, with: &Ingestion<'_>, embedder: Option<Arc<dyn Embedder>>) -> Result<()> {
-        if let Some((key, cause)) = settings::unsupported(with.tool, with.options).first() {
-            return Err(KnowledgeError::config(format!("`{key}` {cause}")));
-        }
-        let fitted =
-            fit_chunks(with.tool, embedder.as_deref().filter(|_| settings::needs_embedder(with.tool)), with.notices);
-        let read = async {
-            match &fitted {
-                Tool::Vectorstore(tool) => corpus::of_vectorstore(tool, with.project, with.notices).await,
-                Tool::HierarchicalDocument(tool) => corpus::of_hierarchy(tool, with.project, with.notices).await,
-                other => Err(KnowledgeError::config(format!("a `{}` tool searches nothing", other.kind()))),
-            }
-        };
+        settings::require_supported(with.tool, with.options)?;
+        let fitted = settings::fit_chunks(with.tool, embedder.as_deref(), with.notices);
+        let read = corpus::of_tool(&fitted, with.project, with.notices);
         if settings::needs_embedder(with.tool) {
             let embedder = embedder.ok_or_else(|| KnowledgeError::config("it needs an `embedding_provider`"))?;
             let (chunks, store) = tokio::join!(read, OpenStore::new(with, embedder));
@@ -132,7 +86,7 @@ impl SearchTool {
     }
 
     /// The best hits for `query`.
-    pub async fn search(&self, query: &str) -> Result<Found> {
+    pub async fn search(&self, query: &str) -> Result<Found<'_>> {
         let (ranking, lowest) = match &self.tool {
             Tool::Vectorstore(tool) => (self.by_meaning(query, tool.top_k as usize).await, tool.min_similarity_score),
             Tool::HierarchicalDocument(tool) => (self.by_mode(query, tool).await, tool.min_score),
@@ -140,12 +94,7 @@ impl SearchTool {
         };
         let ranking = ranking.map_err(|error| self.own(error))?;
         let kept = ranking.into_iter().filter(|(_, score)| score + ROUNDING >= lowest.unwrap_or_default());
-        let hits: Vec<_> = kept.map(|(index, score)| (&self.chunks[index], score)).collect();
-        let text = match &self.tool {
-            Tool::Vectorstore(tool) => numbered(&hits, query, !tool.vector_field.is_empty()),
-            _ => located(&hits),
-        };
-        Ok(Found { text, hits: hits.iter().map(|(chunk, _)| chunk.text().to_owned()).collect() })
+        Ok(Found::new(&self.tool, query, kept.map(|(index, score)| (&self.chunks[index], score)).collect()))
     }
 
     async fn by_meaning(&self, query: &str, count: usize) -> Result<Ranking> {
@@ -183,36 +132,4 @@ impl fmt::Debug for SearchTool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SearchTool").field("name", &self.tool.name()).finish_non_exhaustive()
     }
-}
-
-fn numbered(hits: &[(&Chunk, f64)], query: &str, are_records: bool) -> String {
-    if hits.is_empty() {
-        return format!("{NO_HIT_FOR}{query}");
-    }
-    let mut shown = format!("Found {} result(s):\n", hits.len());
-    for (number, (chunk, score)) in (1..).zip(hits) {
-        let (name, metadata, text) = (&chunk.document.name, &chunk.document.metadata, chunk.text());
-        shown += &if are_records {
-            format!("\n[{number}] ID: {name} | Score: {score:.2}\nContent: {text}\n")
-        } else {
-            format!("\n[{number}] Score: {score:.2} | Source: {name}\n{text}\n")
-        };
-        if !metadata.is_empty() {
-            shown += &format!("Metadata: {metadata}\n");
-        }
-    }
-    shown
-}
-
-fn located(hits: &[(&Chunk, f64)]) -> String {
-    if hits.is_empty() {
-        return NO_HIT.to_owned();
-    }
-    let shown = |(chunk, score): &(&Chunk, f64)| {
-        let path = if chunk.path().is_empty() { "Root" } else { chunk.path() };
-        let number = chunk.place.as_ref().and_then(|place| place.number.as_ref());
-        let section = number.map(|number| format!("Section: {number}\n")).unwrap_or_default();
-        format!("Score: {score:.3} | Source: {}\nLocation: {path}\n{section}\n{}", chunk.document.name, chunk.text())
-    };
-    hits.iter().map(shown).collect::<Vec<_>>().join("\n---\n")
 }

@@ -1,10 +1,14 @@
 use schemars::JsonSchema;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 use super::ModelConfig;
 use super::shape::{TextOr, number, one_or_many, tenths, yes};
 use crate::{Checker, Secret};
+
+const CHUNK_SIZE: u32 = 512;
+const MAX_CHUNK_TOKENS: u32 = 800;
+const CHUNK_OVERLAP: u32 = 50;
 
 /// Semantic search over documents or records.
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
@@ -26,13 +30,13 @@ pub struct VectorstoreTool {
     /// The lowest cosine similarity of a hit.
     #[schemars(range(min = 0, max = 1))]
     pub min_similarity_score: Option<f64>,
-    /// Tokens in one chunk.
-    #[serde(default = "number::<512>")]
+    /// Tokens in one chunk. The default is 512.
+    #[serde(serialize_with = "in_force::<CHUNK_SIZE, _>")]
     #[schemars(range(min = 1))]
-    pub chunk_size: u32,
-    /// Tokens that neighbouring chunks share.
-    #[serde(default = "number::<50>")]
-    pub chunk_overlap: u32,
+    pub chunk_size: Option<u32>,
+    /// Tokens that neighbouring chunks share. The default is 50.
+    #[serde(serialize_with = "in_force::<CHUNK_OVERLAP, _>")]
+    pub chunk_overlap: Option<u32>,
     /// The embedding model.
     pub embedding_model: Option<String>,
     /// The length of its vectors.
@@ -78,10 +82,10 @@ pub struct HierarchicalDocumentTool {
     pub embedding_model: Option<String>,
     /// Where the index is kept.
     pub database: Option<DatabaseRef>,
-    /// The most tokens in one chunk.
-    #[serde(default = "number::<800>")]
+    /// The most tokens in one chunk. The default is 800.
+    #[serde(serialize_with = "in_force::<MAX_CHUNK_TOKENS, _>")]
     #[schemars(range(min = 100, max = 2000))]
-    pub max_chunk_tokens: u32,
+    pub max_chunk_tokens: Option<u32>,
     /// Which numbering counts as headings.
     #[serde(default)]
     pub document_domain: DocumentDomain,
@@ -132,10 +136,10 @@ pub struct HierarchicalDocumentTool {
     /// How documents are split.
     #[serde(default)]
     pub chunking_strategy: ChunkingStrategy,
-    /// Tokens that neighbouring chunks share.
-    #[serde(default = "number::<50>")]
+    /// Tokens that neighbouring chunks share. The default is 50.
+    #[serde(serialize_with = "in_force::<CHUNK_OVERLAP, _>")]
     #[schemars(range(max = 200))]
-    pub chunk_overlap: u32,
+    pub chunk_overlap: Option<u32>,
     /// Collect defined terms.
     pub extract_definitions: Option<bool>,
     /// Collect cross-references.
@@ -288,6 +292,16 @@ pub enum KeywordProvider {
 }
 
 impl VectorstoreTool {
+    /// The `chunk_size` that was written, or the default.
+    pub fn chunk_size_or_default(&self) -> u32 {
+        self.chunk_size.unwrap_or(CHUNK_SIZE)
+    }
+
+    /// The `chunk_overlap` that was written, or the default.
+    pub fn chunk_overlap_or_default(&self) -> u32 {
+        self.chunk_overlap.unwrap_or(CHUNK_OVERLAP)
+    }
+
     pub(crate) fn check(&self, check: &mut Checker) {
         check_source(&self.source, self.top_k, &self.database, check);
         check.range("min_similarity_score", self.min_similarity_score, 0.0..=1.0);
@@ -300,6 +314,16 @@ impl VectorstoreTool {
 }
 
 impl HierarchicalDocumentTool {
+    /// The `max_chunk_tokens` that was written, or the default.
+    pub fn max_chunk_tokens_or_default(&self) -> u32 {
+        self.max_chunk_tokens.unwrap_or(MAX_CHUNK_TOKENS)
+    }
+
+    /// The `chunk_overlap` that was written, or the default.
+    pub fn chunk_overlap_or_default(&self) -> u32 {
+        self.chunk_overlap.unwrap_or(CHUNK_OVERLAP)
+    }
+
     pub(crate) fn check(&self, check: &mut Checker) {
         check_source(&self.source, self.top_k, &self.database, check);
         check.range("max_chunk_tokens", self.max_chunk_tokens, 100..=2000);
@@ -342,4 +366,8 @@ fn check_source(source: &String, top_k: u32, database: &Option<DatabaseRef>, che
     if let Some(DatabaseRef::Named(name)) = database {
         check.warn("database", format!("names `{name}`, which is not under `vectorstores` in config.yaml"));
     }
+}
+
+fn in_force<const DEFAULT: u32, S: Serializer>(written: &Option<u32>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_u32(written.unwrap_or(DEFAULT))
 }

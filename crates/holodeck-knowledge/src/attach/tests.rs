@@ -1,4 +1,5 @@
 use std::convert::Infallible;
+use std::fs;
 use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, Bytes};

@@ -20,27 +20,24 @@ pub(crate) use cells::CellRange;
 
 const MIB: usize = 1024 * 1024;
 /// The largest file, and the most text that one may give.
-pub const MAX_BYTES: usize = 64 * MIB;
+pub(crate) const MAX_BYTES: usize = 64 * MIB;
 /// What the compressed parts of one file may add up to.
 const MAX_UNPACKED_BYTES: usize = 128 * MIB;
 
 /// Which part of a document to read. The default is all of it.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Options {
+pub(crate) struct Options {
     /// Pages or slides, from 1, in the order wanted.
-    pub pages: Option<Vec<u32>>,
+    pub(crate) pages: Option<Vec<u32>>,
     /// A worksheet.
-    pub sheet: Option<String>,
+    pub(crate) sheet: Option<String>,
     /// Cells such as `A1:C10`, of `sheet` or else of the first worksheet.
-    pub range: Option<String>,
+    pub(crate) range: Option<String>,
 }
 
 /// Why a file gave no text. The message follows the file's name and a colon.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "the messages say it")]
-pub enum ConvertError {
+pub(crate) enum ConvertError {
     #[error("it is larger than the limit of {} MiB; split it", MAX_BYTES / MIB)]
     TooLarge,
     #[error("it gives more than the limit of {} MiB of text; split it, or choose a part", MAX_BYTES / MIB)]
@@ -90,7 +87,7 @@ pub fn kind_of(path: &Path) -> Option<FileKind> {
 }
 
 /// The text of a document, which is never blank. It blocks.
-pub fn to_text(bytes: &[u8], kind: FileKind, options: &Options) -> Result<String, ConvertError> {
+pub(crate) fn to_text(bytes: &[u8], kind: FileKind, options: &Options) -> Result<String, ConvertError> {
     if bytes.len() > MAX_BYTES {
         return Err(ConvertError::TooLarge);
     }

@@ -2,6 +2,7 @@
 //! decides what can be found; a store only remembers vectors.
 
 mod delimited;
+mod folder;
 mod numbering;
 mod outline;
 
@@ -12,13 +13,13 @@ mod split;
 use std::ops::Range;
 use std::sync::Arc;
 
-use holodeck_core::agent::{ChunkingStrategy, HierarchicalDocumentTool, VectorstoreTool};
+use holodeck_core::agent::{ChunkingStrategy, HierarchicalDocumentTool, Tool, VectorstoreTool};
 use holodeck_core::{Notices, Project};
 
 pub(crate) use delimited::delimiter_of;
 pub(crate) use source::scheme_of;
 
-use crate::error::{Result, blocking};
+use crate::error::{KnowledgeError, Result, blocking};
 use source::Source;
 use split::Splitter;
 
@@ -57,7 +58,15 @@ impl Chunk {
     }
 }
 
-pub(crate) async fn of_vectorstore(tool: &VectorstoreTool, project: &Project, notices: &Notices) -> Result<Vec<Chunk>> {
+pub(crate) async fn of_tool(tool: &Tool, project: &Project, notices: &Notices) -> Result<Vec<Chunk>> {
+    match tool {
+        Tool::Vectorstore(tool) => of_vectorstore(tool, project, notices).await,
+        Tool::HierarchicalDocument(tool) => of_hierarchy(tool, project, notices).await,
+        other => Err(KnowledgeError::config(format!("a `{}` tool searches nothing", other.kind()))),
+    }
+}
+
+async fn of_vectorstore(tool: &VectorstoreTool, project: &Project, notices: &Notices) -> Result<Vec<Chunk>> {
     if !tool.vector_field.is_empty() {
         let source = Source::single(&tool.source, project).await?;
         let (tool, notices) = (tool.clone(), notices.clone());
@@ -65,7 +74,7 @@ pub(crate) async fn of_vectorstore(tool: &VectorstoreTool, project: &Project, no
         let whole = |record: Document| Chunk { range: 0..record.text.len(), document: Arc::new(record), place: None };
         return Ok(records.into_iter().map(whole).collect());
     }
-    let splitter = Splitter::new(tool.chunk_size, tool.chunk_overlap);
+    let splitter = Splitter::new(tool.chunk_size_or_default(), tool.chunk_overlap_or_default());
     of_documents(&tool.source, project, notices, move |document| {
         let ranges = splitter.split(&document.text, 0..document.text.len());
         ranges.into_iter().map(|range| Chunk { document: document.clone(), range, place: None }).collect()
@@ -73,12 +82,8 @@ pub(crate) async fn of_vectorstore(tool: &VectorstoreTool, project: &Project, no
     .await
 }
 
-pub(crate) async fn of_hierarchy(
-    tool: &HierarchicalDocumentTool,
-    project: &Project,
-    notices: &Notices,
-) -> Result<Vec<Chunk>> {
-    let splitter = Splitter::new(tool.max_chunk_tokens, tool.chunk_overlap);
+async fn of_hierarchy(tool: &HierarchicalDocumentTool, project: &Project, notices: &Notices) -> Result<Vec<Chunk>> {
+    let splitter = Splitter::new(tool.max_chunk_tokens_or_default(), tool.chunk_overlap_or_default());
     let numbering = Arc::new(numbering::Numbering::new(tool.document_domain, tool.max_subsection_depth)?);
     let strategy = tool.chunking_strategy;
     of_documents(&tool.source, project, notices, move |document| {

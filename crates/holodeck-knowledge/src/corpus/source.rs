@@ -1,18 +1,17 @@
 //! Finds and reads the files that a `source` names.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use holodeck_core::agent::FileKind;
 use holodeck_core::{Notices, Project};
 use url::Url;
-use walkdir::WalkDir;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::folder;
 use crate::convert::{self, ConvertError};
 use crate::error::{KnowledgeError, Result, blocking};
-use crate::fetch;
+use crate::{disk, fetch};
 
 const FOLDER_EXTENSIONS: [&str; 5] = ["txt", "md", "pdf", "csv", "json"];
 
@@ -34,27 +33,15 @@ pub(crate) fn scheme_of(source: &str) -> Option<String> {
     scheme.chars().all(|c| c.is_ascii_alphanumeric()).then(|| scheme.to_ascii_lowercase())
 }
 
-/// Whether the file starts as a report of `holodeck test --output` does.
-fn is_report(path: &Path) -> bool {
-    let mut start = Vec::new();
-    let read = fs::File::open(path).and_then(|file| io::Read::read_to_end(&mut io::Read::take(file, 512), &mut start));
-    let start = String::from_utf8_lossy(&start);
-    read.is_ok()
-        && (start.starts_with("# Test Report: ") || start.starts_with('{') && start.contains("\"agent_config_path\""))
-}
-
 impl Source {
     /// The documents that `source` names, in the order of their paths.
     pub(super) async fn all(source: &str, project: &Project, notices: &Notices) -> Result<Vec<Self>> {
         let one = Self::locate(source, project).await?;
         let Some(folder) = one.folder().map(Path::to_owned) else { return Ok(vec![one]) };
         let (base, notices) = (project.base_dir.clone(), notices.clone());
-        // Cases and reports hold the expected answers, which an agent must not find.
-        let mut own = vec![base.join("results"), base.join(&project.agent.execution.cache_dir)];
-        own.extend(project.agent.test_cases_file.iter().map(|file| base.join(file)));
+        let own = folder::own_paths(project);
         blocking(move || {
-            let files =
-                list(&folder, &own)?.into_iter().filter(|path| !is_report(path)).map(|path| Self::file(path, &base));
+            let files = folder::list(&folder, &own)?.into_iter().map(|path| Self::file(path, &base));
             let (read, others): (Vec<_>, Vec<_>) =
                 files.partition(|file| FOLDER_EXTENSIONS.contains(&file.extension().as_str()));
             let kinds = "a folder's .txt, .md, .pdf, .csv and .json files are read";
@@ -135,16 +122,9 @@ impl Source {
     }
 
     fn take_bytes(&mut self) -> Result<Vec<u8>> {
-        let read = |path: &Path| {
-            let file = File::open(path)?;
-            // One byte past the limit is enough for the conversion to refuse it.
-            let limit = convert::MAX_BYTES as u64 + 1;
-            let mut bytes = Vec::with_capacity(file.metadata()?.len().min(limit) as usize);
-            file.take(limit).read_to_end(&mut bytes).map(|_| bytes)
-        };
         match &mut self.content {
             Content::Downloaded(bytes) => Ok(std::mem::take(bytes)),
-            Content::File(path) => read(path).map_err(|error| self.error(format!("cannot be read: {error}"))),
+            Content::File(path) => disk::read(path).map_err(|error| self.error(format!("cannot be read: {error}"))),
         }
     }
 
@@ -164,15 +144,9 @@ impl Source {
         let kind = if bytes.starts_with(b"%PDF-") { Some(FileKind::Pdf) } else { self.converted_kind() };
         let name = || format!("{:032x}-{}.md", xxh3_128(&bytes), env!("CARGO_PKG_VERSION"));
         let cached = cache.filter(|_| kind.is_some()).map(|cache| cache.join(name()));
-        if let Some(text) = cached.as_ref().and_then(|path| fs::read_to_string(path).ok()) {
-            return Ok(text);
-        }
-        match convert::to_text(&bytes, kind.unwrap_or(FileKind::Text), &convert::Options::default()) {
-            Ok(text) => {
-                // A cache that cannot be written costs only time.
-                let _ = cached.map(|path| keep(&path, &text));
-                Ok(text)
-            }
+        let convert = || convert::to_text(&bytes, kind.unwrap_or(FileKind::Text), &convert::Options::default());
+        match cached.map_or_else(convert, |path| disk::cached(&path, convert)) {
+            Ok(text) => Ok(text),
             Err(error @ (ConvertError::Empty | ConvertError::Scanned)) => {
                 notices.warn(format!("{} is not searched: {error}", self.name));
                 Ok(String::new())
@@ -180,35 +154,4 @@ impl Source {
             Err(error) => Err(self.error(error)),
         }
     }
-}
-
-fn keep(path: &Path, text: &str) -> io::Result<()> {
-    let folder = path.with_file_name("");
-    fs::create_dir_all(&folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    Ok(())
-}
-
-/// The files below `folder`, without hidden ones, editors' lock files and what is in `skipped`.
-fn list(folder: &Path, skipped: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let is_wanted = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        let is_hidden = name.starts_with('.') || name.starts_with("~$");
-        entry.depth() == 0 || !(is_hidden || skipped.iter().any(|path| path == entry.path()))
-    };
-    let mut files = Vec::new();
-    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted) {
-        match entry {
-            Ok(entry) if entry.file_type().is_file() => files.push(entry.into_path()),
-            Ok(_) => {}
-            Err(error) if error.loop_ancestor().is_some() => {}
-            // A link to nothing holds no document.
-            Err(error) if error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => {}
-            Err(error) => return Err(KnowledgeError::config(format!("`source` cannot be read: {error}"))),
-        }
-    }
-    Ok(files)
 }

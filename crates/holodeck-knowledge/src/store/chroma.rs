@@ -6,7 +6,7 @@ use holodeck_core::agent::Database;
 use holodeck_core::error_text::with_causes;
 use holodeck_core::{MAX_MESSAGE_BYTES, async_trait};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Method, StatusCode, redirect};
+use reqwest::{Client, Method, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -14,6 +14,7 @@ use url::Url;
 
 use super::{CONNECT_LIMIT, Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Shelf, Store};
 use crate::error::{KnowledgeError, Result};
+use crate::fetch::client_for;
 
 /// The keys of `database` that are read, beside `provider` and `connection_string`.
 pub(crate) const KEYS: [&str; 3] = ["tenant", "database", "headers"];
@@ -192,13 +193,6 @@ fn client(database: &Database, url: &Url) -> Result<Client> {
     };
     let headers =
         headers.ok_or_else(|| KnowledgeError::config("`database.headers` must map header names to lines of text"))?;
-    let mut builder = Client::builder().default_headers(headers).redirect(redirect::Policy::none());
-    builder = builder.connect_timeout(CONNECT_LIMIT).timeout(REQUEST_LIMIT);
-    if holodeck_core::is_loopback(url) {
-        builder = builder.no_proxy();
-        if url.scheme() == "http" {
-            builder = builder.tls_certs_only([]);
-        }
-    }
+    let builder = client_for(url).default_headers(headers).connect_timeout(CONNECT_LIMIT).timeout(REQUEST_LIMIT);
     builder.build().map_err(|error| KnowledgeError::failed(format!("cannot set up HTTPS: {}", with_causes(&error))))
 }

@@ -12,7 +12,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{CONNECT_LIMIT, Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Shelf, Store, postgres_tls};
+use super::{Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Shelf, Store, postgres_connection};
 use crate::error::{KnowledgeError, Result};
 
 pub(crate) struct Postgres {
@@ -27,8 +27,7 @@ pub(crate) struct Postgres {
 
 impl Postgres {
     pub(crate) async fn open(database: &Database, shelf: Shelf) -> Result<(Self, Contents)> {
-        let (config, verifies) = parse(database)?;
-        let tls = postgres_tls::connector(verifies)?;
+        let (config, tls) = settings(database)?;
         let mut store = Self { config, tls, client: Mutex::default(), shelf, is_current: false };
         let table = store.shelf.name.clone();
         // Runs on other machines wait here. The lock ends with `finish` or with the connection.
@@ -127,28 +126,15 @@ impl Store for Postgres {
     }
 }
 
-/// The settings, and whether they ask for the server's certificate to be checked.
-fn parse(database: &Database) -> Result<(Config, bool)> {
-    let example = "such as postgresql://user:password@localhost:5432/name";
+fn settings(database: &Database) -> Result<(Config, MakeRustlsConnect)> {
     let Some(secret) = &database.connection_string else {
+        let example = "such as postgresql://user:password@localhost:5432/name";
         return Err(KnowledgeError::config(format!("`database` needs a `connection_string`, {example}")));
     };
-    let written = secret.expose().trim();
-    // Python programs name their driver in the scheme, as in `postgresql+asyncpg://`.
-    let plain = match written.split_once("://") {
-        Some((scheme, rest)) if scheme.starts_with("postgresql+") => format!("postgresql://{rest}"),
-        _ => written.to_owned(),
-    };
-    let text = plain.replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
-    // The parser's own message may quote a part of the password.
-    let mut config: Config = text.parse().map_err(|_| {
-        let fix = "with special characters percent-encoded, and no certificate files among its options";
-        KnowledgeError::config(format!("`database.connection_string` must be a URL {example}, {fix}"))
-    })?;
-    if config.get_connect_timeout().is_none() {
-        config.connect_timeout(CONNECT_LIMIT);
-    }
-    Ok((config, text != plain))
+    postgres_connection(secret.expose()).map_err(|error| match error.is_config() {
+        true => error.reworded(|cause| format!("`database.connection_string` {cause}")),
+        false => error,
+    })
 }
 
 async fn limited<T>(work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {

@@ -34,7 +34,7 @@ pub fn postgres_connection(url: &str) -> Result<(Config, MakeRustlsConnect)> {
     Ok((config, connector(text != plain)?))
 }
 
-pub(super) fn connector(verifies: bool) -> Result<MakeRustlsConnect> {
+fn connector(verifies: bool) -> Result<MakeRustlsConnect> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let any = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();

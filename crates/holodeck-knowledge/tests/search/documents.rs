@@ -37,6 +37,40 @@ async fn reads_a_folder_in_order_without_what_is_hidden_or_holodecks_own() {
     assert!(opened.hits(" ").await.is_empty());
 }
 
+#[cfg(unix)]
+#[tokio::test]
+async fn no_path_leads_the_agent_to_its_cases_or_results() {
+    let files = [("a.md", "open"), ("docs/cases.csv", "input,equals\nq,hidden"), ("results/run.json", "hidden")];
+    for (source, cases) in [("docs/..", "docs/cases.csv"), ("./", "docs/../docs/cases.csv"), ("./", "link/cases.csv")] {
+        let site = Site::new(&format!("type: vectorstore, source: {source}"), &files);
+        std::os::unix::fs::symlink("docs", site.path("link")).unwrap();
+        std::os::unix::fs::symlink("results/run.json", site.path("latest.json")).unwrap();
+        let agent = std::fs::read_to_string(site.path("agent.yaml")).unwrap();
+        site.write("agent.yaml", format!("{agent}test_cases_file: {cases}\n"));
+        assert_eq!(site.open().await.embedded, ["open"], "{source} {cases}");
+    }
+}
+
+#[tokio::test]
+async fn chunks_fit_the_embedder_and_a_written_size_is_not_lowered_in_silence() {
+    let text = "word ".repeat(1000);
+    for (keys, warning) in [
+        (DOCS, None),
+        ("type: vectorstore, source: docs, chunk_size: 192", None),
+        ("type: vectorstore, source: docs, chunk_size: 512", Some("`chunk_size` is lowered to 192")),
+        ("type: vectorstore, source: docs, chunk_overlap: 150", Some("`chunk_overlap` is lowered to 96")),
+        ("type: hierarchical_document, source: docs", None),
+        ("type: hierarchical_document, source: docs, max_chunk_tokens: 800", Some("`max_chunk_tokens` is lowered")),
+    ] {
+        let site = Site::new(keys, &[("docs/a.md", &text)]);
+        let opened = site.open_with(Words { max_tokens: Some(256), ..Words::default() }).await.unwrap();
+        let longest = opened.embedded.iter().map(String::len).max().unwrap();
+        assert!((700..=192 * 4).contains(&longest), "{keys}: {longest}");
+        assert_eq!(site.warnings().len(), usize::from(warning.is_some()), "{keys}");
+        assert_has(site.warnings().concat(), warning.unwrap_or_default());
+    }
+}
+
 #[tokio::test]
 async fn splits_with_overlap_and_reports_progress() {
     let keys = format!("{DOCS}, chunk_size: 4, chunk_overlap: 1, top_k: 1");

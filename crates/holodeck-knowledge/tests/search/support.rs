@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex};
 use holodeck_core::{
     BackendError, BackendSelector, Embedder, Environment, ErrorKind, Notice, Notices, Project, async_trait,
 };
-use holodeck_knowledge::{IngestOptions, KnowledgeError, SearchTool};
+use holodeck_knowledge::{IngestOptions, KnowledgeError, SearchTool, found_nothing};
 use tempfile::TempDir;
 
 /// Counts words into slots, so that texts with the same words are near each other.
 pub(crate) struct Words {
     pub(crate) identity: &'static str,
     pub(crate) dimensions: usize,
+    pub(crate) max_tokens: Option<u32>,
     /// What happens once this many calls have succeeded.
     pub(crate) fault: Option<(usize, Fault)>,
     pub(crate) calls: Mutex<Vec<Vec<String>>>,
@@ -27,7 +28,7 @@ pub(crate) enum Fault {
 
 impl Default for Words {
     fn default() -> Self {
-        Self { identity: "words", dimensions: 61, fault: None, calls: Mutex::default() }
+        Self { identity: "words", dimensions: 61, max_tokens: None, fault: None, calls: Mutex::default() }
     }
 }
 
@@ -50,6 +51,10 @@ impl Words {
 impl Embedder for Words {
     fn identity(&self) -> &str {
         self.identity
+    }
+
+    fn max_tokens(&self) -> Option<u32> {
+        self.max_tokens
     }
 
     async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BackendError> {
@@ -88,7 +93,10 @@ impl Opened {
     }
 
     pub(crate) async fn hits(&self, query: &str) -> Vec<String> {
-        self.tool.search(query).await.unwrap().hits
+        let found = self.tool.search(query).await.unwrap();
+        let hits: Vec<_> = found.passages().map(str::to_owned).collect();
+        assert_eq!(found_nothing(&found.text), hits.is_empty(), "{found:?}");
+        hits
     }
 }
 
