@@ -103,8 +103,9 @@ fn an_ingestion_that_is_killed_goes_on_where_it_stopped() {
     let sandbox = (0..DOCUMENTS)
         .fold(with_documents(&model), |sandbox, n| sandbox.file(&format!("docs/{n}.md"), format!("Berth {n}")));
     let mut child = sandbox.command("test").spawn().unwrap();
-    let size = |file: &std::path::PathBuf| file.metadata().map_or(0, |file| file.len());
-    wait_until("a batch is on disk", || sandbox.files_in(".holodeck/index").iter().any(|file| size(file) > 10_000));
+    // The index gets its name only once its first batch is whole.
+    let is_index = |file: &std::path::PathBuf| file.extension().is_some_and(|ending| ending == "vectors");
+    wait_until("a batch is on disk", || sandbox.files_in(".holodeck/index").iter().any(is_index));
     child.kill().unwrap();
     child.wait().unwrap();
 
