@@ -24,7 +24,7 @@ tools:
 
 mocks:
   - {tool: lookup_order, when: {order_id: A1042}, returns: Delivered on Friday}
-  - {tool: lookup_order, error: order not found}
+  # - {tool: lookup_order, error: order not found} # This would answer for any other order.
 
 test_cases:
   - name: knows the return period
