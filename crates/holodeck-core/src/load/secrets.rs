@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use percent_encoding::percent_decode_str;
+
 use super::node::Node;
 use super::scalar::Scalar;
 use crate::environment::expand::Reference;
@@ -27,6 +30,9 @@ const CONNECTION_KEYS: [&str; 11] = [
 /// Keys that hold test data and schemas, where `key` or `token` is just a word.
 const DATA_KEYS: [&str; 5] = ["test_cases", "mock", "mocks", "response_format", "parameters"];
 
+/// A list of `TOKEN` or `NAME:TOKEN`.
+const SERVE_TOKENS: &str = "HOLODECK_SERVE_TOKEN";
+
 /// Each secret, and what is shown in its place.
 #[derive(Default)]
 pub(super) struct Secrets(BTreeMap<String, String>);
@@ -42,7 +48,22 @@ impl Secrets {
         if is_secret_name(name) && !is_path(value) {
             self.add(value);
         }
+        if name == SERVE_TOKENS {
+            value.split(',').for_each(|entry| self.add(entry.split_once(':').map_or(entry, |(_, token)| token)));
+        } else if name.ends_with("_HEADERS") {
+            self.add_headers(&percent_decode_str(value).decode_utf8_lossy());
+        }
         self.add_embedded(value);
+    }
+
+    /// The tokens in headers and cookies, whose names need not say what they are.
+    fn add_headers(&mut self, text: &str) {
+        let is_token = |word: &&str| {
+            word.len() >= 12 && word.contains(|c: char| c.is_ascii_digit()) && word.contains(char::is_alphabetic)
+        };
+        for word in text.split([',', ';', '=', ':', ' ', '\n']).filter(is_token) {
+            self.0.entry(word.to_owned()).or_insert_with(|| MASK.to_owned());
+        }
     }
 
     pub(super) fn add_tree(&mut self, root: &Node) {
@@ -86,14 +107,17 @@ impl Secrets {
                 self.0.entry(value.clone()).or_insert_with(|| format!("${{{name}}}"));
             }
         }
+        if keys.contains(&"headers") {
+            self.add_headers(&scalar.text);
+        }
     }
 
     /// Secrets within a longer value: a URL, a connection string, a flag, a header, JSON.
     fn add_embedded(&mut self, text: &str) {
         for after_scheme in text.split("://").skip(1) {
             let authority = after_scheme.split(['/', ' ']).next().unwrap_or_default();
-            if let Some((user, _)) = authority.rsplit_once('@') {
-                self.add(user.split_once(':').map_or(user, |(_, password)| password));
+            if let Some((login, _)) = authority.rsplit_once('@') {
+                self.add_login(login);
             }
         }
         for (name, value) in text.split([';', '&', '?', ',', '\n']).filter_map(|pair| pair.split_once(['=', ':'])) {
@@ -104,10 +128,19 @@ impl Secrets {
         }
     }
 
+    /// The `USER:PASSWORD` or `TOKEN` of a URL, and the form in which HTTP sends it.
+    fn add_login(&mut self, login: &str) {
+        let (secret, end) = login.split_once(':').map_or((login, ":"), |(_, password)| (password, ""));
+        self.add(secret);
+        self.add(&BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(login).chain(end.bytes()))));
+    }
+
     fn add(&mut self, secret: &str) {
         // A server may echo the token of `Bearer TOKEN` alone.
         let token = secret.trim().split_once(' ').filter(|(_, token)| !token.contains(' ')).map(|(_, token)| token);
-        for text in [Some(secret), token].into_iter().flatten() {
+        // What a URL escapes reaches the server, and comes back, unescaped.
+        let unescaped = percent_decode_str(secret).decode_utf8().ok();
+        for text in [Some(secret), token, unescaped.as_deref()].into_iter().flatten() {
             self.0.insert(text.to_owned(), MASK.to_owned());
         }
     }

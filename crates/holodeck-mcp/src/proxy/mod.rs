@@ -88,20 +88,20 @@ impl Proxy {
 
         let mut setup = Setup { dry_run, ..Setup::new(base_dir, &output.notices, vec![document.redactor().clone()]) };
         let (mut externals, mut obstacle) = (Vec::new(), None);
-        for server in &file.servers {
-            let endpoint = Endpoint::from_tool(server, base_dir, &env);
-            // A replay masks requests as the recording did, so it too needs the secrets.
-            setup.secrets.extend(endpoint.iter().filter_map(|endpoint| endpoint.secrets.first().cloned()));
+        let endpoints: Vec<_> = file.servers.iter().map(|server| Endpoint::from_tool(server, base_dir, &env)).collect();
+        // A replay masks requests as the recording did, so it too needs the secrets.
+        setup.secrets.extend(endpoints.iter().flatten().filter_map(|endpoint| endpoint.secrets.first().cloned()));
+        setup.secrets.push(file.command_secrets());
+        for (server, endpoint) in file.servers.iter().zip(endpoints) {
             if file.replays(server) {
                 externals.push(Next::new(Merged::new()));
                 continue;
             }
             let mut endpoint = endpoint?;
-            endpoint.secrets.push(document.redactor().clone());
+            endpoint.secrets.extend(setup.secrets.iter().cloned());
             obstacle = obstacle.or_else(|| endpoint.obstacle());
             externals.push(output.external(endpoint));
         }
-        setup.secrets.push(file.command_secrets());
         let mut chain = None;
         document.check(|check| chain = Some(assemble(&file, &externals, &setup, &env, check)))?;
         let has_auth = |steps: &[Middleware]| reachable(steps).iter().any(|step| matches!(step, Middleware::Auth(_)));
