@@ -9,6 +9,10 @@ use serde_json::{Value, json};
 
 use crate::failure::{too_large, unusable};
 
+/// At one keep-alive a second, this is half a day without a word.
+const MAX_IDLE_LINES: usize = 100_000;
+const TOO_DEEP: &str = "its JSON is nested more than 128 levels deep";
+
 #[derive(Debug, PartialEq)]
 pub(crate) enum Frame {
     /// The data of an event.
@@ -27,6 +31,8 @@ pub(crate) struct Frames {
     event: EventName,
     /// A value that goes on in the next line.
     unfinished: Option<Unfinished>,
+    /// Lines since the last that added to a value.
+    idle_lines: usize,
 }
 
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -55,7 +61,7 @@ impl Frames {
             let (line, rest) = bytes.split_at(memchr::memchr2(b'\n', b'\r', bytes).unwrap_or(bytes.len()));
             self.line.extend_from_slice(line);
             *bytes = rest.get(1..).unwrap_or_default();
-            if self.line.len() + self.unfinished.as_ref().map_or(0, |value| value.text.len()) > MAX_MESSAGE_BYTES {
+            if self.line.len() + self.unfinished_bytes() > MAX_MESSAGE_BYTES {
                 return Err(too_large());
             }
             self.after_carriage_return = rest.first() == Some(&b'\r');
@@ -70,20 +76,31 @@ impl Frames {
     /// The frame that the end of the body completes. A value that was cut short gives none.
     pub(crate) fn finish(&mut self) -> Next {
         // An unended line that does not parse is a cut, and the caller knows if that matters.
-        if !self.line.is_empty()
-            && let Ok(Some(frame)) = self.end_line()
-        {
-            return Ok(Some(frame));
+        if !self.line.is_empty() {
+            match self.end_line() {
+                Ok(Some(frame)) => return Ok(Some(frame)),
+                Err(error) if error.to_string().ends_with(TOO_DEEP) => return Err(error),
+                _ => {}
+            }
         }
         self.unfinished.take().map_or(Ok(None), |value| self.parse(&value.text, value.is_bare))
     }
 
     fn end_line(&mut self) -> Next {
-        let mut line = std::mem::take(&mut self.line);
+        let (mut line, held) = (std::mem::take(&mut self.line), self.unfinished_bytes());
         let frame = self.read_line(String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim_ascii());
         line.clear();
         self.line = line;
+        let is_idle = matches!(frame, Ok(None)) && self.unfinished_bytes() <= held;
+        self.idle_lines = if is_idle { self.idle_lines + 1 } else { 0 };
+        if self.idle_lines > MAX_IDLE_LINES {
+            return Err(unusable("the stream has over 100,000 lines in a row with nothing in them"));
+        }
         frame
+    }
+
+    fn unfinished_bytes(&self) -> usize {
+        self.unfinished.as_ref().map_or(0, |value| value.text.len())
     }
 
     fn read_line(&mut self, line: &str) -> Next {
@@ -128,6 +145,7 @@ impl Frames {
             (_, EventName::Heartbeat) => Ok(None),
             (Ok(value), _) => Ok(Some(if is_bare { Frame::Bare(value) } else { Frame::Event(value) })),
             (Err(_), _) if text == "[DONE]" => Ok(Some(Frame::Done)),
+            (Err(error), _) if error.to_string().starts_with("recursion limit") => Err(unusable(TOO_DEEP)),
             (Err(error), _) => Err(unusable(format!("it is not valid JSON ({error}): {text}"))),
         }
     }

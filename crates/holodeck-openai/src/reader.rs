@@ -13,6 +13,8 @@ use crate::json::filled;
 
 /// A stream spends far more bytes on its envelopes than on the answer.
 const MAX_STREAM_BYTES: usize = 8 * MAX_MESSAGE_BYTES;
+/// An event holds a token or more, and no model writes this many in one answer.
+const MAX_EVENTS: usize = 500_000;
 /// How long a server that has finished its answer may take to end the stream.
 const GRACE: Duration = Duration::from_secs(5);
 /// How much of a body that holds no answer is kept to show.
@@ -62,13 +64,21 @@ struct Reader<A> {
     assembler: A,
     progress: Progress,
     bytes: usize,
+    events: usize,
     /// The start of the body, until a frame comes.
     head: Option<Vec<u8>>,
 }
 
 impl<A: Assembler> Reader<A> {
     fn new(assembler: A) -> Self {
-        Self { frames: Frames::default(), assembler, progress: Progress::Partial, bytes: 0, head: Some(Vec::new()) }
+        Self {
+            frames: Frames::default(),
+            assembler,
+            progress: Progress::Partial,
+            bytes: 0,
+            events: 0,
+            head: Some(Vec::new()),
+        }
     }
 
     fn push(&mut self, chunk: &[u8]) -> Result<(), BackendError> {
@@ -90,6 +100,10 @@ impl<A: Assembler> Reader<A> {
 
     fn accept(&mut self, frame: Frame) -> Result<(), BackendError> {
         self.head = None;
+        self.events += 1;
+        if self.events > MAX_EVENTS {
+            return Err(unusable("it has over 500,000 events"));
+        }
         if let Frame::Event(value) | Frame::Bare(value) = &frame
             && reports_error(value)
         {

@@ -56,7 +56,11 @@ pub(super) fn read(
             let text = text_file::read(path, MAX_CASES_FILE_BYTES)?;
             let parse = if extension == "json" && !text.trim().is_empty() { json::parse } else { yaml::parse };
             let root = parse(&text, &file, Some(env), warnings)?;
-            list_of(&root)?.iter().cloned().try_for_each(&mut add)?;
+            let list = list_of(&root)?;
+            if let Some(extra) = list.get(MAX_CASES) {
+                return Err(too_many(&extra.at));
+            }
+            list.iter().cloned().try_for_each(&mut add)?;
         }
     }
     document.root.set("test_cases", Node::list(file, places));

@@ -21,7 +21,28 @@ pub(super) fn parse(
 ) -> Result<Node, LoadError> {
     let line = origin.line as usize + 1;
     let root = serde_json::from_str(text).map_err(|error| invalid(&origin.at(line, 0), &error))?;
-    Reader { text, origin, env, warnings, offset: 0, line, column: 1 }.node(root, 0)
+    let mut reader = Reader { text, origin, env, warnings, offset: 0, line, column: 1 };
+    match first_too_deep(text) {
+        Some(offset) => Err(LoadError::new(&reader.advance_to_offset(offset), too_deep())),
+        None => reader.node(root),
+    }
+}
+
+/// Where valid JSON passes the limit on nesting. Building the tree reads a value again at each
+/// level, which is too slow a way to find that out.
+fn first_too_deep(text: &str) -> Option<usize> {
+    let (mut depth, mut in_string, mut is_escaped) = (0, false, false);
+    text.bytes().position(|byte| {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => in_string = !in_string,
+            b'[' | b'{' if !in_string => depth += 1,
+            b']' | b'}' if !in_string => depth -= 1,
+            _ => {}
+        }
+        depth > MAX_DEPTH
+    })
 }
 
 fn invalid(start: &Location, error: &serde_json::Error) -> LoadError {
@@ -42,9 +63,12 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// Values are visited in order, so the text is scanned for line breaks only once.
     fn advance_to(&mut self, value: &RawValue) -> Location {
-        let offset = value.get().as_ptr().addr() - self.text.as_ptr().addr();
+        self.advance_to_offset(value.get().as_ptr().addr() - self.text.as_ptr().addr())
+    }
+
+    /// Values are visited in order, so the text is scanned for line breaks only once.
+    fn advance_to_offset(&mut self, offset: usize) -> Location {
         for c in self.text[self.offset..offset].chars() {
             (self.line, self.column) = if c == '\n' { (self.line + 1, 1) } else { (self.line, self.column + 1) };
         }
@@ -52,20 +76,19 @@ impl<'a> Reader<'a> {
         self.origin.at(self.line, self.column)
     }
 
-    fn node(&mut self, value: &'a RawValue, depth: usize) -> Result<Node, LoadError> {
+    fn node(&mut self, value: &'a RawValue) -> Result<Node, LoadError> {
         let at = self.advance_to(value);
         Ok(match value.get().as_bytes().first() {
-            Some(b'[' | b'{') if depth >= MAX_DEPTH => return Err(LoadError::new(&at, too_deep())),
             Some(b'[') => {
                 let items = read::<Vec<&RawValue>>(value, &at)?.into_iter();
-                Node::list(at, items.map(|item| self.node(item, depth + 1)).collect::<Result<_, _>>()?)
+                Node::list(at, items.map(|item| self.node(item)).collect::<Result<_, _>>()?)
             }
             Some(b'{') => {
                 let mut entries = Entries::default();
                 for (key, value) in read::<Pairs<'_>>(value, &at)?.0 {
                     let key_at = self.advance_to(key);
                     let key = read::<String>(key, &key_at)?.into();
-                    entries.insert(Entry { key, key_at, value: self.node(value, depth + 1)? }, self.warnings)?;
+                    entries.insert(Entry { key, key_at, value: self.node(value)? }, self.warnings)?;
                 }
                 Node::map(at, entries.finish())
             }

@@ -31,6 +31,8 @@ fn nesting_is_bounded_in_yaml_in_json_and_through_aliases() {
     let aliased = format!("response_format: {{a: &a {}, b: {}}}", nested(100, ""), nested(100, "*a"));
     assert_has(&refusal(load(&aliased)), &["128 levels"]);
     let agent = format!("{HEAD}test_cases_file: a.json");
+    let quoted = format!(r#"[{{"input": "\"{}\\"}}]"#, "[".repeat(200));
+    load_files(&[("agent.yaml", agent.as_bytes()), ("a.json", quoted.as_bytes())], &[]).unwrap();
     let json = nested(10_000, "");
     assert_has(
         &refusal(load_files(&[("agent.yaml", agent.as_bytes()), ("a.json", json.as_bytes())], &[])),

@@ -63,7 +63,8 @@ fn cells(workbook: &mut Workbook<'_>, sheet: &str, range: Option<&CellRange>) ->
             (value, _) => show(value),
         };
         if !text.trim().is_empty() {
-            size += text.len() + "|  ".len();
+            // Millions of tiny cells pack into a small file, and cost far more than their text.
+            size += text.len() + size_of::<Cell>();
             within_limit(size)?;
             cells.push((cell.pos, text));
         }

@@ -45,7 +45,7 @@ impl Flow {
             // With a position it defines a tab stop.
             Step::Open("tab", attributes) if attributes.get("pos").is_none() => self.write("\t"),
             Step::Open("tbl", _) => self.tables.push(Vec::new()),
-            Step::Open("tr", _) => self.tables.last_mut().into_iter().for_each(|rows| rows.push(Vec::new())),
+            Step::Open("tr", _) => self.add_row(),
             Step::Open("tc", _) => self.add_cells(1),
             Step::Open(name @ ("gridSpan" | "gridBefore"), attributes) => {
                 let columns = attributes.get("val").and_then(|text| text.parse().ok()).unwrap_or(0).min(MAX_SPAN);
@@ -86,6 +86,13 @@ impl Flow {
 
     fn row(&mut self) -> Option<&mut Vec<String>> {
         self.tables.last_mut()?.last_mut()
+    }
+
+    fn add_row(&mut self) {
+        self.taken += size_of::<Vec<String>>();
+        if let Some(rows) = self.tables.last_mut() {
+            rows.push(Vec::new());
+        }
     }
 
     fn add_cells(&mut self, count: usize) {

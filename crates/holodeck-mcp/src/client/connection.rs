@@ -35,7 +35,7 @@ impl Connection {
         let mut peer = Peer::open(site).await?;
         let mut greeted = greet(&peer, caller, site.may_be_modern()).await;
         // Some older servers exit on any request before `initialize`.
-        if greeted.is_err() && site.may_be_modern() && peer.inbox.closed().is_some() {
+        if greeted.is_err() && site.may_be_modern() && peer.inbox.closed().is_some() && !peer.inbox.is_cut_off() {
             peer = Peer::open(site).await?;
             greeted = greet(&peer, caller, false).await;
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -18,6 +18,9 @@ use crate::{Context, Notification, Request, RpcError};
 
 const MAX_OPEN_QUESTIONS: usize = 4096;
 const MAX_STRAY_WARNINGS: usize = 5;
+/// A server that sends this many messages within [`FLOOD_WINDOW`], and no answer, is in a loop.
+const FLOOD_MESSAGES: usize = 500_000;
+const FLOOD_WINDOW: Duration = Duration::from_mins(5);
 /// How long after a call is cancelled a question may still be that call's.
 const CANCEL_CROSSING: Duration = Duration::from_secs(2);
 /// How long a question waits for the other clients' calls to end.
@@ -47,6 +50,8 @@ struct State {
     questions: HashMap<String, AbortHandle>,
     /// The two clients that last gave up on a call, and when.
     abandoned: [Option<(u64, Instant)>; 2],
+    /// How many messages have come with no answer among them, and since when.
+    flood: Option<(usize, Instant)>,
     closed: Option<RpcError>,
 }
 
@@ -55,6 +60,7 @@ pub(super) struct Inbox {
     state: Lock<State>,
     call_ended: Notify,
     strays: AtomicUsize,
+    is_cut_off: AtomicBool,
     /// Answers and cancellations on their way to the server.
     outgoing: mpsc::Sender<Message>,
 }
@@ -62,8 +68,14 @@ pub(super) struct Inbox {
 impl Inbox {
     pub(super) fn new(site: Arc<Site>) -> (Arc<Self>, mpsc::Receiver<Message>) {
         let (outgoing, queue) = mpsc::channel(MAX_OPEN_QUESTIONS);
-        let inbox =
-            Self { site, state: Lock::default(), call_ended: Notify::new(), strays: AtomicUsize::new(0), outgoing };
+        let inbox = Self {
+            site,
+            state: Lock::default(),
+            call_ended: Notify::new(),
+            strays: AtomicUsize::new(0),
+            is_cut_off: AtomicBool::new(false),
+            outgoing,
+        };
         (Arc::new(inbox), queue)
     }
 
@@ -111,6 +123,30 @@ impl Inbox {
         self.state.lock().closed.clone()
     }
 
+    /// Gives up on a server that writes without end.
+    pub(super) fn cut_off(&self, cause: impl std::fmt::Display) {
+        self.is_cut_off.store(true, Ordering::Relaxed);
+        self.close(self.site.fault(format!("was cut off: {cause}")));
+    }
+
+    /// Whether there is no point in reading on.
+    pub(super) fn is_cut_off(&self) -> bool {
+        self.is_cut_off.load(Ordering::Relaxed)
+    }
+
+    /// Counts a line or an event, whatever it holds.
+    pub(super) fn count(&self) {
+        let mut state = self.state.lock();
+        let (count, since) = state.flood.get_or_insert_with(|| (0, Instant::now()));
+        *count += 1;
+        let is_flood = *count >= FLOOD_MESSAGES && since.elapsed() < FLOOD_WINDOW;
+        state.flood.take_if(|(count, _)| *count >= FLOOD_MESSAGES);
+        drop(state);
+        if is_flood {
+            self.cut_off("it sent 500,000 messages in a row and answered no request");
+        }
+    }
+
     /// Takes one line, body or event. `stream` is the request on whose own stream it came.
     pub(super) fn receive(self: &Arc<Self>, bytes: &[u8], stream: Option<u64>) {
         for message in Payload::parse(bytes).into_messages() {
@@ -143,6 +179,7 @@ impl Inbox {
         let pending = id.and_then(|id| self.state.lock().pending.remove(&id));
         match (pending, &response.outcome) {
             (Some(pending), _) => {
+                self.state.lock().flood = None;
                 let _ = pending.reply.send(response);
                 self.call_ended.notify_waiters();
             }

@@ -1,5 +1,6 @@
 //! One client on a pair of streams.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,7 +35,14 @@ pub(super) async fn run(
 
     let read = async {
         let mut lines = Lines::new(input);
-        while let Ok(Some(line)) = lines.next().await {
+        let ending = loop {
+            let line = match lines.next().await {
+                Ok(Some(line)) => line,
+                Err(endless) if endless.kind() == ErrorKind::InvalidData => {
+                    break Err(McpError::Unavailable(format!("the client was cut off: {endless}")));
+                }
+                Ok(None) | Err(_) => break Ok(()),
+            };
             let payload = line.map_or_else(|oversized| Payload::One(Err(oversized)), |line| Payload::parse(&line));
             let mut slot = None;
             // Answers and cancellations are what frees slots, so they need none.
@@ -47,16 +55,22 @@ pub(super) async fn run(
             host.receive(&session, payload, &outbox, slot);
             // Lets the request reach its server ahead of whatever follows it.
             tokio::task::yield_now().await;
-        }
+        };
         session.silent.cancel();
         let _ = tokio::time::timeout(DRAIN, slots.acquire_many(MAX_OPEN as u32)).await;
+        ending
     };
-    tokio::select! {
-        () = read => {}
-        // A failed write means that the client has gone.
-        _ = write(letters, output, &written) => {}
-    }
-    host.start_failure.lock().take().map_or(Ok(()), |error| Err(error.into()))
+    let ending = tokio::select! {
+        ending = read => ending,
+        wrote = write(letters, output, &written) => match wrote {
+            // Those two mean that the client has gone, which is its right.
+            Err(error) if !matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
+                Err(McpError::Unavailable(format!("cannot write to the client: {error}")))
+            }
+            _ => Ok(()),
+        },
+    };
+    host.start_failure.lock().take().map_or(ending, |error| Err(error.into()))
 }
 
 async fn write(

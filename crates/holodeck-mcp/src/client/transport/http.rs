@@ -198,9 +198,10 @@ impl Session {
             if let Some(message) = web::message_of(&event) {
                 self.inbox.receive(message, request);
             }
+            self.inbox.count();
             position.last_event = event.id.or(position.last_event.take());
             position.pause = event.retry.map(Duration::from_millis).or(position.pause);
-            if request.is_some_and(|id| !self.inbox.awaits(id)) {
+            if self.inbox.is_cut_off() || request.is_some_and(|id| !self.inbox.awaits(id)) {
                 break;
             }
         }

@@ -57,6 +57,10 @@ async fn read(mut events: Events, inbox: Arc<Inbox>) {
             Ok(None) => break inbox.site.fault("closed its event stream"),
             Err(error) => break error,
         }
+        inbox.count();
+        if inbox.is_cut_off() {
+            return;
+        }
     };
     inbox.close(reason);
 }

@@ -141,11 +141,14 @@ async fn write_lines(mut stdin: ChildStdin, mut lines: mpsc::Receiver<String>) {
 
 async fn read_messages(stdout: ChildStdout, inbox: &Arc<Inbox>) {
     let mut lines = Lines::new(stdout);
-    while let Ok(Some(line)) = lines.next().await {
-        match line {
-            Ok(line) => inbox.receive(&decode(&line, inbox), None),
-            Err(oversized) => inbox.unreadable(oversized, b""),
+    while !inbox.is_cut_off() {
+        match lines.next().await {
+            Ok(Some(Ok(line))) => inbox.receive(&decode(&line, inbox), None),
+            Ok(Some(Err(oversized))) => inbox.unreadable(oversized, b""),
+            Err(endless) if endless.kind() == std::io::ErrorKind::InvalidData => inbox.cut_off(endless),
+            Ok(None) | Err(_) => break,
         }
+        inbox.count();
     }
 }
 

@@ -76,7 +76,10 @@ async fn pump(socket: WebSocketStream<Upgraded>, mut queue: mpsc::Receiver<Frame
         Ok(())
     };
     let read = async {
-        while let Some(frame) = stream.next().await.transpose()? {
+        while !inbox.is_cut_off()
+            && let Some(frame) = stream.next().await.transpose()?
+        {
+            inbox.count();
             if frame.is_text() || frame.is_binary() {
                 inbox.receive(&frame.into_data(), None);
             }
