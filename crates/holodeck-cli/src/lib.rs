@@ -37,11 +37,15 @@ use holodeck_core::BackendSelector;
 pub use backends::default_selector;
 
 use crate::args::{Cli, Command, TestSubcommand};
+use crate::exit::Exit;
 use crate::terminal::Terminal;
 
 /// Runs the command that the process's arguments name, with the backends of `selector`.
 pub fn run(selector: BackendSelector) -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(early) => return end_early(&early),
+    };
     let terminal = Terminal::new(cli.verbose, cli.quiet);
     let result = match cli.command {
         None => commands::help(Cli::command(), &terminal),
@@ -70,5 +74,18 @@ pub fn run(selector: BackendSelector) -> ExitCode {
         terminal.errors(&failure.messages);
         failure.exit
     });
+    ExitCode::from(exit as u8)
+}
+
+/// Shows the help, the version or a mistake in the arguments. Clap's own exit ignores a full disk.
+fn end_early(early: &clap::Error) -> ExitCode {
+    let exit = match early.print() {
+        _ if early.use_stderr() => Exit::Usage,
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Terminal::new(false, false).errors(&[format!("cannot write to standard output: {error}")]);
+            Exit::Aborted
+        }
+        _ => Exit::Success,
+    };
     ExitCode::from(exit as u8)
 }

@@ -10,12 +10,17 @@ use crate::terminal::Terminal;
 /// Writes `text` to `path`. Anything else by that name is first renamed to `NAME.bak`.
 pub(crate) fn write(path: &Path, text: &str, terminal: &Terminal) -> Result<(), Failure> {
     let written = || {
+        let is_same = path.metadata().is_ok_and(|old| old.is_file() && old.len() == text.len() as u64)
+            && fs::read(path).is_ok_and(|old| old == text.as_bytes());
+        if is_same {
+            return Ok(());
+        }
+        // The text is whole on disk before the old file moves, in case there is no room for it.
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder)?;
+        let mut draft = tempfile::Builder::new().prefix(".holodeck-").make_in(folder, |path| File::create_new(path))?;
+        draft.as_file_mut().write_all(text.as_bytes())?;
         if is_taken(path) {
-            let is_same = path.metadata().is_ok_and(|old| old.is_file() && old.len() == text.len() as u64)
-                && fs::read(path).is_ok_and(|old| old == text.as_bytes());
-            if is_same {
-                return Ok(());
-            }
             let (mut backup, mut number) = (path.with_added_extension("bak"), 1);
             while is_taken(&backup) {
                 number += 1;
@@ -24,8 +29,7 @@ pub(crate) fn write(path: &Path, text: &str, terminal: &Terminal) -> Result<(), 
             fs::rename(path, &backup)?;
             terminal.warn(&format!("the old {} is now {}", path.display(), backup.display()));
         }
-        fs::create_dir_all(path.parent().unwrap_or(path))?;
-        File::create_new(path)?.write_all(text.as_bytes())
+        draft.persist_noclobber(path).map(drop).map_err(|failure| failure.error)
     };
     written().map_err(|error| failure(path, &error))
 }
@@ -39,7 +43,9 @@ pub(crate) fn add_lines(path: &Path, lines: &str) -> Result<(), Failure> {
         let lacking = lines.lines().filter(|line| old.lines().all(|old| old != *line));
         let new: String = lacking.flat_map(|line| [line, newline]).collect();
         let gap = if old.is_empty() || old.ends_with('\n') || new.is_empty() { "" } else { newline };
-        write!(file, "{gap}{new}")
+        let length = file.metadata()?.len();
+        // Half a line could be a pattern that means something else.
+        write!(file, "{gap}{new}").inspect_err(|_| drop(file.set_len(length)))
     };
     added().map_err(|error| failure(path, &error))
 }

@@ -60,7 +60,10 @@ impl Journal {
         // Some network file systems have no locks, and the run is worth more than the guard.
         let _ = file.lock();
         let mut journal = Self { file, path: Some(path), length: 0, buffer: Vec::new() };
-        journal.append(header)?;
+        if let Err(error) = journal.append(header) {
+            journal.discard();
+            return Err(error);
+        }
         Ok(journal)
     }
 
@@ -114,7 +117,7 @@ impl Journal {
         Ok(parse::<Entry>(&self.buffer)?.result)
     }
 
-    /// Removes the file, once the saved run holds all that it does.
+    /// Removes the file, once it holds nothing that the saved run lacks.
     pub(super) fn discard(self) {
         // A journal that is left behind loses nothing.
         let _ = self.path.map(std::fs::remove_file);
