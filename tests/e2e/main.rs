@@ -19,15 +19,23 @@ mod claude;
 #[cfg(unix)]
 mod commands;
 mod compare;
+#[cfg(target_os = "linux")]
+mod disk;
 mod docs;
 mod doctor;
 mod examples;
 mod first_run;
 mod init;
+#[cfg(target_os = "linux")]
+mod limits;
 mod long_runs;
 mod merge;
 mod metrics;
 mod mocks;
+#[cfg(target_os = "linux")]
+mod planted_secrets;
+#[cfg(target_os = "linux")]
+mod processes;
 mod proxy;
 mod proxy_peers;
 mod python;
@@ -41,6 +49,8 @@ mod secrets;
 mod serve;
 mod settings;
 mod simulated;
+#[cfg(target_os = "linux")]
+mod soak;
 mod support;
 mod telemetry;
 mod telemetry_decoded;

@@ -128,7 +128,7 @@ impl Sandbox {
 
     /// `holodeck` with `arguments`, which are split at spaces.
     pub(crate) fn command(&self, arguments: &str) -> Command {
-        let mut command = self.program(HOLODECK);
+        let mut command = self.program(&binary());
         command.args(arguments.split_whitespace());
         command
     }
@@ -139,6 +139,11 @@ impl Sandbox {
 }
 
 pub(crate) const HOLODECK: &str = env!("CARGO_BIN_EXE_holodeck-under-test");
+
+/// The program that [`Sandbox::command`] runs. `.ci/full` names the release binary.
+pub(crate) fn binary() -> String {
+    std::env::var("HOLODECK_TEST_BINARY").unwrap_or_else(|_| HOLODECK.to_owned())
+}
 
 /// Sends a signal such as `INT` to `child` alone.
 pub(crate) fn signal(child: &Child, name: &str) {

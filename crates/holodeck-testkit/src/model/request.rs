@@ -16,6 +16,8 @@ pub struct Request {
     pub headers: BTreeMap<String, String>,
     /// The body; `null` if it is not JSON.
     pub body: Value,
+    /// The body as text, whatever its format.
+    pub text: String,
 }
 
 impl Request {
@@ -25,6 +27,7 @@ impl Request {
             query: uri.query().unwrap_or_default().to_owned(),
             headers: readable(headers),
             body: serde_json::from_slice(body).unwrap_or_default(),
+            text: String::from_utf8_lossy(body).into_owned(),
         }
     }
 
