@@ -25,7 +25,10 @@ mod docs;
 mod doctor;
 mod examples;
 mod first_run;
+mod flag_effects;
 mod init;
+mod key_effects;
+mod key_warnings;
 #[cfg(target_os = "linux")]
 mod limits;
 mod long_runs;
@@ -60,5 +63,7 @@ mod terminal;
 mod tool_checks;
 mod tool_servers;
 mod turns;
+mod untested;
 mod verdicts;
 mod viewer;
+mod windows_checkout;

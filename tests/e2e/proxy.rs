@@ -17,7 +17,11 @@ pub(crate) struct Listening {
 
 impl Listening {
     pub(crate) fn start(sandbox: &Sandbox) -> Self {
-        let mut child = sandbox.command("proxy chain.yaml --listen 0").spawn().unwrap();
+        Self::with_flags(sandbox, "")
+    }
+
+    pub(crate) fn with_flags(sandbox: &Sandbox, flags: &str) -> Self {
+        let mut child = sandbox.command(&format!("proxy chain.yaml --listen 0 {flags}")).spawn().unwrap();
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
         let mut proxy = Self { child, url: String::new() };
         let url = lines

@@ -105,6 +105,18 @@ impl Drop for Served {
     }
 }
 
+/// All that a server writes if it answers `message` and is then stopped.
+pub(crate) fn log_of_one_turn(sandbox: &Sandbox, flags: &str, message: &str) -> String {
+    let mut served = Served::start(sandbox, &format!("--protocol rest {flags}"));
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+        served.say(message).await;
+        crate::support::signal(&served.child, "TERM");
+        assert_eq!(served.exit_code().await, Some(0));
+    });
+    wait_until("the log has been read", || Arc::strong_count(&served.log) == 1);
+    served.log()
+}
+
 fn turn(message: &str) -> Value {
     json!({"message": message, "session_id": ID})
 }

@@ -62,6 +62,10 @@ fn package(kind: &str, identifier: &str, more: Value) -> Value {
     json!({"packages": [package], "remotes": null})
 }
 
+pub(crate) fn offering_a_package() -> Sandbox {
+    offering(package("npm", "@example/notes", Value::Null))
+}
+
 /// Adds the server, and loads it as a run would.
 fn added(sandbox: &Sandbox, flags: &str, variables: &[(&str, &str)]) -> McpTool {
     sandbox.run(&format!("mcp add com.example/my-notes {flags}")).exits(0);

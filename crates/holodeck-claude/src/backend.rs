@@ -6,13 +6,11 @@ use holodeck_core::{
 };
 use tokio_util::task::TaskTracker;
 
+use crate::capacity::{memory_limit, sessions_at_once};
 use crate::launch::{Launch, Start};
 use crate::session::Session;
 use crate::tools::Tools;
 use crate::turn::{Turn, failure};
-
-const DEFAULT_SESSION_MIB: u32 = 500;
-const DEFAULT_SESSIONS: usize = 50;
 
 pub(crate) struct ClaudeBackend {
     launch: Arc<Launch>,
@@ -32,17 +30,10 @@ impl ClaudeBackend {
 #[async_trait]
 impl AgentBackend for ClaudeBackend {
     fn capabilities(&self) -> Capabilities {
-        let settings = &self.launch.settings;
-        let by_memory = || {
-            let limit: u64 = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok()?.trim().parse().ok()?;
-            let each = u64::from(settings.session_memory_estimate_mib.unwrap_or(DEFAULT_SESSION_MIB)) << 20;
-            usize::try_from(limit.checked_div(each)?).ok()
-        };
-        let sessions = settings.max_concurrent_sessions.map(|sessions| sessions as usize).or_else(by_memory);
         let mut can = Capabilities::tools_and_structured_output();
         can.starts_stdio_servers = true;
         can.images = true;
-        can.max_concurrent_turns = Some(sessions.unwrap_or(DEFAULT_SESSIONS).max(1));
+        can.max_concurrent_turns = Some(sessions_at_once(&self.launch.settings, memory_limit()));
         can
     }
 

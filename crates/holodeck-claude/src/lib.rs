@@ -15,10 +15,10 @@
 
 mod backend;
 mod bridge;
+mod capacity;
 mod error;
 mod factory;
 mod json;
-
 mod launch;
 mod mask;
 mod process;

@@ -10,6 +10,12 @@ pub fn nearest<'a>(word: &str, candidates: &[&'a str]) -> Option<&'a str> {
     scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
 }
 
+/// Whether `word` is at most two keystrokes from `wanted`.
+pub(crate) fn is_slip_for(word: &str, wanted: &str) -> bool {
+    let plain = |text: &str| text.chars().take(100).collect::<String>().to_lowercase();
+    strsim::damerau_levenshtein(&plain(word), &plain(wanted)) <= 2
+}
+
 /// The nearest candidate as a question, or else all of them.
 pub(crate) fn did_you_mean(word: &str, candidates: &[&str]) -> String {
     match nearest(word, candidates) {

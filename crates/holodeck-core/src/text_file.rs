@@ -24,9 +24,9 @@ pub(crate) fn open(path: &Path, limit: u64) -> Result<impl BufRead + use<>, Load
     Ok(BufReader::new(decoder.utf8_passthru(true).strip_bom(true).build(bounded)))
 }
 
-/// A text file that a setting names.
+/// A text file that a setting names. A checkout's line endings do not change it.
 pub fn read_text(path: &Path) -> Result<String, LoadError> {
-    read(path, MAX_FILE_BYTES)
+    read(path, MAX_FILE_BYTES).map(|text| text.replace("\r\n", "\n"))
 }
 
 pub(crate) fn read(path: &Path, limit: u64) -> Result<String, LoadError> {
@@ -41,6 +41,13 @@ pub(crate) fn read(path: &Path, limit: u64) -> Result<String, LoadError> {
 }
 
 pub(crate) const NOT_UTF8: &str = "this is not UTF-8 text; save the file as UTF-8";
+
+pub(crate) const FENCED: &str = "this is a Markdown code block; remove the lines that start with ```";
+
+/// Whether `text` was pasted from a chat or a page along with its fence.
+pub(crate) fn is_fenced(text: &str) -> bool {
+    text.trim_start().starts_with("```")
+}
 
 pub(crate) fn read_error(location: &Location, error: &io::Error) -> LoadError {
     let message = match error.kind() {

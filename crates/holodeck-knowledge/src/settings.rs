@@ -166,6 +166,8 @@ fn validate_records(tool: &VectorstoreTool, check: &mut Checker) {
     no_effect(check, &keys, "records are not split");
     let keys = [("record_prefix", tool.record_prefix.is_some()), ("meta_prefix", tool.meta_prefix.is_some())];
     no_effect(check, &keys, "fields keep their own names");
+    let is_idle = tool.field_separator.is_some() && tool.vector_field.len() == 1;
+    no_effect(check, &[("field_separator", is_idle)], "`vector_field` names one field");
     let source = tool.source.to_lowercase();
     let is_json = source.ends_with(".json") || source.ends_with(".jsonl");
     no_effect(check, &[("delimiter", is_json && tool.delimiter.is_some())], "the source is not CSV");
@@ -211,9 +213,10 @@ fn validate_hierarchy(tool: &HierarchicalDocumentTool, check: &mut Checker) {
     if let Some(index) = &tool.keyword_index {
         let has_server = index.endpoint.is_some() || index.index_name.is_some() || !index.extras.is_empty();
         let has_account = index.username.is_some() || index.password.is_some() || index.api_key.is_some();
+        let is_tuned = !index.verify_certs || index.timeout_seconds != 10;
         if tool.search_mode == SearchMode::Semantic {
             no_effect(check, &[("keyword_index", true)], "`search_mode` is `semantic`");
-        } else if index.provider == KeywordProvider::InMemory && (has_server || has_account) {
+        } else if index.provider == KeywordProvider::InMemory && (has_server || has_account || is_tuned) {
             check.warn("keyword_index", "is `in-memory`, so its other keys have no effect");
         }
     }

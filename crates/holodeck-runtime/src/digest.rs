@@ -24,7 +24,7 @@ pub fn digest_of(root: &Path, skipped: &[PathBuf]) -> String {
     let mut hash = Sha256::new();
     for file in entries.flatten().filter(|entry| entry.file_type().is_file()) {
         let content = match read_text(file.path()) {
-            Ok(text) => text.replace("\r\n", "\n").into_bytes(),
+            Ok(text) => text.into_bytes(),
             Err(_) => fs::read(file.path()).unwrap_or_default(),
         };
         hash.update(file.path().strip_prefix(root).unwrap_or(root).to_string_lossy().replace('\\', "/"));

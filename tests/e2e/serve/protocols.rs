@@ -108,7 +108,7 @@ async fn an_mcp_call_joins_the_trace_of_its_header_and_ends_with_its_client() {
 #[tokio::test]
 async fn a_served_agent_is_another_agents_tool() {
     let model = model();
-    let sandbox = Sandbox::agent(&model, "").env("HOLODECK_SERVE_TOKEN", "fake-token-1");
+    let sandbox = Sandbox::agent(&model, "description: Sells ferns").env("HOLODECK_SERVE_TOKEN", "fake-token-1");
     let server = Served::start(&sandbox, "--protocol mcp");
     let call = |message| format!("'Shop {}'", turn(message));
     let suite = format!(
@@ -127,6 +127,7 @@ async fn a_served_agent_is_another_agents_tool() {
     let caller = crate::support::caller();
     let outer = Sandbox::agent(&caller, &suite);
     outer.run("test").exits(0);
+    assert_eq!(caller.requests()[0].body["tools"][0]["function"]["description"], "Sells ferns");
     outer.edit("fake-token-1", "fake-token-2").run("test").exits(3).says("401");
 }
 

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use holodeck_core::agent::{ClaudeSettings, SettingSource};
+use holodeck_core::agent::{ClaudeSettings, ExtendedThinking, SettingSource};
 use holodeck_core::{BackendConfig, BackendError, Checker, Redactor, process};
 use serde_json::{Map, Value, json};
 
@@ -20,6 +20,7 @@ pub(crate) use command::Start;
 pub(crate) use options::Options;
 
 use crate::bridge::otel;
+use crate::capacity::memory_limit;
 use crate::error::config;
 use crate::structured::OutputSchema;
 use auth::Auth;
@@ -191,6 +192,17 @@ fn warnings(settings: &ClaudeSettings, given: &BackendConfig) -> Result<Vec<Stri
     let idle = [
         ("model.temperature", thinking.enabled && model.temperature.is_some(), "extended thinking takes none"),
         ("model.top_p", thinking.enabled && model.top_p.is_some(), "extended thinking takes none"),
+        (
+            "claude.extended_thinking.budget_tokens",
+            !thinking.enabled && *thinking != ExtendedThinking::default(),
+            "`enabled` is not set",
+        ),
+        (
+            "claude.session_memory_estimate_mib",
+            settings.session_memory_estimate_mib.is_some()
+                && (settings.max_concurrent_sessions.is_some() || memory_limit().is_none()),
+            "it counts only in a cgroup with a memory limit, and without `max_concurrent_sessions`",
+        ),
         (
             "claude.bash.allow_unsafe",
             settings.bash.allow_unsafe,

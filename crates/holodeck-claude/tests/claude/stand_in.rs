@@ -137,6 +137,19 @@ async fn a_run_warns_once_however_many_backends_it_builds() {
     );
 }
 
+#[tokio::test]
+async fn a_setting_that_another_makes_idle_draws_a_warning() {
+    for (settings, key) in [
+        (json!({"extended_thinking": {"budget_tokens": 2000}}), "budget_tokens` has no effect"),
+        (json!({"session_memory_estimate_mib": 100, "max_concurrent_sessions": 3}), "estimate_mib` has no effect"),
+    ] {
+        let rig = Rig::stand_in(CURRENT, "").with(settings);
+        ClaudeFactory::default().create(&rig.config).await.unwrap();
+        let warnings = rig.warnings.lock().unwrap();
+        assert!(matches!(&warnings[..], [warning] if warning.contains(key)), "{warnings:?}");
+    }
+}
+
 #[test]
 fn the_model_block_is_checked() {
     let options = json!({"path": "x", "env": {"A B": "x", "OK": 1}});

@@ -189,6 +189,8 @@ impl McpTool {
                 ("env", !self.env.is_empty()),
                 ("env_file", self.env_file.is_some()),
                 ("encoding", self.encoding.is_some()),
+                ("sse_read_timeout", self.sse_read_timeout.is_some() && self.transport == McpTransport::Websocket),
+                ("terminate_on_close", self.terminate_on_close.is_some() && self.transport != McpTransport::Http),
             ]
         };
         for (key, is_set) in unused {

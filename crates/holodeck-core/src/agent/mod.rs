@@ -128,7 +128,17 @@ impl Agent {
         check.not_blank("name", &self.name);
         check.not_blank("description", &self.description);
         check.at("model", |check| self.model.check(check));
-        check.block("embedding_provider", &self.embedding_provider, ModelConfig::check);
+        check.block("embedding_provider", &self.embedding_provider, |embedder, check| {
+            embedder.check(check);
+            for (key, is_set) in [
+                ("temperature", embedder.temperature.is_some()),
+                ("top_p", embedder.top_p.is_some()),
+                ("max_tokens", embedder.max_tokens.is_some()),
+            ] {
+                check.no_effect(key, is_set, "an embedder writes no text");
+            }
+            check.no_effect("pricing", embedder.pricing.is_some(), "the cost of embedding is not counted");
+        });
         check.at("instructions", |check| {
             let Instructions { file, inline } = &self.instructions;
             check.exactly_one(("file", file.is_some()), ("inline", inline.is_some()));
@@ -150,7 +160,7 @@ impl Agent {
             check.error("tools", format!("has {} entries, but at most {MAX_TOOLS} are allowed", self.tools.len()));
         }
         let mut names = HashSet::new();
-        let mut first_embedding_model = None;
+        let (mut first_embedding_model, mut first_dimensions) = (None, None);
         check.each("tools", &self.tools, |tool, check| {
             tool.check(check);
             if !names.insert(tool.name().to_owned()) {
@@ -160,6 +170,12 @@ impl Agent {
                 let first = first_embedding_model.get_or_insert_with(|| model.to_owned());
                 if first != model {
                     check.error("embedding_model", format!("differs from `{first}`; an agent has one embedder"));
+                }
+            }
+            if let Tool::Vectorstore(VectorstoreTool { embedding_dimensions: Some(dimensions), .. }) = tool {
+                let first = *first_dimensions.get_or_insert(*dimensions);
+                if first != *dimensions {
+                    check.error("embedding_dimensions", format!("differs from {first}; an agent has one embedder"));
                 }
             }
         });

@@ -98,6 +98,7 @@ fn read_lines(
                 return Err(LoadError::new(&at, "this line is longer than the limit of 64 MiB"));
             }
             Ok(_) if line.trim().is_empty() => {}
+            Ok(_) if text_file::is_fenced(&line) => return Err(LoadError::new(&at, text_file::FENCED)),
             Ok(_) if !line.trim_start().starts_with('{') || line.trim_end().contains('\r') => {
                 let fix = "end lines with LF or CRLF, and name a file that holds one list `.json`";
                 return Err(LoadError::new(&at, format!("each line must hold one case, as `{{…}}`; {fix}")));

@@ -78,6 +78,9 @@ pub(super) fn read(
     if text.trim().is_empty() {
         return Ok(());
     }
+    if text_file::is_fenced(&text) {
+        return Err(LoadError::new(&file.at(1, 0), text_file::FENCED));
+    }
     let (mut rows, titles) =
         DELIMITERS.iter().find_map(|delimiter| Rows::from_header(&text, *delimiter)).ok_or_else(|| {
             LoadError::new(

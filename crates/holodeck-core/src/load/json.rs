@@ -9,6 +9,7 @@ use super::MAX_DEPTH;
 use super::node::{Entry, Node};
 use super::scalar::Scalar;
 use super::yaml::{Entries, too_deep};
+use crate::text_file::{FENCED, is_fenced};
 use crate::{Diagnostic, Environment, LoadError, Location};
 
 /// Reads one value. Variables are expanded only if there is an `env`. The text starts
@@ -20,6 +21,9 @@ pub(super) fn parse(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Node, LoadError> {
     let line = origin.line as usize + 1;
+    if is_fenced(text) {
+        return Err(LoadError::new(&origin.at(line, 0), FENCED));
+    }
     let root = serde_json::from_str(text).map_err(|error| invalid(&origin.at(line, 0), &error))?;
     let mut reader = Reader { text, origin, env, warnings, offset: 0, line, column: 1 };
     match first_too_deep(text) {

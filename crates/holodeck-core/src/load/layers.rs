@@ -11,6 +11,7 @@ use super::node::Node;
 use super::scalar::Scalar;
 use super::{de, normalize, yaml};
 use crate::agent::{DatabaseProvider, Execution, ModelConfig};
+use crate::suggest::is_slip_for;
 use crate::{Diagnostic, Environment, LoadError, Location, Secret, text_file};
 
 /// The shape of the file. Its values reach the agent as nodes, which keep their positions.
@@ -76,16 +77,21 @@ fn from_variables(env: &Environment, warnings: &mut Vec<Diagnostic>) -> Node {
 }
 
 /// Fills what `agent` leaves out from `config`.
-pub(super) fn apply(agent: &mut Node, config: &Node) {
-    fill_model(agent.get_mut("model"), config);
-    fill_model(agent.get_mut("evaluations").and_then(|block| block.get_mut("model")), config);
+pub(super) fn apply(agent: &mut Node, config: &Node, warnings: &mut Vec<Diagnostic>) {
+    fill_model(agent.get_mut("model"), config, warnings);
+    fill_model(agent.get_mut("evaluations").and_then(|block| block.get_mut("model")), config, warnings);
     if let Some(base) = config.get("execution") {
         let mut execution = agent.get("execution").unwrap_or(base).clone();
         execution.fill_from(base);
         agent.set("execution", execution);
     }
-    if let (Some(own), Some(base)) = (agent.get_mut("deployment"), config.get("deployment")) {
-        own.fill_from(base);
+    match (agent.get_mut("deployment"), config.get("deployment").filter(|base| !base.entries().is_empty())) {
+        (Some(own), Some(base)) => own.fill_from(base),
+        (None, Some(_)) => {
+            let message = "`deployment` has no effect: HoloDeck does not deploy agents";
+            warnings.push(Diagnostic::new(config.locate("deployment").1, message));
+        }
+        (_, None) => {}
     }
     add_servers(agent, "tools", config);
     for database in agent.get_mut("tools").into_iter().flat_map(Node::items_mut).filter_map(|t| t.get_mut("database")) {
@@ -98,14 +104,23 @@ pub(super) fn apply(agent: &mut Node, config: &Node) {
     }
 }
 
-fn fill_model(model: Option<&mut Node>, config: &Node) {
+fn fill_model(model: Option<&mut Node>, config: &Node, warnings: &mut Vec<Diagnostic>) {
     let Some((model, providers)) = model.zip(config.get("providers")) else { return };
     let Some(wanted) = model.get("provider").and_then(Node::text) else { return };
     let is_wanted =
         |block: &&Node| block.get("provider").and_then(Node::text).is_some_and(|p| p.eq_ignore_ascii_case(wanted));
     let mut blocks = providers.get(wanted).into_iter().chain(providers.entries().iter().map(|entry| &entry.value));
     if let Some(block) = blocks.find(is_wanted) {
-        model.fill_from(block);
+        return model.fill_from(block);
+    }
+    // Any word may be a provider's name, but a slip here would send requests to the default endpoint.
+    for entry in providers.entries() {
+        let written = entry.value.get("provider").and_then(Node::text).unwrap_or_default();
+        if &*entry.key == wanted || is_slip_for(written, wanted) {
+            let message =
+                format!("`providers.{}` is not used for `{wanted}`: its `provider` is `{written}`", entry.key);
+            warnings.push(Diagnostic::new(entry.value.locate("provider").1, message));
+        }
     }
 }
 

@@ -62,7 +62,7 @@ impl Project {
             replace_model(&mut root, provider, name);
         }
         normalize::agent(&mut root);
-        layers::apply(&mut root, &config);
+        layers::apply(&mut root, &config, &mut warnings);
         let mut secrets = Secrets::default();
         secrets.add_tree(&config);
         let document = Document::new(root, warnings, &env, &mut secrets);
@@ -143,7 +143,7 @@ impl Project {
     /// The text of a file that the agent names.
     #[doc(hidden)]
     pub fn read_text(&self, file: &Path) -> Result<String, LoadError> {
-        text_file::read(&self.path.with_file_name("").join(file), text_file::MAX_FILE_BYTES)
+        text_file::read_text(&self.path.with_file_name("").join(file))
     }
 
     /// The schema that `source` holds or names.

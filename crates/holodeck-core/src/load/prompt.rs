@@ -35,8 +35,7 @@ impl Prompt {
         let Some(file) = instructions.file.as_ref().map(|file| folder.join(file)) else {
             return Ok(Self { text: instructions.inline.clone().unwrap_or_default(), ..Self::default() });
         };
-        // A checkout's line endings should not change what the model is sent.
-        let text = text_file::read(&file, text_file::MAX_FILE_BYTES)?.replace("\r\n", "\n");
+        let text = text_file::read_text(&file)?;
         let origin = Location::whole(&file);
         if text.trim().is_empty() {
             return Err(LoadError::new(&origin, "the instructions file is empty; write the system prompt in it"));

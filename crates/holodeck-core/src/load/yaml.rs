@@ -10,6 +10,7 @@ use super::MAX_DEPTH;
 use super::node::{Entry, Kind, Node};
 use super::scalar::Scalar;
 use crate::environment::expand;
+use crate::text_file::{FENCED, is_fenced};
 use crate::{Diagnostic, Environment, LoadError, Location};
 
 const MAX_ALIASED_NODES: usize = 1_000_000;
@@ -95,6 +96,7 @@ impl<'a> Reader<'a> {
             Some(below) if cause.contains("tab") => {
                 LoadError::new(&at.at(at.line as usize + below, 0), "YAML cannot be indented with tabs; use spaces")
             }
+            _ if is_fenced(self.text) => LoadError::new(&at, FENCED),
             _ if self.text.contains(":\u{a0}") || self.text.contains("\n\u{a0}") => {
                 LoadError::new(&at, "this is not valid YAML; the file has no-break spaces (U+00A0) where spaces belong")
             }

@@ -75,3 +75,14 @@ fn a_mistake_in_a_config_file_points_at_that_file() {
     let hot = "providers:\n  openai:\n    provider: openai\n    name: n\n    temperature: 9";
     assert_has(&refusal(layered(HEAD, "", hot, &[])), &["config.yaml:5:", "from 0 to 2"]);
 }
+
+#[test]
+fn an_entry_that_misses_the_agents_provider_by_a_slip_draws_a_warning() {
+    for (label, provider, warns) in
+        [("openai", "gpt", true), ("work", "open_ai", true), ("work", "azure_openai", false)]
+    {
+        let config = format!("providers:\n  {label}:\n    provider: {provider}\n    name: n");
+        let warning = format!("3: `providers.{label}` is not used for `openai`: its `provider` is `{provider}`\n");
+        assert_eq!(warnings(&layered(HEAD, &config, "", &[]).unwrap()), if warns { &*warning } else { "" });
+    }
+}

@@ -75,3 +75,15 @@ impl<'a> Pipelines<'a> {
         self
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_settings_size_the_queue_and_its_batches() {
+        let traces = "traces: {max_queue_size: 8, max_export_batch_size: 2, schedule_delay_millis: 300}";
+        let settings = holodeck_core::from_yaml(traces, &Default::default()).unwrap();
+        assert_eq!(Pipelines::new(&settings).batching(), (8, 2, Duration::from_millis(300)));
+    }
+}

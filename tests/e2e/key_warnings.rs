@@ -1,0 +1,118 @@
+//! A key that does nothing where it stands draws one warning that names it.
+
+use crate::support::{Run, Sandbox, echo};
+
+const RECORDS: &str =
+    "tools: [{type: vectorstore, name: t, description: d, source: a.csv, id_field: i, vector_field: v, KEY}]";
+const DOCUMENTS: &str = "tools: [{type: vectorstore, name: t, description: d, source: a.md, KEY}]";
+const HIERARCHY: &str = "tools: [{type: hierarchical_document, name: t, description: d, source: a.md, KEY}]";
+const STDIO: &str = "tools: [{type: mcp, name: t, command: sh, KEY}]";
+const HTTP: &str = "tools: [{type: mcp, name: t, transport: http, url: 'http://127.0.0.1:9', KEY}]";
+const SSE: &str = "tools: [{type: mcp, name: t, transport: sse, url: 'http://127.0.0.1:9', KEY}]";
+const WEBSOCKET: &str = "tools: [{type: mcp, name: t, transport: websocket, url: 'ws://127.0.0.1:9', KEY}]";
+const EMBEDDER: &str = "tools: [{type: vectorstore, name: t, description: d, source: a.md}]
+embedding_provider: {provider: openai, name: e, KEY}";
+const METRIC: &str = "evaluations: {metrics: [{metric: bleu, threshold: 0.5, KEY}]}";
+
+/// A block that draws no warning, and keys that each draw one there.
+const IDLE: [(&str, &[&str]); 12] = [
+    (RECORDS, &["record_prefix: r", "meta_prefix: m", "field_separator: x", "chunk_overlap: 1", "defer_loading: true"]),
+    (DOCUMENTS, &["meta_fields: [a]", "field_separator: x", "delimiter: ';'", "record_path: a", "record_prefix: r"]),
+    (
+        HIERARCHY,
+        &[
+            "extract_cross_references: true",
+            "reranker_model: m",
+            "keyword_index: {endpoint: e}",
+            "keyword_index: {index_name: i}",
+            "keyword_index: {username: u}",
+            "keyword_index: {password: secret-4417}",
+            "keyword_index: {api_key: secret-4417}",
+            "keyword_index: {verify_certs: false}",
+            "keyword_index: {timeout_seconds: 3}",
+        ],
+    ),
+    (STDIO, &["url: x", "headers: {a: b}", "timeout: 1", "sse_read_timeout: 1", "terminate_on_close: false"]),
+    (HTTP, &["command: sh", "args: [a]", "env: {A: b}", "env_file: a.env", "encoding: utf-8", "config: {a: 1}"]),
+    (SSE, &["terminate_on_close: false"]),
+    (WEBSOCKET, &["terminate_on_close: false", "sse_read_timeout: 1"]),
+    (
+        EMBEDDER,
+        &["temperature: 0", "top_p: 0.5", "max_tokens: 9", "pricing: {input_per_million: 1, output_per_million: 0}"],
+    ),
+    (
+        METRIC,
+        &[
+            "scale: 5",
+            "case_insensitive: true",
+            "strip_punctuation: true",
+            "strip_whitespace: true",
+            "absolute_tolerance: 1",
+            "relative_tolerance: 1",
+            "accept_percent: true",
+            "accept_thousands_separators: true",
+            "retry_on_failure: 2",
+            "timeout_ms: 9",
+            "custom_prompt: p",
+        ],
+    ),
+    (
+        "openai: {KEY}",
+        &[
+            "permissions: {allowed_tools: [a]}",
+            "max_concurrent_sessions: 2",
+            "session_memory_estimate_mib: 100",
+            "i_understand_this_is_unsafe: true",
+            "disable_default_hooks: true",
+            "disable_subprocess_env_scrub: true",
+        ],
+    ),
+    (
+        "evaluations: {metrics: [metric: equality], KEY}",
+        &["optimizer: {loss: {equality: 1}, axes: {textual: [path: instructions.inline]}}"],
+    ),
+    ("KEY", &["deployment: {registry: {url: u, repository: r}, target: {provider: gcp, gcp: {project_id: my-shop}}}"]),
+];
+
+/// The one line of stderr names the key of `setting`.
+#[track_caller]
+fn assert_warns(run: &Run, setting: &str) {
+    let (key, _) = setting.split_once(':').unwrap();
+    let named = run.stderr.split('`').nth(1).unwrap_or_default();
+    let is_one_warning = run.stderr.starts_with("warning: ") && run.stderr.lines().count() == 1;
+    assert!(is_one_warning && named.split('.').any(|step| step == key), "{setting}: {}", run.stderr);
+}
+
+#[test]
+fn an_idle_key_of_an_agent_draws_one_warning() {
+    let model = echo();
+    for (block, settings) in IDLE {
+        let validate = |setting| {
+            let rest = block.replace("KEY", setting) + "\n";
+            Sandbox::agent(&model, &rest).file("a.md", "a").file("a.csv", "i,v\n1,a").run("validate").exits(0)
+        };
+        assert_eq!(validate("").stderr, "", "{block}");
+        settings.iter().for_each(|setting| assert_warns(&validate(setting), setting));
+    }
+}
+
+#[test]
+fn an_idle_key_of_a_config_or_chain_file_draws_one_warning() {
+    let (model, setting) = (echo(), "deployment: {port: 80}");
+    let run = Sandbox::agent(&model, "").file("config.yaml", setting).run("validate").exits(0).says("config.yaml:1");
+    assert_warns(&run, setting);
+    for setting in ["is_retrieval: true", "defer_loading: true"] {
+        let sandbox = Sandbox::new().file("chain.yaml", format!("servers: [{{name: s, command: sh, {setting}}}]"));
+        assert_warns(&sandbox.run("proxy chain.yaml --check -q").exits(0), setting);
+    }
+}
+
+#[test]
+fn two_tools_cannot_ask_for_different_embedders() {
+    let model = echo();
+    for key in ["embedding_model", "embedding_dimensions"] {
+        let tool = |n| format!("{{type: vectorstore, name: t{n}, description: d, source: a.md, {key}: {n}}}");
+        let sandbox = Sandbox::agent(&model, &format!("tools: [{}, {}]", tool(8), tool(16)));
+        sandbox.run("validate").exits(2).says(&format!("`tools[1].{key}` differs"));
+    }
+}
