@@ -144,3 +144,14 @@ async fn the_proxy_admits_the_origins_that_are_allowed() {
         assert_eq!(response.status(), status, "{origin}");
     }
 }
+
+#[test]
+#[cfg(unix)]
+fn a_quiet_server_says_nothing() {
+    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let sandbox = Sandbox::agent(&echo(), "");
+    let server = sandbox.command(&format!("serve --quiet --port {}", address.port())).spawn().unwrap();
+    holodeck_mcp_fixtures::wait_until("it listens", || std::net::TcpStream::connect(address).is_ok());
+    crate::support::signal(&server, "TERM");
+    assert_eq!(Run::from(server.wait_with_output().unwrap()).exits(0).stderr, "");
+}
