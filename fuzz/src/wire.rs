@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use holodeck_core::agent::{ApiStyle, ModelConfig};
 use holodeck_core::{AgentBackend, BackendConfig, BackendFactory, ConversationOptions, Notices, TurnContext};
-use holodeck_mcp::{Proxy, ProxyOutput, Service, Tools};
+use holodeck_mcp::{Next, Proxy, ProxyOutput, Service, Tools};
 use holodeck_openai::OpenAiFactory;
 use holodeck_testkit::{ModelServer, Reply};
 use serde_json::{Value, json};
@@ -19,10 +19,12 @@ pub fn chain(data: &[u8]) {
 
 /// Whatever a client sends, the server writes only lines of JSON.
 pub fn mcp(data: &[u8]) {
-    let echo = async |arguments: Value, _| Ok(arguments.to_string());
-    let tools = Tools::new().tool("count", "Counts", json!({"type": "object"}), echo);
+    static TOOLS: LazyLock<Next> = LazyLock::new(|| {
+        let echo = async |arguments: Value, _| Ok(arguments.to_string());
+        Next::new(Tools::new().tool("count", "Counts", json!({"type": "object"}), echo))
+    });
     let mut output = Vec::new();
-    let _ = RUNTIME.block_on(async { Service::new(tools).streams(data, &mut output).await });
+    let _ = RUNTIME.block_on(async { Service::new(TOOLS.clone()).streams(data, &mut output).await });
     for line in String::from_utf8(output).unwrap().lines() {
         serde_json::from_str::<Box<serde_json::value::RawValue>>(line).unwrap();
     }
