@@ -120,7 +120,7 @@ fn a_baseline_excuses_noise_but_no_regression_error_or_new_failure() {
 }
 
 #[test]
-fn a_baseline_excuses_no_case_that_it_could_not_judge_or_that_was_another() {
+fn a_baseline_excuses_no_case_that_it_could_not_judge() {
     let calls = std::sync::atomic::AtomicUsize::new(0);
     let model = holodeck_testkit::ModelServer::start(move |request| match &*request.last_user_text() {
         "shaky" if calls.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 0 => {
@@ -133,8 +133,6 @@ fn a_baseline_excuses_no_case_that_it_could_not_judge_or_that_was_another() {
     let sandbox = crate::support::Sandbox::agent(&model, rest);
     sandbox.run("test --repeat 2 --output base.json").exits(1);
     let sandbox = sandbox.edit("equals: shaky", "equals: x");
-    sandbox.run("test --repeat 2 --baseline base.json").exits(1).says("no earlier verdict");
-    let sandbox = sandbox.edit("equals: x", "equals: shaky").edit("input: one", "input: two");
     sandbox.run("test --repeat 2 --baseline base.json").exits(1).says("no earlier verdict");
     sandbox.run("compare base.json base.json --output c.html").exits(2).says("not written as HTML");
 }

@@ -259,7 +259,7 @@ done"#;
 #[test]
 #[ignore = "needs server-everything and the SDK's client from npm; .ci/run runs it"]
 fn the_official_client_accepts_mocked_and_replayed_answers_from_server_everything() {
-    let mut server = Peer::everything().into_iter().next().unwrap().keys.clone();
+    let mut server = Peer::everything().next().unwrap().keys.clone();
     server["name"] = "peer".into();
     let weather = json!({"temperature": -40, "conditions": "Hail", "humidity": 1});
     let mock = json!({"mock": [{"tool": "get-structured-content", "returns": weather}]});

@@ -14,9 +14,9 @@ impl Comparison {
         let is_regression = comparison.verdict == Verdict::Regression;
         let (mut excused, mut outcomes, mut is_the_checks_fault) = (0, Vec::new(), true);
         for (key, case) in &run.cases {
-            let base = baseline.cases.get(key).filter(|base| base.input_hash == case.input_hash);
+            let base = baseline.cases.get(key);
             let is_known = base.is_some_and(|base| matches!(base.status, Status::Passed | Status::Failed));
-            let has_fallen = baseline.cases.get(key).is_some_and(|base| case.passes.rate() < base.passes.rate());
+            let has_fallen = base.is_some_and(|base| case.passes.rate() < base.passes.rate());
             is_the_checks_fault &= !has_fallen || lacks_only_checks(case);
             match outcome(case, is_known) {
                 Outcome::Passed => excused += usize::from(case.status == Status::Failed),

@@ -25,10 +25,7 @@ fn alarms(name: &str, suite: &Suite, (base_runs, new_runs): (usize, usize)) -> f
         Evidence::of_a_drop(&pairs).is_significant()
     };
     let share = (0..TRIALS).filter(|_| is_alarm()).count() as f64 / TRIALS as f64;
-    #[expect(clippy::print_stdout, reason = "these are the figures in the docs")]
-    {
-        println!("{name}, {base_runs} runs against {new_runs}: {}", percent(share));
-    }
+    println!("{name}, {base_runs} runs against {new_runs}: {}", percent(share));
     share
 }
 
