@@ -92,7 +92,9 @@ class Ollama:
             prompt = f"{number}. " + "The ship sailed on through the night. " * (PROMPT_TOKENS // 8)
             body = {"model": "bench", "prompt": prompt, "raw": True, "stream": False, "options": options}
             done = self.ask("generate", body)
-            speeds.append(Speed(*(done[f"{it}_count"] / done[f"{it}_duration"] * 1e9 for it in ["prompt_eval", "eval"])))
+            speeds.append(
+                Speed(*(done[f"{it}_count"] / done[f"{it}_duration"] * 1e9 for it in ["prompt_eval", "eval"]))
+            )
         return middle(speeds)
 
 
