@@ -1,5 +1,5 @@
 //! The time of a case on `provider: anthropic`, beside the CLI doing the same by itself.
-//! docs/claude.md has the command and the results.
+//! docs/figures.md has the command and the results.
 
 #![allow(clippy::expect_used, clippy::print_stdout, clippy::unwrap_used, reason = "this is a benchmark")]
 

@@ -1,5 +1,5 @@
 //! A thousand streams at once through `holodeck serve`, beside the same from the model directly.
-//! docs/serve.md has the command. `STREAMS=10` tries it at a small size.
+//! docs/figures.md has the results. `STREAMS=10` tries it at a small size.
 
 #![allow(clippy::expect_used, clippy::print_stdout, clippy::unwrap_used, reason = "this is a benchmark")]
 
