@@ -50,5 +50,5 @@ pub fn model_stream(api: ApiStyle, data: &[u8]) {
 fn backend(api: ApiStyle) -> Arc<dyn AgentBackend> {
     let mut config = BackendConfig::new(ModelConfig::new("openai", "m"), "Help.");
     (config.model.endpoint, config.model.api, config.retry.max_retries) = (Some(SERVER.url()), Some(api), 0);
-    RUNTIME.block_on(OpenAiFactory.create(&config)).unwrap()
+    RUNTIME.block_on(OpenAiFactory::default().create(&config)).unwrap()
 }
