@@ -26,6 +26,10 @@ else
         (cd "$home" && env HOME="$home" "${toolchain[@]}" cargo install --locked --target-dir "$target" "$@")
     }
     step "Install from a git URL"
+    # Cargo would take the checkout's build of our crates for that of the commit.
+    for crate in crates/*; do
+        cargo clean --quiet --release --target-dir "$target" --package "${crate#crates/}"
+    done
     git init --quiet --bare --initial-branch main "$scratch/holodeck.git"
     git -C "$scratch/holodeck.git" fetch --quiet --update-shallow "$checkout" HEAD:main
     cargo_install --root "$home/.cargo" --git "file://$scratch/holodeck.git" holodeck-cli
