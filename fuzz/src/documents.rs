@@ -3,11 +3,11 @@
 use std::fs::File;
 use std::io::{Cursor, Write};
 use std::path::Path;
-use std::sync::{Arc, Once};
+use std::sync::{Arc, LazyLock, Once};
 
 use holodeck_core::agent::FileKind;
 use holodeck_core::{BackendError, BackendSelector, Embedder, Environment, Notices, Project, async_trait};
-use holodeck_knowledge::convert::{Options, to_text};
+use holodeck_knowledge::attach;
 use holodeck_knowledge::{IngestOptions, SearchTool, needs_embedder};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -16,7 +16,7 @@ use crate::project::HEAD;
 use crate::{FOLDER, RUNTIME, write};
 
 pub fn convert(kind: FileKind, data: &[u8]) {
-    // `to_text` turns a panic of another crate's parser into an error. One of ours is still a find.
+    // Converting turns a panic of another crate's parser into an error. One of ours is still a find.
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let abort = std::panic::take_hook();
@@ -26,8 +26,10 @@ pub fn convert(kind: FileKind, data: &[u8]) {
             }
         }));
     });
-    if let Ok(text) = to_text(data, kind, &Options::default()) {
-        assert!(!text.trim().is_empty());
+    static PROJECT: LazyLock<Project> =
+        LazyLock::new(|| Project::load(&write("agent.yaml", HEAD), Environment::default()).unwrap());
+    if let Ok(file) = RUNTIME.block_on(attach::upload("a".to_owned(), data.to_vec(), kind, &PROJECT)) {
+        assert!(!file.text.trim().is_empty());
     }
 }
 

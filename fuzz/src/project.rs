@@ -13,7 +13,7 @@ pub fn variables() -> Environment {
 /// As `holodeck validate` does.
 pub fn agent(data: &[u8]) {
     if let Ok(project) = Project::load(&write("agent.yaml", data), variables()) {
-        let selector = BackendSelector::default().with("openai", holodeck_openai::OpenAiFactory);
+        let selector = BackendSelector::default().with("openai", holodeck_openai::OpenAiFactory::default());
         let _ = holodeck_eval::validate(project, &selector);
     }
 }
