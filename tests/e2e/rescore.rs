@@ -105,7 +105,7 @@ fn a_forbidden_name_that_the_runs_servers_lacked_is_no_check() {
     let sandbox = Sandbox::agent(&model, &rest);
     sandbox.run("test --output run.json").exits(4);
     sandbox.run("rescore run.json").exits(4).says("matches none of the agent's tools");
-    sandbox.edit("[bom]", "[boom]").run("rescore run.json").exits(0);
+    sandbox.edit("[bom]", "[crash]").run("rescore run.json").exits(0);
 }
 
 #[test]
