@@ -82,6 +82,16 @@ fn a_plain_server_runs_once_for_each_case_and_a_mocked_one_once_for_all() {
 }
 
 #[test]
+#[ignore = "needs the Claude Code CLI; .ci/run runs it"]
+fn a_forbidden_name_that_the_server_lacks_is_no_check() {
+    let model = echo();
+    let sandbox =
+        on_claude(&model, &format!("tools: [{}]\ntest_cases: [{{input: a, forbidden_tools: [crsh]}}]", calc("")));
+    sandbox.run("test").exits(4).says("matches none of the agent's tools");
+    sandbox.edit("crsh", "crash").run("test --strict").exits(0);
+}
+
+#[test]
 #[ignore = "needs the Claude Code CLI and server-everything from npm; .ci/run runs it"]
 fn server_everything_works_on_each_transport_without_a_warning() {
     let model = caller();

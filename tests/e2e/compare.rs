@@ -120,6 +120,20 @@ fn a_baseline_excuses_noise_but_no_regression_error_or_new_failure() {
 }
 
 #[test]
+fn under_strict_too_few_runs_excuse_no_drop() {
+    let model = unsteady();
+    let sandbox = scripted(&model, "a:P known:F");
+    sandbox.run("test --output base.json").exits(1);
+    sandbox.run("test --strict --baseline base.json").exits(0);
+    let sandbox = rescripted(sandbox, "a:F known:F");
+    sandbox.run("test --shard 1/1 --output new.json").exits(1);
+    for command in ["test", "merge new.json"] {
+        sandbox.run(&format!("{command} --baseline base.json")).exits(0).says("Too few runs");
+        sandbox.run(&format!("{command} --baseline base.json --strict")).exits(4).says("excuse no drop");
+    }
+}
+
+#[test]
 fn a_baseline_excuses_no_case_that_it_could_not_judge() {
     let calls = std::sync::atomic::AtomicUsize::new(0);
     let model = holodeck_testkit::ModelServer::start(move |request| match &*request.last_user_text() {

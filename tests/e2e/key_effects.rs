@@ -112,6 +112,24 @@ test_cases: [input: 'echo {{"text": "plum"}}']"#,
 }
 
 #[test]
+fn an_empty_result_of_a_retrieval_server_is_no_context() {
+    let (model, judge) = (caller(), ModelServer::start(|_| Reply::text(r#"{"items": ["yes"]}"#)));
+    let results = ["[]", "null", "{}", r#"{"hits": [], "total": 0}"#, r#"{"stock": 0}"#, r#"{"hits": ["plum"]}"#];
+    let cases = results.map(|text| json!({"input": format!("echo {}", json!({"text": text}))}));
+    let rest = format!(
+        "tools: [{{type: mcp, name: s, command: '{}', is_retrieval: true}}]
+evaluations: {{model: {}, metrics: [metric_type: faithfulness]}}
+test_cases: {}",
+        program().display(),
+        judge_block(&judge),
+        json!(cases)
+    );
+    let sandbox = Sandbox::agent(&model, &rest);
+    sandbox.run("test").exits(4);
+    assert_eq!(sandbox.statuses(), "errored errored errored errored passed passed");
+}
+
+#[test]
 fn the_keys_of_a_search_tool_shape_what_is_embedded_and_found() {
     const LAW: &str = "SEC. 7. FEES.\n(a) Pay on time.\n(1) Pay in cash.\nSEC. 8. END.\n(a) Leave on time.\n";
     const HIERARCHY: &str = "type: hierarchical_document, document_domain: us_legislative";

@@ -105,7 +105,13 @@ fn a_forbidden_name_that_the_runs_servers_lacked_is_no_check() {
     let sandbox = Sandbox::agent(&model, &rest);
     sandbox.run("test --output run.json").exits(4);
     sandbox.run("rescore run.json").exits(4).says("matches none of the agent's tools");
-    sandbox.edit("[bom]", "[crash]").run("rescore run.json").exits(0);
+    let sandbox = sandbox.edit("[bom]", "[crash]");
+    sandbox.run("rescore run.json").exits(0);
+
+    let unlisted = sandbox.read("run.json").replacen(r#""tools":"#, r#""other":"#, 1);
+    let sandbox = sandbox.file("run.json", unlisted);
+    sandbox.run("rescore run.json").exits(4).says("does not list the tools");
+    sandbox.edit("[crash]", "[calc]").run("rescore run.json").exits(0);
 }
 
 #[test]

@@ -14,6 +14,8 @@ mod repeats;
 mod report;
 mod result;
 mod run;
+#[cfg(test)]
+mod sample;
 mod selection;
 mod shard;
 mod stats;

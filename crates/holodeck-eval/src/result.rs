@@ -1,7 +1,7 @@
 //! What became of a case. These types are the saved format, so keys are only ever added.
 
-use holodeck_core::{CallStatus, Redactor, ToolRecord, Usage};
-use holodeck_runtime::{cut, millis};
+use holodeck_core::{Redactor, ToolRecord, Usage};
+use holodeck_runtime::{StoredStatus, cut, millis};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -188,17 +188,7 @@ pub(crate) struct Invocation {
     #[serde(default)]
     pub(crate) server_tool: Option<String>,
     #[serde(default)]
-    pub(crate) status: Option<InvocationStatus>,
-}
-
-/// How a tool call ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum InvocationStatus {
-    Ok,
-    Error,
-    Fault,
-    Rejected,
+    pub(crate) status: Option<StoredStatus>,
 }
 
 impl From<&ToolRecord> for Invocation {
@@ -217,12 +207,7 @@ impl From<&ToolRecord> for Invocation {
             started_ms: Some(millis(record.started)),
             entry: record.origin.as_ref().map(|origin| origin.entry.clone()),
             server_tool: record.origin.as_ref().and_then(|origin| origin.server_tool.clone()),
-            status: Some(match record.output.status {
-                CallStatus::Ok => InvocationStatus::Ok,
-                CallStatus::Error => InvocationStatus::Error,
-                CallStatus::Rejected => InvocationStatus::Rejected,
-                _ => InvocationStatus::Fault,
-            }),
+            status: Some(record.output.status.into()),
         }
     }
 }
@@ -352,28 +337,4 @@ pub(crate) fn label(id: &str, has_name: bool, input: &str) -> String {
     let start: String = first_line.chars().take(50).collect();
     let mark = if start.len() < input.trim().len() { "…" } else { "" };
     format!("{start}{mark} ({id})")
-}
-
-/// A case with one run for each letter: Passed, Failed, Unchecked, or an error of the Agent
-/// or of a Judge. A run takes 100 ms, 10 tokens and $0.25.
-#[cfg(test)]
-pub(crate) fn sample(id: &str, runs: &str, min_pass_rate: f64) -> CaseResult {
-    let run = |letter| {
-        let (status, source) = match letter {
-            'P' => (Status::Passed, None),
-            'F' => (Status::Failed, None),
-            'A' => (Status::Errored, Some(ErrorSource::Agent)),
-            'J' => (Status::Errored, Some(ErrorSource::Check)),
-            _ => (Status::Unchecked, None),
-        };
-        let run = serde_json::json!({
-            "id": id, "test_name": id, "test_input": "", "status": status, "error_source": source,
-            "passed": letter == 'P', "execution_time_ms": 100, "cost_usd": 0.25, "timestamp": "",
-            "token_usage": TokenUsage { total_tokens: 10, ..TokenUsage::default() },
-            "processed_files": [], "tool_calls": [], "tool_invocations": [], "metric_results": [],
-            "errors": [], "checks": [], "warnings": [], "tags": [],
-        });
-        serde_json::from_value(run).unwrap()
-    };
-    crate::repeats::fold(runs.chars().map(run).collect(), min_pass_rate).unwrap()
 }

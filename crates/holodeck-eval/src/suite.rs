@@ -4,7 +4,7 @@ use fancy_regex::Regex;
 use holodeck_core::agent::{FileInput, Metric, TestCase};
 use holodeck_core::{BackendSelector, Checker, Diagnostic, LoadError, Notices, Project};
 use holodeck_knowledge::{attach, needs_embedder};
-use holodeck_runtime::{Catalog, IngestOptions, RecordingMode, Schema, is_needed_to_run};
+use holodeck_runtime::{Catalog, IngestOptions, RecordingMode, Schema, ToolPattern, is_needed_to_run};
 
 use crate::checks::Compiled;
 use crate::error::RunError;
@@ -274,8 +274,17 @@ impl Suite {
         }
     }
 
-    /// Whether a chosen case, or a turn of one, has mocks.
-    pub(crate) fn has_mocks(&self) -> bool {
+    /// Whether no MCP server may be left for the backend to start. A mock must stand in front of its
+    /// tool, and only a server's own list shows that a forbidden name is not misspelt.
+    pub(crate) fn needs_hosted_servers(&self, selector: &BackendSelector) -> bool {
+        let declared = Catalog::declared(&self.project.agent, selector);
+        let of_turns =
+            self.chosen_cases().flat_map(|case| case.turns.iter().flatten()).map(|turn| &turn.forbidden_tools);
+        let mut forbidden = self.chosen_cases().map(|case| &case.forbidden_tools).chain(of_turns).flatten();
+        declared.is_partial() && (self.has_mocks() || forbidden.any(|name| !declared.has(&ToolPattern::new(name))))
+    }
+
+    fn has_mocks(&self) -> bool {
         self.chosen_cases()
             .any(|case| !case.mocks.is_empty() || case.turns.iter().flatten().any(|turn| !turn.mocks.is_empty()))
     }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use hf_hub::progress::{DownloadEvent, Progress, ProgressEvent, ProgressHandler};
 use hf_hub::{HFClient, HFError};
+use holodeck_core::error_text::root_cause;
 use holodeck_core::{Environment, Notices};
 use tokio::sync::Notify;
 use tokio::time::timeout;
@@ -153,9 +154,7 @@ impl Repository<'_> {
             HFError::Io(_) => "Check the free space and permissions of the cache (HF_HOME)",
             _ => "Check the network and HF_ENDPOINT, or set `model.name` to a folder that holds the model",
         };
-        let root = std::iter::successors(std::error::Error::source(cause), |error| error.source()).last();
-        let cause = root.map_or_else(|| cause.to_string(), ToString::to_string);
-        Error::Download { model: self.id.to_owned(), file: file.to_owned(), cause, fix }
+        Error::Download { model: self.id.to_owned(), file: file.to_owned(), cause: root_cause(cause), fix }
     }
 }
 

@@ -1,14 +1,13 @@
 //! A chat as JSON, for a file or a database. These types are the saved format, so keys are only ever added.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use holodeck_core::{
-    AssistantMessage, CallStatus, Image, Message, Project, ToolCall, ToolMessage, ToolOutput, UserMessage,
-};
+use holodeck_core::{AssistantMessage, Image, Message, Project, ToolCall, ToolMessage, UserMessage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::credentials::Credentials;
 use crate::history::{History, calls_in};
+use crate::stored_status::StoredStatus;
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -69,15 +68,6 @@ struct StoredCall {
     arguments: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     provider_data: Option<Value>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum StoredStatus {
-    Ok,
-    Error,
-    Fault,
-    Rejected,
 }
 
 /// All that a conversation carries from one turn to the next.
@@ -186,12 +176,7 @@ impl StoredMessage {
                 call_id: clean(&result.call_id),
                 name: clean(&result.name),
                 text: clean(&result.output.text),
-                status: match result.output.status {
-                    CallStatus::Ok => StoredStatus::Ok,
-                    CallStatus::Fault => StoredStatus::Fault,
-                    CallStatus::Rejected => StoredStatus::Rejected,
-                    _ => StoredStatus::Error,
-                },
+                status: result.output.status.into(),
             },
             _ => return None,
         })
@@ -217,13 +202,7 @@ impl From<StoredMessage> for Message {
                 Self::Assistant(said)
             }
             StoredMessage::Tool { call_id, name, text, status } => {
-                let output = match status {
-                    StoredStatus::Ok => ToolOutput::ok(text),
-                    StoredStatus::Error => ToolOutput::error(text),
-                    StoredStatus::Fault => ToolOutput::fault(text),
-                    StoredStatus::Rejected => ToolOutput::rejected(text),
-                };
-                Self::Tool(ToolMessage::new(&ToolCall::new(call_id, name, ""), output))
+                Self::Tool(ToolMessage::new(&ToolCall::new(call_id, name, ""), status.output(text)))
             }
         }
     }

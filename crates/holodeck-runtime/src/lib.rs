@@ -20,6 +20,7 @@ mod runtime;
 mod saved_chat;
 mod schema;
 mod spans;
+mod stored_status;
 mod text;
 mod tools;
 mod turn;
@@ -45,8 +46,9 @@ pub use {
     saved_chat::{SavedChat, SavedChatError},
     schema::Schema,
     spans::{McpSpans, SessionTrace},
+    stored_status::StoredStatus,
     text::{Amount, cut, python_repr, python_str, sha256_hex},
     tools::{Catalog, KnownTool, MockSet},
     turn::{TurnReport, millis},
-    validate::{is_needed_to_run, unsupported, validate},
+    validate::{check_capabilities, is_needed_to_run, unsupported, validate},
 };

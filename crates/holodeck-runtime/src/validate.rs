@@ -1,7 +1,7 @@
 //! What can be said about an agent with no key, server or network.
 
 use holodeck_core::agent::{Agent, Observability, Tool, input_schema};
-use holodeck_core::{BackendSelector, Checker, Project};
+use holodeck_core::{BackendSelector, Capabilities, Checker, Project};
 use holodeck_knowledge::{IngestOptions, needs_embedder};
 use serde_json::{Map, Value};
 
@@ -68,6 +68,17 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
             },
         );
         check.at("observability", |check| holodeck_telemetry::check(observability, check));
+    }
+}
+
+/// Refuses each part of the agent that its backend, which `can` do so much, would leave out.
+pub fn check_capabilities(project: &Project, can: &Capabilities, check: &mut Checker) {
+    let lacking = |what| format!("cannot be used: the provider `{}` has no {what}", project.agent.model.provider);
+    if !project.agent.tools.is_empty() && !can.tools {
+        check.error("tools", lacking("tool calls"));
+    }
+    if project.response_format.is_some() && !can.structured_output {
+        check.error("response_format", lacking("structured output"));
     }
 }
 

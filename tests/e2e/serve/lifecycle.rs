@@ -50,6 +50,24 @@ async fn turns_run_in_order_and_one_whose_client_left_is_not_kept() {
 }
 
 #[tokio::test]
+async fn a_turn_that_waits_in_a_deleted_conversation_never_runs() {
+    let model = model();
+    let sandbox = Sandbox::agent(&model, "execution: {llm_timeout: 600}");
+    let server = Served::start(&sandbox, "--protocol rest");
+    server.say("private").await;
+    let stalled = server.stalled_turn().await;
+    // Once the last of eight is refused, the others are all in line.
+    let mut waiting: futures::stream::FuturesUnordered<_> =
+        (0..8).map(|_| answer(server.post(CHAT, &turn("b")))).collect();
+    assert_eq!(futures::StreamExt::next(&mut waiting).await.unwrap().0, 429);
+    answer(server.request(Method::DELETE, &format!("/sessions/{ID}"))).await;
+    drop(stalled);
+    let answers: Vec<_> = futures::StreamExt::collect(waiting).await;
+    assert!(answers.iter().all(|(status, _)| *status != 200), "{answers:?}");
+    assert_eq!((model.request_count(), server.say("c").await.as_str()), (2, "c"));
+}
+
+#[tokio::test]
 async fn each_limit_is_kept() {
     let model = model();
     let sandbox = Sandbox::agent(&model, "");

@@ -110,12 +110,19 @@ impl BaselineFlags {
     pub(crate) fn follow(
         &self,
         listeners: &mut Vec<Box<dyn Listener>>,
+        is_strict: bool,
         terminal: &Terminal,
     ) -> Result<Baseline, Failure> {
         let baseline = Baseline::default();
         if let Some(path) = self.path() {
             let (outcome, terminal) = (baseline.outcome.clone(), terminal.clone());
-            listeners.push(Box::new(Follower { base: read(path)?, new: Snapshot::default(), outcome, terminal }));
+            listeners.push(Box::new(Follower {
+                base: read(path)?,
+                new: Snapshot::default(),
+                is_strict,
+                outcome,
+                terminal,
+            }));
         }
         Ok(baseline)
     }
@@ -131,6 +138,7 @@ impl Baseline {
 struct Follower {
     base: Snapshot,
     new: Snapshot,
+    is_strict: bool,
     outcome: Arc<OnceLock<Outcome>>,
     terminal: Terminal,
 }
@@ -139,7 +147,7 @@ impl Listener for Follower {
     fn on(&mut self, event: &RunEvent<'_>) -> io::Result<()> {
         self.new.hear(event);
         let RunEvent::Finished(summary) = event else { return Ok(()) };
-        let (comparison, outcome) = Comparison::against_baseline(&self.base, &self.new, summary);
+        let (comparison, outcome) = Comparison::against_baseline(&self.base, &self.new, summary, self.is_strict);
         self.outcome.get_or_init(|| outcome);
         show(&comparison, &self.terminal)
     }

@@ -20,12 +20,15 @@ pub(crate) struct MergeArgs {
     reports: ReportFlags,
     #[command(flatten)]
     baseline: BaselineFlags,
+    /// Exit 4 if a case got worse, and had too few runs to tell that from chance
+    #[arg(long, requires = "baseline")]
+    strict: bool,
 }
 
 pub(crate) fn run(args: &MergeArgs, terminal: &Terminal) -> Result<Exit, Failure> {
     let inputs: Vec<_> = args.runs.iter().map(PathBuf::as_path).chain(args.baseline.path()).collect();
     let mut listeners = args.reports.listeners(&inputs, terminal)?;
-    let baseline = args.baseline.follow(&mut listeners, terminal)?;
+    let baseline = args.baseline.follow(&mut listeners, args.strict, terminal)?;
     let summary = Shards::open(&args.runs).and_then(|shards| shards.replay(listeners)).map_err(|error| {
         Failure::new(if matches!(error, MergeError::Write(_)) { Exit::Aborted } else { Exit::Usage }, error)
     })?;

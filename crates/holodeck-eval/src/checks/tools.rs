@@ -126,11 +126,9 @@ impl ForbiddenTools {
         let mut patterns = Vec::new();
         check.each("forbidden_tools", names, |name, check| {
             let pattern = ToolPattern::new(name);
-            let is_offered = catalog.may_have(&pattern);
-            if !is_offered {
-                check.weak("", catalog.no_such_tool(&pattern));
-            }
-            patterns.push((pattern, is_offered));
+            let objection = catalog.cannot_forbid(&pattern);
+            patterns.push((pattern, objection.is_none()));
+            objection.into_iter().for_each(|objection| check.weak("", objection));
         });
         Self(patterns)
     }

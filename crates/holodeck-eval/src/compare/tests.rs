@@ -2,7 +2,7 @@ use serde_json::json;
 
 use super::*;
 use crate::report::RunEvent;
-use crate::result::sample;
+use crate::sample::sample;
 use crate::summary::{Outcome, Summary};
 
 /// A run from words such as `a:PPF`, a case and its runs, or `20*PPP`, twenty such cases.
@@ -104,7 +104,11 @@ fn a_baseline_excuses_only_failures_of_its_own_cases() {
         ("a:P", "b:P", Outcome::Passed),
     ] {
         let (run_now, summary) = run(new);
-        assert_eq!(Comparison::against_baseline(&run(base).0, &run_now, &summary).1, outcome, "{base} against {new}");
+        assert_eq!(
+            Comparison::against_baseline(&run(base).0, &run_now, &summary, false).1,
+            outcome,
+            "{base} against {new}"
+        );
     }
 }
 

@@ -9,16 +9,8 @@ use serde_json::{Value, json};
 use super::{Graded, Score, Scored};
 use crate::result::quoted;
 
-/// The worker's request `op` for the function of `metric`.
-pub(super) fn request(op: &str, metric: &CodeMetric) -> Value {
-    let (module, function) = metric.grader.split_once(':').unwrap_or_default();
-    json!({"op": op, "module": module, "function": function})
-}
-
 pub(super) async fn python(metric: &CodeMetric, graded: &Graded<'_>, python: &Python) -> Scored {
-    let mut request = request("grade", metric);
-    request["context"] = context(graded);
-    read(python.call(request).await.map_err(|error| error.to_string())?, metric.threshold)
+    read(python.grade(metric, context(graded)).await.map_err(|error| error.to_string())?, metric.threshold)
 }
 
 pub(super) async fn command(metric: &CommandMetric, graded: &Graded<'_>, project: &Project) -> Scored {

@@ -41,7 +41,7 @@ impl Scorers {
             } else if let Metric::Code(code) = metric
                 && imported.insert(&code.grader)
             {
-                scorers.python.import(grader::request("describe", code)).await.map_err(|error| StartError::Part {
+                scorers.python.import_grader(code).await.map_err(|error| StartError::Part {
                     message: format!("the grader `{}` could not be loaded: {error}", code.grader),
                     is_config: matches!(error, CodeError::Raised(_)),
                 })?;

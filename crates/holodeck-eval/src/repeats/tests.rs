@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::result::sample;
+use crate::sample::sample;
 use crate::summary::{Outcome, Summary};
 
 #[test]

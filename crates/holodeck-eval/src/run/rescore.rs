@@ -37,7 +37,7 @@ impl Suite {
         let pairs = self.pair_with(run, options)?;
         let declared = Catalog::declared(&self.project.agent, selector);
         let catalog = declared.clone().with_known(run.info.tools.as_deref());
-        if declared.is_partial() && !catalog.is_partial() {
+        if declared.is_partial() {
             self.review_again(&catalog, notices)?;
         }
         let selector = &metered(selector, &Arc::new(Meter::new(options.budget)));

@@ -43,7 +43,7 @@ impl Stage {
             telemetry: telemetry.clone(),
             ingest: suite.ingest.clone(),
             recordings: recordings.clone(),
-            hosts_all_servers: suite.has_mocks(),
+            hosts_all_servers: suite.needs_hosted_servers(selector),
         };
         let starting = AgentRuntime::start(project, selector, notices, &how);
         let runtime = interrupt.run_until_cancelled(starting).await.ok_or(RunError::Interrupted)??;

@@ -2,8 +2,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use holodeck_core::agent::{CodeMetric, FunctionTool};
 use holodeck_core::{Environment, Notices, Project};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::CodeError;
 use super::worker::Worker;
@@ -33,13 +34,27 @@ impl Python {
         }
     }
 
-    /// Sends a request that imports the user's code.
-    pub async fn import(&self, request: Value) -> Result<Value, CodeError> {
-        self.within(self.limit.max(MIN_IMPORT_LIMIT), request).await
+    /// Imports a tool's function, and gives the schema of its parameters.
+    pub async fn import_tool(&self, tool: &FunctionTool) -> Result<Value, CodeError> {
+        self.within(self.limit.max(MIN_IMPORT_LIMIT), tool_request("describe", tool)).await
     }
 
-    /// Sends a request that runs the user's code, within the time limit of a turn.
-    pub async fn call(&self, request: Value) -> Result<Value, CodeError> {
+    /// Imports a grader's function.
+    pub async fn import_grader(&self, metric: &CodeMetric) -> Result<(), CodeError> {
+        self.within(self.limit.max(MIN_IMPORT_LIMIT), grader_request("describe", metric)).await.map(drop)
+    }
+
+    /// Calls a tool's function, within the time limit of a turn.
+    pub(crate) async fn call(&self, tool: &FunctionTool, arguments: &Value) -> Result<String, CodeError> {
+        let mut request = tool_request("call", tool);
+        request["arguments"] = arguments.clone();
+        Ok(self.within(self.limit, request).await?.as_str().unwrap_or_default().to_owned())
+    }
+
+    /// Calls a grader's function, within the time limit of a turn.
+    pub async fn grade(&self, metric: &CodeMetric, context: Value) -> Result<Value, CodeError> {
+        let mut request = grader_request("grade", metric);
+        request["context"] = context;
         self.within(self.limit, request).await
     }
 
@@ -83,4 +98,13 @@ impl Python {
             worker.stop().await;
         }
     }
+}
+
+fn tool_request(op: &str, tool: &FunctionTool) -> Value {
+    json!({"op": op, "file": tool.file, "function": tool.function})
+}
+
+fn grader_request(op: &str, metric: &CodeMetric) -> Value {
+    let (module, function) = metric.grader.split_once(':').unwrap_or_default();
+    json!({"op": op, "module": module, "function": function})
 }

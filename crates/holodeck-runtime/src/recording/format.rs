@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use holodeck_core::{BackendError, CallStatus, ErrorKind, ToolOrigin, ToolOutput, ToolSpec, TurnOutcome, Usage};
+use holodeck_core::{BackendError, ErrorKind, ToolOrigin, ToolOutput, ToolSpec, TurnOutcome, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::hide::Hider;
+use crate::stored_status::StoredStatus;
 
 pub(super) const FORMAT_VERSION: u64 = 1;
 
@@ -162,7 +163,7 @@ pub(super) struct Call {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) delay_ms: u64,
     /// `None` if the turn ended first.
-    pub(super) status: Option<Status>,
+    pub(super) status: Option<StoredStatus>,
     pub(super) result: Text,
     /// Since the start of the turn.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -173,13 +174,7 @@ pub(super) struct Call {
 
 impl Call {
     pub(super) fn output(&self, hider: &Hider) -> ToolOutput {
-        let text = hider.restore(&self.result.0);
-        match self.status {
-            Some(Status::Ok) => ToolOutput::ok(text),
-            Some(Status::Error) => ToolOutput::error(text),
-            Some(Status::Rejected) => ToolOutput::rejected(text),
-            Some(Status::Fault) | None => ToolOutput::fault(text),
-        }
+        self.status.unwrap_or(StoredStatus::Fault).output(hider.restore(&self.result.0))
     }
 }
 
@@ -190,26 +185,6 @@ pub(super) enum Answerer {
     Mock,
     /// A built-in tool, or a call that the backend refused.
     Backend,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Status {
-    Ok,
-    Error,
-    Fault,
-    Rejected,
-}
-
-impl From<CallStatus> for Status {
-    fn from(status: CallStatus) -> Self {
-        match status {
-            CallStatus::Ok => Self::Ok,
-            CallStatus::Error => Self::Error,
-            CallStatus::Rejected => Self::Rejected,
-            _ => Self::Fault,
-        }
-    }
 }
 
 /// What a judge, a simulated user or the embedder was asked.

@@ -25,6 +25,7 @@ use crate::recording::{Absent, Recordings, Take, refuse_built_ins};
 use crate::schema::Schema;
 use crate::spans::{SessionTrace, Subject};
 use crate::tools::{Catalog, MockSet, Services, Toolbox};
+use crate::validate::check_capabilities;
 
 /// How an agent is started.
 #[derive(Debug, Clone, Default)]
@@ -32,7 +33,7 @@ pub struct StartOptions {
     /// Where the spans of MCP calls go.
     pub telemetry: Telemetry,
     /// Start every MCP server here, even if the backend could. Set it if a conversation will
-    /// bring mocks. The agent's own mocks, tracing and recording do the same.
+    /// bring mocks, or all tools must be known. The agent's own mocks, tracing and recording do the same.
     pub hosts_all_servers: bool,
     /// How the indexes of search tools are built.
     pub ingest: IngestOptions,
@@ -93,12 +94,8 @@ impl AgentRuntime {
         let can = backend.capabilities();
         let mut response_format = None;
         project.document().check(|check| {
-            let lacking = |what| format!("cannot be used: the provider `{}` has no {what}", agent.model.provider);
-            if !agent.tools.is_empty() && !can.tools {
-                check.error("tools", lacking("tool calls"));
-            }
+            check_capabilities(project, &can, check);
             match project.response_format.as_ref().map(Schema::compile) {
-                Some(_) if !can.structured_output => check.error("response_format", lacking("structured output")),
                 Some(Ok(schema)) => response_format = Some(schema),
                 Some(Err(cause)) => check.error("response_format", cause),
                 None => {}

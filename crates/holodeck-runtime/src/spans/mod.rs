@@ -2,7 +2,6 @@
 
 mod content;
 mod mcp;
-mod request;
 mod turn;
 
 use std::sync::Arc;
@@ -45,6 +44,16 @@ impl SessionTrace {
         trace
     }
 
+    /// The trace of one turn of the served conversation `id`, under the `traceparent` and
+    /// `tracestate` of its `caller`.
+    pub fn request(telemetry: &Telemetry, agent_name: &str, id: &str, caller: Option<(&str, &str)>) -> Self {
+        if !telemetry.is_enabled() {
+            return Self(None);
+        }
+        let span = telemetry.start(format_args!("request {agent_name}"), SpanKind::Server, caller);
+        Self::under(span, telemetry, agent_name, "request", id.to_owned())
+    }
+
     fn start(telemetry: &Telemetry, agent_name: &str, kind: &'static str, name: &str) -> Self {
         if !telemetry.is_enabled() {
             return Self(None);
@@ -52,6 +61,10 @@ impl SessionTrace {
         let span = telemetry.start(format_args!("{kind} {name}"), SpanKind::Internal, None);
         // Without randomness the id is only less telling.
         let id = format!("{:016x}", getrandom::u64().unwrap_or_default());
+        Self::under(span, telemetry, agent_name, kind, id)
+    }
+
+    fn under(span: Span, telemetry: &Telemetry, agent_name: &str, kind: &'static str, id: String) -> Self {
         let labels =
             [KeyValue::new(names::AGENT_NAME, agent_name.to_owned()), KeyValue::new(names::SESSION_KIND, kind)];
         span.set(labels.iter().cloned().chain([KeyValue::new(names::CONVERSATION_ID, id.clone())]));

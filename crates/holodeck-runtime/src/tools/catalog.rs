@@ -18,6 +18,8 @@ pub struct Catalog {
     tools: Vec<(String, Option<ToolOrigin>)>,
     /// Some server has yet to list its tools.
     is_partial: bool,
+    /// It never will, as the tools are those of a saved run that does not list them.
+    stays_partial: bool,
     /// The backend's own tools, whether they are on or off.
     built_ins: Vec<String>,
     /// It may have more of those, under any capitalised name.
@@ -46,6 +48,7 @@ impl Catalog {
         Self {
             tools: agent.tools.iter().map(|tool| (seen_as(tool), Some(ToolOrigin::entry(tool.name())))).collect(),
             is_partial: agent.tools.iter().any(|tool| matches!(tool, Tool::Mcp(_))),
+            stays_partial: false,
             built_ins: if has_built_ins { built_ins(agent.claude.as_ref()) } else { Vec::new() },
             has_other_built_ins: has_built_ins && agent.claude.as_ref().is_some_and(offers_every_built_in),
             offers_built_ins: has_built_ins && agent.claude.as_ref().is_some_and(offers_built_ins),
@@ -81,6 +84,7 @@ impl Catalog {
     #[must_use]
     pub fn with_known(mut self, known: Option<&[KnownTool]>) -> Self {
         self.is_partial &= known.is_none();
+        self.stays_partial = self.is_partial;
         self.tools.extend(known.into_iter().flatten().map(|KnownTool { name, entry, server_tool }| {
             let origin = entry.as_ref().map(|entry| match server_tool {
                 Some(tool) => ToolOrigin::server(entry, tool),
@@ -98,13 +102,27 @@ impl Catalog {
 
     /// False only if `pattern` is known to match no tool.
     pub fn may_have(&self, pattern: &ToolPattern) -> bool {
-        self.may_host(pattern)
+        self.is_partial || self.has(pattern)
+    }
+
+    /// Whether `pattern` matches a tool, whatever the servers have yet to list.
+    pub fn has(&self, pattern: &ToolPattern) -> bool {
+        self.hosts(pattern)
             || self.built_ins.iter().any(|name| pattern.matches(name, None))
             || self.has_other_built_ins && pattern.as_str().starts_with(|c: char| c.is_ascii_uppercase() || c == '*')
     }
 
-    fn may_host(&self, pattern: &ToolPattern) -> bool {
-        self.is_partial || self.tools.iter().any(|(name, origin)| pattern.matches(name, origin.as_ref()))
+    fn hosts(&self, pattern: &ToolPattern) -> bool {
+        self.tools.iter().any(|(name, origin)| pattern.matches(name, origin.as_ref()))
+    }
+
+    /// Why it proves nothing that no call matches `pattern`, as the end of a sentence.
+    pub fn cannot_forbid(&self, pattern: &ToolPattern) -> Option<String> {
+        if self.stays_partial && !self.has(pattern) {
+            let cause = "the run does not list the tools of its servers; run the case again";
+            return Some(format!("is `{}`, which may match no tool: {cause}", pattern.as_str()));
+        }
+        (!self.may_have(pattern)).then(|| self.no_such_tool(pattern))
     }
 
     /// Why a mock of `pattern` would not answer all that it seems to, as the end of a sentence.
@@ -113,7 +131,7 @@ impl Catalog {
             Some(name) => Some(format!(
                 "matches `{name}`, which Claude runs itself, so no mock can answer it; name only the agent's own tools"
             )),
-            None => (!self.may_host(pattern)).then(|| self.no_such_tool(pattern)),
+            None => (!self.is_partial && !self.hosts(pattern)).then(|| self.no_such_tool(pattern)),
         }
     }
 

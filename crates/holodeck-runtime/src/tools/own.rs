@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use holodeck_core::agent::{Tool, input_schema};
+use holodeck_core::agent::{FunctionTool, Tool, input_schema};
 use holodeck_core::{ToolOrigin, ToolOutput, ToolSpec};
 use holodeck_knowledge::SearchTool;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Services;
 use super::prompt::Prompt;
@@ -20,8 +20,7 @@ pub(super) struct OwnTool {
 enum Action {
     /// Only mocks answer it.
     None,
-    /// The request that names the function.
-    Function(Arc<Python>, Value),
+    Function(Arc<Python>, Box<FunctionTool>),
     Command(Program),
     Prompt(Prompt),
     Search(Box<SearchTool>),
@@ -37,13 +36,12 @@ impl OwnTool {
             Tool::Mcp(_) => return Ok(None),
             Tool::Mock(tool) => (offer(&tool.description, input_schema(&tool.parameters)), Action::None),
             Tool::Function(tool) => {
-                let request = json!({"op": "describe", "file": tool.file, "function": tool.function});
                 let from_hints = python
-                    .import(request.clone())
+                    .import_tool(tool)
                     .await
                     .map_err(|error| StartError::tool(name, &error, matches!(error, CodeError::Raised(_))))?;
                 let schema = tool.parameters.as_ref().map_or(from_hints, input_schema);
-                (offer(&tool.description, schema), Action::Function(python.clone(), request))
+                (offer(&tool.description, schema), Action::Function(python.clone(), Box::new(tool.clone())))
             }
             Tool::Command(tool) => {
                 let program = Program::new(&tool.command, &tool.args, &tool.env, tool.timeout, project);
@@ -75,11 +73,7 @@ impl OwnTool {
         };
         Some(match &self.action {
             Action::None => return None,
-            Action::Function(python, function) => {
-                let mut request = function.clone();
-                (request["op"], request["arguments"]) = ("call".into(), arguments.clone());
-                from_code(python.call(request).await.map(|text| text.as_str().unwrap_or_default().to_owned()))
-            }
+            Action::Function(python, tool) => from_code(python.call(tool, arguments).await),
             Action::Command(program) => from_code(
                 program.run(arguments).await.map(|text| serde_json::from_str::<String>(&text).unwrap_or(text)),
             ),

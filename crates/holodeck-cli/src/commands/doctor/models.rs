@@ -6,7 +6,7 @@ use holodeck_core::agent::{Metric, ModelConfig, Tool};
 use holodeck_core::{BackendError, Embedder, ErrorKind};
 use holodeck_eval::{is_similarity, judge_for, user_model};
 use holodeck_knowledge::needs_embedder;
-use holodeck_runtime::{HelperModel, prompt_model};
+use holodeck_runtime::{HelperModel, check_capabilities, prompt_model};
 
 use super::Doctor;
 use super::report::Finding;
@@ -23,15 +23,8 @@ impl Doctor<'_> {
             let can = backend.capabilities();
             backend.shutdown().await;
             drop(backend);
-            for (key, is_lacking) in [
-                ("tools", !agent.tools.is_empty() && !can.tools),
-                ("response_format", agent.response_format.is_some() && !can.structured_output),
-            ] {
-                if is_lacking {
-                    let message = format!("it cannot serve `{key}`; choose another provider");
-                    return Err(BackendError::new(ErrorKind::Config, message));
-                }
-            }
+            let fit = self.project.document().check(|check| check_capabilities(self.project, &can, check));
+            fit.map_err(|error| BackendError::new(ErrorKind::Config, format!("{error}; choose another provider")))?;
             self.ask(&agent.model).await
         };
         self.check(&subject("model", &agent.model), "model", async { explained(check.await) }).await;

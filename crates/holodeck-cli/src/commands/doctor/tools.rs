@@ -11,7 +11,6 @@ use holodeck_eval::counted;
 use holodeck_knowledge::needs_embedder;
 use holodeck_mcp::McpToolbox;
 use holodeck_runtime::{CodeError, find_program};
-use serde_json::{Value, json};
 
 use super::Doctor;
 use super::report::Finding;
@@ -26,9 +25,7 @@ impl Doctor<'_> {
             let check = async {
                 match tool {
                     Tool::Mcp(server) => self.server(server).await,
-                    Tool::Function(tool) => {
-                        self.import(json!({"op": "describe", "file": tool.file, "function": tool.function})).await
-                    }
+                    Tool::Function(tool) => imported(self.python.import_tool(tool).await.map(drop)),
                     Tool::Command(tool) => program(&tool.command, find_program(&tool.command, &tool.env, self.project)),
                     _ => self.search(tool, embedder.clone()).await,
                 }
@@ -42,9 +39,8 @@ impl Doctor<'_> {
         for (key, metric) in metrics {
             match metric {
                 Metric::Code(code) if seen.insert((&code.grader, None)) => {
-                    let (module, function) = code.grader.split_once(':').unwrap_or_default();
-                    let request = json!({"op": "describe", "module": module, "function": function});
-                    self.check(&format!("grader {}", code.grader), key, self.import(request)).await;
+                    let check = async { imported(self.python.import_grader(code).await) };
+                    self.check(&format!("grader {}", code.grader), key, check).await;
                 }
                 Metric::Command(grader) => {
                     let found = find_program(&grader.command, &grader.env, self.project);
@@ -84,17 +80,6 @@ impl Doctor<'_> {
         }
     }
 
-    async fn import(&self, request: Value) -> Finding {
-        match self.python.import(request).await {
-            Ok(_) => Finding::Ok("Python imported it; it was not called".to_owned()),
-            Err(CodeError::Raised(cause)) => {
-                let fix = "Correct the code, or install what it imports; HOLODECK_PYTHON chooses the interpreter.";
-                Finding::Failed(format!("{cause}\n{fix}"))
-            }
-            Err(error) => Finding::Failed(error.to_string()),
-        }
-    }
-
     async fn search(&self, tool: &Tool, embedder: Option<Arc<dyn Embedder>>) -> Finding {
         let embedder = embedder.filter(|_| needs_embedder(tool));
         let lacks_embedder = needs_embedder(tool) && embedder.is_none();
@@ -107,6 +92,17 @@ impl Doctor<'_> {
                 Finding::Ok(format!("read {}{store}", counted(chunks, "chunk")))
             }
         }
+    }
+}
+
+fn imported(result: Result<(), CodeError>) -> Finding {
+    match result {
+        Ok(()) => Finding::Ok("Python imported it; it was not called".to_owned()),
+        Err(CodeError::Raised(cause)) => {
+            let fix = "Correct the code, or install what it imports; HOLODECK_PYTHON chooses the interpreter.";
+            Finding::Failed(format!("{cause}\n{fix}"))
+        }
+        Err(error) => Finding::Failed(error.to_string()),
     }
 }
 

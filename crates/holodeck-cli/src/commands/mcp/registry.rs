@@ -1,9 +1,9 @@
 //! A client of the MCP registry's API, `v0.1`.
 
 use std::collections::BTreeMap;
-use std::error::Error;
 use std::time::Duration;
 
+use holodeck_core::error_text::root_cause;
 use holodeck_core::{Environment, MAX_MESSAGE_BYTES, is_loopback};
 use reqwest::{Client, StatusCode, Url};
 use serde::Deserialize;
@@ -150,11 +150,8 @@ impl Registry {
 
     /// `None` if there is nothing at `url`.
     async fn fetch<T: DeserializeOwned>(&self, url: Url) -> Result<Option<T>, Failure> {
-        let unreachable = |error: reqwest::Error| {
-            let error = error.without_url();
-            let causes = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source());
-            self.failure(&format!("cannot be reached ({})", causes.last().map(ToString::to_string).unwrap_or_default()))
-        };
+        let unreachable =
+            |error: reqwest::Error| self.failure(&format!("cannot be reached ({})", root_cause(&error.without_url())));
         let client = Client::builder().user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")));
         let client = if is_loopback(&url) { client.no_proxy() } else { client };
         let client = client.redirect(reqwest::redirect::Policy::none()).build().map_err(unreachable)?;

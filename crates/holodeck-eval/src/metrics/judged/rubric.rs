@@ -125,7 +125,8 @@ impl Rubric {
             ),
             RagKind::Faithfulness => (
                 "List the factual claims of `actual_output`; if it makes none, take the whole of it as one item. For \
-                 each, the verdict is no if `retrieval_context` contradicts it, and otherwise yes."
+                 each, the verdict is no if `retrieval_context` contradicts it, and otherwise yes. But if \
+                 `retrieval_context` says only that nothing was found, the verdict is no for each claim that says more."
                     .into(),
                 Form::Share(None),
                 &[RetrievalContext, ActualOutput],

@@ -2,15 +2,15 @@
 
 mod checks;
 mod files;
+mod retrieval;
 mod saved;
 mod simulated;
 mod speaker;
 
 use futures::future::join_all;
-use holodeck_core::agent::{Agent, TestCase, Tool};
+use holodeck_core::agent::TestCase;
 use holodeck_core::{CancellationToken, Checker, ToolRecord};
-use holodeck_knowledge::found_nothing;
-use holodeck_runtime::{Catalog, Take, TurnReport};
+use holodeck_runtime::{Catalog, Take, TurnReport, millis};
 
 pub(super) use self::saved::SavedAnswers;
 pub(super) use self::simulated::start_user_model;
@@ -21,7 +21,6 @@ use crate::metrics::{Graded, MetricCheck, Scorers};
 use crate::plan::{CasePlan, TurnPlan};
 use crate::result::{CaseResult, Invocation, MetricResult, Status, TurnResult};
 use crate::suite::Suite;
-use holodeck_runtime::millis;
 
 /// After this many turns in a row with no answer, the rest are skipped.
 const MAX_FAILURES_IN_A_ROW: u32 = 2;
@@ -146,7 +145,7 @@ impl<S: Speaker> CaseRun<'_, S> {
         result.tool_calls = report.calls.iter().map(|record| record.call.name.clone()).collect();
         result.tool_invocations = report.calls.iter().map(Invocation::from).collect();
         result.execution_time_ms = millis(report.duration);
-        let retrievals = report.calls.iter().filter(|record| is_retrieval(record, &suite.project.agent));
+        let retrievals = report.calls.iter().filter(|record| retrieval::is_context(record, &suite.project.agent));
         self.retrieved.extend(retrievals.map(|record| record.output.text.clone()));
         match &report.outcome {
             Err(_) if stop.is_cancelled() => return None,
@@ -198,14 +197,4 @@ impl<S: Speaker> CaseRun<'_, S> {
             take: self.examiner.take,
         }
     }
-}
-
-fn is_retrieval(record: &ToolRecord, agent: &Agent) -> bool {
-    let entry = record.origin.as_ref().and_then(|origin| agent.tools.iter().find(|tool| tool.name() == origin.entry));
-    let retrieves = |tool: &Tool| match tool {
-        Tool::Mcp(server) => server.is_retrieval,
-        _ => matches!(tool, Tool::Vectorstore(_) | Tool::HierarchicalDocument(_)),
-    };
-    // Nothing contradicts "no results", so as context it would pass any answer.
-    !record.output.is_error() && !found_nothing(&record.output.text) && entry.is_some_and(retrieves)
 }

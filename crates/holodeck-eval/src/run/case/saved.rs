@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use holodeck_core::agent::{Assertion, FileInput, SimulatedUser, TestCase};
 use holodeck_core::{CancellationToken, Project, ToolCall, ToolOrigin, ToolOutput, ToolRecord, TurnOutcome, Usage};
-use holodeck_runtime::{Schema, TurnReport};
+use holodeck_runtime::{Schema, StoredStatus, TurnReport};
 use serde_json::Value;
 
 use super::Speaker;
 use super::simulated::Line;
 use crate::fingerprint::mocks_hash;
 use crate::plan::{CasePlan, TurnPlan};
-use crate::result::{CaseResult, Gap, Invocation, InvocationStatus, TokenUsage, TurnResult};
+use crate::result::{CaseResult, Gap, Invocation, TokenUsage, TurnResult};
 use crate::selection::inputs;
 
 pub(in crate::run) struct SavedAnswers<'a> {
@@ -91,11 +91,9 @@ impl<'a> SavedAnswers<'a> {
 
     fn record(&self, call: &Invocation) -> ToolRecord {
         let arguments = call.unreadable_args.clone().unwrap_or_else(|| call.args.to_string());
-        let output = match (call.error.clone(), call.status) {
-            (None, _) => ToolOutput::ok(call.result.clone().unwrap_or_default()),
-            (Some(text), Some(InvocationStatus::Fault)) => ToolOutput::fault(text),
-            (Some(text), Some(InvocationStatus::Rejected)) => ToolOutput::rejected(text),
-            (Some(text), _) => ToolOutput::error(text),
+        let output = match call.error.clone() {
+            None => ToolOutput::ok(call.result.clone().unwrap_or_default()),
+            Some(text) => call.status.unwrap_or(StoredStatus::Error).output(text),
         };
         let mut record = ToolRecord::new(ToolCall::new("", &call.name, arguments), self.origin(call), output);
         record.started = Duration::from_millis(call.started_ms.unwrap_or_default());
