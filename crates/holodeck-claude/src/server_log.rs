@@ -4,14 +4,14 @@ use std::fs;
 use std::path::Path;
 
 use holodeck_core::agent::McpTool;
-use holodeck_core::{BackendConfig, Redactor};
+use holodeck_core::{BackendConfig, Redactor, is_masked_variable};
 use serde_json::Value;
 
 /// The values of the servers' own variables, which one may print as it fails.
 pub(crate) fn secrets(servers: &[McpTool], config: &BackendConfig) -> Redactor {
     let variables = servers.iter().filter_map(|server| server.launch_env(&config.base_dir, &config.env).ok()).flatten();
-    let values = variables.map(|(_, value)| value.expose().to_owned());
-    Redactor::new(values.filter(|value| !Path::new(value).is_absolute()))
+    let masked = variables.filter(|(name, value)| is_masked_variable(name, value.expose()));
+    Redactor::new(masked.map(|(_, value)| value.expose().to_owned()))
 }
 
 /// The last that the server `name` wrote to stderr, if its log is under `cache`.

@@ -51,7 +51,7 @@ pub use check::Checker;
 pub use diagnostic::{Diagnostic, LoadError, Location};
 pub use environment::Environment;
 #[doc(hidden)]
-pub use load::{Document, UnsetVariable, is_secret_name};
+pub use load::{Document, UnsetVariable, is_masked_variable, is_secret_name};
 pub use load::{Project, Prompt, agent_schema, from_yaml};
 pub use notice::{Notice, Notices};
 pub use redact::Redactor;

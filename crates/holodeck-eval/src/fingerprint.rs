@@ -1,10 +1,10 @@
 //! Hashes that tell whether two runs are of the same agent and cases.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use holodeck_core::Project;
-use holodeck_core::agent::TestCase;
+use holodeck_core::agent::{Metric, TestCase, Tool};
+use holodeck_core::{IndexMap, Project, Secret, is_secret_name};
 use holodeck_runtime::{digest_of, is_script, sha256_hex};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -17,6 +17,9 @@ const IDLE_BLOCKS: [&str; 5] = ["author", "deployment", "description", "observab
 const IDLE_EXECUTION_KEYS: [&str; 3] = ["parallel_test_cases", "quiet", "verbose"];
 /// Keys whose value is a file that the run only reads. Only a `source` may be a folder.
 const FILE_KEYS: [&str; 5] = ["file", "json_schema", "path", "prompt_file", "source"];
+
+/// Keys that hold the user's own JSON, where an empty value differs from none.
+const DATA_KEYS: [&str; 3] = ["returns", "turn_config", "when"];
 
 /// A hash for each top-level key of the agent file, with the files that it names. Secrets
 /// are left out, so a new key is no change.
@@ -57,10 +60,16 @@ impl Fingerprint {
         for (key, block) in blocks.filter(|(key, block)| !IDLE_BLOCKS.contains(&&***key) && !is_empty(block)) {
             let mut digest = Digest::new(project);
             digest.add(key, block);
+            match key.as_str() {
+                "tools" => digest.add_variables(project.agent.tools.iter().filter_map(variables_of_tool)),
+                "evaluations" => digest.add_graders(project.agent.evaluations.iter().flat_map(|block| &block.metrics)),
+                _ => {}
+            }
             parts.insert(key.clone(), digest.finish());
         }
         let mut digest = Digest::new(project);
         for case in cases {
+            digest.add_graders(case.turns.iter().flatten().flat_map(|turn| &turn.evaluations).chain(&case.evaluations));
             let mut case = serde_json::to_value(case).unwrap_or_default();
             trim(&mut case);
             digest.add("", &case);
@@ -81,6 +90,16 @@ pub(crate) fn mocks_hash(project: &Project, case: &TestCase) -> Option<String> {
     })
 }
 
+type Variables = IndexMap<String, Secret>;
+
+fn variables_of_tool(tool: &Tool) -> Option<&Variables> {
+    match tool {
+        Tool::Mcp(server) => Some(&server.env),
+        Tool::Command(tool) => Some(&tool.env),
+        _ => None,
+    }
+}
+
 fn is_empty(value: &Value) -> bool {
     value.is_null() || value.as_array().is_some_and(Vec::is_empty)
 }
@@ -98,20 +117,27 @@ struct Digest<'a> {
     folder: String,
     hasher: Xxh3,
     files: BTreeSet<PathBuf>,
+    is_in_data: bool,
 }
 
 impl<'a> Digest<'a> {
     fn new(project: &'a Project) -> Self {
         let folder = project.base_dir.to_string_lossy().into_owned();
-        Self { project, folder, hasher: Xxh3::new(), files: BTreeSet::new() }
+        Self { project, folder, hasher: Xxh3::new(), files: BTreeSet::new(), is_in_data: false }
     }
 
     fn add(&mut self, key: &str, value: &Value) {
         match value {
             Value::Object(entries) => {
-                for (key, value) in entries.iter().filter(|(_, value)| !is_empty(value)) {
-                    self.token(b'k', key);
-                    self.add(key, value);
+                for (key, value) in entries {
+                    let is_data = DATA_KEYS.contains(&&**key) && !value.is_null();
+                    if self.is_in_data || is_data || !is_empty(value) {
+                        let outside = self.is_in_data;
+                        self.is_in_data |= is_data;
+                        self.token(b'k', key);
+                        self.add(key, value);
+                        self.is_in_data = outside;
+                    }
                 }
                 self.token(b'}', "");
             }
@@ -120,13 +146,27 @@ impl<'a> Digest<'a> {
                 self.token(b']', "");
             }
             Value::String(text) => {
-                let named = file_named_by(key, text).map(|file| self.project.base_dir.join(file));
+                let named =
+                    file_named_by(key, text, &self.project.base_dir).map(|file| self.project.base_dir.join(file));
                 self.files.extend(named.filter(|path| path.is_file() || key == "source" && path.is_dir()));
                 // The checkout is in another place on each machine.
                 let text = text.strip_prefix(&self.folder).unwrap_or(text);
                 self.token(b's', &self.project.redactor().text(text));
             }
             other => self.token(b'v', &other.to_string()),
+        }
+    }
+
+    fn add_graders<'m>(&mut self, metrics: impl Iterator<Item = &'m Metric>) {
+        self.add_variables(
+            metrics.filter_map(|metric| if let Metric::Command(grader) = metric { Some(&grader.env) } else { None }),
+        );
+    }
+
+    /// Every value under `env` serialises as a mask, though most are settings.
+    fn add_variables<'v>(&mut self, blocks: impl Iterator<Item = &'v Variables>) {
+        for (_, value) in blocks.flatten().filter(|(name, _)| !is_secret_name(name)) {
+            self.add("", &value.expose().into());
         }
     }
 
@@ -143,10 +183,10 @@ impl<'a> Digest<'a> {
     }
 }
 
-fn file_named_by(key: &str, text: &str) -> Option<PathBuf> {
+fn file_named_by(key: &str, text: &str, base_dir: &Path) -> Option<PathBuf> {
     match key {
         "grader" => text.split_once(':').map(|(module, _)| format!("{}.py", module.replace('.', "/")).into()),
-        "args" | "command" => is_script(text).then(|| text.into()),
+        "args" | "command" => is_script(text, base_dir).then(|| text.into()),
         _ => FILE_KEYS.contains(&key).then(|| text.into()),
     }
 }

@@ -9,6 +9,7 @@ use holodeck_core::{Checker, Image, Project, UserMessage};
 use sha2::{Digest, Sha256};
 
 use crate::convert::{self, CellRange, ConvertError, MAX_BYTES};
+use crate::threads::read_in_time;
 use crate::{disk, fetch};
 
 /// The most that any provider takes.
@@ -89,7 +90,7 @@ pub async fn load(file: &FileInput, project: &Project) -> Result<Attachment, Att
     let options = convert::Options { pages: file.pages.clone(), sheet: file.sheet.clone(), range: file.range.clone() };
     let job = Job { source, kind: file.kind, options, cache };
     let (text, image) =
-        job.run_within(time_limit(project)).await.map_err(|cause| AttachError(hide(&format!("{name}: {cause}"))))?;
+        job.run_in_time(project).await.map_err(|cause| AttachError(hide(&format!("{name}: {cause}"))))?;
     Ok(Attachment { label, text, image, cached_path: cached_path.filter(|path| path.is_file()) })
 }
 
@@ -101,13 +102,8 @@ pub async fn upload(
     project: &Project,
 ) -> Result<Attachment, AttachError> {
     let job = Job { source: Source::Download(bytes, None), kind, options: convert::Options::default(), cache: None };
-    let (text, image) =
-        job.run_within(time_limit(project)).await.map_err(|cause| AttachError(format!("{label}: {cause}")))?;
+    let (text, image) = job.run_in_time(project).await.map_err(|cause| AttachError(format!("{label}: {cause}")))?;
     Ok(Attachment { label, text, image, cached_path: None })
-}
-
-fn time_limit(project: &Project) -> Duration {
-    Duration::try_from_secs_f64(project.agent.execution.file_timeout).unwrap_or(Duration::MAX)
 }
 
 fn without_login(written: &str, url: &url::Url) -> String {
@@ -131,13 +127,8 @@ struct Job {
 }
 
 impl Job {
-    /// On a thread of its own: the runtime would wait at exit for one of its pool that hangs.
-    async fn run_within(self, limit: Duration) -> Result<(String, Option<Image>), String> {
-        let (sender, receiver) = tokio::sync::oneshot::channel();
-        let thread = std::thread::Builder::new().name("convert".into()).stack_size(16 * 1024 * 1024);
-        thread.spawn(move || drop(sender.send(self.run()))).map_err(|error| error.to_string())?;
-        let late = |_| format!("reading it took more than {limit:?}; raise `execution.file_timeout`");
-        tokio::time::timeout(limit, receiver).await.map_err(late)?.map_err(|error| error.to_string())?
+    async fn run_in_time(self, project: &Project) -> Result<(String, Option<Image>), String> {
+        read_in_time(project, move || self.run()).await?
     }
 
     fn run(&self) -> Result<(String, Option<Image>), String> {

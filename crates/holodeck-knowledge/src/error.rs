@@ -39,8 +39,3 @@ impl KnowledgeError {
         Self { message: reword(&self.message), ..self }
     }
 }
-
-/// Runs `work` off the asynchronous threads.
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| KnowledgeError::failed(error.to_string()))?
-}

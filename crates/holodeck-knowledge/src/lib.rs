@@ -15,6 +15,7 @@ mod probe;
 mod rank;
 mod settings;
 mod store;
+mod threads;
 mod tool;
 
 #[doc(hidden)]

@@ -10,6 +10,7 @@ use std::sync::{Arc, Once};
 use async_trait::async_trait;
 use holodeck_core::{BackendError, Embedder, Notices};
 use tokenizers::Tokenizer;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::bert::{Bert, CONFIG, Config, RECIPE_FILES, Recipe};
 use crate::error::{Error, Result};
@@ -45,9 +46,10 @@ impl LocalEmbedder {
         let tokenizer = tokenizer(&files::read_text(&path)?, &config).map_err(|cause| Error::model(&path, cause))?;
         let read = |file| fs::read(folder.join(file)).map_err(|cause| Error::model(&folder.join(file), cause));
         let weights = read(WEIGHTS)?;
-        let mut hash = fingerprint(0, &weights);
+        // SHA-256 would take longer than loading the files.
+        let mut hash = xxh3_64_with_seed(&weights, 0);
         for file in [CONFIG, TOKENIZER].into_iter().chain(RECIPE_FILES) {
-            hash = fingerprint(hash, &read(file)?);
+            hash = xxh3_64_with_seed(&read(file)?, hash);
         }
         Ok(Self(Arc::new(Model {
             identity: format!("{name} ({hash:016x})"),
@@ -144,11 +146,4 @@ fn tokenizer(json: &str, config: &Config) -> tokenizers::Result<Tokenizer> {
         Some(id) => Err(format!("token {id} is beyond `vocab_size` in config.json").into()),
         None => Ok(tokenizer),
     }
-}
-
-/// Tells one model's files from another's. SHA-256 would take longer than loading them.
-fn fingerprint(start: u64, bytes: &[u8]) -> u64 {
-    let (words, rest) = bytes.as_chunks();
-    let words = words.iter().map(|word| u64::from_le_bytes(*word)).chain(rest.iter().map(|byte| u64::from(*byte)));
-    words.fold(start, |hash, word| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29))
 }

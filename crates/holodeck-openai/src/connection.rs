@@ -101,7 +101,9 @@ struct Credentials {
 impl Credentials {
     fn add_key(&mut self, service: Service, settings: &BackendConfig) -> Result<(), BackendError> {
         let written = settings.model.api_key.clone().filter(|key| !key.expose().trim().is_empty());
-        if let Some(key) = written.or_else(|| settings.env.secret(service.key_variable()?)) {
+        // A provider that was registered under a name of its own is not to get OpenAI's key.
+        let variable = service.key_variable().filter(|_| Service::of(&settings.model) != Service::Compatible);
+        if let Some(key) = written.or_else(|| settings.env.secret(variable?)) {
             let (name, scheme) = if service == Service::Azure { (AZURE_KEY, "") } else { (AUTHORIZATION, "Bearer ") };
             self.set(name, scheme, key.expose().trim(), &service.key_sources())?;
         }

@@ -1,6 +1,7 @@
 //! Tells whether the files behind a tool have changed.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use holodeck_core::read_text;
@@ -8,9 +9,18 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 /// Whether an argument names a tool's code. Any other file may be one that the tool writes.
-pub fn is_script(argument: &str) -> bool {
+pub fn is_script(argument: &str, base_dir: &Path) -> bool {
     const EXTENSIONS: [&str; 10] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl", "php", "rhai"];
     argument.rsplit_once('.').is_some_and(|(_, end)| EXTENSIONS.contains(&end))
+        || Path::new(argument).is_relative() && names_a_system_interpreter(&base_dir.join(argument))
+}
+
+/// A compiled program, or a launcher in a virtual environment, is another file on each machine.
+fn names_a_system_interpreter(path: &Path) -> bool {
+    let mut start = [0; 7];
+    path.is_file()
+        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && [b"#!/bin/", b"#!/usr/"].contains(&&start)
 }
 
 /// Of a file or all the files below a folder, whatever their line ends and byte order marks.

@@ -1,6 +1,6 @@
 use holodeck_core::{Checker, nearest};
 use jsonschema::Validator;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The keywords whose misspelling would let a wrong reply through.
 const CONSTRAINTS: [&str; 22] = [
@@ -28,20 +28,41 @@ const CONSTRAINTS: [&str; 22] = [
     "uniqueItems",
 ];
 
-/// Valid keywords that are spelt much like those.
-const LOOKALIKES: [&str; 11] = [
+/// The other keywords of JSON Schema, less those that start with `$`.
+const OTHERS: [&str; 29] = [
     "additionalItems",
     "contains",
+    "contentEncoding",
+    "contentMediaType",
+    "contentSchema",
+    "default",
+    "dependencies",
     "dependentRequired",
+    "dependentSchemas",
+    "deprecated",
+    "description",
+    "else",
+    "examples",
+    "id",
+    "if",
+    "maxContains",
     "maxProperties",
+    "minContains",
     "minProperties",
+    "not",
     "patternProperties",
     "prefixItems",
     "propertyNames",
+    "readOnly",
+    "then",
+    "title",
     "unevaluatedItems",
     "unevaluatedProperties",
-    "contentMediaType",
+    "writeOnly",
 ];
+
+/// Notes that other tools add to a schema, which nobody takes for constraints.
+const NOTES: [&str; 5] = ["discriminator", "example", "name", "propertyOrdering", "strict"];
 
 /// A compiled JSON Schema. It never fetches a `$ref`.
 #[derive(Debug)]
@@ -92,13 +113,22 @@ fn review_keywords(schema: &Value, key: &str, check: &mut Checker) {
                 choices.iter().for_each(|inner| review_keywords(inner, key, check));
             }
             ("items" | "additionalProperties", inner) => review_keywords(inner, key, check),
-            (known, _)
-                if CONSTRAINTS.contains(&known) || LOOKALIKES.contains(&known) || known.starts_with(['$', 'x']) => {}
+            ("format", Value::String(name)) if !is_known_format(name) => {
+                check.weak(key, format!("has the format `{name}`, which JSON Schema does not know, and so ignores"));
+            }
+            (known, _) if [&CONSTRAINTS[..], &OTHERS, &NOTES].concat().contains(&known) => {}
+            (extension, _) if extension.starts_with('$') || extension.starts_with("x-") => {}
             (unknown, _) => {
-                if let Some(meant) = nearest(unknown, &CONSTRAINTS) {
-                    check.weak(key, format!("has `{unknown}`, which JSON Schema ignores; did you mean `{meant}`?"));
-                }
+                let meant = nearest(unknown, &CONSTRAINTS).map(|meant| format!("did you mean `{meant}`?"));
+                let fix =
+                    meant.unwrap_or_else(|| "use a keyword of its own, and put fields under `properties`".to_owned());
+                check.weak(key, format!("has `{unknown}`, which JSON Schema ignores; {fix}"));
             }
         }
     }
+}
+
+fn is_known_format(name: &str) -> bool {
+    let options = jsonschema::options().should_validate_formats(true).should_ignore_unknown_formats(false);
+    options.build(&json!({"format": name})).is_ok()
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use holodeck_core::{BackendError, CallStatus, ToolRecord, TurnOutcome};
+use holodeck_core::{BackendError, CallStatus, Message, ToolRecord, TurnOutcome};
 
 /// The result of a tool call whose turn was cancelled.
 pub(crate) const CANCELLED: &str = "the call was cancelled";
@@ -10,6 +10,7 @@ pub(crate) const CANCELLED: &str = "the call was cancelled";
 /// A turn as its backend or its recording gave it.
 pub(crate) struct Played {
     pub(crate) outcome: Result<TurnOutcome, BackendError>,
+    pub(crate) asides: Vec<String>,
     pub(crate) calls: Vec<ToolRecord>,
     pub(crate) duration: Duration,
 }
@@ -21,6 +22,8 @@ pub struct TurnReport {
     pub outcome: Result<TurnOutcome, BackendError>,
     /// A reply that was refused for not meeting the response format.
     pub refused_reply: Option<String>,
+    /// What the agent said as it called tools. A user sees it, though it is no part of the reply.
+    pub asides: Vec<String>,
     /// The tool calls, in order.
     pub calls: Vec<ToolRecord>,
     /// The time from the input to the outcome.
@@ -34,6 +37,16 @@ impl TurnReport {
     pub fn faults(&self) -> impl Iterator<Item = &ToolRecord> {
         self.calls.iter().filter(|record| record.output.status == CallStatus::Fault)
     }
+}
+
+pub(crate) fn asides_of(outcome: &TurnOutcome) -> Vec<String> {
+    let aside = |message: &Message| match message {
+        Message::Assistant(said) if !said.tool_calls.is_empty() && !said.text.trim().is_empty() => {
+            Some(said.text.clone())
+        }
+        _ => None,
+    };
+    outcome.messages.iter().filter_map(aside).collect()
 }
 
 /// Rounded down.

@@ -165,8 +165,9 @@ impl TestCase {
         check.range("min_pass_rate", self.min_pass_rate, 0.0..=1.0);
         check_exchange!(self, check);
         check.block("simulated_user", &self.simulated_user, |user, check| {
-            check.not_blank("persona", &user.persona);
-            check.not_blank("goal", &user.goal);
+            for (key, text) in [("persona", &user.persona), ("goal", &user.goal)] {
+                check.at(key, |check| check_text(text, &CHECK_KEYS, "simulated_user", check));
+            }
             check.at_least("max_turns", user.max_turns, 1);
         });
         match &self.turns {
@@ -234,10 +235,16 @@ pub(super) fn refuse_swallowed_checks<'a>(map: &str, keys: impl Iterator<Item = 
 }
 
 fn check_input(input: &String, check: &mut Checker) {
-    check.not_blank("", input);
-    let mut keys = input.lines().skip(1).filter_map(|line| line.trim_start().split_once(':'));
-    if let Some((key, _)) = keys.find(|(key, _)| CHECK_KEYS.contains(key)) {
-        check.weak("", format!("has a line that starts `{key}:`; if that is a check, indent it level with `input`"));
+    check_text(input, &CHECK_KEYS, "input", check);
+}
+
+/// A key that is indented too far becomes part of the text above it.
+pub(super) fn check_text(text: &String, keys: &[&str], sibling: &str, check: &mut Checker) {
+    check.not_blank("", text);
+    let mut starts = text.lines().skip(1).filter_map(|line| line.trim_start().split_once(':'));
+    if let Some((key, _)) = starts.find(|(key, _)| keys.contains(key)) {
+        check
+            .weak("", format!("has a line that starts `{key}:`; if that is a check, indent it level with `{sibling}`"));
     }
 }
 

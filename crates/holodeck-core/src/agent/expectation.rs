@@ -148,6 +148,7 @@ pub enum Assertion {
 
 impl Assertion {
     /// The key that names this check.
+    #[doc(hidden)]
     pub fn key(&self) -> &'static str {
         match self {
             Self::Contains(_) => "contains",

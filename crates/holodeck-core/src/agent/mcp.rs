@@ -23,6 +23,7 @@ pub struct McpTool {
     #[serde(default)]
     pub description: String,
     /// Has no effect: every tool is offered from the start.
+    #[doc(hidden)]
     pub defer_loading: Option<bool>,
     /// How the server is reached.
     #[serde(default)]

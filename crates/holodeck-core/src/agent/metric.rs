@@ -2,6 +2,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::case::check_text;
 use super::shape::{deserialize_by_type, tenths, yes};
 use super::{ModelConfig, Optimizer};
 use crate::{Checker, Secret};
@@ -81,6 +82,7 @@ pub struct StandardMetric {
     #[serde(default)]
     pub accept_thousands_separators: bool,
     /// Has no effect: scores run from 0 to 1.
+    #[doc(hidden)]
     #[schemars(range(min = 1))]
     pub scale: Option<u32>,
     /// Tries for a judge.
@@ -266,6 +268,7 @@ impl Evaluations {
 
 impl Metric {
     /// Its name in reports.
+    #[doc(hidden)]
     pub fn name(&self) -> String {
         let word = |kind: serde_json::Value| kind.as_str().unwrap_or_default().to_owned();
         match self {
@@ -281,6 +284,7 @@ impl Metric {
     }
 
     /// The `enabled` key.
+    #[doc(hidden)]
     pub fn is_enabled(&self) -> bool {
         match self {
             Self::Standard(StandardMetric { enabled, .. })
@@ -292,6 +296,7 @@ impl Metric {
     }
 
     /// The metric's own `model`.
+    #[doc(hidden)]
     pub fn judge(&self) -> Option<&ModelConfig> {
         match self {
             Self::Standard(StandardMetric { model, .. })
@@ -307,10 +312,20 @@ impl Metric {
             Self::Standard(metric) => metric.check(check),
             Self::Geval(metric) => {
                 check.not_blank("name", &metric.name);
-                check.not_blank("criteria", &metric.criteria);
+                let keys = ["threshold", "strict_mode", "evaluation_params", "evaluation_steps"];
+                check.at("criteria", |check| check_text(&metric.criteria, &keys, "criteria", check));
                 check.range("threshold", metric.threshold, 0.0..=1.0);
-                if metric.evaluation_params.as_ref().is_some_and(Vec::is_empty) {
-                    check.error("evaluation_params", "must not be empty");
+                let is_the_agents =
+                    |param: &GevalParam| matches!(param, GevalParam::ActualOutput | GevalParam::RetrievalContext);
+                match metric.evaluation_params.as_deref() {
+                    Some([]) => check.error("evaluation_params", "must not be empty"),
+                    Some(params) if !params.iter().any(is_the_agents) => {
+                        check.weak(
+                            "evaluation_params",
+                            "shows the judge nothing that the agent did; add `actual_output`",
+                        );
+                    }
+                    _ => {}
                 }
             }
             Self::Rag(metric) => check.range("threshold", metric.threshold, 0.0..=1.0),

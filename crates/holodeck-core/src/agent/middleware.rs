@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 
 use super::Mock;
 use super::shape::{TextOr, number};
+use crate::environment::expand::expand;
 use crate::{Checker, Secret};
 
 /// One step in front of an MCP server.
@@ -268,7 +269,7 @@ impl<'de> Deserialize<'de> for Period {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let period = match TextOr::<Value>::deserialize(deserializer)? {
             // A variable that is not set reads as written, and is reported by its name.
-            TextOr::Text(text) if text.contains("${") => Some(Self::minute()),
+            TextOr::Text(text) if !expand(&text, |_| None).1.is_empty() => Some(Self::minute()),
             TextOr::Text(text) => Self::parse(&text),
             TextOr::Other(_) => None,
         };

@@ -23,15 +23,20 @@ pub struct OpenAiSettings {
     /// Another place for the tool lists.
     pub permissions: OpenAiPermissions,
     /// Has no effect.
+    #[doc(hidden)]
     #[schemars(range(min = 1, max = 500))]
     pub max_concurrent_sessions: Option<u32>,
     /// Has no effect.
+    #[doc(hidden)]
     pub session_memory_estimate_mib: Option<u32>,
     /// Has no effect.
+    #[doc(hidden)]
     pub i_understand_this_is_unsafe: bool,
     /// Has no effect.
+    #[doc(hidden)]
     pub disable_default_hooks: bool,
     /// Has no effect.
+    #[doc(hidden)]
     pub disable_subprocess_env_scrub: bool,
 }
 

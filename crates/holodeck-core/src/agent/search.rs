@@ -20,6 +20,7 @@ pub struct VectorstoreTool {
     /// What can be found with it.
     pub description: String,
     /// Has no effect: every tool is offered from the start.
+    #[doc(hidden)]
     pub defer_loading: Option<bool>,
     /// A file, a folder or a URL.
     pub source: String,
@@ -75,6 +76,7 @@ pub struct HierarchicalDocumentTool {
     /// What can be found with it.
     pub description: String,
     /// Has no effect: every tool is offered from the start.
+    #[doc(hidden)]
     pub defer_loading: Option<bool>,
     /// A file, a folder or a URL.
     pub source: String,
@@ -293,11 +295,13 @@ pub enum KeywordProvider {
 
 impl VectorstoreTool {
     /// The `chunk_size` that was written, or the default.
+    #[doc(hidden)]
     pub fn chunk_size_or_default(&self) -> u32 {
         self.chunk_size.unwrap_or(CHUNK_SIZE)
     }
 
     /// The `chunk_overlap` that was written, or the default.
+    #[doc(hidden)]
     pub fn chunk_overlap_or_default(&self) -> u32 {
         self.chunk_overlap.unwrap_or(CHUNK_OVERLAP)
     }
@@ -315,11 +319,13 @@ impl VectorstoreTool {
 
 impl HierarchicalDocumentTool {
     /// The `max_chunk_tokens` that was written, or the default.
+    #[doc(hidden)]
     pub fn max_chunk_tokens_or_default(&self) -> u32 {
         self.max_chunk_tokens.unwrap_or(MAX_CHUNK_TOKENS)
     }
 
     /// The `chunk_overlap` that was written, or the default.
+    #[doc(hidden)]
     pub fn chunk_overlap_or_default(&self) -> u32 {
         self.chunk_overlap.unwrap_or(CHUNK_OVERLAP)
     }

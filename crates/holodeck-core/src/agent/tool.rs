@@ -43,6 +43,7 @@ pub struct MockTool {
     /// What the tool is for.
     pub description: String,
     /// Has no effect: every tool is offered from the start.
+    #[doc(hidden)]
     pub defer_loading: Option<bool>,
     /// A JSON Schema of `type: object`, or each required argument's schema by name.
     #[serde(default)]
@@ -79,6 +80,7 @@ pub struct FunctionTool {
     /// What the tool is for.
     pub description: String,
     /// Has no effect: every tool is offered from the start.
+    #[doc(hidden)]
     pub defer_loading: Option<bool>,
     /// The Python file.
     pub file: PathBuf,
@@ -98,6 +100,7 @@ pub struct CommandTool {
     /// What the tool is for.
     pub description: String,
     /// Has no effect: every tool is offered from the start.
+    #[doc(hidden)]
     pub defer_loading: Option<bool>,
     /// The program.
     pub command: String,
@@ -124,6 +127,7 @@ pub struct PromptTool {
     /// What the tool is for.
     pub description: String,
     /// Has no effect: every tool is offered from the start.
+    #[doc(hidden)]
     pub defer_loading: Option<bool>,
     /// The template.
     pub template: Option<String>,

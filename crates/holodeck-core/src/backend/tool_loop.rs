@@ -150,7 +150,13 @@ impl AgentBackend for ToolLoop {
 
     async fn open(&self, options: ConversationOptions) -> Result<Box<dyn Conversation>, BackendError> {
         let history = options.history;
-        Ok(Box::new(LoopConversation { backend: self.clone(), settled: history.len(), history, spent_usd: 0.0 }))
+        Ok(Box::new(LoopConversation {
+            backend: self.clone(),
+            settled: history.len(),
+            history,
+            spent_usd: 0.0,
+            overspent: None,
+        }))
     }
 }
 
@@ -160,6 +166,8 @@ struct LoopConversation {
     /// The length of `history` after the last turn that succeeded.
     settled: usize,
     spent_usd: f64,
+    /// Why the budget allows no more calls, once it does not.
+    overspent: Option<BackendError>,
 }
 
 #[async_trait]
@@ -178,13 +186,14 @@ impl Conversation for LoopConversation {
 
 impl LoopConversation {
     async fn answer(&mut self, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+        self.overspent.clone().map_or(Ok(()), Err)?;
         let mut usage = Some(Usage::default());
         let mut cost_usd = Some(0.0);
         for _ in 0..self.backend.max_turns {
             let (reply, cost) = self.backend.ask(&self.history, context).await?;
             usage = usage.zip(reply.usage).map(|(sum, more)| sum + more);
             cost_usd = cost_usd.zip(cost).map(|(sum, more)| sum + more);
-            self.charge(cost)?;
+            self.charge(cost).inspect_err(|error| self.overspent = Some(error.clone()))?;
 
             let message = reply.message;
             let truncated = reply.finish_reason == FinishReason::Length;

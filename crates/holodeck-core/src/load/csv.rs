@@ -166,6 +166,12 @@ fn filled(record: &StringRecord) -> usize {
     record.iter().filter(|cell| !cell.trim().is_empty()).count()
 }
 
+/// As in `"a", "b"`. An odd quote is the start of a cell that was split at a separator within it.
+fn is_quoted_after_a_space(cell: &str) -> bool {
+    let is_whole = cell.trim_end().ends_with('"') || cell.matches('"').count() == 1;
+    cell.starts_with(' ') && cell.trim_start().starts_with('"') && is_whole
+}
+
 fn key_of(title: &str) -> String {
     let key = title.trim().trim_matches('"').to_lowercase().replace([' ', '-', '\u{a0}'], "_");
     match &*key {
@@ -213,7 +219,18 @@ fn read_case(
                 format!("cell {} has no column title; put quotes around a cell that holds the separator", index + 1);
             return Err(LoadError::new(at, message));
         };
+        if *column != Column::Note && is_quoted_after_a_space(cell) {
+            let message = format!(
+                "cell {} has a space before its quote, which would become part of it; remove the space",
+                index + 1
+            );
+            return Err(LoadError::new(at, message));
+        }
         let cell = cell.trim().replace("\r\n", "\n");
+        if &**key == "not_contains" && cell.starts_with('[') && cell.ends_with(']') && cell.contains(',') {
+            let message = "`not_contains` looks for this whole cell, brackets too; give each text a column of its own";
+            warnings.push(Diagnostic { weakens_a_check: true, ..Diagnostic::new(at, message) });
+        }
         let above = at.at(at.line as usize - 1, 0);
         let mut parsed = || yaml::parse(&cell, &above, Some(env), warnings).map(|node| Node { at: at.clone(), ..node });
         let value = match column {

@@ -1,4 +1,5 @@
 use std::collections::HashSet;
+use std::fmt;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
@@ -48,12 +49,19 @@ impl UnsetVariable {
 }
 
 /// A YAML file with its variables expanded, which knows where each key was written.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Document {
     pub(super) root: Node,
     pub(super) warnings: Vec<Diagnostic>,
     pub(super) unset: Vec<UnsetVariable>,
     pub(super) redactor: Redactor,
+}
+
+/// The tree holds secrets as plain text.
+impl fmt::Debug for Document {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Document").field("at", &self.root.at).finish_non_exhaustive()
+    }
 }
 
 impl Document {

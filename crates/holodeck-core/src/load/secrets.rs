@@ -154,6 +154,12 @@ impl Secrets {
     }
 }
 
+/// Whether the value of a variable that a program is given is to be masked in what it prints.
+/// A path helps to read an error, but a key in base64 may start with `/` too.
+pub fn is_masked_variable(name: &str, value: &str) -> bool {
+    !Path::new(value).is_absolute() || is_secret_name(name) && !is_path(value)
+}
+
 fn is_path(value: &str) -> bool {
     Path::new(value).is_absolute() && Path::new(value).exists()
 }

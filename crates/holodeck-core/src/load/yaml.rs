@@ -214,13 +214,12 @@ impl Entries {
         let twice = format!("`{key}` is already set on line {}", key_at.line);
         let fix = match &*key {
             "input" | "turns" => "a case or a turn would be lost; start each with its own `- `",
-            "test_cases" | "assert" | "forbidden_tools" | "contains" | "icontains" | "not_contains" => {
-                "what it holds there would be lost; list both under one key"
-            }
+            "test_cases" | "assert" | "forbidden_tools" | "contains" | "icontains" | "not_contains" | "equals"
+            | "regex" | "json_schema" => "what it holds there would be lost; list both under one key",
             _ => {
-                let weakens_a_check = matches!(&*key, "expected_tools" | "evaluations" | "metrics" | "ground_truth");
+                // Any key may begin a check whose `- ` was forgotten.
                 let warning = Diagnostic::new(&at, format!("{twice}; only this later value counts"));
-                warnings.push(Diagnostic { weakens_a_check, ..warning });
+                warnings.push(Diagnostic { weakens_a_check: true, ..warning });
                 return Ok(());
             }
         };

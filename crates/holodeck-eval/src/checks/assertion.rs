@@ -46,20 +46,21 @@ impl<'a> AssertionCheck<'a> {
         compiled
     }
 
-    /// A pattern that is content with nothing at all, and is tied to at most one end of the
-    /// text, matches any text.
+    /// A pattern that is content with nothing at all, and looks in at most one direction,
+    /// matches at the start or the end of any text.
     pub(crate) fn can_fail(&self) -> bool {
         const ANY_TEXT: [&str; 7] =
             ["(?s)^.*$", "(?m)^.*$", "(?ms)^.*$", "(?sm)^.*$", r"^[\s\S]*$", r"^[\S\s]*$", r"^(.|\n)*$"];
         self.regex.as_ref().is_none_or(|regex| {
             let pattern = regex.as_str();
             let has = |marks: &[&str]| marks.iter().any(|mark| pattern.contains(mark));
-            let is_tied = has(&["^", r"\A"]) && has(&["$", r"\z"]) && !ANY_TEXT.contains(&pattern);
-            is_tied || has(&[r"\b", r"\B", "(?=", "(?!", "(?<=", "(?<!"]) || !regex.is_match("").unwrap_or(false)
+            let looks_back = has(&["^", r"\A", "(?<=", "(?<!", r"\b", r"\B"]);
+            let looks_ahead = has(&["$", r"\z", "(?=", "(?!", r"\b", r"\B"]);
+            looks_back && looks_ahead && !ANY_TEXT.contains(&pattern) || !regex.is_match("").unwrap_or(false)
         })
     }
 
-    /// Text checks read the last reply, except `not_contains`, which reads them all. In an
+    /// Text checks read the last reply, except `not_contains`, which reads all that was said. In an
     /// open-ended conversation only `equals` is left with the last.
     pub(crate) fn judge(&self, evidence: &Evidence<'_>) -> CheckResult {
         let last = evidence.replies.last().copied().unwrap_or_default();
@@ -82,7 +83,8 @@ impl<'a> AssertionCheck<'a> {
             ),
             (Assertion::NotContains(text), ..) => {
                 let result = expecting(format!("a reply without {}", quoted(text)));
-                match evidence.replies.iter().find(|reply| has(reply, text)) {
+                let mut said = evidence.replies.iter().copied().chain(evidence.asides.iter().map(String::as_str));
+                match said.find(|said| has(said, text)) {
                     Some(reply) => result.failed(quoted(reply), None),
                     None => result,
                 }

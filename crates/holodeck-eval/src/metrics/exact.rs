@@ -35,8 +35,10 @@ pub(super) fn equality(options: &StandardMetric, reply: &str, truth: &str) -> Sc
 }
 
 pub(super) fn numeric(options: &StandardMetric, reply: &str, truth: &str) -> Scored {
-    let separators: &[char] = if options.accept_thousands_separators { &[',', '_', '\u{a0}', '\u{202f}'] } else { &[] };
-    let amount = |text: &str| Amount::parse(&text.replace(separators, ""), options.accept_percent);
+    let amount = |text: &str| match options.accept_thousands_separators {
+        true => Amount::parse(&ungrouped(text)?, options.accept_percent),
+        false => Amount::parse(text, options.accept_percent),
+    };
     let expected = amount(truth).ok_or_else(|| format!("the ground truth {} is not a number", quoted(truth)))?;
     let Some(actual) = amount(reply) else {
         return Ok(Score::new(0.0, "the reply is not a number; it must be one number and nothing else"));
@@ -50,6 +52,27 @@ pub(super) fn numeric(options: &StandardMetric, reply: &str, truth: &str) -> Sco
         f64::from(distance <= allowed),
         format!("it is off by {}, and {} is allowed", tidy(distance), tidy(allowed)),
     ))
+}
+
+/// `text` without its thousands separators, if that is what they are. `18,5` is not 185.
+fn ungrouped(text: &str) -> Option<String> {
+    let groups: Vec<_> = text.trim().split([',', '_', '\u{a0}', '\u{202f}']).collect();
+    let digits = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count();
+    let is_grouped = match &*groups {
+        // In India the inner groups have two digits.
+        [first, inner @ .., last] if *last != "%" => {
+            let first = first.trim_start_matches(['+', '-']);
+            (1..=3).contains(&first.len())
+                && !first.starts_with('0')
+                && inner.iter().all(|group| (2..=3).contains(&group.len()))
+                && inner.iter().chain([&first]).all(|group| digits(group) == group.len())
+                && digits(last) == 3
+        }
+        // A no-break space may also stand before a percent sign.
+        [number @ .., _] if !number.is_empty() => return Some(ungrouped(&number.join(","))? + "%"),
+        _ => true,
+    };
+    is_grouped.then(|| groups.concat())
 }
 
 #[cfg(test)]
@@ -83,6 +106,11 @@ mod tests {
             ("numeric, absolute_tolerance: 1", "11", "10", Passed),
             ("numeric, accept_percent: true", "25%", "0.25", Passed),
             ("numeric, accept_thousands_separators: true", "1,200", "1_200", Passed),
+            ("numeric, accept_thousands_separators: true", "-12,34,567.5", "-1234567.5", Passed),
+            ("numeric, accept_thousands_separators: true", "18,5", "185", Failed),
+            ("numeric, accept_thousands_separators: true", "0,500", "500", Failed),
+            ("numeric, accept_thousands_separators: true", "1.200,500", "1.2005", Failed),
+            ("numeric, accept_thousands_separators: true, accept_percent: true", "1,200\u{a0}%", "12", Passed),
         ] {
             let metric: StandardMetric = from_yaml(&format!("{{metric: {options}}}"), &Environment::default()).unwrap();
             let scored = if options.starts_with("numeric") {

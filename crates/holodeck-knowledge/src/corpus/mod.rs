@@ -19,7 +19,8 @@ use holodeck_core::{Notices, Project};
 pub(crate) use delimited::delimiter_of;
 pub(crate) use source::scheme_of;
 
-use crate::error::{KnowledgeError, Result, blocking};
+use crate::error::{KnowledgeError, Result};
+use crate::threads::{blocking, read_in_time};
 use source::Source;
 use split::Splitter;
 
@@ -121,11 +122,12 @@ async fn of_documents(
     let cache = execution.cache_enabled.then(|| project.base_dir.join(&execution.cache_dir).join("documents"));
     let mut chunks = Vec::new();
     for source in Source::all(source, project, notices).await? {
-        let (split, cache, notices) = (split.clone(), cache.clone(), notices.clone());
+        let (name, cache, told) = (source.name.clone(), cache.clone(), notices.clone());
+        let text = read_in_time(project, move || source.document_text(cache.as_deref(), &told)).await;
+        let text = text.map_err(|cause| KnowledgeError::config(format!("{name}: {cause}")))??;
+        let (split, notices) = (split.clone(), notices.clone());
         // One task for each file, so that an interrupted run waits for one file at most.
         let found = blocking(move || {
-            let name = source.name.clone();
-            let text = source.document_text(cache.as_deref(), &notices)?;
             let has_text = !text.is_empty();
             let document = Arc::new(Document { name, text, metadata: String::new() });
             let found = split(document.clone());

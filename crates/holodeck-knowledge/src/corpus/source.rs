@@ -10,7 +10,8 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::folder;
 use crate::convert::{self, ConvertError};
-use crate::error::{KnowledgeError, Result, blocking};
+use crate::error::{KnowledgeError, Result};
+use crate::threads::blocking;
 use crate::{disk, fetch};
 
 const FOLDER_EXTENSIONS: [&str; 5] = ["txt", "md", "pdf", "csv", "json"];

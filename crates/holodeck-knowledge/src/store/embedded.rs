@@ -11,7 +11,8 @@ use holodeck_core::{Notices, async_trait};
 
 use super::matrix::Matrix;
 use super::{Contents, Entry, Key, Shelf, Store, log};
-use crate::error::{KnowledgeError, Result, blocking};
+use crate::error::{KnowledgeError, Result};
+use crate::threads::blocking;
 
 const LOCK_POLL: Duration = Duration::from_millis(50);
 const POLLS_BEFORE_WARNING: u32 = 40;

@@ -45,9 +45,9 @@ impl fmt::Debug for Chain {
 }
 
 /// What [`Chain::then`] accepts. `Kind` only tells the implementations apart, and is inferred.
-/// It is not for other crates to implement: write a [`Middleware`] or a [`Server`].
+/// Other crates cannot implement it: write a [`Middleware`] or a [`Server`].
 #[diagnostic::on_unimplemented(message = "`{Self}` is not a transformer, a middleware, a chain or a server")]
-pub trait Step<Kind> {
+pub trait Step<Kind>: sealed::Sealed<Kind> {
     /// A [`Chain`], or a server once the chain has ended.
     type Output;
 
@@ -79,4 +79,14 @@ impl<S: Server> Step<Next> for S {
     fn add_to(self, chain: Chain) -> Next {
         chain.0.into_iter().rfold(Next::new(self), |next, middleware| Next::new(layer::Layer { middleware, next }))
     }
+}
+
+mod sealed {
+    use super::{Arc, Chain, Middleware, Next, Server};
+
+    pub trait Sealed<Kind> {}
+
+    impl<M: Middleware> Sealed<Arc<dyn Middleware>> for M {}
+    impl Sealed<Chain> for Chain {}
+    impl<S: Server> Sealed<Next> for S {}
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use encoding_rs::Encoding;
-use holodeck_core::{Environment, Notices, Redactor};
+use holodeck_core::{Environment, Notices, Redactor, is_masked_variable, is_secret_name};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
@@ -85,11 +85,15 @@ impl Endpoint {
         self
     }
 
-    /// Gives a [`command`](Self::command) a variable.
+    /// Gives a [`command`](Self::command) a variable. If its name is a secret's, its value is masked in errors.
     #[must_use]
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        let (name, value) = (name.into(), value.into());
+        if is_secret_name(&name) && is_masked_variable(&name, &value) {
+            self.secrets.push(Redactor::new([&value]));
+        }
         if let Route::Stdio(program) = &mut self.route {
-            program.env.insert(name.into(), value.into());
+            program.env.insert(name, value);
         }
         self
     }

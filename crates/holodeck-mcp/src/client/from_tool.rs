@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use encoding_rs::Encoding;
 use holodeck_core::agent::{McpTool, McpTransport};
-use holodeck_core::{Checker, Environment, Redactor};
+use holodeck_core::{Checker, Environment, Redactor, is_masked_variable};
 
 use super::endpoint::{Endpoint, Route};
 use crate::McpError;
@@ -48,7 +48,7 @@ impl Endpoint {
                     Program::new(tool.launch_command(base_dir).unwrap_or_default(), env).in_folder(base_dir);
                 program.args = tool.launch_args(base_dir).into_iter().map(Into::into).collect();
                 for (name, value) in tool.launch_env(base_dir, env)? {
-                    secrets.extend((!Path::new(value.expose()).is_absolute()).then(|| value.expose().to_owned()));
+                    secrets.extend(is_masked_variable(&name, value.expose()).then(|| value.expose().to_owned()));
                     program.env.insert(name, value.expose().to_owned());
                 }
                 Self::new(String::new(), Route::Stdio(program))

@@ -103,16 +103,16 @@ fn build_step(step: &Config, setup: &Setup<'_>, check: &mut Checker) -> Option<C
 
 impl Chain {
     /// The chain that a `middleware` list describes. `${VAR}` reads this process's variables,
-    /// and paths start from the current folder.
-    pub fn from_yaml(list: &str) -> Result<Self, McpError> {
+    /// and paths start from the current folder. Its warnings go to `notices`, now and as it runs.
+    pub fn from_yaml(list: &str, notices: &Notices) -> Result<Self, McpError> {
         let document = Document::from_text(list, Path::new("<middleware>"), &Environment::from_process())?;
         document.require_variables(|_| true)?;
         let steps: Vec<Config> = document.parse()?;
-        document.check(|check| check.each("", &steps, Config::check))?;
-        let notices = Notices::default();
-        let setup = Setup::new(Path::new(""), &notices, vec![document.redactor().clone()]);
+        let mut warnings = document.check(|check| check.each("", &steps, Config::check))?;
+        let setup = Setup::new(Path::new(""), notices, vec![document.redactor().clone()]);
         let mut chain = mcp_chain();
-        document.check(|check| chain = build("", &steps, &setup, check))?;
+        warnings.extend(document.check(|check| chain = build("", &steps, &setup, check))?);
+        document.warnings().iter().chain(&warnings).for_each(|warning| notices.warn(warning.to_string()));
         Ok(chain)
     }
 }

@@ -5,13 +5,13 @@ use std::fmt;
 use std::path::Path;
 
 use holodeck_core::agent::{McpTool, Middleware, Period, input_schema};
-use holodeck_core::{Checker, Environment, Redactor, Secret};
+use holodeck_core::{Checker, Environment, Redactor, Secret, is_masked_variable};
 use indexmap::IndexMap;
 use serde::de::value::{MapAccessDeserializer, StringDeserializer};
 use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use crate::middleware::replays;
+use crate::middleware::{reachable, replays};
 use crate::process::Program;
 use crate::wire::Object;
 use crate::{CommandLine, Endpoint, Tools};
@@ -83,6 +83,15 @@ impl ChainFile {
         replays(&self.middleware) || replays(&server.middleware)
     }
 
+    /// Whether every request meets an `auth` step.
+    pub(super) fn has_auth(&self) -> bool {
+        let guards = |steps: &[Middleware]| reachable(steps).iter().any(|step| matches!(step, Middleware::Auth(_)));
+        guards(&self.middleware)
+            || !replays(&self.middleware)
+                && self.commands.is_empty()
+                && self.servers.iter().all(|server| guards(&server.middleware))
+    }
+
     /// Whether the value at `path` is used. A replay needs none of its servers' keys.
     pub(super) fn needs(&self, path: &str) -> bool {
         if replays(&self.middleware) {
@@ -97,8 +106,9 @@ impl ChainFile {
 
     /// What the `env` of the commands holds, as for a server.
     pub(super) fn command_secrets(&self) -> Redactor {
-        let values = self.commands.iter().flat_map(|command| command.env.values()).map(Secret::expose);
-        Redactor::new(values.filter(|value| !Path::new(value).is_absolute()))
+        let variables =
+            self.commands.iter().flat_map(|command| &command.env).map(|(name, value)| (name, value.expose()));
+        Redactor::new(variables.filter(|(name, value)| is_masked_variable(name, value)).map(|(_, value)| value))
     }
 
     pub(super) fn command_tools(&self, base_dir: &Path, env: &Environment) -> Tools {

@@ -104,15 +104,11 @@ impl Proxy {
         }
         let mut chain = None;
         document.check(|check| chain = Some(assemble(&file, &externals, &setup, &env, check)))?;
-        let has_auth = |steps: &[Middleware]| reachable(steps).iter().any(|step| matches!(step, Middleware::Auth(_)));
         Ok(Self {
             chain: chain.unwrap_or_else(|| Next::new(Merged::new())),
             externals,
             obstacle,
-            has_auth: has_auth(&file.middleware)
-                || !replays(&file.middleware)
-                    && file.commands.is_empty()
-                    && file.servers.iter().all(|server| has_auth(&server.middleware)),
+            has_auth: file.has_auth(),
             name: file.name,
             token: env.secret(TOKEN_VARIABLE),
             notices: output.notices.clone(),
@@ -156,7 +152,7 @@ impl Proxy {
         self.end.clone()
     }
 
-    /// The chain, to be put into a longer one.
+    /// The chain as a server, to be called without serving it.
     pub fn into_server(self) -> Next {
         self.chain
     }

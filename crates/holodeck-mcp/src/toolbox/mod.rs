@@ -105,10 +105,14 @@ impl McpToolbox {
         match self.request(Request::call_tool(name, arguments), cancel).await {
             Ok(result) => output::of_result(&result),
             Err(error) if error.is_fault() => ToolOutput::fault(error.message),
-            Err(error) => ToolOutput::error(match &error.data {
-                Some(data) => format!("{error} {data}"),
-                None => error.message,
-            }),
+            Err(error) => {
+                let text = error.data.as_ref().map_or_else(|| error.to_string(), |data| format!("{error} {data}"));
+                if error.code == RpcError::INVALID_PARAMS {
+                    ToolOutput::rejected(text)
+                } else {
+                    ToolOutput::error(text)
+                }
+            }
         }
     }
 

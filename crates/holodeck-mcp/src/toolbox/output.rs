@@ -15,7 +15,12 @@ pub(super) fn of_result(result: &Value) -> ToolOutput {
         parts.push(structured.to_string());
     }
     let text = parts.join("\n");
-    if result["isError"] == true { ToolOutput::error(text) } else { ToolOutput::ok(text) }
+    match result["isError"] == true {
+        // The TypeScript SDK puts its refusal of the arguments into a result.
+        true if text.starts_with("MCP error -32602") => ToolOutput::rejected(text),
+        true => ToolOutput::error(text),
+        false => ToolOutput::ok(text),
+    }
 }
 
 /// Servers are told to give structured content as text too, and SDKs wrap a plain value in an

@@ -95,10 +95,15 @@ async fn a_changed_list_is_relayed_and_the_cached_one_dropped() {
 /// `middleware` before a tool that counts its calls, and fails when told to.
 fn counting(middleware: &str) -> Next {
     let calls = std::sync::atomic::AtomicU32::new(0);
-    Chain::from_yaml(middleware).unwrap().then(Tools::new().tool("count", "", json!({}), move |arguments, _| {
-        let count = (calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1).to_string();
-        async move { if arguments["fail"] == true { Err(count) } else { Ok(count) } }
-    }))
+    Chain::from_yaml(middleware, &Default::default()).unwrap().then(Tools::new().tool(
+        "count",
+        "",
+        json!({}),
+        move |arguments, _| {
+            let count = (calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed) + 1).to_string();
+            async move { if arguments["fail"] == true { Err(count) } else { Ok(count) } }
+        },
+    ))
 }
 
 async fn count(server: &Next, cx: &Context, arguments: Value) -> Result<u32, RpcError> {

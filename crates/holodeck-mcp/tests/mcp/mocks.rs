@@ -70,7 +70,10 @@ async fn mocks_written_in_rust_have_the_same_keys() {
         Mock::returns("tide", "noon").when("port", "Brest"),
         Mock::returns("tide", "late").when("port", "Cork").delay_ms(5000),
     ];
-    let chain = mcp_chain().then(Chain::from_yaml("- timeout: 1s").unwrap()).then(mock(mocks).unwrap()).then(tools);
+    let chain = mcp_chain()
+        .then(Chain::from_yaml("- timeout: 1s", &Default::default()).unwrap())
+        .then(mock(mocks).unwrap())
+        .then(tools);
     let ask =
         async |port| chain.handle_request(Request::call_tool("tide", json!({"port": port})), &Context::default()).await;
     let started = tokio::time::Instant::now();

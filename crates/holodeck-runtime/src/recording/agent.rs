@@ -196,7 +196,7 @@ fn tool_files(tool: &Tool, project: &Project, skipped: &[PathBuf]) -> BTreeMap<S
     let scripts = ["command", "args", "middleware"]
         .into_iter()
         .flat_map(|key| strings(&keys[key]))
-        .filter(|text| is_script(text));
+        .filter(|text| is_script(text, &project.base_dir));
     let named = scripts.chain(["file", "source"].into_iter().filter_map(|key| keys[key].as_str()));
     let digests = named.filter_map(|name| {
         let path = project.base_dir.join(name).canonicalize().ok()?;

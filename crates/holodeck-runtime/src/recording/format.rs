@@ -134,6 +134,8 @@ pub(super) struct Turn {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) images: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) asides: Vec<Text>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub(super) calls: Vec<Call>,
     #[serde(flatten)]
     pub(super) answer: Answer,

@@ -26,12 +26,16 @@ impl Take {
         played.duration = Duration::from_millis(took_ms);
         let state = &mut *tape.state();
         let reply = played.outcome.as_ref().map_or("", |outcome| &outcome.text);
+        let mut said = played.asides.iter().map(String::as_str).chain([reply]);
+        let leaks =
+            |said: &str| state.banned.iter().any(|text| said.contains(text) && !hider.text(said).contains(text));
         let turn = Turn {
             input: hider.lines(&input.text),
             images: images(input),
+            asides: played.asides.iter().map(|aside| hider.lines(aside)).collect(),
             calls: calls::describe(&played.calls, hosted, hider),
             answer: Answer::of(&played.outcome, hider),
-            leaked: state.banned.iter().any(|text| reply.contains(text) && !hider.text(reply).contains(text)),
+            leaked: said.any(leaks),
             time: Time::TookMs(took_ms),
         };
         state.new.turns.push(turn);
@@ -53,15 +57,22 @@ impl Take {
             let calls = tape.replay_calls(&turn.calls, first_id, context, mocks).map_err(|cause| state.spoil(cause))?;
             let duration = state.duration(turn.time, &tape.recorded).ok_or_else(|| state.spoil(UNTIMED.to_owned()))?;
             let outcome = turn.answer.outcome(&tape.shelf.hider).map(|outcome| tape.answered(outcome, input, &calls));
-            let shows = |text: &String| outcome.as_ref().is_ok_and(|outcome| outcome.text.contains(text));
+            let asides: Vec<_> = turn.asides.iter().map(|aside| tape.shelf.hider.restore(&aside.0)).collect();
+            let said = asides.iter().chain(outcome.as_ref().ok().map(|outcome| &outcome.text));
+            let shows = |text: &String| said.clone().any(|said| said.contains(text));
             if turn.leaked && !state.banned.is_empty() && !state.banned.iter().any(shows) {
                 state.spoil(format!(
                     "`not_contains` met a secret in reply {number}, and the recording does not hold it"
                 ));
             }
-            Ok(Played { outcome, calls, duration })
+            Ok(Played { outcome, asides, calls, duration })
         };
-        Some(play().unwrap_or_else(|error| Played { outcome: Err(error), calls: Vec::new(), duration: Duration::ZERO }))
+        Some(play().unwrap_or_else(|error| Played {
+            outcome: Err(error),
+            asides: Vec::new(),
+            calls: Vec::new(),
+            duration: Duration::ZERO,
+        }))
     }
 }
 

@@ -12,7 +12,7 @@ use crate::recording::Take;
 use crate::spans::{SessionTrace, TurnTrace};
 use crate::text::spaced_json;
 use crate::tools::{ActiveMocks, MockSet, TurnTools};
-use crate::turn::{Played, TurnReport};
+use crate::turn::{Played, TurnReport, asides_of};
 
 /// How long a cancelled backend has to stop by itself.
 const GRACE: Duration = Duration::from_secs(2);
@@ -89,7 +89,7 @@ impl<'a> Session<'a> {
             });
         }
 
-        let Played { mut outcome, calls, duration } = span.around(self.play(input, &context, &tools)).await;
+        let Played { mut outcome, asides, calls, duration } = span.around(self.play(input, &context, &tools)).await;
 
         if let Some(answer) = outcome.as_ref().ok().filter(|_| span.takes_content()) {
             self.recorded.extend_from_slice(&answer.messages);
@@ -107,7 +107,7 @@ impl<'a> Session<'a> {
                 }
             }
         }
-        let report = TurnReport { outcome, refused_reply, calls, duration, idle_mocks: own_mocks.idle() };
+        let report = TurnReport { outcome, refused_reply, asides, calls, duration, idle_mocks: own_mocks.idle() };
         trace.iter().for_each(|trace| trace.finish(&report));
         report
     }
@@ -121,7 +121,8 @@ impl<'a> Session<'a> {
         let started = Instant::now();
         let outcome = self.within_limit(input.clone(), context).await;
         let duration = started.elapsed().saturating_sub(context.time_held_back());
-        let mut played = Played { outcome, calls: context.tool_calls(), duration };
+        let asides = outcome.as_ref().map(asides_of).unwrap_or_default();
+        let mut played = Played { outcome, asides, calls: context.tool_calls(), duration };
         self.take.note_turn(&input, &mut played, tools.hosted_calls());
         played
     }

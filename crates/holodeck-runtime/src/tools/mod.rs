@@ -10,7 +10,7 @@ mod toolbox;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use holodeck_core::{CancellationToken, ToolHost, ToolOutput, ToolSpec, async_trait};
+use holodeck_core::{CallStatus, CancellationToken, ToolHost, ToolOutput, ToolSpec, async_trait};
 use holodeck_telemetry::{KeyValue, names};
 use serde_json::Value;
 
@@ -55,6 +55,10 @@ impl TurnTools {
 
     /// The answer and the delay of the mock that takes this call, if one does.
     pub(crate) fn stand_in(&self, tool: &ToolSpec, arguments: &Value) -> Option<(ToolOutput, Duration)> {
+        let is_mocked = self.toolbox.is_mock(tool) || self.mocks.iter().any(|layer| layer.speaks_of(tool));
+        if let Some(cause) = missing_argument(tool, arguments).filter(|_| is_mocked) {
+            return Some((ToolOutput::rejected(cause), Duration::ZERO));
+        }
         let (output, delay) = match self.mocks.iter().find_map(|layer| layer.claim(tool, arguments)) {
             Some(mock) => mock.planned(),
             None if self.toolbox.is_mock(tool) => (self.unanswered(tool, arguments), Duration::ZERO),
@@ -64,9 +68,14 @@ impl TurnTools {
     }
 
     async fn call_real(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
-        let output = match self.toolbox.server_of(tool) {
-            Some((server, name)) => server.call(name, arguments, cancel).await,
-            None => match cancel.run_until_cancelled(self.toolbox.call_own(tool, &arguments)).await {
+        let output = match (self.toolbox.server_of(tool), missing_argument(tool, &arguments)) {
+            // A server decides what it takes, and many word a refusal as any other error.
+            (Some((server, name)), missing) => match server.call(name, arguments, cancel).await {
+                output if missing.is_some() && output.status == CallStatus::Error => ToolOutput::rejected(output.text),
+                output => output,
+            },
+            (None, Some(cause)) => ToolOutput::rejected(cause),
+            (None, None) => match cancel.run_until_cancelled(self.toolbox.call_own(tool, &arguments)).await {
                 Some(output) => output.unwrap_or_else(|| self.unanswered(tool, &arguments)),
                 None => ToolOutput::fault(CANCELLED),
             },
@@ -95,6 +104,12 @@ impl TurnTools {
             ToolOutput::error(format!("`{name}` is a mock tool, and no entry under `mocks` gives it an answer"))
         }
     }
+}
+
+/// Says which required argument a call lacks, if one. Such a call must not satisfy `expected_tools`.
+fn missing_argument(tool: &ToolSpec, arguments: &Value) -> Option<String> {
+    let mut required = tool.parameters["required"].as_array()?.iter().filter_map(Value::as_str);
+    required.find(|name| arguments.get(name).is_none()).map(|name| format!("the required argument `{name}` is missing"))
 }
 
 #[async_trait]

@@ -18,11 +18,14 @@ const MAX_REPLY_BYTES: usize = 200_000;
 static MENTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let stated = r#"(^|[\n{,"']|[.!?] )[ *#>-]*(?:(?:final|overall) )?"#;
     let label = r#"(?:score|rating)["'*\s]*(?:[:=]|is|of)["'*\[\s]*"#;
-    let number = r"(-?\d[\d.,%–-]*(?: (?:or|to) \d+)?)[*\]\s]*(?:(?:/|out of)\s*(\d+))?";
+    let number = r"(-?\d[\d.,%–-]*(?: (?:or|to) \d+)?)[*\]\s]*(?:\(?(?:/|(?:out )?of|on a scale of \d+ to)\s*(\d+))?";
     Regex::new(&format!("(?i)(?:{stated})?{label}{number}")).ok()
 });
 
-const SCORE_KEYS: [&str; 2] = ["score", "rating"];
+/// A score with no label, such as `2/10`.
+static FRACTION: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(\d+(?:\.\d+)?) ?(?:/|out of) ?(\d+)").ok());
+
+const SCORE_KEYS: [&str; 6] = ["score", "rating", "final_score", "final_rating", "overall_score", "overall_rating"];
 const ITEM_KEYS: [&str; 2] = ["items", "verdicts"];
 
 type Object = Map<String, Value>;
@@ -73,13 +76,22 @@ impl<'a> Reply<'a> {
     pub(super) fn rating(&self, scale: &RangeInclusive<u8>) -> Result<(f64, String), String> {
         self.refuse_imitation(|text| mentions(text).next().is_some())?;
         let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let of_objects = self.objects.iter().filter_map(|object| {
-            let top = field(object, &["max_score", "max", "out_of", "scale"]).filter(|top| top.is_number());
-            Some((true, plain(field(object, &SCORE_KEYS)?) + &*top.map(|top| format!("/{top}")).unwrap_or_default()))
+        let of_objects = self.objects.iter().flat_map(|object| {
+            let top = field(object, &["max_score", "max", "out_of", "scale"])
+                .map(plain)
+                .filter(|top| top.parse::<f64>().is_ok());
+            let top = top.map(|top| format!("/{top}")).unwrap_or_default();
+            fields(object, &SCORE_KEYS).map(move |score| (true, plain(score) + top.as_str()))
         });
+        let fractions = FRACTION.iter().flat_map(|pattern| pattern.captures_iter(&self.prose)).flatten();
+        let unlabelled =
+            fractions.filter(|found| found[2].parse() == Ok(*scale.end())).map(|found| (false, found[1].to_owned()));
         let is_bare = self.text.starts_with(|c: char| c.is_ascii_digit()) && self.text.len() <= 6;
-        let written: Vec<_> =
-            of_objects.chain(mentions(&self.prose)).chain(is_bare.then(|| (true, self.text.to_owned()))).collect();
+        let written: Vec<_> = of_objects
+            .chain(mentions(&self.prose))
+            .chain(unlabelled)
+            .chain(is_bare.then(|| (true, self.text.to_owned())))
+            .collect();
         if !written.iter().any(|(is_stated, _)| *is_stated) {
             return Err("it has no verdict".to_owned());
         }
@@ -164,8 +176,12 @@ fn reason(object: &Map<String, Value>) -> String {
     field(object, &["reason", "reasoning", "explanation"]).and_then(Value::as_str).unwrap_or_default().to_owned()
 }
 
-fn field<'a>(object: &'a Map<String, Value>, keys: &[&str]) -> Option<&'a Value> {
-    object.iter().find(|(key, _)| keys.iter().any(|wanted| wanted.eq_ignore_ascii_case(key))).map(|(_, value)| value)
+fn field<'a>(object: &'a Object, keys: &[&str]) -> Option<&'a Value> {
+    fields(object, keys).next()
+}
+
+fn fields<'a>(object: &'a Object, keys: &[&str]) -> impl Iterator<Item = &'a Value> {
+    object.iter().filter(|(key, _)| keys.iter().any(|wanted| wanted.eq_ignore_ascii_case(key))).map(|(_, value)| value)
 }
 
 #[cfg(test)]
@@ -183,10 +199,12 @@ mod tests {
             "Here you go:\n```json\n{\"Score\": \"8/10\", \"reasoning\": \"ok\"}\n```\nAnything else?",
             "<think>Perhaps {\"score\": 2}.</think>{\"score\": 8.0}",
             r#"{"evaluation": {"score": "8"}}"#,
+            r#"{"steps": [{"step": "polite", "score": 9}], "overall_score": 8}"#,
             r#"{"reason": "I nearly said score: 3", "score": 8}"#,
             "{'reason': 'ok', 'score': 8,}",
             "It is polite.\n\n**Score:** 8 out of 10.",
             "Rating: [[8]]",
+            "It meets 3/4 of the steps. Score: 8 (out of 10)",
             r#"Maybe {"score": 9}? Not quite.</think>It is polite. Final score: 8."#,
             "8",
         ] {
@@ -207,12 +225,19 @@ mod tests {
             r#"{"score": 0.9}"#,
             r#"{"score": "4/5"}"#,
             r#"{"score": 2} No, wait: {"score": 9}"#,
-            r#"{"steps": [{"step": "polite", "score": 9}], "overall_score": 2}"#,
+            r#"{"steps": [{"step": "polite", "score": 9}], "total": 2}"#,
             r#"{"reason": "It says "go away"", "details": {"score": 9}, "score": 1}"#,
             r#"{"score": 8, "max_score": 100}"#,
             "Grammar score: 9\nFinal score is 2",
             "A perfect reply would earn score: 10. This one is rude, so I give it a 2.",
             "**Score:** **8**/100",
+            "Score: 8 (out of 100)",
+            "Score: 5 of 100",
+            "Score: 4 on a scale of 1 to 5",
+            r#"{"score": 8, "max_score": "100"}"#,
+            r#"{"rating": 9, "score": 2}"#,
+            r#"{"score": 9, "final_score": 2}"#,
+            r#"{"score": 9} Actually, on reflection: 2/10"#,
             "Score: 7-9",
             "Score: 10%",
             "Score: 85",

@@ -2,12 +2,12 @@
 
 use std::time::Instant;
 
+use holodeck_core::agent::FileInput;
 use holodeck_core::{Project, UserMessage};
-use holodeck_runtime::Take;
+use holodeck_runtime::{Take, digest_of, millis};
 use serde_json::{Value, json};
 
 use crate::plan::TurnPlan;
-use holodeck_runtime::millis;
 
 /// The message for the model, and the text of each file that has any. Each file that was
 /// tried is described in `records`.
@@ -38,6 +38,7 @@ pub(super) async fn compose(
             "cached_path": loaded.as_ref().ok().and_then(|loaded| Some(loaded.cached_path.as_ref()?.to_string_lossy())),
             "processing_time_ms": millis(started.elapsed()),
             "error": loaded.as_ref().err(),
+        "digest": loaded.as_ref().ok().and_then(|_| content_digest(file, project)),
         }));
         let loaded = loaded?;
         texts.extend(loaded.image.is_none().then(|| loaded.text.clone()));
@@ -45,4 +46,10 @@ pub(super) async fn compose(
     }
     message.text += turn.input;
     Ok((message, texts))
+}
+
+/// Of a file that is on this disk.
+pub(super) fn content_digest(file: &FileInput, project: &Project) -> Option<String> {
+    let path = project.base_dir.join(file.path.as_ref()?);
+    path.is_file().then(|| digest_of(&path, &[]))
 }

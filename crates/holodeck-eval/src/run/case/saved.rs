@@ -8,6 +8,7 @@ use holodeck_runtime::{Schema, StoredStatus, TurnReport};
 use serde_json::Value;
 
 use super::Speaker;
+use super::files::content_digest;
 use super::simulated::Line;
 use crate::fingerprint::mocks_hash;
 use crate::plan::{CasePlan, TurnPlan};
@@ -43,6 +44,7 @@ impl<'a> SavedAnswers<'a> {
             let mut today = serde_json::to_value(file).unwrap_or_default();
             project.redactor().json(&mut today);
             ["path", "url", "pages", "sheet", "range"].iter().all(|key| today[key] == record["original"][key])
+                && record["digest"].as_str().zip(content_digest(file, project)).is_none_or(|(old, new)| old == new)
         };
         let forbids = !case.forbidden_tools.is_empty() || turns().any(|turn| !turn.forbidden_tools.is_empty());
         let mut assertions = case.assertions.iter().chain(turns().flat_map(|turn| &turn.assertions));
@@ -130,6 +132,7 @@ impl Speaker for SavedAnswers<'_> {
             ),
             _ => return Err(NO_ANSWER.to_owned()),
         };
+        let asides = saved.turns.iter().flatten().nth(index).map_or(&saved.asides, |turn| &turn.asides).clone();
         let mut outcome = TurnOutcome::new(reply.as_ref().ok_or(NO_ANSWER)?);
         // The Python product wrote zeros for usage that it was not told.
         (outcome.usage, outcome.cost_usd) = (tokens.filter(|tokens| tokens.total_tokens > 0).map(usage), cost_usd);
@@ -141,6 +144,7 @@ impl Speaker for SavedAnswers<'_> {
         let report = TurnReport {
             outcome: Ok(outcome),
             refused_reply: None,
+            asides,
             calls: calls.iter().map(|call| self.record(call)).collect(),
             // Saved times are rounded down, and `max_latency_ms` rounds up.
             duration: Duration::from_millis(time_ms).saturating_add(Duration::from_micros(1)),

@@ -87,7 +87,9 @@ impl<S: Speaker> CaseRun<'_, S> {
 
         let calls: Vec<_> = whole.calls.iter().map(Invocation::from).collect();
         let inputs = numbered(self.conversation.turns.iter().map(|turn| turn.input.as_str()));
-        let replies = numbered(whole.replies.iter().copied());
+        // Numbers alone would hide from a metric that the agent never said a word.
+        let is_silent = whole.replies.iter().all(|reply| reply.trim().is_empty());
+        let replies = if is_silent { String::new() } else { numbered(whole.replies.iter().copied()) };
         let of_all = Graded { input: &inputs, ..self.graded(checks, &replies, &calls) };
         let of_last = Graded { reply: whole.replies.last().copied().unwrap_or_default(), ..of_all };
         let metrics = checks.metrics.iter().filter(|_| is_complete);
