@@ -13,9 +13,17 @@ const WEBSOCKET: &str = "tools: [{type: mcp, name: t, transport: websocket, url:
 const EMBEDDER: &str = "tools: [{type: vectorstore, name: t, description: d, source: a.md}]
 embedding_provider: {provider: openai, name: e, KEY}";
 const METRIC: &str = "evaluations: {metrics: [{metric: bleu, threshold: 0.5, KEY}]}";
+const LOCAL_EMBEDDER: &str = "tools: [{type: vectorstore, name: t, description: d, source: a.md}]
+embedding_provider: {provider: local, name: default, KEY}";
+const METRIC_EMBEDDER: &str = "embedding_provider: {provider: openai, name: e, KEY}
+test_cases: [{input: a, ground_truth: a, evaluations: [{metric: similarity, threshold: 0.5}]}]";
+const NOTE_MODEL: &str = "tools: [{type: hierarchical_document, name: t, description: d, source: a.md,
+  context_model: {provider: openai, name: o3, KEY}}]";
+const LIMITED_NOTES: &str = "tools: [{type: hierarchical_document, name: t, description: d, source: a.md,
+  context_model: {provider: openai, name: n, max_tokens: 99}, KEY}]";
 
 /// A block that draws no warning, and keys that each draw one there.
-const IDLE: [(&str, &[&str]); 12] = [
+const IDLE: [(&str, &[&str]); 17] = [
     (RECORDS, &["record_prefix: r", "meta_prefix: m", "field_separator: x", "chunk_overlap: 1", "defer_loading: true"]),
     (DOCUMENTS, &["meta_fields: [a]", "field_separator: x", "delimiter: ';'", "record_path: a", "record_prefix: r"]),
     (
@@ -71,6 +79,23 @@ const IDLE: [(&str, &[&str]); 12] = [
         "evaluations: {metrics: [metric: equality], KEY}",
         &["optimizer: {loss: {equality: 1}, axes: {textual: [path: instructions.inline]}}"],
     ),
+    (
+        EMBEDDER,
+        &[
+            "api: chat",
+            "api_version: v",
+            "auth_provider: bedrock",
+            "options: {stream: false}",
+            "options: {extra_body: {a: 1}}",
+        ],
+    ),
+    (
+        LOCAL_EMBEDDER,
+        &["endpoint: e", "api_key: secret-4417", "api: chat", "auth_provider: bedrock", "options: {seed: 1}"],
+    ),
+    (METRIC_EMBEDDER, &["api_version: v"]),
+    (NOTE_MODEL, &["temperature: 1", "api_version: v"]),
+    (LIMITED_NOTES, &["context_max_tokens: 60"]),
     ("KEY", &["deployment: {registry: {url: u, repository: r}, target: {provider: gcp, gcp: {project_id: my-shop}}}"]),
 ];
 
@@ -105,6 +130,18 @@ fn an_idle_key_of_a_config_or_chain_file_draws_one_warning() {
         let sandbox = Sandbox::new().file("chain.yaml", format!("servers: [{{name: s, command: sh, {setting}}}]"));
         assert_warns(&sandbox.run("proxy chain.yaml --check -q").exits(0), setting);
     }
+}
+
+#[test]
+fn the_name_of_an_embedder_draws_a_warning_if_a_tool_names_another() {
+    let model = echo();
+    let validate = |name: &str| {
+        let tool = DOCUMENTS.replace("KEY", "embedding_model: tiny");
+        let rest = format!("{tool}\nembedding_provider: {{provider: openai, name: {name}}}");
+        Sandbox::agent(&model, &rest).run("validate").exits(0)
+    };
+    assert_eq!([validate("tiny").stderr, validate("default").stderr], ["", ""]);
+    assert_warns(&validate("large"), "name: large");
 }
 
 #[test]

@@ -229,8 +229,14 @@ impl Suite {
                 check.warn("", "has no effect: no metric here needs it as a judge");
             });
         }
-        let embeds = agent.tools.iter().any(needs_embedder) || metrics.iter().copied().any(is_similarity);
-        if agent.embedding_provider.is_some() && !embeds {
+        let Some(embedder) = &agent.embedding_provider else { return };
+        // The embedder of a tool is checked with the agent.
+        if agent.tools.iter().any(needs_embedder) {
+            return;
+        }
+        if metrics.iter().copied().any(is_similarity) {
+            check.at("embedding_provider", |check| holodeck_runtime::validate_embedder(embedder, selector, check));
+        } else {
             check.warn("embedding_provider", "has no effect: no tool or metric here embeds text");
         }
     }

@@ -209,6 +209,9 @@ fn validate_hierarchy(tool: &HierarchicalDocumentTool, check: &mut Checker) {
         no_effect(check, &[&keys[..], &context].concat(), "keyword search embeds nothing");
     } else if !tool.contextual_embeddings {
         no_effect(check, &context, "`contextual_embeddings` is off");
+    } else if tool.context_model.as_ref().is_some_and(|model| model.max_tokens.is_some()) {
+        let key = [("context_max_tokens", tool.context_max_tokens != 100)];
+        no_effect(check, &key, "`context_model.max_tokens` is used in its place");
     }
     if let Some(index) = &tool.keyword_index {
         let has_server = index.endpoint.is_some() || index.index_name.is_some() || !index.extras.is_empty();

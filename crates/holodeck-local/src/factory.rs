@@ -111,6 +111,7 @@ impl Settings {
             ("endpoint", model.endpoint.is_some()),
             ("api_key", model.api_key.is_some()),
             ("api_version", model.api_version.is_some()),
+            ("auth_provider", model.auth_provider.is_some()),
             ("api", model.api.is_some()),
         ] {
             if is_set {

@@ -48,5 +48,5 @@ pub use {
     text::{Amount, cut, python_repr, python_str, sha256_hex},
     tools::{Catalog, KnownTool, MockSet},
     turn::{TurnReport, millis},
-    validate::{is_needed_to_run, unsupported, validate},
+    validate::{is_needed_to_run, unsupported, validate, validate_embedder},
 };

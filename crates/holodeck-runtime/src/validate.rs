@@ -1,6 +1,6 @@
 //! What can be said about an agent with no key, server or network.
 
-use holodeck_core::agent::{Agent, Observability, Tool, input_schema};
+use holodeck_core::agent::{Agent, ModelConfig, Observability, Tool, input_schema};
 use holodeck_core::{BackendSelector, Checker, Project};
 use holodeck_knowledge::{IngestOptions, needs_embedder};
 use serde_json::{Map, Value};
@@ -15,7 +15,12 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
     let agent = &project.agent;
     check.at("model", |check| selector.validate(&agent.model, check));
     if let Some(embedder) = &agent.embedding_provider {
-        check.at("embedding_provider", |check| selector.validate_provider(embedder, check));
+        check.at("embedding_provider", |check| {
+            selector.validate_provider(embedder, check);
+            if agent.tools.iter().any(needs_embedder) {
+                validate_embedder(embedder, selector, check);
+            }
+        });
     }
     if let Some(schema) = &project.response_format {
         Schema::checked(schema, "response_format", check);
@@ -44,7 +49,13 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
         Tool::HierarchicalDocument(search) => {
             holodeck_knowledge::validate(tool, check);
             if let Some(model) = &search.context_model {
-                check.at("context_model", |check| selector.validate_provider(model, check));
+                check.at("context_model", |check| {
+                    if search.contextual_embeddings && needs_embedder(tool) {
+                        selector.validate(model, check);
+                    } else {
+                        selector.validate_provider(model, check);
+                    }
+                });
             }
         }
         Tool::Mcp(server) => holodeck_mcp::check_tool(server, &project.base_dir, check),
@@ -69,6 +80,15 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
         );
         check.at("observability", |check| holodeck_telemetry::check(observability, check));
     }
+}
+
+/// Has its backend check an `embedding_provider` that is in use. Keys are relative to the block.
+pub fn validate_embedder(embedder: &ModelConfig, selector: &BackendSelector, check: &mut Checker) {
+    let Ok(factory) = selector.factory(&embedder.provider) else { return };
+    let mut connection = embedder.clone();
+    // Loading has warned of these already.
+    (connection.temperature, connection.top_p, connection.api) = (None, None, None);
+    factory.validate(&connection, check);
 }
 
 /// Passes each store or source that is valid, but that this version cannot use, to `report`.

@@ -134,10 +134,19 @@ impl Agent {
                 ("temperature", embedder.temperature.is_some()),
                 ("top_p", embedder.top_p.is_some()),
                 ("max_tokens", embedder.max_tokens.is_some()),
+                ("options.stream", embedder.options.contains_key("stream")),
+                ("options.seed", embedder.options.contains_key("seed")),
             ] {
                 check.no_effect(key, is_set, "an embedder writes no text");
             }
             check.no_effect("pricing", embedder.pricing.is_some(), "the cost of embedding is not counted");
+            check.no_effect("api", embedder.api.is_some(), "embeddings have one API");
+            let has_extra_body = embedder.options.contains_key("extra_body");
+            check.no_effect("options.extra_body", has_extra_body, "it is not sent with texts to embed");
+            let of_tools = self.tools.iter().find_map(Tool::embedding_model);
+            let is_overruled = of_tools.is_some_and(|name| name != embedder.name.as_str())
+                && !embedder.name.eq_ignore_ascii_case("default");
+            check.no_effect("name", is_overruled, "a tool's `embedding_model` names another model");
         });
         check.at("instructions", |check| {
             let Instructions { file, inline } = &self.instructions;
