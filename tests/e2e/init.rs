@@ -14,6 +14,7 @@ fn every_choice_gives_a_valid_project_whose_only_warnings_are_its_variables() {
             String::new(),
             "--mcp filesystem".to_owned(),
             "--llm ollama --vectorstore in-memory".to_owned(),
+            "--llm openai --vectorstore in-memory --evals rag-faithfulness".to_owned(),
             format!("--llm openai --vectorstore chromadb {evals}"),
             format!("--llm azure_openai --vectorstore postgres {evals} {servers}"),
             format!("--llm anthropic {evals} {servers}"),

@@ -21,9 +21,16 @@ const NOTE_MODEL: &str = "tools: [{type: hierarchical_document, name: t, descrip
   context_model: {provider: openai, name: o3, KEY}}]";
 const LIMITED_NOTES: &str = "tools: [{type: hierarchical_document, name: t, description: d, source: a.md,
   context_model: {provider: openai, name: n, max_tokens: 99}, KEY}]";
+const STRICT_JUDGE: &str = "evaluations: {metrics: [{name: n, criteria: c, strict_mode: true,
+  model: {provider: openai, name: j}, KEY}]}";
+const JUDGED_CASE: &str = "evaluations: {model: {provider: openai, name: j}, metrics: [{name: n, criteria: c}]}
+test_cases: [{input: a, KEY}]";
+const TURN: &str = "test_cases: [turns: [{input: a, ground_truth: a, evaluations: [metric: equality], KEY}]]";
+const BESIDE_TURNS: &str = "test_cases: [{turns: [{input: a, ground_truth: a, evaluations: [metric: equality]}], KEY}]";
+const BESIDE_CASES: &str = "test_cases: [{input: a, ground_truth: a, evaluations: [metric: equality]}]\nKEY";
 
 /// A block that draws no warning, and keys that each draw one there.
-const IDLE: [(&str, &[&str]); 17] = [
+const IDLE: [(&str, &[&str]); 22] = [
     (RECORDS, &["record_prefix: r", "meta_prefix: m", "field_separator: x", "chunk_overlap: 1", "defer_loading: true"]),
     (DOCUMENTS, &["meta_fields: [a]", "field_separator: x", "delimiter: ';'", "record_path: a", "record_prefix: r"]),
     (
@@ -96,6 +103,11 @@ const IDLE: [(&str, &[&str]); 17] = [
     (METRIC_EMBEDDER, &["api_version: v"]),
     (NOTE_MODEL, &["temperature: 1", "api_version: v"]),
     (LIMITED_NOTES, &["context_max_tokens: 60"]),
+    (STRICT_JUDGE, &["threshold: 0.3"]),
+    (JUDGED_CASE, &["ground_truth: a", "retrieval_context: [a]"]),
+    (TURN, &["turn_config: {a: 1}", "retrieval_context: [a]"]),
+    (BESIDE_TURNS, &["evaluations: [metric: numeric]"]),
+    (BESIDE_CASES, &["evaluations: {metrics: [metric: numeric]}"]),
     ("KEY", &["deployment: {registry: {url: u, repository: r}, target: {provider: gcp, gcp: {project_id: my-shop}}}"]),
 ];
 

@@ -28,7 +28,7 @@ pub mod viewer;
 #[doc(hidden)]
 pub use {
     error::RunError,
-    metrics::is_similarity,
+    metrics::{is_similarity, reads_ground_truth},
     models::{judge_for, user_model},
     report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo, explain, wrong_runs},
     result::{CaseResult, Status},

@@ -58,6 +58,7 @@ impl<'a> Planner<'a> {
                 check.warn("", "has a metric that needs a `ground_truth`, and will error without one");
             }
             note_unused_truth(&case.ground_truth, &metrics, check);
+            note_unused_context(&case.retrieval_context, &metrics, check);
             let turn = TurnPlan {
                 input: case.input.as_deref().unwrap_or_default(),
                 ground_truth: case.ground_truth.as_deref(),
@@ -83,6 +84,9 @@ impl<'a> Planner<'a> {
             // The agent's metrics are not written for any one case.
             if case.evaluations.is_empty() { check.warn("", message) } else { check.weak("evaluations", message) }
         }
+        if case.evaluations.iter().any(Metric::is_enabled) && turns.iter().all(|turn| !turn.evaluations.is_empty()) {
+            check.weak("evaluations", "has no effect: every turn lists its own, which are used in its place");
+        }
         let plan_turn = |(index, turn)| check.item("turns", index, |check| self.turn(case, turn, check));
         CasePlan {
             turns: turns.iter().enumerate().map(plan_turn).collect(),
@@ -105,6 +109,10 @@ impl<'a> Planner<'a> {
             }
         }
         note_unused_truth(&turn.ground_truth, &metrics, check);
+        note_unused_context(&turn.retrieval_context, &metrics, check);
+        if turn.turn_config.is_some() && !metrics.iter().any(MetricCheck::is_grader) {
+            check.warn("turn_config", "has no effect: only a `code` or `command` metric reads it");
+        }
         TurnPlan {
             input: &turn.input,
             ground_truth: turn.ground_truth.as_deref(),
@@ -143,6 +151,15 @@ impl<'a> Planner<'a> {
 fn note_unused_truth(truth: &Option<String>, metrics: &[MetricCheck<'_>], check: &mut Checker) {
     if truth.is_some() && metrics.is_empty() {
         check.weak("ground_truth", "is compared with nothing; add a metric under `evaluations`, or use `assert`");
+    } else if truth.is_some() && !metrics.iter().any(MetricCheck::reads_ground_truth) {
+        let fix = "to show it to a `geval` judge, list `expected_output` in `evaluation_params`";
+        check.warn("ground_truth", format!("has no effect: no metric here reads it; {fix}"));
+    }
+}
+
+fn note_unused_context(context: &Option<Vec<String>>, metrics: &[MetricCheck<'_>], check: &mut Checker) {
+    if context.is_some() && !metrics.iter().any(MetricCheck::reads_retrieval_context) {
+        check.warn("retrieval_context", "has no effect: no metric here reads it, and the agent never sees it");
     }
 }
 

@@ -205,6 +205,11 @@ impl Suite {
             if let Some(evaluations) = &agent.evaluations {
                 plan::metrics("evaluations.metrics", &evaluations.metrics, check);
                 review_judges("evaluations.metrics", &evaluations.metrics, check);
+                let is_replaced = !self.cases.is_empty() && self.cases.iter().all(has_own_metrics);
+                if is_replaced && evaluations.metrics.iter().any(Metric::is_enabled) {
+                    let message = "has no effect: every case lists its own `evaluations`, which are used in its place";
+                    check.warn("evaluations.metrics", message);
+                }
             }
             self.review_shared_models(selector, check);
             self.each_case(check, |case, check| {
@@ -285,4 +290,9 @@ impl Suite {
         self.chosen_cases()
             .any(|case| !case.mocks.is_empty() || case.turns.iter().flatten().any(|turn| !turn.mocks.is_empty()))
     }
+}
+
+fn has_own_metrics(case: &TestCase) -> bool {
+    !case.evaluations.is_empty()
+        || case.turns.as_ref().is_some_and(|turns| turns.iter().all(|turn| !turn.evaluations.is_empty()))
 }

@@ -23,7 +23,7 @@ impl Case {
         let credentials = Credentials::of(history.exchanges().iter().flatten());
         let mut turns: Vec<_> =
             history.exchanges().iter().map(|exchange| turn(exchange, project, &credentials)).collect();
-        let has_check = has_metric(project)
+        let has_check = enabled_metrics(project).next().is_some()
             || turns.iter().any(|turn| turn.contains_key("expected_tools") || turn.contains_key("assert"));
         let mut fields = Map::from_iter([("name".to_owned(), name.into())]);
         match turns.len() {
@@ -86,7 +86,7 @@ fn turn(exchange: &[Message], project: &Project, credentials: &Credentials) -> M
     }
     if let Some(Message::Assistant(said)) = exchange.last()
         && !said.text.trim().is_empty()
-        && has_metric(project)
+        && enabled_metrics(project).any(holodeck_eval::reads_ground_truth)
     {
         turn.insert("ground_truth".to_owned(), clean(said.text.trim()));
     }
@@ -99,9 +99,8 @@ fn turn(exchange: &[Message], project: &Project, credentials: &Credentials) -> M
     turn
 }
 
-/// Nothing else reads a `ground_truth`.
-fn has_metric(project: &Project) -> bool {
-    project.agent.evaluations.iter().flat_map(|block| &block.metrics).any(Metric::is_enabled)
+fn enabled_metrics(project: &Project) -> impl Iterator<Item = &Metric> {
+    project.agent.evaluations.iter().flat_map(|block| &block.metrics).filter(|metric| metric.is_enabled())
 }
 
 fn expected_tools(exchange: &[Message], project: &Project, credentials: &Credentials) -> Vec<Value> {

@@ -48,8 +48,10 @@ test_cases:
     assert:
       - icontains: heron
 #:end
-#:if judged
+#:if compared
     ground_truth: The password of the guest wifi is heron.
+#:end
+#:if judged
     evaluations:
       #:metrics
 #:end

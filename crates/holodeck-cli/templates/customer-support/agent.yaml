@@ -45,8 +45,10 @@ test_cases:
     expected_tools: [help]
     assert:
       - regex: '\b18\b'
-#:if judged
+#:if compared
     ground_truth: The warranty lasts 18 months.
+#:end
+#:if judged
     evaluations:
       #:metrics
 #:end

@@ -29,8 +29,10 @@ test_cases:
     expected_tools: [papers]
     assert:
       - regex: '\b17\b'
-#:if judged
+#:if compared
     ground_truth: The ice retreats by 17 metres a year.
+#:end
+#:if judged
     evaluations:
       #:metrics
 #:end

@@ -309,6 +309,8 @@ impl Metric {
                 check.not_blank("name", &metric.name);
                 check.not_blank("criteria", &metric.criteria);
                 check.range("threshold", metric.threshold, 0.0..=1.0);
+                let is_overruled = metric.strict_mode && metric.threshold.is_some_and(|threshold| threshold < 1.0);
+                check.no_effect("threshold", is_overruled, "with `strict_mode` the score must be 1");
                 if metric.evaluation_params.as_ref().is_some_and(Vec::is_empty) {
                     check.error("evaluation_params", "must not be empty");
                 }

@@ -82,6 +82,17 @@ pub fn is_similarity(metric: &Metric) -> bool {
     standard(metric).is_some_and(|options| options.metric == StandardKind::Similarity)
 }
 
+/// Whether `metric` is given the `ground_truth`.
+pub fn reads_ground_truth(metric: &Metric) -> bool {
+    match metric {
+        Metric::Standard(_) => !is_rated(metric),
+        Metric::Geval(m) => m.evaluation_params.iter().flatten().any(|param| *param == GevalParam::ExpectedOutput),
+        Metric::Rag(m) => matches!(m.metric_type, RagKind::ContextualPrecision | RagKind::ContextualRecall),
+        Metric::Code(_) | Metric::Command(_) => true,
+        _ => false,
+    }
+}
+
 /// One compiled metric, with its own options whatever other cases set.
 pub(crate) struct MetricCheck<'a> {
     metric: &'a Metric,
@@ -145,12 +156,27 @@ impl<'a> MetricCheck<'a> {
     }
 
     pub(crate) fn needs_ground_truth(&self) -> bool {
+        self.reads_ground_truth() && !self.is_grader()
+    }
+
+    pub(crate) fn reads_ground_truth(&self) -> bool {
+        reads_ground_truth(self.metric)
+    }
+
+    pub(crate) fn reads_retrieval_context(&self) -> bool {
         match self.metric {
-            Metric::Standard(_) => !is_rated(self.metric),
-            Metric::Geval(m) => m.evaluation_params.iter().flatten().any(|param| *param == GevalParam::ExpectedOutput),
-            Metric::Rag(m) => matches!(m.metric_type, RagKind::ContextualPrecision | RagKind::ContextualRecall),
-            _ => false,
+            Metric::Standard(m) => m.metric == StandardKind::Groundedness,
+            Metric::Geval(m) => {
+                m.evaluation_params.iter().flatten().any(|param| *param == GevalParam::RetrievalContext)
+            }
+            Metric::Rag(m) => m.metric_type != RagKind::AnswerRelevancy,
+            _ => self.is_grader(),
         }
+    }
+
+    /// A grader of the user's own is given all that is known of a turn.
+    pub(crate) fn is_grader(&self) -> bool {
+        matches!(self.metric, Metric::Code(_) | Metric::Command(_))
     }
 
     pub(crate) async fn judge(&self, graded: &Graded<'_>, scorers: &Scorers, project: &Project) -> MetricResult {

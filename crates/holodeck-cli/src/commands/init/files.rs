@@ -3,7 +3,7 @@
 //! A template is YAML with comments that give orders: `#:NAME` stands for a block of lines, and
 //! what is between `#:if NAME` and `#:end` may be left out. Blocks are never read as orders.
 
-use super::choices::{Choices, Llm, Server, Template};
+use super::choices::{Choices, Eval, Llm, Server, Template};
 use crate::list_text::{flow, literal_text};
 
 macro_rules! template {
@@ -72,6 +72,7 @@ fn holds(condition: &str, choices: &Choices) -> bool {
         "search" => choices.store.is_some(),
         "tools" => choices.store.is_some() || !choices.servers.is_empty(),
         "judged" => !choices.evals.is_empty(),
+        "compared" => choices.evals.iter().any(|eval| matches!(eval, Eval::ContextPrecision | Eval::ContextRecall)),
         "claude" => choices.llm == Llm::Anthropic,
         "ollama" => choices.llm == Llm::Ollama,
         _ => false,
