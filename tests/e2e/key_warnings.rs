@@ -28,9 +28,12 @@ test_cases: [{input: a, KEY}]";
 const TURN: &str = "test_cases: [turns: [{input: a, ground_truth: a, evaluations: [metric: equality], KEY}]]";
 const BESIDE_TURNS: &str = "test_cases: [{turns: [{input: a, ground_truth: a, evaluations: [metric: equality]}], KEY}]";
 const BESIDE_CASES: &str = "test_cases: [{input: a, ground_truth: a, evaluations: [metric: equality]}]\nKEY";
+const MIDDLEWARE: &str = "tools: [{type: mcp, name: t, command: sh, middleware: [KEY]}]";
+const FORGETFUL_AZURE: &str = "observability: {enabled: true, exporters: {azure_monitor: {enabled: true,
+  connection_string: InstrumentationKey=k-4417, disable_offline_storage: true, KEY}}}";
 
 /// A block that draws no warning, and keys that each draw one there.
-const IDLE: [(&str, &[&str]); 22] = [
+const IDLE: [(&str, &[&str]); 26] = [
     (RECORDS, &["record_prefix: r", "meta_prefix: m", "field_separator: x", "chunk_overlap: 1", "defer_loading: true"]),
     (DOCUMENTS, &["meta_fields: [a]", "field_separator: x", "delimiter: ';'", "record_path: a", "record_prefix: r"]),
     (
@@ -108,6 +111,13 @@ const IDLE: [(&str, &[&str]); 22] = [
     (TURN, &["turn_config: {a: 1}", "retrieval_context: [a]"]),
     (BESIDE_TURNS, &["evaluations: [metric: numeric]"]),
     (BESIDE_CASES, &["evaluations: {metrics: [metric: numeric]}"]),
+    (MIDDLEWARE, &["deny: []", "mock: []", "rewrite: {}", "cache: {tools: []}", "rate_limit: {calls: 1, tools: []}"]),
+    ("observability: {enabled: true, KEY}", &["disable_provider_tracing: true"]),
+    (
+        "observability: {enabled: true, exporters: {KEY}}",
+        &["prometheus: {port: 9000}", "azure_monitor: {connection_string: InstrumentationKey=k-4417}"],
+    ),
+    (FORGETFUL_AZURE, &["storage_directory: spool"]),
     ("KEY", &["deployment: {registry: {url: u, repository: r}, target: {provider: gcp, gcp: {project_id: my-shop}}}"]),
 ];
 
@@ -154,6 +164,15 @@ fn the_name_of_an_embedder_draws_a_warning_if_a_tool_names_another() {
     };
     assert_eq!([validate("tiny").stderr, validate("default").stderr], ["", ""]);
     assert_warns(&validate("large"), "name: large");
+}
+
+#[test]
+fn the_opt_in_of_accept_all_draws_a_warning_in_another_mode() {
+    let setting = "i_understand_this_is_unsafe: true";
+    let sandbox = Sandbox::agent(&echo(), &format!("claude: {{{setting}}}")).edit("openai", "anthropic");
+    assert_warns(&sandbox.run("validate").exits(0), setting);
+    let sandbox = sandbox.edit(setting, &format!("{setting}, permission_mode: acceptAll"));
+    assert_eq!(sandbox.run("validate").exits(0).stderr, "");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use holodeck_core::agent::{Agent, ModelConfig, Observability, Tool, input_schema};
 use holodeck_core::{BackendSelector, Checker, Project};
 use holodeck_knowledge::{IngestOptions, needs_embedder};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::provider_block::settings_block;
@@ -79,6 +80,28 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
             },
         );
         check.at("observability", |check| holodeck_telemetry::check(observability, check));
+        if observability.enabled {
+            if observability.disable_provider_tracing && settings_block(agent, selector) != Some("claude") {
+                let message = "has no effect: only `anthropic` has traces of its own";
+                check.warn("observability.disable_provider_tracing", message);
+            }
+            note_exporters_left_off(project, check);
+        }
+    }
+}
+
+/// Unlike the others, these two are off by default. Only the file tells that from `enabled: false`.
+fn note_exporters_left_off(project: &Project, check: &mut Checker) {
+    #[derive(Deserialize)]
+    struct Written {
+        observability: Value,
+    }
+    let Ok(written) = project.document().parse::<Written>() else { return };
+    for name in ["prometheus", "azure_monitor"] {
+        let exporter = &written.observability["exporters"][name];
+        if exporter.is_object() && exporter["enabled"].is_null() {
+            check.warn(&format!("observability.exporters.{name}"), "has no effect without `enabled: true`");
+        }
     }
 }
 

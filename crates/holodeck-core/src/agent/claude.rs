@@ -175,6 +175,8 @@ impl ClaudeSettings {
             let message = "approves only the declared tools: `acceptAll` needs `i_understand_this_is_unsafe: true`";
             check.warn("permission_mode", message);
         }
+        let is_needless = self.i_understand_this_is_unsafe && self.permission_mode != PermissionMode::AcceptAll;
+        check.no_effect("i_understand_this_is_unsafe", is_needless, "`permission_mode` is not `acceptAll`");
         for (name, agent) in &self.agents {
             check.at(&format!("agents.{name}"), |check| {
                 check.not_blank("description", &agent.description);

@@ -185,12 +185,18 @@ impl Middleware {
             Self::Cache(cache) => {
                 check.at_least("cache.max_entries", cache.max_entries, 1);
                 check.at_least("cache.max_bytes", cache.max_bytes, 1);
+                check.no_effect("cache", cache.tools.is_empty(), "its `tools` is empty");
             }
-            Self::RateLimit(limit) => check.range("rate_limit.calls", limit.calls, 1..=1_000_000),
+            Self::RateLimit(limit) => {
+                check.range("rate_limit.calls", limit.calls, 1..=1_000_000);
+                check.no_effect("rate_limit", limit.tools.as_ref().is_some_and(Vec::is_empty), "its `tools` is empty");
+            }
             Self::Redact(redact) if redact.patterns.is_empty() && redact.keys.is_empty() => {
                 check.error("redact", "needs `patterns` or `keys`");
             }
             Self::Rewrite(rewrite) => {
+                let is_empty = rewrite.tools.is_empty() && rewrite.instructions.is_none() && rewrite.meta.is_empty();
+                check.no_effect("rewrite", is_empty, "it is empty");
                 let mut names = HashSet::new();
                 for (old, tool) in &rewrite.tools {
                     let key = format!("rewrite.tools.{old}.name");

@@ -261,6 +261,10 @@ impl Observability {
             {
                 check.error("azure_monitor", "needs a `connection_string` when it is enabled");
             }
+            if let Some(azure) = exporters.azure_monitor.as_ref().filter(|azure| self.enabled && azure.enabled) {
+                let is_idle = azure.disable_offline_storage && azure.storage_directory.is_some();
+                check.no_effect("azure_monitor.storage_directory", is_idle, "`disable_offline_storage` is set");
+            }
         });
     }
 }
