@@ -176,6 +176,22 @@ fn the_opt_in_of_accept_all_draws_a_warning_in_another_mode() {
 }
 
 #[test]
+fn an_idle_flag_draws_one_warning() {
+    let model = echo();
+    let sandbox = Sandbox::agent(&model, "test_cases: [{name: a, input: a, assert: [equals: a]}]");
+    sandbox.run("test --record kept").exits(0);
+    for (flag, rest) in [
+        ("--force-ingest", ""),
+        ("--embedded-index", ""),
+        ("--max-cost", "1 --replay kept"),
+        ("--max-tokens", "1 --replay kept"),
+    ] {
+        assert_warns(&sandbox.run(&format!("test -q {flag} {rest}")).exits(0), &format!("{flag}:"));
+    }
+    sandbox.chat("--force-ingest", "a").exits(0).says("`--force-ingest` has no effect");
+}
+
+#[test]
 fn two_tools_cannot_ask_for_different_embedders() {
     let model = echo();
     for key in ["embedding_model", "embedding_dimensions"] {

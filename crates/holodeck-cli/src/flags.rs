@@ -1,7 +1,11 @@
 //! Flags that several commands take.
 
 use clap::Args;
+use holodeck_core::agent::Tool;
 use holodeck_eval::Selection;
+use holodeck_knowledge::needs_embedder;
+
+use crate::terminal::Terminal;
 
 #[derive(Args)]
 pub(crate) struct CaseFlags {
@@ -40,6 +44,17 @@ impl IngestFlags {
         let mut options = holodeck_runtime::IngestOptions::default();
         (options.force, options.embedded_index) = (self.force_ingest, self.embedded_index);
         options
+    }
+
+    /// `started` are the tools that the command will start.
+    pub(crate) fn warn_if_idle(&self, started: &[Tool], terminal: &Terminal) {
+        if self.force_ingest && !started.iter().any(needs_embedder) {
+            terminal.warn("`--force-ingest` has no effect: no search tool embeds its source here");
+        }
+        let searches = |tool: &Tool| matches!(tool, Tool::Vectorstore(_) | Tool::HierarchicalDocument(_));
+        if self.embedded_index && !started.iter().any(searches) {
+            terminal.warn("`--embedded-index` has no effect: no search tool is started here");
+        }
     }
 }
 

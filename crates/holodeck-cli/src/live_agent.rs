@@ -29,6 +29,7 @@ pub(crate) fn load(
 ) -> Result<Project, Failure> {
     let mut project = load_project(path, model)?;
     observe.apply(&mut project, &terminal.notices());
+    ingest.warn_if_idle(&project.agent.tools, terminal);
     let ingest = ingest.options();
     project.require_variables(|path| is_needed_to_run(&project.agent, selector, &ingest, path))?;
     let warnings = project.document().check(|check| {

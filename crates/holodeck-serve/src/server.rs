@@ -17,7 +17,7 @@ use crate::protocols::{ag_ui, mcp, openai, rest};
 use crate::service::Service;
 use crate::store::Choice;
 use crate::tokens::{self, Tokens};
-use crate::{Protocol, ServeError, Settings};
+use crate::{Limits, Protocol, ServeError, Settings};
 
 /// How long clients have to read the end of their answers when the server stops.
 const LAST_WORDS: Duration = Duration::from_secs(5);
@@ -136,6 +136,22 @@ fn warn(
     }
     if settings.protocol == Protocol::OpenAi && !store.is_memory() {
         notices.warn("the store has no effect with `--protocol openai`, whose clients send the history");
+    }
+    let limits = settings.limits;
+    let bounds_history = limits.history_bytes / (1024 * 1024) != Limits::HISTORY_MIB as usize;
+    if settings.protocol == Protocol::OpenAi {
+        for (flag, is_changed) in [
+            ("--max-conversations", limits.conversations != Limits::CONVERSATIONS as usize),
+            ("--idle-timeout", limits.idle.as_secs() != u64::from(Limits::IDLE_SECONDS)),
+            ("--max-history-mib", bounds_history),
+        ] {
+            if is_changed {
+                notices
+                    .warn(format!("`{flag}` has no effect with `--protocol openai`, whose clients send the history"));
+            }
+        }
+    } else if bounds_history && !store.is_memory() {
+        notices.warn("`--max-history-mib` has no effect: the conversations are in PostgreSQL, not in memory");
     }
 }
 

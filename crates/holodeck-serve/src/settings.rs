@@ -50,6 +50,15 @@ pub struct Limits {
     pub history_bytes: usize,
 }
 
+impl Limits {
+    /// The default of `conversations`.
+    pub const CONVERSATIONS: u32 = 10_000;
+    /// The default of `idle`.
+    pub const IDLE_SECONDS: u32 = 1800;
+    /// The default of `history_bytes`.
+    pub const HISTORY_MIB: u32 = 1024;
+}
+
 /// Why an agent could not be served.
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {

@@ -70,19 +70,19 @@ struct LimitFlags {
     #[arg(long, help_heading = "Limits", value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
     max_concurrent_turns: Option<u32>,
     /// Conversations that are kept
-    #[arg(long, help_heading = "Limits", value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, help_heading = "Limits", value_name = "N", default_value_t = Limits::CONVERSATIONS, value_parser = value_parser!(u32).range(1..))]
     max_conversations: u32,
     /// The most messages that the model sees; older exchanges are forgotten
     #[arg(short, long, help_heading = "Limits", value_name = "N", default_value_t = 50, value_parser = value_parser!(u32).range(1..))]
     max_messages: u32,
     /// Forget a conversation this long after its last turn
-    #[arg(long, help_heading = "Limits", value_name = "SECONDS", default_value_t = 1800, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, help_heading = "Limits", value_name = "SECONDS", default_value_t = Limits::IDLE_SECONDS, value_parser = value_parser!(u32).range(1..))]
     idle_timeout: u32,
     /// The files of one request together
     #[arg(long, help_heading = "Limits", value_name = "MIB", default_value_t = 100, value_parser = value_parser!(u32).range(0..=512))]
     max_upload_mib: u32,
     /// All conversations in memory together
-    #[arg(long, help_heading = "Limits", value_name = "MIB", default_value_t = 1024, value_parser = value_parser!(u32).range(1..))]
+    #[arg(long, help_heading = "Limits", value_name = "MIB", default_value_t = Limits::HISTORY_MIB, value_parser = value_parser!(u32).range(1..))]
     max_history_mib: u32,
 }
 

@@ -1,8 +1,10 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use holodeck_core::agent::Tool;
 use holodeck_core::{BackendSelector, Project};
 use holodeck_eval::{Budget, RunError, RunOptions, Selection, Suite, SuiteOptions, Unfinished};
+use holodeck_runtime::RecordingMode;
 
 use crate::exit::{Exit, Failure};
 use crate::flags::{CaseFlags, IngestFlags, provider_and_name};
@@ -77,6 +79,8 @@ pub(crate) fn run(
         _ => return Err(Failure::new(Exit::Usage, "`holodeck test` takes one agent file")),
     };
 
+    warn_of_idle_flags(&flags, &project, terminal);
+
     let notices = terminal.notices();
     let selection = Selection { shard: flags.shard, repeats: flags.repeat, ..flags.cases.selection() };
     let resumed = flags.resume.then(|| Unfinished::latest(&project, flags.shard)).transpose()?;
@@ -103,6 +107,18 @@ pub(crate) fn run(
         Ok(suite.run(selector, &options, resumed, listeners).await?)
     })?;
     Ok(baseline.outcome(&summary).into())
+}
+
+fn warn_of_idle_flags(flags: &TestFlags, project: &Project, terminal: &Terminal) {
+    let mode = flags.recording.mode();
+    let replays_tools = matches!(mode, RecordingMode::Replay(_) | RecordingMode::ReplayTools(_));
+    let started: &[Tool] = if replays_tools { &[] } else { project.agent.tools.as_slice() };
+    flags.ingest.warn_if_idle(started, terminal);
+    for (flag, is_given) in [("--max-cost", flags.max_cost.is_some()), ("--max-tokens", flags.max_tokens.is_some())] {
+        if is_given && matches!(mode, RecordingMode::Replay(_)) {
+            terminal.warn(&format!("`{flag}` has no effect: a replay calls no model"));
+        }
+    }
 }
 
 /// The files that no report may overwrite.
