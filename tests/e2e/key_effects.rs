@@ -81,6 +81,20 @@ fn the_keys_of_a_command_metric_reach_its_program_and_its_verdict() {
 }
 
 #[test]
+#[cfg(unix)]
+fn fail_on_error_skips_the_later_turns_for_a_judge_and_for_a_program() {
+    let (model, judge) = (echo(), ModelServer::start(|_| Reply::text("Lovely.")));
+    for metric in ["name: n, criteria: c", "metric_type: answer_relevancy", "command: 'false'"] {
+        let observe = |setting: &str| {
+            let block = format!("evaluations: {{model: {}, metrics: [{{{metric}, {setting}}}]}}", judge_block(&judge));
+            let sandbox = Sandbox::agent(&model, &format!("{block}\ntest_cases: [turns: [input: a, input: b]]"));
+            output(&sandbox.run("test").exits(4))
+        };
+        assert_changes(observe, "fail_on_error: true", "`fail_on_error`", true);
+    }
+}
+
+#[test]
 fn cached_input_has_its_own_price() {
     let usage = json!({"prompt_tokens": 10, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 8}});
     let body = json!({"choices": [{"message": {"content": "a"}, "finish_reason": "stop"}], "usage": usage});
