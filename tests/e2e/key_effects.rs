@@ -150,6 +150,20 @@ fn the_keys_of_a_search_tool_shape_what_is_embedded_and_found() {
 }
 
 #[test]
+fn the_chunks_of_a_long_section_overlap_unless_told_not_to() {
+    let text: String = (0..60).map(|n| format!("Rule {n} is short. ")).collect();
+    let embedded_rules = |setting: &str| {
+        let model = echo();
+        let keys = format!("source: a.md, max_chunk_tokens: 100, {setting}");
+        let tool = format!("tools: [{{type: hierarchical_document, name: t, description: d, {keys}}}]");
+        Sandbox::agent(&model, &format!("{tool}\n{CASE}")).file("a.md", &text).run("test").exits(0);
+        model.embedded_texts().concat().matches("Rule").count()
+    };
+    assert_eq!(embedded_rules("chunk_overlap: 0"), 60);
+    assert!(embedded_rules("") > 60);
+}
+
+#[test]
 fn no_more_notes_are_written_at_once_than_context_concurrency_allows() {
     let (model, writer) = (echo(), ModelServer::start(|_| Reply::hang()));
     let keys = format!("context_model: {}, context_concurrency: 2", judge_block(&writer));
