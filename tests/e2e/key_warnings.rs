@@ -13,9 +13,27 @@ const WEBSOCKET: &str = "tools: [{type: mcp, name: t, transport: websocket, url:
 const EMBEDDER: &str = "tools: [{type: vectorstore, name: t, description: d, source: a.md}]
 embedding_provider: {provider: openai, name: e, KEY}";
 const METRIC: &str = "evaluations: {metrics: [{metric: bleu, threshold: 0.5, KEY}]}";
+const LOCAL_EMBEDDER: &str = "tools: [{type: vectorstore, name: t, description: d, source: a.md}]
+embedding_provider: {provider: local, name: default, KEY}";
+const METRIC_EMBEDDER: &str = "embedding_provider: {provider: openai, name: e, KEY}
+test_cases: [{input: a, ground_truth: a, evaluations: [{metric: similarity, threshold: 0.5}]}]";
+const NOTE_MODEL: &str = "tools: [{type: hierarchical_document, name: t, description: d, source: a.md,
+  context_model: {provider: openai, name: o3, KEY}}]";
+const LIMITED_NOTES: &str = "tools: [{type: hierarchical_document, name: t, description: d, source: a.md,
+  context_model: {provider: openai, name: n, max_tokens: 99}, KEY}]";
+const STRICT_JUDGE: &str = "evaluations: {metrics: [{name: n, criteria: c, strict_mode: true,
+  model: {provider: openai, name: j}, KEY}]}";
+const JUDGED_CASE: &str = "evaluations: {model: {provider: openai, name: j}, metrics: [{name: n, criteria: c}]}
+test_cases: [{input: a, KEY}]";
+const TURN: &str = "test_cases: [turns: [{input: a, ground_truth: a, evaluations: [metric: equality], KEY}]]";
+const BESIDE_TURNS: &str = "test_cases: [{turns: [{input: a, ground_truth: a, evaluations: [metric: equality]}], KEY}]";
+const BESIDE_CASES: &str = "test_cases: [{input: a, ground_truth: a, evaluations: [metric: equality]}]\nKEY";
+const MIDDLEWARE: &str = "tools: [{type: mcp, name: t, command: sh, middleware: [KEY]}]";
+const FORGETFUL_AZURE: &str = "observability: {enabled: true, exporters: {azure_monitor: {enabled: true,
+  connection_string: InstrumentationKey=k-4417, disable_offline_storage: true, KEY}}}";
 
 /// A block that draws no warning, and keys that each draw one there.
-const IDLE: [(&str, &[&str]); 12] = [
+const IDLE: [(&str, &[&str]); 26] = [
     (RECORDS, &["record_prefix: r", "meta_prefix: m", "field_separator: x", "chunk_overlap: 1", "defer_loading: true"]),
     (DOCUMENTS, &["meta_fields: [a]", "field_separator: x", "delimiter: ';'", "record_path: a", "record_prefix: r"]),
     (
@@ -71,6 +89,35 @@ const IDLE: [(&str, &[&str]); 12] = [
         "evaluations: {metrics: [metric: equality], KEY}",
         &["optimizer: {loss: {equality: 1}, axes: {textual: [path: instructions.inline]}}"],
     ),
+    (
+        EMBEDDER,
+        &[
+            "api: chat",
+            "api_version: v",
+            "auth_provider: bedrock",
+            "options: {stream: false}",
+            "options: {extra_body: {a: 1}}",
+        ],
+    ),
+    (
+        LOCAL_EMBEDDER,
+        &["endpoint: e", "api_key: secret-4417", "api: chat", "auth_provider: bedrock", "options: {seed: 1}"],
+    ),
+    (METRIC_EMBEDDER, &["api_version: v"]),
+    (NOTE_MODEL, &["temperature: 1", "api_version: v"]),
+    (LIMITED_NOTES, &["context_max_tokens: 60"]),
+    (STRICT_JUDGE, &["threshold: 0.3"]),
+    (JUDGED_CASE, &["ground_truth: a", "retrieval_context: [a]"]),
+    (TURN, &["turn_config: {a: 1}", "retrieval_context: [a]"]),
+    (BESIDE_TURNS, &["evaluations: [metric: numeric]"]),
+    (BESIDE_CASES, &["evaluations: {metrics: [metric: numeric]}"]),
+    (MIDDLEWARE, &["deny: []", "mock: []", "rewrite: {}", "cache: {tools: []}", "rate_limit: {calls: 1, tools: []}"]),
+    ("observability: {enabled: true, KEY}", &["disable_provider_tracing: true"]),
+    (
+        "observability: {enabled: true, exporters: {KEY}}",
+        &["prometheus: {port: 9000}", "azure_monitor: {connection_string: InstrumentationKey=k-4417}"],
+    ),
+    (FORGETFUL_AZURE, &["storage_directory: spool"]),
     ("KEY", &["deployment: {registry: {url: u, repository: r}, target: {provider: gcp, gcp: {project_id: my-shop}}}"]),
 ];
 
@@ -105,6 +152,43 @@ fn an_idle_key_of_a_config_or_chain_file_draws_one_warning() {
         let sandbox = Sandbox::new().file("chain.yaml", format!("servers: [{{name: s, command: sh, {setting}}}]"));
         assert_warns(&sandbox.run("proxy chain.yaml --check -q").exits(0), setting);
     }
+}
+
+#[test]
+fn the_name_of_an_embedder_draws_a_warning_if_a_tool_names_another() {
+    let model = echo();
+    let validate = |name: &str| {
+        let tool = DOCUMENTS.replace("KEY", "embedding_model: tiny");
+        let rest = format!("{tool}\nembedding_provider: {{provider: openai, name: {name}}}");
+        Sandbox::agent(&model, &rest).run("validate").exits(0)
+    };
+    assert_eq!([validate("tiny").stderr, validate("default").stderr], ["", ""]);
+    assert_warns(&validate("large"), "name: large");
+}
+
+#[test]
+fn the_opt_in_of_accept_all_draws_a_warning_in_another_mode() {
+    let setting = "i_understand_this_is_unsafe: true";
+    let sandbox = Sandbox::agent(&echo(), &format!("claude: {{{setting}}}")).edit("openai", "anthropic");
+    assert_warns(&sandbox.run("validate").exits(0), setting);
+    let sandbox = sandbox.edit(setting, &format!("{setting}, permission_mode: acceptAll"));
+    assert_eq!(sandbox.run("validate").exits(0).stderr, "");
+}
+
+#[test]
+fn an_idle_flag_draws_one_warning() {
+    let model = echo();
+    let sandbox = Sandbox::agent(&model, "test_cases: [{name: a, input: a, assert: [equals: a]}]");
+    sandbox.run("test --record kept").exits(0);
+    for (flag, rest) in [
+        ("--force-ingest", ""),
+        ("--embedded-index", ""),
+        ("--max-cost", "1 --replay kept"),
+        ("--max-tokens", "1 --replay kept"),
+    ] {
+        assert_warns(&sandbox.run(&format!("test -q {flag} {rest}")).exits(0), &format!("{flag}:"));
+    }
+    sandbox.chat("--force-ingest", "a").exits(0).says("`--force-ingest` has no effect");
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! What can be said about an agent with no key, server or network.
 
-use holodeck_core::agent::{Agent, Observability, Tool, input_schema};
+use holodeck_core::agent::{Agent, ModelConfig, Observability, Tool, input_schema};
 use holodeck_core::{BackendSelector, Capabilities, Checker, Project};
 use holodeck_knowledge::{IngestOptions, needs_embedder};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::provider_block::settings_block;
@@ -15,7 +16,12 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
     let agent = &project.agent;
     check.at("model", |check| selector.validate(&agent.model, check));
     if let Some(embedder) = &agent.embedding_provider {
-        check.at("embedding_provider", |check| selector.validate_provider(embedder, check));
+        check.at("embedding_provider", |check| {
+            selector.validate_provider(embedder, check);
+            if agent.tools.iter().any(needs_embedder) {
+                validate_embedder(embedder, selector, check);
+            }
+        });
     }
     if let Some(schema) = &project.response_format {
         Schema::checked(schema, "response_format", check);
@@ -44,7 +50,13 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
         Tool::HierarchicalDocument(search) => {
             holodeck_knowledge::validate(tool, check);
             if let Some(model) = &search.context_model {
-                check.at("context_model", |check| selector.validate_provider(model, check));
+                check.at("context_model", |check| {
+                    if search.contextual_embeddings && needs_embedder(tool) {
+                        selector.validate(model, check);
+                    } else {
+                        selector.validate_provider(model, check);
+                    }
+                });
             }
         }
         Tool::Mcp(server) => holodeck_mcp::check_tool(server, &project.base_dir, check),
@@ -68,7 +80,38 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
             },
         );
         check.at("observability", |check| holodeck_telemetry::check(observability, check));
+        if observability.enabled {
+            if observability.disable_provider_tracing && settings_block(agent, selector) != Some("claude") {
+                let message = "has no effect: only `anthropic` has traces of its own";
+                check.warn("observability.disable_provider_tracing", message);
+            }
+            note_exporters_left_off(project, check);
+        }
     }
+}
+
+/// Unlike the others, these two are off by default. Only the file tells that from `enabled: false`.
+fn note_exporters_left_off(project: &Project, check: &mut Checker) {
+    #[derive(Deserialize)]
+    struct Written {
+        observability: Value,
+    }
+    let Ok(written) = project.document().parse::<Written>() else { return };
+    for name in ["prometheus", "azure_monitor"] {
+        let exporter = &written.observability["exporters"][name];
+        if exporter.is_object() && exporter["enabled"].is_null() {
+            check.warn(&format!("observability.exporters.{name}"), "has no effect without `enabled: true`");
+        }
+    }
+}
+
+/// Has its backend check an `embedding_provider` that is in use. Keys are relative to the block.
+pub fn validate_embedder(embedder: &ModelConfig, selector: &BackendSelector, check: &mut Checker) {
+    let Ok(factory) = selector.factory(&embedder.provider) else { return };
+    let mut connection = embedder.clone();
+    // Loading has warned of these already.
+    (connection.temperature, connection.top_p, connection.api) = (None, None, None);
+    factory.validate(&connection, check);
 }
 
 /// Refuses each part of the agent that its backend, which `can` do so much, would leave out.

@@ -315,6 +315,8 @@ impl Metric {
                 let keys = ["threshold", "strict_mode", "evaluation_params", "evaluation_steps"];
                 check.at("criteria", |check| check_text(&metric.criteria, &keys, "criteria", check));
                 check.range("threshold", metric.threshold, 0.0..=1.0);
+                let is_overruled = metric.strict_mode && metric.threshold.is_some_and(|threshold| threshold < 1.0);
+                check.no_effect("threshold", is_overruled, "with `strict_mode` the score must be 1");
                 let is_the_agents =
                     |param: &GevalParam| matches!(param, GevalParam::ActualOutput | GevalParam::RetrievalContext);
                 match metric.evaluation_params.as_deref() {
