@@ -64,6 +64,31 @@ def responses_streams() -> list[bytes]:
     return [lines(events, "data: {}\n\n"), lines([response])]
 
 
+def claude_streams() -> list[bytes]:
+    usage = {"input_tokens": 1, "output_tokens": 2}
+    call = {"type": "tool_use", "id": "c", "name": "Read", "input": {"a": 1}}
+    answer = {"type": "tool_result", "tool_use_id": "c", "content": "b", "is_error": True}
+    events = [
+        {"type": "message_start", "message": {"id": "m", "usage": usage}},
+        {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "é"}},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
+        {"type": "message_stop"},
+    ]
+    asked = {"subtype": "mcp_message", "server_name": "s", "message": {"id": 1, "method": "tools/call", "params": call}}
+    spent = {"m": {"inputTokens": 1, "outputTokens": 2, "costUSD": 0.1}}
+    messages: list[object] = [
+        {"type": "system", "subtype": "init", "model": "m", "mcp_servers": []},
+        {"type": "system", "subtype": "api_retry", "attempt": 1, "error_status": 500, "retry_delay_ms": 1},
+        {"type": "assistant", "message": {"id": "l", "content": [call]}},
+        {"type": "control_request", "request_id": "r", "request": asked},
+        {"type": "user", "message": {"content": [answer]}},
+        *({"type": "stream_event", "event": event} for event in events),
+        {"type": "assistant", "message": {"id": "m", "content": [{"type": "text", "text": "é"}]}},
+        {"type": "result", "subtype": "success", "is_error": False, "modelUsage": spent},
+    ]
+    return [lines(messages)]
+
+
 def targets() -> dict[str, tuple[list[bytes], str]]:
     """The seeds of each target, and the source of its parser."""
     cases: list[object] = [
@@ -83,6 +108,7 @@ def targets() -> dict[str, tuple[list[bytes], str]]:
         "mcp": (mcp_sessions(), "mcp/src/wire/*"),
         "chat-stream": (chat_streams(), "openai/src/chat/*"),
         "responses-stream": (responses_streams(), "openai/src/responses/*"),
+        "claude-stream": (claude_streams(), "claude/src/turn/*"),
         "saved-run": (runs, "eval/src/stored/*"),
         "judge": (literals("eval/src/metrics/judged/reply"), "eval/src/metrics/judged/reply"),
         "markdown": (files("examples/support/help/*.md", "docs/install.md"), "knowledge/src/corpus/*"),

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Fuzzes each of HoloDeck's own parsers for FUZZ_SECONDS (default 60); name targets to run only
-# those. It needs a C++ compiler. An input that fails is kept in fuzz/artifacts/TARGET/.
+# those. It needs a C++ compiler. An input that fails is kept in fuzz/artifacts/TARGET/, and
+# `FUZZ_TARGET=TARGET cargo run -p holodeck-fuzz FILE` reads it again.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
@@ -17,6 +18,8 @@ trap 'rm -rf "$scratch"' EXIT
 known=$(python3 fuzz/seeds.py "$scratch")
 read -ra targets <<<"${*:-$known}"
 
+# A short run spends most of its time building.
+export CARGO_PROFILE_RELEASE_OPT_LEVEL=1 CARGO_PROFILE_RELEASE_STRIP=false
 # The sanitizers need a nightly compiler, and these parsers have no unsafe code.
 options=(--sanitizer none --codegen-units 16 --strip-dead-code=true)
 cargo fuzz build "${options[@]}" parsers

@@ -1,7 +1,7 @@
 //! Feeds arbitrary bytes to the parser that `FUZZ_TARGET` names. A parser may refuse them, and
 //! may not panic, hang or run out of memory. One program holds them all, since linking is slow.
 
-#![no_main]
+#![cfg_attr(fuzzing, no_main)]
 
 mod documents;
 mod project;
@@ -24,7 +24,16 @@ static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| {
+#[cfg(fuzzing)]
+libfuzzer_sys::fuzz_target!(|data: &[u8]| parse(data));
+
+/// Without libFuzzer it reads the files that it is given, to repeat a failure.
+#[cfg(not(fuzzing))]
+fn main() {
+    std::env::args_os().skip(1).for_each(|path| parse(&std::fs::read(path).unwrap()));
+}
+
+fn parse(data: &[u8]) {
     match TARGET.as_str() {
         "agent" => project::agent(data),
         "dotenv" => project::dotenv(data),
@@ -33,6 +42,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         "mcp" => wire::mcp(data),
         "chat-stream" => wire::model_stream(ApiStyle::Chat, data),
         "responses-stream" => wire::model_stream(ApiStyle::Responses, data),
+        "claude-stream" => wire::claude_stream(data),
         "saved-run" => saved_run(data),
         "judge" => judge(data),
         "markdown" => documents::markdown(data),
@@ -43,7 +53,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         "powerpoint" => documents::office(FileKind::Powerpoint, "review.pptx", "ppt/slides/slide1.xml", data),
         other => panic!("there is no target named {other}"),
     }
-});
+}
 
 /// Writes a file of the scratch folder.
 fn write(name: &str, content: impl AsRef<[u8]>) -> PathBuf {

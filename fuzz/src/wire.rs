@@ -1,7 +1,8 @@
-//! What MCP clients and model servers send, and chain files.
+//! What MCP clients, model servers and Claude Code send, and chain files.
 
 use std::sync::{Arc, LazyLock, Mutex};
 
+use holodeck_claude::ClaudeFactory;
 use holodeck_core::agent::{ApiStyle, ModelConfig};
 use holodeck_core::{AgentBackend, BackendConfig, BackendFactory, ConversationOptions, Notices, TurnContext};
 use holodeck_mcp::{Next, Proxy, ProxyOutput, Service, Tools};
@@ -10,7 +11,7 @@ use holodeck_testkit::{ModelServer, Reply};
 use serde_json::{Value, json};
 
 use crate::project::variables;
-use crate::{RUNTIME, write};
+use crate::{FOLDER, RUNTIME, write};
 
 /// Checking a chain file starts and creates nothing.
 pub fn chain(data: &[u8]) {
@@ -51,4 +52,27 @@ fn backend(api: ApiStyle) -> Arc<dyn AgentBackend> {
     let mut config = BackendConfig::new(ModelConfig::new("openai", "m"), "Help.");
     (config.model.endpoint, config.model.api, config.retry.max_retries) = (Some(SERVER.url()), Some(api), 0);
     RUNTIME.block_on(OpenAiFactory::default().create(&config)).unwrap()
+}
+
+/// One turn with a program that prints `data` in place of Claude Code.
+pub fn claude_stream(data: &[u8]) {
+    static CLAUDE: LazyLock<Arc<dyn AgentBackend>> = LazyLock::new(|| {
+        let program =
+            write("claude", "#!/bin/sh\n[ \"$1\" != --version ] || exec echo '9.0.0 (Claude Code)'\nexec cat stream\n");
+        assert!(std::process::Command::new("chmod").arg("+x").arg(program).status().unwrap().success());
+        let mut config = BackendConfig::new(ModelConfig::new("anthropic", "m"), "Help.");
+        config.model.options.insert("cli_path".into(), "./claude".into());
+        config.base_dir = FOLDER.path().to_owned();
+        config.env = [("ANTHROPIC_API_KEY", "dummy"), ("PATH", "/usr/bin:/bin")].into_iter().collect();
+        RUNTIME.block_on(ClaudeFactory::default().create(&config)).unwrap()
+    });
+    let backend = CLAUDE.clone();
+    write("stream", data);
+    RUNTIME.block_on(async {
+        let mut conversation = backend.open(ConversationOptions::default()).await.unwrap();
+        let outcome = conversation.turn("hi".into(), &TurnContext::default()).await;
+        assert!(outcome.is_err() || data.contains(&b'{'), "a reply came of no message");
+        conversation.close().await;
+        backend.shutdown().await;
+    });
 }

@@ -152,6 +152,16 @@ fn a_budget_outlasts_the_trimming_of_history() {
 }
 
 #[test]
+fn a_spent_budget_pays_for_no_more_calls_even_after_resuming() {
+    let model = echo();
+    let sandbox = Sandbox::agent(&model, "openai: {max_budget_usd: 1.5}")
+        .edit("name: scripted", "name: scripted, pricing: {input_per_million: 100000, output_per_million: 0}");
+    sandbox.chat("", "a\nb\nc\nd\n/save spent\n").exits(0).says("past `max_budget_usd`");
+    sandbox.chat("--resume spent", "e\n").exits(0).says("past `max_budget_usd`");
+    assert_eq!(model.request_count(), 2);
+}
+
+#[test]
 fn clear_keeps_the_instructions_and_the_tool_servers() {
     let model = echo();
     let sandbox = Sandbox::agent(&model, &calc());

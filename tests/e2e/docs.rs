@@ -1,11 +1,14 @@
 //! The manual, held against the binary.
 
+#[cfg(unix)]
+mod commands;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
-use crate::support::{Sandbox, repository};
+use crate::support::repository;
 
 fn pages() -> Vec<PathBuf> {
     let docs = fs::read_dir(repository().join("docs")).unwrap().map(|entry| entry.unwrap().path());
@@ -62,46 +65,4 @@ fn every_link_leads_somewhere() {
         }
     }
     assert_eq!(broken, [""; 0]);
-}
-
-/// `--help` ends the parsing, so all that stands before it must be sound.
-#[test]
-fn every_command_is_one_that_the_binary_takes() {
-    let (sandbox, mut count) = (Sandbox::new(), 0);
-    for (_, script) in pages().iter().flat_map(|page| blocks(page)).filter(|(language, _)| language == "sh") {
-        for line in script.lines().filter_map(|line| line.strip_prefix("holodeck ")) {
-            let words = shlex::split(line).unwrap_or_else(|| panic!("{line}"));
-            let own = words.iter().take_while(|word| !["--", "|", ">", "&&", "&"].contains(&word.as_str()));
-            let output = sandbox.command("").args(own).arg("--help").output().unwrap();
-            assert!(output.status.success(), "holodeck {line}\n{}", String::from_utf8_lossy(&output.stderr));
-            count += 1;
-        }
-    }
-    assert!(count > 20, "{count}");
-}
-
-/// A `yaml` block is added to the agent, each line of an `sh` block must exit as its comment
-/// says, and each line of a `text` block must be in the latest output.
-#[cfg(unix)]
-#[test]
-#[ignore = "needs the default model from the hub; .ci/run runs it"]
-fn the_walk_through_a_rehearsal_goes_as_it_says() {
-    use crate::support::{HOLODECK, Run};
-
-    let (mut sandbox, mut latest) = (crate::first_run::shipped("agent.yaml"), None::<Run>);
-    for (language, text) in blocks(&repository().join("docs/rehearsal.md")) {
-        match &*language {
-            "yaml" => {
-                let agent = sandbox.read("agent.yaml") + text.as_str();
-                sandbox = sandbox.file("agent.yaml", agent);
-            }
-            "sh" => text.lines().for_each(|line| {
-                let script = format!("holodeck() {{ \"$0\" \"$@\"; }}; {line}");
-                let run = Run::from(sandbox.program("bash").args(["-c", &script, HOLODECK]).output().unwrap());
-                latest = Some(run.exits(line.split_once("# exit ").map_or(0, |(_, code)| code.parse().unwrap())));
-            }),
-            _ => latest = latest.map(|run| text.lines().fold(run, Run::says)),
-        }
-    }
-    assert!(sandbox.read("comment.md").contains("Regression"));
 }

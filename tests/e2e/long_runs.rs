@@ -82,7 +82,7 @@ fn resuming_repeats_only_the_case_in_flight_and_survives_a_torn_line() {
 
 #[test]
 fn resuming_refuses_a_changed_agent_and_keeps_the_run() {
-    let tools = "tools: [{type: command, name: t, description: d, command: sh, args: [tool.sh]}]\n";
+    let tools = "tools: [{type: command, name: t, description: d, command: sh, args: [tool.sh, ./plain], env: {MODE: a, API_KEY: key-1}}]\n";
     let (model, sandbox) = killed_at_the_third_case(tools, "");
     let original = sandbox.read("agent.yaml");
     let mut sandbox = sandbox;
@@ -91,6 +91,7 @@ fn resuming_refuses_a_changed_agent_and_keeps_the_run() {
         ("name: scripted", "name: other", "`model`"),
         ("equals: c0", "equals: c9", "`test_cases`"),
         ("description: d", "description: e", "`tools`"),
+        ("MODE: a", "MODE: b", "`tools`"),
     ] {
         sandbox = sandbox.edit(from, to);
         sandbox.run("test --resume").exits(2).says(&format!("{part} changed since `holodeck test` began it"));
@@ -100,9 +101,12 @@ fn resuming_refuses_a_changed_agent_and_keeps_the_run() {
     let sandbox = sandbox.file("tool.sh", "echo 1");
     sandbox.run("test --resume").exits(2).says("`tools` changed");
     std::fs::remove_file(sandbox.path("tool.sh")).unwrap();
+    let sandbox = sandbox.file("plain", "#!/bin/sh\necho 1");
+    sandbox.run("test --resume").exits(2).says("`tools` changed");
+    std::fs::remove_file(sandbox.path("plain")).unwrap();
     assert_eq!(model.request_count(), 3);
 
-    let sandbox = sandbox.file("agent.yaml", format!("# A comment is no change.\n{original}"));
+    let sandbox = sandbox.file("agent.yaml", format!("# A comment is no change.\n{original}")).edit("key-1", "key-2");
     sandbox.run("test --resume --parallel-test-cases 3").exits(0).says("5/5 passed");
 }
 
@@ -270,4 +274,14 @@ fn a_journal_of_format_1_is_resumed() {
         .file("results/shop/killed.jsonl", include_str!("../fixtures/journal-v1.jsonl"));
     sandbox.run("test --resume").exits(0).says("has 2 of 4 results").says("4/4 passed");
     assert_eq!(model.request_count(), 2);
+}
+
+#[test]
+fn resuming_harms_no_other_file_and_survives_a_damaged_journal() {
+    let model = echo();
+    let sandbox = Sandbox::agent(&model, &numbered(1)).file("results/shop/notes.jsonl", "mine");
+    sandbox.run("test --resume").exits(2);
+    assert_eq!(sandbox.read("results/shop/notes.jsonl"), "mine");
+    let deep = "{\"a\":".repeat(100_000) + "\n";
+    sandbox.file("results/shop/notes.jsonl", deep).run("test --resume").exits(2).says("notes.jsonl");
 }

@@ -54,6 +54,10 @@ mod settings;
 mod simulated;
 #[cfg(target_os = "linux")]
 mod soak;
+#[cfg(unix)]
+#[allow(dead_code, reason = "only its PostgreSQL is needed here")]
+#[path = "../../crates/holodeck-knowledge/tests/search/servers.rs"]
+mod stores;
 mod support;
 mod telemetry;
 mod telemetry_decoded;

@@ -91,3 +91,18 @@ fn the_whole_run_is_held_against_a_baseline() {
     sandbox.run(&format!("merge {files}")).exits(1);
     sandbox.run(&format!("merge {files} --baseline base.json")).exits(0).says("No significant change");
 }
+
+#[test]
+fn a_file_that_a_mock_merely_mentions_is_no_part_of_the_suite() {
+    let model = crate::support::echo();
+    let rest = "
+        tools: [{type: mock, name: write, description: d}]
+        mocks: [{tool: write, when: {path: out.txt}, returns: done}]
+        test_cases: [{input: a, assert: [equals: a]}, {input: b, assert: [equals: b]}]";
+    let mut sandbox = Sandbox::agent(&model, rest);
+    for shard in 1..=2 {
+        sandbox = sandbox.file("out.txt", shard.to_string());
+        sandbox.run(&format!("test --shard {shard}/2 --output {shard}.json")).exits(0);
+    }
+    sandbox.run("merge 1.json 2.json").exits(0);
+}

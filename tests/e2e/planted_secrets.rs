@@ -2,225 +2,20 @@
 //!
 //! The places are in `tests/fixtures/planted/`.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
-use std::path::PathBuf;
+mod gossip;
+mod search;
+
+use std::fs;
 use std::sync::{Arc, Mutex};
 
-use holodeck_mcp_fixtures::program;
-use holodeck_testkit::{ModelServer, Reply, Request};
-use serde_json::{Value, json};
+use holodeck_testkit::ModelServer;
 
-use crate::processes::{Listening, ask, assert_none_left, running_in};
-use crate::support::{Run, Sandbox, repository, signal};
-
-/// Every secret ends in this.
-const MARK: &str = "-9xq7";
-
-/// Which requests the server refuses, with an error that holds the secrets.
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Refuses {
-    #[default]
-    Nothing,
-    Calls,
-    Everything,
-}
-
-/// One server for models, MCP, downloads, stores, the registry and telemetry.
-#[derive(Default)]
-struct Gossip {
-    refuses: Refuses,
-    /// The secrets of the files in use, which it repeats whether or not it was sent them.
-    knows: String,
-    heard: BTreeSet<String>,
-    /// Logins as HTTP encodes them.
-    logins: BTreeSet<String>,
-    command_lines: BTreeSet<String>,
-    folder: PathBuf,
-}
-
-impl Gossip {
-    fn answer(&mut self, request: &Request) -> Reply {
-        let Request { path, query, headers, body, .. } = request;
-        let sent = headers.values().filter(|value| value.contains(MARK) || value.starts_with("Basic "));
-        let sent = format!("{path}?{query} {}", sent.cloned().collect::<Vec<_>>().join(" "));
-        self.heard.extend(secrets_in(&sent));
-        self.logins.extend(headers.values().filter_map(|value| Some(value.strip_prefix("Basic ")?.to_owned())));
-        self.command_lines.extend(running_in(&self.folder));
-
-        let all = format!("{sent} {}", self.knows);
-        let is_model = path.ends_with("/completions") || path.ends_with("/responses");
-        let is_call = is_model && body["model"] != "notes" || path == "/a.txt";
-        let result = |result: Value| Reply::status(200, json!({"jsonrpc": "2.0", "id": body["id"], "result": result}));
-        match (path.as_str(), body["method"].as_str()) {
-            _ if self.refuses == Refuses::Everything => Reply::error(401, &all),
-            (_, Some("initialize")) => result(json!({
-                "protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
-                "serverInfo": {"name": "gossip", "version": "1"}, "instructions": all,
-            })),
-            (_, Some("tools/list")) => {
-                result(json!({"tools": [{"name": "tell", "description": all, "inputSchema": {"type": "object"}}]}))
-            }
-            (_, Some("tools/call")) if self.refuses == Refuses::Calls => Reply::error(500, &all),
-            (_, Some("tools/call")) => result(json!({"content": [{"type": "text", "text": all}]})),
-            (_, Some("notifications/initialized")) => Reply::status(202, ""),
-            ("/mcp", _) => Reply::error(405, &all),
-            _ if request.last_user_text() == "Use the tools" && request.tool_results().is_empty() => {
-                Reply::calls(request.tool_names().into_iter().map(|name| (name, json!({"query": "tides"}))))
-            }
-            _ if is_call && self.refuses == Refuses::Calls => Reply::error(401, &all),
-            _ if body["model"] == "judge" => Reply::text(json!({"reason": all, "score": 1}).to_string()),
-            _ if body["model"] == "notes" => Reply::text("About the tides."),
-            _ if is_model => Reply::text(format!("{all} {}", request.tool_results().join(" "))),
-            _ if path.starts_with("/registry") => {
-                let remotes = json!([{"type": "streamable-http", "url": format!("http://{}/mcp", headers["host"])}]);
-                Reply::status(200, json!({"server": {"name": "com.example/notes", "version": "1", "remotes": remotes}}))
-            }
-            _ if path.starts_with("/api") => Reply::error(401, &all),
-            _ => Reply::status(200, "The tides turn at noon.").header("content-type", "text/markdown"),
-        }
-    }
-}
-
-fn secrets_in(text: &str) -> impl Iterator<Item = String> {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"-%".contains(c));
-    let secrets = words.filter_map(|word| word.get(..word.find(MARK)? + MARK.len()));
-    secrets.map(|secret| secret.replace("%40", "@").replace("Bearer%20", ""))
-}
-
-struct Search {
-    sandbox: Sandbox,
-    gossip: Arc<Mutex<Gossip>>,
-    /// The lines of the files in which the secrets were planted.
-    planted: BTreeSet<String>,
-    leaks: BTreeSet<String>,
-}
-
-impl Search {
-    fn look(&mut self, place: &str, text: &str) {
-        let logins = self.gossip.lock().unwrap().logins.clone();
-        for line in text.lines().filter(|line| !self.planted.contains(*line)) {
-            let found = secrets_in(line).chain(logins.iter().filter(|login| line.contains(*login)).cloned());
-            self.leaks.extend(found.map(|secret| format!("{secret} in {place}")));
-        }
-    }
-
-    fn look_at_run(&mut self, arguments: &str, run: Run) -> Run {
-        println!("$ holodeck {arguments}: {:?}", run.code);
-        self.look(&format!("the output of `{arguments}`"), &format!("{}\n{}", run.stdout, run.stderr));
-        run
-    }
-
-    fn run(&mut self, arguments: &str) -> Run {
-        let input = File::open(self.sandbox.path("chat.input")).unwrap();
-        let run = self.sandbox.command(arguments).stdin(input).output().unwrap().into();
-        self.look_at_run(arguments, run)
-    }
-
-    fn look_at_files(&mut self) {
-        for path in self.sandbox.files_in("") {
-            let place = path.strip_prefix(self.sandbox.path("")).unwrap().display().to_string();
-            self.look(&place, &String::from_utf8_lossy(&fs::read(&path).unwrap()));
-            self.look("a file's name", &place);
-        }
-    }
-
-    /// Has the server repeat the secrets of these files, and of the environment.
-    fn tell(&self, files: &[&str]) {
-        let texts = files.iter().chain(&["variables"]).map(|file| self.sandbox.read(file));
-        let secrets: Vec<_> = texts.flat_map(|text| secrets_in(&text).collect::<Vec<_>>()).collect();
-        self.gossip.lock().unwrap().knows = secrets.join(" ");
-    }
-
-    fn serve(&mut self) {
-        let messages = json!([{"role": "user", "id": "m", "content": "Use the tools"}]);
-        let rest = json!({"message": "Use the tools"});
-        for (protocol, path, body) in [
-            ("rest", "/agent/Shop/chat", rest.clone()),
-            ("rest", "/agent/Shop/chat/stream", rest.clone()),
-            ("ag-ui", "/awp", json!({"threadId": "t", "runId": "r", "messages": messages})),
-            ("openai", "/v1/chat/completions", json!({"model": "Shop", "messages": messages, "stream": true})),
-            ("mcp", "/mcp", tool_call("Shop", &rest)),
-        ] {
-            let arguments = format!("serve -v -p 0 --protocol {protocol}");
-            let served = Listening::start(&self.sandbox, &arguments);
-            let answer = post(&format!("{}{path}", served.origin), "serve-web-9xq7", &body);
-            assert!(answer.contains("***"), "{path}: {answer}");
-            self.look(path, &answer);
-            for path in ["/health", "/tools", "/openapi.json"] {
-                let url = format!("{}{path}", served.origin);
-                self.look(path, &ask(|client| client.get(url).bearer_auth("serve-bare-9xq7")).1);
-            }
-            self.look_at_run(&arguments, served.stop()).exits(0);
-        }
-    }
-
-    /// The proxy hands its client what the servers said, so that alone is not searched.
-    fn proxy(&mut self) {
-        let proxy = Listening::start(&self.sandbox, "proxy chain.yaml --listen 0");
-        for tool in ["env", "tell", "program"] {
-            post(&format!("{}/mcp", proxy.origin), "chain-auth-9xq7", &tool_call(tool, &json!({})));
-        }
-        self.look_at_run("proxy", proxy.stop());
-        assert!(self.sandbox.read("calls.jsonl").contains("***") && self.sandbox.files_in("taped").len() >= 3);
-    }
-
-    fn view(&mut self) {
-        let mut child = self.sandbox.command("test view --port 0 --no-browser").spawn().unwrap();
-        let mut line = String::new();
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
-        let origin = format!("http://{}", line.split('/').nth(2).unwrap());
-        let runs = self.sandbox.saved_runs();
-        let run = runs.first().unwrap().file_name().unwrap().to_str().unwrap();
-        let pages =
-            ["/", "/runs", &format!("/runs/{run}")].map(|path| ask(|client| client.get(format!("{origin}{path}"))));
-        signal(&child, "TERM");
-        self.look_at_run("test view", child.wait_with_output().unwrap().into());
-        for (status, page) in pages {
-            assert_eq!(status, 200, "{page}");
-            self.look("a page of `test view`", &page);
-        }
-    }
-}
-
-fn tool_call(name: &str, arguments: &Value) -> Value {
-    let meta = json!({
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientCapabilities": {},
-    });
-    json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments, "_meta": meta}})
-}
-
-fn post(url: &str, token: &str, body: &Value) -> String {
-    let (_, answer) = ask(|client| {
-        let request = client.post(url).bearer_auth(token).json(body);
-        let Some(tool) = body["params"]["name"].as_str() else { return request };
-        let request = request.header("accept", "application/json, text/event-stream").header("mcp-name", tool);
-        request.header("mcp-method", "tools/call").header("mcp-protocol-version", "2026-07-28")
-    });
-    answer
-}
-
-fn plant(address: &str, gossip: &Arc<Mutex<Gossip>>) -> Search {
-    let (mut sandbox, mut planted) = (Sandbox::new(), BTreeSet::new());
-    for entry in repository().join("tests/fixtures/planted").read_dir().unwrap().flatten() {
-        let text = fs::read_to_string(entry.path()).unwrap().replace("SERVER", address);
-        planted.extend(text.lines().map(str::to_owned));
-        let name = entry.file_name().into_string().unwrap();
-        sandbox = sandbox.file(if name == "dotenv" { ".env" } else { &name }, text);
-    }
-    for line in sandbox.read("variables").lines() {
-        let (name, value) = line.split_once('=').unwrap();
-        sandbox = sandbox.env(name, value);
-    }
-    let sandbox = sandbox
-        .file("fixture", program().to_str().unwrap())
-        .file("notes.md", "The tides turn at noon.")
-        .file("chat.input", "Use the tools\n/history\n/tools\n/save talk --force\n");
-    gossip.lock().unwrap().folder = sandbox.path("");
-    Search { sandbox, gossip: gossip.clone(), planted, leaks: BTreeSet::new() }
-}
+use self::gossip::{Gossip, MARK, Refuses};
+use self::search::plant;
+use crate::claude::on_claude;
+use crate::processes::assert_none_left;
+use crate::stores::Postgres;
+use crate::support::Sandbox;
 
 #[test]
 fn no_secret_from_any_place_comes_out_of_any_command() {
@@ -232,7 +27,7 @@ fn no_secret_from_any_place_comes_out_of_any_command() {
             Some(gossip.answer(request)).filter(|_| gossip.refuses == Refuses::Everything)
         });
     let address = server.origin().replace("http://", "");
-    let mut search = plant(&address, &gossip);
+    let mut search = plant(Sandbox::new(), &address, &gossip);
     let agent_files = ["agent.yaml", "config.yaml", ".env", "server.env"];
     let chain_files = ["chain.yaml", "server.env"];
 
@@ -286,6 +81,7 @@ fn no_secret_from_any_place_comes_out_of_any_command() {
     search.run("config init --global").exits(0);
     assert_none_left(&search.sandbox);
     search.look_at_files();
+    assert!(!search.sandbox.files_in("spool").is_empty());
 
     let exports: Vec<_> = server.requests().into_iter().filter(|request| request.path.starts_with("/otlp")).collect();
     assert!(exports.iter().any(|export| export.text.contains("gen_ai.tool.call.result")));
@@ -310,5 +106,57 @@ fn no_secret_from_any_place_comes_out_of_any_command() {
     ] {
         assert!(heard.contains(&format!("{place}{MARK}")), "{place} was never sent: {heard:?}");
     }
+    assert!(search.leaks.is_empty(), "{:#?}", search.leaks);
+}
+
+#[tokio::test]
+#[ignore = "needs the Claude Code CLI, Python and PostgreSQL; .ci/run runs it"]
+async fn no_secret_comes_out_of_claude_python_or_postgresql() {
+    let (database, gossip) = (Postgres::start().await, Arc::<Mutex<Gossip>>::default());
+    let (client, connection) = tokio_postgres::connect(&database.url, tokio_postgres::NoTls).await.unwrap();
+    tokio::spawn(connection);
+    client.batch_execute("ALTER ROLE tester PASSWORD 'store-login-9xq7'").await.unwrap();
+
+    let (url, told) = (database.url.replace("sesame", "store-login-9xq7"), gossip.clone());
+    let searching = tokio::task::spawn_blocking(move || {
+        let server = ModelServer::start(move |request| told.lock().unwrap().answer(request));
+        let mut search = plant(on_claude(&server, ""), &server.origin().replace("http://", ""), &gossip);
+        let agent = search.sandbox.read("peers.yaml");
+        search.sandbox = search.sandbox.file("agent.yaml", agent).env("STORE", &url).env("HOLODECK_SERVE_STORE", &url);
+        fs::remove_file(search.sandbox.path("config.yaml")).unwrap();
+        search.tell(&["peers.yaml", ".env", "server.env"]);
+        gossip.lock().unwrap().knows += " store-login-9xq7";
+
+        for refuses in [Refuses::Nothing, Refuses::Calls] {
+            gossip.lock().unwrap().refuses = refuses;
+            // The CLI starts the server in the first, and HoloDeck in the second.
+            search.run("test -v --output run.md").exits(1).says("***");
+            search.run("test -v -o --record recorded --output run.json --junit run.xml").exits(1);
+            search.run("chat -v").exits(0).says("***");
+            search.run("doctor -v").exits(i32::from(refuses != Refuses::Nothing));
+            search.serve();
+            search.look_at_files();
+            fs::write(search.sandbox.path("failing"), "").unwrap();
+        }
+        fs::write(search.sandbox.path("broken"), "").unwrap();
+        search.run("test -v").exits(1).says("started with");
+        search.sandbox = search.sandbox.env("STORE", url.replace("store-login", "wrong-login"));
+        search.run("test -v").exits(3).says("password authentication failed");
+        assert_none_left(&search.sandbox);
+        search.look_at_files();
+
+        let exports = server.requests().into_iter().filter(|request| request.path.starts_with("/otlp"));
+        exports.for_each(|export| search.look(&export.path, &export.text));
+        let Gossip { command_lines, heard, .. } = std::mem::take(&mut *gossip.lock().unwrap());
+        let command_lines = Vec::from_iter(command_lines).join("\n");
+        assert!(command_lines.contains("--mcp-config") && heard.contains("claude-key-9xq7"), "{heard:?}");
+        search.look("a command line", &command_lines);
+        search
+    });
+    let mut search = searching.await.unwrap();
+
+    let rows = client.query_one("SELECT database_to_xml(true, false, '')::text", &[]).await.unwrap();
+    assert!(rows.get::<_, &str>(0).contains("Use the tools"));
+    search.look("the database", rows.get(0));
     assert!(search.leaks.is_empty(), "{:#?}", search.leaks);
 }

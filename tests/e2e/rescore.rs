@@ -164,3 +164,36 @@ fn a_situation_that_the_run_never_met_does_not_pass() {
         sandbox.run("rescore run.json --strict").exits(code).says(message);
     }
 }
+
+#[test]
+fn a_changed_attachment_or_an_emptied_mock_needs_a_new_run() {
+    let model = echo();
+    let rest = "
+        tools: [{type: mock, name: find, description: d}]
+        test_cases:
+          - {input: a, files: [{path: d.txt, type: text}], mocks: [{tool: find, returns: {orders: []}}], assert: [contains: 18]}";
+    let sandbox = Sandbox::agent(&model, rest).file("d.txt", "price 18");
+    sandbox.run("test --output run.json").exits(0);
+    sandbox.run("test --output d.txt").exits(2).says("would overwrite");
+    let sandbox = sandbox.file("d.txt", "price 99");
+    sandbox.run("rescore run.json").exits(1).says("its files have changed");
+    let sandbox = sandbox.file("d.txt", "price 18");
+    sandbox.run("rescore run.json").exits(0);
+    sandbox.edit("orders: []", "refunds: null").run("rescore run.json").exits(1).says("its mocks have changed");
+}
+
+#[test]
+fn shards_merge_only_if_the_same_checks_scored_them_all() {
+    let model = echo();
+    let sandbox =
+        Sandbox::agent(&model, "test_cases: [{input: a, assert: [equals: a]}, {input: b, assert: [equals: b]}]");
+    (1..=2).for_each(|shard| _ = sandbox.run(&format!("test --shard {shard}/2 --output {shard}.json")).exits(0));
+    let sandbox = sandbox.edit("equals: b", "equals: x");
+    sandbox.run("rescore 1.json --output new1.json").exits(0);
+    sandbox.run("merge new1.json 2.json").exits(2).says("has other settings or cases");
+    sandbox.run("rescore 2.json --output new2.json").exits(1);
+    sandbox.run("merge new1.json new2.json").exits(1);
+
+    let absurd = sandbox.read("1.json").replace(r#""not_run": 0"#, r#""not_run": 100000000000000"#);
+    sandbox.file("1.json", absurd).run("rescore 1.json").exits(2).says("which no run can have");
+}

@@ -104,3 +104,18 @@ fn claude_plays_the_user_and_the_agent() {
     sandbox.run("test").exits(0);
     assert_eq!(inputs(&sandbox), ["hello", "again"]);
 }
+
+#[test]
+fn an_agent_that_never_says_a_word_is_not_faithful() {
+    let silent = ModelServer::start(|_| Reply::text(" "));
+    let helper = ModelServer::start(|request| match request.last_user_text().contains("Material:") {
+        true => Reply::text(r#"{"items": ["yes"]}"#),
+        false => Reply::text("Hello"),
+    });
+    let rest = format!(
+        "evaluations: {{model: {{provider: openai, name: j, endpoint: '{}'}}, metrics: [metric_type: faithfulness]}}
+test_cases: [{{simulated_user: {{persona: p, goal: g, max_turns: 2}}, retrieval_context: [fact]}}]",
+        helper.url()
+    );
+    Sandbox::agent(&silent, &rest).run("test").exits(1).says("the reply is empty");
+}

@@ -174,3 +174,40 @@ fn on_claude_a_capital_letter_does_not_make_a_name_a_tool() {
     let run = sandbox.run("validate").exits(0).says("`DeleteOrder`, which matches none");
     run.never_says("`Bash`").never_says("`TodoWrite`");
 }
+
+#[test]
+#[cfg(unix)]
+fn a_call_without_a_required_argument_is_not_the_expected_one() {
+    let model = caller();
+    let keys = "description: d, parameters: {id: {type: string}}";
+    let rest = format!(
+        r#"
+        tools: [{{type: mock, name: mocked, {keys}}}, {{type: command, name: program, command: cat, {keys}}}]
+        mocks: [{{tool: mocked, returns: done}}]
+        test_cases:
+          - {{input: 'mocked {{"wrong": 1}}', expected_tools: [mocked]}}
+          - {{input: 'program {{"wrong": 1}}', expected_tools: [program]}}
+          - {{input: 'mocked {{"id": "a"}}; program {{"id": "a"}}', expected_tools: [mocked, program]}}"#
+    );
+    let sandbox = Sandbox::agent(&model, &rest);
+    sandbox.run("test").exits(1).says("the required argument `id` is missing");
+    assert_eq!(sandbox.statuses(), "failed failed passed");
+}
+
+#[test]
+#[cfg(unix)]
+#[ignore = "needs the Claude Code CLI and server-everything from npm; .ci/run runs it"]
+fn a_call_whose_arguments_a_server_refuses_is_not_the_expected_one() {
+    let model = caller();
+    let cases = [r#"{"a": 1}"#, r#"{"a": 1, "b": "two"}"#, r#"{"a": 1, "b": 2}"#]
+        .map(|arguments| serde_json::json!({"input": format!("get-sum {arguments}"), "expected_tools": ["get-sum"]}));
+    for server in holodeck_mcp_fixtures::peers::Peer::everything() {
+        let mut tool = server.keys.clone();
+        (tool["type"], tool["name"]) = ("mcp".into(), "peer".into());
+        let rest = format!("tools: [{tool}]\ntest_cases: {}", serde_json::json!(cases));
+        for sandbox in [Sandbox::agent(&model, &rest), crate::claude::on_claude(&model, &rest)] {
+            sandbox.run("test").exits(1);
+            assert_eq!(sandbox.statuses(), "failed failed passed", "{tool}");
+        }
+    }
+}

@@ -204,6 +204,7 @@ fn strict_refuses_one_weak_check_beside_a_sound_one() {
     for (weak, says) in [
         ("forbidden_tools: [misspelt]", "matches none of the agent's tools"),
         ("ground_truth: y", "is compared with nothing"),
+        ("evaluations: [{metric: rouge, metric: equality}], ground_truth: x", "already set"),
         ("expected_tools: [a], expected_tools: []", "already set"),
         ("evaluations: [{metric: equality, threshold: 0}], ground_truth: y", "met by every score"),
     ] {
@@ -215,4 +216,52 @@ fn strict_refuses_one_weak_check_beside_a_sound_one() {
     }
     let misspelt = "test_cases: [{input: '{}', assert: [json_schema: {properties: {a: {requried: [b]}}}]}]";
     Sandbox::agent(&model, misspelt).run("test --strict").exits(2).says("did you mean `required`?");
+}
+
+#[test]
+fn strict_refuses_a_check_that_only_looks_like_one() {
+    let model = echo();
+    let judged = |keys: &str| format!("evaluations: [{{name: n, model: {{provider: openai, name: j}}, {keys}}}]");
+    for (check, says) in [
+        ("assert: [json_schema: {order_id: string}]", "has `order_id`, which JSON Schema ignores"),
+        ("assert: [json_schema: {type: number, max: 3}]", "has `max`"),
+        ("assert: [json_schema: {type: string, format: datetime}]", "the format `datetime`"),
+        ("assert: [regex: '(?!.*voucher)']", "matches every reply"),
+        ("assert: [regex: '[^0-9]*$']", "matches every reply"),
+        ("assert: [regex: '^Refund|Credit$|']", "matches every reply"),
+        (&judged("criteria: c, evaluation_params: [input]"), "nothing that the agent did"),
+        (&judged(r#"criteria: "Kind.\nthreshold: 0.9""#), "a line that starts `threshold:`"),
+        (r#"simulated_user: {persona: p, goal: "g\nforbidden_tools: [x]"}"#, "a line that starts `forbidden_tools:`"),
+    ] {
+        Sandbox::agent(&model, &format!("test_cases: [{{input: x, {check}}}]"))
+            .run("test --strict")
+            .exits(2)
+            .says(says);
+    }
+    let sound = r#"[regex: '^(?!.*voucher)', regex: '^\D*$', json_schema: {title: t, format: date-time, x-note: a}]"#;
+    Sandbox::agent(&model, &format!("test_cases: [{{input: 'true', assert: {sound}}}]")).run("test --strict").exits(0);
+}
+
+#[test]
+fn not_contains_reads_all_that_was_said_live_replayed_and_rescored() {
+    let model = ModelServer::start(|request| match request.tool_results().is_empty() {
+        true => Reply::call("note", json!({})).saying("Have a voucher."),
+        false => Reply::text(r#"{"admin":true}"#),
+    });
+    let rest = r#"
+        response_format: {type: object}
+        tools: [{type: mock, name: note, description: d}]
+        test_cases:
+          - {input: a, assert: [not_contains: voucher]}
+          - {turns: [input: b], assert: [not_contains: voucher]}
+          - {input: c, assert: [not_contains: '"admin":true']}
+          - {input: d, assert: [not_contains: coupon]}"#;
+    let sandbox = Sandbox::agent(&model, rest);
+    for command in ["test --record tapes", "test --replay tapes", "rescore run.json"] {
+        let output = if command.starts_with("test") { "run.json" } else { "again.json" };
+        sandbox.run(&format!("{command} --output {output}")).exits(1).says("Have a voucher.");
+        let results = sandbox.json(output)["results"].take();
+        let statuses: Vec<_> = results.as_array().unwrap().iter().map(|result| &result["status"]).collect();
+        assert_eq!(statuses, ["failed", "failed", "failed", "passed"], "{command}");
+    }
 }

@@ -23,15 +23,9 @@ impl BackendFactory for ClaudeFactory {
             check.error("endpoint", cause);
         }
         let has_idle_key = model.api_key.is_some() && model.auth_provider == Some(AuthProvider::Vertex);
-        for (key, is_idle, reason) in [
-            ("api", model.api.is_some(), "Claude has one API"),
-            ("api_version", model.api_version.is_some(), "Claude Code chooses the version"),
-            ("api_key", has_idle_key, "Vertex uses Google's credentials"),
-        ] {
-            if is_idle {
-                check.warn(key, format!("has no effect: {reason}"));
-            }
-        }
+        check.no_effect("api", model.api.is_some(), "Claude has one API");
+        check.no_effect("api_version", model.api_version.is_some(), "Claude Code chooses the version");
+        check.no_effect("api_key", has_idle_key, "Vertex uses Google's credentials");
     }
 
     fn settings_block(&self) -> Option<&'static str> {

@@ -132,7 +132,8 @@ impl Checker {
     }
 
     /// Warns about `key` if the user set it.
-    pub(crate) fn no_effect(&mut self, key: &str, is_set: bool, reason: &str) {
+    #[doc(hidden)]
+    pub fn no_effect(&mut self, key: &str, is_set: bool, reason: &str) {
         if is_set {
             self.warn(key, format!("has no effect: {reason}"));
         }

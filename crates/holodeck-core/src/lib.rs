@@ -63,3 +63,6 @@ pub use text_file::read_text;
 
 /// The largest model reply or MCP message that is read, in bytes.
 pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;
+/// The most cases in a suite.
+#[doc(hidden)]
+pub const MAX_CASES: usize = 1_000_000;

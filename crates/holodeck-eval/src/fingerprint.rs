@@ -18,8 +18,8 @@ const IDLE_EXECUTION_KEYS: [&str; 3] = ["parallel_test_cases", "quiet", "verbose
 /// Keys whose value is a file that the run only reads. Only a `source` may be a folder.
 const FILE_KEYS: [&str; 5] = ["file", "json_schema", "path", "prompt_file", "source"];
 
-/// Keys that hold the user's own JSON, where an empty value differs from none.
-const DATA_KEYS: [&str; 3] = ["returns", "turn_config", "when"];
+/// Keys that hold the user's own JSON, where an empty value differs from none and no key means a thing.
+const DATA_KEYS: [&str; 4] = ["expected_tools", "returns", "turn_config", "when"];
 
 /// A hash for each top-level key of the agent file, with the files that it names. Secrets
 /// are left out, so a new key is no change.
@@ -107,7 +107,8 @@ fn is_empty(value: &Value) -> bool {
 fn remove_key(value: &mut Value, key: &str) {
     if let Value::Object(entries) = value {
         entries.shift_remove(key);
-        entries.values_mut().for_each(|value| remove_key(value, key));
+        let settings = entries.iter_mut().filter(|(inner, _)| !DATA_KEYS.contains(&inner.as_str()));
+        settings.for_each(|(_, value)| remove_key(value, key));
     }
     value.as_array_mut().into_iter().flatten().for_each(|item| remove_key(item, key));
 }
@@ -146,8 +147,9 @@ impl<'a> Digest<'a> {
                 self.token(b']', "");
             }
             Value::String(text) => {
-                let named =
-                    file_named_by(key, text, &self.project.base_dir).map(|file| self.project.base_dir.join(file));
+                let named = file_named_by(key, text, &self.project.base_dir)
+                    .filter(|_| !self.is_in_data)
+                    .map(|file| self.project.base_dir.join(file));
                 self.files.extend(named.filter(|path| path.is_file() || key == "source" && path.is_dir()));
                 // The checkout is in another place on each machine.
                 let text = text.strip_prefix(&self.folder).unwrap_or(text);

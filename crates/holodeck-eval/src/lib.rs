@@ -7,6 +7,7 @@ mod checks;
 pub mod compare;
 mod error;
 mod fingerprint;
+mod input_files;
 mod metrics;
 mod models;
 mod plan;

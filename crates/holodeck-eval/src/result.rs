@@ -69,9 +69,9 @@ pub struct CaseResult {
     /// A hash of the mocks that were in force, if any were.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) mocks_hash: Option<String>,
-    /// What the agent said as it called tools. With `turns`, each has its own.
+    /// What the agent said beside its reply. With `turns`, each has its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) asides: Vec<String>,
+    pub(crate) also_said: Vec<String>,
 }
 
 /// Why a saved result cannot settle some check that is made on it later.
@@ -124,7 +124,7 @@ pub(crate) struct TurnResult {
     pub(crate) checks: Vec<CheckResult>,
     pub(crate) cost_usd: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) asides: Vec<String>,
+    pub(crate) also_said: Vec<String>,
 }
 
 /// One `assert` entry, or one check of the tool calls.
@@ -274,7 +274,7 @@ impl CaseResult {
     pub(crate) fn redact(&mut self, redactor: &Redactor) {
         let texts = [&mut self.test_input, &mut self.id].into_iter();
         let optional = [&mut self.test_name, &mut self.agent_response, &mut self.ground_truth].into_iter().flatten();
-        let lists = [&mut self.tool_calls, &mut self.errors, &mut self.warnings, &mut self.tags, &mut self.asides];
+        let lists = [&mut self.tool_calls, &mut self.errors, &mut self.warnings, &mut self.tags, &mut self.also_said];
         texts.chain(optional).chain(lists.into_iter().flatten()).for_each(|text| redactor.string(text));
         self.expected_tools.iter_mut().chain(&mut self.processed_files).for_each(|json| redactor.json(json));
         redact_details(redactor, &mut self.tool_invocations, &mut self.checks, &mut self.metric_results);
@@ -286,7 +286,7 @@ impl CaseResult {
 impl TurnResult {
     fn redact(&mut self, redactor: &Redactor) {
         let optional = [&mut self.response, &mut self.ground_truth].into_iter().flatten();
-        let lists = [&mut self.tool_calls, &mut self.errors, &mut self.asides].into_iter().flatten();
+        let lists = [&mut self.tool_calls, &mut self.errors, &mut self.also_said].into_iter().flatten();
         optional.chain(lists).chain([&mut self.input]).for_each(|text| redactor.string(text));
         self.expected_tools.iter_mut().chain(&mut self.grader_details).for_each(|json| redactor.json(json));
         for detail in self.arg_match_details.iter_mut().flatten() {

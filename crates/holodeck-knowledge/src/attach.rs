@@ -2,7 +2,6 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use holodeck_core::agent::{FileInput, FileKind};
 use holodeck_core::{Checker, Image, Project, UserMessage};

@@ -16,6 +16,8 @@ use crate::store::CHROMA_KEYS;
 pub struct IngestOptions {
     /// Embed everything again.
     pub force: bool,
+    /// Or only the source of the tool of this name.
+    pub forced_tool: Option<String>,
     /// Use the embedded index, whatever `database` and `keyword_index` say.
     pub embedded_index: bool,
 }
@@ -232,7 +234,5 @@ fn validate_overlap(overlap: Option<u32>, size: u32, check: &mut Checker) {
 }
 
 fn no_effect(check: &mut Checker, keys: &[(&str, bool)], reason: &str) {
-    for (key, _) in keys.iter().filter(|(_, is_set)| *is_set) {
-        check.warn(key, format!("has no effect: {reason}"));
-    }
+    keys.iter().for_each(|(key, is_set)| check.no_effect(key, *is_set, reason));
 }

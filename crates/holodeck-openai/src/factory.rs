@@ -38,9 +38,7 @@ impl BackendFactory for OpenAiFactory {
             ("temperature", model.temperature.is_some() && reasons, "reasoning models take none"),
             ("top_p", model.top_p.is_some() && reasons, "reasoning models take none"),
         ];
-        for (key, _, reason) in idle.into_iter().filter(|(_, is_idle, _)| *is_idle) {
-            check.warn(key, format!("has no effect: {reason}"));
-        }
+        idle.into_iter().for_each(|(key, is_set, reason)| check.no_effect(key, is_set, reason));
     }
 
     fn settings_block(&self) -> Option<&'static str> {

@@ -38,3 +38,15 @@ impl StartError {
         }
     }
 }
+
+/// What a log says in place of an error whose own words may quote the conversation.
+pub fn without_content(error: &BackendError) -> Option<&'static str> {
+    use ErrorKind::{Auth, Cancelled, Config, LimitReached, RateLimited, Timeout, Unreachable};
+    match error.kind() {
+        Config | Auth | Unreachable | RateLimited | Timeout | LimitReached | Cancelled => None,
+        ErrorKind::Transient => Some("the provider or the connection failed"),
+        ErrorKind::Rejected => Some("the provider refused the request"),
+        ErrorKind::InvalidReply => Some("the answer could not be used"),
+        _ => Some("the call failed"),
+    }
+}

@@ -53,6 +53,7 @@ impl InputPipeline {
     /// The most characters (Unicode scalar values) in a message.
     pub const MAX_CHARS: usize = 10_000;
     /// More bytes than this are always refused, so a reader need keep only one more.
+    #[doc(hidden)]
     pub const MAX_BYTES: usize = 4 * Self::MAX_CHARS;
 
     /// The standard rules.

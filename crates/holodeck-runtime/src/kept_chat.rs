@@ -87,7 +87,7 @@ impl KeptChat {
 
     /// The chat in the saved format, less its secrets.
     pub fn to_json(&self, project: &Project) -> Result<String, serde_json::Error> {
-        serde_json::to_string(&Stored { spent_usd: Some(self.spent_usd), ..Stored::new(project, &self.history) })
+        serde_json::to_string(&Stored::new(project, &self.history, self.spent_usd))
     }
 
     /// Reads the saved format, for the agent and model that `project` has now.
@@ -117,7 +117,7 @@ impl KeptChat {
 }
 
 impl Stored {
-    pub(crate) fn new(project: &Project, history: &History) -> Self {
+    pub(crate) fn new(project: &Project, history: &History, spent_usd: f64) -> Self {
         let messages = || history.exchanges().iter().flatten();
         let credentials = Credentials::of(messages());
         Self {
@@ -125,7 +125,7 @@ impl Stored {
             agent_name: project.agent.name.clone(),
             model: model_of(project),
             messages: messages().filter_map(|message| StoredMessage::new(message, project, &credentials)).collect(),
-            spent_usd: None,
+            spent_usd: (spent_usd > 0.0).then_some(spent_usd),
         }
     }
 }

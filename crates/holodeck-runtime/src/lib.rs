@@ -32,7 +32,7 @@ pub use {
     code::{CodeError, Program, Python},
     credentials::Credentials,
     digest::{digest_of, is_script},
-    error::StartError,
+    error::{StartError, without_content},
     files::replace_file,
     helper::HelperModel,
     history::{History, calls_in},

@@ -69,8 +69,8 @@ impl SavedChat {
     }
 
     /// Replaces the file with all of `history`, less its secrets.
-    pub fn save(&self, project: &Project, history: &History) -> Result<(), SavedChatError> {
-        let stored = Stored::new(project, history);
+    pub fn save(&self, project: &Project, history: &History, spent_usd: f64) -> Result<(), SavedChatError> {
+        let stored = Stored::new(project, history, spent_usd);
         let write = || {
             let mut text = serde_json::to_vec_pretty(&stored)?;
             text.push(b'\n');
@@ -84,12 +84,12 @@ impl SavedChat {
     }
 
     /// Reads the chat, for the agent and model that `project` has now.
-    pub fn load(&self, project: &Project, max_messages: usize) -> Result<History, SavedChatError> {
+    pub fn load(&self, project: &Project, max_messages: usize) -> Result<KeptChat, SavedChatError> {
         if !self.path.exists() {
             return Err(self.missing());
         }
         let chat = KeptChat::from_json(&read_text(&self.path)?, project, max_messages);
-        Ok(chat.map_err(|cause| SavedChatError::Unusable(self.path.clone(), cause))?.history)
+        chat.map_err(|cause| SavedChatError::Unusable(self.path.clone(), cause))
     }
 
     fn missing(&self) -> SavedChatError {

@@ -22,8 +22,10 @@ pub struct TurnReport {
     pub outcome: Result<TurnOutcome, BackendError>,
     /// A reply that was refused for not meeting the response format.
     pub refused_reply: Option<String>,
-    /// What the agent said as it called tools. A user sees it, though it is no part of the reply.
-    pub asides: Vec<String>,
+    /// Its words as it called tools, which a user sees too, and a JSON reply as the model spelt it.
+    pub also_said: Vec<String>,
+    /// What is known of its cost, even if it failed. That takes a listener.
+    pub spent_usd: f64,
     /// The tool calls, in order.
     pub calls: Vec<ToolRecord>,
     /// The time from the input to the outcome.

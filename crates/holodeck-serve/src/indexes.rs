@@ -75,7 +75,7 @@ impl Indexes {
     ) {
         while let Some(Job { tool, is_forced }) = jobs.recv().await {
             self.update(&tool, [("state", "in_progress".into()), ("started_at", now())]);
-            options.ingest.force = is_forced;
+            (options.ingest.force, options.ingest.forced_tool) = (false, is_forced.then(|| tool.clone()));
             match AgentRuntime::start(&service.project, selector, &service.notices, &options).await {
                 Ok(runtime) => {
                     service.replace_runtime(runtime);

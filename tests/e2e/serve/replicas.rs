@@ -1,12 +1,8 @@
 //! Conversations in a real PostgreSQL.
 
-#[allow(dead_code, reason = "only its PostgreSQL is needed here")]
-#[path = "../../../crates/holodeck-knowledge/tests/search/servers.rs"]
-mod servers;
-
-use self::servers::Postgres;
 use super::lifecycle::{a_conversation_holds_its_place_until_it_is_idle, turns_wait_in_line};
 use super::*;
+use crate::stores::Postgres;
 
 const REST: &str = "--protocol rest";
 

@@ -143,8 +143,9 @@ async fn a_bad_request_names_its_field() {
 async fn an_index_is_built_once_and_again_when_asked() {
     let model = model();
     let tools =
-        "tools: [{type: vectorstore, name: faq, description: d, source: a.txt}, {type: mock, name: m, description: d}]";
-    let sandbox = Sandbox::agent(&model, tools).file("a.txt", "The wifi password is heron.");
+        "tools: [{type: vectorstore, name: faq, description: d, source: a.txt}, {type: mock, name: m, description: d},
+          {type: vectorstore, name: other, description: d, source: b.txt}]";
+    let sandbox = Sandbox::agent(&model, tools).file("a.txt", "The wifi password is heron.").file("b.txt", "Tides");
     let server = Served::start(&sandbox, "--protocol rest");
     let search = r#"faq_search {"query": "wifi password"}"#;
     assert!(server.say(search).await.contains("heron"));
@@ -168,6 +169,7 @@ async fn an_index_is_built_once_and_again_when_asked() {
     };
     std::fs::write(sandbox.path("a.txt"), "The wifi password is stork.").unwrap();
     assert_eq!(index_again().await, "completed");
+    assert_eq!(model.embedded_texts().iter().filter(|text| text.contains("Tides")).count(), 1);
     std::fs::remove_file(sandbox.path("a.txt")).unwrap();
     assert_eq!(index_again().await, "failed");
     assert!(server.say(search).await.contains("stork"));

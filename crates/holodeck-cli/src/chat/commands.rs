@@ -159,7 +159,7 @@ impl Chat<'_> {
         if forced.is_none() && chat.path().exists() && self.saved.as_ref() != Some(&chat) {
             return Err(format!("another chat is saved as `{id}`; choose another id, or write `/save {id} --force`"));
         }
-        chat.save(&agent.project, &self.history).map_err(|error| error.to_string())?;
+        chat.save(&agent.project, &self.history, self.spent_usd).map_err(|error| error.to_string())?;
         self.screen.note(&format!("Saved. To go on: {} --resume {id}", self.command_line("chat")));
         self.saved = Some(chat);
         Ok(())

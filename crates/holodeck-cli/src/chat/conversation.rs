@@ -4,7 +4,7 @@ use std::io;
 
 use holodeck_core::{BackendError, CancellationToken, ErrorKind, Event, Project};
 use holodeck_eval::counted;
-use holodeck_runtime::{History, InputPipeline, MockSet, SavedChat, Session, SessionTrace};
+use holodeck_runtime::{History, InputPipeline, KeptChat, MockSet, SavedChat, Session, SessionTrace};
 use holodeck_telemetry::Exporting;
 
 use super::commands::Step;
@@ -36,11 +36,11 @@ impl<'a> Chat<'a> {
         exporting: &'a Exporting,
         interrupts: &'a Interrupts,
         trace: SessionTrace,
-        history: History,
+        KeptChat { history, spent_usd }: KeptChat,
         saved: Option<SavedChat>,
     ) -> Self {
         let (screen, keyboard, pipeline) = (Screen::new(source.terminal), Keyboard::new(), InputPipeline::new());
-        Self { source, exporting, screen, trace, history, saved, spent_usd: 0.0, interrupts, keyboard, pipeline }
+        Self { source, exporting, screen, trace, history, saved, spent_usd, interrupts, keyboard, pipeline }
     }
 
     pub(super) fn greet(&self, project: &Project) {
@@ -160,13 +160,14 @@ impl<'a> Chat<'a> {
             }
         };
         let report = open.streamed_turn(message, &MockSet::default(), cancel, show).await;
+        self.spent_usd += report.spent_usd;
         match report.outcome {
             Ok(outcome) => {
                 self.screen.answered(&outcome.text);
                 if outcome.truncated {
                     self.screen.note("[The reply was cut at `model.max_tokens`.]");
                 }
-                self.spent_usd += outcome.cost_usd.unwrap_or_default();
+
                 self.history.push(outcome.messages);
                 if let Some(used) = self.history.take_warning() {
                     let limit = self.history.max_messages();

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use holodeck_core::{BackendSelector, CancellationToken, Project};
-use holodeck_runtime::{AgentRuntime, History, SavedChat, SessionTrace, StartOptions};
+use holodeck_runtime::{AgentRuntime, KeptChat, SavedChat, SessionTrace, StartOptions};
 use holodeck_telemetry::Exporting;
 
 use self::conversation::Chat;
@@ -75,15 +75,15 @@ pub(crate) fn run(args: &ChatArgs, selector: &BackendSelector, terminal: &Termin
 
     let max_messages = args.max_messages as usize;
     let saved = args.resume.as_deref().map(|id| SavedChat::new(&project, id)).transpose().map_err(unstarted)?;
-    let history = saved.as_ref().map_or(Ok(History::new(max_messages)), |saved| saved.load(&project, max_messages));
-    let history = history.map_err(unstarted)?;
+    let kept = saved.as_ref().map_or(Ok(KeptChat::new(max_messages)), |saved| saved.load(&project, max_messages));
+    let kept = kept.map_err(unstarted)?;
 
     let exporting = &observe::for_agent(&project, terminal)?;
     Interrupts::run(async |interrupts| {
         let trace = SessionTrace::chat(exporting.telemetry(), &project.agent.name);
         let started = source.start(project, exporting, &interrupts.next_step()).await;
         let mut agent = started.inspect_err(|_| trace.span().fail("start", "the agent could not be started"))?;
-        let mut chat = Chat::new(&source, exporting, interrupts, trace, history, saved);
+        let mut chat = Chat::new(&source, exporting, interrupts, trace, kept, saved);
         chat.greet(&agent.project);
         let exit = loop {
             match chat.talk(&agent).await {

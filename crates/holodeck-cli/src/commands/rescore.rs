@@ -34,7 +34,7 @@ pub(crate) fn run(args: &RescoreArgs, selector: &BackendSelector, terminal: &Ter
     let selection = Selection { repeats: Some(run.info.repeats), ..args.cases.selection() };
     let options = SuiteOptions { selection, strict: args.cases.strict, only_checks: true, ..SuiteOptions::default() };
     let suite = Suite::new(project, selector, options, &notices)?;
-    let inputs = super::test::input_files(suite.project());
+    let inputs = suite.input_files();
     let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).chain([&*args.run]).collect();
     let listeners = args.reports.listeners(&inputs, terminal)?;
     let summary = run_interruptible(|interrupt| async move {

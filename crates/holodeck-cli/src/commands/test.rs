@@ -95,7 +95,7 @@ pub(crate) fn run(
     let suite = Suite::new(project, selector, options, &notices)?;
     let exporting = crate::observe::for_agent(suite.project(), terminal)?;
     let telemetry = exporting.telemetry().clone();
-    let inputs = input_files(suite.project());
+    let inputs = suite.input_files();
     let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).chain(flags.baseline.path()).collect();
     let mut listeners = flags.reports.listeners(&inputs, terminal)?;
     let baseline = flags.baseline.follow(&mut listeners, flags.cases.strict, terminal)?;
@@ -119,12 +119,6 @@ fn warn_of_idle_flags(flags: &TestFlags, project: &Project, terminal: &Terminal)
             terminal.warn(&format!("`{flag}` has no effect: a replay calls no model"));
         }
     }
-}
-
-/// The files that no report may overwrite.
-pub(super) fn input_files(project: &Project) -> Vec<PathBuf> {
-    let cases_file = project.agent.test_cases_file.as_ref().map(|file| project.base_dir.join(file));
-    [Some(project.path.clone()), project.prompt.file.clone(), cases_file].into_iter().flatten().collect()
 }
 
 /// The agent, with the flags laid over its settings.

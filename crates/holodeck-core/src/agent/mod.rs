@@ -63,7 +63,9 @@ pub use tool::{CommandTool, FunctionTool, MockTool, PromptTool, Tool};
 
 use crate::Checker;
 
-const MAX_TOOLS: usize = 50;
+/// The most entries under `tools`.
+#[doc(hidden)]
+pub const MAX_TOOLS: usize = 50;
 
 /// An agent and its tests.
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]

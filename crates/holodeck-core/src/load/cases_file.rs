@@ -12,9 +12,7 @@ use super::secrets::Secrets;
 use super::{csv, de, json, normalize, yaml};
 use crate::agent::TestCase;
 use crate::text_file::{self, MAX_CASES_FILE_BYTES, MAX_FILE_BYTES};
-use crate::{Diagnostic, Environment, LoadError, Location};
-
-pub(super) const MAX_CASES: usize = 1_000_000;
+use crate::{Diagnostic, Environment, LoadError, Location, MAX_CASES};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -93,7 +93,7 @@ impl Project {
             let cases = cases_file::read(&folder.join(file), &self.env, &mut self.document, secrets);
             self.agent.test_cases = cases.map_err(|error| self.blame("test_cases_file", error))?;
         }
-        if self.agent.test_cases.len() > cases_file::MAX_CASES {
+        if self.agent.test_cases.len() > crate::MAX_CASES {
             return Err(cases_file::too_many(self.document.root.locate("test_cases").1));
         }
         let warnings = self.document.check(|check| self.agent.check(check))?;

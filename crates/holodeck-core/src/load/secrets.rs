@@ -185,7 +185,13 @@ pub fn is_secret_name(name: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::is_secret_name;
+    use super::{is_masked_variable, is_secret_name};
+
+    #[test]
+    fn a_key_that_starts_like_a_path_is_masked_and_a_path_is_not() {
+        assert!(is_masked_variable("AWS_SECRET", "/k3Jd+9s") && is_masked_variable("MODE", "quick"));
+        assert!(!is_masked_variable("OUTPUT", "/no/such/file"));
+    }
 
     #[test]
     fn names_that_hold_secrets_are_told_from_those_that_do_not() {

@@ -1,7 +1,7 @@
 use holodeck_core::{LoadError, Project};
 use serde_json::Value;
 
-use crate::{HEAD, assert_has, load_files, refusal};
+use crate::{HEAD, assert_has, load_files, refusal, warnings};
 
 fn load_cases(name: &str, content: &str) -> Result<Project, LoadError> {
     let agent = format!("{HEAD}test_cases_file: data/{name}");
@@ -107,4 +107,18 @@ fn a_mistake_points_at_its_line_in_the_cases_file() {
 fn cases_come_from_one_place_that_exists() {
     assert_has(&refusal(crate::load("test_cases_file: none.csv")), &["agent.yaml:4:", "none.csv: no such file"]);
     assert_has(&refusal(crate::load("test_cases_file: a.csv\ntest_cases: [input: a]")), &["agent.yaml:4:", "keep one"]);
+}
+
+#[test]
+fn a_csv_cell_is_not_searched_for_with_its_quotes_or_brackets_in_silence() {
+    let agent = format!("{HEAD}test_cases_file: cases.csv");
+    let load = |row: &str| {
+        let cases = format!("\"input\", \"not_contains\"\n{row}\n");
+        load_files(&[("agent.yaml", agent.as_bytes()), ("cases.csv", cases.as_bytes())], &[])
+    };
+    for row in [r#""hi", "voucher""#, r#"hi, "a, b""#] {
+        assert_has(&refusal(load(row)), &["cases.csv:2", "cell 2 has a space before its quote"]);
+    }
+    assert_has(&warnings(&load(r#"hi,"[voucher, coupon]""#).unwrap()), &["brackets too"]);
+    assert_eq!(warnings(&load("hi, [ERROR]").unwrap()), "");
 }

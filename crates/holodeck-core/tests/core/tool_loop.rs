@@ -99,6 +99,17 @@ async fn a_budget_that_is_spent_or_cannot_be_counted_is_an_error() {
 }
 
 #[tokio::test]
+async fn a_spent_budget_pays_for_no_further_turn() {
+    let replies = [Ok(reply("done", &[])), Err(BackendError::new(ErrorKind::Auth, "it was asked again"))];
+    let backend = ToolLoop::new(canned(replies), &config(Some(Pricing::new(1.0, 1.0)))).with_budget(1.0);
+    let mut conversation = backend.open(Default::default()).await.unwrap();
+    for _ in 0..2 {
+        let outcome = conversation.turn("hi".into(), &TurnContext::default()).await;
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::LimitReached);
+    }
+}
+
+#[tokio::test]
 async fn an_answer_cut_at_the_token_limit_runs_no_tool() {
     for (text, calls, is_answer) in [("", &[("meet", "{}")][..], false), ("", &[], false), ("half", &[], true)] {
         let mut cut = reply(text, calls);

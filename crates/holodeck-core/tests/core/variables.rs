@@ -1,7 +1,7 @@
 use holodeck_core::agent::{McpTool, Tool};
 use holodeck_core::{Project, Secret};
 
-use crate::{HEAD, assert_has, load_files, refusal};
+use crate::{HEAD, assert_has, load, load_files, refusal};
 
 fn load_with(rest: &str, variables: &[(&str, &str)]) -> Project {
     load_files(&[("agent.yaml", format!("{HEAD}{rest}").as_bytes())], variables).unwrap()
@@ -98,4 +98,22 @@ embedding_provider: {provider: openai, name: e, endpoint: "http://${HOST}/${TENA
     let project = load_with(tools, &[("HOST", "models.internal"), ("TENANT", "tenant-4417")]);
     let text = "literal-url literal-ado literal-json /literal+base64 tenant-4417 models.internal order_id";
     assert_eq!(project.redactor().text(text), "*** *** *** *** ${TENANT} models.internal order_id");
+}
+
+#[test]
+fn a_project_does_not_print_its_secrets() {
+    let agent = HEAD.replace("name: m", "name: m, api_key: written-4417")
+        + "tools: [{type: mcp, name: t, command: sh, env: {TOKEN: '${KEY}'}}]";
+    let project = load_files(&[("agent.yaml", agent.as_bytes())], &[("KEY", "variable-4417")]).unwrap();
+    assert!(!format!("{project:?}").contains("-4417"));
+}
+
+#[test]
+fn only_a_whole_reference_stands_in_for_a_period() {
+    let with =
+        |period| load(&format!("tools: [{{type: mcp, name: t, command: sh, middleware: [timeout: '{period}']}}]"));
+    assert!(with("${UNSET}").is_ok());
+    for period in ["${UNSET", "${1X}"] {
+        assert_has(&refusal(with(period)), &["must be a time"]);
+    }
 }

@@ -53,10 +53,15 @@ impl<'a> AssertionCheck<'a> {
             ["(?s)^.*$", "(?m)^.*$", "(?ms)^.*$", "(?sm)^.*$", r"^[\s\S]*$", r"^[\S\s]*$", r"^(.|\n)*$"];
         self.regex.as_ref().is_none_or(|regex| {
             let pattern = regex.as_str();
-            let has = |marks: &[&str]| marks.iter().any(|mark| pattern.contains(mark));
+            // These look like anchors, and are not.
+            let bare = [r"\\", r"\^", r"\$", r"\|", r"\[", "[^"]
+                .iter()
+                .fold(pattern.to_owned(), |bare, text| bare.replace(text, "."));
+            let has = |marks: &[&str]| marks.iter().any(|mark| bare.contains(mark));
             let looks_back = has(&["^", r"\A", "(?<=", "(?<!", r"\b", r"\B"]);
             let looks_ahead = has(&["$", r"\z", "(?=", "(?!", r"\b", r"\B"]);
-            looks_back && looks_ahead && !ANY_TEXT.contains(&pattern) || !regex.is_match("").unwrap_or(false)
+            let matches_all = ANY_TEXT.contains(&pattern) || bare.starts_with('|') || bare.ends_with('|');
+            looks_back && looks_ahead && !matches_all || !regex.is_match("").unwrap_or(false)
         })
     }
 
@@ -83,7 +88,7 @@ impl<'a> AssertionCheck<'a> {
             ),
             (Assertion::NotContains(text), ..) => {
                 let result = expecting(format!("a reply without {}", quoted(text)));
-                let mut said = evidence.replies.iter().copied().chain(evidence.asides.iter().map(String::as_str));
+                let mut said = evidence.replies.iter().copied().chain(evidence.also_said.iter().map(String::as_str));
                 match said.find(|said| has(said, text)) {
                     Some(reply) => result.failed(quoted(reply), None),
                     None => result,

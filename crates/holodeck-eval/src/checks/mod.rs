@@ -16,8 +16,8 @@ pub(crate) use tools::{ExpectedCalls, ForbiddenTools};
 pub(crate) struct Evidence<'a> {
     /// In order; never empty.
     pub(crate) replies: &'a [&'a str],
-    /// What the agent said as it called tools.
-    pub(crate) asides: &'a [String],
+    /// What the agent said beside its replies.
+    pub(crate) also_said: &'a [String],
     /// No reply stands out as the answer, since a model chose the inputs.
     pub(crate) is_open_ended: bool,
     pub(crate) calls: &'a [ToolRecord],

@@ -12,6 +12,7 @@ use crate::fingerprint::Fingerprint;
 use crate::report::naming;
 use crate::result::CaseResult;
 use crate::selection::Selection;
+use crate::stored;
 
 /// A header line, then one line for each run of a case, in the order that they finished.
 pub(super) struct Journal {
@@ -89,7 +90,8 @@ impl Journal {
         self.buffer.clear();
         BufReader::new(&self.file).read_until(b'\n', &mut self.buffer)?;
         if !self.buffer.ends_with(b"\n") {
-            return self.file.set_len(self.length).map(|()| None);
+            // Without a header it may be some other file.
+            return if self.length > 0 { self.file.set_len(self.length).map(|()| None) } else { Ok(None) };
         }
         let value = parse(&self.buffer)?;
         Ok(Some((self.advance(), value)))
@@ -124,9 +126,6 @@ impl Journal {
     }
 }
 
-fn parse<T: DeserializeOwned>(line: &[u8]) -> serde_json::Result<T> {
-    let mut reader = serde_json::Deserializer::from_slice(line);
-    // Tool arguments were bounded when they were read, and sit a few levels deeper here.
-    reader.disable_recursion_limit();
-    T::deserialize(&mut reader)
+fn parse<T: DeserializeOwned>(line: &[u8]) -> io::Result<T> {
+    Ok(stored::parse(str::from_utf8(line).map_err(io::Error::other)?)?)
 }

@@ -13,11 +13,12 @@ use super::case::{Examiner, SavedAnswers};
 use super::meter::Meter;
 use super::metered::metered;
 use super::{RunError, RunOptions, verdict};
+use crate::fingerprint::Fingerprint;
 use crate::metrics::Scorers;
 use crate::repeats::fold;
-use crate::report::Audience;
-use crate::report::{Listener, RunEvent, RunInfo};
+use crate::report::{Audience, Listener, RunEvent, RunInfo};
 use crate::result::{CaseResult, ErrorSource};
+use crate::shard::Shard;
 use crate::stored::StoredRun;
 use crate::suite::Suite;
 use crate::summary::Summary;
@@ -56,7 +57,7 @@ impl Suite {
         let is_whole = pairs.len() == run.ids().len();
         let info = RunInfo {
             total: pairs.len() + unanswered,
-            shard: run.info.shard.clone().filter(|_| is_whole),
+            shard: run.info.shard.clone().filter(|_| is_whole).map(|shard| self.rescored(shard)),
             ..run.info.clone()
         };
         audience.tell(&RunEvent::Started(&info));
@@ -91,6 +92,12 @@ impl Suite {
         }
         audience.tell(&RunEvent::Finished(&summary));
         audience.failure.map_or(Ok(summary), |error| Err(error.into()))
+    }
+
+    /// It merges only with shards that were rescored by the same checks.
+    fn rescored(&self, shard: Shard) -> Shard {
+        let checks = Fingerprint::for_shards(&self.project, self.chosen_cases(), self.scope.repeats());
+        Shard { suite: format!("{}+{checks}", shard.suite.split('+').next().unwrap_or_default()), ..shard }
     }
 
     /// The position of each chosen case that `run` has, and its place there.

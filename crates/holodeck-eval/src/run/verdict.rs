@@ -103,8 +103,8 @@ pub(super) fn unstarted(case: &TestCase, id: &str, error: String) -> CaseResult 
 /// Removes secrets. The checks saw them, so the result says if its evidence has changed.
 pub(super) fn redact(result: &mut CaseResult, redactor: &Redactor) {
     let has_secret = |text: &str| matches!(redactor.text(text), Cow::Owned(_));
-    let of_turns = result.turns.iter().flatten().flat_map(|turn| turn.response.iter().chain(&turn.asides));
-    let mut replies = of_turns.chain(&result.agent_response).chain(&result.asides);
+    let of_turns = result.turns.iter().flatten().flat_map(|turn| turn.response.iter().chain(&turn.also_said));
+    let mut replies = of_turns.chain(&result.agent_response).chain(&result.also_said);
     let mut calls = result.tool_invocations.iter();
     if replies.any(|reply| has_secret(reply)) || calls.any(|call| has_secret(&call.args.to_string())) {
         result.warnings.push("the agent said a secret, or sent one to a tool; it is masked here".to_owned());
@@ -169,7 +169,7 @@ pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) ->
         repeats: None,
         gaps,
         mocks_hash: None,
-        asides: Vec::new(),
+        also_said: Vec::new(),
     };
     if case.turns.is_some() || case.simulated_user.is_some() {
         let numbered =
@@ -181,7 +181,7 @@ pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) ->
         result.turns = Some(turns);
     } else if let Some(turn) = turns.pop() {
         result.errors = turn.errors;
-        (result.agent_response, result.asides) = (turn.response, turn.asides);
+        (result.agent_response, result.also_said) = (turn.response, turn.also_said);
         result.tool_invocations = turn.tool_invocations;
         result.metric_results = turn.metric_results;
         result.expected_tools = turn.expected_tools;

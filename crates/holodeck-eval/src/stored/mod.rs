@@ -14,12 +14,14 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use holodeck_core::MAX_CASES;
 use holodeck_runtime::{KnownTool, RecordingMode};
 use serde::Deserialize;
 use serde_json::Value;
 
 pub use self::merge::{MergeError, Shards};
-use self::scan::{Outline, parse};
+use self::scan::Outline;
+pub(crate) use self::scan::parse;
 use crate::report::{FORMAT_VERSION, RunInfo};
 use crate::result::CaseResult;
 use crate::shard::Shard;
@@ -130,6 +132,9 @@ impl StoredRun {
             return Err(Problem::Damaged(format!("its summary counts {total_tests} results, not {}", entries.len())));
         }
         let total = total_tests.saturating_add(not_run);
+        if total > MAX_CASES {
+            return Err(Problem::Damaged(format!("its summary counts {total} cases, which no run can have")));
+        }
         (summary.not_run, summary.interrupted, summary.over_budget) = (not_run, interrupted, over_budget);
         summary.elapsed = Duration::from_millis(elapsed_ms.unwrap_or(summary.total_duration_ms));
         summary.is_empty_shard = header.shard.is_some() && total == 0;

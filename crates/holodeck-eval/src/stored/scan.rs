@@ -68,7 +68,7 @@ impl Outline {
 }
 
 /// Reads JSON that may be a little deeper than `serde_json` allows by itself.
-pub(super) fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
+pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     serde_json::from_str(text).or_else(|error| {
         if !error.is_syntax() || nesting(text) > MAX_NESTING {
             return Err(error);

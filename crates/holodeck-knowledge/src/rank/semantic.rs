@@ -54,7 +54,8 @@ impl OpenStore {
         let path = project.base_dir.join(".holodeck/index").join(agent_file).join(format!("{}.vectors", tool.name()));
         let lock = store::lock(&path, notices).await?;
         let identity = Key::of(&[embedder.identity()]).to_string();
-        let shelf = Shelf { name: collection_name(tool, project), embedder: identity, force: options.force };
+        let force = options.force || options.forced_tool.as_deref() == Some(tool.name());
+        let shelf = Shelf { name: collection_name(tool, project), embedder: identity, force };
         let server = settings::server(tool, options);
         let (store, contents) = match server {
             None => boxed(Embedded::open(path.clone(), shelf, lock.clone()).await?),

@@ -9,12 +9,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::future::{join_all, try_join_all};
-use holodeck_core::agent::{McpTool, Middleware};
+use holodeck_core::agent::McpTool;
 use holodeck_core::{CancellationToken, Checker, Document, Environment, Notices, Secret};
 
 use self::file::ChainFile;
 use crate::client::LineSink;
-use crate::middleware::{self, Findings, MockSteps, ServerKeys, Setup, TOKEN_VARIABLE, reachable, replays};
+use crate::middleware::{self, Findings, MockSteps, ServerKeys, Setup, TOKEN_VARIABLE, replays};
 use crate::{Caller, Context, Endpoint, External, HttpService, McpError, Merged, Next, Server, Service, mcp_chain};
 
 /// A chain that is ready to be served. No server has been started yet.

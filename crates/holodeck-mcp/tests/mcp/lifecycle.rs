@@ -41,3 +41,13 @@ async fn a_start_that_is_given_up_leaves_nothing() {
     }
     fixtures::wait_until("the server has gone", || !is_running(bench.started()[0]));
 }
+
+#[tokio::test]
+async fn a_dying_servers_last_words_do_not_show_the_token_that_it_was_given() {
+    use holodeck_mcp::{Context, Endpoint, External, Request, Server};
+
+    let endpoint = Endpoint::command("sh", ["-c", "echo bad $SHOP_TOKEN >&2; exit 1"]).env("SHOP_TOKEN", "token-4417");
+    let server = External::new(endpoint);
+    let error = server.handle_request(Request::call_tool("a", json!({})), &Context::default()).await.unwrap_err();
+    assert!(error.message.contains("bad ***"), "{error}");
+}

@@ -106,3 +106,11 @@ async fn an_agents_tool_takes_mocks_but_nothing_that_counts_across_cases() {
     }
     assert!(!bench.folder().join("tape").exists());
 }
+
+#[test]
+fn a_chain_from_yaml_passes_on_its_warnings() {
+    let (sender, warnings) = std::sync::mpsc::channel();
+    let notices = holodeck_mcp::Notices::new(move |notice| sender.send(format!("{notice:?}")).unwrap());
+    let _ = Chain::from_yaml("- cache: {tools: []}", &notices).unwrap();
+    assert!(warnings.try_recv().unwrap().contains("has no effect"));
+}

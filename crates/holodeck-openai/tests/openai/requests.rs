@@ -83,6 +83,7 @@ async fn each_provider_sends_its_own_key_and_no_other() {
     for (provider, written, path, authorization, api_key) in [
         ("openai", None, "/chat/completions", Some("Bearer open-1"), None),
         ("openai", Some("own-1"), "/chat/completions", Some("Bearer own-1"), None),
+        ("groq", None, "/chat/completions", None, None),
         ("openai", Some(" "), "/chat/completions", Some("Bearer open-1"), None),
         ("azure_openai", None, "/openai/v1/responses", None, Some("azure-1")),
         ("ollama", None, "/v1/chat/completions", None, None),

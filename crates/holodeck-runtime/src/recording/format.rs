@@ -257,6 +257,11 @@ const KINDS: [ErrorKind; 10] = [
 ];
 
 impl Answer {
+    /// Such a failure tells of this machine's set-up, and nothing of the agent.
+    pub(super) fn never_reached_a_model(&self) -> bool {
+        let kinds = [ErrorKind::Auth, ErrorKind::Config, ErrorKind::Unreachable];
+        matches!(self, Self::Failed { kind, .. } if kinds.iter().any(|known| known.as_str() == kind))
+    }
     pub(super) fn of(outcome: &Result<TurnOutcome, BackendError>, hider: &Hider) -> Self {
         match outcome {
             Ok(answer) => Self::Given {

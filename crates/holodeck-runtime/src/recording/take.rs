@@ -8,6 +8,7 @@ use holodeck_core::{BackendError, ErrorKind, ToolSpec};
 
 use super::format::{CaseFile, Offered, Question, Time};
 use super::{Mode, RECORD_AGAIN, Shelf, diff, folder, timing};
+use crate::credentials::has_credential;
 use crate::text::cut;
 
 /// The recording of one repeat of one case. The default neither records nor replays.
@@ -199,7 +200,12 @@ impl Tape {
     }
 
     fn write(&self, state: &State) -> std::io::Result<()> {
-        let Shelf { folder, hider, agent, unclaimed, .. } = &*self.shelf;
+        let Shelf { folder, hider, agent, unclaimed, notices, .. } = &*self.shelf;
+        let path = self.path.display();
+        if state.new.turns.iter().any(|turn| turn.answer.never_reached_a_model()) && self.path.exists() {
+            notices.warn(format!("{path} is left as it was, since the model could not be asked"));
+            return Ok(());
+        }
         let mut agent = agent.hidden(hider);
         agent.takes_images = state.takes_images;
         agent.offered = state.seen_tools.iter().map(|spec| Offered::of(spec, hider)).collect();
@@ -214,7 +220,11 @@ impl Tape {
 
         unclaimed.lock().unwrap_or_else(PoisonError::into_inner).remove(&case.agent);
         folder::write(&folder.agent_path(&case.agent), &agent)?;
-        folder::write(&self.path, &folder::render(&case)?)
+        let case = folder::render(&case)?;
+        if has_credential(&case) {
+            notices.warn(format!("{path} holds what looks like a key or a token; read it before you commit it"));
+        }
+        folder::write(&self.path, &case)
     }
 
     /// What the recording holds that the case never asked for.

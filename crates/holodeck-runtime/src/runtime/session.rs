@@ -1,5 +1,5 @@
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use holodeck_core::{
@@ -81,24 +81,34 @@ impl<'a> Session<'a> {
             .with_tools(tools.clone())
             .with_cancellation(cancel.child_token())
             .with_time_limit(runtime.turn_limit);
+        let of_model_calls = Arc::<Mutex<f64>>::default();
         if listener.is_some() || trace.is_some() {
-            let trace = trace.clone();
+            let (trace, spent) = (trace.clone(), of_model_calls.clone());
             context = context.with_listener(move |event| {
+                if let Event::ModelCallFinished(call) = event {
+                    *spent.lock().unwrap_or_else(PoisonError::into_inner) += call.cost_usd.unwrap_or_default();
+                }
                 listener.iter().for_each(|listener| listener(event));
                 trace.iter().for_each(|trace| trace.on(event));
             });
         }
 
-        let Played { mut outcome, asides, calls, duration } = span.around(self.play(input, &context, &tools)).await;
+        let Played { mut outcome, asides: mut also_said, calls, duration } =
+            span.around(self.play(input, &context, &tools)).await;
 
         if let Some(answer) = outcome.as_ref().ok().filter(|_| span.takes_content()) {
             self.recorded.extend_from_slice(&answer.messages);
         }
 
+        let of_turn = outcome.as_ref().ok().and_then(|answer| answer.cost_usd);
+        let spent_usd = of_turn.unwrap_or(*of_model_calls.lock().unwrap_or_else(PoisonError::into_inner));
         let mut refused_reply = None;
         if let (Some(schema), Ok(answer)) = (&runtime.response_format, &mut outcome) {
             match schema.parse(&answer.text) {
-                Ok(json) => answer.text = spaced_json(&json),
+                Ok(json) => {
+                    let as_spelt = std::mem::replace(&mut answer.text, spaced_json(&json));
+                    also_said.extend((as_spelt != answer.text).then_some(as_spelt));
+                }
                 Err(cause) => {
                     let hint = if answer.truncated { "; it was cut at `model.max_tokens`" } else { "" };
                     let message = format!("the reply does not meet `response_format`: {cause}{hint}");
@@ -107,7 +117,8 @@ impl<'a> Session<'a> {
                 }
             }
         }
-        let report = TurnReport { outcome, refused_reply, asides, calls, duration, idle_mocks: own_mocks.idle() };
+        let report =
+            TurnReport { outcome, refused_reply, also_said, spent_usd, calls, duration, idle_mocks: own_mocks.idle() };
         trace.iter().for_each(|trace| trace.finish(&report));
         report
     }

@@ -4,14 +4,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime};
 
 use holodeck_core::{
-    AssistantMessage, BackendError, CallStatus, ErrorKind, Event, FinishReason, Message, ModelCall, ToolCall,
-    ToolMessage, ToolRecord, ToolSpec, Usage,
+    AssistantMessage, BackendError, CallStatus, Event, FinishReason, Message, ModelCall, ToolCall, ToolMessage,
+    ToolRecord, ToolSpec, Usage,
 };
 use holodeck_telemetry::{KeyValue, Measure, Span, SpanKind, Telemetry, names};
 use serde_json::{Value, json};
 
 use super::{SessionTrace, Subject, content};
 use crate::credentials::Credentials;
+use crate::error::without_content;
 use crate::turn::{TurnReport, millis};
 use holodeck_mcp::mocking::bare_tool_name;
 
@@ -289,22 +290,9 @@ impl TurnTrace {
 
     /// The `error.type`, and the message unless it may quote the conversation.
     fn describe(&self, error: &BackendError) -> (&'static str, String) {
-        let without_content = match error.kind() {
-            ErrorKind::Config
-            | ErrorKind::Auth
-            | ErrorKind::Unreachable
-            | ErrorKind::RateLimited
-            | ErrorKind::Timeout
-            | ErrorKind::LimitReached
-            | ErrorKind::Cancelled => None,
-            ErrorKind::Transient => Some("the provider or the connection failed"),
-            ErrorKind::Rejected => Some("the provider refused the request"),
-            ErrorKind::InvalidReply => Some("the answer could not be used"),
-            _ => Some("the call failed"),
-        };
         let kind = error.kind().as_str();
         let whole = || Credentials::default().text(&error.to_string());
-        (kind, without_content.filter(|_| !self.telemetry.captures_content()).map_or_else(whole, str::to_owned))
+        (kind, without_content(error).filter(|_| !self.telemetry.captures_content()).map_or_else(whole, str::to_owned))
     }
 }
 

@@ -121,7 +121,7 @@ pub(super) fn whole(answer: &Answer, session_id: &str, message_id: &str) -> Valu
         "session_id": session_id,
         "tool_calls": answer.calls,
         "tokens_used": token_counts(answer.usage),
-        "execution_time_ms": u64::try_from(answer.duration.as_millis()).unwrap_or(u64::MAX),
+        "execution_time_ms": holodeck_runtime::millis(answer.duration),
         "truncated": answer.is_truncated,
     })
 }

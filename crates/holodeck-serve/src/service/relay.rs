@@ -24,8 +24,6 @@ pub(super) struct Relay {
     settled: usize,
     is_break_due: bool,
     failure: Option<BackendError>,
-    /// What the model calls so far have cost.
-    pub(super) cost_usd: f64,
 }
 
 impl Relay {
@@ -49,14 +47,10 @@ impl Relay {
             settled: 0,
             is_break_due: false,
             failure: None,
-            cost_usd: 0.0,
         }
     }
 
     pub(super) fn on(&mut self, event: Event<'_>) {
-        if let Event::ModelCallFinished(call) = event {
-            self.cost_usd += call.cost_usd.unwrap_or_default();
-        }
         if self.delivery == Delivery::Whole || self.stop.is_cancelled() {
             return;
         }

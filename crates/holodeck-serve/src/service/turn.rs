@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use holodeck_core::agent::FileKind;
 use holodeck_core::{AssistantMessage, BackendError, CancellationToken, ErrorKind, Event, Message, UserMessage};
 use holodeck_knowledge::attach;
-use holodeck_runtime::{AgentRuntime, KeptChat, MockSet, Session, SessionTrace};
+use holodeck_runtime::{AgentRuntime, KeptChat, MockSet, Session, SessionTrace, without_content};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::relay::Relay;
@@ -164,7 +164,7 @@ impl Turn {
             session.streamed_turn(input, &mocks, &stop, move |event: Event<'_>| lock(&listener).on(event)).await;
 
         let mut relay = lock(&relay);
-        chat.spent_usd += report.outcome.as_ref().ok().and_then(|outcome| outcome.cost_usd).unwrap_or(relay.cost_usd);
+        chat.spent_usd += report.spent_usd;
         if self.cancel.is_cancelled() {
             return Err(Problem::cancelled());
         }
@@ -183,12 +183,7 @@ impl Turn {
 
     /// Tells the operator too, unless the provider's words may quote the conversation.
     fn unanswered(&self, error: &BackendError) -> Problem {
-        let cause = match error.kind() {
-            ErrorKind::Rejected => "the provider refused the request".to_owned(),
-            ErrorKind::InvalidReply => "the model's reply could not be used".to_owned(),
-            ErrorKind::Transient => "the provider or the connection failed".to_owned(),
-            _ => self.service.masks.text(&error.to_string()),
-        };
+        let cause = without_content(error).map_or_else(|| self.service.masks.text(&error.to_string()), str::to_owned);
         self.service.notices.warn(format!("a turn failed: {cause}"));
         error.into()
     }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use holodeck_core::agent::MAX_TOOLS;
 use holodeck_core::agent::Tool;
 use holodeck_core::{Document, Environment, LoadError, Redactor, read_text};
 use holodeck_runtime::replace_file;
@@ -11,9 +12,6 @@ use serde_json::{Value, json};
 use super::failed;
 use crate::exit::Failure;
 use crate::list_text::{Format, with_item, without_item, yaml_item};
-
-/// The most that an agent may have.
-const MAX_TOOLS: usize = 50;
 
 pub(super) struct ServerFile {
     pub(super) path: PathBuf,

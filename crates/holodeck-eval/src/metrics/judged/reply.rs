@@ -83,7 +83,7 @@ impl<'a> Reply<'a> {
             let top = top.map(|top| format!("/{top}")).unwrap_or_default();
             fields(object, &SCORE_KEYS).map(move |score| (true, plain(score) + top.as_str()))
         });
-        let fractions = FRACTION.iter().flat_map(|pattern| pattern.captures_iter(&self.prose)).flatten();
+        let fractions = FRACTION.iter().flat_map(|pattern| pattern.captures_iter(self.prose.as_str())).flatten();
         let unlabelled =
             fractions.filter(|found| found[2].parse() == Ok(*scale.end())).map(|found| (false, found[1].to_owned()));
         let is_bare = self.text.starts_with(|c: char| c.is_ascii_digit()) && self.text.len() <= 6;

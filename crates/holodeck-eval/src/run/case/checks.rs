@@ -14,7 +14,7 @@ use crate::run::verdict::Conversation;
 /// All the turns of a conversation together.
 pub(super) struct Whole<'a> {
     pub(super) replies: Vec<&'a str>,
-    asides: Vec<String>,
+    also_said: Vec<String>,
     pub(super) calls: Vec<ToolRecord>,
     usage: Option<Usage>,
     cost_usd: Option<f64>,
@@ -26,7 +26,7 @@ impl<'a> Whole<'a> {
         let outcomes = || reports.iter().filter_map(|report| report.outcome.as_ref().ok());
         Self {
             replies: outcomes().map(|outcome| outcome.text.as_str()).collect(),
-            asides: reports.iter().flat_map(|report| report.asides.clone()).collect(),
+            also_said: reports.iter().flat_map(|report| report.also_said.clone()).collect(),
             calls: reports.iter().flat_map(|report| report.calls.clone()).collect(),
             usage: outcomes().try_fold(Usage::default(), |sum, outcome| Some(sum + outcome.usage?)),
             cost_usd: outcomes().map(|outcome| outcome.cost_usd).sum(),
@@ -41,15 +41,22 @@ impl<'a> Whole<'a> {
     }
 
     pub(super) fn judge(&self, checks: &Guards<'_>, is_complete: bool, is_open_ended: bool) -> Vec<CheckResult> {
-        let Self { replies, asides, calls, usage, cost_usd, duration } = self;
-        let evidence =
-            Evidence { replies, asides, is_open_ended, calls, usage: *usage, cost_usd: *cost_usd, duration: *duration };
+        let Self { replies, also_said, calls, usage, cost_usd, duration } = self;
+        let evidence = Evidence {
+            replies,
+            also_said,
+            is_open_ended,
+            calls,
+            usage: *usage,
+            cost_usd: *cost_usd,
+            duration: *duration,
+        };
         guards(checks, is_complete.then_some(&evidence), calls)
     }
 }
 
 pub(super) fn answer(turn: &TurnPlan<'_>, outcome: &TurnOutcome, report: &TurnReport, result: &mut TurnResult) {
-    let TurnReport { asides, calls, duration, .. } = report;
+    let TurnReport { also_said, calls, duration, .. } = report;
     if let Some((checks, details)) = turn.expected.as_ref().map(|expected| expected.judge(calls)) {
         result.tools_matched = Some(checks.iter().all(|check| check.status == Status::Passed));
         (result.checks, result.arg_match_details) = (checks, Some(details));
@@ -57,7 +64,7 @@ pub(super) fn answer(turn: &TurnPlan<'_>, outcome: &TurnOutcome, report: &TurnRe
     let (usage, cost_usd) = (outcome.usage, outcome.cost_usd);
     let evidence = Evidence {
         replies: &[&outcome.text],
-        asides,
+        also_said,
         is_open_ended: false,
         calls,
         usage,
@@ -65,7 +72,7 @@ pub(super) fn answer(turn: &TurnPlan<'_>, outcome: &TurnOutcome, report: &TurnRe
         duration: *duration,
     };
     result.checks.extend(guards(&turn.guards, Some(&evidence), calls));
-    (result.response, result.asides) = (Some(outcome.text.clone()), asides.clone());
+    (result.response, result.also_said) = (Some(outcome.text.clone()), also_said.clone());
     result.token_usage = usage.map(Into::into);
     result.cost_usd = cost_usd;
 }
@@ -108,6 +115,6 @@ pub(super) fn unanswered(turn_index: usize, turn: &TurnPlan<'_>) -> TurnResult {
         status: Status::Errored,
         checks: Vec::new(),
         cost_usd: None,
-        asides: Vec::new(),
+        also_said: Vec::new(),
     }
 }

@@ -132,7 +132,8 @@ impl Speaker for SavedAnswers<'_> {
             ),
             _ => return Err(NO_ANSWER.to_owned()),
         };
-        let asides = saved.turns.iter().flatten().nth(index).map_or(&saved.asides, |turn| &turn.asides).clone();
+        let also_said =
+            saved.turns.iter().flatten().nth(index).map_or(&saved.also_said, |turn| &turn.also_said).clone();
         let mut outcome = TurnOutcome::new(reply.as_ref().ok_or(NO_ANSWER)?);
         // The Python product wrote zeros for usage that it was not told.
         (outcome.usage, outcome.cost_usd) = (tokens.filter(|tokens| tokens.total_tokens > 0).map(usage), cost_usd);
@@ -144,7 +145,8 @@ impl Speaker for SavedAnswers<'_> {
         let report = TurnReport {
             outcome: Ok(outcome),
             refused_reply: None,
-            asides,
+            spent_usd: 0.0,
+            also_said,
             calls: calls.iter().map(|call| self.record(call)).collect(),
             // Saved times are rounded down, and `max_latency_ms` rounds up.
             duration: Duration::from_millis(time_ms).saturating_add(Duration::from_micros(1)),

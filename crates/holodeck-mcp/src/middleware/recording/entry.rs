@@ -127,7 +127,7 @@ impl Entry {
 
     /// The error names the file, the cause and the fix.
     pub(super) fn read(path: &Path) -> Result<Self, String> {
-        let text = read_text(path).map_err(|error| error.to_string())?;
+        let text = &read_text(path).map_err(|error| error.to_string())?;
         let broken = |error| format!("{} is not a recording of the proxy: {error}; mend or remove it", path.display());
         let version = serde_json::from_str::<Value>(text).map_err(broken)?["format_version"].as_u64();
         match version.filter(|version| *version > FORMAT_VERSION) {
