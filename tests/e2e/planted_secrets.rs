@@ -139,7 +139,7 @@ async fn no_secret_comes_out_of_claude_python_or_postgresql() {
             fs::write(search.sandbox.path("failing"), "").unwrap();
         }
         fs::write(search.sandbox.path("broken"), "").unwrap();
-        search.run("test -v").exits(1).says("started with");
+        search.run("test -v").exits(1).says("DB_PASSWORD=");
         search.sandbox = search.sandbox.env("STORE", url.replace("store-login", "wrong-login"));
         search.run("test -v").exits(3).says("password authentication failed");
         assert_none_left(&search.sandbox);

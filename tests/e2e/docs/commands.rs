@@ -28,7 +28,7 @@ holodeck() {
     until command curl -s -o /dev/null "http://127.0.0.1:$PORT/"; do kill -0 $!; sleep 0.05; done
 }
 curl() { command curl --silent --fail "$@"; }
-trap 'for server in "${servers[@]}"; do kill "$server"; wait "$server" || { cat served.log; exit 1; }; done' EXIT
+trap 'for server in "${servers[@]}"; do kill "$server"; wait "$server" || [ $? = 130 ] || { cat served.log; exit 1; }; done' EXIT
 "#;
 
 /// Answers the cases of the README's agent.

@@ -57,7 +57,13 @@ fn explain_run(result: &CaseResult, show_passed: bool) -> Vec<String> {
         page.indent = 0;
     }
     let of_turns = turns.iter().map(|turn| turn.errors.len()).sum();
-    page.verdicts(&result.checks, &[], result.errors.get(of_turns..).unwrap_or_default());
+    // The case's metrics are the means of its turns', unless they judged a simulated conversation as a whole.
+    let are_means = turns.iter().any(|turn| !turn.metric_results.is_empty());
+    page.verdicts(
+        &result.checks,
+        if are_means { &[] } else { &result.metric_results },
+        result.errors.get(of_turns..).unwrap_or_default(),
+    );
     page.lines
 }
 

@@ -102,7 +102,7 @@ async fn allowed_tools_hides_the_rest_and_names_what_is_missing() {
     let bench = Bench::new();
     let toolbox = bench.start_with(&[], json!({"config": {"allowed_tools": ["add", "ad"]}})).await;
     assert_eq!(tool_names(&toolbox), ["add"]);
-    assert_eq!(call(&toolbox, "count", json!({})).await, ToolOutput::error("Unknown tool: count"));
+    assert_eq!(call(&toolbox, "count", json!({})).await, ToolOutput::rejected("Unknown tool: count"));
     assert_mentions(bench.warnings(), &["no tool `ad`"]);
 }
 
