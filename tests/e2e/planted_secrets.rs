@@ -123,8 +123,9 @@ async fn no_secret_comes_out_of_claude_python_or_postgresql() {
         let mut search = plant(on_claude(&server, ""), &server.origin().replace("http://", ""), &gossip);
         let agent = search.sandbox.read("peers.yaml");
         search.sandbox = search.sandbox.file("agent.yaml", agent).env("STORE", &url).env("HOLODECK_SERVE_STORE", &url);
-        fs::remove_file(search.sandbox.path("config.yaml")).unwrap();
-        search.tell(&["peers.yaml", ".env", "server.env"]);
+        // These are for the other agent. Nothing here makes a secret of their variables.
+        ["config.yaml", ".env"].iter().for_each(|file| fs::remove_file(search.sandbox.path(file)).unwrap());
+        search.tell(&["peers.yaml", "server.env"]);
         gossip.lock().unwrap().knows += " store-login-9xq7";
 
         for refuses in [Refuses::Nothing, Refuses::Calls] {

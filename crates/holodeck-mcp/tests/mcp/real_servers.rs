@@ -35,7 +35,7 @@ async fn server_everything_works_on_stdio_http_and_sse() {
         let toolbox = bench.try_start(server.keys.clone()).await.unwrap();
         assert_eq!(call(&toolbox, "echo", json!({"message": "é"})).await, ToolOutput::ok("Echo: é"), "{server:?}");
         assert_mentions(call(&toolbox, "get-tiny-image", json!({})).await.text, &["[image: image/png"]);
-        assert_eq!(call(&toolbox, "get-sum", json!({"a": "one"})).await.status, CallStatus::Error);
+        assert_eq!(call(&toolbox, "get-sum", json!({"a": "one"})).await.status, CallStatus::Rejected);
         assert!(toolbox.prompts().iter().any(|prompt| prompt["name"] == "args-prompt"));
         let messages =
             toolbox.prompt("args-prompt", json!({"city": "Brest"}), &CancellationToken::new()).await.unwrap();
