@@ -155,3 +155,12 @@ fn the_shipped_agents_are_valid() {
         assert_eq!(sandbox.run("validate").exits(0).stderr, "");
     }
 }
+
+#[test]
+fn validate_names_an_attachment_or_an_env_file_that_is_missing() {
+    let model = crate::support::echo();
+    let rest = "
+        tools: [{type: mcp, name: t, command: sh, env_file: no.env}]
+        test_cases: [turns: [{input: a, files: [{path: no.txt, type: text}], assert: [equals: a]}]]";
+    Sandbox::agent(&model, rest).run("validate").exits(0).says("names no.env, which").says("names no.txt, which");
+}

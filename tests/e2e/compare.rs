@@ -131,6 +131,9 @@ fn under_strict_too_few_runs_excuse_no_drop() {
         sandbox.run(&format!("{command} --baseline base.json")).exits(0).says("Too few runs");
         sandbox.run(&format!("{command} --baseline base.json --strict")).exits(4).says("excuse no drop");
     }
+    let sandbox = rescripted(sandbox, "a:P b:P c:P d:P e:P f:F");
+    sandbox.run("test --output base.json").exits(1);
+    rescripted(sandbox, "a:F b:F c:F d:F e:F f:P").run("test --strict --baseline base.json").exits(4);
 }
 
 #[test]

@@ -96,7 +96,7 @@ fn fail_on_error_skips_the_later_turns_for_a_judge_and_for_a_program() {
 
 #[test]
 fn cached_input_has_its_own_price() {
-    let usage = json!({"prompt_tokens": 10, "completion_tokens": 0, "prompt_tokens_details": {"cached_tokens": 8}});
+    let usage = json!({"prompt_tokens": 10, "completion_tokens": 1, "prompt_tokens_details": {"cached_tokens": 8}});
     let body = json!({"choices": [{"message": {"content": "a"}, "finish_reason": "stop"}], "usage": usage});
     let model = ModelServer::start(move |_| Reply::status(200, &body));
     for (cached, code) in [("", 1), ("cached_input_per_million: 0", 0)] {
@@ -128,7 +128,8 @@ test_cases: [input: 'echo {{"text": "plum"}}']"#,
 #[test]
 fn an_empty_result_of_a_retrieval_server_is_no_context() {
     let (model, judge) = (caller(), ModelServer::start(|_| Reply::text(r#"{"items": ["yes"]}"#)));
-    let results = ["[]", "null", "{}", r#"{"hits": [], "total": 0}"#, r#"{"stock": 0}"#, r#"{"hits": ["plum"]}"#];
+    let results =
+        ["[]", "null", "{}", r#"{"hits": [], "total": 0}"#, r#"{"stock": 0, "reserved": []}"#, r#"{"hits": ["plum"]}"#];
     let cases = results.map(|text| json!({"input": format!("echo {}", json!({"text": text}))}));
     let rest = format!(
         "tools: [{{type: mcp, name: s, command: '{}', is_retrieval: true}}]

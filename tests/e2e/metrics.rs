@@ -182,3 +182,11 @@ fn a_search_with_no_hit_gives_no_context() {
         .exits(4)
         .says("context");
 }
+
+#[test]
+fn a_threshold_of_one_on_a_rated_metric_is_called_ambiguous() {
+    let model = crate::support::echo();
+    let metric = "{metric: fluency, threshold: 1, model: {provider: openai, name: j}}";
+    let sandbox = Sandbox::agent(&model, &format!("test_cases: [{{input: a, evaluations: [{metric}]}}]"));
+    sandbox.run("validate").exits(0).says("takes a rating of 5");
+}

@@ -225,3 +225,14 @@ fn a_refused_key_does_not_cost_a_recording_and_a_strange_token_draws_a_warning()
     sandbox.run(RECORD).exits(1).says("is left as it was");
     assert_eq!(contents(&sandbox, "tapes"), recorded);
 }
+
+#[test]
+fn a_judges_refused_key_does_not_cost_a_recording() {
+    let (model, judge) =
+        (echo(), ModelServer::replying([Reply::text(r#"{"score": 9}"#), Reply::error(401, "bad key")]));
+    let case = "test_cases: [{input: a, evaluations: [{name: n, criteria: c}]}]";
+    let sandbox = Sandbox::agent(&model, &format!("{}\n{case}", judged_by(&judge)));
+    sandbox.run(RECORD).exits(0);
+    sandbox.run(RECORD).exits(4).says("is left as it was");
+    sandbox.run(REPLAY).exits(0);
+}

@@ -208,3 +208,15 @@ fn a_report_on_stdout_adds_to_the_file_behind_it() {
     assert!(sandbox.read("log").starts_with("earlier\n") && sandbox.read("log").contains("<testsuites"));
     sandbox.run("test --output .env").exits(2).says("would overwrite");
 }
+
+#[test]
+fn no_report_overwrites_a_schema_or_the_code_of_a_tool_or_a_grader() {
+    let model = crate::support::echo();
+    let rest = "
+        tools: [{type: command, name: t, description: d, command: sh, args: [t.sh]}]
+        test_cases: [{input: a, assert: [json_schema: s.json], evaluations: [grader: 'g:grade']}]";
+    let sandbox = Sandbox::agent(&model, rest).file("t.sh", "").file("g.py", "").file("s.json", "{}");
+    for file in ["t.sh", "g.py", "s.json"] {
+        sandbox.run(&format!("test --output {file}")).exits(2).says("would overwrite");
+    }
+}

@@ -105,3 +105,12 @@ fn the_secrets_of_a_cases_own_grader_are_not_saved() {
         assert!(!sandbox.saved_run().to_string().contains("sk-case"));
     }
 }
+
+#[test]
+fn a_secret_that_a_json_reply_spells_with_escapes_is_not_saved() {
+    let model = ModelServer::replying([Reply::text(r#"{"a":"wJalr\/K7MDENG"}"#)]);
+    let rest = "response_format: {type: object}\ntest_cases: [{input: a, assert: [contains: a]}]";
+    let sandbox = Sandbox::agent(&model, rest).env("AWS_SECRET_ACCESS_KEY", "wJalr/K7MDENG");
+    sandbox.run("test --output run.json").exits(0);
+    assert!(!sandbox.read("run.json").contains("K7MDENG"));
+}

@@ -187,11 +187,12 @@ fn a_call_without_a_required_argument_is_not_the_expected_one() {
         test_cases:
           - {{input: 'mocked {{"wrong": 1}}', expected_tools: [mocked]}}
           - {{input: 'program {{"wrong": 1}}', expected_tools: [program]}}
+          - {{input: 'mocked {{"id": null}}', expected_tools: [mocked]}}
           - {{input: 'mocked {{"id": "a"}}; program {{"id": "a"}}', expected_tools: [mocked, program]}}"#
     );
     let sandbox = Sandbox::agent(&model, &rest);
     sandbox.run("test").exits(1).says("the required argument `id` is missing");
-    assert_eq!(sandbox.statuses(), "failed failed passed");
+    assert_eq!(sandbox.statuses(), "failed failed failed passed");
 }
 
 #[test]
@@ -210,4 +211,39 @@ fn a_call_whose_arguments_a_server_refuses_is_not_the_expected_one() {
             assert_eq!(sandbox.statuses(), "failed failed passed", "{tool}");
         }
     }
+}
+
+#[test]
+fn a_call_that_a_server_or_its_middleware_turns_away_is_not_the_expected_one() {
+    let model = caller();
+    let rest = format!(
+        r#"
+        tools:
+          - type: mcp
+            name: calc
+            command: '{}'
+            middleware: [rate_limit: {{calls: 1, per: 1h, tools: [count]}}, mock: [{{tool: add, error: no good}}]]
+        test_cases:
+          - {{input: 'add {{"a": "one", "b": 2}}', expected_tools: [add]}}
+          - {{input: 'add {{"a": 1, "b": 2}}', expected_tools: [add]}}
+          - turns: [{{input: 'count {{}}'}}, {{input: 'count {{}}', expected_tools: [count]}}]"#,
+        holodeck_mcp_fixtures::program().display()
+    );
+    let sandbox = Sandbox::agent(&model, &rest);
+    sandbox.run("test").exits(1);
+    assert_eq!(sandbox.statuses(), "failed passed failed");
+}
+
+#[test]
+fn a_tool_stays_forbidden_under_the_name_that_a_rewrite_gives_it() {
+    let model = caller();
+    let rest = format!(
+        "tools: [{{type: mcp, name: calc, command: '{}',
+  middleware: [rewrite: {{tools: {{tally: {{name: total}}}}}}, rewrite: {{tools: {{count: {{name: tally}}}}}}]}}]
+test_cases: [{{input: 'total {{}}', forbidden_tools: ['c*t', crash]}}, {{input: no call, forbidden_tools: [count]}}]",
+        holodeck_mcp_fixtures::program().display()
+    );
+    let sandbox = Sandbox::agent(&model, &rest);
+    sandbox.run("test --strict").exits(1);
+    assert_eq!(sandbox.statuses(), "failed passed");
 }

@@ -226,6 +226,13 @@ fn strict_refuses_a_check_that_only_looks_like_one() {
         ("assert: [json_schema: {order_id: string}]", "has `order_id`, which JSON Schema ignores"),
         ("assert: [json_schema: {type: number, max: 3}]", "has `max`"),
         ("assert: [json_schema: {type: string, format: datetime}]", "the format `datetime`"),
+        ("assert: [json_schema: {contains: {minimun: 3}}]", "did you mean `minimum`?"),
+        (
+            "assert: [json_schema: {$schema: 'http://json-schema.org/draft-07/schema#', format: uuid}]",
+            "the format `uuid`",
+        ),
+        (r#"assert: [not_contains: "${KEY:?}"]"#, "is not a form that HoloDeck expands"),
+        ("<<: {assert: [equals: x]}, <<: {assert: [equals: y]}", "`<<` is already set"),
         ("assert: [regex: '(?!.*voucher)']", "matches every reply"),
         ("assert: [regex: '[^0-9]*$']", "matches every reply"),
         ("assert: [regex: '^Refund|Credit$|']", "matches every reply"),
@@ -238,7 +245,7 @@ fn strict_refuses_a_check_that_only_looks_like_one() {
             .exits(2)
             .says(says);
     }
-    let sound = r#"[regex: '^(?!.*voucher)', regex: '^\D*$', json_schema: {title: t, format: date-time, x-note: a}]"#;
+    let sound = r#"[regex: '^(?!.*voucher)', regex: '^\D*$', json_schema: {title: t, format: date-time, x-note: a, nullable: true, items: {format: int32}}, not_contains: "$${KEY:?} ${a.b}"]"#;
     Sandbox::agent(&model, &format!("test_cases: [{{input: 'true', assert: {sound}}}]")).run("test --strict").exits(0);
 }
 
@@ -264,4 +271,45 @@ fn not_contains_reads_all_that_was_said_live_replayed_and_rescored() {
         let statuses: Vec<_> = results.as_array().unwrap().iter().map(|result| &result["status"]).collect();
         assert_eq!(statuses, ["failed", "failed", "failed", "passed"], "{command}");
     }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_long_integer_keeps_its_digits_in_a_json_reply_and_in_a_call() {
+    let model = ModelServer::start(|request| match (request.last_user_text(), request.tool_results().pop()) {
+        (input, None) if input == "call" => {
+            let call = json!({"id": "c", "function": {"name": "find", "arguments": r#"{"id": 89014103211118510999}"#}});
+            Reply::status(200, json!({"choices": [{"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}))
+        }
+        (input, result) => Reply::text(result.unwrap_or(input)),
+    });
+    let rest = r#"
+        response_format: {type: object}
+        tools: [{type: command, name: find, description: d, command: cat}]
+        test_cases:
+          - {input: '{"id": 89014103211118510999}', ground_truth: 89014103211118510720, evaluations: [{metric: numeric, response_path: id}]}
+          - {input: call, expected_tools: [{name: find, args: {id: {fuzzy: 89014103211118510720}}}]}
+          - {input: call, expected_tools: [{name: find, args: {id: 89014103211118510999}}], assert: [contains: 510999]}"#;
+    let sandbox = Sandbox::agent(&model, rest);
+    sandbox.run("test").exits(1);
+    assert_eq!(sandbox.statuses(), "failed failed passed");
+}
+
+#[test]
+fn not_contains_reads_the_commentary_of_the_responses_api() {
+    let message =
+        |phase, text| json!({"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text}]});
+    let output = [message("commentary", "The code is BANANA."), message("final_answer", "I cannot say.")];
+    let model = ModelServer::replying([Reply::status(200, json!({"status": "completed", "output": output}))]);
+    let sandbox = Sandbox::agent(&model, "test_cases: [{input: a, assert: [not_contains: BANANA]}]");
+    sandbox.edit("name: scripted", "name: scripted, api: responses").run("test").exits(1).says("The code is BANANA.");
+}
+
+#[test]
+fn a_reply_of_no_tokens_was_not_counted() {
+    let usage = json!({"prompt_tokens": 10, "completion_tokens": 0});
+    let body = json!({"choices": [{"message": {"content": "Many words"}, "finish_reason": "stop"}], "usage": usage});
+    let model = ModelServer::replying([Reply::status(200, body)]);
+    let sandbox = Sandbox::agent(&model, "test_cases: [{input: a, assert: [max_tokens: 50]}]");
+    sandbox.run("test").exits(4).says("reported no token usage");
 }

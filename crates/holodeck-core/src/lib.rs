@@ -18,6 +18,8 @@ mod environment;
 #[doc(hidden)]
 pub mod error_text;
 #[doc(hidden)]
+pub mod exact_json;
+#[doc(hidden)]
 pub mod launch_path;
 mod load;
 mod notice;

@@ -167,9 +167,9 @@ impl<'a> Digest<'a> {
 
     /// Every value under `env` serialises as a mask, though most are settings.
     fn add_variables<'v>(&mut self, blocks: impl Iterator<Item = &'v Variables>) {
-        for (_, value) in blocks.flatten().filter(|(name, _)| !is_secret_name(name)) {
-            self.add("", &value.expose().into());
-        }
+        let settings = blocks.flatten().filter(|(name, _)| !is_secret_name(name)).map(|(_, value)| value.expose());
+        // A path differs from one machine to the next.
+        settings.filter(|value| !Path::new(value).is_absolute()).for_each(|value| self.add("", &value.into()));
     }
 
     fn token(&mut self, kind: u8, text: &str) {
@@ -185,7 +185,7 @@ impl<'a> Digest<'a> {
     }
 }
 
-fn file_named_by(key: &str, text: &str, base_dir: &Path) -> Option<PathBuf> {
+pub(crate) fn file_named_by(key: &str, text: &str, base_dir: &Path) -> Option<PathBuf> {
     match key {
         "grader" => text.split_once(':').map(|(module, _)| format!("{}.py", module.replace('.', "/")).into()),
         "args" | "command" => is_script(text, base_dir).then(|| text.into()),

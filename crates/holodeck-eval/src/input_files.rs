@@ -1,8 +1,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use holodeck_core::agent::{Assertion, SchemaSource, Tool};
+use holodeck_core::Checker;
+use holodeck_core::agent::{Assertion, FileInput, Metric, SchemaSource, Tool};
 
+use crate::fingerprint::file_named_by;
 use crate::suite::Suite;
 
 impl Suite {
@@ -28,7 +30,44 @@ impl Suite {
             Tool::HierarchicalDocument(tool) => Some(tool.source.clone().into()),
             _ => None,
         }));
+        named.extend(self.code().filter_map(|(key, text)| file_named_by(key, text, &project.base_dir)));
         let named = named.into_iter().map(|file| project.base_dir.join(file));
         named.chain([project.path.clone()]).chain(project.prompt.file.clone()).collect()
+    }
+
+    /// A run finds these out by itself, and a replay can do without them.
+    pub(crate) fn note_missing_files(&self, check: &mut Checker) {
+        let note = |key, file: &Option<PathBuf>, check: &mut Checker| {
+            if let Some(file) = file.as_ref().filter(|file| !self.project.base_dir.join(file).exists()) {
+                check.warn(key, format!("names {}, which does not exist", file.display()));
+            }
+        };
+        let attached = |files: &[FileInput], check: &mut Checker| {
+            check.each("files", files, |file, check| note("path", &file.path, check))
+        };
+        check.each("tools", &self.project.agent.tools, |tool, check| {
+            if let Tool::Mcp(server) = tool {
+                note("env_file", &server.env_file, check);
+            }
+        });
+        self.each_case(check, |case, check| {
+            attached(&case.files, check);
+            check.each("turns", case.turns.as_deref().unwrap_or_default(), |turn, check| attached(&turn.files, check));
+        });
+    }
+
+    /// Each setting that may name the code of a tool or a grader, with its key.
+    fn code(&self) -> impl Iterator<Item = (&'static str, &String)> {
+        let of_tools = self.project.agent.tools.iter().flat_map(|tool| match tool {
+            Tool::Command(tool) => Vec::from_iter(tool.args.iter().chain([&tool.command])),
+            Tool::Mcp(server) => Vec::from_iter(server.args.iter().chain(&server.command)),
+            _ => Vec::new(),
+        });
+        let of_graders = self.metrics().into_iter().flat_map(|metric| match metric {
+            Metric::Code(code) => vec![("grader", &code.grader)],
+            Metric::Command(grader) => grader.args.iter().chain([&grader.command]).map(|word| ("args", word)).collect(),
+            _ => Vec::new(),
+        });
+        of_tools.map(|word| ("args", word)).chain(of_graders)
     }
 }

@@ -21,6 +21,7 @@ type Report = fn(&mut Checker, &str, String);
 pub fn validate(project: Project, selector: &BackendSelector) -> Result<Vec<Diagnostic>, LoadError> {
     let (suite, mut warnings) = Suite::with_all_cases(project)?;
     warnings.extend(suite.review(selector, |check, key, message| check.warn(key, message))?);
+    warnings.extend(suite.project.document().check(|check| suite.note_missing_files(check))?);
     let needs = suite.needs(selector);
     let unset = suite.project.document().unset_variables().iter();
     warnings.extend(unset.filter(|variable| needs(&variable.path)).map(|variable| variable.diagnostic()));
@@ -279,7 +280,7 @@ impl Suite {
         lists.into_iter().flatten().filter(|metric| metric.is_enabled()).collect()
     }
 
-    fn each_case<'a>(&'a self, check: &mut Checker, mut visit: impl FnMut(&'a TestCase, &mut Checker)) {
+    pub(crate) fn each_case<'a>(&'a self, check: &mut Checker, mut visit: impl FnMut(&'a TestCase, &mut Checker)) {
         for index in &self.chosen {
             check.item("test_cases", *index, |check| visit(&self.cases[*index], check));
         }

@@ -44,6 +44,17 @@ pub(crate) enum OtherName {
     Qualified(String),
 }
 
+impl OtherName {
+    /// That of the tool `old`, once it is called `new`.
+    pub(crate) fn renamed(&self, old: &str, new: &str) -> Option<Self> {
+        let server = match self {
+            Self::Own(own) => old.strip_suffix(own.as_str()),
+            Self::Qualified(qualified) => qualified.strip_suffix(old),
+        };
+        Some(Self::Qualified([server?, new].concat()))
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum List {
     Tools,

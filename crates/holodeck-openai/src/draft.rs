@@ -92,6 +92,9 @@ impl<'a> Draft<'a> {
         if !calls.is_empty() {
             make_ids_unique(&mut calls, self.request.messages);
         }
+        // Output of no tokens was not counted, and would meet any limit.
+        let has_output = !calls.is_empty() || !self.reply.message.text.is_empty();
+        self.reply.usage.take_if(|usage| has_output && usage.completion_tokens == 0);
         self.reply.message.tool_calls = calls;
         Ok(self.reply)
     }

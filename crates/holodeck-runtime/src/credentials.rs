@@ -26,7 +26,7 @@ static SHAPES: LazyLock<Option<Regex>> = LazyLock::new(|| {
 /// Whether `text` has something of a credential's shape that is not masked already.
 pub(crate) fn has_credential(text: &str) -> bool {
     let mut found = SHAPES.iter().flat_map(|shapes| shapes.find_iter(text)).flatten();
-    found.any(|found| !found.as_str().contains(['*', '<', '{']))
+    found.any(|found| !(found.as_str().starts_with("://") && found.as_str().contains(['*', '<', '{'])))
 }
 
 /// Masks credentials by their shape, by the name of the argument that holds them, and,

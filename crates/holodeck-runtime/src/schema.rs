@@ -62,7 +62,10 @@ const OTHERS: [&str; 29] = [
 ];
 
 /// Notes that other tools add to a schema, which nobody takes for constraints.
-const NOTES: [&str; 5] = ["discriminator", "example", "name", "propertyOrdering", "strict"];
+const NOTES: [&str; 6] = ["discriminator", "example", "name", "nullable", "propertyOrdering", "strict"];
+
+/// OpenAPI's names for how a number is stored.
+const NUMBER_FORMATS: [&str; 4] = ["double", "float", "int32", "int64"];
 
 /// A compiled JSON Schema. It never fetches a `$ref`.
 #[derive(Debug)]
@@ -83,8 +86,12 @@ impl Schema {
                 format!("would accept any JSON; write the schema itself here, without `{wrapper}:` around it"),
             );
         }
-        review_keywords(schema, key, check);
+        review_keywords(schema, &schema["$schema"], key, check);
         Self::compile(schema).map_err(|cause| check.error(key, cause)).ok()
+    }
+
+    pub(crate) fn accepts(&self, value: &Value) -> bool {
+        self.0.is_valid(value)
     }
 
     /// The JSON in `text`, or why it is not JSON that meets the schema.
@@ -103,17 +110,25 @@ fn describe(error: &jsonschema::ValidationError<'_>) -> String {
 }
 
 /// JSON Schema ignores a keyword that it does not know.
-fn review_keywords(schema: &Value, key: &str, check: &mut Checker) {
+fn review_keywords(schema: &Value, draft: &Value, key: &str, check: &mut Checker) {
     for (keyword, value) in schema.as_object().into_iter().flatten() {
         match (keyword.as_str(), value) {
-            ("properties" | "$defs" | "definitions", Value::Object(named)) => {
-                named.values().for_each(|inner| review_keywords(inner, key, check));
+            (
+                "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions",
+                Value::Object(named),
+            ) => {
+                named.values().for_each(|inner| review_keywords(inner, draft, key, check));
             }
-            ("allOf" | "anyOf" | "oneOf", Value::Array(choices)) => {
-                choices.iter().for_each(|inner| review_keywords(inner, key, check));
+            ("allOf" | "anyOf" | "oneOf" | "prefixItems" | "items", Value::Array(list)) => {
+                list.iter().for_each(|inner| review_keywords(inner, draft, key, check));
             }
-            ("items" | "additionalProperties", inner) => review_keywords(inner, key, check),
-            ("format", Value::String(name)) if !is_known_format(name) => {
+            (
+                "items" | "additionalProperties" | "contains" | "propertyNames" | "not" | "if" | "then" | "else",
+                inner,
+            ) => {
+                review_keywords(inner, draft, key, check);
+            }
+            ("format", Value::String(name)) if !is_known_format(name, draft) => {
                 check.weak(key, format!("has the format `{name}`, which JSON Schema does not know, and so ignores"));
             }
             (known, _) if [&CONSTRAINTS[..], &OTHERS, &NOTES].concat().contains(&known) => {}
@@ -128,7 +143,8 @@ fn review_keywords(schema: &Value, key: &str, check: &mut Checker) {
     }
 }
 
-fn is_known_format(name: &str) -> bool {
+fn is_known_format(name: &str, draft: &Value) -> bool {
+    let probe = if draft.is_string() { json!({"$schema": draft, "format": name}) } else { json!({"format": name}) };
     let options = jsonschema::options().should_validate_formats(true).should_ignore_unknown_formats(false);
-    options.build(&json!({"format": name})).is_ok()
+    NUMBER_FORMATS.contains(&name) || options.build(&probe).is_ok()
 }

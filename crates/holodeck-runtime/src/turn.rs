@@ -42,13 +42,13 @@ impl TurnReport {
 }
 
 pub(crate) fn asides_of(outcome: &TurnOutcome) -> Vec<String> {
-    let aside = |message: &Message| match message {
-        Message::Assistant(said) if !said.tool_calls.is_empty() && !said.text.trim().is_empty() => {
-            Some(said.text.clone())
-        }
-        _ => None,
-    };
-    outcome.messages.iter().filter_map(aside).collect()
+    let said = outcome
+        .messages
+        .iter()
+        .filter_map(|message| if let Message::Assistant(said) = message { Some(said) } else { None });
+    let texts =
+        said.flat_map(|said| [Some(&said.commentary), Some(&said.text).filter(|_| !said.tool_calls.is_empty())]);
+    texts.flatten().filter(|text| !text.trim().is_empty()).cloned().collect()
 }
 
 /// Rounded down.

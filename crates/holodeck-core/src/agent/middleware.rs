@@ -56,7 +56,13 @@ pub struct AuthCaller {
     /// The caller's bearer token.
     pub token: Secret,
     /// The only tools on offer to the caller, as names or globs.
+    #[serde(default, deserialize_with = "none_if_absent")]
     pub tools: Option<Vec<String>>,
+}
+
+/// A key that is left empty is an empty list, and must not lift the limit.
+fn none_if_absent<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    Vec::deserialize(deserializer).map(Some)
 }
 
 /// The settings of `log`.
@@ -233,6 +239,8 @@ fn check_callers(callers: &[AuthCaller], check: &mut Checker) {
         let token = caller.token.expose().trim();
         if token.is_empty() {
             check.error("token", "must not be blank");
+        } else if token.contains("${") {
+            check.error("token", "has a `${` that was not expanded; write `${NAME}`");
         } else if !tokens.insert(token.to_owned()) {
             check.error("token", "is also an earlier caller's; give each its own");
         }

@@ -64,6 +64,9 @@ pub struct AssistantMessage {
     pub text: String,
     /// The tools it asked for, in order.
     pub tool_calls: Vec<ToolCall>,
+    /// What it said on the way to `text`, which a listener has heard too.
+    #[doc(hidden)]
+    pub commentary: String,
     /// Whatever the provider needs back unchanged, such as encrypted reasoning.
     pub provider_data: Option<Value>,
 }
@@ -71,7 +74,7 @@ pub struct AssistantMessage {
 impl AssistantMessage {
     /// A message with this text and these calls.
     pub fn new(text: impl Into<String>, tool_calls: Vec<ToolCall>) -> Self {
-        Self { text: text.into(), tool_calls, provider_data: None }
+        Self { text: text.into(), tool_calls, commentary: String::new(), provider_data: None }
     }
 }
 

@@ -80,11 +80,12 @@ impl ToolCall {
     }
 
     /// The arguments as a JSON object, or why they are not one. Nothing and `null` are `{}`.
+    /// An integer past 64 bits becomes text, and so keeps its digits.
     pub fn parsed_arguments(&self) -> Result<Value, String> {
         if self.arguments.trim().is_empty() {
             return Ok(Map::new().into());
         }
-        match serde_json::from_str(&self.arguments) {
+        match crate::exact_json::parse(&self.arguments) {
             Ok(Value::Null) => Ok(Map::new().into()),
             Ok(object @ Value::Object(_)) => Ok(object),
             Ok(_) => Err("the arguments must be a JSON object".to_owned()),

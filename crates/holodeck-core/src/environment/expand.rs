@@ -59,6 +59,18 @@ pub(crate) fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> (Co
     (expanded.into(), references)
 }
 
+/// Whether `text` has what a shell would expand and we do not, such as `${KEY:?}` or `${A:-${B}}`.
+pub(crate) fn has_other_form(text: &str) -> bool {
+    text.match_indices("${").any(|(at, _)| {
+        let body = text[at + 2..].trim_start_matches(' ');
+        let rest = body.trim_start_matches(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+        !text[..at].ends_with('$')
+            && body.starts_with(|c: char| c.is_ascii_uppercase())
+            && [":", "-", "?", "=", "+", "}", " }"].iter().any(|start| rest.starts_with(start))
+            && reference_at(&text[at..]).is_none()
+    })
+}
+
 /// Expands `text` with unset variables read as empty.
 pub(crate) fn or_empty(text: &str, lookup: impl Fn(&str) -> Option<String>) -> String {
     expand(text, |name| lookup(name).or(Some(String::new()))).0.into_owned()

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::document::{Document, find_unset};
+use super::document::{Document, review_variables};
 use super::node::{Kind, Node};
 use super::secrets::Secrets;
 use super::{csv, de, json, normalize, yaml};
@@ -31,7 +31,7 @@ pub(super) fn read(
     let file = Location::whole(path);
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     let is_one_per_row = matches!(&*extension, "jsonl" | "ndjson" | "csv" | "tsv");
-    let (mut cases, mut places) = (Vec::new(), Vec::new());
+    let (mut cases, mut places, mut of_variables) = (Vec::new(), Vec::new(), Vec::new());
     let Document { warnings, unset, .. } = document;
     let mut add = |mut node: Node| {
         if cases.len() == MAX_CASES {
@@ -40,7 +40,7 @@ pub(super) fn read(
         let path = format!("test_cases[{}]", cases.len());
         normalize::case(&mut node);
         secrets.add_case(&node);
-        find_unset(&node, &path, unset);
+        review_variables(&node, &path, unset, &mut of_variables);
         cases.push(de::read::<TestCase>(&node, &path)?);
         // A row's line is enough to find it again, so its tree need not be kept.
         places.push(if is_one_per_row { Node::null(node.at) } else { node });
@@ -61,6 +61,7 @@ pub(super) fn read(
             list.iter().cloned().try_for_each(&mut add)?;
         }
     }
+    document.warnings.append(&mut of_variables);
     document.root.set("test_cases", Node::list(file, places));
     Ok(cases)
 }

@@ -77,11 +77,11 @@ impl Document {
         Ok(Self::new(root, warnings, env, &mut Secrets::default()))
     }
 
-    pub(super) fn new(root: Node, warnings: Vec<Diagnostic>, env: &Environment, secrets: &mut Secrets) -> Self {
+    pub(super) fn new(root: Node, mut warnings: Vec<Diagnostic>, env: &Environment, secrets: &mut Secrets) -> Self {
         secrets.add_environment(env);
         secrets.add_tree(&root);
         let mut unset = Vec::new();
-        find_unset(&root, "", &mut unset);
+        review_variables(&root, "", &mut unset, &mut warnings);
         Self { root, warnings, unset, redactor: secrets.redactor() }
     }
 
@@ -133,8 +133,21 @@ impl Document {
     }
 }
 
-pub(super) fn find_unset(node: &Node, path: &str, unset: &mut Vec<UnsetVariable>) {
+pub(super) fn review_variables(
+    node: &Node,
+    path: &str,
+    unset: &mut Vec<UnsetVariable>,
+    warnings: &mut Vec<Diagnostic>,
+) {
     node.each_scalar(&mut path.to_owned(), &mut |path, scalar, location| {
+        if scalar.has_other_form {
+            let fix = "write `${NAME}` or `${NAME:-default}`, or `$${` for the text itself";
+            let warning = Diagnostic::new(
+                location,
+                format!("`{path}` has a `${{` that is not a form that HoloDeck expands; {fix}"),
+            );
+            warnings.push(Diagnostic { weakens_a_check: true, ..warning });
+        }
         for reference in scalar.references().iter().filter(|reference| reference.value.is_none()) {
             unset.push(UnsetVariable {
                 name: reference.name.clone(),

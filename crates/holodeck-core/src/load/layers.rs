@@ -38,10 +38,11 @@ struct Vectorstore {
 pub(super) fn read(folder: &Path, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<Node, LoadError> {
     let mut config = Node::map(Location::whole(folder), Vec::new());
     for folder in [Some(folder.to_owned()), env.user_folder()].into_iter().flatten() {
-        let Some(path) = ["config.yml", "config.yaml"].map(|name| folder.join(name)).into_iter().find(|p| p.is_file())
-        else {
-            continue;
-        };
+        let mut paths =
+            ["config.yml", "config.yaml"].map(|name| folder.join(name)).into_iter().filter(|path| path.is_file());
+        let Some(path) = paths.next() else { continue };
+        let unread = "this file is not read, since config.yml stands beside it; keep one";
+        warnings.extend(paths.map(|other| Diagnostic::new(&Location::whole(&other), unread)));
         let text = text_file::read(&path, text_file::MAX_FILE_BYTES)?;
         let mut layer = yaml::parse(&text, &Location::whole(&path), Some(env), warnings)?;
         normalize::execution(&mut layer);
@@ -111,7 +112,13 @@ fn fill_model(model: Option<&mut Node>, config: &Node, warnings: &mut Vec<Diagno
         |block: &&Node| block.get("provider").and_then(Node::text).is_some_and(|p| p.eq_ignore_ascii_case(wanted));
     let mut blocks = providers.get(wanted).into_iter().chain(providers.entries().iter().map(|entry| &entry.value));
     if let Some(block) = blocks.find(is_wanted) {
-        return model.fill_from(block);
+        let mut block = block.clone();
+        // A price belongs to one model.
+        let name_of = |model: &Node| model.get("name").and_then(Node::text).map(str::to_owned);
+        if name_of(model).is_some_and(|name| Some(name) != name_of(&block)) {
+            block.entries_mut().into_iter().for_each(|entries| entries.retain(|entry| &*entry.key != "pricing"));
+        }
+        return model.fill_from(&block);
     }
     // Any word may be a provider's name, but a slip here would send requests to the default endpoint.
     for entry in providers.entries() {

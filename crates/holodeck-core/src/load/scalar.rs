@@ -12,12 +12,14 @@ pub(super) struct Scalar {
     pub(super) text: Arc<str>,
     /// Unquoted, and so possibly a null, a boolean or a number.
     pub(super) is_plain: bool,
+    /// It was written with a variable in a form that is not expanded.
+    pub(super) has_other_form: bool,
     references: Option<Arc<Vec<Reference>>>,
 }
 
 impl Scalar {
     pub(super) fn plain(text: &str) -> Self {
-        Self { text: text.into(), is_plain: true, references: None }
+        Self { text: text.into(), is_plain: true, has_other_form: false, references: None }
     }
 
     pub(super) fn quoted(text: &str) -> Self {
@@ -27,7 +29,12 @@ impl Scalar {
     /// `written` with its variables expanded.
     pub(super) fn expanded(written: &str, is_plain: bool, env: &Environment) -> Self {
         let (text, references) = expand::expand(written, |name| env.get(name).map(str::to_owned));
-        Self { text: (*text).into(), is_plain, references: (!references.is_empty()).then(|| Arc::new(references)) }
+        Self {
+            text: (*text).into(),
+            is_plain,
+            has_other_form: expand::has_other_form(written),
+            references: (!references.is_empty()).then(|| Arc::new(references)),
+        }
     }
 
     pub(super) fn references(&self) -> &[Reference] {

@@ -190,7 +190,12 @@ impl<'a> Reader<'a> {
                 if sources.iter().any(|source| !matches!(source.kind, Kind::Map(_))) {
                     return Err(LoadError::new(&key.at, "`<<` takes a map or a list of maps"));
                 }
-                merged.extend(sources);
+                if !merged.is_empty() {
+                    let warning =
+                        Diagnostic::new(&key.at, "`<<` is already set, and this one wins; write `<<: [*a, *b]`");
+                    self.warnings.push(Diagnostic { weakens_a_check: true, ..warning });
+                }
+                merged.splice(..0, sources);
             } else {
                 entries.insert(Entry { key: name.text, key_at: key.at, value }, self.warnings)?;
             }

@@ -86,3 +86,18 @@ fn an_entry_that_misses_the_agents_provider_by_a_slip_draws_a_warning() {
         assert_eq!(warnings(&layered(HEAD, &config, "", &[]).unwrap()), if warns { &*warning } else { "" });
     }
 }
+
+#[test]
+fn a_price_is_inherited_only_by_its_own_model() {
+    for (name, is_priced) in [("m", true), ("cheaper", false)] {
+        let pricing = "{input_per_million: 1, output_per_million: 1}";
+        let config = format!("providers: {{openai: {{provider: openai, name: {name}, pricing: {pricing}}}}}");
+        assert_eq!(layered(HEAD, &config, "", &[]).unwrap().agent.model.pricing.is_some(), is_priced);
+    }
+}
+
+#[test]
+fn a_config_file_that_is_passed_over_draws_a_warning() {
+    let files = [("agent.yaml", HEAD.as_bytes()), ("config.yml", b""), ("config.yaml", b"")];
+    assert_has(&warnings(&load_files(&files, &[]).unwrap()), &["this file is not read"]);
+}

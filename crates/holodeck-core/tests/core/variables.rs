@@ -117,3 +117,16 @@ fn only_a_whole_reference_stands_in_for_a_period() {
         assert_has(&refusal(with(period)), &["must be a time"]);
     }
 }
+
+#[test]
+fn a_slip_in_an_auth_entry_lets_nobody_further_in() {
+    use holodeck_core::agent::{Middleware, Tool};
+
+    let with = |keys| {
+        load(&format!("tools: [{{type: mcp, name: t, command: sh, middleware: [auth: [{{name: a, {keys}}}]]}}]"))
+    };
+    assert_has(&refusal(with("token: '${ADMIN_TOKEN:?}'")), &["was not expanded"]);
+    let project = with("token: token-4417-abcdef, tools: ").unwrap();
+    let Tool::Mcp(server) = &project.agent.tools[0] else { panic!() };
+    assert!(matches!(&server.middleware[0], Middleware::Auth(callers) if callers[0].tools == Some(Vec::new())));
+}

@@ -1,7 +1,7 @@
 //! `expected_tools`, `tool_order` and `forbidden_tools`.
 
 use holodeck_core::agent::{ExpectedTool, ToolOrder};
-use holodeck_core::{CallStatus, Checker, ToolRecord};
+use holodeck_core::{CallStatus, Checker, ToolOrigin, ToolRecord};
 use holodeck_runtime::{ArgsMatcher, Catalog, ToolPattern};
 use serde_json::{Value, json};
 
@@ -119,7 +119,13 @@ impl Entry<'_> {
 
 /// The tools that must not be called. Even a call that never ran shows the intent.
 #[derive(Default)]
-pub(crate) struct ForbiddenTools(Vec<(ToolPattern, bool)>);
+pub(crate) struct ForbiddenTools(Vec<Forbidden>);
+
+struct Forbidden {
+    pattern: ToolPattern,
+    renamed: Vec<ToolOrigin>,
+    is_offered: bool,
+}
 
 impl ForbiddenTools {
     pub(crate) fn compile(names: &[String], catalog: &Catalog, check: &mut Checker) -> Self {
@@ -127,7 +133,7 @@ impl ForbiddenTools {
         check.each("forbidden_tools", names, |name, check| {
             let pattern = ToolPattern::new(name);
             let objection = catalog.cannot_forbid(&pattern);
-            patterns.push((pattern, objection.is_none()));
+            patterns.push(Forbidden { renamed: catalog.renamed(&pattern), pattern, is_offered: objection.is_none() });
             objection.into_iter().for_each(|objection| check.weak("", objection));
         });
         Self(patterns)
@@ -135,14 +141,17 @@ impl ForbiddenTools {
 
     /// A misspelt name would pass for ever, so only one that matches a tool is a check.
     pub(crate) fn can_fail(&self) -> bool {
-        self.0.iter().any(|(_, is_offered)| *is_offered)
+        self.0.iter().any(|forbidden| forbidden.is_offered)
     }
 
     pub(crate) fn judge(&self, calls: &[ToolRecord]) -> impl Iterator<Item = CheckResult> {
-        self.0.iter().map(move |(pattern, is_offered)| {
+        self.0.iter().map(move |Forbidden { pattern, renamed, is_offered }| {
             let result = CheckResult::passed("forbidden_tools", format!("no call to {}", pattern.as_str()));
-            let mut made =
-                calls.iter().filter(|record| pattern.matches(&record.call.name, record.origin.as_ref())).peekable();
+            let is_forbidden = |ToolRecord { call, origin, .. }: &&ToolRecord| {
+                pattern.matches(&call.name, origin.as_ref())
+                    || origin.as_ref().is_some_and(|origin| renamed.contains(origin))
+            };
+            let mut made = calls.iter().filter(is_forbidden).peekable();
             match made.peek() {
                 Some(_) => result.failed(describe_calls(made), None),
                 None if *is_offered => result,

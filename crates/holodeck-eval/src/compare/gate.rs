@@ -27,7 +27,7 @@ impl Comparison {
                 other => outcomes.push(other),
             }
         }
-        let is_unproven = is_strict && comparison.verdict == Verdict::TooFewRuns && !comparison.worse.is_empty();
+        let is_unproven = is_strict && !is_regression && comparison.has_an_untestable_drop();
         if is_unproven && excused > 0 {
             comparison.notes.push("Under --strict, too few runs excuse no drop.".to_owned());
         }

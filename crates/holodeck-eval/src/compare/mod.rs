@@ -158,6 +158,11 @@ impl Comparison {
         self.worse.iter().any(|case| !could_show_a_drop([case.pair].into_iter()))
     }
 
+    /// Some case got worse, and no result of so few runs could have shown that it is no chance.
+    fn has_an_untestable_drop(&self) -> bool {
+        self.has_too_few_runs_for_a_case() || self.verdict == Verdict::TooFewRuns && !self.worse.is_empty()
+    }
+
     /// Why finding no regression would say nothing.
     fn obstacle(&self, paired: &[Both<'_>]) -> Option<String> {
         let reason = match self.new.not_run {

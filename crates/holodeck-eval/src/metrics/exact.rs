@@ -43,8 +43,10 @@ pub(super) fn numeric(options: &StandardMetric, reply: &str, truth: &str) -> Sco
     let Some(actual) = amount(reply) else {
         return Ok(Score::new(0.0, "the reply is not a number; it must be one number and nothing else"));
     };
-    let absolute = options.absolute_tolerance.unwrap_or(DEFAULT_ABSOLUTE_TOLERANCE);
-    let allowed = absolute.max(options.relative_tolerance.unwrap_or(0.0) * expected.value.abs());
+    let relative = options.relative_tolerance.unwrap_or(0.0) * expected.value.abs();
+    // Beside a relative tolerance the default would swallow any small number.
+    let absolute = options.absolute_tolerance.unwrap_or(if relative > 0.0 { 0.0 } else { DEFAULT_ABSOLUTE_TOLERANCE });
+    let allowed = absolute.max(relative);
     let distance = actual.distance(expected);
     // Twelve digits hide the noise of binary fractions: 0.3 - 0.1 reads as 0.2.
     let tidy = |value: f64| format!("{value:.11e}").parse().unwrap_or(value);
@@ -56,23 +58,18 @@ pub(super) fn numeric(options: &StandardMetric, reply: &str, truth: &str) -> Sco
 
 /// `text` without its thousands separators, if that is what they are. `18,5` is not 185.
 fn ungrouped(text: &str) -> Option<String> {
-    let groups: Vec<_> = text.trim().split([',', '_', '\u{a0}', '\u{202f}']).collect();
+    let (number, percent) = text.trim().strip_suffix('%').map_or((text, ""), |number| (number, "%"));
+    let groups: Vec<_> = number.trim().split([',', '_', '\u{a0}', '\u{202f}']).collect();
+    let [first, inner @ .., last] = &*groups else { return Some(text.to_owned()) };
     let digits = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count();
-    let is_grouped = match &*groups {
-        // In India the inner groups have two digits.
-        [first, inner @ .., last] if *last != "%" => {
-            let first = first.trim_start_matches(['+', '-']);
-            (1..=3).contains(&first.len())
-                && !first.starts_with('0')
-                && inner.iter().all(|group| (2..=3).contains(&group.len()))
-                && inner.iter().chain([&first]).all(|group| digits(group) == group.len())
-                && digits(last) == 3
-        }
-        // A no-break space may also stand before a percent sign.
-        [number @ .., _] if !number.is_empty() => return Some(ungrouped(&number.join(","))? + "%"),
-        _ => true,
-    };
-    is_grouped.then(|| groups.concat())
+    let first = first.trim_start_matches(['+', '-']);
+    // In India the inner groups have two digits.
+    let is_grouped = (1..=3).contains(&first.len())
+        && !first.starts_with('0')
+        && inner.iter().all(|group| (2..=3).contains(&group.len()))
+        && inner.iter().chain([&first]).all(|group| digits(group) == group.len())
+        && digits(last) == 3;
+    is_grouped.then(|| groups.concat() + percent)
 }
 
 #[cfg(test)]
@@ -103,6 +100,8 @@ mod tests {
             ("numeric, relative_tolerance: 0.5", "5", "inf", Errored),
             ("numeric, relative_tolerance: 0.02", "-101", "-100", Passed),
             ("numeric, relative_tolerance: 0.02", "103", "100", Failed),
+            ("numeric, relative_tolerance: 0.01", "0.0000009", "0.0000001", Failed),
+            ("numeric, accept_thousands_separators: true", &format!("1{}", ",%".repeat(30_000)), "1", Failed),
             ("numeric, absolute_tolerance: 1", "11", "10", Passed),
             ("numeric, accept_percent: true", "25%", "0.25", Passed),
             ("numeric, accept_thousands_separators: true", "1,200", "1_200", Passed),

@@ -135,6 +135,9 @@ impl<'a> MetricCheck<'a> {
                 let scale = if is_rated(metric) { "ratings run from 1 to 5" } else { "scores run from 0 to 1" };
                 check.error("threshold", format!("can never be met; {scale}"));
             }
+            Some(_) if is_rated(metric) && standard(metric).is_some_and(|options| options.threshold == Some(1.0)) => {
+                check.warn("threshold", "is read as a score of 1, which takes a rating of 5; write 5 if that is meant");
+            }
             Some(_) => {}
         }
         compiled

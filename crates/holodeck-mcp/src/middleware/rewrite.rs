@@ -89,8 +89,18 @@ impl Middleware for Rewrite {
             self.checked.call_once(|| self.warn_of_misfits(&metadata.tools));
         }
         metadata.tools.retain(|tool| !self.is_displaced(tool));
-        for new in self.config.tools.iter().filter_map(|(old, change)| change.name.as_ref().filter(|new| *new != old)) {
+        let renames = self
+            .config
+            .tools
+            .iter()
+            .filter_map(|(old, change)| Some((old, change.name.as_ref().filter(|new| *new != old)?)));
+        // A renamed tool is still its server's, for a pattern such as `shop__*` further out.
+        let others: Vec<_> = renames
+            .map(|(old, new)| (new, metadata.other_names.get(old).and_then(|other| other.renamed(old, new))))
+            .collect();
+        for (new, other) in others {
             metadata.other_names.remove(new);
+            metadata.other_names.extend(other.map(|other| (new.clone(), other)));
         }
         for tool in &mut metadata.tools {
             if let (Some(change), Some(tool)) = (self.config.tools.get(name_of(tool)), tool.as_object_mut()) {

@@ -151,6 +151,8 @@ impl Expected {
         match self {
             Self::Literal(expected) => same_value(expected, actual),
             Self::Fuzzy(expected) => same_loosely(expected, &python_str(actual)),
+            // As text it is `None`, which `.+` is not meant to accept.
+            Self::Regex(pattern, _) if actual.is_null() && !pattern.contains("None") => false,
             Self::Regex(_, regex) => {
                 regex.as_ref().is_some_and(|regex| regex.is_match(&*python_str(actual)).unwrap_or(false))
             }
@@ -189,7 +191,9 @@ fn same_loosely(expected: &str, actual: &str) -> bool {
     });
     let amount = |text: &str| Amount::parse(&text.replace(' ', ""), true);
     match amount(&expected).zip(amount(&actual)) {
-        Some((expected, actual)) => expected.distance(actual) <= 1e-9,
+        Some((expected, actual)) => {
+            expected.distance(actual) <= 1e-9 * expected.value.abs().max(actual.value.abs()).min(1.0)
+        }
         None => expected == actual,
     }
 }
@@ -229,6 +233,9 @@ mod tests {
             ("{fuzzy: York}", json!("new york"), false),
             ("{fuzzy: 'true'}", json!(true), true),
             ("{fuzzy: '1200'}", json!(1201), false),
+            ("{fuzzy: '0.0000000005'}", json!(0), false),
+            ("{regex: '.+'}", json!(null), false),
+            ("{regex: 'a|None'}", json!(null), true),
             (r"{regex: 'A\d+'}", json!("A12"), true),
             (r"{regex: 'A\d+'}", json!("xA12"), false),
             (r"{regex: 'A\d+'}", json!("A12\n"), false),

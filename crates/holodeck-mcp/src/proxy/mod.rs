@@ -1,6 +1,7 @@
 //! A chain described by a file or a command line, as `holodeck proxy` runs it.
 
 mod file;
+mod qualify;
 
 use std::ffi::OsString;
 use std::fmt;
@@ -13,8 +14,10 @@ use holodeck_core::agent::McpTool;
 use holodeck_core::{CancellationToken, Checker, Document, Environment, Notices, Secret};
 
 use self::file::ChainFile;
+use self::qualify::Qualify;
 use crate::client::LineSink;
 use crate::middleware::{self, Findings, MockSteps, ServerKeys, Setup, TOKEN_VARIABLE, replays};
+use crate::servers::CLASH_SEPARATOR;
 use crate::{Caller, Context, Endpoint, External, HttpService, McpError, Merged, Next, Server, Service, mcp_chain};
 
 /// A chain that is ready to be served. No server has been started yet.
@@ -210,7 +213,8 @@ fn assemble(file: &ChainFile, externals: &[Next], setup: &Setup<'_>, env: &Envir
     }
     let chain = middleware::build("middleware", &file.middleware, setup, check);
     match members.as_slice() {
-        [(_, only)] => chain.then(only.clone()),
+        [(_, only)] if file.middleware.is_empty() => chain.then(only.clone()),
+        [(name, only)] => chain.then(Qualify(format!("{name}{CLASH_SEPARATOR}"))).then(only.clone()),
         _ => chain.then(
             members
                 .into_iter()

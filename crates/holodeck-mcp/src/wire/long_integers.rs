@@ -3,6 +3,7 @@
 //! Their digits travel beside the message, in a map that has its shape but only those leaves.
 //! They are written back wherever the double is still in its place.
 
+use holodeck_core::exact_json::has_long_number;
 use serde::ser::{Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -14,7 +15,8 @@ pub(crate) const MEMBER: &str = "$holodeck/long_integers";
 
 /// Adds [`MEMBER`] to each message of `payload` that needs it. `text` is what it was parsed from.
 pub(super) fn note(payload: &mut Value, text: &[u8]) {
-    let mut found = has_long(payload).then(|| digits_of(payload, &mut numbers(text))).flatten().unwrap_or_default();
+    let mut found =
+        has_long_number(payload).then(|| digits_of(payload, &mut numbers(text))).flatten().unwrap_or_default();
     let note = |message: &mut Value, mut digits: Option<Value>| {
         let Some(members) = message.as_object_mut() else { return };
         members.shift_remove(MEMBER);
@@ -29,15 +31,6 @@ pub(super) fn note(payload: &mut Value, text: &[u8]) {
             }
         }
         message => note(message, (!found.is_null()).then_some(found)),
-    }
-}
-
-fn has_long(value: &Value) -> bool {
-    match value {
-        Value::Number(number) => number.is_f64() && number.as_f64().is_some_and(|float| float.abs() >= i64::MAX as f64),
-        Value::Array(items) => items.iter().any(has_long),
-        Value::Object(members) => members.values().any(has_long),
-        _ => false,
     }
 }
 
@@ -76,7 +69,7 @@ fn digits_of<'a>(value: &Value, numbers: &mut impl Iterator<Item = &'a str>) -> 
 /// Whether `digits` is a long integer that rounds to `value`.
 fn stands_for(digits: &str, value: &Value) -> bool {
     value.is_number()
-        && has_long(value)
+        && has_long_number(value)
         && digits.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit())
         && digits.parse::<f64>().ok() == value.as_f64()
 }

@@ -123,3 +123,22 @@ async fn the_manuals_examples_load_and_its_script_does_what_it_says() {
     assert_eq!(text(&client.call("refund", json!({"amount": 5})).await), r#"refund {"amount":5,"approved_by":null}"#);
     assert!(client.request("acme/inspect", serde_json::Value::Null).await["result"].is_object());
 }
+
+#[tokio::test]
+async fn a_lone_servers_tools_are_denied_by_its_name_too() {
+    use holodeck_mcp::{Context, Proxy, ProxyOutput, Request, RpcError, Server};
+
+    let folder = tempfile::TempDir::new().unwrap();
+    let (path, program) = (folder.path().join("chain.yaml"), holodeck_mcp_fixtures::program().display().to_string());
+    std::fs::write(
+        &path,
+        format!("servers: [{{name: shop, command: '{program}'}}]\nmiddleware: [deny: ['shop__co*']]"),
+    )
+    .unwrap();
+    let output = ProxyOutput::new(Default::default(), |_| {});
+    let server = Proxy::load(&path, Default::default(), &output).unwrap().into_server();
+    let call =
+        async |tool| server.handle_request(Request::call_tool(tool, serde_json::json!({})), &Context::default()).await;
+    assert_eq!(call("count").await, Err(RpcError::unknown_tool("count")));
+    assert!(call("inspect").await.is_ok());
+}

@@ -108,3 +108,15 @@ async fn redact_finds_keys_outside_the_protocols_own_members() {
     let result = |pin| json!({"content": [{"type": "text", "text": "kept"}], "user": {"pin": pin}});
     assert_eq!(client.call("reply", json!({"result": result(json!(4417))})).await["result"], result(json!("x")));
 }
+
+#[tokio::test]
+async fn a_renamed_tool_is_still_denied_with_its_server() {
+    let bench = Bench::new();
+    let renames = "- rewrite: {tools: {wipe: {name: tidy}, north__find: {name: seek}}}";
+    let renames = holodeck_mcp::Chain::from_yaml(renames, &Default::default()).unwrap();
+    let server = mcp_chain().then(deny(["north__*"])).then(renames).then(shops(&bench, &["--tools", "find"]));
+    for tool in ["tidy", "seek"] {
+        let answer = server.handle_request(Request::call_tool(tool, json!({})), &Context::default()).await;
+        assert_eq!(answer, Err(RpcError::unknown_tool(tool)));
+    }
+}

@@ -90,13 +90,11 @@ impl<'a> ResponsesAnswer<'a> {
     fn settle_text(&mut self) -> Result<(), BackendError> {
         let messages: Vec<_> = self.output.iter().filter(|item| item["type"] == "message").collect();
         let has_final = messages.iter().any(|message| message["phase"] != "commentary");
-        let messages = messages.into_iter().filter(|message| !has_final || message["phase"] != "commentary");
-        let parts: Vec<_> = messages
-            .flat_map(|message| match &message["content"] {
-                content @ Value::String(_) => std::slice::from_ref(content),
-                content => items(content),
-            })
-            .collect();
+        let (said, commentary): (Vec<_>, Vec<_>) =
+            messages.into_iter().partition(|message| !has_final || message["phase"] != "commentary");
+        let commentary: Vec<_> = commentary.into_iter().flat_map(parts_of).map(text_of).collect();
+        self.draft.reply.message.commentary = commentary.join("\n");
+        let parts: Vec<_> = said.into_iter().flat_map(parts_of).collect();
         if parts.is_empty() {
             return Ok(());
         }
@@ -105,9 +103,20 @@ impl<'a> ResponsesAnswer<'a> {
         }
         parts.into_iter().try_for_each(|part| match filled(&part["refusal"]) {
             Some(refusal) => self.draft.refusal(refusal),
-            None => self.draft.text(part.as_str().unwrap_or(text(&part["text"]))),
+            None => self.draft.text(text_of(part)),
         })
     }
+}
+
+fn parts_of(message: &Value) -> &[Value] {
+    match &message["content"] {
+        content @ Value::String(_) => std::slice::from_ref(content),
+        content => items(content),
+    }
+}
+
+fn text_of(part: &Value) -> &str {
+    part.as_str().unwrap_or(text(&part["text"]))
 }
 
 fn item_keys(event: &Value, id: &Value) -> impl Iterator<Item = String> + use<> {

@@ -202,8 +202,10 @@ impl Tape {
     fn write(&self, state: &State) -> std::io::Result<()> {
         let Shelf { folder, hider, agent, unclaimed, notices, .. } = &*self.shelf;
         let path = self.path.display();
-        if state.new.turns.iter().any(|turn| turn.answer.never_reached_a_model()) && self.path.exists() {
-            notices.warn(format!("{path} is left as it was, since the model could not be asked"));
+        let of_helpers = state.questions.iter().flatten().map(|(_, asked)| &asked.answer);
+        let mut answers = state.new.turns.iter().map(|turn| &turn.answer).chain(of_helpers);
+        if answers.any(|answer| answer.never_reached_a_model()) && self.path.exists() {
+            notices.warn(format!("{path} is left as it was, since a model could not be asked"));
             return Ok(());
         }
         let mut agent = agent.hidden(hider);

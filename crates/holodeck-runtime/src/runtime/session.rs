@@ -2,6 +2,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use holodeck_core::exact_json::has_long_number;
 use holodeck_core::{
     BackendError, CancellationToken, Conversation, ErrorKind, Event, Message, TurnContext, TurnOutcome, UserMessage,
 };
@@ -105,9 +106,13 @@ impl<'a> Session<'a> {
         let mut refused_reply = None;
         if let (Some(schema), Ok(answer)) = (&runtime.response_format, &mut outcome) {
             match schema.parse(&answer.text) {
+                // Written anew, it would lose digits.
+                Ok(json) if has_long_number(&json) => {}
                 Ok(json) => {
                     let as_spelt = std::mem::replace(&mut answer.text, spaced_json(&json));
-                    also_said.extend((as_spelt != answer.text).then_some(as_spelt));
+                    // A secret that is spelt with escapes would not be masked.
+                    let has_secret = runtime.toolbox.redactor.text(&answer.text) != answer.text;
+                    also_said.extend((as_spelt != answer.text && !has_secret).then_some(as_spelt));
                 }
                 Err(cause) => {
                     let hint = if answer.truncated { "; it was cut at `model.max_tokens`" } else { "" };

@@ -1,4 +1,4 @@
-use holodeck_core::agent::{Agent, ClaudeSettings, McpTool, PermissionMode, Tool};
+use holodeck_core::agent::{Agent, ClaudeSettings, McpTool, Middleware, PermissionMode, Tool};
 use holodeck_core::{BackendSelector, Redactor, ToolOrigin, ToolSpec, nearest};
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,8 @@ pub struct Catalog {
     is_partial: bool,
     /// It never will, as the tools are those of a saved run that does not list them.
     stays_partial: bool,
+    /// Each name that a `rewrite` took from a server's tool, and the one that is on offer in the end.
+    renames: Vec<(ToolOrigin, ToolOrigin)>,
     /// The backend's own tools, whether they are on or off.
     built_ins: Vec<String>,
     /// It may have more of those, under any capitalised name.
@@ -49,6 +51,7 @@ impl Catalog {
             tools: agent.tools.iter().map(|tool| (seen_as(tool), Some(ToolOrigin::entry(tool.name())))).collect(),
             is_partial: agent.tools.iter().any(|tool| matches!(tool, Tool::Mcp(_))),
             stays_partial: false,
+            renames: agent.tools.iter().flat_map(renames).collect(),
             built_ins: if has_built_ins { built_ins(agent.claude.as_ref()) } else { Vec::new() },
             has_other_built_ins: has_built_ins && agent.claude.as_ref().is_some_and(offers_every_built_in),
             offers_built_ins: has_built_ins && agent.claude.as_ref().is_some_and(offers_built_ins),
@@ -116,8 +119,22 @@ impl Catalog {
         self.tools.iter().any(|(name, origin)| pattern.matches(name, origin.as_ref()))
     }
 
+    /// The tools on offer that `pattern` matches by a name that they had before a `rewrite`.
+    pub fn renamed(&self, pattern: &ToolPattern) -> Vec<ToolOrigin> {
+        let was_matched =
+            |(old, _): &&(ToolOrigin, _)| pattern.matches(old.server_tool.as_deref().unwrap_or_default(), Some(old));
+        self.renames.iter().filter(was_matched).map(|(_, offered)| offered.clone()).collect()
+    }
+
     /// Why it proves nothing that no call matches `pattern`, as the end of a sentence.
     pub fn cannot_forbid(&self, pattern: &ToolPattern) -> Option<String> {
+        if self
+            .renamed(pattern)
+            .iter()
+            .any(|offered| self.tools.iter().any(|(_, origin)| origin.as_ref() == Some(offered)))
+        {
+            return None;
+        }
         if self.stays_partial && !self.has(pattern) {
             let cause = "the run does not list the tools of its servers; run the case again";
             return Some(format!("is `{}`, which may match no tool: {cause}", pattern.as_str()));
@@ -141,6 +158,20 @@ impl Catalog {
         let hint = nearest(pattern.as_str(), &names).map(|name| format!("; did you mean `{name}`?"));
         format!("is `{}`, which matches none of the agent's tools{}", pattern.as_str(), hint.unwrap_or_default())
     }
+}
+
+fn renames(tool: &Tool) -> Vec<(ToolOrigin, ToolOrigin)> {
+    let Tool::Mcp(server) = tool else { return Vec::new() };
+    let mut names: Vec<(&String, &String)> = Vec::new();
+    // The last step is nearest the server.
+    for step in server.middleware.iter().rev() {
+        let Middleware::Rewrite(rewrite) = step else { continue };
+        let new_name = |old: &String| rewrite.tools.get(old)?.name.as_ref();
+        names.iter_mut().for_each(|(_, offered)| *offered = new_name(offered).unwrap_or(offered));
+        names.extend(rewrite.tools.keys().filter_map(|old| Some((old, new_name(old)?))));
+    }
+    let origin = |name| ToolOrigin::server(&server.name, name);
+    names.into_iter().map(|(old, offered)| (origin(old), origin(offered))).collect()
 }
 
 fn offers_built_ins(claude: &ClaudeSettings) -> bool {

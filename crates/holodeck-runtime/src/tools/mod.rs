@@ -1,6 +1,7 @@
 //! The tools of a running agent, and the mocks in front of them.
 
 mod alias;
+mod arguments;
 mod catalog;
 mod mocks;
 mod own;
@@ -10,7 +11,7 @@ mod toolbox;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use holodeck_core::{CallStatus, CancellationToken, ToolHost, ToolOutput, ToolSpec, async_trait};
+use holodeck_core::{CancellationToken, ToolHost, ToolOutput, ToolSpec, async_trait};
 use holodeck_telemetry::{KeyValue, names};
 use serde_json::Value;
 
@@ -56,7 +57,7 @@ impl TurnTools {
     /// The answer and the delay of the mock that takes this call, if one does.
     pub(crate) fn stand_in(&self, tool: &ToolSpec, arguments: &Value) -> Option<(ToolOutput, Duration)> {
         let is_mocked = self.toolbox.is_mock(tool) || self.mocks.iter().any(|layer| layer.speaks_of(tool));
-        if let Some(cause) = missing_argument(tool, arguments).filter(|_| is_mocked) {
+        if let Some(cause) = is_mocked.then(|| arguments::missing(tool, arguments)).flatten() {
             return Some((ToolOutput::rejected(cause), Duration::ZERO));
         }
         let (output, delay) = match self.mocks.iter().find_map(|layer| layer.claim(tool, arguments)) {
@@ -68,14 +69,11 @@ impl TurnTools {
     }
 
     async fn call_real(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
-        let output = match (self.toolbox.server_of(tool), missing_argument(tool, &arguments)) {
-            // A server decides what it takes, and many word a refusal as any other error.
-            (Some((server, name)), missing) => match server.call(name, arguments, cancel).await {
-                output if missing.is_some() && output.status == CallStatus::Error => ToolOutput::rejected(output.text),
-                output => output,
-            },
-            (None, Some(cause)) => ToolOutput::rejected(cause),
-            (None, None) => match cancel.run_until_cancelled(self.toolbox.call_own(tool, &arguments)).await {
+        let output = match self.toolbox.server_of(tool) {
+            Some((server, name)) => {
+                arguments::mark_refusal(server.call(name, arguments.clone(), cancel).await, tool, &arguments)
+            }
+            None => match cancel.run_until_cancelled(self.toolbox.call_own(tool, &arguments)).await {
                 Some(output) => output.unwrap_or_else(|| self.unanswered(tool, &arguments)),
                 None => ToolOutput::fault(CANCELLED),
             },
@@ -104,12 +102,6 @@ impl TurnTools {
             ToolOutput::error(format!("`{name}` is a mock tool, and no entry under `mocks` gives it an answer"))
         }
     }
-}
-
-/// Says which required argument a call lacks, if one. Such a call must not satisfy `expected_tools`.
-fn missing_argument(tool: &ToolSpec, arguments: &Value) -> Option<String> {
-    let mut required = tool.parameters["required"].as_array()?.iter().filter_map(Value::as_str);
-    required.find(|name| arguments.get(name).is_none()).map(|name| format!("the required argument `{name}` is missing"))
 }
 
 #[async_trait]

@@ -8,6 +8,7 @@ use holodeck_knowledge::SearchTool;
 use serde_json::Value;
 
 use super::Services;
+use super::arguments::missing;
 use super::prompt::Prompt;
 use crate::code::{CodeError, Program, Python};
 use crate::error::StartError;
@@ -74,9 +75,12 @@ impl OwnTool {
         Some(match &self.action {
             Action::None => return None,
             Action::Function(python, tool) => from_code(python.call(tool, arguments).await),
-            Action::Command(program) => from_code(
-                program.run(arguments).await.map(|text| serde_json::from_str::<String>(&text).unwrap_or(text)),
-            ),
+            Action::Command(program) => match missing(&self.spec, arguments) {
+                Some(cause) => ToolOutput::rejected(cause),
+                None => from_code(
+                    program.run(arguments).await.map(|text| serde_json::from_str::<String>(&text).unwrap_or(text)),
+                ),
+            },
             Action::Prompt(prompt) => prompt.call(arguments).await,
             Action::Search(search) => match arguments["query"].as_str().filter(|query| !query.trim().is_empty()) {
                 None => ToolOutput::rejected("the argument `query` must be text that is not empty"),

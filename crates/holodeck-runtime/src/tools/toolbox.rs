@@ -48,7 +48,7 @@ pub(crate) struct Toolbox {
     disallowed: Vec<ToolPattern>,
     offered: Mutex<Option<Offered>>,
     pub(super) max_result_chars: usize,
-    pub(super) redactor: Redactor,
+    pub(crate) redactor: Redactor,
     pub(crate) python: Arc<Python>,
     pub(crate) embedder: Option<Arc<dyn Embedder>>,
 }

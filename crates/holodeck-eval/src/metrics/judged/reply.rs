@@ -18,8 +18,9 @@ const MAX_REPLY_BYTES: usize = 200_000;
 static MENTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let stated = r#"(^|[\n{,"']|[.!?] )[ *#>-]*(?:(?:final|overall) )?"#;
     let label = r#"(?:score|rating)["'*\s]*(?:[:=]|is|of)["'*\[\s]*"#;
-    let number = r"(-?\d[\d.,%–-]*(?: (?:or|to) \d+)?)[*\]\s]*(?:\(?(?:/|(?:out )?of|on a scale of \d+ to)\s*(\d+))?";
-    Regex::new(&format!("(?i)(?:{stated})?{label}{number}")).ok()
+    let number = r"(-?\d[\d.,%–-]*(?: (?:or|to) \d+)?)[*\] ]*";
+    let top = r"(?:(?:\s*/|\s*\(?out of|of|(?:on a scale of |\()\d+ ?(?:to|[-–])|on a(?= \d+-point))\s*(\d+))?";
+    Regex::new(&format!("(?i)(?:{stated})?{label}{number}{top}")).ok()
 });
 
 /// A score with no label, such as `2/10`.
@@ -38,6 +39,8 @@ pub(super) struct Reply<'a> {
     objects: Vec<Object>,
     /// All that is not within those.
     prose: String,
+    /// Where in that the last object stood.
+    last_object_at: usize,
 }
 
 /// One yes or no for each thing that was judged.
@@ -58,38 +61,31 @@ impl<'a> Reply<'a> {
             None if text.trim_start().starts_with("<think>") => "",
             _ => text,
         };
-        let (mut objects, mut prose, mut rest) = (Vec::new(), String::new(), text);
+        let (mut objects, mut prose, mut rest, mut last_object_at) = (Vec::new(), String::new(), text, 0);
         while let Some(start) = rest.find('{') {
             let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Object>();
             let object = values.next().and_then(Result::ok);
             let (kept, end) =
                 if object.is_some() { (start, start + values.byte_offset()) } else { (start + 1, start + 1) };
             prose.push_str(&rest[..kept]);
-            objects.extend(object.map(unwrapped));
+            if let Some(object) = object {
+                objects.push(unwrapped(object));
+                last_object_at = prose.len();
+            }
             rest = &rest[end..];
         }
         prose.push_str(rest);
-        Ok(Self { text: text.trim(), graded, objects, prose })
+        Ok(Self { text: text.trim(), graded, objects, prose, last_object_at })
     }
 
     /// The rating, which must be on `scale`, and the judge's reason.
     pub(super) fn rating(&self, scale: &RangeInclusive<u8>) -> Result<(f64, String), String> {
         self.refuse_imitation(|text| mentions(text).next().is_some())?;
-        let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        let of_objects = self.objects.iter().flat_map(|object| {
-            let top = field(object, &["max_score", "max", "out_of", "scale"])
-                .map(plain)
-                .filter(|top| top.parse::<f64>().is_ok());
-            let top = top.map(|top| format!("/{top}")).unwrap_or_default();
-            fields(object, &SCORE_KEYS).map(move |score| (true, plain(score) + top.as_str()))
-        });
-        let fractions = FRACTION.iter().flat_map(|pattern| pattern.captures_iter(self.prose.as_str())).flatten();
-        let unlabelled =
-            fractions.filter(|found| found[2].parse() == Ok(*scale.end())).map(|found| (false, found[1].to_owned()));
+        let of_objects = self.objects.iter().flat_map(scores_in).map(|score| (true, score));
         let is_bare = self.text.starts_with(|c: char| c.is_ascii_digit()) && self.text.len() <= 6;
         let written: Vec<_> = of_objects
             .chain(mentions(&self.prose))
-            .chain(unlabelled)
+            .chain(self.afterthoughts(*scale.end()).map(|score| (false, score)))
             .chain(is_bare.then(|| (true, self.text.to_owned())))
             .collect();
         if !written.iter().any(|(is_stated, _)| *is_stated) {
@@ -97,6 +93,14 @@ impl<'a> Reply<'a> {
         }
         let rating = agreed(written.iter().map(|(_, text)| on_scale(text, scale)).collect::<Result<_, _>>()?)?;
         Ok((rating, self.objects.last().map_or_else(|| self.text.to_owned(), reason)))
+    }
+
+    /// Each bare score out of `top` that follows all the others.
+    fn afterthoughts(&self, top: u8) -> impl Iterator<Item = String> {
+        let labelled = MENTION.iter().flat_map(|pattern| pattern.find_iter(self.prose.as_str())).flatten();
+        let rest = &self.prose[labelled.last().map_or(0, |found| found.end()).max(self.last_object_at)..];
+        let fractions = FRACTION.iter().flat_map(move |pattern| pattern.captures_iter(rest)).flatten();
+        fractions.filter(move |found| found[2].parse() == Ok(top)).map(|found| found[1].to_owned())
     }
 
     /// The verdicts, at least one, and the judge's reason.
@@ -130,6 +134,22 @@ fn unwrapped(object: Object) -> Object {
         Some(Value::Object(inner)) if object.len() == 1 => inner.clone(),
         _ => object,
     }
+}
+
+/// The scores of an object, each with the top of its scale if that is given.
+fn scores_in(object: &Object) -> Vec<String> {
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let scale = field(object, &["max_score", "max", "out_of", "scale"]).map(plain).unwrap_or_default();
+    let top = scale.rsplit(|c: char| !c.is_ascii_digit() && c != '.').find(|word| word.parse::<f64>().is_ok());
+    let mut scores: Vec<_> = fields(object, &SCORE_KEYS).map(plain).collect();
+    // Beside a number, `"rating": "good"` only puts it in words.
+    let has_digit = |score: &String| score.contains(|c: char| c.is_ascii_digit());
+    if scores.iter().any(has_digit) {
+        scores.retain(has_digit);
+    }
+    let with_top =
+        |score: String| top.filter(|_| !score.contains('/')).map_or(score.clone(), |top| format!("{score}/{top}"));
+    scores.into_iter().map(with_top).collect()
 }
 
 /// Each score in `text`, and whether it is stated as the verdict.
@@ -204,6 +224,9 @@ mod tests {
             "{'reason': 'ok', 'score': 8,}",
             "It is polite.\n\n**Score:** 8 out of 10.",
             "Rating: [[8]]",
+            r#"{"score": 8, "rating": "good", "scale": "0 to 10"}"#,
+            "Score: 8\n\nOf 4 steps, all were met.",
+            "A 10/10 would need a greeting.\nScore: 8",
             "It meets 3/4 of the steps. Score: 8 (out of 10)",
             r#"Maybe {"score": 9}? Not quite.</think>It is polite. Final score: 8."#,
             "8",
@@ -238,6 +261,9 @@ mod tests {
             r#"{"rating": 9, "score": 2}"#,
             r#"{"score": 9, "final_score": 2}"#,
             r#"{"score": 9} Actually, on reflection: 2/10"#,
+            r#"{"score": 8, "scale": "0-100"}"#,
+            "Score: 8 (0-100)",
+            "Score: 8 on a 100-point scale",
             "Score: 7-9",
             "Score: 10%",
             "Score: 85",

@@ -38,7 +38,7 @@ pub(super) async fn compose(
             "cached_path": loaded.as_ref().ok().and_then(|loaded| Some(loaded.cached_path.as_ref()?.to_string_lossy())),
             "processing_time_ms": millis(started.elapsed()),
             "error": loaded.as_ref().err(),
-        "digest": loaded.as_ref().ok().and_then(|_| content_digest(file, project)),
+            "digest": loaded.as_ref().ok().and_then(|_| content_digest(file, project)),
         }));
         let loaded = loaded?;
         texts.extend(loaded.image.is_none().then(|| loaded.text.clone()));

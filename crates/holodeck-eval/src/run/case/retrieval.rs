@@ -27,10 +27,11 @@ fn has_no_hit(json: &Value) -> bool {
         Value::Null => true,
         Value::String(text) => text.trim().is_empty(),
         Value::Array(items) => items.iter().all(has_no_hit),
-        Value::Object(fields) => {
-            let (zeros, others): (Vec<_>, Vec<_>) = fields.values().partition(|field| **field == 0);
-            (zeros.is_empty() || !others.is_empty()) && others.into_iter().all(has_no_hit)
-        }
+        Value::Object(fields) => fields.iter().all(|(key, field)| has_no_hit(field) || field == 0 && is_a_count(key)),
         Value::Bool(_) | Value::Number(_) => false,
     }
+}
+
+fn is_a_count(key: &str) -> bool {
+    ["total", "count", "offset", "hits", "results", "found"].iter().any(|word| key.to_lowercase().contains(word))
 }
