@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use holodeck_core::Checker;
-use holodeck_core::agent::{Assertion, FileInput, Metric, SchemaSource, Tool};
+use holodeck_core::agent::{Assertion, FileInput, McpTransport, Metric, SchemaSource, Tool};
 
 use crate::fingerprint::file_named_by;
 use crate::suite::Suite;
@@ -46,7 +46,9 @@ impl Suite {
             check.each("files", files, |file, check| note("path", &file.path, check))
         };
         check.each("tools", &self.project.agent.tools, |tool, check| {
-            if let Tool::Mcp(server) = tool {
+            if let Tool::Mcp(server) = tool
+                && server.transport == McpTransport::Stdio
+            {
                 note("env_file", &server.env_file, check);
             }
         });
