@@ -128,8 +128,7 @@ test_cases: [input: 'echo {{"text": "plum"}}']"#,
 #[test]
 fn an_empty_result_of_a_retrieval_server_is_no_context() {
     let (model, judge) = (caller(), ModelServer::start(|_| Reply::text(r#"{"items": ["yes"]}"#)));
-    let results =
-        ["[]", "null", "{}", r#"{"hits": [], "total": 0}"#, r#"{"stock": 0, "reserved": []}"#, r#"{"hits": ["plum"]}"#];
+    let results = ["[]", "null", "{}", r#"{"hits": [], "took": 0}"#, r#"{"stock": 0}"#, r#"{"hits": ["plum"]}"#];
     let cases = results.map(|text| json!({"input": format!("echo {}", json!({"text": text}))}));
     let rest = format!(
         "tools: [{{type: mcp, name: s, command: '{}', is_retrieval: true}}]

@@ -190,3 +190,17 @@ fn a_call_that_the_function_cannot_take_is_not_the_expected_call() {
         .exits(1)
         .says("the call never ran");
 }
+
+#[test]
+#[ignore = "needs Python; .ci/run runs it"]
+fn a_function_gets_long_integers_and_its_defaults_and_a_call_that_it_cannot_use_does_not_count() {
+    let model = caller();
+    let rest = r#"
+        tools: [{type: function, name: f, description: d, file: f.py, function: f, parameters: {n: integer, more: integer}}]
+        test_cases:
+          - {input: 'f {"n": "89014103211118510999"}', expected_tools: [f], assert: [equals: 89014103211118511000]}
+          - {input: 'f {}', expected_tools: [f]}"#;
+    let sandbox = Sandbox::agent(&model, rest).file("f.py", "def f(more=1, **rest):\n    return rest['n'] + more");
+    sandbox.run("test").exits(1);
+    assert_eq!(sandbox.statuses(), "passed failed");
+}

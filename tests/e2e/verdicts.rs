@@ -246,7 +246,9 @@ fn strict_refuses_a_check_that_only_looks_like_one() {
             .says(says);
     }
     let sound = r#"[regex: '^(?!.*voucher)', regex: '^\D*$', json_schema: {title: t, format: date-time, x-note: a, nullable: true, items: {format: int32}}, not_contains: "$${KEY:?} ${a.b}"]"#;
-    Sandbox::agent(&model, &format!("test_cases: [{{input: 'true', assert: {sound}}}]")).run("test --strict").exits(0);
+    Sandbox::agent(&model, &format!("test_cases: [{{name: '${{A:=b}}', input: 'true', assert: {sound}}}]"))
+        .run("test --strict")
+        .exits(0);
 }
 
 #[test]

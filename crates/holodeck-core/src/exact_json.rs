@@ -31,7 +31,39 @@ fn with_digits(raw: &RawValue) -> serde_json::Result<Value> {
         return serde_json::from_str::<Vec<&RawValue>>(text)?.into_iter().map(with_digits).collect();
     }
     let value = serde_json::from_str(text)?;
-    Ok(if has_long_number(&value) && !text.contains(['.', 'e', 'E']) { text.into() } else { value })
+    Ok(if is_long_integer(text) { text.into() } else { value })
+}
+
+/// Whether `text` is all digits, and too many for 64 bits.
+pub fn is_long_integer(text: &str) -> bool {
+    let digits = text.strip_prefix('-').unwrap_or(text);
+    digits.starts_with(|first| ('1'..='9').contains(&first))
+        && digits.bytes().all(|byte| byte.is_ascii_digit())
+        && text.parse::<i64>().is_err()
+        && text.parse::<u64>().is_err()
+}
+
+/// `value`, which was read from `text`, on one line with a space after each `,` and `:`.
+pub fn spaced(value: &Value, text: &str) -> String {
+    let exact = has_long_number(value).then(|| parse(text).ok()).flatten();
+    spaced_beside(value, exact.as_ref().unwrap_or(value))
+}
+
+fn spaced_beside(value: &Value, exact: &Value) -> String {
+    match (value, exact) {
+        (Value::Number(_), Value::String(digits)) => digits.clone(),
+        (Value::Array(items), Value::Array(exact)) => {
+            let items: Vec<_> = items.iter().zip(exact).map(|(item, exact)| spaced_beside(item, exact)).collect();
+            format!("[{}]", items.join(", "))
+        }
+        (Value::Object(members), _) => {
+            let member = |(key, member): (&String, _)| {
+                format!("{}: {}", Value::from(key.as_str()), spaced_beside(member, &exact[key]))
+            };
+            format!("{{{}}}", members.iter().map(member).collect::<Vec<_>>().join(", "))
+        }
+        _ => value.to_string(),
+    }
 }
 
 #[cfg(test)]
@@ -43,5 +75,12 @@ mod tests {
         let text = r#" {"a": [ -89014103211118510999, 18446744073709551615, 1e30], "b": {"c": "1"}}"#;
         let expected = json!({"a": ["-89014103211118510999", u64::MAX, 1e30], "b": {"c": "1"}});
         assert_eq!(super::parse(text).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_reply_is_spelt_anew_with_all_its_digits() {
+        let text = r#"{"m":"caf\u00e9","n":[89014103211118510999,"89014103211118510999"]}"#;
+        let expected = r#"{"m": "café", "n": [89014103211118510999, "89014103211118510999"]}"#;
+        assert_eq!(super::spaced(&serde_json::from_str(text).unwrap(), text), expected);
     }
 }

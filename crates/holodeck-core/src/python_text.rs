@@ -11,32 +11,18 @@ pub fn python_str(value: &Value) -> Cow<'_, str> {
 
 /// `value` as Python's `repr` writes it.
 pub fn python_repr(value: &Value) -> String {
-    spaced(value, &|scalar| match scalar {
+    match value {
+        Value::Array(items) => format!("[{}]", items.iter().map(python_repr).collect::<Vec<_>>().join(", ")),
+        Value::Object(map) => {
+            let entry = |(key, item): (&String, _)| format!("{}: {}", quoted(key), python_repr(item));
+            format!("{{{}}}", map.iter().map(entry).collect::<Vec<_>>().join(", "))
+        }
         Value::Null => "None".to_owned(),
         Value::Bool(true) => "True".to_owned(),
         Value::Bool(false) => "False".to_owned(),
         Value::String(text) => quoted(text),
         Value::Number(number) if number.is_f64() => float(number.as_f64().unwrap_or_default()),
         number => number.to_string(),
-    })
-}
-
-/// JSON on one line, with a space after each `,` and `:`.
-pub fn spaced_json(value: &Value) -> String {
-    spaced(value, &Value::to_string)
-}
-
-fn spaced(value: &Value, scalar: &dyn Fn(&Value) -> String) -> String {
-    match value {
-        Value::Array(items) => {
-            format!("[{}]", items.iter().map(|item| spaced(item, scalar)).collect::<Vec<_>>().join(", "))
-        }
-        Value::Object(map) => {
-            let entry =
-                |(key, item): (&String, _)| format!("{}: {}", scalar(&key.as_str().into()), spaced(item, scalar));
-            format!("{{{}}}", map.iter().map(entry).collect::<Vec<_>>().join(", "))
-        }
-        _ => scalar(value),
     }
 }
 
@@ -72,7 +58,6 @@ mod tests {
             python_str(&json!({"a": [true, null, 1.0, "it's", "x"]})),
             r#"{'a': [True, None, 1.0, "it's", 'x']}"#
         );
-        assert_eq!(spaced_json(&json!({"a": 1, "b": ["é, :"]})), r#"{"a": 1, "b": ["é, :"]}"#);
         assert_eq!(python_str(&json!(["a\tb\r\n"])), r"['a\tb\r\n']");
     }
 }

@@ -1,3 +1,5 @@
+//! The files that an agent and its cases name.
+
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-pub(crate) use holodeck_core::python_text::spaced_json;
 pub use holodeck_core::python_text::{python_repr, python_str};
 pub use holodeck_mcp::mocking::Amount;
 use sha2::{Digest, Sha256};

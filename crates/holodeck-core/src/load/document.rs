@@ -133,6 +133,9 @@ impl Document {
     }
 }
 
+/// Under other keys, such as `input` and `args`, a shell's own `${…}` may well be meant as it stands.
+const NEVER_SHELL_TEXT: [&str; 7] = ["api_key", "assert", "endpoint", "env", "forbidden_tools", "headers", "url"];
+
 pub(super) fn review_variables(
     node: &Node,
     path: &str,
@@ -140,7 +143,7 @@ pub(super) fn review_variables(
     warnings: &mut Vec<Diagnostic>,
 ) {
     node.each_scalar(&mut path.to_owned(), &mut |path, scalar, location| {
-        if scalar.has_other_form {
+        if scalar.has_other_form && path.split(['.', '[']).any(|key| NEVER_SHELL_TEXT.contains(&key)) {
             let fix = "write `${NAME}` or `${NAME:-default}`, or `$${` for the text itself";
             let warning = Diagnostic::new(
                 location,

@@ -3,6 +3,7 @@
 use fancy_regex::Regex;
 use globset::{Glob, GlobMatcher};
 use holodeck_core::agent::ArgMatcher;
+use holodeck_core::exact_json::is_long_integer;
 use holodeck_core::python_text::python_str;
 use holodeck_core::{Checker, ToolOrigin};
 use indexmap::IndexMap;
@@ -177,6 +178,7 @@ fn same_value(expected: &Value, actual: &Value) -> bool {
             Some((a, b)) => a == b,
             None => a.as_f64() == b.as_f64(),
         },
+        (Value::Number(a), Value::String(b)) if is_long_integer(b) => a.is_f64() && a.as_f64() == b.parse().ok(),
         (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_value(a, b)),
         (Value::Object(a), Value::Object(b)) => {
             a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same_value(a, b)))
@@ -221,6 +223,7 @@ mod tests {
             ("true", json!(1), false),
             ("007", json!("007"), true),
             ("9007199254740993", json!(9_007_199_254_740_992_u64), false),
+            ("1.0e+20", json!("100000000000000000000"), true),
             ("[1, 2]", json!([2, 1]), false),
             ("{a: 1}", json!({"a": 1.0}), true),
             ("{a: 1}", json!({"a": 1, "b": 2}), false),

@@ -20,6 +20,7 @@ use self::catalog::Catalog;
 use self::steps::chain_of;
 pub use self::steps::check_tool;
 use crate::middleware::{self, MockSteps, ServerKeys, Setup, TOKEN_VARIABLE};
+use crate::wire::long_integers;
 use crate::wire::protocol::{self, GET_PROMPT};
 use crate::{Chain, Context, Endpoint, External, McpError, Next, Notification, Request, RpcError, Server, mcp_chain};
 
@@ -106,7 +107,11 @@ impl McpToolbox {
 
     /// Calls a tool, once.
     pub async fn call(&self, name: &str, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
-        match self.request(Request::call_tool(name, arguments), cancel).await {
+        let mut call = Request::call_tool(name, arguments);
+        if let Some(tool) = self.tools().iter().find(|tool| tool.name == name) {
+            long_integers::restore(&mut call, &tool.parameters);
+        }
+        match self.request(call, cancel).await {
             Ok(result) => output::of_result(&result),
             Err(error) if error.is_fault() => ToolOutput::fault(error.message),
             Err(error) => {

@@ -3,12 +3,13 @@
 //! Their digits travel beside the message, in a map that has its shape but only those leaves.
 //! They are written back wherever the double is still in its place.
 
-use holodeck_core::exact_json::has_long_number;
+use holodeck_core::exact_json::{has_long_number, is_long_integer};
 use serde::ser::{Serialize, Serializer};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Number, Value, json};
 
 use super::Object;
+use crate::Request;
 
 /// The member of a message that holds the digits. It is never read from a peer or sent to one.
 pub(crate) const MEMBER: &str = "$holodeck/long_integers";
@@ -32,6 +33,37 @@ pub(super) fn note(payload: &mut Value, text: &[u8]) {
         }
         message => note(message, (!found.is_null()).then_some(found)),
     }
+}
+
+/// Makes numbers again of the long integers that are text in a call's arguments, where `schema` wants numbers.
+pub(crate) fn restore(call: &mut Request, schema: &Value) {
+    let digits = call.params.get_mut("arguments").and_then(|arguments| as_numbers(arguments, schema));
+    call.extra.extend(digits.map(|digits| (MEMBER.to_owned(), json!({"params": {"arguments": digits}}))));
+}
+
+fn as_numbers(value: &mut Value, schema: &Value) -> Option<Value> {
+    let found: Object = match value {
+        Value::String(digits) if is_long_integer(digits) && wants_a_number(schema) => {
+            let nearest = Number::from_f64(digits.parse().ok()?)?;
+            return Some(std::mem::replace(value, nearest.into()));
+        }
+        Value::Array(items) => {
+            let indexed = items.iter_mut().enumerate();
+            indexed.filter_map(|(at, item)| Some((at.to_string(), as_numbers(item, &schema["items"])?))).collect()
+        }
+        Value::Object(members) => members
+            .iter_mut()
+            .filter_map(|(key, item)| Some((key.clone(), as_numbers(item, &schema["properties"][key])?)))
+            .collect(),
+        _ => return None,
+    };
+    (!found.is_empty()).then(|| found.into())
+}
+
+fn wants_a_number(schema: &Value) -> bool {
+    let kinds = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+    kinds.iter().any(|kind| kind == "integer" || kind == "number")
+        || schema["anyOf"].as_array().is_some_and(|choices| choices.iter().any(wants_a_number))
 }
 
 /// The numbers of valid JSON as they are written, in order.
@@ -127,6 +159,16 @@ mod tests {
             notification.params[0] = 5.into();
         }
         assert_eq!(messages[0].to_json(), r#"{"jsonrpc":"2.0","method":"m","params":[5]}"#);
+    }
+
+    #[test]
+    fn text_becomes_a_number_again_only_where_the_tool_wants_one() {
+        let long = "89014103211118510999";
+        let mut request = Request::call_tool("t", json!({"id": long, "amounts": [long]}));
+        let optional = json!({"anyOf": [{"type": "integer"}, {"type": "null"}]});
+        restore(&mut request, &json!({"properties": {"id": {"type": "string"}, "amounts": {"items": optional}}}));
+        let written = Message::Notification(request).to_json();
+        assert!(written.contains(&format!(r#"{{"id":"{long}","amounts":[{long}]}}"#)), "{written}");
     }
 
     #[test]

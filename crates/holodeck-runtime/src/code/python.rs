@@ -45,9 +45,14 @@ impl Python {
     }
 
     /// Calls a tool's function, within the time limit of a turn.
-    pub(crate) async fn call(&self, tool: &FunctionTool, arguments: &Value) -> Result<String, CodeError> {
+    pub(crate) async fn call(
+        &self,
+        tool: &FunctionTool,
+        arguments: &Value,
+        schema: &Value,
+    ) -> Result<String, CodeError> {
         let mut request = tool_request("call", tool);
-        request["arguments"] = arguments.clone();
+        (request["arguments"], request["schema"]) = (arguments.clone(), schema.clone());
         Ok(self.within(self.limit, request).await?.as_str().unwrap_or_default().to_owned())
     }
 

@@ -18,6 +18,7 @@ import json
 import numbers
 import os
 import queue
+import re
 import threading
 import time
 import traceback
@@ -175,13 +176,26 @@ class BadArguments(Exception):
     """The function does not take these arguments, and was not called."""
 
 
+def with_long_integers(value: object, schema: object) -> object:
+    """An integer past 64 bits travels as text."""
+    known = schema if isinstance(schema, dict) else {}
+    if isinstance(value, dict):
+        return {key: with_long_integers(item, known.get("properties", {}).get(key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [with_long_integers(item, known.get("items")) for item in value]
+    if isinstance(value, str) and known.get("type") in ("integer", "number") and re.fullmatch(r"-?[0-9]{19,}", value):
+        return int(value)
+    return value
+
+
 def call(request: Json) -> object:
     function = find(request)
+    arguments = typing.cast(Json, with_long_integers(request["arguments"], request["schema"]))
     try:
-        inspect.signature(function).bind(**request["arguments"])
+        inspect.signature(function).bind(**arguments)
     except TypeError as error:
         raise BadArguments(str(error)) from None
-    return function(**request["arguments"])
+    return function(**arguments)
 
 
 def as_text(result: object) -> str:

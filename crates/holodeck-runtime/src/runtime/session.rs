@@ -2,7 +2,7 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use holodeck_core::exact_json::has_long_number;
+use holodeck_core::exact_json;
 use holodeck_core::{
     BackendError, CancellationToken, Conversation, ErrorKind, Event, Message, TurnContext, TurnOutcome, UserMessage,
 };
@@ -11,7 +11,6 @@ use tokio::time::{Instant, timeout};
 use super::AgentRuntime;
 use crate::recording::Take;
 use crate::spans::{SessionTrace, TurnTrace};
-use crate::text::spaced_json;
 use crate::tools::{ActiveMocks, MockSet, TurnTools};
 use crate::turn::{Played, TurnReport, asides_of};
 
@@ -106,10 +105,9 @@ impl<'a> Session<'a> {
         let mut refused_reply = None;
         if let (Some(schema), Ok(answer)) = (&runtime.response_format, &mut outcome) {
             match schema.parse(&answer.text) {
-                // Written anew, it would lose digits.
-                Ok(json) if has_long_number(&json) => {}
                 Ok(json) => {
-                    let as_spelt = std::mem::replace(&mut answer.text, spaced_json(&json));
+                    let as_spelt = std::mem::take(&mut answer.text);
+                    answer.text = exact_json::spaced(&json, &as_spelt);
                     // A secret that is spelt with escapes would not be masked.
                     let has_secret = runtime.toolbox.redactor.text(&answer.text) != answer.text;
                     also_said.extend((as_spelt != answer.text && !has_secret).then_some(as_spelt));

@@ -15,7 +15,7 @@ pub(super) fn missing(tool: &ToolSpec, arguments: &Value) -> Option<String> {
     Some(format!("the required argument `{name}` is missing"))
 }
 
-/// A server decides what it takes, and many word a refusal like any other error.
+/// A server or a function decides what it takes, and many word a refusal like any other error.
 pub(super) fn mark_refusal(output: ToolOutput, tool: &ToolSpec, arguments: &Value) -> ToolOutput {
     if output.status == CallStatus::Error && is_refused(&tool.parameters, arguments) {
         return ToolOutput::rejected(output.text);

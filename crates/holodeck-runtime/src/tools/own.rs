@@ -8,7 +8,7 @@ use holodeck_knowledge::SearchTool;
 use serde_json::Value;
 
 use super::Services;
-use super::arguments::missing;
+use super::arguments::{mark_refusal, missing};
 use super::prompt::Prompt;
 use crate::code::{CodeError, Program, Python};
 use crate::error::StartError;
@@ -74,7 +74,11 @@ impl OwnTool {
         };
         Some(match &self.action {
             Action::None => return None,
-            Action::Function(python, tool) => from_code(python.call(tool, arguments).await),
+            Action::Function(python, tool) => mark_refusal(
+                from_code(python.call(tool, arguments, &self.spec.parameters).await),
+                &self.spec,
+                arguments,
+            ),
             Action::Command(program) => match missing(&self.spec, arguments) {
                 Some(cause) => ToolOutput::rejected(cause),
                 None => from_code(

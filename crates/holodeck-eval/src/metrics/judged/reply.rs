@@ -19,7 +19,7 @@ static MENTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
     let stated = r#"(^|[\n{,"']|[.!?] )[ *#>-]*(?:(?:final|overall) )?"#;
     let label = r#"(?:score|rating)["'*\s]*(?:[:=]|is|of)["'*\[\s]*"#;
     let number = r"(-?\d[\d.,%–-]*(?: (?:or|to) \d+)?)[*\] ]*";
-    let top = r"(?:(?:\s*/|\s*\(?out of|of|(?:on a scale of |\()\d+ ?(?:to|[-–])|on a(?= \d+-point))\s*(\d+))?";
+    let top = r"(?:(?:\s*/|\s*\(?out of|of|(?:on a scale of |\((?=\d+ ?(?:to|[-–]) ?\d+\)))\d+ ?(?:to|[-–])|on a(?= \d+-point))\s*(\d+))?";
     Regex::new(&format!("(?i)(?:{stated})?{label}{number}{top}")).ok()
 });
 
@@ -140,7 +140,8 @@ fn unwrapped(object: Object) -> Object {
 fn scores_in(object: &Object) -> Vec<String> {
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     let scale = field(object, &["max_score", "max", "out_of", "scale"]).map(plain).unwrap_or_default();
-    let top = scale.rsplit(|c: char| !c.is_ascii_digit() && c != '.').find(|word| word.parse::<f64>().is_ok());
+    let numbers = scale.split(|c: char| !c.is_ascii_digit() && c != '.').filter_map(|word| word.parse().ok());
+    let top = numbers.reduce(f64::max);
     let mut scores: Vec<_> = fields(object, &SCORE_KEYS).map(plain).collect();
     // Beside a number, `"rating": "good"` only puts it in words.
     let has_digit = |score: &String| score.contains(|c: char| c.is_ascii_digit());
@@ -224,6 +225,8 @@ mod tests {
             "{'reason': 'ok', 'score': 8,}",
             "It is polite.\n\n**Score:** 8 out of 10.",
             "Rating: [[8]]",
+            "Score: 8 (1-2 minor issues)",
+            r#"{"score": 8, "scale": "0-10 (10 best, 0 worst)"}"#,
             r#"{"score": 8, "rating": "good", "scale": "0 to 10"}"#,
             "Score: 8\n\nOf 4 steps, all were met.",
             "A 10/10 would need a greeting.\nScore: 8",

@@ -27,11 +27,10 @@ fn has_no_hit(json: &Value) -> bool {
         Value::Null => true,
         Value::String(text) => text.trim().is_empty(),
         Value::Array(items) => items.iter().all(has_no_hit),
-        Value::Object(fields) => fields.iter().all(|(key, field)| has_no_hit(field) || field == 0 && is_a_count(key)),
+        Value::Object(fields) => {
+            let is_zero_beside_a_list = |field: &Value| field == 0 && fields.values().any(Value::is_array);
+            fields.values().all(|field| has_no_hit(field) || is_zero_beside_a_list(field))
+        }
         Value::Bool(_) | Value::Number(_) => false,
     }
-}
-
-fn is_a_count(key: &str) -> bool {
-    ["total", "count", "offset", "hits", "results", "found"].iter().any(|word| key.to_lowercase().contains(word))
 }
