@@ -57,6 +57,9 @@ fn backend(api: ApiStyle) -> Arc<dyn AgentBackend> {
 /// One turn with a program that prints `data` in place of Claude Code.
 pub fn claude_stream(data: &[u8]) {
     static CLAUDE: LazyLock<Arc<dyn AgentBackend>> = LazyLock::new(|| {
+        // Rust's own `main` ignores this signal, and libFuzzer's does not.
+        #[cfg(unix)]
+        drop(RUNTIME.block_on(async { tokio::signal::unix::signal(tokio::signal::unix::SignalKind::pipe()) }).unwrap());
         let program =
             write("claude", "#!/bin/sh\n[ \"$1\" != --version ] || exec echo '9.0.0 (Claude Code)'\nexec cat stream\n");
         assert!(std::process::Command::new("chmod").arg("+x").arg(program).status().unwrap().success());
