@@ -236,3 +236,15 @@ fn a_judges_refused_key_does_not_cost_a_recording() {
     sandbox.run(RECORD).exits(4).says("is left as it was");
     sandbox.run(REPLAY).exits(0);
 }
+
+#[test]
+fn stored_words_beside_a_call_and_digests_of_files_are_still_read() {
+    let fixture = crate::support::repository().join("tests/fixtures/also-said-v1");
+    let copy = |sandbox: Sandbox, name| sandbox.file(name, std::fs::read(fixture.join(name)).unwrap());
+    let sandbox = ["agent.yaml", "price.txt", "run.json"].into_iter().fold(Sandbox::new(), copy);
+    let replayed = sandbox.command("test --replay").arg(fixture.join("recording")).output().unwrap();
+    for run in [replayed.into(), sandbox.run("rescore run.json")] {
+        assert_eq!(run.exits(1).stdout.matches("Have a voucher.").count(), 2);
+    }
+    sandbox.file("price.txt", "free").run("rescore run.json").exits(1).says("its files have changed");
+}

@@ -114,3 +114,14 @@ fn an_ingestion_that_is_killed_goes_on_where_it_stopped() {
     sandbox.run("test").exits(0);
     assert!((1..DOCUMENTS).contains(&(model.embedded_texts().len() - before)));
 }
+
+#[test]
+fn a_document_is_read_within_file_timeout() {
+    let model = crate::support::echo();
+    let rest = "
+        execution: {file_timeout: 0.000001}
+        tools: [{type: vectorstore, name: faq, description: d, source: a.txt}]
+        test_cases: [{input: a, assert: [equals: a]}]";
+    let sandbox = Sandbox::agent(&model, rest).file("a.txt", "Café\r\n".repeat(4_000_000));
+    sandbox.run("test").exits(2).says("a.txt").says("raise `execution.file_timeout`");
+}

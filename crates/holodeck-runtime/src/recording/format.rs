@@ -262,6 +262,7 @@ impl Answer {
         let kinds = [ErrorKind::Auth, ErrorKind::Config, ErrorKind::Unreachable];
         matches!(self, Self::Failed { kind, .. } if kinds.iter().any(|known| known.as_str() == kind))
     }
+
     pub(super) fn of(outcome: &Result<TurnOutcome, BackendError>, hider: &Hider) -> Self {
         match outcome {
             Ok(answer) => Self::Given {
