@@ -46,6 +46,11 @@ pub struct Diagnostic {
 }
 
 impl Diagnostic {
+    /// A warning that a check is lost or cannot fail, which `--strict` refuses.
+    pub(crate) fn weak(location: &Location, message: impl Into<String>) -> Self {
+        Self { weakens_a_check: true, ..Self::new(location, message) }
+    }
+
     pub(crate) fn new(location: &Location, message: impl Into<String>) -> Self {
         Self { location: location.clone(), message: message.into(), weakens_a_check: false }
     }

@@ -131,7 +131,7 @@ fn review_keywords(schema: &Value, draft: &Value, key: &str, check: &mut Checker
             ("format", Value::String(name)) if !is_known_format(name, draft) => {
                 check.weak(key, format!("has the format `{name}`, which JSON Schema does not know, and so ignores"));
             }
-            (known, _) if [&CONSTRAINTS[..], &OTHERS, &NOTES].concat().contains(&known) => {}
+            (known, _) if CONSTRAINTS.contains(&known) || OTHERS.contains(&known) || NOTES.contains(&known) => {}
             (extension, _) if extension.starts_with('$') || extension.starts_with("x-") => {}
             (unknown, _) => {
                 let meant = nearest(unknown, &CONSTRAINTS).map(|meant| format!("did you mean `{meant}`?"));

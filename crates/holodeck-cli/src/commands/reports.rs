@@ -75,6 +75,10 @@ impl ReportFlags {
 
 /// Refuses a flag whose file is an input, or that of an earlier flag.
 pub(super) fn refuse_overwriting(outputs: &[(&str, Option<&Path>)], inputs: &[&Path]) -> Result<(), Failure> {
+    // A suite may attach thousands of files.
+    if outputs.iter().all(|(_, path)| path.is_none()) {
+        return Ok(());
+    }
     let identity = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
     let mut taken: Vec<_> = inputs.iter().copied().map(identity).collect();
     for (flag, path) in outputs {

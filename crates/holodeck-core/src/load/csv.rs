@@ -229,7 +229,7 @@ fn read_case(
         let cell = cell.trim().replace("\r\n", "\n");
         if &**key == "not_contains" && cell.starts_with('[') && cell.ends_with(']') && cell.contains(',') {
             let message = "`not_contains` looks for this whole cell, brackets too; give each text a column of its own";
-            warnings.push(Diagnostic { weakens_a_check: true, ..Diagnostic::new(at, message) });
+            warnings.push(Diagnostic::weak(at, message));
         }
         let above = at.at(at.line as usize - 1, 0);
         let mut parsed = || yaml::parse(&cell, &above, Some(env), warnings).map(|node| Node { at: at.clone(), ..node });

@@ -145,11 +145,8 @@ pub(super) fn review_variables(
     node.each_scalar(&mut path.to_owned(), &mut |path, scalar, location| {
         if scalar.has_other_form && path.split(['.', '[']).any(|key| NEVER_SHELL_TEXT.contains(&key)) {
             let fix = "write `${NAME}` or `${NAME:-default}`, or `$${` for the text itself";
-            let warning = Diagnostic::new(
-                location,
-                format!("`{path}` has a `${{` that is not a form that HoloDeck expands; {fix}"),
-            );
-            warnings.push(Diagnostic { weakens_a_check: true, ..warning });
+            let message = format!("`{path}` has a `${{` that is not a form that HoloDeck expands; {fix}");
+            warnings.push(Diagnostic::weak(location, message));
         }
         for reference in scalar.references().iter().filter(|reference| reference.value.is_none()) {
             unset.push(UnsetVariable {

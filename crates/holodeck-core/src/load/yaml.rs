@@ -191,9 +191,8 @@ impl<'a> Reader<'a> {
                     return Err(LoadError::new(&key.at, "`<<` takes a map or a list of maps"));
                 }
                 if !merged.is_empty() {
-                    let warning =
-                        Diagnostic::new(&key.at, "`<<` is already set, and this one wins; write `<<: [*a, *b]`");
-                    self.warnings.push(Diagnostic { weakens_a_check: true, ..warning });
+                    let message = "`<<` is already set, and this one wins; write `<<: [*a, *b]`";
+                    self.warnings.push(Diagnostic::weak(&key.at, message));
                 }
                 merged.splice(..0, sources);
             } else {
@@ -223,8 +222,7 @@ impl Entries {
             | "regex" | "json_schema" => "what it holds there would be lost; list both under one key",
             _ => {
                 // Any key may begin a check whose `- ` was forgotten.
-                let warning = Diagnostic::new(&at, format!("{twice}; only this later value counts"));
-                warnings.push(Diagnostic { weakens_a_check: true, ..warning });
+                warnings.push(Diagnostic::weak(&at, format!("{twice}; only this later value counts")));
                 return Ok(());
             }
         };

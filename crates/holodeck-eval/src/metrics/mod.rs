@@ -131,7 +131,7 @@ impl<'a> MetricCheck<'a> {
         match compiled.bar() {
             None => check.warn("", "has no `threshold`, so it is scored and checks nothing"),
             Some(bar) if bar <= 0.0 => check.weak("threshold", "is met by every score"),
-            Some(bar) if bar > 1.0 && kind != "code" => {
+            Some(bar) if bar > 1.0 && !compiled.is_grader() => {
                 let scale = if is_rated(metric) { "ratings run from 1 to 5" } else { "scores run from 0 to 1" };
                 check.error("threshold", format!("can never be met; {scale}"));
             }
@@ -150,7 +150,7 @@ impl<'a> MetricCheck<'a> {
 
     /// A grader can say no whatever its threshold.
     pub(crate) fn can_fail(&self) -> bool {
-        self.kind == "code" || self.bar().is_some_and(|bar| bar > 0.0)
+        self.is_grader() || self.bar().is_some_and(|bar| bar > 0.0)
     }
 
     /// Whether it compares a reply with the truth, rather than judging what was said.

@@ -3,8 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use holodeck_core::agent::MAX_TOOLS;
-use holodeck_core::agent::Tool;
+use holodeck_core::agent::{MAX_TOOLS, Tool};
 use holodeck_core::{Document, Environment, LoadError, Redactor, read_text};
 use holodeck_runtime::replace_file;
 use serde_json::{Value, json};

@@ -28,8 +28,8 @@ fn has_no_hit(json: &Value) -> bool {
         Value::String(text) => text.trim().is_empty(),
         Value::Array(items) => items.iter().all(has_no_hit),
         Value::Object(fields) => {
-            let is_zero_beside_a_list = |field: &Value| field == 0 && fields.values().any(Value::is_array);
-            fields.values().all(|field| has_no_hit(field) || is_zero_beside_a_list(field))
+            let has_a_list = fields.values().any(Value::is_array);
+            fields.values().all(|field| has_no_hit(field) || has_a_list && field == 0)
         }
         Value::Bool(_) | Value::Number(_) => false,
     }
