@@ -5,6 +5,7 @@ mod claude;
 mod deployment;
 mod execution;
 mod expectation;
+mod matcher;
 mod mcp;
 mod metric;
 mod middleware;
@@ -34,7 +35,8 @@ pub use deployment::{
     TagStrategy, Target,
 };
 pub use execution::Execution;
-pub use expectation::{ArgMatcher, Assertion, ExpectedTool, SchemaSource, ToolOrder};
+pub use expectation::{Assertion, ExpectedTool, SchemaSource, ToolOrder};
+pub use matcher::ArgMatcher;
 pub use mcp::{McpTool, McpTransport};
 pub use metric::{
     CodeMetric, CommandMetric, Evaluations, GevalMetric, GevalParam, Metric, RagKind, RagMetric, StandardKind,
