@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::diff;
-use super::format::{AgentFile, FORMAT_VERSION, Text};
+use super::format::{FORMAT_VERSION, Offered, Text};
 use super::hide::{Hider, map_strings};
 use crate::digest::{digest_of, is_script};
 
@@ -37,6 +37,21 @@ const TOOL_NOTES: [&str; 4] = ["defer_loading", "is_retrieval", "load_prompts", 
 const AS_WRITTEN: [&str; 6] = ["command", "args", "config", "middleware", "source", "file"];
 const MACHINE_SETTINGS: [&str; 3] = ["working_directory", "max_concurrent_sessions", "session_memory_estimate_mib"];
 const RESULT_LIMIT: &str = "max_tool_result_chars";
+
+/// All of the agent that shapes its answers. The cases of a folder share it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct AgentFile {
+    pub(super) format_version: u64,
+    pub(super) model: Value,
+    pub(super) instructions: Text,
+    pub(super) response_format: Value,
+    pub(super) settings: Value,
+    pub(super) tools: Value,
+    /// A digest of each local file or folder that a tool is made of.
+    pub(super) tool_files: BTreeMap<String, String>,
+    pub(super) takes_images: bool,
+    pub(super) offered: Vec<Offered>,
+}
 
 /// Whether only a live tool needs the value under `keys`.
 pub(super) fn only_runs_a_tool(keys: &[&str]) -> bool {

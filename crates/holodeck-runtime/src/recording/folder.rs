@@ -9,7 +9,8 @@ use holodeck_core::read_text;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::format::{AgentFile, CaseFile, FORMAT_VERSION};
+use super::agent::AgentFile;
+use super::format::{CaseFile, FORMAT_VERSION};
 use crate::error::StartError;
 use crate::files::replace_file;
 use crate::text::sha256_hex;

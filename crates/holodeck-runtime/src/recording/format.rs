@@ -1,7 +1,5 @@
 //! The files of a recording. What is in them has been through the [`Hider`].
 
-use std::collections::BTreeMap;
-
 use holodeck_core::{BackendError, ErrorKind, ToolOrigin, ToolOutput, ToolSpec, TurnOutcome, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -40,21 +38,6 @@ impl From<Text> for Lines {
     fn from(Text(text): Text) -> Self {
         if text.contains('\n') { Self::Several(text.split('\n').map(str::to_owned).collect()) } else { Self::One(text) }
     }
-}
-
-/// All of the agent that shapes its answers. The cases of a folder share it.
-#[derive(Clone, Serialize, Deserialize)]
-pub(super) struct AgentFile {
-    pub(super) format_version: u64,
-    pub(super) model: Value,
-    pub(super) instructions: Text,
-    pub(super) response_format: Value,
-    pub(super) settings: Value,
-    pub(super) tools: Value,
-    /// A digest of each local file or folder that a tool is made of.
-    pub(super) tool_files: BTreeMap<String, String>,
-    pub(super) takes_images: bool,
-    pub(super) offered: Vec<Offered>,
 }
 
 /// A tool as the model saw it.
@@ -112,7 +95,7 @@ pub(super) struct CaseFile {
     pub(super) format_version: u64,
     pub(super) case: String,
     pub(super) repeat: u32,
-    /// The name of its [`AgentFile`].
+    /// The name of its file under `agents/`.
     pub(super) agent: String,
     pub(super) turns: Vec<Turn>,
     #[serde(default, skip_serializing_if = "is_default")]

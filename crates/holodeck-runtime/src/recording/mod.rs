@@ -23,10 +23,11 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use holodeck_core::{Notices, Project, ToolSpec};
 
 pub(crate) use self::absent::Absent;
+use self::agent::AgentFile;
 pub(crate) use self::built_ins::refuse_built_ins;
 pub(crate) use self::calls::HostedCall;
 use self::folder::Folder;
-use self::format::{AgentFile, CaseFile};
+use self::format::CaseFile;
 use self::hide::Hider;
 pub(crate) use self::questions::Asked;
 use self::take::Tape;
