@@ -27,7 +27,7 @@ impl From<Outcome> for Exit {
             Outcome::Failed => Self::Failed,
             Outcome::Inconclusive => Self::Inconclusive,
             Outcome::Interrupted => Self::Interrupted,
-            Outcome::OverBudget => Self::Aborted,
+            Outcome::OverBudget | Outcome::Unreachable => Self::Aborted,
         }
     }
 }

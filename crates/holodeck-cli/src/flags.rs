@@ -21,6 +21,9 @@ pub(crate) struct CaseFlags {
     /// Refuse a check that cannot fail, and a case that has none that can
     #[arg(long)]
     pub(crate) strict: bool,
+    /// Let a case with no check leave the exit code at 0
+    #[arg(long)]
+    pub(crate) allow_unchecked: bool,
 }
 
 impl CaseFlags {

@@ -69,6 +69,7 @@ impl Progress {
             Status::Failed => ("✗", "FAIL", Style::new().red()),
             Status::Errored => ("!", "ERROR", Style::new().red()),
             Status::Unchecked => ("?", "UNCHECKED", Style::new().yellow()),
+            Status::Skipped => ("-", "SKIP", Style::new().yellow()),
         };
         let (count, label) = (format!("Test {}/{}", position + 1, self.info.total), result.label());
         let label = printable(&label, false);
@@ -89,7 +90,7 @@ impl Progress {
         let style = match summary.outcome() {
             Outcome::Passed => Style::new().green(),
             Outcome::Failed => Style::new().red(),
-            Outcome::Inconclusive | Outcome::Interrupted | Outcome::OverBudget => Style::new().yellow(),
+            _ => Style::new().yellow(),
         };
         let headline = match summary.is_empty_shard {
             true => "Test Results: this shard has no case, as there are more shards than cases".to_owned(),

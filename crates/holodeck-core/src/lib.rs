@@ -10,7 +10,7 @@
 mod address;
 pub mod agent;
 mod backend;
-mod check;
+mod checker;
 #[doc(hidden)]
 pub mod csv_quotes;
 mod diagnostic;
@@ -19,6 +19,7 @@ mod environment;
 pub mod error_text;
 #[doc(hidden)]
 pub mod exact_json;
+mod json_schema;
 #[doc(hidden)]
 pub mod launch_path;
 mod load;
@@ -26,6 +27,7 @@ mod notice;
 #[cfg(feature = "process")]
 #[doc(hidden)]
 pub mod process;
+mod python_regex;
 #[doc(hidden)]
 pub mod python_text;
 mod redact;
@@ -34,6 +36,7 @@ mod suggest;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod text_file;
+mod transcript;
 
 pub use async_trait::async_trait;
 pub use indexmap::IndexMap;
@@ -44,12 +47,13 @@ pub use address::is_loopback;
 pub use backend::{
     AgentBackend, AssistantMessage, BackendConfig, BackendError, BackendFactory, BackendSelector, CallStatus,
     Capabilities, ChatModel, Conversation, ConversationOptions, Embedder, EmbedderConfig, ErrorKind, Event,
-    FinishReason, Image, Message, ModelCall, ModelReply, ModelRequest, RetryPolicy, ToolCall, ToolHost, ToolLoop,
-    ToolMessage, ToolOrigin, ToolOutput, ToolRecord, ToolSpec, TurnContext, TurnOutcome, Usage, UserMessage,
+    FinishReason, Image, Message, ModelCall, ModelReply, ModelRequest, Responder, RetryPolicy, ToolCall, ToolHost,
+    ToolLoop, ToolMessage, ToolOrigin, ToolOutput, ToolRecord, ToolSpec, TurnContext, TurnOutcome, Usage, UserMessage,
+    Visibility,
 };
 #[doc(hidden)]
 pub use backend::{Pace, PaceSlot};
-pub use check::Checker;
+pub use checker::Checker;
 pub use diagnostic::{Diagnostic, LoadError, Location};
 pub use environment::Environment;
 #[doc(hidden)]
@@ -62,6 +66,11 @@ pub use secret::Secret;
 pub use suggest::nearest;
 #[doc(hidden)]
 pub use text_file::read_text;
+#[doc(hidden)]
+pub use transcript::has_mask;
+pub use transcript::{Observed, Transcript, Turn};
+#[doc(hidden)]
+pub use {json_schema::Schema, python_regex::compile_regex};
 
 /// The largest model reply or MCP message that is read, in bytes.
 pub const MAX_MESSAGE_BYTES: usize = 32 * 1024 * 1024;

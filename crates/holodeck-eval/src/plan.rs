@@ -5,8 +5,8 @@
 
 use fancy_regex::Regex;
 use holodeck_core::agent::{Assertion, ExpectedTool, FileInput, Metric, SimulatedUser, TestCase, ToolOrder, Turn};
-use holodeck_core::{Checker, Project};
-use holodeck_runtime::{Catalog, MockSet, Schema};
+use holodeck_core::{Checker, Project, Schema};
+use holodeck_runtime::{Catalog, MockSet};
 use serde_json::{Map, Value};
 
 use crate::checks::{AssertionCheck, Compiled, ExpectedCalls, ForbiddenTools};

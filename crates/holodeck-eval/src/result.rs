@@ -1,7 +1,7 @@
 //! What became of a case. These types are the saved format, so keys are only ever added.
 
-use holodeck_core::{Redactor, ToolRecord, Usage};
-use holodeck_runtime::{StoredStatus, cut, millis};
+use holodeck_core::{CallStatus, Redactor, ToolRecord, Usage};
+use holodeck_runtime::{cut, millis};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -20,6 +20,8 @@ pub enum Status {
     Errored,
     /// Nothing that could have said no was checked.
     Unchecked,
+    /// The case has `skip`, and did not run.
+    Skipped,
 }
 
 /// Whose fault an error is.
@@ -30,6 +32,8 @@ pub(crate) enum ErrorSource {
     Agent,
     /// The answer could not be checked.
     Check,
+    /// The provider or a remote server was out of reach, which says nothing about the agent.
+    Unreachable,
 }
 
 /// One finished case.
@@ -72,6 +76,12 @@ pub struct CaseResult {
     /// What the agent said beside its reply. With `turns`, each has its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) also_said: Vec<String>,
+    /// The case's `min_pass_rate`, if it states one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) min_pass_rate: Option<f64>,
+    /// Why the case was skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skip_reason: Option<String>,
 }
 
 /// Why a saved result cannot settle some check that is made on it later.
@@ -193,7 +203,7 @@ pub(crate) struct Invocation {
     #[serde(default)]
     pub(crate) server_tool: Option<String>,
     #[serde(default)]
-    pub(crate) status: Option<StoredStatus>,
+    pub(crate) status: Option<CallStatus>,
 }
 
 impl From<&ToolRecord> for Invocation {
@@ -212,7 +222,7 @@ impl From<&ToolRecord> for Invocation {
             started_ms: Some(millis(record.started)),
             entry: record.origin.as_ref().map(|origin| origin.entry.clone()),
             server_tool: record.origin.as_ref().and_then(|origin| origin.server_tool.clone()),
-            status: Some(record.output.status.into()),
+            status: Some(record.output.status),
         }
     }
 }
@@ -273,7 +283,9 @@ impl CaseResult {
     /// Removes secrets, and only then shortens excerpts, so that no half of one is left.
     pub(crate) fn redact(&mut self, redactor: &Redactor) {
         let texts = [&mut self.test_input, &mut self.id].into_iter();
-        let optional = [&mut self.test_name, &mut self.agent_response, &mut self.ground_truth].into_iter().flatten();
+        let optional = [&mut self.test_name, &mut self.skip_reason, &mut self.agent_response, &mut self.ground_truth]
+            .into_iter()
+            .flatten();
         let lists = [&mut self.tool_calls, &mut self.errors, &mut self.warnings, &mut self.tags, &mut self.also_said];
         texts.chain(optional).chain(lists.into_iter().flatten()).for_each(|text| redactor.string(text));
         self.expected_tools.iter_mut().chain(&mut self.processed_files).for_each(|json| redactor.json(json));

@@ -2,9 +2,9 @@
 
 use fancy_regex::Regex;
 use holodeck_core::agent::{FileInput, Metric, TestCase};
-use holodeck_core::{BackendSelector, Checker, Diagnostic, LoadError, Notices, Project};
+use holodeck_core::{BackendSelector, Checker, Diagnostic, LoadError, Notices, Project, Schema};
 use holodeck_knowledge::{attach, needs_embedder};
-use holodeck_runtime::{Catalog, IngestOptions, RecordingMode, Schema, ToolPattern, is_needed_to_run};
+use holodeck_runtime::{Catalog, IngestOptions, RecordingMode, ToolPattern, is_needed_to_run};
 
 use crate::checks::Compiled;
 use crate::error::RunError;

@@ -20,6 +20,8 @@ pub struct Summary {
     pub errored: usize,
     /// Cases with no check that could fail.
     pub unchecked: usize,
+    /// Cases that have `skip`.
+    pub skipped: usize,
     /// Cases that were selected and did not finish.
     pub not_run: usize,
     /// The user stopped the run.
@@ -34,7 +36,10 @@ pub struct Summary {
     pub total_tokens: u64,
     /// The cost of the cases that have a known one.
     pub cost_usd: Option<f64>,
+    /// `--allow-unchecked` was given.
+    pub allows_unchecked: bool,
     agent_errors: usize,
+    unreachable: usize,
     pub(crate) total_duration_ms: u64,
     /// The number and the sum of each metric's scores.
     scores: IndexMap<String, (usize, f64)>,
@@ -44,16 +49,18 @@ pub struct Summary {
 /// What a run comes to, for the exit code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
-    /// Every checked case passed.
+    /// Every case had a check, and passed.
     Passed,
     /// A case failed, or the agent errored in one.
     Failed,
-    /// Nothing failed, but a check could not be made, or nothing was checked.
+    /// Nothing failed, but a check could not be made, or a case has none.
     Inconclusive,
     /// The user stopped it.
     Interrupted,
     /// A budget stopped it.
     OverBudget,
+    /// Nothing failed, and the provider or a remote server was out of reach.
+    Unreachable,
 }
 
 impl Summary {
@@ -63,8 +70,10 @@ impl Summary {
             Status::Failed => &mut self.failed,
             Status::Errored => &mut self.errored,
             Status::Unchecked => &mut self.unchecked,
+            Status::Skipped => &mut self.skipped,
         } += 1;
         self.agent_errors += usize::from(result.error_source == Some(ErrorSource::Agent));
+        self.unreachable += usize::from(result.error_source == Some(ErrorSource::Unreachable));
         self.total_duration_ms = self.total_duration_ms.saturating_add(result.execution_time_ms);
         self.total_tokens = self.total_tokens.saturating_add(result.token_usage.unwrap_or_default().total_tokens);
         self.cost_usd = result.cost_usd.map(|cost| cost + self.cost_usd.unwrap_or_default()).or(self.cost_usd);
@@ -80,12 +89,12 @@ impl Summary {
 
     /// The cases that finished.
     pub fn total(&self) -> usize {
-        self.passed + self.failed + self.errored + self.unchecked
+        self.passed + self.failed + self.errored + self.unchecked + self.skipped
     }
 
-    /// The share of them that passed, from 0 to 100.
+    /// The share that passed of those that were not skipped, from 0 to 100.
     pub fn pass_rate(&self) -> f64 {
-        100.0 * self.passed as f64 / self.total().max(1) as f64
+        100.0 * self.passed as f64 / (self.total() - self.skipped).max(1) as f64
     }
 
     /// The pass rate for people. It is 100.0% only if every case passed.
@@ -106,7 +115,12 @@ impl Summary {
             Outcome::OverBudget
         } else if self.failed + self.agent_errors > 0 {
             Outcome::Failed
-        } else if self.errored + self.not_run > 0 || self.passed == 0 && !self.is_empty_shard {
+        } else if self.unreachable > 0 {
+            Outcome::Unreachable
+        } else if self.errored + self.not_run > 0
+            || self.unchecked > 0 && !self.allows_unchecked
+            || self.passed == 0 && !self.is_empty_shard
+        {
             Outcome::Inconclusive
         } else {
             Outcome::Passed
@@ -132,6 +146,7 @@ impl Serialize for Summary {
             "average_scores": self.average_scores().collect::<IndexMap<_, _>>(),
             "errored": self.errored,
             "unchecked": self.unchecked,
+            "skipped": self.skipped,
             "not_run": self.not_run,
             "interrupted": self.interrupted,
             "total_tokens": self.total_tokens,

@@ -1,13 +1,14 @@
 //! A chat as JSON, for a file or a database. These types are the saved format, so keys are only ever added.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use holodeck_core::{AssistantMessage, Image, Message, Project, ToolCall, ToolMessage, UserMessage};
+use holodeck_core::{
+    AssistantMessage, CallStatus, Image, Message, Project, ToolCall, ToolMessage, ToolOutput, UserMessage,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::credentials::Credentials;
 use crate::history::{History, calls_in};
-use crate::stored_status::StoredStatus;
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -56,7 +57,7 @@ enum StoredMessage {
         call_id: String,
         name: String,
         text: String,
-        status: StoredStatus,
+        status: CallStatus,
     },
 }
 
@@ -176,7 +177,7 @@ impl StoredMessage {
                 call_id: clean(&result.call_id),
                 name: clean(&result.name),
                 text: clean(&result.output.text),
-                status: result.output.status.into(),
+                status: result.output.status,
             },
             _ => return None,
         })
@@ -202,7 +203,7 @@ impl From<StoredMessage> for Message {
                 Self::Assistant(said)
             }
             StoredMessage::Tool { call_id, name, text, status } => {
-                Self::Tool(ToolMessage::new(&ToolCall::new(call_id, name, ""), status.output(text)))
+                Self::Tool(ToolMessage::new(&ToolCall::new(call_id, name, ""), ToolOutput::new(status, text)))
             }
         }
     }

@@ -18,9 +18,7 @@ mod recording;
 mod redacted_stream;
 mod runtime;
 mod saved_chat;
-mod schema;
 mod spans;
-mod stored_status;
 mod text;
 mod tools;
 mod turn;
@@ -37,16 +35,14 @@ pub use {
     helper::HelperModel,
     history::{History, calls_in},
     holodeck_knowledge::IngestOptions,
-    holodeck_mcp::mocking::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name, compile_regex},
+    holodeck_mcp::mocking::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name},
     kept_chat::KeptChat,
     probe::{find_program, prompt_model},
     recording::{RecordingMode, Recordings, Take, TakeError},
     redacted_stream::RedactedStream,
     runtime::{AgentRuntime, Session, StartOptions},
     saved_chat::{SavedChat, SavedChatError},
-    schema::Schema,
     spans::{McpSpans, SessionTrace},
-    stored_status::StoredStatus,
     text::{Amount, cut, python_repr, python_str, sha256_hex},
     tools::{Catalog, KnownTool, MockSet},
     turn::{TurnReport, millis},

@@ -7,9 +7,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::provider_block::settings_block;
-use crate::schema::Schema;
 use crate::tools::{Catalog, MockSet, Prompt};
-use holodeck_mcp::mocking::compile_regex;
+use holodeck_core::Schema;
+use holodeck_core::compile_regex;
 
 /// Checks the model, the tools and the response format.
 pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Checker) {

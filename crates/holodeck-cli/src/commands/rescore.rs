@@ -38,7 +38,8 @@ pub(crate) fn run(args: &RescoreArgs, selector: &BackendSelector, terminal: &Ter
     let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).chain([&*args.run]).collect();
     let listeners = args.reports.listeners(&inputs, terminal)?;
     let summary = run_interruptible(|interrupt| async move {
-        let options = RunOptions { interrupt, notices, ..RunOptions::default() };
+        let options =
+            RunOptions { allow_unchecked: args.cases.allow_unchecked, interrupt, notices, ..RunOptions::default() };
         Ok(suite.rescore(&run, selector, &options, listeners).await?)
     })?;
     Ok(summary.outcome().into())

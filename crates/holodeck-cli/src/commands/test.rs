@@ -103,7 +103,15 @@ pub(crate) fn run(
 
     let summary = run_interruptible(|interrupt| async move {
         let budget = Budget { max_cost_usd: flags.max_cost, max_tokens: flags.max_tokens };
-        let options = RunOptions { fail_fast: flags.fail_fast, budget, cli_args, interrupt, notices, telemetry };
+        let options = RunOptions {
+            fail_fast: flags.fail_fast,
+            allow_unchecked: flags.cases.allow_unchecked,
+            budget,
+            cli_args,
+            interrupt,
+            notices,
+            telemetry,
+        };
         Ok(suite.run(selector, &options, resumed, listeners).await?)
     })?;
     Ok(baseline.outcome(&summary).into())

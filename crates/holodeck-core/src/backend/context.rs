@@ -17,7 +17,7 @@ type Listener = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 #[derive(Clone, Default)]
 pub struct TurnContext {
     tools: Option<Arc<dyn ToolHost>>,
-    listener: Option<Listener>,
+    listeners: Vec<Listener>,
     cancel: CancellationToken,
     clock: Arc<TurnClock>,
     limit: Option<Duration>,
@@ -33,10 +33,10 @@ impl TurnContext {
         self
     }
 
-    /// Sends the turn's events to `listener`, which must not block.
+    /// Sends the turn's events to `listener` too, which must not block.
     #[must_use]
     pub fn with_listener(mut self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        self.listener = Some(Arc::new(listener));
+        self.listeners.push(Arc::new(listener));
         self
     }
 
@@ -82,9 +82,7 @@ impl TurnContext {
 
     /// Tells the listener. Tool events come from the methods below instead.
     pub fn emit(&self, event: Event<'_>) {
-        if let Some(listener) = &self.listener {
-            listener(event);
-        }
+        self.listeners.iter().for_each(|listener| listener(event));
     }
 
     /// The tools on offer now.
@@ -141,7 +139,7 @@ impl TurnContext {
         let mut calls = self.calls();
         calls.push((
             Instant::now(),
-            ToolRecord { call: call.clone(), origin, output, started: self.clock.elapsed(), duration: None },
+            ToolRecord { started: self.clock.elapsed(), ..ToolRecord::new(call.clone(), origin, output) },
         ));
         calls.len() - 1
     }
@@ -152,7 +150,7 @@ impl TurnContext {
             record.output = output;
             record.duration = Some(started.elapsed());
             // The listener runs outside the lock, so it gets a copy.
-            self.listener.is_some().then(|| record.clone())
+            (!self.listeners.is_empty()).then(|| record.clone())
         };
         if let Some(record) = finished {
             self.emit(Event::ToolCallFinished(&record));

@@ -28,7 +28,7 @@ pub use message::{AssistantMessage, Image, Message, ToolMessage, UserMessage};
 pub use pace::{Pace, PaceSlot};
 pub use retry::RetryPolicy;
 pub use selector::{BackendFactory, BackendSelector};
-pub use tool::{CallStatus, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec};
+pub use tool::{CallStatus, Responder, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec};
 pub use tool_loop::ToolLoop;
 pub use usage::Usage;
 
@@ -75,6 +75,20 @@ pub struct Capabilities {
     pub starts_stdio_servers: bool,
     /// How many turns can run at once. Others wait, and their time limit waits with them.
     pub max_concurrent_turns: Option<usize>,
+    /// How much of a turn the backend can observe.
+    pub visibility: Visibility,
+}
+
+/// What a backend can miss of a turn. A check that needs it is then an error, never a pass.
+///
+/// The default is that of a backend which runs every tool through its [`TurnContext`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Visibility {
+    /// The agent may call tools that the backend does not see.
+    pub misses_tool_calls: bool,
+    /// The agent may say more than [`TurnOutcome::messages`] holds.
+    pub misses_commentary: bool,
 }
 
 impl Capabilities {

@@ -2,6 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
@@ -102,10 +103,28 @@ pub struct ToolOutput {
     pub text: String,
     /// Which of the two it is.
     pub status: CallStatus,
+    /// Who gave the answer.
+    pub responder: Responder,
+}
+
+/// Who answered a tool call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Responder {
+    /// The backend, which ran a tool of its own or refused the call.
+    Backend,
+    /// One of the agent's real tools.
+    Tool,
+    /// A mock, in the real tool's place.
+    Mock {
+        /// How long the model waits for the answer.
+        delay: Duration,
+    },
 }
 
 /// How a tool call ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CallStatus {
     /// The tool answered.
@@ -120,24 +139,40 @@ pub enum CallStatus {
 }
 
 impl ToolOutput {
+    /// An answer that ended as `status` says.
+    pub fn new(status: CallStatus, text: impl Into<String>) -> Self {
+        Self { text: text.into(), status, responder: Responder::Backend }
+    }
+
+    /// The same answer, given by `responder`.
+    #[must_use]
+    pub fn by(self, responder: Responder) -> Self {
+        Self { responder, ..self }
+    }
+
+    /// Whether a mock gave it.
+    pub fn is_mocked(&self) -> bool {
+        matches!(self.responder, Responder::Mock { .. })
+    }
+
     /// A result.
     pub fn ok(text: impl Into<String>) -> Self {
-        Self { text: text.into(), status: CallStatus::Ok }
+        Self::new(CallStatus::Ok, text)
     }
 
     /// See [`CallStatus::Error`].
     pub fn error(text: impl Into<String>) -> Self {
-        Self { text: text.into(), status: CallStatus::Error }
+        Self::new(CallStatus::Error, text)
     }
 
     /// See [`CallStatus::Fault`].
     pub fn fault(text: impl Into<String>) -> Self {
-        Self { text: text.into(), status: CallStatus::Fault }
+        Self::new(CallStatus::Fault, text)
     }
 
     /// See [`CallStatus::Rejected`].
     pub fn rejected(text: impl Into<String>) -> Self {
-        Self { text: text.into(), status: CallStatus::Rejected }
+        Self::new(CallStatus::Rejected, text)
     }
 
     /// Whether the text is anything but a result.
@@ -160,12 +195,14 @@ pub struct ToolRecord {
     pub started: Duration,
     /// The time from call to answer, if one came.
     pub duration: Option<Duration>,
+    /// It was stored, and a secret in its arguments or its answer is masked.
+    pub is_masked: bool,
 }
 
 impl ToolRecord {
     /// A call that was made at no known time.
     #[doc(hidden)]
     pub fn new(call: ToolCall, origin: Option<ToolOrigin>, output: ToolOutput) -> Self {
-        Self { call, origin, output, started: Duration::ZERO, duration: None }
+        Self { call, origin, output, started: Duration::ZERO, duration: None, is_masked: false }
     }
 }

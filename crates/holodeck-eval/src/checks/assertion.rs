@@ -4,8 +4,7 @@ use std::sync::Arc;
 use caseless::default_case_fold_str;
 use fancy_regex::Regex;
 use holodeck_core::agent::Assertion;
-use holodeck_core::{Checker, Project};
-use holodeck_runtime::{Schema, compile_regex};
+use holodeck_core::{Checker, Project, Schema, compile_regex};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{Compiled, Evidence};

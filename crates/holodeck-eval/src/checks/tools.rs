@@ -1,7 +1,7 @@
 //! `expected_tools`, `tool_order` and `forbidden_tools`.
 
 use holodeck_core::agent::{ExpectedTool, ToolOrder};
-use holodeck_core::{CallStatus, Checker, ToolOrigin, ToolRecord};
+use holodeck_core::{CallStatus, Checker, ToolRecord};
 use holodeck_runtime::{ArgsMatcher, Catalog, ToolPattern};
 use serde_json::{Value, json};
 
@@ -123,7 +123,7 @@ pub(crate) struct ForbiddenTools(Vec<Forbidden>);
 
 struct Forbidden {
     pattern: ToolPattern,
-    renamed: Vec<ToolOrigin>,
+    catalog: Catalog,
     is_offered: bool,
 }
 
@@ -133,7 +133,7 @@ impl ForbiddenTools {
         check.each("forbidden_tools", names, |name, check| {
             let pattern = ToolPattern::new(name);
             let objection = catalog.cannot_forbid(&pattern);
-            patterns.push(Forbidden { renamed: catalog.renamed(&pattern), pattern, is_offered: objection.is_none() });
+            patterns.push(Forbidden { catalog: catalog.clone(), pattern, is_offered: objection.is_none() });
             objection.into_iter().for_each(|objection| check.weak("", objection));
         });
         Self(patterns)
@@ -145,13 +145,9 @@ impl ForbiddenTools {
     }
 
     pub(crate) fn judge(&self, calls: &[ToolRecord]) -> impl Iterator<Item = CheckResult> {
-        self.0.iter().map(move |Forbidden { pattern, renamed, is_offered }| {
+        self.0.iter().map(move |Forbidden { pattern, catalog, is_offered }| {
             let result = CheckResult::passed("forbidden_tools", format!("no call to {}", pattern.as_str()));
-            let is_forbidden = |ToolRecord { call, origin, .. }: &&ToolRecord| {
-                pattern.matches(&call.name, origin.as_ref())
-                    || origin.as_ref().is_some_and(|origin| renamed.contains(origin))
-            };
-            let mut made = calls.iter().filter(is_forbidden).peekable();
+            let mut made = calls.iter().filter(|record| catalog.forbids(pattern, record)).peekable();
             match made.peek() {
                 Some(_) => result.failed(describe_calls(made), None),
                 None if *is_offered => result,

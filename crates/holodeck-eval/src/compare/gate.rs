@@ -70,9 +70,10 @@ fn lacks_only_checks(case: &Record) -> bool {
 
 fn outcome(case: &Record, is_known: bool) -> Outcome {
     match (case.status, case.error) {
-        (Status::Passed | Status::Unchecked, _) => Outcome::Passed,
+        (Status::Passed | Status::Unchecked | Status::Skipped, _) => Outcome::Passed,
         (Status::Failed, _) if !is_known => Outcome::Failed,
         (_, Some(ErrorSource::Agent)) => Outcome::Failed,
+        (_, Some(ErrorSource::Unreachable)) => Outcome::Unreachable,
         (Status::Errored, _) | (_, Some(ErrorSource::Check)) => Outcome::Inconclusive,
         (Status::Failed, None) => Outcome::Passed,
     }

@@ -171,6 +171,7 @@ fn lone_row(case: &LoneCase) -> Row<'_> {
         Status::Failed => format!("{}, failed", fraction(case.passes)),
         Status::Errored => format!("{}, errored", fraction(case.passes)),
         Status::Unchecked => "unchecked".to_owned(),
+        Status::Skipped => "skipped".to_owned(),
     };
     Row { label: &case.label, passes, problem: None }
 }

@@ -28,7 +28,7 @@ pub fn wrong_runs(result: &CaseResult) -> Vec<String> {
         let verb = match run.status {
             Status::Failed => "failed",
             Status::Errored => "errored",
-            Status::Passed | Status::Unchecked => continue,
+            Status::Passed | Status::Unchecked | Status::Skipped => continue,
         };
         ways.entry(format!("{verb}: {}", headline(run))).or_default().push((index + 1).to_string());
     }

@@ -64,6 +64,7 @@ impl Listener for JunitReport {
                     Status::Failed => explained("failure"),
                     Status::Errored => explained("error"),
                     Status::Unchecked => element("skipped", "unchecked: the case has no check that can fail", &[]),
+                    Status::Skipped => element("skipped", result.skip_reason.as_deref().unwrap_or_default(), &[]),
                 };
                 let runs = repeats.into_iter().chain(wrong_runs(result));
                 let warnings = result.warnings.iter().map(|warning| format!("warning: {warning}"));
@@ -88,7 +89,7 @@ impl Listener for JunitReport {
                     self.info.total,
                     summary.failed,
                     summary.errored + self.cut_short,
-                    (summary.unchecked + summary.not_run).saturating_sub(self.cut_short),
+                    (summary.unchecked + summary.skipped + summary.not_run).saturating_sub(self.cut_short),
                     summary.elapsed.as_secs_f64(),
                 );
                 let (timestamp, properties) = (escape(&self.info.timestamp), self.properties(summary));

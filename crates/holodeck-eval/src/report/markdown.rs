@@ -80,6 +80,7 @@ impl Page {
             ("Failed", summary.failed),
             ("Errored", summary.errored),
             ("Unchecked", summary.unchecked),
+            ("Skipped", summary.skipped),
             ("Not Run", summary.not_run),
         ];
         let rest =
@@ -97,6 +98,7 @@ impl Page {
         let name = if result.test_name.is_some() { plain(&result.id) } else { "Unnamed Test".to_owned() };
         self.block(&format!("### Test: {name} {}", mark(result.status)));
         self.fenced("**Input:**", &result.test_input);
+        result.skip_reason.iter().for_each(|reason| self.fenced("**Skipped:**", reason));
         self.block(&format!("**Execution Time:** {} ms", result.execution_time_ms));
         if let Some(repeats) = result.repeats_text() {
             self.block(&format!("**Repeats:** {repeats}"));
@@ -129,7 +131,7 @@ impl Page {
         if let Some(turns) = &result.turns {
             self.block("#### Turns");
             for turn in turns {
-                let mark = if turn.skipped { "⏹️ SKIPPED" } else { mark(turn.status) };
+                let mark = mark(if turn.skipped { Status::Skipped } else { turn.status });
                 self.block(&format!("##### Turn {} {mark}", turn.turn_index + 1));
                 self.fenced("**Input:**", &turn.input);
                 turn.response.iter().for_each(|reply| self.fenced("**Response:**", reply));
@@ -185,6 +187,7 @@ fn mark(status: Status) -> &'static str {
         Status::Failed => "❌ FAILED",
         Status::Errored => "⚠️ ERRORED",
         Status::Unchecked => "❔ UNCHECKED",
+        Status::Skipped => "⏹️ SKIPPED",
     }
 }
 

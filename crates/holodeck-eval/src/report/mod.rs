@@ -29,7 +29,7 @@ use crate::summary::Summary;
 use crate::text::counted;
 
 /// The version of reports, saved runs and journals.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 const HOLODECK_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Something that follows a run.

@@ -102,7 +102,7 @@ impl<'a> Dispatcher<'a> {
         let Self { stage, options, mut audience, mut backlog, mut summary } = self;
         let total = stage.suite.chosen.len();
         summary.not_run = total - summary.total();
-        summary.is_empty_shard = total == 0;
+        (summary.is_empty_shard, summary.allows_unchecked) = (total == 0, options.allow_unchecked);
         summary.interrupted = options.interrupt.is_cancelled() && summary.not_run > 0;
         match stage.meter.exhausted() {
             Some(reason) if summary.not_run > 0 => summary.over_budget = Some(reason),

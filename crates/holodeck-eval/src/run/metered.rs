@@ -96,20 +96,17 @@ impl Conversation for Metered<Box<dyn Conversation>> {
 impl<T> Metered<T> {
     /// Counts each model call as it ends, and ends a turn that would go on past the budget.
     fn watch(&self, context: &TurnContext, counted: Arc<Mutex<Spent>>) -> TurnContext {
-        let (outer, meter, cancel) = (context.clone(), self.meter.clone(), context.cancellation().child_token());
-        context.clone().with_cancellation(cancel.clone()).with_listener(move |event| {
-            match event {
-                Event::ModelCallFinished(call) => {
-                    let more = spent(call.usage, call.cost_usd);
-                    meter.add(more);
-                    let mut counted = counted.lock().unwrap_or_else(PoisonError::into_inner);
-                    (counted.tokens, counted.cost_usd) =
-                        (counted.tokens.saturating_add(more.tokens), counted.cost_usd + more.cost_usd);
-                }
-                Event::ToolCallStarted(_) | Event::ToolCallFinished(_) if meter.refusal().is_some() => cancel.cancel(),
-                _ => {}
+        let (meter, cancel) = (self.meter.clone(), context.cancellation().child_token());
+        context.clone().with_cancellation(cancel.clone()).with_listener(move |event| match event {
+            Event::ModelCallFinished(call) => {
+                let more = spent(call.usage, call.cost_usd);
+                meter.add(more);
+                let mut counted = counted.lock().unwrap_or_else(PoisonError::into_inner);
+                (counted.tokens, counted.cost_usd) =
+                    (counted.tokens.saturating_add(more.tokens), counted.cost_usd + more.cost_usd);
             }
-            outer.emit(event);
+            Event::ToolCallStarted(_) | Event::ToolCallFinished(_) if meter.refusal().is_some() => cancel.cancel(),
+            _ => {}
         })
     }
 }

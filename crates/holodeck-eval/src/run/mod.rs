@@ -36,6 +36,8 @@ use crate::summary::Summary;
 pub struct RunOptions {
     /// Stop at the first case that fails or errors.
     pub fail_fast: bool,
+    /// A case with no check does not make the run inconclusive.
+    pub allow_unchecked: bool,
     /// Stop once this much is spent.
     pub budget: Budget,
     /// The command line, for the saved run.

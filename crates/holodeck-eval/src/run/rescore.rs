@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures::{StreamExt, stream};
-use holodeck_core::BackendSelector;
-use holodeck_runtime::{Catalog, Recordings, Schema, Take};
+use holodeck_core::{BackendSelector, Schema};
+use holodeck_runtime::{Catalog, Recordings, Take};
 
 use super::case::{Examiner, SavedAnswers};
 use super::meter::Meter;
@@ -86,6 +86,7 @@ impl Suite {
         scorers.shutdown().await;
         summary.elapsed = started.elapsed();
         summary.interrupted = interrupt.is_cancelled() && summary.total() < pairs.len();
+        summary.allows_unchecked = options.allow_unchecked;
         summary.not_run = info.total - summary.total();
         for number in 1..=unanswered {
             audience.tell(&RunEvent::NotRun { label: &format!("unanswered case {number}"), by_choice: false });

@@ -15,7 +15,7 @@ pub(super) fn record(result: Option<&CaseResult>, span: &Span, telemetry: &Telem
     match result.status {
         Status::Failed => span.fail("failed", "a check said no"),
         Status::Errored => span.fail("errored", "there was no answer, or a check could not be made"),
-        Status::Passed | Status::Unchecked => {}
+        Status::Passed | Status::Unchecked | Status::Skipped => {}
     }
     // An explanation may quote a call's arguments.
     let mut credentials = Credentials::default();
@@ -58,5 +58,6 @@ fn label(status: Status) -> &'static str {
         Status::Failed => "fail",
         Status::Errored => "error",
         Status::Unchecked => "unchecked",
+        Status::Skipped => "skipped",
     }
 }

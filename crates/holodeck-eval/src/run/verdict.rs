@@ -170,6 +170,8 @@ pub(super) fn assemble(case: &TestCase, id: &str, conversation: Conversation) ->
         gaps,
         mocks_hash: None,
         also_said: Vec::new(),
+        min_pass_rate: case.min_pass_rate,
+        skip_reason: None,
     };
     if case.turns.is_some() || case.simulated_user.is_some() {
         let numbered =

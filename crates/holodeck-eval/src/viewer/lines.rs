@@ -51,7 +51,7 @@ pub(super) fn overview(info: &RunInfo, summary: &Summary, metadata: Option<&Valu
     let outcome = match summary.outcome() {
         Outcome::Passed => "passed",
         Outcome::Failed => "failed",
-        Outcome::Inconclusive => "inconclusive",
+        Outcome::Inconclusive | Outcome::Unreachable => "inconclusive",
         Outcome::Interrupted => "interrupted",
         Outcome::OverBudget => "over_budget",
     };

@@ -5,7 +5,7 @@ use globset::{Glob, GlobMatcher};
 use holodeck_core::agent::ArgMatcher;
 use holodeck_core::exact_json::is_long_integer;
 use holodeck_core::python_text::python_str;
-use holodeck_core::{Checker, ToolOrigin};
+use holodeck_core::{Checker, ToolOrigin, compile_regex};
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -78,27 +78,6 @@ impl ToolPattern {
             || server_tool
                 .is_some_and(|(server, tool)| pattern.matches(tool) || pattern.text == format!("{server}__{tool}"))
     }
-}
-
-/// Compiles a regular expression, or reports at `key` why it is not one.
-pub fn compile_regex(pattern: &str, key: &str, check: &mut Checker) -> Option<Regex> {
-    Regex::new(&as_in_python(pattern))
-        .map_err(|error| check.error(key, format!("is not a valid regular expression: {error}")))
-        .ok()
-}
-
-/// Patterns are written for Python, where `\<` is a plain `<` and `\Z` is the very end.
-fn as_in_python(pattern: &str) -> String {
-    let mut translated = String::new();
-    let mut chars = pattern.chars();
-    while let Some(c) = chars.next() {
-        match (c == '\\').then(|| chars.next()).flatten() {
-            Some(angle @ ('<' | '>')) => translated.push(angle),
-            Some('Z') => translated.push_str(r"\z"),
-            escaped => translated.extend([c].into_iter().chain(escaped)),
-        }
-    }
-    translated
 }
 
 /// What a call's arguments must be. Arguments that it does not list are ignored.

@@ -5,5 +5,5 @@ mod matching;
 mod rules;
 
 pub use amount::Amount;
-pub use matching::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name, compile_regex};
+pub use matching::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name};
 pub use rules::{ActiveMocks, Rule, Rules};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use holodeck_core::{ToolCall, ToolOrigin, ToolOutput, ToolRecord, ToolSpec, TurnContext};
+use holodeck_core::{CallStatus, ToolCall, ToolOrigin, ToolOutput, ToolRecord, ToolSpec, TurnContext};
 use serde_json::Value;
 
 use super::format::{Answerer, Call, Origin};
@@ -10,7 +10,6 @@ use super::hide::Hider;
 use super::take::{Step, Tape};
 use super::timing::{UNTIMED, millis_up};
 use super::{Mode, RECORD_AGAIN, Take, diff};
-use crate::stored_status::StoredStatus;
 use crate::text::cut;
 use crate::turn::CANCELLED;
 
@@ -35,7 +34,7 @@ pub(super) fn describe(records: &[ToolRecord], mut hosted: Vec<HostedCall>, hide
             None => (Answerer::Backend, Duration::ZERO),
         };
         let (output, name) = (&record.output, &record.call.name);
-        let status = StoredStatus::from(output.status);
+        let status = output.status;
         let was_answered = record.duration.is_some() && *output != ToolOutput::fault(CANCELLED);
         Call {
             tool: if record.origin.is_some() { name.clone() } else { hider.text(name) },
@@ -45,7 +44,7 @@ pub(super) fn describe(records: &[ToolRecord], mut hosted: Vec<HostedCall>, hide
             delay_ms: millis_up(delay),
             status: was_answered.then_some(status),
             result: match status {
-                StoredStatus::Fault if answered_by != Answerer::Mock => hider.lines(&hider.error(&output.text)),
+                CallStatus::Fault if answered_by != Answerer::Mock => hider.lines(&hider.error(&output.text)),
                 _ => hider.lines(&output.text),
             },
             started_ms: Some(millis_up(record.started)),
@@ -100,10 +99,10 @@ fn mock_difference(recorded: &Call, mock: Option<&(ToolOutput, Duration)>, hider
         let (old, new) = (recorded.delay_ms, millis_up(*delay));
         return Some(format!("the `delay_ms` of the answer to {call} changed from {old} to {new}"));
     }
-    let labelled = |status: StoredStatus, text: &str| {
-        if status == StoredStatus::Ok { text.to_owned() } else { format!("{status:?}: {text}") }
+    let labelled = |status: CallStatus, text: &str| {
+        if status == CallStatus::Ok { text.to_owned() } else { format!("{status:?}: {text}") }
     };
-    let (old_status, new_status) = (recorded.status?, output.status.into());
+    let (old_status, new_status) = (recorded.status?, output.status);
     (old_status != new_status || !hider.same(&recorded.result.0, &output.text)).then(|| {
         let (old, new) = (labelled(old_status, &recorded.result.0), labelled(new_status, &hider.text(&output.text)));
         diff::changed(&format!("the answer to {call}"), &old, &new)

@@ -1,11 +1,10 @@
 //! The files of a recording. What is in them has been through the [`Hider`].
 
-use holodeck_core::{BackendError, ErrorKind, ToolOrigin, ToolOutput, ToolSpec, TurnOutcome, Usage};
+use holodeck_core::{BackendError, CallStatus, ErrorKind, ToolOrigin, ToolOutput, ToolSpec, TurnOutcome, Usage};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::hide::Hider;
-use crate::stored_status::StoredStatus;
 
 pub(super) const FORMAT_VERSION: u64 = 1;
 
@@ -148,7 +147,7 @@ pub(super) struct Call {
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) delay_ms: u64,
     /// `None` if the turn ended first.
-    pub(super) status: Option<StoredStatus>,
+    pub(super) status: Option<CallStatus>,
     pub(super) result: Text,
     /// Since the start of the turn.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -159,7 +158,7 @@ pub(super) struct Call {
 
 impl Call {
     pub(super) fn output(&self, hider: &Hider) -> ToolOutput {
-        self.status.unwrap_or(StoredStatus::Fault).output(hider.restore(&self.result.0))
+        ToolOutput::new(self.status.unwrap_or(CallStatus::Fault), hider.restore(&self.result.0))
     }
 }
 

@@ -22,10 +22,10 @@ use crate::code::Python;
 use crate::error::StartError;
 use crate::provider_block::{disallowed_tools, settings_block};
 use crate::recording::{Absent, Recordings, Take, refuse_built_ins};
-use crate::schema::Schema;
 use crate::spans::{SessionTrace, Subject};
 use crate::tools::{Catalog, MockSet, Services, Toolbox};
 use crate::validate::check_capabilities;
+use holodeck_core::Schema;
 
 /// How an agent is started.
 #[derive(Debug, Clone, Default)]

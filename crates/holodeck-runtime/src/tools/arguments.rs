@@ -3,10 +3,10 @@
 use holodeck_core::{CallStatus, ToolOutput, ToolSpec};
 use serde_json::Value;
 
-use crate::schema::Schema;
+use holodeck_core::Schema;
 
 /// Says which required argument a call lacks, if one. For tools that would take anything.
-pub(super) fn missing(tool: &ToolSpec, arguments: &Value) -> Option<String> {
+pub(super) fn refusal(tool: &ToolSpec, arguments: &Value) -> Option<String> {
     let is_missing = |name: &&str| match arguments.get(name) {
         Some(Value::Null) => is_refused(&tool.parameters["properties"][name], &Value::Null),
         given => given.is_none(),

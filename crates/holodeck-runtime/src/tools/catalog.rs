@@ -1,5 +1,5 @@
 use holodeck_core::agent::{Agent, ClaudeSettings, McpTool, Middleware, PermissionMode, Tool};
-use holodeck_core::{BackendSelector, Redactor, ToolOrigin, ToolSpec, nearest};
+use holodeck_core::{BackendSelector, Redactor, ToolOrigin, ToolRecord, ToolSpec, nearest};
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
@@ -120,10 +120,16 @@ impl Catalog {
     }
 
     /// The tools on offer that `pattern` matches by a name that they had before a `rewrite`.
-    pub fn renamed(&self, pattern: &ToolPattern) -> Vec<ToolOrigin> {
+    fn renamed(&self, pattern: &ToolPattern) -> Vec<ToolOrigin> {
         let was_matched =
             |(old, _): &&(ToolOrigin, _)| pattern.matches(old.server_tool.as_deref().unwrap_or_default(), Some(old));
         self.renames.iter().filter(was_matched).map(|(_, offered)| offered.clone()).collect()
+    }
+
+    /// Whether `record` is an attempt at a tool that `pattern` forbids.
+    pub fn forbids(&self, pattern: &ToolPattern, ToolRecord { call, origin, .. }: &ToolRecord) -> bool {
+        pattern.matches(&call.name, origin.as_ref())
+            || origin.as_ref().is_some_and(|origin| self.renamed(pattern).contains(origin))
     }
 
     /// Why it proves nothing that no call matches `pattern`, as the end of a sentence.

@@ -57,7 +57,7 @@ impl TurnTools {
     /// The answer and the delay of the mock that takes this call, if one does.
     pub(crate) fn stand_in(&self, tool: &ToolSpec, arguments: &Value) -> Option<(ToolOutput, Duration)> {
         let is_mocked = self.toolbox.is_mock(tool) || self.mocks.iter().any(|layer| layer.speaks_of(tool));
-        if let Some(cause) = is_mocked.then(|| arguments::missing(tool, arguments)).flatten() {
+        if let Some(cause) = is_mocked.then(|| arguments::refusal(tool, arguments)).flatten() {
             return Some((ToolOutput::rejected(cause), Duration::ZERO));
         }
         let (output, delay) = match self.mocks.iter().find_map(|layer| layer.claim(tool, arguments)) {

@@ -8,7 +8,7 @@ use holodeck_knowledge::SearchTool;
 use serde_json::Value;
 
 use super::Services;
-use super::arguments::{mark_refusal, missing};
+use super::arguments::{mark_refusal, refusal};
 use super::prompt::Prompt;
 use crate::code::{CodeError, Program, Python};
 use crate::error::StartError;
@@ -79,7 +79,7 @@ impl OwnTool {
                 &self.spec,
                 arguments,
             ),
-            Action::Command(program) => match missing(&self.spec, arguments) {
+            Action::Command(program) => match refusal(&self.spec, arguments) {
                 Some(cause) => ToolOutput::rejected(cause),
                 None => from_code(
                     program.run(arguments).await.map(|text| serde_json::from_str::<String>(&text).unwrap_or(text)),

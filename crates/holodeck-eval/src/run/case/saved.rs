@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use holodeck_core::agent::{Assertion, FileInput, SimulatedUser, TestCase};
-use holodeck_core::{CancellationToken, Project, ToolCall, ToolOrigin, ToolOutput, ToolRecord, TurnOutcome, Usage};
-use holodeck_runtime::{Schema, StoredStatus, TurnReport};
+use holodeck_core::{
+    CallStatus, CancellationToken, Project, Schema, ToolCall, ToolOrigin, ToolOutput, ToolRecord, TurnOutcome, Usage,
+};
+use holodeck_runtime::TurnReport;
 use serde_json::Value;
 
 use super::Speaker;
@@ -95,7 +97,7 @@ impl<'a> SavedAnswers<'a> {
         let arguments = call.unreadable_args.clone().unwrap_or_else(|| call.args.to_string());
         let output = match call.error.clone() {
             None => ToolOutput::ok(call.result.clone().unwrap_or_default()),
-            Some(text) => call.status.unwrap_or(StoredStatus::Error).output(text),
+            Some(text) => ToolOutput::new(call.status.unwrap_or(CallStatus::Error), text),
         };
         let mut record = ToolRecord::new(ToolCall::new("", &call.name, arguments), self.origin(call), output);
         record.started = Duration::from_millis(call.started_ms.unwrap_or_default());

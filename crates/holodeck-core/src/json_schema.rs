@@ -1,6 +1,7 @@
-use holodeck_core::{Checker, nearest};
 use jsonschema::Validator;
 use serde_json::{Value, json};
+
+use crate::{Checker, nearest};
 
 /// The keywords whose misspelling would let a wrong reply through.
 const CONSTRAINTS: [&str; 22] = [
@@ -90,7 +91,8 @@ impl Schema {
         Self::compile(schema).map_err(|cause| check.error(key, cause)).ok()
     }
 
-    pub(crate) fn accepts(&self, value: &Value) -> bool {
+    /// Whether `value` meets the schema.
+    pub fn accepts(&self, value: &Value) -> bool {
         self.0.is_valid(value)
     }
 
