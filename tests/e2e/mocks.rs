@@ -138,7 +138,7 @@ test_cases: [{{input: a, assert: [equals: a], mocks: [{{tool: '{tool}', returns:
     };
     let shell = "{bash: {enabled: true}}";
     for (more_tools, tool) in [("", "Bash"), ("", "*"), (&calc(""), "Bash"), (&calc(""), "?ash")] {
-        validate(shell, more_tools, tool).exits(2).says("agent.yaml:6:").says("`Bash`, which Claude runs itself");
+        validate(shell, more_tools, tool).exits(2).says("agent.yaml:6:").says("`Bash`, which the backend runs itself");
     }
     validate("{}", "", "Bash").exits(2).says("matches none of the agent's tools");
     validate(shell, "", "Fnid").exits(2).says("matches none of the agent's tools");

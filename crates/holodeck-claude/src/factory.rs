@@ -1,10 +1,11 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use holodeck_core::agent::{AuthProvider, ModelConfig};
-use holodeck_core::{AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, async_trait};
+use holodeck_core::agent::{Agent, AuthProvider, ModelConfig};
+use holodeck_core::{AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Declaration, async_trait};
 
 use crate::backend::ClaudeBackend;
+use crate::declaration::declare;
 use crate::launch::{Launch, Options, base_url};
 use crate::observability_warning;
 
@@ -28,8 +29,8 @@ impl BackendFactory for ClaudeFactory {
         check.no_effect("api_key", has_idle_key, "Vertex uses Google's credentials");
     }
 
-    fn settings_block(&self) -> Option<&'static str> {
-        Some("claude")
+    fn declare(&self, agent: &Agent) -> Declaration {
+        declare(&agent.claude.clone().unwrap_or_default())
     }
 
     async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {

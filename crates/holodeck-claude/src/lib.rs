@@ -16,6 +16,7 @@
 mod backend;
 mod bridge;
 mod capacity;
+mod declaration;
 mod error;
 mod factory;
 mod json;

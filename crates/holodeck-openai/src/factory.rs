@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use holodeck_core::agent::{ModelConfig, Pricing};
+use holodeck_core::agent::{Agent, ModelConfig, Pricing};
 use holodeck_core::{
-    AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Embedder, EmbedderConfig, Environment,
-    ToolLoop, async_trait,
+    AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Declaration, Embedder, EmbedderConfig,
+    Environment, ToolLoop, async_trait,
 };
 
 use crate::connection::Connection;
@@ -41,8 +41,13 @@ impl BackendFactory for OpenAiFactory {
         idle.into_iter().for_each(|(key, is_set, reason)| check.no_effect(key, is_set, reason));
     }
 
-    fn settings_block(&self) -> Option<&'static str> {
-        Some("openai")
+    fn declare(&self, agent: &Agent) -> Declaration {
+        let settings = agent.openai.clone().unwrap_or_default();
+        let mut declared = Declaration::default();
+        declared.settings_block = Some("openai");
+        declared.withheld_tools = settings.all_disallowed_tools().map(str::to_owned).collect();
+        declared.budget_usd = settings.max_budget_usd;
+        declared
     }
 
     async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {

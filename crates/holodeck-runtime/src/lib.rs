@@ -13,7 +13,6 @@ mod history;
 mod input;
 mod kept_chat;
 mod probe;
-mod provider_block;
 mod recording;
 mod redacted_stream;
 mod runtime;

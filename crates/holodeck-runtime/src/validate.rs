@@ -1,15 +1,12 @@
 //! What can be said about an agent with no key, server or network.
 
 use holodeck_core::agent::{Agent, ModelConfig, Observability, Tool, input_schema};
-use holodeck_core::{BackendSelector, Capabilities, Checker, Project};
+use holodeck_core::{BackendSelector, Capabilities, Checker, Declaration, Project, Schema, compile_regex};
 use holodeck_knowledge::{IngestOptions, needs_embedder};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::provider_block::settings_block;
 use crate::tools::{Catalog, MockSet, Prompt};
-use holodeck_core::Schema;
-use holodeck_core::compile_regex;
 
 /// Checks the model, the tools and the response format.
 pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Checker) {
@@ -64,11 +61,10 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
     });
     MockSet::compile(&agent.mocks, &Catalog::declared(agent, selector), check);
 
+    let declared = selector.declaration(agent);
     if selector.factory(&agent.model.provider).is_ok() {
-        for (block, is_set) in [("openai", agent.openai.is_some()), ("claude", agent.claude.is_some())] {
-            if is_set && settings_block(agent, selector) != Some(block) {
-                check.warn(block, format!("has no effect: the provider is `{}`", agent.model.provider));
-            }
+        for block in agent.settings_blocks().filter(|block| declared.settings_block != Some(block)) {
+            check.warn(block, format!("has no effect: the provider is `{}`", agent.model.provider));
         }
     }
     if let Some(observability) = &agent.observability {
@@ -81,8 +77,8 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
         );
         check.at("observability", |check| holodeck_telemetry::check(observability, check));
         if observability.enabled {
-            if observability.disable_provider_tracing && settings_block(agent, selector) != Some("claude") {
-                let message = "has no effect: only `anthropic` has traces of its own";
+            if observability.disable_provider_tracing && !declared.has_own_traces {
+                let message = format!("has no effect: `{}` has no traces of its own", agent.model.provider);
                 check.warn("observability.disable_provider_tracing", message);
             }
             note_exporters_left_off(project, check);
@@ -125,6 +121,16 @@ pub fn check_capabilities(project: &Project, can: &Capabilities, check: &mut Che
     }
 }
 
+/// Refuses what the backend would run by itself under `--live model`, where no recording can answer.
+/// Quietly taking those tools away would pass any check that forbids them.
+pub(crate) fn refuse_side_effects(declared: &Declaration, check: &mut Checker) {
+    let message = "lets the backend run tools or hooks of its own, which --live model forbids; \
+                   turn it off for this run, or leave out --live";
+    check.at(declared.settings_block.unwrap_or_default(), |check| {
+        declared.side_effect_keys.iter().for_each(|key| check.error(key, message));
+    });
+}
+
 /// Passes each store or source that is valid, but that this version cannot use, to `report`.
 pub fn unsupported(agent: &Agent, ingest: &IngestOptions, check: &mut Checker, report: fn(&mut Checker, &str, String)) {
     check.each("tools", &agent.tools, |tool, check| {
@@ -141,7 +147,9 @@ pub fn is_needed_to_run(agent: &Agent, selector: &BackendSelector, ingest: &Inge
         "embedding_provider" => agent.tools.iter().any(needs_embedder),
         "tools" => !(ingest.embedded_index && path.contains("].database")),
         "observability" => agent.observability.as_ref().is_some_and(|block| is_exported(block, path)),
-        block @ ("openai" | "claude") => settings_block(agent, selector) == Some(block),
+        key if agent.settings_blocks().any(|block| block == key) => {
+            selector.declaration(agent).settings_block == Some(key)
+        }
         _ => true,
     }
 }

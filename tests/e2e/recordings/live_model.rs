@@ -70,7 +70,7 @@ fn what_claude_would_run_by_itself_is_refused() {
              test_cases: [{{input: a, assert: [equals: a]}}]"
         );
         let sandbox = Sandbox::new().file("agent.yaml", agent).file("tapes/.keep", "").env("PATH", "");
-        sandbox.run(LIVE).exits(2).says(&format!("`claude.{key}` lets Claude Code run tools or hooks"));
+        sandbox.run(LIVE).exits(2).says(&format!("`claude.{key}` lets the backend run tools or hooks"));
     }
 }
 

@@ -18,6 +18,7 @@ use serde_json::{Map, Value, json};
 pub(crate) use auth::base_url;
 pub(crate) use command::Start;
 pub(crate) use options::Options;
+pub(crate) use permissions::{Permissions, built_in_of};
 
 use crate::bridge::otel;
 use crate::capacity::memory_limit;
@@ -25,7 +26,6 @@ use crate::error::config;
 use crate::structured::OutputSchema;
 use auth::Auth;
 use first_run::FirstRun;
-use permissions::Permissions;
 
 const PACED_RETRIES: u32 = 100;
 

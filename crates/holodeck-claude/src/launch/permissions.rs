@@ -13,14 +13,14 @@ const BARE: [&str; 3] = ["Bash", "Edit", "Read"];
 const EDITS_IN_FOLDER: &str = "Edit(./**)";
 
 pub(crate) struct Permissions {
-    offered: BTreeSet<String>,
+    pub(crate) offered: BTreeSet<String>,
     allowed: Vec<String>,
     denied: Vec<String>,
     mode: PermissionMode,
 }
 
 impl Permissions {
-    pub(super) fn new(settings: &ClaudeSettings) -> Self {
+    pub(crate) fn new(settings: &ClaudeSettings) -> Self {
         let mode = match settings.permission_mode {
             PermissionMode::AcceptAll if !settings.i_understand_this_is_unsafe => PermissionMode::Manual,
             mode => mode,
@@ -38,10 +38,8 @@ impl Permissions {
         ];
         let on = switches.into_iter().filter(|(is_on, ..)| *is_on);
         let of_subagents = settings.agents.values().flat_map(|agent| agent.tools.iter().flatten());
-        let named = of_subagents.map(|tool| tool_of(tool)).filter(|tool| !RISKY.contains(tool));
-        let named = named
-            .chain(settings.allowed_tools.iter().map(|rule| tool_of(rule)))
-            .filter(|tool| !tool.starts_with("mcp__"));
+        let named = of_subagents.filter_map(|rule| built_in_of(rule)).filter(|tool| !RISKY.contains(tool));
+        let named = named.chain(settings.allowed_tools.iter().filter_map(|rule| built_in_of(rule)));
         let excluded = settings.bash.excluded_commands.iter().map(|command| format!("Bash({}:*)", command.trim()));
         Self {
             offered: on
@@ -65,7 +63,7 @@ impl Permissions {
         self.mode == PermissionMode::AcceptAll
     }
 
-    pub(super) fn offers_any(&self) -> bool {
+    pub(crate) fn offers_any(&self) -> bool {
         !self.offered.is_empty()
     }
 
@@ -93,10 +91,10 @@ impl Permissions {
     }
 }
 
-/// The tool that a rule such as `Bash(git *)` is about.
-fn tool_of(rule: &str) -> &str {
-    match rule.split('(').next().unwrap_or_default().trim() {
-        "Task" => "Agent",
-        tool => tool,
+/// The built-in tool that a rule such as `Bash(git *)` is about.
+pub(crate) fn built_in_of(rule: &str) -> Option<&str> {
+    match rule.split('(').next()?.trim() {
+        "Task" => Some("Agent"),
+        tool => Some(tool).filter(|tool| !tool.starts_with("mcp__")),
     }
 }

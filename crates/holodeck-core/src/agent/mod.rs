@@ -127,6 +127,12 @@ pub struct Instructions {
 }
 
 impl Agent {
+    /// The keys of the backends' blocks that it has.
+    #[doc(hidden)]
+    pub fn settings_blocks(&self) -> impl Iterator<Item = &'static str> {
+        self.claude.iter().map(|_| "claude").chain(self.openai.iter().map(|_| "openai"))
+    }
+
     /// The rules that types alone cannot state.
     pub(crate) fn check(&self, check: &mut Checker) {
         check.not_blank("name", &self.name);

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{AgentBackend, BackendConfig, BackendError, Embedder, EmbedderConfig, ErrorKind};
+use super::{AgentBackend, BackendConfig, BackendError, Declaration, Embedder, EmbedderConfig, ErrorKind};
 use crate::Checker;
-use crate::agent::ModelConfig;
+use crate::agent::{Agent, ModelConfig};
 use crate::suggest::did_you_mean;
 
 /// Builds the backend of one or more providers. Making a factory should cost nothing,
@@ -21,10 +21,9 @@ pub trait BackendFactory: Send + Sync {
         }
     }
 
-    /// The top-level block of the agent file that this backend reads: `openai` or
-    /// `claude`. The user is warned about the other.
-    fn settings_block(&self) -> Option<&'static str> {
-        None
+    /// Says which settings of `agent` the backend reads, and which tools it brings.
+    fn declare(&self, _agent: &Agent) -> Declaration {
+        Declaration::default()
     }
 
     /// Builds the backend. A missing key or setting is [`ErrorKind::Config`].
@@ -84,6 +83,15 @@ impl BackendSelector {
             None => format!("is unknown; {}", self.suggest(&name)),
         };
         Err(BackendError::new(ErrorKind::Config, format!("the provider `{provider}` {cause}")))
+    }
+
+    /// What the backend of `agent` declares.
+    pub fn declaration(&self, agent: &Agent) -> Declaration {
+        match self.factory(&agent.model.provider) {
+            Ok(factory) => factory.declare(agent),
+            // This program lacks the backend, so it cannot say which tools its settings turn on.
+            Err(_) => Declaration { has_unlisted_tools: agent.claude.is_some(), ..Declaration::default() },
+        }
     }
 
     /// Checks a model block, with no key, server or network.

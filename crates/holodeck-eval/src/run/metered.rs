@@ -2,11 +2,11 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use holodeck_core::agent::ModelConfig;
+use holodeck_core::agent::{Agent, ModelConfig};
 use holodeck_core::{
     AgentBackend, BackendConfig, BackendError, BackendFactory, BackendSelector, Capabilities, Checker, Conversation,
-    ConversationOptions, Embedder, EmbedderConfig, ErrorKind, Event, Pace, TurnContext, TurnOutcome, Usage,
-    UserMessage, async_trait,
+    ConversationOptions, Declaration, Embedder, EmbedderConfig, ErrorKind, Event, Pace, TurnContext, TurnOutcome,
+    Usage, UserMessage, async_trait,
 };
 
 use super::meter::{Meter, Spent};
@@ -26,8 +26,8 @@ impl BackendFactory for Factory {
         self.inner.validate(model, check);
     }
 
-    fn settings_block(&self) -> Option<&'static str> {
-        self.inner.settings_block()
+    fn declare(&self, agent: &Agent) -> Declaration {
+        self.inner.declare(agent)
     }
 
     async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {

@@ -4,7 +4,6 @@
 
 mod absent;
 mod agent;
-mod built_ins;
 mod calls;
 mod diff;
 mod downloads;
@@ -24,7 +23,6 @@ use holodeck_core::{Notices, Project, ToolSpec};
 
 pub(crate) use self::absent::Absent;
 use self::agent::AgentFile;
-pub(crate) use self::built_ins::refuse_built_ins;
 pub(crate) use self::calls::HostedCall;
 use self::folder::Folder;
 use self::format::CaseFile;

@@ -8,10 +8,11 @@ use std::time::Duration;
 use holodeck_core::agent::{McpTool, McpTransport, Tool};
 use holodeck_core::{
     AgentBackend, BackendError, BackendSelector, CancellationToken, Checker, Conversation, ConversationOptions,
-    Embedder, Message, Notices, Project, ToolSpec,
+    Embedder, Message, Notices, Project, Schema, ToolSpec,
 };
 use holodeck_knowledge::IngestOptions;
 use holodeck_mcp::RpcError;
+use holodeck_mcp::mocking::ToolPattern;
 use holodeck_telemetry::Telemetry;
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -20,12 +21,10 @@ use tokio::task::JoinSet;
 pub use self::session::Session;
 use crate::code::Python;
 use crate::error::StartError;
-use crate::provider_block::{disallowed_tools, settings_block};
-use crate::recording::{Absent, Recordings, Take, refuse_built_ins};
+use crate::recording::{Absent, Recordings, Take};
 use crate::spans::{SessionTrace, Subject};
 use crate::tools::{Catalog, MockSet, Services, Toolbox};
-use crate::validate::check_capabilities;
-use holodeck_core::Schema;
+use crate::validate::{check_capabilities, refuse_side_effects};
 
 /// How an agent is started.
 #[derive(Debug, Clone, Default)]
@@ -70,9 +69,8 @@ impl AgentRuntime {
         let backend = if recordings.replays_models() {
             Absent::backend(recordings)
         } else {
-            let claude = agent.claude.as_ref().filter(|_| settings_block(agent, selector) == Some("claude"));
-            if let Some(settings) = claude.filter(|_| recordings.replays_tools()) {
-                project.document().check(|check| check.at("claude", |check| refuse_built_ins(settings, check)))?;
+            if recordings.replays_tools() {
+                project.document().check(|check| refuse_side_effects(&selector.declaration(agent), check))?;
             }
             selector.create(&project.backend_config(notices.clone())).await?
         };
@@ -111,7 +109,8 @@ impl AgentRuntime {
             .iter()
             .filter_map(|tool| if let Tool::Mcp(server) = tool { Some(server.clone()) } else { None })
             .partition(|server| may_delegate && is_plain(server));
-        let (declared, disallowed) = (Catalog::declared(agent, selector), disallowed_tools(agent, selector));
+        let (declared, declaration) = (Catalog::declared(agent, selector), selector.declaration(agent));
+        let disallowed = declaration.withheld_tools.iter().map(|name| ToolPattern::new(name)).collect();
         let (toolbox, catalog) = if recordings.replays_tools() {
             (Toolbox::empty(project, notices, disallowed), declared.with_recorded(recordings.tools()))
         } else {
@@ -135,11 +134,7 @@ impl AgentRuntime {
             turn_limit: agent.execution.turn_limit(),
             turn_slots: can.max_concurrent_turns.map(|slots| Semaphore::new(slots.clamp(1, Semaphore::MAX_PERMITS))),
             subject: Arc::new(Subject::of(project)),
-            budget_usd: match settings_block(agent, selector) {
-                Some("openai") => agent.openai.as_ref().and_then(|block| block.max_budget_usd),
-                Some("claude") => agent.claude.as_ref().and_then(|block| block.max_budget_usd),
-                _ => None,
-            },
+            budget_usd: declaration.budget_usd,
             closing: options.telemetry.has_traces().then(Mutex::default),
             catalog,
             mocks,

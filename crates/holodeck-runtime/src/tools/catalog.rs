@@ -1,15 +1,10 @@
-use holodeck_core::agent::{Agent, ClaudeSettings, McpTool, Middleware, PermissionMode, Tool};
-use holodeck_core::{BackendSelector, Redactor, ToolOrigin, ToolRecord, ToolSpec, nearest};
+use holodeck_core::agent::{Agent, McpTool, Middleware, Tool};
+use holodeck_core::{BackendSelector, Declaration, Redactor, ToolOrigin, ToolRecord, ToolSpec, nearest};
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::Toolbox;
-use crate::provider_block::settings_block;
 use holodeck_mcp::mocking::ToolPattern;
-
-/// The tools of Claude's own that an agent file can switch on, beside any that it names.
-const BUILT_INS: [&str; 11] =
-    ["Bash", "Read", "Glob", "Grep", "Write", "Edit", "NotebookEdit", "WebSearch", "WebFetch", "Agent", "Skill"];
 
 /// The tools that an agent is known to have, so that a misspelt name in a check or a mock
 /// is noticed.
@@ -22,12 +17,7 @@ pub struct Catalog {
     stays_partial: bool,
     /// Each name that a `rewrite` took from a server's tool, and the one that is on offer in the end.
     renames: Vec<(ToolOrigin, ToolOrigin)>,
-    /// The backend's own tools, whether they are on or off.
-    built_ins: Vec<String>,
-    /// It may have more of those, under any capitalised name.
-    has_other_built_ins: bool,
-    /// The agent file switches some of those on.
-    offers_built_ins: bool,
+    backend: Declaration,
 }
 
 /// A tool as a saved run names it.
@@ -45,16 +35,12 @@ impl Catalog {
             Tool::Vectorstore(_) | Tool::HierarchicalDocument(_) => format!("{}_search", tool.name()),
             _ => tool.name().to_owned(),
         };
-        let has_built_ins = settings_block(agent, selector) == Some("claude")
-            || agent.claude.is_some() && selector.factory(&agent.model.provider).is_err();
         Self {
             tools: agent.tools.iter().map(|tool| (seen_as(tool), Some(ToolOrigin::entry(tool.name())))).collect(),
             is_partial: agent.tools.iter().any(|tool| matches!(tool, Tool::Mcp(_))),
             stays_partial: false,
             renames: agent.tools.iter().flat_map(renames).collect(),
-            built_ins: if has_built_ins { built_ins(agent.claude.as_ref()) } else { Vec::new() },
-            has_other_built_ins: has_built_ins && agent.claude.as_ref().is_some_and(offers_every_built_in),
-            offers_built_ins: has_built_ins && agent.claude.as_ref().is_some_and(offers_built_ins),
+            backend: selector.declaration(agent),
         }
     }
 
@@ -111,8 +97,9 @@ impl Catalog {
     /// Whether `pattern` matches a tool, whatever the servers have yet to list.
     pub fn has(&self, pattern: &ToolPattern) -> bool {
         self.hosts(pattern)
-            || self.built_ins.iter().any(|name| pattern.matches(name, None))
-            || self.has_other_built_ins && pattern.as_str().starts_with(|c: char| c.is_ascii_uppercase() || c == '*')
+            || self.backend.built_in_tools.iter().any(|name| pattern.matches(name, None))
+            || self.backend.has_unlisted_tools
+                && pattern.as_str().starts_with(|c: char| c.is_ascii_uppercase() || c == '*')
     }
 
     fn hosts(&self, pattern: &ToolPattern) -> bool {
@@ -150,9 +137,14 @@ impl Catalog {
 
     /// Why a mock of `pattern` would not answer all that it seems to, as the end of a sentence.
     pub(super) fn cannot_mock(&self, pattern: &ToolPattern) -> Option<String> {
-        match BUILT_INS.iter().find(|name| self.offers_built_ins && pattern.matches(name, None)) {
+        match self
+            .backend
+            .built_in_tools
+            .iter()
+            .find(|name| self.backend.runs_built_in_tools && pattern.matches(name, None))
+        {
             Some(name) => Some(format!(
-                "matches `{name}`, which Claude runs itself, so no mock can answer it; name only the agent's own tools"
+                "matches `{name}`, which the backend runs itself, so no mock can answer it; name only the agent's own tools"
             )),
             None => (!self.is_partial && !self.hosts(pattern)).then(|| self.no_such_tool(pattern)),
         }
@@ -178,26 +170,4 @@ fn renames(tool: &Tool) -> Vec<(ToolOrigin, ToolOrigin)> {
     }
     let origin = |name| ToolOrigin::server(&server.name, name);
     names.into_iter().map(|(old, offered)| (origin(old), origin(offered))).collect()
-}
-
-fn offers_built_ins(claude: &ClaudeSettings) -> bool {
-    let files = &claude.file_system;
-    [claude.bash.enabled, claude.web_search, files.read, files.write, files.edit].contains(&true)
-        || offers_every_built_in(claude)
-        || claude.allowed_tools.iter().any(|rule| !rule.starts_with("mcp__"))
-        || !claude.agents.is_empty()
-}
-
-fn offers_every_built_in(claude: &ClaudeSettings) -> bool {
-    claude.permission_mode == PermissionMode::AcceptAll && claude.i_understand_this_is_unsafe
-        || !claude.setting_sources.is_empty()
-}
-
-/// The usual ones, and any that a rule such as `Bash(git *)` names.
-fn built_ins(claude: Option<&ClaudeSettings>) -> Vec<String> {
-    let of_subagents =
-        claude.into_iter().flat_map(|claude| claude.agents.values()).flat_map(|it| it.tools.iter().flatten());
-    let rules = claude.into_iter().flat_map(|claude| &claude.allowed_tools).chain(of_subagents);
-    let named = rules.filter(|rule| !rule.starts_with("mcp__")).filter_map(|rule| rule.split('(').next());
-    BUILT_INS.into_iter().chain(["Task"]).chain(named).map(str::to_owned).collect()
 }

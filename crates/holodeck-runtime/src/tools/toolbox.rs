@@ -107,7 +107,7 @@ impl Toolbox {
         let all = toolbox.all_specs();
         for pattern in &toolbox.disallowed {
             if !all.iter().any(|spec| pattern.matches(&spec.name, spec.origin.as_ref())) {
-                notices.warn(format!("`openai.disallowed_tools` lists `{}`, which matches no tool", pattern.as_str()));
+                notices.warn(format!("`disallowed_tools` lists `{}`, which matches no tool", pattern.as_str()));
             }
         }
         Ok(toolbox)
