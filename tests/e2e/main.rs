@@ -26,6 +26,7 @@ mod doctor;
 mod examples;
 mod first_run;
 mod flag_effects;
+mod forbidden_attempts;
 mod init;
 mod key_effects;
 mod key_warnings;

@@ -46,10 +46,10 @@ pub use tokio_util::sync::CancellationToken;
 pub use address::is_loopback;
 pub use backend::{
     AgentBackend, AssistantMessage, BackendConfig, BackendError, BackendFactory, BackendSelector, CallStatus,
-    Capabilities, ChatModel, Conversation, ConversationOptions, Declaration, Embedder, EmbedderConfig, ErrorKind, Event,
-    FinishReason, Image, Message, ModelCall, ModelReply, ModelRequest, Responder, RetryPolicy, ToolCall, ToolHost,
-    ToolLoop, ToolMessage, ToolOrigin, ToolOutput, ToolRecord, ToolSpec, TurnContext, TurnOutcome, Usage, UserMessage,
-    Visibility,
+    Capabilities, ChatModel, Conversation, ConversationOptions, Declaration, Embedder, EmbedderConfig, ErrorKind,
+    Event, FinishReason, Image, Message, ModelCall, ModelReply, ModelRequest, Responder, RetryPolicy, ToolCall,
+    ToolHost, ToolLoop, ToolMessage, ToolOrigin, ToolOutput, ToolRecord, ToolSpec, TurnContext, TurnOutcome, Usage,
+    UserMessage, Visibility,
 };
 #[doc(hidden)]
 pub use backend::{Pace, PaceSlot};

@@ -1,10 +1,11 @@
 use holodeck_core::agent::{Agent, McpTool, Middleware, Tool};
-use holodeck_core::{BackendSelector, Declaration, Redactor, ToolOrigin, ToolRecord, ToolSpec, nearest};
+use holodeck_core::{BackendSelector, CallStatus, Declaration, Redactor, ToolOrigin, ToolRecord, ToolSpec, nearest};
+use holodeck_mcp::mocking::ToolPattern;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::Toolbox;
-use holodeck_mcp::mocking::ToolPattern;
+use super::attempt::{Attempt, HiddenTools};
 
 /// The tools that an agent is known to have, so that a misspelt name in a check or a mock
 /// is noticed.
@@ -17,6 +18,7 @@ pub struct Catalog {
     stays_partial: bool,
     /// Each name that a `rewrite` took from a server's tool, and the one that is on offer in the end.
     renames: Vec<(ToolOrigin, ToolOrigin)>,
+    hidden: Vec<HiddenTools>,
     backend: Declaration,
 }
 
@@ -35,17 +37,21 @@ impl Catalog {
             Tool::Vectorstore(_) | Tool::HierarchicalDocument(_) => format!("{}_search", tool.name()),
             _ => tool.name().to_owned(),
         };
+        let backend = selector.declaration(agent);
+        let servers =
+            agent.tools.iter().filter_map(|tool| if let Tool::Mcp(server) = tool { Some(server) } else { None });
         Self {
             tools: agent.tools.iter().map(|tool| (seen_as(tool), Some(ToolOrigin::entry(tool.name())))).collect(),
-            is_partial: agent.tools.iter().any(|tool| matches!(tool, Tool::Mcp(_))),
+            is_partial: servers.clone().next().is_some(),
             stays_partial: false,
-            renames: agent.tools.iter().flat_map(renames).collect(),
-            backend: selector.declaration(agent),
+            renames: servers.clone().flat_map(renames).collect(),
+            hidden: servers.map(|server| HiddenTools::of(server, &backend.withheld_tools)).collect(),
+            backend,
         }
     }
 
     pub(crate) fn with_started(mut self, toolbox: &Toolbox, left_to_backend: &[McpTool]) -> Self {
-        self.tools.extend(toolbox.specs().iter().map(|spec| (spec.name.clone(), spec.origin.clone())));
+        self.tools.extend(toolbox.all_specs().into_iter().map(|spec| (spec.name, spec.origin)));
         self.is_partial = !left_to_backend.is_empty();
         self
     }
@@ -106,25 +112,43 @@ impl Catalog {
         self.tools.iter().any(|(name, origin)| pattern.matches(name, origin.as_ref()))
     }
 
-    /// The tools on offer that `pattern` matches by a name that they had before a `rewrite`.
-    fn renamed(&self, pattern: &ToolPattern) -> Vec<ToolOrigin> {
-        let was_matched =
-            |(old, _): &&(ToolOrigin, _)| pattern.matches(old.server_tool.as_deref().unwrap_or_default(), Some(old));
-        self.renames.iter().filter(was_matched).map(|(_, offered)| offered.clone()).collect()
+    /// Whether `pattern` matches a tool by its name, or by one that it had before a `rewrite`.
+    fn covers(&self, pattern: &ToolPattern, name: &str, origin: Option<&ToolOrigin>) -> bool {
+        let mut earlier = self.renames.iter().filter(|(_, offered)| Some(offered) == origin).map(|(old, _)| old);
+        pattern.matches(name, origin)
+            || earlier.any(|old| pattern.matches(old.server_tool.as_deref().unwrap_or_default(), Some(old)))
     }
 
-    /// Whether `record` is an attempt at a tool that `pattern` forbids.
-    pub fn forbids(&self, pattern: &ToolPattern, ToolRecord { call, origin, .. }: &ToolRecord) -> bool {
-        pattern.matches(&call.name, origin.as_ref())
-            || origin.as_ref().is_some_and(|origin| self.renamed(pattern).contains(origin))
+    /// Whether `record` is an attempt at a tool that `pattern` forbids. One that misspells the tool,
+    /// or whose tool is hidden from the model, shows the same intent.
+    pub fn forbids(&self, pattern: &ToolPattern, ToolRecord { call, origin, output, .. }: &ToolRecord) -> bool {
+        if origin.is_some() || self.backend.built_in_tools.contains(&call.name) {
+            return self.covers(pattern, &call.name, origin.as_ref());
+        }
+        let attempt = Attempt::new(&call.name);
+        let known = self.tools.iter().map(|(name, origin)| (name.as_str(), origin.as_ref()));
+        let renamed =
+            self.renames.iter().filter_map(|(old, offered)| Some((old.server_tool.as_deref()?, Some(offered))));
+        let is_spelt = |(name, origin): &(&str, Option<&ToolOrigin>)| {
+            attempt.spells(name) || origin.and_then(|it| it.server_tool.as_ref()).is_some_and(|it| attempt.spells(it))
+        };
+        let mut meant: Vec<_> =
+            known.chain(renamed).filter(is_spelt).map(|(name, origin)| (name, origin.cloned())).collect();
+        let may_be_hidden = meant.is_empty() && output.status == CallStatus::Rejected;
+        let servers =
+            self.hidden.iter().filter(|it| attempt.names_server(&it.server) || may_be_hidden && it.include(&attempt));
+        meant.extend(servers.map(|it| (&*call.name, Some(ToolOrigin::server(&it.server, &call.name)))));
+        attempt.matches(pattern.as_str())
+            || meant.iter().any(|(name, origin)| self.covers(pattern, name, origin.as_ref()))
     }
 
     /// Why it proves nothing that no call matches `pattern`, as the end of a sentence.
     pub fn cannot_forbid(&self, pattern: &ToolPattern) -> Option<String> {
-        if self
-            .renamed(pattern)
-            .iter()
-            .any(|offered| self.tools.iter().any(|(_, origin)| origin.as_ref() == Some(offered)))
+        // A name that is also denied is no slip, and the model may still try it.
+        let is_denied =
+            |name: &String| pattern.matches(name, None) || ToolPattern::new(name).matches(pattern.as_str(), None);
+        if self.tools.iter().any(|(name, origin)| self.covers(pattern, name, origin.as_ref()))
+            || self.hidden.iter().flat_map(|hidden| &hidden.denied).any(is_denied)
         {
             return None;
         }
@@ -158,8 +182,7 @@ impl Catalog {
     }
 }
 
-fn renames(tool: &Tool) -> Vec<(ToolOrigin, ToolOrigin)> {
-    let Tool::Mcp(server) = tool else { return Vec::new() };
+fn renames(server: &McpTool) -> Vec<(ToolOrigin, ToolOrigin)> {
     let mut names: Vec<(&String, &String)> = Vec::new();
     // The last step is nearest the server.
     for step in server.middleware.iter().rev() {

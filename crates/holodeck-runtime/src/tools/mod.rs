@@ -2,6 +2,7 @@
 
 mod alias;
 mod arguments;
+mod attempt;
 mod catalog;
 mod mocks;
 mod own;

@@ -1,0 +1,80 @@
+//! Which tool a model meant by a name that none of those on offer has.
+
+use holodeck_core::agent::{McpTool, Middleware};
+use holodeck_mcp::mocking::ToolPattern;
+
+/// Such as `functions.Delete_All`, `mcp__shop__delete_all` or `delete_all<|channel|>commentary`.
+pub(super) struct Attempt {
+    /// In lower case, without what follows the name.
+    name: String,
+}
+
+impl Attempt {
+    pub(super) fn new(name: &str) -> Self {
+        Self { name: name.split(['<', '(']).next().unwrap_or_default().trim().to_lowercase() }
+    }
+
+    /// The name, and what is left of it after each prefix.
+    fn endings(&self) -> impl Iterator<Item = &str> {
+        let after_prefix = |(at, _)| [".", ":", "/", "__"].iter().find_map(|end| self.name[at..].strip_prefix(end));
+        [&*self.name].into_iter().chain(self.name.char_indices().filter_map(after_prefix))
+    }
+
+    /// Whether it spells `tool`, in any letter case and with any punctuation.
+    pub(super) fn spells(&self, tool: &str) -> bool {
+        self.endings().any(|name| letters(name).eq(letters(tool)))
+    }
+
+    /// Whether `server` is one of its prefixes.
+    pub(super) fn names_server(&self, server: &str) -> bool {
+        let server = server.to_lowercase();
+        let mut after_server = self.endings().filter_map(|name| name.strip_prefix(&server));
+        after_server.any(|rest| rest.starts_with(['.', ':', '/']) || rest.starts_with("__"))
+    }
+
+    pub(super) fn matches(&self, pattern: &str) -> bool {
+        let lower = ToolPattern::new(&pattern.to_lowercase());
+        self.spells(pattern) || self.endings().any(|name| lower.matches(name, None))
+    }
+}
+
+fn letters(name: &str) -> impl Iterator<Item = char> {
+    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+}
+
+/// The settings that keep some tools of a server from the model. Its full list is not known to a
+/// replay or a rescore, so a name counts as hidden if these would hide it.
+#[derive(Debug, Clone)]
+pub(super) struct HiddenTools {
+    pub(super) server: String,
+    pub(super) denied: Vec<String>,
+    /// A tool is offered only if it is on each of these lists.
+    allowed: Vec<Vec<String>>,
+}
+
+impl HiddenTools {
+    pub(super) fn of(server: &McpTool, withheld: &[String]) -> Self {
+        let mut hidden = Self { server: server.name.clone(), denied: withheld.to_vec(), allowed: Vec::new() };
+        for step in &server.middleware {
+            match step {
+                Middleware::Allow(names) => hidden.allowed.push(names.clone()),
+                Middleware::Deny(names) => hidden.denied.extend_from_slice(names),
+                _ => {}
+            }
+        }
+        let listed = server.config.as_ref().and_then(|config| config.get("allowed_tools"));
+        hidden.allowed.extend(listed.and_then(|names| serde_json::from_value(names.clone()).ok()));
+        hidden.allowed.extend((!server.load_tools).then(Vec::new));
+        hidden
+    }
+
+    pub(super) fn include(&self, attempt: &Attempt) -> bool {
+        let qualified =
+            Attempt::new(&format!("mcp__{}__{}", self.server, attempt.endings().last().unwrap_or_default()));
+        // `shop__*` names the server, whereas `shop*` names some of its tools.
+        let is_on = |list: &Vec<String>| {
+            list.iter().any(|name| attempt.matches(name) || name.contains("__") && qualified.matches(name))
+        };
+        is_on(&self.denied) || !self.allowed.iter().all(is_on)
+    }
+}
