@@ -217,10 +217,10 @@ fn a_simulated_user_is_replayed_until_its_goal_changes() {
 }
 
 #[test]
-fn a_refused_key_does_not_cost_a_recording_and_a_strange_token_draws_a_warning() {
-    let model = ModelServer::replying([Reply::text("Use ghp_0123456789abcdefghij"), Reply::error(401, "bad key")]);
+fn a_refused_key_does_not_cost_a_recording() {
+    let model = ModelServer::replying([Reply::text("Use it"), Reply::error(401, "bad key")]);
     let sandbox = Sandbox::agent(&model, "test_cases: [{input: a, assert: [contains: Use]}]");
-    sandbox.run(RECORD).exits(0).says("looks like a key or a token");
+    sandbox.run(RECORD).exits(0);
     let recorded = contents(&sandbox, "tapes");
     sandbox.run(RECORD).exits(1).says("is left as it was");
     assert_eq!(contents(&sandbox, "tapes"), recorded);

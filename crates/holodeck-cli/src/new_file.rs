@@ -4,6 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
+use holodeck_core::AtomicFile;
+
 use crate::exit::{Exit, Failure};
 use crate::terminal::Terminal;
 
@@ -16,10 +18,9 @@ pub(crate) fn write(path: &Path, text: &str, terminal: &Terminal) -> Result<(), 
             return Ok(());
         }
         // The text is whole on disk before the old file moves, in case there is no room for it.
-        let folder = path.parent().unwrap_or(path);
-        fs::create_dir_all(folder)?;
-        let mut draft = tempfile::Builder::new().prefix(".holodeck-").make_in(folder, |path| File::create_new(path))?;
-        draft.as_file_mut().write_all(text.as_bytes())?;
+        fs::create_dir_all(path.parent().unwrap_or(path))?;
+        let mut new = AtomicFile::create(path)?;
+        new.file().write_all(text.as_bytes())?;
         if is_taken(path) {
             let (mut backup, mut number) = (path.with_added_extension("bak"), 1);
             while is_taken(&backup) {
@@ -29,7 +30,7 @@ pub(crate) fn write(path: &Path, text: &str, terminal: &Terminal) -> Result<(), 
             fs::rename(path, &backup)?;
             terminal.warn(&format!("the old {} is now {}", path.display(), backup.display()));
         }
-        draft.persist_noclobber(path).map(drop).map_err(|failure| failure.error)
+        new.commit()
     };
     written().map_err(|error| failure(path, &error))
 }

@@ -9,10 +9,11 @@
 
 mod address;
 pub mod agent;
+mod atomic_file;
 mod backend;
 mod checker;
 #[doc(hidden)]
-pub mod csv_quotes;
+pub mod csv_table;
 mod diagnostic;
 mod environment;
 #[doc(hidden)]
@@ -44,6 +45,8 @@ pub use tokio_util::sync::CancellationToken;
 
 #[doc(hidden)]
 pub use address::is_loopback;
+#[doc(hidden)]
+pub use atomic_file::{AtomicFile, replace_file};
 pub use backend::{
     AgentBackend, AssistantMessage, BackendConfig, BackendError, BackendFactory, BackendSelector, CallStatus,
     Capabilities, ChatModel, Conversation, ConversationOptions, Declaration, Embedder, EmbedderConfig, ErrorKind,
@@ -57,15 +60,17 @@ pub use checker::Checker;
 pub use diagnostic::{Diagnostic, LoadError, Location};
 pub use environment::Environment;
 #[doc(hidden)]
-pub use load::{Document, UnsetVariable, is_masked_variable, is_secret_name};
+pub use load::{Document, UnsetVariable};
 pub use load::{Project, Prompt, agent_schema, from_yaml};
 pub use notice::{Notice, Notices};
-pub use redact::Redactor;
+#[doc(hidden)]
+pub use redact::{Masking, RedactedStream, is_masked_variable, is_secret_name, map_texts};
+pub use redact::{Redactor, contains_unescaped};
 pub use secret::Secret;
 #[doc(hidden)]
 pub use suggest::nearest;
 #[doc(hidden)]
-pub use text_file::read_text;
+pub use text_file::{NotText, decode_text, read_text, utf8_reader};
 #[doc(hidden)]
 pub use transcript::has_mask;
 pub use transcript::{Observed, Transcript, Turn};

@@ -19,9 +19,31 @@ pub(crate) fn open(path: &Path, limit: u64) -> Result<impl BufRead + use<>, Load
     if file.metadata().map_err(fail)?.len() > limit {
         return Err(fail(too_large(limit)));
     }
-    let bounded = Bounded { inner: file.take(limit + 1), limit };
-    let mut decoder = DecodeReaderBytesBuilder::new();
-    Ok(BufReader::new(decoder.utf8_passthru(true).strip_bom(true).build(bounded)))
+    Ok(BufReader::new(utf8_reader(Bounded { inner: file.take(limit + 1), limit })))
+}
+
+/// The one way from bytes to text: UTF-8, or UTF-16 with a byte order mark, which is dropped.
+/// Bytes that are neither pass unchanged, for the caller to refuse.
+pub fn utf8_reader(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// Bytes are not text, from this line on.
+#[derive(Debug)]
+pub struct NotText(pub usize);
+
+/// `bytes` as text, read by [`utf8_reader`].
+pub fn decode_text(bytes: &[u8]) -> Result<String, NotText> {
+    let mut utf8 = Vec::with_capacity(bytes.len());
+    utf8_reader(bytes).read_to_end(&mut utf8).map_err(|_| NotText(1))?;
+    checked(utf8)
+}
+
+fn checked(utf8: Vec<u8>) -> Result<String, NotText> {
+    String::from_utf8(utf8).map_err(|error| {
+        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
+        NotText(valid.iter().filter(|byte| **byte == b'\n').count() + 1)
+    })
 }
 
 /// A text file that a setting names. A checkout's line endings do not change it.
@@ -33,11 +55,7 @@ pub(crate) fn read(path: &Path, limit: u64) -> Result<String, LoadError> {
     let file = Location::whole(path);
     let mut bytes = Vec::new();
     open(path, limit)?.read_to_end(&mut bytes).map_err(|error| read_error(&file, &error))?;
-    String::from_utf8(bytes).map_err(|error| {
-        let valid = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-        let line = valid.iter().filter(|byte| **byte == b'\n').count() + 1;
-        LoadError::new(&file.at(line, 0), NOT_UTF8)
-    })
+    checked(bytes).map_err(|NotText(line)| LoadError::new(&file.at(line, 0), NOT_UTF8))
 }
 
 pub(crate) const NOT_UTF8: &str = "this is not UTF-8 text; save the file as UTF-8";

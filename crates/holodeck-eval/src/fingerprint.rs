@@ -153,7 +153,7 @@ impl<'a> Digest<'a> {
                 self.files.extend(named.filter(|path| path.is_file() || key == "source" && path.is_dir()));
                 // The checkout is in another place on each machine.
                 let text = text.strip_prefix(&self.folder).unwrap_or(text);
-                self.token(b's', &self.project.redactor().text(text));
+                self.token(b's', &self.project.redactor().masking(holodeck_core::Masking::Known).text(text));
             }
             other => self.token(b'v', &other.to_string()),
         }

@@ -1,8 +1,10 @@
 //! Reading a document, and keeping what was made from it.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::Path;
+
+use holodeck_core::replace_file;
 
 use crate::convert::MAX_BYTES;
 
@@ -23,15 +25,7 @@ pub(crate) fn cached<E>(path: &Path, make: impl FnOnce() -> Result<String, E>) -
 
 /// Whole or not at all. A cache that cannot be written costs only time.
 pub(crate) fn keep(path: &Path, content: &[u8]) {
-    let folder = path.parent().unwrap_or(path);
-    let write = || -> io::Result<()> {
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(content)?;
-        file.as_file().sync_all()?;
-        Ok(file.persist(path).map(drop)?)
-    };
-    if let Err(error) = write() {
-        tracing::warn!("cannot write to {}: {error}; check `execution.cache_dir`", folder.display());
+    if let Err(error) = replace_file(path, content) {
+        tracing::warn!("cannot write {}: {error}; check `execution.cache_dir`", path.display());
     }
 }

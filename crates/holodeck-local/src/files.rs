@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use holodeck_core::{AtomicFile, utf8_reader};
 use memmap2::Mmap;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -11,8 +12,8 @@ use sha2::{Digest, Sha256};
 use crate::error::{Error, Result};
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let text = fs::read_to_string(path).map_err(|cause| Error::model(path, cause))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    io::read_to_string(utf8_reader(File::open(path).map_err(|cause| Error::model(path, cause))?))
+        .map_err(|cause| Error::model(path, cause))
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
@@ -54,15 +55,9 @@ impl CacheEntry {
 
     /// Replaces the entry with what `write` writes, or leaves it as it was.
     pub(crate) fn replace(&self, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-        // The name is fixed, so that the next run reuses the space of one that was killed.
-        let part = self.path.with_added_extension("part");
-        let attempt = || {
-            let mut file = File::create(&part).map_err(|source| self.error(source))?;
-            write(&mut file)?;
-            let saved = file.sync_all().and_then(|()| fs::rename(&part, &self.path));
-            saved.map_err(|source| self.error(source))
-        };
-        attempt().inspect_err(|_| drop(fs::remove_file(&part)))
+        let mut new = AtomicFile::create_under_lock(&self.path).map_err(|source| self.error(source))?;
+        write(new.file())?;
+        new.commit_synced().map_err(|source| self.error(source))
     }
 
     pub(crate) fn error(&self, source: io::Error) -> Error {

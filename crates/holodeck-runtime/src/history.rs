@@ -115,6 +115,11 @@ pub fn calls_in<'a>(messages: impl IntoIterator<Item = &'a Message>) -> impl Ite
         .flat_map(|message| if let Message::Assistant(said) = message { &*said.tool_calls } else { &[] })
 }
 
+/// The arguments of those calls, where they are JSON.
+pub fn arguments_in<'a>(messages: impl IntoIterator<Item = &'a Message>) -> impl Iterator<Item = serde_json::Value> {
+    calls_in(messages).filter_map(|call| call.parsed_arguments().ok())
+}
+
 #[cfg(test)]
 mod tests {
     use holodeck_core::{AssistantMessage, ToolMessage, ToolOutput};

@@ -2,13 +2,12 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use holodeck_core::{
-    AssistantMessage, CallStatus, Image, Message, Project, ToolCall, ToolMessage, ToolOutput, UserMessage,
+    AssistantMessage, CallStatus, Image, Message, Project, Redactor, ToolCall, ToolMessage, ToolOutput, UserMessage,
 };
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::credentials::Credentials;
-use crate::history::{History, calls_in};
+use crate::history::{History, arguments_in, calls_in};
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -71,6 +70,20 @@ struct StoredCall {
     provider_data: Option<Value>,
 }
 
+/// Why a text is not a chat that can be resumed.
+#[derive(Debug, thiserror::Error)]
+pub enum ChatFormatError {
+    /// It does not have the format's shape.
+    #[error("this is not a saved chat: {0}")]
+    Damaged(#[from] serde_json::Error),
+    /// A later version wrote it.
+    #[error("this chat has format {0}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade it")]
+    Newer(u64),
+    /// The exchange of this number lacks a message.
+    #[error("exchange {0} is not whole: a user's message comes first, and every tool call has its result")]
+    Incomplete(usize),
+}
+
 /// All that a conversation carries from one turn to the next.
 #[derive(Debug, Clone)]
 pub struct KeptChat {
@@ -92,21 +105,17 @@ impl KeptChat {
     }
 
     /// Reads the saved format, for the agent and model that `project` has now.
-    pub fn from_json(text: &str, project: &Project, max_messages: usize) -> Result<Self, String> {
-        let damaged = |error| format!("this is not a saved chat: {error}");
-        let json: Value = serde_json::from_str(text).map_err(damaged)?;
+    pub fn from_json(text: &str, project: &Project, max_messages: usize) -> Result<Self, ChatFormatError> {
+        let json: Value = serde_json::from_str(text)?;
         if let Some(version) = json["format_version"].as_u64().filter(|version| *version > FORMAT_VERSION) {
-            return Err(format!(
-                "this chat has format {version}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade it"
-            ));
+            return Err(ChatFormatError::Newer(version));
         }
-        let stored = Stored::deserialize(json).map_err(damaged)?;
+        let stored = Stored::deserialize(json)?;
         let messages: Vec<_> = stored.messages.into_iter().map(Message::from).collect();
         let mut history = History::new(max_messages);
         for (index, exchange) in messages.chunk_by(|_, next| !matches!(next, Message::User(_))).enumerate() {
             if !is_whole(exchange) {
-                let rule = "a user's message comes first, and every tool call has its result";
-                return Err(format!("exchange {} is not whole: {rule}", index + 1));
+                return Err(ChatFormatError::Incomplete(index + 1));
             }
             history.push(exchange.to_vec());
         }
@@ -120,12 +129,12 @@ impl KeptChat {
 impl Stored {
     pub(crate) fn new(project: &Project, history: &History, spent_usd: f64) -> Self {
         let messages = || history.exchanges().iter().flatten();
-        let credentials = Credentials::of(messages());
+        let redactor = project.redactor().with_arguments(arguments_in(messages()));
         Self {
             format_version: FORMAT_VERSION,
             agent_name: project.agent.name.clone(),
             model: model_of(project),
-            messages: messages().filter_map(|message| StoredMessage::new(message, project, &credentials)).collect(),
+            messages: messages().filter_map(|message| StoredMessage::new(message, &redactor)).collect(),
             spent_usd: (spent_usd > 0.0).then_some(spent_usd),
         }
     }
@@ -147,15 +156,14 @@ fn is_whole(exchange: &[Message]) -> bool {
 }
 
 impl StoredMessage {
-    fn new(message: &Message, project: &Project, credentials: &Credentials) -> Option<Self> {
-        let clean = |text: &str| credentials.text(&project.redactor().text(text));
+    fn new(message: &Message, redactor: &Redactor) -> Option<Self> {
+        let clean = |text: &str| redactor.text(text).into_owned();
         let is_clean = |text: &str| clean(text) == text;
         // It is signed or encrypted, so a masked copy would be refused.
         let opaque = |data: &Option<Value>| data.clone().filter(|data| is_clean(&data.to_string()));
         let call = |call: &ToolCall| {
-            let mut arguments =
-                Some(credentials.arguments(call)).filter(Value::is_object).unwrap_or_else(|| serde_json::json!({}));
-            project.redactor().json(&mut arguments);
+            let mut arguments = call.parsed_arguments().ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
+            redactor.json(&mut arguments);
             StoredCall {
                 id: clean(&call.id),
                 name: clean(&call.name),

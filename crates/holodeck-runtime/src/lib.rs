@@ -4,17 +4,14 @@
 //! rest of this crate serves the other HoloDeck crates, and is not a stable API.
 
 mod code;
-mod credentials;
 mod digest;
 mod error;
-mod files;
 mod helper;
 mod history;
 mod input;
 mod kept_chat;
 mod probe;
 mod recording;
-mod redacted_stream;
 mod runtime;
 mod saved_chat;
 mod spans;
@@ -27,18 +24,15 @@ pub use input::{InputPipeline, Refusal, Validator};
 #[doc(hidden)]
 pub use {
     code::{CodeError, Program, Python},
-    credentials::Credentials,
     digest::{digest_of, is_script},
     error::{StartError, without_content},
-    files::replace_file,
     helper::HelperModel,
-    history::{History, calls_in},
+    history::{History, arguments_in, calls_in},
     holodeck_knowledge::IngestOptions,
     holodeck_mcp::mocking::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name},
-    kept_chat::KeptChat,
+    kept_chat::{ChatFormatError, KeptChat},
     probe::{find_program, prompt_model},
     recording::{RecordingMode, Recordings, Take, TakeError},
-    redacted_stream::RedactedStream,
     runtime::{AgentRuntime, Session, StartOptions},
     saved_chat::{SavedChat, SavedChatError},
     spans::{McpSpans, SessionTrace},

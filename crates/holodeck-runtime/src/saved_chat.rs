@@ -3,11 +3,10 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use holodeck_core::{LoadError, Project, read_text};
+use holodeck_core::{LoadError, Project, read_text, replace_file};
 
-use crate::files::replace_file;
 use crate::history::History;
-use crate::kept_chat::{KeptChat, Stored};
+use crate::kept_chat::{ChatFormatError, KeptChat, Stored};
 
 const MAX_ID_CHARS: usize = 64;
 /// What [`read_text`] reads back.
@@ -34,7 +33,7 @@ pub enum SavedChatError {
     Read(#[from] LoadError),
     /// The file is not a chat that this version can use.
     #[error("{}: {}", .0.display(), .1)]
-    Unusable(PathBuf, String),
+    Unusable(PathBuf, ChatFormatError),
     /// The file could not be written.
     #[error("cannot write {}: {}", .0.display(), .1)]
     Write(PathBuf, io::Error),
@@ -77,7 +76,6 @@ impl SavedChat {
             if text.len() > MAX_BYTES {
                 return Err(io::Error::other("the chat is larger than the limit of 64 MiB"));
             }
-            std::fs::create_dir_all(self.folder())?;
             replace_file(&self.path, &text)
         };
         write().map_err(|error| SavedChatError::Write(self.path.clone(), error))

@@ -82,7 +82,7 @@ impl Indexes {
                     self.update(&tool, [("state", "completed".into()), ("completed_at", now())]);
                 }
                 Err(error) => {
-                    let cause = service.masks.text(&error.to_string());
+                    let cause = service.redactor.text(&error.to_string()).into_owned();
                     service.notices.warn(format!("`{tool}` was not indexed again: {cause}"));
                     self.update(
                         &tool,

@@ -5,7 +5,6 @@
 
 mod http;
 mod indexes;
-mod masks;
 mod problem;
 mod protocols;
 mod server;

@@ -5,14 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use holodeck_core::{BackendSelector, CancellationToken, Notice, Notices, Project, Redactor};
+use holodeck_core::{BackendSelector, CancellationToken, Masking, Notice, Notices, Project, Redactor};
 use holodeck_mcp::{HttpListener, HttpRoute};
 use holodeck_runtime::{AgentRuntime, StartOptions};
 use tokio::sync::mpsc;
 
 use crate::http::{self, App, Connections, Gate, Origins};
 use crate::indexes::{Indexes, Job};
-use crate::masks::Masks;
 use crate::protocols::{ag_ui, mcp, openai, rest};
 use crate::service::Service;
 use crate::store::Choice;
@@ -43,9 +42,11 @@ impl<'a> Server<'a> {
     ) -> Result<Self, ServeError> {
         let (project, tokens) = Tokens::from_env(&project.env).map(|tokens| (Arc::new(project), tokens))?;
         let store = Choice::new(settings.store.as_ref(), &project, &notices)?;
-        let own_secrets = Redactor::new(tokens.secrets().map(str::to_owned).chain(store.password()));
-        let masks = Masks([project.redactor().clone(), own_secrets]);
-        let notices = masked(notices, masks.clone());
+        let mut redactor = Redactor::new(tokens.secrets().map(str::to_owned).chain(store.password()));
+        redactor.add(project.redactor());
+        let notices = masked(notices, redactor.clone());
+        // A token in a reply may be meant for the client.
+        let redactor = redactor.masking(Masking::Known);
 
         let listener = listen(&settings).await?;
         let origins = Origins::new(listener.address(), &settings.cors_origins)?;
@@ -54,7 +55,8 @@ impl<'a> Server<'a> {
         let runtime = AgentRuntime::start(&project, selector, &notices, &options).await?;
 
         let (indexes, jobs) = Indexes::new(&project.agent.tools, options.ingest.force);
-        let service = Service::new(project, runtime, store, settings.limits, masks, options.telemetry.clone(), notices);
+        let service =
+            Service::new(project, runtime, store, settings.limits, redactor, options.telemetry.clone(), notices);
         let app =
             App { service: Arc::new(service), protocol: settings.protocol, tokens, indexes, started: Instant::now() };
         Ok(Self { app: Arc::new(app), listener, origins, jobs, selector, options })
@@ -155,9 +157,9 @@ fn warn(
     }
 }
 
-fn masked(notices: Notices, masks: Masks) -> Notices {
+fn masked(notices: Notices, redactor: Redactor) -> Notices {
     Notices::new(move |notice| match notice {
-        Notice::Warning(text) => notices.warn(masks.text(&text)),
+        Notice::Warning(text) => notices.warn(redactor.text(&text)),
         Notice::Progress { label, done, total, .. } => notices.progress(label, done, total),
         _ => {}
     })

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::{PoisonError, RwLock};
 
 use fancy_regex::Regex;
-use holodeck_core::Redactor;
+use holodeck_core::{Redactor, map_texts};
 use opentelemetry::KeyValue;
 use serde_json::Value;
 
@@ -14,7 +14,7 @@ const MAX_TEXT_CHARS: usize = 16_000;
 
 #[derive(Default)]
 pub(crate) struct Scrubber {
-    secrets: RwLock<Vec<Redactor>>,
+    secrets: RwLock<Redactor>,
     patterns: Vec<Regex>,
 }
 
@@ -24,12 +24,16 @@ impl Scrubber {
     }
 
     pub(crate) fn add(&self, secrets: Redactor) {
-        self.secrets.write().unwrap_or_else(PoisonError::into_inner).push(secrets);
+        self.secrets.write().unwrap_or_else(PoisonError::into_inner).add(&secrets);
     }
 
-    /// Masks, and only then cuts, so that no half of a secret is left.
     pub(crate) fn string(&self, text: &mut String) {
-        self.secrets.read().unwrap_or_else(PoisonError::into_inner).iter().for_each(|secrets| secrets.string(text));
+        self.secrets.read().unwrap_or_else(PoisonError::into_inner).string(text);
+        self.apply_settings(text);
+    }
+
+    /// Masks the user's patterns, and only then cuts, so that no half of a secret is left.
+    fn apply_settings(&self, text: &mut String) {
         for pattern in &self.patterns {
             match pattern.try_replacen(text, 0, MASK) {
                 Ok(Cow::Borrowed(_)) => {}
@@ -59,23 +63,15 @@ impl Scrubber {
     }
 
     /// Works on each value rather than on the JSON text, which so stays JSON.
-    pub(crate) fn json(&self, value: &mut Value) {
-        match value {
-            Value::String(text) => self.string(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
-            Value::Object(map) => {
-                *map = std::mem::take(map).into_iter().map(|(key, item)| (self.text(key), item)).collect();
-                map.values_mut().for_each(|item| self.json(item));
-            }
-            Value::Number(number) => {
-                let digits = number.to_string();
-                let masked = self.text(&digits);
-                if masked != digits {
-                    *value = masked.into();
-                }
-            }
-            Value::Null | Value::Bool(_) => {}
-        }
+    pub(crate) fn json(&self, value: &mut Value, also: &Redactor) {
+        let mut secrets = self.secrets.read().unwrap_or_else(PoisonError::into_inner).clone();
+        secrets.add(also);
+        secrets.json(value);
+        map_texts(value, &mut |_, text| {
+            let mut clean = text.to_owned();
+            self.apply_settings(&mut clean);
+            (clean != text).then_some(clean)
+        });
     }
 }
 
@@ -90,7 +86,7 @@ mod tests {
         let scrubber = Scrubber::new(vec![Regex::new(r"\d{16}").unwrap()]);
         scrubber.add(Redactor::new(["fake-key-4417"]));
         let mut value = json!({"fake-key-4417": ["card 4111111111111111", 4111111111111111_u64, 5]});
-        scrubber.json(&mut value);
+        scrubber.json(&mut value, &Redactor::default());
         assert_eq!(value, json!({"***": ["card ***", "***", 5]}));
     }
 

@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use holodeck_core::Redactor;
 use opentelemetry::context::FutureExt;
 use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer};
 use opentelemetry::{Array, Context, KeyValue, Value};
@@ -53,11 +54,12 @@ impl Span {
         self.recording().is_some_and(|(recorder, _)| recorder.captures_content)
     }
 
-    /// Sets an attribute to text or JSON, only if the user has asked for content.
-    pub fn set_content(&self, key: &'static str, content: impl FnOnce() -> serde_json::Value) {
+    /// Sets an attribute to text or JSON, only if the user has asked for content. The secrets of
+    /// `also` are masked along with the agent's.
+    pub fn set_content(&self, key: &'static str, also: &Redactor, content: impl FnOnce() -> serde_json::Value) {
         if let Some((recorder, context)) = self.recording().filter(|_| self.takes_content()) {
             let mut content = content();
-            recorder.scrubber.json(&mut content);
+            recorder.scrubber.json(&mut content, also);
             let text = if let serde_json::Value::String(text) = content { text } else { content.to_string() };
             context.span().set_attribute(KeyValue::new(key, text));
         }

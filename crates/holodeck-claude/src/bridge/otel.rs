@@ -6,7 +6,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
 /// The variables that make Claude Code export its own metrics and logs as `config` says.
-/// There are none when observability is disabled.
+/// There are none when observability is disabled. None asks for prompts or tool arguments, even under
+/// `traces.capture_content`, since Claude Code would export them unmasked.
 ///
 /// ```
 /// use holodeck_core::agent::{Observability, OtlpExporter};
@@ -23,7 +24,6 @@ pub fn translate_observability(config: &Observability) -> BTreeMap<String, Strin
         |signal_is_on: bool| if signal_is_on && otlp.is_some_and(|otlp| otlp.enabled) { "otlp" } else { "none" };
     let protocol = |otlp: &OtlpExporter| if otlp.protocol == OtlpProtocol::Http { "http/protobuf" } else { "grpc" };
     let interval = config.metrics.export_interval_ms.to_string();
-    let content = config.traces.capture_content.then_some("true");
     let variables = [
         ("CLAUDE_CODE_ENABLE_TELEMETRY", Some("1")),
         ("OTEL_METRICS_EXPORTER", Some(exporter(config.metrics.enabled))),
@@ -32,8 +32,6 @@ pub fn translate_observability(config: &Observability) -> BTreeMap<String, Strin
         ("OTEL_EXPORTER_OTLP_ENDPOINT", otlp.map(|otlp| otlp.endpoint.as_str())),
         ("OTEL_METRIC_EXPORT_INTERVAL", Some(&interval)),
         ("OTEL_LOGS_EXPORT_INTERVAL", Some(&interval)),
-        ("OTEL_LOG_USER_PROMPTS", content),
-        ("OTEL_LOG_TOOL_DETAILS", content),
     ];
     variables
         .into_iter()

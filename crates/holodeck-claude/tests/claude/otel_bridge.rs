@@ -43,11 +43,15 @@ fn each_setting_reaches_its_variables() {
         ("OTEL_EXPORTER_OTLP_ENDPOINT", "https://otel.example"),
         ("OTEL_METRIC_EXPORT_INTERVAL", "1500"),
         ("OTEL_LOGS_EXPORT_INTERVAL", "1500"),
-        ("OTEL_LOG_USER_PROMPTS", "true"),
-        ("OTEL_LOG_TOOL_DETAILS", "true"),
     ] {
         assert_eq!(given[name], value);
     }
+}
+
+#[test]
+fn content_is_never_asked_for_since_it_would_go_out_unmasked() {
+    let with_content = |is_on| variables(json!({"exporters": {"otlp": {}}, "traces": {"capture_content": is_on}}));
+    assert_eq!(with_content(true), with_content(false));
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use holodeck_core::agent::Metric;
-use holodeck_core::{CallStatus, Environment, Message, Project};
-use holodeck_runtime::{Credentials, History, bare_tool_name, calls_in, replace_file};
+use holodeck_core::{CallStatus, Environment, Message, Project, Redactor, replace_file};
+use holodeck_runtime::{History, arguments_in, bare_tool_name, calls_in};
 use serde_json::{Map, Value, json};
 
 use super::Source;
@@ -20,9 +20,8 @@ pub(super) struct Case {
 
 impl Case {
     pub(super) fn new(name: &str, history: &History, project: &Project) -> Self {
-        let credentials = Credentials::of(history.exchanges().iter().flatten());
-        let mut turns: Vec<_> =
-            history.exchanges().iter().map(|exchange| turn(exchange, project, &credentials)).collect();
+        let redactor = project.redactor().with_arguments(arguments_in(history.exchanges().iter().flatten()));
+        let mut turns: Vec<_> = history.exchanges().iter().map(|exchange| turn(exchange, project, &redactor)).collect();
         let has_check = enabled_metrics(project).next().is_some()
             || turns.iter().any(|turn| turn.contains_key("expected_tools") || turn.contains_key("assert"));
         let mut fields = Map::from_iter([("name".to_owned(), name.into())]);
@@ -31,7 +30,7 @@ impl Case {
             _ => fields.extend([("turns".to_owned(), turns.into())]),
         }
         let mut fields = fields.into();
-        project.redactor().json(&mut fields);
+        redactor.json(&mut fields);
         Self { name: name.to_owned(), fields, has_check }
     }
 
@@ -78,19 +77,18 @@ fn format_of(path: &Path) -> Result<Format, &'static str> {
     }
 }
 
-fn turn(exchange: &[Message], project: &Project, credentials: &Credentials) -> Map<String, Value> {
-    let clean = |text: &str| Value::from(credentials.text(&project.redactor().text(text)));
+fn turn(exchange: &[Message], project: &Project, redactor: &Redactor) -> Map<String, Value> {
     let mut turn = Map::new();
     if let Some(Message::User(said)) = exchange.first() {
-        turn.insert("input".to_owned(), clean(&said.text));
+        turn.insert("input".to_owned(), said.text.as_str().into());
     }
     if let Some(Message::Assistant(said)) = exchange.last()
         && !said.text.trim().is_empty()
         && enabled_metrics(project).any(holodeck_eval::reads_ground_truth)
     {
-        turn.insert("ground_truth".to_owned(), clean(said.text.trim()));
+        turn.insert("ground_truth".to_owned(), said.text.trim().into());
     }
-    let expected = expected_tools(exchange, project, credentials);
+    let expected = expected_tools(exchange, redactor);
     if !expected.is_empty() {
         turn.insert("expected_tools".to_owned(), expected.into());
     } else if !project.agent.tools.is_empty() && calls_in(exchange).next().is_none() {
@@ -103,15 +101,15 @@ fn enabled_metrics(project: &Project) -> impl Iterator<Item = &Metric> {
     project.agent.evaluations.iter().flat_map(|block| &block.metrics).filter(|metric| metric.is_enabled())
 }
 
-fn expected_tools(exchange: &[Message], project: &Project, credentials: &Credentials) -> Vec<Value> {
+fn expected_tools(exchange: &[Message], redactor: &Redactor) -> Vec<Value> {
     let never_ran = |id: &str| {
         exchange.iter().any(|said| matches!(said, Message::Tool(result) if result.call_id == id && result.output.status == CallStatus::Rejected))
     };
     let mut expected: Vec<(Value, u32)> = Vec::new();
     for call in calls_in(exchange).filter(|call| !never_ran(&call.id)) {
         let Ok(Value::Object(mut args)) = call.parsed_arguments() else { continue };
-        let mut masked = credentials.arguments(call);
-        project.redactor().json(&mut masked);
+        let mut masked = Value::from(args.clone());
+        redactor.json(&mut masked);
         // A masked value would never match, and `fuzzy` or `regex` would be read as a matcher.
         args.retain(|key, value| masked.get(key) == Some(value) && value.get("fuzzy").or(value.get("regex")).is_none());
         let mut entry = json!({"name": bare_tool_name(&call.name)});

@@ -1,7 +1,6 @@
 //! Makes a model's or a tool's text safe to show, however it is cut into chunks.
 
-use holodeck_core::Redactor;
-use holodeck_runtime::RedactedStream;
+use holodeck_core::{RedactedStream, Redactor};
 
 const ESCAPE: char = '\u{1b}';
 

@@ -3,19 +3,15 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use csv::{Position, Reader, ReaderBuilder, StringRecord};
+use csv::StringRecord;
 
 use super::node::{Entry, Node};
 use super::scalar::Scalar;
 use super::yaml;
-use crate::csv_quotes::quote_fault;
+use crate::csv_table::{Row, Table};
 use crate::suggest::did_you_mean;
 use crate::text_file::{self, MAX_CASES_FILE_BYTES};
 use crate::{Diagnostic, Environment, LoadError, Location};
-
-const DELIMITERS: [u8; 4] = *b",;\t|";
-/// How far down the header may be, below titles and notes.
-const MAX_ROWS_ABOVE_HEADER: usize = 20;
 
 /// How a column's cells become part of a case.
 #[derive(Clone, Copy, PartialEq)]
@@ -81,89 +77,29 @@ pub(super) fn read(
     if text_file::is_fenced(&text) {
         return Err(LoadError::new(&file.at(1, 0), text_file::FENCED));
     }
-    let (mut rows, titles) =
-        DELIMITERS.iter().find_map(|delimiter| Rows::from_header(&text, *delimiter)).ok_or_else(|| {
-            LoadError::new(
-                &file.at(1, 0),
-                "no header row with an `input` column was found; the first row names the columns",
-            )
-        })?;
-    if let Some(line) = rows.case_above_header(&titles) {
+    let is_header = |row: &Row<'_>| row.cells.iter().any(|title| matches!(&*key_of(title), "input" | "turns"));
+    let Some(table) = Table::find(&text, None, |row| !is_header(row)).filter(|table| is_header(&table.header)) else {
+        let message = "no header row with an `input` column was found; the first row names the columns";
+        return Err(LoadError::new(&file.at(1, 0), message));
+    };
+    // Sorting a sheet along with its header puts cases where only titles are expected.
+    if let Some(row) = table.above().find(|row| row.filled() >= table.header.filled().clamp(2, 3)) {
         let message =
             "this row looks like a case, and above the header it would be skipped; move the header to the top";
-        return Err(LoadError::new(&file.at(line, 0), message));
+        return Err(LoadError::new(&file.at(row.line, 0), message));
     }
-    let header = read_header(&titles, &file.at(rows.line, 0))?;
-    let mut record = StringRecord::new();
-    while rows.next(&mut record) {
-        let at = file.at(rows.line, 0);
-        if quote_fault(rows.written(), rows.delimiter).is_some() {
-            return Err(LoadError::new(
-                &at,
-                "a quote that opens in this row is never closed; write a quote in a cell as \"\"",
-            ));
+    let header = read_header(&table.header.cells, &file.at(table.header.line, 0))?;
+    for row in table.rows() {
+        let at = file.at(row.line, 0);
+        if row.quote_fault().is_some() {
+            let message = "a quote that opens in this row is never closed; write a quote in a cell as \"\"";
+            return Err(LoadError::new(&at, message));
         }
-        if filled(&record) > 0 && record != titles {
-            add(read_case(&header, &record, &at, env, warnings)?)?;
+        if row.filled() > 0 {
+            add(read_case(&header, &row.cells, &at, env, warnings)?)?;
         }
     }
     Ok(())
-}
-
-/// The records of a text, with the line that each starts on.
-struct Rows<'a> {
-    text: &'a str,
-    reader: Reader<&'a [u8]>,
-    delimiter: u8,
-    /// The first byte and the line of the current record.
-    start: usize,
-    line: usize,
-    /// The line and the number of filled cells of each row above the header.
-    above: Vec<(usize, usize)>,
-}
-
-impl<'a> Rows<'a> {
-    /// The rows after the header, and the header, if `delimiter` reveals one.
-    fn from_header(text: &'a str, delimiter: u8) -> Option<(Self, StringRecord)> {
-        let reader =
-            ReaderBuilder::new().has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
-        let mut rows = Self { text, reader, delimiter, start: 0, line: 1, above: Vec::new() };
-        let mut record = StringRecord::new();
-        for _ in 0..=MAX_ROWS_ABOVE_HEADER {
-            if rows.next(&mut record) && record.iter().any(|title| matches!(&*key_of(title), "input" | "turns")) {
-                return Some((rows, record));
-            }
-            rows.above.push((rows.line, filled(&record)));
-        }
-        None
-    }
-
-    /// Sorting a sheet along with its header puts cases where only titles are expected.
-    fn case_above_header(&self, titles: &StringRecord) -> Option<usize> {
-        self.above.iter().find(|(_, cells)| *cells >= filled(titles).clamp(2, 3)).map(|(line, _)| *line)
-    }
-
-    fn next(&mut self, record: &mut StringRecord) -> bool {
-        // Reading valid text from memory, with rows of any length, has no errors.
-        let is_read = self.reader.read_record(record).unwrap_or(false);
-        let offset = record.position().map_or(0, Position::byte) as usize;
-        // The reader's own line count lags at CRLF and at empty lines.
-        let start = self.text.len() - self.text[offset..].trim_start_matches(['\r', '\n']).len();
-        if is_read {
-            self.line += self.text[self.start..start].matches('\n').count();
-            self.start = start;
-        }
-        is_read
-    }
-
-    /// The current record as the file has it.
-    fn written(&self) -> &'a str {
-        &self.text[self.start..self.reader.position().byte() as usize]
-    }
-}
-
-fn filled(record: &StringRecord) -> usize {
-    record.iter().filter(|cell| !cell.trim().is_empty()).count()
 }
 
 /// As in `"a", "b"`. An odd quote is the start of a cell that was split at a separator within it.

@@ -24,7 +24,6 @@ pub use document::{Document, UnsetVariable, from_yaml};
 pub use project::Project;
 pub use prompt::Prompt;
 pub use schema::agent_schema;
-pub use secrets::{is_masked_variable, is_secret_name};
 
 /// The deepest nesting of YAML or JSON.
 const MAX_DEPTH: usize = 128;

@@ -9,6 +9,7 @@ use percent_encoding::percent_decode_str;
 use super::node::Node;
 use super::scalar::Scalar;
 use crate::environment::expand::Reference;
+use crate::redact::{is_path, is_secret_name, named_values};
 use crate::secret::MASK;
 use crate::{Environment, Redactor};
 
@@ -107,6 +108,11 @@ impl Secrets {
                 self.0.entry(value.clone()).or_insert_with(|| format!("${{{name}}}"));
             }
         }
+        if is_connection {
+            for secret in named_values(&scalar.text).filter(|value| !is_path(value)) {
+                self.0.entry(secret.to_owned()).or_insert_with(|| MASK.to_owned());
+            }
+        }
         if keys.contains(&"headers") {
             self.add_headers(&scalar.text);
         }
@@ -151,69 +157,5 @@ impl Secrets {
 
     pub(super) fn redactor(&self) -> Redactor {
         Redactor::with_masks(self.0.clone())
-    }
-}
-
-/// Whether the value of a variable that a program is given is to be masked in what it prints.
-/// A path helps to read an error, but a key in base64 may start with `/` too.
-pub fn is_masked_variable(name: &str, value: &str) -> bool {
-    !Path::new(value).is_absolute() || is_secret_name(name) && !is_path(value)
-}
-
-fn is_path(value: &str) -> bool {
-    Path::new(value).is_absolute() && Path::new(value).exists()
-}
-
-/// Whether a key, a variable or a flag of this name holds a secret.
-pub fn is_secret_name(name: &str) -> bool {
-    const ENDINGS: [&str; 7] = ["key", "token", "secret", "password", "passwd", "credential", "credentials"];
-    const LAST_WORDS: [&str; 8] = ["auth", "authorization", "cookie", "dsn", "pass", "pat", "sig", "signature"];
-    const HARMLESS_KEYS: [&str; 7] = ["sort", "primary", "partition", "cache", "public", "foreign", "group"];
-    const ABOUT_A_SECRET: [&str; 9] = ["file", "path", "url", "name", "type", "env", "limit", "count", "field"];
-
-    let lower = name.to_ascii_lowercase();
-    let words: Vec<_> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    match &*words {
-        [] => false,
-        [.., kind, "key"] if HARMLESS_KEYS.contains(kind) => false,
-        [.., last] if ABOUT_A_SECRET.contains(last) => false,
-        [.., "connection", "string"] | [.., "auth", "header"] | [.., "api", "keys"] | [_, .., "pwd"] => true,
-        [.., last] if LAST_WORDS.contains(last) || ENDINGS.iter().any(|ending| last.ends_with(ending)) => true,
-        _ => words.iter().any(|word| ENDINGS.contains(word)),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::{is_masked_variable, is_secret_name};
-
-    #[test]
-    fn a_key_that_starts_like_a_path_is_masked_and_a_path_is_not() {
-        assert!(is_masked_variable("AWS_SECRET", "/k3Jd+9s") && is_masked_variable("MODE", "quick"));
-        assert!(!is_masked_variable("OUTPUT", "/no/such/file"));
-    }
-
-    #[test]
-    fn names_that_hold_secrets_are_told_from_those_that_do_not() {
-        for name in [
-            "OPENAI_API_KEY",
-            "apiKey",
-            "X-Api-Key",
-            "Authorization",
-            "--token",
-            "GITHUB_PAT",
-            "SECRET_VALUE",
-            "GITHUB_TOKEN_RO",
-            "API_KEY_2",
-            "DB_PWD",
-            "api_keys",
-        ] {
-            assert!(is_secret_name(name), "{name}");
-        }
-        for name in
-            ["max_tokens", "auth_provider", "author", "PWD", "PATH", "keyword_index", "", "--sort-key", "TOKEN_URL"]
-        {
-            assert!(!is_secret_name(name), "{name}");
-        }
     }
 }

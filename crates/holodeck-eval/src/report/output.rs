@@ -2,7 +2,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::{Builder, NamedTempFile};
+use holodeck_core::AtomicFile;
 
 /// Adds the path and the fix to an error about writing it.
 pub(crate) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error + use<> {
@@ -18,8 +18,6 @@ pub(crate) fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error + use<> {
 /// A report on its way to `path`, which holds either its old content or all of the new.
 pub(crate) struct Output {
     path: PathBuf,
-    /// Beside the report, as the system's temporary folder may be memory.
-    folder: PathBuf,
     body: BufWriter<File>,
 }
 
@@ -32,10 +30,11 @@ impl Output {
             }
             let path =
                 if path.is_file() && !is_device(path) { path.canonicalize()? } else { std::path::absolute(path)? };
+            // Beside the report, as the system's temporary folder may be memory.
             let folder = path.parent().filter(|_| !is_device(&path)).map_or_else(std::env::temp_dir, Path::to_owned);
             fs::create_dir_all(&folder)?;
             let body = BufWriter::with_capacity(64 * 1024, tempfile::tempfile_in(&folder)?);
-            Ok(Self { path, folder, body })
+            Ok(Self { path, body })
         };
         prepare().map_err(naming(path))
     }
@@ -68,9 +67,9 @@ impl Output {
         if is_device(&self.path) {
             return fill(&mut File::options().append(true).open(&self.path)?);
         }
-        let mut draft = draft_in(&self.folder)?;
-        fill(draft.as_file_mut())?;
-        draft.persist(&self.path).map(drop).map_err(|failure| failure.error)
+        let mut report = AtomicFile::create(&self.path)?;
+        fill(report.file())?;
+        report.commit()
     }
 }
 
@@ -79,9 +78,4 @@ fn is_device(path: &Path) -> bool {
     path.exists()
         && (!path.is_file()
             || ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name)))
-}
-
-/// Temporary files are private by default, and a report is an ordinary file.
-fn draft_in(folder: &Path) -> io::Result<NamedTempFile> {
-    Builder::new().prefix(".holodeck-").make_in(folder, |path| File::create_new(path))
 }

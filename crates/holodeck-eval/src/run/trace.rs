@@ -1,12 +1,10 @@
 //! A case's verdict and scores, on its span.
 
-use holodeck_core::ToolCall;
-use holodeck_runtime::Credentials;
 use holodeck_telemetry::{KeyValue, Span, Telemetry, names};
 
 use crate::result::{CaseResult, CheckResult, MetricResult, Status};
 
-/// `result` is `None` if the run was stopped first.
+/// `result` has been redacted, and is `None` if the run was stopped first.
 pub(super) fn record(result: Option<&CaseResult>, span: &Span, telemetry: &Telemetry) {
     let Some(result) = result.filter(|_| telemetry.is_enabled()) else {
         return span.set([KeyValue::new(names::CASE_STATUS, "stopped")]);
@@ -16,11 +14,6 @@ pub(super) fn record(result: Option<&CaseResult>, span: &Span, telemetry: &Telem
         Status::Failed => span.fail("failed", "a check said no"),
         Status::Errored => span.fail("errored", "there was no answer, or a check could not be made"),
         Status::Passed | Status::Unchecked | Status::Skipped => {}
-    }
-    // An explanation may quote a call's arguments.
-    let mut credentials = Credentials::default();
-    for call in result.tool_invocations.iter().filter(|_| telemetry.captures_evaluations()) {
-        credentials.learn(&ToolCall::new("", &call.name, call.args.to_string()));
     }
     let scores = |turn: Option<usize>, checks: &[CheckResult], metrics: &[MetricResult]| {
         let of_checks = checks.iter().map(|check| {
@@ -40,7 +33,7 @@ pub(super) fn record(result: Option<&CaseResult>, span: &Span, telemetry: &Telem
                 // It quotes the reply.
                 explanation
                     .filter(|_| telemetry.captures_evaluations())
-                    .map(|text: &String| KeyValue::new(names::EVALUATION_EXPLANATION, credentials.text(text))),
+                    .map(|text: &String| KeyValue::new(names::EVALUATION_EXPLANATION, text.clone())),
             ];
             span.event(names::EVALUATION_RESULT, attributes.into_iter().flatten());
         }

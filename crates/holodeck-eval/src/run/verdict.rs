@@ -102,6 +102,7 @@ pub(super) fn unstarted(case: &TestCase, id: &str, error: String) -> CaseResult 
 
 /// Removes secrets. The checks saw them, so the result says if its evidence has changed.
 pub(super) fn redact(result: &mut CaseResult, redactor: &Redactor) {
+    let redactor = &redactor.with_arguments(result.tool_invocations.iter().map(|call| call.args.clone()));
     let has_secret = |text: &str| matches!(redactor.text(text), Cow::Owned(_));
     let of_turns = result.turns.iter().flatten().flat_map(|turn| turn.response.iter().chain(&turn.also_said));
     let mut replies = of_turns.chain(&result.agent_response).chain(&result.also_said);

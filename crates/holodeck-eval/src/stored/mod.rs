@@ -13,7 +13,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use holodeck_core::MAX_CASES;
 use holodeck_runtime::{KnownTool, RecordingMode};
 use serde::Deserialize;
@@ -212,9 +211,7 @@ fn seekable_utf8(path: &Path) -> Result<File, Problem> {
     file.by_ref().take(1).read_to_end(&mut first)?;
     if !file.metadata()?.is_file() || matches!(first[..], [0xEF | 0xFE | 0xFF]) {
         let mut copy = tempfile::tempfile()?;
-        let mut text =
-            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(first.as_slice().chain(file));
-        io::copy(&mut text, &mut copy)?;
+        io::copy(&mut holodeck_core::utf8_reader(first.as_slice().chain(file)), &mut copy)?;
         file = copy;
     }
     file.rewind()?;

@@ -15,6 +15,7 @@ use std::panic::catch_unwind;
 use std::path::Path;
 
 use holodeck_core::agent::FileKind;
+use holodeck_core::{NotText, decode_text};
 
 pub(crate) use cells::CellRange;
 
@@ -106,9 +107,9 @@ pub(crate) fn to_text(bytes: &[u8], kind: FileKind, options: &Options) -> Result
 }
 
 fn plain(bytes: &[u8]) -> Result<String, ConvertError> {
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let text = decode_text(bytes).map_err(|NotText(line)| ConvertError::NotText(line))?;
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    match text.find(|letter| letter == '\0' || malformed && letter == char::REPLACEMENT_CHARACTER) {
+    match text.find('\0') {
         Some(at) => Err(ConvertError::NotText(text[..at].matches('\n').count() + 1)),
         None => Ok(text),
     }

@@ -3,7 +3,7 @@
 //! A record is a key of 16 bytes, the vector as `f32`, and a checksum of both in 8 bytes,
 //! all little-endian. A record that is cut short or damaged is left out, and so embedded again.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
@@ -72,16 +72,14 @@ pub(super) fn append(path: &Path, matrix: &Matrix, first: usize) -> io::Result<(
     write_rows(&File::options().append(true).open(path)?, matrix, first)
 }
 
-/// Replaces the file in one step. The caller holds the lock, so the draft's name is free.
+/// Replaces the file in one step. The caller holds the lock.
 pub(super) fn replace(path: &Path, matrix: &Matrix, shelf: &Shelf) -> io::Result<()> {
     let header =
         Header { format_version: FORMAT_VERSION, embedder: shelf.embedder.clone(), dimensions: matrix.dimensions() };
-    let draft = path.with_extension("draft");
-    let mut file = File::create(&draft)?;
-    writeln!(file, "{}", serde_json::to_string(&header)?)?;
-    write_rows(&file, matrix, 0)?;
-    file.sync_all()?;
-    fs::rename(draft, path)
+    let mut new = holodeck_core::AtomicFile::create_under_lock(path)?;
+    writeln!(new.file(), "{}", serde_json::to_string(&header)?)?;
+    write_rows(new.file(), matrix, 0)?;
+    new.commit_synced()
 }
 
 fn write_rows(file: &File, matrix: &Matrix, first: usize) -> io::Result<()> {

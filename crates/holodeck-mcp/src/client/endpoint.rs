@@ -25,7 +25,7 @@ pub struct Endpoint {
     pub(super) idle_timeout: Option<Duration>,
     pub(super) terminate_on_close: bool,
     pub(super) notices: Notices,
-    pub(crate) secrets: Vec<Redactor>,
+    pub(crate) secrets: Redactor,
     pub(crate) stderr: Option<LineSink>,
 }
 
@@ -51,7 +51,7 @@ impl Endpoint {
             idle_timeout: None,
             terminate_on_close: true,
             notices: Notices::default(),
-            secrets: Vec::new(),
+            secrets: Redactor::default(),
             stderr: None,
         }
     }
@@ -90,7 +90,7 @@ impl Endpoint {
     pub fn env(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
         let (name, value) = (name.into(), value.into());
         if is_secret_name(&name) && is_masked_variable(&name, &value) {
-            self.secrets.push(Redactor::new([&value]));
+            self.secrets.add(&Redactor::new([&value]));
         }
         if let Route::Stdio(program) = &mut self.route {
             program.env.insert(name, value);
@@ -104,7 +104,7 @@ impl Endpoint {
             McpError::Config(format!("the header {name:?} has a character in its {part} that HTTP does not allow"))
         };
         // A server may echo the token of `Bearer TOKEN` alone.
-        self.secrets.push(Redactor::new(value.split_whitespace().last()));
+        self.secrets.add(&Redactor::new(value.split_whitespace().last()));
         let mut value = HeaderValue::from_str(value.trim()).map_err(|_| invalid("value"))?;
         value.set_sensitive(true);
         self.headers.insert(HeaderName::try_from(name).map_err(|_| invalid("name"))?, value);

@@ -71,7 +71,7 @@ impl Endpoint {
             connect_timeout: tool.timeout.and_then(seconds).unwrap_or(endpoint.connect_timeout),
             idle_timeout: tool.sse_read_timeout.and_then(seconds),
             terminate_on_close: tool.terminate_on_close.unwrap_or(true),
-            secrets: vec![Redactor::new(secrets)],
+            secrets: Redactor::new(secrets),
             ..endpoint
         })
     }

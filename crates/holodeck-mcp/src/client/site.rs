@@ -61,9 +61,7 @@ impl Site {
     }
 
     fn without_secrets(&self, bytes: &[u8]) -> String {
-        let mut text = String::from_utf8_lossy(bytes.trim_ascii_end()).into_owned();
-        self.endpoint.secrets.iter().for_each(|secrets| secrets.string(&mut text));
-        text
+        self.endpoint.secrets.text(&String::from_utf8_lossy(bytes.trim_ascii_end())).into_owned()
     }
 
     /// The start of something the server wrote, fit for a terminal.

@@ -11,14 +11,14 @@ use holodeck_core::{Checker, Notices, Redactor};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Setup;
+use super::{Setup, with_token};
 use crate::sync::Lock;
 use crate::{Context, Metadata, Middleware, Next, Request, RpcError, Server};
 
 pub(super) struct Log {
     config: LogMiddleware,
     output: Lock<Box<dyn Write + Send>>,
-    secrets: Vec<Redactor>,
+    secrets: Redactor,
     notices: Notices,
     failed: Once,
 }
@@ -27,7 +27,7 @@ pub(super) struct Log {
 struct Line<'a> {
     log: &'a Log,
     fields: Value,
-    token: Option<&'a holodeck_core::Secret>,
+    redactor: Redactor,
     started: Instant,
 }
 
@@ -62,7 +62,7 @@ impl Log {
         })
     }
 
-    fn begin<'a>(&'a self, request: &Request, cx: &'a Context) -> Line<'a> {
+    fn begin(&self, request: &Request, cx: &Context) -> Line<'_> {
         let caller = &cx.caller;
         let fields = [
             ("time", json!(Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true))),
@@ -75,7 +75,9 @@ impl Log {
             ("status", json!("cancelled")),
         ];
         let fields = fields.into_iter().filter(|(_, value)| !value.is_null()).collect();
-        Line { log: self, fields, token: caller.token(), started: Instant::now() }
+        let quoted = self.config.results.then(|| request.arguments().clone());
+        let redactor = with_token(&self.secrets, cx).with_arguments(quoted);
+        Line { log: self, fields, redactor, started: Instant::now() }
     }
 }
 
@@ -95,12 +97,8 @@ impl Line<'_> {
 impl Drop for Line<'_> {
     fn drop(&mut self) {
         self.fields["ms"] = (self.started.elapsed().as_micros() as f64 / 1000.0).into();
-        self.log.secrets.iter().for_each(|secrets| secrets.json(&mut self.fields));
-        let mut line = format!("{}\n", self.fields);
-        if let Some(token) = self.token.filter(|token| line.contains(token.expose())) {
-            Redactor::new([token.expose()]).json(&mut self.fields);
-            line = format!("{}\n", self.fields);
-        }
+        self.redactor.json(&mut self.fields);
+        let line = format!("{}\n", self.fields);
         if let Err(error) = self.log.output.lock().write_all(line.as_bytes()) {
             self.log.failed.call_once(|| self.log.notices.warn(format!("the `log` middleware cannot write: {error}")));
         }

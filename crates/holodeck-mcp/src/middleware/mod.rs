@@ -36,7 +36,7 @@ pub(crate) struct Setup<'a> {
     pub(crate) base_dir: &'a Path,
     pub(crate) notices: &'a Notices,
     /// What must not reach a log.
-    pub(crate) secrets: Vec<Redactor>,
+    pub(crate) secrets: Redactor,
     /// The chain is built only to be checked, so no file is created.
     pub(crate) dry_run: bool,
     pub(crate) findings: Arc<Findings>,
@@ -44,7 +44,7 @@ pub(crate) struct Setup<'a> {
 }
 
 impl<'a> Setup<'a> {
-    pub(crate) fn new(base_dir: &'a Path, notices: &'a Notices, secrets: Vec<Redactor>) -> Self {
+    pub(crate) fn new(base_dir: &'a Path, notices: &'a Notices, secrets: Redactor) -> Self {
         Self { base_dir, notices, secrets, dry_run: false, findings: Arc::default(), mocks: MockSteps::default() }
     }
 }
@@ -109,12 +109,19 @@ impl Chain {
         document.require_variables(|_| true)?;
         let steps: Vec<Config> = document.parse()?;
         let mut warnings = document.check(|check| check.each("", &steps, Config::check))?;
-        let setup = Setup::new(Path::new(""), notices, vec![document.redactor().clone()]);
+        let setup = Setup::new(Path::new(""), notices, document.redactor().clone());
         let mut chain = mcp_chain();
         warnings.extend(document.check(|check| chain = build("", &steps, &setup, check))?);
         document.warnings().iter().chain(&warnings).for_each(|warning| notices.warn(warning.to_string()));
         Ok(chain)
     }
+}
+
+/// Knows the token of the caller too.
+fn with_token(secrets: &Redactor, cx: &crate::Context) -> Redactor {
+    let mut redactor = Redactor::new(cx.caller.token().map(|token| token.expose()));
+    redactor.add(secrets);
+    redactor
 }
 
 /// Knows the secrets among the variables of `env`.

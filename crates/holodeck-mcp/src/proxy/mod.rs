@@ -89,19 +89,19 @@ impl Proxy {
         let warnings = document.check(|check| file.check(base_dir, &env, check))?;
         document.warnings().iter().chain(&warnings).for_each(|warning| output.notices.warn(warning.to_string()));
 
-        let mut setup = Setup { dry_run, ..Setup::new(base_dir, &output.notices, vec![document.redactor().clone()]) };
+        let mut setup = Setup { dry_run, ..Setup::new(base_dir, &output.notices, document.redactor().clone()) };
         let (mut externals, mut obstacle) = (Vec::new(), None);
         let endpoints: Vec<_> = file.servers.iter().map(|server| Endpoint::from_tool(server, base_dir, &env)).collect();
         // A replay masks requests as the recording did, so it too needs the secrets.
-        setup.secrets.extend(endpoints.iter().flatten().filter_map(|endpoint| endpoint.secrets.first().cloned()));
-        setup.secrets.push(file.command_secrets());
+        endpoints.iter().flatten().for_each(|endpoint| setup.secrets.add(&endpoint.secrets));
+        setup.secrets.add(&file.command_secrets());
         for (server, endpoint) in file.servers.iter().zip(endpoints) {
             if file.replays(server) {
                 externals.push(Next::new(Merged::new()));
                 continue;
             }
             let mut endpoint = endpoint?;
-            endpoint.secrets.extend(setup.secrets.iter().cloned());
+            endpoint.secrets = setup.secrets.clone();
             obstacle = obstacle.or_else(|| endpoint.obstacle());
             externals.push(output.external(endpoint));
         }
@@ -124,7 +124,7 @@ impl Proxy {
     pub fn command(program: OsString, args: &[OsString], env: &Environment, output: &ProxyOutput) -> Self {
         let mut endpoint =
             env.iter().fold(Endpoint::command(program, args), |endpoint, (name, value)| endpoint.env(name, value));
-        endpoint.secrets.push(crate::middleware::secrets_of(env));
+        endpoint.secrets.add(&crate::middleware::secrets_of(env));
         let obstacle = endpoint.obstacle();
         let server = output.external(endpoint);
         Self {

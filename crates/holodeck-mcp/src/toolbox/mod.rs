@@ -49,7 +49,7 @@ impl McpToolbox {
         notices: &Notices,
     ) -> Result<Self, McpError> {
         let mut endpoint = Endpoint::from_tool(tool, base_dir, env)?.notices(notices.clone());
-        endpoint.secrets.push(middleware::secrets_of(env));
+        endpoint.secrets.add(&middleware::secrets_of(env));
         let setup = Setup::new(base_dir, notices, endpoint.secrets.clone());
         let chain = chain_of(tool, &setup)?;
         let server = mcp_chain().then(ServerKeys::of(tool)).then(chain).then(External::new(endpoint));

@@ -11,7 +11,11 @@ use crate::{Chain, Endpoint, McpError, mcp_chain};
 /// Checks what can be checked without starting the server.
 pub fn check_tool(tool: &McpTool, base_dir: &Path, check: &mut Checker) {
     let notices = Notices::default();
-    let _ = build(tool, &Setup { dry_run: true, ..Setup::new(base_dir, &notices, Vec::new()) }, check);
+    let _ = build(
+        tool,
+        &Setup { dry_run: true, ..Setup::new(base_dir, &notices, holodeck_core::Redactor::default()) },
+        check,
+    );
 }
 
 /// All of an agent's conversations share the chain, so no step may count for one of them.

@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use holodeck_core::read_text;
+use holodeck_core::{read_text, replace_file};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::agent::AgentFile;
 use super::format::{CaseFile, FORMAT_VERSION};
 use crate::error::StartError;
-use crate::files::replace_file;
 use crate::text::sha256_hex;
 
 const AGENTS: &str = "agents";

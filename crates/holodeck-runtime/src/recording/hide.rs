@@ -4,12 +4,11 @@
 //! that name back, so that a check for a leaked key fails as it did when it was recorded.
 
 use std::borrow::Cow;
-use std::cmp::Reverse;
 use std::sync::LazyLock;
 
 use fancy_regex::Regex;
 use holodeck_core::agent::Tool;
-use holodeck_core::{Project, Redactor};
+use holodeck_core::{Masking, Project, Redactor};
 use serde_json::Value;
 
 use super::format::Text;
@@ -17,15 +16,15 @@ use super::format::Text;
 const MARK: &str = "<hidden:";
 const FOLDER: &str = "<hidden:agent-folder>";
 const UNNAMED: &str = "<hidden:secret>";
-/// What the [`Redactor`] writes, and Markdown too.
 const STARS: &str = "***";
 
 static PORT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(\d\.\d+\.\d+\.\d+|localhost|\]):\d+").ok());
 
 #[derive(Default)]
 pub(super) struct Hider {
+    /// It writes marks.
     redactor: Redactor,
-    /// Marks and their secrets, the longest first.
+    /// Marks and their secrets.
     named: Vec<(String, String)>,
     /// The agent's folder as it was named, and without links.
     folders: Vec<String>,
@@ -33,7 +32,7 @@ pub(super) struct Hider {
 
 impl Hider {
     pub(super) fn new(project: &Project) -> Self {
-        let (agent, redactor) = (&project.agent, project.redactor().clone());
+        let (agent, redactor) = (&project.agent, project.redactor());
         let mut known: Vec<_> = project.env.iter().map(|(name, value)| (name.to_owned(), value)).collect();
         known.sort();
         known.extend(agent.model.api_key.iter().map(|key| ("model.api_key".to_owned(), key.expose())));
@@ -50,35 +49,30 @@ impl Hider {
             masked != value && (masked == STARS || masked.starts_with("${") && masked.ends_with('}'))
         };
         let usable = known.into_iter().filter(|(name, value)| is_secret(value) && !name.contains([' ', '>']));
-        let mut named: Vec<_> = usable.map(|(name, value)| (format!("{MARK}{name}>"), value.to_owned())).collect();
-        named.sort_by_key(|(_, value)| Reverse(value.len()));
+        let named = usable.map(|(name, value)| (format!("{MARK}{name}>"), value.to_owned())).collect();
 
         let folders = [Some(project.base_dir.clone()), project.base_dir.canonicalize().ok()];
         // `/app` tells nothing of a machine, and may well be part of a reply.
         let folders = folders.into_iter().flatten().filter(|folder| folder.components().count() > 2);
-        Self { redactor, named, folders: folders.map(|folder| folder.display().to_string()).collect() }
+        Self::knowing(redactor, named, folders.map(|folder| folder.display().to_string()).collect())
+    }
+
+    fn knowing(redactor: &Redactor, named: Vec<(String, String)>, folders: Vec<String>) -> Self {
+        // An escaped secret gets no name, since a replay could not put it back as it was spelt.
+        let marks = named.clone();
+        let redactor = redactor.marking(move |spelt, mask| match marks.iter().find(|(_, secret)| secret == spelt) {
+            Some((mark, _)) => mark.clone(),
+            None => mask.replace(STARS, UNNAMED),
+        });
+        Self { redactor, named, folders }
     }
 
     pub(super) fn text(&self, text: &str) -> String {
-        let text = self.folders.iter().fold(self.without_secrets(text), |text, folder| replace_path(&text, folder));
-        // Last, for a secret that has stars in it.
-        self.redactor.text(&text).into_owned()
+        self.without_folders(&self.redactor.text(text))
     }
 
-    fn without_secrets(&self, text: &str) -> String {
-        if matches!(self.redactor.text(text), Cow::Borrowed(_)) {
-            return text.to_owned();
-        }
-        let mut text = text.to_owned();
-        for (mark, secret) in &self.named {
-            // Naming one that is part of a longer secret would leave the rest of that showing.
-            let masked = || text.replace(secret, &self.redactor.text(secret));
-            if text.contains(secret) && self.redactor.text(&masked()) == self.redactor.text(&text) {
-                text = text.replace(secret, mark);
-            }
-        }
-        let pieces: Vec<_> = text.split(STARS).map(|piece| self.redactor.text(piece).replace(STARS, UNNAMED)).collect();
-        pieces.join(STARS)
+    fn without_folders(&self, text: &str) -> String {
+        self.folders.iter().fold(text.to_owned(), |text, folder| replace_path(&text, folder))
     }
 
     pub(super) fn lines(&self, text: &str) -> Text {
@@ -93,9 +87,9 @@ impl Hider {
     }
 
     pub(super) fn json(&self, value: &Value) -> Value {
-        let mut hidden = map_strings(value, &|text| self.text(text));
+        let mut hidden = value.clone();
         self.redactor.json(&mut hidden);
-        hidden
+        map_strings(&hidden, &|text| self.without_folders(text))
     }
 
     /// `text` with the marks filled in whose values this run knows.
@@ -113,22 +107,31 @@ impl Hider {
 
     /// Whether `now` could have been recorded as `recorded`, whichever secrets each run knew.
     pub(super) fn same(&self, recorded: &str, now: &str) -> bool {
-        recorded == now || [now, &self.text(now)].iter().any(|now| fits(&unix_lines(recorded), &unix_lines(now)))
+        let fits = |now: &str| fits(&unix_lines(recorded), &unix_lines(now));
+        // An older recording hides only the secrets that were known.
+        let as_before = || self.without_folders(&self.redactor.masking(Masking::Known).text(now));
+        recorded == now || fits(now) || fits(&self.text(now)) || fits(&as_before())
     }
 
     pub(super) fn same_json(&self, recorded: &Value, now: &Value) -> bool {
+        self.same_values(recorded, now) || self.same_values(recorded, &self.json(now))
+    }
+
+    fn same_values(&self, recorded: &Value, now: &Value) -> bool {
         match (recorded, now) {
             (Value::String(old), Value::String(new)) => self.same(old, new),
             (Value::Array(old), Value::Array(new)) => {
-                old.len() == new.len() && old.iter().zip(new).all(|(old, new)| self.same_json(old, new))
+                old.len() == new.len() && old.iter().zip(new).all(|(old, new)| self.same_values(old, new))
             }
             (Value::Object(old), Value::Object(new)) => {
-                let is_kept = |(key, old)| new.get::<String>(key).is_some_and(|new| self.same_json(old, new));
+                let is_kept = |(key, old)| new.get::<String>(key).is_some_and(|new| self.same_values(old, new));
                 old.len() == new.len() && old.iter().all(is_kept)
             }
             // A model may write 2 as 2.0.
             (Value::Number(old), Value::Number(new)) if old.is_f64() != new.is_f64() => old.as_f64() == new.as_f64(),
-            _ => recorded == now || *recorded == self.json(now),
+            // An older recording has a secret number as its plain mask.
+            (Value::String(old), Value::Number(_)) => (old == STARS || old.starts_with("${")) && self.json(now) != *now,
+            _ => recorded == now,
         }
     }
 }
@@ -197,11 +200,8 @@ mod tests {
     use super::*;
 
     fn knowing(key: &str) -> Hider {
-        Hider {
-            redactor: Redactor::new([key, "fake-key-4417-longer", "a***b-123"]),
-            named: vec![("<hidden:KEY>".to_owned(), key.to_owned())],
-            folders: vec!["/srv/shop".to_owned()],
-        }
+        let redactor = Redactor::new([key, "fake-key-4417-longer", "a***b-123"]);
+        Hider::knowing(&redactor, vec![("<hidden:KEY>".to_owned(), key.to_owned())], vec!["/srv/shop".to_owned()])
     }
 
     #[test]
@@ -209,7 +209,21 @@ mod tests {
         let hidden = knowing("fake-key-4417").text("***fake-key-4417*** in /srv/shop/a, not /srv/shops");
         assert_eq!(hidden, "***<hidden:KEY>*** in <hidden:agent-folder>/a, not /srv/shops");
         assert_eq!(knowing("other-key-1").restore(&hidden), "***other-key-1*** in /srv/shop/a, not /srv/shops");
-        assert_eq!(knowing("fake-key-4417").text("fake-key-4417-longer a***b-123"), "<hidden:secret> ***");
+        assert_eq!(knowing("fake-key-4417").text("fake-key-4417-longer a***b-123"), [UNNAMED; 2].join(" "));
+    }
+
+    #[test]
+    fn a_credential_that_nobody_declared_is_hidden_and_still_matches() {
+        let hider = knowing("fake-key-4417");
+        let arguments = |password: Value, user| serde_json::json!({"password": password, "dsn": "pwd='a b'", "note": "ghp_0123456789abcdefghij", "user": user});
+        for password in [Value::from("two words"), 1234.into()] {
+            let (now, other) = (arguments(password.clone(), "ann"), arguments(password, "bob"));
+            let hidden = hider.json(&now);
+            assert_eq!(hidden.to_string().matches(UNNAMED).count(), 3, "{hidden}");
+            assert!(hider.same_json(&hidden, &now) && hider.same_json(&now, &now) && !hider.same_json(&hidden, &other));
+        }
+        // Version 1 kept such a value, and so tells it from another.
+        assert!(!hider.same_json(&arguments("right".into(), "ann"), &arguments("wrong".into(), "ann")));
     }
 
     #[test]

@@ -8,7 +8,6 @@ use holodeck_core::{BackendError, ErrorKind, ToolSpec};
 
 use super::format::{CaseFile, Offered, Question, Time};
 use super::{Mode, RECORD_AGAIN, Shelf, diff, folder, timing};
-use crate::credentials::has_credential;
 use crate::text::cut;
 
 /// The recording of one repeat of one case. The default neither records nor replays.
@@ -222,11 +221,7 @@ impl Tape {
 
         unclaimed.lock().unwrap_or_else(PoisonError::into_inner).remove(&case.agent);
         folder::write(&folder.agent_path(&case.agent), &agent)?;
-        let case = folder::render(&case)?;
-        if has_credential(&case) {
-            notices.warn(format!("{path} holds what looks like a key or a token; read it before you commit it"));
-        }
-        folder::write(&self.path, &case)
+        folder::write(&self.path, &folder::render(&case)?)
     }
 
     /// What the recording holds that the case never asked for.

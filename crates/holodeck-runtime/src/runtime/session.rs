@@ -108,9 +108,7 @@ impl<'a> Session<'a> {
                 Ok(json) => {
                     let as_spelt = std::mem::take(&mut answer.text);
                     answer.text = exact_json::spaced(&json, &as_spelt);
-                    // A secret that is spelt with escapes would not be masked.
-                    let has_secret = runtime.toolbox.redactor.text(&answer.text) != answer.text;
-                    also_said.extend((as_spelt != answer.text && !has_secret).then_some(as_spelt));
+                    also_said.extend((as_spelt != answer.text).then_some(as_spelt));
                 }
                 Err(cause) => {
                     let hint = if answer.truncated { "; it was cut at `model.max_tokens`" } else { "" };

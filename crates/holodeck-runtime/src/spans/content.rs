@@ -1,40 +1,41 @@
-//! Messages in the JSON form of the GenAI conventions, without credentials.
+//! Messages in the JSON form of the GenAI conventions.
 
-use holodeck_core::Message;
+use holodeck_core::{Message, ToolCall};
 use serde_json::{Value, json};
 
-use crate::credentials::Credentials;
-
-pub(super) fn text_part(text: &str, credentials: &Credentials) -> Value {
-    json!({"type": "text", "content": credentials.text(text)})
+pub(super) fn text_part(text: &str) -> Value {
+    json!({"type": "text", "content": text})
 }
 
-pub(super) fn input(messages: &[Message], credentials: &Credentials) -> Value {
-    messages.iter().filter_map(|message| one(message, credentials)).collect()
+pub(super) fn input(messages: &[Message]) -> Value {
+    messages.iter().filter_map(one).collect()
 }
 
-pub(super) fn output(message: &Message, finish_reason: &str, credentials: &Credentials) -> Value {
+pub(super) fn output(message: &Message, finish_reason: &str) -> Value {
     let with_reason = |mut message: Value| {
         message["finish_reason"] = finish_reason.into();
         message
     };
-    one(message, credentials).map(with_reason).into_iter().collect()
+    one(message).map(with_reason).into_iter().collect()
 }
 
-fn one(message: &Message, credentials: &Credentials) -> Option<Value> {
+/// In arguments that are not JSON a credential cannot be told from the rest, so all of them go.
+pub(super) fn arguments(call: &ToolCall) -> Value {
+    call.parsed_arguments().unwrap_or_else(|_| "***".into())
+}
+
+fn one(message: &Message) -> Option<Value> {
+    let call =
+        |call: &ToolCall| json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments(call)});
     let (role, parts) = match message {
-        Message::User(said) => ("user", vec![text_part(&said.text, credentials)]),
+        Message::User(said) => ("user", vec![text_part(&said.text)]),
         Message::Assistant(said) => {
-            let text = (!said.text.is_empty()).then(|| text_part(&said.text, credentials));
-            let calls = said.tool_calls.iter().map(|call| json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": credentials.arguments(call)}));
-            ("assistant", text.into_iter().chain(calls).collect())
+            let text = (!said.text.is_empty()).then(|| text_part(&said.text));
+            ("assistant", text.into_iter().chain(said.tool_calls.iter().map(call)).collect())
         }
-        Message::Tool(result) => (
-            "tool",
-            vec![
-                json!({"type": "tool_call_response", "id": result.call_id, "response": credentials.text(&result.output.text)}),
-            ],
-        ),
+        Message::Tool(result) => {
+            ("tool", vec![json!({"type": "tool_call_response", "id": result.call_id, "response": result.output.text})])
+        }
         _ => return None,
     };
     Some(json!({"role": role, "parts": parts}))

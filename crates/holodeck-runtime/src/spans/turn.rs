@@ -4,15 +4,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Instant, SystemTime};
 
 use holodeck_core::{
-    AssistantMessage, BackendError, CallStatus, Event, FinishReason, Message, ModelCall, ToolCall, ToolMessage,
-    ToolRecord, ToolSpec, Usage,
+    AssistantMessage, BackendError, CallStatus, Event, FinishReason, Message, ModelCall, Redactor, ToolCall,
+    ToolMessage, ToolRecord, ToolSpec, Usage,
 };
 use holodeck_telemetry::{KeyValue, Measure, Span, SpanKind, Telemetry, names};
 use serde_json::{Value, json};
 
 use super::{SessionTrace, Subject, content};
-use crate::credentials::Credentials;
 use crate::error::without_content;
+use crate::history::arguments_in;
 use crate::turn::{TurnReport, millis};
 use holodeck_mcp::mocking::bare_tool_name;
 
@@ -29,7 +29,8 @@ pub(crate) struct TurnTrace {
 struct State {
     /// What the next model call is sent. Empty unless content is recorded.
     messages: Vec<Message>,
-    credentials: Credentials,
+    /// Knows the credentials among the arguments of the calls so far.
+    credentials: Redactor,
     /// The latest. It stays open after its answer, since its tool calls are announced later.
     model_call: Option<ModelSpan>,
     tools: Vec<ToolSpan>,
@@ -72,7 +73,7 @@ impl TurnTrace {
         session.count_message("user");
         let (input, mut state) = (Message::User(input.into()), State::default());
         if span.takes_content() {
-            state.credentials = Credentials::of(history);
+            state.credentials = Redactor::default().with_arguments(arguments_in(history));
             state.messages = history.iter().chain([&input]).cloned().collect();
         }
         Some(Arc::new(Self {
@@ -156,10 +157,10 @@ impl TurnTrace {
     fn close_model_call(&self, state: &mut State) {
         let State { messages, credentials, model_call, results, .. } = state;
         let Some(ModelSpan { span, said, ended, finish_reason, .. }) = model_call.take() else { return };
-        span.set_content(names::SYSTEM_INSTRUCTIONS, || {
-            json!([content::text_part(&self.subject.instructions, credentials)])
+        span.set_content(names::SYSTEM_INSTRUCTIONS, credentials, || {
+            json!([content::text_part(&self.subject.instructions)])
         });
-        span.set_content(names::INPUT_MESSAGES, || content::input(messages, credentials));
+        span.set_content(names::INPUT_MESSAGES, credentials, || content::input(messages));
         if let Some(reason) = finish_reason {
             let reason = match reason {
                 FinishReason::Length => "length",
@@ -168,7 +169,7 @@ impl TurnTrace {
             };
             let said = Message::Assistant(said);
             span.set_list(names::FINISH_REASONS, reason);
-            span.set_content(names::OUTPUT_MESSAGES, || content::output(&said, reason, credentials));
+            span.set_content(names::OUTPUT_MESSAGES, credentials, || content::output(&said, reason));
             messages.extend(span.takes_content().then_some(said));
         }
         messages.append(results);
@@ -191,9 +192,9 @@ impl TurnTrace {
                 .chain(self.session.conversation_id()),
         );
         if span.takes_content() {
-            state.credentials.learn(call);
+            state.credentials = state.credentials.with_arguments(call.parsed_arguments());
         }
-        span.set_content(names::TOOL_ARGUMENTS, || state.credentials.arguments(call));
+        span.set_content(names::TOOL_ARGUMENTS, &state.credentials, || content::arguments(call));
         state.model_call.iter_mut().for_each(|asking| asking.said.tool_calls.push(call.clone()));
         state.tools.push(ToolSpan { span, call: call.clone(), started: Instant::now(), is_claimed: false });
     }
@@ -216,7 +217,7 @@ impl TurnTrace {
     fn tool_answered(&self, record: &ToolRecord, state: &mut State) {
         let Some(index) = state.tools.iter().position(|open| open.call.id == record.call.id) else { return };
         let open = state.tools.remove(index);
-        open.span.set_content(names::TOOL_RESULT, || state.credentials.text(&record.output.text).into());
+        open.span.set_content(names::TOOL_RESULT, &state.credentials, || record.output.text.as_str().into());
         if open.span.takes_content() {
             state.results.push(Message::Tool(ToolMessage::new(&record.call, record.output.clone())));
         }
@@ -262,7 +263,7 @@ impl TurnTrace {
 
         let (span, credentials) = (&self.span, &state.credentials);
         let mut labels = self.subject.labels("invoke_agent", &self.subject.model.name);
-        span.set_content(names::INPUT_MESSAGES, || content::input(std::slice::from_ref(&self.input), credentials));
+        span.set_content(names::INPUT_MESSAGES, credentials, || content::input(std::slice::from_ref(&self.input)));
         let (agent, duration_ms, tool_calls) = (&*self.subject.name, millis(report.duration), report.calls.len());
         match &report.outcome {
             Ok(outcome) => {
@@ -271,9 +272,9 @@ impl TurnTrace {
                     token_counts(outcome.usage)
                         .chain(outcome.cost_usd.map(|cost| KeyValue::new(names::COST_USD, cost))),
                 );
-                span.set_content(names::OUTPUT_MESSAGES, || {
+                span.set_content(names::OUTPUT_MESSAGES, credentials, || {
                     let reply = Message::Assistant(AssistantMessage::new(&outcome.text, Vec::new()));
-                    content::output(&reply, if outcome.truncated { "length" } else { "stop" }, credentials)
+                    content::output(&reply, if outcome.truncated { "length" } else { "stop" })
                 });
                 span.in_scope(|| tracing::info!(agent, duration_ms, tool_calls, "turn finished"));
             }
@@ -290,9 +291,8 @@ impl TurnTrace {
 
     /// The `error.type`, and the message unless it may quote the conversation.
     fn describe(&self, error: &BackendError) -> (&'static str, String) {
-        let kind = error.kind().as_str();
-        let whole = || Credentials::default().text(&error.to_string());
-        (kind, without_content(error).filter(|_| !self.telemetry.captures_content()).map_or_else(whole, str::to_owned))
+        let safe = without_content(error).filter(|_| !self.telemetry.captures_content());
+        (error.kind().as_str(), safe.map_or_else(|| error.to_string(), str::to_owned))
     }
 }
 

@@ -105,7 +105,7 @@ impl Server for AgentTool {
         metadata.tools.push(json!({
             "name": self.name,
             "title": service.name(),
-            "description": service.masks.text(&about),
+            "description": service.redactor.text(&about),
             "inputSchema": openapi::chat_request(),
             "outputSchema": openapi::chat_response(),
         }));

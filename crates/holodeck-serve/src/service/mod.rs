@@ -6,7 +6,7 @@ mod turn;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use holodeck_core::{CancellationToken, Notices, Project, Usage};
+use holodeck_core::{CancellationToken, Notices, Project, Redactor, Usage};
 use holodeck_runtime::AgentRuntime;
 use holodeck_telemetry::Telemetry;
 use serde_json::Value;
@@ -14,7 +14,6 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::DropGuard;
 use tokio_util::task::TaskTracker;
 
-use crate::masks::Masks;
 use crate::problem::{Kind, Problem};
 use crate::store::Store;
 use crate::upload::Said;
@@ -28,7 +27,8 @@ const MAX_CONVERSIONS: usize = 4;
 pub(crate) struct Service {
     pub(crate) project: Arc<Project>,
     pub(crate) store: Box<dyn Store>,
-    pub(crate) masks: Masks,
+    /// The agent's secrets and the server's own, which clients are not sent.
+    pub(crate) redactor: Redactor,
     pub(crate) notices: Notices,
     pub(crate) limits: Limits,
     pub(crate) max_turns: usize,
@@ -129,7 +129,7 @@ impl Service {
         runtime: AgentRuntime,
         store: Box<dyn Store>,
         limits: Limits,
-        masks: Masks,
+        redactor: Redactor,
         telemetry: Telemetry,
         notices: Notices,
     ) -> Self {
@@ -139,7 +139,7 @@ impl Service {
         Self {
             project,
             store,
-            masks,
+            redactor,
             notices,
             limits,
             max_turns,

@@ -1,23 +1,24 @@
 //! From a turn's events to what a client may be told.
 
-use holodeck_core::{BackendError, CancellationToken, ErrorKind, Event, ToolCall, ToolRecord};
+use holodeck_core::{
+    BackendError, CancellationToken, ErrorKind, Event, RedactedStream, Redactor, ToolCall, ToolRecord,
+};
 use holodeck_runtime::bare_tool_name;
 use serde_json::{Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 
 use super::{Delivery, Update};
-use crate::masks::{MaskedStream, Masks};
 
 pub(super) struct Relay {
     /// It holds no more than the turn has said, and a client that stops reading is hung up on.
     updates: UnboundedSender<Update>,
-    masks: Masks,
+    redactor: Redactor,
     delivery: Delivery,
     /// The reply has a format to meet, so none of it is sent before it is known to.
     is_held: bool,
     stop: CancellationToken,
-    text: MaskedStream,
-    reasoning: MaskedStream,
+    text: RedactedStream,
+    reasoning: RedactedStream,
     /// The text that was sent since the last tool call.
     sent: String,
     /// How much of it came before the latest model call.
@@ -29,21 +30,20 @@ pub(super) struct Relay {
 impl Relay {
     pub(super) fn new(
         updates: UnboundedSender<Update>,
-        masks: &Masks,
+        redactor: &Redactor,
         delivery: Delivery,
         is_held: bool,
         stop: CancellationToken,
     ) -> Self {
-        let (text, reasoning, masks, sent) = (masks.stream(), masks.stream(), masks.clone(), String::new());
         Self {
             updates,
-            masks,
+            redactor: redactor.clone(),
             delivery,
             is_held,
             stop,
-            text,
-            reasoning,
-            sent,
+            text: RedactedStream::new(redactor),
+            reasoning: RedactedStream::new(redactor),
+            sent: String::new(),
             settled: 0,
             is_break_due: false,
             failure: None,
@@ -69,10 +69,10 @@ impl Relay {
             Event::ToolCallStarted(call) => {
                 self.end_message();
                 let arguments = self.arguments(call).to_string();
-                self.send(Update::CallStarted { id: self.masks.text(&call.id), name: self.name(call), arguments });
+                self.send(Update::CallStarted { id: self.masked(&call.id), name: self.name(call), arguments });
             }
             Event::ToolCallFinished(record) => {
-                let (id, result) = (self.masks.text(&record.call.id), self.masks.text(&record.output.text));
+                let (id, result) = (self.masked(&record.call.id), self.masked(&record.output.text));
                 self.send(Update::CallFinished { id, result, status: status(record) });
             }
             _ => {}
@@ -90,7 +90,7 @@ impl Relay {
             return;
         }
         self.flush();
-        let reply = self.masks.text(reply);
+        let reply = self.masked(reply);
         if let Some(rest) = reply.strip_prefix(&self.sent) {
             self.say(rest.to_owned());
         } else if !self.sent.contains(reply.trim()) {
@@ -105,7 +105,7 @@ impl Relay {
 
     /// A retry would follow words that the client already shows, and the two would pass for one reply.
     fn void(&mut self, error: &BackendError) {
-        (self.text, self.reasoning) = (self.masks.stream(), self.masks.stream());
+        (self.text, self.reasoning) = (RedactedStream::new(&self.redactor), RedactedStream::new(&self.redactor));
         if self.sent.len() == self.settled {
             return;
         }
@@ -159,11 +159,17 @@ impl Relay {
 
     /// The same on every backend.
     fn name(&self, call: &ToolCall) -> String {
-        self.masks.text(bare_tool_name(&call.name))
+        self.masked(bare_tool_name(&call.name))
     }
 
     fn arguments(&self, call: &ToolCall) -> Value {
-        self.masks.json(call.parsed_arguments().unwrap_or_else(|_| json!({})))
+        let mut arguments = call.parsed_arguments().unwrap_or_else(|_| json!({}));
+        self.redactor.json(&mut arguments);
+        arguments
+    }
+
+    fn masked(&self, text: &str) -> String {
+        self.redactor.text(text).into_owned()
     }
 }
 
@@ -173,15 +179,14 @@ fn status(record: &ToolRecord) -> &'static str {
 
 #[cfg(test)]
 mod tests {
-    use holodeck_core::Redactor;
-
     use super::*;
 
     /// What a client is told, and whether the turn was stopped.
     fn relayed(delivery: Delivery, events: &[Event<'_>], reply: &str) -> (String, bool) {
         let (sender, mut updates) = tokio::sync::mpsc::unbounded_channel();
-        let masks = Masks([Redactor::new(["fake-key-4417"]), Redactor::new(["fake-token-9"])]);
-        let mut relay = Relay::new(sender, &masks, delivery, false, CancellationToken::new());
+        let mut redactor = Redactor::new(["fake-key-4417"]);
+        redactor.add(&Redactor::new(["fake-token-9"]));
+        let mut relay = Relay::new(sender, &redactor, delivery, false, CancellationToken::new());
         events.iter().for_each(|event| relay.on(*event));
         let has_failed = relay.take_failure().is_some();
         if !has_failed {

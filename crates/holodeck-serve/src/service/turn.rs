@@ -155,10 +155,10 @@ impl Turn {
         let opened = self.cancel.run_until_cancelled(opening).await.ok_or_else(Problem::cancelled)?;
         let session = session.insert(opened.map_err(|error| self.unanswered(&error))?);
 
-        let Service { project, masks, .. } = &*self.service;
+        let Service { project, redactor, .. } = &*self.service;
         let stop = self.cancel.child_token();
         let is_held = project.response_format.is_some();
-        let relay = Arc::new(Mutex::new(Relay::new(self.updates.clone(), masks, delivery, is_held, stop.clone())));
+        let relay = Arc::new(Mutex::new(Relay::new(self.updates.clone(), redactor, delivery, is_held, stop.clone())));
         let listener = relay.clone();
         let report =
             session.streamed_turn(input, &mocks, &stop, move |event: Event<'_>| lock(&listener).on(event)).await;
@@ -173,7 +173,7 @@ impl Turn {
         chat.history.push(outcome.messages);
         chat.history.shrink(MAX_CONVERSATION_BYTES);
         Ok(Answer {
-            text: masks.text(&outcome.text),
+            text: redactor.text(&outcome.text).into_owned(),
             is_truncated: outcome.truncated,
             usage: outcome.usage,
             calls: report.calls.iter().map(|record| relay.describe(record)).collect(),
@@ -183,7 +183,7 @@ impl Turn {
 
     /// Tells the operator too, unless the provider's words may quote the conversation.
     fn unanswered(&self, error: &BackendError) -> Problem {
-        let cause = without_content(error).map_or_else(|| self.service.masks.text(&error.to_string()), str::to_owned);
+        let cause = without_content(error).map_or_else(|| error.to_string(), str::to_owned);
         self.service.notices.warn(format!("a turn failed: {cause}"));
         error.into()
     }
@@ -193,7 +193,7 @@ impl Turn {
             let code = if self.cancel.is_cancelled() { "cancelled" } else { problem.code() };
             trace.span().fail(code, "the turn was not answered");
         }
-        Problem::new(problem.kind, self.service.masks.text(&problem.message))
+        Problem::new(problem.kind, self.service.redactor.text(&problem.message))
     }
 }
 

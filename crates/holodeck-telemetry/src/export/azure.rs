@@ -1,6 +1,6 @@
 //! Azure Monitor (Application Insights), with a store on disk for what could not be sent.
 
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -148,12 +148,8 @@ fn keep(folder: &Path, body: &[u8]) -> io::Result<()> {
     if stored(folder).iter().map(|(_, size)| size).sum::<u64>() + body.len() as u64 > MAX_STORED_BYTES {
         return Err(io::Error::other("it already holds 50 MiB"));
     }
-    std::fs::create_dir_all(folder)?;
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
-    let mut file = tempfile::Builder::new().prefix(&format!("holodeck-{now}-")).suffix(".part").tempfile_in(folder)?;
-    file.write_all(body)?;
-    let whole = file.path().with_extension(EXTENSION);
-    Ok(file.persist(whole).map(drop)?)
+    let (now, process) = (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos(), std::process::id());
+    holodeck_core::replace_file(&folder.join(format!("holodeck-{now}-{process}.{EXTENSION}")), body)
 }
 
 impl std::fmt::Debug for Uploader {

@@ -4,8 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use holodeck_core::agent::{MAX_TOOLS, Tool};
-use holodeck_core::{Document, Environment, LoadError, Redactor, read_text};
-use holodeck_runtime::replace_file;
+use holodeck_core::{Document, Environment, LoadError, Redactor, read_text, replace_file};
 use serde_json::{Value, json};
 
 use super::failed;
@@ -122,7 +121,7 @@ impl ServerFile {
             return Err(refused("its lines end in CR alone, and not in LF or CRLF"));
         }
         let new = change(&old).ok_or_else(|| refused("its layout or an anchor in it allows no safe edit"))?;
-        let written = fs::create_dir_all(self.folder()).and_then(|()| replace_file(&self.path, new.as_bytes()));
+        let written = replace_file(&self.path, new.as_bytes());
         written.map_err(|error| refused(&error.to_string()))
     }
 }

@@ -1,16 +1,17 @@
 //! One file of a recording.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
-use holodeck_core::{Redactor, read_text};
+use holodeck_core::{AtomicFile, LoadError, Redactor, read_text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::metadata::OtherName;
 use crate::wire::{Object, long_integers};
-use crate::{Context, Request, RpcError};
+use crate::{Request, RpcError};
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -54,15 +55,26 @@ pub(super) struct Greeting {
     pub(super) other_names: BTreeMap<String, OtherName>,
 }
 
-/// What must not reach a recording.
-pub(super) struct Secrets(pub(super) Vec<Redactor>);
+pub(super) fn redacted(mut value: Value, redactor: &Redactor) -> Value {
+    redactor.json(&mut value);
+    value
+}
 
-impl Secrets {
-    pub(super) fn remove(&self, mut value: Value, cx: &Context) -> Value {
-        let token = Redactor::new(cx.caller.token().map(|token| token.expose()));
-        self.0.iter().chain([&token]).for_each(|secrets| secrets.json(&mut value));
-        value
-    }
+/// Why a recording cannot be replayed.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unusable {
+    #[error("{} cannot be read: {}; make a recording with `record` first", .0.display(), .1)]
+    Folder(PathBuf, io::Error),
+    #[error(transparent)]
+    File(#[from] LoadError),
+    #[error("{} is not a recording of the proxy: {}; mend or remove it", .0.display(), .1)]
+    Damaged(PathBuf, serde_json::Error),
+    #[error("{} has the newer format {}; upgrade HoloDeck", .0.display(), .1)]
+    Newer(PathBuf, u64),
+    #[error("{request} has occurrence {found} where {due} is due; record it again")]
+    Gap { request: String, found: usize, due: usize },
+    #[error("{} has no answer to `initialize`; make a recording with `record` first", .0.display())]
+    NoGreeting(PathBuf),
 }
 
 impl Asked {
@@ -71,14 +83,14 @@ impl Asked {
     }
 
     /// `request` without its secrets, and without what differs between requests for the same thing.
-    pub(super) fn of(request: &Request, secrets: &Secrets, cx: &Context) -> Self {
-        let mut params = match secrets.remove(request.params.clone(), cx) {
+    pub(super) fn of(request: &Request, redactor: &Redactor) -> Self {
+        let mut params = match redacted(request.params.clone(), redactor) {
             Value::Object(params) => params,
             Value::Null => Object::new(),
             other => Object::from_iter([("params".to_owned(), other)]),
         };
         params.retain(|key, value| key != "_meta" && !(key == "arguments" && (value.is_null() || *value == json!({}))));
-        let long_integers = request.extra.get(long_integers::MEMBER).map(|digits| secrets.remove(digits.clone(), cx));
+        let long_integers = request.extra.get(long_integers::MEMBER).map(|digits| redacted(digits.clone(), redactor));
         let mut asked = Self { method: request.method.clone(), params, long_integers };
         asked.params.sort_keys();
         asked.params.values_mut().chain(&mut asked.long_integers).for_each(Value::sort_all_objects);
@@ -125,23 +137,18 @@ impl Entry {
         }
     }
 
-    /// The error names the file, the cause and the fix.
-    pub(super) fn read(path: &Path) -> Result<Self, String> {
-        let text = &read_text(path).map_err(|error| error.to_string())?;
-        let broken = |error| format!("{} is not a recording of the proxy: {error}; mend or remove it", path.display());
-        let version = serde_json::from_str::<Value>(text).map_err(broken)?["format_version"].as_u64();
+    pub(super) fn read(path: &Path) -> Result<Self, Unusable> {
+        let (text, damaged) = (read_text(path)?, |error| Unusable::Damaged(path.to_owned(), error));
+        let version = serde_json::from_str::<Value>(&text).map_err(damaged)?["format_version"].as_u64();
         match version.filter(|version| *version > FORMAT_VERSION) {
-            Some(version) => Err(format!("{} has the newer format {version}; upgrade HoloDeck", path.display())),
-            None => serde_json::from_str(text).map_err(broken),
+            Some(version) => Err(Unusable::Newer(path.to_owned(), version)),
+            None => serde_json::from_str(&text).map_err(damaged),
         }
     }
 
-    /// Leaves the old file or the new one, never a part.
-    pub(super) fn write(&self, folder: &Path) -> std::io::Result<()> {
-        let name = self.request.file_name(self.occurrence);
-        let draft = folder.join(format!(".{name}.{}.tmp", std::process::id()));
-        std::fs::write(&draft, serde_json::to_string_pretty(self)? + "\n")
-            .and_then(|()| std::fs::rename(&draft, folder.join(name)))
-            .inspect_err(|_| drop(std::fs::remove_file(&draft)))
+    pub(super) fn write(&self, folder: &Path) -> io::Result<()> {
+        let mut new = AtomicFile::create(&folder.join(self.request.file_name(self.occurrence)))?;
+        writeln!(new.file(), "{}", serde_json::to_string_pretty(self)?)?;
+        new.commit()
     }
 }

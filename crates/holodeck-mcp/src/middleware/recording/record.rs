@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use holodeck_core::{Checker, Notices};
+use holodeck_core::{Checker, Notices, Redactor};
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use super::entry::{Asked, Entry, Greeting, Secrets};
+use super::entry::{Asked, Entry, Greeting, redacted};
 use crate::metadata::List;
-use crate::middleware::{Findings, Setup};
+use crate::middleware::{Findings, Setup, with_token};
 use crate::sync::Lock;
 use crate::wire::protocol::INITIALIZE;
 use crate::wire::{Object, long_integers};
@@ -19,7 +19,7 @@ use crate::{Context, McpError, Metadata, Middleware, Next, Request, RpcError, Se
 
 pub(in crate::middleware) struct Record {
     folder: PathBuf,
-    secrets: Secrets,
+    secrets: Redactor,
     /// By key, how often each request has been answered.
     counts: Lock<HashMap<String, usize>>,
     described: OnceCell<()>,
@@ -37,7 +37,7 @@ impl Record {
         }
         Self {
             folder,
-            secrets: Secrets(setup.secrets.clone()),
+            secrets: setup.secrets.clone(),
             counts: Lock::default(),
             described: OnceCell::new(),
             notices: setup.notices.clone(),
@@ -48,6 +48,7 @@ impl Record {
     /// Keeps the greeting and every list, since a later client may ask for more than this one.
     async fn describe(&self, next: &Next, cx: &Context) -> Result<(), RpcError> {
         let describe = || async {
+            let redactor = with_token(&self.secrets, cx);
             let mut metadata = next.get_metadata(&cx.with_lists(&List::ALL)).await?;
             metadata.declare_lists();
             for list in List::ALL {
@@ -55,20 +56,20 @@ impl Record {
                     let outcome = metadata.take(list).map(|(items, rest)| {
                         Value::from(Object::from_iter([(list.key().to_owned(), items.into())].into_iter().chain(rest)))
                     });
-                    self.keep(Asked::plain(list.method()), &outcome, None, cx);
+                    self.keep(Asked::plain(list.method()), &outcome, None, &redactor);
                 }
             }
             let Metadata { info, capabilities, instructions, other_names, .. } = metadata;
             let greeting =
                 Greeting { info, capabilities, instructions, other_names: other_names.into_iter().collect() };
-            self.keep(Asked::plain(INITIALIZE), &Ok(json!(greeting)), None, cx);
+            self.keep(Asked::plain(INITIALIZE), &Ok(json!(greeting)), None, &redactor);
             Ok::<_, RpcError>(())
         };
         self.described.get_or_try_init(describe).await.copied()
     }
 
-    fn keep(&self, request: Asked, outcome: &Result<Value, RpcError>, digits: Option<Value>, cx: &Context) {
-        let clean = |value| self.secrets.remove(value, cx);
+    fn keep(&self, request: Asked, outcome: &Result<Value, RpcError>, digits: Option<Value>, redactor: &Redactor) {
+        let clean = |value| redacted(value, redactor);
         let outcome = outcome.clone().map(clean).map_err(|error| clean(json!(error)));
         let mut counts = self.counts.lock();
         let count = counts.entry(request.key()).or_default();
@@ -97,10 +98,11 @@ impl Middleware for Record {
 
     async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
         self.describe(next, cx).await?;
-        let asked = Asked::of(&request, &self.secrets, cx);
+        let redactor = with_token(&self.secrets, cx).with_arguments([request.arguments().clone()]);
+        let asked = Asked::of(&request, &redactor);
         let outcome = next.handle_request(request, cx).await;
         let digits = cx.response_extra.lock().get(long_integers::MEMBER).cloned();
-        self.keep(asked, &outcome, digits, cx);
+        self.keep(asked, &outcome, digits, &redactor);
         outcome
     }
 }

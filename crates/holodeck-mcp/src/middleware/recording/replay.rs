@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use hashlink::LruCache;
-use holodeck_core::{Checker, Notices};
+use holodeck_core::{Checker, Masking, Notices, Redactor};
 use serde_json::{Value, json};
 
-use super::entry::{Asked, Entry, Greeting, Secrets};
+use super::entry::{Asked, Entry, Greeting, Unusable};
 use crate::caller::{ClientKey, MAX_CLIENTS};
 use crate::metadata::List;
-use crate::middleware::{Findings, Setup};
+use crate::middleware::{Findings, Setup, with_token};
 use crate::sync::Lock;
 use crate::wire::long_integers;
 use crate::wire::protocol::{CALL_TOOL, INITIALIZE, SET_LOG_LEVEL};
@@ -24,7 +24,7 @@ type Entries = BTreeMap<String, Vec<Entry>>;
 pub(in crate::middleware) struct Replay {
     greeting: Metadata,
     entries: Entries,
-    secrets: Secrets,
+    secrets: Redactor,
     /// How often each client has made each request.
     counts: Lock<LruCache<ClientKey, HashMap<String, usize>>>,
     notices: Notices,
@@ -41,7 +41,7 @@ impl Replay {
         Some(Self {
             greeting: Metadata { info, capabilities, instructions, other_names, ..Metadata::default() },
             entries,
-            secrets: Secrets(setup.secrets.clone()),
+            secrets: setup.secrets.clone(),
             counts: Lock::new(LruCache::new(MAX_CLIENTS)),
             notices: setup.notices.clone(),
             findings: setup.findings.clone(),
@@ -78,11 +78,10 @@ impl Replay {
     }
 }
 
-fn load(folder: &Path) -> Result<(Greeting, Entries), String> {
-    let unrecorded = |cause: String| format!("{} {cause}; make a recording with `record` first", folder.display());
+fn load(folder: &Path) -> Result<(Greeting, Entries), Unusable> {
     let files = folder.read_dir().and_then(|files| files.map(|file| Ok(file?.path())).collect::<Result<Vec<_>, _>>());
     let mut entries = Entries::new();
-    for path in files.map_err(|error| unrecorded(format!("cannot be read: {error}")))? {
+    for path in files.map_err(|error| Unusable::Folder(folder.to_owned(), error))? {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         if name.ends_with(".json") && !name.starts_with('.') {
             let entry = Entry::read(&path)?;
@@ -92,13 +91,12 @@ fn load(folder: &Path) -> Result<(Greeting, Entries), String> {
     for answers in entries.values_mut() {
         answers.sort_by_key(|entry| entry.occurrence);
         if let Some((entry, due)) = answers.iter().zip(1..).find(|(entry, due)| entry.occurrence != *due) {
-            let (request, found) = (entry.request.excerpt(), entry.occurrence);
-            return Err(format!("{request} has occurrence {found} where {due} is due; record it again"));
+            return Err(Unusable::Gap { request: entry.request.excerpt(), found: entry.occurrence, due });
         }
     }
     let greeting = entries.get(&Asked::plain(INITIALIZE).key()).and_then(|answers| answers[0].outcome().ok());
     let greeting = greeting.and_then(|greeting| serde_json::from_value(greeting).ok());
-    Ok((greeting.ok_or_else(|| unrecorded("has no answer to `initialize`".into()))?, entries))
+    Ok((greeting.ok_or_else(|| Unusable::NoGreeting(folder.to_owned()))?, entries))
 }
 
 #[async_trait]
@@ -125,7 +123,12 @@ impl Middleware for Replay {
         if request.method == SET_LOG_LEVEL {
             return Ok(json!({}));
         }
-        let asked = Asked::of(&request, &self.secrets, cx);
+        let redactor = with_token(&self.secrets, cx);
+        let masked = Asked::of(&request, &redactor.with_arguments([request.arguments().clone()]));
+        // An older recording masks only the secrets that were known.
+        let older = || Asked::of(&request, &redactor.masking(Masking::Known));
+        let is_recorded = |asked: &Asked| self.entries.contains_key(&asked.key());
+        let asked = (!is_recorded(&masked)).then(older).filter(is_recorded).unwrap_or(masked);
         let answers = self.answers(&asked)?;
         let (count, recorded) = (self.count(&asked, cx), answers.len());
         // Reading again is harmless, but a second payment must not pass for the first.

@@ -1,6 +1,6 @@
-use holodeck_core::Redactor;
+use super::{Masking, Redactor};
 
-/// Masks the secrets in text that comes in chunks, however it is cut.
+/// Masks the [known](Masking::Known) secrets in text that comes in chunks, however it is cut.
 pub struct RedactedStream {
     redactor: Redactor,
     /// Text that may be the start of a secret.
@@ -10,7 +10,7 @@ pub struct RedactedStream {
 impl RedactedStream {
     /// A stream without the secrets of `redactor`.
     pub fn new(redactor: &Redactor) -> Self {
-        Self { redactor: redactor.clone(), held: String::new() }
+        Self { redactor: redactor.masking(Masking::Known), held: String::new() }
     }
 
     /// What can be shown now.
