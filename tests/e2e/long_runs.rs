@@ -117,9 +117,9 @@ fn a_damaged_or_newer_journal_is_refused_by_its_line() {
     let text = std::fs::read_to_string(&journal).unwrap();
     let last = text.lines().last().unwrap();
     for (changed, message) in [
-        (format!("{text}{last}\n"), ".jsonl:4: this journal cannot be read: its result is doubled"),
-        (text.replace(last, "oops"), ".jsonl:3: this journal cannot be read"),
-        (text.replacen(r#""format_version":1"#, r#""format_version":2"#, 1), "has format version 2"),
+        (format!("{text}{last}\n"), ".jsonl:6: this journal cannot be read: its result is doubled"),
+        (text.replace(last, "oops"), ".jsonl:5: this journal cannot be read"),
+        (text.replacen(r#""format_version":2"#, r#""format_version":3"#, 1), "has format version 3"),
     ] {
         std::fs::write(&journal, &changed).unwrap();
         sandbox.run("test --resume").exits(2).says(message);

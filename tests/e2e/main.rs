@@ -27,6 +27,10 @@ mod examples;
 mod first_run;
 mod flag_effects;
 mod forbidden_attempts;
+#[cfg(unix)]
+mod format_1;
+#[cfg(unix)]
+mod identity;
 mod init;
 mod key_effects;
 mod key_warnings;

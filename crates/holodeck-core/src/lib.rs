@@ -60,7 +60,7 @@ pub use checker::Checker;
 pub use diagnostic::{Diagnostic, LoadError, Location};
 pub use environment::Environment;
 #[doc(hidden)]
-pub use load::{Document, UnsetVariable};
+pub use load::{Document, UnsetVariable, Variables};
 pub use load::{Project, Prompt, agent_schema, from_yaml};
 pub use notice::{Notice, Notices};
 #[doc(hidden)]

@@ -3,6 +3,7 @@ use std::io;
 use holodeck_core::LoadError;
 use holodeck_runtime::StartError;
 
+use crate::run::ResumeError;
 use crate::stored::StoredError;
 
 /// Why a run did not start or could not finish.
@@ -14,9 +15,9 @@ pub enum RunError {
     /// There is nothing to run.
     #[error("{0}")]
     NoCases(String),
-    /// An earlier run cannot be built on.
-    #[error("{0}")]
-    Unusable(String),
+    /// An earlier run cannot be resumed.
+    #[error(transparent)]
+    Resume(#[from] ResumeError),
     /// An earlier run cannot be read.
     #[error(transparent)]
     Stored(#[from] StoredError),

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use holodeck_core::Checker;
 use holodeck_core::agent::{Assertion, FileInput, McpTransport, Metric, SchemaSource, Tool};
+use holodeck_runtime::identity::code_named_by;
 
-use crate::fingerprint::file_named_by;
 use crate::suite::Suite;
 
 impl Suite {
@@ -26,13 +26,10 @@ impl Suite {
             schemas.filter_map(|schema| if let SchemaSource::File(file) = schema { Some(file.clone()) } else { None }),
         );
         named.extend(attached.filter_map(|file| file.path.clone()));
-        named.extend(agent.tools.iter().filter_map(|tool| match tool {
-            Tool::Function(tool) => Some(tool.file.clone()),
-            Tool::Vectorstore(tool) => Some(tool.source.clone().into()),
-            Tool::HierarchicalDocument(tool) => Some(tool.source.clone().into()),
-            _ => None,
-        }));
-        named.extend(self.code().filter_map(|(key, text)| file_named_by(key, text, &project.base_dir)));
+        named.extend(code_named_by(&agent.tools, &project.base_dir));
+        let graders =
+            self.metrics().into_iter().filter(|metric| matches!(metric, Metric::Code(_) | Metric::Command(_)));
+        named.extend(graders.flat_map(|grader| code_named_by(grader, &project.base_dir)));
         let named = named.into_iter().map(|file| project.base_dir.join(file));
         named.chain([project.path.clone()]).chain(project.prompt.file.clone()).collect()
     }
@@ -58,20 +55,5 @@ impl Suite {
             attached(&case.files, check);
             check.each("turns", case.turns.as_deref().unwrap_or_default(), |turn, check| attached(&turn.files, check));
         });
-    }
-
-    /// Each setting that may name the code of a tool or a grader, with its key.
-    fn code(&self) -> impl Iterator<Item = (&'static str, &String)> {
-        let of_tools = self.project.agent.tools.iter().flat_map(|tool| match tool {
-            Tool::Command(tool) => Vec::from_iter(tool.args.iter().chain([&tool.command])),
-            Tool::Mcp(server) => Vec::from_iter(server.args.iter().chain(&server.command)),
-            _ => Vec::new(),
-        });
-        let of_graders = self.metrics().into_iter().flat_map(|metric| match metric {
-            Metric::Code(code) => vec![("grader", &code.grader)],
-            Metric::Command(grader) => grader.args.iter().chain([&grader.command]).map(|word| ("args", word)).collect(),
-            _ => Vec::new(),
-        });
-        of_tools.map(|word| ("args", word)).chain(of_graders)
     }
 }

@@ -6,7 +6,6 @@ mod checks;
 #[doc(hidden)]
 pub mod compare;
 mod error;
-mod fingerprint;
 mod input_files;
 mod metrics;
 mod models;
@@ -35,7 +34,7 @@ pub use {
     models::{judge_for, user_model},
     report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo, explain, wrong_runs},
     result::{CaseResult, Status},
-    run::{Budget, RunOptions, Unfinished},
+    run::{Budget, ResumeError, RunOptions, Unfinished},
     selection::Selection,
     suite::{Suite, SuiteOptions, validate},
     summary::{Outcome, Summary},

@@ -11,6 +11,6 @@ pub(crate) struct Shard {
     pub(crate) count: usize,
     /// The chosen cases of all shards together.
     pub(crate) total_cases: usize,
-    /// A hash of the agent, its chosen cases and the number of repeats, the same on every machine.
+    /// A digest of the agent and the chosen cases, the same on every machine.
     pub(crate) suite: String,
 }

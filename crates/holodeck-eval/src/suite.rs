@@ -4,11 +4,11 @@ use fancy_regex::Regex;
 use holodeck_core::agent::{FileInput, Metric, TestCase};
 use holodeck_core::{BackendSelector, Checker, Diagnostic, LoadError, Notices, Project, Schema};
 use holodeck_knowledge::{attach, needs_embedder};
+use holodeck_runtime::identity::Identity;
 use holodeck_runtime::{Catalog, IngestOptions, RecordingMode, ToolPattern, is_needed_to_run};
 
 use crate::checks::Compiled;
 use crate::error::RunError;
-use crate::fingerprint::Fingerprint;
 use crate::metrics::{is_judged, is_similarity, judge_of};
 use crate::plan::{self, Planner};
 use crate::selection::{Selection, case_ids};
@@ -54,6 +54,8 @@ pub struct Suite {
     pub(crate) chosen: Vec<usize>,
     pub(crate) scope: Selection,
     pub(crate) shard: Option<Shard>,
+    /// Of the agent and the cases that all shards choose between them.
+    pub(crate) identity: Identity,
     pub(crate) ingest: IngestOptions,
     pub(crate) recording: RecordingMode,
     compiled: (Compiled<Regex>, Compiled<Schema>),
@@ -73,11 +75,11 @@ impl Suite {
         (suite.chosen, suite.strict, suite.ingest) = (chosen, options.strict, options.ingest);
 
         (suite.scope, suite.recording) = (options.selection, options.recording);
-        let needs = suite.needs(selector);
+        let (needs, backend) = (suite.needs(selector), selector.declaration(&suite.project.agent));
         suite.project.require_variables(|path| {
             let is_of_checks =
                 ["embedding_provider", "evaluations", "test_cases"].iter().any(|key| path.starts_with(key));
-            needs(path) && suite.recording.needs(path) && (is_of_checks || !options.only_checks)
+            needs(path) && suite.recording.needs(path, &backend) && (is_of_checks || !options.only_checks)
         })?;
         drop(needs);
         let unsupported: Report =
@@ -100,13 +102,15 @@ impl Suite {
             }));
         }
         idle_flags.into_iter().for_each(|flag| notices.warn(flag));
+        let cases = suite.chosen.iter().map(|index| (*index, &suite.cases[*index]));
+        suite.identity = Identity::of(&suite.project, &backend, cases, suite.recording.folder().map(|it| &**it));
         suite.take_shard();
         Ok(suite)
     }
 
     fn take_shard(&mut self) {
         let Some((index, count)) = self.scope.shard else { return };
-        let suite = Fingerprint::for_shards(&self.project, self.chosen_cases(), self.scope.repeats());
+        let suite = self.identity.shard_digest();
         self.shard = Some(Shard { index, count, total_cases: self.chosen.len(), suite });
         self.chosen = self.chosen.iter().copied().skip(index.saturating_sub(1)).step_by(count.max(1)).collect();
     }
@@ -134,6 +138,7 @@ impl Suite {
                 ids,
                 scope: Selection::default(),
                 shard: None,
+                identity: Identity::default(),
                 ingest: IngestOptions::default(),
                 recording: RecordingMode::Off,
                 compiled: Default::default(),

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 use walkdir::WalkDir;
 
 /// Whether an argument names a tool's code. Any other file may be one that the tool writes.
-pub fn is_script(argument: &str, base_dir: &Path) -> bool {
+pub(crate) fn is_script(argument: &str, base_dir: &Path) -> bool {
     const EXTENSIONS: [&str; 10] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl", "php", "rhai"];
     argument.rsplit_once('.').is_some_and(|(_, end)| EXTENSIONS.contains(&end))
         || Path::new(argument).is_relative() && names_a_system_interpreter(&base_dir.join(argument))

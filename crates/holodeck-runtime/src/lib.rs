@@ -8,6 +8,8 @@ mod digest;
 mod error;
 mod helper;
 mod history;
+#[doc(hidden)]
+pub mod identity;
 mod input;
 mod kept_chat;
 mod probe;
@@ -24,7 +26,7 @@ pub use input::{InputPipeline, Refusal, Validator};
 #[doc(hidden)]
 pub use {
     code::{CodeError, Program, Python},
-    digest::{digest_of, is_script},
+    digest::digest_of,
     error::{StartError, without_content},
     helper::HelperModel,
     history::{History, arguments_in, calls_in},

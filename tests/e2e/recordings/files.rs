@@ -36,7 +36,7 @@ fn the_same_answers_give_the_same_bytes_in_any_folder_and_on_any_port() {
     let first = contents(&sandbox, "tapes");
     sandbox.run(RECORD).exits(0);
     assert_eq!(contents(&sandbox, "tapes"), first);
-    let fixture = contents(&sandbox, repository().join("tests/fixtures/recording-v1").to_str().unwrap());
+    let fixture = contents(&sandbox, repository().join("tests/fixtures/recording-v2").to_str().unwrap());
     assert_eq!(without_times(first), without_times(fixture));
 }
 
@@ -48,7 +48,7 @@ fn the_first_format_replays_with_any_line_ends_and_a_later_or_damaged_one_is_ref
     let changes: [(Change, _, _); 5] = [
         (str::to_owned, 0, "1/1 passed"),
         (|text| format!("\u{feff}{}", text.replace('\n', "\r\n")), 0, "1/1 passed"),
-        (|text| text.replace("\"format_version\": 1", "\"format_version\": 2"), 1, "it has format 2"),
+        (|text| text.replace("\"format_version\": 1", "\"format_version\": 3"), 1, "it has format 3"),
         (|text| text[..text.len() / 2].to_owned(), 1, "it is damaged"),
         (|text| text.replace("\"reply\"", "\"answer\""), 1, "expected a `reply`"),
     ];

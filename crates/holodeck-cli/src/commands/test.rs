@@ -83,7 +83,8 @@ pub(crate) fn run(
 
     let notices = terminal.notices();
     let selection = Selection { shard: flags.shard, repeats: flags.repeat, ..flags.cases.selection() };
-    let resumed = flags.resume.then(|| Unfinished::latest(&project, flags.shard)).transpose()?;
+    let resumed =
+        flags.resume.then(|| Unfinished::latest(&project, flags.shard)).transpose().map_err(RunError::Resume)?;
     let selection = resumed.iter().fold(selection, |given, earlier| given.or(earlier.selection()));
     let options = SuiteOptions {
         selection,
@@ -146,7 +147,7 @@ impl From<RunError> for Failure {
     fn from(error: RunError) -> Self {
         let exit = match error {
             RunError::Load(error) => return error.into(),
-            RunError::NoCases(_) | RunError::Unusable(_) | RunError::Stored(_) => Exit::Usage,
+            RunError::NoCases(_) | RunError::Resume(_) | RunError::Stored(_) => Exit::Usage,
             RunError::Start(ref error) if error.is_config() => Exit::Usage,
             RunError::Start(_) | RunError::Write(_) => Exit::Aborted,
             RunError::Interrupted => Exit::Interrupted,

@@ -42,8 +42,7 @@ pub(super) fn read(
         secrets.add_case(&node);
         review_variables(&node, &path, unset, &mut of_variables);
         cases.push(de::read::<TestCase>(&node, &path)?);
-        // A row's line is enough to find it again, so its tree need not be kept.
-        places.push(if is_one_per_row { Node::null(node.at) } else { node });
+        places.push(if is_one_per_row { node.condensed() } else { node });
         Ok(())
     };
     match &*extension {

@@ -18,12 +18,14 @@ mod prompt;
 mod scalar;
 mod schema;
 mod secrets;
+mod written;
 mod yaml;
 
 pub use document::{Document, UnsetVariable, from_yaml};
 pub use project::Project;
 pub use prompt::Prompt;
 pub use schema::agent_schema;
+pub use written::Variables;
 
 /// The deepest nesting of YAML or JSON.
 const MAX_DEPTH: usize = 128;

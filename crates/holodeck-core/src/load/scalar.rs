@@ -14,7 +14,8 @@ pub(super) struct Scalar {
     pub(super) is_plain: bool,
     /// It was written with a variable in a form that is not expanded.
     pub(super) has_other_form: bool,
-    references: Option<Arc<Vec<Reference>>>,
+    /// Its variables, and its text if none of them were set.
+    references: Option<Arc<(Vec<Reference>, String)>>,
 }
 
 impl Scalar {
@@ -33,12 +34,17 @@ impl Scalar {
             text: (*text).into(),
             is_plain,
             has_other_form: expand::has_other_form(written),
-            references: (!references.is_empty()).then(|| Arc::new(references)),
+            references: (!references.is_empty())
+                .then(|| Arc::new((references, expand::expand(written, |_| None).0.into_owned()))),
         }
     }
 
     pub(super) fn references(&self) -> &[Reference] {
-        self.references.as_deref().map_or(&[], Vec::as_slice)
+        self.references.as_deref().map_or(&[], |(references, _)| references)
+    }
+
+    pub(super) fn unexpanded(&self) -> &str {
+        self.references.as_deref().map_or(&self.text, |(_, text)| text)
     }
 
     pub(super) fn has_unset_variable(&self) -> bool {

@@ -1,6 +1,7 @@
 use std::io;
 use std::path::Path;
 
+use holodeck_runtime::identity::Identity;
 use serde::Serialize;
 use serde_json::json;
 
@@ -63,6 +64,7 @@ impl JsonReport {
                 self.entry(",", depth, "shard", &info.shard)?;
                 self.entry(",", depth, "tools", &info.tools)?;
                 self.entry(",", depth, "calls", &info.calls)?;
+                self.entry(",", depth, "identity", &info.identity.map(Identity::after_run))?;
                 self.entry(",", depth, "format_version", &FORMAT_VERSION)?;
                 self.output.push(&format!("{}}}", line_break(self.depth)))
             }

@@ -12,6 +12,7 @@ use std::io;
 use std::path::PathBuf;
 
 use holodeck_core::Project;
+use holodeck_runtime::identity::Identity;
 use holodeck_runtime::{KnownTool, RecordingMode, python_repr};
 
 pub(crate) use audience::Audience;
@@ -22,7 +23,7 @@ pub use junit::JunitReport;
 pub use markdown::MarkdownReport;
 pub(crate) use markdown::cell;
 pub(crate) use output::{Output, naming};
-pub(crate) use saved::{SavedRun, masked_agent, results_folder};
+pub(crate) use saved::{SavedRun, results_folder};
 
 use crate::result::CaseResult;
 use crate::summary::Summary;
@@ -81,6 +82,8 @@ pub struct RunInfo {
     pub(crate) tools: Option<Vec<KnownTool>>,
     /// Whether calls were live, recorded or replayed.
     pub(crate) calls: String,
+    /// `None` in a run of format 1.
+    pub(crate) identity: Option<Identity>,
     pub(crate) agent_path: String,
     pub(crate) timestamp: String,
     pub(crate) execution: String,
@@ -98,6 +101,7 @@ impl RunInfo {
             repeats: 1,
             shard: None,
             tools: None,
+            identity: None,
             calls: RecordingMode::Off.name().to_owned(),
             agent_path: project.path.display().to_string(),
             timestamp: now(),

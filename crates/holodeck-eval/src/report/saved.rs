@@ -105,7 +105,7 @@ fn metadata(project: &Project, cases: &[TestCase], cli_args: &[String]) -> io::R
 }
 
 /// The agent, without the values of keys that are named like secrets.
-pub(crate) fn masked_agent(project: &Project) -> serde_json::Result<Value> {
+fn masked_agent(project: &Project) -> serde_json::Result<Value> {
     let mut agent = serde_json::to_value(&project.agent)?;
     for block in ["model", "embedding_provider", "evaluations", "tools"] {
         mask_by_name(&mut agent[block]);

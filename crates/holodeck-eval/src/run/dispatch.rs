@@ -31,26 +31,25 @@ impl<'a> Dispatcher<'a> {
 
     /// Takes in what the journal of a resumed run holds, and says how many results that is.
     pub(super) fn restore(&mut self) -> Result<usize, RunError> {
-        let (suite, mut spent, mut count) = (&self.stage.suite, Default::default(), 0);
-        let path = self.backlog.journal.path().map(ToOwned::to_owned).unwrap_or_default();
+        let (suite, journal, mut count) = (&self.stage.suite, self.backlog.journal.clone(), 0);
         loop {
-            let damaged = |error| damaged(&path, count + 2, &error);
+            let damaged = |error| damaged(&journal, error);
             let Some((line, entry)) = self.backlog.journal.read_on::<Entry>().map_err(damaged)? else { break };
-            let Entry { position, repeat, result, .. } = entry;
+            let Entry { position, repeat, result } = entry;
             let id = suite.chosen.get(position).map(|index| suite.project.redactor().text(&suite.ids[*index]));
             let is_due = (1..=suite.scope.repeats()).contains(&repeat) && !self.backlog.has(position, repeat);
             if !is_due || id.is_none_or(|id| id != result.id) {
-                return Err(damaged(io::Error::other("its result is doubled, or not of this run")));
+                return Err(damaged(io::Error::other("its result is doubled, or not of this run")).into());
             }
             self.accept((position, repeat), Some(line), result);
-            (spent, count) = (entry.spent, count + 1);
+            count += 1;
         }
-        self.stage.meter.add(spent);
         Ok(count)
     }
 
     pub(super) async fn run(mut self) -> Result<Summary, RunError> {
         let Stage { suite, meter, stop, .. } = &**self.stage;
+        meter.keep_in(&self.backlog.journal, &suite.identity);
         let started = Instant::now();
         let repeats = suite.scope.repeats();
         let mut waiting =
@@ -70,8 +69,7 @@ impl<'a> Dispatcher<'a> {
             if let Some((position, repeat, result)) = self.audience.note(joined.map_err(io::Error::other))
                 && let Some(result) = self.audience.note(result).flatten()
             {
-                let line =
-                    self.backlog.journal.append(&Entry { position, repeat, spent: meter.spent(), result: &result });
+                let line = self.backlog.journal.append(&Entry { position, repeat, result: &result });
                 let line = self.audience.note(line);
                 self.accept((position, repeat), line, result);
             }

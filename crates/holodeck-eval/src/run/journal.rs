@@ -1,26 +1,38 @@
 //! Results on disk as they finish. It is what remains of a run that was killed.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use holodeck_runtime::identity::Identity;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::meter::Spent;
-use crate::fingerprint::Fingerprint;
 use crate::report::naming;
 use crate::result::CaseResult;
 use crate::selection::Selection;
 use crate::stored;
 
-/// A header line, then one line for each run of a case, in the order that they finished.
+/// A [`Header`] line, then an [`Entry`] for each run of a case, in the order that they finished,
+/// with lines of [`Progress`] among them. Clones share the file.
+#[derive(Clone)]
 pub(super) struct Journal {
+    path: Option<PathBuf>,
+    state: Arc<Mutex<State>>,
+}
+
+struct State {
     /// Locked, so that a run that is still going is not taken for one that was killed.
     file: File,
-    path: Option<PathBuf>,
+    /// Of the lines that have been read or written.
     length: u64,
-    buffer: Vec<u8>,
+    lines: usize,
+    progress: Progress,
+    /// Of the run that writes to it now.
+    identity: Option<Identity>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,7 +47,10 @@ pub(super) struct Header {
     pub(super) calls: String,
     /// Their folder, as it was named.
     pub(super) recordings: Option<String>,
-    pub(super) fingerprint: Fingerprint,
+    pub(super) identity: Option<Identity>,
+    /// What format 1 has in place of an identity.
+    #[serde(default, skip_serializing)]
+    pub(super) fingerprint: BTreeMap<String, String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,10 +59,18 @@ pub(super) struct Entry<R = CaseResult> {
     pub(super) position: usize,
     /// From 1.
     pub(super) repeat: u32,
-    /// By the whole run so far.
-    pub(super) spent: Spent,
     pub(super) result: R,
 }
+
+/// What the whole run has done so far, in cases that finish or not. Format 1 has `spent` in each entry.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Progress {
+    pub(super) spent: Spent,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(super) output_files: BTreeSet<String>,
+}
+
+const PROGRESS_START: &[u8] = br#"{"spent":"#;
 
 /// Where a line is.
 #[derive(Clone, Copy)]
@@ -57,10 +80,15 @@ pub(super) struct Span {
 }
 
 impl Journal {
+    fn new(file: File, path: Option<PathBuf>) -> Self {
+        let state = State { file, length: 0, lines: 0, progress: Progress::default(), identity: None };
+        Self { path, state: Arc::new(Mutex::new(state)) }
+    }
+
     pub(super) fn start((file, path): (File, PathBuf), header: &Header) -> io::Result<Self> {
         // Some network file systems have no locks, and the run is worth more than the guard.
         let _ = file.lock();
-        let mut journal = Self { file, path: Some(path), length: 0, buffer: Vec::new() };
+        let mut journal = Self::new(file, Some(path));
         if let Err(error) = journal.append(header) {
             journal.discard();
             return Err(error);
@@ -69,60 +97,118 @@ impl Journal {
     }
 
     pub(super) fn temporary() -> io::Result<Self> {
-        let file = tempfile::tempfile().map_err(naming(&std::env::temp_dir()))?;
-        Ok(Self { file, path: None, length: 0, buffer: Vec::new() })
+        Ok(Self::new(tempfile::tempfile().map_err(naming(&std::env::temp_dir()))?, None))
     }
 
     /// The journal at `path`, before its first line, unless a running process has it.
     pub(super) fn reopen(path: &Path) -> io::Result<Option<Self>> {
         let file = File::options().read(true).write(true).open(path)?;
         let is_in_use = matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock));
-        Ok((!is_in_use).then(|| Self { file, path: Some(path.to_owned()), length: 0, buffer: Vec::new() }))
+        Ok((!is_in_use).then(|| Self::new(file, Some(path.to_owned()))))
     }
 
     pub(super) fn path(&self) -> Option<&Path> {
         self.path.as_deref()
     }
 
-    /// The next line of a reopened journal. One that was cut short is removed.
+    /// The number of the line that was read last.
+    pub(super) fn line(&self) -> usize {
+        self.state().lines
+    }
+
+    /// The next header or entry of a reopened journal. A last line that was cut short is removed.
     pub(super) fn read_on<T: DeserializeOwned>(&mut self) -> io::Result<Option<(Span, T)>> {
-        self.file.seek(SeekFrom::Start(self.length))?;
-        self.buffer.clear();
-        BufReader::new(&self.file).read_until(b'\n', &mut self.buffer)?;
-        if !self.buffer.ends_with(b"\n") {
-            // Without a header it may be some other file.
-            return if self.length > 0 { self.file.set_len(self.length).map(|()| None) } else { Ok(None) };
+        let state = &mut *self.state();
+        loop {
+            let mut line = Vec::new();
+            state.file.seek(SeekFrom::Start(state.length))?;
+            BufReader::new(&state.file).read_until(b'\n', &mut line)?;
+            if !line.ends_with(b"\n") {
+                // Without a header it may be some other file.
+                return if state.length > 0 { state.file.set_len(state.length).map(|()| None) } else { Ok(None) };
+            }
+            let span = state.advance(&line);
+            if !line.starts_with(PROGRESS_START) {
+                return Ok(Some((span, parse(&line)?)));
+            }
         }
-        let value = parse(&self.buffer)?;
-        Ok(Some((self.advance(), value)))
+    }
+
+    /// The last progress of a reopened journal.
+    pub(super) fn read_progress(&self) -> io::Result<Progress> {
+        let state = &mut *self.state();
+        state.file.rewind()?;
+        for line in BufReader::new(&state.file).split(b'\n') {
+            if let Ok(progress) = serde_json::from_slice(&line?) {
+                state.progress = progress;
+            }
+        }
+        Ok(state.progress.clone())
+    }
+
+    /// Starts to take notes, once every line has been read. Returns what had been spent before.
+    pub(super) fn watch(&self, identity: &Identity) -> Spent {
+        let state = &mut *self.state();
+        state.identity = Some(identity.clone().with_output_files(state.progress.output_files.clone()));
+        state.progress.spent
+    }
+
+    /// Notes what has been `spent` in all, and any new output file.
+    pub(super) fn note(&self, spent: Spent) {
+        self.state().note(spent);
     }
 
     pub(super) fn append(&mut self, value: &impl Serialize) -> io::Result<Span> {
-        self.buffer.clear();
-        serde_json::to_writer(&mut self.buffer, value)?;
-        self.buffer.push(b'\n');
-        let written = self.file.seek(SeekFrom::Start(self.length)).and_then(|_| self.file.write_all(&self.buffer));
-        written.map_err(|error| naming(&self.path.clone().unwrap_or_else(std::env::temp_dir))(error))?;
-        Ok(self.advance())
-    }
-
-    fn advance(&mut self) -> Span {
-        let span = Span { offset: self.length, length: self.buffer.len() };
-        self.length += span.length as u64;
-        span
+        self.state().append(value).map_err(|error| naming(&self.path.clone().unwrap_or_else(std::env::temp_dir))(error))
     }
 
     pub(super) fn result_at(&mut self, span: Span) -> io::Result<CaseResult> {
-        self.buffer.resize(span.length, 0);
-        self.file.seek(SeekFrom::Start(span.offset))?;
-        self.file.read_exact(&mut self.buffer)?;
-        Ok(parse::<Entry>(&self.buffer)?.result)
+        let (file, mut line) = (&mut self.state().file, vec![0; span.length]);
+        file.seek(SeekFrom::Start(span.offset))?;
+        file.read_exact(&mut line)?;
+        Ok(parse::<Entry>(&line)?.result)
     }
 
     /// Removes the file, once it holds nothing that the saved run lacks.
     pub(super) fn discard(self) {
         // A journal that is left behind loses nothing.
         let _ = self.path.map(std::fs::remove_file);
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl State {
+    fn note(&mut self, spent: Spent) {
+        let Some(identity) = &self.identity else { return };
+        let progress = Progress { spent, output_files: identity.output_files() };
+        // If the disk is full, the next result will say so.
+        if progress != self.progress && self.append(&progress).is_ok() {
+            self.progress = progress;
+        }
+    }
+
+    fn append(&mut self, value: &impl Serialize) -> io::Result<Span> {
+        let mut line = serde_json::to_vec(value)?;
+        line.push(b'\n');
+        self.file.seek(SeekFrom::Start(self.length))?;
+        self.file.write_all(&line)?;
+        Ok(self.advance(&line))
+    }
+
+    fn advance(&mut self, line: &[u8]) -> Span {
+        let span = Span { offset: self.length, length: line.len() };
+        (self.length, self.lines) = (self.length + line.len() as u64, self.lines + 1);
+        span
+    }
+}
+
+impl Drop for State {
+    /// A server may write as it stops.
+    fn drop(&mut self) {
+        self.note(self.progress.spent);
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use holodeck_runtime::identity::Identity;
 use serde::{Deserialize, Serialize};
+
+use super::journal::Journal;
 
 /// The most that a run may spend on its agent, judges, prompt tools and simulated users.
 #[derive(Debug, Clone, Copy, Default)]
@@ -13,20 +16,20 @@ pub struct Budget {
     pub max_tokens: Option<u64>,
 }
 
-impl Budget {
-    pub(super) fn is_set(self) -> bool {
-        self.max_cost_usd.is_some() || self.max_tokens.is_some()
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Spent {
     pub(super) tokens: u64,
     pub(super) cost_usd: f64,
 }
 
+impl Spent {
+    pub(super) fn add(&mut self, more: Self) {
+        *self = Self { tokens: self.tokens.saturating_add(more.tokens), cost_usd: self.cost_usd + more.cost_usd };
+    }
+}
+
 pub(super) struct Meter {
-    pub(super) budget: Budget,
+    budget: Budget,
     state: Mutex<State>,
 }
 
@@ -36,6 +39,7 @@ struct State {
     /// Why the budget cannot be kept.
     unknown: Option<String>,
     has_refused: bool,
+    journal: Option<Journal>,
 }
 
 impl Meter {
@@ -43,9 +47,16 @@ impl Meter {
         Self { budget, state: Mutex::default() }
     }
 
+    /// Counts what the earlier parts of the run spent, and from now on keeps the total in `journal`.
+    pub(super) fn keep_in(&self, journal: &Journal, identity: &Identity) {
+        self.state().journal = Some(journal.clone());
+        self.add(journal.watch(identity));
+    }
+
     pub(super) fn add(&self, more: Spent) {
-        let spent = &mut self.state().spent;
-        *spent = Spent { tokens: spent.tokens.saturating_add(more.tokens), cost_usd: spent.cost_usd + more.cost_usd };
+        let State { spent, journal, .. } = &mut *self.state();
+        spent.add(more);
+        journal.iter().for_each(|journal| journal.note(*spent));
     }
 
     /// Notes an answer of `model` whose tokens or cost are not known.
@@ -59,10 +70,6 @@ impl Meter {
             _ => return,
         };
         self.state().unknown.get_or_insert_with(|| format!("{cause} the model `{model}`"));
-    }
-
-    pub(super) fn spent(&self) -> Spent {
-        self.state().spent
     }
 
     /// Why nothing more may be spent, if that is so.

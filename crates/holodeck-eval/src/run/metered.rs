@@ -72,8 +72,7 @@ impl Conversation for Metered<Box<dyn Conversation>> {
             return Err(refused(reason));
         }
         let counted = Arc::new(Mutex::new(Spent::default()));
-        let watched = self.meter.budget.is_set().then(|| self.watch(context, counted.clone()));
-        let outcome = self.inner.turn(input, watched.as_ref().unwrap_or(context)).await;
+        let outcome = self.inner.turn(input, &self.watch(context, counted.clone())).await;
         let outcome = outcome.map_err(|error| match self.meter.exhausted() {
             Some(reason) if error.kind() == ErrorKind::Cancelled => refused(reason),
             _ => error,
@@ -101,11 +100,15 @@ impl<T> Metered<T> {
             Event::ModelCallFinished(call) => {
                 let more = spent(call.usage, call.cost_usd);
                 meter.add(more);
-                let mut counted = counted.lock().unwrap_or_else(PoisonError::into_inner);
-                (counted.tokens, counted.cost_usd) =
-                    (counted.tokens.saturating_add(more.tokens), counted.cost_usd + more.cost_usd);
+                counted.lock().unwrap_or_else(PoisonError::into_inner).add(more);
             }
-            Event::ToolCallStarted(_) | Event::ToolCallFinished(_) if meter.refusal().is_some() => cancel.cancel(),
+            Event::ToolCallStarted(_) | Event::ToolCallFinished(_) => {
+                // The tool may have written a file, which the journal has to know of.
+                meter.add(Spent::default());
+                if meter.refusal().is_some() {
+                    cancel.cancel();
+                }
+            }
             _ => {}
         })
     }

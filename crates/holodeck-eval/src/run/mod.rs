@@ -22,7 +22,7 @@ use holodeck_telemetry::Telemetry;
 use self::dispatch::Dispatcher;
 use self::journal::{Header, Journal};
 pub use self::meter::Budget;
-pub use self::resume::Unfinished;
+pub use self::resume::{ResumeError, Unfinished};
 use self::trial::Stage;
 use crate::error::RunError;
 use crate::report::{Audience, Listener, RunEvent, RunInfo, SavedRun};
@@ -63,9 +63,10 @@ impl Suite {
         let mut info = RunInfo::new(&self.project, self.chosen.len());
         (info.repeats, info.shard) = (self.scope.repeats(), self.shard.clone());
         self.recording.name().clone_into(&mut info.calls);
+        info.identity = Some(self.identity.clone());
         let header = Header::of(&self, &info, &options.cli_args);
         if let Some(earlier) = &resumed {
-            earlier.check(&header)?;
+            earlier.continue_as(&self, &header, &mut info)?;
             let warn = |flag| {
                 options.notices.warn(format!("the run began with {flag}, which holds only if it is given again"))
             };

@@ -13,7 +13,6 @@ use super::case::{Examiner, SavedAnswers};
 use super::meter::Meter;
 use super::metered::metered;
 use super::{RunError, RunOptions, verdict};
-use crate::fingerprint::Fingerprint;
 use crate::metrics::Scorers;
 use crate::repeats::fold;
 use crate::report::{Audience, Listener, RunEvent, RunInfo};
@@ -36,6 +35,10 @@ impl Suite {
     ) -> Result<Summary, RunError> {
         let RunOptions { interrupt, notices, .. } = options;
         let pairs = self.pair_with(run, options)?;
+        let changes = Vec::from_iter(run.agent_changes(&self.project, &self.identity)).join(" and ");
+        if !changes.is_empty() {
+            notices.warn(format!("{changes} changed since this run, so its answers are not those of today's agent"));
+        }
         let declared = Catalog::declared(&self.project.agent, selector);
         let catalog = declared.clone().with_known(run.info.tools.as_deref());
         if declared.is_partial() {
@@ -58,6 +61,7 @@ impl Suite {
         let info = RunInfo {
             total: pairs.len() + unanswered,
             shard: run.info.shard.clone().filter(|_| is_whole).map(|shard| self.rescored(shard)),
+            identity: run.info.identity.clone().map(|identity| identity.with_checks_of(&self.identity)),
             ..run.info.clone()
         };
         audience.tell(&RunEvent::Started(&info));
@@ -97,7 +101,7 @@ impl Suite {
 
     /// It merges only with shards that were rescored by the same checks.
     fn rescored(&self, shard: Shard) -> Shard {
-        let checks = Fingerprint::for_shards(&self.project, self.chosen_cases(), self.scope.repeats());
+        let checks = self.identity.shard_digest();
         Shard { suite: format!("{}+{checks}", shard.suite.split('+').next().unwrap_or_default()), ..shard }
     }
 

@@ -1,17 +1,47 @@
 //! A run that was killed or stopped, found again by its journal.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use holodeck_core::Project;
+use holodeck_runtime::identity::v1;
 use serde_json::Value;
 
-use super::RunError;
 use super::journal::{Header, Journal};
-use crate::fingerprint::Fingerprint;
 use crate::report::{FORMAT_VERSION, RunInfo, results_folder};
 use crate::selection::Selection;
+use crate::stored::StoredRun;
 use crate::suite::Suite;
+
+/// Why a run cannot be resumed.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum ResumeError {
+    #[error("there is no unfinished run to resume in {}; leave out --resume to start one", .0.display())]
+    NoneFound(PathBuf),
+    #[error("cannot resume {}: that run is still going; wait for it, or stop it", .0.display())]
+    StillGoing(PathBuf),
+    #[error("{} has format version {version}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade HoloDeck", path.display())]
+    Newer { path: PathBuf, version: u64 },
+    #[error(
+        "{}:{line}: this journal cannot be read: {cause}; remove the file, or leave out --resume to start anew",
+        path.display()
+    )]
+    Damaged { path: PathBuf, line: usize, cause: io::Error },
+    #[error(
+        "cannot resume {}: {} changed since `holodeck {command}` began it; undo that, give the same flags, or leave out \
+         --resume to start anew",
+        path.display(), changes.join(" and ")
+    )]
+    Changed { path: PathBuf, changes: Vec<String>, command: String },
+    #[error(
+        "cannot resume {}: its cases have all been run since, the last in {}; leave out --resume to start anew, or \
+         move the newer run away",
+        path.display(), newer.display()
+    )]
+    Superseded { path: PathBuf, newer: PathBuf },
+}
 
 /// A run that can be continued. No other process can take it meanwhile.
 pub struct Unfinished {
@@ -22,15 +52,12 @@ pub struct Unfinished {
 
 impl Unfinished {
     /// The agent's latest one, or its latest of `shard`.
-    pub fn latest(project: &Project, shard: Option<(usize, usize)>) -> Result<Self, RunError> {
-        let folder = results_folder(project);
-        let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut journals: Vec<_> = files.filter(|path| path.extension().is_some_and(|end| end == "jsonl")).collect();
-        journals.sort_by_key(|path| std::cmp::Reverse(path.with_extension("")));
-        let name = project.redactor().text(&project.agent.name);
+    pub fn latest(project: &Project, shard: Option<(usize, usize)>) -> Result<Self, ResumeError> {
+        let (folder, name) = (results_folder(project), project.redactor().text(&project.agent.name));
         let mut running = None;
-        for path in journals {
-            let Some(mut journal) = Journal::reopen(&path).map_err(|error| damaged(&path, 1, &error))? else {
+        for path in oldest_first(&folder, "jsonl").into_iter().rev() {
+            let unreadable = |cause| ResumeError::Damaged { path: path.clone(), line: 1, cause };
+            let Some(mut journal) = Journal::reopen(&path).map_err(unreadable)? else {
                 running = running.or(Some(path));
                 continue;
             };
@@ -39,16 +66,11 @@ impl Unfinished {
             if header.agent_name == name && (shard.is_none() || shard == header.selection.shard) {
                 return match running.filter(|_| shard.is_none()) {
                     None => Ok(Self { journal, header, path }),
-                    Some(running) => Err(still_going(&running)),
+                    Some(running) => Err(ResumeError::StillGoing(running)),
                 };
             }
         }
-        Err(running.map(|path| still_going(&path)).unwrap_or_else(|| {
-            let folder = folder.display();
-            RunError::Unusable(format!(
-                "there is no unfinished run to resume in {folder}; leave out --resume to start one"
-            ))
-        }))
+        Err(running.map_or(ResumeError::NoneFound(folder), ResumeError::StillGoing))
     }
 
     /// The cases that it chose.
@@ -63,26 +85,50 @@ impl Unfinished {
         flags.into_iter().filter(|flag| has(&self.header, *flag) && !has(today, *flag)).collect()
     }
 
-    /// Refuses to mix its results with those of another agent.
-    pub(super) fn check(&self, today: &Header) -> Result<(), RunError> {
-        let Header { selection, calls, recordings, fingerprint, cli_args, .. } = &self.header;
-        let mut changes: Vec<_> =
-            fingerprint.changes(&today.fingerprint).iter().map(|key| format!("`{key}`")).collect();
-        let is_same_share =
-            selection.repeats() == today.selection.repeats() && selection.shard == today.selection.shard;
-        changes.extend((!is_same_share).then(|| "--repeat or --shard".to_owned()));
-        changes.extend(
-            (*calls != today.calls || *recordings != today.recordings).then(|| "--record or --replay".to_owned()),
-        );
-        if changes.is_empty() {
-            return Ok(());
+    /// Makes `info` that of this run, unless that would mix the results of two agents, or pass old ones for new.
+    pub(super) fn continue_as(&self, suite: &Suite, today: &Header, info: &mut RunInfo) -> Result<(), ResumeError> {
+        let Self { journal, header, path } = self;
+        let outputs = journal.read_progress().map_err(|cause| damaged(journal, cause))?.output_files;
+        let identity = suite.identity.clone().with_output_files(outputs);
+        let mut changes = Vec::from_iter(match &header.identity {
+            Some(earlier) => earlier.changes(&identity),
+            None => v1::changes(&suite.project, &Vec::from_iter(suite.chosen_cases()), &header.fingerprint),
+        });
+        let share = |Header { selection, .. }: &Header| (selection.repeats(), selection.shard);
+        changes.extend((share(header) != share(today)).then(|| "--repeat or --shard".to_owned()));
+        let is_same_mode = header.calls == today.calls && header.recordings == today.recordings;
+        changes.extend((!is_same_mode).then(|| "--record or --replay".to_owned()));
+        if !changes.is_empty() {
+            return Err(ResumeError::Changed { path: path.clone(), changes, command: header.cli_args.join(" ") });
         }
-        Err(RunError::Unusable(format!(
-            "cannot resume {}: {} changed since `holodeck {}` began it; undo that, give the same flags, or leave out --resume to start anew",
-            self.path.display(),
-            changes.join(" and "),
-            cli_args.join(" "),
-        )))
+        if let Some(newer) = self.superseded_by(suite) {
+            return Err(ResumeError::Superseded { path: path.clone(), newer });
+        }
+        // It has to merge with the other shards of its run.
+        if let Some(shard) = info.shard.as_mut().filter(|_| header.identity.is_none()) {
+            let cases = suite.scope.apply(&suite.cases, &suite.ids).0.into_iter().map(|index| &suite.cases[index]);
+            shard.suite = v1::shard_digest(&suite.project, &Vec::from_iter(cases), suite.scope.repeats());
+        }
+        info.identity = Some(identity);
+        Ok(())
+    }
+
+    /// The later run after which each of its cases has a newer result. Other shards, and runs of
+    /// some of its cases, leave it worth finishing.
+    fn superseded_by(&self, suite: &Suite) -> Option<PathBuf> {
+        let id = |index: &usize| suite.project.redactor().text(&suite.ids[*index]);
+        let mut open: HashSet<_> = suite.chosen.iter().map(id).collect();
+        let began = self.header.timestamp.replace(':', "-");
+        let is_later = |path: &PathBuf| {
+            path.file_stem().is_some_and(|stem| *stem > *began) && !path.with_extension("jsonl").exists()
+        };
+        let later = oldest_first(self.path.parent()?, "json").into_iter().filter(is_later);
+        later.filter_map(|path| StoredRun::open(&path).ok()).find_map(|run| {
+            if run.info.agent_name == self.header.agent_name {
+                run.ids().for_each(|id| _ = open.remove(id));
+            }
+            open.is_empty().then(|| run.path().to_owned())
+        })
     }
 }
 
@@ -101,27 +147,31 @@ impl Header {
             recordings: suite.recording.folder().map(|folder| {
                 folder.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>().display().to_string()
             }),
-            fingerprint: Fingerprint::of(&suite.project, suite.chosen_cases()),
+            identity: Some(suite.identity.clone()),
+            fingerprint: Default::default(),
         }
     }
 }
 
-fn read_header(journal: &mut Journal, path: &Path) -> Result<Option<Header>, RunError> {
-    let Some((_, header)) = journal.read_on::<Value>().map_err(|error| damaged(path, 1, &error))? else {
+/// The files of runs are named by when they began.
+fn oldest_first(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut files: Vec<_> = files.filter(|path| path.extension().is_some_and(|end| end == extension)).collect();
+    files.sort_by_key(|path| path.with_extension(""));
+    files
+}
+
+fn read_header(journal: &mut Journal, path: &Path) -> Result<Option<Header>, ResumeError> {
+    let Some((_, header)) = journal.read_on::<Value>().map_err(|cause| damaged(journal, cause))? else {
         return Ok(None);
     };
     if let Some(version) = header["format_version"].as_u64().filter(|version| *version > FORMAT_VERSION.into()) {
-        let cause = format!("has format version {version}, and this HoloDeck reads up to {FORMAT_VERSION}");
-        return Err(RunError::Unusable(format!("{} {cause}; upgrade HoloDeck", path.display())));
+        return Err(ResumeError::Newer { path: path.to_owned(), version });
     }
-    serde_json::from_value(header).map(Some).map_err(|error| damaged(path, 1, &error.into()))
+    serde_json::from_value(header).map(Some).map_err(|cause| damaged(journal, cause.into()))
 }
 
-pub(super) fn damaged(path: &Path, line: usize, error: &io::Error) -> RunError {
-    let fix = "remove the file, or leave out --resume to start anew";
-    RunError::Unusable(format!("{}:{line}: this journal cannot be read: {error}; {fix}", path.display()))
-}
-
-fn still_going(path: &Path) -> RunError {
-    RunError::Unusable(format!("cannot resume {}: that run is still going; wait for it, or stop it", path.display()))
+/// Blames the line that was read last.
+pub(super) fn damaged(journal: &Journal, cause: io::Error) -> ResumeError {
+    ResumeError::Damaged { path: journal.path().map(Path::to_owned).unwrap_or_default(), line: journal.line(), cause }
 }

@@ -38,7 +38,7 @@ impl Stage {
         let RunOptions { interrupt, notices, telemetry, .. } = options;
         let (project, meter) = (&suite.project, Arc::new(Meter::new(options.budget)));
         let selector = &metered(selector, &meter);
-        let recordings = Recordings::open(&suite.recording, project, notices)?;
+        let recordings = Recordings::open(&suite.recording, project, &selector.declaration(&project.agent), notices)?;
         let how = StartOptions {
             telemetry: telemetry.clone(),
             ingest: suite.ingest.clone(),

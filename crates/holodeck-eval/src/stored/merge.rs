@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
+use holodeck_runtime::identity::Identity;
+
 use super::{StoredError, StoredRun};
 use crate::report::{Audience, Listener, RunEvent, RunInfo};
 use crate::shard::Shard;
@@ -17,12 +19,36 @@ pub enum MergeError {
     /// A file is not a run.
     #[error(transparent)]
     Stored(#[from] StoredError),
-    /// The runs are not the shards of one run, each once and whole.
-    #[error("{0}")]
-    Refused(String),
+    /// A run is not one of the shards, once and whole.
+    #[error("{}: {cause}", path.display())]
+    Refused {
+        /// Its file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: Refusal,
+    },
+    /// These shards were not given.
+    #[error("{} {} {} missing; name the report of every shard", if .0.len() == 1 { "shard" } else { "shards" }, .0.join(", "), if .0.len() == 1 { "is" } else { "are" })]
+    Missing(Vec<String>),
     /// A report could not be written.
     #[error(transparent)]
     Write(#[from] io::Error),
+}
+
+/// Why one run was not merged.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "the messages say it")]
+pub enum Refusal {
+    #[error("this run is not a shard; make each with `holodeck test --shard I/N`")]
+    NotAShard,
+    #[error("this shard does not belong with {}, as it {difference}; run every shard with the same files and flags", other.display())]
+    Foreign { other: PathBuf, difference: String },
+    #[error("shard {shard} is given twice, also as {}; name each once", other.display())]
+    Repeated { shard: String, other: PathBuf },
+    #[error("shard {shard} stopped before {not_run} of its cases; run it to its end")]
+    Unfinished { shard: String, not_run: usize },
+    #[error("this run does not hold the cases of shard {0}; run that shard again")]
+    WrongCases(String),
 }
 
 /// Every shard of one run, in order.
@@ -31,26 +57,22 @@ pub struct Shards(Vec<StoredRun>);
 impl Shards {
     /// Opens the files, which may be in any order.
     pub fn open(paths: &[PathBuf]) -> Result<Self, MergeError> {
-        let mut runs = BTreeMap::new();
-        for path in paths {
-            let run = StoredRun::open(path)?;
-            let index =
-                admit(&run, &runs).map_err(|cause| MergeError::Refused(format!("{}: {cause}", path.display())))?;
-            runs.insert(index, run);
+        let runs = paths.iter().map(|path| StoredRun::open(path)).collect::<Result<Vec<_>, _>>()?;
+        // One shard may have found what another wrote.
+        let identities = runs.iter().flat_map(|run| &run.info.identity);
+        let outputs: Vec<_> = identities.flat_map(Identity::output_files).collect();
+        let mut shards = BTreeMap::new();
+        for mut run in runs {
+            run.info.identity = run.info.identity.map(|identity| identity.with_output_files(outputs.clone()));
+            let index = admit(&run, &shards).map_err(|cause| MergeError::Refused { path: run.path.clone(), cause })?;
+            shards.insert(index, run);
         }
-        let count = runs.values().find_map(|run| run.info.shard.as_ref()).map_or(1, |shard| shard.count);
-        let missing = (1..=count).filter(|index| !runs.contains_key(index)).take(MAX_MISSING_NAMED);
+        let count = shards.values().find_map(|run| run.info.shard.as_ref()).map_or(1, |shard| shard.count);
+        let missing = (1..=count).filter(|index| !shards.contains_key(index)).take(MAX_MISSING_NAMED);
         let mut missing: Vec<_> = missing.map(|index| format!("{index}/{count}")).collect();
-        if missing.is_empty() {
-            return Ok(Self(runs.into_values().collect()));
-        }
-        let more = count - runs.len() - missing.len();
+        let more = count - shards.len() - missing.len();
         missing.extend((more > 0).then(|| format!("{more} more")));
-        let (noun, verb) = if missing.len() == 1 { ("shard", "is") } else { ("shards", "are") };
-        Err(MergeError::Refused(format!(
-            "{noun} {} {verb} missing; name the report of every shard",
-            missing.join(", ")
-        )))
+        if missing.is_empty() { Ok(Self(shards.into_values().collect())) } else { Err(MergeError::Missing(missing)) }
     }
 
     /// Tells the listeners of the whole run. One that fails keeps nothing from the others.
@@ -76,35 +98,43 @@ impl Shards {
 }
 
 /// The number of the shard that `run` is, if it belongs with the `others`.
-fn admit(run: &StoredRun, others: &BTreeMap<usize, StoredRun>) -> Result<usize, String> {
-    let Some(Shard { index, count, total_cases, suite }) = &run.info.shard else {
-        return Err("this run is not a shard; make each with `holodeck test --shard I/N`".to_owned());
-    };
-    if let Some((first, shard)) = others.values().find_map(|other| Some((other, other.info.shard.as_ref()?))) {
-        let differences = [
-            (run.info.agent_name != first.info.agent_name, "is of another agent"),
-            (run.info.model != first.info.model, "ran on another model"),
-            (run.info.calls != first.info.calls, "differs in --record or --replay"),
-            (*count != shard.count, "is one of another number of shards"),
-            (run.info.repeats != first.info.repeats, "has another number of repeats"),
-            (*total_cases != shard.total_cases || *suite != shard.suite, "has other settings or cases"),
-        ];
-        if let Some((_, difference)) = differences.iter().find(|(differs, _)| *differs) {
-            let first = first.path().display();
-            return Err(format!(
-                "this shard does not belong with {first}, as it {difference}; run every shard with the same files and flags"
-            ));
-        }
+fn admit(run: &StoredRun, others: &BTreeMap<usize, StoredRun>) -> Result<usize, Refusal> {
+    let own @ Shard { index, count, total_cases, .. } = run.info.shard.as_ref().ok_or(Refusal::NotAShard)?;
+    let shard = format!("{index}/{count}");
+    if let Some(first) = others.values().next()
+        && let Some(difference) = difference(&run.info, own, &first.info)
+    {
+        return Err(Refusal::Foreign { other: first.path.clone(), difference });
     }
     if let Some(twin) = others.get(index) {
-        return Err(format!("shard {index}/{count} is given twice, also as {}; name each once", twin.path().display()));
+        return Err(Refusal::Repeated { shard, other: twin.path.clone() });
     }
     if run.summary.not_run > 0 || run.summary.interrupted {
-        let missing = run.summary.not_run;
-        return Err(format!("shard {index}/{count} stopped before {missing} of its cases; run it to its end"));
+        return Err(Refusal::Unfinished { shard, not_run: run.summary.not_run });
     }
     if !(1..=*count).contains(index) || run.info.total != (index - 1..*total_cases).step_by(*count).len() {
-        return Err(format!("this run does not hold the cases of shard {index}/{count}; run that shard again"));
+        return Err(Refusal::WrongCases(shard));
     }
     Ok(*index)
+}
+
+/// As the end of a sentence about `run`.
+fn difference(run: &RunInfo, shard: &Shard, first: &RunInfo) -> Option<String> {
+    let other = first.shard.as_ref()?;
+    let changes = run.identity.iter().zip(&first.identity).flat_map(|(own, other)| own.shard_changes(other));
+    let changes = Vec::from_iter(changes).join(", ");
+    let differences = [
+        (run.agent_name != first.agent_name, "is of another agent"),
+        (run.model != first.model, "ran on another model"),
+        (run.calls != first.calls, "differs in --record or --replay"),
+        (shard.count != other.count, "is one of another number of shards"),
+        (run.repeats != first.repeats, "has another number of repeats"),
+        (!changes.is_empty(), &format!("has other settings or cases: {changes}")),
+        (
+            run.identity.is_some() != first.identity.is_some() && shard.suite != other.suite,
+            "was made by another version of HoloDeck",
+        ),
+        (shard.total_cases != other.total_cases || shard.suite != other.suite, "has other settings or cases"),
+    ];
+    differences.iter().find(|(differs, _)| *differs).map(|(_, difference)| (*difference).to_owned())
 }

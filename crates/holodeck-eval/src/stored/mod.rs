@@ -6,6 +6,7 @@ mod scan;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -13,12 +14,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use holodeck_core::MAX_CASES;
+use holodeck_core::{MAX_CASES, Project};
+use holodeck_runtime::identity::{Identity, v1};
 use holodeck_runtime::{KnownTool, RecordingMode};
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use self::merge::{MergeError, Shards};
+pub use self::merge::{MergeError, Refusal, Shards};
 use self::scan::Outline;
 pub(crate) use self::scan::parse;
 use crate::report::{FORMAT_VERSION, RunInfo};
@@ -86,6 +88,7 @@ struct Header {
     shard: Option<Shard>,
     tools: Option<Vec<KnownTool>>,
     calls: Option<String>,
+    identity: Option<Identity>,
 }
 
 /// What a summary knows and the results do not.
@@ -145,12 +148,21 @@ impl StoredRun {
             repeats: header.repeats.unwrap_or(1),
             shard: header.shard,
             tools: header.tools,
+            identity: header.identity,
             calls: header.calls.unwrap_or_else(|| RecordingMode::Off.name().to_owned()),
             agent_path: header.agent_config_path,
             timestamp: header.timestamp,
             execution: header.environment["execution_config"].as_str().unwrap_or_default().to_owned(),
         };
         Ok(Self { info, summary, metadata, path: path.to_owned(), file: Mutex::new(file), entries })
+    }
+
+    /// What differs between the agent that gave its answers and `project`, whose identity is `today`.
+    pub(crate) fn agent_changes(&self, project: &Project, today: &Identity) -> BTreeSet<String> {
+        match &self.info.identity {
+            Some(identity) => identity.agent_changes(today),
+            None => v1::agent_changes(project, &self.info.model, self.metadata.as_ref()),
+        }
     }
 
     /// The agent file, as it was named to the run.

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::hide::Hider;
 
-pub(super) const FORMAT_VERSION: u64 = 1;
+pub(super) const FORMAT_VERSION: u64 = 2;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

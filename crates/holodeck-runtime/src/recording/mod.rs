@@ -19,10 +19,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use holodeck_core::{Notices, Project, ToolSpec};
+use holodeck_core::{Declaration, Notices, Project, ToolSpec};
 
 pub(crate) use self::absent::Absent;
-use self::agent::AgentFile;
+use self::agent::CurrentAgent;
 pub(crate) use self::calls::HostedCall;
 use self::folder::Folder;
 use self::format::CaseFile;
@@ -68,11 +68,11 @@ impl RecordingMode {
     }
 
     /// Whether a run in this mode reads the key at `path` of the agent file, if a live run does.
-    pub fn needs(&self, path: &str) -> bool {
+    pub fn needs(&self, path: &str, backend: &Declaration) -> bool {
         let keys: Vec<_> = path.split('.').filter_map(|step| step.split('[').next()).collect();
         match self {
             Self::Off | Self::Record(_) => true,
-            Self::Replay(_) => !agent::only_runs_a_tool(&keys) && !agent::only_reaches_a_model(&keys),
+            Self::Replay(_) => !agent::only_runs_a_tool(&keys) && !agent::only_reaches_a_model(&keys, backend),
             Self::ReplayTools(_) => !agent::only_runs_a_tool(&keys),
         }
     }
@@ -96,7 +96,7 @@ struct Shelf {
     hider: Hider,
     notices: Notices,
     /// Today's agent, without the tools that only a running one can list.
-    agent: AgentFile,
+    agent: CurrentAgent,
     /// Under replay, each agent of the folder by its name, or why its cases cannot be used.
     recorded: BTreeMap<String, Result<Recorded, String>>,
     /// Under `--record`, the agents that were in the folder and that no take has named.
@@ -112,7 +112,12 @@ struct Recorded {
 
 impl Recordings {
     /// Opens the folder that `mode` names.
-    pub fn open(mode: &RecordingMode, project: &Project, notices: &Notices) -> Result<Self, StartError> {
+    pub fn open(
+        mode: &RecordingMode,
+        project: &Project,
+        backend: &Declaration,
+        notices: &Notices,
+    ) -> Result<Self, StartError> {
         let (mode, folder) = match mode {
             RecordingMode::Off => return Ok(Self::default()),
             RecordingMode::Record(path) => (Mode::Record, Folder::create(path)?),
@@ -120,7 +125,7 @@ impl Recordings {
             RecordingMode::ReplayTools(path) => (Mode::ReplayTools, Folder::open(path)?),
         };
         let hider = Hider::new(project);
-        let agent = agent::describe(project, folder.path());
+        let agent = agent::describe(project, backend, folder.path());
         let read = |name: &String| {
             let old = folder.read_agent(name)?;
             if let Some(difference) = agent::difference(&old, &agent, mode == Mode::Replay, &hider) {
@@ -244,7 +249,7 @@ mod tests {
             ("evaluations.metrics[0].env.TOKEN", [true, true]),
             ("test_cases[0].mocks[0].returns.model.endpoint", [true, true]),
         ] {
-            assert_eq!(modes.each_ref().map(|mode| mode.needs(path)), needed, "{path}");
+            assert_eq!(modes.each_ref().map(|mode| mode.needs(path, &Declaration::default())), needed, "{path}");
         }
     }
 }

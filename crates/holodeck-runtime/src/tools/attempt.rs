@@ -3,6 +3,9 @@
 use holodeck_core::agent::{McpTool, Middleware};
 use holodeck_mcp::mocking::ToolPattern;
 
+/// Every ending of a name is tried, and no provider takes one nearly so long.
+const MAX_NAME_CHARS: usize = 256;
+
 /// Such as `functions.Delete_All`, `mcp__shop__delete_all` or `delete_all<|channel|>commentary`.
 pub(super) struct Attempt {
     /// In lower case, without what follows the name.
@@ -11,7 +14,8 @@ pub(super) struct Attempt {
 
 impl Attempt {
     pub(super) fn new(name: &str) -> Self {
-        Self { name: name.split(['<', '(']).next().unwrap_or_default().trim().to_lowercase() }
+        let name = name.split(['<', '(']).next().unwrap_or_default().trim();
+        Self { name: name.chars().take(MAX_NAME_CHARS).flat_map(char::to_lowercase).collect() }
     }
 
     /// The name, and what is left of it after each prefix.

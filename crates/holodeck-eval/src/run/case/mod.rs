@@ -16,7 +16,6 @@ pub(super) use self::saved::SavedAnswers;
 pub(super) use self::simulated::start_user_model;
 pub(super) use self::speaker::{Live, Speaker};
 use super::verdict::{self, Conversation, Tally};
-use crate::fingerprint::mocks_hash;
 use crate::metrics::{Graded, MetricCheck, Scorers};
 use crate::plan::{CasePlan, TurnPlan};
 use crate::result::{CaseResult, Invocation, MetricResult, Status, TurnResult};
@@ -71,7 +70,7 @@ impl Examiner<'_> {
         let CaseRun { speaker, mut conversation, reports, .. } = run;
         let idle_mocks = reports.into_iter().flat_map(|report| report.idle_mocks).chain(speaker.close().await);
         conversation.warnings.extend(idle_mocks.map(|tool| format!("a mock of `{tool}` answered no call")));
-        let mocks_hash = mocks_hash(&self.suite.project, case);
+        let mocks_hash = holodeck_runtime::identity::mocks_digest(&self.suite.project, case);
         finished.map(|()| CaseResult { mocks_hash, ..verdict::assemble(case, id, conversation) })
     }
 }

@@ -12,7 +12,6 @@ use serde_json::Value;
 use super::Speaker;
 use super::files::content_digest;
 use super::simulated::Line;
-use crate::fingerprint::mocks_hash;
 use crate::plan::{CasePlan, TurnPlan};
 use crate::result::{CaseResult, Gap, Invocation, TokenUsage, TurnResult};
 use crate::selection::inputs;
@@ -58,7 +57,7 @@ impl<'a> SavedAnswers<'a> {
             || !files.zip(&saved.processed_files).all(is_same_file)
         {
             Some("its files have changed")
-        } else if mocks_hash(project, case) != saved.mocks_hash {
+        } else if !holodeck_runtime::identity::has_mocks(project, case, saved.mocks_hash.as_deref()) {
             Some("its mocks have changed")
         } else if self.format.is_some_and(|format| replies.any(|reply| format.parse(reply).is_err())) {
             Some("its reply does not meet today's `response_format`")

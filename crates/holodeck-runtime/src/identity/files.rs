@@ -1,0 +1,141 @@
+//! The files that settings name.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use holodeck_core::is_secret_name;
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use walkdir::WalkDir;
+
+use super::digester::DATA_KEYS;
+use crate::digest::{digest_of, is_script};
+
+/// Keys whose value is a file, or for `source` a folder, that a run only reads.
+pub(super) const FILE_KEYS: [&str; 5] = ["file", "json_schema", "path", "prompt_file", "source"];
+/// A larger data file counts by its size, since every run would have to read it first.
+const MAX_DIGESTED_BYTES: u64 = 64 << 20;
+/// The watched files are looked at after every call.
+const MAX_WATCHED: usize = 256;
+
+/// Names of files, which need not exist.
+#[derive(Clone, Default)]
+pub(super) struct NamedFiles {
+    /// Scripts, modules, templates and documents.
+    pub(super) code: BTreeSet<PathBuf>,
+    /// Whatever else a program is given, which it may read or write.
+    pub(super) data: IndexSet<String>,
+}
+
+impl NamedFiles {
+    /// Adds those that the setting `key` names, at any depth.
+    pub(super) fn find(&mut self, key: &str, value: &Value, base_dir: &Path) {
+        match (key, value) {
+            ("args", Value::Array(words)) => {
+                let words: Vec<_> = words.iter().map(|word| word.as_str().unwrap_or_default()).collect();
+                [""].iter().chain(&words).zip(&words).for_each(|(before, word)| self.argument(before, word, base_dir));
+            }
+            ("command", Value::String(word)) => self.code.extend(is_script(word, base_dir).then(|| word.into())),
+            ("grader", Value::String(name)) => self.module(name.split(':').next().unwrap_or_default(), base_dir),
+            (_, Value::String(name)) if FILE_KEYS.contains(&key) => _ = self.code.insert(name.into()),
+            ("config" | "options", _) => {
+                self.data.extend(FILE_KEYS.iter().filter_map(|key| value[key].as_str()).map(str::to_owned));
+            }
+            ("database" | "env" | "headers" | "log" | "rewrite", _) => {}
+            _ if DATA_KEYS.contains(&key) => {}
+            (_, Value::Array(items)) => items.iter().for_each(|item| self.find("", item, base_dir)),
+            (_, Value::Object(entries)) => entries.iter().for_each(|(key, value)| self.find(key, value, base_dir)),
+            _ => {}
+        }
+    }
+
+    fn argument(&mut self, before: &str, word: &str, base_dir: &Path) {
+        let (flag, word) = word.split_once('=').filter(|_| word.starts_with('-')).unwrap_or((before, word));
+        if flag == "-m" {
+            self.module(word, base_dir);
+        }
+        let holds_a_key = flag.starts_with('-') && is_secret_name(flag.trim_end_matches("-file"));
+        if is_script(word, base_dir) {
+            self.code.insert(word.into());
+        } else if !word.is_empty() && !word.starts_with('-') && !holds_a_key {
+            self.data.insert(word.to_owned());
+        }
+    }
+
+    /// A Python module, or all of a package, and the `__init__.py`s that run before it.
+    fn module(&mut self, name: &str, base_dir: &Path) {
+        if !name.split('.').all(|part| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_')) {
+            return;
+        }
+        for root in [Path::new(""), Path::new("src")] {
+            let path = root.join(name.replace('.', "/"));
+            let parents = path.ancestors().skip(1).take_while(|parent| *parent != root);
+            let package = WalkDir::new(base_dir.join(&path)).into_iter().flatten();
+            let files = package
+                .filter_map(|entry| Some(entry.path().strip_prefix(base_dir).ok()?.to_owned()))
+                .chain(parents.map(|parent| parent.join("__init__.py")))
+                .chain([path.with_extension("py")]);
+            let is_code = |file: &PathBuf| file.extension() == Some("py".as_ref()) && base_dir.join(file).is_file();
+            self.code.extend(files.filter(is_code));
+        }
+    }
+}
+
+/// The scripts, modules, templates and documents that `settings` name, relative to `base_dir`.
+pub fn code_named_by(settings: &impl Serialize, base_dir: &Path) -> BTreeSet<PathBuf> {
+    let mut files = NamedFiles::default();
+    files.find("", &serde_json::to_value(settings).unwrap_or_default(), base_dir);
+    files.code
+}
+
+/// The data files of tools and graders. Only a run shows which of them are input and which output.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct DataFiles {
+    /// The digest of each that was there as the run began.
+    data_files: BTreeMap<String, String>,
+    pub(super) output_files: BTreeSet<String>,
+    #[serde(skip)]
+    watched: Vec<(String, PathBuf, Stamp)>,
+}
+
+/// The size and time of a file, and of the log in which SQLite keeps changes until it closes.
+type Stamp = [Option<(u64, Option<SystemTime>)>; 2];
+
+impl DataFiles {
+    pub(super) fn of(files: impl Iterator<Item = (String, PathBuf)>) -> Self {
+        let mut all = Self::default();
+        for (name, path) in files {
+            let stamp = stamp(&path);
+            all.data_files.extend(stamp[0].map(|(size, _)| {
+                (name.clone(), if size > MAX_DIGESTED_BYTES { format!("{size} bytes") } else { digest_of(&path, &[]) })
+            }));
+            if all.watched.len() < MAX_WATCHED {
+                all.watched.push((name, path, stamp));
+            }
+        }
+        all
+    }
+
+    pub(super) fn outputs(&self) -> BTreeSet<String> {
+        let changed = self.watched.iter().filter(|(_, path, before)| stamp(path) != *before);
+        changed.map(|(name, ..)| name).chain(&self.output_files).cloned().collect()
+    }
+
+    pub(super) fn changes<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = String> {
+        let names = self.data_files.keys().chain(other.data_files.keys());
+        names
+            .filter(|name| !self.output_files.contains(*name) && !other.output_files.contains(*name))
+            .filter(|name| self.data_files.get(*name) != other.data_files.get(*name))
+            .map(|name| format!("the file {name}"))
+    }
+}
+
+fn stamp(path: &Path) -> Stamp {
+    ["", "-wal"].map(|ending| {
+        let file = fs::metadata(format!("{}{ending}", path.display())).ok().filter(fs::Metadata::is_file)?;
+        Some((file.len(), file.modified().ok()))
+    })
+}

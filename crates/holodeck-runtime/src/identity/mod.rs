@@ -1,0 +1,206 @@
+//! The one answer to "is this the same agent?", for replay, resume, merge and rescore.
+//!
+//! It is made from what the user wrote, so a change to a default of ours is no change. Variables
+//! count by their values. Credentials are left out, so a rotated key is no change either.
+
+mod description;
+mod digester;
+mod files;
+pub mod v1;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use holodeck_core::agent::{Execution, TestCase, Tool};
+use holodeck_core::{Declaration, Project, Variables};
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+pub(crate) use self::description::{Description, describe_model, only_reaches_a_model, only_runs_a_tool};
+pub(crate) use self::digester::Digester;
+use self::files::DataFiles;
+pub use self::files::code_named_by;
+
+/// Top-level keys that cannot change a result, or whose content counts elsewhere.
+const IGNORED_KEYS: [&str; 7] =
+    ["author", "deployment", "description", "instructions", "observability", "response_format", "test_cases_file"];
+const IGNORED_EXECUTION_KEYS: [&str; 3] = ["parallel_test_cases", "quiet", "verbose"];
+const CHECK_KEYS: [&str; 2] = ["evaluations", "mocks"];
+
+/// A digest for each key of the agent file.
+type Part = BTreeMap<String, String>;
+
+/// An agent and its cases, as digests in named parts.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Identity {
+    /// What shapes the answers: the [`Description`] that a recording holds.
+    agent: Part,
+    /// All else that a live run depends on: addresses, variables and limits.
+    connections: Part,
+    /// The cases, their mocks, and all that judges them.
+    checks: Part,
+    /// The models' endpoints and the paths under `env`, which may differ between shards.
+    endpoints: Part,
+    #[serde(flatten)]
+    data: DataFiles,
+}
+
+impl Identity {
+    /// Of the agent and `cases`, each with its position in the file. `recordings` is no part of any tool.
+    pub fn of<'a>(
+        project: &Project,
+        backend: &Declaration,
+        cases: impl Iterator<Item = (usize, &'a TestCase)>,
+        recordings: Option<&Path>,
+    ) -> Self {
+        let (mut identity, mut digester) = (Self::default(), Digester::new(project));
+        let description = Description::of(project, backend, recordings);
+        for (key, section) in description.sections() {
+            identity.agent.insert(key.to_owned(), digester.digest(key, &section));
+        }
+        let redacted = |(name, digest): (&String, &String)| (project.redactor().text(name).into(), digest.clone());
+        identity.agent.extend(description.tool_files.iter().map(redacted));
+
+        for (key, block) in &settings(project) {
+            digester.add_with_files(key, block);
+            if key == "tools" {
+                digester.add_tool_files(&description.tool_files);
+                digester.add("env", &env_files(project));
+            }
+            identity.insert(key, &mut digester);
+        }
+        for (index, case) in cases {
+            digester.add_with_files("", &project.document().written_case(index).unwrap_or_else(|| row(case)));
+        }
+        identity.insert("test_cases", &mut digester);
+        identity.data = digester.data_files();
+        identity
+    }
+
+    fn insert(&mut self, key: &str, digester: &mut Digester) {
+        let is_check = key == "test_cases" || CHECK_KEYS.contains(&key);
+        let (digest, of_endpoints) = digester.finish();
+        if is_check { &mut self.checks } else { &mut self.connections }.insert(key.to_owned(), digest);
+        self.endpoints.extend(of_endpoints.map(|digest| (key.to_owned(), digest)));
+    }
+
+    /// What differs in the agent part. A tool's file counts only if both have it.
+    pub fn agent_changes(&self, other: &Self) -> BTreeSet<String> {
+        let differs = |(key, digest): &(&String, &String)| other.agent.get(*key).is_some_and(|other| other != *digest);
+        self.agent.iter().filter(differs).map(|(key, _)| shown(key)).collect()
+    }
+
+    /// What differs in any part but the endpoints.
+    pub fn shard_changes(&self, other: &Self) -> BTreeSet<String> {
+        let mut changes = self.agent_changes(other);
+        changes.extend(changed_keys(&self.connections, &other.connections));
+        changes.extend(changed_keys(&self.checks, &other.checks));
+        changes.extend(self.data.changes(&other.data));
+        changes
+    }
+
+    /// What differs in any part.
+    pub fn changes(&self, other: &Self) -> BTreeSet<String> {
+        self.shard_changes(other).into_iter().chain(changed_keys(&self.endpoints, &other.endpoints)).collect()
+    }
+
+    /// One digest that all shards of a run share.
+    pub fn shard_digest(&self) -> String {
+        crate::sha256_hex(&json!([self.agent, self.connections, self.checks]).to_string())[..16].to_owned()
+    }
+
+    /// The same agent under the checks of `other`.
+    #[must_use]
+    pub fn with_checks_of(self, other: &Self) -> Self {
+        Self { checks: other.checks.clone(), ..self }
+    }
+
+    /// The files among the arguments of tools and graders that have changed while the run went
+    /// on, such as a log or a database. They are its output, and so are never compared.
+    pub fn output_files(&self) -> BTreeSet<String> {
+        self.data.outputs()
+    }
+
+    /// With the output files of the run that has just ended.
+    #[must_use]
+    pub fn after_run(self) -> Self {
+        let names = self.output_files();
+        self.with_output_files(names)
+    }
+
+    /// With these files known to be output.
+    #[must_use]
+    pub fn with_output_files(mut self, names: impl IntoIterator<Item = String>) -> Self {
+        self.data.output_files.extend(names);
+        self
+    }
+}
+
+/// A digest of the mocks in force in `case`, if there are any.
+pub fn mocks_digest(project: &Project, case: &TestCase) -> Option<String> {
+    mock_lists(project, case).map(|lists| Digester::new(project).digest("mocks", &lists))
+}
+
+/// Whether those are the mocks of a saved `digest`, of any format.
+pub fn has_mocks(project: &Project, case: &TestCase, digest: Option<&str>) -> bool {
+    [mocks_digest, v1::mocks_digest].iter().any(|digest_of| digest_of(project, case).as_deref() == digest)
+}
+
+fn mock_lists(project: &Project, case: &TestCase) -> Option<Value> {
+    let of_turns = case.turns.iter().flatten().map(|turn| &turn.mocks);
+    let lists: Vec<_> = [&project.agent.mocks, &case.mocks].into_iter().chain(of_turns).collect();
+    lists.iter().any(|list| !list.is_empty()).then(|| json!(lists))
+}
+
+/// The top-level keys that bear on a result, with the flags laid over them.
+fn settings(project: &Project) -> Map<String, Value> {
+    let mut settings = project.document().written_settings(Variables::Expanded);
+    settings.insert("model".into(), description::written_model(&project.agent.model));
+    settings.insert("execution".into(), written_execution(project, settings.get("execution")).into());
+    settings.retain(|key, block| !IGNORED_KEYS.contains(&&**key) && !is_empty(block));
+    settings
+}
+
+fn written_execution(project: &Project, written: Option<&Value>) -> Map<String, Value> {
+    let (Value::Object(mut keys), defaults) = (json!(project.agent.execution), json!(Execution::default())) else {
+        return Map::new();
+    };
+    let is_written = |key: &str| written.is_some_and(|block| block.get(key).is_some());
+    keys.retain(|key, value| !IGNORED_EXECUTION_KEYS.contains(&&**key) && (is_written(key) || *value != defaults[key]));
+    keys
+}
+
+/// A case that has no settings, as one of its file's rows would state it.
+fn row(case: &TestCase) -> Value {
+    let mut keys = json!(case);
+    // Only there does an empty list differ from none.
+    keys.as_object_mut()
+        .into_iter()
+        .for_each(|all| all.retain(|key, it| key == "expected_tools" && it.is_array() || !is_empty(it)));
+    keys
+}
+
+/// The variables that the servers' `env_file`s give them.
+fn env_files(project: &Project) -> Value {
+    let servers = project.agent.tools.iter().filter_map(|tool| match tool {
+        Tool::Mcp(server) if server.env_file.is_some() => server.launch_env(&project.base_dir, &project.env).ok(),
+        _ => None,
+    });
+    // `config` counts by its keys, where a credential can be told by its name.
+    servers
+        .map(|all| Value::from_iter(all.iter().filter(|(name, _)| *name != "MCP_CONFIG").map(|(k, v)| (k, v.expose()))))
+        .collect()
+}
+
+fn changed_keys<'a>(one: &'a Part, other: &'a Part) -> impl Iterator<Item = String> {
+    one.keys().chain(other.keys()).filter(|key| one.get(*key) != other.get(*key)).map(|key| shown(key))
+}
+
+/// A key is quoted. A tool's file is described in words already.
+fn shown(key: &str) -> String {
+    if key.contains('`') { key.to_owned() } else { format!("`{key}`") }
+}
+
+fn is_empty(value: &Value) -> bool {
+    value.is_null() || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
+}

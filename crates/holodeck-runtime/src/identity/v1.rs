@@ -1,0 +1,200 @@
+//! Today's agent as format 1 knew it, to compare with the recordings, journals and runs of that format.
+//!
+//! Format 1 took the typed agent, with our defaults filled in. The fixtures under
+//! `tests/fixtures/format-1` fail if one of those changes: state the old value here then.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use holodeck_core::agent::{ClaudeSettings, Metric, OpenAiSettings, TestCase, Tool};
+use holodeck_core::{Document, Environment, IndexMap, Masking, Project, Redactor, Secret, is_secret_name};
+use serde_json::{Map, Value, json};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::description::{Description, describe_tool, entry_of, without_connection};
+use super::files::FILE_KEYS;
+use super::{IGNORED_EXECUTION_KEYS, changed_keys, mock_lists};
+use crate::digest::{digest_of, is_script};
+use crate::sha256_hex;
+
+const IGNORED_KEYS: [&str; 5] = ["author", "deployment", "description", "observability", "test_cases_file"];
+const DATA_KEYS: [&str; 4] = ["expected_tools", "returns", "turn_config", "when"];
+const MACHINE_KEYS: [&str; 3] = ["working_directory", "max_concurrent_sessions", "session_memory_estimate_mib"];
+
+/// `today` as a recording has it.
+pub(crate) fn describe(project: &Project, today: &Description) -> Description {
+    let agent = &project.agent;
+    let mut settings = Map::new();
+    for (name, block, default) in [
+        ("claude", json!(agent.claude), json!(ClaudeSettings::default())),
+        ("openai", json!(agent.openai), json!(OpenAiSettings::default())),
+    ] {
+        let Value::Object(mut keys) = block else { continue };
+        keys.retain(|key, value| *value != default[key] && !MACHINE_KEYS.contains(&&**key));
+        settings.extend((!keys.is_empty()).then(|| (name.into(), keys.into())));
+    }
+    for (name, subagent) in agent.claude.iter().flat_map(|claude| &claude.agents) {
+        let prompt = subagent.prompt_file.as_ref().and_then(|file| project.read_text(file).ok());
+        settings.extend(prompt.map(|prompt| (format!("the prompt of {name}"), prompt.into())));
+    }
+    settings.insert(Description::RESULT_LIMIT.into(), agent.execution.max_tool_result_chars.into());
+    let file = Document::read(&project.path, &Environment::default()).and_then(|file| file.parse()).unwrap_or_default();
+    let tools = agent.tools.iter().map(|tool| describe_tool(tool, json!(tool), entry_of(tool, &file), project));
+    Description {
+        model: without_connection(json!(agent.model)),
+        settings: settings.into(),
+        tools: tools.collect(),
+        ..today.clone()
+    }
+}
+
+/// What differs from the agent of a run, going by its `model` and, if it was saved, its `metadata`.
+pub fn agent_changes(project: &Project, model: &str, metadata: Option<&Value>) -> BTreeSet<String> {
+    let (metadata, mut today) = (metadata.unwrap_or(&Value::Null), json!(project.agent));
+    project.redactor().json(&mut today);
+    let (saved, prompt, now) = (&metadata["agent_config"], &project.prompt, &today["model"]);
+    let body = if prompt.file.is_some() { prompt.body().trim() } else { prompt.body() };
+    let tools = |agent: &Value| {
+        Vec::from_iter(agent["tools"].as_array().into_iter().flatten().map(|it| json!([it["name"], it["description"]])))
+    };
+    let differs = |key| saved["model"][key].as_f64().is_some_and(|old| Some(old) != now[key].as_f64());
+    let name = format!("{}/{}", project.agent.model.provider, project.agent.model.name);
+    let changes = [
+        ("`instructions`", metadata["prompt_version"]["body_hash"].as_str().is_some_and(|old| old != sha256_hex(body))),
+        ("`model`", !model.is_empty() && model != project.redactor().text(&name)),
+        ("`model`", ["temperature", "max_tokens", "top_p"].into_iter().any(differs)),
+        ("`tools`", saved.is_object() && tools(saved) != tools(&today)),
+    ];
+    changes.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key.to_owned()).collect()
+}
+
+/// The keys under which the agent and `cases` differ from a journal's `fingerprint`.
+pub fn changes(project: &Project, cases: &[&TestCase], recorded: &BTreeMap<String, String>) -> BTreeSet<String> {
+    changed_keys(recorded, &fingerprint(project, cases, "")).collect()
+}
+
+/// The hash that the shards of a run share.
+pub fn shard_digest(project: &Project, cases: &[&TestCase], repeats: u32) -> String {
+    sha256_hex(&json!([fingerprint(project, cases, "endpoint"), repeats]).to_string())[..16].to_owned()
+}
+
+/// The hash of the mocks in force in `case`, if there are any.
+pub(super) fn mocks_digest(project: &Project, case: &TestCase) -> Option<String> {
+    let mut hasher = Hasher::new(project, "");
+    hasher.add("", &mock_lists(project, case)?, false);
+    Some(format!("{:016x}", hasher.state.digest()))
+}
+
+fn fingerprint(project: &Project, cases: &[&TestCase], left_out: &str) -> BTreeMap<String, String> {
+    let mut agent = json!(project.agent);
+    ["model", "embedding_provider", "evaluations", "tools"].iter().for_each(|key| mask_by_name(&mut agent[key]));
+    (agent["instructions"], agent["response_format"]) = (json!(project.prompt.text), json!(project.response_format));
+    if let Some(execution) = agent["execution"].as_object_mut() {
+        execution.retain(|key, _| !IGNORED_EXECUTION_KEYS.contains(&&**key));
+    }
+    let mut parts = BTreeMap::new();
+    let blocks = agent.as_object().into_iter().flatten();
+    for (key, block) in blocks.filter(|(key, block)| !IGNORED_KEYS.contains(&&***key) && !is_unset(block)) {
+        let mut hasher = Hasher::new(project, left_out);
+        hasher.add(key, block, false);
+        for tool in project.agent.tools.iter().filter(|_| key == "tools") {
+            match tool {
+                Tool::Mcp(server) => hasher.add_variables(&server.env),
+                Tool::Command(program) => hasher.add_variables(&program.env),
+                _ => {}
+            }
+        }
+        hasher
+            .add_graders(project.agent.evaluations.iter().filter(|_| key == "evaluations").flat_map(|it| &it.metrics));
+        parts.insert(key.clone(), hasher.finish());
+    }
+    let mut hasher = Hasher::new(project, left_out);
+    for case in cases {
+        hasher.add_graders(case.turns.iter().flatten().flat_map(|turn| &turn.evaluations).chain(&case.evaluations));
+        hasher.add("", &json!(case), false);
+    }
+    parts.insert("test_cases".to_owned(), hasher.finish());
+    parts
+}
+
+fn mask_by_name(settings: &mut Value) {
+    for (key, value) in settings.as_object_mut().into_iter().flatten().filter(|(key, _)| *key != "parameters") {
+        if value.is_string() && is_secret_name(key) { *value = "***".into() } else { mask_by_name(value) }
+    }
+    settings.as_array_mut().into_iter().flatten().for_each(mask_by_name);
+}
+
+fn is_unset(value: &Value) -> bool {
+    value.is_null() || value.as_array().is_some_and(Vec::is_empty)
+}
+
+struct Hasher<'a> {
+    base_dir: &'a Path,
+    redactor: Redactor,
+    /// A key that is skipped at any depth.
+    left_out: &'a str,
+    state: Xxh3,
+    files: BTreeSet<PathBuf>,
+}
+
+impl<'a> Hasher<'a> {
+    fn new(project: &'a Project, left_out: &'a str) -> Self {
+        let redactor = project.redactor().masking(Masking::Known);
+        Self { base_dir: &project.base_dir, redactor, left_out, state: Xxh3::new(), files: BTreeSet::new() }
+    }
+
+    fn add(&mut self, key: &str, value: &Value, is_data: bool) {
+        match value {
+            Value::Object(entries) => {
+                for (key, value) in entries {
+                    let is_data = is_data || DATA_KEYS.contains(&&**key) && !value.is_null();
+                    if is_data || !is_unset(value) && (key.is_empty() || key != self.left_out) {
+                        self.token(b'k', key);
+                        self.add(key, value, is_data);
+                    }
+                }
+                self.token(b'}', "");
+            }
+            Value::Array(items) => {
+                items.iter().for_each(|item| self.add(key, item, is_data));
+                self.token(b']', "");
+            }
+            Value::String(text) => {
+                let file = match key {
+                    _ if is_data => None,
+                    "grader" => text.split_once(':').map(|(module, _)| module.replace('.', "/") + ".py"),
+                    "args" | "command" => is_script(text, self.base_dir).then(|| text.clone()),
+                    _ => FILE_KEYS.contains(&key).then(|| text.clone()),
+                };
+                let path = file.map(|file| self.base_dir.join(file));
+                self.files.extend(path.filter(|path| path.is_file() || key == "source" && path.is_dir()));
+                let text = text.strip_prefix(&*self.base_dir.to_string_lossy()).unwrap_or(text);
+                self.token(b's', &self.redactor.text(text));
+            }
+            other => self.token(b'v', &other.to_string()),
+        }
+    }
+
+    fn add_graders<'m>(&mut self, metrics: impl Iterator<Item = &'m Metric>) {
+        for metric in metrics {
+            if let Metric::Command(grader) = metric {
+                self.add_variables(&grader.env);
+            }
+        }
+    }
+
+    fn add_variables(&mut self, variables: &IndexMap<String, Secret>) {
+        let values = variables.iter().filter(|(name, _)| !is_secret_name(name)).map(|(_, value)| value.expose());
+        values.filter(|value| !Path::new(value).is_absolute()).for_each(|value| self.add("", &value.into(), false));
+    }
+
+    fn token(&mut self, kind: u8, text: &str) {
+        [&[kind], &(text.len() as u64).to_le_bytes()[..], text.as_bytes()].iter().for_each(|it| self.state.update(it));
+    }
+
+    fn finish(mut self) -> String {
+        let skipped = [self.base_dir.join("results")];
+        self.files.iter().for_each(|path| self.state.update(digest_of(path, &skipped).as_bytes()));
+        format!("{:032x}", self.state.digest128())
+    }
+}
