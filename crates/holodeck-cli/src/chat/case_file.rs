@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use holodeck_core::agent::Metric;
+use holodeck_core::agent::{ArgMatcher, Metric};
 use holodeck_core::{CallStatus, Environment, Message, Project, Redactor, replace_file};
 use holodeck_runtime::{History, arguments_in, bare_tool_name, calls_in};
 use serde_json::{Map, Value, json};
@@ -110,8 +110,9 @@ fn expected_tools(exchange: &[Message], redactor: &Redactor) -> Vec<Value> {
         let Ok(Value::Object(mut args)) = call.parsed_arguments() else { continue };
         let mut masked = Value::from(args.clone());
         redactor.json(&mut masked);
-        // A masked value would never match, and `fuzzy` or `regex` would be read as a matcher.
-        args.retain(|key, value| masked.get(key) == Some(value) && value.get("fuzzy").or(value.get("regex")).is_none());
+        // A masked value would never match.
+        args.retain(|key, value| masked.get(key) == Some(value));
+        args.values_mut().for_each(|value| *value = json!(ArgMatcher::literal(value.take())));
         let mut entry = json!({"name": bare_tool_name(&call.name)});
         if !args.is_empty() {
             entry["args"] = args.into();

@@ -1,46 +1,84 @@
-use std::borrow::Cow;
+//! How a matcher is told from a plain map. `holodeck-mcp` compiles and applies matchers.
 
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::de::Error;
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::{Map, Value};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
 
-/// What one argument of a call must be.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum ArgMatcher {
-    /// The same text or number, whatever its letter case, spacing and separators.
-    Fuzzy(String),
-    /// Text that this regular expression matches whole.
-    Regex(String),
-    /// This very value.
-    #[serde(untagged)]
-    Literal(Value),
+/// Each matcher, and what other tools call it.
+const MATCHERS: [(&str, &str); 12] = [
+    ("fuzzy", "icontains iequals approx"),
+    ("regex", "matches"),
+    ("contains", "includes substring startswith endswith"),
+    ("one_of", "in anyof"),
+    ("gt", "greaterthan morethan"),
+    ("gte", "ge greaterthanorequal atleast"),
+    ("lt", "lessthan"),
+    ("lte", "le lessthanorequal atmost"),
+    ("absent", "exists"),
+    ("optional", ""),
+    ("not", "ne neq nin notin notequals notcontains notregex"),
+    ("equals", "eq"),
+];
+
+/// What an argument must be: the value itself, or a matcher such as `{gt: 100}`, at any depth.
+#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(transparent)]
+pub struct ArgMatcher(Value);
+
+impl ArgMatcher {
+    /// Matches only `value`, even if a part of it looks like a matcher.
+    pub fn literal(value: Value) -> Self {
+        fn is_plain(value: &Value) -> bool {
+            match value {
+                Value::Array(items) => items.iter().all(is_plain),
+                Value::Object(map) => MapKind::of(map) == MapKind::Plain && map.values().all(is_plain),
+                _ => true,
+            }
+        }
+        Self(if is_plain(&value) { value } else { json!({"equals": value}) })
+    }
+
+    /// As it was written.
+    pub fn as_json(&self) -> &Value {
+        &self.0
+    }
 }
 
-impl<'de> Deserialize<'de> for ArgMatcher {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = Value::deserialize(deserializer)?;
-        let (matcher, text): (fn(String) -> Self, _) = match (value.get("fuzzy"), value.get("regex")) {
-            (None, None) => return Ok(Self::Literal(value)),
-            (Some(text), _) => (Self::Fuzzy, text),
-            (_, Some(text)) => (Self::Regex, text),
-        };
-        match (text.as_str(), value.as_object().map(Map::len)) {
-            (Some(text), Some(1)) => Ok(matcher(text.to_owned())),
-            (None, _) => Err(Error::custom("needs text after `fuzzy` or `regex`")),
-            _ => Err(Error::custom("has another key beside `fuzzy` or `regex`; a matcher stands alone")),
+/// What a map within an [`ArgMatcher`] stands for.
+#[derive(Debug, PartialEq, Eq)]
+pub enum MapKind<'a> {
+    /// Data: no key suggests a matcher.
+    Plain,
+    /// At least one key is a matcher.
+    Matcher,
+    /// Every key is a slip or another tool's word for a matcher. Holds the first, and our word.
+    Misspelt(&'a str, &'static str),
+    /// Only `min` and `max`, which are as likely to be data as bounds.
+    Range,
+}
+
+impl<'a> MapKind<'a> {
+    /// Goes by the keys alone.
+    pub fn of(map: &'a Map<String, Value>) -> Self {
+        let is_bound = |key: &String| ["min", "max", "minimum", "maximum"].contains(&key.as_str());
+        let slips: Option<Vec<_>> = map.keys().map(|key| Some(Self::Misspelt(key, meant_by(key)?))).collect();
+        if map.keys().any(|key| MATCHERS.iter().any(|(name, _)| name == key)) {
+            Self::Matcher
+        } else if !map.is_empty() && map.keys().all(is_bound) {
+            Self::Range
+        } else {
+            slips.into_iter().flatten().next().unwrap_or(Self::Plain)
         }
     }
 }
 
-impl JsonSchema for ArgMatcher {
-    fn schema_name() -> Cow<'static, str> {
-        "ArgMatcher".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"description": "The value itself, `{fuzzy: TEXT}` or `{regex: PATTERN}`."})
-    }
+fn meant_by(key: &str) -> Option<&'static str> {
+    let word = key.to_lowercase().replace(['$', '_', '-', ' '], "");
+    let found = MATCHERS.into_iter().find(|(name, others)| {
+        // One keystroke turns a short name into any other short word.
+        let slack = usize::from(name.len() >= 5);
+        strsim::damerau_levenshtein(&word, &name.replace('_', "")) <= slack
+            || others.split_whitespace().any(|other| other == word)
+    });
+    found.map(|(name, _)| name)
 }

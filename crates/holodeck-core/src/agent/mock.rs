@@ -46,7 +46,7 @@ impl Mock {
     /// Answers only calls in which `argument` is `value`.
     #[must_use]
     pub fn when(mut self, argument: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.when.insert(argument.into(), ArgMatcher::Literal(value.into()));
+        self.when.insert(argument.into(), ArgMatcher::literal(value.into()));
         self
     }
 

@@ -37,6 +37,8 @@ pub use deployment::{
 pub use execution::Execution;
 pub use expectation::{Assertion, ExpectedTool, SchemaSource, ToolOrder};
 pub use matcher::ArgMatcher;
+#[doc(hidden)]
+pub use matcher::MapKind;
 pub use mcp::{McpTool, McpTransport};
 pub use metric::{
     CodeMetric, CommandMetric, Evaluations, GevalMetric, GevalParam, Metric, RagKind, RagMetric, StandardKind,

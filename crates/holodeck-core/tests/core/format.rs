@@ -1,4 +1,4 @@
-use holodeck_core::agent::{ArgMatcher, Assertion, Metric, Tool};
+use holodeck_core::agent::{Assertion, Metric, Tool};
 use holodeck_core::agent_schema;
 use serde_json::{Value, json};
 
@@ -52,7 +52,7 @@ fn a_number_or_boolean_where_text_is_expected_is_read_as_written() {
         assert_eq!(agent.test_cases[0].ground_truth.as_deref(), Some(written));
         assert_eq!(agent.test_cases[0].assertions, [Assertion::Equals(written.into())]);
         assert_eq!(agent.mocks[0].returns, Some(json!(written)));
-        assert_eq!(agent.mocks[0].when["a"], ArgMatcher::Fuzzy(written.into()));
+        assert_eq!(agent.mocks[0].when["a"].as_json(), &json!({"fuzzy": written}));
     }
 }
 
@@ -137,7 +137,6 @@ fn a_mistake_is_refused_with_its_line_and_its_fix() {
         (format!("{case}    tool_order: exact"), 6, "no `expected_tools`"),
         (format!("{case}    turns: [input: a]"), 5, "cannot stand beside `turns`"),
         (format!("{case}    expected_tools: [{{name: a, count: 0}}]"), 6, "at least 1"),
-        (format!("{case}    expected_tools: [{{name: a, args: {{x: {{fuzzy: a, regex: b}}}}}}]"), 6, "stands alone"),
         (format!("{case}    ground_truth: !important"), 6, "put the value in quotes"),
         (format!("{case}\tname: a"), 6, "tabs"),
         (format!("{case}---\nname: b"), 7, "second YAML document"),

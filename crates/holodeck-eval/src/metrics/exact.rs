@@ -36,7 +36,7 @@ pub(super) fn equality(options: &StandardMetric, reply: &str, truth: &str) -> Sc
 
 pub(super) fn numeric(options: &StandardMetric, reply: &str, truth: &str) -> Scored {
     let amount = |text: &str| match options.accept_thousands_separators {
-        true => Amount::parse(&ungrouped(text)?, options.accept_percent),
+        true => Amount::parse_grouped(text, options.accept_percent),
         false => Amount::parse(text, options.accept_percent),
     };
     let expected = amount(truth).ok_or_else(|| format!("the ground truth {} is not a number", quoted(truth)))?;
@@ -54,22 +54,6 @@ pub(super) fn numeric(options: &StandardMetric, reply: &str, truth: &str) -> Sco
         f64::from(distance <= allowed),
         format!("it is off by {}, and {} is allowed", tidy(distance), tidy(allowed)),
     ))
-}
-
-/// `text` without its thousands separators, if that is what they are. `18,5` is not 185.
-fn ungrouped(text: &str) -> Option<String> {
-    let (number, percent) = text.trim().strip_suffix('%').map_or((text, ""), |number| (number, "%"));
-    let groups: Vec<_> = number.trim().split([',', '_', '\u{a0}', '\u{202f}']).collect();
-    let [first, inner @ .., last] = &*groups else { return Some(text.to_owned()) };
-    let digits = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count();
-    let first = first.trim_start_matches(['+', '-']);
-    // In India the inner groups have two digits.
-    let is_grouped = (1..=3).contains(&first.len())
-        && !first.starts_with('0')
-        && inner.iter().all(|group| (2..=3).contains(&group.len()))
-        && inner.iter().chain([&first]).all(|group| digits(group) == group.len())
-        && digits(last) == 3;
-    is_grouped.then(|| groups.concat() + percent)
 }
 
 #[cfg(test)]

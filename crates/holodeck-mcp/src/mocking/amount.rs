@@ -1,5 +1,7 @@
 //! Text as a number.
 
+use std::cmp::Ordering;
+
 /// A finite number read from text. Whole numbers stay exact, since two long ids can be
 /// the same float.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -20,6 +22,15 @@ impl Amount {
         amount.value.is_finite().then_some(amount)
     }
 
+    /// [`parse`](Self::parse), for text that may have thousands separators.
+    pub fn parse_grouped(text: &str, accept_percent: bool) -> Option<Self> {
+        Self::parse(&without_thousands_separators(text)?, accept_percent)
+    }
+
+    pub(super) fn compare(self, other: Self) -> Option<Ordering> {
+        self.whole.zip(other.whole).map(|(own, other)| own.cmp(&other)).or(self.value.partial_cmp(&other.value))
+    }
+
     /// How far it is from `other`.
     pub fn distance(self, other: Self) -> f64 {
         match self.whole.zip(other.whole) {
@@ -29,9 +40,24 @@ impl Amount {
     }
 }
 
+/// `None` if `text` has separators that do not mark thousands: `18,5` is not 185.
+pub(super) fn without_thousands_separators(text: &str) -> Option<String> {
+    let (number, percent) = text.trim().strip_suffix('%').map_or((text, ""), |number| (number, "%"));
+    let groups: Vec<_> = number.trim().split([',', '_', '\u{a0}', '\u{202f}']).collect();
+    let [first, inner @ .., last] = &*groups else { return Some(text.to_owned()) };
+    let digits = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count();
+    let first = first.trim_start_matches(['+', '-']);
+    // In India the inner groups have two digits.
+    let is_grouped = (1..=3).contains(&first.len())
+        && !first.starts_with('0')
+        && inner.iter().all(|group| (2..=3).contains(&group.len()))
+        && inner.iter().chain([&first]).all(|group| digits(group) == group.len())
+        && digits(last) == 3;
+    is_grouped.then(|| groups.concat() + percent)
+}
+
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     #[test]

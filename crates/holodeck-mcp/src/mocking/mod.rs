@@ -1,9 +1,12 @@
 //! The one mock engine, behind both an agent's `mocks` and the `mock` middleware.
 
 mod amount;
+mod arguments;
+mod fuzzy;
 mod matching;
 mod rules;
 
 pub use amount::Amount;
-pub use matching::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name};
+pub use arguments::ArgsMatcher;
+pub use matching::{NamePattern, ToolPattern, bare_tool_name};
 pub use rules::{ActiveMocks, Rule, Rules};
