@@ -24,6 +24,8 @@ mod json_schema;
 #[doc(hidden)]
 pub mod launch_path;
 mod load;
+#[doc(hidden)]
+pub mod mcp_error;
 mod notice;
 #[cfg(feature = "process")]
 #[doc(hidden)]

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use holodeck_core::mcp_error::failed_call;
 use holodeck_core::{AssistantMessage, Message, ToolCall, ToolMessage, ToolOutput, TurnContext, UserMessage};
 use serde_json::Value;
 
@@ -108,8 +109,7 @@ fn output(result: &Value, meta: &Value) -> ToolOutput {
     let part = |part: &Value| part["text"].as_str().map_or_else(|| format!("[{}]", text(&part["type"])), str::to_owned);
     let parts = || items(&result["content"]).iter().map(part).collect::<Vec<_>>().join("\n");
     let said = result["content"].as_str().map_or_else(parts, str::to_owned);
-    let never_ran = meta.get("non_execution_kind").is_some()
-        || ["<tool_use_error>", "MCP error -32602"].iter().any(|start| said.starts_with(start));
+    let never_ran = meta.get("non_execution_kind").is_some() || said.starts_with("<tool_use_error>");
     // The words are for a CLI that does not name the error's source.
     let is_down = match meta["mcp_error_source"].as_str() {
         Some(source) => source != "downstream_error",
@@ -119,6 +119,6 @@ fn output(result: &Value, meta: &Value) -> ToolOutput {
         false => ToolOutput::ok(said),
         true if is_down => ToolOutput::fault(said),
         true if never_ran => ToolOutput::rejected(said),
-        true => ToolOutput::error(said),
+        true => failed_call(None, said),
     }
 }

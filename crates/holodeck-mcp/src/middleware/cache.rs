@@ -130,7 +130,7 @@ impl Middleware for Cache {
         let watched =
             cx.with_client(Watch { client: cx.client.clone(), store: self.store.clone(), asked: asked.clone() });
         let result = next.handle_request(request, &watched).await?;
-        let is_final = result.get("resultType").is_none_or(|kind| kind == "complete") && result["isError"] != true;
+        let is_final = protocol::is_complete(&result) && result["isError"] != true;
         let is_exact = !cx.response_extra.lock().contains_key(long_integers::MEMBER);
         if let Some(generation) = generation.filter(|_| is_final && is_exact && !asked.load(Ordering::Relaxed)) {
             let text = result.to_string();

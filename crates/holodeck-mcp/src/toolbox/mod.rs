@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use holodeck_core::agent::McpTool;
+use holodeck_core::mcp_error::failed_call;
 use holodeck_core::{CancellationToken, Environment, Notices, ToolOutput, ToolSpec};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
@@ -26,10 +27,6 @@ use crate::{Chain, Context, Endpoint, External, McpError, Next, Notification, Re
 
 /// Keeps a server that announces a change on every listing from taking a whole core.
 const REFRESH_PAUSE: Duration = Duration::from_millis(500);
-
-/// The errors of a call that its server or a middleware turned away.
-const NEVER_RAN: [i64; 4] =
-    [RpcError::INVALID_PARAMS, RpcError::UNAUTHORIZED, RpcError::REFUSED, RpcError::RATE_LIMITED];
 
 /// A running server, behind its middleware, with its tools and prompts.
 pub struct McpToolbox {
@@ -116,7 +113,7 @@ impl McpToolbox {
             Err(error) if error.is_fault() => ToolOutput::fault(error.message),
             Err(error) => {
                 let text = error.data.as_ref().map_or_else(|| error.to_string(), |data| format!("{error} {data}"));
-                if NEVER_RAN.contains(&error.code) { ToolOutput::rejected(text) } else { ToolOutput::error(text) }
+                failed_call(Some(error.code), text)
             }
         }
     }

@@ -1,26 +1,31 @@
 //! A tool's result as text for a model.
 
 use holodeck_core::ToolOutput;
+use holodeck_core::mcp_error::failed_call;
 use serde_json::Value;
+
+use crate::wire::protocol::is_complete;
 
 pub(super) fn of_result(result: &Value) -> ToolOutput {
     let structured = result.get("structuredContent").filter(|value| !value.is_null());
-    let blocks = match &result["content"] {
-        Value::Array(blocks) => blocks.as_slice(),
-        Value::Null if result.is_object() => &[],
-        _ => return ToolOutput::fault("the MCP server's answer is not a tool result: it has no `content` list"),
+    let is_error = result["isError"] == true;
+    let no_result = |cause: &str| ToolOutput::fault(format!("the MCP server's answer is not a tool result: {cause}"));
+    if !is_complete(result) {
+        return no_result(&format!("its `resultType` is {}", result["resultType"]));
+    }
+    let blocks = match result.get("content") {
+        Some(Value::Array(blocks)) => blocks.as_slice(),
+        // Go writes an empty list as null.
+        Some(Value::Null) => &[],
+        None if structured.is_some() || is_error => &[],
+        _ => return no_result("it has no `content` list"),
     };
     let mut parts: Vec<String> = blocks.iter().map(block_text).filter(|text| !text.is_empty()).collect();
     if let Some(structured) = structured.filter(|structured| !is_repeated(structured, &parts)) {
         parts.push(structured.to_string());
     }
     let text = parts.join("\n");
-    match result["isError"] == true {
-        // The TypeScript SDK puts its refusal of the arguments into a result.
-        true if text.starts_with("MCP error -32602") => ToolOutput::rejected(text),
-        true => ToolOutput::error(text),
-        false => ToolOutput::ok(text),
-    }
+    if is_error { failed_call(None, text) } else { ToolOutput::ok(text) }
 }
 
 /// Servers are told to give structured content as text too, and SDKs wrap a plain value in an
@@ -84,7 +89,8 @@ mod tests {
 
     #[test]
     fn an_answer_that_is_no_tool_result_is_a_fault() {
-        for result in [json!("ok"), json!(null), json!({"content": "ok"})] {
+        for result in [json!("ok"), json!(null), json!({"content": "ok"}), json!({}), json!({"task": {"taskId": "1"}})]
+        {
             assert_eq!(of_result(&result).status, holodeck_core::CallStatus::Fault);
         }
     }

@@ -78,6 +78,11 @@ pub(crate) fn is_request_method(method: &str) -> bool {
     method == INITIALIZE || families.iter().any(|family| method.starts_with(family))
 }
 
+/// Whether `result` is the final answer. Before 2026-07-28 every result was, and had no type.
+pub(crate) fn is_complete(result: &Value) -> bool {
+    result["resultType"].is_null() || result["resultType"] == "complete"
+}
+
 pub(crate) fn needs_input(result: &Value) -> bool {
     result["resultType"] == "input_required"
 }
