@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod access;
+mod as_model;
 mod clients;
 mod lifecycle;
 mod protocols;

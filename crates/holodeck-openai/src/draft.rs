@@ -6,6 +6,7 @@ use holodeck_core::{
 };
 use serde_json::Value;
 
+use crate::agent_calls::AgentCalls;
 use crate::failure::{rejected, too_large, unusable};
 use crate::json::{filled, whole_number};
 use crate::think::ThinkFilter;
@@ -16,6 +17,7 @@ pub(crate) struct Draft<'a> {
     /// Who hears the text as it comes.
     context: Option<&'a TurnContext>,
     pub(crate) reply: ModelReply,
+    pub(crate) agent_calls: AgentCalls<'a>,
     think: ThinkFilter,
     refused: bool,
     bytes: usize,
@@ -27,6 +29,7 @@ impl<'a> Draft<'a> {
             request,
             context: Some(context),
             reply: ModelReply::default(),
+            agent_calls: AgentCalls::new(request, context),
             think: ThinkFilter::default(),
             refused: false,
             bytes: 0,

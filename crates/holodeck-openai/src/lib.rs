@@ -10,6 +10,7 @@
 //! assert!(selector.factory("ollama").is_ok());
 //! ```
 
+mod agent_calls;
 mod chat;
 mod connection;
 mod draft;

@@ -39,6 +39,7 @@ impl<'a> ChatAnswer<'a> {
             return Err(failure::inside_answer(choice));
         }
         let (delta, message) = (&choice["delta"], &choice["message"]);
+        [choice, delta, message].into_iter().try_for_each(|part| self.draft.agent_calls.record(part))?;
         let said_more = self.says(delta)?;
         self.has_streamed_text |= said_more;
         let mut called_more = false;
@@ -131,6 +132,7 @@ fn fragments(said: &Value) -> &[Value] {
 impl Assembler for ChatAnswer<'_> {
     fn accept(&mut self, frame: Frame) -> Result<Progress, BackendError> {
         let (Frame::Event(chunk) | Frame::Bare(chunk)) = &frame else { return Ok(Progress::Over) };
+        self.draft.agent_calls.record(chunk)?;
         self.draft.describe(chunk);
         self.draft.describe(&chunk["x_groq"]);
         let choice = items(&chunk["choices"]).iter().find(|choice| whole_number(&choice["index"]).unwrap_or(0) == 0);

@@ -62,6 +62,7 @@ impl<'a> ResponsesAnswer<'a> {
     }
 
     fn end(&mut self, response: &Value, default_status: &str) -> Result<Progress, BackendError> {
+        self.draft.agent_calls.record(response)?;
         self.draft.describe(response);
         let reason = text(&response["incomplete_details"]["reason"]);
         match (filled(&response["status"]).unwrap_or(default_status), reason) {

@@ -3,6 +3,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stderr, reason = "helpers of tests")]
 
+mod agent_calls;
 mod chat_stream;
 mod conformance;
 mod embeddings;
