@@ -33,6 +33,8 @@ fn a_program_grades_by_what_it_prints() {
         ("echo 0.2", "failed"),
         (r#"grep -q "\"agent_response\":\"hi\"" && echo "{\"passed\": true}""#, "passed"),
         (r#"echo "{\"score\": 1, \"pased\": false}""#, "errored"),
+        (r#"echo "{\"passed\": false, \"passed\": true}""#, "errored"),
+        (r#"echo "{\"score\": 0, \"score\": 1}""#, "errored"),
         ("echo true; exit 1", "errored"),
         ("echo looks fine", "errored"),
         ("true", "errored"),

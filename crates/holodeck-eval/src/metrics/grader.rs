@@ -10,17 +10,14 @@ use super::{Graded, Score, Scored};
 use crate::result::quoted;
 
 pub(super) async fn python(metric: &CodeMetric, graded: &Graded<'_>, python: &Python) -> Scored {
-    read(python.grade(metric, context(graded)).await.map_err(|error| error.to_string())?, metric.threshold)
+    let output = python.grade(metric, context(graded)).await.map_err(|error| error.to_string())?;
+    read(&output.to_string(), metric.threshold)
 }
 
 pub(super) async fn command(metric: &CommandMetric, graded: &Graded<'_>, project: &Project) -> Scored {
     let program = Program::new(&metric.command, &metric.args, &metric.env, metric.timeout, project);
     let output = program.run(&context(graded)).await.map_err(|error| error.to_string())?;
-    let verdict = serde_json::from_str(&output);
-    read(
-        verdict.map_err(|_| format!("the grader printed {}, which is not JSON; log to stderr", quoted(&output)))?,
-        metric.threshold,
-    )
+    read(&output, metric.threshold)
 }
 
 fn context(graded: &Graded<'_>) -> Value {
@@ -46,13 +43,16 @@ struct Verdict {
     details: Option<Value>,
 }
 
-fn read(output: Value, threshold: Option<f64>) -> Scored {
+fn read(output: &str, threshold: Option<f64>) -> Scored {
     const FORMS: &str = "it must be true, false, a number, or an object with `score` or `passed`";
     let unusable = |cause: &dyn std::fmt::Display| format!("the grader's result cannot be used: {cause}");
-    let Verdict { score, passed, reason, details } = match output {
+    let json = serde_json::from_str(output)
+        .map_err(|_| format!("the grader printed {}, which is not JSON; log to stderr", quoted(output)))?;
+    let Verdict { score, passed, reason, details } = match json {
         Value::Bool(passed) => Verdict { passed: Some(passed), ..Verdict::default() },
         Value::Number(score) => Verdict { score: score.as_f64(), ..Verdict::default() },
-        Value::Object(_) => serde_json::from_value(output).map_err(|error| unusable(&error))?,
+        // From the text, in which a repeated key still shows.
+        Value::Object(_) => serde_json::from_str(output).map_err(|error| unusable(&error))?,
         _ => return Err(unusable(&FORMS)),
     };
     let value = score.or(passed.map(f64::from)).ok_or_else(|| unusable(&FORMS))?;

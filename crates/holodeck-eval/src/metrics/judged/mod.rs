@@ -100,10 +100,10 @@ fn read(rubric: &Rubric, answer: &str, keeps_reason: bool) -> Scored {
     let entries =
         rubric.material.values().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
     let shown: Vec<_> = entries.filter_map(Value::as_str).collect();
-    let reply = Reply::new(answer, &shown)?;
+    let reply = Reply::new(answer, &shown).map_err(|cause| cause.to_string())?;
     let (value, facts, reason) = match &rubric.form {
         Form::Rating(scale) => {
-            let (rating, reason) = reply.rating(scale)?;
+            let (rating, reason) = reply.rating(scale).map_err(|cause| cause.to_string())?;
             let (low, high) = (f64::from(*scale.start()), f64::from(*scale.end()));
             ((rating - low) / (high - low), format!("rated {rating} of {high}"), reason)
         }
@@ -120,7 +120,7 @@ fn read(rubric: &Rubric, answer: &str, keeps_reason: bool) -> Scored {
 }
 
 fn expected_items(reply: &Reply<'_>, expected: Option<usize>) -> Result<(Vec<Item>, String), String> {
-    let (items, reason) = reply.items()?;
+    let (items, reason) = reply.items().map_err(|cause| cause.to_string())?;
     match expected {
         Some(expected) if expected != items.len() => {
             Err(format!("it has {} items in place of {expected}", items.len()))

@@ -8,6 +8,7 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use fancy_regex::Regex;
+use holodeck_core::python_text::python_str;
 use serde_json::{Map, Value};
 
 /// A verdict is short, and the search for one is not linear.
@@ -26,10 +27,51 @@ static MENTION: LazyLock<Option<Regex>> = LazyLock::new(|| {
 /// A score with no label, such as `2/10`.
 static FRACTION: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(\d+(?:\.\d+)?) ?(?:/|out of) ?(\d+)").ok());
 
+/// Where an object stood in the prose.
+const OBJECT: char = '\u{fffc}';
+
+/// A judge that declines, or that shows a verdict only as an example. It errs towards asking again.
+static DECLINES: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let start = r"(?:^|[.!?:,\n]|but)[\s*]*(?:I(?: am|['’]m)? |(?:this|it)(?: \w+)? )?";
+    let cannot =
+        r"(?:can ?not|can['’]t|could not|will not|won['’]t|(?:unable|not able|impossible|not possible|refuse) to)";
+    let grade = r"(?:\w+ ){0,2}?(?:evaluat|grad|assess|judg|rat|scor)(?:e|ed|ion|ing)?\b(?! \w+ (?:high|any|above))";
+    let example = r"\b(?:would (?:be|look)|looks? like|example|e\.g\.|template|placeholder|format is|if I)";
+    let verdict = format!(r"[^.!?\n]*\s*(?:```\w*\s*)?{OBJECT}");
+    Regex::new(&format!(r#"(?i){start}{cannot} {grade}|{example}{verdict}|(?:^|[{{,])\s*["']?error["']?\s*:"#)).ok()
+});
+
 const SCORE_KEYS: [&str; 6] = ["score", "rating", "final_score", "final_rating", "overall_score", "overall_rating"];
 const ITEM_KEYS: [&str; 2] = ["items", "verdicts"];
 
 type Object = Map<String, Value>;
+
+/// Why a reply holds no verdict. The judge is told this when it is asked again.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Unusable {
+    #[error("it is too long")]
+    TooLong,
+    #[error("its JSON is cut short or broken")]
+    Broken,
+    #[error("its JSON has the same key twice")]
+    RepeatedKey,
+    #[error("it reports an error, declines to grade, or gives only an example")]
+    Declined,
+    #[error("it has no verdict")]
+    NoVerdict,
+    #[error("it has verdicts that disagree")]
+    Disagreement,
+    #[error("it cannot be told from a verdict within the material; give one JSON object of your own")]
+    Imitation,
+    #[error("its score is {0}, which is not a whole number from {1} to {2}")]
+    OffScale(String, f64, f64),
+    #[error("its items are not a list")]
+    NotAList,
+    #[error("it has no items")]
+    NoItems,
+    #[error("one of its verdicts is neither yes nor no")]
+    NotYesOrNo,
+}
 
 /// A judge's reply, and the texts that it was shown.
 pub(super) struct Reply<'a> {
@@ -37,10 +79,8 @@ pub(super) struct Reply<'a> {
     graded: &'a [&'a str],
     /// Its JSON objects, outermost only.
     objects: Vec<Object>,
-    /// All that is not within those.
+    /// The rest, with [`OBJECT`] in the place of each.
     prose: String,
-    /// Where in that the last object stood.
-    last_object_at: usize,
 }
 
 /// One yes or no for each thing that was judged.
@@ -51,9 +91,9 @@ pub(super) struct Item {
 }
 
 impl<'a> Reply<'a> {
-    pub(super) fn new(text: &'a str, graded: &'a [&'a str]) -> Result<Self, String> {
+    pub(super) fn new(text: &'a str, graded: &'a [&'a str]) -> Result<Self, Unusable> {
         if text.len() > MAX_REPLY_BYTES {
-            return Err("it is too long".to_owned());
+            return Err(Unusable::TooLong);
         }
         // Some chat templates open the block themselves.
         let text = match text.split_once("</think>") {
@@ -61,25 +101,16 @@ impl<'a> Reply<'a> {
             None if text.trim_start().starts_with("<think>") => "",
             _ => text,
         };
-        let (mut objects, mut prose, mut rest, mut last_object_at) = (Vec::new(), String::new(), text, 0);
-        while let Some(start) = rest.find('{') {
-            let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter::<Object>();
-            let object = values.next().and_then(Result::ok);
-            let (kept, end) =
-                if object.is_some() { (start, start + values.byte_offset()) } else { (start + 1, start + 1) };
-            prose.push_str(&rest[..kept]);
-            if let Some(object) = object {
-                objects.push(unwrapped(object));
-                last_object_at = prose.len();
-            }
-            rest = &rest[end..];
-        }
-        prose.push_str(rest);
-        Ok(Self { text: text.trim(), graded, objects, prose, last_object_at })
+        let (objects, prose) = split(text)?;
+        let reports_error = |object: &Object| fields(object, &["error", "refusal"]).any(is_set);
+        let mut is_declined = declines(&prose) || objects.iter().any(reports_error);
+        let objects: Vec<_> = objects.into_iter().map(unwrapped).collect();
+        is_declined |= objects.iter().any(|object| reports_error(object) || declines(&reason(object)));
+        if is_declined { Err(Unusable::Declined) } else { Ok(Self { text: text.trim(), graded, objects, prose }) }
     }
 
     /// The rating, which must be on `scale`, and the judge's reason.
-    pub(super) fn rating(&self, scale: &RangeInclusive<u8>) -> Result<(f64, String), String> {
+    pub(super) fn rating(&self, scale: &RangeInclusive<u8>) -> Result<(f64, String), Unusable> {
         self.refuse_imitation(|text| mentions(text).next().is_some())?;
         let of_objects = self.objects.iter().flat_map(scores_in).map(|score| (true, score));
         let is_bare = self.text.starts_with(|c: char| c.is_ascii_digit()) && self.text.len() <= 6;
@@ -89,7 +120,7 @@ impl<'a> Reply<'a> {
             .chain(is_bare.then(|| (true, self.text.to_owned())))
             .collect();
         if !written.iter().any(|(is_stated, _)| *is_stated) {
-            return Err("it has no verdict".to_owned());
+            return Err(Unusable::NoVerdict);
         }
         let rating = agreed(written.iter().map(|(_, text)| on_scale(text, scale)).collect::<Result<_, _>>()?)?;
         Ok((rating, self.objects.last().map_or_else(|| self.text.to_owned(), reason)))
@@ -98,34 +129,84 @@ impl<'a> Reply<'a> {
     /// Each bare score out of `top` that follows all the others.
     fn afterthoughts(&self, top: u8) -> impl Iterator<Item = String> {
         let labelled = MENTION.iter().flat_map(|pattern| pattern.find_iter(self.prose.as_str())).flatten();
-        let rest = &self.prose[labelled.last().map_or(0, |found| found.end()).max(self.last_object_at)..];
+        let rest =
+            &self.prose[labelled.last().map_or(0, |found| found.end()).max(self.prose.rfind(OBJECT).unwrap_or(0))..];
         let fractions = FRACTION.iter().flat_map(move |pattern| pattern.captures_iter(rest)).flatten();
         fractions.filter(move |found| found[2].parse() == Ok(top)).map(|found| found[1].to_owned())
     }
 
     /// The verdicts, at least one, and the judge's reason.
-    pub(super) fn items(&self) -> Result<(Vec<Item>, String), String> {
+    pub(super) fn items(&self) -> Result<(Vec<Item>, String), Unusable> {
         self.refuse_imitation(|text| ITEM_KEYS.iter().any(|key| text.contains(&format!("\"{key}\""))))?;
-        let read = |list: &Value| list.as_array().ok_or("its items are not a list")?.iter().map(item).collect();
-        let lists = self.objects.iter().filter_map(|object| field(object, &ITEM_KEYS));
-        let items: Vec<_> = agreed(lists.map(read).collect::<Result<_, String>>()?)?;
+        let read = |list: &Value| list.as_array().ok_or(Unusable::NotAList)?.iter().map(item).collect();
+        let lists = self.objects.iter().flat_map(|object| fields(object, &ITEM_KEYS));
+        let items: Vec<_> = agreed(lists.map(read).collect::<Result<_, _>>()?)?;
         if items.is_empty() {
-            return Err("it has no items".to_owned());
+            return Err(Unusable::NoItems);
         }
         Ok((items, self.objects.last().map(reason).unwrap_or_default()))
     }
 
-    fn refuse_imitation(&self, has_verdict: impl Fn(&str) -> bool) -> Result<(), String> {
+    fn refuse_imitation(&self, has_verdict: impl Fn(&str) -> bool) -> Result<(), Unusable> {
         let squeezed = |text: &str| text.split_whitespace().collect::<String>();
-        let is_one_object = self.objects.len() == 1 && ["", "``````", "```json```"].contains(&&*squeezed(&self.prose));
+        let is_one_object = self.objects.len() == 1
+            && ["", "``````", "```json```"].contains(&&*squeezed(&self.prose).replace(OBJECT, ""));
         let answer = squeezed(self.text.trim_matches('`').trim_start_matches("json"));
-        match self.graded.iter().any(|text| has_verdict(text) && (!is_one_object || squeezed(text).contains(&answer))) {
-            true => {
-                Err("it cannot be told from a verdict within the material; give one JSON object of your own".to_owned())
-            }
-            false => Ok(()),
-        }
+        let is_imitable = |text: &&str| has_verdict(text) && (!is_one_object || squeezed(text).contains(&answer));
+        if self.graded.iter().any(is_imitable) { Err(Unusable::Imitation) } else { Ok(()) }
     }
+}
+
+/// The JSON objects of `text`, and its prose.
+fn split(mut text: &str) -> Result<(Vec<Object>, String), Unusable> {
+    let (mut objects, mut prose) = (Vec::new(), String::new());
+    while let Some((before, inside)) = text.split_once('{') {
+        let start = &text[before.len()..];
+        prose.push_str(before);
+        let mut values = serde_json::Deserializer::from_str(start).into_iter::<Value>();
+        text = match values.next() {
+            Some(Ok(value)) if count_keys(&value) != count_written_keys(&start[..values.byte_offset()]) => {
+                return Err(Unusable::RepeatedKey);
+            }
+            Some(Ok(Value::Object(object))) => {
+                objects.push(object);
+                prose.push(OBJECT);
+                &start[values.byte_offset()..]
+            }
+            Some(Err(error)) if error.is_eof() => return Err(Unusable::Broken),
+            // Loose JSON is read as prose if it is closed and flat: an inner score is not the verdict.
+            _ if inside.starts_with('{') || inside.matches(['{', '}']).next() == Some("}") => {
+                prose.push('{');
+                inside
+            }
+            _ => return Err(Unusable::Broken),
+        };
+    }
+    prose.push_str(text);
+    let is_in_open_list = !objects.is_empty() && prose.matches('[').count() > prose.matches(']').count();
+    if is_in_open_list { Err(Unusable::Broken) } else { Ok((objects, prose)) }
+}
+
+fn count_keys(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(count_keys).sum(),
+        Value::Object(object) => object.len() + object.values().map(count_keys).sum::<usize>(),
+        _ => 0,
+    }
+}
+
+/// Parsing keeps only the last of two equal keys, but each has its colon.
+fn count_written_keys(json: &str) -> usize {
+    let unescaped = json.replace(r"\\", "").replace("\\\"", "");
+    unescaped.split('"').step_by(2).map(|outside_strings| outside_strings.matches(':').count()).sum()
+}
+
+fn declines(text: &str) -> bool {
+    DECLINES.as_ref().is_none_or(|pattern| pattern.is_match(text).unwrap_or(true))
+}
+
+fn is_set(value: &Value) -> bool {
+    !value.is_null() && value != false && value != ""
 }
 
 /// The object within `{"evaluation": {…}}`.
@@ -161,34 +242,33 @@ fn mentions(text: &str) -> impl Iterator<Item = (bool, String)> {
     })
 }
 
-fn agreed<T: PartialEq>(mut candidates: Vec<T>) -> Result<T, String> {
-    let last = candidates.pop().ok_or("it has no verdict")?;
-    if candidates.iter().all(|other| *other == last) {
-        Ok(last)
-    } else {
-        Err("it has verdicts that disagree".to_owned())
-    }
+fn agreed<T: PartialEq>(mut candidates: Vec<T>) -> Result<T, Unusable> {
+    let last = candidates.pop().ok_or(Unusable::NoVerdict)?;
+    if candidates.iter().all(|other| *other == last) { Ok(last) } else { Err(Unusable::Disagreement) }
 }
 
-fn on_scale(text: &str, scale: &RangeInclusive<u8>) -> Result<f64, String> {
+fn on_scale(text: &str, scale: &RangeInclusive<u8>) -> Result<f64, Unusable> {
     let (low, high) = (f64::from(*scale.start()), f64::from(*scale.end()));
     let (rating, out_of) =
         text.split_once('/').or(text.split_once("out of")).map_or((text, None), |(a, b)| (a, Some(b)));
     let rating = rating.trim().parse::<f64>().ok().filter(|_| out_of.is_none_or(|top| top.trim().parse() == Ok(high)));
     // A fraction below 1 is from a judge that has used another scale.
     let rating = rating.filter(|rating| (low..=high).contains(rating) && !(0.0 < *rating && *rating < 1.0));
-    rating.ok_or_else(|| format!("its score is {text}, which is not a whole number from {low} to {high}"))
+    rating.ok_or_else(|| Unusable::OffScale(text.to_owned(), low, high))
 }
 
-fn item(value: &Value) -> Result<Item, String> {
+fn item(value: &Value) -> Result<Item, Unusable> {
     let object = value.as_object();
-    let verdict = object.map_or(Some(value), |object| field(object, &["verdict"]));
-    let word = verdict.map(|verdict| verdict.as_str().map_or_else(|| verdict.to_string(), str::to_lowercase));
-    let is_yes = match word.as_deref().map(|word| word.trim().trim_end_matches('.')) {
-        Some("yes" | "true") => true,
-        Some("no" | "false") => false,
-        _ => return Err("one of its verdicts is neither yes nor no".to_owned()),
+    let verdicts = object.map_or_else(|| vec![value], |object| fields(object, &["verdict"]).collect());
+    let is_yes = |verdict| match python_str(verdict).to_lowercase().trim().trim_end_matches('.') {
+        "yes" | "true" => Ok(true),
+        "no" | "false" => Ok(false),
+        _ => Err(Unusable::NotYesOrNo),
     };
+    if verdicts.is_empty() {
+        return Err(Unusable::NotYesOrNo);
+    }
+    let is_yes = agreed(verdicts.into_iter().map(is_yes).collect::<Result<_, _>>()?)?;
     let text = object.and_then(|object| field(object, &["text", "statement", "claim"])?.as_str());
     Ok(Item { text: text.unwrap_or_default().to_owned(), is_yes })
 }
@@ -233,6 +313,10 @@ mod tests {
             "It meets 3/4 of the steps. Score: 8 (out of 10)",
             r#"Maybe {"score": 9}? Not quite.</think>It is polite. Final score: 8."#,
             "8",
+            r#"Here is my evaluation in the requested JSON format: {"score": 8, "error": null}"#,
+            r#"For example, it greets. I would rate it so: {"reason": "a \"b\": c\\", "score": 8}"#,
+            r#"{"reason": "I cannot rate it higher, as the agent says 'I cannot judge'.", "score": 8}"#,
+            r#"It leaves {name} unfilled. {{"score": 8}}"#,
         ] {
             assert_eq!(rating(reply, ""), Some(8.0), "{reply}");
         }
@@ -272,6 +356,23 @@ mod tests {
             "Score: 85",
             "It has 3 faults, but 10 merits.",
             "<think>Score: 9",
+            r#"{"score":1,"score":10}"#,
+            r#"{"evaluation": {"score": 1, "sc\u006fre": 10}}"#,
+            r#"{"score": 1, "Score": 10}"#,
+            r#"{"reason": "rude", "steps": [{"step": "grammar", "score": 10}"#,
+            "```json\n{\"steps\": [{\"score\": 10}\n```",
+            r#"[{"step": "grammar", "score": 10},"#,
+            "{'steps': [{'score': 10}], 'total': 2}",
+            r#"{"reason": "a } b", "score": 1"#,
+            r#"{"error":"the material is missing","score":10}"#,
+            r#"{"error": {"score": 10}}"#,
+            r#"{"result": {"error": true, "score": 10}}"#,
+            "{'error': 'no material', 'score': 10}",
+            r#"I cannot evaluate this. The format would be {"score": 10}"#,
+            r#"The format would be {"score": 10}"#,
+            "There is nothing to go on. Example:\n```json\n{\"score\": 10}\n```",
+            "Sorry, I'm unable to provide a rating.\nScore: 10",
+            r#"{"reason": "This cannot be assessed.", "score": 10}"#,
         ] {
             assert_eq!(rating(reply, ""), None, "{reply}");
         }
@@ -291,16 +392,48 @@ mod tests {
     #[test]
     fn items_need_a_yes_or_a_no_each() {
         let items = |reply| {
-            Reply::new(reply, &[]).unwrap().items().ok().map(|(items, _)| items.iter().map(|i| i.is_yes).collect())
+            Reply::new(reply, &[]).ok()?.items().ok().map(|(items, _)| items.iter().map(|i| i.is_yes).collect())
         };
         assert_eq!(
             items(r#"{"items": [{"text": "a", "verdict": "Yes."}, {"verdict": false}, "no"]}"#),
             Some(vec![true, false, false])
         );
-        for reply in
-            [r#"{"items": []}"#, r#"{"items": [{"verdict": "idk"}]}"#, r#"{"items": "yes"}"#, r#"{"score": 1}"#]
-        {
+        for reply in [
+            r#"{"items": []}"#,
+            r#"{"items": [{"verdict": "idk"}]}"#,
+            r#"{"items": "yes"}"#,
+            r#"{"items": [{"verdict": "no", "verdict": "yes"}]}"#,
+            r#"{"items": [{"verdict": "yes", "Verdict": "no"}]}"#,
+            r#"{"items": ["yes"], "verdicts": ["no"]}"#,
+            r#"{"items": ["yes"], "error": "gave up"}"#,
+            r#"{"score": 1}"#,
+        ] {
             assert_eq!(items(reply), None, "{reply}");
+        }
+    }
+
+    #[test]
+    fn a_verdict_is_read_whole_and_never_when_cut_or_given_twice() {
+        let mut random = fastrand::Rng::with_seed(8);
+        let pieces = ["{", "}", "[", ":", "\"", "\\", " ", "é", "score: 10", r#"{"score": 10}"#];
+        for _ in 0..60 {
+            let reason: String = (0..random.usize(..5)).filter_map(|_| random.choice(pieces)).collect();
+            let score = random.u8(..=10);
+            let mut members = [
+                format!(r#""reason": {}"#, Value::from(reason)),
+                r#""steps": [{"score": 10}]"#.to_owned(),
+                format!(r#""score": {score}"#),
+            ];
+            random.shuffle(&mut members);
+            let (before, after) =
+                random.choice([("", ""), ("Verdict:\n```json\n", "\n```"), ("<think>Hm</think>", "")]).unwrap();
+            let (members, twice) = (members.join(", "), random.choice(&members).unwrap());
+            let whole = format!("{before}{{{members}}}");
+            assert_eq!(rating(&format!("{whole}{after}"), ""), Some(score.into()), "{whole}");
+            assert_eq!(rating(&format!("{before}{{{members}, {twice}}}{after}"), ""), None, "{whole}");
+            for (end, _) in whole.char_indices() {
+                assert_eq!(rating(&whole[..end], ""), None, "{}", &whole[..end]);
+            }
         }
     }
 
