@@ -70,6 +70,8 @@ mod telemetry_exporters;
 #[cfg(unix)]
 mod terminal;
 mod tool_checks;
+#[cfg(unix)]
+mod tool_outcomes;
 mod tool_servers;
 mod turns;
 mod untested;

@@ -91,11 +91,6 @@ impl Schema {
         Self::compile(schema).map_err(|cause| check.error(key, cause)).ok()
     }
 
-    /// Whether `value` meets the schema.
-    pub fn accepts(&self, value: &Value) -> bool {
-        self.0.is_valid(value)
-    }
-
     /// The JSON in `text`, or why it is not JSON that meets the schema.
     pub fn parse(&self, text: &str) -> Result<Value, String> {
         let value = serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;

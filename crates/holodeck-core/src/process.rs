@@ -1,11 +1,16 @@
 //! Child processes that cannot outlive this one.
 
+mod program;
+mod stderr_tail;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
 use tokio::process::{Child, Command};
 
+pub use self::program::{Finished, Program, ProgramError, Running};
+pub use self::stderr_tail::StderrTail;
 use crate::Environment;
 
 /// What a program needs to run at all, and to reach the network as its user does.

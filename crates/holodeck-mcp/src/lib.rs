@@ -34,7 +34,6 @@ mod metadata;
 mod middleware;
 #[doc(hidden)]
 pub mod mocking;
-mod process;
 mod proxy;
 mod serve;
 mod server;

@@ -12,7 +12,6 @@ mod history;
 pub mod identity;
 mod input;
 mod kept_chat;
-mod probe;
 mod recording;
 mod runtime;
 mod saved_chat;
@@ -33,13 +32,12 @@ pub use {
     holodeck_knowledge::IngestOptions,
     holodeck_mcp::mocking::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name},
     kept_chat::{ChatFormatError, KeptChat},
-    probe::{find_program, prompt_model},
     recording::{RecordingMode, Recordings, Take, TakeError},
     runtime::{AgentRuntime, Session, StartOptions},
     saved_chat::{SavedChat, SavedChatError},
     spans::{McpSpans, SessionTrace},
     text::{Amount, cut, python_repr, python_str, sha256_hex},
-    tools::{Catalog, KnownTool, MockSet},
+    tools::{Catalog, KnownTool, MockSet, prompt_model},
     turn::{TurnReport, millis},
     validate::{check_capabilities, is_needed_to_run, unsupported, validate, validate_embedder},
 };

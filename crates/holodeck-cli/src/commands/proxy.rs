@@ -29,6 +29,9 @@ pub(crate) struct ProxyArgs {
     /// Admit web pages of this origin; may be repeated
     #[arg(long, value_name = "ORIGIN", requires = "listen")]
     allow_origin: Vec<String>,
+    /// Listen beyond loopback although the chain has no `auth` step
+    #[arg(long, requires = "listen")]
+    no_auth: bool,
     /// Check the chain file; start and create nothing
     #[arg(long, conflicts_with_all = ["command", "listen"])]
     check: bool,
@@ -64,6 +67,9 @@ pub(crate) fn run(args: ProxyArgs, terminal: &Terminal) -> Result<Exit, Failure>
         (None, Some((program, rest))) => Proxy::command(program.clone(), rest, &env, &output),
         (chain, _) => Proxy::load(&chain.clone().unwrap_or_default(), env, &output).map_err(failure)?,
     };
+    if let Some(address) = args.listen {
+        check_exposure(address, &proxy, args.no_auth)?;
+    }
     let exporting = crate::observe::for_proxy(&variables, terminal)?;
     let proxy = proxy.behind(holodeck_runtime::McpSpans::server(exporting.telemetry()));
     // For one client, handing messages between threads would only add to the delay.
@@ -80,6 +86,19 @@ pub(crate) fn run(args: ProxyArgs, terminal: &Terminal) -> Result<Exit, Failure>
         end.report(served).map_err(failure)?;
         Ok(if stop.is_cancelled() { Exit::Interrupted } else { Exit::Success })
     })
+}
+
+fn check_exposure(address: SocketAddr, proxy: &Proxy, no_auth: bool) -> Result<(), Failure> {
+    let is_loopback = address.ip().to_canonical().is_loopback();
+    if no_auth && (is_loopback || proxy.has_auth) {
+        let reason = if is_loopback { "the address is on loopback" } else { "the chain has an `auth` step" };
+        write_line(&format!("warning: --no-auth has no effect: {reason}"));
+    }
+    if no_auth || is_loopback || proxy.has_auth {
+        return Ok(());
+    }
+    let fix = "put an `auth` step in front of them all, or pass --no-auth";
+    Err(Failure::new(Exit::Usage, format!("anyone who can reach {address} could use these servers; {fix}")))
 }
 
 async fn listen(

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use encoding_rs::Encoding;
+use holodeck_core::process::Program;
 use holodeck_core::{Environment, Notices, Redactor, is_masked_variable, is_secret_name};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use crate::McpError;
-use crate::process::Program;
 
 /// Where an [`External`](crate::External) server is, and how to reach it.
 #[derive(Clone)]
@@ -59,8 +59,7 @@ impl Endpoint {
     /// A program that speaks MCP on its standard streams. Of this process's variables it gets
     /// only those that any program needs, such as `PATH` and `HOME`.
     pub fn command(program: impl Into<PathBuf>, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
-        let mut program = Program::new(program, &Environment::from_process());
-        program.args = args.into_iter().map(Into::into).collect();
+        let program = Program::new(program, args, &Environment::from_process());
         Self::new(program.command.display().to_string(), Route::Stdio(program))
     }
 
@@ -128,7 +127,7 @@ impl Endpoint {
     /// Why the server cannot start, if that is plain without trying.
     pub(crate) fn obstacle(&self) -> Option<String> {
         let Route::Stdio(program) = &self.route else { return None };
-        program.check_exists().err().map(|cause| format!("MCP server `{}` cannot start: {cause}", self.name))
+        program.locate().err().map(|cause| format!("MCP server `{}` cannot start: {cause}", self.name))
     }
 
     /// Whether all requests share one stream back from the server.

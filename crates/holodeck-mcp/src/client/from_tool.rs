@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use encoding_rs::Encoding;
 use holodeck_core::agent::{McpTool, McpTransport};
+use holodeck_core::process::Program;
 use holodeck_core::{Checker, Environment, Redactor, is_masked_variable};
 
 use super::endpoint::{Endpoint, Route};
 use crate::McpError;
-use crate::process::Program;
 
 impl Endpoint {
     /// Checks what the agent file's own rules cannot know.
@@ -44,13 +44,11 @@ impl Endpoint {
         let mut secrets: Vec<String> = Vec::new();
         let mut endpoint = match tool.transport {
             McpTransport::Stdio => {
-                let mut program =
-                    Program::new(tool.launch_command(base_dir).unwrap_or_default(), env).in_folder(base_dir);
-                program.args = tool.launch_args(base_dir).into_iter().map(Into::into).collect();
-                for (name, value) in tool.launch_env(base_dir, env)? {
-                    secrets.extend(is_masked_variable(&name, value.expose()).then(|| value.expose().to_owned()));
-                    program.env.insert(name, value.expose().to_owned());
-                }
+                let variables = tool.launch_env(base_dir, env)?;
+                let masked = variables.iter().filter(|(name, value)| is_masked_variable(name, value.expose()));
+                secrets.extend(masked.map(|(_, value)| value.expose().to_owned()));
+                let command = tool.command.as_deref().unwrap_or_default();
+                let program = Program::new(command, tool.launch_args(base_dir), env).in_folder(base_dir, &variables);
                 Self::new(String::new(), Route::Stdio(program))
             }
             McpTransport::Sse => Self::sse(url)?,

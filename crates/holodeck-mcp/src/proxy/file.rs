@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use holodeck_core::agent::{McpTool, Middleware, Period, input_schema};
+use holodeck_core::process::Program;
 use holodeck_core::{Checker, Environment, Redactor, Secret, is_masked_variable};
 use indexmap::IndexMap;
 use serde::de::value::{MapAccessDeserializer, StringDeserializer};
@@ -12,7 +13,6 @@ use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::middleware::{reachable, replays};
-use crate::process::Program;
 use crate::wire::Object;
 use crate::{CommandLine, Endpoint, Tools};
 
@@ -70,7 +70,7 @@ impl ChainFile {
             check_name(&command.name, &mut names, check);
             command.check(check);
             if !replays(&self.middleware)
-                && let Err(cause) = command.program(base_dir, env).check_exists()
+                && let Err(cause) = command.program(base_dir, env).locate()
             {
                 check.warn("command", format!("will fail: {cause}"));
             }
@@ -113,8 +113,7 @@ impl ChainFile {
 
     pub(super) fn command_tools(&self, base_dir: &Path, env: &Environment) -> Tools {
         self.commands.iter().fold(Tools::new(), |tools, command| {
-            let mut line = CommandLine::new(&command.command, &command.args);
-            line.program = command.program(base_dir, env);
+            let mut line = CommandLine::of(command.program(base_dir, env));
             line = command.stdin.iter().fold(line, CommandLine::stdin);
             line = command.timeout.map(Period::duration).into_iter().fold(line, CommandLine::timeout);
             tools.command(&command.name, &command.description, input_schema(&command.parameters), line)
@@ -132,9 +131,7 @@ fn check_name(name: &str, taken: &mut HashSet<String>, check: &mut Checker) {
 
 impl Command {
     fn program(&self, base_dir: &Path, env: &Environment) -> Program {
-        let mut program = Program::new(&self.command, env).in_folder(base_dir);
-        program.env.extend(self.env.iter().map(|(name, value)| (name.clone(), value.expose().to_owned())));
-        program
+        Program::new(&self.command, &self.args, env).in_folder(base_dir, &self.env)
     }
 
     fn check(&self, check: &mut Checker) {

@@ -29,9 +29,8 @@ pub struct Proxy {
     obstacle: Option<String>,
     name: Option<String>,
     /// Whether every server and program is behind `auth`.
-    has_auth: bool,
+    pub has_auth: bool,
     token: Option<Secret>,
-    notices: Notices,
     end: ProxyEnd,
 }
 
@@ -114,7 +113,6 @@ impl Proxy {
             has_auth: file.has_auth(),
             name: file.name,
             token: env.secret(TOKEN_VARIABLE),
-            notices: output.notices.clone(),
             end: ProxyEnd { findings: setup.findings, mocks: setup.mocks },
         })
     }
@@ -134,7 +132,6 @@ impl Proxy {
             name: None,
             has_auth: false,
             token: None,
-            notices: output.notices.clone(),
             end: ProxyEnd::default(),
         }
     }
@@ -171,10 +168,6 @@ impl Proxy {
 
     /// Starts the servers side by side, and listens.
     pub async fn listen(self, address: SocketAddr, stop: CancellationToken) -> Result<HttpService, McpError> {
-        if !address.ip().is_loopback() && !self.has_auth {
-            self.notices
-                .warn(format!("anyone who can reach {address} can use these servers; add the `auth` middleware"));
-        }
         let (externals, end) = (self.externals.clone(), self.end());
         let service = self.service(stop).bind(address).await?;
         let cx = Context {

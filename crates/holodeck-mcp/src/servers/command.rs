@@ -1,17 +1,16 @@
 use std::fmt;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::Environment;
+use holodeck_core::process::{Finished, Program, ProgramError};
 use serde_json::Value;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
 
-use crate::process::Program;
-
 /// Escaped as JSON, this much still fits in one message.
-const MAX_OUTPUT_BYTES: u64 = 2 << 20;
+const MAX_OUTPUT_BYTES: usize = 2 << 20;
 const MAX_RUNNING: usize = 16;
 
 /// A program and its arguments, for [`Tools::command`](crate::Tools::command). No shell is
@@ -22,8 +21,8 @@ const MAX_RUNNING: usize = 16;
 #[derive(Clone)]
 #[must_use]
 pub struct CommandLine {
-    pub(crate) program: Program,
-    args: Vec<String>,
+    /// Its arguments are the templates.
+    program: Program,
     stdin: Option<String>,
     timeout: Duration,
 }
@@ -34,15 +33,24 @@ pub(super) struct Runner {
     running: Semaphore,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum CommandError {
+    #[error("`{0}` must not start with `-`, since the program would take it for an option")]
+    LooksLikeOption(String),
+    #[error(transparent)]
+    Program(#[from] ProgramError),
+    #[error("the program failed ({0})\n{1}")]
+    Failed(ExitStatus, String),
+}
+
 impl CommandLine {
     /// Of this process's variables, `program` gets only those that any program needs.
     pub fn new(program: impl Into<PathBuf>, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self {
-            program: Program::new(program, &Environment::from_process()),
-            args: args.into_iter().map(Into::into).collect(),
-            stdin: None,
-            timeout: Duration::from_secs(60),
-        }
+        Self::of(Program::new(program, args.into_iter().map(Into::<String>::into), &Environment::from_process()))
+    }
+
+    pub(crate) fn of(program: Program) -> Self {
+        Self { program, stdin: None, timeout: Duration::from_secs(60) }
     }
 
     /// Sets its input, which may have placeholders too.
@@ -91,10 +99,10 @@ impl Runner {
         Some(filled)
     }
 
-    fn args(&self, arguments: &Value) -> Result<Vec<String>, String> {
+    fn args(&self, arguments: &Value) -> Result<Vec<String>, CommandError> {
         let mut args = Vec::new();
         let mut options_ended = false;
-        for template in &self.command.args {
+        for template in self.command.program.args.iter().filter_map(|arg| arg.to_str()) {
             let leading = self.placeholder(template);
             let filled =
                 match leading.filter(|(_, rest)| rest.is_empty()).and_then(|(name, _)| arguments[name].as_array()) {
@@ -103,7 +111,7 @@ impl Runner {
                 };
             if let Some((name, _)) = leading.filter(|_| !options_ended && filled.iter().any(|arg| arg.starts_with('-')))
             {
-                return Err(format!("`{name}` must not start with `-`, since the program would take it for an option"));
+                return Err(CommandError::LooksLikeOption(name.to_owned()));
             }
             options_ended |= template == "--";
             args.extend(filled);
@@ -111,55 +119,22 @@ impl Runner {
         Ok(args)
     }
 
-    pub(super) async fn run(self: Arc<Self>, arguments: Value) -> Result<String, String> {
+    pub(super) async fn run(self: Arc<Self>, arguments: Value) -> Result<String, CommandError> {
         let mut program = self.command.program.clone();
         program.args = self.args(&arguments)?.into_iter().map(Into::into).collect();
         let input =
             self.command.stdin.as_ref().and_then(|template| self.fill(template, &arguments)).unwrap_or_default();
         let _slot = self.running.acquire().await;
-        let limit = self.command.timeout;
-        let late = |_| Err(format!("the program did not finish within {} s, and was killed", limit.as_secs_f64()));
-        tokio::time::timeout(limit, execute(&program, &input)).await.unwrap_or_else(late)
+        let Finished { status, stdout, stderr } = program.run(input, self.command.timeout, MAX_OUTPUT_BYTES).await?;
+        if status.success() {
+            return Ok(stdout);
+        }
+        Err(CommandError::Failed(status, stdout + stderr.last_lines(usize::MAX).await.as_str()))
     }
 }
 
 fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-async fn execute(program: &Program, input: &str) -> Result<String, String> {
-    let (mut child, group) = program.spawn()?;
-    let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-    let feed = async {
-        if let Some(mut stdin) = stdin {
-            // A program need not read its input.
-            let _ = stdin.write_all(input.as_bytes()).await;
-        }
-        Ok(())
-    };
-    let exit = async {
-        let status = child.wait().await.map_err(|error| error.to_string());
-        // What it left running would keep the pipes open.
-        drop(group);
-        status
-    };
-    let ((), status, stdout, stderr) = tokio::try_join!(feed, exit, capture(stdout), capture(stderr))?;
-    if status.success() {
-        Ok(stdout)
-    } else {
-        Err(format!("the program failed ({status})\n{stdout}{stderr}").trim_end().to_owned())
-    }
-}
-
-async fn capture(pipe: Option<impl AsyncRead + Unpin>) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    if let Some(pipe) = pipe {
-        pipe.take(MAX_OUTPUT_BYTES + 1).read_to_end(&mut bytes).await.map_err(|error| error.to_string())?;
-    }
-    if bytes.len() as u64 > MAX_OUTPUT_BYTES {
-        return Err(format!("the program wrote more than {} MiB, and was killed", MAX_OUTPUT_BYTES >> 20));
-    }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 impl fmt::Debug for CommandLine {

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use async_trait::async_trait;
-use futures::future::{BoxFuture, FutureExt};
+use futures::future::{BoxFuture, FutureExt, TryFutureExt};
 use indexmap::IndexMap;
 use jsonschema::Validator;
 use serde_json::{Value, json};
@@ -50,7 +50,9 @@ impl Tools {
     /// Adds a tool that runs a program. The properties of `schema` are its placeholders.
     pub fn command(self, name: &str, description: &str, schema: Value, command: CommandLine) -> Self {
         let runner = command.into_runner(&schema);
-        self.tool(name, description, schema, move |arguments, _| runner.clone().run(arguments))
+        self.tool(name, description, schema, move |arguments, _| {
+            runner.clone().run(arguments).map_err(|error| error.to_string())
+        })
     }
 }
 

@@ -91,7 +91,7 @@ commands:
         ("show", json!({}), true, "\"first\" is a required property"),
         ("shout", json!({"text": "tide"}), false, "TIDE"),
         ("fail", json!({}), true, "3)\nclosed"),
-        ("hang", json!({}), true, "within 0.05 s"),
+        ("hang", json!({}), true, "did not finish in 0.05 s"),
         ("flood", json!({}), true, "more than 2 MiB"),
     ] {
         let response = client.call(name, arguments).await;

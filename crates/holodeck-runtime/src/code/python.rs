@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use holodeck_core::agent::{CodeMetric, FunctionTool};
 use holodeck_core::{Environment, Notices, Project};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::CodeError;
@@ -22,6 +23,27 @@ pub struct Python {
     worker: Mutex<Option<Arc<Worker>>>,
 }
 
+/// What a function's signature says of its arguments, as JSON Schemas.
+#[derive(Deserialize)]
+pub struct Signature {
+    /// For the model, with a plain type for each argument.
+    pub(crate) offered: Value,
+    /// With unions and `None`, and with no type where there is no hint.
+    pub(crate) accepted: Value,
+}
+
+impl Signature {
+    /// `schema`, in which no argument is required that the function has a default for.
+    pub(crate) fn with_defaults(&self, mut schema: Value) -> Value {
+        let is_required = |name: &Value| self.offered["required"].as_array().is_some_and(|all| all.contains(name));
+        let is_named = |name: &Value| name.as_str().is_some_and(|name| self.offered["properties"].get(name).is_some());
+        if let Some(Value::Array(required)) = schema.get_mut("required") {
+            required.retain(|name| is_required(name) || !is_named(name));
+        }
+        schema
+    }
+}
+
 impl Python {
     /// The process starts with its first request.
     pub fn new(project: &Project, notices: &Notices) -> Self {
@@ -34,14 +56,25 @@ impl Python {
         }
     }
 
-    /// Imports a tool's function, and gives the schema of its parameters.
-    pub async fn import_tool(&self, tool: &FunctionTool) -> Result<Value, CodeError> {
-        self.within(self.limit.max(MIN_IMPORT_LIMIT), tool_request("describe", tool)).await
+    /// Imports a tool's function.
+    pub async fn import_tool(&self, tool: &FunctionTool) -> Result<Signature, CodeError> {
+        let described = self.within(self.limit.max(MIN_IMPORT_LIMIT), tool_request("describe", tool)).await?;
+        serde_json::from_value(described).map_err(|error| CodeError::Broken(error.to_string()))
     }
 
     /// Imports a grader's function.
     pub async fn import_grader(&self, metric: &CodeMetric) -> Result<(), CodeError> {
         self.within(self.limit.max(MIN_IMPORT_LIMIT), grader_request("describe", metric)).await.map(drop)
+    }
+
+    /// Imports a tool's function and, without calling it, looks for a name or a module that it lacks.
+    pub async fn lint_tool(&self, tool: &FunctionTool) -> Result<(), CodeError> {
+        self.within(self.limit.max(MIN_IMPORT_LIMIT), tool_request("lint", tool)).await.map(drop)
+    }
+
+    /// [`lint_tool`](Self::lint_tool) for a grader.
+    pub async fn lint_grader(&self, metric: &CodeMetric) -> Result<(), CodeError> {
+        self.within(self.limit.max(MIN_IMPORT_LIMIT), grader_request("lint", metric)).await.map(drop)
     }
 
     /// Calls a tool's function, within the time limit of a turn.
@@ -92,7 +125,12 @@ impl Python {
         let environments = beside(&self.folder).into_iter().chain(variable("VIRTUAL_ENV")).chain(above);
         let (inside, on_path) =
             if cfg!(windows) { ("Scripts/python.exe", "python") } else { ("bin/python", "python3") };
-        let own = || environments.map(|environment| environment.join(inside)).find(|python| python.is_file());
+        let own = || {
+            environments
+                .map(|environment| environment.join(inside))
+                .find(|python| python.is_file())
+                .and_then(|python| std::path::absolute(python).ok())
+        };
         variable("HOLODECK_PYTHON").or_else(own).unwrap_or_else(|| on_path.into())
     }
 

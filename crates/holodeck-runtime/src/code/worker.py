@@ -10,7 +10,9 @@ import sys
 sys.path[:] = [entry for entry in sys.path if entry]
 
 import asyncio
+import builtins
 import dataclasses
+import dis
 import functools
 import importlib.util
 import inspect
@@ -24,7 +26,7 @@ import time
 import traceback
 import types
 import typing
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 Json = dict[str, Any]
@@ -37,6 +39,7 @@ JSON_TYPES = {
     "list": "array",
     "dict": "object",
 }
+UNIONS = (typing.Union, getattr(types, "UnionType", typing.Union))
 MAX_TEXT_CHARS = 4_000_000
 MAX_REPLY_BYTES = 30 * 1024 * 1024
 # Calls take turns on the main thread, where their modules were imported, unless one runs longer than this.
@@ -137,12 +140,13 @@ def find(request: Json) -> Callable[..., object]:
 
 
 def schema_of(hint: object) -> Json:
+    """What the model is offered. Providers want one plain type, so the default is a string."""
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is typing.Literal:
         return {**schema_of(type(arguments[0])), "enum": list(arguments)}
     if origin is typing.Annotated:
         return schema_of(arguments[0])
-    if origin is not None and origin in (typing.Union, getattr(types, "UnionType", None)):
+    if origin in UNIONS:
         others = [argument for argument in arguments if argument is not type(None)]
         return schema_of(others[0]) if len(others) == 1 else {"type": "string"}
     if origin is list and arguments:
@@ -150,6 +154,19 @@ def schema_of(hint: object) -> Json:
     if isinstance(hint, str):
         return {"type": JSON_TYPES.get(hint.split("[")[0].split("|")[0].strip().lower(), "string")}
     return {"type": JSON_TYPES.get(getattr(origin or hint, "__name__", ""), "string")}
+
+
+def accepted_by(hint: object) -> Json:
+    """What a call must meet. Unlike `schema_of`, it rules out nothing that the hint allows."""
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is typing.Literal:
+        return {"enum": list(arguments)}
+    if origin in UNIONS:
+        return {"anyOf": [accepted_by(argument) for argument in arguments]}
+    if origin is list and arguments:
+        return {"type": "array", "items": accepted_by(arguments[0])}
+    kind = "null" if hint is type(None) else JSON_TYPES.get(getattr(origin or hint, "__name__", ""))
+    return {"type": kind} if kind else {}
 
 
 def resolved(hint: object, function: Callable[..., object]) -> object:
@@ -165,11 +182,46 @@ def describe(request: Json) -> Json:
     function = find(request)
     parameters = inspect.signature(function).parameters.values()
     named = [one for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+    hints = {one.name: resolved(one.annotation, function) for one in named}
+    required = [one.name for one in named if one.default is one.empty]
     return {
-        "type": "object",
-        "properties": {one.name: schema_of(resolved(one.annotation, function)) for one in named},
-        "required": [one.name for one in named if one.default is one.empty],
+        key: {"type": "object", "properties": {name: read(hint) for name, hint in hints.items()}, "required": required}
+        for key, read in [("offered", schema_of), ("accepted", accepted_by)]
     }
+
+
+def instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from instructions(constant)
+
+
+def lint(function: object, seen: set[object]) -> None:
+    """Raises the NameError or ImportError that `function` could meet, or a function of its file that it uses."""
+    function = inspect.unwrap(typing.cast(Any, function))
+    if not inspect.isfunction(function) or function in seen:
+        return
+    seen.add(function)
+    code, names = function.__code__, function.__globals__
+    if {"ImportError", "ModuleNotFoundError", "NameError"} & set(code.co_names):
+        return  # It is ready for them.
+    place = f"`{function.__name__}` in {os.path.relpath(code.co_filename)}"
+    own = [one for one in names.values() if inspect.isfunction(one) and one.__module__ == function.__module__]
+    assigned = {step.argval for one in own for step in instructions(one.__code__) if step.opname == "STORE_GLOBAL"}
+    for step in instructions(code):
+        name = step.argval
+        if step.opname == "IMPORT_NAME":
+            package = name.partition(".")[0]
+            # A relative import has the same instruction, so a module of its own package counts too.
+            homes = [package, f"{names['__package__']}.{package}"] if names.get("__package__") else [package]
+            if package and not any(home in sys.modules or importlib.util.find_spec(home) for home in homes):
+                raise ImportError(f"{place} imports `{name}`, which is not installed")
+        elif step.opname == "LOAD_GLOBAL":
+            if name not in names and name not in assigned and not hasattr(builtins, name):
+                raise NameError(f"{place} uses `{name}`, which is not defined")
+            if any(names.get(name) is one for one in own):
+                lint(names[name], seen)
 
 
 class BadArguments(Exception):
@@ -236,9 +288,20 @@ def explain(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error)[:MAX_TEXT_CHARS]}{place}"
 
 
+def kind_of(error: BaseException, request: Json) -> str:
+    """The `CodeError` that an exception is. A missing name or module is a bug, and no answer."""
+    if isinstance(error, BadArguments):
+        return "rejected"
+    # A tool may `eval` what the model wrote, and then the missing name is the model's.
+    is_evaluated = traceback.extract_tb(error.__traceback__)[-1].filename == "<string>"
+    is_bug = isinstance(error, ImportError) or (isinstance(error, NameError) and not is_evaluated)
+    return "broken" if is_bug and request["op"] == "call" else "raised"
+
+
 # What starts each kind of request, and what makes JSON of its result.
 OPERATIONS: dict[str, tuple[Callable[[Json], object], Callable[[object], object]]] = {
     "describe": (describe, lambda schema: schema),
+    "lint": (lambda request: lint(find(request), set()), lambda _: None),
     "call": (call, as_text),
     "grade": (grade, as_verdict),
 }
@@ -271,7 +334,7 @@ class Server:
         self.send({"id": request["id"], "result": OPERATIONS[request["op"]][1](result)})
 
     def fail(self, request: Json, error: BaseException) -> None:
-        self.send({"id": request["id"], "error": explain(error), "rejected": isinstance(error, BadArguments)})
+        self.send({"id": request["id"], "error": {kind_of(error, request): explain(error)}})
 
     def answer(self, request: Json) -> None:
         try:

@@ -2,21 +2,20 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::process::Stdio;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use holodeck_core::process::Group;
+use holodeck_core::process::{Group, Program, ProgramError, Running, StderrTail};
 use holodeck_core::{Environment, MAX_MESSAGE_BYTES};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdout, Command};
+use tokio::process::{Child, ChildStdout};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-use super::{CodeError, Tail};
+use super::{CodeError, with_stderr};
 
 const SCRIPT: &str = include_str!("worker.py");
 /// How long its `atexit` handlers get.
@@ -25,7 +24,7 @@ const GRACE: Duration = Duration::from_secs(2);
 type Answer = Result<Value, CodeError>;
 
 /// The calls that wait for an answer, or why none will come.
-type Waiting = Result<HashMap<u64, oneshot::Sender<Answer>>, String>;
+type Waiting = Result<HashMap<u64, oneshot::Sender<Answer>>, CodeError>;
 
 pub(super) struct Worker {
     requests: mpsc::UnboundedSender<String>,
@@ -41,27 +40,23 @@ struct Reply {
     id: u64,
     #[serde(default)]
     result: Value,
-    error: Option<String>,
-    #[serde(default)]
-    rejected: bool,
+    error: Option<CodeError>,
 }
 
 impl Worker {
     /// The code sees all of `env`, as it would in a program of the user's own.
     pub(super) fn start(python: &Path, folder: &Path, env: &Environment) -> Result<Self, CodeError> {
-        let broken = |error| {
-            let fix = "install Python 3.9 or later, or set HOLODECK_PYTHON";
-            CodeError::Broken(format!("`{}` could not be started: {error}; {fix}", python.display()))
-        };
-        let mut command = Command::new(python);
-        command.args(["-u", "-c", SCRIPT]).env_clear().envs(env.iter()).env("PYTHONIOENCODING", "utf-8:replace");
-        command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (mut child, group) = Group::spawn(&mut command, None).map_err(broken)?;
-        let (Some(mut stdin), Some(stdout), Some(stderr)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err(broken(std::io::ErrorKind::BrokenPipe.into()));
-        };
+        let mut program = Program::new(python, ["-u", "-c", SCRIPT], env);
+        program.env.extend(
+            env.iter().chain([("PYTHONIOENCODING", "utf-8:replace")]).map(|(name, value)| (name.into(), value.into())),
+        );
+        program.folder = folder.to_owned();
+        let Running { child, group, mut stdin, stdout, stderr } = program.spawn().map_err(|mut error| {
+            if let ProgramError::Start(_, _, fix) = &mut error {
+                *fix = "Install Python 3.9 or later, or set HOLODECK_PYTHON";
+            }
+            CodeError::Broken(error.to_string())
+        })?;
         // One task writes, so that a call which is dropped cannot leave half a line.
         let (requests, mut lines) = mpsc::unbounded_channel::<String>();
         tokio::spawn(async move {
@@ -70,7 +65,7 @@ impl Worker {
             {}
         });
         let waiting = Arc::new(Mutex::new(Ok(HashMap::new())));
-        let listener = tokio::spawn(listen(child, stdout, Tail::follow(stderr), waiting.clone()));
+        let listener = tokio::spawn(listen(child, stdout, StderrTail::follow(stderr), waiting.clone()));
         Ok(Self { requests, waiting, next_id: 0.into(), has_stuck_call: false.into(), listener, _group: group })
     }
 
@@ -86,7 +81,7 @@ impl Worker {
 
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (sender, receiver) = oneshot::channel();
-        lock(&self.waiting).as_mut().map_err(|cause| CodeError::Broken(cause.clone()))?.insert(id, sender);
+        lock(&self.waiting).as_mut().map_err(|cause| cause.clone())?.insert(id, sender);
         request["id"] = id.into();
         // If the process has gone, the listener answers.
         let _ = self.requests.send(format!("{request}\n"));
@@ -108,25 +103,24 @@ impl Worker {
     }
 }
 
-async fn listen(mut child: Child, stdout: ChildStdout, tail: Tail, waiting: Arc<Mutex<Waiting>>) {
+async fn listen(mut child: Child, stdout: ChildStdout, stderr: StderrTail, waiting: Arc<Mutex<Waiting>>) {
     let mut stdout = BufReader::new(stdout);
     let mut line = Vec::new();
     while let Ok(1..) = (&mut stdout).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await {
         // Start-up hooks of the interpreter can print before the script takes over its output.
-        if let Ok(Reply { id, result, error, rejected }) = serde_json::from_slice(&line)
+        if let Ok(Reply { id, result, error }) = serde_json::from_slice(&line)
             && let Some(caller) = lock(&waiting).as_mut().ok().and_then(|calls| calls.remove(&id))
         {
-            let kind = if rejected { CodeError::Rejected } else { CodeError::Raised };
-            let _ = caller.send(error.map(kind).map_or(Ok(result), Err));
+            let _ = caller.send(error.map_or(Ok(result), Err));
         }
         line.clear();
     }
     let status = tokio::time::timeout(GRACE, child.wait()).await.ok().and_then(Result::ok);
     let status = status.map_or_else(|| "it closed its output".to_owned(), |status| status.to_string());
-    let cause = tail.after(format!("Python crashed ({status})")).await;
+    let cause = CodeError::Broken(with_stderr(format!("Python crashed ({status})"), stderr).await);
     let calls = std::mem::replace(&mut *lock(&waiting), Err(cause.clone()));
     for caller in calls.into_iter().flat_map(HashMap::into_values) {
-        let _ = caller.send(Err(CodeError::Broken(cause.clone())));
+        let _ = caller.send(Err(cause.clone()));
     }
 }
 

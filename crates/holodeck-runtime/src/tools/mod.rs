@@ -20,6 +20,7 @@ pub use catalog::{Catalog, KnownTool};
 pub(crate) use mocks::ActiveMocks;
 pub use mocks::MockSet;
 pub(crate) use prompt::Prompt;
+pub use prompt::prompt_model;
 pub(crate) use toolbox::{Services, Toolbox};
 
 use crate::recording::{HostedCall, Take};

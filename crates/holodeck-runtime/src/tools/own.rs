@@ -8,13 +8,15 @@ use holodeck_knowledge::SearchTool;
 use serde_json::Value;
 
 use super::Services;
-use super::arguments::{mark_refusal, refusal};
+use super::arguments::validate;
 use super::prompt::Prompt;
 use crate::code::{CodeError, Program, Python};
 use crate::error::StartError;
 
 pub(super) struct OwnTool {
     pub(super) spec: ToolSpec,
+    /// The schema that calls must meet. A Python function may take more than the model is offered.
+    accepted: Value,
     action: Action,
 }
 
@@ -33,15 +35,19 @@ impl OwnTool {
         let Services { project, selector, notices, python, .. } = services;
         let name = tool.name();
         let offer = |description: &str, schema| ToolSpec::new(name, description, schema);
+        let mut accepted = None;
         let (mut spec, action) = match tool {
             Tool::Mcp(_) => return Ok(None),
             Tool::Mock(tool) => (offer(&tool.description, input_schema(&tool.parameters)), Action::None),
             Tool::Function(tool) => {
-                let from_hints = python
+                let signature = python
                     .import_tool(tool)
                     .await
                     .map_err(|error| StartError::tool(name, &error, matches!(error, CodeError::Raised(_))))?;
-                let schema = tool.parameters.as_ref().map_or(from_hints, input_schema);
+                let schema = tool.parameters.as_ref().map(input_schema);
+                accepted =
+                    Some(schema.clone().map_or(signature.accepted.clone(), |schema| signature.with_defaults(schema)));
+                let schema = schema.unwrap_or(signature.offered);
                 (offer(&tool.description, schema), Action::Function(python.clone(), Box::new(tool.clone())))
             }
             Tool::Command(tool) => {
@@ -61,29 +67,23 @@ impl OwnTool {
             _ => return Err(StartError::tool(name, "this version cannot run its type", true)),
         };
         spec.origin = Some(ToolOrigin::entry(name));
-        Ok(Some(Self { spec, action }))
+        Ok(Some(Self { accepted: accepted.unwrap_or_else(|| spec.parameters.clone()), spec, action }))
     }
 
     /// Its answer, unless it has no implementation. Dropping the future stops the call.
     pub(super) async fn call(&self, arguments: &Value) -> Option<ToolOutput> {
-        let from_code = |result| match result {
-            Ok(text) => ToolOutput::ok(text),
-            Err(CodeError::Raised(cause)) => ToolOutput::error(cause),
-            Err(CodeError::Rejected(cause)) => ToolOutput::rejected(cause),
-            Err(CodeError::Broken(cause)) => ToolOutput::fault(cause),
+        let arguments = &match validate(&self.accepted, arguments) {
+            Ok(arguments) => arguments,
+            Err(error) => return Some(ToolOutput::rejected(error.to_string())),
         };
         Some(match &self.action {
             Action::None => return None,
-            Action::Function(python, tool) => mark_refusal(
-                from_code(python.call(tool, arguments, &self.spec.parameters).await),
-                &self.spec,
-                arguments,
-            ),
-            Action::Command(program) => match refusal(&self.spec, arguments) {
-                Some(cause) => ToolOutput::rejected(cause),
-                None => from_code(
-                    program.run(arguments).await.map(|text| serde_json::from_str::<String>(&text).unwrap_or(text)),
-                ),
+            Action::Function(python, tool) => {
+                python.call(tool, arguments, &self.spec.parameters).await.map_or_else(Into::into, ToolOutput::ok)
+            }
+            Action::Command(program) => match program.run(arguments).await {
+                Ok(text) => ToolOutput::ok(serde_json::from_str::<String>(&text).unwrap_or(text)),
+                Err(error) => error.into(),
             },
             Action::Prompt(prompt) => prompt.call(arguments).await,
             Action::Search(search) => match arguments["query"].as_str().filter(|query| !query.trim().is_empty()) {

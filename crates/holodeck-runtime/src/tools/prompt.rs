@@ -61,23 +61,20 @@ impl Prompt {
     }
 
     pub(super) async fn call(&self, arguments: &Value) -> ToolOutput {
-        let mut missing = None;
         let question = fill(&self.template, |name| {
-            let schema = self.parameters.get(name)?;
-            let value = arguments.get(name).or(schema.get("default"));
-            if value.is_none() && schema["required"] != false {
-                missing = Some(name.to_owned());
-            }
+            let value = arguments.get(name).or(self.parameters.get(name)?.get("default"));
             Some(value.map(python_str).unwrap_or_default().into_owned())
         });
-        if let Some(name) = missing {
-            return ToolOutput::rejected(format!("the argument `{name}` is missing"));
-        }
         match self.model.ask(&question, self.limit, &Default::default()).await {
             Ok(answer) => ToolOutput::ok(answer.text),
             Err(error) => ToolOutput::fault(error.to_string()),
         }
     }
+}
+
+/// The model that answers a prompt tool, unless the tool is invalid.
+pub fn prompt_model(tool: &PromptTool, project: &Project) -> Option<ModelConfig> {
+    Prompt::read(tool, project, &mut Checker::default()).map(|(_, model)| model)
 }
 
 /// Replaces each `{{name}}` or `{{$name}}` in one pass, so that a value is never read as a template.

@@ -1,7 +1,6 @@
 //! Tools and graders, each taken as far as it goes without being called.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use holodeck_core::Embedder;
@@ -10,7 +9,7 @@ use holodeck_core::is_secret_name;
 use holodeck_eval::counted;
 use holodeck_knowledge::needs_embedder;
 use holodeck_mcp::McpToolbox;
-use holodeck_runtime::{CodeError, find_program};
+use holodeck_runtime::{CodeError, Program};
 
 use super::Doctor;
 use super::report::Finding;
@@ -25,8 +24,10 @@ impl Doctor<'_> {
             let check = async {
                 match tool {
                     Tool::Mcp(server) => self.server(server).await,
-                    Tool::Function(tool) => imported(self.python.import_tool(tool).await.map(drop)),
-                    Tool::Command(tool) => program(&tool.command, find_program(&tool.command, &tool.env, self.project)),
+                    Tool::Function(tool) => imported(self.python.lint_tool(tool).await),
+                    Tool::Command(tool) => {
+                        located(&Program::new(&tool.command, &tool.args, &tool.env, None, self.project))
+                    }
                     _ => self.search(tool, embedder.clone()).await,
                 }
             };
@@ -39,14 +40,13 @@ impl Doctor<'_> {
         for (key, metric) in metrics {
             match metric {
                 Metric::Code(code) if seen.insert((&code.grader, None)) => {
-                    let check = async { imported(self.python.import_grader(code).await) };
+                    let check = async { imported(self.python.lint_grader(code).await) };
                     self.check(&format!("grader {}", code.grader), key, check).await;
                 }
                 Metric::Command(grader) => {
-                    let found = find_program(&grader.command, &grader.env, self.project);
-                    if seen.insert((&grader.command, found.clone())) {
-                        let finding = program(&grader.command, found);
-                        self.check(&format!("grader {}", metric.name()), key, async { finding }).await;
+                    let program = Program::new(&grader.command, &grader.args, &grader.env, None, self.project);
+                    if seen.insert((&grader.command, Some((&grader.args, program.locate().ok())))) {
+                        self.check(&format!("grader {}", metric.name()), key, async { located(&program) }).await;
                     }
                 }
                 _ => {}
@@ -72,11 +72,7 @@ impl Doctor<'_> {
                 }
                 Finding::Ok(format!("the server answered, and offers {}", counted(count, "tool")))
             }
-            Err(error) if error.to_string().to_lowercase().contains("check its ") => Finding::Failed(error.to_string()),
-            Err(error) => {
-                let keys = if server.url.is_some() { "`url` and `headers`" } else { "`command`, `args` and `env`" };
-                Finding::Failed(format!("{error}\nCheck its {keys}."))
-            }
+            Err(error) => Finding::Failed(error.to_string()),
         }
     }
 
@@ -106,11 +102,6 @@ fn imported(result: Result<(), CodeError>) -> Finding {
     }
 }
 
-fn program(command: &str, found: Option<PathBuf>) -> Finding {
-    match found {
-        Some(file) => Finding::Ok(format!("{} is executable; it was not run", file.display())),
-        None => Finding::Failed(format!(
-            "`{command}` is not an executable file; install it, `chmod +x` it, or correct `command`"
-        )),
-    }
+fn located(program: &Program) -> Finding {
+    program.locate().map(|file| format!("{} is executable; it was not run", file.display())).into()
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::{BoxFuture, FutureExt, Shared};
 use holodeck_core::CancellationToken;
-use holodeck_core::process::Group;
+use holodeck_core::process::{Group, Program, Running};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
@@ -19,7 +19,6 @@ use tokio::time::timeout;
 use super::Transport;
 use crate::RpcError;
 use crate::client::inbox::Inbox;
-use crate::process::Program;
 use crate::sync::Lock;
 use crate::wire::lines::Lines;
 use crate::wire::message::Message;
@@ -42,11 +41,13 @@ pub(super) struct Stdio {
 
 impl Stdio {
     pub(super) fn spawn(program: &Program, inbox: &Arc<Inbox>) -> Result<Self, RpcError> {
-        let (child, group) = program.spawn().map_err(|cause| inbox.site.fault(format!("did not start: {cause}")))?;
+        let Running { child, group, stdin, stdout, stderr } =
+            program.spawn().map_err(|cause| inbox.site.fault(format!("did not start: {cause}")))?;
         let group = Arc::new(Lock::new(Some(group)));
         let (input, lines) = mpsc::channel(64);
         let stop = CancellationToken::new();
-        let task = tokio::spawn(supervise(child, group.clone(), lines, inbox.clone(), stop.clone()));
+        let task =
+            tokio::spawn(supervise(child, (stdin, stdout, stderr), group.clone(), lines, inbox.clone(), stop.clone()));
         let supervisor = task.abort_handle();
         Ok(Self { inbox: inbox.clone(), input, group, stop, supervisor, stopped: task.map(drop).boxed().shared() })
     }
@@ -78,15 +79,12 @@ impl Transport for Stdio {
 
 async fn supervise(
     mut child: Child,
+    (stdin, stdout, stderr): (ChildStdin, ChildStdout, ChildStderr),
     group: Arc<Lock<Option<Group>>>,
     lines: mpsc::Receiver<String>,
     inbox: Arc<Inbox>,
     stop: CancellationToken,
 ) {
-    let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
-    else {
-        return inbox.close(inbox.site.fault("has no pipes"));
-    };
     let tail = Lock::default();
     let stdout = read_messages(stdout, &inbox).shared();
     let stderr = read_log(stderr, &inbox, &tail).shared();

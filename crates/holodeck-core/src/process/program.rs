@@ -1,0 +1,195 @@
+//! A program that the user has named: a tool, a grader or an MCP server. No shell is involved.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+
+use super::{Group, StderrTail, inherited_variables};
+use crate::{Environment, Secret};
+
+/// Programs whose first argument that looks like a script is the one that they run.
+const INTERPRETERS: [&str; 10] = ["python", "uv", "node", "deno", "bun", "sh", "bash", "ruby", "perl", "php"];
+const SCRIPT_EXTENSIONS: [&str; 9] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl", "php"];
+
+/// A program to run.
+#[derive(Clone)]
+pub struct Program {
+    /// A name on `PATH`, or a path from `folder`.
+    pub command: PathBuf,
+    /// Its arguments.
+    pub args: Vec<OsString>,
+    /// Its whole environment.
+    pub env: BTreeMap<String, String>,
+    /// Where it runs. Empty for the current folder.
+    pub folder: PathBuf,
+}
+
+/// A program that has started, and its three streams.
+#[allow(missing_docs, reason = "each is what its type says")]
+pub struct Running {
+    pub child: Child,
+    pub group: Group,
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+/// A program that has ended.
+#[allow(missing_docs, reason = "each is what its name says")]
+pub struct Finished {
+    pub status: ExitStatus,
+    pub stdout: String,
+    pub stderr: StderrTail,
+}
+
+/// Why a program gave no result. The first member is its command.
+#[derive(Debug, thiserror::Error)]
+pub enum ProgramError {
+    /// It could not be started, and this is the fix.
+    #[error("`{0}` could not be run: {1}. {2}")]
+    Start(PathBuf, io::Error, &'static str),
+    /// It is an interpreter, and its script is not there.
+    #[error("`{0}` has no script `{1}` to run; correct `args`")]
+    NoScript(PathBuf, String),
+    /// It ran out of time.
+    #[error("`{0}` did not finish in {1} s, and was killed; raise its `timeout`")]
+    Timeout(PathBuf, f64),
+    /// It wrote too much.
+    #[error("`{0}` printed more than {1} MiB, and was killed")]
+    TooMuchOutput(PathBuf, usize),
+}
+
+impl Program {
+    /// `command`, with the few variables of `env` that every program needs.
+    pub fn new(
+        command: impl Into<PathBuf>,
+        args: impl IntoIterator<Item = impl Into<OsString>>,
+        env: &Environment,
+    ) -> Self {
+        let args = args.into_iter().map(Into::into).collect();
+        Self { command: command.into(), args, env: inherited_variables(env), folder: PathBuf::new() }
+    }
+
+    /// Runs in `folder`, with `variables` added to its environment.
+    #[must_use]
+    pub fn in_folder(mut self, folder: &Path, variables: &IndexMap<String, Secret>) -> Self {
+        self.env.extend(variables.iter().map(|(name, value)| (name.clone(), value.expose().to_owned())));
+        Self { folder: folder.to_owned(), ..self }
+    }
+
+    /// Starts it in a process group of its own.
+    pub fn spawn(&self) -> Result<Running, ProgramError> {
+        let mut command = Command::new(self.path());
+        command.args(&self.args).env_clear().envs(&self.env).current_dir(self.folder.join("."));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let (mut child, group) = Group::spawn(&mut command, None).map_err(|error| self.cannot_start(error))?;
+        match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
+            (Some(stdin), Some(stdout), Some(stderr)) => Ok(Running { child, group, stdin, stdout, stderr }),
+            _ => Err(self.cannot_start(ErrorKind::BrokenPipe.into())),
+        }
+    }
+
+    /// Runs it to its end with `input` on stdin. Dropping the future kills it.
+    pub async fn run(&self, input: String, limit: Duration, max_bytes: usize) -> Result<Finished, ProgramError> {
+        let Running { mut child, group, mut stdin, stdout, stderr } = self.spawn()?;
+        let stderr = StderrTail::follow(stderr);
+        // A program need not read its input.
+        tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
+        let read = async {
+            let mut bytes = Vec::new();
+            stdout
+                .take(max_bytes as u64 + 1)
+                .read_to_end(&mut bytes)
+                .await
+                .map_err(|error| self.cannot_start(error))?;
+            if bytes.len() > max_bytes {
+                return Err(ProgramError::TooMuchOutput(self.command.clone(), max_bytes >> 20));
+            }
+            Ok(String::from_utf8_lossy(&bytes).into_owned())
+        };
+        let exit = async {
+            let status = child.wait().await.map_err(|error| self.cannot_start(error));
+            // Whatever it left running would hold its output open.
+            drop(group);
+            status
+        };
+        let ended = tokio::time::timeout(limit, async { tokio::try_join!(read, exit) }).await;
+        let (stdout, status) =
+            ended.map_err(|_| ProgramError::Timeout(self.command.clone(), limit.as_secs_f64()))??;
+        if !status.success() {
+            self.check_script()?;
+        }
+        Ok(Finished { status, stdout, stderr })
+    }
+
+    /// The file that would be started, or why it would not work, as far as that shows without trying.
+    pub fn locate(&self) -> Result<PathBuf, ProgramError> {
+        let search = self.env.iter().find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
+        // Joining an absolute path to a folder gives that path.
+        let files: Vec<_> = std::env::split_paths(search.map_or("/bin:/usr/bin", |(_, folders)| folders))
+            .map(|folder| self.folder.join(folder).join(self.path()))
+            .flat_map(|file| [file.with_added_extension(std::env::consts::EXE_EXTENSION), file])
+            .filter(|file| file.is_file())
+            .collect();
+        let cause = if files.is_empty() { ErrorKind::NotFound } else { ErrorKind::PermissionDenied };
+        let found =
+            files.into_iter().find(|file| is_executable(file)).ok_or_else(|| self.cannot_start(cause.into()))?;
+        self.check_script().map(|()| found)
+    }
+
+    /// `command`, made absolute unless it is a bare name.
+    fn path(&self) -> PathBuf {
+        crate::launch_path::program_path(&self.folder, &self.command.to_string_lossy()).into()
+    }
+
+    /// An interpreter exits for a missing script just as a script does for an error.
+    fn check_script(&self) -> Result<(), ProgramError> {
+        let name = self.command.file_stem().unwrap_or_default().to_string_lossy();
+        let is_interpreter = INTERPRETERS.contains(&name.trim_end_matches(char::is_numeric));
+        // After most options the code comes from elsewhere, as with `-c` and `--directory`.
+        let mut args =
+            self.args.iter().filter_map(|arg| arg.to_str()).take_while(|arg| *arg == "-u" || !arg.starts_with('-'));
+        let script = args.find(|arg| arg.rsplit_once('.').is_some_and(|(_, end)| SCRIPT_EXTENSIONS.contains(&end)));
+        match script.filter(|script| is_interpreter && !script.contains("://") && !self.folder.join(script).exists()) {
+            Some(script) => Err(ProgramError::NoScript(self.command.clone(), script.to_owned())),
+            None => Ok(()),
+        }
+    }
+
+    fn cannot_start(&self, error: io::Error) -> ProgramError {
+        let (path, is_missing) = (self.path(), error.kind() == ErrorKind::NotFound);
+        let fix = match &*self.command.to_string_lossy() {
+            _ if !is_missing => "Check that it is a program, and `chmod +x` it",
+            "npx" | "node" => "Install Node.js",
+            "uvx" | "uv" => "Install uv",
+            _ if path.is_absolute() && path.exists() => {
+                "Install the interpreter named on its first line, and end that line with LF alone"
+            }
+            command if command.contains(' ') => "Give only the program as `command`, and the rest as `args`",
+            _ => "Install it and put it on PATH, or correct `command`",
+        };
+        ProgramError::Start(
+            self.command.clone(),
+            if is_missing { io::Error::other("it was not found") } else { error },
+            fix,
+        )
+    }
+}
+
+#[cfg(unix)]
+fn is_executable(file: &Path) -> bool {
+    use std::os::unix::fs::PermissionsExt;
+    file.metadata().is_ok_and(|about| about.permissions().mode() & 0o111 != 0)
+}
+
+#[cfg(not(unix))]
+fn is_executable(_: &Path) -> bool {
+    true
+}
