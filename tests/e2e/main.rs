@@ -48,6 +48,7 @@ mod proxy;
 mod proxy_peers;
 mod python;
 mod recordings;
+mod refused_runs;
 mod repeats;
 mod reports;
 mod rescore;

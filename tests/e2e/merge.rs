@@ -57,13 +57,13 @@ fn a_missing_doubled_foreign_or_unfinished_shard_is_refused() {
     let sandbox = scripted(&model, CASES);
     shards(&sandbox, 2, "");
     shards(&sandbox, 3, "");
-    sandbox.run("test --output whole.json");
+    sandbox.run("test --output whole.json --junit all.xml");
     sandbox.run("test --shard 2/2 --repeat 2 --output repeated.json");
     sandbox.run("test --shard 1/2 --fail-fast --output stopped.json");
     let sandbox = rescripted(sandbox, &CASES.replace("d:P", "d:PP"));
     sandbox.run("test --shard 2/2 --output edited.json");
     let copy = sandbox.read("1of2.json");
-    let sandbox = sandbox.file("copy.json", copy).file("all.xml", "an old pass");
+    let sandbox = sandbox.file("copy.json", copy);
     for (files, message) in [
         ("1of2.json", "shard 2/2 is missing"),
         ("2of3.json", "shards 1/3, 3/3 are missing"),

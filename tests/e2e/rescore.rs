@@ -137,8 +137,9 @@ fn junit_is_never_green_for_half_a_run_or_one_that_was_refused() {
     sandbox.run("rescore run.json --junit r.xml").exits(4);
     assert!(sandbox.read("r.xml").contains(r#"errors="1""#), "{}", sandbox.read("r.xml"));
 
+    let report = sandbox.read("r.xml");
     for command in ["rescore run.json", "test"] {
-        sandbox = sandbox.file("agent.yaml", "name: [").file("r.xml", "<testsuites/>");
+        sandbox = sandbox.file("agent.yaml", "name: [").file("r.xml", &report);
         sandbox.run(&format!("{command} --junit r.xml")).exits(2);
         assert!(!sandbox.path("r.xml").exists(), "{command}");
     }

@@ -80,7 +80,10 @@ pub fn run(selector: BackendSelector) -> ExitCode {
 /// Shows the help, the version or a mistake in the arguments. Clap's own exit ignores a full disk.
 fn end_early(early: &clap::Error) -> ExitCode {
     let exit = match early.print() {
-        _ if early.use_stderr() => Exit::Usage,
+        _ if early.use_stderr() => {
+            drop(commands::old_reports::OldReports::of_this_command());
+            Exit::Usage
+        }
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             Terminal::new(false, false).errors(&[format!("cannot write to standard output: {error}")]);
             Exit::Aborted

@@ -32,7 +32,7 @@ pub use {
     error::RunError,
     metrics::{is_similarity, reads_ground_truth},
     models::{judge_for, user_model},
-    report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo, explain, wrong_runs},
+    report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo, explain, is_device, wrong_runs},
     result::{CaseResult, Status},
     run::{Budget, ResumeError, RunOptions, Unfinished},
     selection::Selection,

@@ -4,6 +4,7 @@ use clap::Args;
 use holodeck_eval::stored::{MergeError, Shards};
 
 use super::compare::BaselineFlags;
+use super::old_reports::OldReports;
 use super::reports::ReportFlags;
 use crate::exit::{Exit, Failure};
 use crate::terminal::Terminal;
@@ -27,7 +28,7 @@ pub(crate) struct MergeArgs {
 
 pub(crate) fn run(args: &MergeArgs, terminal: &Terminal) -> Result<Exit, Failure> {
     let inputs: Vec<_> = args.runs.iter().map(PathBuf::as_path).chain(args.baseline.path()).collect();
-    let mut listeners = args.reports.listeners(&inputs, terminal)?;
+    let mut listeners = args.reports.listeners(OldReports::of_this_command(), &inputs, terminal)?;
     let baseline = args.baseline.follow(&mut listeners, args.strict, terminal)?;
     let summary = Shards::open(&args.runs).and_then(|shards| shards.replay(listeners)).map_err(|error| {
         Failure::new(if matches!(error, MergeError::Write(_)) { Exit::Aborted } else { Exit::Usage }, error)

@@ -5,6 +5,7 @@ pub(crate) mod doctor;
 pub(crate) mod init;
 pub(crate) mod mcp;
 pub(crate) mod merge;
+pub(crate) mod old_reports;
 pub(crate) mod proxy;
 pub(crate) mod recording;
 pub(crate) mod reports;

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use holodeck_eval::viewer::HtmlReport;
 use holodeck_eval::{JsonReport, JunitReport, Listener, MarkdownReport};
 
+use super::old_reports::{DEFAULT_HTML, OldReports};
 use crate::exit::{Exit, Failure};
 use crate::progress::Progress;
 use crate::terminal::Terminal;
@@ -32,19 +33,17 @@ enum Format {
 }
 
 impl ReportFlags {
-    /// So that CI does not show an earlier run's passes for one that was refused. Until the
-    /// inputs are known, only a name that ends in `.xml` is surely not one of them.
-    pub(crate) fn remove_old_junit(&self) {
-        let is_report = |path: &&PathBuf| path.is_file() && path.extension().is_some_and(|end| end == "xml");
-        // A file that cannot be removed is reported when the report is created.
-        let _ =
-            self.junit.as_ref().filter(is_report).and_then(|path| path.canonicalize().ok()).map(std::fs::remove_file);
-    }
-
-    /// The terminal and each report. None of them may overwrite one of `inputs`.
-    pub(crate) fn listeners(&self, inputs: &[&Path], terminal: &Terminal) -> Result<Vec<Box<dyn Listener>>, Failure> {
+    /// The terminal and each report, in place of the `old` ones. None of them may overwrite one of `inputs`.
+    pub(crate) fn listeners(
+        &self,
+        old: OldReports,
+        inputs: &[&Path],
+        terminal: &Terminal,
+    ) -> Result<Vec<Box<dyn Listener>>, Failure> {
+        // They go last, so that a link to one still leads to where the new report belongs.
+        let _old = old.sparing(inputs);
         let output = match (self.output.as_deref(), self.format) {
-            (None, Some(Format::Html)) => Some(Path::new("holodeck-report.html")),
+            (None, Some(Format::Html)) => Some(Path::new(DEFAULT_HTML)),
             (None, Some(_)) => return Err(Failure::new(Exit::Usage, "this --format needs --output <PATH>")),
             (output, _) => output,
         };

@@ -5,6 +5,7 @@ use holodeck_core::{BackendSelector, Environment, Project};
 use holodeck_eval::stored::StoredRun;
 use holodeck_eval::{RunError, RunOptions, Selection, Suite, SuiteOptions};
 
+use super::old_reports::OldReports;
 use super::reports::ReportFlags;
 use crate::exit::{Exit, Failure};
 use crate::flags::CaseFlags;
@@ -24,7 +25,7 @@ pub(crate) struct RescoreArgs {
 }
 
 pub(crate) fn run(args: &RescoreArgs, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
-    args.reports.remove_old_junit();
+    let old_reports = OldReports::of_this_command();
     let run = StoredRun::open(&args.run).map_err(RunError::Stored)?;
     let named = Some(run.agent_path()).filter(|path| path.is_file()).unwrap_or(Path::new("agent.yaml"));
     let project = Project::load(args.agent.as_deref().unwrap_or(named), Environment::from_process())?;
@@ -36,7 +37,7 @@ pub(crate) fn run(args: &RescoreArgs, selector: &BackendSelector, terminal: &Ter
     let suite = Suite::new(project, selector, options, &notices)?;
     let inputs = suite.input_files();
     let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).chain([&*args.run]).collect();
-    let listeners = args.reports.listeners(&inputs, terminal)?;
+    let listeners = args.reports.listeners(old_reports, &inputs, terminal)?;
     let summary = run_interruptible(|interrupt| async move {
         let options =
             RunOptions { allow_unchecked: args.cases.allow_unchecked, interrupt, notices, ..RunOptions::default() };

@@ -6,6 +6,7 @@ use holodeck_core::{BackendSelector, Project};
 use holodeck_eval::{Budget, RunError, RunOptions, Selection, Suite, SuiteOptions, Unfinished};
 use holodeck_runtime::RecordingMode;
 
+use super::old_reports::OldReports;
 use crate::exit::{Exit, Failure};
 use crate::flags::{CaseFlags, IngestFlags, provider_and_name};
 use crate::live_agent::load_project;
@@ -72,7 +73,7 @@ pub(crate) fn run(
     selector: &BackendSelector,
     terminal: &Terminal,
 ) -> Result<Exit, Failure> {
-    flags.reports.remove_old_junit();
+    let old_reports = OldReports::of_this_command();
     let project = match &*files {
         [] => load(Path::new("agent.yaml"), &flags, terminal)?,
         [file] => load(file, &flags, terminal)?,
@@ -98,7 +99,7 @@ pub(crate) fn run(
     let telemetry = exporting.telemetry().clone();
     let inputs = suite.input_files();
     let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).chain(flags.baseline.path()).collect();
-    let mut listeners = flags.reports.listeners(&inputs, terminal)?;
+    let mut listeners = flags.reports.listeners(old_reports, &inputs, terminal)?;
     let baseline = flags.baseline.follow(&mut listeners, flags.cases.strict, terminal)?;
     let cli_args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
 

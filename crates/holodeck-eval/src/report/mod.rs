@@ -22,6 +22,7 @@ pub use json::JsonReport;
 pub use junit::JunitReport;
 pub use markdown::MarkdownReport;
 pub(crate) use markdown::cell;
+pub use output::is_device;
 pub(crate) use output::{Output, naming};
 pub(crate) use saved::{SavedRun, results_folder};
 

@@ -74,7 +74,7 @@ impl Output {
 }
 
 /// A pipe or `/dev/stdout` is written to, never replaced.
-fn is_device(path: &Path) -> bool {
+pub fn is_device(path: &Path) -> bool {
     path.exists()
         && (!path.is_file()
             || ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name)))
