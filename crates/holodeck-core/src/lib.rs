@@ -66,7 +66,7 @@ pub use load::{Document, UnsetVariable, Variables};
 pub use load::{Project, Prompt, agent_schema, from_yaml};
 pub use notice::{Notice, Notices};
 #[doc(hidden)]
-pub use redact::{Masking, RedactedStream, is_masked_variable, is_secret_name, map_texts};
+pub use redact::{Masking, RedactedStream, credentials_in, is_masked_variable, is_secret_name, map_texts};
 pub use redact::{Redactor, contains_unescaped};
 pub use secret::Secret;
 #[doc(hidden)]

@@ -50,7 +50,7 @@ impl Exporting {
             Regex::new(pattern).map_err(|error| SetupError(format!("a redaction pattern is not valid: {error}")))
         });
         let scrubber = Arc::new(Scrubber::new(patterns.collect::<Result<_, _>>()?));
-        scrubber.add(setup.redactor.clone());
+        scrubber.add(setup.redactor);
         let local = LocalLog::from_variables(setup)?;
         let mut exporting = Self { telemetry: Telemetry::default(), scrubber: scrubber.clone(), sdk: None };
         if let Some(settings) = setup.settings.filter(|settings| settings.enabled) {
@@ -77,7 +77,7 @@ impl Exporting {
 
     /// Keeps these secrets out as well.
     pub fn redact_with(&self, redactor: &Redactor) {
-        self.scrubber.add(redactor.clone());
+        self.scrubber.add(redactor);
     }
 }
 
@@ -102,7 +102,7 @@ impl Sdk {
             settings.resource_attributes.iter().map(|(key, text)| KeyValue::new(key.clone(), text.clone()));
         let resource = Resource::builder_empty()
             .with_detector(Box::new(TelemetryResourceDetector))
-            .with_attributes(attributes.map(|attribute| scrubber.attribute(attribute)))
+            .with_attributes(scrubber.attributes(attributes))
             .with_service_name(scrubber.text(settings.service_name.as_deref().unwrap_or(SCOPE)))
             .build();
         Ok(Self {

@@ -1,4 +1,3 @@
-use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Counter, Histogram, Meter};
 
 /// A histogram.
@@ -50,8 +49,8 @@ const COUNTERS: [(&str, &str, &str); 2] = [
 ];
 
 pub(crate) struct Instruments {
-    histograms: [Histogram<f64>; HISTOGRAMS.len()],
-    counters: [Counter<u64>; COUNTERS.len()],
+    pub(crate) histograms: [Histogram<f64>; HISTOGRAMS.len()],
+    pub(crate) counters: [Counter<u64>; COUNTERS.len()],
 }
 
 impl Instruments {
@@ -69,13 +68,5 @@ impl Instruments {
                 meter.u64_counter(name).with_unit(unit).with_description(description).build()
             }),
         }
-    }
-
-    pub(crate) fn measure(&self, measure: Measure, value: f64, attributes: &[KeyValue]) {
-        self.histograms[measure as usize].record(value, attributes);
-    }
-
-    pub(crate) fn count(&self, count: Count, attributes: &[KeyValue]) {
-        self.counters[count as usize].add(1, attributes);
     }
 }

@@ -31,6 +31,17 @@ pub use {
 /// The instrumentation scope of everything recorded.
 const SCOPE: &str = "holodeck";
 
+fn to_json(attribute: &opentelemetry::Value) -> serde_json::Value {
+    use opentelemetry::{Array, Value};
+    match attribute {
+        Value::Bool(flag) => (*flag).into(),
+        Value::I64(number) => (*number).into(),
+        Value::F64(number) => (*number).into(),
+        Value::Array(Array::String(texts)) => texts.iter().map(|text| text.as_str()).collect(),
+        other => other.as_str().into(),
+    }
+}
+
 fn timestamp(time: std::time::SystemTime) -> String {
     chrono::DateTime::<chrono::Utc>::from(time).to_rfc3339_opts(chrono::SecondsFormat::Millis, true)
 }

@@ -23,23 +23,24 @@ impl Scrubber {
         Self { patterns, ..Self::default() }
     }
 
-    pub(crate) fn add(&self, secrets: Redactor) {
-        self.secrets.write().unwrap_or_else(PoisonError::into_inner).add(&secrets);
+    pub(crate) fn add(&self, secrets: &Redactor) {
+        self.secrets.write().unwrap_or_else(PoisonError::into_inner).add(secrets);
     }
 
-    pub(crate) fn string(&self, text: &mut String) {
-        self.secrets.read().unwrap_or_else(PoisonError::into_inner).string(text);
-        self.apply_settings(text);
+    pub(crate) fn text(&self, text: impl Into<String>) -> String {
+        let mut text = text.into();
+        self.secrets.read().unwrap_or_else(PoisonError::into_inner).string(&mut text);
+        self.apply_settings(text)
     }
 
     /// Masks the user's patterns, and only then cuts, so that no half of a secret is left.
-    fn apply_settings(&self, text: &mut String) {
+    fn apply_settings(&self, mut text: String) -> String {
         for pattern in &self.patterns {
-            match pattern.try_replacen(text, 0, MASK) {
+            match pattern.try_replacen(&text, 0, MASK) {
                 Ok(Cow::Borrowed(_)) => {}
-                Ok(Cow::Owned(masked)) => *text = masked,
+                Ok(Cow::Owned(masked)) => text = masked,
                 // The pattern gave up, so nothing is known to be safe.
-                Err(_) => *text = MASK.to_owned(),
+                Err(_) => text = MASK.to_owned(),
             }
         }
         if text.len() > MAX_TEXT_CHARS
@@ -47,19 +48,15 @@ impl Scrubber {
         {
             text.replace_range(end.., "… [cut]");
         }
-    }
-
-    pub(crate) fn text(&self, text: impl Into<String>) -> String {
-        let mut text = text.into();
-        self.string(&mut text);
         text
     }
 
-    pub(crate) fn attribute(&self, mut attribute: KeyValue) -> KeyValue {
-        if let opentelemetry::Value::String(text) = attribute.value {
-            attribute.value = self.text(text).into();
-        }
-        attribute
+    pub(crate) fn attributes(&self, attributes: impl IntoIterator<Item = KeyValue>) -> Vec<KeyValue> {
+        let scrubbed = attributes.into_iter().map(|attribute| match attribute.value {
+            opentelemetry::Value::String(text) => KeyValue::new(attribute.key, self.text(text)),
+            _ => attribute,
+        });
+        scrubbed.collect()
     }
 
     /// Works on each value rather than on the JSON text, which so stays JSON.
@@ -67,11 +64,7 @@ impl Scrubber {
         let mut secrets = self.secrets.read().unwrap_or_else(PoisonError::into_inner).clone();
         secrets.add(also);
         secrets.json(value);
-        map_texts(value, &mut |_, text| {
-            let mut clean = text.to_owned();
-            self.apply_settings(&mut clean);
-            (clean != text).then_some(clean)
-        });
+        map_texts(value, &mut |_, text| Some(self.apply_settings(text.to_owned())).filter(|clean| clean != text));
     }
 }
 
@@ -84,7 +77,7 @@ mod tests {
     #[test]
     fn secrets_and_patterns_are_masked_in_keys_texts_and_numbers() {
         let scrubber = Scrubber::new(vec![Regex::new(r"\d{16}").unwrap()]);
-        scrubber.add(Redactor::new(["fake-key-4417"]));
+        scrubber.add(&Redactor::new(["fake-key-4417"]));
         let mut value = json!({"fake-key-4417": ["card 4111111111111111", 4111111111111111_u64, 5]});
         scrubber.json(&mut value, &Redactor::default());
         assert_eq!(value, json!({"***": ["card ***", "***", 5]}));
@@ -93,7 +86,7 @@ mod tests {
     #[test]
     fn a_secret_at_the_cut_leaves_no_half() {
         let scrubber = Scrubber::default();
-        scrubber.add(Redactor::new(["fake-key-4417"]));
+        scrubber.add(&Redactor::new(["fake-key-4417"]));
         let text = scrubber.text(format!("{}fake-key-4417 and more", "é".repeat(MAX_TEXT_CHARS - 5)));
         assert!(text.ends_with("é*** a… [cut]"));
     }

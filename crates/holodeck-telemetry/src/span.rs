@@ -38,9 +38,7 @@ impl Span {
     /// Sets attributes, which must hold no content.
     pub fn set(&self, attributes: impl IntoIterator<Item = KeyValue>) {
         if let Some((recorder, context)) = self.recording() {
-            context
-                .span()
-                .set_attributes(attributes.into_iter().map(|attribute| recorder.scrubber.attribute(attribute)));
+            context.span().set_attributes(recorder.scrubber.attributes(attributes));
         }
     }
 
@@ -77,8 +75,7 @@ impl Span {
     /// where the conventions put it.
     pub fn event(&self, name: &'static str, attributes: impl IntoIterator<Item = KeyValue>) {
         let Some((recorder, context)) = &self.0 else { return };
-        let attributes: Vec<_> =
-            attributes.into_iter().map(|attribute| recorder.scrubber.attribute(attribute)).collect();
+        let attributes: Vec<_> = recorder.scrubber.attributes(attributes);
         recorder.log.iter().for_each(|log| log.event(name, &attributes, context));
         context.span().add_event(name, attributes);
     }

@@ -6,7 +6,7 @@ use opentelemetry::trace::{SpanKind, TraceContextExt};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 
-use crate::instruments::{Count, Instruments, Measure};
+use crate::instruments::{Count, Measure};
 use crate::recorder::Recorder;
 use crate::span::Span;
 
@@ -46,24 +46,15 @@ impl Telemetry {
 
     /// Adds `value` to a histogram.
     pub fn measure(&self, measure: Measure, value: f64, attributes: impl IntoIterator<Item = KeyValue>) {
-        self.instrument(attributes, |instruments, attributes| instruments.measure(measure, value, attributes));
+        if let Some(Recorder { instruments: Some(instruments), scrubber, .. }) = self.0.as_deref() {
+            instruments.histograms[measure as usize].record(value, &scrubber.attributes(attributes));
+        }
     }
 
     /// Adds one to a counter.
     pub fn count(&self, count: Count, attributes: impl IntoIterator<Item = KeyValue>) {
-        self.instrument(attributes, |instruments, attributes| instruments.count(count, attributes));
-    }
-
-    fn instrument(
-        &self,
-        attributes: impl IntoIterator<Item = KeyValue>,
-        record: impl FnOnce(&Instruments, &[KeyValue]),
-    ) {
         if let Some(Recorder { instruments: Some(instruments), scrubber, .. }) = self.0.as_deref() {
-            record(
-                instruments,
-                &attributes.into_iter().map(|attribute| scrubber.attribute(attribute)).collect::<Vec<_>>(),
-            );
+            instruments.counters[count as usize].add(1, &scrubber.attributes(attributes));
         }
     }
 }

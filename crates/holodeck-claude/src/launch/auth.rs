@@ -139,7 +139,7 @@ impl Auth {
             _ if name.ends_with("_URL") => {
                 Vec::from_iter(Url::parse(value).ok().and_then(|url| url.password().map(str::to_owned)))
             }
-            _ if ["KEY", "TOKEN", "SECRET", "PASS"].iter().any(|word| name.contains(word)) => vec![value.clone()],
+            _ if holodeck_core::is_secret_name(name) => vec![value.clone()],
             _ => Vec::new(),
         });
         secrets.collect()

@@ -93,18 +93,8 @@ impl Redactor {
     #[doc(hidden)]
     #[must_use]
     pub fn with_arguments(&self, arguments: impl IntoIterator<Item = Value>) -> Self {
-        let mut secrets = Vec::new();
-        for mut arguments in arguments {
-            map_texts(&mut arguments, &mut |name, text| {
-                // Masking the word `password` everywhere would hide the names, and no secret.
-                let is_named = is_credential(name, text) && !text.eq_ignore_ascii_case(name);
-                secrets.extend(is_named.then(|| shapes::without_scheme(text).to_owned()));
-                secrets.extend(named_values(text).map(str::to_owned));
-                None
-            });
-        }
         let mut redactor = self.clone();
-        redactor.add(&Self::new(secrets));
+        redactor.add(&Self::new(arguments.into_iter().flat_map(credentials_in)));
         redactor
     }
 
@@ -188,6 +178,20 @@ impl fmt::Debug for Redactor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Redactor")
     }
+}
+
+/// The values in the arguments of a tool call that are named like credentials, by a key or within a text.
+pub fn credentials_in(mut arguments: Value) -> Vec<String> {
+    let mut found = Vec::new();
+    map_texts(&mut arguments, &mut |name, text| {
+        // Masking the word `password` everywhere would hide the names, and no secret.
+        let is_named = is_credential(name, text) && !text.eq_ignore_ascii_case(name);
+        found.extend(
+            is_named.then(|| shapes::without_scheme(text)).into_iter().chain(named_values(text)).map(Into::into),
+        );
+        None
+    });
+    found
 }
 
 /// The passwords of URLs in `text`, and the values that it gives to names such as `password`.

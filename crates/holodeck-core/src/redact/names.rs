@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-const PASSWORDS: [&str; 11] = [
+const PASSWORDS: [&str; 12] = [
     "password",
     "passwd",
     "passphrase",
@@ -14,6 +14,7 @@ const PASSWORDS: [&str; 11] = [
     "cookie",
     "connectionstring",
     "apikeys",
+    "honeycombteam",
 ];
 /// What comes before `key` or `token` in the name of a credential.
 const SECRET_KINDS: [&str; 13] = [
@@ -46,6 +47,10 @@ pub(super) enum Secrecy {
 }
 
 pub(super) fn secrecy(name: &str) -> Secrecy {
+    // Most texts have no name, and most colons stand in a time.
+    if name.len() < 3 {
+        return Secrecy::Never;
+    }
     let lower = name.to_ascii_lowercase();
     let mut words = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     let joined: String = words.clone().collect();
@@ -54,7 +59,7 @@ pub(super) fn secrecy(name: &str) -> Secrecy {
         (Some(kind), _) if joined.ends_with("key") && ends(kind, &HARMLESS_KEYS) => Secrecy::Never,
         (Some(kind), _) if ends(kind, &CURSOR_KINDS) => Secrecy::InSettings,
         (Some(kind), _) if ends(kind, &SECRET_KINDS) => Secrecy::Always,
-        (Some(_), _) | (_, "auth" | "dsn" | "pass" | "pat" | "sig") => Secrecy::IfRandom,
+        (Some(_), _) | (_, "auth" | "authentication" | "dsn" | "pass" | "pat" | "sig") => Secrecy::IfRandom,
         (_, "file" | "path" | "url" | "name" | "type" | "env" | "limit" | "count" | "field") => Secrecy::Never,
         (_, "signature") => Secrecy::InSettings,
         (_, "pwd" | "pin" | "jwt") if name != "PWD" => Secrecy::Always,

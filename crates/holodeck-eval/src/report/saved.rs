@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use holodeck_core::agent::TestCase;
-use holodeck_core::{Project, Prompt, is_secret_name};
+use holodeck_core::{Project, Prompt};
 use holodeck_runtime::{python_str, sha256_hex};
 use serde_json::{Value, json};
 
@@ -86,14 +86,10 @@ fn slug(name: &str) -> String {
 }
 
 fn metadata(project: &Project, cases: &[TestCase], cli_args: &[String]) -> io::Result<Value> {
-    let mut agent = masked_agent(project)?;
+    let mut agent = serde_json::to_value(&project.agent)?;
     // A cases file may hold a million, and the results already show those that ran.
     if project.agent.test_cases_file.is_none() {
         agent["test_cases"] = serde_json::to_value(cases)?;
-        for case in agent["test_cases"].as_array_mut().into_iter().flatten() {
-            mask_by_name(&mut case["evaluations"]);
-            case["turns"].as_array_mut().into_iter().flatten().for_each(|turn| mask_by_name(&mut turn["evaluations"]));
-        }
     }
 
     let mut values = [agent, prompt_version(&project.prompt), json!(cli_args)];
@@ -102,23 +98,6 @@ fn metadata(project: &Project, cases: &[TestCase], cli_args: &[String]) -> io::R
     let [agent, prompt, cli_args] = values;
     let values = [agent, prompt, json!(HOLODECK_VERSION), cli_args, json!(git_commit(&project.base_dir))];
     Ok(keys.into_iter().zip(values).collect())
-}
-
-/// The agent, without the values of keys that are named like secrets.
-fn masked_agent(project: &Project) -> serde_json::Result<Value> {
-    let mut agent = serde_json::to_value(&project.agent)?;
-    for block in ["model", "embedding_provider", "evaluations", "tools"] {
-        mask_by_name(&mut agent[block]);
-    }
-    Ok(agent)
-}
-
-/// Masks what the redactor lets by as too short to be told from an ordinary word.
-fn mask_by_name(settings: &mut Value) {
-    for (key, value) in settings.as_object_mut().into_iter().flatten().filter(|(key, _)| *key != "parameters") {
-        if value.is_string() && is_secret_name(key) { *value = "***".into() } else { mask_by_name(value) }
-    }
-    settings.as_array_mut().into_iter().flatten().for_each(mask_by_name);
 }
 
 fn prompt_version(prompt: &Prompt) -> Value {

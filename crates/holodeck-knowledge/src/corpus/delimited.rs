@@ -4,6 +4,7 @@ use holodeck_core::csv_table::{self, QuoteFault, Table};
 use serde_json::Value;
 
 use super::records::{Row, listed, position};
+use crate::error::KnowledgeError;
 
 /// The byte that a `delimiter` setting stands for, or the rest of a sentence about that key.
 pub(crate) fn delimiter_of(setting: &str) -> Result<u8, &'static str> {
@@ -15,15 +16,24 @@ pub(crate) fn delimiter_of(setting: &str) -> Result<u8, &'static str> {
 }
 
 /// The rows below the header, which is the first row that has all of `fields`.
-pub(super) fn rows(text: &str, fields: &[&str], delimiter: Option<&str>) -> Result<Vec<Row>, String> {
-    let delimiter = delimiter.map(delimiter_of).transpose().map_err(|cause| format!(": `delimiter` {cause}"))?;
+pub(super) fn rows(
+    name: &str,
+    text: &str,
+    fields: &[&str],
+    delimiter: Option<&str>,
+) -> Result<Vec<Row>, KnowledgeError> {
+    let error = |line: usize, cause: &str| KnowledgeError::config(format!("{name}:{line}: {cause}"));
+    let delimiter = delimiter
+        .map(delimiter_of)
+        .transpose()
+        .map_err(|cause| KnowledgeError::config(format!("{name}: `delimiter` {cause}")))?;
     let columns_of =
         |row: &csv_table::Row<'_>| Vec::from_iter(fields.iter().map(|field| position(row.trimmed(), field)));
     let misfit =
         |row: &csv_table::Row<'_>| (columns_of(row).iter().filter(|it| it.is_none()).count(), row.cells.len() == 1);
     let Some(table) = Table::find(text, delimiter, misfit) else { return Ok(Vec::new()) };
     let (header, columns) = (&table.header, columns_of(&table.header));
-    let in_header = |cause: String| format!(":{}: the header {cause}", header.line);
+    let in_header = |cause: String| error(header.line, &format!("the header {cause}"));
     if let Some(missing) = columns.iter().position(Option::is_none) {
         return Err(in_header(format!("has no column `{}`; it has {}", fields[missing], listed(header.trimmed()))));
     }
@@ -35,18 +45,18 @@ pub(super) fn rows(text: &str, fields: &[&str], delimiter: Option<&str>) -> Resu
 
     let mut rows = Vec::new();
     for row in table.rows() {
-        let at = format!(":{}", row.line);
         if row.quote_fault() == Some(QuoteFault::Open) {
-            return Err(format!(
-                "{at}: a quote in this row is not closed at the end of its cell; write a quote as \"\""
+            return Err(error(
+                row.line,
+                "a quote in this row is not closed at the end of its cell; write a quote as \"\"",
             ));
         }
         if row.trimmed().skip(header.cells.len()).any(|cell| !cell.is_empty()) {
             let fix = format!("put quotes around a cell that holds {:?}", char::from(row.delimiter));
-            return Err(format!("{at}: this row has more cells than the header; {fix}"));
+            return Err(error(row.line, &format!("this row has more cells than the header; {fix}")));
         }
         let values = columns.iter().map(|&column| row.cells.get(column).map(|cell| Value::from(cell.trim()))).collect();
-        rows.push(Row { at, values });
+        rows.push(Row { at: format!(":{}", row.line), values });
     }
     Ok(rows)
 }

@@ -30,16 +30,16 @@ pub(super) fn read(source: Source, tool: &VectorstoreTool, notices: &Notices) ->
         "json" | "jsonl" | "ndjson" => true,
         _ => text.trim_start().starts_with(['[', '{']),
     };
+    let error = |cause: String| KnowledgeError::config(format!("{name}{cause}"));
     let rows = if is_json {
         let warn = |warning: &str| notices.warn(format!("{name}: {warning}"));
-        json_rows(&without_nan(&text), &fields, tool.record_path.as_deref(), warn)
+        json_rows(&without_nan(&text), &fields, tool.record_path.as_deref(), warn).map_err(error)?
     } else {
-        delimited::rows(&text, &fields, tool.delimiter.as_deref())
+        delimited::rows(&name, &text, &fields, tool.delimiter.as_deref())?
     };
-    let error = |cause: String| KnowledgeError::config(format!("{name}{cause}"));
     let mut records = Vec::new();
     let (mut ids, mut repeated) = (HashSet::new(), Vec::new());
-    for row in rows.map_err(error)? {
+    for row in rows {
         let Some(record) = record(&row, tool).map_err(error)? else { continue };
         if !ids.insert(record.name.clone()) {
             repeated.push((row.at, record.name.clone()));

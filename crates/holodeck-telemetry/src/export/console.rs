@@ -3,9 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use holodeck_core::agent::ConsoleExporter;
+use opentelemetry::KeyValue;
 use opentelemetry::logs::AnyValue;
 use opentelemetry::trace::{SpanId, Status};
-use opentelemetry::{Array, KeyValue};
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::logs::{LogBatch, LogExporter};
 use opentelemetry_sdk::metrics::Temporality;
@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::Pipelines;
 use crate::setup::Stderr;
-use crate::timestamp;
+use crate::{timestamp, to_json};
 
 /// Spans and logs are shown as they end, in step with the rest of the output.
 pub(crate) fn add<'a>(mut pipelines: Pipelines<'a>, settings: &ConsoleExporter, stderr: &Stderr) -> Pipelines<'a> {
@@ -41,18 +41,7 @@ impl Console {
 }
 
 fn attributes<'a>(attributes: impl IntoIterator<Item = &'a KeyValue>) -> Value {
-    use opentelemetry::Value as Attribute;
-    let entries = attributes.into_iter().map(|attribute| {
-        let value = match &attribute.value {
-            Attribute::Bool(flag) => json!(flag),
-            Attribute::I64(number) => json!(number),
-            Attribute::F64(number) => json!(number),
-            Attribute::Array(Array::String(texts)) => texts.iter().map(|text| text.as_str()).collect(),
-            other => json!(other.as_str()),
-        };
-        (attribute.key.as_str(), value)
-    });
-    entries.collect()
+    attributes.into_iter().map(|attribute| (attribute.key.as_str(), to_json(&attribute.value))).collect()
 }
 
 fn field(value: &AnyValue) -> Value {

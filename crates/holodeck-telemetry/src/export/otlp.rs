@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::agent::{OtlpExporter, OtlpProtocol};
-use holodeck_core::{Redactor, Secret};
+use holodeck_core::{Redactor, Secret, is_secret_name};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
@@ -22,7 +22,7 @@ use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use url::Url;
 
 use super::Pipelines;
-use super::network::{Link, Network, client_for};
+use super::network::{Link, Network, Undelivered, client_for};
 use super::otlp_wire::Wire;
 use crate::scrub::Scrubber;
 use crate::variables::{pairs, protocol, value};
@@ -74,7 +74,7 @@ pub(crate) fn add<'a>(
         _ => Temporality::Cumulative,
     };
     let [traces, metrics, logs] = SIGNALS.map(|signal| {
-        let wire = Arc::new(wire(signal, settings, setup, scrubber).map_err(SetupError)?);
+        let wire = Arc::new(wire(signal, settings, setup, scrubber)?);
         Ok(Exporter {
             signal: signal.0.to_lowercase(),
             link: link.clone(),
@@ -91,7 +91,7 @@ fn wire(
     settings: &OtlpExporter,
     setup: &Setup<'_>,
     scrubber: &Scrubber,
-) -> Result<Wire, String> {
+) -> Result<Wire, SetupError> {
     let env = setup.env;
     let variable = |key| format!("OTEL_EXPORTER_OTLP_{signal}_{key}");
     let file_has_address =
@@ -101,7 +101,7 @@ fn wire(
     let own_protocol = protocol(env, &variable("PROTOCOL"), setup.notices).filter(|_| !file_has_address);
     let protocol = own_protocol.unwrap_or(settings.protocol);
     let mut url = address(own_address.unwrap_or(&settings.endpoint), settings.insecure)
-        .map_err(|cause| format!("the OTLP endpoint {cause}"))?;
+        .map_err(|cause| SetupError(format!("the OTLP endpoint {cause}")))?;
     match (protocol, own_address) {
         (OtlpProtocol::Grpc, _) => url.set_path(method),
         // A signal's own address is used as it stands.
@@ -116,9 +116,10 @@ fn wire(
     let own_headers = pairs(env, &variable("HEADERS")).into_iter().map(|(name, text)| (name, Secret::new(text)));
     let mut headers = HeaderMap::new();
     for (name, text) in settings.headers.clone().into_iter().chain(own_headers) {
-        let (name, value) = header(&name, &text).map_err(|cause| format!("the OTLP header `{name}` {cause}"))?;
-        if ["auth", "key", "token", "secret", "team"].iter().any(|word| name.as_str().contains(word)) {
-            scrubber.add(Redactor::new(text.expose().split(' ').next_back()));
+        let (name, value) =
+            header(&name, &text).map_err(|cause| SetupError(format!("the OTLP header `{name}` {cause}")))?;
+        if is_secret_name(name.as_str()) {
+            scrubber.add(&Redactor::new(text.expose().split(' ').next_back()));
         }
         headers.insert(name, value);
     }
@@ -131,12 +132,14 @@ fn wire(
     }
     let pem = |key| {
         let name = format!("OTEL_EXPORTER_OTLP_{key}");
-        let read =
-            |file| std::fs::read(file).map_err(|error| format!("{name} names {file}, which cannot be read: {error}"));
+        let read = |file| {
+            std::fs::read(file)
+                .map_err(|error| SetupError(format!("{name} names {file}, which cannot be read: {error}")))
+        };
         value(env, &name).filter(|_| url.scheme() == "https").map(read).transpose()
     };
     let unusable =
-        |error| format!("the OTLP exporter cannot be set up: {}", super::network::Undelivered::from(error).cause);
+        |error| SetupError(format!("the OTLP exporter cannot be set up: {}", Undelivered::from(error).cause));
     if let Some(roots) = pem("CERTIFICATE")? {
         client = client.tls_certs_only(reqwest::Certificate::from_pem_bundle(&roots).map_err(unusable)?);
     }

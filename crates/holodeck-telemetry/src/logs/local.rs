@@ -4,8 +4,8 @@ use std::fs::{File, OpenOptions};
 use std::io::Write;
 use std::time::SystemTime;
 
+use opentelemetry::Context;
 use opentelemetry::trace::TraceContextExt;
-use opentelemetry::{Context, Value};
 use serde_json::json;
 use tracing::Metadata;
 use tracing::level_filters::LevelFilter;
@@ -13,7 +13,7 @@ use tracing::level_filters::LevelFilter;
 use super::Entry;
 use crate::setup::{Setup, SetupError, Stderr};
 use crate::variables::value;
-use crate::{SCOPE, timestamp};
+use crate::{SCOPE, timestamp, to_json};
 
 const TEXT: &str = "%(asctime)s %(levelname)s %(name)s: %(message)s";
 /// What a pattern may name, as in Python's `logging`.
@@ -79,13 +79,7 @@ impl LocalLog {
     }
 
     pub(super) fn write(&self, entry: &Entry, context: &Context) {
-        let field = |value: &Value| match value {
-            Value::Bool(flag) => json!(flag),
-            Value::I64(number) => json!(number),
-            Value::F64(number) => json!(number),
-            other => json!(other.as_str()),
-        };
-        let mut fields: Vec<_> = entry.fields.iter().map(|entry| (entry.key.as_str(), field(&entry.value))).collect();
+        let mut fields: Vec<_> = entry.fields.iter().map(|entry| (entry.key.as_str(), to_json(&entry.value))).collect();
         if let Some(ids) = Some(context.span().span_context()).filter(|ids| ids.is_valid()) {
             fields.extend([
                 ("trace_id", ids.trace_id().to_string().into()),

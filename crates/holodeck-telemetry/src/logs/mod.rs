@@ -53,8 +53,8 @@ impl Subscriber for Logs {
         let mut entry =
             Entry { level: *about.level(), target: about.target(), message: String::new(), fields: Vec::new() };
         event.record(&mut entry);
-        self.scrubber.string(&mut entry.message);
-        entry.fields = entry.fields.into_iter().map(|field| self.scrubber.attribute(field)).collect();
+        entry.message = self.scrubber.text(entry.message);
+        entry.fields = self.scrubber.attributes(entry.fields);
         let context = Context::current();
         self.local.iter().filter(|log| log.wants(about)).for_each(|log| log.write(&entry, &context));
         // What an export logs would cause the next export.
