@@ -7,7 +7,7 @@ use holodeck_core::{
 use tokio_util::task::TaskTracker;
 
 use crate::capacity::{memory_limit, sessions_at_once};
-use crate::launch::{Launch, Start};
+use crate::launch::{Launch, SessionOptions};
 use crate::session::Session;
 use crate::tools::Tools;
 use crate::turn::{Turn, failure};
@@ -62,7 +62,7 @@ impl Conversation for ClaudeConversation {
     async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
         let answered = context.cancellation().run_until_cancelled(self.answer(&input, context)).await;
         let outcome =
-            answered.ok_or_else(BackendError::cancelled)?.map_err(|error| failure::cleaned(&error, &self.launch))?;
+            answered.ok_or_else(BackendError::cancelled)?.map_err(|error| failure::redacted(&error, &self.launch))?;
         self.options.history.extend_from_slice(&outcome.messages);
         Ok(outcome)
     }
@@ -95,12 +95,13 @@ impl ClaudeConversation {
             return Err(failure::over_budget(&self.launch));
         }
         let specs = context.tools();
-        let mut session = match self.session.take().filter(|session| session.tools.are(&specs)) {
+        let mut session = match self.session.take().filter(|session| session.tools.has_specs(&specs)) {
             Some(session) => session,
             None => {
                 let ConversationOptions { history, trace_parent, stdio_servers: servers, .. } = &self.options;
                 let tools = Tools::new(specs, servers);
-                let start = Start { history, trace_parent: trace_parent.as_deref(), servers, tools, budget_left_usd };
+                let start =
+                    SessionOptions { history, trace_parent: trace_parent.as_deref(), servers, tools, budget_left_usd };
                 Session::start(self.launch.clone(), start, &self.running).await?
             }
         };

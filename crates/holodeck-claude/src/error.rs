@@ -6,7 +6,7 @@ pub(crate) fn config(message: impl Into<String>) -> BackendError {
     BackendError::new(ErrorKind::Config, message)
 }
 
-pub(crate) fn unusable(cause: impl AsRef<str>) -> BackendError {
+pub(crate) fn invalid_reply(cause: impl AsRef<str>) -> BackendError {
     BackendError::new(ErrorKind::InvalidReply, format!("Claude's answer cannot be used: {}", cause.as_ref()))
 }
 

@@ -6,7 +6,7 @@ use holodeck_core::{AgentBackend, BackendConfig, BackendError, BackendFactory, C
 
 use crate::backend::ClaudeBackend;
 use crate::declaration::declare;
-use crate::launch::{Launch, Options, base_url};
+use crate::launch::{Launch, Options};
 use crate::observability_warning;
 
 /// Builds the backend of the provider `anthropic`.
@@ -20,9 +20,6 @@ pub struct ClaudeFactory {
 impl BackendFactory for ClaudeFactory {
     fn validate(&self, model: &ModelConfig, check: &mut Checker) {
         Options::read(model, check);
-        if let Err(cause) = base_url(model) {
-            check.error("endpoint", cause);
-        }
         let has_idle_key = model.api_key.is_some() && model.auth_provider == Some(AuthProvider::Vertex);
         check.no_effect("api", model.api.is_some(), "Claude has one API");
         check.no_effect("api_version", model.api_version.is_some(), "Claude Code chooses the version");

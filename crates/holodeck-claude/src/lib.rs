@@ -19,6 +19,7 @@ mod capacity;
 mod declaration;
 mod error;
 mod factory;
+mod history_file;
 mod json;
 mod launch;
 mod mask;
@@ -28,7 +29,6 @@ mod session;
 mod spend;
 mod structured;
 mod tools;
-mod transcript;
 mod turn;
 
 pub use bridge::mcp::{StdioServerConfig, build_claude_mcp_configs};

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::sync::DropGuard;
 
-use crate::error::{last_lines, unusable};
+use crate::error::{invalid_reply, last_lines};
 
 /// How long the CLI has to flush its telemetry after its input ends, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(3);
@@ -104,11 +104,10 @@ async fn read(stdout: ChildStdout, output: UnboundedSender<Output>) {
         let message = match line {
             // A launcher's banner, for instance.
             Ok(line) if !line.starts_with('{') => continue,
-            Ok(line) => {
-                serde_json::from_str(&line).map_err(|error| unusable(format!("a message is not valid JSON: {error}")))
-            }
+            Ok(line) => serde_json::from_str(&line)
+                .map_err(|error| invalid_reply(format!("a message is not valid JSON: {error}"))),
             Err(error) => {
-                Err(unusable(format!("a message is unreadable or over {} MiB: {error}", MAX_MESSAGE_BYTES >> 20)))
+                Err(invalid_reply(format!("a message is unreadable or over {} MiB: {error}", MAX_MESSAGE_BYTES >> 20)))
             }
         };
         let _ = output.send(message);

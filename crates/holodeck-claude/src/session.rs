@@ -12,11 +12,11 @@ use tokio_util::task::TaskTracker;
 
 use crate::error::{config, server_down};
 use crate::json::{items, text};
-use crate::launch::{Launch, Start};
+use crate::launch::{Launch, SessionOptions};
 use crate::mask::{mask, mask_json};
 use crate::process::Process;
 use crate::server_log;
-use crate::spend::Meter;
+use crate::spend::UsageTotals;
 use crate::tools::{Tools, full_name};
 
 const MCP_VERSION: &str = "2025-06-18";
@@ -24,7 +24,7 @@ const MCP_VERSION: &str = "2025-06-18";
 pub(crate) struct Session {
     pub(crate) launch: Arc<Launch>,
     pub(crate) tools: Tools,
-    pub(crate) meter: Meter,
+    pub(crate) totals: UsageTotals,
     process: Process,
     stopped: JoinHandle<()>,
     scratch: Arc<TempDir>,
@@ -50,7 +50,7 @@ impl Session {
     /// for, and no answer given, without them.
     pub(crate) async fn start(
         launch: Arc<Launch>,
-        start: Start<'_>,
+        start: SessionOptions<'_>,
         running: &TaskTracker,
     ) -> Result<Self, BackendError> {
         let (command, scratch) = launch.command(&start)?;
@@ -60,7 +60,7 @@ impl Session {
         let mut session = Self {
             launch,
             tools: start.tools,
-            meter: Meter::default(),
+            totals: UsageTotals::default(),
             process,
             stopped: running.spawn(supervise),
             scratch: scratch.clone(),
@@ -133,7 +133,7 @@ impl Session {
         let input: Value = if input.images.is_empty() {
             input.text.as_str().into()
         } else {
-            crate::transcript::user_blocks(input).into()
+            crate::history_file::user_blocks(input).into()
         };
         // `client_composed` keeps `/cost` and `@file` plain text.
         self.process
@@ -235,6 +235,6 @@ impl Session {
     pub(crate) async fn close(self) {
         drop(self.process);
         let _ = self.stopped.await;
-        self.launch.first_run.learn(self.scratch.path());
+        self.launch.config_cache.keep_state(self.scratch.path());
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 /// The `modelUsage` of the last result, which covers subagents and fallback models too.
 #[derive(Default)]
-pub(crate) struct Meter(Value);
+pub(crate) struct UsageTotals(Value);
 
 /// `None` is unknown.
 #[derive(Debug, Default, PartialEq)]
@@ -15,7 +15,7 @@ pub(crate) struct Spend {
     pub(crate) cost_usd: Option<f64>,
 }
 
-impl Meter {
+impl UsageTotals {
     /// What was spent since the last reading. `pricing` is the user's price for `model`.
     pub(crate) fn read(&mut self, totals: &Value, model: &str, pricing: Option<Pricing>) -> Spend {
         let before = std::mem::replace(&mut self.0, totals.clone());
@@ -52,13 +52,13 @@ mod tests {
     #[test]
     fn a_turn_is_the_difference_of_the_totals_over_all_models() {
         let total = |input, cost, basis| json!({"inputTokens": input, "outputTokens": input, "cacheReadInputTokens": input, "costUSD": cost, "costBasis": basis});
-        let mut meter = Meter::default();
-        assert_eq!(meter.read(&json!({"a": total(0, 0.0, "list")}), "a", None), Spend::default());
-        let first = meter.read(&json!({"a": total(10, 1.0, "list"), "b": total(1, 9.0, "unknown")}), "a", None);
+        let mut totals = UsageTotals::default();
+        assert_eq!(totals.read(&json!({"a": total(0, 0.0, "list")}), "a", None), Spend::default());
+        let first = totals.read(&json!({"a": total(10, 1.0, "list"), "b": total(1, 9.0, "unknown")}), "a", None);
         assert_eq!(first, Spend { usage: usage([11, 11, 11, 0]), cost_usd: None });
-        let second = meter.read(&json!({"a": total(15, 1.5, "list"), "b": total(1, 9.0, "unknown")}), "a", None);
+        let second = totals.read(&json!({"a": total(15, 1.5, "list"), "b": total(1, 9.0, "unknown")}), "a", None);
         assert_eq!(second, Spend { usage: usage([5, 5, 5, 0]), cost_usd: Some(0.5) });
-        let totals = json!({"a": total(16, 1.75, "list"), "b": total(2, 18.0, "unknown")});
-        assert_eq!(meter.read(&totals, "b", Some(Pricing::new(1e6, 1e6))).cost_usd, Some(3.25));
+        let last = json!({"a": total(16, 1.75, "list"), "b": total(2, 18.0, "unknown")});
+        assert_eq!(totals.read(&last, "b", Some(Pricing::new(1e6, 1e6))).cost_usd, Some(3.25));
     }
 }

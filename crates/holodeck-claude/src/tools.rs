@@ -46,7 +46,7 @@ impl Tools {
         Self { hosted: specs.iter().map(&mut place).collect(), specs, bridged: BTreeMap::new() }
     }
 
-    pub(crate) fn are(&self, specs: &Arc<[ToolSpec]>) -> bool {
+    pub(crate) fn has_specs(&self, specs: &Arc<[ToolSpec]>) -> bool {
         Arc::ptr_eq(&self.specs, specs) || self.specs == *specs
     }
 

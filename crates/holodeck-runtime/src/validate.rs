@@ -1,9 +1,8 @@
 //! What can be said about an agent with no key, server or network.
 
 use holodeck_core::agent::{Agent, ModelConfig, Observability, Tool, input_schema};
-use holodeck_core::{BackendSelector, Capabilities, Checker, Declaration, Project, Schema, compile_regex};
+use holodeck_core::{BackendSelector, Capabilities, Checker, Declaration, Project, Schema, Variables, compile_regex};
 use holodeck_knowledge::{IngestOptions, needs_embedder};
-use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::tools::{Catalog, MockSet, Prompt};
@@ -88,13 +87,9 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
 
 /// Unlike the others, these two are off by default. Only the file tells that from `enabled: false`.
 fn note_exporters_left_off(project: &Project, check: &mut Checker) {
-    #[derive(Deserialize)]
-    struct Written {
-        observability: Value,
-    }
-    let Ok(written) = project.document().parse::<Written>() else { return };
+    let written = Value::from(project.document().written_settings(Variables::Expanded));
     for name in ["prometheus", "azure_monitor"] {
-        let exporter = &written.observability["exporters"][name];
+        let exporter = &written["observability"]["exporters"][name];
         if exporter.is_object() && exporter["enabled"].is_null() {
             check.warn(&format!("observability.exporters.{name}"), "has no effect without `enabled: true`");
         }

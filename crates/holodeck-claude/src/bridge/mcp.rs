@@ -53,11 +53,7 @@ pub fn build_claude_mcp_configs(
     let mut configs = BTreeMap::new();
     for tool in tools {
         if tool.transport == McpTransport::Stdio {
-            let server = stdio_config(tool.clone(), base_dir, env);
-            configs.insert(
-                tool.name.clone(),
-                server.map_err(|cause| config(format!("the MCP tool `{}`: {cause}", tool.name)))?,
-            );
+            configs.insert(tool.name.clone(), stdio_config(tool.clone(), base_dir, env)?);
         } else {
             let (name, transport) = (&tool.name, tool.transport.as_str());
             notices.warn(format!(
@@ -68,16 +64,15 @@ pub fn build_claude_mcp_configs(
     Ok(configs)
 }
 
-fn stdio_config(mut tool: McpTool, base_dir: &Path, env: &Environment) -> Result<StdioServerConfig, String> {
+fn stdio_config(mut tool: McpTool, base_dir: &Path, env: &Environment) -> Result<StdioServerConfig, BackendError> {
+    let invalid = |cause: String| config(format!("the MCP tool `{}`: {cause}", tool.name));
     for (name, value) in &mut tool.env {
-        let resolved = env
-            .expand(value.expose())
-            .map_err(|unset| format!("`env.{name}` needs the variable {unset}, which is not set"));
-        *value = Secret::new(resolved?);
+        let unset = |variable| invalid(format!("`env.{name}` needs the variable {variable}, which is not set"));
+        *value = Secret::new(env.expand(value.expose()).map_err(unset)?);
     }
     Ok(StdioServerConfig {
         command: tool.launch_command(base_dir).unwrap_or_else(|| "npx".into()),
         args: tool.launch_args(base_dir),
-        env: tool.launch_env(base_dir, env).map_err(|error| error.to_string())?.into_iter().collect(),
+        env: tool.launch_env(base_dir, env).map_err(|error| invalid(error.to_string()))?.into_iter().collect(),
     })
 }

@@ -90,7 +90,7 @@ impl Auth {
             named.clone().any(|known| *known == name)
                 || scheme.passes.iter().chain(&ALWAYS_PASSED).any(|start| name.starts_with(start))
         };
-        let address = base_url(&given.model).map_err(|cause| config(format!("`model.endpoint` {cause}")))?;
+        let address = base_url(&given.model);
         let found = given.env.iter().chain(own.iter().map(|(name, value)| (name.as_str(), value.as_str())));
         let written = [
             scheme.key.zip(given.model.api_key.as_ref().map(|key| key.expose())),
@@ -147,14 +147,9 @@ impl Auth {
 }
 
 /// `model.endpoint` as the CLI wants it. The CLI adds `/v1` itself, except on Vertex.
-pub(crate) fn base_url(model: &ModelConfig) -> Result<Option<String>, &'static str> {
-    let Some(address) = model.endpoint.as_deref().map(str::trim).filter(|address| !address.is_empty()) else {
-        return Ok(None);
-    };
-    if !Url::parse(address).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
-        return Err("must be a URL that starts with http:// or https://");
-    }
+fn base_url(model: &ModelConfig) -> Option<String> {
+    let address = model.endpoint.as_deref().map(str::trim).filter(|address| !address.is_empty())?;
     let address = address.trim_end_matches('/');
     let root = ["/v1/messages", "/v1"].iter().find_map(|route| address.strip_suffix(route));
-    Ok(Some(root.filter(|_| model.auth_provider != Some(AuthProvider::Vertex)).unwrap_or(address).to_owned()))
+    Some(root.filter(|_| model.auth_provider != Some(AuthProvider::Vertex)).unwrap_or(address).to_owned())
 }

@@ -14,9 +14,9 @@ use tokio::process::Command;
 use super::Launch;
 use super::options::is_variable_name;
 use crate::bridge::mcp::{StdioServerConfig, build_claude_mcp_configs};
+use crate::history_file;
 use crate::json::text;
 use crate::tools::Tools;
-use crate::transcript;
 
 const PROTOCOL: [&str; 7] = [
     "--print",
@@ -29,7 +29,7 @@ const PROTOCOL: [&str; 7] = [
 ];
 
 /// What one subprocess starts with.
-pub(crate) struct Start<'a> {
+pub(crate) struct SessionOptions<'a> {
     pub(crate) history: &'a [Message],
     pub(crate) trace_parent: Option<&'a str>,
     pub(crate) servers: &'a [McpTool],
@@ -37,7 +37,7 @@ pub(crate) struct Start<'a> {
     pub(crate) budget_left_usd: Option<f64>,
 }
 
-impl Start<'_> {
+impl SessionOptions<'_> {
     /// Seconds for the slowest server to connect.
     pub(crate) fn connect_limit(&self) -> f64 {
         self.servers.iter().map(|server| server.request_timeout).fold(0.0, f64::max)
@@ -46,7 +46,7 @@ impl Start<'_> {
 
 impl Launch {
     /// The command, and the private folder that holds all that it reads and writes.
-    pub(crate) fn command(&self, start: &Start<'_>) -> Result<(Command, TempDir), BackendError> {
+    pub(crate) fn command(&self, start: &SessionOptions<'_>) -> Result<(Command, TempDir), BackendError> {
         let mut variables = self.variables.clone();
         let servers = self.servers(start, &mut variables)?;
         let sampling = self.sampling();
@@ -67,7 +67,7 @@ impl Launch {
     }
 
     /// The request that opens the protocol. What is in it has no size limit, unlike an argument.
-    pub(crate) fn initialize(&self, start: &Start<'_>) -> Value {
+    pub(crate) fn initialize(&self, start: &SessionOptions<'_>) -> Value {
         let mut request = json!({"subtype": "initialize"});
         if !self.agents.is_empty() {
             request["agents"] = self.agents.clone().into();
@@ -82,11 +82,11 @@ impl Launch {
     }
 
     /// Only a hook can mask the output of the tools that the CLI runs itself.
-    fn needs_hook(&self, start: &Start<'_>) -> bool {
+    fn needs_hook(&self, start: &SessionOptions<'_>) -> bool {
         !self.settings.disable_default_hooks && (self.permissions.offers_any() || !start.servers.is_empty())
     }
 
-    fn arguments(&self, start: &Start<'_>) -> Vec<String> {
+    fn arguments(&self, start: &SessionOptions<'_>) -> Vec<String> {
         let (settings, sources) = (&self.settings, self.setting_sources());
         // It starts sooner, but has no hooks, settings or OAuth, and few tools.
         let is_bare = !self.needs_hook(start)
@@ -120,7 +120,7 @@ impl Launch {
     /// secret is written to disk and the CLI, which expands once, takes `${` in it as text.
     fn servers(
         &self,
-        start: &Start<'_>,
+        start: &SessionOptions<'_>,
         variables: &mut BTreeMap<String, String>,
     ) -> Result<Map<String, Value>, BackendError> {
         let config = &self.config;
@@ -160,7 +160,7 @@ impl Launch {
     fn add_files(
         &self,
         command: &mut Command,
-        start: &Start<'_>,
+        start: &SessionOptions<'_>,
         servers: Map<String, Value>,
         variables: &BTreeMap<String, String>,
     ) -> io::Result<TempDir> {
@@ -187,12 +187,12 @@ impl Launch {
             add(
                 "--resume=",
                 "history.jsonl",
-                &transcript::write(start.history, &start.tools, !self.settings.disable_default_hooks),
+                &history_file::write(start.history, &start.tools, !self.settings.disable_default_hooks),
             )?;
         }
         command.env("TMPDIR", folder).env("XDG_CACHE_HOME", folder);
         if !self.setting_sources().contains(&"user") {
-            command.env("CLAUDE_CONFIG_DIR", self.first_run.config_folder(folder)?);
+            command.env("CLAUDE_CONFIG_DIR", self.config_cache.config_folder(folder)?);
         } else if let Some(own) = self.config.env.get("CLAUDE_CONFIG_DIR") {
             command.env("CLAUDE_CONFIG_DIR", own);
         }

@@ -2,7 +2,7 @@
 
 mod auth;
 mod command;
-mod first_run;
+mod config_cache;
 mod options;
 mod permissions;
 mod program;
@@ -15,8 +15,7 @@ use holodeck_core::agent::{ClaudeSettings, ExtendedThinking, SettingSource};
 use holodeck_core::{BackendConfig, BackendError, Checker, Redactor, process};
 use serde_json::{Map, Value, json};
 
-pub(crate) use auth::base_url;
-pub(crate) use command::Start;
+pub(crate) use command::SessionOptions;
 pub(crate) use options::Options;
 pub(crate) use permissions::{Permissions, built_in_of};
 
@@ -25,10 +24,10 @@ use crate::capacity::memory_limit;
 use crate::error::config;
 use crate::structured::OutputSchema;
 use auth::Auth;
-use first_run::FirstRun;
+use config_cache::ConfigCache;
 
-const PACED_RETRIES: u32 = 100;
-
+/// In a test run the turn counts failed tries itself, so that those after a 429 need not count.
+const RETRIES_IN_A_RUN: u32 = 100;
 const DEFAULT_MAX_TURNS: u32 = 20;
 
 /// What makes a conversation depend on the agent file alone, and end with its turn.
@@ -63,7 +62,7 @@ pub(crate) struct Launch {
     /// `model.options.env`, which overrides everything.
     own_variables: BTreeMap<String, String>,
     sends_sampling: AtomicBool,
-    pub(crate) first_run: FirstRun,
+    pub(crate) config_cache: ConfigCache,
 }
 
 impl Launch {
@@ -85,8 +84,7 @@ impl Launch {
         variables.extend(HERMETIC.map(|(name, value)| (name.into(), value.into())));
         variables.extend(auth.variables.clone());
         variables.extend(given.observability.iter().flat_map(otel::all_variables));
-        // A paced turn counts the tries itself, so that those after a 429 need not count.
-        let retries = if given.pace.is_some() { PACED_RETRIES } else { given.retry.max_retries };
+        let retries = if given.pace.is_some() { RETRIES_IN_A_RUN } else { given.retry.max_retries };
         let tuning = [
             ("CLAUDE_CODE_MAX_RETRIES", Some(retries.to_string())),
             ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", given.model.max_tokens.map(|tokens| tokens.to_string())),
@@ -107,7 +105,7 @@ impl Launch {
             config: given.clone(),
             own_variables: options.env,
             sends_sampling: AtomicBool::new(sends_sampling),
-            first_run: FirstRun::default(),
+            config_cache: ConfigCache::default(),
             settings,
             auth,
             permissions,

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use holodeck_core::Checker;
 use holodeck_core::agent::ModelConfig;
 use serde_json::Value;
+use url::Url;
 
 /// `model.options`.
 #[derive(Default)]
@@ -12,8 +13,12 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// The options that are valid. The others are reported to `check`.
+    /// The options that are valid. The others, and an invalid endpoint, are reported to `check`.
     pub(crate) fn read(model: &ModelConfig, check: &mut Checker) -> Self {
+        let is_web_url = |text| Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        if model.endpoint.as_deref().map(str::trim).is_some_and(|text| !text.is_empty() && !is_web_url(text)) {
+            check.error("endpoint", "must be a URL that starts with http:// or https://");
+        }
         let mut options = Self::default();
         for (key, value) in &model.options {
             check.at(&format!("options.{key}"), |check| match (key.as_str(), value) {

@@ -15,7 +15,7 @@ const OLDEST: [u32; 3] = [2, 1, 248];
 const INSTALL: &str = "npm install -g @anthropic-ai/claude-code";
 const VERSION_LIMIT: Duration = Duration::from_secs(30);
 
-fn unusable(cause: String) -> BackendError {
+fn cannot_run(cause: String) -> BackendError {
     let message =
         format!("{cause}. Install Claude Code with `{INSTALL}`, or give its path in `model.options.cli_path`");
     BackendError::new(ErrorKind::Unreachable, message)
@@ -34,7 +34,7 @@ pub(super) fn find(written: Option<&str>, given: &BackendConfig) -> Result<PathB
             .find(|file| file.is_file())
     };
     // Absolute, because the program runs in another folder.
-    found.and_then(|file| std::path::absolute(file).ok()).ok_or_else(|| unusable(format!("`{name}` is not on PATH")))
+    found.and_then(|file| std::path::absolute(file).ok()).ok_or_else(|| cannot_run(format!("`{name}` is not on PATH")))
 }
 
 pub(super) async fn check_version(program: &Path, variables: &BTreeMap<String, String>) -> Result<(), BackendError> {
@@ -42,18 +42,18 @@ pub(super) async fn check_version(program: &Path, variables: &BTreeMap<String, S
     let mut command = Command::new(program);
     command.arg("--version").env_clear().envs(variables).stdin(Stdio::null()).kill_on_drop(true);
     let output = match tokio::time::timeout(VERSION_LIMIT, command.output()).await {
-        Ok(output) => output.map_err(|error| unusable(format!("cannot run {shown}: {error}")))?,
-        Err(_) => return Err(unusable(format!("`{shown} --version` did not answer"))),
+        Ok(output) => output.map_err(|error| cannot_run(format!("cannot run {shown}: {error}")))?,
+        Err(_) => return Err(cannot_run(format!("`{shown} --version` did not answer"))),
     };
     let dotted = |[major, minor, patch]: [u32; 3]| format!("{major}.{minor}.{patch}");
     match version(&String::from_utf8_lossy(&output.stdout)) {
         Some(found) if found >= OLDEST => Ok(()),
         Some(found) => {
-            Err(unusable(format!("{shown} is version {}, and {} or later is needed", dotted(found), dotted(OLDEST))))
+            Err(cannot_run(format!("{shown} is version {}, and {} or later is needed", dotted(found), dotted(OLDEST))))
         }
         None => {
             let said = one_short_line(&String::from_utf8_lossy(&output.stderr));
-            Err(unusable(
+            Err(cannot_run(
                 format!("`{shown} --version` gave no version ({}) {said}", output.status).trim_end().to_owned(),
             ))
         }

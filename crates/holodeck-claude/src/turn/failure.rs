@@ -4,7 +4,7 @@ use holodeck_core::error_text::one_short_line;
 use holodeck_core::{BackendError, ErrorKind};
 use serde_json::Value;
 
-use crate::error::unusable;
+use crate::error::invalid_reply;
 use crate::json::{items, text};
 use crate::launch::Launch;
 
@@ -17,7 +17,7 @@ pub(crate) fn over_budget(launch: &Launch) -> BackendError {
 }
 
 /// The error that a `result` message stands for, if it is not a success.
-pub(super) fn of_result(result: &Value, launch: &Launch) -> Option<BackendError> {
+pub(super) fn from_result(result: &Value, launch: &Launch) -> Option<BackendError> {
     let reason = text(&result["terminal_reason"]);
     // An API error has the subtype `success`, so all three must agree.
     if result["is_error"] == false && result["subtype"] == "success" && ["", "completed"].contains(&reason) {
@@ -31,21 +31,23 @@ pub(super) fn of_result(result: &Value, launch: &Launch) -> Option<BackendError>
             limit(format!("the model was still calling tools after {} calls (`claude.max_turns`)", launch.max_turns()))
         }
         ("error_max_budget_usd", _) => over_budget(launch),
-        ("error_max_structured_output_retries", _) => unusable(format!("it does not meet `response_format`: {said}")),
+        ("error_max_structured_output_retries", _) => {
+            invalid_reply(format!("it does not meet `response_format`: {said}"))
+        }
         _ if said.contains("output token maximum") => {
             limit("the model kept reaching its token limit; raise `model.max_tokens`".into())
         }
         _ if result["stop_reason"] == "refusal" => {
             BackendError::new(ErrorKind::Rejected, format!("the model refused to answer: {said}"))
         }
-        (_, "api_error") => of_api(result["api_error_status"].as_u64(), &said, launch),
+        (_, "api_error") => from_api_error(result["api_error_status"].as_u64(), &said, launch),
         (subtype, _) => {
             BackendError::new(ErrorKind::Rejected, format!("Claude Code stopped early ({subtype}, {reason}): {said}"))
         }
     })
 }
 
-pub(super) fn of_api(status: Option<u64>, said: &str, launch: &Launch) -> BackendError {
+pub(super) fn from_api_error(status: Option<u64>, said: &str, launch: &Launch) -> BackendError {
     let mentions = |words: &[&str]| words.iter().any(|words| said.contains(words));
     let (kind, fix) = match status {
         Some(401 | 403) => (ErrorKind::Auth, launch.auth.sources()),
@@ -63,6 +65,6 @@ pub(super) fn of_api(status: Option<u64>, said: &str, launch: &Launch) -> Backen
 }
 
 /// `error` as the user reads it. Secrets go first, as a cut could leave half of one.
-pub(crate) fn cleaned(error: &BackendError, launch: &Launch) -> BackendError {
+pub(crate) fn redacted(error: &BackendError, launch: &Launch) -> BackendError {
     BackendError::new(error.kind(), one_short_line(&launch.redactor.text(&error.to_string())))
 }

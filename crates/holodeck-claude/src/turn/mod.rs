@@ -1,7 +1,7 @@
 //! One turn: from the user's input to the CLI's `result`.
 
-mod exchange;
 pub(crate) mod failure;
+mod history;
 mod model_calls;
 
 use std::time::Duration;
@@ -11,17 +11,17 @@ use futures::stream::FuturesUnordered;
 use holodeck_core::{BackendError, ErrorKind, Event, PaceSlot, ToolOutput, TurnContext, TurnOutcome, UserMessage};
 use serde_json::{Value, json};
 
-use crate::error::{config, server_down, unusable};
+use crate::error::{config, invalid_reply, server_down};
 use crate::json::{items, text};
 use crate::session::{HostedCall, Incoming, Session};
 use crate::structured::OUTPUT_TOOL;
-use exchange::Exchange;
+use history::TurnHistory;
 use model_calls::ModelCalls;
 
 pub(crate) struct Turn<'a> {
     session: &'a mut Session,
     context: &'a TurnContext,
-    exchange: Exchange<'a>,
+    history: TurnHistory<'a>,
     model_calls: ModelCalls<'a>,
     /// What the conversation cost before this turn. The result adds to it.
     spent_usd: &'a mut f64,
@@ -38,7 +38,7 @@ impl<'a> Turn<'a> {
     pub(crate) fn new(session: &'a mut Session, context: &'a TurnContext, spent_usd: &'a mut f64) -> Self {
         let (model, is_structured) = (session.launch.config.model.name.clone(), session.launch.output.is_some());
         Self {
-            exchange: Exchange::new(context, is_structured),
+            history: TurnHistory::new(context, is_structured),
             model_calls: ModelCalls::new(context, model.clone(), is_structured),
             session,
             context,
@@ -54,7 +54,7 @@ impl<'a> Turn<'a> {
     pub(crate) async fn run(mut self, input: &UserMessage) -> Result<TurnOutcome, BackendError> {
         let outcome = self.until_result(input).await;
         if let Err(error) = &outcome {
-            self.model_calls.fail(&failure::cleaned(error, &self.session.launch));
+            self.model_calls.fail(&failure::redacted(error, &self.session.launch));
         }
         outcome
     }
@@ -82,7 +82,7 @@ impl<'a> Turn<'a> {
 
     fn start_call(&mut self, call: HostedCall) -> impl Future<Output = (HostedCall, ToolOutput)> + use<'a> {
         let (context, tools) = (self.context, &self.session.tools);
-        self.exchange.start_call(&call.tool_use_id, &call.seen_name, &call.arguments, tools);
+        self.history.start_call(&call.tool_use_id, &call.seen_name, &call.arguments, tools);
         let spec = tools.hosted(&call.seen_name).cloned();
         async move {
             let output = match &spec {
@@ -102,7 +102,7 @@ impl<'a> Turn<'a> {
             ("stream_event", _) if is_own => {
                 self.model_calls.stream(&message["event"]);
                 if message["event"]["delta"]["stop_reason"] == "refusal" {
-                    self.exchange.discard_text();
+                    self.history.discard_text();
                 }
                 return self.check_own_prices();
             }
@@ -113,9 +113,9 @@ impl<'a> Turn<'a> {
                 if is_own {
                     self.model_calls.whole(&message["message"]);
                 }
-                self.exchange.assistant(&message["message"], is_own, &self.session.tools);
+                self.history.assistant(&message["message"], is_own, &self.session.tools);
             }
-            ("user", _) => self.exchange.user(message, is_own),
+            ("user", _) => self.history.user(message, is_own),
             _ => {}
         }
         Ok(())
@@ -147,8 +147,11 @@ impl<'a> Turn<'a> {
         let launch = &self.session.launch;
         let status = retry["error_status"].as_u64();
         let http = status.map(|status| format!("HTTP {status}, ")).unwrap_or_default();
-        let error =
-            failure::of_api(status, &format!("the model call failed ({http}{})", text(&retry["error"])), launch);
+        let error = failure::from_api_error(
+            status,
+            &format!("the model call failed ({http}{})", text(&retry["error"])),
+            launch,
+        );
         let wait = Duration::from_millis(retry["retry_delay_ms"].as_u64().unwrap_or(0));
         if retry["attempt"] == 1 {
             (self.waited, self.failed_tries) = (Duration::ZERO, 0);
@@ -189,10 +192,10 @@ impl<'a> Turn<'a> {
 
     fn finish(&mut self, input: &UserMessage, result: &Value) -> Result<TurnOutcome, BackendError> {
         self.has_result = true;
-        let Session { launch, meter, .. } = &mut *self.session;
-        let spend = meter.read(&result["modelUsage"], &self.model, launch.config.model.pricing);
+        let Session { launch, totals, .. } = &mut *self.session;
+        let spend = totals.read(&result["modelUsage"], &self.model, launch.config.model.pricing);
         *self.spent_usd += spend.cost_usd.unwrap_or(0.0);
-        if let Some(error) = failure::of_result(result, launch) {
+        if let Some(error) = failure::from_result(result, launch) {
             return Err(error);
         }
         match launch.settings.max_budget_usd {
@@ -205,23 +208,23 @@ impl<'a> Turn<'a> {
             _ => {}
         }
         if result["num_turns"] == 0 {
-            return Err(unusable(format!("the model was never asked. {}", text(&result["result"]))));
+            return Err(invalid_reply(format!("the model was never asked. {}", text(&result["result"]))));
         }
         let reply = match &launch.output {
             Some(output) => {
                 let reply = output
                     .reply(result)
-                    .ok_or_else(|| unusable("it is text, where `response_format` asks for JSON"))?;
+                    .ok_or_else(|| invalid_reply("it is text, where `response_format` asks for JSON"))?;
                 self.context.emit(Event::Text(&reply));
                 reply
             }
-            None => self.exchange.reply().to_owned(),
+            None => self.history.reply().to_owned(),
         };
-        self.model_calls.settle();
+        self.model_calls.finish();
         let mut outcome = TurnOutcome::new(reply);
         outcome.truncated = result["stop_reason"] == "max_tokens";
         (outcome.usage, outcome.cost_usd) = (spend.usage, spend.cost_usd);
-        outcome.messages = self.exchange.messages(input, &outcome.text);
+        outcome.messages = self.history.messages(input, &outcome.text);
         Ok(outcome)
     }
 }

@@ -14,13 +14,13 @@ pub(super) struct ModelCalls<'a> {
     model: String,
     /// Under a response format, text is not the reply.
     is_structured: bool,
-    open: Option<Open>,
+    open: Option<OpenCall>,
     streamed_id: Option<String>,
     /// The tokens of the calls that have finished.
     pub(super) usage: Usage,
 }
 
-struct Open {
+struct OpenCall {
     started: Instant,
     call: ModelCall,
     counts: [u64; 4],
@@ -33,16 +33,16 @@ impl<'a> ModelCalls<'a> {
     }
 
     pub(super) fn begin(&mut self) {
-        self.settle();
+        self.finish();
         self.open();
     }
 
-    fn open(&mut self) -> &mut Open {
+    fn open(&mut self) -> &mut OpenCall {
         self.open.get_or_insert_with(|| {
             self.context.emit(Event::ModelCallStarted(&self.model));
             let mut call = ModelCall::default();
             call.model.clone_from(&self.model);
-            Open { started: Instant::now(), call, counts: [0; 4], has_stopped: false }
+            OpenCall { started: Instant::now(), call, counts: [0; 4], has_stopped: false }
         })
     }
 
@@ -61,7 +61,7 @@ impl<'a> ModelCalls<'a> {
                 open.describe(delta);
             }
             // The CLI also closes a stream that was cut in this way.
-            ("message_stop", _) if self.open.as_ref().is_some_and(|open| open.has_stopped) => self.settle(),
+            ("message_stop", _) if self.open.as_ref().is_some_and(|open| open.has_stopped) => self.finish(),
             ("message_stop", _) => {
                 self.fail(&BackendError::new(ErrorKind::Transient, "the stream ended before the answer was complete"))
             }
@@ -86,8 +86,8 @@ impl<'a> ModelCalls<'a> {
     }
 
     /// Ends the open call, if it was answered.
-    pub(super) fn settle(&mut self) {
-        if let Some(Open { started, mut call, counts, .. }) = self.open.take_if(|open| open.has_stopped) {
+    pub(super) fn finish(&mut self) {
+        if let Some(OpenCall { started, mut call, counts, .. }) = self.open.take_if(|open| open.has_stopped) {
             (call.duration, call.usage) = (started.elapsed(), spend::usage(counts));
             self.usage = self.usage + call.usage.unwrap_or_default();
             self.context.emit(Event::ModelCallFinished(&call));
@@ -95,14 +95,14 @@ impl<'a> ModelCalls<'a> {
     }
 
     pub(super) fn fail(&mut self, error: &BackendError) {
-        self.settle();
+        self.finish();
         if self.open.take().is_some() {
             self.context.emit(Event::ModelCallFailed(error));
         }
     }
 }
 
-impl Open {
+impl OpenCall {
     /// Notes whatever `part` of a message says about it.
     fn describe(&mut self, part: &Value) {
         if let Some(id) = part["id"].as_str() {

@@ -38,7 +38,8 @@ pub(crate) fn describe(project: &Project, today: &Description) -> Description {
         settings.extend(prompt.map(|prompt| (format!("the prompt of {name}"), prompt.into())));
     }
     settings.insert(Description::RESULT_LIMIT.into(), agent.execution.max_tool_result_chars.into());
-    let file = Document::read(&project.path, &Environment::default()).and_then(|file| file.parse()).unwrap_or_default();
+    let read = |_| Document::read(&project.path, &Environment::default()).and_then(|file| file.parse()).ok();
+    let file = agent.tools.first().and_then(read).unwrap_or_default();
     let tools = agent.tools.iter().map(|tool| describe_tool(tool, json!(tool), entry_of(tool, &file), project));
     Description {
         model: without_connection(json!(agent.model)),

@@ -10,7 +10,7 @@ use crate::json::{items, text};
 use crate::structured::OUTPUT_TOOL;
 use crate::tools::Tools;
 
-pub(super) struct Exchange<'a> {
+pub(super) struct TurnHistory<'a> {
     context: &'a TurnContext,
     is_structured: bool,
     /// The model's answers that called tools.
@@ -22,7 +22,7 @@ pub(super) struct Exchange<'a> {
     started: HashSet<String>,
 }
 
-impl<'a> Exchange<'a> {
+impl<'a> TurnHistory<'a> {
     pub(super) fn new(context: &'a TurnContext, is_structured: bool) -> Self {
         let (earlier, latest, latest_id, started) = Default::default();
         Self { context, is_structured, earlier, latest, latest_id, kept_text: 0, started }

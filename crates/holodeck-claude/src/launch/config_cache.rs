@@ -11,9 +11,9 @@ const FOLDER: &str = "config";
 const STATE: &str = ".claude.json";
 
 #[derive(Default)]
-pub(crate) struct FirstRun(OnceLock<String>);
+pub(crate) struct ConfigCache(OnceLock<String>);
 
-impl FirstRun {
+impl ConfigCache {
     /// Makes a config folder in `scratch`.
     pub(super) fn config_folder(&self, scratch: &Path) -> io::Result<PathBuf> {
         let folder = scratch.join(FOLDER);
@@ -25,7 +25,7 @@ impl FirstRun {
     }
 
     /// Keeps the state of a subprocess that has ended, unless one is kept already.
-    pub(crate) fn learn(&self, scratch: &Path) {
+    pub(crate) fn keep_state(&self, scratch: &Path) {
         if self.0.get().is_none()
             && let Ok(bytes) = fs::read(scratch.join(FOLDER).join(STATE))
             && let Ok(mut state) = serde_json::from_slice::<Map<String, Value>>(&bytes)
