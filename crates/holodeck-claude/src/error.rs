@@ -15,8 +15,5 @@ pub(crate) fn server_down(name: &str, cause: &str, stderr: Option<String>) -> Ba
     BackendError::new(ErrorKind::Unreachable, format!("the MCP server `{name}` did not connect ({cause}); {detail}"))
 }
 
-/// The end of a program's stderr, where it says why it stopped.
-pub(crate) fn last_lines(text: &str) -> String {
-    let lines: Vec<_> = text.trim_end().lines().collect();
-    lines[lines.len().saturating_sub(5)..].join("\n")
-}
+/// How much is shown of the end of a program's stderr, where it says why it stopped.
+pub(crate) const STDERR_LINES: usize = 5;

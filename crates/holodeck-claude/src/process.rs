@@ -5,22 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use holodeck_core::process::Group;
+use holodeck_core::process::{Group, StderrTail};
 use holodeck_core::{BackendError, CancellationToken, ErrorKind, MAX_MESSAGE_BYTES};
 use serde_json::Value;
 use tempfile::TempDir;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::sync::DropGuard;
 
-use crate::error::{invalid_reply, last_lines};
+use crate::error::{STDERR_LINES, invalid_reply};
 
 /// How long the CLI has to flush its telemetry after its input ends, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(3);
-const KEPT_STDERR_BYTES: usize = 16 * 1024;
 
 type Output = Result<Value, BackendError>;
 
@@ -54,13 +53,12 @@ impl Process {
         let supervise = async move {
             let (group, _scratch) = owned;
             let writer = tokio::spawn(write(stdin, to_write));
-            let readers = tokio::spawn(futures::future::join(read(stdout, was_read.clone()), tail(stderr)));
+            let (reader, stderr) = (tokio::spawn(read(stdout, was_read.clone())), StderrTail::follow(stderr));
             let status = wait(&mut child, group, &stop).await;
             writer.abort();
             // A process that left the group may still hold the pipes.
-            let said =
-                timeout(GRACE, readers).await.ok().and_then(Result::ok).map(|((), said)| said).unwrap_or_default();
-            let _ = was_read.send(Err(ended(status, &said)));
+            let (_, stderr) = tokio::join!(timeout(GRACE, reader), stderr.last_lines(STDERR_LINES));
+            let _ = was_read.send(Err(ended(status, &stderr)));
         };
         Ok((process, supervise))
     }
@@ -75,10 +73,10 @@ impl Process {
     }
 }
 
-fn ended(status: Option<ExitStatus>, said: &str) -> BackendError {
+fn ended(status: Option<ExitStatus>, stderr: &str) -> BackendError {
     let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
-    let said = if said.trim().is_empty() { String::new() } else { format!(": {said}") };
-    BackendError::new(ErrorKind::Unreachable, format!("Claude Code ended before it had answered{status}{said}"))
+    let stderr = if stderr.trim().is_empty() { String::new() } else { format!(": {stderr}") };
+    BackendError::new(ErrorKind::Unreachable, format!("Claude Code ended before it had answered{status}{stderr}"))
 }
 
 async fn wait(child: &mut Child, group: Group, stop: &CancellationToken) -> Option<ExitStatus> {
@@ -112,12 +110,4 @@ async fn read(stdout: ChildStdout, output: UnboundedSender<Output>) {
         };
         let _ = output.send(message);
     }
-}
-
-async fn tail(mut stderr: ChildStderr) -> String {
-    let mut kept = Vec::new();
-    while stderr.read_buf(&mut kept).await.is_ok_and(|length| length > 0) {
-        kept.drain(..kept.len().saturating_sub(KEPT_STDERR_BYTES));
-    }
-    last_lines(&String::from_utf8_lossy(&kept))
 }

@@ -7,6 +7,8 @@ use holodeck_core::agent::McpTool;
 use holodeck_core::{BackendConfig, Redactor, is_masked_variable};
 use serde_json::Value;
 
+use crate::error::STDERR_LINES;
+
 /// The values of the servers' own variables, which one may print as it fails.
 pub(crate) fn secrets(servers: &[McpTool], config: &BackendConfig) -> Redactor {
     let variables = servers.iter().filter_map(|server| server.launch_env(&config.base_dir, &config.env).ok()).flatten();
@@ -22,6 +24,8 @@ pub(crate) fn stderr(cache: &Path, name: &str, secrets: &Redactor) -> Option<Str
     fs::read_to_string(file).ok()?.lines().rev().find_map(|line| {
         let entry: Value = serde_json::from_str(line).ok()?;
         let (label, said) = entry["error"].as_str().or(entry["debug"].as_str())?.split_once(": ")?;
-        label.contains("stderr").then(|| crate::error::last_lines(&secrets.text(said)))
+        let text = secrets.text(said);
+        let lines: Vec<_> = text.trim_end().lines().collect();
+        label.contains("stderr").then(|| lines[lines.len().saturating_sub(STDERR_LINES)..].join("\n"))
     })
 }

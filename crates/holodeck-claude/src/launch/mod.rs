@@ -115,7 +115,7 @@ impl Launch {
     }
 
     pub(crate) async fn check_version(&self) -> Result<(), BackendError> {
-        program::check_version(&self.program, &process::inherited_variables(&self.config.env)).await
+        program::check_version(&self.program, &self.config.env).await
     }
 
     pub(crate) fn max_turns(&self) -> u32 {

@@ -1,13 +1,13 @@
 //! Finds the `claude` program and checks its version.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::time::Duration;
 
 use holodeck_core::error_text::one_short_line;
-use holodeck_core::{BackendConfig, BackendError, ErrorKind};
-use tokio::process::Command;
+use holodeck_core::process::{Program, ProgramError};
+use holodeck_core::{BackendConfig, BackendError, Environment, ErrorKind, IndexMap, MAX_MESSAGE_BYTES};
+
+use crate::error::STDERR_LINES;
 
 /// The first version that takes a prompt as plain text, without running its slash commands
 /// or reading the files that it mentions.
@@ -23,36 +23,30 @@ fn cannot_run(cause: String) -> BackendError {
 
 pub(super) fn find(written: Option<&str>, given: &BackendConfig) -> Result<PathBuf, BackendError> {
     let name = written.unwrap_or("claude");
-    let found = if name.contains(std::path::is_separator) {
-        Some(given.base_dir.join(name))
-    } else {
-        let endings: &[_] = if cfg!(windows) { &[".exe", ".cmd"] } else { &[""] };
-        let path = given.env.iter().find(|(name, _)| name.eq_ignore_ascii_case("PATH")).map(|(_, path)| path);
-        let folders = path.into_iter().flat_map(std::env::split_paths);
-        folders
-            .flat_map(|folder| endings.iter().map(move |end| folder.join(format!("{name}{end}"))))
-            .find(|file| file.is_file())
-    };
+    let locate =
+        |name: &str| Program::new(name, [""; 0], &given.env).in_folder(&given.base_dir, &IndexMap::new()).locate().ok();
+    // On Windows, npm installs it as a batch file.
+    let found = locate(name).or_else(|| locate(&format!("{name}.cmd")).filter(|_| cfg!(windows)));
+    let cause = if name.contains(std::path::is_separator) { "is not a program" } else { "is not on PATH" };
     // Absolute, because the program runs in another folder.
-    found.and_then(|file| std::path::absolute(file).ok()).ok_or_else(|| cannot_run(format!("`{name}` is not on PATH")))
+    found.and_then(|file| std::path::absolute(file).ok()).ok_or_else(|| cannot_run(format!("`{name}` {cause}")))
 }
 
-pub(super) async fn check_version(program: &Path, variables: &BTreeMap<String, String>) -> Result<(), BackendError> {
+pub(super) async fn check_version(program: &Path, env: &Environment) -> Result<(), BackendError> {
     let shown = program.display();
-    let mut command = Command::new(program);
-    command.arg("--version").env_clear().envs(variables).stdin(Stdio::null()).kill_on_drop(true);
-    let output = match tokio::time::timeout(VERSION_LIMIT, command.output()).await {
-        Ok(output) => output.map_err(|error| cannot_run(format!("cannot run {shown}: {error}")))?,
-        Err(_) => return Err(cannot_run(format!("`{shown} --version` did not answer"))),
-    };
+    let output = Program::new(program, ["--version"], env).run(String::new(), VERSION_LIMIT, MAX_MESSAGE_BYTES).await;
+    let output = output.map_err(|error| match error {
+        ProgramError::Start(_, cause, _) => cannot_run(format!("cannot run {shown}: {cause}")),
+        _ => cannot_run(format!("`{shown} --version` did not answer")),
+    })?;
     let dotted = |[major, minor, patch]: [u32; 3]| format!("{major}.{minor}.{patch}");
-    match version(&String::from_utf8_lossy(&output.stdout)) {
+    match version(&output.stdout) {
         Some(found) if found >= OLDEST => Ok(()),
         Some(found) => {
             Err(cannot_run(format!("{shown} is version {}, and {} or later is needed", dotted(found), dotted(OLDEST))))
         }
         None => {
-            let said = one_short_line(&String::from_utf8_lossy(&output.stderr));
+            let said = one_short_line(&output.stderr.last_lines(STDERR_LINES).await);
             Err(cannot_run(
                 format!("`{shown} --version` gave no version ({}) {said}", output.status).trim_end().to_owned(),
             ))
