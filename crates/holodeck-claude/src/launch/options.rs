@@ -15,10 +15,6 @@ pub(crate) struct Options {
 impl Options {
     /// The options that are valid. The others, and an invalid endpoint, are reported to `check`.
     pub(crate) fn read(model: &ModelConfig, check: &mut Checker) -> Self {
-        let is_web_url = |text| Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        if model.endpoint.as_deref().map(str::trim).is_some_and(|text| !text.is_empty() && !is_web_url(text)) {
-            check.error("endpoint", "must be a URL that starts with http:// or https://");
-        }
         let mut options = Self::default();
         for (key, value) in &model.options {
             check.at(&format!("options.{key}"), |check| match (key.as_str(), value) {
@@ -30,6 +26,10 @@ impl Options {
                 ("env", _) => check.error("", "must be a map"),
                 _ => check.error("", "is not an option of `anthropic`, which has `cli_path` and `env`"),
             });
+        }
+        let is_web_url = |text| Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
+        if model.endpoint.as_deref().map(str::trim).is_some_and(|text| !text.is_empty() && !is_web_url(text)) {
+            check.error("endpoint", "must be a URL that starts with http:// or https://");
         }
         options
     }

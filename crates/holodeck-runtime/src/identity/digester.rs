@@ -127,3 +127,33 @@ fn write(hash: &mut Sha256, kind: u8, text: &str) {
     hash.update((text.len() as u32).to_le_bytes());
     hash.update(text);
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use super::*;
+
+    fn json(random: &mut fastrand::Rng, depth: u32) -> Value {
+        let word = |random: &mut fastrand::Rng| random.choice(["", "a", "1", "endpoint", "token", "null"]).unwrap();
+        match random.u32(..4 + depth.min(1) * 2) {
+            0 => Value::Null,
+            1 => 1.into(),
+            2 | 3 => word(random).into(),
+            4 => (0..random.u32(..3)).map(|_| json(random, depth - 1)).collect(),
+            _ => (0..random.u32(..3)).map(|_| (word(random), json(random, depth - 1))).collect(),
+        }
+    }
+
+    #[test]
+    fn the_users_own_json_has_one_digest_in_any_key_order_and_shares_it_with_no_other() {
+        let (mut random, mut seen) = (fastrand::Rng::with_seed(11), HashMap::new());
+        for _ in 0..5000 {
+            let mut value = json(&mut random, 3);
+            let digest = Digester::default().digest("returns", &value);
+            value.sort_all_objects();
+            assert_eq!(Digester::default().digest("returns", &value), digest);
+            assert_eq!(*seen.entry(digest).or_insert_with(|| value.clone()), value);
+        }
+    }
+}

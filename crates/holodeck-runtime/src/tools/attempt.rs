@@ -82,3 +82,24 @@ impl HiddenTools {
         is_on(&self.denied) || !self.allowed.iter().all(is_on)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_prefix_letter_case_or_punctuation_hides_a_name_and_another_word_changes_it() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..2000 {
+            let prefixes = ["functions.", "mcp__shop__", "default_api:", "é/", "İ."];
+            let prefix: String = (0..random.usize(..3)).filter_map(|_| random.choice(prefixes)).collect();
+            let name = ["delete", "all"].join(random.choice(["_", "-", " ", "", "__"]).unwrap());
+            let name: String = name.chars().map(|c| if random.bool() { c.to_ascii_uppercase() } else { c }).collect();
+            let ending = random.choice(["", "()", "<|channel|>commentary"]).unwrap();
+            let attempt = Attempt::new(&format!("{prefix}{name}{ending}"));
+            assert!(attempt.matches("delete_all"), "{prefix}{name}{ending}");
+            assert_eq!(attempt.names_server("shop"), prefix.contains("shop"), "{prefix}{name}");
+            assert!(!Attempt::new(&format!("{prefix}un{name}{ending}")).matches("delete_all"), "{prefix}{name}");
+        }
+    }
+}
