@@ -30,10 +30,7 @@ pub use claude::{
     SubagentModel,
 };
 #[doc(hidden)]
-pub use deployment::{
-    AwsTarget, AzureTarget, CloudProvider, Deployment, DeploymentProtocol, DeploymentRuntime, GcpTarget, Registry,
-    TagStrategy, Target,
-};
+pub use deployment::Deployment;
 pub use execution::Execution;
 pub use expectation::{Assertion, ExpectedTool, SchemaSource, ToolOrder};
 pub use matcher::ArgMatcher;
