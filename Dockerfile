@@ -16,4 +16,5 @@ ENV HOME=/home/holodeck
 WORKDIR /agent
 EXPOSE 8000
 ENTRYPOINT ["holodeck"]
+# This refuses to start without HOLODECK_SERVE_TOKEN.
 CMD ["serve", "--host", "0.0.0.0"]

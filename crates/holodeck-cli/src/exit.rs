@@ -33,6 +33,7 @@ impl From<Outcome> for Exit {
 }
 
 /// Why a command ended early.
+#[derive(Debug)]
 pub(crate) struct Failure {
     pub(crate) exit: Exit,
     pub(crate) messages: Vec<String>,
@@ -41,6 +42,10 @@ pub(crate) struct Failure {
 impl Failure {
     pub(crate) fn new(exit: Exit, message: impl Display) -> Self {
         Self { exit, messages: vec![message.to_string()] }
+    }
+
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self::new(Exit::Usage, message)
     }
 }
 

@@ -12,7 +12,7 @@ pub(crate) fn can_ask() -> bool {
 }
 
 /// Asks until `read` accepts the answer. An empty one stands for `default`.
-pub(crate) fn ask<T>(question: &str, default: &str, read: impl Fn(&str) -> Result<T, String>) -> Result<T, Failure> {
+pub(crate) fn ask<T>(question: &str, default: &str, read: impl Fn(&str) -> Result<T, Failure>) -> Result<T, Failure> {
     let mut complaint = String::new();
     loop {
         let mut line = String::new();
@@ -24,7 +24,7 @@ pub(crate) fn ask<T>(question: &str, default: &str, read: impl Fn(&str) -> Resul
         }
         match read(if line.trim().is_empty() { default } else { line.trim() }) {
             Ok(answer) => return Ok(answer),
-            Err(cause) => complaint = format!("  {}\n", printable(&cause, false)),
+            Err(cause) => complaint = format!("  {}\n", printable(&cause.messages.concat(), false)),
         }
     }
 }
@@ -52,7 +52,7 @@ fn names<T: ValueEnum>(choices: &[T]) -> String {
     choices.iter().map(name_of).collect::<Vec<_>>().join(", ")
 }
 
-fn one_of<T: ValueEnum>(answer: &str, choices: &[T]) -> Result<T, String> {
+fn one_of<T: ValueEnum>(answer: &str, choices: &[T]) -> Result<T, Failure> {
     let found = choices.iter().find(|choice| name_of(*choice).eq_ignore_ascii_case(answer));
-    found.cloned().ok_or_else(|| format!("`{answer}` is not one of {}", names(choices)))
+    found.cloned().ok_or_else(|| Failure::usage(format!("`{answer}` is not one of {}", names(choices))))
 }

@@ -8,6 +8,7 @@ use holodeck_core::{Checker, Image, Project, UserMessage};
 use sha2::{Digest, Sha256};
 
 use crate::convert::{self, CellRange, ConvertError, MAX_BYTES};
+use crate::error::{KnowledgeError, Result};
 use crate::threads::read_in_time;
 use crate::{disk, fetch};
 
@@ -35,11 +36,6 @@ impl Attachment {
     }
 }
 
-/// Why a file could not be attached. The message names the file.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct AttachError(String);
-
 /// Checks one entry of `files`, without reading the file.
 pub fn validate(file: &FileInput, check: &mut Checker) {
     let (is_excel, has_pages) =
@@ -60,48 +56,44 @@ pub fn validate(file: &FileInput, check: &mut Checker) {
         check.warn("pages", "has no effect: it is empty, so the whole file is attached");
     }
     if let Some(Err(problem)) = file.url.as_deref().map(fetch::parse) {
-        check.error("url", problem);
+        check.error("url", problem.to_string());
     }
 }
 
 /// Reads or downloads `file`, and converts it.
-pub async fn load(file: &FileInput, project: &Project) -> Result<Attachment, AttachError> {
+pub async fn load(file: &FileInput, project: &Project) -> Result<Attachment> {
     let execution = &project.agent.execution;
     let cache = (execution.cache_enabled && file.cache).then(|| project.base_dir.join(&execution.cache_dir));
     let hide = |text: &str| project.redactor().text(text).into_owned();
     let (label, name, source, cached_path);
     if let Some(written) = &file.url {
-        let url = fetch::parse(written).map_err(|problem| AttachError(format!("a file's `url` {problem}")))?;
+        let url = fetch::parse(written).map_err(|error| error.reworded(|cause| format!("a file's `url` {cause}")))?;
         (label, name) = (hide(&without_login(written, &url)), fetch::public_address(&url));
         cached_path = cache.as_ref().map(|cache| cache.join("downloads").join(digest(&[url.as_str().as_bytes()])));
         source = match cached_path.clone() {
             Some(path) if path.is_file() => Source::Disk(path),
             keep_at => {
-                let download = fetch::download(written, &fetch::Options::anonymous(project)).await;
-                Source::Download(download.map_err(|error| AttachError(hide(&error.to_string())))?, keep_at)
+                let download = fetch::download(&url, &fetch::Options::anonymous(project)).await;
+                Source::Download(download.map_err(|error| error.reworded(hide))?, keep_at)
             }
         };
     } else {
-        let path = file.path.as_ref().ok_or_else(|| AttachError("a file needs `path` or `url`".into()))?;
+        let path = file.path.as_ref().ok_or_else(|| KnowledgeError::config("a file needs `path` or `url`"))?;
         label = path.display().to_string();
         (name, source, cached_path) = (label.clone(), Source::Disk(project.base_dir.join(path)), None);
     }
     let options = convert::Options { pages: file.pages.clone(), sheet: file.sheet.clone(), range: file.range.clone() };
     let job = Job { source, kind: file.kind, options, cache };
     let (text, image) =
-        job.run_in_time(project).await.map_err(|cause| AttachError(hide(&format!("{name}: {cause}"))))?;
+        job.run_in_time(project).await.map_err(|error| error.reworded(|cause| hide(&format!("{name}: {cause}"))))?;
     Ok(Attachment { label, text, image, cached_path: cached_path.filter(|path| path.is_file()) })
 }
 
 /// Converts a file that is in memory. `label` is only a name: nothing is read, fetched or kept.
-pub async fn upload(
-    label: String,
-    bytes: Vec<u8>,
-    kind: FileKind,
-    project: &Project,
-) -> Result<Attachment, AttachError> {
+pub async fn upload(label: String, bytes: Vec<u8>, kind: FileKind, project: &Project) -> Result<Attachment> {
     let job = Job { source: Source::Download(bytes, None), kind, options: convert::Options::default(), cache: None };
-    let (text, image) = job.run_in_time(project).await.map_err(|cause| AttachError(format!("{label}: {cause}")))?;
+    let (text, image) =
+        job.run_in_time(project).await.map_err(|error| error.reworded(|cause| format!("{label}: {cause}")))?;
     Ok(Attachment { label, text, image, cached_path: None })
 }
 
@@ -126,18 +118,18 @@ struct Job {
 }
 
 impl Job {
-    async fn run_in_time(self, project: &Project) -> Result<(String, Option<Image>), String> {
+    async fn run_in_time(self, project: &Project) -> Result<(String, Option<Image>)> {
         read_in_time(project, move || self.run()).await?
     }
 
-    fn run(&self) -> Result<(String, Option<Image>), String> {
+    fn run(&self) -> Result<(String, Option<Image>)> {
         let bytes = match &self.source {
             Source::Disk(path) => &read(path)?,
             Source::Download(bytes, _) => bytes,
         };
         let content = match self.kind {
             FileKind::Image => (String::new(), Some(image(bytes)?)),
-            _ => (self.text(bytes).map_err(|error| error.to_string())?, None),
+            _ => (self.text(bytes).map_err(KnowledgeError::config)?, None),
         };
         // Only now, or a server's error page would be kept in the file's place.
         if let Source::Download(_, Some(path)) = &self.source {
@@ -156,22 +148,22 @@ impl Job {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, String> {
+fn read(path: &Path) -> Result<Vec<u8>> {
     let unreadable = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound => format!("there is no file at {}; paths start at the agent's folder", path.display()),
         io::ErrorKind::IsADirectory => "this is a folder; name a file".to_owned(),
         _ => format!("it cannot be read: {error}"),
     };
-    let bytes = disk::read(path).map_err(unreadable)?;
-    if bytes.len() > MAX_BYTES { Err(ConvertError::TooLarge.to_string()) } else { Ok(bytes) }
+    let bytes = disk::read(path).map_err(unreadable).map_err(KnowledgeError::config)?;
+    if bytes.len() > MAX_BYTES { Err(KnowledgeError::config(ConvertError::TooLarge)) } else { Ok(bytes) }
 }
 
 /// Providers refuse an image whose stated type is not that of its content.
-fn image(bytes: &[u8]) -> Result<Image, String> {
+fn image(bytes: &[u8]) -> Result<Image> {
     let has = |marker: &[u8]| memchr::memmem::rfind(bytes, marker).is_some();
     let (media_type, is_whole) = match bytes {
         _ if bytes.len() > MAX_IMAGE_BYTES => {
-            return Err("it is larger than the limit of 20 MiB for an image; scale it down".into());
+            return Err(KnowledgeError::config("it is larger than the limit of 20 MiB for an image; scale it down"));
         }
         [0x89, b'P', b'N', b'G', ..] => ("image/png", has(b"IEND")),
         [0xff, 0xd8, 0xff, ..] => ("image/jpeg", has(b"\xff\xd9")),
@@ -179,9 +171,13 @@ fn image(bytes: &[u8]) -> Result<Image, String> {
         [b'R', b'I', b'F', b'F', a, b, c, d, b'W', b'E', b'B', b'P', ..] => {
             ("image/webp", bytes.len() - 8 >= u32::from_le_bytes([*a, *b, *c, *d]) as usize)
         }
-        _ => return Err("it is not a PNG, JPEG, GIF or WebP image; save it as one of those".into()),
+        _ => return Err(KnowledgeError::config("it is not a PNG, JPEG, GIF or WebP image; save it as one of those")),
     };
-    if is_whole { Ok(Image::new(media_type, bytes)) } else { Err("the image is cut short; save it again".into()) }
+    if is_whole {
+        Ok(Image::new(media_type, bytes))
+    } else {
+        Err(KnowledgeError::config("the image is cut short; save it again"))
+    }
 }
 
 fn digest(parts: &[&[u8]]) -> String {

@@ -3,7 +3,7 @@ use std::path::Path;
 
 use holodeck_core::{BackendError, ErrorKind};
 
-/// Why a search tool could not start or answer.
+/// Why a search tool could not start or answer, or a file could not be attached.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
 pub struct KnowledgeError {
@@ -19,12 +19,12 @@ impl KnowledgeError {
         self.is_config
     }
 
-    pub(crate) fn config(message: impl Into<String>) -> Self {
-        Self { is_config: true, message: message.into() }
+    pub(crate) fn config(message: impl ToString) -> Self {
+        Self { is_config: true, message: message.to_string() }
     }
 
-    pub(crate) fn failed(message: impl Into<String>) -> Self {
-        Self { is_config: false, message: message.into() }
+    pub(crate) fn failed(message: impl ToString) -> Self {
+        Self { is_config: false, message: message.to_string() }
     }
 
     pub(crate) fn disk(path: &Path, error: &io::Error) -> Self {

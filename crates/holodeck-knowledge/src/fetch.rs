@@ -9,6 +9,7 @@ use reqwest::{Client, ClientBuilder, Response, redirect};
 use url::Url;
 
 use crate::convert::{ConvertError, MAX_BYTES};
+use crate::error::{KnowledgeError, Result};
 
 const AUTH_VARIABLE: &str = "HOLODECK_HTTP_AUTH_HEADER";
 const MAX_REDIRECTS: usize = 10;
@@ -33,31 +34,22 @@ impl Options {
     }
 }
 
-/// Why a download failed. It names the address without its password or query.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("cannot download {address}: {cause}")]
-pub(crate) struct FetchError {
-    address: String,
-    cause: String,
-}
-
-/// The whole content at an `http` or `https` address.
-pub(crate) async fn download(url: &str, options: &Options) -> Result<Vec<u8>, FetchError> {
-    let url =
-        parse(url).map_err(|cause| FetchError { address: "the file".into(), cause: format!("its address {cause}") })?;
-    let address = public_address(&url);
-    let late = |_| Err(format!("it took more than {:?}; raise `execution.download_timeout`", options.timeout));
-    let download = async { body(follow(url, options).await?).await };
-    let outcome = tokio::time::timeout(options.timeout, download).await;
-    outcome.unwrap_or_else(late).map_err(|cause| FetchError { address, cause })
+/// The whole content at an address from [`parse`]. An error names it without its password or query.
+pub(crate) async fn download(url: &Url, options: &Options) -> Result<Vec<u8>> {
+    let late = format!("it took more than {:?}; raise `execution.download_timeout`", options.timeout);
+    let download = async { body(follow(url.clone(), options).await?).await };
+    let outcome = tokio::time::timeout(options.timeout, download).await.unwrap_or(Err(KnowledgeError::failed(late)));
+    outcome.map_err(|error| error.reworded(|cause| format!("cannot download {}: {cause}", public_address(url))))
 }
 
 /// The error continues a sentence about the address, which it does not repeat.
-pub(crate) fn parse(text: &str) -> Result<Url, String> {
+pub(crate) fn parse(text: &str) -> Result<Url> {
     match Url::parse(text.trim()) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => Err("must start with http:// or https://".into()),
-        Err(error) => Err(format!("is not a URL: {error}")),
+        Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
+            Err(KnowledgeError::config("must start with http:// or https://"))
+        }
+        Err(error) => Err(KnowledgeError::config(format!("is not a URL: {error}"))),
     }
 }
 
@@ -66,9 +58,11 @@ pub(crate) fn public_address(url: &Url) -> String {
 }
 
 /// Follows redirects here, so that credentials which were dropped once stay dropped.
-async fn follow(mut url: Url, options: &Options) -> Result<Response, String> {
+async fn follow(mut url: Url, options: &Options) -> Result<Response> {
     let header = options.authorization.as_ref().map(|secret| HeaderValue::from_str(secret.expose())).transpose();
-    let mut header = header.map_err(|_| format!("{AUTH_VARIABLE} cannot be sent as a header; keep it to one line"))?;
+    let mut header = header.map_err(|_| {
+        KnowledgeError::failed(format!("{AUTH_VARIABLE} cannot be sent as a header; keep it to one line"))
+    })?;
     header.iter_mut().for_each(|header| header.set_sensitive(true));
     for _ in 0..=MAX_REDIRECTS {
         let mut request = client_for(&url).build().map_err(describe)?.get(url.clone());
@@ -80,12 +74,14 @@ async fn follow(mut url: Url, options: &Options) -> Result<Response, String> {
         let Some(location) = location else { return Ok(response) };
         let next =
             url.join(&String::from_utf8_lossy(location.as_bytes())).ok().and_then(|next| parse(next.as_str()).ok());
-        let next = next.ok_or("the server redirects to something that is not an http or https address")?;
+        let next = next.ok_or_else(|| {
+            KnowledgeError::failed("the server redirects to something that is not an http or https address")
+        })?;
         let upgrades = next.scheme() == "https" && next.host() == url.host() && next.port().or(url.port()).is_none();
         header = header.filter(|_| next.origin() == url.origin() || upgrades);
         url = next;
     }
-    Err(format!("the server redirects more than {MAX_REDIRECTS} times"))
+    Err(KnowledgeError::failed(format!("the server redirects more than {MAX_REDIRECTS} times")))
 }
 
 /// A client for `url` alone: it follows no redirect.
@@ -100,27 +96,25 @@ pub(crate) fn client_for(url: &Url) -> ClientBuilder {
     }
 }
 
-async fn body(mut response: Response) -> Result<Vec<u8>, String> {
-    match response.status() {
-        status if status == 200 || status == 203 => {}
-        status if status == 401 || status == 403 => {
-            return Err(format!("the server answers {status}; check the credentials"));
-        }
-        status => return Err(format!("the server answers {status}; check the address")),
+async fn body(mut response: Response) -> Result<Vec<u8>> {
+    let status = response.status();
+    if status != 200 && status != 203 {
+        let suspect = if status == 401 || status == 403 { "credentials" } else { "address" };
+        return Err(KnowledgeError::failed(format!("the server answers {status}; check the {suspect}")));
     }
     if response.content_length().is_some_and(|length| length > MAX_BYTES as u64) {
-        return Err(ConvertError::TooLarge.to_string());
+        return Err(KnowledgeError::failed(ConvertError::TooLarge));
     }
     let mut bytes = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(describe)? {
         if bytes.len() + chunk.len() > MAX_BYTES {
-            return Err(ConvertError::TooLarge.to_string());
+            return Err(KnowledgeError::failed(ConvertError::TooLarge));
         }
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
 }
 
-fn describe(error: reqwest::Error) -> String {
-    root_cause(&error.without_url())
+fn describe(error: reqwest::Error) -> KnowledgeError {
+    KnowledgeError::failed(root_cause(&error.without_url()))
 }

@@ -19,14 +19,11 @@ mod threads;
 mod tool;
 
 #[doc(hidden)]
-pub use error::KnowledgeError;
-#[doc(hidden)]
-pub use found::{Found, found_nothing};
-#[doc(hidden)]
-pub use probe::probe;
-#[doc(hidden)]
-pub use settings::{IngestOptions, needs_embedder, unsupported, validate};
-#[doc(hidden)]
-pub use store::postgres_connection;
-#[doc(hidden)]
-pub use tool::SearchTool;
+pub use {
+    error::KnowledgeError,
+    found::{Found, found_nothing},
+    probe::probe,
+    settings::{IngestOptions, needs_embedder, unsupported, validate},
+    store::{postgres_cause, postgres_connection},
+    tool::SearchTool,
+};

@@ -18,7 +18,7 @@ pub(crate) enum Error {
     )]
     Cache { path: PathBuf, source: std::io::Error },
     #[error("cannot download {file} of {model}: {cause}. {fix}")]
-    Download { model: String, file: String, cause: String, fix: &'static str },
+    Download { model: String, file: String, cause: String, fix: String },
     #[error(
         "the prompt has {tokens} tokens and the model's context holds {context}, reply included. Shorten the instructions, the input or the tool results"
     )]

@@ -18,7 +18,7 @@ use crate::embedder::LocalEmbedder;
 use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::files::in_background;
-use crate::hub::{self, Repository};
+use crate::hub::{self, Purpose, Repository};
 use crate::sampler::Sampling;
 
 const DEFAULT_MODEL: &str = "HuggingFaceTB/SmolLM2-360M-Instruct";
@@ -38,10 +38,7 @@ impl BackendFactory for LocalFactory {
 
     async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
         let settings = Settings::checked(&config.model)?;
-        let folder = match settings.folder(config)? {
-            Some(folder) => folder,
-            None => settings.repository(config).fetch_chat_model().await?,
-        };
+        let folder = settings.folder(config, Purpose::Chat).await?;
         let (cache, notices) = (hub::assets_cache(&config.env), config.notices.clone());
         let engine = in_background(move || Engine::load(&folder, &cache, settings.threads, &notices)).await?;
         let model = LocalModel { engine: Arc::new(engine), sampling: settings.sampling, name: settings.name };
@@ -49,13 +46,7 @@ impl BackendFactory for LocalFactory {
     }
 
     async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
-        let embedder = load_embedder(config).await.map_err(|error| {
-            // The messages are shared with the chat model, which another key names.
-            BackendError::new(
-                error.kind(),
-                error.to_string().replace("`model.name`", "`embedding_model` or `embedding_provider.name`"),
-            )
-        })?;
+        let embedder = load_embedder(config).await?;
         match config.dimensions.filter(|wanted| *wanted as usize != embedder.dimensions()) {
             None => Ok(Arc::new(embedder)),
             Some(wanted) => {
@@ -76,10 +67,7 @@ async fn load_embedder(config: &EmbedderConfig) -> Result<LocalEmbedder, Backend
     model.name =
         config.model.as_deref().filter(|name| !name.eq_ignore_ascii_case("default")).unwrap_or(DEFAULT_EMBEDDER).into();
     let settings = Settings::checked(&model)?;
-    let folder = match settings.folder(connection)? {
-        Some(folder) => folder,
-        None => settings.repository(connection).fetch_sentence_model().await?,
-    };
+    let folder = settings.folder(connection, Purpose::Embedding).await?;
     let notices = connection.notices.clone();
     Ok(in_background(move || LocalEmbedder::load(settings.name, &folder, settings.threads, notices)).await?)
 }
@@ -130,49 +118,39 @@ impl Settings {
             },
         };
         for (key, value) in &model.options {
-            if let Err(problem) = settings.set_option(key, value) {
-                check.error(&format!("options.{key}"), problem);
-            }
+            check.at(&format!("options.{key}"), |check| settings.set_option(key, value, check));
         }
         settings
     }
 
-    fn set_option(&mut self, key: &str, value: &serde_json::Value) -> Result<(), String> {
+    fn set_option(&mut self, key: &str, value: &serde_json::Value, check: &mut Checker) {
         // A number that comes from `${VAR}` may arrive as text.
         let number = value.as_u64().or_else(|| value.as_str()?.parse().ok());
-        match key {
-            "seed" => self.sampling.seed = Some(number.ok_or("must be a whole number, 0 or more")?),
-            "threads" => {
-                let threads = number.filter(|threads| (1..=MAX_THREADS).contains(threads));
-                self.threads = threads.ok_or(format!("must be a whole number from 1 to {MAX_THREADS}"))? as usize;
-            }
-            "revision" if is_folder(&self.name) => return Err("applies only to a model on the hub".into()),
-            "revision" => {
-                let revision = value.as_str().filter(|text| text.split('/').all(is_hub_word));
-                self.revision = Some(revision.ok_or("must be a branch, tag or commit, as text")?.to_owned());
-            }
-            _ => return Err("is not an option of `local`, which has `seed`, `threads` and `revision`".into()),
+        let revision = value.as_str().filter(|text| text.split('/').all(is_hub_word));
+        match (key, number) {
+            ("seed", Some(_)) => self.sampling.seed = number,
+            ("seed", None) => check.error("", "must be a whole number, 0 or more"),
+            ("threads", Some(threads @ 1..=MAX_THREADS)) => self.threads = threads as usize,
+            ("threads", _) => check.error("", format!("must be a whole number from 1 to {MAX_THREADS}")),
+            ("revision", _) if is_folder(&self.name) => check.error("", "applies only to a model on the hub"),
+            ("revision", _) if revision.is_some() => self.revision = revision.map(str::to_owned),
+            ("revision", _) => check.error("", "must be a branch, tag or commit, as text"),
+            _ => check.error("", "is not an option of `local`, which has `seed`, `threads` and `revision`"),
         }
-        Ok(())
     }
 
-    /// `None` for a model on the hub.
-    fn folder(&self, config: &BackendConfig) -> Result<Option<PathBuf>> {
+    /// The model's folder. One on the hub is downloaded first.
+    async fn folder(&self, config: &BackendConfig, purpose: Purpose) -> Result<PathBuf> {
         let folder: PathBuf = config.base_dir.join(&self.name).components().collect();
         if folder.is_dir() && self.revision.is_none() {
-            return Ok(Some(folder));
+            return Ok(folder);
         }
         if is_folder(&self.name) {
-            let problem = "no such folder. `model.name` needs one with config.json, tokenizer.json, \
-                           tokenizer_config.json and model.safetensors";
-            return Err(Error::model(&folder, problem));
+            let files = "config.json, tokenizer.json, tokenizer_config.json and model.safetensors";
+            return Err(Error::model(&folder, format!("no such folder. {} needs one with {files}", purpose.key())));
         }
-        Ok(None)
-    }
-
-    fn repository<'a>(&'a self, config: &'a BackendConfig) -> Repository<'a> {
         let revision = self.revision.as_deref().unwrap_or("main");
-        Repository { id: &self.name, revision, env: &config.env, notices: &config.notices }
+        Repository { id: &self.name, revision, purpose, env: &config.env, notices: &config.notices }.fetch_model().await
     }
 }
 

@@ -49,7 +49,7 @@ impl Grammars {
             Constraint::ToolChoice(tools) => self.tool_choice(tools),
             Constraint::Json(schema) => format!("start: {}", self.json_rule(schema, json!({}), "`response_format`")),
         };
-        let matcher = self.compile(lark).map_err(Error::Engine)?;
+        let matcher = self.compile(lark)?;
         compiled.truncate(KEPT_GRAMMARS - 1);
         compiled.insert(0, (constraint.clone(), matcher.deep_clone()));
         Ok(matcher)
@@ -73,7 +73,7 @@ impl Grammars {
         let mut schema = if schema.is_object() { schema.clone() } else { json!({"allOf": [schema]}) };
         forbid_unlisted_keys(&mut schema);
         let exact = rule(schema.clone(), false);
-        let Err(cause) = self.compile(format!("start: {exact}")) else { return exact };
+        let Err(Error::Engine(cause)) = self.compile(format!("start: {exact}")) else { return exact };
 
         let lenient = rule(schema, true);
         let (part, rule) = match self.compile(format!("start: {lenient}")) {
@@ -88,9 +88,9 @@ impl Grammars {
         rule
     }
 
-    fn compile(&self, lark: String) -> Result<Matcher, String> {
+    fn compile(&self, lark: String) -> Result<Matcher> {
         let matcher = Matcher::new(self.factory.create_parser(TopLevelGrammar::from_lark(lark)));
-        matcher.get_error().map_or(Ok(matcher), Err)
+        matcher.get_error().map_or(Ok(matcher), |cause| Err(Error::Engine(cause)))
     }
 }
 

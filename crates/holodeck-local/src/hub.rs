@@ -35,33 +35,37 @@ fn folder(env: &Environment, variables: &[&str], under_home: &str) -> PathBuf {
     named.unwrap_or_else(|| set("HF_HOME").unwrap_or_else(hf_hub::hf_home).join(under_home))
 }
 
+/// What a model is loaded for.
 #[derive(Clone, Copy, PartialEq)]
-enum Purpose {
+pub(crate) enum Purpose {
     Chat,
-    Sentences,
+    Embedding,
+}
+
+impl Purpose {
+    /// The key that names such a model, for messages.
+    pub(crate) fn key(self) -> &'static str {
+        match self {
+            Self::Chat => "`model.name`",
+            Self::Embedding => "`embedding_model` or `embedding_provider.name`",
+        }
+    }
 }
 
 /// One model on the hub.
 pub(crate) struct Repository<'a> {
     pub(crate) id: &'a str,
     pub(crate) revision: &'a str,
+    pub(crate) purpose: Purpose,
     pub(crate) env: &'a Environment,
     pub(crate) notices: &'a Notices,
 }
 
 impl Repository<'_> {
-    pub(crate) async fn fetch_chat_model(&self) -> Result<PathBuf> {
-        self.fetch_model(Purpose::Chat).await
-    }
-
-    pub(crate) async fn fetch_sentence_model(&self) -> Result<PathBuf> {
-        self.fetch_model(Purpose::Sentences).await
-    }
-
     /// The folder that holds the model. Nothing is asked of the hub if it is all there.
-    async fn fetch_model(&self, purpose: Purpose) -> Result<PathBuf> {
+    pub(crate) async fn fetch_model(&self) -> Result<PathBuf> {
         let client = self.client().map_err(|cause| self.error("the files", &cause))?;
-        let cached = self.fetch_all(&client, purpose, true).await;
+        let cached = self.fetch_all(&client, true).await;
         let offline = self.env.get("HF_HUB_OFFLINE").unwrap_or_default().to_lowercase();
         if !matches!(cached, Err(Error::Download { .. })) || ["1", "true", "yes", "on"].contains(&&*offline) {
             return cached;
@@ -69,16 +73,16 @@ impl Repository<'_> {
         // The hub's own locks give up after ten seconds, and a download takes longer.
         let turn = CacheEntry::path(&assets_cache(self.env), self.id.as_bytes(), "download");
         let _turn = in_background(move || CacheEntry::lock(turn)).await?;
-        self.fetch_all(&client, purpose, false).await
+        self.fetch_all(&client, false).await
     }
 
     /// The small files come first, so that a model that cannot run is refused before its weights.
-    async fn fetch_all(&self, client: &HFClient, purpose: Purpose, offline: bool) -> Result<PathBuf> {
+    async fn fetch_all(&self, client: &HFClient, offline: bool) -> Result<PathBuf> {
         let fetch =
             async |file: &str| self.fetch(client, file, offline).await.map_err(|cause| self.error(file, &cause));
         let config = fetch("config.json").await?;
         let folder = config.parent().unwrap_or(Path::new("")).to_owned();
-        if purpose == Purpose::Sentences {
+        if self.purpose == Purpose::Embedding {
             let config = bert::Config::read(&folder)?;
             for file in bert::RECIPE_FILES {
                 fetch(file).await?;
@@ -143,16 +147,17 @@ impl Repository<'_> {
     }
 
     fn error(&self, file: &str, cause: &HFError) -> Error {
+        let key = self.purpose.key();
         let fix = match cause {
-            HFError::LocalEntryNotFound { .. } => "Unset HF_HUB_OFFLINE for one run",
+            HFError::LocalEntryNotFound { .. } => "Unset HF_HUB_OFFLINE for one run".to_owned(),
             HFError::AuthRequired { .. } | HFError::Forbidden { .. } | HFError::RepoNotFound { .. } => {
-                "Check `model.name` (a folder starts with ./), and set HF_TOKEN if the model is private or gated"
+                format!("Check {key} (a folder starts with ./), and set HF_TOKEN if the model is private or gated")
             }
             HFError::EntryNotFound { .. } | HFError::RevisionNotFound { .. } => {
-                "Check `model.name` and `model.options.revision`; the model must have safetensors weights"
+                format!("Check {key} and `model.options.revision`; the model must have safetensors weights")
             }
-            HFError::Io(_) => "Check the free space and permissions of the cache (HF_HOME)",
-            _ => "Check the network and HF_ENDPOINT, or set `model.name` to a folder that holds the model",
+            HFError::Io(_) => "Check the free space and permissions of the cache (HF_HOME)".to_owned(),
+            _ => format!("Check the network and HF_ENDPOINT, or set {key} to a folder that holds the model"),
         };
         Error::Download { model: self.id.to_owned(), file: file.to_owned(), cause: root_cause(cause), fix }
     }

@@ -38,12 +38,16 @@ pub(crate) enum Kind {
 }
 
 impl Problem {
-    pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
+    pub(crate) fn new(kind: Kind, message: impl ToString) -> Self {
+        Self { kind, message: message.to_string() }
     }
 
-    pub(crate) fn invalid(field: &'static str, message: impl Into<String>) -> Self {
+    pub(crate) fn invalid(field: &'static str, message: impl ToString) -> Self {
         Self::new(Kind::Invalid(field), message)
+    }
+
+    pub(crate) fn bad_request(message: impl ToString) -> Self {
+        Self::new(Kind::BadRequest, message)
     }
 
     pub(crate) fn cancelled() -> Self {
@@ -143,7 +147,7 @@ impl From<&BackendError> for Problem {
     fn from(error: &BackendError) -> Self {
         let is_lasting =
             matches!(error.kind(), ErrorKind::Config | ErrorKind::Auth | ErrorKind::Rejected | ErrorKind::LimitReached);
-        Self::new(Kind::Backend { is_retriable: !is_lasting }, error.to_string())
+        Self::new(Kind::Backend { is_retriable: !is_lasting }, error)
     }
 }
 

@@ -14,12 +14,12 @@ use crate::http::{self, App, Connections, Gate, Origins};
 use crate::indexes::{Indexes, Job};
 use crate::protocols::{ag_ui, mcp, openai, rest};
 use crate::service::Service;
-use crate::store::Choice;
+use crate::store::StoreConfig;
 use crate::tokens::{self, Tokens};
 use crate::{Limits, Protocol, ServeError, Settings};
 
 /// How long clients have to read the end of their answers when the server stops.
-const LAST_WORDS: Duration = Duration::from_secs(5);
+const CLOSE_LIMIT: Duration = Duration::from_secs(5);
 
 /// An agent that is ready, and has its port.
 pub struct Server<'a> {
@@ -41,14 +41,14 @@ impl<'a> Server<'a> {
         notices: Notices,
     ) -> Result<Self, ServeError> {
         let (project, tokens) = Tokens::from_env(&project.env).map(|tokens| (Arc::new(project), tokens))?;
-        let store = Choice::new(settings.store.as_ref(), &project, &notices)?;
+        let store = StoreConfig::new(settings.store.as_ref(), &project, &notices)?;
         let mut redactor = Redactor::new(tokens.secrets().map(str::to_owned).chain(store.password()));
         redactor.add(project.redactor());
         let notices = masked(notices, redactor.clone());
         // A token in a reply may be meant for the client.
         let redactor = redactor.masking(Masking::Known);
 
-        let listener = listen(&settings).await?;
+        let listener = listen(&settings, &tokens).await?;
         let origins = Origins::new(listener.address(), &settings.cors_origins)?;
         warn(&settings, listener.address(), &project, &tokens, &store, &notices);
         let store = store.open(&project, settings.limits, &notices).await?;
@@ -88,7 +88,7 @@ impl<'a> Server<'a> {
             }
         };
         let router = http::router(routes, Gate::new(app.clone(), origins));
-        let chores = async {
+        let background = async {
             let sessions = futures::future::OptionFuture::from(mcp.as_ref().map(HttpRoute::expire_sessions));
             let indexing = stop.run_until_cancelled(app.indexes.work(jobs, service, selector, options));
             tokio::join!(connections.accept(listener, router), service.store.maintain(), sessions, indexing)
@@ -99,23 +99,34 @@ impl<'a> Server<'a> {
             service.drain().await;
         };
         tokio::select! {
-            _ = chores => {}
+            _ = background => {}
             () = drained => {}
         }
-        connections.close(LAST_WORDS).await;
+        connections.close(CLOSE_LIMIT).await;
         service.runtime().shutdown().await;
     }
 }
 
-async fn listen(Settings { host, port, .. }: &Settings) -> Result<HttpListener, ServeError> {
+async fn listen(Settings { host, port, no_auth, .. }: &Settings, tokens: &Tokens) -> Result<HttpListener, ServeError> {
     let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), *port)).await;
     let address = found.ok().and_then(|addresses| addresses.min_by_key(SocketAddr::is_ipv6));
     let address = address.ok_or_else(|| {
         ServeError::Config(format!("--host is `{host}`, which is no address; write one such as 127.0.0.1 or 0.0.0.0"))
     })?;
+    if tokens.is_empty() && !no_auth && !is_loopback(address) {
+        return Err(ServeError::Config(format!(
+            "anyone who can reach {address} could use this agent and its tools; set {} to turn for a bearer token, \
+             or pass --no-auth if something else controls access",
+            tokens::VARIABLE
+        )));
+    }
     HttpListener::bind(address).map_err(|error| {
         ServeError::Unavailable(format!("cannot listen on {address}: {error}; choose another --port or --host"))
     })
+}
+
+fn is_loopback(address: SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
 }
 
 fn warn(
@@ -123,13 +134,18 @@ fn warn(
     address: SocketAddr,
     project: &Project,
     tokens: &Tokens,
-    store: &Choice,
+    store: &StoreConfig,
     notices: &Notices,
 ) {
     let fix = format!("set {} to ask for a bearer token", tokens::VARIABLE);
-    if tokens.is_empty() && !address.ip().is_loopback() {
-        notices.warn(format!("anyone who can reach {address} can use this agent and its tools; {fix}"));
-    } else if tokens.is_empty() && settings.cors_origins.iter().any(|origin| origin.trim() == "*") {
+    if settings.no_auth && !tokens.is_empty() {
+        notices.warn(format!("`--no-auth` has no effect: {} is set, so clients need a token", tokens::VARIABLE));
+    } else if settings.no_auth && is_loopback(address) {
+        notices.warn("`--no-auth` has no effect: no token is needed on loopback");
+    } else if settings.no_auth {
+        notices.warn(format!("with `--no-auth`, anyone who can reach {address} can use this agent and its tools"));
+    }
+    if tokens.is_empty() && settings.cors_origins.iter().any(|origin| origin.trim() == "*") {
         notices.warn(format!("with `--cors-origins *` any web page can use this agent and its tools; {fix}"));
     }
     if !project.agent.mocks.is_empty() {

@@ -12,6 +12,8 @@ pub struct Settings {
     pub host: String,
     /// The port; 0 picks a free one.
     pub port: u16,
+    /// Listen beyond loopback even with no token.
+    pub no_auth: bool,
     /// The origins whose pages may call, or `*`.
     pub cors_origins: Vec<String>,
     /// The store as the command line names it. Without one, the environment decides.

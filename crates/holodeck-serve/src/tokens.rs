@@ -9,9 +9,9 @@ use crate::problem::{Kind, Problem};
 pub(crate) const VARIABLE: &str = "HOLODECK_SERVE_TOKEN";
 const MIN_CHARS: usize = 8;
 
-pub(crate) struct Tokens(Vec<Caller>);
+pub(crate) struct Tokens(Vec<Entry>);
 
-struct Caller {
+struct Entry {
     /// Its name, which outlasts a change of token, or else a part of `hash`.
     owner: String,
     /// Tokens are compared by this, so the time a comparison takes says nothing about them.
@@ -35,7 +35,7 @@ impl Tokens {
             }
             let hash = sha256_hex(token);
             let owner = if name.is_empty() { format!(":{}", &hash[..32]) } else { name.to_owned() };
-            Ok(Caller { owner, hash, token: Secret::new(token) })
+            Ok(Entry { owner, hash, token: Secret::new(token) })
         };
         entries.into_iter().flatten().enumerate().map(caller).collect::<Result<_, _>>().map(Self)
     }

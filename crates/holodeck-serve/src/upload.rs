@@ -8,9 +8,10 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use holodeck_core::agent::FileKind;
 use holodeck_knowledge::convert::kind_of;
 use holodeck_runtime::InputPipeline;
+use serde_json::Value;
 
 use crate::MIB;
-use crate::problem::{Kind, Problem};
+use crate::problem::Problem;
 
 pub(crate) const MAX_FILES: usize = 10;
 const MAX_FILE_BYTES: usize = 50 * MIB;
@@ -36,7 +37,7 @@ pub(crate) const MEDIA_TYPES: [(&str, FileKind); 11] = [
 
 /// A user's message, before its files are converted.
 #[derive(Default)]
-pub(crate) struct Said {
+pub(crate) struct UserInput {
     pub(crate) text: String,
     pub(crate) files: Vec<Upload>,
 }
@@ -47,15 +48,53 @@ pub(crate) struct Upload {
     pub(crate) bytes: Vec<u8>,
 }
 
-impl Said {
-    /// Adds one more part of text.
-    pub(crate) fn say(&mut self, text: &str) {
-        self.text.extend([if self.text.is_empty() { "" } else { "\n" }, text]);
+/// Why a message's content or one of its files is refused.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum ContentError {
+    #[error("a message's `content` must be a string or a list of parts")]
+    NotContent,
+    /// With the types of file parts that the protocol has.
+    #[error("a part must be `text` with its text, {0}")]
+    UnknownPart(&'static str),
+    #[error("a message may have {MAX_FILES} files; send fewer")]
+    TooManyFiles,
+    #[error("{0}: its type is not taken; send PNG, JPEG, GIF, WebP, PDF, docx, xlsx, pptx, text, CSV or Markdown")]
+    UnknownType(String),
+    #[error("{0}: it is larger than the limit of {limit} MiB for a file", limit = MAX_FILE_BYTES / MIB)]
+    TooLarge(String),
+    #[error("a file must be in the request, as Base64; no URL, path or file id is followed")]
+    NotInline,
+}
+
+impl UserInput {
+    /// Reads a `content` that is a string or a list of parts. `read_file` reads a part that is not text.
+    pub(crate) fn read(
+        content: &Value,
+        read_file: fn(&Value) -> Result<Upload, ContentError>,
+    ) -> Result<Self, Problem> {
+        let invalid = |error| Problem::invalid("messages", error);
+        let mut input = Self::default();
+        match content {
+            Value::Null => {}
+            Value::String(text) => input.text.clone_from(text),
+            Value::Array(parts) => {
+                for part in parts {
+                    match (part["type"].as_str(), part["text"].as_str().or(part["refusal"].as_str())) {
+                        (Some("text" | "refusal"), Some(text)) => {
+                            input.text.extend([if input.text.is_empty() { "" } else { "\n" }, text]);
+                        }
+                        _ => read_file(part).and_then(|file| input.attach(file)).map_err(invalid)?,
+                    }
+                }
+            }
+            _ => return Err(invalid(ContentError::NotContent)),
+        }
+        Ok(input)
     }
 
-    pub(crate) fn attach(&mut self, file: Upload) -> Result<(), String> {
+    pub(crate) fn attach(&mut self, file: Upload) -> Result<(), ContentError> {
         if self.files.len() == MAX_FILES {
-            return Err(format!("a message may have {MAX_FILES} files; send fewer"));
+            return Err(ContentError::TooManyFiles);
         }
         self.files.push(file);
         Ok(())
@@ -74,7 +113,7 @@ impl Said {
 }
 
 impl Upload {
-    pub(crate) fn new(name: Option<&str>, media_type: &str, bytes: Vec<u8>) -> Result<Self, String> {
+    pub(crate) fn new(name: Option<&str>, media_type: &str, bytes: Vec<u8>) -> Result<Self, ContentError> {
         let last = name.and_then(|name| name.rsplit(['/', '\\']).next()).filter(|name| !name.trim().is_empty());
         let name: String = last.unwrap_or("upload").chars().filter(|c| !c.is_control()).take(MAX_NAME_CHARS).collect();
         let media_type = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
@@ -83,31 +122,21 @@ impl Upload {
             "" | "application/octet-stream" | "application/vnd.ms-excel" => kind_of(Path::new(&name)),
             _ => MEDIA_TYPES.iter().find(|(known, _)| *known == media_type).map(|(_, kind)| *kind),
         };
-        let kind = kind.ok_or_else(|| {
-            format!(
-                "{name}: its type is not taken; send PNG, JPEG, GIF, WebP, PDF, docx, xlsx, pptx, text, CSV or Markdown"
-            )
-        })?;
-        if bytes.len() > MAX_FILE_BYTES {
-            return Err(format!("{name}: it is larger than the limit of {} MiB for a file", MAX_FILE_BYTES / MIB));
+        match kind {
+            None => Err(ContentError::UnknownType(name)),
+            Some(_) if bytes.len() > MAX_FILE_BYTES => Err(ContentError::TooLarge(name)),
+            Some(kind) => Ok(Self { name, kind, bytes }),
         }
-        Ok(Self { name, kind, bytes })
     }
 
     /// `content` is Base64, or a `data:` URL of it.
-    pub(crate) fn encoded(name: Option<&str>, media_type: &str, content: &str) -> Result<Self, String> {
+    pub(crate) fn encoded(name: Option<&str>, media_type: &str, content: &str) -> Result<Self, ContentError> {
         let in_url = content.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
         let (media_type, content) = in_url.unwrap_or((media_type, content));
         let digits: Vec<_> = content.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
-        let bytes = BASE64.decode(digits).map_err(|_| NOT_INLINE.to_owned())?;
+        let bytes = BASE64.decode(digits).map_err(|_| ContentError::NotInline)?;
         Self::new(name, media_type, bytes)
     }
-}
-
-pub(crate) const NOT_INLINE: &str = "a file must be in the request, as Base64; no URL, path or file id is followed";
-
-pub(crate) fn bad_file(message: String) -> Problem {
-    Problem::new(Kind::BadRequest, message)
 }
 
 #[cfg(test)]
@@ -120,7 +149,7 @@ mod tests {
             assert_eq!(Upload::encoded(None, "Text/Plain", content).unwrap().bytes, b"hello");
         }
         for content in ["https://example.com/a.png", "file:///a.txt", "./a.txt"] {
-            assert_eq!(Upload::encoded(None, "text/plain", content).err().as_deref(), Some(NOT_INLINE));
+            assert_eq!(Upload::encoded(None, "text/plain", content).err(), Some(ContentError::NotInline));
         }
     }
 

@@ -76,9 +76,35 @@ async fn an_open_door_and_mocks_draw_warnings() {
         "It is lost."
     );
     assert!(server.log().contains("any web page") && server.log().contains("`mocks`"), "{}", server.log());
-    // It never gets as far as accepting a connection.
-    let broken = Sandbox::agent(&model, "tools: [{type: mcp, name: x, command: sh, args: [-c, exit 1]}]");
-    broken.run("serve -p 0 -h 0.0.0.0").exits(1).says("anyone who can reach");
+}
+
+#[tokio::test]
+async fn beyond_loopback_it_needs_a_token_or_no_auth() {
+    let model = model();
+    let sandbox = Sandbox::agent(&model, "");
+    sandbox
+        .run("serve -p 0 -h 0.0.0.0")
+        .exits(2)
+        .says("HOLODECK_SERVE_TOKEN")
+        .says("--no-auth")
+        .never_says("listening");
+    let image = std::fs::read_to_string(crate::support::repository().join("Dockerfile")).unwrap();
+    let command: Vec<String> = serde_json::from_str(image.rsplit_once("\nCMD ").unwrap().1).unwrap();
+    sandbox.run(&command.join(" ")).exits(2).says("HOLODECK_SERVE_TOKEN");
+
+    let open = Served::start(&sandbox, "--protocol rest -h 0.0.0.0 --no-auth");
+    assert_eq!(open.say("a").await, "a");
+    assert!(open.log().contains("anyone who can reach"), "{}", open.log());
+    drop(open);
+    assert!(Served::start(&sandbox, "--no-auth").log().contains("`--no-auth` has no effect"));
+
+    let sandbox = sandbox.env("HOLODECK_SERVE_TOKEN", "fake-token-1");
+    for (flag, is_idle) in [("", false), ("--no-auth", true)] {
+        let server = Served::start(&sandbox, &format!("--protocol rest -h 0.0.0.0 {flag}"));
+        assert_eq!(answer(server.post(CHAT, &turn("a"))).await.0, 401);
+        assert_eq!(answer(server.post(CHAT, &turn("a")).bearer_auth("fake-token-1")).await.0, 200);
+        assert_eq!(server.log().contains("`--no-auth` has no effect"), is_idle);
+    }
 }
 
 #[test]

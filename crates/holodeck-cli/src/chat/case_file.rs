@@ -9,6 +9,7 @@ use holodeck_runtime::{History, arguments_in, bare_tool_name, calls_in};
 use serde_json::{Map, Value, json};
 
 use super::Source;
+use crate::exit::Failure;
 use crate::list_text::{self, Format};
 
 pub(super) struct Case {
@@ -36,20 +37,24 @@ impl Case {
 
     /// Adds the case, and returns the file. If the agent would no longer be valid with it,
     /// the file stays as it was.
-    pub(super) fn add(&self, source: &Source<'_>) -> Result<PathBuf, String> {
+    pub(super) fn add(&self, source: &Source<'_>) -> Result<PathBuf, Failure> {
         let load = || Project::load(&source.args.agent, Environment::from_process());
-        let project =
-            load().map_err(|error| format!("the case was not added, as the agent no longer loads: {error}"))?;
+        let project = load().map_err(|error| {
+            Failure::usage(format!("the case was not added, as the agent no longer loads: {error}"))
+        })?;
         if project.agent.test_cases.iter().any(|case| case.name.as_ref() == Some(&self.name)) {
-            return Err(format!("there is a case named `{}` already; choose another name", self.name));
+            return Err(Failure::usage(format!("there is a case named `{}` already; choose another name", self.name)));
         }
         let own_file = project.agent.test_cases_file.as_ref().map(|file| project.path.with_file_name("").join(file));
         let path = own_file.unwrap_or_else(|| project.path.clone());
         let refused = |cause: String| {
             let case = list_text::yaml_item(&list_text::literal(&self.fields), 0);
-            format!("the case was not added to {}: {cause}. Here it is, to add by hand:\n{case}", path.display())
+            Failure::usage(format!(
+                "the case was not added to {}: {cause}. Here it is, to add by hand:\n{case}",
+                path.display()
+            ))
         };
-        let format = format_of(&path).map_err(|cause| refused(cause.to_owned()))?;
+        let format = format_of(&path).ok_or_else(|| refused("a row cannot hold a conversation".to_owned()))?;
         let old = fs::read_to_string(&path).map_err(|error| refused(error.to_string()))?;
         let new = list_text::with_case(&old, &self.fields, format)
             .ok_or_else(|| refused("its layout leaves no safe place".to_owned()))?;
@@ -60,20 +65,22 @@ impl Case {
             if was_valid { holodeck_eval::validate(project, source.selector).map(drop) } else { Ok(()) }
         });
         if let Err(error) = reloaded {
-            replace_file(&path, old.as_bytes())
-                .map_err(|cause| format!("{error}; {} could not be put back: {cause}", path.display()))?;
+            replace_file(&path, old.as_bytes()).map_err(|cause| {
+                Failure::usage(format!("{error}; {} could not be put back: {cause}", path.display()))
+            })?;
             return Err(refused(error.to_string()));
         }
         Ok(path)
     }
 }
 
-fn format_of(path: &Path) -> Result<Format, &'static str> {
+/// `None` for CSV.
+fn format_of(path: &Path) -> Option<Format> {
     match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
-        "csv" | "tsv" => Err("a row cannot hold a conversation"),
-        "jsonl" | "ndjson" => Ok(Format::JsonLines),
-        "json" => Ok(Format::Json),
-        _ => Ok(Format::Yaml),
+        "csv" | "tsv" => None,
+        "jsonl" | "ndjson" => Some(Format::JsonLines),
+        "json" => Some(Format::Json),
+        _ => Some(Format::Yaml),
     }
 }
 

@@ -7,6 +7,7 @@ use holodeck_runtime::SavedChat;
 use super::conversation::Chat;
 use super::screen::signature;
 use super::{Agent, case_file, prompts};
+use crate::exit::Failure;
 
 /// Each command, its arguments and what it does.
 const COMMANDS: [(&str, &str, &str); 8] = [
@@ -30,13 +31,13 @@ pub(super) enum Step {
 }
 
 impl Chat<'_> {
-    /// An error is the messages to show.
+    /// A failure is shown, and the chat goes on.
     pub(super) async fn command(
         &mut self,
         line: &str,
         agent: &Agent,
         cancel: &CancellationToken,
-    ) -> Result<Step, Vec<String>> {
+    ) -> Result<Step, Failure> {
         let trimmed = line.trim();
         let (word, rest) = trimmed.split_once(char::is_whitespace).unwrap_or((trimmed, ""));
         let (word, rest) = (word.to_lowercase(), rest.trim_start());
@@ -53,23 +54,18 @@ impl Chat<'_> {
             let hint = nearest(name, &COMMANDS.map(|(name, ..)| name))
                 .map(|name| format!("did you mean /{name}? "))
                 .unwrap_or_default();
-            return Err(vec![format!(
+            return Err(Failure::usage(format!(
                 "/{name} is not a command; {hint}/help lists them, and //{name} sends it as a message"
-            )]);
+            )));
         };
         if arguments.is_empty() != rest.is_empty() && name != "prompts" {
-            return Err(vec![format!("write `{}`", format!("/{name} {arguments}").trim_end())]);
+            return Err(Failure::usage(format!("write `{}`", format!("/{name} {arguments}").trim_end())));
         }
         match name {
             "clear" => return Ok(self.clear()),
             "reload" => return self.reload(agent, cancel).await,
             "prompts" if !rest.is_empty() => {
-                let message = self
-                    .trace
-                    .span()
-                    .around(prompts::fill(rest, &agent.runtime, cancel))
-                    .await
-                    .map_err(|error| vec![error])?;
+                let message = self.trace.span().around(prompts::fill(rest, &agent.runtime, cancel)).await?;
                 self.screen.excerpt("[Prompt] ", &message);
                 return Ok(Step::Send(message));
             }
@@ -80,7 +76,7 @@ impl Chat<'_> {
                 self.list(&tools, "The agent file gives the agent no tools.");
             }
             "history" => self.show_history(),
-            "save" => self.save(rest, agent).map_err(|error| vec![error])?,
+            "save" => self.save(rest, agent)?,
             "test" => self.add_case(rest, agent)?,
             _ => {
                 self.list(
@@ -143,33 +139,35 @@ impl Chat<'_> {
         ));
     }
 
-    fn require_conversation(&self) -> Result<(), String> {
+    fn require_conversation(&self) -> Result<(), Failure> {
         if self.history.exchanges().is_empty() {
-            Err("there is no conversation yet; send a message first".to_owned())
+            Err(Failure::usage("there is no conversation yet; send a message first"))
         } else {
             Ok(())
         }
     }
 
-    fn save(&mut self, arguments: &str, agent: &Agent) -> Result<(), String> {
+    fn save(&mut self, arguments: &str, agent: &Agent) -> Result<(), Failure> {
         let forced = arguments.strip_suffix(" --force").map(str::trim_end);
         let id = forced.unwrap_or(arguments);
-        let chat = SavedChat::new(&agent.project, id).map_err(|error| error.to_string())?;
+        let chat = SavedChat::new(&agent.project, id).map_err(Failure::usage)?;
         self.require_conversation()?;
         if forced.is_none() && chat.path().exists() && self.saved.as_ref() != Some(&chat) {
-            return Err(format!("another chat is saved as `{id}`; choose another id, or write `/save {id} --force`"));
+            return Err(Failure::usage(format!(
+                "another chat is saved as `{id}`; choose another id, or write `/save {id} --force`"
+            )));
         }
-        chat.save(&agent.project, &self.history, self.spent_usd).map_err(|error| error.to_string())?;
+        chat.save(&agent.project, &self.history, self.spent_usd).map_err(Failure::usage)?;
         self.screen.note(&format!("Saved. To go on: {} --resume {id}", self.command_line("chat")));
         self.saved = Some(chat);
         Ok(())
     }
 
-    fn add_case(&self, name: &str, agent: &Agent) -> Result<(), Vec<String>> {
-        self.require_conversation().map_err(|error| vec![error])?;
+    fn add_case(&self, name: &str, agent: &Agent) -> Result<(), Failure> {
+        self.require_conversation()?;
         let name = ['"', '\''].iter().find_map(|quote| name.strip_prefix(*quote)?.strip_suffix(*quote)).unwrap_or(name);
         let case = case_file::Case::new(name, &self.history, &agent.project);
-        let file = case.add(self.source).map_err(|error| vec![error])?;
+        let file = case.add(self.source)?;
         let (turns, filter) =
             (counted(self.history.exchanges().len(), "turn"), shlex::try_quote(name).unwrap_or_default());
         self.screen.note(&format!(
@@ -193,11 +191,12 @@ impl Chat<'_> {
     }
 
     /// The old agent stays until the new one has started, so that a mistake costs nothing.
-    async fn reload(&mut self, old: &Agent, cancel: &CancellationToken) -> Result<Step, Vec<String>> {
+    async fn reload(&mut self, old: &Agent, cancel: &CancellationToken) -> Result<Step, Failure> {
         let started = async { self.source.start(self.source.load()?, self.exporting, cancel).await }.await;
-        let new = started.map_err(|failure| {
+        let new = started.map_err(|mut failure| {
             self.source.terminal.redact_with(old.project.redactor());
-            [failure.messages, vec!["the agent was not reloaded, and stays as it was".to_owned()]].concat()
+            failure.messages.push("the agent was not reloaded, and stays as it was".to_owned());
+            failure
         })?;
         let [before, after] = [old, &new].map(|agent| &agent.project.agent);
         let [model_before, model_after] = [before, after]

@@ -77,7 +77,7 @@ impl<'a> Chat<'a> {
                 Ok(Step::Cleared) => close(&mut session).await,
                 Ok(Step::Reloaded(next)) => break Ending::Reloaded(next),
                 Ok(Step::Leave) => break Ending::Left(Ok(Exit::Success)),
-                Err(messages) => self.source.terminal.errors(&messages),
+                Err(failure) => self.source.terminal.errors(&failure.messages),
             }
         };
         if let Ending::Left(exit) = &ending {

@@ -4,6 +4,8 @@ use holodeck_core::CancellationToken;
 use holodeck_runtime::AgentRuntime;
 use serde_json::{Map, Value};
 
+use crate::exit::Failure;
+
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -33,20 +35,23 @@ pub(super) fn describe(runtime: &AgentRuntime) -> Vec<(String, String)> {
 }
 
 /// The message that `NAME KEY=VALUE…` stands for.
-pub(super) async fn fill(line: &str, runtime: &AgentRuntime, cancel: &CancellationToken) -> Result<String, String> {
-    let words = shlex::split(line).ok_or("a quote is not closed; write a value with an apostrophe as key=\"it's\"")?;
-    let (name, pairs) = words.split_first().ok_or("write `/prompts NAME KEY=VALUE…`")?;
+pub(super) async fn fill(line: &str, runtime: &AgentRuntime, cancel: &CancellationToken) -> Result<String, Failure> {
+    let words = shlex::split(line)
+        .ok_or_else(|| Failure::usage("a quote is not closed; write a value with an apostrophe as key=\"it's\""))?;
+    let (name, pairs) = words.split_first().ok_or_else(|| Failure::usage("write `/prompts NAME KEY=VALUE…`"))?;
     let mut prompts = runtime.prompts();
     prompts
         .retain(|(server, prompt)| prompt["name"] == **name || *name == format!("{server}/{}", text(&prompt["name"])));
     let (server, prompt) = match &*prompts {
         [only] => only,
-        [] => return Err(format!("there is no prompt `{name}`; /prompts lists them")),
+        [] => return Err(Failure::usage(format!("there is no prompt `{name}`; /prompts lists them"))),
         [(server, _), ..] => {
-            return Err(format!("several servers have a prompt `{name}`; name one, as in `{server}/{name}`"));
+            return Err(Failure::usage(format!(
+                "several servers have a prompt `{name}`; name one, as in `{server}/{name}`"
+            )));
         }
     };
-    let wrong = |cause: String| format!("{cause}; write `/prompts {}`", usage(server, prompt));
+    let wrong = |cause: String| Failure::usage(format!("{cause}; write `/prompts {}`", usage(server, prompt)));
     let mut given = Map::new();
     for pair in pairs {
         match pair.split_once('=').filter(|(key, _)| arguments(prompt).any(|(known, _)| known == *key)) {
@@ -62,7 +67,7 @@ pub(super) async fn fill(line: &str, runtime: &AgentRuntime, cancel: &Cancellati
         return Err(wrong(format!("the prompt needs `{missing}`")));
     }
     let messages = runtime.prompt(server, text(&prompt["name"]), given.into(), cancel).await;
-    let messages = messages.map_err(|error| format!("`{server}` gave no prompt: {error}"))?;
+    let messages = messages.map_err(|error| Failure::usage(format!("`{server}` gave no prompt: {error}")))?;
     // A turn takes one message, so an example dialogue goes as a script.
     let is_dialogue = messages.iter().any(|(role, _)| role != "user");
     let parts = messages.into_iter().map(|(role, text)| if is_dialogue { format!("{role}: {text}") } else { text });

@@ -38,9 +38,12 @@ pub(crate) struct ServeArgs {
     /// The port; 0 picks a free one
     #[arg(short, long, default_value_t = 8000)]
     port: u16,
-    /// The address to listen on
+    /// The address to listen on. Beyond loopback it needs HOLODECK_SERVE_TOKEN or --no-auth
     #[arg(short, long, default_value = "127.0.0.1")]
     host: String,
+    /// Listen beyond loopback with no token
+    #[arg(long)]
+    no_auth: bool,
     /// What clients speak
     #[arg(long, value_enum, ignore_case = true, default_value = "ag-ui")]
     protocol: ProtocolName,
@@ -106,6 +109,7 @@ impl ServeArgs {
             },
             host: self.host.clone(),
             port: self.port,
+            no_auth: self.no_auth,
             cors_origins: self.cors_origins.clone(),
             store: self.store.clone().map(Secret::new),
             limits: Limits {

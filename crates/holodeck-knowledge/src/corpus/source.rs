@@ -90,8 +90,7 @@ impl Source {
 
     async fn download(source: &str, project: &Project) -> Result<Self> {
         let url = fetch::parse(source).map_err(|cause| KnowledgeError::config(format!("`source` {cause}")))?;
-        let bytes = fetch::download(source, &fetch::Options::new(project)).await;
-        let bytes = bytes.map_err(|error| KnowledgeError::failed(error.to_string()))?;
+        let bytes = fetch::download(&url, &fetch::Options::new(project)).await?;
         Ok(Self { name: fetch::public_address(&url), content: Content::Downloaded(bytes) })
     }
 

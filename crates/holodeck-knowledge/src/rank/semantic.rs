@@ -13,7 +13,7 @@ use super::{Ranking, top};
 use crate::corpus::Chunk;
 use crate::error::{KnowledgeError, Result};
 use crate::settings::{self, IngestOptions};
-use crate::store::{self, Chroma, Contents, Embedded, Entry, Key, Postgres, Shelf, Store};
+use crate::store::{self, Chroma, Collection, Contents, Embedded, Entry, Key, Postgres, Store};
 
 /// Chunks that are embedded and saved together. A kill loses one batch at most.
 const BATCH: usize = 128;
@@ -55,12 +55,14 @@ impl OpenStore {
         let lock = store::lock(&path, notices).await?;
         let identity = Key::of(&[embedder.identity()]).to_string();
         let force = options.force || options.forced_tool.as_deref() == Some(tool.name());
-        let shelf = Shelf { name: collection_name(tool, project), embedder: identity, force };
+        let collection = Collection { name: collection_name(tool, project), embedder: identity, force };
         let server = settings::server(tool, options);
         let (store, contents) = match server {
-            None => boxed(Embedded::open(path.clone(), shelf, lock.clone()).await?),
-            Some(server) if server.provider == DatabaseProvider::Chromadb => boxed(Chroma::open(server, shelf).await?),
-            Some(server) => boxed(Postgres::open(server, shelf).await?),
+            None => boxed(Embedded::open(path.clone(), collection, lock.clone()).await?),
+            Some(server) if server.provider == DatabaseProvider::Chromadb => {
+                boxed(Chroma::open(server, collection).await?)
+            }
+            Some(server) => boxed(Postgres::open(server, collection).await?),
         };
         let read_only = (lock.is_none() && server.is_none()).then_some(path);
         Ok(Self { embedder, store, contents, read_only, _lock: lock })

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{CONNECT_LIMIT, Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Shelf, Store};
+use super::{CONNECT_LIMIT, Collection, Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Store};
 use crate::error::{KnowledgeError, Result};
 use crate::fetch::client_for;
 
@@ -25,13 +25,13 @@ pub(crate) struct Chroma {
     client: Client,
     /// The URL of the database's collections.
     collections: Url,
-    shelf: Shelf,
+    collection: Collection,
     /// The id of the collection, if its contents count.
     id: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Collection {
+struct CollectionInfo {
     id: String,
     dimension: Option<usize>,
     #[serde(default)]
@@ -50,17 +50,17 @@ struct Nearest {
 }
 
 impl Chroma {
-    pub(crate) async fn open(database: &Database, shelf: Shelf) -> Result<(Self, Contents)> {
+    pub(crate) async fn open(database: &Database, collection: Collection) -> Result<(Self, Contents)> {
         let collections = collections_url(database)?;
-        let mut chroma = Self { client: client(database, &collections)?, collections, shelf, id: None };
+        let mut chroma = Self { client: client(database, &collections)?, collections, collection, id: None };
         let mut contents = Contents::default();
-        let name = &chroma.shelf.name;
-        let Some(found) = chroma.send::<Collection>(Method::GET, &[name], None).await? else {
+        let name = &chroma.collection.name;
+        let Some(found) = chroma.send::<CollectionInfo>(Method::GET, &[name], None).await? else {
             return Ok((chroma, contents));
         };
         let version = found.metadata["format_version"].as_u64().unwrap_or_default();
         let embedder = found.metadata["embedder"].as_str().unwrap_or_default();
-        if chroma.shelf.accepts(&format!("the Chroma collection {name}"), version, embedder)? {
+        if chroma.collection.accepts(&format!("the Chroma collection {name}"), version, embedder)? {
             for offset in (0..).step_by(PAGE) {
                 let body = json!({"include": [], "limit": PAGE, "offset": offset});
                 let page: Page = chroma.post(&[&found.id, "get"], body).await?;
@@ -77,14 +77,14 @@ impl Chroma {
     }
 
     async fn create(&self) -> Result<String> {
-        self.send::<Value>(Method::DELETE, &[&self.shelf.name], None).await?;
+        self.send::<Value>(Method::DELETE, &[&self.collection.name], None).await?;
         let body = json!({
-            "name": self.shelf.name,
+            "name": self.collection.name,
             "get_or_create": true,
-            "metadata": {"format_version": FORMAT_VERSION, "embedder": self.shelf.embedder},
+            "metadata": {"format_version": FORMAT_VERSION, "embedder": self.collection.embedder},
             "configuration": {"hnsw": {"space": "cosine"}},
         });
-        Ok(self.post::<Collection>(&[], body).await?.id)
+        Ok(self.post::<CollectionInfo>(&[], body).await?.id)
     }
 
     async fn post<T: DeserializeOwned>(&self, path: &[&str], body: Value) -> Result<T> {

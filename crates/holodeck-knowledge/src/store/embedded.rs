@@ -10,7 +10,7 @@ use std::time::Duration;
 use holodeck_core::{Notices, async_trait};
 
 use super::matrix::Matrix;
-use super::{Contents, Entry, Key, Shelf, Store, log};
+use super::{Collection, Contents, Entry, Key, Store, log};
 use crate::error::{KnowledgeError, Result};
 use crate::threads::blocking;
 
@@ -52,7 +52,7 @@ pub(crate) struct Embedded {
 
 struct Writer {
     path: PathBuf,
-    shelf: Shelf,
+    collection: Collection,
     /// How many rows of the matrix the file holds, if it holds nothing else.
     written: Option<usize>,
     /// A write may outlive the future that began it, and must not outlive the lock.
@@ -64,19 +64,23 @@ impl Writer {
         match self.written.replace(matrix.len()) {
             Some(written) if written == matrix.len() => Ok(()),
             Some(written) => log::append(&self.path, matrix, written),
-            None => log::replace(&self.path, matrix, &self.shelf),
+            None => log::replace(&self.path, matrix, &self.collection),
         }
     }
 }
 
 impl Embedded {
-    pub(crate) async fn open(path: PathBuf, shelf: Shelf, lock: Option<Arc<File>>) -> Result<(Self, Contents)> {
+    pub(crate) async fn open(
+        path: PathBuf,
+        collection: Collection,
+        lock: Option<Arc<File>>,
+    ) -> Result<(Self, Contents)> {
         blocking(move || {
-            let (matrix, is_whole) = log::read(&path, &shelf)?;
+            let (matrix, is_whole) = log::read(&path, &collection)?;
             let written = (is_whole && matrix.len() > 0).then(|| matrix.len());
             let dimensions = (matrix.len() > 0).then(|| matrix.dimensions());
             let contents = Contents { keys: matrix.keys().iter().copied().collect(), dimensions };
-            let writer = lock.map(|_lock| Writer { path, shelf, written, _lock });
+            let writer = lock.map(|_lock| Writer { path, collection, written, _lock });
             Ok((Self { matrix, writer }, contents))
         })
         .await

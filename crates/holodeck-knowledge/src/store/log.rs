@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::matrix::Matrix;
-use super::{FORMAT_VERSION, Key, Shelf};
+use super::{Collection, FORMAT_VERSION, Key};
 use crate::error::{KnowledgeError, Result};
 
 const MAX_HEADER_BYTES: u64 = 64 * 1024;
@@ -27,7 +27,7 @@ struct Header {
 }
 
 /// The usable vectors at `path`, and whether the file holds just those, so that it can be appended to.
-pub(super) fn read(path: &Path, shelf: &Shelf) -> Result<(Matrix, bool)> {
+pub(super) fn read(path: &Path, collection: &Collection) -> Result<(Matrix, bool)> {
     let disk = |error| KnowledgeError::disk(path, &error);
     let file = match File::open(path) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -43,7 +43,7 @@ pub(super) fn read(path: &Path, shelf: &Shelf) -> Result<(Matrix, bool)> {
     let header: serde_json::Value = serde_json::from_slice(&line).unwrap_or_default();
     let version = header["format_version"].as_u64().unwrap_or_default();
     let Header { embedder, dimensions, .. } = serde_json::from_value(header).unwrap_or_default();
-    if !shelf.accepts(&format!("the index {}", path.display()), version, &embedder)?
+    if !collection.accepts(&format!("the index {}", path.display()), version, &embedder)?
         || !(1..=MAX_DIMENSIONS).contains(&dimensions)
         || !line.ends_with(b"\n")
     {
@@ -73,9 +73,12 @@ pub(super) fn append(path: &Path, matrix: &Matrix, first: usize) -> io::Result<(
 }
 
 /// Replaces the file in one step. The caller holds the lock.
-pub(super) fn replace(path: &Path, matrix: &Matrix, shelf: &Shelf) -> io::Result<()> {
-    let header =
-        Header { format_version: FORMAT_VERSION, embedder: shelf.embedder.clone(), dimensions: matrix.dimensions() };
+pub(super) fn replace(path: &Path, matrix: &Matrix, collection: &Collection) -> io::Result<()> {
+    let header = Header {
+        format_version: FORMAT_VERSION,
+        embedder: collection.embedder.clone(),
+        dimensions: matrix.dimensions(),
+    };
     let mut new = holodeck_core::AtomicFile::create_under_lock(path)?;
     writeln!(new.file(), "{}", serde_json::to_string(&header)?)?;
     write_rows(new.file(), matrix, 0)?;

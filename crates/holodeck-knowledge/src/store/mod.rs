@@ -19,6 +19,7 @@ use xxhash_rust::xxh3::xxh3_128;
 pub(crate) use chroma::{Chroma, KEYS as CHROMA_KEYS};
 pub(crate) use embedded::{Embedded, lock};
 pub(crate) use postgres::Postgres;
+pub use postgres::postgres_cause;
 pub use postgres_tls::postgres_connection;
 
 use crate::corpus::Chunk;
@@ -54,7 +55,7 @@ impl fmt::Display for Key {
 
 /// What a store is opened with.
 #[derive(Debug, Clone)]
-pub(crate) struct Shelf {
+pub(crate) struct Collection {
     /// The name of the tool's collection or table on a server.
     pub(crate) name: String,
     /// A hash of the embedder's identity. What another embedder left counts as nothing.
@@ -63,7 +64,7 @@ pub(crate) struct Shelf {
     pub(crate) force: bool,
 }
 
-impl Shelf {
+impl Collection {
     /// Whether what was stored under this version and embedder can be used.
     fn accepts(&self, place: &str, version: u64, embedder: &str) -> Result<bool> {
         if version > FORMAT_VERSION {

@@ -12,7 +12,7 @@ use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Shelf, Store, postgres_connection};
+use super::{Collection, Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Store, postgres_connection};
 use crate::error::{KnowledgeError, Result};
 
 pub(crate) struct Postgres {
@@ -20,16 +20,16 @@ pub(crate) struct Postgres {
     tls: MakeRustlsConnect,
     client: Mutex<Option<Arc<Client>>>,
     /// Its name has only letters, digits and `_`, and its embedder is a hash: both can stand in SQL.
-    shelf: Shelf,
+    collection: Collection,
     /// Whether the table's contents count.
     is_current: bool,
 }
 
 impl Postgres {
-    pub(crate) async fn open(database: &Database, shelf: Shelf) -> Result<(Self, Contents)> {
+    pub(crate) async fn open(database: &Database, collection: Collection) -> Result<(Self, Contents)> {
         let (config, tls) = settings(database)?;
-        let mut store = Self { config, tls, client: Mutex::default(), shelf, is_current: false };
-        let table = store.shelf.name.clone();
+        let mut store = Self { config, tls, client: Mutex::default(), collection, is_current: false };
+        let table = store.collection.name.clone();
         // Runs on other machines wait here. The lock ends with `finish` or with the connection.
         let locking = format!("SELECT pg_advisory_lock(hashtext('{table}'))");
         store.client().await?.batch_execute(&locking).await.map_err(failure)?;
@@ -39,7 +39,8 @@ impl Postgres {
         let about: Value = comment.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
         let (version, embedder) = (about["format_version"].as_u64(), about["embedder"].as_str());
         let place = format!("the PostgreSQL table {table}");
-        store.is_current = store.shelf.accepts(&place, version.unwrap_or_default(), embedder.unwrap_or_default())?;
+        store.is_current =
+            store.collection.accepts(&place, version.unwrap_or_default(), embedder.unwrap_or_default())?;
         let mut contents = Contents::default();
         if store.is_current {
             for row in store.query(&format!("SELECT id FROM {table}"), &[]).await? {
@@ -82,9 +83,9 @@ impl Postgres {
 #[async_trait]
 impl Store for Postgres {
     async fn add(&mut self, entries: &[Entry<'_>]) -> Result<()> {
-        let table = &self.shelf.name;
+        let table = &self.collection.name;
         if !self.is_current {
-            let about = json!({"format_version": FORMAT_VERSION, "embedder": self.shelf.embedder});
+            let about = json!({"format_version": FORMAT_VERSION, "embedder": self.collection.embedder});
             // Statements that are sent together are one transaction.
             let sql = format!(
                 "DROP TABLE IF EXISTS {table};
@@ -109,14 +110,14 @@ impl Store for Postgres {
     async fn finish(&mut self, stale: HashSet<Key>) -> Result<()> {
         let ids: Vec<_> = stale.iter().map(Key::to_string).collect();
         if !ids.is_empty() {
-            let sql = format!("DELETE FROM {} WHERE id = ANY($1)", self.shelf.name);
+            let sql = format!("DELETE FROM {} WHERE id = ANY($1)", self.collection.name);
             self.query(&sql, &[(&ids, Type::TEXT_ARRAY)]).await?;
         }
         limited(self.client().await?.batch_execute("SELECT pg_advisory_unlock_all()")).await
     }
 
     async fn nearest(&self, query: Vec<f32>, count: usize) -> Result<Vec<(Key, f32)>> {
-        let table = &self.shelf.name;
+        let table = &self.collection.name;
         let sql = format!("SELECT id, embedding <=> (SELECT $1::vector) FROM {table} ORDER BY 2, 1 LIMIT {count}");
         let hit = |row: &Row| {
             let distance: f64 = row.try_get(1).map_err(failure)?;
@@ -143,6 +144,10 @@ async fn limited<T>(work: impl Future<Output = Result<T, tokio_postgres::Error>>
 }
 
 fn failure(error: tokio_postgres::Error) -> KnowledgeError {
-    let cause = error.as_db_error().map_or_else(|| with_causes(&error), |error| error.message().to_owned());
-    KnowledgeError::failed(format!("PostgreSQL: {cause}"))
+    KnowledgeError::failed(format!("PostgreSQL: {}", postgres_cause(&error)))
+}
+
+/// What the server said, or else why it could not be asked.
+pub fn postgres_cause(error: &tokio_postgres::Error) -> String {
+    error.as_db_error().map_or_else(|| with_causes(error), |error| error.message().to_owned())
 }

@@ -48,7 +48,9 @@ impl Hub {
         let env = base.iter().chain(variables).copied().collect();
         let heard = self.notices.clone();
         let notices = Notices::new(move |notice| heard.lock().unwrap().push(notice));
-        Repository { id: "owner/tiny", revision: "v2", env: &env, notices: &notices }.fetch_chat_model().await
+        Repository { id: "owner/tiny", revision: "v2", purpose: Purpose::Chat, env: &env, notices: &notices }
+            .fetch_model()
+            .await
     }
 
     fn count(&self, text: &str) -> usize {

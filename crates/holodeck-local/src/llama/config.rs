@@ -46,12 +46,9 @@ struct Written {
 impl Config {
     pub(crate) fn read(folder: &Path) -> Result<Self> {
         let path = folder.join("config.json");
-        Self::from_json(&read_json(&path)?).map_err(|problem| Error::model(&path, problem))
-    }
-
-    fn from_json(json: &Value) -> Result<Self, String> {
-        refuse_variants(json)?;
-        let written = Written::deserialize(json).map_err(|cause| cause.to_string())?;
+        let json: Value = read_json(&path)?;
+        refuse_variants(&json, &path)?;
+        let written = Written::deserialize(&json).map_err(|cause| Error::model(&path, cause))?;
         let heads = written.num_attention_heads;
         let theta = json["rope_theta"].as_f64().or(json["rope_parameters"]["rope_theta"].as_f64());
         let config = Self {
@@ -78,7 +75,8 @@ impl Config {
             ("head_dim", config.head_size, BLOCK, MAX_SIZE),
         ] {
             if !(1..=limit).contains(&size) || !size.is_multiple_of(step) {
-                return Err(format!("`{key}` is {size}; it must be a multiple of {step}, from {step} to {limit}"));
+                let problem = format!("`{key}` is {size}; it must be a multiple of {step}, from {step} to {limit}");
+                return Err(Error::model(&path, problem));
             }
         }
         Ok(config)
@@ -86,11 +84,12 @@ impl Config {
 }
 
 /// Refuses whatever would load and then compute the wrong thing.
-fn refuse_variants(json: &Value) -> Result<(), String> {
+fn refuse_variants(json: &Value, path: &Path) -> Result<()> {
     const FIX: &str = "Serve this model with Ollama or llama.cpp, and point `model.endpoint` at it";
+    let refuse = |problem: String| Err(Error::model(path, format!("{problem}. {FIX}")));
     if json["model_type"] != "llama" {
         let kind = &json["model_type"];
-        return Err(format!("the architecture is {kind}, and `provider: local` runs only \"llama\". {FIX}"));
+        return refuse(format!("the architecture is {kind}, and `provider: local` runs only \"llama\""));
     }
     for (pointer, plain) in [
         ("/hidden_act", Value::from("silu")),
@@ -102,7 +101,7 @@ fn refuse_variants(json: &Value) -> Result<(), String> {
         ("/quantization_config", Value::Null),
     ] {
         if let Some(value) = json.pointer(pointer).filter(|v| !v.is_null() && **v != plain) {
-            return Err(format!("`provider: local` cannot run `{}: {value}`. {FIX}", &pointer[1..]));
+            return refuse(format!("`provider: local` cannot run `{}: {value}`", &pointer[1..]));
         }
     }
     Ok(())

@@ -51,7 +51,7 @@ impl Reader {
             && let Some(chunk) =
                 timeout_at(deadline.min(Instant::now() + STALL_LIMIT), chunks.next()).await.map_err(stalled)?
         {
-            let chunk = chunk.map_err(|_| Problem::new(Kind::BadRequest, "the body broke off"))?;
+            let chunk = chunk.map_err(|_| Problem::bad_request("the body broke off"))?;
             length += chunk.len();
             kept = if length > self.max_bytes { Err(too_large()) } else { kept };
             kept = kept.and_then(|(mut bytes, room)| {

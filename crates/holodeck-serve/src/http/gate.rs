@@ -12,7 +12,7 @@ use holodeck_mcp::bearer_token;
 use super::body::Reader;
 use super::{App, Origins};
 use crate::problem::Problem;
-use crate::service::Visit;
+use crate::service::Caller;
 
 /// Probes and browsers have no token to send.
 const OPEN_PATHS: [&str; 6] = ["/health", "/health/agent", "/ready", "/docs", "/redoc", "/openapi.json"];
@@ -38,7 +38,7 @@ impl Gate {
         let text = |name| parts.headers.get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
         let trace = text("traceparent").map(|parent| (parent, text("tracestate").unwrap_or_default()));
         let (bytes, room) = self.reader.read(body).await?;
-        parts.extensions.insert(Visit { owner, trace, _room: room.map(Arc::new) });
+        parts.extensions.insert(Caller { owner, trace, _room: room.map(Arc::new) });
         Ok(Request::from_parts(parts, bytes.into()))
     }
 }

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use futures::{FutureExt, StreamExt, stream};
 use serde_json::Value;
 
-use crate::service::{Running, Update};
+use crate::service::{RunningTurn, Update};
 
 /// Proxies end a silent response, and a write is how a client that has vanished is noticed.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
@@ -32,7 +32,7 @@ impl Frames {
 /// Sends `opening`, and then what `write` makes of each update. Dropping the response cancels the turn.
 pub(crate) fn stream(
     opening: Frames,
-    running: Running,
+    running: RunningTurn,
     write: impl FnMut(Update, &mut Frames) + Send + 'static,
 ) -> Response {
     let rest = stream::unfold(Some((running, write)), |state| async move {

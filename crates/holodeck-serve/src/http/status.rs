@@ -82,10 +82,7 @@ async fn start_job(
 ) -> Result<Response, Problem> {
     let tool = named(&app, name)?;
     if !has_index(tool) {
-        return Err(Problem::new(
-            Kind::BadRequest,
-            format!("`{}` is not a search tool, so it has no index", tool.name()),
-        ));
+        return Err(Problem::bad_request(format!("`{}` is not a search tool, so it has no index", tool.name())));
     }
     let query = query.unwrap_or_default().to_ascii_lowercase();
     let is_forced = match query.split('&').find_map(|pair| pair.strip_prefix("force=")) {

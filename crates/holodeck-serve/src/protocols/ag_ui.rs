@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 use crate::http::{self, App, Fields, Frames, parse_json};
 use crate::new_id;
 use crate::problem::Problem;
-use crate::service::{Ask, Delivery, Earlier, Past, Update, Visit};
-use crate::upload::{NOT_INLINE, Said, Upload};
+use crate::service::{Caller, Delivery, EarlierMessage, HistorySource, TurnRequest, Update};
+use crate::upload::{ContentError, Upload, UserInput};
 
 pub(crate) const PATH: &str = "/awp";
 const MAX_ID_BYTES: usize = 256;
@@ -25,23 +25,23 @@ pub(crate) fn routes() -> Router<Arc<App>> {
 
 async fn run(
     State(app): State<Arc<App>>,
-    Extension(visit): Extension<Visit>,
+    Extension(caller): Extension<Caller>,
     body: Bytes,
 ) -> Result<Response, Problem> {
     static WARNED_OF_TOOLS: Once = Once::new();
-    let input = parse_json(&body)?;
-    let (thread_id, run_id) = (id(&input, "threadId", "thread_id")?, id(&input, "runId", "run_id")?);
-    let mut said = latest_message(input.list("messages")?)?;
-    said.text.insert_str(0, &context(&input)?);
-    let past = Past::Kept(earlier_text(input.list("messages")?));
-    if !input.list("tools")?.is_empty() {
+    let run = parse_json(&body)?;
+    let (thread_id, run_id) = (id(&run, "threadId", "thread_id")?, id(&run, "runId", "run_id")?);
+    let mut input = latest_message(run.list("messages")?)?;
+    input.text.insert_str(0, &context(&run)?);
+    let history = HistorySource::Kept(earlier_text(run.list("messages")?));
+    if !run.list("tools")?.is_empty() {
         WARNED_OF_TOOLS
             .call_once(|| app.service.notices.warn("a client offers `tools`; the agent has only those of its file"));
     }
-    drop((input, body));
+    drop((run, body));
 
-    let ask = Ask { visit, id: thread_id.clone(), past, said, delivery: Delivery::Stream };
-    let running = app.service.begin(ask).await?;
+    let turn = TurnRequest { caller, id: thread_id.clone(), history, input, delivery: Delivery::Stream };
+    let running = app.service.begin(turn).await?;
     let mut opening = Frames::default();
     opening.data(json!({"type": "RUN_STARTED", "threadId": thread_id, "runId": run_id}));
     let mut writer = Writer { thread_id, run_id, call_prefix: new_id(), message: None, reasoning: None };
@@ -60,51 +60,42 @@ fn id(input: &Value, key: &'static str, other_key: &'static str) -> Result<Strin
     Ok(id.to_owned())
 }
 
-fn latest_message(messages: &[Value]) -> Result<Said, Problem> {
-    let invalid = |cause: String| Problem::invalid("messages", cause);
+fn latest_message(messages: &[Value]) -> Result<UserInput, Problem> {
     // After a run that failed, its partial reply may follow the message that is tried again.
     let latest = messages.iter().rfind(|message| message["role"] == "user");
-    let latest = latest.ok_or_else(|| invalid("`messages` must have one whose `role` is `user`".into()))?;
-    let mut said = Said::default();
-    match &latest["content"] {
-        Value::String(text) => said.say(text),
-        Value::Array(parts) => parts.iter().try_for_each(|part| add_part(part, &mut said)).map_err(invalid)?,
-        _ => return Err(invalid("a message's `content` must be a string or a list of parts".into())),
-    }
-    said.check_unless_only_files("messages").map(|()| said)
+    let latest =
+        latest.ok_or_else(|| Problem::invalid("messages", "`messages` must have one whose `role` is `user`"))?;
+    let input = UserInput::read(&latest["content"], read_file)?;
+    input.check_unless_only_files("messages").map(|()| input)
 }
 
 /// The words before the last user message, for a thread that the server has forgotten.
-fn earlier_text(messages: &[Value]) -> Vec<Earlier> {
+fn earlier_text(messages: &[Value]) -> Vec<EarlierMessage> {
     let latest = messages.iter().rposition(|message| message["role"] == "user").unwrap_or_default();
     let read = |message: &Value| {
         let parts = message["content"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
         let text = message["content"].as_str().into_iter().chain(parts).collect::<Vec<_>>().join("\n");
         match message["role"].as_str().filter(|_| !text.is_empty())? {
-            "user" => Some(Earlier::User(Said { text, files: Vec::new() })),
-            "assistant" => Some(Earlier::Assistant(text)),
+            "user" => Some(EarlierMessage::User(UserInput { text, files: Vec::new() })),
+            "assistant" => Some(EarlierMessage::Assistant(text)),
             _ => None,
         }
     };
     messages[..latest].iter().filter_map(read).collect()
 }
 
-fn add_part(part: &Value, said: &mut Said) -> Result<(), String> {
-    let (source, data, name) = match (part["type"].as_str(), part["text"].as_str()) {
-        (Some("text"), Some(text)) => {
-            said.say(text);
-            return Ok(());
-        }
-        (Some("binary"), _) => (part, part["data"].as_str(), &part["filename"]),
-        (Some("image" | "document"), _) => {
+fn read_file(part: &Value) -> Result<Upload, ContentError> {
+    let (source, data, name) = match part["type"].as_str() {
+        Some("binary") => (part, part["data"].as_str(), &part["filename"]),
+        Some("image" | "document") => {
             let source = &part["source"];
             let is_inline = |value: &&str| source["type"] == "data" || value.starts_with("data:");
             (source, source["value"].as_str().filter(is_inline), &part["metadata"]["filename"])
         }
-        _ => return Err("a part must be `text` with its text, `image`, `document` or `binary`".into()),
+        _ => return Err(ContentError::UnknownPart("`image`, `document` or `binary`")),
     };
     let media_type = source["mimeType"].as_str().or(source["mime_type"].as_str()).unwrap_or_default();
-    said.attach(Upload::encoded(name.as_str(), media_type, data.ok_or(NOT_INLINE)?)?)
+    Upload::encoded(name.as_str(), media_type, data.ok_or(ContentError::NotInline)?)
 }
 
 /// The run's `context` and `state`. They come from the client, so they go with the user's words.

@@ -19,7 +19,7 @@ use super::{BREAK, openapi, rest};
 use crate::http::{App, parse_json};
 use crate::new_id;
 use crate::problem::{Kind, Problem, RETRY_AFTER_SECONDS};
-use crate::service::{Ask, Delivery, Past, Update, Visit};
+use crate::service::{Caller, Delivery, HistorySource, TurnRequest, Update};
 
 pub(crate) const PATH: &str = "/mcp";
 const MAX_NAME_CHARS: usize = 64;
@@ -43,7 +43,7 @@ pub(crate) fn routes(route: HttpRoute, closing: CancellationToken) -> Router<Arc
 
 /// The chain sees no headers, so a `traceparent` among them goes where MCP has its own.
 async fn with_trace(request: extract::Request) -> extract::Request {
-    let Some((parent, state)) = request.extensions().get::<Visit>().and_then(|visit| visit.trace.clone()) else {
+    let Some((parent, state)) = request.extensions().get::<Caller>().and_then(|caller| caller.trace.clone()) else {
         return request;
     };
     let (parts, body) = request.into_parts();
@@ -65,15 +65,18 @@ struct AgentTool {
 
 impl AgentTool {
     async fn call(&self, request: &Request, cx: &Context) -> Result<Value, Problem> {
-        let (id, said) = rest::read_json(request.arguments())?;
+        let (id, input) = rest::read_json(request.arguments())?;
         let meta = &request.params["_meta"];
         let text = |key| meta[key].as_str().map(str::to_owned);
         let trace = text("traceparent").map(|parent| (parent, text("tracestate").unwrap_or_default()));
-        let visit = Visit { owner: self.app.tokens.owner(cx.caller().token())?, trace, _room: None };
+        let caller = Caller { owner: self.app.tokens.owner(cx.caller().token())?, trace, _room: None };
         let token = &meta["progressToken"];
         let delivery = if token.is_null() { Delivery::Whole } else { Delivery::Preview };
-        let mut running =
-            self.app.service.begin(Ask { visit, id: id.clone(), past: Past::Kept(Vec::new()), said, delivery }).await?;
+        let mut running = self
+            .app
+            .service
+            .begin(TurnRequest { caller, id: id.clone(), history: HistorySource::Kept(Vec::new()), input, delivery })
+            .await?;
         let mut steps = 0_u64;
         let answer = loop {
             let message = match running.next().await {

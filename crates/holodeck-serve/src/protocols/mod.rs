@@ -1,4 +1,4 @@
-//! Each protocol turns its requests into an `Ask`, and updates into its own events.
+//! Each protocol turns its requests into a `TurnRequest`, and updates into its own events.
 
 pub(crate) mod ag_ui;
 pub(crate) mod mcp;

@@ -15,8 +15,8 @@ use super::{BREAK, delivery, token_counts};
 use crate::http::{self, App, Fields, Frames, parse_json};
 use crate::new_id;
 use crate::problem::{Kind, Problem};
-use crate::service::{Answer, Ask, Earlier, Past, Update, Visit};
-use crate::upload::{NOT_INLINE, Said, Upload};
+use crate::service::{Answer, Caller, EarlierMessage, HistorySource, TurnRequest, Update};
+use crate::upload::{ContentError, Upload, UserInput};
 
 /// The members of a request that count. A header names the others.
 const READ: [&str; 5] = ["messages", "model", "n", "stream", "stream_options"];
@@ -49,21 +49,27 @@ async fn named_model(
 
 async fn complete(
     State(app): State<Arc<App>>,
-    Extension(visit): Extension<Visit>,
+    Extension(caller): Extension<Caller>,
     body: Bytes,
 ) -> Result<Response, Problem> {
     let request = parse_json(&body)?;
     if !request["n"].is_null() && request["n"] != 1 {
         return Err(Problem::invalid("n", "the agent gives one answer, so `n` must be 1"));
     }
-    let (earlier, said) = read_messages(request.list("messages")?)?;
+    let (earlier, input) = read_messages(request.list("messages")?)?;
     let (is_streamed, wants_usage) = (request["stream"] == true, request["stream_options"]["include_usage"] == true);
     let ignored = ignored(&request).map(|names| [("x-holodeck-ignored", names)]);
     drop((request, body));
 
     let id = format!("chatcmpl-{}", new_id());
-    let ask = Ask { visit, id: id.clone(), past: Past::Given(earlier), said, delivery: delivery(is_streamed) };
-    let running = app.service.begin(ask).await?;
+    let turn = TurnRequest {
+        caller,
+        id: id.clone(),
+        history: HistorySource::Given(earlier),
+        input,
+        delivery: delivery(is_streamed),
+    };
+    let running = app.service.begin(turn).await?;
     let writer = Writer { id, model: app.service.name().to_owned(), created: Utc::now().timestamp(), wants_usage };
     if !is_streamed {
         return Ok((ignored, Json(writer.whole(&running.answer().await?))).into_response());
@@ -74,56 +80,39 @@ async fn complete(
 }
 
 /// The history and the new message.
-fn read_messages(messages: &[Value]) -> Result<(Vec<Earlier>, Said), Problem> {
-    let invalid = |cause: String| Problem::invalid("messages", cause);
+fn read_messages(messages: &[Value]) -> Result<(Vec<EarlierMessage>, UserInput), Problem> {
+    let invalid = |cause| Problem::invalid("messages", cause);
     let mut kept = Vec::new();
     for message in messages {
         match message["role"].as_str() {
-            Some("user") => kept.push(Earlier::User(content(message).map_err(invalid)?)),
+            Some("user") => kept.push(EarlierMessage::User(UserInput::read(&message["content"], read_file)?)),
             Some("assistant") => {
-                let text = content(message).map_err(invalid)?.text;
-                kept.extend((!text.is_empty()).then_some(Earlier::Assistant(text)));
+                let text = UserInput::read(&message["content"], read_file)?.text;
+                kept.extend((!text.is_empty()).then_some(EarlierMessage::Assistant(text)));
             }
             Some("system" | "developer" | "tool" | "function") => {}
-            _ => return Err(invalid("a message's `role` must be system, developer, user, assistant or tool".into())),
+            _ => return Err(invalid("a message's `role` must be system, developer, user, assistant or tool")),
         }
     }
     let ends_in_a_result = messages.last().is_some_and(|last| last["role"] == "tool" || last["role"] == "function");
     match kept.pop() {
-        Some(Earlier::User(said)) if !ends_in_a_result => {
-            said.check_unless_only_files("messages").map(|()| (kept, said))
+        Some(EarlierMessage::User(input)) if !ends_in_a_result => {
+            input.check_unless_only_files("messages").map(|()| (kept, input))
         }
-        _ => Err(invalid("the last of `messages` must be the user's".into())),
+        _ => Err(invalid("the last of `messages` must be the user's")),
     }
 }
 
-fn content(message: &Value) -> Result<Said, String> {
-    let mut said = Said::default();
-    match &message["content"] {
-        Value::Null => {}
-        Value::String(text) => said.say(text),
-        Value::Array(parts) => parts.iter().try_for_each(|part| add_part(part, &mut said))?,
-        _ => return Err("a message's `content` must be a string or a list of parts".into()),
-    }
-    Ok(said)
-}
-
-fn add_part(part: &Value, said: &mut Said) -> Result<(), String> {
-    let (data, name) = match (part["type"].as_str(), part["text"].as_str().or(part["refusal"].as_str())) {
-        (Some("text" | "refusal"), Some(text)) => {
-            said.say(text);
-            return Ok(());
-        }
-        (Some("image_url"), _) => {
-            (part["image_url"]["url"].as_str().filter(|url| url.starts_with("data:")), Some("image"))
-        }
-        (Some("file"), _) => (part["file"]["file_data"].as_str(), part["file"]["filename"].as_str()),
-        _ => return Err("a part must be `text` with its text, `image_url` or `file`".into()),
+fn read_file(part: &Value) -> Result<Upload, ContentError> {
+    let (data, name) = match part["type"].as_str() {
+        Some("image_url") => (part["image_url"]["url"].as_str().filter(|url| url.starts_with("data:")), Some("image")),
+        Some("file") => (part["file"]["file_data"].as_str(), part["file"]["filename"].as_str()),
+        _ => return Err(ContentError::UnknownPart("`image_url` or `file`")),
     };
-    said.attach(Upload::encoded(name, "", data.ok_or(NOT_INLINE)?)?)
+    Upload::encoded(name, "", data.ok_or(ContentError::NotInline)?)
 }
 
-/// The names of what the client asked for in vain.
+/// The names of the request's members that have no effect.
 fn ignored(request: &Value) -> Option<String> {
     let is_plain = |key: &&str| key.len() <= 64 && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     let members = request.as_object()?.iter().filter(|(_, value)| !value.is_null()).map(|(key, _)| key.as_str());

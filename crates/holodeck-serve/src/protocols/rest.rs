@@ -17,9 +17,9 @@ use super::{BREAK, delivery, openapi, token_counts};
 use crate::http::{self, App, Fields, Frames, parse_json};
 use crate::new_id;
 use crate::problem::{Kind, Problem};
-use crate::service::{Answer, Ask, Past, Update, Visit};
+use crate::service::{Answer, Caller, HistorySource, TurnRequest, Update};
 use crate::store::Key;
-use crate::upload::{Said, Upload, bad_file};
+use crate::upload::{Upload, UserInput};
 
 type Segment = Result<Path<String>, PathRejection>;
 
@@ -37,21 +37,27 @@ pub(crate) fn routes() -> Router<Arc<App>> {
 
 async fn chat<const IS_STREAMED: bool, const IS_FORM: bool>(
     State(app): State<Arc<App>>,
-    Extension(visit): Extension<Visit>,
+    Extension(caller): Extension<Caller>,
     name: Segment,
     request: Request,
 ) -> Result<Response, Problem> {
     if !name.is_ok_and(|Path(name)| name == app.service.name()) {
         return Err(Problem::new(Kind::NotFound, format!("the agent served here is `{}`", app.service.name())));
     }
-    let (id, said) = if IS_FORM {
+    let (id, input) = if IS_FORM {
         read_form(request).await?
     } else {
         let body = Bytes::from_request(request, &()).await.map_err(|error| Problem::invalid("", error.body_text()))?;
         read_json(&parse_json(&body)?)?
     };
-    let ask = Ask { visit, id: id.clone(), past: Past::Kept(Vec::new()), said, delivery: delivery(IS_STREAMED) };
-    let running = app.service.begin(ask).await?;
+    let turn = TurnRequest {
+        caller,
+        id: id.clone(),
+        history: HistorySource::Kept(Vec::new()),
+        input,
+        delivery: delivery(IS_STREAMED),
+    };
+    let running = app.service.begin(turn).await?;
     if !IS_STREAMED {
         return Ok(Json(whole(&running.answer().await?, &id, &new_id())).into_response());
     }
@@ -61,23 +67,23 @@ async fn chat<const IS_STREAMED: bool, const IS_FORM: bool>(
 }
 
 /// The conversation's id and the message.
-pub(super) fn read_json(body: &Value) -> Result<(String, Said), Problem> {
-    let mut said = Said { text: body.text("message")?.to_owned(), files: Vec::new() };
-    said.check("message")?;
+pub(super) fn read_json(body: &Value) -> Result<(String, UserInput), Problem> {
+    let mut input = UserInput { text: body.text("message")?.to_owned(), files: Vec::new() };
+    input.check("message")?;
     let id = session_id(body.optional_text("session_id")?)?;
     for file in body.list("files")? {
         let upload = Upload::encoded(file.optional_text("filename")?, file.text("mime_type")?, file.text("content")?);
-        upload.and_then(|upload| said.attach(upload)).map_err(|cause| Problem::invalid("files", cause))?;
+        upload.and_then(|upload| input.attach(upload)).map_err(|cause| Problem::invalid("files", cause))?;
     }
-    Ok((id, said))
+    Ok((id, input))
 }
 
-async fn read_form(request: Request) -> Result<(String, Said), Problem> {
+async fn read_form(request: Request) -> Result<(String, UserInput), Problem> {
     // Clients send a form with no file this way.
     let kind = request.headers().get("content-type").map(|kind| kind.as_bytes()).unwrap_or_default();
     if kind.starts_with(b"application/x-www-form-urlencoded") {
         let body = Bytes::from_request(request, &()).await;
-        let body = body.map_err(|error| Problem::new(Kind::BadRequest, format!("the form cannot be read: {error}")))?;
+        let body = body.map_err(|error| Problem::bad_request(format!("the form cannot be read: {error}")))?;
         let is_read = |(name, value): &(Cow<'_, str>, Cow<'_, str>)| {
             name == "message" || name == "session_id" && !value.is_empty()
         };
@@ -85,27 +91,27 @@ async fn read_form(request: Request) -> Result<(String, Said), Problem> {
     }
     let form = Multipart::from_request(request, &()).await;
     let mut form = form.map_err(|_| Problem::invalid("", "the body must be multipart/form-data"))?;
-    let broken = |error| Problem::new(Kind::BadRequest, format!("the form cannot be read: {error}"));
-    let (mut id, mut said) = (None, Said::default());
+    let broken = |error| Problem::bad_request(format!("the form cannot be read: {error}"));
+    let (mut id, mut input) = (None, UserInput::default());
     while let Some(field) = form.next_field().await.map_err(broken)? {
         let [name, file_name, media_type] =
             [field.name(), field.file_name(), field.content_type()].map(|text| text.unwrap_or_default().to_owned());
         let bytes = Vec::from(field.bytes().await.map_err(broken)?);
         let text = |field, bytes| String::from_utf8(bytes).map_err(|_| Problem::invalid(field, "it must be UTF-8"));
         match name.as_str() {
-            "message" => said.text = text("message", bytes)?,
+            "message" => input.text = text("message", bytes)?,
             "session_id" => id = Some(text("session_id", bytes)?).filter(|id| !id.is_empty()),
             // A browser sends this for a file input that was left empty.
             "files" if file_name.is_empty() && bytes.is_empty() => {}
             "files" => Upload::new(Some(&file_name), &media_type, bytes)
-                .and_then(|file| said.attach(file))
-                .map_err(bad_file)?,
-            _ if !file_name.is_empty() => return Err(bad_file("files belong in the field `files`".into())),
+                .and_then(|file| input.attach(file))
+                .map_err(Problem::bad_request)?,
+            _ if !file_name.is_empty() => return Err(Problem::bad_request("files belong in the field `files`")),
             _ => {}
         }
     }
-    said.check("message")?;
-    Ok((session_id(id.as_deref())?, said))
+    input.check("message")?;
+    Ok((session_id(id.as_deref())?, input))
 }
 
 fn session_id(given: Option<&str>) -> Result<String, Problem> {
@@ -146,11 +152,11 @@ fn write(update: Update, session_id: &str, message_id: &str, frames: &mut Frames
 
 async fn forget(
     State(app): State<Arc<App>>,
-    Extension(visit): Extension<Visit>,
+    Extension(caller): Extension<Caller>,
     id: Segment,
 ) -> Result<StatusCode, Problem> {
     if let Some(id) = id.ok().and_then(|Path(id)| session_id(Some(&id)).ok()) {
-        app.service.store.delete(&Key { owner: visit.owner, id }).await?;
+        app.service.store.delete(&Key { owner: caller.owner, id }).await?;
     }
     Ok(StatusCode::NO_CONTENT)
 }

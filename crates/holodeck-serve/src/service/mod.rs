@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::problem::{Kind, Problem};
 use crate::store::Store;
-use crate::upload::Said;
+use crate::upload::UserInput;
 use crate::{Limits, lock};
 
 const DEFAULT_TURNS: usize = 1024;
@@ -44,7 +44,7 @@ pub(crate) struct Service {
 
 /// Who sent a request.
 #[derive(Clone, Default)]
-pub(crate) struct Visit {
+pub(crate) struct Caller {
     pub(crate) owner: String,
     /// Its `traceparent` and `tracestate`.
     pub(crate) trace: Option<(String, String)>,
@@ -53,24 +53,24 @@ pub(crate) struct Visit {
 }
 
 /// A request for one turn.
-pub(crate) struct Ask {
-    pub(crate) visit: Visit,
+pub(crate) struct TurnRequest {
+    pub(crate) caller: Caller,
     /// Names the conversation.
     pub(crate) id: String,
-    pub(crate) past: Past,
-    pub(crate) said: Said,
+    pub(crate) history: HistorySource,
+    pub(crate) input: UserInput,
     pub(crate) delivery: Delivery,
 }
 
-pub(crate) enum Past {
+pub(crate) enum HistorySource {
     /// The store has it, and gets the turn. If it has none, the client's copy starts it.
-    Kept(Vec<Earlier>),
+    Kept(Vec<EarlierMessage>),
     /// The client has sent it, and nothing is kept.
-    Given(Vec<Earlier>),
+    Given(Vec<EarlierMessage>),
 }
 
-pub(crate) enum Earlier {
-    User(Said),
+pub(crate) enum EarlierMessage {
+    User(UserInput),
     Assistant(String),
 }
 
@@ -118,7 +118,7 @@ pub(crate) struct Answer {
 }
 
 /// A turn that has begun. Dropping it cancels the turn.
-pub(crate) struct Running {
+pub(crate) struct RunningTurn {
     updates: mpsc::UnboundedReceiver<Update>,
     _hang_up: DropGuard,
 }
@@ -157,7 +157,7 @@ impl Service {
     }
 
     /// Starts a turn, after any earlier ones of its conversation.
-    pub(crate) async fn begin(self: &Arc<Self>, ask: Ask) -> Result<Running, Problem> {
+    pub(crate) async fn begin(self: &Arc<Self>, turn: TurnRequest) -> Result<RunningTurn, Problem> {
         // Counted before the check, so that a drain cannot end in between.
         let counted = self.tasks.token();
         if self.is_stopping() {
@@ -168,10 +168,10 @@ impl Service {
             Problem::new(Kind::Capacity(self.max_turns), message)
         })?;
         let (cancel, (sender, updates)) = (CancellationToken::new(), mpsc::unbounded_channel());
-        let running = Running { updates, _hang_up: cancel.clone().drop_guard() };
+        let running = RunningTurn { updates, _hang_up: cancel.clone().drop_guard() };
         let (begun, has_begun) = tokio::sync::oneshot::channel();
         // A task of its own lets a cancelled turn give back its conversation in good order.
-        self.tasks.spawn(turn::Turn { service: self.clone(), cancel, updates: sender }.run(ask, permit, begun));
+        self.tasks.spawn(turn::Turn { service: self.clone(), cancel, updates: sender }.run(turn, permit, begun));
         drop(counted);
         has_begun.await.unwrap_or_else(|_| Err(crashed())).map(|()| running)
     }
@@ -202,7 +202,7 @@ impl Service {
     }
 }
 
-impl Running {
+impl RunningTurn {
     pub(crate) async fn next(&mut self) -> Update {
         self.updates.recv().await.unwrap_or_else(|| Update::Ended(Err(crashed())))
     }

@@ -9,13 +9,13 @@ use holodeck_runtime::{AgentRuntime, KeptChat, MockSet, Session, SessionTrace, w
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::relay::Relay;
-use super::{Answer, Ask, Delivery, Earlier, Past, Service, Update};
+use super::{Answer, Delivery, EarlierMessage, HistorySource, Service, TurnRequest, Update};
 use crate::problem::{Kind, Problem};
 use crate::store::{Claim, Key};
-use crate::upload::{Said, bad_file};
+use crate::upload::UserInput;
 use crate::{MIB, lock};
 
-/// Past this size a conversation forgets its oldest exchanges.
+/// HistorySource this size a conversation forgets its oldest exchanges.
 const MAX_CONVERSATION_BYTES: usize = 64 * MIB;
 
 pub(super) struct Turn {
@@ -31,15 +31,20 @@ struct Ready {
 }
 
 impl Turn {
-    pub(super) async fn run(self, ask: Ask, permit: OwnedSemaphorePermit, begun: oneshot::Sender<Result<(), Problem>>) {
-        let Ask { visit, id, past, said, delivery } = ask;
+    pub(super) async fn run(
+        self,
+        turn: TurnRequest,
+        permit: OwnedSemaphorePermit,
+        begun: oneshot::Sender<Result<(), Problem>>,
+    ) {
+        let TurnRequest { caller, id, history, input, delivery } = turn;
         let service = &*self.service;
-        let caller = visit.trace.as_ref().map(|(parent, state)| (parent.as_str(), state.as_str()));
-        let trace = SessionTrace::request(&service.telemetry, service.name(), &id, caller);
+        let parent = caller.trace.as_ref().map(|(parent, state)| (parent.as_str(), state.as_str()));
+        let trace = SessionTrace::request(&service.telemetry, service.name(), &id, parent);
         let runtime = service.runtime();
 
-        let (key, mut claim) = (Key { owner: visit.owner.clone(), id }, None);
-        let Ready { mut chat, input } = match self.prepare(&key, past, said, &runtime, &mut claim).await {
+        let (key, mut claim) = (Key { owner: caller.owner.clone(), id }, None);
+        let Ready { mut chat, input } = match self.prepare(&key, history, input, &runtime, &mut claim).await {
             Ok(ready) => ready,
             Err(problem) => {
                 release(claim).await;
@@ -64,7 +69,7 @@ impl Turn {
             }
         };
         // A client that asks again at once must find room.
-        drop((permit, visit));
+        drop((permit, caller));
         drop(self.updates.send(Update::Ended(outcome.map_err(|problem| self.failed(problem, &trace)))));
         if let Some(session) = session {
             session.close().await;
@@ -74,14 +79,14 @@ impl Turn {
     async fn prepare<'a>(
         &'a self,
         key: &Key,
-        past: Past,
-        said: Said,
+        history: HistorySource,
+        input: UserInput,
         runtime: &AgentRuntime,
         claim: &mut Option<Box<dyn Claim + 'a>>,
     ) -> Result<Ready, Problem> {
         let mut room = self.service.limits.upload_bytes;
-        let mut chat = match past {
-            Past::Kept(copy) => {
+        let mut chat = match history {
+            HistorySource::Kept(copy) => {
                 let (held, mut chat) = self.service.store.claim(key, &self.cancel).await?;
                 *claim = Some(held);
                 if chat.history.context().next().is_none() {
@@ -89,15 +94,15 @@ impl Turn {
                 }
                 chat
             }
-            Past::Given(earlier) => self.given(earlier, runtime, &mut room).await?,
+            HistorySource::Given(earlier) => self.given(earlier, runtime, &mut room).await?,
         };
         chat.history.shrink(MAX_CONVERSATION_BYTES);
-        Ok(Ready { chat, input: self.compose(said, runtime, &mut room).await? })
+        Ok(Ready { chat, input: self.compose(input, runtime, &mut room).await? })
     }
 
     async fn given(
         &self,
-        earlier: Vec<Earlier>,
+        earlier: Vec<EarlierMessage>,
         runtime: &AgentRuntime,
         room: &mut usize,
     ) -> Result<KeptChat, Problem> {
@@ -105,10 +110,12 @@ impl Turn {
         let unseen = earlier.len().saturating_sub(max_messages.max(2));
         let mut messages = Vec::new();
         // Some models refuse a history that starts with their own words, such as a front end's greeting.
-        for message in earlier.into_iter().skip(unseen).skip_while(|said| matches!(said, Earlier::Assistant(_))) {
+        for message in
+            earlier.into_iter().skip(unseen).skip_while(|input| matches!(input, EarlierMessage::Assistant(_)))
+        {
             messages.push(match message {
-                Earlier::User(said) => Message::User(self.compose(said, runtime, room).await?),
-                Earlier::Assistant(text) => Message::Assistant(AssistantMessage::new(text, Vec::new())),
+                EarlierMessage::User(input) => Message::User(self.compose(input, runtime, room).await?),
+                EarlierMessage::Assistant(text) => Message::Assistant(AssistantMessage::new(text, Vec::new())),
             });
         }
         let mut chat = KeptChat::new(max_messages);
@@ -118,21 +125,32 @@ impl Turn {
     }
 
     /// `room` is how many more bytes of files the request may have.
-    async fn compose(&self, said: Said, runtime: &AgentRuntime, room: &mut usize) -> Result<UserMessage, Problem> {
+    async fn compose(
+        &self,
+        input: UserInput,
+        runtime: &AgentRuntime,
+        room: &mut usize,
+    ) -> Result<UserMessage, Problem> {
         let Service { project, limits, conversions, .. } = &*self.service;
         let mut message = UserMessage::default();
-        for file in said.files {
+        for file in input.files {
             *room = room.checked_sub(file.bytes.len()).ok_or_else(|| {
-                bad_file(format!("the files are larger than the limit of {} MiB in all", limits.upload_bytes / MIB))
+                Problem::bad_request(format!(
+                    "the files are larger than the limit of {} MiB in all",
+                    limits.upload_bytes / MIB
+                ))
             })?;
             if file.kind == FileKind::Image && !runtime.takes_images() {
-                return Err(bad_file(format!("{} is an image, and this agent's model takes none", file.name)));
+                return Err(Problem::bad_request(format!(
+                    "{} is an image, and this agent's model takes none",
+                    file.name
+                )));
             }
             let _slot = self.cancel.run_until_cancelled(conversions.acquire()).await.ok_or_else(Problem::cancelled)?;
             let converted = attach::upload(file.name, file.bytes, file.kind, project).await;
-            converted.map_err(|error| bad_file(error.to_string()))?.add_to(&mut message);
+            converted.map_err(Problem::bad_request)?.add_to(&mut message);
         }
-        message.text += &said.text;
+        message.text += &input.text;
         Ok(message)
     }
 

@@ -7,28 +7,28 @@ use holodeck_runtime::KeptChat;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-use super::{Claim, Key, MAX_IN_LINE, Store, line_is_full, lost, too_many_conversations};
+use super::{Claim, Key, MAX_QUEUED_TURNS, Store, lost, queue_is_full, too_many_conversations};
 use crate::problem::{Kind, Problem};
 use crate::{Limits, lock};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
 
 /// Its lock is fair, so turns get it in the order that they came.
-type Line = Arc<tokio::sync::Mutex<KeptChat>>;
+type Queue = Arc<tokio::sync::Mutex<KeptChat>>;
 
 pub(super) struct Memory {
     limits: Limits,
-    shelf: Mutex<Shelf>,
+    conversations: Mutex<Conversations>,
 }
 
 #[derive(Default)]
-struct Shelf {
+struct Conversations {
     entries: HashMap<Key, Entry>,
     bytes: usize,
 }
 
 struct Entry {
-    line: Line,
+    queue: Queue,
     /// 0 until a turn is kept.
     bytes: usize,
     used: Instant,
@@ -42,7 +42,7 @@ struct Held<'a> {
 
 impl Entry {
     fn turns(&self) -> usize {
-        Arc::strong_count(&self.line) - 1
+        Arc::strong_count(&self.queue) - 1
     }
 
     fn is_over(&self, idle: Duration) -> bool {
@@ -50,12 +50,12 @@ impl Entry {
     }
 }
 
-impl Shelf {
+impl Conversations {
     fn remove(&mut self, key: &Key) {
         self.bytes -= self.entries.remove(key).map_or(0, |entry| entry.bytes);
     }
 
-    fn tidy(&mut self, key: &Key, idle: Duration) {
+    fn remove_if_over(&mut self, key: &Key, idle: Duration) {
         if self.entries.get(key).is_some_and(|entry| entry.is_over(idle)) {
             self.remove(key);
         }
@@ -78,23 +78,23 @@ impl Shelf {
 
 impl Memory {
     pub(super) fn new(limits: Limits) -> Self {
-        Self { limits, shelf: Mutex::default() }
+        Self { limits, conversations: Mutex::default() }
     }
 
-    fn join_line(&self, key: &Key) -> Result<Line, Problem> {
-        let (mut shelf, limits) = (lock(&self.shelf), &self.limits);
-        shelf.tidy(key, limits.idle);
-        if shelf.refusal(key, limits).is_some() {
-            shelf.sweep(limits.idle);
-            shelf.refusal(key, limits).map_or(Ok(()), Err)?;
+    fn enqueue(&self, key: &Key) -> Result<Queue, Problem> {
+        let (mut conversations, limits) = (lock(&self.conversations), &self.limits);
+        conversations.remove_if_over(key, limits.idle);
+        if conversations.refusal(key, limits).is_some() {
+            conversations.sweep(limits.idle);
+            conversations.refusal(key, limits).map_or(Ok(()), Err)?;
         }
-        let entry = shelf.entries.entry(key.clone()).or_insert_with(|| Entry {
-            line: Arc::new(KeptChat::new(limits.messages).into()),
+        let entry = conversations.entries.entry(key.clone()).or_insert_with(|| Entry {
+            queue: Arc::new(KeptChat::new(limits.messages).into()),
             bytes: 0,
             used: Instant::now(),
         });
         entry.used = Instant::now();
-        if entry.turns() < MAX_IN_LINE { Ok(entry.line.clone()) } else { Err(line_is_full()) }
+        if entry.turns() < MAX_QUEUED_TURNS { Ok(entry.queue.clone()) } else { Err(queue_is_full()) }
     }
 }
 
@@ -105,11 +105,11 @@ impl Store for Memory {
         key: &Key,
         cancel: &CancellationToken,
     ) -> Result<(Box<dyn Claim + 'a>, KeptChat), Problem> {
-        let line = self.join_line(key)?;
-        let chat = cancel.run_until_cancelled(line.lock_owned()).await.ok_or_else(Problem::cancelled)?;
+        let queue = self.enqueue(key)?;
+        let chat = cancel.run_until_cancelled(queue.lock_owned()).await.ok_or_else(Problem::cancelled)?;
         // It may have been deleted while this turn waited.
-        let is_ours = |entry: &Entry| Arc::ptr_eq(&entry.line, OwnedMutexGuard::mutex(&chat));
-        if !lock(&self.shelf).entries.get(key).is_some_and(is_ours) {
+        let is_ours = |entry: &Entry| Arc::ptr_eq(&entry.queue, OwnedMutexGuard::mutex(&chat));
+        if !lock(&self.conversations).entries.get(key).is_some_and(is_ours) {
             return Err(lost());
         }
         let copy = chat.clone();
@@ -117,18 +117,18 @@ impl Store for Memory {
     }
 
     async fn delete(&self, key: &Key) -> Result<(), Problem> {
-        lock(&self.shelf).remove(key);
+        lock(&self.conversations).remove(key);
         Ok(())
     }
 
     async fn count(&self) -> Result<usize, Problem> {
-        Ok(lock(&self.shelf).entries.values().filter(|entry| !entry.is_over(self.limits.idle)).count())
+        Ok(lock(&self.conversations).entries.values().filter(|entry| !entry.is_over(self.limits.idle)).count())
     }
 
     async fn maintain(&self) {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
-            lock(&self.shelf).sweep(self.limits.idle);
+            lock(&self.conversations).sweep(self.limits.idle);
         }
     }
 }
@@ -137,12 +137,12 @@ impl Store for Memory {
 impl Claim for Held<'_> {
     async fn commit(mut self: Box<Self>, chat: KeptChat) -> Result<(), Problem> {
         let bytes = chat.history.bytes().max(1);
-        let mut shelf = lock(&self.store.shelf);
-        let is_ours = |entry: &&mut Entry| Arc::ptr_eq(&entry.line, OwnedMutexGuard::mutex(&self.chat));
-        let entry = shelf.entries.get_mut(&self.key).filter(is_ours).ok_or_else(lost)?;
+        let mut conversations = lock(&self.store.conversations);
+        let is_ours = |entry: &&mut Entry| Arc::ptr_eq(&entry.queue, OwnedMutexGuard::mutex(&self.chat));
+        let entry = conversations.entries.get_mut(&self.key).filter(is_ours).ok_or_else(lost)?;
         entry.used = Instant::now();
         let before = std::mem::replace(&mut entry.bytes, bytes);
-        shelf.bytes = shelf.bytes - before + bytes;
+        conversations.bytes = conversations.bytes - before + bytes;
         *self.chat = chat;
         Ok(())
     }
@@ -150,6 +150,6 @@ impl Claim for Held<'_> {
     async fn release(self: Box<Self>) {
         let Self { store, key, chat } = *self;
         drop(chat);
-        lock(&store.shelf).tidy(&key, store.limits.idle);
+        lock(&store.conversations).remove_if_over(&key, store.limits.idle);
     }
 }

@@ -17,7 +17,7 @@ use crate::{Limits, ServeError};
 
 const VARIABLE: &str = "HOLODECK_SERVE_STORE";
 /// The turns of one conversation that may be running or waiting.
-const MAX_IN_LINE: usize = 8;
+const MAX_QUEUED_TURNS: usize = 8;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
@@ -39,7 +39,7 @@ pub(crate) trait Store: Send + Sync {
 
     async fn count(&self) -> Result<usize, Problem>;
 
-    /// Does the store's chores, for as long as it is polled.
+    /// Expires conversations and renews claims, for as long as it is polled.
     async fn maintain(&self);
 }
 
@@ -53,16 +53,16 @@ pub(crate) trait Claim: Send {
 }
 
 /// A store that has been chosen and not yet opened.
-pub(crate) struct Choice(Option<Address>);
+pub(crate) struct StoreConfig(Option<Address>);
 
-impl Choice {
+impl StoreConfig {
     pub(crate) fn new(flag: Option<&Secret>, project: &Project, notices: &Notices) -> Result<Self, ServeError> {
         let source = if flag.is_some() { "--store" } else { VARIABLE };
         let Some(url) = flag.cloned().or_else(|| project.env.secret(VARIABLE)).filter(|url| url.expose() != "memory")
         else {
             return Ok(Self(None));
         };
-        let mut address = Address::parse(&url).map_err(|cause| ServeError::Config(format!("{source} {cause}")))?;
+        let mut address = Address::parse(&url, source)?;
         match (address.password(), project.env.get("PGPASSWORD")) {
             (Some(_), _) if flag.is_some() => notices.warn(format!(
                 "other users of this machine can see the password in --store; put it in PGPASSWORD, or the URL in {VARIABLE}"
@@ -98,9 +98,9 @@ fn too_many_conversations(limit: usize) -> Problem {
     Problem::new(Kind::Capacity(limit), format!("the limit of {limit} conversations is reached; try again later"))
 }
 
-fn line_is_full() -> Problem {
-    let message = format!("this conversation has {MAX_IN_LINE} turns running or waiting; wait for their answers");
-    Problem::new(Kind::Capacity(MAX_IN_LINE), message)
+fn queue_is_full() -> Problem {
+    let message = format!("this conversation has {MAX_QUEUED_TURNS} turns running or waiting; wait for their answers");
+    Problem::new(Kind::Capacity(MAX_QUEUED_TURNS), message)
 }
 
 fn lost() -> Problem {

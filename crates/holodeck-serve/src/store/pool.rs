@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use deadpool_postgres::{Manager, Object, PoolError};
 use holodeck_core::Secret;
-use holodeck_knowledge::postgres_connection;
+use holodeck_knowledge::{postgres_cause, postgres_connection};
+use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Config, Row};
@@ -16,17 +17,31 @@ const TIME_LIMIT: Duration = Duration::from_secs(30);
 
 pub(super) type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
+/// Why the database did not answer a statement.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum QueryError {
+    #[error("no answer within {} s", TIME_LIMIT.as_secs())]
+    Timeout(#[from] Elapsed),
+    #[error("{}", postgres_cause(.0))]
+    Database(#[from] tokio_postgres::Error),
+    #[error(transparent)]
+    Pool(PoolError),
+}
+
 pub(super) struct Address {
     config: Config,
     manager: Box<dyn Fn(Config) -> Manager + Send + Sync>,
 }
 
 impl Address {
-    pub(super) fn parse(url: &Secret) -> Result<Self, String> {
+    /// `source` is the flag or variable that gave `url`.
+    pub(super) fn parse(url: &Secret, source: &str) -> Result<Self, ServeError> {
         if !url.expose().trim().starts_with("postgres") {
-            return Err("must be `memory`, or a URL such as postgres://user@localhost:5432/name".into());
+            let message = format!("{source} must be `memory`, or a URL such as postgres://user@localhost:5432/name");
+            return Err(ServeError::Config(message));
         }
-        let (config, tls) = postgres_connection(url.expose()).map_err(|error| error.to_string())?;
+        let (config, tls) =
+            postgres_connection(url.expose()).map_err(|error| ServeError::Config(format!("{source} {error}")))?;
         Ok(Self { config, manager: Box::new(move |config| Manager::new(config, tls.clone())) })
     }
 
@@ -47,29 +62,28 @@ impl Pool {
         pool.map(Self).map_err(|error| ServeError::Unavailable(error.to_string()))
     }
 
-    async fn client(&self) -> Result<Object, String> {
-        timeout(TIME_LIMIT, self.0.get()).await.map_err(|_| late())?.map_err(|error| match error {
-            PoolError::Backend(error) => cause(error),
-            error => error.to_string(),
+    async fn client(&self) -> Result<Object, QueryError> {
+        timeout(TIME_LIMIT, self.0.get()).await?.map_err(|error| match error {
+            PoolError::Backend(error) => error.into(),
+            error => QueryError::Pool(error),
         })
     }
 
-    pub(super) async fn query(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>, String> {
+    pub(super) async fn query(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>, QueryError> {
         let client = self.client().await?;
         match timeout(TIME_LIMIT, client.query_typed(sql, parameters)).await {
-            Ok(rows) => rows.map_err(cause),
-            Err(_) => {
+            Ok(rows) => Ok(rows?),
+            Err(elapsed) => {
                 // The next statement would wait behind this one.
                 drop(Object::take(client));
-                Err(late())
+                Err(elapsed.into())
             }
         }
     }
 
     /// Makes the tables if there are none, and refuses those of a newer HoloDeck.
     pub(super) async fn prepare(&self) -> Result<(), ServeError> {
-        let version =
-            async { timeout(TIME_LIMIT, create(self.client().await?)).await.map_err(|_| late())?.map_err(cause) };
+        let version = async { Ok::<_, QueryError>(timeout(TIME_LIMIT, create(self.client().await?)).await??) };
         match version.await {
             Ok(version) if version <= FORMAT_VERSION => Ok(()),
             Ok(version) => Err(ServeError::Config(format!(
@@ -91,16 +105,4 @@ async fn create(mut client: Object) -> Result<i32, tokio_postgres::Error> {
     }
     let version = transaction.query_one("SELECT format_version FROM holodeck_serve_format", &[]).await?.try_get(0)?;
     transaction.commit().await.map(|()| version)
-}
-
-fn late() -> String {
-    format!("no answer within {} s", TIME_LIMIT.as_secs())
-}
-
-pub(super) fn cause(error: tokio_postgres::Error) -> String {
-    match (error.as_db_error(), std::error::Error::source(&error)) {
-        (Some(said), _) => said.message().to_owned(),
-        (None, Some(source)) => format!("{error}: {source}"),
-        (None, None) => error.to_string(),
-    }
 }

@@ -16,8 +16,8 @@ use tokio::time::sleep;
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, Type};
 
-use super::pool::{Address, Parameter, Pool, cause};
-use super::{Claim, Key, MAX_IN_LINE, Store, line_is_full, lost, too_many_conversations};
+use super::pool::{Address, Parameter, Pool, QueryError};
+use super::{Claim, Key, MAX_QUEUED_TURNS, Store, lost, queue_is_full, too_many_conversations};
 use crate::problem::{Kind, Problem};
 use crate::{Limits, ServeError, lock};
 
@@ -106,7 +106,7 @@ impl Postgres {
     }
 
     fn column<'r, T: FromSql<'r>>(&self, row: &'r Row, index: usize) -> Result<T, Problem> {
-        row.try_get(index).map_err(|error| self.failure(cause(error)))
+        row.try_get(index).map_err(|error| self.failure(QueryError::from(error)))
     }
 
     /// The cause is for the operator alone.
@@ -168,8 +168,8 @@ impl Ticket<'_> {
                 break store.column(row, 1)?;
             }
             let removed = store.query(REMOVE_LAPSED, &self.naming()).await?;
-            if removed.is_empty() && ahead >= MAX_IN_LINE as i64 {
-                return Err(line_is_full());
+            if removed.is_empty() && ahead >= MAX_QUEUED_TURNS as i64 {
+                return Err(queue_is_full());
             }
             cancel.run_until_cancelled(sleep(LOOK_EVERY)).await.ok_or_else(Problem::cancelled)?;
         };

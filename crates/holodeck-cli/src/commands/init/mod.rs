@@ -73,21 +73,21 @@ pub(crate) fn run(args: &InitArgs, selector: &BackendSelector, terminal: &Termin
 fn choices(args: &InitArgs) -> Result<Choices, Failure> {
     if let Some(store @ (Store::Qdrant | Store::Pinecone)) = &args.vectorstore {
         let message = format!("HoloDeck cannot use {}; choose in-memory, chromadb or postgres", name_of(store));
-        return Err(Failure::new(Exit::Usage, message));
+        return Err(Failure::usage(message));
     }
     let asks = !args.non_interactive && questions::can_ask();
     let free = |name: String| {
         let is_empty = std::fs::read_dir(&name).is_ok_and(|mut entries| entries.next().is_none());
-        match Path::new(&name) {
-            path if !new_file::is_taken(path) || is_empty || args.force && path.is_dir() => Ok(name),
-            path if path.is_dir() => Err(format!("{name}/ is not empty; choose another name, or give --force")),
-            _ => Err(format!("{name} is a file; choose another name")),
-        }
+        let problem = match Path::new(&name) {
+            path if !new_file::is_taken(path) || is_empty || args.force && path.is_dir() => return Ok(name),
+            path if path.is_dir() => format!("{name}/ is not empty; choose another name, or give --force"),
+            _ => format!("{name} is a file; choose another name"),
+        };
+        Err(Failure::new(Exit::Failed, problem))
     };
     let name = match &args.name {
-        None if asks => questions::ask("Name", DEFAULT_NAME, |answer| name(answer).and_then(free))?,
-        name => free(name.as_deref().unwrap_or(DEFAULT_NAME).to_owned())
-            .map_err(|cause| Failure::new(Exit::Failed, cause))?,
+        None if asks => questions::ask("Name", DEFAULT_NAME, |answer| free(name(answer).map_err(Failure::usage)?))?,
+        name => free(name.as_deref().unwrap_or(DEFAULT_NAME).to_owned())?,
     };
     let template = match args.template {
         None if asks => choose("Template", Template::value_variants())?,
@@ -103,7 +103,7 @@ fn choices(args: &InitArgs) -> Result<Choices, Failure> {
     };
     if llm == Llm::Local && !evals.is_empty() {
         let message = "--evals needs a judge, and the embedded model is too small for one; choose another --llm";
-        return Err(Failure::new(Exit::Usage, message));
+        return Err(Failure::usage(message));
     }
     let searches = template != Template::Conversational || !evals.is_empty();
     let store = match args.vectorstore {
@@ -123,10 +123,10 @@ fn once<T: ValueEnum + PartialEq>(chosen: &[T]) -> Vec<T> {
     T::value_variants().iter().filter(|choice| chosen.contains(choice)).cloned().collect()
 }
 
-fn name(text: &str) -> Result<String, String> {
+fn name(text: &str) -> Result<String, &'static str> {
     let is_valid = text.len() <= 64
         && text.starts_with(|c: char| c.is_ascii_alphabetic())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     let rule = "a name is a letter and then letters, digits, `_` or `-`, at most 64 in all";
-    if is_valid { Ok(text.to_owned()) } else { Err(rule.to_owned()) }
+    if is_valid { Ok(text.to_owned()) } else { Err(rule) }
 }

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 
+use super::failed;
 use super::registry::{Input, Listing, Package, Remote, Server};
 use super::values::{Values, identifier};
+use crate::exit::Failure;
 use crate::list_text::literal_text;
 use crate::questions::name_of;
 
@@ -52,19 +54,19 @@ pub(super) fn transports(server: &Server) -> Vec<String> {
     names
 }
 
-pub(super) fn of(listing: &Listing, wanted: Option<Transport>, name: Option<&str>) -> Result<Entry, String> {
+pub(super) fn of(listing: &Listing, wanted: Option<Transport>, name: Option<&str>) -> Result<Entry, Failure> {
     let server = &listing.server;
     if listing.status() == "deleted" {
-        return Err("the registry has deleted it".to_owned());
+        return Err(failed("the registry has deleted it"));
     }
     let name = name.map_or_else(|| identifier(server.name.rsplit('/').next().unwrap_or_default()), str::to_owned);
     if name.is_empty() || !name.chars().all(is_word) {
-        return Err("give a --name of letters, digits and `_`".to_owned());
+        return Err(failed("give a --name of letters, digits and `_`"));
     }
     let way = ways(server).into_iter().find(|(transport, _)| wanted.is_none_or(|wanted| wanted == *transport));
     let (transport, way) = way.ok_or_else(|| match transports(server).join(" and ") {
-        offered if offered.is_empty() => "it has no npm, PyPI or OCI package on stdio, and no remote".to_owned(),
-        offered => format!("it offers only {offered}; change --transport"),
+        offered if offered.is_empty() => failed("it has no npm, PyPI or OCI package on stdio, and no remote"),
+        offered => failed(format!("it offers only {offered}; change --transport")),
     })?;
 
     let mut tool = json!({"type": "mcp", "name": name});
@@ -93,13 +95,13 @@ struct Draft {
 }
 
 impl Draft {
-    fn remote(&mut self, remote: &Remote, transport: Transport) -> Result<(), String> {
+    fn remote(&mut self, remote: &Remote, transport: Transport) -> Result<(), Failure> {
         self.tool["transport"] = name_of(&transport).into();
         self.tool["url"] = self.values.fill(&remote.url, &remote.variables)?.into();
         self.map("headers", &remote.headers).map(drop)
     }
 
-    fn package(&mut self, package: &Package) -> Result<(), String> {
+    fn package(&mut self, package: &Package) -> Result<(), Failure> {
         let reference = reference(package)?;
         let (command, first): (_, &[_]) = match &*package.registry_type {
             "npm" => ("npx", &["-y"]),
@@ -125,7 +127,7 @@ impl Draft {
         Ok(())
     }
 
-    fn arguments(&mut self, inputs: &[Input]) -> Result<Vec<String>, String> {
+    fn arguments(&mut self, inputs: &[Input]) -> Result<Vec<String>, Failure> {
         let mut words = Vec::new();
         for (number, input) in (1..).zip(inputs) {
             let flag = (input.kind == "named").then(|| literal_text(&input.name));
@@ -152,12 +154,12 @@ impl Draft {
     }
 
     /// Sets `env` or `headers`, and returns its keys.
-    fn map(&mut self, key: &str, inputs: &[Input]) -> Result<Vec<String>, String> {
+    fn map(&mut self, key: &str, inputs: &[Input]) -> Result<Vec<String>, Failure> {
         let mut map = Map::new();
         for input in inputs {
             let name = &input.name;
             if name.is_empty() || !name.chars().all(|c| is_word(c) || "-.".contains(c)) {
-                return Err(format!("`{name}` is not a name that `{key}` can have"));
+                return Err(failed(format!("`{name}` is not a name that `{key}` can have")));
             }
             let keeps_name =
                 key == "env" && name.chars().all(is_word) && !name.starts_with(|c: char| c.is_ascii_digit());
@@ -176,7 +178,7 @@ impl Draft {
 }
 
 /// The word that names `package` and its version, which must not be read as a flag, a path or a URL.
-fn reference(package: &Package) -> Result<String, String> {
+fn reference(package: &Package) -> Result<String, Failure> {
     let Package { registry_type: kind, identifier: name, version, .. } = package;
     let is_made_of = |text: &str, more: &str| text.chars().all(|c| is_word(c) || "-.".contains(c) || more.contains(c));
     let is_name = !name.starts_with(['-', '.', '/'])
@@ -187,7 +189,7 @@ fn reference(package: &Package) -> Result<String, String> {
             _ => is_made_of(name, ""),
         };
     if !is_name || !is_made_of(version, "+!") || version.starts_with('.') {
-        return Err(format!("`{name}` of version `{version}` is not a valid name for a package of {kind}"));
+        return Err(failed(format!("`{name}` of version `{version}` is not a valid name for a package of {kind}")));
     }
     let host = package.registry_base_url.trim_start_matches("https://").trim_end_matches('/');
     let name = match (&**kind, host) {
@@ -195,7 +197,7 @@ fn reference(package: &Package) -> Result<String, String> {
         ("oci", _) if name.starts_with(&format!("{host}/")) => name.clone(),
         ("oci", _) if host.starts_with(is_word) && is_made_of(host, ":") => format!("{host}/{name}"),
         // The public index may have another package of that name.
-        _ => return Err(format!("its package is on {host}, which is not the public index of {kind}")),
+        _ => return Err(failed(format!("its package is on {host}, which is not the public index of {kind}"))),
     };
     let has_tag = kind == "oci" && name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
     Ok(match version.is_empty() || has_tag {

@@ -104,7 +104,7 @@ pub(crate) fn run(args: &McpArgs, terminal: &Terminal) -> Result<Exit, Failure> 
             let file = target.open()?;
             let listing = Registry::from_environment()?.get(server, version)?;
             let entry = entry::of(&listing, *transport, name.as_deref())
-                .map_err(|cause| failed(format!("`{server}` cannot be added: {cause}")))?;
+                .map_err(|cause| failed(format!("`{server}` cannot be added: {}", cause.messages.concat())))?;
             file.add(&entry.tool)?;
             entry.warnings.iter().for_each(|warning| terminal.warn(warning));
             let env = Environment::from_process();

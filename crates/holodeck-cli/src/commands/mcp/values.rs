@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::failed;
 use super::registry::Input;
+use crate::exit::Failure;
 use crate::list_text::literal_text;
 
 /// Fills inputs in, and notes the variables that it leaves to the user.
@@ -24,7 +26,7 @@ impl Values {
     }
 
     /// The value of `input`, which may be `${variable}`. `None` if it may be left out.
-    pub(super) fn of(&mut self, input: &Input, variable: &str) -> Result<Option<String>, String> {
+    pub(super) fn of(&mut self, input: &Input, variable: &str) -> Result<Option<String>, Failure> {
         if let Some(template) = &input.value {
             let is_optional = |blank: &Input| !blank.is_required && fixed(blank).is_none();
             let is_idle =
@@ -41,7 +43,7 @@ impl Values {
     }
 
     /// `template` with each `{name}` of `blanks` filled in.
-    pub(super) fn fill(&mut self, template: &str, blanks: &BTreeMap<String, Input>) -> Result<String, String> {
+    pub(super) fn fill(&mut self, template: &str, blanks: &BTreeMap<String, Input>) -> Result<String, Failure> {
         // Text is gathered before it is escaped, since a `$` and a `{` may come from two places.
         let mut pieces = template.split('{');
         let (mut written, mut text) = (String::new(), pieces.next().unwrap_or_default().to_owned());
@@ -55,7 +57,9 @@ impl Values {
             if let Some(value) = fixed(blank) {
                 text += value;
             } else if text.ends_with('$') {
-                return Err(format!("`{template}` has a `$` before a blank, which an agent file cannot express"));
+                return Err(failed(format!(
+                    "`{template}` has a `$` before a blank, which an agent file cannot express"
+                )));
             } else {
                 written += &literal_text(&std::mem::take(&mut text));
                 written += &self.reference(&self.variable_for(name), blank);
