@@ -66,6 +66,7 @@ jobs:
         run: |
           chmod +x tools/holodeck
           # 1 and 4 are verdicts on the cases, which the merge gives for the whole run.
+          # 3, as after an outage, fails this job so that it can be run again.
           tools/holodeck test --repeat 5 --shard "$SHARD/$SHARDS" --output "shards/$SHARD.json" ||
             case $? in 1 | 4) ;; *) exit 1 ;; esac
 
@@ -107,7 +108,10 @@ jobs:
 
       - name: Show the comparison
         if: ${{ !cancelled() && hashFiles('baseline.json') != '' && hashFiles('run.json') != '' }}
-        run: tools/holodeck compare baseline.json run.json --format markdown >> "$GITHUB_STEP_SUMMARY"
+        run: |
+          # The merge has given the verdict. Give both the same --margin and --allow flags.
+          tools/holodeck compare baseline.json run.json --format markdown >> "$GITHUB_STEP_SUMMARY" ||
+            case $? in 1 | 3 | 4) ;; *) exit 1 ;; esac
 
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

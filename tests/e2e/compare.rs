@@ -16,6 +16,11 @@ fn two_runs(model: &ModelServer, base: &str, new: &str) -> Sandbox {
     sandbox
 }
 
+/// `cases` and enough that always pass to rule out a large drop.
+fn among_steady(cases: &str) -> String {
+    (0..15).fold(cases.to_owned(), |cases, index| format!("{cases} steady{index}:P"))
+}
+
 #[test]
 fn a_case_that_broke_is_named_and_fails_the_comparison() {
     let model = unsteady();
@@ -30,6 +35,7 @@ fn a_case_that_broke_is_named_and_fails_the_comparison() {
         .says("Tokens per run")
         .says("Regression. 1 case got worse");
     let mut old: serde_json::Value = serde_json::from_str(include_str!("../fixtures/comparison-v1.json")).unwrap();
+    old["format_version"] = json!(2);
     // Their last digits depend on the platform's logarithm.
     for list in ["worse", "better"] {
         old[list][0].as_object_mut().unwrap().remove("p_value").unwrap();
@@ -41,8 +47,9 @@ fn a_case_that_broke_is_named_and_fails_the_comparison() {
 #[test]
 fn noise_passes_and_too_few_runs_are_said_to_be() {
     let model = unsteady();
-    let sandbox = two_runs(&model, "a:P b:PPPPF c:P", "a:PPFPP b:P c:FPPPF");
+    let sandbox = two_runs(&model, &among_steady("a:P b:PPPPF c:P"), &among_steady("a:PPFPP b:P c:FPPPF"));
     sandbox.run("compare base.json new.json").exits(0).says("Worse (2)").says("No significant change");
+    let sandbox = rescripted(sandbox, "a:P b:P c:F");
     sandbox.run("test --output once.json").exits(1);
     sandbox.run("compare once.json once.json").exits(0).says("Too few runs to tell").says("--repeat 5");
 }
@@ -55,7 +62,7 @@ fn runs_that_cannot_be_compared_do_not_pass() {
     let sandbox = rescripted(sandbox, "a:F b:P c:P");
     sandbox.run("test --fail-fast --output stopped.json").exits(1);
     sandbox.run("compare base.json stopped.json").exits(4).says("stopped before 2 of its cases");
-    sandbox.run("test --shard 2/2 --output shard.json").exits(0);
+    sandbox.run("test --shard 1/2 --output shard.json").exits(1);
     sandbox.run("compare base.json shard.json").exits(4).says("holodeck merge");
 }
 
@@ -104,23 +111,23 @@ fn names_stay_text_in_a_pull_request() {
 #[test]
 fn a_baseline_excuses_noise_but_no_regression_error_or_new_failure() {
     let model = unsteady();
-    let mut sandbox = scripted(&model, "a:P b:P known:F");
+    let mut sandbox = scripted(&model, &among_steady("a:P b:P known:F"));
     sandbox.run("test --repeat 5 --output base.json").exits(1);
     for (cases, code, message) in [
         ("a:PPFPP b:P known:F", 0, "The baseline excuses 2 failed cases"),
         ("a:F b:P known:F", 1, "Regression"),
-        ("a:PPEPP b:P known:F", 1, "does not excuse 1 case"),
-        ("a:P b:P known:FFFFE", 1, "does not excuse 1 case"),
-        ("a:P b:P fresh:PPFPP", 1, "does not excuse 1 case"),
+        ("a:PPEPP b:P known:F", 1, "with an error of the agent. (a)"),
+        ("a:P b:P known:FFFFE", 1, "with an error of the agent. (known)"),
+        ("a:P b:P fresh:PPFPP", 1, "no earlier verdict in the base run. (fresh)"),
     ] {
-        sandbox = rescripted(sandbox, cases);
+        sandbox = rescripted(sandbox, &among_steady(cases));
         sandbox.run("test --repeat 5 --baseline base.json").exits(code).says(message);
     }
     rescripted(sandbox, "known:F a:F b:F").run("test --fail-fast --baseline base.json").exits(4);
 }
 
 #[test]
-fn under_strict_too_few_runs_excuse_no_drop() {
+fn too_few_runs_excuse_no_drop() {
     let model = unsteady();
     let sandbox = scripted(&model, "a:P known:F");
     sandbox.run("test --output base.json").exits(1);
@@ -128,8 +135,8 @@ fn under_strict_too_few_runs_excuse_no_drop() {
     let sandbox = rescripted(sandbox, "a:F known:F");
     sandbox.run("test --shard 1/1 --output new.json").exits(1);
     for command in ["test", "merge new.json"] {
-        sandbox.run(&format!("{command} --baseline base.json")).exits(0).says("Too few runs");
-        sandbox.run(&format!("{command} --baseline base.json --strict")).exits(4).says("excuse no drop");
+        sandbox.run(&format!("{command} --baseline base.json")).exits(4).says("Too few runs");
+        sandbox.run(&format!("{command} --baseline base.json --strict")).exits(4).says("Too few runs");
     }
     let sandbox = rescripted(sandbox, "a:P b:P c:P d:P e:P f:F");
     sandbox.run("test --output base.json").exits(1);

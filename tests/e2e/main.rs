@@ -29,6 +29,7 @@ mod flag_effects;
 mod forbidden_attempts;
 #[cfg(unix)]
 mod format_1;
+mod gate;
 #[cfg(unix)]
 mod identity;
 mod init;

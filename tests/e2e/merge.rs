@@ -89,7 +89,8 @@ fn the_whole_run_is_held_against_a_baseline() {
     let files = shards(&sandbox, 2, "--repeat 5");
     sandbox.run("test --repeat 5 --shard 2/2 --baseline base.json").exits(4).says("only one shard");
     sandbox.run(&format!("merge {files}")).exits(1);
-    sandbox.run(&format!("merge {files} --baseline base.json")).exits(0).says("No significant change");
+    sandbox.run(&format!("merge {files} --baseline base.json")).exits(4).says("Drop not ruled out");
+    sandbox.run(&format!("merge {files} --baseline base.json --margin 50")).exits(0).says("No significant change");
 }
 
 #[test]

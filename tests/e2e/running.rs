@@ -35,7 +35,7 @@ fn flags_choose_the_cases() {
         assert_eq!(inputs(&sandbox).join(","), expected, "{arguments}");
     }
     Run::from(sandbox.command("test --filter").arg("refund [eu]").output().unwrap()).exits(0).says("1/1 passed");
-    sandbox.run("test --tag money --tag mony").exits(0).says("no case has the tag `mony`");
+    sandbox.run("test --tag money --tag mony").exits(2).says("no case has the tag `mony`");
 }
 
 #[test]

@@ -20,6 +20,8 @@ const PYTHON_RUN: &str = include_str!("../fixtures/saved-run-python.json");
 struct Viewing {
     child: Child,
     address: String,
+    /// What follows the address in the link that it printed.
+    path: String,
 }
 
 impl Viewing {
@@ -28,13 +30,14 @@ impl Viewing {
         let mut line = String::new();
         BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         let address = line.split('/').nth(2).unwrap_or_default().to_owned();
-        let mut viewing = Self { child, address };
+        let path = line.split(&address).nth(1).and_then(|rest| rest.split(' ').next()).unwrap_or_default().to_owned();
+        let mut viewing = Self { child, address, path };
         assert!(viewing.address.starts_with("127.0.0.1:"), "{line}{}", viewing.stop().stderr);
         viewing
     }
 
     fn url(&self) -> String {
-        format!("http://{}/", self.address)
+        format!("http://{}{}", self.address, self.path)
     }
 
     /// The whole response to a request that no client has tidied.
@@ -216,9 +219,43 @@ fn the_server_needs_no_key_and_serves_only_saved_runs_under_its_own_name() {
 }
 
 #[test]
-fn listening_beyond_this_machine_draws_a_warning() {
+fn beyond_loopback_every_route_needs_the_token_of_the_link() {
+    let sandbox = Sandbox::agent(&echo(), "").file("results/shop/run.json", PYTHON_RUN);
+    let mut viewing = Viewing::start(&sandbox, "--no-browser --host 0.0.0.0");
+    let other = Viewing::start(&sandbox, "--no-browser --host 0.0.0.0");
+    let token = viewing.path.strip_prefix("/?token=").unwrap();
+    assert!(token.len() >= 32 && viewing.path != other.path, "{token}");
+
+    let page = viewing.get(&viewing.path);
+    let cookie = page.lines().find_map(|line| line.strip_prefix("set-cookie: ")).unwrap();
+    assert!(status(&page) == "200" && cookie.contains("HttpOnly"), "{cookie}");
+    let cookie = cookie.split(';').next().unwrap();
+    let with_cookie = |path: &str, cookie: &str| {
+        viewing.send(&format!("GET {path}"), &format!("{}\r\nCookie: theme=dark; {cookie}", viewing.address))
+    };
+    for path in ["/", "/runs", "/runs/run.json", "/compare/run.json/run.json"] {
+        assert_eq!(status(&with_cookie(path, cookie)), "200", "{path}");
+        for refused in [
+            viewing.get(path),
+            viewing.get(&format!("{path}?token=")),
+            viewing.get(&format!("{path}{}", &other.path[1..])),
+            with_cookie(path, &cookie[..cookie.len() - 1]),
+        ] {
+            assert!(status(&refused) == "401" && !refused.contains(token), "{path}: {refused}");
+        }
+    }
+    viewing.stop().never_says("warning");
+}
+
+#[test]
+fn on_loopback_or_with_no_auth_there_is_no_token() {
     let sandbox = Sandbox::agent(&echo(), "");
-    Viewing::start(&sandbox, "--no-browser --host 0.0.0.0").stop().says("anyone who can reach this machine");
+    for (flags, warning) in [("--host 0.0.0.0", "anyone who can reach this machine"), ("", "`--no-auth` has no effect")]
+    {
+        let mut viewing = Viewing::start(&sandbox, &format!("--no-browser --no-auth {flags}"));
+        assert_eq!((viewing.path.as_str(), status(&viewing.get("/runs"))), ("/", "200"));
+        viewing.stop().says(warning);
+    }
 }
 
 #[test]
@@ -255,7 +292,8 @@ fn saved_runs_are_charted_opened_and_compared() {
     let sandbox = sandbox.file("agent.yaml", whole);
     Shop::new(1).test(&sandbox, "").exits(1);
     Shop::new(2).test(&sandbox, "--repeat 5 --parallel-test-cases 4").exits(1);
-    let viewing = Viewing::start(&sandbox, "--no-browser");
+    // Behind a token, which the page has to keep through every click.
+    let viewing = Viewing::start(&sandbox, "--no-browser --host 0.0.0.0");
     browse("view.cjs", &[&viewing.url(), sandbox.path("results/plant-shop").to_str().unwrap()]);
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use holodeck_core::Checker;
 use holodeck_core::agent::TestCase;
+use holodeck_core::{Checker, Redactor, nearest};
 use holodeck_runtime::{NamePattern, sha256_hex};
 use serde::{Deserialize, Serialize};
 
@@ -42,29 +42,72 @@ impl Selection {
         }
     }
 
-    /// The positions of the chosen cases, and each flag that by itself matches no case.
-    pub(crate) fn apply(&self, cases: &[TestCase], ids: &[String]) -> (Vec<usize>, Vec<String>) {
-        let filters: Vec<_> = self.filters.iter().map(|text| NamePattern::new(text)).collect();
-        let is_named = |filter: &NamePattern, index: usize| {
-            let text = cases[index].name.as_deref().or_else(|| inputs(&cases[index]).next());
-            filter.matches(&ids[index]) || text.is_some_and(|text| filter.matches(text))
-        };
-        let is_chosen = |index: &usize| {
-            (filters.is_empty() || filters.iter().any(|filter| is_named(filter, *index)))
-                && (self.tags.is_empty() || self.tags.iter().any(|tag| cases[*index].tags.contains(tag)))
-        };
-        let chosen = (0..cases.len()).filter(is_chosen).take(self.limit.unwrap_or(usize::MAX)).collect();
-
-        let idle_filters =
-            self.filters.iter().zip(&filters).filter(|(_, filter)| !(0..cases.len()).any(|i| is_named(filter, i)));
-        let idle_tags = self.tags.iter().filter(|tag| !cases.iter().any(|case| case.tags.contains(tag)));
-        let idle = idle_filters
-            .map(|(text, _)| {
-                format!("--filter `{text}` matches no case; it must match a whole name, and `*` is any text")
-            })
-            .chain(idle_tags.map(|tag| format!("no case has the tag `{tag}`")));
-        (chosen, idle.collect())
+    /// The same with no secret in it, to be stored.
+    pub(crate) fn redacted(&self, redactor: &Redactor) -> Self {
+        let redacted = |texts: &[String]| texts.iter().map(|text| redactor.text(text).into_owned()).collect();
+        Self { filters: redacted(&self.filters), tags: redacted(&self.tags), ..self.clone() }
     }
+
+    /// The filters, tags and limit of a command line, which is all that version 1 stored of them.
+    pub(crate) fn from_cli_args<'a>(mut args: impl Iterator<Item = &'a str>) -> Self {
+        let mut selection = Self::default();
+        while let Some(arg) = args.next() {
+            let (flag, attached) = match (arg.split_once('='), arg.strip_prefix("-n")) {
+                (Some((flag, value)), _) => (flag, Some(value)),
+                (None, Some(value)) if !value.is_empty() => ("-n", Some(value)),
+                _ => (arg, None),
+            };
+            let mut value = || attached.or_else(|| args.next());
+            match flag {
+                "--filter" => selection.filters.extend(value().map(str::to_owned)),
+                "--tag" => selection.tags.extend(value().map(str::to_owned)),
+                "--limit" | "-n" => selection.limit = value().and_then(|text| text.parse().ok()),
+                _ => {}
+            }
+        }
+        selection
+    }
+
+    /// Whether the filters and tags select a case, given its id, its name or first input, and its tags.
+    pub(crate) fn matcher(&self) -> impl Fn(&str, &str, &[String]) -> bool {
+        let filters: Vec<_> = self.filters.iter().map(|text| NamePattern::new(text)).collect();
+        move |id, name, tags| {
+            (filters.is_empty() || filters.iter().any(|filter| filter.matches(id) || filter.matches(name)))
+                && (self.tags.is_empty() || self.tags.iter().any(|tag| tags.contains(tag)))
+        }
+    }
+
+    /// The positions of the chosen cases.
+    pub(crate) fn apply(&self, cases: &[TestCase], ids: &[String]) -> Vec<usize> {
+        let selects = self.matcher();
+        let is_chosen = |index: &usize| selects(&ids[*index], name(&cases[*index]), &cases[*index].tags);
+        (0..cases.len()).filter(is_chosen).take(self.limit.unwrap_or(usize::MAX)).collect()
+    }
+
+    /// What is wrong with each filter or tag that matches no case. Such a flag is refused even
+    /// beside others that match, or a slip in it would leave its cases untested for good.
+    pub(crate) fn unmatched_flags(&self, cases: &[TestCase], ids: &[String]) -> Vec<String> {
+        let hint = |word: &str, known: Vec<&str>| nearest(word, &known).map(|near| format!("did you mean `{near}`?"));
+        let filters = self.filters.iter().filter(|text| {
+            let filter = NamePattern::new(text);
+            !cases.iter().zip(ids).any(|(case, id)| filter.matches(id) || filter.matches(name(case)))
+        });
+        let filters = filters.map(|text| {
+            let hint = hint(text, cases.iter().filter_map(|case| case.name.as_deref()).collect());
+            let hint = hint.map(|hint| format!("; {hint}")).unwrap_or_default();
+            format!("--filter `{text}` matches no case; it must match a whole name, and `*` is any text{hint}")
+        });
+        let known = || cases.iter().flat_map(|case| &case.tags).map(String::as_str);
+        let tags = self.tags.iter().filter(|tag| !known().any(|known| known == *tag)).map(|tag| {
+            let hint = hint(tag, known().collect()).unwrap_or_else(|| "tag one, or remove the flag".to_owned());
+            format!("no case has the tag `{tag}`; {hint}")
+        });
+        filters.chain(tags).collect()
+    }
+}
+
+fn name(case: &TestCase) -> &str {
+    case.name.as_deref().or_else(|| inputs(case).next()).unwrap_or_default()
 }
 
 pub(crate) fn inputs(case: &TestCase) -> impl Iterator<Item = &str> {
@@ -114,6 +157,18 @@ mod tests {
 
     fn ids(yaml: &str) -> Vec<String> {
         case_ids(&from_yaml::<Vec<TestCase>>(yaml, &Environment::default()).unwrap(), &mut Checker::default())
+    }
+
+    #[test]
+    fn a_command_line_gives_its_filters_tags_and_limit() {
+        let read = |line: &'static str| Selection::from_cli_args(line.split(' '));
+        let (filters, tags) = (vec!["a=b".into(), "c=d".into()], vec!["smoke".into()]);
+        let expected = Selection { filters, tags, limit: Some(3), ..Selection::default() };
+        for limit in ["--limit 3", "--limit=3", "-n 3", "-n3", "-n=3"] {
+            let line = format!("test --filter a=b --repeat 2 --filter=c=d --tag smoke {limit} -v").leak();
+            assert_eq!(read(line), expected, "{limit}");
+        }
+        assert_eq!(read("test --output=-n3 --tag"), Selection::default());
     }
 
     #[test]

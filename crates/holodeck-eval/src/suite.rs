@@ -71,7 +71,11 @@ impl Suite {
         notices: &Notices,
     ) -> Result<Self, RunError> {
         let (mut suite, warnings) = Self::with_all_cases(project)?;
-        let (chosen, idle_flags) = options.selection.apply(&suite.cases, &suite.ids);
+        let unmatched = options.selection.unmatched_flags(&suite.cases, &suite.ids);
+        if !unmatched.is_empty() && !suite.cases.is_empty() {
+            return Err(RunError::NoCases(unmatched.join("\n")));
+        }
+        let chosen = options.selection.apply(&suite.cases, &suite.ids);
         (suite.chosen, suite.strict, suite.ingest) = (chosen, options.strict, options.ingest);
 
         (suite.scope, suite.recording) = (options.selection, options.recording);
@@ -92,16 +96,14 @@ impl Suite {
         }
 
         if suite.chosen.is_empty() {
-            return Err(RunError::NoCases(match (&*suite.cases, &*idle_flags) {
-                ([], _) => match &suite.project.agent.test_cases_file {
-                    Some(file) => format!("{} has no test cases", file.display()),
-                    None => format!("{} has no test cases; add some under `test_cases`", suite.project.path.display()),
-                },
-                (_, []) => "no case is selected: none meets all of --filter, --tag and --limit".to_owned(),
-                (_, idle) => format!("no case is selected: {}", idle.join("; ")),
+            return Err(RunError::NoCases(match (&*suite.cases, &suite.project.agent.test_cases_file) {
+                ([], Some(file)) => format!("{} has no test cases", file.display()),
+                ([], None) => {
+                    format!("{} has no test cases; add some under `test_cases`", suite.project.path.display())
+                }
+                _ => "no case is selected: none meets all of --filter, --tag and --limit".to_owned(),
             }));
         }
-        idle_flags.into_iter().for_each(|flag| notices.warn(flag));
         let cases = suite.chosen.iter().map(|index| (*index, &suite.cases[*index]));
         suite.identity = Identity::of(&suite.project, &backend, cases, suite.recording.folder().map(|it| &**it));
         suite.take_shard();

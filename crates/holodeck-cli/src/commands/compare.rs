@@ -1,4 +1,4 @@
-//! `holodeck compare`, and `holodeck test --baseline`.
+//! `holodeck compare`, and `--baseline` on `test` and `merge`.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use clap::{Args, ValueEnum};
 use console::Style;
-use holodeck_eval::compare::{Comparison, ComparisonFile, ComparisonFormat, Snapshot, Verdict};
+use holodeck_eval::compare::{Comparison, ComparisonFile, ComparisonFormat, Gate, Snapshot, Tone};
 use holodeck_eval::stored::StoredRun;
 use holodeck_eval::{Listener, Outcome, RunEvent, Summary};
 
@@ -16,11 +16,11 @@ use crate::terminal::{Terminal, has_colour};
 
 const EXIT_CODES: &str = "\
 Exit codes:
-  0  no significant regression, or too few runs to tell
-  1  a significant regression
+  0  nothing is known to be worse
+  1  a regression, or a failure that the base run does not excuse
   2  bad usage, or a file is not a run
-  3  the comparison could not be written
-  4  the new run is not whole, or the runs share no case that both judged";
+  3  an outage or a budget cut the new run short, or the comparison could not be written
+  4  the runs cannot tell, or cases or checks were dropped";
 
 #[derive(Args)]
 #[command(after_help = EXIT_CODES)]
@@ -35,6 +35,39 @@ pub(crate) struct CompareArgs {
     /// The format of that file, or else of standard output [default: markdown for .md, else json]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
+    #[command(flatten)]
+    gate: GateFlags,
+    /// Let a case with no check leave the exit code at 0
+    #[arg(long)]
+    allow_unchecked: bool,
+    /// Exit 4 if a case got worse, and had too few runs to tell that from chance
+    #[arg(long)]
+    strict: bool,
+}
+
+#[derive(Args)]
+struct GateFlags {
+    /// Exit 4 after a net drop, unless a drop of this many percentage points is ruled out [default: 15]
+    #[arg(long, value_name = "POINTS", value_parser = points)]
+    margin: Option<f64>,
+    /// Accept a drop that there are too few runs to judge
+    #[arg(long)]
+    allow_inconclusive: bool,
+    /// Accept that cases or checks of the earlier run are gone
+    #[arg(long)]
+    allow_dropped: bool,
+}
+
+impl GateFlags {
+    fn gate(&self, allow_unchecked: bool, strict: bool) -> Gate {
+        let Self { margin, allow_inconclusive, allow_dropped } = *self;
+        let margin = margin.unwrap_or(Gate::default().margin);
+        Gate { margin, allow_inconclusive, allow_dropped, allow_unchecked, strict }
+    }
+}
+
+fn points(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|points| (0.0..=100.0).contains(points)).ok_or("write points from 0 to 100, such as 10")
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -49,10 +82,11 @@ pub(crate) fn run(args: &CompareArgs, terminal: &Terminal) -> Result<Exit, Failu
     refuse_overwriting(&[("--output", output)], &[&args.base, &args.new])?;
     if args.format.is_none() && output.is_some_and(|path| path.extension().is_some_and(|end| end == "html")) {
         let fix = "write .md or .json, or see the runs side by side with `holodeck test view`";
-        return Err(Failure::new(Exit::Usage, format!("a comparison is not written as HTML; {fix}")));
+        return Err(Failure::usage(format!("a comparison is not written as HTML; {fix}")));
     }
     let file = output.map(ComparisonFile::create).transpose().map_err(aborted)?;
-    let comparison = Comparison::new(&read(&args.base)?, &read(&args.new)?);
+    let comparison =
+        Comparison::new(&read(&args.base)?, &read(&args.new)?, args.gate.gate(args.allow_unchecked, args.strict));
 
     let format = match args.format {
         Some(Format::Markdown) => ComparisonFormat::Markdown,
@@ -65,40 +99,37 @@ pub(crate) fn run(args: &CompareArgs, terminal: &Terminal) -> Result<Exit, Failu
         None => show(&comparison, terminal),
     };
     written.map_err(aborted)?;
-    Ok(match comparison.verdict {
-        Verdict::Regression => Exit::Failed,
-        Verdict::NotComparable => Exit::Inconclusive,
-        Verdict::Improvement | Verdict::NoSignificantChange | Verdict::TooFewRuns => Exit::Success,
-    })
+    Ok(comparison.outcome().into())
 }
 
 fn read(path: &Path) -> Result<Snapshot, Failure> {
-    StoredRun::open(path).and_then(|run| Snapshot::of(&run)).map_err(|error| Failure::new(Exit::Usage, error))
+    StoredRun::open(path).and_then(|run| Snapshot::of(&run)).map_err(Failure::usage)
 }
 
 fn show(comparison: &Comparison, terminal: &Terminal) -> io::Result<()> {
-    let style = match comparison.verdict {
-        Verdict::Regression => Style::new().red(),
-        Verdict::Improvement | Verdict::NoSignificantChange => Style::new().green(),
-        Verdict::TooFewRuns | Verdict::NotComparable => Style::new().yellow(),
+    let style = match comparison.tone() {
+        Tone::Good => Style::new().green(),
+        Tone::Doubtful => Style::new().yellow(),
+        Tone::Bad => Style::new().red(),
     };
-    let (words, reason) = comparison.headline();
-    let words = style.bold().force_styling(has_colour(&io::stdout())).apply_to(words);
-    terminal.print(&format!("{}\n{words}. {reason}\n", comparison.lines(terminal.is_verbose()).join("\n")))
+    let style = style.bold().force_styling(has_colour(&io::stdout()));
+    let mut lines = comparison.lines(terminal.is_verbose());
+    lines.extend(comparison.headlines().iter().map(|(title, reason)| format!("{}. {reason}", style.apply_to(title))));
+    terminal.print(&(lines.join("\n") + "\n"))
 }
 
 #[derive(Args)]
 pub(crate) struct BaselineFlags {
-    /// Compare with this earlier run, whose cases then fail the run only by a significant regression
+    /// Judge the run against this earlier one, as `holodeck compare` does
     #[arg(long, value_name = "FILE")]
     baseline: Option<PathBuf>,
+    #[command(flatten)]
+    gate: GateFlags,
 }
 
-/// The run that a new one is held against, if there is one.
-#[derive(Default)]
-pub(crate) struct Baseline {
-    outcome: Arc<OnceLock<Outcome>>,
-}
+/// The outcome of the comparison with a baseline, once the run has finished.
+#[derive(Clone, Default)]
+pub(crate) struct Baseline(Arc<OnceLock<Outcome>>);
 
 impl BaselineFlags {
     /// The file, which no report may overwrite unread.
@@ -106,23 +137,33 @@ impl BaselineFlags {
         self.baseline.as_deref()
     }
 
-    /// Reads the baseline, and has it follow the run.
+    /// Reads the baseline, and adds the listener that compares the run with it.
     pub(crate) fn follow(
         &self,
         listeners: &mut Vec<Box<dyn Listener>>,
-        is_strict: bool,
+        allow_unchecked: bool,
+        strict: bool,
         terminal: &Terminal,
     ) -> Result<Baseline, Failure> {
         let baseline = Baseline::default();
         if let Some(path) = self.path() {
-            let (outcome, terminal) = (baseline.outcome.clone(), terminal.clone());
-            listeners.push(Box::new(Follower {
+            listeners.push(Box::new(Comparer {
                 base: read(path)?,
                 new: Snapshot::default(),
-                is_strict,
-                outcome,
-                terminal,
+                gate: self.gate.gate(allow_unchecked, strict),
+                outcome: baseline.clone(),
+                terminal: terminal.clone(),
             }));
+            return Ok(baseline);
+        }
+        for (flag, is_given) in [
+            ("--margin", self.gate.margin.is_some()),
+            ("--allow-inconclusive", self.gate.allow_inconclusive),
+            ("--allow-dropped", self.gate.allow_dropped),
+        ] {
+            if is_given {
+                terminal.warn(&format!("`{flag}` has no effect without --baseline"));
+            }
         }
         Ok(baseline)
     }
@@ -131,24 +172,24 @@ impl BaselineFlags {
 impl Baseline {
     /// What the finished run comes to.
     pub(crate) fn outcome(&self, summary: &Summary) -> Outcome {
-        self.outcome.get().copied().unwrap_or_else(|| summary.outcome())
+        self.0.get().copied().filter(|_| !summary.interrupted).unwrap_or_else(|| summary.outcome())
     }
 }
 
-struct Follower {
+struct Comparer {
     base: Snapshot,
     new: Snapshot,
-    is_strict: bool,
-    outcome: Arc<OnceLock<Outcome>>,
+    gate: Gate,
+    outcome: Baseline,
     terminal: Terminal,
 }
 
-impl Listener for Follower {
+impl Listener for Comparer {
     fn on(&mut self, event: &RunEvent<'_>) -> io::Result<()> {
-        self.new.hear(event);
-        let RunEvent::Finished(summary) = event else { return Ok(()) };
-        let (comparison, outcome) = Comparison::against_baseline(&self.base, &self.new, summary, self.is_strict);
-        self.outcome.get_or_init(|| outcome);
+        self.new.update(event);
+        let RunEvent::Finished(_) = event else { return Ok(()) };
+        let comparison = Comparison::new(&self.base, &self.new, self.gate);
+        self.outcome.0.get_or_init(|| comparison.outcome());
         show(&comparison, &self.terminal)
     }
 }

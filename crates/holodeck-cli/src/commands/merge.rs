@@ -21,6 +21,9 @@ pub(crate) struct MergeArgs {
     reports: ReportFlags,
     #[command(flatten)]
     baseline: BaselineFlags,
+    /// Let a case with no check leave the exit code at 0
+    #[arg(long)]
+    allow_unchecked: bool,
     /// Exit 4 if a case got worse, and had too few runs to tell that from chance
     #[arg(long, requires = "baseline")]
     strict: bool,
@@ -29,9 +32,9 @@ pub(crate) struct MergeArgs {
 pub(crate) fn run(args: &MergeArgs, terminal: &Terminal) -> Result<Exit, Failure> {
     let inputs: Vec<_> = args.runs.iter().map(PathBuf::as_path).chain(args.baseline.path()).collect();
     let mut listeners = args.reports.listeners(OldReports::of_this_command(), &inputs, terminal)?;
-    let baseline = args.baseline.follow(&mut listeners, args.strict, terminal)?;
-    let summary = Shards::open(&args.runs).and_then(|shards| shards.replay(listeners)).map_err(|error| {
-        Failure::new(if matches!(error, MergeError::Write(_)) { Exit::Aborted } else { Exit::Usage }, error)
-    })?;
+    let baseline = args.baseline.follow(&mut listeners, args.allow_unchecked, args.strict, terminal)?;
+    let summary = Shards::open(&args.runs).and_then(|shards| shards.replay(listeners, args.allow_unchecked)).map_err(
+        |error| Failure::new(if matches!(error, MergeError::Write(_)) { Exit::Aborted } else { Exit::Usage }, error),
+    )?;
     Ok(baseline.outcome(&summary).into())
 }

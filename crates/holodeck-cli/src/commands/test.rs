@@ -100,7 +100,7 @@ pub(crate) fn run(
     let inputs = suite.input_files();
     let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).chain(flags.baseline.path()).collect();
     let mut listeners = flags.reports.listeners(old_reports, &inputs, terminal)?;
-    let baseline = flags.baseline.follow(&mut listeners, flags.cases.strict, terminal)?;
+    let baseline = flags.baseline.follow(&mut listeners, flags.cases.allow_unchecked, flags.cases.strict, terminal)?;
     let cli_args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
 
     let summary = run_interruptible(|interrupt| async move {

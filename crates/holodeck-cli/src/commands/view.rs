@@ -21,9 +21,12 @@ pub(crate) struct ViewArgs {
     /// The port to listen on; 0 takes any that is free
     #[arg(long, default_value_t = 8501)]
     port: u16,
-    /// The address to listen on. There is no password
+    /// The address to listen on. Beyond loopback, the link carries a token
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
+    /// Ask for no token, even beyond loopback
+    #[arg(long)]
+    no_auth: bool,
     /// Do not open a browser
     #[arg(long)]
     no_browser: bool,
@@ -39,16 +42,15 @@ pub(crate) fn run(args: &ViewArgs, terminal: &Terminal) -> Result<Exit, Failure>
         terminal.warn("`--seed` has no effect: only saved runs are shown");
     }
     run_interruptible(|stop| async move {
-        let viewer = Viewer::bind(&project, &args.host, args.port).await.map_err(|error| {
+        let viewer = Viewer::bind(&project, &args.host, args.port, args.no_auth).await.map_err(|error| {
             let flag = if error.kind() == io::ErrorKind::AddrInUse { "--port" } else { "--host or --port" };
             let message = format!("cannot listen on {}:{}: {error}; choose another {flag}", args.host, args.port);
             Failure::new(Exit::Aborted, message)
         })?;
-        if !viewer.is_private() {
-            terminal.warn(&format!(
-                "listening on {}: anyone who can reach this machine can read the saved conversations",
-                args.host
-            ));
+        if args.no_auth && viewer.is_private() {
+            terminal.warn("`--no-auth` has no effect: no token is needed on loopback");
+        } else if args.no_auth {
+            terminal.warn("with `--no-auth`, anyone who can reach this machine can read the saved conversations");
         }
         let (url, name) = (viewer.url(), project.redactor().text(&project.agent.name).into_owned());
         drop(project);

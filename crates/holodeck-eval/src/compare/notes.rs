@@ -1,10 +1,12 @@
 //! The sentences of a comparison. None holds text from the runs.
 
-use super::{Both, ChangedCase, Comparison, Verdict};
-use crate::stats::{Evidence, LEVEL};
+use super::{Both, ChangedCase, Comparison, Gate, Verdict};
+use crate::stats::{Evidence, LEVEL, Pair, Passes, could_show_a_drop};
 use crate::text::counted;
 
 const MORE_RUNS: &str = "Use `--repeat 5` or more for both runs.";
+/// The values of `--repeat` that are suggested, up to the largest that it takes.
+const REPEATS: [usize; 8] = [5, 10, 20, 50, 100, 200, 500, 1000];
 
 /// What is significant in one direction, if anything is.
 pub(super) fn significance(verb: &str, overall: f64, adjective: &str, cases: &[ChangedCase]) -> Option<String> {
@@ -19,7 +21,22 @@ pub(super) fn significance(verb: &str, overall: f64, adjective: &str, cases: &[C
 pub(super) fn too_few(worse: usize) -> String {
     match worse {
         0 => format!("With so few cases and runs, no drop could be told from chance. {MORE_RUNS}"),
-        _ => format!("{} got worse, and so few runs cannot tell that from chance. {MORE_RUNS}", counted(worse, "case")),
+        _ => format!("{} got worse, and so few runs cannot tell that from chance.", counted(worse, "case")),
+    }
+}
+
+/// How many repeats would settle a drop one way or the other, if each case kept its pass rates.
+pub(super) fn runs_that_would_tell(pairs: &[Pair], gate: Gate) -> String {
+    let would_tell = |runs: usize| {
+        let scale = |passes: Passes| Passes { passed: (passes.rate() * runs as f64).round() as usize, runs };
+        let pairs: Vec<_> = pairs.iter().map(|pair| Pair { base: scale(pair.base), new: scale(pair.new) }).collect();
+        could_show_a_drop(pairs.iter().copied()) && !gate.leaves_open(&pairs)
+            || Evidence::of_a_drop(&pairs).is_significant()
+    };
+    let now = pairs.iter().map(|pair| pair.base.runs.min(pair.new.runs)).max().unwrap_or(0);
+    match REPEATS.into_iter().find(|runs| *runs > now && would_tell(*runs)) {
+        Some(runs) => format!("At these pass rates, `--repeat {runs}` for both runs would tell."),
+        None => "No number of repeats would tell; add more cases.".to_owned(),
     }
 }
 
@@ -27,8 +44,9 @@ pub(super) fn p_text(p_value: f64) -> String {
     if p_value < 0.001 { "p < 0.001".to_owned() } else { format!("p = {p_value:.3}") }
 }
 
-/// What a reader should know before trusting the verdict.
-pub(super) fn notes(comparison: &Comparison, common: &[Both<'_>]) -> Vec<String> {
+/// What a reader should know before trusting the verdict. The new run's flags left out
+/// `left_out` cases of the base.
+pub(super) fn notes(comparison: &Comparison, common: &[Both<'_>], left_out: usize) -> Vec<String> {
     let Comparison { base, new, verdict, .. } = comparison;
     let mut notes = Vec::new();
     let mut count = |noun: &str, amount: fn(&Both<'_>) -> usize, rest: &str| {
@@ -38,9 +56,9 @@ pub(super) fn notes(comparison: &Comparison, common: &[Both<'_>]) -> Vec<String>
     count("run", |both| both.new.errored_runs, "errored in the new run. An error counts as not passing.");
     count("run", |both| both.base.errored_runs, "errored in the base run, which can hide a regression.");
     count(
-        "case",
-        |both| usize::from(both.base.is_checked() && !both.new.is_checked()),
-        "had a check in the base run, and none in the new run.",
+        "run",
+        |both| both.base.outage_runs + both.new.outage_runs,
+        "had an outage or a check that could not be made, and cannot show a regression.",
     );
     count(
         "case",
@@ -50,6 +68,9 @@ pub(super) fn notes(comparison: &Comparison, common: &[Both<'_>]) -> Vec<String>
     for (name, source) in [("base", base), ("new", new)] {
         let missing = counted(source.not_run, "case");
         notes.extend((source.not_run > 0).then(|| format!("The {name} run stopped early, and lacks {missing}.")));
+    }
+    if left_out > 0 && new.not_run == 0 {
+        notes.push(format!("The new run's flags leave out {} of the base run.", counted(left_out, "case")));
     }
     if base.agent_name != new.agent_name {
         notes.push("The runs are of different agents.".to_owned());

@@ -5,17 +5,21 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::gate::Kind;
 use super::notes::p_text;
 use super::snapshot::{Source, shortened};
 use super::{Change, ChangedCase, Comparison, LoneCase, Rate, Verdict};
-use crate::report::{FORMAT_VERSION, Output, cell};
+use crate::report::{Output, cell};
 use crate::result::Status;
 use crate::stats::{Passes, percent};
+use crate::summary::Outcome;
 use crate::text::{counted, printable};
 
+const FORMAT_VERSION: u32 = 2;
 /// These keep the Markdown within the 65,536 characters of a comment on GitHub.
 const MAX_ROWS: usize = 20;
-const MAX_TEXT_CHARS: usize = 100;
+const MAX_TEXT_CHARS: usize = 90;
+const MAX_CASES_NAMED: usize = 3;
 
 /// How to write a comparison down.
 #[derive(Debug, Clone, Copy)]
@@ -24,6 +28,18 @@ pub enum ComparisonFormat {
     Json,
     /// Short enough for a pull request.
     Markdown,
+}
+
+/// The colour of a comparison's headline.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tone {
+    /// Green.
+    Good,
+    /// Yellow.
+    Doubtful,
+    /// Red.
+    Bad,
 }
 
 /// A file that will hold a comparison.
@@ -52,23 +68,47 @@ struct List<'a> {
 struct Row<'a> {
     label: &'a str,
     passes: String,
-    problem: Option<&'a str>,
+    problem: Option<String>,
 }
 
 impl Comparison {
-    /// The verdict in a few words, and the sentences that give its reason.
-    pub fn headline(&self) -> (&'static str, &str) {
-        let words = match self.verdict {
-            Verdict::Regression => "Regression",
-            Verdict::Improvement => "Improvement",
-            Verdict::NoSignificantChange => "No significant change",
-            Verdict::TooFewRuns => "Too few runs to tell",
-            Verdict::NotComparable => "Not comparable",
-        };
-        (words, &self.reason)
+    /// Each reason why it does not pass, the gravest first, or else the verdict. Each is a title,
+    /// and sentences that are safe to print.
+    pub fn headlines(&self) -> Vec<(&'static str, String)> {
+        self.headlines_with(|label| printable(&shortened(label, MAX_TEXT_CHARS), false).into_owned())
     }
 
-    /// All but the headline, in lines that are safe to print. Lists are cut unless `is_full`.
+    fn headlines_with(&self, quote: impl Fn(&str) -> String) -> Vec<(&'static str, String)> {
+        if self.findings.is_empty() {
+            let title = match self.verdict {
+                Verdict::Regression => Kind::Regression.title(),
+                Verdict::Improvement => "Improvement",
+                Verdict::NoSignificantChange => "No significant change",
+                Verdict::TooFewRuns => Kind::TooFewRuns.title(),
+                Verdict::NotComparable => Kind::NotComparable.title(),
+            };
+            return vec![(title, self.reason.clone())];
+        }
+        let headlines = self.findings.iter().map(|finding| {
+            let mut named: Vec<_> = finding.cases.iter().take(MAX_CASES_NAMED).map(|label| quote(label)).collect();
+            let more = finding.cases.len() - named.len();
+            named.extend((more > 0).then(|| format!("and {more} more")));
+            let cases = if named.is_empty() { String::new() } else { format!(" ({})", named.join(", ")) };
+            (finding.kind.title(), format!("{}{cases}", finding.reason))
+        });
+        headlines.collect()
+    }
+
+    /// How to colour it. It is never good unless it exits 0.
+    pub fn tone(&self) -> Tone {
+        match self.outcome() {
+            Outcome::Failed => Tone::Bad,
+            Outcome::Passed if self.verdict != Verdict::TooFewRuns => Tone::Good,
+            _ => Tone::Doubtful,
+        }
+    }
+
+    /// All but the headlines, in lines that are safe to print. Lists are cut unless `is_full`.
     pub fn lines(&self, is_full: bool) -> Vec<String> {
         let mut lines = vec![format!("Base: {}", describe(&self.base, str::to_owned))];
         lines.push(format!("New:  {}", describe(&self.new, str::to_owned)));
@@ -78,7 +118,7 @@ impl Comparison {
             lines.push(format!("{title} ({length})"));
             for Row { label, passes, problem } in &rows {
                 lines.push(format!("  - {label}: {passes}"));
-                lines.extend(problem.map(|problem| format!("      why: {problem}")));
+                lines.extend(problem.as_ref().map(|problem| format!("      why: {problem}")));
             }
             lines.extend(
                 (length > rows.len()).then(|| format!("  and {} more; --verbose shows them", length - rows.len())),
@@ -94,6 +134,7 @@ impl Comparison {
             ComparisonFormat::Markdown => self.markdown(),
             ComparisonFormat::Json => {
                 let mut document = json!(self);
+                document["passed"] = self.findings.is_empty().into();
                 document["format_version"] = FORMAT_VERSION.into();
                 format!("{document:#}\n")
             }
@@ -103,13 +144,16 @@ impl Comparison {
     fn markdown(&self) -> String {
         // As code, where no link or mention is live.
         let code = |text: &str| cell(&shortened(&printable(text, false), MAX_TEXT_CHARS));
-        let mark = match self.verdict {
-            Verdict::Regression => "❌",
-            Verdict::Improvement | Verdict::NoSignificantChange => "✅",
-            Verdict::TooFewRuns | Verdict::NotComparable => "⚠️",
+        let mark = match self.tone() {
+            Tone::Good => "✅",
+            Tone::Doubtful => "⚠️",
+            Tone::Bad => "❌",
         };
-        let (words, reason) = self.headline();
-        let mut blocks = vec![format!("## {mark} HoloDeck: {words}"), reason.to_owned()];
+        let headlines = self.headlines_with(code).into_iter().enumerate().map(|(index, (title, reason))| match index {
+            0 => format!("## {mark} HoloDeck: {title}\n\n{reason}"),
+            _ => format!("**{title}.** {reason}"),
+        });
+        let mut blocks: Vec<_> = headlines.collect();
         blocks.extend(self.notes.iter().map(|note| format!("> {note}")));
         let paired = format!("{} paired", counted(self.paired, "case"));
         blocks.extend(table(&[&paired, "Base", "New", "Change"], self.measures().map(|cells| cells.join(" | "))));
@@ -118,9 +162,10 @@ impl Comparison {
             let has_problems = rows.iter().any(|row| row.problem.is_some());
             let columns = 2 + usize::from(has_problems);
             let cells = rows.iter().map(|Row { label, passes, problem }| {
-                [code(label), passes.replace("->", "→"), problem.map(code).unwrap_or_default()][..columns].join(" | ")
+                [code(label), passes.replace("->", "→"), problem.as_deref().map(code).unwrap_or_default()][..columns]
+                    .join(" | ")
             });
-            blocks.extend(table(&["Case", "Passes", "Why"][..columns], cells));
+            blocks.extend(table(&["Case", "Result", "Why"][..columns], cells));
             blocks.extend((length > rows.len()).then(|| format!("And {} more.", length - rows.len())));
         }
         blocks.push(format!("- **Base:** {}\n- **New:** {}", describe(&self.base, code), describe(&self.new, code)));
@@ -149,20 +194,32 @@ impl Comparison {
                 let rows = cases.iter().take(limit).map(|case| changed_row(case, says_why));
                 List { title, length: cases.len(), rows: rows.collect() }
             });
-        let lone = [("Added", &self.added), ("Dropped", &self.dropped), ("Unchecked in either run", &self.unchecked)]
-            .map(|(title, cases)| List {
-                title,
-                length: cases.len(),
-                rows: cases.iter().take(limit).map(lone_row).collect(),
-            });
-        changed.into_iter().chain(lone).filter(|list| list.length > 0)
+        let lone = [
+            ("Added", &self.added),
+            ("Dropped", &self.dropped),
+            ("Unchecked in either run", &self.unchecked),
+            ("Skipped in either run", &self.skipped),
+            ("Not judged in either run", &self.unjudged),
+        ];
+        let lone = lone.map(|(title, cases)| List {
+            title,
+            length: cases.len(),
+            rows: cases.iter().take(limit).map(lone_row).collect(),
+        });
+        let rows = self.dropped_checks.iter().take(limit).map(|case| Row {
+            label: &case.label,
+            passes: counted(case.checks.len(), "check"),
+            problem: Some(format!("it lacks {}", case.checks.join(", "))),
+        });
+        let checks = List { title: "Dropped checks", length: self.dropped_checks.len(), rows: rows.collect() };
+        changed.into_iter().chain(lone).chain([checks]).filter(|list| list.length > 0)
     }
 }
 
 fn changed_row(case: &ChangedCase, says_why: bool) -> Row<'_> {
     let mut passes = format!("{} -> {}", fraction(case.pair.base), fraction(case.pair.new));
     passes.extend(case.significant.then(|| format!(", significant ({})", p_text(case.p_value))));
-    Row { label: &case.label, passes, problem: case.problem.as_deref().filter(|_| says_why) }
+    Row { label: &case.label, passes, problem: case.problem.clone().filter(|_| says_why) }
 }
 
 fn lone_row(case: &LoneCase) -> Row<'_> {

@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::output::Output;
 use super::{FORMAT_VERSION, HOLODECK_VERSION, Listener, RunEvent, RunInfo};
+use crate::selection::Selection;
 
 /// Writes the report as JSON, one result at a time.
 pub struct JsonReport {
@@ -65,6 +66,8 @@ impl JsonReport {
                 self.entry(",", depth, "tools", &info.tools)?;
                 self.entry(",", depth, "calls", &info.calls)?;
                 self.entry(",", depth, "identity", &info.identity.map(Identity::after_run))?;
+                let Selection { filters, tags, limit, .. } = &info.selection;
+                self.entry(",", depth, "selection", &json!({"filters": filters, "tags": tags, "limit": limit}))?;
                 self.entry(",", depth, "format_version", &FORMAT_VERSION)?;
                 self.output.push(&format!("{}}}", line_break(self.depth)))
             }

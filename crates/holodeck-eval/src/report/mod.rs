@@ -27,6 +27,7 @@ pub(crate) use output::{Output, naming};
 pub(crate) use saved::{SavedRun, results_folder};
 
 use crate::result::CaseResult;
+use crate::selection::Selection;
 use crate::summary::Summary;
 use crate::text::counted;
 
@@ -78,6 +79,8 @@ pub struct RunInfo {
     pub saved_as: Option<PathBuf>,
     /// How often each case runs.
     pub repeats: u32,
+    /// The filters, tags and limit that chose the cases.
+    pub(crate) selection: Selection,
     pub(crate) shard: Option<crate::shard::Shard>,
     /// Those that the agent had, if all were known.
     pub(crate) tools: Option<Vec<KnownTool>>,
@@ -100,6 +103,7 @@ impl RunInfo {
             total,
             saved_as: None,
             repeats: 1,
+            selection: Selection::default(),
             shard: None,
             tools: None,
             identity: None,

@@ -62,6 +62,7 @@ impl Suite {
     ) -> Result<Summary, RunError> {
         let mut info = RunInfo::new(&self.project, self.chosen.len());
         (info.repeats, info.shard) = (self.scope.repeats(), self.shard.clone());
+        info.selection = self.scope.redacted(self.project.redactor());
         self.recording.name().clone_into(&mut info.calls);
         info.identity = Some(self.identity.clone());
         let header = Header::of(&self, &info, &options.cli_args);

@@ -62,6 +62,7 @@ impl Suite {
             total: pairs.len() + unanswered,
             shard: run.info.shard.clone().filter(|_| is_whole).map(|shard| self.rescored(shard)),
             identity: run.info.identity.clone().map(|identity| identity.with_checks_of(&self.identity)),
+            selection: self.scope.redacted(self.project.redactor()).or(&run.info.selection),
             ..run.info.clone()
         };
         audience.tell(&RunEvent::Started(&info));

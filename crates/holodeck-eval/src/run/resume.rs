@@ -81,7 +81,8 @@ impl Unfinished {
     /// The flags that it was given, that do not carry over, and that `today` lacks.
     pub(super) fn lost_flags(&self, today: &Header) -> Vec<&'static str> {
         let has = |header: &Header, flag| header.cli_args.iter().any(|word| word.split('=').next() == Some(flag));
-        let flags = ["--max-cost", "--max-tokens", "--baseline", "--output", "--junit", "--strict", "--fail-fast"];
+        let flags =
+            ["--max-cost", "--max-tokens", "--baseline", "--margin", "--output", "--junit", "--strict", "--fail-fast"];
         flags.into_iter().filter(|flag| has(&self.header, *flag) && !has(today, *flag)).collect()
     }
 

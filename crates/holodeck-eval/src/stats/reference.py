@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 ROUNDING = 1 + 1e-9
 
@@ -50,6 +50,23 @@ def each_case(rows: list[list[int]]) -> list[float]:
     return [min([1.0] + [ratios[j] for j in own if i in own and own[j] >= own[i]]) for i in range(len(rows))]
 
 
+def largest_drop(rows: list[list[int]]) -> float:
+    """By the dual of the likelihood ratio, where the Rust code solves for the likeliest shares."""
+    worse = sum(min(n, m) * a * (m - b) / (n * m) for a, n, b, m in rows)
+    better = sum(min(n, m) * b * (n - a) / (n * m) for a, n, b, m in rows)
+    total = sum(min(n, m) for _, n, _, m in rows)
+    counts, drops = np.array([worse, better, total - worse - better]), np.array([1, -1, 0])
+
+    def excess(drop: float) -> float:
+        def loss(share: float) -> float:
+            return -float(special.xlog1py(counts, share * (drop - drops) / (1 - drop)).sum())
+
+        inner = optimize.minimize_scalar(loss, bounds=(0, 1), method="bounded", options={"xatol": 1e-14})
+        return float(-min(inner.fun, loss(1)) - np.log(20))
+
+    return 1.0 if worse == total else float(optimize.brentq(excess, (worse - better) / total, 1 - 1e-12, xtol=1e-14))
+
+
 def describe(rows: list[list[int]]) -> dict[str, Any]:
     is_even = all(n == m for _, n, _, m in rows)
     _, _, passed, runs = rows[0]
@@ -58,6 +75,7 @@ def describe(rows: list[list[int]]) -> dict[str, Any]:
         "rows": rows,
         "overall": sign_flips(rows) if is_even else max(sign_flips(rows), shuffles(rows)),
         "cases": each_case(rows),
+        "largest_drop": largest_drop(rows),
         "interval": list(stats.binomtest(passed, runs).proportion_ci(method="wilson")),
         "pass_at_k": list(1 - special.comb(runs - passed, ks) / special.comb(runs, ks)),
         "pass_hat_k": list(special.comb(passed, ks) / special.comb(runs, ks)),

@@ -13,6 +13,7 @@ struct Table {
     rows: Vec<[usize; 4]>,
     overall: f64,
     cases: Vec<f64>,
+    largest_drop: f64,
     interval: Vec<f64>,
     pass_at_k: Vec<f64>,
     pass_hat_k: Vec<f64>,
@@ -31,6 +32,8 @@ fn assert_agrees(tables: &[u8], count: usize) {
         for (name, ours, theirs) in [
             ("overall", vec![evidence.overall], vec![table.overall]),
             ("cases", evidence.cases, table.cases),
+            // Shifted, as the tolerance is relative and this may be 0 or less.
+            ("largest drop", vec![2.0 + largest_plausible_drop(&pairs)], vec![2.0 + table.largest_drop]),
             ("interval", wilson(first.rate(), first.runs).into(), table.interval),
             ("pass@k", pass_at_k(first).collect(), table.pass_at_k),
             ("pass^k", pass_hat_k(first).collect(), table.pass_hat_k),

@@ -76,7 +76,7 @@ impl Shards {
     }
 
     /// Tells the listeners of the whole run. One that fails keeps nothing from the others.
-    pub fn replay(&self, listeners: Vec<Box<dyn Listener>>) -> Result<Summary, MergeError> {
+    pub fn replay(&self, listeners: Vec<Box<dyn Listener>>, allow_unchecked: bool) -> Result<Summary, MergeError> {
         let Self(runs) = self;
         let mut audience = Audience::new(listeners);
         let earliest = runs.iter().map(|run| &run.info).min_by_key(|info| &info.timestamp).cloned().unwrap_or_default();
@@ -91,6 +91,7 @@ impl Shards {
             audience.tell(&RunEvent::Case { position, result: &result });
         }
         summary.elapsed = runs.iter().map(|run| run.summary.elapsed).max().unwrap_or_default();
+        summary.allows_unchecked = allow_unchecked;
         summary.over_budget = runs.iter().find_map(|run| run.summary.over_budget.clone());
         audience.tell(&RunEvent::Finished(&summary));
         audience.failure.map_or(Ok(summary), |error| Err(error.into()))

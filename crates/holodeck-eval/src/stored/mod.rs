@@ -25,6 +25,7 @@ use self::scan::Outline;
 pub(crate) use self::scan::parse;
 use crate::report::{FORMAT_VERSION, RunInfo};
 use crate::result::CaseResult;
+use crate::selection::Selection;
 use crate::shard::Shard;
 use crate::summary::Summary;
 
@@ -85,6 +86,7 @@ struct Header {
     environment: Value,
     model: Option<String>,
     repeats: Option<u32>,
+    selection: Option<Selection>,
     shard: Option<Shard>,
     tools: Option<Vec<KnownTool>>,
     calls: Option<String>,
@@ -140,12 +142,14 @@ impl StoredRun {
         (summary.not_run, summary.interrupted, summary.over_budget) = (not_run, interrupted, over_budget);
         summary.elapsed = Duration::from_millis(elapsed_ms.unwrap_or(summary.total_duration_ms));
         summary.is_empty_shard = header.shard.is_some() && total == 0;
+        let cli_args = metadata.iter().filter_map(|metadata| metadata["cli_args"].as_array()).flatten();
         let info = RunInfo {
             agent_name: header.agent_name,
             model: header.model.or_else(|| python::model(metadata.as_ref()?)).unwrap_or_default(),
             total,
             saved_as: None,
             repeats: header.repeats.unwrap_or(1),
+            selection: header.selection.unwrap_or_else(|| Selection::from_cli_args(cli_args.filter_map(Value::as_str))),
             shard: header.shard,
             tools: header.tools,
             identity: header.identity,

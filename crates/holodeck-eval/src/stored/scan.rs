@@ -24,6 +24,7 @@ const KEPT_KEYS: [&str; 14] = [
     "environment",
     "model",
     "repeats",
+    "selection",
     "shard",
     "tools",
     "calls",

@@ -51,7 +51,8 @@ pub(super) fn overview(info: &RunInfo, summary: &Summary, metadata: Option<&Valu
     let outcome = match summary.outcome() {
         Outcome::Passed => "passed",
         Outcome::Failed => "failed",
-        Outcome::Inconclusive | Outcome::Unreachable => "inconclusive",
+        Outcome::Inconclusive => "inconclusive",
+        Outcome::Unreachable => "unreachable",
         Outcome::Interrupted => "interrupted",
         Outcome::OverBudget => "over_budget",
     };

@@ -66,9 +66,9 @@ impl Listener for HtmlReport {
 
 /// Some CI servers show a build's files with scripts turned off.
 fn fallback(summary: &Summary) -> String {
-    let Summary { passed, failed, errored, unchecked, not_run, .. } = summary;
+    let Summary { passed, failed, errored, unchecked, skipped, not_run, .. } = summary;
     format!(
-        "{passed} passed, {failed} failed, {errored} errored, {unchecked} unchecked, {not_run} not run. \
+        "{passed} passed, {failed} failed, {errored} errored, {unchecked} unchecked, {skipped} skipped, {not_run} not run. \
          To see the cases, download this file and open it in a browser with JavaScript."
     )
 }

@@ -11,7 +11,7 @@ use chrono::DateTime;
 use serde_json::{Value, json};
 
 use super::lines::{Latencies, Line, overview};
-use crate::compare::{Comparison, Snapshot};
+use crate::compare::{Comparison, Gate, Snapshot};
 use crate::result::CaseResult;
 use crate::stored::{StoredError, StoredRun};
 
@@ -66,11 +66,11 @@ impl SavedRuns {
 
     /// What `holodeck compare` makes of the two runs.
     pub(super) fn significance(&self, base: &str, new: &str) -> Result<Value, RunsError> {
-        let comparison = Comparison::new(&Snapshot::of(&self.open(base)?)?, &Snapshot::of(&self.open(new)?)?);
-        let (title, reason) = comparison.headline();
-        Ok(
-            json!({"verdict": comparison.verdict, "title": title, "reason": reason, "notes": json!(comparison)["notes"]}),
-        )
+        let [base, new] = [self.open(base)?, self.open(new)?];
+        let comparison = Comparison::new(&Snapshot::of(&base)?, &Snapshot::of(&new)?, Gate::default());
+        let found = json!(comparison);
+        let (tone, headlines) = (comparison.tone(), comparison.headlines());
+        Ok(json!({"verdict": found["verdict"], "tone": tone, "headlines": headlines, "notes": found["notes"]}))
     }
 
     /// The overview of each run, newest first, and why each other file has none.

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::{Path, Request, State};
 use axum::http::uri::Authority;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use holodeck_core::{CancellationToken, Project};
+use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
@@ -36,19 +38,55 @@ struct Site {
     /// The name or address that the user asked to listen on.
     host: String,
     policy: String,
+    token: Option<Token>,
+}
+
+/// What a request must carry when other machines can reach the server.
+struct Token {
+    secret: String,
+    /// Named after the port, as a browser shares its cookies among the ports of a host.
+    cookie: String,
+}
+
+impl Token {
+    fn new(port: u16) -> io::Result<Self> {
+        let mut bytes = [0; 24];
+        getrandom::fill(&mut bytes).map_err(|error| io::Error::other(error.to_string()))?;
+        Ok(Self { secret: BASE64_URL_SAFE_NO_PAD.encode(bytes), cookie: format!("holodeck-view-{port}") })
+    }
+
+    /// Whether the request has the token in its query or in the cookie.
+    fn is_in(&self, request: &Request) -> bool {
+        let in_query =
+            request.uri().query().unwrap_or_default().split('&').filter_map(|pair| pair.strip_prefix("token="));
+        let cookies = request.headers().get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
+        let in_cookies = cookies
+            .flat_map(|list| list.split(';'))
+            .filter_map(|pair| pair.trim().strip_prefix(&self.cookie)?.strip_prefix('='));
+        // Hashes are compared, so the time that it takes says nothing about the token.
+        in_query.chain(in_cookies).any(|given| Sha256::digest(given) == Sha256::digest(&self.secret))
+    }
+
+    fn set_cookie(&self) -> Option<HeaderValue> {
+        format!("{}={}; Path=/; HttpOnly; SameSite=Lax", self.cookie, self.secret).try_into().ok()
+    }
 }
 
 impl Viewer {
-    /// Starts listening. Port 0 takes any that is free.
-    pub async fn bind(project: &Project, host: &str, port: u16) -> io::Result<Self> {
+    /// Starts listening. Port 0 takes any that is free. Beyond loopback, requests need a random
+    /// token unless `no_auth`.
+    pub async fn bind(project: &Project, host: &str, port: u16, no_auth: bool) -> io::Result<Self> {
         let listener = TcpListener::bind((host.trim_matches(['[', ']']), port)).await?;
+        let address = listener.local_addr()?;
+        let needs_token = !no_auth && !address.ip().to_canonical().is_loopback();
         let agent_name = project.redactor().text(&project.agent.name).into_owned();
         let site = Site {
             runs: SavedRuns::new(agent_name, results_folder(project)),
             host: host.to_owned(),
             policy: format!("{}; frame-ancestors 'none'", document::policy(Source::Server)),
+            token: needs_token.then(|| Token::new(address.port())).transpose()?,
         };
-        Ok(Self { address: listener.local_addr()?, listener, site: Arc::new(site) })
+        Ok(Self { address, listener, site: Arc::new(site) })
     }
 
     /// Whether only this machine can reach it.
@@ -56,14 +94,15 @@ impl Viewer {
         self.address.ip().to_canonical().is_loopback()
     }
 
-    /// Where a browser on this machine finds it.
+    /// Where a browser on this machine finds it, with the token if there is one.
     pub fn url(&self) -> String {
         let ip = match self.address.ip() {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
             ip => ip,
         };
-        format!("http://{}/", SocketAddr::new(ip, self.address.port()))
+        let query = self.site.token.as_ref().map(|token| format!("?token={}", token.secret)).unwrap_or_default();
+        format!("http://{}/{query}", SocketAddr::new(ip, self.address.port()))
     }
 
     /// Serves until `stop`. Nothing is written, so no request is waited for.
@@ -82,11 +121,17 @@ impl Viewer {
 
 async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok());
-    let response = if host.is_some_and(|host| is_ours(host, &site.host)) {
-        next.run(request).await
-    } else {
+    let response = if !host.is_some_and(|host| is_ours(host, &site.host)) {
         let advice = "This server answers to its IP address, to localhost, and to the name given with --host.";
         (StatusCode::FORBIDDEN, advice).into_response()
+    } else if site.token.as_ref().is_some_and(|token| !token.is_in(&request)) {
+        let advice = "This server needs its token. Open the whole link that `holodeck test view` printed.";
+        (StatusCode::UNAUTHORIZED, advice).into_response()
+    } else {
+        let mut response = next.run(request).await;
+        let cookie = site.token.as_ref().and_then(Token::set_cookie);
+        response.headers_mut().extend(cookie.map(|cookie| (header::SET_COOKIE, cookie)));
+        response
     };
     let headers = [
         ("content-security-policy", site.policy.as_str()),

@@ -85,6 +85,9 @@ export function caseView({ label, result }, key = "repeat") {
   if (!result) {
     return [h("header", "case-head", badge("not_run"), h("h2", "", label)), notice("not_run", "The run ended before this case finished.")];
   }
+  if (result.status === "skipped") {
+    return [h("header", "case-head", badge("skipped"), h("h2", "", label)), notice("skipped", result.skip_reason ?? "")];
+  }
   const run = result.repeats?.runs[Number(setting(key)) - 1] ?? tellingRun(result);
   const facts = dotted(
     duration(run.execution_time_ms),

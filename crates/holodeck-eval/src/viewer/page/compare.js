@@ -9,14 +9,12 @@ import { dollars, dotted, duration, moment, number, sign, title } from "./format
 import { caveat, origin, tile, verdict } from "./run.js";
 
 const CHANGES = ["worse", "better", "changed", "added", "dropped", "same"];
-/** @type {Record<string, string>} */
-const VERDICT_KINDS = { regression: "worse", improvement: "better", no_significant_change: "same" };
 
 /** @param {Case | undefined} before @param {Case | undefined} after */
 function changeOf(before, after) {
   if (!before || !after) return before ? "dropped" : "added";
-  // A case that gained or lost its checks is neither better nor worse.
-  const isComparable = before.status !== "unchecked" && after.status !== "unchecked";
+  // A case that gained or lost its checks, or was skipped, is neither better nor worse.
+  const isComparable = [before, after].every(({ status }) => status !== "unchecked" && status !== "skipped");
   const gain = passes(after) / runsOf(after).length - passes(before) / runsOf(before).length;
   if (isComparable && gain !== 0) return gain < 0 ? "worse" : "better";
   return before.status === after.status ? "same" : "changed";
@@ -65,9 +63,10 @@ function contender(label, name, overview) {
 }
 
 /** What `holodeck compare` makes of the difference. @param {Significance} significance */
-function judgement({ verdict: found, title: heading, reason, notes }) {
-  const kind = VERDICT_KINDS[found] ?? "inconclusive";
-  return h("div", `notice ${kind}`, sign(kind), h("div", "", h("b", "", heading), `. ${reason} `, h("span", "muted", notes.join(" "))));
+function judgement({ verdict: found, tone, headlines, notes }) {
+  const kind = { good: found === "improvement" ? "better" : "same", doubtful: "inconclusive", bad: "worse" }[tone];
+  const sentences = headlines.map(([heading, reason]) => [h("b", "", heading), `. ${reason} `]);
+  return h("div", `notice ${kind}`, sign(kind), h("div", "", sentences, h("span", "muted", notes.join(" "))));
 }
 
 /**

@@ -119,6 +119,7 @@ export function tellingRun(result) {
 /** The first thing that went wrong, or else the input. @param {Case} result */
 export function headline(result) {
   const run = tellingRun(result);
+  if (result.status === "skipped") return result.skip_reason ?? "";
   if (run.status === "unchecked") return "No check that could fail";
   const failure = run.status === "failed" && findingsOf(run).find((finding) => finding.status === "failed");
   if (!failure) return run.errors[0] ?? run.turns?.[0]?.input ?? run.test_input;
@@ -135,7 +136,7 @@ export function wordsOf(result) {
     ...run.tool_invocations.flatMap((call) => [call.name, argumentsOf(call), call.result, call.error]),
     ...findingsOf(run).flatMap((finding) => [finding.name, finding.expected, finding.actual, finding.reason]),
   ]);
-  return [...new Set(texts), result.id, ...result.tags].join("\n");
+  return [...new Set(texts), result.id, result.skip_reason, ...result.tags].join("\n");
 }
 
 /** @param {Call} call */

@@ -6,8 +6,8 @@ const NO_VALUE = "–";
 
 /** Each kind has a sign of its own, so that none is told by colour alone. @type {Record<string, string>} */
 const SIGNS = {
-  passed: "✓", failed: "✕", errored: "!", unchecked: "?", not_run: "–",
-  inconclusive: "?", interrupted: "!", over_budget: "!",
+  passed: "✓", failed: "✕", errored: "!", unchecked: "?", skipped: "»", not_run: "–",
+  inconclusive: "?", unreachable: "!", interrupted: "!", over_budget: "!",
   worse: "↓", better: "↑", changed: "≠", added: "+", dropped: "−", same: "=",
 };
 

@@ -7,13 +7,13 @@ import { Explorer } from "./explorer.js";
 import { badge, count, dollars, dotted, duration, interval, moment, number, percent, title } from "./format.js";
 
 /** @param {Summary} summary @returns {[string, number][]} Worst first. */
-function countsOf({ passed, failed, errored, unchecked, not_run }) {
-  return Object.entries({ failed: failed - errored, errored, not_run, unchecked, passed });
+function countsOf({ passed, failed, errored, unchecked, skipped, not_run }) {
+  return Object.entries({ failed: failed - errored, errored, not_run, unchecked, skipped, passed });
 }
 
-/** The cases that were chosen, whether or not they finished. @param {Summary} summary */
+/** The cases that were to run, whether or not they finished. @param {Summary} summary */
 export function chosenCases(summary) {
-  return summary.total_tests + summary.not_run;
+  return summary.total_tests - summary.skipped + summary.not_run;
 }
 
 /** The share of those that passed, so that a run that stopped early is never at 100%. @param {Summary} summary */
@@ -55,8 +55,10 @@ export function caveat({ outcome, summary }) {
   if (outcome === "interrupted") return `The run was interrupted.${left}`;
   if (outcome === "over_budget") return `A budget stopped the run: ${summary.over_budget}.${left}`;
   if (left) return `The run stopped early.${left}`;
+  if (outcome === "unreachable") return "Nothing failed, but the provider or a remote server was out of reach.";
   if (outcome !== "inconclusive") return "";
-  return summary.errored > 0 ? "Nothing failed, but some checks could not be made." : "Nothing was checked.";
+  if (summary.errored > 0) return "Nothing failed, but some checks could not be made.";
+  return summary.passed > 0 ? `Nothing failed, but ${count(summary.unchecked, "case")} had no check.` : "Nothing was checked.";
 }
 
 /** @param {Overview} overview */

@@ -1,6 +1,6 @@
 // What the page reads. The Rust side of each is in `result.rs`, `summary.rs` and `viewer/lines.rs`.
 
-type Status = "passed" | "failed" | "errored" | "unchecked";
+type Status = "passed" | "failed" | "errored" | "unchecked" | "skipped";
 type Child = Node | string | false | null | undefined | Child[];
 
 interface Check {
@@ -72,6 +72,7 @@ interface Case extends Judged {
   processed_files: ({ original?: Record<string, unknown> | null; markdown_content?: unknown } | null)[];
   warnings: string[];
   tags: string[];
+  skip_reason?: string | null;
   repeats?: { min_pass_rate: number; interval?: [number, number]; flaky?: boolean; runs: Case[] };
 }
 
@@ -90,6 +91,7 @@ interface Summary {
   failed: number;
   errored: number;
   unchecked: number;
+  skipped: number;
   not_run: number;
   over_budget?: string | null;
   total_tokens: number;
@@ -110,7 +112,7 @@ interface Overview {
   timestamp: string;
   prompt_version: string | null;
   git_commit: string | null;
-  outcome: "passed" | "failed" | "inconclusive" | "interrupted" | "over_budget";
+  outcome: "passed" | "failed" | "inconclusive" | "unreachable" | "interrupted" | "over_budget";
   median_ms: number | null;
   p95_ms: number | null;
   summary: Summary;
@@ -130,8 +132,9 @@ interface Listing {
 
 interface Significance {
   verdict: string;
-  title: string;
-  reason: string;
+  tone: "good" | "doubtful" | "bad";
+  /** A title and a reason each, the gravest first. */
+  headlines: [string, string][];
   notes: string[];
 }
 
