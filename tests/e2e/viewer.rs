@@ -288,7 +288,7 @@ fn saved_runs_are_charted_opened_and_compared() {
         Shop::sandbox().file("results/plant-shop/python.json", PYTHON_RUN).file("results/plant-shop/damaged.json", "{");
     let whole = sandbox.read("agent.yaml");
     let sandbox = sandbox.edit("- {name: knows the return", "# ");
-    Shop::new(0).test(&sandbox, "--repeat 5 --parallel-test-cases 4").exits(0);
+    Shop::new(0).test(&sandbox, "--repeat 5 --parallel-test-cases 4").exits(4);
     let sandbox = sandbox.file("agent.yaml", whole);
     Shop::new(1).test(&sandbox, "").exits(1);
     Shop::new(2).test(&sandbox, "--repeat 5 --parallel-test-cases 4").exits(1);

@@ -10,13 +10,17 @@ import { caveat, origin, tile, verdict } from "./run.js";
 
 const CHANGES = ["worse", "better", "changed", "added", "dropped", "same"];
 
+/** Its pass rate in the runs that say something about the agent. NaN if there are none. @param {Case} result */
+function judgedRate(result) {
+  const judged = runsOf(result).filter((run) => ["passed", "failed"].includes(run.status) || run.error_source === "agent");
+  return passes(result) / judged.length;
+}
+
 /** @param {Case | undefined} before @param {Case | undefined} after */
 function changeOf(before, after) {
   if (!before || !after) return before ? "dropped" : "added";
-  // A case that gained or lost its checks, or was skipped, is neither better nor worse.
-  const isComparable = [before, after].every(({ status }) => status !== "unchecked" && status !== "skipped");
-  const gain = passes(after) / runsOf(after).length - passes(before) / runsOf(before).length;
-  if (isComparable && gain !== 0) return gain < 0 ? "worse" : "better";
+  const gain = judgedRate(after) - judgedRate(before);
+  if (gain) return gain < 0 ? "worse" : "better";
   return before.status === after.status ? "same" : "changed";
 }
 

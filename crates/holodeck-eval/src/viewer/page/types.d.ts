@@ -72,6 +72,7 @@ interface Case extends Judged {
   processed_files: ({ original?: Record<string, unknown> | null; markdown_content?: unknown } | null)[];
   warnings: string[];
   tags: string[];
+  error_source: "agent" | "check" | "unreachable" | null;
   skip_reason?: string | null;
   repeats?: { min_pass_rate: number; interval?: [number, number]; flaky?: boolean; runs: Case[] };
 }
