@@ -66,7 +66,7 @@ fn write(name: &str, content: impl AsRef<[u8]>) -> PathBuf {
 fn saved_run(data: &[u8]) {
     let Ok(run) = StoredRun::open(&write("run.json", data)) else { return };
     let snapshot = Snapshot::of(&run).unwrap();
-    Comparison::new(&snapshot, &snapshot).render(ComparisonFormat::Markdown);
+    Comparison::new(&snapshot, &snapshot, Default::default()).render(ComparisonFormat::Markdown);
 }
 
 /// What follows a zero byte is the text that was graded.

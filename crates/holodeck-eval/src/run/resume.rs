@@ -107,7 +107,7 @@ impl Unfinished {
         }
         // It has to merge with the other shards of its run.
         if let Some(shard) = info.shard.as_mut().filter(|_| header.identity.is_none()) {
-            let cases = suite.scope.apply(&suite.cases, &suite.ids).0.into_iter().map(|index| &suite.cases[index]);
+            let cases = suite.scope.apply(&suite.cases, &suite.ids).into_iter().map(|index| &suite.cases[index]);
             shard.suite = v1::shard_digest(&suite.project, &Vec::from_iter(cases), suite.scope.repeats());
         }
         info.identity = Some(identity);

@@ -16,7 +16,7 @@ use crate::report::FORMAT_VERSION;
 /// Tool arguments may be nested 128 deep, and sit a few levels down in a result.
 const MAX_NESTING: usize = 160;
 
-const KEPT_KEYS: [&str; 14] = [
+const KEPT_KEYS: [&str; 15] = [
     "agent_name",
     "agent_config_path",
     "summary",
