@@ -51,10 +51,10 @@ async fn metrics_logs_and_traces_arrive_over_both_protocols_without_content() {
 
 #[tokio::test]
 #[ignore = "needs the Claude Code CLI; .ci/run runs it"]
-async fn capture_content_adds_prompts_and_tool_arguments() {
+async fn capture_content_adds_nothing_to_an_export_that_cannot_be_masked() {
     for protocol in ["grpc", "http"] {
         let receiver = collected(protocol, json!({"traces": {"capture_content": true}}), Reply::text("Hi")).await;
-        assert!(receiver.has(Logs, "private question") && receiver.has(Logs, "private argument"), "{protocol}");
+        assert!(receiver.has(Logs, "claude_code.api_request") && !has_anywhere(&receiver, "private"), "{protocol}");
     }
 }
 
