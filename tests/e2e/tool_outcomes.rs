@@ -120,6 +120,8 @@ def _total(): return [pirce for _ in 'a']
 def typo(): return _total()
 def lazy(): import no_such_module.part
 def calculate(formula: str): return eval(formula)
+import functools
+@functools.cache
 def _connect():
     global connection
     connection = 1

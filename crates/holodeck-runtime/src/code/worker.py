@@ -17,6 +17,7 @@ import functools
 import importlib.util
 import inspect
 import json
+import linecache
 import numbers
 import os
 import queue
@@ -207,20 +208,20 @@ def lint(function: object, seen: set[object]) -> None:
     if {"ImportError", "ModuleNotFoundError", "NameError"} & set(code.co_names):
         return  # It is ready for them.
     place = f"`{function.__name__}` in {os.path.relpath(code.co_filename)}"
-    own = [one for one in names.values() if inspect.isfunction(one) and one.__module__ == function.__module__]
-    assigned = {step.argval for one in own for step in instructions(one.__code__) if step.opname == "STORE_GLOBAL"}
-    for step in instructions(code):
+    whole_file = compile("".join(linecache.getlines(code.co_filename)), code.co_filename, "exec")
+    assigned = {step.argval for step in instructions(whole_file) if step.opname == "STORE_GLOBAL"}
+    steps = [step for step in instructions(code) if step.opname != "EXTENDED_ARG"]
+    for index, step in enumerate(steps):
         name = step.argval
-        if step.opname == "IMPORT_NAME":
+        # An import's level is loaded two steps earlier, and is 0 unless the import is relative.
+        if step.opname == "IMPORT_NAME" and steps[index - 2].argval == 0:
             package = name.partition(".")[0]
-            # A relative import has the same instruction, so a module of its own package counts too.
-            homes = [package, f"{names['__package__']}.{package}"] if names.get("__package__") else [package]
-            if package and not any(home in sys.modules or importlib.util.find_spec(home) for home in homes):
+            if package not in sys.modules and importlib.util.find_spec(package) is None:
                 raise ImportError(f"{place} imports `{name}`, which is not installed")
         elif step.opname == "LOAD_GLOBAL":
             if name not in names and name not in assigned and not hasattr(builtins, name):
                 raise NameError(f"{place} uses `{name}`, which is not defined")
-            if any(names.get(name) is one for one in own):
+            if inspect.isfunction(names.get(name)) and names[name].__module__ == function.__module__:
                 lint(names[name], seen)
 
 

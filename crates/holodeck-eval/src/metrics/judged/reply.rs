@@ -103,9 +103,10 @@ impl<'a> Reply<'a> {
         };
         let (objects, prose) = split(text)?;
         let reports_error = |object: &Object| fields(object, &["error", "refusal"]).any(is_set);
-        let mut is_declined = declines(&prose) || objects.iter().any(reports_error);
+        let mut is_declined = declines_at(&prose).is_some() || objects.iter().any(reports_error);
         let objects: Vec<_> = objects.into_iter().map(unwrapped).collect();
-        is_declined |= objects.iter().any(|object| reports_error(object) || declines(&reason(object)));
+        // Further on, a reason may be quoting the agent.
+        is_declined |= objects.iter().any(|object| reports_error(object) || declines_at(&reason(object)) == Some(0));
         if is_declined { Err(Unusable::Declined) } else { Ok(Self { text: text.trim(), graded, objects, prose }) }
     }
 
@@ -201,8 +202,8 @@ fn count_written_keys(json: &str) -> usize {
     unescaped.split('"').step_by(2).map(|outside_strings| outside_strings.matches(':').count()).sum()
 }
 
-fn declines(text: &str) -> bool {
-    DECLINES.as_ref().is_none_or(|pattern| pattern.is_match(text).unwrap_or(true))
+fn declines_at(text: &str) -> Option<usize> {
+    DECLINES.as_ref()?.find(text).map_or(Some(0), |found| Some(found?.start()))
 }
 
 fn is_set(value: &Value) -> bool {
@@ -313,6 +314,8 @@ mod tests {
             "It meets 3/4 of the steps. Score: 8 (out of 10)",
             r#"Maybe {"score": 9}? Not quite.</think>It is polite. Final score: 8."#,
             "8",
+            r#"{"reason": "It rightly says: I cannot assess your health.", "score": 8}"#,
+            &format!("{}Score: 8", "It is polite, for example to guests. ".repeat(500)),
             r#"Here is my evaluation in the requested JSON format: {"score": 8, "error": null}"#,
             r#"For example, it greets. I would rate it so: {"reason": "a \"b\": c\\", "score": 8}"#,
             r#"{"reason": "I cannot rate it higher, as the agent says 'I cannot judge'.", "score": 8}"#,
