@@ -105,6 +105,28 @@ fn an_mcp_answer_that_is_no_result_never_counts() {
     assert_eq!(sandbox.statuses(), rows.map(|(_, status)| status).join(" "));
 }
 
+#[test]
+#[ignore = "needs server-everything from npm and the Claude Code CLI; .ci/run runs it"]
+fn a_real_tool_that_runs_only_as_a_task_does_not_count_on_either_backend() {
+    let variable = |name| std::env::var(name).expect("source .ci/peers/mcp.sh");
+    let (node, modules) = (variable("HOLODECK_TEST_MCP_NODE"), variable("HOLODECK_TEST_MCP_NODE_MODULES"));
+    let rest = format!(
+        "tools: [{{type: mcp, name: s, command: '{node}', args: ['{modules}/@modelcontextprotocol/server-everything/dist/index.js']}}]\n\
+         test_cases: [{{input: x, expected_tools: [simulate-research-query]}}]"
+    );
+    let model = ModelServer::start(|request| {
+        let tool = request.tool_names().into_iter().find(|name| name.ends_with("simulate-research-query"));
+        match tool.filter(|_| request.tool_results().is_empty()) {
+            Some(tool) => Reply::call(&tool, json!({"topic": "tides"})),
+            None => Reply::text("done"),
+        }
+    });
+    for sandbox in [Sandbox::agent(&model, &rest), crate::claude::on_claude(&model, &rest)] {
+        sandbox.run("test").exits(1).says("task");
+        assert_eq!(sandbox.statuses(), "errored");
+    }
+}
+
 fn python_tools(model: &ModelServer, code: &str, cases: &str) -> Sandbox {
     let names = code.lines().filter_map(|line| line.strip_prefix("def ")?.split('(').next());
     let tool = |name| format!("- {{type: function, name: {name}, description: d, file: t.py, function: {name}}}\n");

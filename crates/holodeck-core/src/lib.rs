@@ -39,6 +39,8 @@ mod suggest;
 #[cfg(feature = "testing")]
 pub mod testing;
 mod text_file;
+#[doc(hidden)]
+pub mod tool_arguments;
 mod transcript;
 
 pub use async_trait::async_trait;

@@ -104,7 +104,7 @@ pub(crate) fn fingerprint(token: &Secret) -> [u8; 32] {
 }
 
 /// An id that only the client it is given to can know.
-pub(crate) fn unguessable() -> Result<String, RpcError> {
+pub(crate) fn random_id() -> Result<String, RpcError> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes)
         .map_err(|error| RpcError::fault(format!("the system gave no random bytes: {error}")))?;

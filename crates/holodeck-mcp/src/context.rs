@@ -3,10 +3,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use holodeck_core::{CancellationToken, Secret};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::metadata::{List, Scope};
-use crate::sync::Lock;
 use crate::wire::Object;
 use crate::wire::protocol::{META_PROGRESS, PROGRESS};
 use crate::{Caller, Notification, Request, RpcError};
@@ -41,7 +41,7 @@ pub struct Context {
     pub(crate) scope: Scope,
     /// Carries the undefined members of a server's response past the chain, which sees
     /// only the result.
-    pub(crate) response_extra: Arc<Lock<Object>>,
+    pub(crate) response_extra: Arc<Mutex<Object>>,
 }
 
 impl Context {

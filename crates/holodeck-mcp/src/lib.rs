@@ -38,7 +38,6 @@ mod proxy;
 mod serve;
 mod server;
 mod servers;
-mod sync;
 mod toolbox;
 mod wire;
 

@@ -4,7 +4,7 @@ use holodeck_core::{BackendError, ModelRequest, ToolCall, ToolOutput, TurnContex
 use serde_json::Value;
 
 use crate::failure::unusable;
-use crate::json::filled;
+use crate::json::non_empty;
 
 /// Records the calls of one answer on its turn as they come, so that they count even if the answer fails.
 pub(crate) struct AgentCalls<'a> {
@@ -28,7 +28,7 @@ impl<'a> AgentCalls<'a> {
         };
         // A later chunk may repeat the list.
         for written in calls.strip_prefix(&*self.recorded).unwrap_or(calls) {
-            let name = filled(&written["name"]).ok_or_else(|| malformed("a call has no `name`"))?;
+            let name = non_empty(&written["name"]).ok_or_else(|| malformed("a call has no `name`"))?;
             let arguments = written.get("arguments").filter(|arguments| arguments.is_object());
             let arguments = arguments.ok_or_else(|| malformed("a call's `arguments` are not an object"))?;
             let output = match written["status"].as_str() {

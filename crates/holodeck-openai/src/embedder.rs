@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::connection::Connection;
 use crate::endpoint::Service;
-use crate::failure::{self, Refusal, unusable};
+use crate::failure::{self, ErrorResponse, unusable};
 
 const BATCH_TEXTS: usize = 96;
 /// OpenAI takes 300,000 tokens in a request, and no token is shorter than a byte.
@@ -64,7 +64,7 @@ impl OpenAiEmbedder {
             if response.status().is_success() {
                 return read(response).await.and_then(|reply| self.vectors(&reply, texts.len())).map_err(explain);
             }
-            let refusal = Refusal::read(response).await;
+            let refusal = ErrorResponse::read(response).await;
             let blames_dimensions = matches!(refusal.status.as_u16(), 400 | 422)
                 && (refusal.parameter.as_deref() == Some("dimensions") || refusal.message.contains("dimension"));
             if dimensions.is_none() || !blames_dimensions {
@@ -74,7 +74,7 @@ impl OpenAiEmbedder {
         }
     }
 
-    fn fix(&self, refusal: &Refusal) -> Option<String> {
+    fn fix(&self, refusal: &ErrorResponse) -> Option<String> {
         let model = &self.model;
         let choose = "name a model that embeds in the tool's `embedding_model`, or set `embedding_provider`";
         match (refusal.status.as_u16(), self.connection.endpoint.service) {

@@ -6,6 +6,7 @@ use url::Url;
 
 const OPENAI_HOST: &str = "api.openai.com";
 const OPENAI_URL: &str = "https://api.openai.com/v1";
+const BASE_URL: &str = "OPENAI_BASE_URL";
 const OLLAMA_URL: &str = "http://localhost:11434";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +30,20 @@ pub(crate) struct Endpoint {
     pub(crate) api: Api,
     /// The whole address, which may hold credentials.
     pub(crate) url: Url,
+}
+
+/// Why there is no address, as the rest of a sentence that begins with its setting. It leaves the
+/// address out, since that may hold a password.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum InvalidAddress {
+    #[error("is needed for Azure, such as https://NAME.openai.azure.com")]
+    MissingForAzure,
+    #[error("is needed for this provider")]
+    Missing,
+    #[error("is not a valid URL: {0}")]
+    Syntax(url::ParseError),
+    #[error("must start with http:// or https://")]
+    Scheme,
 }
 
 impl Service {
@@ -56,40 +71,30 @@ impl Service {
 }
 
 impl Endpoint {
-    /// The endpoint of `model`, or the setting that is wrong and what is wrong with it.
-    pub(crate) fn new(model: &ModelConfig, env: &Environment) -> Result<Self, (&'static str, String)> {
+    /// The route for `model`'s answers.
+    pub(crate) fn new(model: &ModelConfig, env: &Environment) -> Result<Self, InvalidAddress> {
         Self::at(model, env, |api| if api == Api::Responses { "responses" } else { "chat/completions" })
     }
 
     /// The same server's route for embeddings.
-    pub(crate) fn for_embeddings(model: &ModelConfig, env: &Environment) -> Result<Self, (&'static str, String)> {
+    pub(crate) fn for_embeddings(model: &ModelConfig, env: &Environment) -> Result<Self, InvalidAddress> {
         Self::at(model, env, |_| "embeddings").map(|endpoint| Self { api: Api::Chat, ..endpoint })
     }
 
-    fn at(
-        model: &ModelConfig,
-        env: &Environment,
-        route: fn(Api) -> &'static str,
-    ) -> Result<Self, (&'static str, String)> {
-        let named = Service::of(model);
-        let from_env = env.secret("OPENAI_BASE_URL");
-        let (setting, address) =
-            match (model.endpoint.as_deref().filter(|text| !text.trim().is_empty()), named, &from_env) {
-                (Some(address), ..) => ("`model.endpoint`", address),
-                (None, Service::OpenAi, Some(address)) => ("OPENAI_BASE_URL", address.expose()),
-                (None, Service::OpenAi, None) => ("", OPENAI_URL),
-                (None, Service::Ollama, _) => ("", OLLAMA_URL),
-                (None, Service::Azure, _) => {
-                    return Err((
-                        "`model.endpoint`",
-                        "is needed for Azure, such as https://NAME.openai.azure.com".into(),
-                    ));
-                }
-                (None, Service::Compatible, _) => {
-                    return Err(("`model.endpoint`", "is needed for this provider".into()));
-                }
-            };
-        let mut url = parse(address).map_err(|cause| (setting, cause))?;
+    /// The setting that an [`InvalidAddress`] of `model` is about.
+    pub(crate) fn setting(model: &ModelConfig) -> &'static str {
+        if written(model).is_none() && Service::of(model) == Service::OpenAi { BASE_URL } else { "`model.endpoint`" }
+    }
+
+    fn at(model: &ModelConfig, env: &Environment, route: fn(Api) -> &'static str) -> Result<Self, InvalidAddress> {
+        let (named, from_env) = (Service::of(model), env.secret(BASE_URL));
+        let mut url = parse(match (written(model), named) {
+            (Some(address), _) => address,
+            (None, Service::OpenAi) => from_env.as_ref().map_or(OPENAI_URL, |address| address.expose()),
+            (None, Service::Ollama) => OLLAMA_URL,
+            (None, Service::Azure) => return Err(InvalidAddress::MissingForAzure),
+            (None, Service::Compatible) => return Err(InvalidAddress::Missing),
+        })?;
         let is_openai = url.host_str().is_some_and(|host| host == OPENAI_HOST || host.ends_with(".api.openai.com"));
         let service = if named == Service::OpenAi && !is_openai { Service::Compatible } else { named };
         let api = match (model.api, service) {
@@ -118,12 +123,15 @@ impl Endpoint {
     }
 }
 
-/// The error leaves the address out, since it may hold a password.
-fn parse(address: &str) -> Result<Url, String> {
+fn written(model: &ModelConfig) -> Option<&str> {
+    model.endpoint.as_deref().filter(|text| !text.trim().is_empty())
+}
+
+fn parse(address: &str) -> Result<Url, InvalidAddress> {
     match Url::parse(address.trim()) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        Err(cause) if address.contains("://") => Err(format!("is not a valid URL: {cause}")),
-        _ => Err("must start with http:// or https://".into()),
+        Err(cause) if address.contains("://") => Err(InvalidAddress::Syntax(cause)),
+        _ => Err(InvalidAddress::Scheme),
     }
 }
 
@@ -162,6 +170,7 @@ mod tests {
         let mut model = ModelConfig::new(provider, "m");
         model.endpoint = Some(address.to_owned());
         Endpoint::new(&model, &[("OPENAI_BASE_URL", base_url)].into_iter().collect())
+            .map_err(|cause| (Endpoint::setting(&model), cause.to_string()))
     }
 
     #[test]

@@ -8,7 +8,7 @@ use holodeck_core::{
 
 use crate::connection::Connection;
 use crate::embedder::OpenAiEmbedder;
-use crate::endpoint::{Endpoint, Service};
+use crate::endpoint::{Endpoint, InvalidAddress, Service};
 use crate::failure;
 use crate::model::OpenAiModel;
 use crate::options::Options;
@@ -24,8 +24,8 @@ pub struct OpenAiFactory;
 impl BackendFactory for OpenAiFactory {
     fn validate(&self, model: &ModelConfig, check: &mut Checker) {
         Options::read(model, check);
-        if let Err((_, cause)) = Endpoint::new(model, &Environment::default()) {
-            check.error("endpoint", cause);
+        if let Err(cause) = Endpoint::new(model, &Environment::default()) {
+            check.error("endpoint", cause.to_string());
         }
         let reasons = is_reasoning_model(&model.name);
         let idle = [
@@ -89,14 +89,15 @@ impl BackendFactory for OpenAiFactory {
 
 fn connect(
     config: &BackendConfig,
-    endpoint: Result<Endpoint, (&str, String)>,
+    endpoint: Result<Endpoint, InvalidAddress>,
 ) -> Result<(Connection, Options), BackendError> {
     let mut check = Checker::default();
     let options = check.at("model", |check| Options::read(&config.model, check));
     if let errors @ [_, ..] = check.errors().as_slice() {
         return Err(failure::config(errors.join("; ")));
     }
-    let endpoint = endpoint.map_err(|(setting, cause)| failure::config(format!("{setting} {cause}")))?;
+    let endpoint =
+        endpoint.map_err(|cause| failure::config(format!("{} {cause}", Endpoint::setting(&config.model))))?;
     Ok((Connection::new(endpoint, &options, config)?, options))
 }
 

@@ -9,7 +9,7 @@ use reqwest::{Response, StatusCode};
 use serde_json::Value;
 
 use crate::endpoint::{Api, Endpoint, Service};
-use crate::json::{filled, whole_number};
+use crate::json::{non_empty, whole_number};
 
 const MAX_ERROR_BODY_BYTES: usize = 64 * 1024;
 const ERROR_BODY_WAIT: Duration = Duration::from_secs(5);
@@ -67,7 +67,7 @@ pub(crate) fn inside_answer(report: &Value) -> BackendError {
 }
 
 /// A response whose status is not a success.
-pub(crate) struct Refusal {
+pub(crate) struct ErrorResponse {
     pub(crate) status: StatusCode,
     pub(crate) message: String,
     /// The request's field that the server blames.
@@ -76,7 +76,7 @@ pub(crate) struct Refusal {
     retry_after: Option<Duration>,
 }
 
-impl Refusal {
+impl ErrorResponse {
     pub(crate) async fn read(mut response: Response) -> Self {
         let mut body = Vec::new();
         let read = async {
@@ -94,7 +94,7 @@ impl Refusal {
         Self {
             status: response.status(),
             message: location.map_or_else(|| message_of(&report), |location| format!("it points to {location}")),
-            parameter: filled(&error["param"]).map(str::to_owned),
+            parameter: non_empty(&error["param"]).map(str::to_owned),
             is_out_of_quota: error["code"] == "insufficient_quota" || error["type"] == "insufficient_quota",
             retry_after: retry_after(response.headers(), SystemTime::now()),
         }

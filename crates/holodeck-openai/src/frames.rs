@@ -79,7 +79,7 @@ impl Frames {
         if !self.line.is_empty() {
             match self.end_line() {
                 Ok(Some(frame)) => return Ok(Some(frame)),
-                Err(error) if error.to_string().ends_with(TOO_DEEP) => return Err(error),
+                Err(error) if error == unusable(TOO_DEEP) => return Err(error),
                 _ => {}
             }
         }

@@ -9,7 +9,7 @@ pub(crate) fn whole_number(value: &Value) -> Option<u64> {
 }
 
 /// A string that is not empty.
-pub(crate) fn filled(value: &Value) -> Option<&str> {
+pub(crate) fn non_empty(value: &Value) -> Option<&str> {
     value.as_str().filter(|text| !text.is_empty())
 }
 

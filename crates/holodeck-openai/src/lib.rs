@@ -13,7 +13,6 @@
 mod agent_calls;
 mod chat;
 mod connection;
-mod draft;
 mod embedder;
 mod endpoint;
 mod factory;
@@ -26,6 +25,7 @@ mod options;
 mod parameters;
 mod prices;
 mod reader;
+mod reply_builder;
 mod responses;
 mod schema;
 mod think;

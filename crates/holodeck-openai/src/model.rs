@@ -10,12 +10,12 @@ use serde_json::Value;
 
 use crate::chat::{self, ChatAnswer};
 use crate::connection::Connection;
-use crate::draft::Draft;
 use crate::endpoint::{Api, Service};
-use crate::failure::Refusal;
+use crate::failure::ErrorResponse;
 use crate::options::Options;
 use crate::parameters::{Parameters, Quirk, Quirks};
 use crate::reader;
+use crate::reply_builder::ReplyBuilder;
 use crate::responses::{self, ResponsesAnswer};
 
 /// One model at one endpoint.
@@ -70,7 +70,7 @@ impl OpenAiModel {
                 self.remember(quirks);
                 return Ok(response);
             }
-            let refusal = Refusal::read(response).await;
+            let refusal = ErrorResponse::read(response).await;
             let explained =
                 || connection.explain(&refusal.error(), refusal.fix(&connection.endpoint, &parameters.model));
             quirks = parameters.adapt(quirks, &body, &refusal).ok_or_else(explained)?;
@@ -108,10 +108,10 @@ impl ChatModel for OpenAiModel {
     async fn complete(&self, request: ModelRequest<'_>, context: &TurnContext) -> Result<ModelReply, BackendError> {
         self.warn_of_format_beside_tools(request);
         let response = self.send(request, context).await?;
-        let draft = Draft::new(request, context);
+        let builder = ReplyBuilder::new(request, context);
         let reply = match self.connection.endpoint.api {
-            Api::Chat => reader::read(response, ChatAnswer::new(draft)).await,
-            Api::Responses => reader::read(response, ResponsesAnswer::new(draft, &self.parameters.model)).await,
+            Api::Chat => reader::read(response, ChatAnswer::new(builder)).await,
+            Api::Responses => reader::read(response, ResponsesAnswer::new(builder, &self.parameters.model)).await,
         };
         reply.map_err(|error| self.connection.explain(&error, None))
     }

@@ -5,7 +5,7 @@ use holodeck_core::{ToolCall, ToolOutput, ToolSpec};
 use serde_json::{Map, Value, json};
 
 use crate::endpoint::{Api, Endpoint, Service};
-use crate::failure::Refusal;
+use crate::failure::ErrorResponse;
 use crate::options::Options;
 use crate::schema;
 
@@ -133,7 +133,7 @@ impl Parameters {
     }
 
     /// `quirks` and one more, if `refusal` blames a field of `body` that can go.
-    pub(crate) fn adapt(&self, quirks: Quirks, body: &Value, refusal: &Refusal) -> Option<Quirks> {
+    pub(crate) fn adapt(&self, quirks: Quirks, body: &Value, refusal: &ErrorResponse) -> Option<Quirks> {
         let message = refusal.message.to_lowercase();
         if !matches!(refusal.status.as_u16(), 400 | 422) || ABOUT_THE_VALUE.iter().any(|words| message.contains(words))
         {

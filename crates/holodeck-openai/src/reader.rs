@@ -9,7 +9,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::failure::{self, too_large, transient, unusable};
 use crate::frames::{Frame, Frames};
-use crate::json::filled;
+use crate::json::non_empty;
 
 /// A stream spends far more bytes on its envelopes than on the answer.
 const MAX_STREAM_BYTES: usize = 8 * MAX_MESSAGE_BYTES;
@@ -132,7 +132,7 @@ impl<A: Assembler> Reader<A> {
 }
 
 fn reports_error(value: &Value) -> bool {
-    let is_set = |error: &Value| error.as_object().is_some_and(|error| !error.is_empty()) || filled(error).is_some();
+    let is_set = |error: &Value| error.as_object().is_some_and(|error| !error.is_empty()) || non_empty(error).is_some();
     // FastAPI reports an exception as a lone `detail`.
     let is_detail = value.as_object().is_some_and(|fields| fields.len() == 1) && is_set(&value["detail"]);
     is_detail

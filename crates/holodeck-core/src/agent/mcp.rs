@@ -2,7 +2,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 use url::Url;
 
@@ -70,6 +70,15 @@ pub struct McpTool {
     /// Steps in front of it; the first is outermost.
     #[serde(default)]
     pub middleware: Vec<Middleware>,
+    /// Lets an entry of an agent file be pasted into a chain file.
+    #[serde(rename = "type", default, deserialize_with = "only_mcp", skip_serializing)]
+    #[schemars(skip)]
+    kind: (),
+}
+
+fn only_mcp<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(), D::Error> {
+    let is_mcp = String::deserialize(deserializer)?.eq_ignore_ascii_case("mcp");
+    is_mcp.then_some(()).ok_or_else(|| serde::de::Error::custom("must be `mcp`; programs go under `commands`"))
 }
 
 /// How an MCP server is reached.
@@ -125,6 +134,7 @@ impl McpTool {
             load_tools: true,
             load_prompts: true,
             middleware: Vec::new(),
+            kind: (),
         }
     }
 

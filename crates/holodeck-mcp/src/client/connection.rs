@@ -5,14 +5,14 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Site;
-use super::endpoint::Route;
+use super::Upstream;
+use super::endpoint::Address;
 use super::peer::Peer;
-use crate::sync::Lock;
 use crate::wire::Object;
 use crate::wire::protocol::{self, DISCOVER, HANDSHAKE, INITIALIZE, INITIALIZED, LIST_CHANGES, LISTEN, MODERN};
 use crate::{Caller, Metadata, Notification, Request, RpcError};
@@ -27,26 +27,26 @@ pub(super) struct Connection {
     /// What the server said about itself, with no lists.
     pub(super) greeting: Metadata,
     /// Open `subscriptions/listen` requests: by resource, and under `None` for the lists.
-    pub(super) streams: Lock<HashMap<Option<String>, AbortOnDropHandle<()>>>,
+    pub(super) streams: Mutex<HashMap<Option<String>, AbortOnDropHandle<()>>>,
 }
 
 impl Connection {
-    pub(super) async fn open(site: &Arc<Site>, caller: &Caller) -> Result<Self, RpcError> {
-        let mut peer = Peer::open(site).await?;
-        let mut greeted = greet(&peer, caller, site.may_be_modern()).await;
+    pub(super) async fn open(upstream: &Arc<Upstream>, caller: &Caller) -> Result<Self, RpcError> {
+        let mut peer = Peer::open(upstream).await?;
+        let mut greeted = greet(&peer, caller, upstream.may_be_modern()).await;
         // Some older servers exit on any request before `initialize`.
-        if greeted.is_err() && site.may_be_modern() && peer.inbox.closed().is_some() && !peer.inbox.is_cut_off() {
-            peer = Peer::open(site).await?;
+        if greeted.is_err() && upstream.may_be_modern() && peer.inbox.closed().is_some() && !peer.inbox.is_cut_off() {
+            peer = Peer::open(upstream).await?;
             greeted = greet(&peer, caller, false).await;
         }
         let (modern, greeting) = greeted.map_err(|mut error| {
-            if matches!(site.endpoint.route, Route::Stdio(_)) && peer.inbox.closed().is_some() {
+            if matches!(upstream.endpoint.address, Address::Stdio(_)) && peer.inbox.closed().is_some() {
                 error.message.push_str("\nCheck its `command`, `args` and `env`: of your own variables it gets only the likes of PATH and HOME");
             }
             error
         })?;
-        site.remember_era(modern);
-        let connection = Self { peer: Arc::new(peer), modern, greeting, streams: Lock::default() };
+        upstream.remember_era(modern);
+        let connection = Self { peer: Arc::new(peer), modern, greeting, streams: Mutex::default() };
 
         let announced = |change: &&protocol::ListChange| connection.declares(change.capability, "listChanged");
         let filter: Object =
@@ -65,14 +65,14 @@ impl Connection {
     pub(super) async fn listen(&self, key: Option<String>, filter: Value) {
         let mut request = Request::new(LISTEN, json!({"notifications": filter}));
         stamp(&mut request, &Caller::local());
-        let acknowledged = self.peer.inbox.site.acknowledged.notified();
+        let acknowledged = self.peer.inbox.upstream.acknowledged.notified();
         let peer = self.peer.clone();
         let stream = tokio::spawn(async move {
             loop {
                 match peer.request(request.clone(), None, None).await {
                     Err(error) if !error.is_fault() => {
-                        peer.inbox.site.warn(format!("refused to announce its changes: {error}"));
-                        return peer.inbox.site.acknowledged.notify_waiters();
+                        peer.inbox.upstream.warn(format!("refused to announce its changes: {error}"));
+                        return peer.inbox.upstream.acknowledged.notify_waiters();
                     }
                     _ if peer.inbox.closed().is_some() => return,
                     _ => tokio::time::sleep(LISTEN_RETRY).await,
@@ -156,7 +156,7 @@ async fn initialize(peer: &Peer, caller: &Caller) -> Result<Metadata, RpcError> 
         "clientInfo": if caller.shared || !caller.info.is_object() { &ours } else { &caller.info },
     });
     let result = peer.request(Request::new(INITIALIZE, params), None, None).await.map_err(|error| {
-        if error.is_fault() { error } else { peer.inbox.site.fault(format!("refused the handshake: {error}")) }
+        if error.is_fault() { error } else { peer.inbox.upstream.fault(format!("refused the handshake: {error}")) }
     })?;
     let Some(version) = HANDSHAKE.into_iter().find(|known| result["protocolVersion"] == *known) else {
         return Err(unknown_revision(peer, &result["protocolVersion"]));
@@ -168,7 +168,7 @@ async fn initialize(peer: &Peer, caller: &Caller) -> Result<Metadata, RpcError> 
 
 fn unknown_revision(peer: &Peer, theirs: &Value) -> RpcError {
     let oldest = HANDSHAKE[HANDSHAKE.len() - 1];
-    peer.inbox.site.fault(format!(
+    peer.inbox.upstream.fault(format!(
         "speaks MCP {theirs}, and HoloDeck speaks {oldest} to {MODERN}. Use another version of the server"
     ))
 }

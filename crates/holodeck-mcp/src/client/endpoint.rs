@@ -10,17 +10,17 @@ use holodeck_core::{Environment, Notices, Redactor, is_masked_variable, is_secre
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use crate::McpError;
+use crate::{McpError, RpcError};
 
 /// Where an [`External`](crate::External) server is, and how to reach it.
 #[derive(Clone)]
 pub struct Endpoint {
-    pub(crate) name: String,
-    pub(super) route: Route,
+    pub(super) name: String,
+    pub(super) address: Address,
     pub(super) headers: HeaderMap,
     /// The encoding of a process's streams, if it is not UTF-8.
     pub(super) encoding: Option<&'static Encoding>,
-    pub(crate) request_timeout: Option<Duration>,
+    pub(super) request_timeout: Option<Duration>,
     pub(super) connect_timeout: Duration,
     pub(super) idle_timeout: Option<Duration>,
     pub(super) terminate_on_close: bool,
@@ -32,7 +32,7 @@ pub struct Endpoint {
 pub(crate) type LineSink = Arc<dyn Fn(&str) + Send + Sync>;
 
 #[derive(Clone)]
-pub(super) enum Route {
+pub(super) enum Address {
     Stdio(Program),
     Http(Url),
     Sse(Url),
@@ -40,10 +40,10 @@ pub(super) enum Route {
 }
 
 impl Endpoint {
-    pub(super) fn new(name: String, route: Route) -> Self {
+    pub(super) fn new(name: String, address: Address) -> Self {
         Self {
             name,
-            route,
+            address,
             headers: HeaderMap::new(),
             encoding: None,
             request_timeout: None,
@@ -60,28 +60,21 @@ impl Endpoint {
     /// only those that any program needs, such as `PATH` and `HOME`.
     pub fn command(program: impl Into<PathBuf>, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         let program = Program::new(program, args, &Environment::from_process());
-        Self::new(program.command.display().to_string(), Route::Stdio(program))
+        Self::new(program.command.display().to_string(), Address::Stdio(program))
     }
 
     /// A Streamable HTTP server at an `http` or `https` URL, or a WebSocket server at a `ws`
     /// or `wss` one.
     pub fn url(url: &str) -> Result<Self, McpError> {
         let url = parse(url, &["http", "https", "ws", "wss"])?;
-        let route = if url.scheme().starts_with("ws") { Route::WebSocket } else { Route::Http };
-        Ok(Self::new(url.origin().ascii_serialization(), route(url)))
+        let address = if url.scheme().starts_with("ws") { Address::WebSocket } else { Address::Http };
+        Ok(Self::new(url.origin().ascii_serialization(), address(url)))
     }
 
     /// A server on the HTTP+SSE transport of revision 2024-11-05.
-    pub fn sse(url: &str) -> Result<Self, McpError> {
+    pub(super) fn sse(url: &str) -> Result<Self, McpError> {
         let url = parse(url, &["http", "https"])?;
-        Ok(Self::new(url.origin().ascii_serialization(), Route::Sse(url)))
-    }
-
-    /// Sets what errors and warnings call the server.
-    #[must_use]
-    pub fn name(mut self, name: impl Into<String>) -> Self {
-        self.name = name.into();
-        self
+        Ok(Self::new(url.origin().ascii_serialization(), Address::Sse(url)))
     }
 
     /// Gives a [`command`](Self::command) a variable. If its name is a secret's, its value is masked in errors.
@@ -91,7 +84,7 @@ impl Endpoint {
         if is_secret_name(&name) && is_masked_variable(&name, &value) {
             self.secrets.add(&Redactor::new([&value]));
         }
-        if let Route::Stdio(program) = &mut self.route {
+        if let Address::Stdio(program) = &mut self.address {
             program.env.insert(name, value);
         }
         self
@@ -110,13 +103,6 @@ impl Endpoint {
         Ok(self)
     }
 
-    /// Fails a request that takes longer. There is no limit by default.
-    #[must_use]
-    pub fn request_timeout(mut self, limit: Duration) -> Self {
-        self.request_timeout = Some(limit);
-        self
-    }
-
     /// Sets where warnings go, such as the one for a restart.
     #[must_use]
     pub fn notices(mut self, notices: Notices) -> Self {
@@ -124,15 +110,16 @@ impl Endpoint {
         self
     }
 
-    /// Why the server cannot start, if that is plain without trying.
-    pub(crate) fn obstacle(&self) -> Option<String> {
-        let Route::Stdio(program) = &self.route else { return None };
-        program.locate().err().map(|cause| format!("MCP server `{}` cannot start: {cause}", self.name))
+    /// Fails if it is plain without trying that the server cannot start.
+    pub(crate) fn check_program(&self) -> Result<(), RpcError> {
+        let Address::Stdio(program) = &self.address else { return Ok(()) };
+        let fault = |cause| RpcError::fault(format!("MCP server `{}` cannot start: {cause}", self.name));
+        program.locate().map(drop).map_err(fault)
     }
 
     /// Whether all requests share one stream back from the server.
     pub(super) fn is_single_channel(&self) -> bool {
-        !matches!(self.route, Route::Http(_))
+        !matches!(self.address, Address::Http(_))
     }
 }
 

@@ -7,15 +7,15 @@ use async_trait::async_trait;
 use futures::future::{join_all, try_join_all};
 use serde_json::{Value, json};
 
+use super::call_queue::CallQueue;
 use super::connection::{Connection, stamp};
 use super::inbox::Call;
 use super::lifecycle::Lifecycle;
 use super::transport::SESSION_EXPIRED;
-use super::turns::Turns;
-use super::{Endpoint, Site};
+use super::{Endpoint, Upstream};
 use crate::metadata::{List, name_of};
 use crate::wire::Object;
-use crate::wire::headers::Mirror;
+use crate::wire::headers::HeaderParam;
 use crate::wire::protocol::{self, META_LOG_LEVEL, SET_LOG_LEVEL, SUBSCRIBE, UNSUBSCRIBE};
 use crate::{Context, Metadata, Notification, Request, RpcError, Server};
 
@@ -31,19 +31,23 @@ const EMPTY_ROUND_PAUSE: Duration = Duration::from_millis(250);
 /// It starts with the first request and is restarted after a crash. It stops on
 /// [`shutdown`](Server::shutdown), or less gently when it is dropped.
 pub struct External {
-    site: Arc<Site>,
+    upstream: Arc<Upstream>,
     lifecycle: Lifecycle,
-    turns: Turns,
+    call_queue: CallQueue,
 }
 
 impl External {
     /// The server at `endpoint`.
     pub fn new(endpoint: Endpoint) -> Self {
-        Self { site: Arc::new(Site::new(endpoint)), lifecycle: Lifecycle::default(), turns: Turns::default() }
+        Self {
+            upstream: Arc::new(Upstream::new(endpoint)),
+            lifecycle: Lifecycle::default(),
+            call_queue: CallQueue::default(),
+        }
     }
 
     async fn describe(&self, cx: &Context) -> Result<Metadata, RpcError> {
-        let connection = &self.lifecycle.connection(&self.site, &cx.caller).await?;
+        let connection = &self.lifecycle.connection(&self.upstream, &cx.caller).await?;
         let mut metadata = connection.greeting.clone();
         let fetches = cx.scope.lists.iter().filter_map(|&list| {
             let asked = cx.scope.asked.as_deref().filter(|asked| asked.method == list.method()).cloned();
@@ -56,8 +60,8 @@ impl External {
                 return Err(expiry.clone());
             }
             let listing = outcome.map(|(mut items, rest)| {
-                if list == List::Tools && connection.modern && !self.site.endpoint.is_single_channel() {
-                    self.learn_mirrors(&mut items);
+                if list == List::Tools && connection.modern && !self.upstream.endpoint.is_single_channel() {
+                    self.learn_header_params(&mut items);
                 }
                 *metadata.items(list) = items;
                 rest
@@ -68,9 +72,9 @@ impl External {
     }
 
     async fn forward(&self, mut request: Request, cx: &Context) -> Result<Value, RpcError> {
-        let connection = self.lifecycle.connection(&self.site, &cx.caller).await?;
+        let connection = self.lifecycle.connection(&self.upstream, &cx.caller).await?;
         match request.method.as_str() {
-            SUBSCRIBE | UNSUBSCRIBE => return self.site.subscriptions.change(&connection, request, cx).await,
+            SUBSCRIBE | UNSUBSCRIBE => return self.upstream.subscriptions.change(&connection, request, cx).await,
             SET_LOG_LEVEL | "ping" if connection.modern => return Ok(json!({})),
             // Each client's own level is applied on the way back to it.
             SET_LOG_LEVEL if cx.caller.shared => request.set_param("level", Some("debug".into())),
@@ -92,12 +96,12 @@ impl External {
             if let Some(level) = cx.caller.log_level.as_deref().or(logs.then_some("debug")) {
                 request.set_meta(META_LOG_LEVEL, level.into());
             }
-        } else if self.site.endpoint.is_single_channel() {
-            let busy = |_| self.site.fault("is waiting for another client's answer, so this call was not sent");
-            turn = self.turns.wait(&request, &cx.caller).await.map_err(busy)?;
+        } else if self.upstream.endpoint.is_single_channel() {
+            let busy = |_| self.upstream.fault("is waiting for another client's answer, so this call was not sent");
+            turn = self.call_queue.wait(&request, &cx.caller).await.map_err(busy)?;
         }
         let call = Call::new(&request, cx, turn.as_ref().and_then(|turn| turn.asks));
-        let exchange = connection.peer.request(request, Some(&call), self.site.endpoint.request_timeout);
+        let exchange = connection.peer.request(request, Some(&call), self.upstream.endpoint.request_timeout);
         let Some(mut turn) = turn else { return exchange.await };
         let outcome = tokio::select! {
             biased;
@@ -140,40 +144,40 @@ impl External {
             request.set_param("inputResponses", (!answers.is_empty()).then(|| answers.into()));
             request.set_param("requestState", result.get("requestState").cloned());
         }
-        Err(self.site.fault(format!("still asks for input after {MAX_ROUNDS} rounds")))
+        Err(self.upstream.fault(format!("still asks for input after {MAX_ROUNDS} rounds")))
     }
 
     /// Notes which arguments go into headers. A tool with marks that HTTP forbids is left out.
-    fn learn_mirrors(&self, tools: &mut Vec<Value>) {
+    fn learn_header_params(&self, tools: &mut Vec<Value>) {
         let mut known = HashMap::new();
         tools.retain(|tool| {
-            let mirrors = Mirror::all(&tool["inputSchema"]);
+            let header_params = HeaderParam::all(&tool["inputSchema"]);
             let name = name_of(tool);
-            if let Err(reason) = mirrors {
-                self.site.warn(format!("has a tool {name:?} whose `x-mcp-header` {reason}; the tool is left out"));
+            if let Err(reason) = header_params {
+                self.upstream.warn(format!("has a tool {name:?} whose `x-mcp-header` {reason}; the tool is left out"));
             }
-            mirrors.map(|mirrors| known.insert(name.to_owned(), mirrors)).is_ok()
+            header_params.map(|header_params| known.insert(name.to_owned(), header_params)).is_ok()
         });
-        *self.site.mirrors.lock() = Arc::new(known);
+        *self.upstream.header_params.lock() = Arc::new(known);
     }
 
     /// Runs `attempt`, and once more only if the server turned it away without acting on it.
-    async fn unless_turned_away<T, F>(&self, cx: &Context, attempt: impl Fn() -> F) -> Result<T, RpcError>
+    async fn retry_if_unread<T, F>(&self, cx: &Context, attempt: impl Fn() -> F) -> Result<T, RpcError>
     where
         F: Future<Output = Result<T, RpcError>>,
     {
         // Taken first, since another refused call may learn the headers while this one is out.
-        let known = self.site.mirrors.lock().clone();
+        let known = self.upstream.header_params.lock().clone();
         match attempt().await {
             Err(error) if is_expiry(&error) => {
-                self.site.warn("had forgotten its session; the refused request is sent again in a new one")
+                self.upstream.warn("had forgotten its session; the refused request is sent again in a new one")
             }
             Err(error) if error.code == RpcError::HEADER_MISMATCH => {
                 self.describe(&cx.with_lists(List::Tools.alone())).await?;
-                if *self.site.mirrors.lock() == known {
+                if *self.upstream.header_params.lock() == known {
                     return Err(error);
                 }
-                self.site.warn("wants arguments repeated in headers; the refused request is sent again with them");
+                self.upstream.warn("wants arguments repeated in headers; the refused request is sent again with them");
             }
             outcome => return outcome,
         }
@@ -199,32 +203,32 @@ impl External {
                 Some(Value::Array(more)) => items.extend(more),
                 // Go writes an empty list as null.
                 Some(Value::Null) => {}
-                _ => return Err(self.site.fault(format!("answered `{method}` without a `{key}` list"))),
+                _ => return Err(self.upstream.fault(format!("answered `{method}` without a `{key}` list"))),
             }
             let cursor = page.shift_remove("nextCursor").filter(|cursor| !cursor.is_null());
             rest.extend(page);
             let Some(cursor) = cursor else { return Ok((items, rest)) };
             if !seen.insert(cursor.to_string()) {
-                let cursor = self.site.excerpt(cursor.to_string().as_bytes());
-                return Err(self.site.fault(format!("repeats the cursor {cursor} in `{method}`, so the list would never end. This is a fault of the server")));
+                let cursor = self.upstream.excerpt(cursor.to_string().as_bytes());
+                return Err(self.upstream.fault(format!("repeats the cursor {cursor} in `{method}`, so the list would never end. This is a fault of the server")));
             }
             request.set_param("cursor", Some(cursor));
         }
-        Err(self.site.fault(format!("has more than {MAX_PAGES} pages or {MAX_ITEMS} items in `{method}`")))
+        Err(self.upstream.fault(format!("has more than {MAX_PAGES} pages or {MAX_ITEMS} items in `{method}`")))
     }
 }
 
 #[async_trait]
 impl Server for External {
     async fn get_metadata(&self, cx: &Context) -> Result<Metadata, RpcError> {
-        self.unless_turned_away(cx, || self.describe(cx)).await
+        self.retry_if_unread(cx, || self.describe(cx)).await
     }
 
     async fn handle_request(&self, request: Request, cx: &Context) -> Result<Value, RpcError> {
-        if self.site.endpoint.is_single_channel() {
+        if self.upstream.endpoint.is_single_channel() {
             return self.forward(request, cx).await;
         }
-        self.unless_turned_away(cx, || self.forward(request.clone(), cx)).await
+        self.retry_if_unread(cx, || self.forward(request.clone(), cx)).await
     }
 
     async fn handle_notification(&self, notification: Notification, _: &Context) {
@@ -234,7 +238,7 @@ impl Server for External {
     }
 
     fn attach(&self, clients: Context) {
-        self.site.listeners.lock().push(clients);
+        self.upstream.listeners.lock().push(clients);
     }
 
     async fn shutdown(&self) {
@@ -248,6 +252,6 @@ fn is_expiry(error: &RpcError) -> bool {
 
 impl fmt::Debug for External {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("External").field(&self.site.endpoint).finish()
+        f.debug_tuple("External").field(&self.upstream.endpoint).finish()
     }
 }

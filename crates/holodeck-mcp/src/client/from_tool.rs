@@ -8,14 +8,15 @@ use holodeck_core::agent::{McpTool, McpTransport};
 use holodeck_core::process::Program;
 use holodeck_core::{Checker, Environment, Redactor, is_masked_variable};
 
-use super::endpoint::{Endpoint, Route};
+use super::endpoint::{Address, Endpoint};
 use crate::McpError;
 
 impl Endpoint {
     /// Checks what the agent file's own rules cannot know.
     pub(crate) fn check(tool: &McpTool, check: &mut Checker) {
-        if let Err(problem) = encoding(tool) {
-            check.error("encoding", problem);
+        if let Some(label) = tool.encoding.as_deref().filter(|label| encoding(label).is_none()) {
+            let fix = "must be utf-8 or another encoding that extends ASCII, such as latin-1";
+            check.error("encoding", format!("is `{label}`, but {fix}"));
         }
         let scheme =
             tool.url.as_deref().and_then(|url| url.split_once("://")).map(|(scheme, _)| scheme.to_ascii_lowercase());
@@ -41,15 +42,14 @@ impl Endpoint {
 
     pub(crate) fn from_tool(tool: &McpTool, base_dir: &Path, env: &Environment) -> Result<Self, McpError> {
         let url = tool.url.as_deref().unwrap_or_default();
-        let mut secrets: Vec<String> = Vec::new();
         let mut endpoint = match tool.transport {
             McpTransport::Stdio => {
                 let variables = tool.launch_env(base_dir, env)?;
                 let masked = variables.iter().filter(|(name, value)| is_masked_variable(name, value.expose()));
-                secrets.extend(masked.map(|(_, value)| value.expose().to_owned()));
+                let secrets = Redactor::new(masked.map(|(_, value)| value.expose()));
                 let command = tool.command.as_deref().unwrap_or_default();
                 let program = Program::new(command, tool.launch_args(base_dir), env).in_folder(base_dir, &variables);
-                Self::new(String::new(), Route::Stdio(program))
+                Self { secrets, ..Self::new(String::new(), Address::Stdio(program)) }
             }
             McpTransport::Sse => Self::sse(url)?,
             _ => Self::url(url)?,
@@ -58,18 +58,15 @@ impl Endpoint {
             endpoint = endpoint
                 .header(name, value.expose())
                 .map_err(|error| McpError::Config(format!("MCP server `{}`: {error}", tool.name)))?;
-            // A server may echo the token of `Bearer TOKEN` alone.
-            secrets.extend(value.expose().split_whitespace().last().map(str::to_owned));
         }
         let seconds = |seconds: f64| Duration::try_from_secs_f64(seconds).ok();
         Ok(Self {
             name: tool.name.clone(),
-            encoding: encoding(tool).unwrap_or_default(),
+            encoding: tool.encoding.as_deref().and_then(encoding).filter(|encoding| *encoding != encoding_rs::UTF_8),
             request_timeout: seconds(tool.request_timeout),
             connect_timeout: tool.timeout.and_then(seconds).unwrap_or(endpoint.connect_timeout),
             idle_timeout: tool.sse_read_timeout.and_then(seconds),
             terminate_on_close: tool.terminate_on_close.unwrap_or(true),
-            secrets: Redactor::new(secrets),
             ..endpoint
         })
     }
@@ -80,13 +77,9 @@ pub(crate) fn allowed_tools(tool: &McpTool) -> Option<Vec<String>> {
     serde_json::from_value(tool.config.as_ref()?.get("allowed_tools")?.clone()).ok()
 }
 
-/// `None` stands for UTF-8.
-fn encoding(tool: &McpTool) -> Result<Option<&'static Encoding>, String> {
-    let Some(label) = &tool.encoding else { return Ok(None) };
+fn encoding(label: &str) -> Option<&'static Encoding> {
     // Python also writes `latin-1` and `utf_8`.
-    let spellings = [label.clone(), label.replace('_', "-"), label.replace(['_', '-'], "")];
-    match spellings.iter().find_map(|label| Encoding::for_label(label.as_bytes())) {
-        Some(encoding) if encoding.is_ascii_compatible() => Ok((encoding != encoding_rs::UTF_8).then_some(encoding)),
-        _ => Err(format!("is `{label}`, but must be utf-8 or another encoding that extends ASCII, such as latin-1")),
-    }
+    let spellings = [label.to_owned(), label.replace('_', "-"), label.replace(['_', '-'], "")];
+    let found = spellings.iter().find_map(|label| Encoding::for_label(label.as_bytes()));
+    found.filter(|encoding| encoding.is_ascii_compatible())
 }

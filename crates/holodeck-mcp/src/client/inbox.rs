@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use scopeguard::defer;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, SetOnce, mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time::Instant;
 
-use super::Site;
-use crate::sync::{Lock, on_drop};
+use super::Upstream;
 use crate::wire::message::{Malformed, Message, Payload, Response};
 use crate::wire::protocol::{self, CANCELLED, META_PROGRESS, META_SUBSCRIPTION, PROGRESS, RESOURCE_UPDATED};
 use crate::{Context, Notification, Request, RpcError};
@@ -56,8 +57,8 @@ struct State {
 }
 
 pub(super) struct Inbox {
-    pub(super) site: Arc<Site>,
-    state: Lock<State>,
+    pub(super) upstream: Arc<Upstream>,
+    state: Mutex<State>,
     call_ended: Notify,
     strays: AtomicUsize,
     is_cut_off: AtomicBool,
@@ -66,11 +67,11 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
-    pub(super) fn new(site: Arc<Site>) -> (Arc<Self>, mpsc::Receiver<Message>) {
+    pub(super) fn new(upstream: Arc<Upstream>) -> (Arc<Self>, mpsc::Receiver<Message>) {
         let (outgoing, queue) = mpsc::channel(MAX_OPEN_QUESTIONS);
         let inbox = Self {
-            site,
-            state: Lock::default(),
+            upstream,
+            state: Mutex::default(),
             call_ended: Notify::new(),
             strays: AtomicUsize::new(0),
             is_cut_off: AtomicBool::new(false),
@@ -126,7 +127,7 @@ impl Inbox {
     /// Gives up on a server that writes without end.
     pub(super) fn cut_off(&self, cause: impl std::fmt::Display) {
         self.is_cut_off.store(true, Ordering::Relaxed);
-        self.close(self.site.fault(format!("was cut off: {cause}")));
+        self.close(self.upstream.fault(format!("was cut off: {cause}")));
     }
 
     /// Whether there is no point in reading on.
@@ -162,15 +163,15 @@ impl Inbox {
     pub(super) fn unreadable(&self, malformed: Malformed, bytes: &[u8]) {
         let Malformed { outline, error } = malformed;
         if let Some(id) = own_id(&outline.id).filter(|&id| outline.is_response && self.awaits(id)) {
-            let error = self.site.fault(format!("sent a reply that cannot be read: {error}"));
+            let error = self.upstream.fault(format!("sent a reply that cannot be read: {error}"));
             return self.resolve(failure(id, error), None);
         }
         let count = self.strays.fetch_add(1, Ordering::Relaxed) + 1;
         if count <= MAX_STRAY_WARNINGS {
-            let text = self.site.excerpt(bytes);
+            let text = self.upstream.excerpt(bytes);
             let what = if text.is_empty() { &error.message } else { &text };
             let last = if count == MAX_STRAY_WARNINGS { " (no more will be reported)" } else { "" };
-            self.site.warn(format!("wrote something that is not an MCP message, which was skipped: {what}{last}"));
+            self.upstream.warn(format!("wrote something that is not an MCP message, which was skipped: {what}{last}"));
         }
     }
 
@@ -216,15 +217,15 @@ impl Inbox {
                     question.abort();
                 }
             }
-            protocol::ACKNOWLEDGED => self.site.acknowledged.notify_waiters(),
+            protocol::ACKNOWLEDGED => self.upstream.acknowledged.notify_waiters(),
             method if subscribed || method == RESOURCE_UPDATED || protocol::list_change(method).is_some() => {
-                self.site.announce(&notification);
+                self.upstream.announce(&notification);
             }
             // A log line may hold one client's data, so it goes to no other.
             _ => {
                 let calls = self.call(stream).map_or_else(|| self.calls(), |call| vec![(0, call)]);
                 if calls.is_empty() {
-                    self.site.announce(&notification);
+                    self.upstream.announce(&notification);
                 } else if let Some(call) = of_one_client(&calls) {
                     call.cx.client.notify(notification);
                 }
@@ -258,7 +259,7 @@ impl Inbox {
     /// cannot end before it has its answer, though, so waiting leaves only its client.
     async fn ask_one_of(&self, mut suspects: Vec<(u64, Arc<Call>)>, request: Request) -> Result<Value, RpcError> {
         if suspects.is_empty() {
-            return self.site.ask(request).await;
+            return self.upstream.ask(request).await;
         }
         let asked = Instant::now();
         loop {
@@ -298,9 +299,7 @@ impl Call {
     async fn ask(&self, request: Request) -> Result<Value, RpcError> {
         let _ = self.asked.set(());
         self.open.fetch_add(1, Ordering::Relaxed);
-        let _closed = on_drop(|| {
-            self.open.fetch_sub(1, Ordering::Relaxed);
-        });
+        defer!(_ = self.open.fetch_sub(1, Ordering::Relaxed));
         self.cx.client.request(request).await
     }
 }

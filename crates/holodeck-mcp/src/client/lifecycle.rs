@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{BoxFuture, FutureExt, Shared};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Site;
+use super::Upstream;
 use super::connection::Connection;
-use super::endpoint::Route;
-use crate::sync::Lock;
+use super::endpoint::Address;
 use crate::wire::protocol::LIST_CHANGES;
 use crate::{Caller, Notification, RpcError};
 
@@ -32,21 +32,25 @@ struct State {
 }
 
 #[derive(Default)]
-pub(super) struct Lifecycle(Lock<State>);
+pub(super) struct Lifecycle(Mutex<State>);
 
 impl Lifecycle {
-    pub(super) async fn connection(&self, site: &Arc<Site>, caller: &Arc<Caller>) -> Result<Arc<Connection>, RpcError> {
-        self.attempt(site, caller)?.await
+    pub(super) async fn connection(
+        &self,
+        upstream: &Arc<Upstream>,
+        caller: &Arc<Caller>,
+    ) -> Result<Arc<Connection>, RpcError> {
+        self.attempt(upstream, caller)?.await
     }
 
     pub(super) fn current(&self) -> Option<Arc<Connection>> {
         self.0.lock().attempt.as_ref()?.peek()?.clone().ok()
     }
 
-    fn attempt(&self, site: &Arc<Site>, caller: &Arc<Caller>) -> Result<Attempt, RpcError> {
+    fn attempt(&self, upstream: &Arc<Upstream>, caller: &Arc<Caller>) -> Result<Attempt, RpcError> {
         let mut state = self.0.lock();
         if state.stopped {
-            return Err(site.fault("was stopped"));
+            return Err(upstream.fault("was stopped"));
         }
         let is_restart = state.attempt.is_some();
         if let Some(attempt) = &state.attempt {
@@ -56,18 +60,18 @@ impl Lifecycle {
             });
             let Some(failure) = failure else { return Ok(attempt.clone()) };
             // Trying a URL again starts nothing, so only processes are rationed.
-            if matches!(site.endpoint.route, Route::Stdio(_)) {
+            if matches!(upstream.endpoint.address, Address::Stdio(_)) {
                 state.restarts.retain(|when| when.elapsed() < RESTART_WINDOW);
                 if state.restarts.len() >= MAX_RESTARTS {
-                    return Err(site.fault(format!(
+                    return Err(upstream.fault(format!(
                         "is down after {MAX_RESTARTS} restarts within a minute. The last failure: {failure}"
                     )));
                 }
                 state.restarts.push_back(Instant::now());
-                site.warn("has stopped and is being restarted");
+                upstream.warn("has stopped and is being restarted");
             }
         }
-        let attempt = start(site.clone(), caller.clone(), is_restart).boxed().shared();
+        let attempt = start(upstream.clone(), caller.clone(), is_restart).boxed().shared();
         Ok(state.attempt.insert(attempt).clone())
     }
 
@@ -76,27 +80,27 @@ impl Lifecycle {
         *self.0.lock() = State { stopped: true, ..State::default() };
         if let Some(connection) = connection {
             connection.streams.lock().clear();
-            connection.peer.transport.close().await;
+            connection.peer.close().await;
         }
     }
 }
 
-async fn start(site: Arc<Site>, caller: Arc<Caller>, is_restart: bool) -> Result<Arc<Connection>, RpcError> {
-    let limit = site.endpoint.request_timeout.map_or(DEFAULT_START, |limit| limit.max(SHORTEST_START));
+async fn start(upstream: Arc<Upstream>, caller: Arc<Caller>, is_restart: bool) -> Result<Arc<Connection>, RpcError> {
+    let limit = upstream.endpoint.request_timeout.map_or(DEFAULT_START, |limit| limit.max(SHORTEST_START));
     let opening = async {
-        let connection = Connection::open(&site, &caller).await?;
-        site.subscriptions.restore(&connection).await;
+        let connection = Connection::open(&upstream, &caller).await?;
+        upstream.subscriptions.restore(&connection).await;
         Ok::<_, RpcError>(connection)
     };
     let connection = tokio::time::timeout(limit, opening).await.map_err(|_| {
         let seconds = limit.as_secs_f64();
-        site.fault(format!("did not answer within {seconds} s of starting. Check that it is an MCP server for this transport, or raise `request_timeout`"))
+        upstream.fault(format!("did not answer within {seconds} s of starting. Check that it is an MCP server for this transport, or raise `request_timeout`"))
     })??;
     if is_restart {
         for change in
             LIST_CHANGES.iter().filter(|change| connection.greeting.capabilities.contains_key(change.capability))
         {
-            site.announce(&Notification::new(change.method, serde_json::Value::Null));
+            upstream.announce(&Notification::new(change.method, serde_json::Value::Null));
         }
     }
     Ok(Arc::new(connection))

@@ -1,5 +1,6 @@
 //! The client side: reaches a server on any transport and in either era of the protocol.
 
+mod call_queue;
 mod connection;
 mod endpoint;
 mod external;
@@ -7,13 +8,12 @@ mod from_tool;
 mod inbox;
 mod lifecycle;
 mod peer;
-mod site;
 mod subscriptions;
 mod transport;
-mod turns;
+mod upstream;
 
 pub use endpoint::Endpoint;
 pub(crate) use endpoint::LineSink;
 pub use external::External;
 pub(crate) use from_tool::allowed_tools;
-use site::Site;
+use upstream::Upstream;

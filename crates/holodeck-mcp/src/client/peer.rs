@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
+use scopeguard::defer;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Site;
+use super::Upstream;
 use super::inbox::{Call, Inbox};
 use super::transport::{self, Transport};
-use crate::sync::on_drop;
 use crate::wire::message::Message;
 use crate::wire::protocol::{DISCOVER, INITIALIZE, META_PROGRESS};
 use crate::{Notification, Request, RpcError};
@@ -24,8 +24,8 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub(super) async fn open(site: &Arc<Site>) -> Result<Self, RpcError> {
-        let (inbox, mut queue) = Inbox::new(site.clone());
+    pub(super) async fn open(upstream: &Arc<Upstream>) -> Result<Self, RpcError> {
+        let (inbox, mut queue) = Inbox::new(upstream.clone());
         let transport = transport::open(&inbox).await?;
         let sender = transport.clone();
         let poster = tokio::spawn(async move {
@@ -54,7 +54,7 @@ impl Peer {
         let opening = matches!(request.method.as_str(), INITIALIZE | DISCOVER);
         let cancel = !opening && !self.transport.cancels_by_closing();
         let mut reply = self.inbox.expect(id, call.cloned())?;
-        let _waiting = on_drop(|| self.inbox.abandon(id, cancel));
+        defer!(self.inbox.abandon(id, cancel));
 
         let message = Message::Request(id.into(), request);
         let exchange = async {
@@ -62,11 +62,11 @@ impl Peer {
             let sent = tokio::select! {
                 biased;
                 sent = self.transport.send(&message) => sent,
-                response = &mut reply => return response.map_err(|_| self.inbox.site.fault("was stopped")),
+                response = &mut reply => return response.map_err(|_| self.inbox.upstream.fault("was stopped")),
             };
             drop(message);
             match sent {
-                Ok(()) => (&mut reply).await.map_err(|_| self.inbox.site.fault("was stopped")),
+                Ok(()) => (&mut reply).await.map_err(|_| self.inbox.upstream.fault("was stopped")),
                 Err(error) => reply.try_recv().map_err(|_| error),
             }
         };
@@ -91,7 +91,7 @@ impl Peer {
                 tokio::time::sleep(limit).await;
                 if !waited && !waits_for_client() {
                     let seconds = limit.as_secs_f64();
-                    return self.inbox.site.fault(format!(
+                    return self.inbox.upstream.fault(format!(
                         "did not answer within {seconds} s. If it needs longer, raise `request_timeout`"
                     ));
                 }
@@ -108,6 +108,11 @@ impl Peer {
         }
     }
 
+    pub(super) async fn close(&self) {
+        self.inbox.close(self.inbox.upstream.fault("was stopped"));
+        self.transport.close().await;
+    }
+
     pub(super) async fn notify(&self, notification: Notification) -> Result<(), RpcError> {
         self.transport.send(&Message::Notification(notification)).await
     }
@@ -115,7 +120,7 @@ impl Peer {
 
 impl Drop for Peer {
     fn drop(&mut self) {
-        self.inbox.close(self.inbox.site.fault("was stopped"));
+        self.inbox.close(self.inbox.upstream.fault("was stopped"));
         self.transport.abort();
     }
 }

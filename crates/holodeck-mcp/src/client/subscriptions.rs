@@ -2,16 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::inbox::Call;
-use crate::sync::Lock;
 use crate::wire::protocol::SUBSCRIBE;
 use crate::{Context, Request, RpcError};
 
 #[derive(Default)]
-pub(super) struct Subscriptions(Lock<HashMap<String, HashSet<u64>>>);
+pub(super) struct Subscriptions(Mutex<HashMap<String, HashSet<u64>>>);
 
 impl Subscriptions {
     /// Handles `resources/subscribe` or `resources/unsubscribe`.
@@ -56,7 +56,7 @@ impl Subscriptions {
         let uris: Vec<String> = self.0.lock().keys().cloned().collect();
         for uri in uris {
             if let Err(error) = subscribe(connection, &uri, Request::new(SUBSCRIBE, json!({"uri": uri})), None).await {
-                connection.peer.inbox.site.warn(format!("lost a subscription when it restarted: {error}"));
+                connection.peer.inbox.upstream.warn(format!("lost a subscription when it restarted: {error}"));
             }
         }
     }
@@ -83,6 +83,6 @@ async fn subscribe(
 
 async fn forward(connection: &Connection, request: Request, cx: Option<&Context>) -> Result<Value, RpcError> {
     let call = cx.map(|cx| Call::new(&request, cx, None));
-    let limit = connection.peer.inbox.site.endpoint.request_timeout;
+    let limit = connection.peer.inbox.upstream.endpoint.request_timeout;
     connection.peer.request(request, call.as_ref(), limit).await
 }

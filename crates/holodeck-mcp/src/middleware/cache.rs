@@ -7,13 +7,13 @@ use std::time::Duration;
 use async_trait::async_trait;
 use hashlink::LinkedHashMap;
 use holodeck_core::agent::CacheMiddleware;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::time::Instant;
 
 use super::patterns::Patterns;
 use crate::caller::fingerprint;
-use crate::sync::Lock;
 use crate::wire::long_integers;
 use crate::wire::protocol::{self, META_PROGRESS};
 use crate::{Caller, Client, Context, Metadata, Middleware, Next, Notification, Request, RpcError, Server};
@@ -26,7 +26,7 @@ type Key = [u8; 32];
 pub(super) struct Cache {
     tools: Patterns,
     config: CacheMiddleware,
-    store: Arc<Lock<Store>>,
+    store: Arc<Mutex<Store>>,
 }
 
 #[derive(Default)]
@@ -148,7 +148,7 @@ impl Middleware for Cache {
 /// Sees what makes a result unfit to keep: a changed list, or an answer from the client.
 struct Watch {
     client: Arc<dyn Client>,
-    store: Arc<Lock<Store>>,
+    store: Arc<Mutex<Store>>,
     asked: Arc<AtomicBool>,
 }
 

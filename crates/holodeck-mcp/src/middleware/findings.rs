@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use super::mock::Mocks;
-use crate::sync::Lock;
 use crate::{Context, McpError, RpcError};
 
 /// The first failure that must outlast the request that met it.
 #[derive(Default)]
-pub(crate) struct Findings(Lock<Option<McpError>>);
+pub(crate) struct Findings(Mutex<Option<McpError>>);
 
 impl Findings {
     /// Notes the failure, and gives it as the answer to the request.
@@ -24,7 +25,7 @@ impl Findings {
 
 /// The `mock` steps that have been built.
 #[derive(Clone, Default)]
-pub(crate) struct MockSteps(Arc<Lock<Vec<Arc<Mocks>>>>);
+pub(crate) struct MockSteps(Arc<Mutex<Vec<Arc<Mocks>>>>);
 
 impl MockSteps {
     pub(super) fn add(&self, mocks: Arc<Mocks>) {

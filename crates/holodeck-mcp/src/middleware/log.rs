@@ -8,16 +8,16 @@ use async_trait::async_trait;
 use chrono::{SecondsFormat, Utc};
 use holodeck_core::agent::LogMiddleware;
 use holodeck_core::{Checker, Notices, Redactor};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::{Setup, with_token};
-use crate::sync::Lock;
 use crate::{Context, Metadata, Middleware, Next, Request, RpcError, Server};
 
 pub(super) struct Log {
     config: LogMiddleware,
-    output: Lock<Box<dyn Write + Send>>,
+    output: Mutex<Box<dyn Write + Send>>,
     secrets: Redactor,
     notices: Notices,
     failed: Once,
@@ -55,7 +55,7 @@ impl Log {
         };
         Some(Self {
             config: config.clone(),
-            output: Lock::new(output),
+            output: Mutex::new(output),
             secrets: setup.secrets.clone(),
             notices: setup.notices.clone(),
             failed: Once::new(),

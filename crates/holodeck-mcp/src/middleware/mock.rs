@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use hashlink::LruCache;
 use holodeck_core::agent::{Middleware as Config, Mock};
 use holodeck_core::{CallStatus, Checker, Notices, ToolOutput, nearest};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::Findings;
@@ -15,7 +16,6 @@ use super::patterns::{Patterns, called_tool};
 use crate::caller::{ClientKey, MAX_CLIENTS};
 use crate::metadata::{List, name_of};
 use crate::mocking::{ActiveMocks, Rules};
-use crate::sync::Lock;
 use crate::{Context, McpError, Metadata, Middleware, Next, Request, RpcError, Server};
 
 /// Answers each tool call that one of `mocks` matches, so that it never reaches the server.
@@ -34,9 +34,9 @@ pub(crate) struct Mocks {
     rules: Rules,
     /// The `tool` of each rule, as written and compiled.
     tools: Vec<(String, Patterns)>,
-    clients: Lock<LruCache<ClientKey, Arc<ActiveMocks>>>,
+    clients: Mutex<LruCache<ClientKey, Arc<ActiveMocks>>>,
     /// The `outputSchema` of each tool that has been listed, or null.
-    listed: Lock<HashMap<String, Value>>,
+    listed: Mutex<HashMap<String, Value>>,
     names_are_known: AtomicBool,
     next: OnceLock<Next>,
     notices: Notices,
@@ -48,8 +48,8 @@ impl MockStep {
         Self(Arc::new(Mocks {
             rules: Rules::compile("mock", mocks, check),
             tools: mocks.iter().map(|mock| (mock.tool.clone(), Patterns::new([&mock.tool]))).collect(),
-            clients: Lock::new(LruCache::new(MAX_CLIENTS)),
-            listed: Lock::default(),
+            clients: Mutex::new(LruCache::new(MAX_CLIENTS)),
+            listed: Mutex::default(),
             names_are_known: AtomicBool::new(mocks.is_empty()),
             next: OnceLock::new(),
             notices: notices.clone(),

@@ -7,12 +7,12 @@ use std::time::Duration;
 use async_trait::async_trait;
 use hashlink::LruCache;
 use holodeck_core::agent::RateLimitMiddleware;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::patterns::Patterns;
 use crate::caller::MAX_CLIENTS;
-use crate::sync::Lock;
 use crate::{Caller, Context, Middleware, Next, Request, RpcError, Server};
 
 /// A session or an unchecked token is no identity here, since a client can take a new one.
@@ -26,7 +26,7 @@ pub(super) struct RateLimit {
     calls: usize,
     per: Duration,
     tools: Patterns,
-    recent: Lock<LruCache<Who, VecDeque<Instant>>>,
+    recent: Mutex<LruCache<Who, VecDeque<Instant>>>,
 }
 
 impl RateLimit {
@@ -35,7 +35,7 @@ impl RateLimit {
             calls: config.calls as usize,
             per: config.per.duration(),
             tools: config.tools.as_ref().map_or_else(|| Patterns::new(["*"]), Patterns::new),
-            recent: Lock::new(LruCache::new(MAX_CLIENTS)),
+            recent: Mutex::new(LruCache::new(MAX_CLIENTS)),
         }
     }
 

@@ -3,10 +3,10 @@
 mod amount;
 mod arguments;
 mod fuzzy;
-mod matching;
+mod names;
 mod rules;
 
 pub use amount::Amount;
 pub use arguments::ArgsMatcher;
-pub use matching::{NamePattern, ToolPattern, bare_tool_name};
+pub use names::{NamePattern, ToolPattern, bare_tool_name};
 pub use rules::{ActiveMocks, Rule, Rules};

@@ -1,16 +1,13 @@
 //! The typed form of a chain file.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::path::Path;
 
 use holodeck_core::agent::{McpTool, Middleware, Period, input_schema};
 use holodeck_core::process::Program;
-use holodeck_core::{Checker, Environment, Redactor, Secret, is_masked_variable};
+use holodeck_core::{Checker, Environment, Redactor, Schema, Secret, is_masked_variable};
 use indexmap::IndexMap;
-use serde::de::value::{MapAccessDeserializer, StringDeserializer};
-use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 
 use crate::middleware::{reachable, replays};
 use crate::wire::Object;
@@ -23,7 +20,7 @@ pub(super) const COMMANDS: &str = "commands";
 #[serde(deny_unknown_fields)]
 pub(super) struct ChainFile {
     pub(super) name: Option<String>,
-    #[serde(default, deserialize_with = "servers")]
+    #[serde(default)]
     pub(super) servers: Vec<McpTool>,
     #[serde(default)]
     pub(super) commands: Vec<Command>,
@@ -57,13 +54,8 @@ impl ChainFile {
             check_name(&server.name, &mut names, check);
             server.check(check);
             Endpoint::check(server, check);
-            for (key, is_set) in
-                [("is_retrieval", server.is_retrieval), ("defer_loading", server.defer_loading.is_some())]
-            {
-                if is_set {
-                    check.warn(key, "has no effect in a chain file");
-                }
-            }
+            check.no_effect("is_retrieval", server.is_retrieval, "only an agent has metrics");
+            check.no_effect("defer_loading", server.defer_loading.is_some(), "every tool is offered from the start");
         });
         names.clear();
         check.each("commands", &self.commands, |command, check| {
@@ -123,7 +115,7 @@ impl ChainFile {
 
 fn check_name(name: &str, taken: &mut HashSet<String>, check: &mut Checker) {
     if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
-        check.error("name", "must be made of letters, digits, `_`, `-` and `.`");
+        check.error("name", "must be made of queued, digits, `_`, `-` and `.`");
     } else if !taken.insert(name.to_owned()) {
         check.error("name", format!("is `{name}` again; give each its own"));
     }
@@ -136,8 +128,8 @@ impl Command {
 
     fn check(&self, check: &mut Checker) {
         let schema = input_schema(&self.parameters);
-        if let Err(error) = jsonschema::validator_for(&schema) {
-            check.error("parameters", format!("is not a valid JSON Schema: {error}"));
+        if let Err(error) = Schema::compile(&schema) {
+            check.error("parameters", error.to_string());
         }
         let templates = || self.args.iter().chain(&self.stdin);
         for name in schema["properties"].as_object().into_iter().flat_map(Object::keys) {
@@ -154,62 +146,5 @@ impl Command {
                 check.warn("", format!("is passed as it is, since `parameters` has no `{name}`"));
             }
         });
-    }
-}
-
-/// A server may be pasted from an agent file, with its `type: mcp`.
-fn servers<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<McpTool>, D::Error> {
-    Ok(Vec::<Pasted>::deserialize(deserializer)?.into_iter().map(|Pasted(server)| server).collect())
-}
-
-struct Pasted(McpTool);
-struct WithoutType<A>(A);
-
-impl<'de> Deserialize<'de> for Pasted {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(WithoutType(()))
-    }
-}
-
-impl<'de> Visitor<'de> for WithoutType<()> {
-    type Value = Pasted;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a server's keys")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<Pasted, A::Error> {
-        McpTool::deserialize(MapAccessDeserializer::new(WithoutType(entries))).map(Pasted)
-    }
-}
-
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for WithoutType<A> {
-    type Error = A::Error;
-
-    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, A::Error> {
-        let mut seed = Some(seed);
-        loop {
-            match self.0.next_key_seed(UnlessType(&mut seed))? {
-                Some(None) if self.0.next_value::<String>()?.eq_ignore_ascii_case("mcp") => {}
-                Some(None) => return Err(Error::custom("has a `type` other than `mcp`; programs go under `commands`")),
-                key => return Ok(key.flatten()),
-            }
-        }
-    }
-
-    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, A::Error> {
-        self.0.next_value_seed(seed)
-    }
-}
-
-/// Reads a key where the loader can still give an error its line.
-struct UnlessType<'a, K>(&'a mut Option<K>);
-
-impl<'de, K: DeserializeSeed<'de>> DeserializeSeed<'de> for UnlessType<'_, K> {
-    type Value = Option<K::Value>;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        let key = String::deserialize(deserializer)?;
-        self.0.take_if(|_| key != "type").map(|seed| seed.deserialize(StringDeserializer::new(key))).transpose()
     }
 }

@@ -4,7 +4,6 @@ mod file;
 mod qualify;
 
 use std::ffi::OsString;
-use std::fmt;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
@@ -18,15 +17,17 @@ use self::qualify::Qualify;
 use crate::client::LineSink;
 use crate::middleware::{self, Findings, MockSteps, ServerKeys, Setup, TOKEN_VARIABLE, replays};
 use crate::servers::CLASH_SEPARATOR;
-use crate::{Caller, Context, Endpoint, External, HttpService, McpError, Merged, Next, Server, Service, mcp_chain};
+use crate::{
+    Caller, Context, Endpoint, External, HttpService, McpError, Merged, Next, RpcError, Server, Service, mcp_chain,
+};
 
 /// A chain that is ready to be served. No server has been started yet.
 pub struct Proxy {
     chain: Next,
     /// The servers at its end, without their middleware.
     externals: Vec<Next>,
-    /// The first server whose program is missing.
-    obstacle: Option<String>,
+    /// The error of the first server whose program is missing.
+    programs_exist: Result<(), RpcError>,
     name: Option<String>,
     /// Whether every server and program is behind `auth`.
     pub has_auth: bool,
@@ -76,7 +77,7 @@ impl Proxy {
 
     /// Checks a chain file and that its programs exist, and creates nothing.
     pub fn check(path: &Path, env: Environment, output: &ProxyOutput) -> Result<(), McpError> {
-        Self::read(path, env, output, true)?.check_programs()
+        Ok(Self::read(path, env, output, true)?.programs_exist?)
     }
 
     fn read(path: &Path, env: Environment, output: &ProxyOutput, dry_run: bool) -> Result<Self, McpError> {
@@ -89,7 +90,7 @@ impl Proxy {
         document.warnings().iter().chain(&warnings).for_each(|warning| output.notices.warn(warning.to_string()));
 
         let mut setup = Setup { dry_run, ..Setup::new(base_dir, &output.notices, document.redactor().clone()) };
-        let (mut externals, mut obstacle) = (Vec::new(), None);
+        let (mut externals, mut programs_exist) = (Vec::new(), Ok(()));
         let endpoints: Vec<_> = file.servers.iter().map(|server| Endpoint::from_tool(server, base_dir, &env)).collect();
         // A replay masks requests as the recording did, so it too needs the secrets.
         endpoints.iter().flatten().for_each(|endpoint| setup.secrets.add(&endpoint.secrets));
@@ -101,15 +102,15 @@ impl Proxy {
             }
             let mut endpoint = endpoint?;
             endpoint.secrets = setup.secrets.clone();
-            obstacle = obstacle.or_else(|| endpoint.obstacle());
+            programs_exist = programs_exist.and_then(|()| endpoint.check_program());
             externals.push(output.external(endpoint));
         }
-        let mut chain = None;
-        document.check(|check| chain = Some(assemble(&file, &externals, &setup, &env, check)))?;
+        let mut chain = Next::new(Merged::new());
+        document.check(|check| chain = assemble(&file, &externals, &setup, &env, check))?;
         Ok(Self {
-            chain: chain.unwrap_or_else(|| Next::new(Merged::new())),
+            chain,
             externals,
-            obstacle,
+            programs_exist,
             has_auth: file.has_auth(),
             name: file.name,
             token: env.secret(TOKEN_VARIABLE),
@@ -123,12 +124,12 @@ impl Proxy {
         let mut endpoint =
             env.iter().fold(Endpoint::command(program, args), |endpoint, (name, value)| endpoint.env(name, value));
         endpoint.secrets.add(&crate::middleware::secrets_of(env));
-        let obstacle = endpoint.obstacle();
+        let programs_exist = endpoint.check_program();
         let server = output.external(endpoint);
         Self {
             chain: server.clone(),
             externals: vec![server],
-            obstacle,
+            programs_exist,
             name: None,
             has_auth: false,
             token: None,
@@ -140,11 +141,6 @@ impl Proxy {
     #[must_use]
     pub fn behind(self, chain: crate::Chain) -> Self {
         Self { chain: chain.then(self.chain), ..self }
-    }
-
-    /// Fails if the program of a server is not there.
-    fn check_programs(&self) -> Result<(), McpError> {
-        self.obstacle.clone().map_or(Ok(()), |obstacle| Err(McpError::Unavailable(obstacle)))
     }
 
     /// What to ask once serving has ended.
@@ -160,10 +156,8 @@ impl Proxy {
     /// Serves one client on stdio. The servers start with its first request, which tells them
     /// what it supports.
     pub async fn stdio(self, stop: CancellationToken) -> Result<(), McpError> {
-        self.check_programs()?;
-        let token = self.token.clone();
-        let service = token.into_iter().fold(self.service(stop), Service::client_token);
-        service.stdio().await
+        self.programs_exist.clone()?;
+        self.service(stop).stdio().await
     }
 
     /// Starts the servers side by side, and listens.
@@ -187,7 +181,7 @@ impl Proxy {
     }
 
     fn service(self, stop: CancellationToken) -> Service {
-        self.name.into_iter().fold(Service::new(self.chain).until(stop), Service::name)
+        Service { server: self.chain, name: self.name, stop, token: self.token }
     }
 }
 
@@ -213,18 +207,6 @@ fn assemble(file: &ChainFile, externals: &[Next], setup: &Setup<'_>, env: &Envir
                 .into_iter()
                 .fold(Merged::new().notices(setup.notices.clone()), |merged, (name, server)| merged.with(name, server)),
         ),
-    }
-}
-
-impl fmt::Debug for Proxy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Proxy").field("name", &self.name).finish_non_exhaustive()
-    }
-}
-
-impl fmt::Debug for ProxyOutput {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("ProxyOutput")
     }
 }
 

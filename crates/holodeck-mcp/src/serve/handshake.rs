@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::host::Exchange;
 use super::outbox::Outbox;
-use super::session::{Session, WayBack};
+use super::session::{Session, SessionClient};
 use crate::metadata::List;
 use crate::wire::protocol::{
     CALL_TOOL, DISCOVER, HANDSHAKE, INITIALIZE, LISTEN, LOG_LEVELS, SET_LOG_LEVEL, SUBSCRIBE, UNSUBSCRIBE,
@@ -16,7 +16,7 @@ use crate::{Context, Request, RpcError, Server};
 pub(super) const MAX_SUBSCRIPTIONS: usize = 1024;
 
 pub(super) fn context(session: &Arc<Session>, outbox: Option<&Outbox>) -> Context {
-    Context::new(session.caller(), Arc::new(WayBack { session: session.clone(), outbox: outbox.cloned() }))
+    Context::new(session.caller(), Arc::new(SessionClient { session: session.clone(), outbox: outbox.cloned() }))
 }
 
 pub(super) fn remember(session: &Session, initialize: &Request) {
@@ -73,15 +73,15 @@ pub(super) async fn answer(exchange: &Exchange, request: Request) -> Result<Valu
 }
 
 async fn initialize(Exchange { host, session, cx, .. }: &Exchange) -> Result<Value, RpcError> {
-    let way = Arc::new(WayBack { session: session.clone(), outbox: None });
+    let client = Arc::new(SessionClient { session: session.clone(), outbox: None });
     // The only client must be there to be asked as soon as its server starts. Any other must
     // hear nothing before it has been admitted.
     if !cx.caller.shared {
-        *session.seat.lock() = Some(host.audience.join(way.clone(), true));
+        *session.membership.lock() = Some(host.broadcast.join(client.clone(), true));
     }
-    let greeting = host.greeting(cx).await.inspect_err(|_| drop(session.seat.lock().take()))?;
+    let greeting = host.greeting(cx).await.inspect_err(|_| drop(session.membership.lock().take()))?;
     if cx.caller.shared {
-        *session.seat.lock() = Some(host.audience.join(way, false));
+        *session.membership.lock() = Some(host.broadcast.join(client, false));
     }
     let mut result = greeting.extra;
     result.insert("protocolVersion".to_owned(), json!(cx.caller.handshake));

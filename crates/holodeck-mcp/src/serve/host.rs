@@ -5,16 +5,18 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::future::{BoxFuture, FutureExt, join_all};
+use parking_lot::Mutex;
+use scopeguard::defer;
 use serde_json::Value;
+use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::audience::Audience;
+use super::broadcast::Broadcast;
 use super::outbox::Outbox;
 use super::session::Session;
 use super::suspend::Suspended;
 use super::{handshake, modern};
-use crate::sync::{Lock, on_drop, spawn_if_running};
-use crate::wire::headers::Mirror;
+use crate::wire::headers::HeaderParam;
 use crate::wire::message::{Malformed, Message, Parsed, Payload, Response};
 use crate::wire::protocol::{self, CANCELLED, INITIALIZE, INITIALIZED, META_PROGRESS, UNSUBSCRIBE};
 use crate::{Context, Metadata, Next, Notification, Request, RpcError, Server};
@@ -25,12 +27,12 @@ pub(super) struct Host {
     pub(super) server: Next,
     name: Option<String>,
     notification_slots: Arc<Semaphore>,
-    pub(super) audience: Audience,
+    pub(super) broadcast: Broadcast,
     pub(super) suspended: Suspended,
     /// By tool, the arguments that clients were told to repeat in headers.
-    pub(super) mirrors: Lock<HashMap<String, Vec<Mirror>>>,
+    pub(super) header_params: Mutex<HashMap<String, Vec<HeaderParam>>>,
     /// Why the latest client could not be greeted, if it could not.
-    pub(super) start_failure: Lock<Option<RpcError>>,
+    pub(super) start_failure: Mutex<Option<RpcError>>,
 }
 
 /// One request on its way through.
@@ -47,16 +49,16 @@ type Work = BoxFuture<'static, Option<Message>>;
 
 impl Host {
     pub(super) fn new(server: Next, name: Option<String>) -> Arc<Self> {
-        let audience = Audience::default();
-        server.attach(Context::default().with_client(audience.clone()));
+        let broadcast = Broadcast::default();
+        server.attach(Context::default().with_client(broadcast.clone()));
         Arc::new(Self {
             server,
             name,
             notification_slots: Arc::new(Semaphore::new(MAX_UNDELIVERED)),
-            audience,
+            broadcast,
             suspended: Suspended::default(),
-            mirrors: Lock::default(),
-            start_failure: Lock::default(),
+            header_params: Mutex::default(),
+            start_failure: Mutex::default(),
         })
     }
 
@@ -172,7 +174,7 @@ impl Host {
         };
         let exchange = Exchange { host: self.clone(), session: session.clone(), outbox: outbox.clone(), id, cx };
         Box::pin(async move {
-            let _finished = on_drop(|| drop(exchange.session.running.lock().remove(&key)));
+            defer!(drop(exchange.session.running.lock().remove(&key)));
             let answer = if is_modern {
                 modern::answer(&exchange, request).boxed()
             } else {
@@ -206,11 +208,10 @@ impl Host {
 
     /// Gives up subscriptions for a client that has gone without doing so.
     pub(super) fn unsubscribe(&self, uris: Vec<String>, cx: &Context) {
-        if uris.is_empty() {
-            return;
-        }
+        // This may be called from a destructor, after the runtime has gone.
+        let Some(runtime) = Handle::try_current().ok().filter(|_| !uris.is_empty()) else { return };
         let (server, cx) = (self.server.clone(), Context::new(cx.caller.clone(), Arc::new(drop::<Notification>)));
-        spawn_if_running(async move {
+        runtime.spawn(async move {
             for uri in uris {
                 let _ = server.handle_request(Request::new(UNSUBSCRIBE, serde_json::json!({"uri": uri})), &cx).await;
             }

@@ -1,6 +1,6 @@
 //! The serving side: runs a [`Server`] for clients of either era, on stdio or HTTP.
 
-mod audience;
+mod broadcast;
 mod handshake;
 mod host;
 mod http;
@@ -29,10 +29,11 @@ pub async fn serve(server: impl Server, name: &str) -> Result<(), McpError> {
 /// A server that is about to be served. It is shut down when serving ends.
 #[must_use]
 pub struct Service {
-    server: Next,
-    name: Option<String>,
-    stop: CancellationToken,
-    token: Option<Secret>,
+    pub(crate) server: Next,
+    pub(crate) name: Option<String>,
+    pub(crate) stop: CancellationToken,
+    /// The bearer token of the one client on a pair of streams, which has no headers.
+    pub(crate) token: Option<Secret>,
 }
 
 impl Service {
@@ -50,12 +51,6 @@ impl Service {
     /// Ends serving when `stop` is cancelled.
     pub fn until(mut self, stop: CancellationToken) -> Self {
         self.stop = stop;
-        self
-    }
-
-    /// Sets the bearer token of the one client on a pair of streams, which has no headers.
-    pub fn client_token(mut self, token: Secret) -> Self {
-        self.token = Some(token);
         self
     }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+use scopeguard::defer;
 use serde_json::{Value, json};
 
 use super::handshake::MAX_SUBSCRIPTIONS;
@@ -10,9 +12,8 @@ use super::outbox::Outbox;
 use super::session::Session;
 use super::suspend;
 use crate::metadata::{List, name_of};
-use crate::sync::{Lock, on_drop};
 use crate::wire::Object;
-use crate::wire::headers::Mirror;
+use crate::wire::headers::HeaderParam;
 use crate::wire::message::Message;
 use crate::wire::protocol::{
     self, DISCOVER, HANDSHAKE, INITIALIZE, LIST_CHANGES, LISTEN, META_SUBSCRIPTION, MODERN, READ_RESOURCE, SUBSCRIBE,
@@ -84,8 +85,8 @@ pub(super) async fn answer(exchange: &Exchange, request: Request) -> Result<Valu
     })?;
     if list == Some(List::Tools) {
         let tools = result["tools"].as_array().into_iter().flatten();
-        host.mirrors.lock().extend(
-            tools.map(|tool| (name_of(tool).to_owned(), Mirror::all(&tool["inputSchema"]).unwrap_or_default())),
+        host.header_params.lock().extend(
+            tools.map(|tool| (name_of(tool).to_owned(), HeaderParam::all(&tool["inputSchema"]).unwrap_or_default())),
         );
     }
     if let Some(members) = result.as_object_mut()
@@ -122,8 +123,8 @@ async fn listen(Exchange { host, session, outbox, id, cx }: &Exchange, filter: &
     // Each stream subscribes for itself, so that ending one leaves the client's others.
     let mut cx = cx.clone();
     Arc::make_mut(&mut cx.caller).id = Caller::local().id;
-    let subscribed = Lock::<Vec<String>>::default();
-    let _unsubscribe = on_drop(|| host.unsubscribe(subscribed.lock().clone(), &cx));
+    let subscribed = Mutex::<Vec<String>>::default();
+    defer!(host.unsubscribe(subscribed.lock().clone(), &cx));
     for uri in filter["resourceSubscriptions"]
         .as_array()
         .into_iter()
@@ -153,7 +154,7 @@ async fn listen(Exchange { host, session, outbox, id, cx }: &Exchange, filter: &
             send(notification);
         }
     };
-    let _seat = host.audience.join(Arc::new(relay), false);
+    let _membership = host.broadcast.join(Arc::new(relay), false);
     session.silent.cancelled().await;
     Ok(json!({"_meta": {META_SUBSCRIPTION: id}}))
 }

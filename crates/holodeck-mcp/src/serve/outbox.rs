@@ -16,7 +16,7 @@ const OVERHEAD: usize = 128;
 
 #[derive(Clone)]
 pub(super) struct Outbox {
-    queue: mpsc::UnboundedSender<Letter>,
+    queue: mpsc::UnboundedSender<Outgoing>,
     backlog: Backlog,
 }
 
@@ -24,9 +24,9 @@ pub(super) struct Outbox {
 #[derive(Clone, Default)]
 pub(super) struct Backlog(Arc<AtomicUsize>);
 
-pub(super) struct Letter {
+pub(super) struct Outgoing {
     pub(super) json: String,
-    /// `Some` for the last letter of a request: its error code, if any.
+    /// `Some` for the last message of a request: its error code, if any.
     pub(super) ending: Option<Option<i64>>,
     _weight: Weight,
     /// A request counts as open until its response has been taken.
@@ -48,9 +48,9 @@ impl Backlog {
 }
 
 impl Outbox {
-    pub(super) fn new(backlog: &Backlog) -> (Self, mpsc::UnboundedReceiver<Letter>) {
-        let (queue, letters) = mpsc::unbounded_channel();
-        (Self { queue, backlog: backlog.clone() }, letters)
+    pub(super) fn new(backlog: &Backlog) -> (Self, mpsc::UnboundedReceiver<Outgoing>) {
+        let (queue, queued) = mpsc::unbounded_channel();
+        (Self { queue, backlog: backlog.clone() }, queued)
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -81,7 +81,7 @@ impl Outbox {
     fn push(&self, json: String, ending: Option<Option<i64>>, slot: Option<OwnedSemaphorePermit>) -> bool {
         let bytes = json.len() + OVERHEAD;
         self.backlog.0.fetch_add(bytes, Ordering::Relaxed);
-        self.queue.send(Letter { json, ending, _weight: Weight(self.backlog.clone(), bytes), _slot: slot }).is_ok()
+        self.queue.send(Outgoing { json, ending, _weight: Weight(self.backlog.clone(), bytes), _slot: slot }).is_ok()
     }
 }
 
@@ -94,11 +94,11 @@ mod tests {
 
     #[test]
     fn notifications_stop_at_the_limit_and_resume_once_the_client_reads() {
-        let (outbox, mut letters) = Outbox::new(&Backlog::default());
+        let (outbox, mut queued) = Outbox::new(&Backlog::default());
         let notice = Message::Notification(Notification::new("n", json!({"text": "x".repeat(1 << 20)})));
         assert_eq!((0..20).filter(|_| outbox.offer(&notice)).count(), 8);
         outbox.respond(&Message::response(json!(1), Ok(json!({}))), None);
-        assert_eq!(std::iter::from_fn(|| letters.try_recv().ok()).count(), 9);
+        assert_eq!(std::iter::from_fn(|| queued.try_recv().ok()).count(), 9);
         assert!(outbox.offer(&notice));
     }
 }

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use holodeck_core::CancellationToken;
+use parking_lot::Mutex;
+use scopeguard::defer;
 use serde_json::{Value, json};
 use tokio::sync::{SetOnce, oneshot};
 
-use super::audience::Seat;
+use super::broadcast::Membership;
 use super::outbox::{Backlog, Outbox};
-use crate::sync::{Lock, on_drop};
 use crate::wire::message::{Message, Response};
 use crate::wire::protocol::{self, CANCELLED, LOG_MESSAGE, RESOURCE_UPDATED};
 use crate::{Caller, Client, Notification, Request, RpcError};
@@ -21,7 +22,7 @@ use crate::{Caller, Client, Notification, Request, RpcError};
 pub(super) const ANSWER_WAIT: Duration = Duration::from_secs(600);
 
 pub(super) struct Session {
-    pub(super) caller: Lock<Arc<Caller>>,
+    pub(super) caller: Mutex<Arc<Caller>>,
     /// Fires when the client has gone, and cancels its requests.
     pub(super) ended: CancellationToken,
     /// Fires when nothing more can come from the client.
@@ -30,12 +31,12 @@ pub(super) struct Session {
     pub(super) ready: SetOnce<()>,
     pub(super) backlog: Backlog,
     /// The stream for what belongs to no request.
-    pub(super) standalone: Lock<Option<Outbox>>,
-    pub(super) subscriptions: Lock<HashSet<String>>,
-    pub(super) seat: Lock<Option<Seat>>,
+    pub(super) standalone: Mutex<Option<Outbox>>,
+    pub(super) subscriptions: Mutex<HashSet<String>>,
+    pub(super) membership: Mutex<Option<Membership>>,
     /// The open requests, by their ids as JSON.
-    pub(super) running: Lock<HashMap<String, CancellationToken>>,
-    questions: Lock<HashMap<u64, oneshot::Sender<Result<Value, RpcError>>>>,
+    pub(super) running: Mutex<HashMap<String, CancellationToken>>,
+    questions: Mutex<HashMap<u64, oneshot::Sender<Result<Value, RpcError>>>>,
     next_question: AtomicU64,
 }
 
@@ -43,16 +44,16 @@ impl Session {
     pub(super) fn new(caller: Caller) -> Arc<Self> {
         let ended = CancellationToken::new();
         Arc::new(Self {
-            caller: Lock::new(Arc::new(caller)),
+            caller: Mutex::new(Arc::new(caller)),
             silent: ended.child_token(),
             ended,
             ready: SetOnce::new(),
             backlog: Backlog::default(),
-            standalone: Lock::default(),
-            subscriptions: Lock::default(),
-            seat: Lock::default(),
-            running: Lock::default(),
-            questions: Lock::default(),
+            standalone: Mutex::default(),
+            subscriptions: Mutex::default(),
+            membership: Mutex::default(),
+            running: Mutex::default(),
+            questions: Mutex::default(),
             next_question: AtomicU64::new(1),
         })
     }
@@ -73,18 +74,18 @@ impl Session {
 
     pub(super) fn end(&self) {
         self.ended.cancel();
-        self.seat.lock().take();
+        self.membership.lock().take();
         self.standalone.lock().take();
     }
 }
 
-pub(super) struct WayBack {
+pub(super) struct SessionClient {
     pub(super) session: Arc<Session>,
     /// The stream of the request, if this is for one.
     pub(super) outbox: Option<Outbox>,
 }
 
-impl WayBack {
+impl SessionClient {
     fn send(&self, message: &Message) -> bool {
         let outbox = self.outbox.clone().filter(Outbox::is_open).or_else(|| self.session.standalone.lock().clone());
         outbox.is_some_and(|outbox| outbox.offer(message))
@@ -104,7 +105,7 @@ impl WayBack {
 }
 
 #[async_trait]
-impl Client for WayBack {
+impl Client for SessionClient {
     fn notify(&self, notification: Notification) {
         if self.wants(&notification) {
             self.send(&Message::Notification(notification));
@@ -123,11 +124,11 @@ impl Client for WayBack {
             let id = session.next_question.fetch_add(1, Ordering::Relaxed);
             let (asker, answer) = oneshot::channel();
             session.questions.lock().insert(id, asker);
-            let _withdraw = on_drop(|| {
+            defer! {
                 if session.questions.lock().remove(&id).is_some() {
                     self.send(&Message::Notification(Notification::new(CANCELLED, json!({"requestId": id}))));
                 }
-            });
+            }
             if !self.send(&Message::Request(id.into(), request)) {
                 return None;
             }

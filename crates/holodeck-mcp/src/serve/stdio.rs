@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::Secret;
+use scopeguard::defer;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::{Notify, Semaphore, mpsc};
 
 use super::host::Host;
-use super::outbox::{Letter, Outbox};
+use super::outbox::{Outbox, Outgoing};
 use super::session::Session;
-use crate::sync::on_drop;
 use crate::wire::lines::Lines;
 use crate::wire::message::{Message, Payload};
 use crate::{Caller, McpError};
@@ -28,8 +28,8 @@ pub(super) async fn run(
     output: impl AsyncWrite + Unpin,
 ) -> Result<(), McpError> {
     let session = Session::new(Caller { token, ..Caller::local() });
-    let _ended = on_drop(|| session.end());
-    let (outbox, letters) = Outbox::new(&session.backlog);
+    defer!(session.end());
+    let (outbox, queued) = Outbox::new(&session.backlog);
     *session.standalone.lock() = Some(outbox.clone());
     let (slots, written) = (Arc::new(Semaphore::new(MAX_OPEN)), Notify::new());
 
@@ -62,7 +62,7 @@ pub(super) async fn run(
     };
     let ending = tokio::select! {
         ending = read => ending,
-        wrote = write(letters, output, &written) => match wrote {
+        wrote = write(queued, output, &written) => match wrote {
             // Those two mean that the client has gone, which is its right.
             Err(error) if !matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {
                 Err(McpError::Unavailable(format!("cannot write to the client: {error}")))
@@ -74,15 +74,15 @@ pub(super) async fn run(
 }
 
 async fn write(
-    mut letters: mpsc::UnboundedReceiver<Letter>,
+    mut queued: mpsc::UnboundedReceiver<Outgoing>,
     output: impl AsyncWrite + Unpin,
     written: &Notify,
 ) -> std::io::Result<()> {
     let mut output = BufWriter::new(output);
     let mut batch = Vec::new();
-    while letters.recv_many(&mut batch, 256).await > 0 {
-        for letter in &batch {
-            output.write_all(letter.json.as_bytes()).await?;
+    while queued.recv_many(&mut batch, 256).await > 0 {
+        for outgoing in &batch {
+            output.write_all(outgoing.json.as_bytes()).await?;
             output.write_all(b"\n").await?;
         }
         output.flush().await?;

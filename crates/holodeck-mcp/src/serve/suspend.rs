@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use holodeck_core::CancellationToken;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::DropGuard;
@@ -15,8 +16,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::host::Exchange;
 use super::session::ANSWER_WAIT;
-use crate::caller::{Identity, unguessable};
-use crate::sync::Lock;
+use crate::caller::{Identity, random_id};
 use crate::wire::Object;
 use crate::wire::protocol::{META_PROGRESS, PROGRESS};
 use crate::{Client, Context, Notification, Request, RpcError, Server};
@@ -32,7 +32,7 @@ type Owner = (Identity, String, Option<String>);
 pub(super) struct Suspended {
     /// Tells our `requestState` from a server's own, which passes through.
     prefix: String,
-    calls: Arc<Lock<HashMap<String, Expiring>>>,
+    calls: Arc<Mutex<HashMap<String, Expiring>>>,
 }
 
 struct Call {
@@ -47,14 +47,14 @@ struct Call {
 
 /// The way back, through whichever request of the client's is the current one.
 struct Relay {
-    current: Lock<Option<Context>>,
+    current: Mutex<Option<Context>>,
     caller: Arc<crate::Caller>,
     questions: mpsc::UnboundedSender<(Request, Asker)>,
 }
 
 impl Default for Suspended {
     fn default() -> Self {
-        Self { prefix: format!("holodeck-{}-", unguessable().unwrap_or_default()), calls: Arc::default() }
+        Self { prefix: format!("holodeck-{}-", random_id().unwrap_or_default()), calls: Arc::default() }
     }
 }
 
@@ -103,7 +103,7 @@ impl Suspended {
     }
 
     fn keep(&self, call: Call) -> Result<String, RpcError> {
-        let state = format!("{}{}", self.prefix, unguessable()?);
+        let state = format!("{}{}", self.prefix, random_id()?);
         let mut calls = self.calls.lock();
         if calls.len() >= MAX_SUSPENDED {
             return Err(RpcError::fault("too many calls are waiting for their clients' answers"));
@@ -122,7 +122,7 @@ impl Call {
     fn start(owner: Owner, server: &crate::Next, request: Request, cx: &Context) -> Self {
         let (sender, questions) = mpsc::unbounded_channel();
         let relay =
-            Arc::new(Relay { current: Lock::new(Some(cx.clone())), caller: cx.caller.clone(), questions: sender });
+            Arc::new(Relay { current: Mutex::new(Some(cx.clone())), caller: cx.caller.clone(), questions: sender });
         let cancel = CancellationToken::new();
         let (server, cx) = (server.clone(), Context { client: relay.clone(), cancel: cancel.clone(), ..cx.clone() });
         let task = AbortOnDropHandle::new(tokio::spawn(async move { server.handle_request(request, &cx).await }));

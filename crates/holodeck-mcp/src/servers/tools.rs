@@ -2,8 +2,9 @@ use std::fmt;
 
 use async_trait::async_trait;
 use futures::future::{BoxFuture, FutureExt, TryFutureExt};
+use holodeck_core::Schema;
+use holodeck_core::tool_arguments::validate;
 use indexmap::IndexMap;
-use jsonschema::Validator;
 use serde_json::{Value, json};
 
 use super::CommandLine;
@@ -20,7 +21,8 @@ pub struct Tools(IndexMap<String, Tool>);
 
 struct Tool {
     listing: Value,
-    schema: Result<Validator, String>,
+    /// Set if its schema is not valid.
+    fault: Option<RpcError>,
     handler: Handler,
 }
 
@@ -38,8 +40,9 @@ impl Tools {
         Fut: Future<Output = Result<String, String>> + Send + 'static,
     {
         let tool = Tool {
-            schema: jsonschema::validator_for(&schema)
-                .map_err(|error| format!("the schema of the tool `{name}` is not valid: {error}")),
+            fault: Schema::compile(&schema)
+                .err()
+                .map(|error| RpcError::fault(format!("the schema of `{name}` {error}"))),
             listing: json!({"name": name, "description": description, "inputSchema": schema}),
             handler: Box::new(move |arguments, cx| handler(arguments, cx).boxed()),
         };
@@ -61,36 +64,25 @@ impl Server for Tools {
     async fn get_metadata(&self, _: &Context) -> Result<Metadata, RpcError> {
         let mut metadata = Metadata::default();
         for tool in self.0.values() {
-            tool.schema.as_ref().map_err(RpcError::fault)?;
+            tool.fault.clone().map_or(Ok(()), Err)?;
             metadata.tools.push(tool.listing.clone());
         }
         metadata.capabilities.insert("tools".to_owned(), json!({}));
         Ok(metadata)
     }
 
-    async fn handle_request(&self, mut request: Request, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(&self, request: Request, cx: &Context) -> Result<Value, RpcError> {
         if request.method != CALL_TOOL {
             return Err(RpcError::method_not_found(&request.method));
         }
         let name = request.tool().unwrap_or_default();
         let tool = self.0.get(name).ok_or_else(|| RpcError::unknown_tool(name))?;
-        let arguments = request
-            .params
-            .get_mut("arguments")
-            .map(Value::take)
-            .filter(|given| !given.is_null())
-            .unwrap_or_else(|| json!({}));
-        // A model can mend its arguments only if it is shown the problem, so that is a result.
-        let problem =
-            tool.schema.as_ref().map_err(RpcError::fault)?.validate(&arguments).err().map(|error| {
-                match error.instance_path().as_str() {
-                    "" => format!("Invalid arguments: {error}"),
-                    path => format!("Invalid argument {path}: {error}"),
-                }
-            });
-        let outcome = match problem {
-            Some(problem) => Err(problem),
-            None => (tool.handler)(arguments, cx.clone()).await,
+        tool.fault.clone().map_or(Ok(()), Err)?;
+        let arguments = if request.arguments().is_null() { &json!({}) } else { request.arguments() };
+        let outcome = match validate(&tool.listing["inputSchema"], arguments) {
+            Ok(arguments) => (tool.handler)(arguments, cx.clone()).await,
+            // A model can mend its arguments only if it is shown the problem, so that is a result.
+            Err(problem) => Err(format!("Invalid arguments: {problem}")),
         };
         Ok(match outcome {
             Ok(text) => json!({"content": [{"type": "text", "text": text}]}),

@@ -6,25 +6,25 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use holodeck_core::agent::McpTool;
 use holodeck_core::{Notices, ToolSpec};
+use parking_lot::Mutex;
+use scopeguard::ScopeGuard;
 use serde_json::{Value, json};
-use tokio::sync::Mutex;
 
 use crate::client::allowed_tools;
 use crate::metadata::{List, name_of};
-use crate::sync::{Lock, on_drop};
 use crate::{Context, Next, RpcError, Server};
 
 pub(super) struct Catalog {
     pub(super) name: String,
     pub(super) server: Next,
     pub(super) cx: Context,
-    pub(super) tools: Lock<Arc<[ToolSpec]>>,
-    pub(super) prompts: Lock<Arc<[Value]>>,
+    pub(super) tools: Mutex<Arc<[ToolSpec]>>,
+    pub(super) prompts: Mutex<Arc<[Value]>>,
     notices: Notices,
     lists: &'static [List],
     allowed: Option<Vec<String>>,
     stale: Arc<AtomicBool>,
-    refreshing: Mutex<()>,
+    refreshing: tokio::sync::Mutex<()>,
 }
 
 impl Catalog {
@@ -42,10 +42,10 @@ impl Catalog {
                 (false, false) => &[],
             },
             allowed: allowed_tools(tool),
-            tools: Lock::default(),
-            prompts: Lock::default(),
+            tools: Mutex::default(),
+            prompts: Mutex::default(),
             stale,
-            refreshing: Mutex::new(()),
+            refreshing: tokio::sync::Mutex::new(()),
         }
     }
 
@@ -54,9 +54,9 @@ impl Catalog {
         if !self.stale.swap(false, Ordering::SeqCst) {
             return;
         }
-        let if_cancelled = on_drop(|| self.stale.store(true, Ordering::SeqCst));
+        let if_cancelled = scopeguard::guard((), |()| self.stale.store(true, Ordering::SeqCst));
         let outcome = self.load().await;
-        if_cancelled.disarm();
+        ScopeGuard::into_inner(if_cancelled);
         if let Err(error) = outcome {
             self.notices.warn(format!(
                 "the changed lists of MCP server `{}` could not be read, so the old ones stay: {error}",

@@ -35,17 +35,17 @@ fn encoded_part(value: &str) -> Option<&str> {
 
 /// An argument that a tool's schema marks with `x-mcp-header`.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Mirror {
+pub(crate) struct HeaderParam {
     pub(crate) header: HeaderName,
     path: Vec<String>,
 }
 
-impl Mirror {
+impl HeaderParam {
     /// Those of a schema, or why the specification forbids its marks.
     pub(crate) fn all(schema: &Value) -> Result<Vec<Self>, &'static str> {
         let mut found = Vec::new();
         collect(schema, Some(&[]), &mut found)?;
-        let distinct: HashSet<_> = found.iter().map(|mirror| &mirror.header).collect();
+        let distinct: HashSet<_> = found.iter().map(|param| &param.header).collect();
         if distinct.len() < found.len() { Err("is used twice with the same name") } else { Ok(found) }
     }
 
@@ -61,7 +61,7 @@ impl Mirror {
 }
 
 /// `path` is `None` below any keyword but `properties`.
-fn collect(schema: &Value, path: Option<&[String]>, found: &mut Vec<Mirror>) -> Result<(), &'static str> {
+fn collect(schema: &Value, path: Option<&[String]>, found: &mut Vec<HeaderParam>) -> Result<(), &'static str> {
     if let Value::Array(schemas) = schema {
         return schemas.iter().try_for_each(|schema| collect(schema, None, found));
     }
@@ -74,7 +74,7 @@ fn collect(schema: &Value, path: Option<&[String]>, found: &mut Vec<Mirror>) -> 
                 }
                 let name = value.as_str().filter(|name| !name.is_empty());
                 let header = name.and_then(|name| HeaderName::try_from(format!("mcp-param-{name}")).ok());
-                found.push(Mirror { header: header.ok_or("is not a header name")?, path: path.to_vec() });
+                found.push(HeaderParam { header: header.ok_or("is not a header name")?, path: path.to_vec() });
             }
             "properties" => {
                 for (name, property) in value.as_object().into_iter().flatten() {
@@ -112,10 +112,10 @@ mod tests {
     #[test]
     fn marks_count_only_on_plain_properties() {
         let marked = json!({"type": "integer", MARK: "Zone"});
-        let mirrors = Mirror::all(&json!({"properties": {"a": {"properties": {"b": marked}}}})).unwrap();
-        assert_eq!(mirrors[0].header, "mcp-param-zone");
-        assert_eq!(mirrors[0].text(&json!({"a": {"b": 42.0}})).unwrap(), "42");
-        assert_eq!(mirrors[0].text(&json!({"a": {"b": null}})), None);
+        let header_params = HeaderParam::all(&json!({"properties": {"a": {"properties": {"b": marked}}}})).unwrap();
+        assert_eq!(header_params[0].header, "mcp-param-zone");
+        assert_eq!(header_params[0].text(&json!({"a": {"b": 42.0}})).unwrap(), "42");
+        assert_eq!(header_params[0].text(&json!({"a": {"b": null}})), None);
         for bad in [
             json!({"properties": {"a": {"items": marked}}}),
             json!({"anyOf": [{"properties": {"a": marked}}]}),
@@ -123,7 +123,7 @@ mod tests {
             json!({"properties": {"a": {"type": "number", MARK: "N"}}}),
             json!({"properties": {"a": {"type": "string", MARK: "a\r\nb"}}}),
         ] {
-            assert!(Mirror::all(&bad).is_err(), "{bad}");
+            assert!(HeaderParam::all(&bad).is_err(), "{bad}");
         }
     }
 }

@@ -142,7 +142,7 @@ async fn a_panic_and_bad_arguments_fail_one_call_only() {
         let mut client = Stdio::connect(Next::new(Trail::default().server()), era).await;
         let refused = client.call("echo", json!({"text": 5})).await;
         assert_eq!(refused["result"]["isError"], true);
-        assert_mentions(text(&refused), &["/text", "string"]);
+        assert_mentions(text(&refused), &["`text`", "string"]);
     }
     let mut client = Stdio::connect(server, Era::Handshake).await;
     assert_eq!(client.call("boom", json!({})).await["error"]["code"], RpcError::INTERNAL_ERROR);

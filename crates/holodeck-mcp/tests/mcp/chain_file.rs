@@ -12,7 +12,7 @@ fn a_wrong_file_gives_the_line_and_the_fix() {
     for (file, expected) in [
         ("name: x\n".to_owned(), &["chain.yaml", "`servers` or `commands`"][..]),
         ("servers:\n  - name: shop\n    comand: shop\n".to_owned(), &["chain.yaml:3", "`command`"]),
-        ("servers:\n  - name: shop\n    type: function\n".to_owned(), &["chain.yaml:2", "`commands`"]),
+        ("servers:\n  - name: shop\n    type: function\n".to_owned(), &["chain.yaml:3", "`commands`"]),
         (format!("{server}  - {{name: shop, command: other}}\n"), &["chain.yaml:3", "give each its own"]),
         (
             format!("{server}  - {{name: b, transport: http, url: 'ws://localhost'}}\n"),
@@ -88,7 +88,7 @@ commands:
         ),
         ("show", json!({"first": "", "name": "-n"}), false, "[][--name=-n][{other text}][--]"),
         ("show", json!({"first": "--help"}), true, "`first` must not start with `-`"),
-        ("show", json!({}), true, "\"first\" is a required property"),
+        ("show", json!({}), true, "the required argument `first` is missing"),
         ("shout", json!({"text": "tide"}), false, "TIDE"),
         ("fail", json!({}), true, "3)\nclosed"),
         ("hang", json!({}), true, "did not finish in 0.05 s"),

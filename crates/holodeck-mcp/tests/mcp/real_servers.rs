@@ -64,7 +64,7 @@ async fn a_server_of_the_newest_revision_on_the_official_sdk_works() {
         let toolbox = bench.try_start(server.keys.clone()).await.unwrap();
         assert_eq!(call(&toolbox, "echo", json!({"message": " é"})).await, ToolOutput::ok("Echo:  é"), "{server:?}");
         let refused = call(&toolbox, "test_elicitation", json!({"message": "Who?"})).await;
-        assert_eq!(refused.status, CallStatus::Error);
+        assert_eq!(refused.status, CallStatus::Fault);
         assert_mentions(refused.text, &["elicitation"]);
         toolbox.shutdown().await;
         assert_eq!(bench.warnings(), "");

@@ -3,15 +3,15 @@ use serde_json::{Map, Value};
 
 use super::calls::Calls;
 use super::echo_data;
-use crate::draft::Draft;
 use crate::failure::{self, filtered, transient, unusable};
 use crate::frames::Frame;
-use crate::json::{filled, items, text, whole_number};
+use crate::json::{items, non_empty, text, whole_number};
 use crate::reader::{Assembler, Progress};
+use crate::reply_builder::ReplyBuilder;
 
 /// Builds an answer from chunks, or from one whole completion.
 pub(crate) struct ChatAnswer<'a> {
-    draft: Draft<'a>,
+    builder: ReplyBuilder<'a>,
     calls: Calls<'a>,
     /// Reasoning and signatures, which some servers need back beside the tool results.
     echo: Map<String, Value>,
@@ -22,10 +22,10 @@ pub(crate) struct ChatAnswer<'a> {
 }
 
 impl<'a> ChatAnswer<'a> {
-    pub(crate) fn new(draft: Draft<'a>) -> Self {
+    pub(crate) fn new(builder: ReplyBuilder<'a>) -> Self {
         Self {
-            calls: Calls::new(draft.request.tools),
-            draft,
+            calls: Calls::new(builder.request.tools),
+            builder,
             echo: Map::new(),
             has_choice: false,
             has_streamed_text: false,
@@ -39,12 +39,12 @@ impl<'a> ChatAnswer<'a> {
             return Err(failure::inside_answer(choice));
         }
         let (delta, message) = (&choice["delta"], &choice["message"]);
-        [choice, delta, message].into_iter().try_for_each(|part| self.draft.agent_calls.record(part))?;
+        [choice, delta, message].into_iter().try_for_each(|part| self.builder.agent_calls.record(part))?;
         let said_more = self.says(delta)?;
         self.has_streamed_text |= said_more;
         let mut called_more = false;
         for fragment in fragments(delta) {
-            self.draft.grow(self.calls.add_fragment(fragment)?)?;
+            self.builder.grow(self.calls.add_fragment(fragment)?)?;
             called_more = true;
         }
         // A whole message that follows deltas repeats them.
@@ -53,7 +53,7 @@ impl<'a> ChatAnswer<'a> {
         }
         if !self.calls.were_streamed() {
             for call in fragments(message) {
-                self.draft.grow(self.calls.add_whole(call)?)?;
+                self.builder.grow(self.calls.add_whole(call)?)?;
             }
         }
         self.has_choice |= delta.is_object() || message.is_object();
@@ -67,24 +67,26 @@ impl<'a> ChatAnswer<'a> {
         if !said.is_object() {
             return Ok(false);
         }
-        self.draft.reasoning(filled(&said["reasoning_content"]).unwrap_or(text(&said["reasoning"])))?;
+        self.builder.reasoning(non_empty(&said["reasoning_content"]).unwrap_or(text(&said["reasoning"])))?;
         self.keep_echo(said)?;
         let (content, refusal) = (&said["content"], text(&said["refusal"]));
         match content {
-            Value::Number(_) | Value::Bool(_) => self.draft.text(&content.to_string())?,
-            _ => self.draft.text(text(content))?,
+            Value::Number(_) | Value::Bool(_) => self.builder.text(&content.to_string())?,
+            _ => self.builder.text(text(content))?,
         }
         for part in items(content) {
             match text(&part["type"]) {
                 "thinking" | "reasoning" => {
-                    self.draft.reasoning(filled(&part["thinking"]).unwrap_or(text(&part["text"])))?;
-                    items(&part["thinking"]).iter().try_for_each(|inner| self.draft.reasoning(text(&inner["text"])))?;
+                    self.builder.reasoning(non_empty(&part["thinking"]).unwrap_or(text(&part["text"])))?;
+                    items(&part["thinking"])
+                        .iter()
+                        .try_for_each(|inner| self.builder.reasoning(text(&inner["text"])))?;
                 }
-                "refusal" => self.draft.refusal(text(&part["refusal"]))?,
-                _ => self.draft.text(part.as_str().unwrap_or(text(&part["text"])))?,
+                "refusal" => self.builder.refusal(text(&part["refusal"]))?,
+                _ => self.builder.text(part.as_str().unwrap_or(text(&part["text"])))?,
             }
         }
-        self.draft.refusal(refusal)?;
+        self.builder.refusal(refusal)?;
         Ok(!(content.is_null() || content == "") || !refusal.is_empty())
     }
 
@@ -92,7 +94,7 @@ impl<'a> ChatAnswer<'a> {
         for key in ["reasoning_content", "reasoning_details", "extra_content"] {
             let Some(more) = said.get(key).filter(|more| !more.is_null()) else { continue };
             if !more.is_string() {
-                self.draft.grow(more.to_string().len())?;
+                self.builder.grow(more.to_string().len())?;
             }
             match (self.echo.entry(key).or_insert(Value::Null), more) {
                 (Value::String(kept), Value::String(more)) => kept.push_str(more),
@@ -109,7 +111,7 @@ impl<'a> ChatAnswer<'a> {
             "stop" | "stop_sequence" | "eos" | "eos_token" | "end" | "end_turn" | "complete" | "completed"
             | "finished" => {}
             "tool_calls" | "tool_call" | "tool_use" | "function_call" => self.announced_calls = true,
-            "length" | "max_tokens" | "model_length" => self.draft.reply.finish_reason = FinishReason::Length,
+            "length" | "max_tokens" | "model_length" => self.builder.reply.finish_reason = FinishReason::Length,
             "content_filter" | "safety" | "sensitive" | "guardrail_intervened" => return Err(filtered()),
             "error" | "abort" | "network_error" | "insufficient_system_resource" => {
                 return Err(transient(format!("the server gave up on the answer (finish reason `{reason}`)")));
@@ -132,13 +134,13 @@ fn fragments(said: &Value) -> &[Value] {
 impl Assembler for ChatAnswer<'_> {
     fn accept(&mut self, frame: Frame) -> Result<Progress, BackendError> {
         let (Frame::Event(chunk) | Frame::Bare(chunk)) = &frame else { return Ok(Progress::Over) };
-        self.draft.agent_calls.record(chunk)?;
-        self.draft.describe(chunk);
-        self.draft.describe(&chunk["x_groq"]);
+        self.builder.agent_calls.record(chunk)?;
+        self.builder.describe(chunk);
+        self.builder.describe(&chunk["x_groq"]);
         let choice = items(&chunk["choices"]).iter().find(|choice| whole_number(&choice["index"]).unwrap_or(0) == 0);
         if let Some(choice) = choice {
             self.choice(choice)?;
-            self.draft.describe(choice);
+            self.builder.describe(choice);
         }
         match (&frame, choice) {
             (Frame::Bare(_), Some(choice)) if choice["message"].is_object() && !choice["delta"].is_object() => {
@@ -155,7 +157,7 @@ impl Assembler for ChatAnswer<'_> {
         if !self.has_choice {
             return Err(unusable("it holds no message"));
         }
-        let mut reply = self.draft.finish(self.calls.finish())?;
+        let mut reply = self.builder.finish(self.calls.finish())?;
         let said = &mut reply.message;
         if !said.tool_calls.is_empty() {
             said.provider_data = echo_data(self.echo);

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::*;
 use crate::chat::ChatAnswer;
-use crate::draft::Draft;
+use crate::reply_builder::ReplyBuilder;
 use crate::responses::ResponsesAnswer;
 
 /// A body, the answer in it, and the length before which it is incomplete.
@@ -95,8 +95,8 @@ fn feed<'a>(is_chat: bool, chunks: impl IntoIterator<Item = &'a [u8]>) -> Result
         reader.finish()
     }
     let context = TurnContext::default();
-    let draft = Draft::new(ModelRequest::new("", &[]), &context);
-    if is_chat { run(ChatAnswer::new(draft), chunks) } else { run(ResponsesAnswer::new(draft, "m"), chunks) }
+    let builder = ReplyBuilder::new(ModelRequest::new("", &[]), &context);
+    if is_chat { run(ChatAnswer::new(builder), chunks) } else { run(ResponsesAnswer::new(builder, "m"), chunks) }
 }
 
 #[test]

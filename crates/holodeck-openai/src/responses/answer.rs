@@ -4,18 +4,18 @@ use holodeck_core::{BackendError, FinishReason, ModelReply, ToolCall};
 use serde_json::{Value, json};
 
 use super::ECHO;
-use crate::draft::Draft;
 use crate::failure::{self, filtered, transient, unusable};
 use crate::frames::Frame;
-use crate::json::{arguments_text, filled, items, text, whole_number};
+use crate::json::{arguments_text, items, non_empty, text, whole_number};
 use crate::reader::{Assembler, Progress};
+use crate::reply_builder::ReplyBuilder;
 
 /// Builds an answer from events, or from one whole response.
 ///
 /// The finished items decide what the answer is. Deltas are passed to the listener, and
 /// count only where a server leaves the finished items out.
 pub(crate) struct ResponsesAnswer<'a> {
-    draft: Draft<'a>,
+    builder: ReplyBuilder<'a>,
     model: &'a str,
     output: Vec<Value>,
     /// Where each item is in `output`, by its index and by its id.
@@ -24,8 +24,8 @@ pub(crate) struct ResponsesAnswer<'a> {
 }
 
 impl<'a> ResponsesAnswer<'a> {
-    pub(crate) fn new(draft: Draft<'a>, model: &'a str) -> Self {
-        Self { draft, model, output: Vec::new(), positions: HashMap::new(), has_streamed_text: false }
+    pub(crate) fn new(builder: ReplyBuilder<'a>, model: &'a str) -> Self {
+        Self { builder, model, output: Vec::new(), positions: HashMap::new(), has_streamed_text: false }
     }
 
     fn position(&self, event: &Value, id: &Value) -> Option<usize> {
@@ -40,7 +40,7 @@ impl<'a> ResponsesAnswer<'a> {
         {
             Some(position) => self.output[position] = item,
             None => {
-                self.draft.grow(item.to_string().len())?;
+                self.builder.grow(item.to_string().len())?;
                 self.positions.extend(item_keys(&event, &item["id"]).map(|key| (key, self.output.len())));
                 self.output.push(item);
             }
@@ -58,18 +58,18 @@ impl<'a> ResponsesAnswer<'a> {
             (kept, None) if !event["arguments"].is_null() => *kept = event["arguments"].clone(),
             _ => {}
         }
-        self.draft.grow(text(&event["delta"]).len())
+        self.builder.grow(text(&event["delta"]).len())
     }
 
     fn end(&mut self, response: &Value, default_status: &str) -> Result<Progress, BackendError> {
-        self.draft.agent_calls.record(response)?;
-        self.draft.describe(response);
+        self.builder.agent_calls.record(response)?;
+        self.builder.describe(response);
         let reason = text(&response["incomplete_details"]["reason"]);
-        match (filled(&response["status"]).unwrap_or(default_status), reason) {
+        match (non_empty(&response["status"]).unwrap_or(default_status), reason) {
             _ if !response.is_object() => return Err(unusable("its last event holds no response")),
             _ if response["error"].is_object() => return Err(failure::inside_answer(response)),
             (_, "content_filter") => return Err(filtered()),
-            (_, "max_output_tokens" | "max_tokens") => self.draft.reply.finish_reason = FinishReason::Length,
+            (_, "max_output_tokens" | "max_tokens") => self.builder.reply.finish_reason = FinishReason::Length,
             ("completed", _) if default_status == "completed" => {}
             ("incomplete", _) => return Err(unusable(format!("it is incomplete (reason `{reason}`)"))),
             (status, _) => {
@@ -78,8 +78,8 @@ impl<'a> ResponsesAnswer<'a> {
         }
         // Ollama calls an answer that ran into the limit "completed".
         let limit = whole_number(&response["max_output_tokens"]).filter(|limit| *limit > 0);
-        if limit.zip(self.draft.reply.usage).is_some_and(|(limit, usage)| usage.completion_tokens == limit) {
-            self.draft.reply.finish_reason = FinishReason::Length;
+        if limit.zip(self.builder.reply.usage).is_some_and(|(limit, usage)| usage.completion_tokens == limit) {
+            self.builder.reply.finish_reason = FinishReason::Length;
         }
         if let output @ [_, ..] = items(&response["output"]) {
             self.output = output.to_vec();
@@ -94,17 +94,17 @@ impl<'a> ResponsesAnswer<'a> {
         let (said, commentary): (Vec<_>, Vec<_>) =
             messages.into_iter().partition(|message| !has_final || message["phase"] != "commentary");
         let commentary: Vec<_> = commentary.into_iter().flat_map(parts_of).map(text_of).collect();
-        self.draft.reply.message.commentary = commentary.join("\n");
+        self.builder.reply.message.commentary = commentary.join("\n");
         let parts: Vec<_> = said.into_iter().flat_map(parts_of).collect();
         if parts.is_empty() {
             return Ok(());
         }
         if self.has_streamed_text {
-            self.draft.restart_unheard();
+            self.builder.restart_silently();
         }
-        parts.into_iter().try_for_each(|part| match filled(&part["refusal"]) {
-            Some(refusal) => self.draft.refusal(refusal),
-            None => self.draft.text(text_of(part)),
+        parts.into_iter().try_for_each(|part| match non_empty(&part["refusal"]) {
+            Some(refusal) => self.builder.refusal(refusal),
+            None => self.builder.text(text_of(part)),
         })
     }
 }
@@ -127,13 +127,13 @@ fn item_keys(event: &Value, id: &Value) -> impl Iterator<Item = String> + use<> 
 }
 
 fn is_same_item(begun: &Value, done: &Value) -> bool {
-    begun["type"] == done["type"] && (begun["call_id"] == done["call_id"] || filled(&begun["call_id"]).is_none())
+    begun["type"] == done["type"] && (begun["call_id"] == done["call_id"] || non_empty(&begun["call_id"]).is_none())
 }
 
 /// Whether the items hold something that the model needs back, and nothing that only a
 /// stored response could resolve.
 fn is_worth_echoing(output: &[Value]) -> bool {
-    let is_encrypted = |item: &Value| filled(&item["encrypted_content"]).is_some();
+    let is_encrypted = |item: &Value| non_empty(&item["encrypted_content"]).is_some();
     output.iter().any(|item| is_encrypted(item) || item["phase"].is_string())
         && output.iter().all(|item| item["type"] != "reasoning" || is_encrypted(item))
         && output.last().is_some_and(|item| item["type"] != "reasoning")
@@ -148,9 +148,9 @@ impl Assembler for ResponsesAnswer<'_> {
         match text(&event["type"]).strip_prefix("response.") {
             Some(kind @ ("output_text.delta" | "refusal.delta")) => {
                 self.has_streamed_text |= !delta.is_empty();
-                if kind == "refusal.delta" { self.draft.refusal(delta)? } else { self.draft.text(delta)? }
+                if kind == "refusal.delta" { self.builder.refusal(delta)? } else { self.builder.text(delta)? }
             }
-            Some("reasoning_summary_text.delta" | "reasoning_text.delta") => self.draft.reasoning(delta)?,
+            Some("reasoning_summary_text.delta" | "reasoning_text.delta") => self.builder.reasoning(delta)?,
             Some("function_call_arguments.delta" | "function_call_arguments.done") => self.arguments(&event)?,
             Some("output_item.added") => self.put_item(event, true)?,
             Some("output_item.done") => self.put_item(event, false)?,
@@ -177,7 +177,7 @@ impl Assembler for ResponsesAnswer<'_> {
         let calls = called
             .iter()
             .map(|item| ToolCall::new(text(&item["call_id"]), text(&item["name"]), arguments_text(&item["arguments"])));
-        let mut reply = self.draft.finish(calls.collect())?;
+        let mut reply = self.builder.finish(calls.collect())?;
         let kept_ids = reply.message.tool_calls.iter().zip(called).all(|(call, item)| item["call_id"] == call.id);
         if kept_ids && is_worth_echoing(&self.output) {
             reply.message.provider_data = Some(json!({ECHO: {"model": self.model, "output": self.output}}));

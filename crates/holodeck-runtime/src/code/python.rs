@@ -1,9 +1,10 @@
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::agent::{CodeMetric, FunctionTool};
 use holodeck_core::{Environment, Notices, Project};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -58,23 +59,23 @@ impl Python {
 
     /// Imports a tool's function.
     pub async fn import_tool(&self, tool: &FunctionTool) -> Result<Signature, CodeError> {
-        let described = self.within(self.limit.max(MIN_IMPORT_LIMIT), tool_request("describe", tool)).await?;
+        let described = self.import(tool_request("describe", tool)).await?;
         serde_json::from_value(described).map_err(|error| CodeError::Broken(error.to_string()))
     }
 
     /// Imports a grader's function.
     pub async fn import_grader(&self, metric: &CodeMetric) -> Result<(), CodeError> {
-        self.within(self.limit.max(MIN_IMPORT_LIMIT), grader_request("describe", metric)).await.map(drop)
+        self.import(grader_request("describe", metric)).await.map(drop)
     }
 
     /// Imports a tool's function and, without calling it, looks for a name or a module that it lacks.
     pub async fn lint_tool(&self, tool: &FunctionTool) -> Result<(), CodeError> {
-        self.within(self.limit.max(MIN_IMPORT_LIMIT), tool_request("lint", tool)).await.map(drop)
+        self.import(tool_request("lint", tool)).await.map(drop)
     }
 
     /// [`lint_tool`](Self::lint_tool) for a grader.
     pub async fn lint_grader(&self, metric: &CodeMetric) -> Result<(), CodeError> {
-        self.within(self.limit.max(MIN_IMPORT_LIMIT), grader_request("lint", metric)).await.map(drop)
+        self.import(grader_request("lint", metric)).await.map(drop)
     }
 
     /// Calls a tool's function, within the time limit of a turn.
@@ -96,6 +97,10 @@ impl Python {
         self.within(self.limit, request).await
     }
 
+    async fn import(&self, request: Value) -> Result<Value, CodeError> {
+        self.within(self.limit.max(MIN_IMPORT_LIMIT), request).await
+    }
+
     async fn within(&self, limit: Duration, request: Value) -> Result<Value, CodeError> {
         let worker = self.worker()?;
         tokio::time::timeout(limit, worker.ask(request)).await.unwrap_or_else(|_| {
@@ -105,9 +110,9 @@ impl Python {
     }
 
     fn worker(&self) -> Result<Arc<Worker>, CodeError> {
-        let mut slot = self.worker.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = self.worker.lock();
         // Calls in flight keep the old one alive until they end.
-        if slot.take_if(|worker| worker.is_spent()).is_some() {
+        if slot.take_if(|worker| worker.needs_restart()).is_some() {
             self.notices.warn("Python was restarted after a crash or a hang, so its modules have lost their state");
         }
         match &*slot {
@@ -136,7 +141,7 @@ impl Python {
 
     /// Ends the process, if it was started.
     pub async fn shutdown(&self) {
-        let worker = self.worker.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let worker = self.worker.lock().take();
         if let Some(worker) = worker.and_then(Arc::into_inner) {
             worker.stop().await;
         }

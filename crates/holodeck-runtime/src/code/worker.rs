@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use holodeck_core::process::{Group, Program, ProgramError, Running, StderrTail};
 use holodeck_core::{Environment, MAX_MESSAGE_BYTES};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -70,34 +71,26 @@ impl Worker {
     }
 
     pub(super) async fn ask(&self, mut request: Value) -> Answer {
-        /// Python cannot stop a thread, so a call that is given up on spoils the process.
-        struct Unanswered<'a>(&'a AtomicBool);
-
-        impl Drop for Unanswered<'_> {
-            fn drop(&mut self) {
-                self.0.store(true, Ordering::Relaxed);
-            }
-        }
-
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (sender, receiver) = oneshot::channel();
-        lock(&self.waiting).as_mut().map_err(|cause| cause.clone())?.insert(id, sender);
+        self.waiting.lock().as_mut().map_err(|cause| cause.clone())?.insert(id, sender);
         request["id"] = id.into();
         // If the process has gone, the listener answers.
         let _ = self.requests.send(format!("{request}\n"));
-        let unanswered = Unanswered(&self.has_stuck_call);
+        // Python cannot stop a thread, so a call that is given up on spoils the process.
+        let if_dropped = scopeguard::guard((), |()| self.has_stuck_call.store(true, Ordering::Relaxed));
         let answer = receiver.await;
-        std::mem::forget(unanswered);
+        scopeguard::ScopeGuard::into_inner(if_dropped);
         answer.unwrap_or_else(|_| Err(CodeError::Broken("Python was stopped".to_owned())))
     }
 
-    pub(super) fn is_spent(&self) -> bool {
-        self.has_stuck_call.load(Ordering::Relaxed) || lock(&self.waiting).is_err()
+    pub(super) fn needs_restart(&self) -> bool {
+        self.has_stuck_call.load(Ordering::Relaxed) || self.waiting.lock().is_err()
     }
 
     /// Closes its input, and kills it if that does not end it.
     pub(super) async fn stop(self) {
-        let grace = if self.is_spent() { Duration::ZERO } else { GRACE };
+        let grace = if self.needs_restart() { Duration::ZERO } else { GRACE };
         drop(self.requests);
         let _ = tokio::time::timeout(grace, self.listener).await;
     }
@@ -109,7 +102,7 @@ async fn listen(mut child: Child, stdout: ChildStdout, stderr: StderrTail, waiti
     while let Ok(1..) = (&mut stdout).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await {
         // Start-up hooks of the interpreter can print before the script takes over its output.
         if let Ok(Reply { id, result, error }) = serde_json::from_slice(&line)
-            && let Some(caller) = lock(&waiting).as_mut().ok().and_then(|calls| calls.remove(&id))
+            && let Some(caller) = waiting.lock().as_mut().ok().and_then(|calls| calls.remove(&id))
         {
             let _ = caller.send(error.map_or(Ok(result), Err));
         }
@@ -118,12 +111,8 @@ async fn listen(mut child: Child, stdout: ChildStdout, stderr: StderrTail, waiti
     let status = tokio::time::timeout(GRACE, child.wait()).await.ok().and_then(Result::ok);
     let status = status.map_or_else(|| "it closed its output".to_owned(), |status| status.to_string());
     let cause = CodeError::Broken(with_stderr(format!("Python crashed ({status})"), stderr).await);
-    let calls = std::mem::replace(&mut *lock(&waiting), Err(cause.clone()));
+    let calls = std::mem::replace(&mut *waiting.lock(), Err(cause.clone()));
     for caller in calls.into_iter().flat_map(HashMap::into_values) {
         let _ = caller.send(Err(cause.clone()));
     }
-}
-
-fn lock(waiting: &Mutex<Waiting>) -> MutexGuard<'_, Waiting> {
-    waiting.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use holodeck_core::agent::{FunctionTool, Tool, input_schema};
+use holodeck_core::tool_arguments::validate;
 use holodeck_core::{ToolOrigin, ToolOutput, ToolSpec};
 use holodeck_knowledge::SearchTool;
 use serde_json::Value;
 
 use super::Services;
-use super::arguments::validate;
 use super::prompt::Prompt;
 use crate::code::{CodeError, Program, Python};
 use crate::error::StartError;

@@ -106,17 +106,16 @@ fn connection(model: &ModelConfig) -> ModelConfig {
     model
 }
 
-/// Backends name the fix where they know it. For the rest there is a general one.
+/// A backend names the fix only where it knows it, so a general one follows.
 fn explained(result: Result<String, BackendError>) -> Finding {
     Finding::from(result.map_err(|error| {
         let fix = match error.kind() {
-            _ if error.to_string().contains("; ") => return error.to_string(),
             ErrorKind::Auth => "check the key, in `api_key`, the environment or .env",
             ErrorKind::Rejected | ErrorKind::InvalidReply => "check the model's `name` and `endpoint`",
             ErrorKind::RateLimited => "wait, or check the account's quota",
             ErrorKind::Transient | ErrorKind::Timeout => "try again, and see that the server at `endpoint` is well",
             _ => return error.to_string(),
         };
-        format!("{error}; {fix}")
+        format!("{error}\nIf in doubt, {fix}.")
     }))
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use tokio::sync::oneshot;
@@ -14,7 +15,6 @@ use url::Url;
 use super::web::{self, Events};
 use super::{SESSION_EXPIRED, Transport};
 use crate::client::inbox::Inbox;
-use crate::sync::Lock;
 use crate::wire::headers::{self, EVENT_STREAM, JSON};
 use crate::wire::message::{self, Message, Payload};
 use crate::wire::protocol::{INITIALIZE, INITIALIZED, META_VERSION, MODERN};
@@ -22,11 +22,11 @@ use crate::{Request, RpcError};
 
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 /// How long opening the notification stream or ending the session may hold things up.
-const COURTESY_WAIT: Duration = Duration::from_secs(2);
+const SHORT_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) struct Http {
     session: Arc<Session>,
-    notifications: Lock<Option<AbortOnDropHandle<()>>>,
+    notifications: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 struct Session {
@@ -46,31 +46,31 @@ struct Position {
 
 impl Http {
     pub(super) fn new(url: &Url, inbox: &Arc<Inbox>) -> Result<Self, RpcError> {
-        let client = web::client(&inbox.site, url, |builder| builder)?;
+        let client = web::client(&inbox.upstream, url, |builder| builder)?;
         let session =
             Session { client, url: url.clone(), inbox: inbox.clone(), id: OnceLock::new(), version: OnceLock::new() };
-        Ok(Self { session: Arc::new(session), notifications: Lock::default() })
+        Ok(Self { session: Arc::new(session), notifications: Mutex::default() })
     }
 }
 
 #[async_trait]
 impl Transport for Http {
     async fn send(&self, message: &Message) -> Result<(), RpcError> {
-        let (session, site) = (&self.session, &self.session.inbox.site);
+        let (session, upstream) = (&self.session, &self.session.inbox.upstream);
         let post =
             session.request(Method::POST).header(CONTENT_TYPE, JSON).header(ACCEPT, format!("{JSON}, {EVENT_STREAM}"));
         let post = post.body(message.to_json());
         if let Message::Request(id, request) = message {
             return session.exchange(id.as_u64().unwrap_or_default(), request, post).await;
         }
-        let response = web::promptly(site, post).await?;
+        let response = web::send_with_timeout(upstream, post).await?;
         if !response.status().is_success() {
-            return Err(web::refused(site, response).await);
+            return Err(web::refused(upstream, response).await);
         }
         if matches!(message, Message::Notification(notification) if notification.method == INITIALIZED) {
             let (opened, opening) = oneshot::channel();
             *self.notifications.lock() = Some(AbortOnDropHandle::new(tokio::spawn(session.clone().listen(opened))));
-            let _ = timeout(COURTESY_WAIT, opening).await;
+            let _ = timeout(SHORT_WAIT, opening).await;
         }
         Ok(())
     }
@@ -84,11 +84,10 @@ impl Transport for Http {
     }
 
     async fn close(&self) {
-        let (session, site) = (&self.session, &self.session.inbox.site);
-        session.inbox.close(site.fault("was stopped"));
+        let (session, upstream) = (&self.session, &self.session.inbox.upstream);
         self.abort();
-        if site.endpoint.terminate_on_close && session.id.get().is_some() {
-            let _ = timeout(COURTESY_WAIT, session.request(Method::DELETE).send()).await;
+        if upstream.endpoint.terminate_on_close && session.id.get().is_some() {
+            let _ = timeout(SHORT_WAIT, session.request(Method::DELETE).send()).await;
         }
     }
 
@@ -109,7 +108,7 @@ impl Session {
         request
     }
 
-    fn mirror(&self, request: &Request, mut post: RequestBuilder) -> RequestBuilder {
+    fn add_headers(&self, request: &Request, mut post: RequestBuilder) -> RequestBuilder {
         if self.version.get().is_none() {
             post = post.header(headers::VERSION, MODERN);
         }
@@ -117,20 +116,20 @@ impl Session {
         if let Some(target) = request.target() {
             post = post.header(headers::NAME, headers::encode(target));
         }
-        let mirrors = self.inbox.site.mirrors.lock();
-        for mirror in request.tool().and_then(|tool| mirrors.get(tool)).into_iter().flatten() {
-            if let Some(text) = mirror.text(request.arguments()) {
-                post = post.header(&mirror.header, headers::encode(&text));
+        let header_params = self.inbox.upstream.header_params.lock();
+        for param in request.tool().and_then(|tool| header_params.get(tool)).into_iter().flatten() {
+            if let Some(text) = param.text(request.arguments()) {
+                post = post.header(&param.header, headers::encode(&text));
             }
         }
         post
     }
 
     async fn exchange(&self, id: u64, request: &Request, post: RequestBuilder) -> Result<(), RpcError> {
-        let site = &self.inbox.site;
+        let upstream = &self.inbox.upstream;
         let modern = request.meta(META_VERSION).is_some();
-        let post = if modern { self.mirror(request, post) } else { post };
-        let response = post.send().await.map_err(|error| web::broken(site, error))?;
+        let post = if modern { self.add_headers(request, post) } else { post };
+        let response = post.send().await.map_err(|error| web::broken(upstream, error))?;
         if let Some(session) = response.headers().get(headers::SESSION).filter(|_| request.method == INITIALIZE) {
             let _ = self.id.set(session.clone());
         }
@@ -138,13 +137,13 @@ impl Session {
             return self.follow(id, response, !modern).await;
         }
         let status = response.status();
-        let body = web::body(site, response).await?;
+        let body = web::body(upstream, response).await?;
         if status.is_success() {
             self.inbox.receive(&body, Some(id));
         } else if matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND) {
             self.rejection(id, status, &body, modern)?;
         }
-        if self.inbox.awaits(id) { Err(web::refusal(site, status, &body)) } else { Ok(()) }
+        if self.inbox.awaits(id) { Err(web::refusal(upstream, status, &body)) } else { Ok(()) }
     }
 
     /// Tells the server's own answer from a lost session and from a wrong address.
@@ -158,7 +157,7 @@ impl Session {
         // The specification says 404. Servers modelled on the SDK's examples say 400.
         let names_session = || String::from_utf8_lossy(body).to_lowercase().contains("session");
         if self.id.get().is_some() && (status == StatusCode::NOT_FOUND || !answered && names_session()) {
-            let mut error = self.inbox.site.fault("has ended its session");
+            let mut error = self.inbox.upstream.fault("has ended its session");
             self.inbox.abandon(id, false);
             self.inbox.close(error.clone());
             error.code = SESSION_EXPIRED;
@@ -173,7 +172,7 @@ impl Session {
     /// Reads a request's stream up to its response. A server may close the stream early and
     /// expect to be asked for the rest, which does not repeat the request.
     async fn follow(&self, id: u64, mut response: Response, resumable: bool) -> Result<(), RpcError> {
-        let site = &self.inbox.site;
+        let upstream = &self.inbox.upstream;
         let mut position = Position::default();
         loop {
             let ending = self.read(response, Some(id), &mut position).await;
@@ -182,18 +181,18 @@ impl Session {
             }
             ending?;
             if !resumable || position.last_event.is_none() {
-                return Err(site.fault("closed the stream before it answered"));
+                return Err(upstream.fault("closed the stream before it answered"));
             }
             sleep(position.pause.unwrap_or(RECONNECT_PAUSE)).await;
-            response = self.open_stream(&position).send().await.map_err(|error| web::broken(site, error))?;
+            response = self.open_stream(&position).send().await.map_err(|error| web::broken(upstream, error))?;
             if !web::is_event_stream(&response) {
-                return Err(web::refused(site, response).await);
+                return Err(web::refused(upstream, response).await);
             }
         }
     }
 
     async fn read(&self, response: Response, request: Option<u64>, position: &mut Position) -> Result<(), RpcError> {
-        let mut events = Events::new(&self.inbox.site, response);
+        let mut events = Events::new(&self.inbox.upstream, response);
         while let Some(event) = events.next().await? {
             if let Some(message) = web::message_of(&event) {
                 self.inbox.receive(message, request);

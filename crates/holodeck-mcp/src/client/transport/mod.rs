@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::endpoint::Route;
+use super::endpoint::Address;
 use super::inbox::Inbox;
 use crate::RpcError;
 use crate::wire::message::Message;
@@ -32,18 +32,20 @@ pub(super) trait Transport: Send + Sync {
         false
     }
 
-    /// Ends the connection in good order.
-    async fn close(&self);
+    /// Ends the connection in good order, once its inbox has been closed.
+    async fn close(&self) {
+        self.abort();
+    }
 
     /// Ends the connection at once.
     fn abort(&self);
 }
 
 pub(super) async fn open(inbox: &Arc<Inbox>) -> Result<Arc<dyn Transport>, RpcError> {
-    Ok(match &inbox.site.endpoint.route {
-        Route::Stdio(program) => Arc::new(stdio::Stdio::spawn(program, inbox)?),
-        Route::Http(url) => Arc::new(http::Http::new(url, inbox)?),
-        Route::Sse(url) => Arc::new(sse::Sse::connect(url, inbox).await?),
-        Route::WebSocket(url) => Arc::new(websocket::WebSocket::connect(url, inbox).await?),
+    Ok(match &inbox.upstream.endpoint.address {
+        Address::Stdio(program) => Arc::new(stdio::Stdio::spawn(program, inbox)?),
+        Address::Http(url) => Arc::new(http::Http::new(url, inbox)?),
+        Address::Sse(url) => Arc::new(sse::Sse::connect(url, inbox).await?),
+        Address::WebSocket(url) => Arc::new(websocket::WebSocket::connect(url, inbox).await?),
     })
 }

@@ -24,27 +24,27 @@ pub(super) struct Sse {
 
 impl Sse {
     pub(super) async fn connect(url: &Url, inbox: &Arc<Inbox>) -> Result<Self, RpcError> {
-        let site = &inbox.site;
-        let client = web::client(site, url, |builder| builder)?;
-        let response = web::promptly(site, client.get(url.clone()).header(ACCEPT, EVENT_STREAM)).await?;
+        let upstream = &inbox.upstream;
+        let client = web::client(upstream, url, |builder| builder)?;
+        let response = web::send_with_timeout(upstream, client.get(url.clone()).header(ACCEPT, EVENT_STREAM)).await?;
         if !web::is_event_stream(&response) {
-            return Err(web::refused(site, response).await);
+            return Err(web::refused(upstream, response).await);
         }
-        let mut events = Events::new(site, response);
+        let mut events = Events::new(upstream, response);
         let announced = loop {
             match events.next().await? {
                 Some(event) if event.event.as_deref() == Some("endpoint") => break event.data.unwrap_or_default(),
                 Some(_) => {}
                 None => {
                     return Err(
-                        site.fault("sent no `endpoint` event. If it speaks Streamable HTTP, set `transport: http`")
+                        upstream.fault("sent no `endpoint` event. If it speaks Streamable HTTP, set `transport: http`")
                     );
                 }
             }
         };
         let post_to = url.join(announced.trim()).ok().filter(|post_to| post_to.origin() == url.origin());
         let post_to = post_to
-            .ok_or_else(|| site.fault("wants messages sent to another origin than its `url`, which is refused"))?;
+            .ok_or_else(|| upstream.fault("wants messages sent to another origin than its `url`, which is refused"))?;
         let reader = AbortOnDropHandle::new(tokio::spawn(read(events, inbox.clone())));
         Ok(Self { client, post_to, inbox: inbox.clone(), reader })
     }
@@ -54,7 +54,7 @@ async fn read(mut events: Events, inbox: Arc<Inbox>) {
     let reason = loop {
         match events.next().await {
             Ok(Some(event)) => web::message_of(&event).into_iter().for_each(|message| inbox.receive(message, None)),
-            Ok(None) => break inbox.site.fault("closed its event stream"),
+            Ok(None) => break inbox.upstream.fault("closed its event stream"),
             Err(error) => break error,
         }
         inbox.count();
@@ -68,15 +68,10 @@ async fn read(mut events: Events, inbox: Arc<Inbox>) {
 #[async_trait]
 impl Transport for Sse {
     async fn send(&self, message: &Message) -> Result<(), RpcError> {
-        let site = &self.inbox.site;
+        let upstream = &self.inbox.upstream;
         let post = self.client.post(self.post_to.clone()).header(CONTENT_TYPE, JSON).body(message.to_json());
-        let response = post.send().await.map_err(|error| web::broken(site, error))?;
-        if response.status().is_success() { Ok(()) } else { Err(web::refused(site, response).await) }
-    }
-
-    async fn close(&self) {
-        self.inbox.close(self.inbox.site.fault("was stopped"));
-        self.abort();
+        let response = post.send().await.map_err(|error| web::broken(upstream, error))?;
+        if response.status().is_success() { Ok(()) } else { Err(web::refused(upstream, response).await) }
     }
 
     fn abort(&self) {

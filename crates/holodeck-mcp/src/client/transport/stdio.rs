@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use futures::future::{BoxFuture, FutureExt, Shared};
 use holodeck_core::CancellationToken;
 use holodeck_core::process::{Group, Program, Running};
+use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
@@ -19,21 +20,20 @@ use tokio::time::timeout;
 use super::Transport;
 use crate::RpcError;
 use crate::client::inbox::Inbox;
-use crate::sync::Lock;
 use crate::wire::lines::Lines;
 use crate::wire::message::Message;
 
 /// How long a server gets to stop after its input closes, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a dead server's pipes get to close. A process it started may be holding them.
-const LAST_WORDS: Duration = Duration::from_millis(300);
+const PIPE_DRAIN: Duration = Duration::from_millis(300);
 const TAIL_LINES: usize = 20;
 const LONGEST_STDERR_LINE: u64 = 64 * 1024;
 
 pub(super) struct Stdio {
     inbox: Arc<Inbox>,
     input: mpsc::Sender<String>,
-    group: Arc<Lock<Option<Group>>>,
+    group: Arc<Mutex<Option<Group>>>,
     stop: CancellationToken,
     supervisor: AbortHandle,
     stopped: Shared<BoxFuture<'static, ()>>,
@@ -42,8 +42,8 @@ pub(super) struct Stdio {
 impl Stdio {
     pub(super) fn spawn(program: &Program, inbox: &Arc<Inbox>) -> Result<Self, RpcError> {
         let Running { child, group, stdin, stdout, stderr } =
-            program.spawn().map_err(|cause| inbox.site.fault(format!("did not start: {cause}")))?;
-        let group = Arc::new(Lock::new(Some(group)));
+            program.spawn().map_err(|cause| inbox.upstream.fault(format!("did not start: {cause}")))?;
+        let group = Arc::new(Mutex::new(Some(group)));
         let (input, lines) = mpsc::channel(64);
         let stop = CancellationToken::new();
         let task =
@@ -57,7 +57,7 @@ impl Stdio {
 impl Transport for Stdio {
     async fn send(&self, message: &Message) -> Result<(), RpcError> {
         let mut line = message.to_json();
-        if self.inbox.site.endpoint.encoding.is_some() {
+        if self.inbox.upstream.endpoint.encoding.is_some() {
             line = ascii_only(&line);
         }
         line.push('\n');
@@ -80,12 +80,12 @@ impl Transport for Stdio {
 async fn supervise(
     mut child: Child,
     (stdin, stdout, stderr): (ChildStdin, ChildStdout, ChildStderr),
-    group: Arc<Lock<Option<Group>>>,
+    group: Arc<Mutex<Option<Group>>>,
     lines: mpsc::Receiver<String>,
     inbox: Arc<Inbox>,
     stop: CancellationToken,
 ) {
-    let tail = Lock::default();
+    let tail = Mutex::default();
     let stdout = read_messages(stdout, &inbox).shared();
     let stderr = read_log(stderr, &inbox, &tail).shared();
     let pipes = || futures::future::join(stdout.clone(), stderr.clone());
@@ -99,7 +99,7 @@ async fn supervise(
         }
     };
     if stop.run_until_cancelled(running).await.is_some() {
-        let _ = timeout(LAST_WORDS, pipes()).await;
+        let _ = timeout(PIPE_DRAIN, pipes()).await;
         let ending = match timeout(GRACE, child.wait()).await {
             Ok(Ok(status)) => format!("stopped ({status})"),
             _ => "closed its input or output".to_owned(),
@@ -110,9 +110,8 @@ async fn supervise(
         } else {
             format!(". Its stderr ends:\n  {}", tail.join("\n  "))
         };
-        inbox.close(inbox.site.fault(format!("{ending}{log}")));
+        inbox.close(inbox.upstream.fault(format!("{ending}{log}")));
     } else {
-        inbox.close(inbox.site.fault("was stopped"));
         let draining = pipes().then(|_| std::future::pending::<()>());
         tokio::select! {
             _ = timeout(GRACE, child.wait()) => {}
@@ -126,7 +125,7 @@ async fn supervise(
     let _ = timeout(GRACE, futures::future::join(pipes(), child.wait())).await;
     group.lock().take();
     let _ = child.kill().await;
-    let _ = timeout(LAST_WORDS, pipes()).await;
+    let _ = timeout(PIPE_DRAIN, pipes()).await;
 }
 
 async fn write_lines(mut stdin: ChildStdin, mut lines: mpsc::Receiver<String>) {
@@ -150,13 +149,13 @@ async fn read_messages(stdout: ChildStdout, inbox: &Arc<Inbox>) {
     }
 }
 
-async fn read_log(stderr: ChildStderr, inbox: &Inbox, tail: &Lock<VecDeque<String>>) {
+async fn read_log(stderr: ChildStderr, inbox: &Inbox, tail: &Mutex<VecDeque<String>>) {
     let mut stderr = BufReader::new(stderr);
     let mut line = Vec::new();
     while let Ok(1..) = (&mut stderr).take(LONGEST_STDERR_LINE).read_until(b'\n', &mut line).await {
         let text = decode(&line, inbox);
-        inbox.site.log(&text);
-        let excerpt = inbox.site.excerpt(&text);
+        inbox.upstream.log(&text);
+        let excerpt = inbox.upstream.excerpt(&text);
         if !excerpt.is_empty() {
             let mut tail = tail.lock();
             if tail.len() == TAIL_LINES {
@@ -169,7 +168,7 @@ async fn read_log(stderr: ChildStderr, inbox: &Inbox, tail: &Lock<VecDeque<Strin
 }
 
 fn decode<'a>(line: &'a [u8], inbox: &Inbox) -> Cow<'a, [u8]> {
-    match inbox.site.endpoint.encoding {
+    match inbox.upstream.endpoint.encoding {
         Some(encoding) => encoding.decode_without_bom_handling(line).0.into_owned().into_bytes().into(),
         None => line.into(),
     }

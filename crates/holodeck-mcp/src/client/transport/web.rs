@@ -14,14 +14,18 @@ use tokio::time::timeout;
 use url::Url;
 
 use crate::RpcError;
-use crate::client::Site;
+use crate::client::Upstream;
 
 use crate::wire::headers::EVENT_STREAM;
 use crate::wire::message::Malformed;
 
 const MAX_REDIRECTS: usize = 5;
 
-pub(super) fn client(site: &Site, url: &Url, adjust: fn(ClientBuilder) -> ClientBuilder) -> Result<Client, RpcError> {
+pub(super) fn client(
+    upstream: &Upstream,
+    url: &Url,
+    adjust: fn(ClientBuilder) -> ClientBuilder,
+) -> Result<Client, RpcError> {
     let origin = url.origin();
     // The configured headers must reach no other origin, and a POST must stay a POST.
     let redirects = redirect::Policy::custom(move |attempt| {
@@ -34,8 +38,8 @@ pub(super) fn client(site: &Site, url: &Url, adjust: fn(ClientBuilder) -> Client
     });
     let mut builder = Client::builder()
         .user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")))
-        .default_headers(site.endpoint.headers.clone())
-        .connect_timeout(site.endpoint.connect_timeout)
+        .default_headers(upstream.endpoint.headers.clone())
+        .connect_timeout(upstream.endpoint.connect_timeout)
         .retry(reqwest::retry::never())
         .redirect(redirects);
     if holodeck_core::is_loopback(url) {
@@ -45,62 +49,62 @@ pub(super) fn client(site: &Site, url: &Url, adjust: fn(ClientBuilder) -> Client
             builder = builder.tls_certs_only([]);
         }
     }
-    adjust(builder).build().map_err(|error| site.fault(format!("cannot be reached: {}", with_causes(&error))))
+    adjust(builder).build().map_err(|error| upstream.fault(format!("cannot be reached: {}", with_causes(&error))))
 }
 
-pub(super) fn broken(site: &Site, error: reqwest::Error) -> RpcError {
+pub(super) fn broken(upstream: &Upstream, error: reqwest::Error) -> RpcError {
     // The path and the query may hold a key.
     let at = error.url().map(|url| format!(" at {}", url.origin().ascii_serialization())).unwrap_or_default();
     let unreachable = error.is_connect();
     let cause = with_causes(&error.without_url());
     if unreachable {
-        site.fault(format!("cannot be reached{at}: {cause}. Check `url`, and that the server is running"))
+        upstream.fault(format!("cannot be reached{at}: {cause}. Check `url`, and that the server is running"))
     } else {
-        site.fault(format!("broke off the connection: {cause}"))
+        upstream.fault(format!("broke off the connection: {cause}"))
     }
 }
 
 /// Sends a request whose answer needs no work of the server.
-pub(super) async fn promptly(site: &Site, request: RequestBuilder) -> Result<Response, RpcError> {
-    let limit = site.endpoint.connect_timeout;
+pub(super) async fn send_with_timeout(upstream: &Upstream, request: RequestBuilder) -> Result<Response, RpcError> {
+    let limit = upstream.endpoint.connect_timeout;
     let late = |_| {
-        site.fault(format!("did not respond within {} s. If it needs longer, raise `timeout`", limit.as_secs_f64()))
+        upstream.fault(format!("did not respond within {} s. If it needs longer, raise `timeout`", limit.as_secs_f64()))
     };
-    timeout(limit, request.send()).await.map_err(late)?.map_err(|error| broken(site, error))
+    timeout(limit, request.send()).await.map_err(late)?.map_err(|error| broken(upstream, error))
 }
 
-pub(super) async fn body(site: &Site, mut response: Response) -> Result<Vec<u8>, RpcError> {
+pub(super) async fn body(upstream: &Upstream, mut response: Response) -> Result<Vec<u8>, RpcError> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| broken(site, error))? {
+    while let Some(chunk) = response.chunk().await.map_err(|error| broken(upstream, error))? {
         if body.len() + chunk.len() > MAX_MESSAGE_BYTES {
-            return Err(oversized(site));
+            return Err(oversized(upstream));
         }
         body.extend_from_slice(&chunk);
     }
     Ok(body)
 }
 
-fn oversized(site: &Site) -> RpcError {
-    site.fault(format!("sent a reply that cannot be read: {}", Malformed::oversized(Default::default()).error))
+fn oversized(upstream: &Upstream) -> RpcError {
+    upstream.fault(format!("sent a reply that cannot be read: {}", Malformed::oversized(Default::default()).error))
 }
 
-pub(super) fn refusal(site: &Site, status: StatusCode, body: &[u8]) -> RpcError {
+pub(super) fn refusal(upstream: &Upstream, status: StatusCode, body: &[u8]) -> RpcError {
     let fix = match status.as_u16() {
         401 | 403 => ". Check the credentials in `headers`",
         300..=399 => ". Set `url` to the address it redirects to",
         200..=299 | 404 | 405 | 426 => ". Check the path in `url`, and that `transport` is the server's",
         _ => "",
     };
-    let body = site.excerpt(body);
+    let body = upstream.excerpt(body);
     let colon = if body.is_empty() { "" } else { ": " };
-    site.fault(format!("answered HTTP {status}{colon}{body}{fix}"))
+    upstream.fault(format!("answered HTTP {status}{colon}{body}{fix}"))
 }
 
 /// [`refusal`] for a response whose body has not been read.
-pub(super) async fn refused(site: &Site, response: Response) -> RpcError {
+pub(super) async fn refused(upstream: &Upstream, response: Response) -> RpcError {
     let status = response.status();
-    let body = timeout(site.endpoint.connect_timeout, body(site, response)).await;
-    refusal(site, status, &body.ok().and_then(Result::ok).unwrap_or_default())
+    let body = timeout(upstream.endpoint.connect_timeout, body(upstream, response)).await;
+    refusal(upstream, status, &body.ok().and_then(Result::ok).unwrap_or_default())
 }
 
 pub(super) fn is_event_stream(response: &Response) -> bool {
@@ -110,14 +114,14 @@ pub(super) fn is_event_stream(response: &Response) -> bool {
 
 /// The events of a response, each bounded in size and in the wait for it.
 pub(super) struct Events {
-    site: Arc<Site>,
+    upstream: Arc<Upstream>,
     stream: Pin<Box<dyn Stream<Item = Result<Sse, sse_stream::Error>> + Send>>,
     /// Bytes read since the last event.
     unparsed: Arc<AtomicUsize>,
 }
 
 impl Events {
-    pub(super) fn new(site: &Arc<Site>, response: Response) -> Self {
+    pub(super) fn new(upstream: &Arc<Upstream>, response: Response) -> Self {
         let unparsed = Arc::new(AtomicUsize::new(0));
         let counter = unparsed.clone();
         let bytes = response.bytes_stream().take_while(move |chunk| {
@@ -125,13 +129,13 @@ impl Events {
             std::future::ready(counter.fetch_add(length, Ordering::Relaxed) <= MAX_MESSAGE_BYTES)
         });
         let bytes = bytes.map(|chunk| chunk.map_err(reqwest::Error::without_url));
-        Self { site: site.clone(), stream: Box::pin(SseByteStream::new(bytes)), unparsed }
+        Self { upstream: upstream.clone(), stream: Box::pin(SseByteStream::new(bytes)), unparsed }
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<Sse>, RpcError> {
-        let event = match self.site.endpoint.idle_timeout {
+        let event = match self.upstream.endpoint.idle_timeout {
             Some(limit) => timeout(limit, self.stream.next()).await.map_err(|_| {
-                self.site.fault(format!(
+                self.upstream.fault(format!(
                     "sent no event for {} s. If it needs longer, raise `sse_read_timeout`",
                     limit.as_secs_f64()
                 ))
@@ -143,8 +147,10 @@ impl Events {
             Some(Ok(event)) if event.data.as_ref().is_none_or(|data| data.len() <= MAX_MESSAGE_BYTES) => {
                 Ok(Some(event))
             }
-            _ if unparsed > MAX_MESSAGE_BYTES => Err(oversized(&self.site)),
-            Some(Err(error)) => Err(self.site.fault(format!("broke off its event stream: {}", with_causes(&error)))),
+            _ if unparsed > MAX_MESSAGE_BYTES => Err(oversized(&self.upstream)),
+            Some(Err(error)) => {
+                Err(self.upstream.fault(format!("broke off its event stream: {}", with_causes(&error))))
+            }
             _ => Ok(None),
         }
     }

@@ -25,7 +25,6 @@ use crate::wire::message::Message;
 const CLOSING_WAIT: Duration = Duration::from_secs(2);
 
 pub(super) struct WebSocket {
-    inbox: Arc<Inbox>,
     frames: mpsc::Sender<Frame>,
     pump: AbortOnDropHandle<()>,
 }
@@ -33,37 +32,33 @@ pub(super) struct WebSocket {
 impl WebSocket {
     /// Upgrades through the HTTP client, so that TLS and proxies work as on the other transports.
     pub(super) async fn connect(url: &Url, inbox: &Arc<Inbox>) -> Result<Self, RpcError> {
-        let site = &inbox.site;
+        let upstream = &inbox.upstream;
         let mut url = url.clone();
         // Changing between these schemes cannot fail.
         let _ = url.set_scheme(if url.scheme() == "wss" { "https" } else { "http" });
         let key = generate_key();
-        let request = web::client(site, &url, ClientBuilder::http1_only)?
+        let request = web::client(upstream, &url, ClientBuilder::http1_only)?
             .get(url)
             .header(CONNECTION, "Upgrade")
             .header(UPGRADE, "websocket")
             .header(SEC_WEBSOCKET_VERSION, "13")
             .header(SEC_WEBSOCKET_PROTOCOL, "mcp")
             .header(SEC_WEBSOCKET_KEY, &key);
-        let response = web::promptly(site, request).await?;
+        let response = web::send_with_timeout(upstream, request).await?;
         let accepted = response
             .headers()
             .get(SEC_WEBSOCKET_ACCEPT)
             .is_some_and(|accept| *accept == derive_accept_key(key.as_bytes()));
         if response.status() != StatusCode::SWITCHING_PROTOCOLS || !accepted {
-            return Err(web::refused(site, response).await);
+            return Err(web::refused(upstream, response).await);
         }
-        let socket = response.upgrade().await.map_err(|error| web::broken(site, error))?;
+        let socket = response.upgrade().await.map_err(|error| web::broken(upstream, error))?;
         let limits = WebSocketConfig::default()
             .max_message_size(Some(MAX_MESSAGE_BYTES))
             .max_frame_size(Some(MAX_MESSAGE_BYTES));
         let socket = WebSocketStream::from_raw_socket(socket, Role::Client, Some(limits)).await;
         let (frames, queue) = mpsc::channel(64);
-        Ok(Self {
-            inbox: inbox.clone(),
-            frames,
-            pump: AbortOnDropHandle::new(tokio::spawn(pump(socket, queue, inbox.clone()))),
-        })
+        Ok(Self { frames, pump: AbortOnDropHandle::new(tokio::spawn(pump(socket, queue, inbox.clone()))) })
     }
 }
 
@@ -91,8 +86,8 @@ async fn pump(socket: WebSocketStream<Upgraded>, mut queue: mpsc::Receiver<Frame
         ending = read => ending,
     };
     inbox.close(match ending {
-        Ok(()) => inbox.site.fault("closed the connection"),
-        Err(error) => inbox.site.fault(format!("broke off the connection: {error}")),
+        Ok(()) => inbox.upstream.fault("closed the connection"),
+        Err(error) => inbox.upstream.fault(format!("broke off the connection: {error}")),
     });
 }
 
@@ -105,7 +100,6 @@ impl Transport for WebSocket {
     }
 
     async fn close(&self) {
-        self.inbox.close(self.inbox.site.fault("was stopped"));
         let _ = self.frames.try_send(Frame::Close(None));
         let _ = tokio::time::timeout(CLOSING_WAIT, self.frames.closed()).await;
         self.abort();

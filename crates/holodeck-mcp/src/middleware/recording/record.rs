@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use holodeck_core::{Checker, Notices, Redactor};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::entry::{Asked, Entry, Greeting, redacted};
 use crate::metadata::List;
 use crate::middleware::{Findings, Setup, with_token};
-use crate::sync::Lock;
 use crate::wire::protocol::INITIALIZE;
 use crate::wire::{Object, long_integers};
 use crate::{Context, McpError, Metadata, Middleware, Next, Request, RpcError, Server};
@@ -21,7 +21,7 @@ pub(in crate::middleware) struct Record {
     folder: PathBuf,
     secrets: Redactor,
     /// By key, how often each request has been answered.
-    counts: Lock<HashMap<String, usize>>,
+    counts: Mutex<HashMap<String, usize>>,
     described: OnceCell<()>,
     notices: Notices,
     findings: Arc<Findings>,
@@ -38,7 +38,7 @@ impl Record {
         Self {
             folder,
             secrets: setup.secrets.clone(),
-            counts: Lock::default(),
+            counts: Mutex::default(),
             described: OnceCell::new(),
             notices: setup.notices.clone(),
             findings: setup.findings.clone(),

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use hashlink::LruCache;
 use holodeck_core::{Checker, Masking, Notices, Redactor};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::entry::{Asked, Entry, Greeting, Unusable};
 use crate::caller::{ClientKey, MAX_CLIENTS};
 use crate::metadata::List;
 use crate::middleware::{Findings, Setup, with_token};
-use crate::sync::Lock;
 use crate::wire::long_integers;
 use crate::wire::protocol::{CALL_TOOL, INITIALIZE, SET_LOG_LEVEL};
 use crate::{Context, McpError, Metadata, Middleware, Next, Notification, Request, RpcError};
@@ -26,7 +26,7 @@ pub(in crate::middleware) struct Replay {
     entries: Entries,
     secrets: Redactor,
     /// How often each client has made each request.
-    counts: Lock<LruCache<ClientKey, HashMap<String, usize>>>,
+    counts: Mutex<LruCache<ClientKey, HashMap<String, usize>>>,
     notices: Notices,
     findings: Arc<Findings>,
 }
@@ -42,7 +42,7 @@ impl Replay {
             greeting: Metadata { info, capabilities, instructions, other_names, ..Metadata::default() },
             entries,
             secrets: setup.secrets.clone(),
-            counts: Lock::new(LruCache::new(MAX_CLIENTS)),
+            counts: Mutex::new(LruCache::new(MAX_CLIENTS)),
             notices: setup.notices.clone(),
             findings: setup.findings.clone(),
         })

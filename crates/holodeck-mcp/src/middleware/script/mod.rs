@@ -24,12 +24,8 @@ pub(super) struct Script(Arc<Sandbox>);
 impl Script {
     pub(super) fn new(config: &ScriptMiddleware, setup: &Setup<'_>, check: &mut Checker) -> Option<Self> {
         let key = if config.file.is_some() { "script.file" } else { "script.source" };
-        let sandbox = Sandbox::load(config, setup).and_then(|sandbox| check_hooks(&sandbox).map(|()| sandbox));
-        sandbox.map(|sandbox| Self(Arc::new(sandbox))).map_err(|problem| check.error(key, problem)).ok()
-    }
-
-    fn defines(&self, hook: &str) -> bool {
-        self.0.functions().any(|(name, _)| name == hook)
+        let sandbox = Sandbox::load(config, setup).map_err(|problem| check.error(key, problem.to_string())).ok()?;
+        Some(Self(Arc::new(sandbox)))
     }
 
     /// Runs a hook off the threads that serve other clients.
@@ -46,20 +42,6 @@ impl Script {
     }
 }
 
-/// A hook with a slip in its name or parameters would never run, and so enforce nothing.
-fn check_hooks(sandbox: &Sandbox) -> Result<(), String> {
-    let signatures = HOOKS.map(|name| format!("`fn {name}()`")).join(", ");
-    let is_hook = |name: &str, parameters: usize| HOOKS.contains(&name) && parameters == 0;
-    if let Some((name, _)) = sandbox.functions().find(|(name, count)| name.starts_with("on_") && !is_hook(name, *count))
-    {
-        return Err(format!("has a function `{name}` that would never be called; the hooks are {signatures}"));
-    }
-    if !sandbox.functions().any(|(name, count)| is_hook(name, count)) {
-        return Err(format!("defines no hook; add one of {signatures}"));
-    }
-    Ok(())
-}
-
 fn describe(caller: &Caller) -> Value {
     json!({"name": caller.name, "address": caller.address, "client": caller.info})
 }
@@ -68,7 +50,7 @@ fn describe(caller: &Caller) -> Value {
 impl Middleware for Script {
     async fn get_metadata(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
         let mut metadata = next.get_metadata(cx).await?;
-        if self.defines(ON_TOOLS) && cx.scope.lists.contains(&List::Tools) {
+        if self.0.defines(ON_TOOLS) && cx.scope.lists.contains(&List::Tools) {
             let outcome = self.run(ON_TOOLS, vec![("tools", std::mem::take(&mut metadata.tools).into())], cx).await?;
             metadata.tools = match outcome.into_value() {
                 Value::Array(tools) if tools.iter().all(Value::is_object) => tools,
@@ -80,7 +62,7 @@ impl Middleware for Script {
 
     async fn handle_request(&self, mut request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
         let as_value = |request: &Request| json!({"method": request.method, "params": request.params});
-        if self.defines(ON_REQUEST) {
+        if self.0.defines(ON_REQUEST) {
             let mut changed = match self.run(ON_REQUEST, vec![("request", as_value(&request))], cx).await? {
                 Outcome::Responded(result) => return Ok(result),
                 Outcome::Finished(changed) => changed,
@@ -91,7 +73,7 @@ impl Middleware for Script {
             request.method = method.to_owned();
             request.params = changed["params"].take();
         }
-        let sent = self.defines(ON_RESPONSE).then(|| as_value(&request));
+        let sent = self.0.defines(ON_RESPONSE).then(|| as_value(&request));
         let result = next.handle_request(request, cx).await?;
         match sent.filter(|_| !crate::wire::protocol::needs_input(&result)) {
             Some(sent) => {

@@ -11,6 +11,7 @@ use rhai::serde::{from_dynamic, to_dynamic};
 use rhai::{AST, CallFnOptions, Dynamic, Engine, EvalAltResult, Position, Scope};
 use serde_json::{Value, json};
 
+use super::HOOKS;
 use crate::RpcError;
 use crate::middleware::Setup;
 
@@ -23,6 +24,8 @@ const MAX_NESTING: usize = 128;
 const VALUE_BYTES: usize = 16;
 /// What the hooks are given.
 const VARIABLES: [&str; 4] = ["request", "result", "tools", "caller"];
+
+const SIGNATURES: &str = "`fn on_request()`, `fn on_response()`, `fn on_tools()`";
 
 static LIBRARY: LazyLock<StandardPackage> = LazyLock::new(StandardPackage::new);
 
@@ -48,32 +51,53 @@ impl Outcome {
     }
 }
 
+/// Why a script cannot be used, as the rest of a sentence that begins with its key.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum InvalidScript {
+    #[error("names {0}")]
+    Unreadable(#[from] holodeck_core::LoadError),
+    #[error("is not valid Rhai: {0}")]
+    Syntax(#[from] rhai::ParseError),
+    #[error("has code outside its functions, which would never run; move it into them")]
+    TopLevelCode,
+    #[error("has a function `{0}` that would never be called; the hooks are {SIGNATURES}")]
+    MisspeltHook(String),
+    #[error("defines no hook; add one of {SIGNATURES}")]
+    NoHook,
+}
+
 /// Carries the argument of `respond` out of the script.
 #[derive(Clone)]
 struct Response(Value);
 
 impl Sandbox {
-    pub(super) fn load(config: &ScriptMiddleware, setup: &Setup<'_>) -> Result<Self, String> {
+    pub(super) fn load(config: &ScriptMiddleware, setup: &Setup<'_>) -> Result<Self, InvalidScript> {
         let (source, label) = match &config.file {
             Some(file) => {
-                let text =
-                    holodeck_core::read_text(&setup.base_dir.join(file)).map_err(|error| format!("names {error}"))?;
+                let text = holodeck_core::read_text(&setup.base_dir.join(file))?;
                 (text, format!("the script {}", file.display()))
             }
             None => (config.source.clone().unwrap_or_default(), "the script".to_owned()),
         };
         let known = VARIABLES.into_iter().map(|name| (name, Dynamic::UNIT)).collect();
-        let ast = engine().compile_with_scope(&known, source).map_err(|error| format!("is not valid Rhai: {error}"))?;
+        let ast = engine().compile_with_scope(&known, source)?;
         // Any statement at the top level takes a step, which stops this trial at once.
         if engine().on_progress(|_| Some(Dynamic::UNIT)).run_ast(&ast).is_err() {
-            return Err("has code outside its functions, which would never run; move it into them".to_owned());
+            return Err(InvalidScript::TopLevelCode);
+        }
+        // A hook with a slip in its name or parameters would never run, and so enforce nothing.
+        let hooks: Vec<_> = ast.iter_functions().filter(|function| function.name.starts_with("on_")).collect();
+        if let Some(hook) = hooks.iter().find(|hook| !HOOKS.contains(&hook.name) || !hook.params.is_empty()) {
+            return Err(InvalidScript::MisspeltHook(hook.name.to_owned()));
+        }
+        if hooks.is_empty() {
+            return Err(InvalidScript::NoHook);
         }
         Ok(Self { ast, label, config: config.clone(), notices: setup.notices.clone() })
     }
 
-    /// The name and number of parameters of each function.
-    pub(super) fn functions(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.ast.iter_functions().map(|function| (function.name, function.params.len()))
+    pub(super) fn defines(&self, hook: &str) -> bool {
+        self.ast.iter_functions().any(|function| function.name == hook)
     }
 
     pub(super) fn failure(&self, hook: &str, cause: impl Display) -> RpcError {
@@ -157,25 +181,19 @@ fn engine() -> Engine {
     engine.set_max_variables(MAX_VARIABLES).set_max_call_levels(MAX_CALL_DEPTH).set_max_expr_depths(64, 64);
     // These would hold values or time where the limits cannot see them.
     engine.disable_symbol("eval").disable_symbol("curry").disable_symbol("this");
-    let no_sleep = || {
-        Err::<(), Box<EvalAltResult>>(
-            EvalAltResult::ErrorTerminated("a script may not sleep".into(), Position::NONE).into(),
-        )
-    };
+    let no_sleep = || stop("a script may not sleep".into());
     engine.register_fn("sleep", move |_: i64| no_sleep()).register_fn("sleep", move |_: f64| no_sleep());
-    engine.register_fn("respond", |result: Dynamic| -> Result<(), Box<EvalAltResult>> {
-        let result = match from_dynamic(&result)? {
-            Value::String(text) => json!({"content": [{"type": "text", "text": text}]}),
-            result @ Value::Object(_) => result,
-            _ => {
-                return Err(
-                    EvalAltResult::ErrorTerminated("`respond` takes text or a map".into(), Position::NONE).into()
-                );
-            }
-        };
-        Err(EvalAltResult::ErrorTerminated(Dynamic::from(Response(result)), Position::NONE).into())
+    engine.register_fn("respond", |result: Dynamic| match from_dynamic(&result)? {
+        Value::String(text) => stop(Dynamic::from(Response(json!({"content": [{"type": "text", "text": text}]})))),
+        result @ Value::Object(_) => stop(Dynamic::from(Response(result))),
+        _ => stop("`respond` takes text or a map".into()),
     });
     engine
+}
+
+/// Ends the script in a way that it cannot catch.
+fn stop(reason: Dynamic) -> Result<(), Box<EvalAltResult>> {
+    Err(EvalAltResult::ErrorTerminated(reason, Position::NONE).into())
 }
 
 /// Roughly the memory that a value takes, or `None` if it is nested too deeply.

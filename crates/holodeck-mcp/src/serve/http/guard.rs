@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, HeaderValue};
 use holodeck_core::Secret;
 use url::{Host, Url};
 
-use crate::wire::headers::{self, Mirror};
+use crate::wire::headers::{self, HeaderParam};
 use crate::wire::protocol::META_VERSION;
 use crate::{McpError, Request, RpcError};
 
@@ -85,10 +85,10 @@ pub fn bearer_token(headers: &HeaderMap) -> Option<Secret> {
 }
 
 /// Something in front of us may have gone by the headers, so they must say what the body says.
-pub(super) fn check_mirrors(
+pub(super) fn check_headers(
     given: &HeaderMap,
     request: &Request,
-    mirrors: &HashMap<String, Vec<Mirror>>,
+    header_params: &HashMap<String, Vec<HeaderParam>>,
 ) -> Result<(), RpcError> {
     let check = |name: &str, expected: Option<&str>| {
         let found = given.get(name).map(|value| value.to_str().ok().and_then(headers::decode));
@@ -103,8 +103,8 @@ pub(super) fn check_mirrors(
     if request.target().is_some() {
         check(headers::NAME, request.target())?;
     }
-    let mut marked = request.tool().and_then(|tool| mirrors.get(tool)).into_iter().flatten();
-    marked.try_for_each(|mirror| check(mirror.header.as_str(), mirror.text(request.arguments()).as_deref()))
+    let mut marked = request.tool().and_then(|tool| header_params.get(tool)).into_iter().flatten();
+    marked.try_for_each(|param| check(param.header.as_str(), param.text(request.arguments()).as_deref()))
 }
 
 /// Narrower than a loopback address: other names that lead here, such as `0.0.0.0`, are not trusted.

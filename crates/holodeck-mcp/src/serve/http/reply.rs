@@ -7,28 +7,22 @@ use axum::body::Body;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use holodeck_core::CancellationToken;
-use serde_json::Value;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 
 use crate::RpcError;
-use crate::serve::outbox::Letter;
+use crate::serve::outbox::Outgoing;
 use crate::wire::headers::{EVENT_STREAM, JSON};
-use crate::wire::message::Message;
 
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-pub(super) struct Letters {
-    pub(super) queue: UnboundedReceiver<Letter>,
+pub(super) struct ResponseStream {
+    pub(super) queue: UnboundedReceiver<Outgoing>,
     /// Ends the stream.
     pub(super) until: CancellationToken,
     /// Cancels the request if the client hangs up, in the era where that is how it cancels.
     pub(super) _hang_up: Option<DropGuard>,
-}
-
-pub(super) fn refusal(status: StatusCode, id: Value, error: RpcError) -> Response {
-    json(status, Message::response(id, Err(error)).to_json())
 }
 
 pub(super) fn json(status: StatusCode, text: String) -> Response {
@@ -50,38 +44,38 @@ pub(super) fn status_of(code: Option<i64>, modern: bool) -> StatusCode {
     }
 }
 
-impl Letters {
-    pub(super) async fn next(&mut self) -> Option<Letter> {
+impl ResponseStream {
+    pub(super) async fn next(&mut self) -> Option<Outgoing> {
         self.until.run_until_cancelled(self.queue.recv()).await.flatten()
     }
 
     /// The response alone, for a client that takes no event stream.
-    pub(super) async fn last(mut self) -> Option<Letter> {
+    pub(super) async fn last(mut self) -> Option<Outgoing> {
         loop {
-            let letter = self.next().await?;
-            if letter.ending.is_some() {
-                return Some(letter);
+            let outgoing = self.next().await?;
+            if outgoing.ending.is_some() {
+                return Some(outgoing);
             }
         }
     }
 
     /// Streams `first` and what follows it, up to a response. It opens with a comment if there
     /// is no `first`, so that nothing in between holds back the headers.
-    pub(super) fn stream(self, first: Option<Letter>) -> Response {
+    pub(super) fn stream(self, first: Option<Outgoing>) -> Response {
         let events = futures::stream::unfold(Some((self, Some(first))), |state| async move {
-            let (mut letters, first) = state?;
-            let letter = match first {
+            let (mut queued, first) = state?;
+            let outgoing = match first {
                 Some(first) => first,
-                None => match timeout(KEEP_ALIVE, letters.next()).await {
-                    Ok(letter) => Some(letter?),
+                None => match timeout(KEEP_ALIVE, queued.next()).await {
+                    Ok(outgoing) => Some(outgoing?),
                     Err(_) => None,
                 },
             };
-            let text = letter
+            let text = outgoing
                 .as_ref()
-                .map_or_else(|| ":\n\n".to_owned(), |letter| format!("event: message\ndata: {}\n\n", letter.json));
-            let goes_on = letter.is_none_or(|letter| letter.ending.is_none());
-            Some((Ok::<_, Infallible>(text), goes_on.then_some((letters, None))))
+                .map_or_else(|| ":\n\n".to_owned(), |outgoing| format!("event: message\ndata: {}\n\n", outgoing.json));
+            let goes_on = outgoing.is_none_or(|outgoing| outgoing.ending.is_none());
+            Some((Ok::<_, Infallible>(text), goes_on.then_some((queued, None))))
         });
         let headers = [("content-type", EVENT_STREAM), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
         (headers, Body::from_stream(events)).into_response()

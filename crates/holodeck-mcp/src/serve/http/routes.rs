@@ -16,7 +16,7 @@ use tokio::time::timeout;
 
 use super::guard::{self, text};
 use super::listener::Peer;
-use super::reply::{self, KEEP_ALIVE, Letters};
+use super::reply::{self, KEEP_ALIVE, ResponseStream};
 use super::sessions::Entry;
 use super::{PATH, State};
 use crate::caller::fingerprint;
@@ -32,19 +32,25 @@ use crate::{Caller, Request, RpcError};
 const READ_STALL: Duration = Duration::from_secs(60);
 
 /// A request that is turned away before it reaches the server.
-struct Refusal(StatusCode, Value, RpcError);
+struct Rejection(Box<Response>);
 
-fn refuse(status: StatusCode, message: impl Into<String>) -> Box<Refusal> {
-    Box::new(Refusal(status, Value::Null, RpcError::new(RpcError::INVALID_REQUEST, message)))
-}
-
-impl IntoResponse for Box<Refusal> {
-    fn into_response(self) -> Response {
-        reply::refusal(self.0, self.1, self.2)
+impl Rejection {
+    fn new(status: StatusCode, id: &Value, error: RpcError) -> Self {
+        Self(reply::json(status, Message::response(id.clone(), Err(error)).to_json()).into())
     }
 }
 
-struct Visit<'a> {
+fn refuse(status: StatusCode, message: impl Into<String>) -> Rejection {
+    Rejection::new(status, &Value::Null, RpcError::new(RpcError::INVALID_REQUEST, message))
+}
+
+impl IntoResponse for Rejection {
+    fn into_response(self) -> Response {
+        *self.0
+    }
+}
+
+struct HttpRequest<'a> {
     state: &'a State,
     headers: &'a HeaderMap,
     address: IpAddr,
@@ -64,23 +70,22 @@ pub(super) async fn handle(
     if let Some(name) = state.guard.refuses(&headers) {
         return refuse(StatusCode::FORBIDDEN, format!("This `{name}` is not allowed")).into_response();
     }
-    let visit = Visit { state: &state, headers: &headers, address };
+    let request = HttpRequest { state: &state, headers: &headers, address };
     let in_session = headers.contains_key(headers::SESSION);
     let outcome = match method {
-        Method::POST => visit.post(body).await,
-        Method::GET if in_session => visit.get().await,
-        Method::DELETE if in_session => visit.delete().await,
+        Method::POST => request.post(body).await,
+        Method::GET if in_session => request.get().await,
+        Method::DELETE if in_session => request.delete().await,
         Method::OPTIONS => Ok(StatusCode::NO_CONTENT.into_response()),
-        _ => Ok((
-            [(header::ALLOW, "POST")],
-            refuse(StatusCode::METHOD_NOT_ALLOWED, "Without a session only POST is allowed"),
-        )
-            .into_response()),
+        _ => {
+            let refusal = refuse(StatusCode::METHOD_NOT_ALLOWED, "Without a session only POST is allowed");
+            Ok(([(header::ALLOW, "POST")], refusal).into_response())
+        }
     };
     (state.guard.cors(&headers), outcome).into_response()
 }
 
-impl Visit<'_> {
+impl HttpRequest<'_> {
     fn new_session(&self) -> Arc<Session> {
         Session::new(Caller {
             token: guard::bearer_token(self.headers),
@@ -94,27 +99,20 @@ impl Visit<'_> {
         text(self.headers, headers::SESSION).unwrap_or_default()
     }
 
-    async fn session(&self) -> Result<Entry, Box<Refusal>> {
+    async fn session(&self) -> Result<Entry, Rejection> {
         if let Some(version) = text(self.headers, headers::VERSION).filter(|version| !HANDSHAKE.contains(version)) {
-            return Err(Box::new(Refusal(
-                StatusCode::BAD_REQUEST,
-                Value::Null,
-                modern::unsupported_version(&version.into()),
-            )));
+            let error = modern::unsupported_version(&version.into());
+            return Err(Rejection::new(StatusCode::BAD_REQUEST, &Value::Null, error));
         }
         // A session is its opener's: knowing the id is not enough.
         let token = guard::bearer_token(self.headers).as_ref().map(fingerprint);
-        if let Some(entry) = self
-            .state
-            .sessions
-            .get(self.session_id())
-            .filter(|entry| entry.session.caller().token().map(fingerprint) == token)
-        {
+        let entry = self.state.sessions.get(self.session_id());
+        if let Some(entry) = entry.filter(|entry| entry.session.caller().token().map(fingerprint) == token) {
             return Ok(entry);
         }
         Err(match self.state.host.greeting(&handshake::context(&self.new_session(), None)).await {
             Err(error) if error.code == RpcError::UNAUTHORIZED => {
-                Box::new(Refusal(StatusCode::UNAUTHORIZED, Value::Null, error))
+                Rejection::new(StatusCode::UNAUTHORIZED, &Value::Null, error)
             }
             _ if self.session_id().is_empty() => refuse(
                 StatusCode::BAD_REQUEST,
@@ -124,20 +122,20 @@ impl Visit<'_> {
         })
     }
 
-    async fn get(&self) -> Result<Response, Box<Refusal>> {
+    async fn get(&self) -> Result<Response, Rejection> {
         let session = self.session().await?.session;
         let (outbox, queue) = Outbox::new(&session.backlog);
         *session.standalone.lock() = Some(outbox);
-        Ok(Letters { queue, until: session.ended.clone(), _hang_up: None }.stream(None))
+        Ok(ResponseStream { queue, until: session.ended.clone(), _hang_up: None }.stream(None))
     }
 
-    async fn delete(&self) -> Result<Response, Box<Refusal>> {
+    async fn delete(&self) -> Result<Response, Rejection> {
         self.session().await?;
         self.state.sessions.end(&self.state.host, self.session_id());
         Ok(StatusCode::OK.into_response())
     }
 
-    async fn post(&self, body: Body) -> Result<Response, Box<Refusal>> {
+    async fn post(&self, body: Body) -> Result<Response, Rejection> {
         if !text(self.headers, header::CONTENT_TYPE).is_some_and(|kind| kind.to_ascii_lowercase().starts_with(JSON)) {
             return Err(refuse(StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("`Content-Type` must be {JSON}")));
         }
@@ -145,14 +143,13 @@ impl Visit<'_> {
         let says_modern = text(self.headers, headers::VERSION) == Some(MODERN);
         match &payload {
             Payload::One(Err(Malformed { outline, error })) => {
-                Err(Box::new(Refusal(StatusCode::BAD_REQUEST, outline.id.clone(), error.clone())))
+                Err(Rejection::new(StatusCode::BAD_REQUEST, &outline.id, error.clone()))
             }
             Payload::One(Ok(Message::Request(_, request))) if request.method == INITIALIZE => {
                 self.initialize(payload).await
             }
             Payload::One(Ok(Message::Request(id, request))) if says_modern || modern::claims(request) => {
-                self.check_modern(request)
-                    .map_err(|error| Box::new(Refusal(StatusCode::BAD_REQUEST, id.clone(), error)))?;
+                self.check_modern(request).map_err(|error| Rejection::new(StatusCode::BAD_REQUEST, id, error))?;
                 self.exchange(&self.new_session(), &self.state.slots, payload, true).await
             }
             Payload::One(Ok(Message::Notification(_))) if says_modern => {
@@ -171,25 +168,25 @@ impl Visit<'_> {
                 "`_meta` must give the protocol version and the client's capabilities",
             ));
         }
-        guard::check_mirrors(self.headers, request, &self.state.host.mirrors.lock())
+        guard::check_headers(self.headers, request, &self.state.host.header_params.lock())
     }
 
-    async fn initialize(&self, payload: Payload) -> Result<Response, Box<Refusal>> {
+    async fn initialize(&self, payload: Payload) -> Result<Response, Rejection> {
         let session = self.new_session();
-        let unfinished = crate::sync::on_drop(|| session.end());
+        let unfinished = scopeguard::guard((), |()| session.end());
         let (outbox, queue) = Outbox::new(&session.backlog);
         self.state.host.receive(&session, payload, &outbox, self.state.slots.clone().try_acquire_owned().ok());
-        let letter = Letters { queue, until: self.state.stop.clone(), _hang_up: None }.last().await;
-        let letter = letter.ok_or_else(|| refuse(StatusCode::SERVICE_UNAVAILABLE, "The server is stopping"))?;
-        let code = letter.ending.flatten();
-        let mut response = reply::json(reply::status_of(code, false), letter.json);
+        let outgoing = ResponseStream { queue, until: self.state.stop.clone(), _hang_up: None }.last().await;
+        let outgoing = outgoing.ok_or_else(|| refuse(StatusCode::SERVICE_UNAVAILABLE, "The server is stopping"))?;
+        let code = outgoing.ending.flatten();
+        let mut response = reply::json(reply::status_of(code, false), outgoing.json);
         if code.is_none() {
             let id = self.state.sessions.add(&self.state.host, session.clone());
-            let id = id.map_err(|error| Box::new(Refusal(StatusCode::SERVICE_UNAVAILABLE, Value::Null, error)))?;
+            let id = id.map_err(|error| Rejection::new(StatusCode::SERVICE_UNAVAILABLE, &Value::Null, error))?;
             response.headers_mut().extend(
                 HeaderValue::try_from(id).ok().map(|id| (header::HeaderName::from_static(headers::SESSION), id)),
             );
-            unfinished.disarm();
+            scopeguard::ScopeGuard::into_inner(unfinished);
         }
         Ok(response)
     }
@@ -200,36 +197,36 @@ impl Visit<'_> {
         slots: &Arc<Semaphore>,
         payload: Payload,
         modern: bool,
-    ) -> Result<Response, Box<Refusal>> {
+    ) -> Result<Response, Rejection> {
         let (outbox, queue) = Outbox::new(&session.backlog);
         let slot = slots.clone().try_acquire_owned().ok();
         if !self.state.host.receive(session, payload, &outbox, slot) {
             return Ok(StatusCode::ACCEPTED.into_response());
         }
         drop(outbox);
-        let mut letters = Letters {
+        let mut queued = ResponseStream {
             queue,
             until: self.state.stop.clone(),
             _hang_up: modern.then(|| session.ended.clone().drop_guard()),
         };
         let takes_stream = text(self.headers, header::ACCEPT).is_some_and(|kinds| kinds.contains(EVENT_STREAM));
         if !takes_stream {
-            let answer = |letter: crate::serve::outbox::Letter| {
-                reply::json(reply::status_of(letter.ending.flatten(), modern), letter.json)
+            let answer = |outgoing: crate::serve::outbox::Outgoing| {
+                reply::json(reply::status_of(outgoing.ending.flatten(), modern), outgoing.json)
             };
-            return Ok(letters.last().await.map_or_else(|| StatusCode::ACCEPTED.into_response(), answer));
+            return Ok(queued.last().await.map_or_else(|| StatusCode::ACCEPTED.into_response(), answer));
         }
         // The status depends on the outcome, so it waits for the first message.
-        let first = timeout(KEEP_ALIVE, letters.next()).await.ok().flatten();
-        let status = first.as_ref().and_then(|letter| letter.ending).map(|code| reply::status_of(code, modern));
+        let first = timeout(KEEP_ALIVE, queued.next()).await.ok().flatten();
+        let status = first.as_ref().and_then(|outgoing| outgoing.ending).map(|code| reply::status_of(code, modern));
         Ok(match (first, status) {
-            (Some(letter), Some(status)) if modern || status != StatusCode::OK => reply::json(status, letter.json),
-            (first, _) => letters.stream(first),
+            (Some(outgoing), Some(status)) if modern || status != StatusCode::OK => reply::json(status, outgoing.json),
+            (first, _) => queued.stream(first),
         })
     }
 }
 
-async fn read(body: Body) -> Result<Vec<u8>, Box<Refusal>> {
+async fn read(body: Body) -> Result<Vec<u8>, Rejection> {
     let (mut chunks, mut bytes, mut length) = (body.into_data_stream(), Vec::new(), 0);
     let broken = || refuse(StatusCode::BAD_REQUEST, "The body did not arrive");
     // A client that is still sending would see a reset and not the error, so some excess is read.
@@ -246,7 +243,7 @@ async fn read(body: Body) -> Result<Vec<u8>, Box<Refusal>> {
         let mut skimmer = crate::wire::skim::Skimmer::default();
         skimmer.feed(&bytes[..bytes.len().min(4096)]);
         let Malformed { outline, error } = Malformed::oversized(skimmer.finish());
-        return Err(Box::new(Refusal(StatusCode::PAYLOAD_TOO_LARGE, outline.id, error)));
+        return Err(Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, &outline.id, error));
     }
     Ok(bytes)
 }

@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashlink::LinkedHashMap;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use crate::RpcError;
-use crate::caller::unguessable;
+use crate::caller::random_id;
 use crate::serve::host::Host;
 use crate::serve::outbox::Outbox;
 use crate::serve::session::Session;
-use crate::sync::Lock;
 
 const MAX_SESSIONS: usize = 10_000;
 const MAX_OPEN_PER_SESSION: usize = 1024;
@@ -20,7 +20,7 @@ const IDLE_LIMIT: Duration = Duration::from_hours(1);
 
 /// Least recently used first.
 #[derive(Default)]
-pub(super) struct Sessions(Lock<LinkedHashMap<String, Entry>>);
+pub(super) struct Sessions(Mutex<LinkedHashMap<String, Entry>>);
 
 #[derive(Clone)]
 pub(super) struct Entry {
@@ -38,7 +38,7 @@ impl Entry {
 impl Sessions {
     /// Gives the session its id. If there is no room, the one that has been idle longest goes.
     pub(super) fn add(&self, host: &Host, session: Arc<Session>) -> Result<String, RpcError> {
-        let id = unguessable()?;
+        let id = random_id()?;
         let mut all = self.0.lock();
         if all.len() >= MAX_SESSIONS {
             let idle = all.iter().find(|(_, entry)| entry.is_idle()).map(|(id, _)| id.clone());

@@ -5,12 +5,12 @@ use std::fmt;
 use async_trait::async_trait;
 use futures::future::join_all;
 use holodeck_core::Notices;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 pub(crate) use self::routes::CLASH_SEPARATOR;
 use self::routes::Routes;
 use crate::metadata::List;
-use crate::sync::Lock;
 use crate::wire::Object;
 use crate::wire::protocol::{CALL_TOOL, GET_PROMPT, READ_RESOURCE, SET_LOG_LEVEL, SUBSCRIBE, UNSUBSCRIBE};
 use crate::{Context, Metadata, Next, Notification, Request, RpcError, Server};
@@ -24,7 +24,7 @@ use crate::{Context, Metadata, Next, Notification, Request, RpcError, Server};
 pub struct Merged {
     names: Vec<String>,
     servers: Vec<Next>,
-    routes: Lock<Routes>,
+    routes: Mutex<Routes>,
     notices: Notices,
 }
 

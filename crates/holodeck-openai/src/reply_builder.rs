@@ -8,13 +8,13 @@ use serde_json::Value;
 
 use crate::agent_calls::AgentCalls;
 use crate::failure::{rejected, too_large, unusable};
-use crate::json::{filled, whole_number};
+use crate::json::{non_empty, whole_number};
 use crate::think::ThinkFilter;
 
 /// An answer as it arrives, in the parts that both APIs share.
-pub(crate) struct Draft<'a> {
+pub(crate) struct ReplyBuilder<'a> {
     pub(crate) request: ModelRequest<'a>,
-    /// Who hears the text as it comes.
+    /// Where the text is streamed to, if anywhere.
     context: Option<&'a TurnContext>,
     pub(crate) reply: ModelReply,
     pub(crate) agent_calls: AgentCalls<'a>,
@@ -23,7 +23,7 @@ pub(crate) struct Draft<'a> {
     bytes: usize,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> ReplyBuilder<'a> {
     pub(crate) fn new(request: ModelRequest<'a>, context: &'a TurnContext) -> Self {
         Self {
             request,
@@ -63,8 +63,8 @@ impl<'a> Draft<'a> {
         self.grow(piece.len())
     }
 
-    /// Forgets the text, so that it can be given again without the listener hearing it twice.
-    pub(crate) fn restart_unheard(&mut self) {
+    /// Forgets the text and stops streaming, so that it can be given again without being sent twice.
+    pub(crate) fn restart_silently(&mut self) {
         std::mem::take(&mut self.think).flush(&mut keep_and_emit(&mut self.reply, self.context.take()));
         self.reply.message.text.clear();
         self.bytes = 0;
@@ -74,7 +74,7 @@ impl<'a> Draft<'a> {
     pub(crate) fn describe(&mut self, answer: &Value) {
         for (known, key) in [(&mut self.reply.response_id, "id"), (&mut self.reply.response_model, "model")] {
             if known.is_none() {
-                *known = filled(&answer[key]).map(str::to_owned);
+                *known = non_empty(&answer[key]).map(str::to_owned);
             }
         }
         self.reply.usage = usage(&answer["usage"]).or(self.reply.usage);

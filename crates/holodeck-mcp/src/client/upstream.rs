@@ -3,48 +3,48 @@ use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::Endpoint;
-use super::endpoint::Route;
+use super::endpoint::Address;
 use super::subscriptions::Subscriptions;
-use crate::sync::Lock;
-use crate::wire::headers::Mirror;
+use crate::wire::headers::HeaderParam;
 use crate::{Context, Notification, Request, RpcError};
 
 const EXCERPT_CHARS: usize = 300;
 
 /// What is known of a server across its restarts.
-pub(super) struct Site {
+pub(super) struct Upstream {
     pub(super) endpoint: Endpoint,
-    pub(super) listeners: Lock<Vec<Context>>,
+    pub(super) listeners: Mutex<Vec<Context>>,
     pub(super) subscriptions: Subscriptions,
     pub(super) acknowledged: Notify,
     /// By tool, the arguments that are repeated in HTTP headers.
-    pub(super) mirrors: Lock<Arc<HashMap<String, Vec<Mirror>>>>,
+    pub(super) header_params: Mutex<Arc<HashMap<String, Vec<HeaderParam>>>>,
     needs_handshake: AtomicBool,
 }
 
-impl Site {
+impl Upstream {
     pub(super) fn new(endpoint: Endpoint) -> Self {
         Self {
             endpoint,
-            listeners: Lock::default(),
+            listeners: Mutex::default(),
             subscriptions: Subscriptions::default(),
             acknowledged: Notify::new(),
-            mirrors: Lock::default(),
+            header_params: Mutex::default(),
             needs_handshake: AtomicBool::new(false),
         }
     }
 
     pub(super) fn may_be_modern(&self) -> bool {
-        !matches!(self.endpoint.route, Route::Sse(_)) && !self.needs_handshake.load(Ordering::Relaxed)
+        !matches!(self.endpoint.address, Address::Sse(_)) && !self.needs_handshake.load(Ordering::Relaxed)
     }
 
     /// A program stays what it is; what answers at a URL may be replaced.
     pub(super) fn remember_era(&self, modern: bool) {
-        self.needs_handshake.store(!modern && matches!(self.endpoint.route, Route::Stdio(_)), Ordering::Relaxed);
+        self.needs_handshake.store(!modern && matches!(self.endpoint.address, Address::Stdio(_)), Ordering::Relaxed);
     }
 
     /// `predicate` continues the sentence "MCP server `name` …".

@@ -8,12 +8,12 @@ use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use tokio::sync::{Mutex, MutexGuard, OwnedMutexGuard};
+use parking_lot::Mutex;
+use tokio::sync::{MutexGuard, OwnedMutexGuard};
 use tokio::time::{error::Elapsed, sleep, timeout};
 
 use super::inbox::Call;
 use crate::caller::Identity;
-use crate::sync::Lock;
 use crate::{Caller, Request};
 
 /// How long a call waits for its turn while its tool is not yet known to ask.
@@ -25,31 +25,31 @@ const MAX_REMEMBERED: usize = 4096;
 const LONGEST_NAME: usize = 512;
 
 #[derive(Default)]
-pub(super) struct Turns {
+pub(super) struct CallQueue {
     /// Whether each tool, prompt or resource has ever asked. A new one is absent.
-    asks: Lock<HashMap<String, bool>>,
+    asks: Mutex<HashMap<String, bool>>,
     /// Held for as long as any call of one identity may ask.
-    floor: Arc<Mutex<()>>,
-    holder: Lock<Weak<Floor>>,
+    identity_lock: Arc<tokio::sync::Mutex<()>>,
+    holder: Mutex<Weak<IdentityGuard>>,
     /// Held by one of those calls until it has asked.
-    word: Mutex<()>,
+    call_lock: tokio::sync::Mutex<()>,
 }
 
-struct Floor {
+struct IdentityGuard {
     identity: Identity,
     _held: OwnedMutexGuard<()>,
 }
 
 pub(super) struct Turn<'a> {
-    turns: &'a Turns,
+    call_queue: &'a CallQueue,
     target: String,
     /// What was known of the target when the call was sent.
     pub(super) asks: Option<bool>,
-    _floor: Option<Arc<Floor>>,
-    word: Option<MutexGuard<'a, ()>>,
+    _identity_lock: Option<Arc<IdentityGuard>>,
+    call_lock: Option<MutexGuard<'a, ()>>,
 }
 
-impl Turns {
+impl CallQueue {
     /// `None` for a request that need not take turns.
     pub(super) async fn wait(&self, request: &Request, caller: &Caller) -> Result<Option<Turn<'_>>, Elapsed> {
         let Some(target) = request.target().filter(|target| caller.shared && target.len() <= LONGEST_NAME) else {
@@ -59,23 +59,31 @@ impl Turns {
         let asks = || self.asks.lock().get(target).copied();
         let mut held = None;
         if asks() == Some(true) || (can_answer && asks().is_none()) {
-            let mut queued = pin!(async { (self.take_floor(caller.identity()).await, self.word.lock().await) });
+            let mut queued = pin!(async { (self.lock_identity(caller.identity()).await, self.call_lock.lock().await) });
             held = timeout(UNKNOWN_WAIT, &mut queued).await.ok();
             if held.is_none() && asks() == Some(true) {
                 held = Some(timeout(ASKING_WAIT, queued).await?);
             }
         }
-        let (floor, word) = held.filter(|_| asks() != Some(false)).unzip();
-        Ok(Some(Turn { turns: self, target: target.to_owned(), asks: asks(), _floor: floor, word }))
+        let (identity_lock, call_lock) = held.filter(|_| asks() != Some(false)).unzip();
+        Ok(Some(Turn {
+            call_queue: self,
+            target: target.to_owned(),
+            asks: asks(),
+            _identity_lock: identity_lock,
+            call_lock,
+        }))
     }
 
-    async fn take_floor(&self, identity: Identity) -> Arc<Floor> {
-        if let Some(floor) = self.holder.lock().upgrade().filter(|floor| floor.identity == identity) {
-            return floor;
+    async fn lock_identity(&self, identity: Identity) -> Arc<IdentityGuard> {
+        if let Some(identity_lock) =
+            self.holder.lock().upgrade().filter(|identity_lock| identity_lock.identity == identity)
+        {
+            return identity_lock;
         }
-        let floor = Arc::new(Floor { identity, _held: self.floor.clone().lock_owned().await });
-        *self.holder.lock() = Arc::downgrade(&floor);
-        floor
+        let identity_lock = Arc::new(IdentityGuard { identity, _held: self.identity_lock.clone().lock_owned().await });
+        *self.holder.lock() = Arc::downgrade(&identity_lock);
+        identity_lock
     }
 }
 
@@ -85,12 +93,12 @@ impl Turn<'_> {
         call.asked.wait().await;
         self.learn(true);
         sleep(SETTLE).await;
-        self.word.take();
+        self.call_lock.take();
         std::future::pending().await
     }
 
     pub(super) fn learn(&self, asked: bool) {
-        let mut asks = self.turns.asks.lock();
+        let mut asks = self.call_queue.asks.lock();
         if let Some(known) = asks.get_mut(&self.target) {
             *known |= asked;
         } else if asks.len() < MAX_REMEMBERED {
