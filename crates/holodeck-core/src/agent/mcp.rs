@@ -73,12 +73,12 @@ pub struct McpTool {
     /// Lets an entry of an agent file be pasted into a chain file.
     #[serde(rename = "type", default, deserialize_with = "only_mcp", skip_serializing)]
     #[schemars(skip)]
-    kind: (),
+    has_type: bool,
 }
 
-fn only_mcp<'de, D: Deserializer<'de>>(deserializer: D) -> Result<(), D::Error> {
+fn only_mcp<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     let is_mcp = String::deserialize(deserializer)?.eq_ignore_ascii_case("mcp");
-    is_mcp.then_some(()).ok_or_else(|| serde::de::Error::custom("must be `mcp`; programs go under `commands`"))
+    is_mcp.then_some(true).ok_or_else(|| serde::de::Error::custom("must be `mcp`; programs go under `commands`"))
 }
 
 /// How an MCP server is reached.
@@ -134,7 +134,7 @@ impl McpTool {
             load_tools: true,
             load_prompts: true,
             middleware: Vec::new(),
-            kind: (),
+            has_type: false,
         }
     }
 
