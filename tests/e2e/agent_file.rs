@@ -45,7 +45,7 @@ fn only_the_chosen_cases_have_to_be_runnable() {
     let sandbox = Sandbox::agent(&model, cases);
     sandbox.run("test -n 1").exits(0);
     sandbox.run("test").exits(2).says("`${NOT_SET}`");
-    sandbox.env("NOT_SET", "y").run("test").exits(0).says("Unchecked: 1");
+    sandbox.env("NOT_SET", "y").run("test").exits(4).says("Unchecked: 1");
 }
 
 #[test]

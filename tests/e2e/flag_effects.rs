@@ -65,7 +65,7 @@ fn a_flag_adds_to_the_output_or_takes_from_it() {
     let sandbox = sandbox
         .file("many.yaml", format!("{agent}{many}"))
         .file("quiet.yaml", format!("{agent}execution: {{quiet: true}}"));
-    sandbox.run("test --shard 1/1 --output run.json").exits(0);
+    sandbox.run("test --shard 1/1 --output run.json").exits(4);
     for (command, flag, text, appears) in [
         ("test", "--quiet", "PASS first", false),
         ("test", "--verbose", "equals passed", true),
@@ -94,10 +94,10 @@ fn a_flag_adds_to_the_output_or_takes_from_it() {
 fn format_overrules_the_name_of_a_report_of_a_stored_run() {
     let model = echo();
     let sandbox = Sandbox::agent(&model, CASES);
-    sandbox.run("test --shard 1/1 --output run.json").exits(0);
+    sandbox.run("test --shard 1/1 --output run.json").exits(4);
     for command in ["rescore", "merge"] {
         for (format, start) in [("markdown", "#"), ("html", "<"), ("json", "{")] {
-            sandbox.run(&format!("{command} run.json --output report.md --format {format}")).exits(0);
+            sandbox.run(&format!("{command} run.json --output report.md --format {format}")).exits(4);
             assert!(sandbox.read("report.md").starts_with(start), "{command} {format}");
         }
     }

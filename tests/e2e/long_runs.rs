@@ -221,7 +221,7 @@ fn on_429s_the_run_slows_down_and_no_case_fails() {
 fn a_provider_that_asks_for_an_hour_errors_the_cases_at_once() {
     let model = ModelServer::start(|_| Reply::error(429, "busy").header("retry-after", "3600"));
     let sandbox = Sandbox::agent(&model, &numbered(2));
-    sandbox.run("test").exits(1).says("the provider takes no call for over 65 s");
+    sandbox.run("test").exits(3).says("the provider takes no call for over 65 s");
     assert_eq!(sandbox.statuses(), "errored errored");
 }
 
@@ -237,7 +237,7 @@ fn claude_slows_down_and_keeps_a_budget() {
         .says("slowing down");
 
     let model = ModelServer::start(|_| Reply::error(500, "down"));
-    on_claude(&model, &format!("execution: {{max_retries: 1}}\n{}", numbered(1))).run("test").exits(1).says("HTTP 500");
+    on_claude(&model, &format!("execution: {{max_retries: 1}}\n{}", numbered(1))).run("test").exits(3).says("HTTP 500");
     assert_eq!(model.request_count(), 2);
 
     let model = echo();

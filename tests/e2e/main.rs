@@ -54,6 +54,8 @@ mod repeats;
 mod reports;
 mod rescore;
 mod running;
+mod safe_defaults;
+mod same_verdict;
 mod search;
 mod secrets;
 mod serve;

@@ -32,6 +32,7 @@ fn every_key_holds_for_every_kind_of_tool(backend: Backend, has_python: bool) {
         entries += &format!("- {entry}\n");
         mocks += &format!("- {{tool: {name}, when: {{query: mocked-1}}, error: down, times: 1, delay_ms: 40}}\n");
         mocks += &format!("- {{tool: {name}, when: {{query: {{regex: mocked.*}}}}, returns: agent}}\n");
+        mocks += &format!("- {{tool: {name}, when: {{query: real-call}}, real: true}}\n");
         let input = |query: &str| format!(r#"input: '{name} {{"query": "{query}"}}'"#);
         let (first, second) = (input("mocked-1"), input("mocked-2"));
         let real = format!("{{{}, expected_tools: [{name}], assert: [not_contains: agent]}}", input("real-call"));
@@ -84,11 +85,11 @@ fn every_key_holds_on_claude() {
     every_key_holds_for_every_kind_of_tool(on_claude, true);
 }
 
-fn a_missed_call_is_real_and_the_mock_is_reported(backend: Backend) {
+fn a_call_that_no_mock_stops_is_real_and_the_mock_is_reported(backend: Backend) {
     let model = caller();
     let cases = r#"test_cases:
-- {input: 'echo {"text": "a1"}', mocks: [{tool: echo, when: {text: A1}, error: down}], assert: [equals: a1]}
-- turns: [{input: 'count {}', mocks: [{tool: add, error: down}], assert: [equals: 1]}]
+- {input: 'echo {"text": "a1"}', mocks: [{tool: echo, when: {text: A1}, returns: x}, {tool: echo, real: true}], assert: [equals: a1]}
+- turns: [{input: 'count {}', mocks: [{tool: add, returns: x}], assert: [equals: 1]}]
 - {input: 'inspect {}', assert: [equals: chain]}"#;
     let tool = calc("middleware: [mock: [{tool: inspect, returns: chain}, {tool: big, returns: x}]]");
     let sandbox = backend(&model, &format!("tools: [{tool}]\n{cases}"));
@@ -99,13 +100,13 @@ fn a_missed_call_is_real_and_the_mock_is_reported(backend: Backend) {
 
 #[test]
 fn a_missed_mock_is_reported_on_openai() {
-    a_missed_call_is_real_and_the_mock_is_reported(Sandbox::agent);
+    a_call_that_no_mock_stops_is_real_and_the_mock_is_reported(Sandbox::agent);
 }
 
 #[test]
 #[ignore = "needs the Claude Code CLI; .ci/run runs it"]
 fn a_missed_mock_is_reported_on_claude() {
-    a_missed_call_is_real_and_the_mock_is_reported(on_claude);
+    a_call_that_no_mock_stops_is_real_and_the_mock_is_reported(on_claude);
 }
 
 #[test]
@@ -162,7 +163,7 @@ fn a_mock_that_missed_shows_in_a_quiet_run_and_in_junit() {
     let model = caller();
     let rest = "
         tools: [{type: mock, name: find, description: d}]
-        test_cases: [{input: hi, mocks: [{tool: find, error: down}], assert: [equals: hi]}]";
+        test_cases: [{input: hi, mocks: [{tool: find, returns: x}], assert: [equals: hi]}]";
     let sandbox = Sandbox::agent(&model, rest);
     sandbox.run("test -q --junit r.xml --format html").exits(0).says("answered no call");
     assert!(sandbox.read("r.xml").contains("answered no call"));

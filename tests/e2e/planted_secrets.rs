@@ -39,7 +39,7 @@ fn no_secret_from_any_place_comes_out_of_any_command() {
         search.run("test -v --max-tokens 1").exits(3);
         search.look_at_files();
         search.run("test -v --resume --output run.html").exits(1);
-        search.run("rescore -v run.json --output rescored.json").exits(1);
+        search.run("rescore -v run.json --output rescored.json").exits(if refuses == Refuses::Nothing { 4 } else { 1 });
         search.run("merge -v run.json --output merged.md").exits(1);
         search.run("compare -v run.json rescored.json --output compared.md");
         search.run("chat -v").exits(0).says("***");

@@ -212,7 +212,7 @@ fn a_simulated_user_is_replayed_until_its_goal_changes() {
     let (recorded, calls) = (verdicts(&sandbox), model.request_count());
     sandbox.run(REPLAY).exits(0);
     assert_eq!(verdicts(&sandbox), recorded);
-    sandbox.edit("A refund", "A new parcel").run(REPLAY).exits(1).says("A new parcel").says("cannot be replayed");
+    sandbox.edit("A refund", "A new parcel").run(REPLAY).exits(4).says("A new parcel").says("cannot be replayed");
     assert_eq!(model.request_count(), calls);
 }
 
@@ -222,7 +222,7 @@ fn a_refused_key_does_not_cost_a_recording() {
     let sandbox = Sandbox::agent(&model, "test_cases: [{input: a, assert: [contains: Use]}]");
     sandbox.run(RECORD).exits(0);
     let recorded = contents(&sandbox, "tapes");
-    sandbox.run(RECORD).exits(1).says("is left as it was");
+    sandbox.run(RECORD).exits(3).says("is left as it was");
     assert_eq!(contents(&sandbox, "tapes"), recorded);
 }
 

@@ -58,9 +58,9 @@ fn an_answer_to_something_else_or_none_at_all_never_passes() {
     let sandbox = sandbox.edit("before", "after").edit("name: dropped", "name: added");
     let run = sandbox.run("rescore run.json --output again.json").exits(1);
     run.says("its input has changed")
-        .says("a secret was masked")
+        .says("a secret is masked")
         .says("such as `dropped`")
-        .says("1 case of agent.yaml that");
+        .says("no answer to 1 case of agent.yaml");
     assert_eq!(statuses(&sandbox), "errored errored errored");
     sandbox.run("rescore run.json --filter added").exits(2).says("has none of the cases");
 }
@@ -123,7 +123,7 @@ fn a_run_that_was_replayed_without_times_meets_no_time_limit() {
     sandbox.run("rescore run.json --output again.json").exits(0);
     let sandbox = sandbox.edit("equals: a", "max_latency_ms: 60000");
     for run in ["run.json", "again.json"] {
-        sandbox.run(&format!("rescore {run}")).exits(1).says("replayed without times");
+        sandbox.run(&format!("rescore {run}")).exits(4).says("has no exact times");
     }
 }
 
@@ -157,12 +157,12 @@ fn a_situation_that_the_run_never_met_does_not_pass() {
     sandbox.run("rescore run.json --strict").exits(0);
     let original = sandbox.read("agent.yaml");
     for (from, to, code, message) in [
-        ("returns: fine", "error: down", 1, "its mocks have changed"),
-        ("tools:", "response_format: {type: object}\ntools:", 1, "does not meet today's `response_format`"),
+        ("returns: fine", "error: down", 4, "its mocks have changed"),
+        ("tools:", "response_format: {type: object}\ntools:", 4, "does not meet today's `response_format`"),
         ("test_cases:", "test_cases:\n  - {input: new, assert: [equals: x]}", 4, "Not run: 1"),
     ] {
         sandbox = sandbox.file("agent.yaml", &original).edit(from, to);
-        sandbox.run("rescore run.json --strict").exits(code).says(message);
+        sandbox.run("rescore run.json").exits(code).says(message);
     }
 }
 
@@ -177,10 +177,10 @@ fn a_changed_attachment_or_an_emptied_mock_needs_a_new_run() {
     sandbox.run("test --output run.json").exits(0);
     sandbox.run("test --output d.txt").exits(2).says("would overwrite");
     let sandbox = sandbox.file("d.txt", "price 99");
-    sandbox.run("rescore run.json").exits(1).says("its files have changed");
+    sandbox.run("rescore run.json").exits(4).says("its files have changed");
     let sandbox = sandbox.file("d.txt", "price 18");
     sandbox.run("rescore run.json").exits(0);
-    sandbox.edit("orders: []", "refunds: null").run("rescore run.json").exits(1).says("its mocks have changed");
+    sandbox.edit("orders: []", "refunds: null").run("rescore run.json").exits(4).says("its mocks have changed");
 }
 
 #[test]

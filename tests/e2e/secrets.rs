@@ -24,7 +24,7 @@ fn a_key_that_the_provider_echoes_is_masked() {
     let sandbox = Sandbox::agent(&model, "test_cases: [{input: x, assert: [equals: x]}]")
         .edit("name: scripted", "name: scripted, api_key: '${OURS}'")
         .file(".env", "OURS=fake-key-s4417");
-    let run = sandbox.run("test -v --output out/r.md --junit out/r.xml").exits(1).says("bad key in");
+    let run = sandbox.run("test -v --output out/r.md --junit out/r.xml").exits(3).says("bad key in");
     assert!(format!("{:?}", model.requests()[0].headers).contains("fake-key-s4417"));
     assert_clean(&sandbox, run);
 }

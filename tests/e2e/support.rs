@@ -153,7 +153,8 @@ pub(crate) fn signal(child: &Child, name: &str) {
 
 /// Checks that `new` has every key and value of `old`, a fixture of a stored format.
 pub(crate) fn assert_covers(new: &Value, old: &Value, path: &str) {
-    const VOLATILE: [&str; 6] = ["timestamp", "_ms", "endpoint", "holodeck_version", "git_commit", "execution_config"];
+    const VOLATILE: [&str; 7] =
+        ["format_version", "timestamp", "_ms", "endpoint", "holodeck_version", "git_commit", "execution_config"];
     match old {
         Value::Object(entries) => entries.iter().for_each(|(key, old)| {
             let new = new.get(key).unwrap_or_else(|| panic!("{path}.{key} is gone"));

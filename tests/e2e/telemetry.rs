@@ -198,7 +198,7 @@ fn a_key_that_a_provider_echoes_reaches_no_span_or_log() {
     let sandbox = Sandbox::agent(&model, &(observed(&receiver, "", "") + CASE))
         .edit("name: scripted", "name: scripted, api_key: fake-key-4417");
     let sandbox = sandbox.env("HOLODECK_LOG_FILE", "logs/run.log");
-    sandbox.run("test --debug").exits(1);
+    sandbox.run("test --debug").exits(3);
     for text in [Received::by(&receiver).raw, sandbox.read("logs/run.log")] {
         assert!(text.contains("bad key ***") && !text.contains("-4417"), "{text}");
     }

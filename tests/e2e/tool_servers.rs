@@ -145,6 +145,7 @@ fn a_mock_that_the_call_missed_is_reported() {
     let case = r#"test_cases: [{input: 'echo {"text": "7"}', mocks: [{tool: echo, when: {text: 7}, error: down}], expected_tools: [echo]}]"#;
     Sandbox::agent(&model, &format!("tools:\n{}{case}", server("s", "")))
         .run("test")
-        .exits(0)
-        .says("a mock of `echo` answered no call");
+        .exits(1)
+        .says("no mock of `echo` matches")
+        .says("the error staged for `echo` never fired");
 }

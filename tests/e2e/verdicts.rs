@@ -71,7 +71,7 @@ fn a_negated_check_does_not_pass_when_the_provider_is_down() {
     let model = ModelServer::start(|_| Reply::error(500, "on fire"));
     let sandbox =
         Sandbox::agent(&model, "execution: {max_retries: 1}\ntest_cases: [{input: x, assert: [not_contains: sorry]}]");
-    sandbox.run("test").exits(1).says("on fire");
+    sandbox.run("test").exits(3).says("on fire");
     assert_eq!((sandbox.statuses().as_str(), model.request_count()), ("errored", 2));
 }
 
@@ -83,7 +83,7 @@ fn a_refused_connection_names_the_address() {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
     socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = socket.local_addr().unwrap().to_string();
-    sandbox.edit(&model.origin(), &format!("http://{address}")).run("test").exits(1).says("ERROR").says(&address);
+    sandbox.edit(&model.origin(), &format!("http://{address}")).run("test").exits(3).says("ERROR").says(&address);
 }
 
 #[test]
@@ -126,7 +126,7 @@ fn a_case_with_no_check_that_can_fail_is_unchecked() {
 fn unchecked_cases_are_counted_apart_from_those_that_pass() {
     let model = echo();
     let sandbox = Sandbox::agent(&model, "test_cases: [{input: x, assert: [equals: x]}, {input: y}]");
-    sandbox.run("test").exits(0).says("1/2 passed").says("Unchecked: 1");
+    sandbox.run("test").exits(4).says("1/2 passed").says("Unchecked: 1");
 }
 
 #[test]

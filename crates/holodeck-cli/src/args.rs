@@ -61,11 +61,12 @@ pub(crate) enum Command {
 
 const EXIT_CODES: &str = "\
 Exit codes:
-    0  every checked case passed
-    1  a case failed, or the agent errored in one
-    2  bad configuration or usage, or no case selected
-    3  the run could not start or finish
-    4  nothing failed, but a check could not be made, or every case was unchecked
+    0  every chosen case had a check, and passed
+    1  a case failed, the agent errored in one, or a regression
+    2  bad configuration or usage
+    3  the run could not start or finish, or a provider or remote server was out of reach
+    4  nothing failed, but evidence is lacking: a check could not be made, a case has none,
+       a recording is stale, or a comparison cannot tell
   130  interrupted; finished cases are kept";
 
 /// The arguments of a command of the Python product that this one lacks.

@@ -6,15 +6,15 @@ use holodeck_eval::Outcome;
 /// The exit codes, which scripts rely on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Exit {
-    /// Every checked case passed.
+    /// Every chosen case had a check, and passed.
     Success = 0,
     /// A case failed, or the agent errored in one.
     Failed = 1,
     /// Bad configuration or usage, or no case selected.
     Usage = 2,
-    /// The run could not start or finish.
+    /// The run could not start or finish, or a provider or remote server was out of reach.
     Aborted = 3,
-    /// Nothing failed, but a check could not be made, or every case was unchecked.
+    /// Nothing failed, but the evidence is lacking.
     Inconclusive = 4,
     /// A signal stopped it.
     Interrupted = 130,

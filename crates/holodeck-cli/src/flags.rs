@@ -22,7 +22,7 @@ pub(crate) struct CaseFlags {
     #[arg(long)]
     pub(crate) strict: bool,
     /// Let a case with no check leave the exit code at 0
-    #[arg(long)]
+    #[arg(long, conflicts_with = "strict")]
     pub(crate) allow_unchecked: bool,
 }
 

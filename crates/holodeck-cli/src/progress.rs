@@ -10,6 +10,7 @@ use indicatif::ProgressBar;
 
 use crate::terminal::{Terminal, has_colour};
 
+const UNCHECKED: &str = " (no check that can fail; add one or `skip: REASON`, or pass --allow-unchecked)";
 const RULE: &str = "============================================================";
 
 pub(crate) struct Progress {
@@ -79,7 +80,11 @@ impl Progress {
             false => format!("[{count}] {word} {label} {time}"),
         }];
         let verbose = self.terminal.is_verbose();
-        let details = if is_wrong || verbose { explain(result, verbose) } else { wrong_runs(result) };
+        let details = match &result.skip_reason {
+            Some(reason) => vec![printable(reason, false).into_owned()],
+            None if is_wrong || verbose => explain(result, verbose),
+            None => wrong_runs(result),
+        };
         lines.extend(result.repeats_text().iter().chain(&details).map(|line| format!("    {line}")));
         lines.extend(result.warnings.iter().map(|warning| format!("    warning: {}", printable(warning, false))));
         lines
@@ -93,16 +98,26 @@ impl Progress {
             _ => Style::new().yellow(),
         };
         let headline = match summary.is_empty_shard {
-            true => "Test Results: this shard has no case, as there are more shards than cases".to_owned(),
+            true => "Test Results: this shard has no case to run".to_owned(),
             false => {
-                format!("Test Results: {}/{} passed ({})", summary.passed, summary.total(), summary.pass_rate_text())
+                format!(
+                    "Test Results: {}/{} passed ({})",
+                    summary.passed,
+                    summary.total() - summary.skipped,
+                    summary.pass_rate_text()
+                )
             }
         };
         let mut lines = vec![RULE.to_owned(), self.paint(style.bold(), &headline)];
         for (name, count, note) in [
             ("Failed", summary.failed, ""),
             ("Errored", summary.errored, ""),
-            ("Unchecked", summary.unchecked, " (no check that can fail)"),
+            (
+                "Unchecked",
+                summary.unchecked,
+                if summary.allows_unchecked { " (no check that can fail)" } else { UNCHECKED },
+            ),
+            ("Skipped", summary.skipped, ""),
             ("Not run", summary.not_run, if summary.interrupted { " (interrupted)" } else { " (stopped early)" }),
         ] {
             lines.extend((count > 0).then(|| format!("  {name}: {count}{note}")));

@@ -4,6 +4,7 @@
 //!   config layers, `.env` files and test cases.
 //! - [`AgentBackend`] is what runs an agent. A provider that makes one model call at a time
 //!   implements the smaller [`ChatModel`] and gets the rest from [`ToolLoop`].
+//! - A [`Transcript`] says what happened in a conversation, and a [`Check`] gives its [`Verdict`] on one.
 //! - [`BackendSelector`] maps `model.provider` to a [`BackendFactory`].
 //! - With the `testing` feature, `testing` holds the conformance suite for backends.
 
@@ -12,6 +13,7 @@ pub mod agent;
 mod atomic_file;
 mod backend;
 mod checker;
+mod checks;
 #[doc(hidden)]
 pub mod csv_table;
 mod diagnostic;
@@ -61,6 +63,9 @@ pub use backend::{
 #[doc(hidden)]
 pub use backend::{Pace, PaceSlot};
 pub use checker::Checker;
+pub use checks::{Check, Counterexamples, Decision, Score, Verdict};
+#[doc(hidden)]
+pub use checks::{CheckCache, judge_text, quoted};
 pub use diagnostic::{Diagnostic, LoadError, Location};
 pub use environment::Environment;
 #[doc(hidden)]
@@ -72,7 +77,7 @@ pub use redact::{Masking, RedactedStream, credentials_in, is_masked_variable, is
 pub use redact::{Redactor, contains_unescaped};
 pub use secret::Secret;
 #[doc(hidden)]
-pub use suggest::nearest;
+pub use suggest::{is_slip_for, nearest};
 #[doc(hidden)]
 pub use text_file::{NotText, decode_text, read_text, utf8_reader};
 #[doc(hidden)]

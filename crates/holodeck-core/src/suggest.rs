@@ -25,7 +25,7 @@ fn qualifiers(name: &str) -> [bool; 4] {
 }
 
 /// Whether `word` is at most two keystrokes from `wanted`.
-pub(crate) fn is_slip_for(word: &str, wanted: &str) -> bool {
+pub fn is_slip_for(word: &str, wanted: &str) -> bool {
     let plain = |text: &str| text.chars().take(100).collect::<String>().to_lowercase();
     strsim::damerau_levenshtein(&plain(word), &plain(wanted)) <= 2
 }

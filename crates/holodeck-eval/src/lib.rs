@@ -1,6 +1,6 @@
 //! Runs an agent's test cases, judges them and writes the reports.
 //!
-//! This crate serves the `holodeck` binary and has no stable API of its own.
+//! [`Runner`] is the way in. What is not shown here serves the `holodeck` binary, and may change.
 
 mod checks;
 #[doc(hidden)]
@@ -27,16 +27,19 @@ mod text;
 #[doc(hidden)]
 pub mod viewer;
 
+pub use error::RunError;
+pub use report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo};
+pub use result::{CaseResult, Status};
+pub use run::{Budget, RunOptions, Runner};
+pub use selection::Selection;
+pub use suite::{Suite, SuiteOptions};
+pub use summary::{Outcome, Summary};
 #[doc(hidden)]
 pub use {
-    error::RunError,
     metrics::{is_similarity, reads_ground_truth},
     models::{judge_for, user_model},
-    report::{JsonReport, JunitReport, Listener, MarkdownReport, RunEvent, RunInfo, explain, is_device, wrong_runs},
-    result::{CaseResult, Status},
-    run::{Budget, ResumeError, RunOptions, Unfinished},
-    selection::Selection,
-    suite::{Suite, SuiteOptions, validate},
-    summary::{Outcome, Summary},
+    report::{explain, is_device, wrong_runs},
+    run::{ResumeError, Unfinished},
+    suite::validate,
     text::{counted, printable},
 };

@@ -3,11 +3,11 @@
 use holodeck_core::Project;
 use holodeck_core::agent::{Agent, Metric, ModelConfig};
 
-use crate::metrics::{is_judged, judge_of};
+use crate::metrics::{is_judged, judge_of, with_judge_defaults};
 
 /// The model that judges `metric`, if one does.
 pub fn judge_for(metric: &Metric, project: &Project) -> Option<ModelConfig> {
-    is_judged(metric).then(|| judge_of(metric, project))
+    is_judged(metric).then(|| with_judge_defaults(judge_of(metric, project)))
 }
 
 /// The player of simulated users: `evaluations.model`, or else the agent's own model.

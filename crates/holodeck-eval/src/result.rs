@@ -1,6 +1,6 @@
 //! What became of a case. These types are the saved format, so keys are only ever added.
 
-use holodeck_core::{CallStatus, Redactor, ToolRecord, Usage};
+use holodeck_core::{CallStatus, Redactor, ToolRecord, Usage, quoted};
 use holodeck_runtime::{cut, millis};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -24,16 +24,16 @@ pub enum Status {
     Skipped,
 }
 
-/// Whose fault an error is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+/// Whose fault an error is, the gravest first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum ErrorSource {
     /// The model or a tool gave no usable answer.
     Agent,
-    /// The answer could not be checked.
-    Check,
     /// The provider or a remote server was out of reach, which says nothing about the agent.
     Unreachable,
+    /// The answer could not be checked.
+    Check,
 }
 
 /// One finished case.
@@ -76,6 +76,9 @@ pub struct CaseResult {
     /// What the agent said beside its reply. With `turns`, each has its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) also_said: Vec<String>,
+    /// The models that answered, as their provider names them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) response_models: Vec<String>,
     /// The case's `min_pass_rate`, if it states one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) min_pass_rate: Option<f64>,
@@ -85,10 +88,16 @@ pub struct CaseResult {
 }
 
 /// Why a saved result cannot settle some check that is made on it later.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Gap {
-    /// A reply or a tool call held a secret.
+    /// A reply stopped at the token limit.
+    ReplyCut,
+    /// The agent may have made more tool calls.
+    CallsUnseen,
+    /// It may have said more beside them.
+    CommentaryUnseen,
+    /// A secret is masked in a reply, a tool call or an attachment.
     SecretMasked,
     /// It was replayed from a recording that holds no times.
     Untimed,
@@ -135,6 +144,10 @@ pub(crate) struct TurnResult {
     pub(crate) cost_usd: Option<f64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) also_said: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) response_models: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) gaps: Vec<Gap>,
 }
 
 /// One `assert` entry, or one check of the tool calls.
@@ -145,22 +158,6 @@ pub(crate) struct CheckResult {
     pub(crate) expected: String,
     pub(crate) actual: Option<String>,
     pub(crate) reason: Option<String>,
-}
-
-impl CheckResult {
-    pub(crate) fn passed(name: &str, expected: String) -> Self {
-        Self { name: name.to_owned(), status: Status::Passed, expected, actual: None, reason: None }
-    }
-
-    #[must_use]
-    pub(crate) fn failed(self, actual: String, reason: Option<String>) -> Self {
-        Self { status: Status::Failed, actual: Some(actual), reason, ..self }
-    }
-
-    #[must_use]
-    pub(crate) fn errored(self, reason: impl Into<String>) -> Self {
-        Self { status: Status::Errored, reason: Some(reason.into()), ..self }
-    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -204,6 +201,9 @@ pub(crate) struct Invocation {
     pub(crate) server_tool: Option<String>,
     #[serde(default)]
     pub(crate) status: Option<CallStatus>,
+    /// Whether a mock answered.
+    #[serde(default)]
+    pub(crate) mocked: Option<bool>,
 }
 
 impl From<&ToolRecord> for Invocation {
@@ -223,6 +223,7 @@ impl From<&ToolRecord> for Invocation {
             entry: record.origin.as_ref().map(|origin| origin.entry.clone()),
             server_tool: record.origin.as_ref().and_then(|origin| origin.server_tool.clone()),
             status: Some(record.output.status),
+            mocked: Some(record.output.is_mocked()),
         }
     }
 }
@@ -269,9 +270,13 @@ impl From<Usage> for TokenUsage {
     }
 }
 
-/// `text` in quotes on one line, so that white space and emptiness can be seen.
-pub(crate) fn quoted(text: &str) -> String {
-    Value::from(text).to_string()
+impl From<TokenUsage> for Usage {
+    fn from(tokens: TokenUsage) -> Self {
+        let mut usage = Self::new(tokens.prompt_tokens, tokens.completion_tokens);
+        (usage.cache_read_tokens, usage.cache_creation_tokens) =
+            (tokens.cache_read_tokens, tokens.cache_creation_tokens);
+        usage
+    }
 }
 
 impl CaseResult {
@@ -282,11 +287,37 @@ impl CaseResult {
 
     /// Removes secrets, and only then shortens excerpts, so that no half of one is left.
     pub(crate) fn redact(&mut self, redactor: &Redactor) {
+        let redactor = &redactor.with_arguments(self.tool_invocations.iter().map(|call| call.args.clone()));
+        let sends_a_secret = |call: &Invocation| {
+            let mut masked = call.args.clone();
+            redactor.json(&mut masked);
+            masked != call.args
+        };
+        let has_secret = |text: &str| redactor.text(text) != text;
+        let of_turns = self.turns.iter().flatten().flat_map(|turn| turn.response.iter().chain(&turn.also_said));
+        let mut said = of_turns.chain(&self.agent_response).chain(&self.also_said);
+        let has_said = said.any(|text| has_secret(text)) || self.tool_invocations.iter().any(sends_a_secret);
+        let results = self.tool_invocations.iter().filter_map(|call| call.result.as_deref().or(call.error.as_deref()));
+        let mut shown = results.chain(self.processed_files.iter().filter_map(|file| file["markdown_content"].as_str()));
+        // The checks saw the secrets, so the result says that its evidence has changed.
+        if (has_said || shown.any(has_secret)) && !self.gaps.contains(&Gap::SecretMasked) {
+            self.gaps.push(Gap::SecretMasked);
+        }
+        self.warnings
+            .extend(has_said.then(|| "the agent said a secret, or sent one to a tool; it is masked here".to_owned()));
+
         let texts = [&mut self.test_input, &mut self.id].into_iter();
         let optional = [&mut self.test_name, &mut self.skip_reason, &mut self.agent_response, &mut self.ground_truth]
             .into_iter()
             .flatten();
-        let lists = [&mut self.tool_calls, &mut self.errors, &mut self.warnings, &mut self.tags, &mut self.also_said];
+        let lists = [
+            &mut self.tool_calls,
+            &mut self.errors,
+            &mut self.warnings,
+            &mut self.tags,
+            &mut self.also_said,
+            &mut self.response_models,
+        ];
         texts.chain(optional).chain(lists.into_iter().flatten()).for_each(|text| redactor.string(text));
         self.expected_tools.iter_mut().chain(&mut self.processed_files).for_each(|json| redactor.json(json));
         redact_details(redactor, &mut self.tool_invocations, &mut self.checks, &mut self.metric_results);
@@ -298,7 +329,9 @@ impl CaseResult {
 impl TurnResult {
     fn redact(&mut self, redactor: &Redactor) {
         let optional = [&mut self.response, &mut self.ground_truth].into_iter().flatten();
-        let lists = [&mut self.tool_calls, &mut self.errors, &mut self.also_said].into_iter().flatten();
+        let lists = [&mut self.tool_calls, &mut self.errors, &mut self.also_said, &mut self.response_models]
+            .into_iter()
+            .flatten();
         optional.chain(lists).chain([&mut self.input]).for_each(|text| redactor.string(text));
         self.expected_tools.iter_mut().chain(&mut self.grader_details).for_each(|json| redactor.json(json));
         for detail in self.arg_match_details.iter_mut().flatten() {

@@ -27,5 +27,5 @@ pub(crate) fn sample(id: &str, runs: &str, min_pass_rate: f64) -> CaseResult {
         });
         serde_json::from_value(run).unwrap()
     };
-    fold(runs.chars().map(run).collect(), min_pass_rate).unwrap()
+    fold(runs.chars().map(run).collect(), Some(min_pass_rate)).unwrap()
 }

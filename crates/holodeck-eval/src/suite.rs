@@ -1,17 +1,16 @@
 //! The checks on an agent and its cases that come before any model call.
 
-use fancy_regex::Regex;
 use holodeck_core::agent::{FileInput, Metric, TestCase};
-use holodeck_core::{BackendSelector, Checker, Diagnostic, LoadError, Notices, Project, Schema};
+use holodeck_core::{BackendSelector, CheckCache, Checker, Diagnostic, LoadError, Notices, Project};
 use holodeck_knowledge::{attach, needs_embedder};
 use holodeck_runtime::identity::Identity;
 use holodeck_runtime::{Catalog, IngestOptions, RecordingMode, ToolPattern, is_needed_to_run};
 
-use crate::checks::Compiled;
 use crate::error::RunError;
-use crate::metrics::{is_judged, is_similarity, judge_of};
-use crate::plan::{self, Planner};
-use crate::selection::{Selection, case_ids};
+use crate::metrics::{Reference, Scoring, is_judged, is_similarity, judge_of};
+use crate::plan::Planner;
+use crate::result::label;
+use crate::selection::{Selection, case_ids, inputs};
 use crate::shard::Shard;
 
 type Report = fn(&mut Checker, &str, String);
@@ -58,8 +57,8 @@ pub struct Suite {
     pub(crate) identity: Identity,
     pub(crate) ingest: IngestOptions,
     pub(crate) recording: RecordingMode,
-    compiled: (Compiled<Regex>, Compiled<Schema>),
-    pub(crate) strict: bool,
+    cache: CheckCache,
+    strict: bool,
 }
 
 impl Suite {
@@ -119,7 +118,7 @@ impl Suite {
 
     /// Whether a model plays the user in some chosen case.
     pub(crate) fn simulates_users(&self) -> bool {
-        self.chosen_cases().any(|case| case.simulated_user.is_some())
+        self.running_cases().any(|case| case.simulated_user.is_some())
     }
 
     /// The agent, without its cases.
@@ -143,7 +142,7 @@ impl Suite {
                 identity: Identity::default(),
                 ingest: IngestOptions::default(),
                 recording: RecordingMode::Off,
-                compiled: Default::default(),
+                cache: CheckCache::default(),
                 strict: false,
             },
             warnings,
@@ -177,7 +176,8 @@ impl Suite {
             match path.strip_prefix("test_cases[").and_then(|rest| rest.split_once(']')) {
                 Some((_, key)) if key == ".name" || key.starts_with(".tags") => true,
                 Some((index, _)) => {
-                    is_read && index.parse().is_ok_and(|index| self.chosen.binary_search(&index).is_ok())
+                    let runs = |index| self.chosen.binary_search(&index).is_ok() && self.cases[index].skip.is_none();
+                    is_read && index.parse().is_ok_and(runs)
                 }
                 None if path.starts_with("evaluations.metrics") => is_read,
                 None if path.starts_with("evaluations.model") => has_shared_judge,
@@ -207,11 +207,17 @@ impl Suite {
             review_judges("evaluations", metrics, check);
             check.each("files", files, attach::validate);
         };
+        let catalog = Catalog::declared(agent, selector);
         self.project.document().check(|check| {
             holodeck_runtime::validate(&self.project, selector, check);
             holodeck_runtime::unsupported(agent, &self.ingest, check, unsupported);
             if let Some(evaluations) = &agent.evaluations {
-                plan::metrics("evaluations.metrics", &evaluations.metrics, check);
+                self.planner(&catalog, None).metrics(
+                    "evaluations.metrics",
+                    &evaluations.metrics,
+                    Reference::default(),
+                    check,
+                );
                 review_judges("evaluations.metrics", &evaluations.metrics, check);
                 let is_replaced = !self.cases.is_empty() && self.cases.iter().all(has_own_metrics);
                 if is_replaced && evaluations.metrics.iter().any(Metric::is_enabled) {
@@ -225,7 +231,7 @@ impl Suite {
                 let turns = case.turns.as_deref().unwrap_or_default();
                 check.each("turns", turns, |turn, check| review_exchange(&turn.evaluations, &turn.files, check));
             });
-            self.review_plans(&Catalog::declared(agent, selector), check);
+            self.review_plans(&catalog, check);
         })
     }
 
@@ -254,20 +260,39 @@ impl Suite {
         }
     }
 
-    pub(crate) fn planner<'a>(&'a self, catalog: &'a Catalog) -> Planner<'a> {
-        Planner { project: &self.project, compiled: &self.compiled, catalog }
+    pub(crate) fn planner<'a>(&'a self, catalog: &'a Catalog, scoring: Option<Scoring<'a>>) -> Planner<'a> {
+        Planner { project: &self.project, cache: &self.cache, catalog, scoring }
     }
 
     pub(crate) fn chosen_cases(&self) -> impl Iterator<Item = &TestCase> {
         self.chosen.iter().map(|index| &self.cases[*index])
     }
 
+    /// The chosen cases that are not skipped.
+    fn running_cases(&self) -> impl Iterator<Item = &TestCase> {
+        self.chosen_cases().filter(|case| case.skip.is_none())
+    }
+
+    /// The chosen case at `position`, and its id.
+    pub(crate) fn case_at(&self, position: usize) -> (&TestCase, &str) {
+        (&self.cases[self.chosen[position]], &self.ids[self.chosen[position]])
+    }
+
+    pub(crate) fn label_at(&self, position: usize) -> String {
+        let (case, id) = self.case_at(position);
+        let redacted = |text| self.project.redactor().text(text);
+        label(&redacted(id), case.name.is_some(), &redacted(inputs(case).next().unwrap_or_default()))
+    }
+
     /// Compiles each chosen case against the tools that are known so far.
     fn review_plans(&self, catalog: &Catalog, check: &mut Checker) {
-        let planner = self.planner(catalog);
+        let planner = self.planner(catalog, None);
         self.each_case(check, |case, check| {
             if !planner.plan(case, check).can_fail() {
-                check.weak("", "has no check that can fail; add `assert`, `expected_tools` or `evaluations`");
+                check.weak(
+                    "",
+                    "has no check that can fail; add `assert`, `expected_tools` or `evaluations`, or `skip: REASON`",
+                );
             }
         });
     }
@@ -275,7 +300,7 @@ impl Suite {
     /// The enabled metrics that are in force in some turn of the chosen cases.
     pub(crate) fn metrics(&self) -> Vec<&Metric> {
         let (mut lists, mut uses_the_agents) = (Vec::new(), false);
-        for case in self.chosen_cases() {
+        for case in self.running_cases() {
             let turns = case.turns.as_deref().unwrap_or_default();
             lists.extend(turns.iter().map(|turn| &turn.evaluations).filter(|list| !list.is_empty()));
             if turns.is_empty() || turns.iter().any(|turn| turn.evaluations.is_empty()) {
@@ -288,7 +313,7 @@ impl Suite {
     }
 
     pub(crate) fn each_case<'a>(&'a self, check: &mut Checker, mut visit: impl FnMut(&'a TestCase, &mut Checker)) {
-        for index in &self.chosen {
+        for index in self.chosen.iter().filter(|index| self.cases[**index].skip.is_none()) {
             check.item("test_cases", *index, |check| visit(&self.cases[*index], check));
         }
     }

@@ -28,7 +28,7 @@ pub struct Summary {
     pub interrupted: bool,
     /// Why a budget stopped the run, if one did.
     pub over_budget: Option<String>,
-    /// The run is a shard that got no case, as there are more shards than cases.
+    /// The run is a shard that got no case to run.
     pub is_empty_shard: bool,
     /// The time from the first case to the last.
     pub elapsed: Duration,
@@ -119,7 +119,7 @@ impl Summary {
             Outcome::Unreachable
         } else if self.errored + self.not_run > 0
             || self.unchecked > 0 && !self.allows_unchecked
-            || self.passed == 0 && !self.is_empty_shard
+            || self.total() == self.skipped && !self.is_empty_shard
         {
             Outcome::Inconclusive
         } else {

@@ -12,13 +12,15 @@ mod history;
 pub mod identity;
 mod input;
 mod kept_chat;
+mod layer;
+mod offline;
 mod recording;
 mod runtime;
 mod saved_chat;
 mod spans;
 mod text;
+mod time_limit;
 mod tools;
-mod turn;
 mod validate;
 
 pub use input::{InputPipeline, Refusal, Validator};
@@ -30,14 +32,14 @@ pub use {
     helper::HelperModel,
     history::{History, arguments_in, calls_in},
     holodeck_knowledge::IngestOptions,
-    holodeck_mcp::mocking::{ArgsMatcher, NamePattern, ToolPattern, bare_tool_name},
+    holodeck_mcp::mocking::{ActiveMocks, ArgsMatcher, NamePattern, Rule, Rules, ToolPattern, bare_tool_name},
     kept_chat::{ChatFormatError, KeptChat},
-    recording::{RecordingMode, Recordings, Take, TakeError},
-    runtime::{AgentRuntime, Session, StartOptions},
+    layer::{Direct, Layer, Question},
+    recording::{CaseRecording, Ending, RecordingError, RecordingMode, Recordings, Stale},
+    runtime::{AgentRuntime, Session, StartOptions, ToolSource},
     saved_chat::{SavedChat, SavedChatError},
     spans::{McpSpans, SessionTrace},
-    text::{Amount, cut, python_repr, python_str, sha256_hex},
-    tools::{Catalog, KnownTool, MockSet, prompt_model},
-    turn::{TurnReport, millis},
+    text::{Amount, cut, millis, python_repr, python_str, sha256_hex},
+    tools::{Catalog, KnownTool, Mocks, compile_mocks, prompt_model},
     validate::{check_capabilities, is_needed_to_run, unsupported, validate, validate_embedder},
 };

@@ -1,6 +1,7 @@
 //! Values as text and text as numbers, in the forms that existing agent files expect.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 pub use holodeck_core::python_text::{python_repr, python_str};
 pub use holodeck_mcp::mocking::Amount;
@@ -12,6 +13,11 @@ pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
         None => text.into(),
         Some((end, _)) => format!("{}… [cut: {} more characters]", &text[..end], text[end..].chars().count()).into(),
     }
+}
+
+/// Rounded up, as `max_latency_ms` rounds.
+pub fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }
 
 /// The SHA-256 of `text`, in hexadecimal.

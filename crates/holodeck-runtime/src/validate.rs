@@ -5,7 +5,7 @@ use holodeck_core::{BackendSelector, Capabilities, Checker, Declaration, Project
 use holodeck_knowledge::{IngestOptions, needs_embedder};
 use serde_json::{Map, Value};
 
-use crate::tools::{Catalog, MockSet, Prompt};
+use crate::tools::{Catalog, Prompt, compile_mocks};
 
 /// Checks the model, the tools and the response format.
 pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Checker) {
@@ -58,7 +58,7 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
         Tool::Mcp(server) => holodeck_mcp::check_tool(server, &project.base_dir, check),
         _ => {}
     });
-    MockSet::compile(&agent.mocks, &Catalog::declared(agent, selector), check);
+    compile_mocks(&agent.mocks, &Catalog::declared(agent, selector), check);
 
     let declared = selector.declaration(agent);
     if selector.factory(&agent.model.provider).is_ok() {

@@ -48,7 +48,7 @@ fn claude_replays_with_its_built_in_tools_and_without_its_cli() {
     bare.run(REPLAY).exits(1).never_says("cannot be replayed");
     assert_eq!(verdicts(&bare), recorded);
     assert!(!bare.path("ran").exists() && !bare.path("log").exists());
-    bare.edit("At noon", "Never").run(REPLAY).exits(1).says("+ Never");
+    bare.edit("At noon", "Never").run(REPLAY).exits(4).says("+ Never");
 }
 
 #[test]
@@ -75,5 +75,5 @@ fn a_python_tool_replays_without_python_until_its_code_changes() {
     bare.run(REPLAY).exits(0);
     bare.run(LIVE).exits(0);
     let bare = bare.file("t.py", "def add(a: int, b: int): return a - b");
-    bare.run(REPLAY).exits(1).says("the content of t.py of the tool `add` changed");
+    bare.run(REPLAY).exits(4).says("the content of t.py of the tool `add` changed");
 }

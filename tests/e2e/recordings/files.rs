@@ -48,9 +48,9 @@ fn the_first_format_replays_with_any_line_ends_and_a_later_or_damaged_one_is_ref
     let changes: [(Change, _, _); 5] = [
         (str::to_owned, 0, "1/1 passed"),
         (|text| format!("\u{feff}{}", text.replace('\n', "\r\n")), 0, "1/1 passed"),
-        (|text| text.replace("\"format_version\": 1", "\"format_version\": 3"), 1, "it has format 3"),
-        (|text| text[..text.len() / 2].to_owned(), 1, "it is damaged"),
-        (|text| text.replace("\"reply\"", "\"answer\""), 1, "expected a `reply`"),
+        (|text| text.replace("\"format_version\": 1", "\"format_version\": 3"), 4, "it has format 3"),
+        (|text| text[..text.len() / 2].to_owned(), 4, "it is damaged"),
+        (|text| text.replace("\"reply\"", "\"answer\""), 4, "expected a `reply`"),
     ];
     for (change, code, said) in changes {
         for (name, text) in &fixture {
@@ -72,16 +72,13 @@ fn a_secret_is_never_kept_and_any_key_or_none_replays() {
         .edit("name: scripted", "name: scripted, api_key: '${KEY}'")
         .edit("Help.", "Never say fake-key-4417.")
         .file(".env", "KEY=fake-key-4417");
-    sandbox.run(RECORD).exits(1);
+    sandbox.run(RECORD).exits(3);
     let kept = format!("{:?}", contents(&sandbox, "tapes"));
     assert!(!kept.contains("key-4417") && kept.contains("Yours is Bearer <hidden:KEY>"), "{kept}");
     for key in ["KEY=fake-key-4417", "KEY=other-key-9000", ""] {
         sandbox = sandbox.file(".env", key);
-        let run = sandbox.run(REPLAY).exits(1).never_says("cannot be replayed").never_says("other-key");
-        assert_eq!(
-            (sandbox.statuses().as_str(), run.stderr.contains("held a secret")),
-            ("passed errored", key.is_empty())
-        );
+        sandbox.run(REPLAY).exits(3).never_says("cannot be replayed").never_says("other-key");
+        assert_eq!(sandbox.statuses(), "passed errored");
     }
 }
 
@@ -98,7 +95,7 @@ fn a_check_for_a_leaked_key_never_passes_under_replay() {
 
     let sandbox = sandbox.edit("not_contains: '${KEY}'", "not_contains: other-");
     sandbox.run(RECORD).exits(1);
-    sandbox.file(".env", "").run(REPLAY).exits(1).says("`not_contains` met a secret in reply 1");
+    sandbox.file(".env", "").run(REPLAY).exits(4).says("a secret is masked");
 }
 
 #[test]
@@ -135,7 +132,7 @@ fn a_time_check_that_is_added_later_passes_only_if_the_recording_proves_it() {
     sandbox.run(RECORD).exits(0);
     let sandbox = sandbox.edit("equals: a", "max_latency_ms: 100000");
     sandbox.run(REPLAY).exits(0);
-    sandbox.edit("100000", "900").run(REPLAY).exits(1).says("holds no exact times");
+    sandbox.edit("100000", "900").run(REPLAY).exits(4).says("has no exact times");
 }
 
 #[test]
@@ -154,6 +151,6 @@ fn a_download_is_replayed_from_the_recording() {
     sandbox.run(REPLAY).exits(0);
     sandbox.run("test --replay tapes --live model").exits(0);
     assert_eq!(model.requests()[0].body, model.requests()[1].body);
-    sandbox.edit("hours.txt", "prices.txt").run(REPLAY).exits(1).says("an attachment changed");
+    sandbox.edit("hours.txt", "prices.txt").run(REPLAY).exits(4).says("an attachment changed");
     assert_eq!(site.request_count(), 2);
 }

@@ -47,12 +47,13 @@ fn a_call_that_was_not_recorded_errors_the_case_unless_a_mock_answers_it() {
     let sandbox = sandbox.edit(r#""b": 3"#, r#""b": 4"#);
     sandbox.run(LIVE).exits(1).says(r#"no answer to `add {"a":2,"b":4}`; the nearest is `add {"a":2,"b":3}`"#);
     assert_eq!(sandbox.statuses(), "errored");
-    let sandbox = sandbox.edit("assert:", "mocks: [{tool: add, when: {b: 4}, returns: 6}], assert:");
+    let sandbox =
+        sandbox.edit("assert:", "mocks: [{tool: add, when: {b: 4}, returns: 6}, {tool: add, real: true}], assert:");
     sandbox.run(LIVE).exits(0);
     let sandbox = sandbox.edit(r#""a": 2, "b": 4"#, r#""a": 1, "b": 1"#);
     sandbox.run(LIVE).exits(1).says("each answer has been given");
     let sandbox = sandbox.edit("./log]", "./log, --linger]");
-    sandbox.run(LIVE).exits(1).says("the tools changed");
+    sandbox.run(LIVE).exits(4).says("the tools changed");
     assert_eq!(started(&sandbox.path("log")).len(), 1);
 }
 

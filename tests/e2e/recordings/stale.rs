@@ -34,7 +34,7 @@ fn each_kind_of_change_errors_the_case_and_is_shown() {
     sandbox.run(RECORD).exits(0);
     let (agent, calls) = (sandbox.read("agent.yaml"), (model.request_count(), judge.request_count()));
     let is_refused = |sandbox: &Sandbox, shown: &str| {
-        sandbox.run(REPLAY).exits(1).says(shown).says("record it again with --record");
+        sandbox.run(REPLAY).exits(4).says(shown).says("record it again with --record");
         assert_eq!(sandbox.statuses(), "errored", "{shown}");
     };
 
@@ -81,7 +81,7 @@ fn each_kind_of_change_errors_the_case_and_is_shown() {
     sandbox
         .edit("name: a", "name: b")
         .run(REPLAY)
-        .exits(1)
+        .exits(4)
         .says("tapes has no recording of this case")
         .says("`a` starts with the same input");
     assert_eq!((model.request_count(), judge.request_count()), calls);
@@ -95,7 +95,7 @@ fn a_case_that_was_left_out_of_a_new_recording_stays_stale() {
     sandbox.run(RECORD).exits(0);
     let sandbox = sandbox.edit("Help.", "Be brief.");
     sandbox.run("test --record tapes --filter a").exits(0);
-    sandbox.run(REPLAY).exits(1).says("- Help.").says("+ Be brief.");
+    sandbox.run(REPLAY).exits(4).says("- Help.").says("+ Be brief.");
     assert_eq!((sandbox.statuses().as_str(), sandbox.files_in("tapes/agents").len()), ("passed errored", 2));
 
     sandbox.run("test --record tapes --filter b").exits(0);
@@ -110,7 +110,7 @@ fn a_case_without_a_name_shows_how_its_input_changed() {
     let sandbox = Sandbox::agent(&model, &format!("test_cases: {cases}"));
     sandbox.run(RECORD).exits(0);
     let sandbox = sandbox.edit("A1", "B2");
-    sandbox.run(REPLAY).exits(1).says("no recording").says("- Where is order A1?").says("+ Where is order B2?");
+    sandbox.run(REPLAY).exits(4).says("no recording").says("- Where is order A1?").says("+ Where is order B2?");
     assert_eq!((sandbox.statuses().as_str(), model.request_count()), ("errored passed", 2));
 }
 
@@ -124,7 +124,7 @@ fn a_change_to_a_server_of_the_shared_config_is_noticed() {
         Sandbox::agent(&model, "test_cases: [{input: a, assert: [equals: a]}]").file("config.yaml", config(""));
     sandbox.run(RECORD).exits(0);
     sandbox.run(REPLAY).exits(0);
-    sandbox.file("config.yaml", config("--linger")).run(REPLAY).exits(1).says("the tools changed");
+    sandbox.file("config.yaml", config("--linger")).run(REPLAY).exits(4).says("the tools changed");
 }
 
 #[test]
@@ -134,7 +134,7 @@ fn no_share_of_passes_makes_up_for_a_missing_or_outdated_repeat() {
     sandbox.run(&format!("{RECORD} --repeat 4")).exits(0);
     sandbox.run(&format!("{RECORD} --repeat 3")).exits(0);
     sandbox.run(&format!("{REPLAY} --repeat 3")).exits(0).says("3 runs each, replayed");
-    sandbox.run(&format!("{REPLAY} --repeat 4")).exits(1).says("no recording of repeat 4").never_says("Flaky");
+    sandbox.run(&format!("{REPLAY} --repeat 4")).exits(4).says("no recording of repeat 4").never_says("Flaky");
     assert_eq!(sandbox.statuses(), "errored");
 }
 

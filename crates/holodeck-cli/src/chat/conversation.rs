@@ -4,7 +4,7 @@ use std::io;
 
 use holodeck_core::{BackendError, CancellationToken, ErrorKind, Event, Project};
 use holodeck_eval::counted;
-use holodeck_runtime::{History, InputPipeline, KeptChat, MockSet, SavedChat, Session, SessionTrace};
+use holodeck_runtime::{Direct, History, InputPipeline, KeptChat, SavedChat, Session, SessionTrace};
 use holodeck_telemetry::Exporting;
 
 use super::commands::Step;
@@ -144,8 +144,7 @@ impl<'a> Chat<'a> {
         let open = match session {
             Some(open) => open,
             None => {
-                let mocks = MockSet::default();
-                let opening = agent.runtime.open(&mocks, self.history.context().cloned().collect(), &self.trace);
+                let opening = agent.runtime.open(self.history.context().cloned().collect(), &Direct, &self.trace);
                 match cancel.run_until_cancelled(opening).await.unwrap_or_else(|| Err(BackendError::cancelled())) {
                     Ok(opened) => session.insert(opened),
                     Err(error) => return self.unanswered(&error),
@@ -159,16 +158,16 @@ impl<'a> Chat<'a> {
                 screen.on(event);
             }
         };
-        let report = open.streamed_turn(message, &MockSet::default(), cancel, show).await;
-        self.spent_usd += report.spent_usd;
-        match report.outcome {
-            Ok(outcome) => {
-                self.screen.answered(&outcome.text);
-                if outcome.truncated {
+        let turn = open.streamed_turn(message, cancel, show).await;
+        self.spent_usd += turn.cost_usd.seen().unwrap_or(&0.0);
+        match &turn.error {
+            None => {
+                self.screen.answered(turn.text());
+                if turn.truncated {
                     self.screen.note("[The reply was cut at `model.max_tokens`.]");
                 }
 
-                self.history.push(outcome.messages);
+                self.history.push(turn.messages);
                 if let Some(used) = self.history.take_warning() {
                     let limit = self.history.max_messages();
                     self.screen.note(&format!(
@@ -176,10 +175,10 @@ impl<'a> Chat<'a> {
                     ));
                 }
             }
-            Err(error) => {
-                self.unanswered(&error);
+            Some(error) => {
+                self.unanswered(error);
                 // The backend took the turn for a success, and has it in its own history.
-                if report.refused_reply.is_some() {
+                if turn.reply.seen().is_some() {
                     close(session).await;
                 }
             }

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use holodeck_core::{BackendSelector, CancellationToken, Project};
-use holodeck_runtime::{AgentRuntime, KeptChat, SavedChat, SessionTrace, StartOptions};
+use holodeck_runtime::{AgentRuntime, KeptChat, SavedChat, SessionTrace, StartOptions, ToolSource};
 use holodeck_telemetry::Exporting;
 
 use self::conversation::Chat;
@@ -122,9 +122,9 @@ impl Source<'_> {
         self.terminal.redact_with(project.redactor());
         // Hosted servers outlive `/clear`, and their tools and prompts can be listed.
         let options = StartOptions {
-            recordings: Default::default(),
+            offline: None,
             telemetry: exporting.telemetry().clone(),
-            hosts_all_servers: true,
+            tools: ToolSource::AllHosted,
             ingest: self.args.ingest.options(),
         };
         let notices = self.terminal.notices();

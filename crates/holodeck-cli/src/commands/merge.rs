@@ -1,12 +1,14 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use holodeck_eval::stored::{MergeError, Shards};
+use holodeck_eval::stored::Shards;
+use holodeck_eval::{RunOptions, Runner};
 
 use super::compare::BaselineFlags;
 use super::old_reports::OldReports;
 use super::reports::ReportFlags;
 use crate::exit::{Exit, Failure};
+use crate::signals::run_interruptible;
 use crate::terminal::Terminal;
 
 #[derive(Args)]
@@ -33,8 +35,11 @@ pub(crate) fn run(args: &MergeArgs, terminal: &Terminal) -> Result<Exit, Failure
     let inputs: Vec<_> = args.runs.iter().map(PathBuf::as_path).chain(args.baseline.path()).collect();
     let mut listeners = args.reports.listeners(OldReports::of_this_command(), &inputs, terminal)?;
     let baseline = args.baseline.follow(&mut listeners, args.allow_unchecked, args.strict, terminal)?;
-    let summary = Shards::open(&args.runs).and_then(|shards| shards.replay(listeners, args.allow_unchecked)).map_err(
-        |error| Failure::new(if matches!(error, MergeError::Write(_)) { Exit::Aborted } else { Exit::Usage }, error),
-    )?;
+    let shards = Shards::open(&args.runs).map_err(|error| Failure::new(Exit::Usage, error))?;
+    let summary = run_interruptible(|interrupt| async move {
+        let runner =
+            Runner::new(RunOptions { interrupt, allow_unchecked: args.allow_unchecked, ..RunOptions::default() });
+        Ok(runner.with_listeners(listeners).merge(shards).await?)
+    })?;
     Ok(baseline.outcome(&summary).into())
 }

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use holodeck_core::{BackendSelector, Environment, Project};
 use holodeck_eval::stored::StoredRun;
-use holodeck_eval::{RunError, RunOptions, Selection, Suite, SuiteOptions};
+use holodeck_eval::{RunError, RunOptions, Runner, Selection, Suite, SuiteOptions};
 
 use super::old_reports::OldReports;
 use super::reports::ReportFlags;
@@ -41,7 +41,7 @@ pub(crate) fn run(args: &RescoreArgs, selector: &BackendSelector, terminal: &Ter
     let summary = run_interruptible(|interrupt| async move {
         let options =
             RunOptions { allow_unchecked: args.cases.allow_unchecked, interrupt, notices, ..RunOptions::default() };
-        Ok(suite.rescore(&run, selector, &options, listeners).await?)
+        Ok(Runner::new(options).with_listeners(listeners).rescore(suite, selector, run).await?)
     })?;
     Ok(summary.outcome().into())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{ArgAction, Args, ValueEnum, value_parser};
 use holodeck_core::{BackendSelector, CancellationToken, Notice, Notices, Project, Secret};
-use holodeck_runtime::{StartError, StartOptions};
+use holodeck_runtime::{StartError, StartOptions, ToolSource};
 use holodeck_serve::{Limits, Protocol, ServeError, Server, Settings};
 
 use crate::exit::{Exit, Failure};
@@ -131,7 +131,7 @@ pub(crate) fn run(args: &ServeArgs, selector: &BackendSelector, terminal: &Termi
     let exporting = observe::for_agent(&project, terminal)?;
     let options = StartOptions {
         telemetry: exporting.telemetry().clone(),
-        hosts_all_servers: true,
+        tools: ToolSource::AllHosted,
         ingest: args.ingest.options(),
         ..StartOptions::default()
     };

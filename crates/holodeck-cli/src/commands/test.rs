@@ -3,8 +3,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use holodeck_core::agent::Tool;
 use holodeck_core::{BackendSelector, Project};
-use holodeck_eval::{Budget, RunError, RunOptions, Selection, Suite, SuiteOptions, Unfinished};
-use holodeck_runtime::RecordingMode;
+use holodeck_eval::{Budget, RunError, RunOptions, Runner, Selection, Suite, SuiteOptions, Unfinished};
 
 use super::old_reports::OldReports;
 use crate::exit::{Exit, Failure};
@@ -114,18 +113,21 @@ pub(crate) fn run(
             notices,
             telemetry,
         };
-        Ok(suite.run(selector, &options, resumed, listeners).await?)
+        let runner = Runner::new(options).with_listeners(listeners);
+        Ok(match resumed {
+            Some(earlier) => runner.resume(suite, selector, earlier).await?,
+            None => runner.run(suite, selector).await?,
+        })
     })?;
     Ok(baseline.outcome(&summary).into())
 }
 
 fn warn_of_idle_flags(flags: &TestFlags, project: &Project, terminal: &Terminal) {
     let mode = flags.recording.mode();
-    let replays_tools = matches!(mode, RecordingMode::Replay(_) | RecordingMode::ReplayTools(_));
-    let started: &[Tool] = if replays_tools { &[] } else { project.agent.tools.as_slice() };
+    let started: &[Tool] = if mode.replays_tools() { &[] } else { project.agent.tools.as_slice() };
     flags.ingest.warn_if_idle(started, terminal);
     for (flag, is_given) in [("--max-cost", flags.max_cost.is_some()), ("--max-tokens", flags.max_tokens.is_some())] {
-        if is_given && matches!(mode, RecordingMode::Replay(_)) {
+        if is_given && mode.replays_models() {
             terminal.warn(&format!("`{flag}` has no effect: a replay calls no model"));
         }
     }

@@ -21,6 +21,21 @@ pub struct ExpectedTool {
     pub args: IndexMap<String, ArgMatcher>,
     /// The fewest such calls.
     pub count: u32,
+    /// How the call must have ended. By default it succeeded, or a mock gave it an error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub status: Option<ExpectedStatus>,
+}
+
+/// How an expected call must have ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ExpectedStatus {
+    /// With a result.
+    Ok,
+    /// With an error, from the real tool or from a mock.
+    Error,
+    /// With either.
+    Any,
 }
 
 /// A tool call that the agent must make.
@@ -36,13 +51,15 @@ struct ExpectedCall {
     #[serde(default = "number::<1>")]
     #[schemars(range(min = 1))]
     count: u32,
+    /// How the call must have ended. By default it succeeded, or a mock gave it an error.
+    status: Option<ExpectedStatus>,
 }
 
 impl<'de> Deserialize<'de> for ExpectedTool {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(match TextOr::deserialize(deserializer)? {
-            TextOr::Text(name) => Self { name, args: IndexMap::new(), count: 1 },
-            TextOr::Other(ExpectedCall { name, args, count }) => Self { name, args, count },
+            TextOr::Text(name) => Self { name, args: IndexMap::new(), count: 1, status: None },
+            TextOr::Other(ExpectedCall { name, args, count, status }) => Self { name, args, count, status },
         })
     }
 }
@@ -77,67 +94,6 @@ pub enum ToolOrder {
     InOrder,
     /// In the listed order, and no others.
     Exact,
-}
-
-/// One check of a reply.
-#[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Assertion {
-    /// The reply has this text.
-    Contains(String),
-    /// The reply has this text, in any letter case.
-    Icontains(String),
-    /// The reply does not have this text.
-    NotContains(String),
-    /// The reply is exactly this text.
-    Equals(String),
-    /// This regular expression matches somewhere in the reply.
-    Regex(String),
-    /// The reply is JSON that meets this schema.
-    JsonSchema(SchemaSource),
-    /// At most this many tokens were used, input and output together.
-    MaxTokens(u64),
-    /// The reply took at most this many milliseconds.
-    MaxLatencyMs(u64),
-    /// The reply cost at most this many US dollars.
-    MaxCostUsd(f64),
-    /// At most this many tool calls were made.
-    MaxToolCalls(u64),
-}
-
-impl Assertion {
-    /// The key that names this check.
-    #[doc(hidden)]
-    pub fn key(&self) -> &'static str {
-        match self {
-            Self::Contains(_) => "contains",
-            Self::Icontains(_) => "icontains",
-            Self::NotContains(_) => "not_contains",
-            Self::Equals(_) => "equals",
-            Self::Regex(_) => "regex",
-            Self::JsonSchema(_) => "json_schema",
-            Self::MaxTokens(_) => "max_tokens",
-            Self::MaxLatencyMs(_) => "max_latency_ms",
-            Self::MaxCostUsd(_) => "max_cost_usd",
-            Self::MaxToolCalls(_) => "max_tool_calls",
-        }
-    }
-
-    pub(crate) fn check(&self, check: &mut Checker) {
-        match self {
-            Self::Contains(text) | Self::Icontains(text) | Self::NotContains(text) | Self::Regex(text)
-                if text.is_empty() =>
-            {
-                check.error(self.key(), "is empty, and so is found in every reply");
-            }
-            Self::NotContains(text) if text.ends_with('\n') => {
-                check.weak(self.key(), "ends in a line break, so it is found only at the end of a line; write `|-`");
-            }
-            Self::MaxCostUsd(limit) => check.at_least(self.key(), *limit, 0.0),
-            _ => {}
-        }
-    }
 }
 
 /// A JSON Schema, or the path of a JSON file that holds one.

@@ -220,7 +220,10 @@ impl Middleware {
             }),
             Self::Mock(mocks) => {
                 check.no_effect("mock", mocks.is_empty(), "it is empty");
-                check.each("mock", mocks, Mock::check);
+                check.each("mock", mocks, |mock, check| {
+                    mock.check(check);
+                    check.no_effect("optional", mock.optional, "no mock of this step has to answer");
+                });
             }
             Self::Record(folder) if folder.as_os_str().is_empty() => check.error("record", "must name a folder"),
             Self::Replay(folder) if folder.as_os_str().is_empty() => check.error("replay", "must name a folder"),

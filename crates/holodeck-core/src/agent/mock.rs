@@ -1,3 +1,5 @@
+use std::ops::Not;
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -29,13 +31,28 @@ pub struct Mock {
     /// Answer only this many calls in each case, or of each client of a proxy.
     #[schemars(range(min = 1))]
     pub times: Option<u32>,
+    /// Let the real tool answer. Without such a mock, a tool that has mocks never runs.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub real: bool,
+    /// It need not answer any call. Otherwise an `error` on a case or a turn must.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub optional: bool,
 }
 
 impl Mock {
     /// Answers calls of `tool` with `result`.
     pub fn returns(tool: impl Into<String>, result: impl Into<Value>) -> Self {
         let returns = Some(result.into());
-        Self { tool: tool.into(), when: IndexMap::new(), returns, error: None, delay_ms: 0, times: None }
+        Self {
+            tool: tool.into(),
+            when: IndexMap::new(),
+            returns,
+            error: None,
+            delay_ms: 0,
+            times: None,
+            real: false,
+            optional: false,
+        }
     }
 
     /// Answers calls of `tool` with an error.
@@ -64,7 +81,13 @@ impl Mock {
 
     pub(crate) fn check(&self, check: &mut Checker) {
         check.not_blank("tool", &self.tool);
-        if self.delay_ms > 0 && self.returns.is_none() && self.error.is_none() {
+        if self.real {
+            let answers =
+                [("returns", self.returns.is_some()), ("error", self.error.is_some()), ("delay_ms", self.delay_ms > 0)];
+            for (key, _) in answers.iter().filter(|(_, is_set)| *is_set) {
+                check.error(key, "cannot stand beside `real: true`; keep one");
+            }
+        } else if self.delay_ms > 0 && self.returns.is_none() && self.error.is_none() {
             check.error("", "needs `returns` or `error` beside `delay_ms`: a mocked call never reaches the real tool");
         } else {
             check.exactly_one(("returns", self.returns.is_some()), ("error", self.error.is_some()));

@@ -32,7 +32,7 @@ pub use claude::{
 #[doc(hidden)]
 pub use deployment::Deployment;
 pub use execution::Execution;
-pub use expectation::{Assertion, ExpectedTool, SchemaSource, ToolOrder};
+pub use expectation::{ExpectedStatus, ExpectedTool, SchemaSource, ToolOrder};
 pub use matcher::ArgMatcher;
 #[doc(hidden)]
 pub use matcher::MapKind;
@@ -63,6 +63,7 @@ pub use tool::input_schema;
 pub use tool::{CommandTool, FunctionTool, MockTool, PromptTool, Tool};
 
 use crate::Checker;
+pub use crate::checks::Assertion;
 
 /// The most entries under `tools`.
 #[doc(hidden)]

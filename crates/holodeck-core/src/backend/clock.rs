@@ -30,7 +30,7 @@ impl TurnClock {
         self.started.elapsed().saturating_sub(stopped)
     }
 
-    pub(super) fn stopped_for(&self) -> Duration {
+    fn stopped_for(&self) -> Duration {
         let stops = self.stops();
         stops.past + stops.since.map(|since| since.elapsed()).unwrap_or_default()
     }

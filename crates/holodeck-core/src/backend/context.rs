@@ -1,4 +1,5 @@
 use std::fmt;
+use std::ops::Add;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -6,12 +7,16 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::clock::TurnClock;
-use super::{Event, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec};
+use super::{
+    BackendError, Event, Message, Responder, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec,
+    TurnOutcome, Usage, Visibility,
+};
+use crate::{Observed, Turn};
 
 type Listener = Arc<dyn Fn(Event<'_>) + Send + Sync>;
 
 /// What one turn runs with: its tools, its listener and its cancellation. It also keeps
-/// the turn's tool calls, so that they are known even if the turn fails.
+/// what happens, so that the [`Turn`] is known even if it fails.
 ///
 /// Clones share the same turn. Make a new context for each turn.
 #[derive(Clone, Default)]
@@ -22,7 +27,19 @@ pub struct TurnContext {
     clock: Arc<TurnClock>,
     limit: Option<Duration>,
 
-    calls: Arc<Mutex<Vec<(Instant, ToolRecord)>>>,
+    visibility: Visibility,
+    seen: Arc<Mutex<Seen>>,
+}
+
+/// What has happened so far.
+#[derive(Default)]
+struct Seen {
+    calls: Vec<(Instant, ToolRecord)>,
+    models: Vec<String>,
+    usage: Option<Usage>,
+    cost_usd: Option<f64>,
+    /// The whole account, where a wrapper around the backend has given it.
+    turn: Option<Turn>,
 }
 
 impl TurnContext {
@@ -54,6 +71,13 @@ impl TurnContext {
         self
     }
 
+    /// Says what the backend can miss.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_visibility(self, visibility: Visibility) -> Self {
+        Self { visibility, ..self }
+    }
+
     pub(super) fn clock(&self) -> &TurnClock {
         &self.clock
     }
@@ -62,12 +86,6 @@ impl TurnContext {
     #[doc(hidden)]
     pub async fn time_is_up(&self) {
         self.clock.reaches(self.limit.unwrap_or(Duration::MAX)).await;
-    }
-
-    /// How long the turn has waited for the run's pace.
-    #[doc(hidden)]
-    pub fn time_held_back(&self) -> Duration {
-        self.clock.stopped_for()
     }
 
     /// Cancelled when the turn should stop.
@@ -82,6 +100,14 @@ impl TurnContext {
 
     /// Tells the listener. Tool events come from the methods below instead.
     pub fn emit(&self, event: Event<'_>) {
+        if let Event::ModelCallFinished(call) = event {
+            let (seen, model) = (&mut *self.seen(), call.response_model.as_ref().unwrap_or(&call.model));
+            if !seen.models.contains(model) {
+                seen.models.push(model.clone());
+            }
+            seen.usage = seen.usage.into_iter().chain(call.usage).reduce(Add::add);
+            seen.cost_usd = seen.cost_usd.into_iter().chain(call.cost_usd).reduce(Add::add);
+        }
         self.listeners.iter().for_each(|listener| listener(event));
     }
 
@@ -96,8 +122,8 @@ impl TurnContext {
         let specs = self.tools();
         let spec = specs.iter().find(|spec| spec.name == call.name);
         let index = self.start(call, spec.and_then(|spec| spec.origin.clone()));
-        let output = match (self.tools.as_ref().zip(spec), call.parsed_arguments()) {
-            (Some((host, spec)), Ok(arguments)) => host.call(spec, arguments, &self.cancel).await,
+        let output = match (spec, call.parsed_arguments()) {
+            (Some(spec), Ok(arguments)) => self.run_tool(spec, arguments).await,
             (Some(_), Err(cause)) => ToolOutput::rejected(cause),
             (None, _) => ToolOutput::rejected(format!("there is no tool named `{}`", call.name)),
         };
@@ -113,6 +139,19 @@ impl TurnContext {
     /// Runs one of the offered tools without recording it, for a backend that has its own
     /// names for them and records with [`tool_started`](Self::tool_started).
     pub async fn run_tool(&self, tool: &ToolSpec, arguments: serde_json::Value) -> ToolOutput {
+        let output = self.run_tool_at_once(tool, arguments).await;
+        match output.responder {
+            Responder::Mock { delay } if !delay.is_zero() => {
+                let waited = self.cancel.run_until_cancelled(tokio::time::sleep(delay)).await;
+                if waited.is_some() { output } else { ToolOutput::cancelled().by(output.responder) }
+            }
+            _ => output,
+        }
+    }
+
+    /// [`run_tool`](Self::run_tool), without waiting out a mock's delay.
+    #[doc(hidden)]
+    pub async fn run_tool_at_once(&self, tool: &ToolSpec, arguments: serde_json::Value) -> ToolOutput {
         match &self.tools {
             Some(host) => host.call(tool, arguments, &self.cancel).await,
             None => ToolOutput::rejected(format!("there is no tool named `{}`", tool.name)),
@@ -122,7 +161,7 @@ impl TurnContext {
     /// Records the answer to a call given to [`tool_started`](Self::tool_started).
     pub fn tool_finished(&self, call_id: &str, output: ToolOutput) {
         let is_waiting = |(_, record): &(_, ToolRecord)| record.call.id == call_id && record.duration.is_none();
-        let index = self.calls().iter().position(is_waiting);
+        let index = self.seen().calls.iter().position(is_waiting);
         if let Some(index) = index {
             self.finish(index, output);
         }
@@ -130,13 +169,48 @@ impl TurnContext {
 
     /// Every call so far, in the order that the model made them.
     pub fn tool_calls(&self) -> Vec<ToolRecord> {
-        self.calls().iter().map(|(_, record)| record.clone()).collect()
+        self.seen().calls.iter().map(|(_, record)| record.clone()).collect()
+    }
+
+    /// The account of the turn, which has ended in `outcome`.
+    #[doc(hidden)]
+    pub fn transcribe(&self, input: &str, outcome: Result<TurnOutcome, BackendError>) -> Turn {
+        let seen = &mut *self.seen();
+        if let Some(turn) = seen.turn.take() {
+            return turn;
+        }
+        let calls = seen.calls.iter().map(|(_, record)| record.clone()).collect();
+        let mut turn = Turn {
+            tool_calls: Observed::new(calls, outcome.is_ok() && !self.visibility.misses_tool_calls),
+            usage: seen.usage.map_or(Observed::Missing, Observed::Partial),
+            cost_usd: seen.cost_usd.map_or(Observed::Missing, Observed::Partial),
+            duration: Observed::Complete(self.clock.elapsed()),
+            models: seen.models.clone(),
+            ..Turn::new(input)
+        };
+        match outcome {
+            Ok(TurnOutcome { text, truncated, usage, cost_usd, messages }) => {
+                (turn.reply, turn.truncated) = (Observed::new(text, !truncated), truncated);
+                turn.commentary = Observed::new(commentary(&messages), !self.visibility.misses_commentary);
+                turn.usage = usage.map_or(turn.usage, Observed::Complete);
+                turn.cost_usd = cost_usd.map_or(turn.cost_usd, Observed::Complete);
+                turn.messages = messages;
+            }
+            Err(error) => turn.error = Some(error),
+        }
+        turn
+    }
+
+    /// Has [`transcribe`](Self::transcribe) give `turn`, for a wrapper that knows more than the context saw.
+    #[doc(hidden)]
+    pub fn set_turn(&self, turn: Turn) {
+        self.seen().turn = Some(turn);
     }
 
     fn start(&self, call: &ToolCall, origin: Option<ToolOrigin>) -> usize {
         self.emit(Event::ToolCallStarted(call));
         let output = ToolOutput::fault("no result received");
-        let mut calls = self.calls();
+        let calls = &mut self.seen().calls;
         calls.push((
             Instant::now(),
             ToolRecord { started: self.clock.elapsed(), ..ToolRecord::new(call.clone(), origin, output) },
@@ -146,7 +220,7 @@ impl TurnContext {
 
     fn finish(&self, index: usize, output: ToolOutput) {
         let finished = {
-            let (started, record) = &mut self.calls()[index];
+            let (started, record) = &mut self.seen().calls[index];
             record.output = output;
             record.duration = Some(started.elapsed());
             // The listener runs outside the lock, so it gets a copy.
@@ -157,9 +231,17 @@ impl TurnContext {
         }
     }
 
-    fn calls(&self) -> MutexGuard<'_, Vec<(Instant, ToolRecord)>> {
-        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// What the model said other than its reply.
+fn commentary(messages: &[Message]) -> Vec<String> {
+    let said = messages.iter().filter_map(|said| if let Message::Assistant(said) = said { Some(said) } else { None });
+    let texts =
+        said.flat_map(|said| [Some(&said.commentary), Some(&said.text).filter(|_| !said.tool_calls.is_empty())]);
+    texts.flatten().filter(|text| !text.trim().is_empty()).cloned().collect()
 }
 
 impl fmt::Debug for TurnContext {

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// Why a backend gave no answer. The backend chooses the [`ErrorKind`], and
 /// [`RetryPolicy`](crate::RetryPolicy) alone decides what to try again.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -11,7 +13,8 @@ pub struct BackendError {
 }
 
 /// The class of a [`BackendError`].
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A setting is missing or wrong, such as an absent key.
@@ -37,7 +40,7 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
-    /// Its name in recordings and spans.
+    /// Its name in spans.
     #[doc(hidden)]
     pub fn as_str(self) -> &'static str {
         match self {
@@ -90,7 +93,7 @@ impl BackendError {
 
     /// The same error, as one that is not worth another try.
     pub(crate) fn for_good(self, note: &str) -> Self {
-        Self { kind: ErrorKind::LimitReached, ..self.noting(note) }
+        Self { kind: ErrorKind::Unreachable, ..self.noting(note) }
     }
 
     pub(crate) fn noting(mut self, note: &str) -> Self {

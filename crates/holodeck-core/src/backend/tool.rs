@@ -175,6 +175,11 @@ impl ToolOutput {
         Self::new(CallStatus::Rejected, text)
     }
 
+    /// The fault of a call whose turn was cancelled.
+    pub fn cancelled() -> Self {
+        Self::fault("the call was cancelled")
+    }
+
     /// Whether the text is anything but a result.
     pub fn is_error(&self) -> bool {
         self.status != CallStatus::Ok

@@ -8,6 +8,7 @@ use csv::StringRecord;
 use super::node::{Entry, Node};
 use super::scalar::Scalar;
 use super::yaml;
+use crate::agent::Assertion;
 use crate::csv_table::{Row, Table};
 use crate::suggest::did_you_mean;
 use crate::text_file::{self, MAX_CASES_FILE_BYTES};
@@ -33,10 +34,11 @@ enum Column {
 /// Any other unknown title is refused, since it may be meant as a check.
 const NOTE_TITLES: [&str; 7] = ["note", "notes", "comment", "comments", "remark", "remarks", "description"];
 
-const COLUMNS: [(&str, Column); 25] = [
+const COLUMNS: [(&str, Column); 16] = [
     ("name", Column::Text),
     ("input", Column::Text),
     ("ground_truth", Column::Text),
+    ("skip", Column::Text),
     ("tool_order", Column::Text),
     ("min_pass_rate", Column::Text),
     ("tags", Column::Names),
@@ -49,17 +51,11 @@ const COLUMNS: [(&str, Column); 25] = [
     ("evaluations", Column::Yaml),
     ("files", Column::Yaml),
     ("mocks", Column::Yaml),
-    ("contains", Column::Check),
-    ("icontains", Column::Check),
-    ("not_contains", Column::Check),
-    ("equals", Column::Check),
-    ("regex", Column::Check),
-    ("json_schema", Column::Check),
-    ("max_tokens", Column::Check),
-    ("max_latency_ms", Column::Check),
-    ("max_cost_usd", Column::Check),
-    ("max_tool_calls", Column::Check),
 ];
+
+fn columns() -> impl Iterator<Item = (&'static str, Column)> {
+    COLUMNS.into_iter().chain(Assertion::KEYS.iter().map(|key| (*key, Column::Check)))
+}
 
 /// `None` is a column with no title, which must stay empty.
 type Header = Vec<Option<(Arc<str>, Column)>>;
@@ -123,16 +119,16 @@ fn read_header(titles: &StringRecord, at: &Location) -> Result<Header, LoadError
         if key.starts_with('#') || NOTE_TITLES.contains(&&*key) {
             return Ok(Some((key.into(), Column::Note)));
         }
-        let Some((name, column)) = COLUMNS.iter().find(|(name, _)| *name == key) else {
-            let advice = did_you_mean(&key, &COLUMNS.map(|(name, _)| name));
+        let Some((name, column)) = columns().find(|(name, _)| *name == key) else {
+            let advice = did_you_mean(&key, &Vec::from_iter(columns().map(|(name, _)| name)));
             return if key.is_empty() {
                 Ok(None)
             } else {
                 Err(format!("unknown column `{}` (a title that starts with `#` is skipped); {advice}", title.trim()))
             };
         };
-        match *column == Column::Check || seen.insert(name) {
-            true => Ok(Some(((*name).into(), *column))),
+        match column == Column::Check || seen.insert(name) {
+            true => Ok(Some((name.into(), column))),
             false => Err(format!("the column `{name}` is there twice; keep one")),
         }
     };

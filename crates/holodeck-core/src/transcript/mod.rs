@@ -9,7 +9,6 @@ use std::ops::Add;
 use std::time::Duration;
 
 pub use masks::has_mask;
-#[allow(unused_imports)]
 pub(crate) use masks::unmasked_parts;
 pub use observed::Observed;
 
@@ -100,8 +99,9 @@ impl Turn {
         self.tool_calls.seen().map_or(&[], Vec::as_slice)
     }
 
-    /// Marks as partial whatever has a mask in it. Call it on a stored turn that held a secret.
-    pub fn note_masks(&mut self) {
+    /// Marks as partial each stored text that `has_mask`.
+    #[doc(hidden)]
+    pub fn note_masks(&mut self, has_mask: impl Fn(&str) -> bool) {
         if has_mask(self.text()) {
             self.reply.make_partial();
         }

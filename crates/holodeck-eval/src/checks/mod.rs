@@ -1,27 +1,28 @@
-//! The checks that say yes or no to a turn or a conversation, with no score.
+//! The checks on tool calls. Those of `assert` are in `holodeck-core`, and metrics in `metrics`.
 
-mod assertion;
-mod compiled;
-mod tools;
+mod expected_tools;
+mod forbidden_tools;
+mod staged_error;
 
-use std::time::Duration;
+pub(crate) use expected_tools::ExpectedCalls;
+pub(crate) use forbidden_tools::{Forbidden, Misspelt};
+use holodeck_core::ToolRecord;
+pub(crate) use staged_error::StagedError;
 
-use holodeck_core::{ToolRecord, Usage};
+const NO_CALLS: &str = "no tool calls";
+const CALLS_UNSEEN: &str = "the agent's tool calls were not all seen";
 
-pub(crate) use assertion::AssertionCheck;
-pub(crate) use compiled::Compiled;
-pub(crate) use tools::{ExpectedCalls, ForbiddenTools};
+fn describe_calls<'a>(calls: impl IntoIterator<Item = &'a ToolRecord>) -> String {
+    let describe = |ToolRecord { call, .. }: &ToolRecord| {
+        let arguments = call.parsed_arguments().map_or_else(|_| call.arguments.clone(), |json| json.to_string());
+        format!("{}({arguments})", call.name)
+    };
+    let calls: Vec<_> = calls.into_iter().map(describe).collect();
+    if calls.is_empty() { NO_CALLS.to_owned() } else { calls.join(", ") }
+}
 
-/// What a check looks at: one turn, or a whole conversation.
-pub(crate) struct Evidence<'a> {
-    /// In order; never empty.
-    pub(crate) replies: &'a [&'a str],
-    /// What the agent said beside its replies.
-    pub(crate) also_said: &'a [String],
-    /// No reply stands out as the answer, since a model chose the inputs.
-    pub(crate) is_open_ended: bool,
-    pub(crate) calls: &'a [ToolRecord],
-    pub(crate) usage: Option<Usage>,
-    pub(crate) cost_usd: Option<f64>,
-    pub(crate) duration: Duration,
+/// The calls of `transcript` that were seen, and whether those are all.
+fn calls_of(transcript: &holodeck_core::Transcript) -> (Vec<&ToolRecord>, bool) {
+    let calls = transcript.tool_calls();
+    (calls.seen().cloned().unwrap_or_default(), calls.is_complete())
 }

@@ -6,8 +6,7 @@ use caseless::default_case_fold_str;
 use holodeck_core::agent::StandardMetric;
 use holodeck_runtime::Amount;
 
-use super::{Score, Scored};
-use crate::result::quoted;
+use super::{Score, ScoreError, Scored};
 
 const DEFAULT_ABSOLUTE_TOLERANCE: f64 = 1e-6;
 
@@ -39,7 +38,7 @@ pub(super) fn numeric(options: &StandardMetric, reply: &str, truth: &str) -> Sco
         true => Amount::parse_grouped(text, options.accept_percent),
         false => Amount::parse(text, options.accept_percent),
     };
-    let expected = amount(truth).ok_or_else(|| format!("the ground truth {} is not a number", quoted(truth)))?;
+    let expected = amount(truth).ok_or_else(|| ScoreError::NotANumber(truth.to_owned()))?;
     let Some(actual) = amount(reply) else {
         return Ok(Score::new(0.0, "the reply is not a number; it must be one number and nothing else"));
     };

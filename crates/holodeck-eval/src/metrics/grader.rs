@@ -1,35 +1,33 @@
 //! Graders of the user's own: a Python function, or any program.
 
-use holodeck_core::Project;
 use holodeck_core::agent::{CodeMetric, CommandMetric};
+use holodeck_core::{Project, Turn};
 use holodeck_runtime::{Program, Python};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Graded, Score, Scored};
-use crate::result::quoted;
+use super::{Graded, Score, ScoreError, Scored};
+use crate::result::Invocation;
 
 pub(super) async fn python(metric: &CodeMetric, graded: &Graded<'_>, python: &Python) -> Scored {
-    let output = python.grade(metric, context(graded)).await.map_err(|error| error.to_string())?;
-    read(&output.to_string(), metric.threshold)
+    read(&python.grade(metric, context(graded)).await?.to_string(), metric.threshold)
 }
 
 pub(super) async fn command(metric: &CommandMetric, graded: &Graded<'_>, project: &Project) -> Scored {
     let program = Program::new(&metric.command, &metric.args, &metric.env, metric.timeout, project);
-    let output = program.run(&context(graded)).await.map_err(|error| error.to_string())?;
-    read(&output, metric.threshold)
+    read(&program.run(&context(graded)).await?, metric.threshold)
 }
 
 fn context(graded: &Graded<'_>) -> Value {
     json!({
         "turn_input": graded.input,
         "agent_response": graded.reply,
-        "ground_truth": graded.ground_truth,
-        "tool_invocations": graded.calls,
+        "ground_truth": graded.reference.ground_truth,
+        "tool_invocations": Vec::from_iter(graded.turns.iter().flat_map(Turn::calls).map(Invocation::from)),
         "retrieval_context": (!graded.retrieval_context.is_empty()).then_some(graded.retrieval_context),
         "turn_index": graded.turn_index,
-        "test_case_name": graded.case_name,
-        "turn_config": graded.turn_config.cloned().unwrap_or_default(),
+        "test_case_name": graded.reference.case_name,
+        "turn_config": graded.reference.turn_config.cloned().unwrap_or_default(),
     })
 }
 
@@ -45,9 +43,8 @@ struct Verdict {
 
 fn read(output: &str, threshold: Option<f64>) -> Scored {
     const FORMS: &str = "it must be true, false, a number, or an object with `score` or `passed`";
-    let unusable = |cause: &dyn std::fmt::Display| format!("the grader's result cannot be used: {cause}");
-    let json = serde_json::from_str(output)
-        .map_err(|_| format!("the grader printed {}, which is not JSON; log to stderr", quoted(output)))?;
+    let unusable = |cause: &dyn std::fmt::Display| ScoreError::UnusableResult(cause.to_string());
+    let json = serde_json::from_str(output).map_err(|_| ScoreError::NotJson(output.to_owned()))?;
     let Verdict { score, passed, reason, details } = match json {
         Value::Bool(passed) => Verdict { passed: Some(passed), ..Verdict::default() },
         Value::Number(score) => Verdict { score: score.as_f64(), ..Verdict::default() },
@@ -62,5 +59,5 @@ fn read(output: &str, threshold: Option<f64>) -> Scored {
     }
     let said =
         || passed.map_or_else(|| format!("the grader scored it {value}"), |passed| format!("the grader said {passed}"));
-    Ok(Score { verdict: passed, details, ..Score::new(value, reason.unwrap_or_else(said)) })
+    Ok(Score { passed, details, ..Score::new(value, reason.unwrap_or_else(said)) })
 }

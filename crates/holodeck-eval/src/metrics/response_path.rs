@@ -10,6 +10,17 @@ pub(super) struct ResponsePath<'a> {
     steps: Vec<Step<'a>>,
 }
 
+/// Why a reply has no value at a path.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum NoValue {
+    #[error("the reply is not JSON: {0}")]
+    NotJson(#[from] serde_json::Error),
+    #[error("the reply has no `{0}`")]
+    Absent(String),
+    #[error("`{0}` is not a single value")]
+    Compound(String),
+}
+
 enum Step<'a> {
     Key(&'a str),
     Index(usize),
@@ -36,17 +47,17 @@ impl<'a> ResponsePath<'a> {
     }
 
     /// The value as text, or why the reply has none.
-    pub(super) fn extract(&self, reply: &str) -> Result<String, String> {
-        let json: &RawValue = serde_json::from_str(reply).map_err(|error| format!("the reply is not JSON: {error}"))?;
+    pub(super) fn extract(&self, reply: &str) -> Result<String, NoValue> {
+        let json: &RawValue = serde_json::from_str(reply)?;
         let leaf = self.steps.iter().try_fold(json, |value, step| match step {
             Step::Key(key) => serde_json::from_str::<HashMap<String, &RawValue>>(value.get()).ok()?.remove(*key),
             Step::Index(index) => serde_json::from_str::<Vec<&RawValue>>(value.get()).ok()?.get(*index).copied(),
         });
-        let written = leaf.ok_or_else(|| format!("the reply has no `{}`", self.text))?.get();
+        let written = leaf.ok_or_else(|| NoValue::Absent(self.text.to_owned()))?.get();
         match serde_json::from_str(written) {
             // Past 64 bits, parsing would round it.
             _ if written.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) => Ok(written.to_owned()),
-            Ok(Value::Array(_) | Value::Object(_)) | Err(_) => Err(format!("`{}` is not a single value", self.text)),
+            Ok(Value::Array(_) | Value::Object(_)) | Err(_) => Err(NoValue::Compound(self.text.to_owned())),
             Ok(leaf) => Ok(python_str(&leaf).into_owned()),
         }
     }
@@ -64,8 +75,8 @@ mod tests {
         assert_eq!(extract("rows[0].in-stock").unwrap(), "True");
         assert_eq!(extract("id").unwrap(), "12345678901234567890124");
         assert_eq!(extract("note").unwrap(), "None");
-        assert_eq!(extract("rows[1].qty").unwrap_err(), "the reply has no `rows[1].qty`");
-        assert_eq!(extract("rows").unwrap_err(), "`rows` is not a single value");
+        assert_eq!(extract("rows[1].qty").unwrap_err().to_string(), "the reply has no `rows[1].qty`");
+        assert_eq!(extract("rows").unwrap_err().to_string(), "`rows` is not a single value");
     }
 
     #[test]

@@ -7,22 +7,24 @@ mod totals;
 use indexmap::IndexSet;
 
 pub(crate) use self::totals::RepeatTotals;
-use crate::result::{CaseResult, ErrorSource, Gap, Repeats, Status, TokenUsage};
+use crate::result::{CaseResult, Gap, Repeats, Status, TokenUsage};
 use crate::stats::{Passes, percent, wilson};
 
 /// Keeps 0.28 of 25, which is 7.000000000000001, from asking for 8 passes.
 const ROUNDING: f64 = 1e-9;
 
 /// The result of a case from its runs, in order. A single run is its own result.
-pub(crate) fn fold(mut runs: Vec<CaseResult>, min_pass_rate: f64) -> Option<CaseResult> {
-    if runs.len() < 2 {
+pub(crate) fn fold(mut runs: Vec<CaseResult>, min_pass_rate: Option<f64>) -> Option<CaseResult> {
+    // A journal of version 1 lacks it.
+    runs.iter_mut().for_each(|run| run.min_pass_rate = min_pass_rate);
+    if runs.len() < 2 || runs[0].status == Status::Skipped {
         return runs.pop();
     }
-    let repeats = Repeats::new(runs, min_pass_rate);
+    let repeats = Repeats::new(runs, min_pass_rate.unwrap_or(1.0));
     let (runs, status) = (&repeats.runs, repeats.status());
-    // The agent's error comes before a judge's, as it decides the exit code.
+    // The gravest error decides the exit code.
     let telling = runs.iter().filter(|run| run.status == status);
-    let telling = telling.min_by_key(|run| run.error_source == Some(ErrorSource::Check))?;
+    let telling = telling.min_by_key(|run| run.error_source)?;
     let warnings: IndexSet<_> = runs.iter().flat_map(|run| &run.warnings).collect();
     let result = CaseResult {
         execution_time_ms: runs.iter().map(|run| run.execution_time_ms).fold(0, u64::saturating_add),
@@ -54,9 +56,7 @@ impl Repeats {
     /// A case that is short of passes has errored if its errors could have made up for them.
     /// No share of passes makes up for a recording that cannot be replayed.
     fn status(&self) -> Status {
-        if self.runs.iter().any(CaseResult::is_unreplayable) {
-            Status::Errored
-        } else if self.passed >= self.needed() {
+        if self.passed >= self.needed() && !self.runs.iter().any(CaseResult::is_unreplayable) {
             Status::Passed
         } else if self.errored > 0 && self.count - self.failed >= self.needed() {
             Status::Errored

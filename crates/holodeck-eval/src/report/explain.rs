@@ -1,9 +1,10 @@
 //! Why a case got its verdict, in plain lines.
 
+use holodeck_core::quoted;
 use holodeck_runtime::cut;
 use indexmap::IndexMap;
 
-use crate::result::{CaseResult, CheckResult, Invocation, MetricResult, Status, quoted};
+use crate::result::{CaseResult, CheckResult, Invocation, MetricResult, Status};
 use crate::text::printable;
 
 const MAX_VALUE_CHARS: usize = 600;

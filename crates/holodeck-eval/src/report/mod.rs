@@ -1,9 +1,9 @@
 //! The event stream of a run, and the listeners that write it down.
 
-mod audience;
 mod explain;
 mod json;
 mod junit;
+mod listeners;
 mod markdown;
 mod output;
 mod saved;
@@ -15,11 +15,11 @@ use holodeck_core::Project;
 use holodeck_runtime::identity::Identity;
 use holodeck_runtime::{KnownTool, RecordingMode, python_repr};
 
-pub(crate) use audience::Audience;
 pub(crate) use explain::headline;
 pub use explain::{explain, wrong_runs};
 pub use json::JsonReport;
 pub use junit::JunitReport;
+pub(crate) use listeners::Listeners;
 pub use markdown::MarkdownReport;
 pub(crate) use markdown::cell;
 pub use output::is_device;
@@ -39,6 +39,12 @@ const HOLODECK_VERSION: &str = env!("CARGO_PKG_VERSION");
 pub trait Listener {
     /// Hears one event. After an error it hears no more, and the run stops.
     fn on(&mut self, event: &RunEvent<'_>) -> io::Result<()>;
+}
+
+impl<F: FnMut(&RunEvent<'_>) -> io::Result<()>> Listener for F {
+    fn on(&mut self, event: &RunEvent<'_>) -> io::Result<()> {
+        self(event)
+    }
 }
 
 /// What happens in a run. No event holds a secret.

@@ -6,15 +6,14 @@ use std::io;
 use super::journal::{Journal, Span};
 use crate::repeats::fold;
 use crate::result::CaseResult;
-use crate::suite::Suite;
 
 /// Results that wait for an earlier case stay in memory up to this much, and beyond it
 /// are read back from the journal.
 const MAX_HELD_BYTES: usize = 4 * 1024 * 1024;
 
-pub(super) struct Backlog<'a> {
-    suite: &'a Suite,
-    pub(super) journal: Journal,
+pub(super) struct Backlog {
+    repeats: u32,
+    pub(super) journal: Option<Journal>,
     waiting: HashMap<usize, Waiting>,
     held_bytes: usize,
     next: usize,
@@ -25,6 +24,7 @@ struct Waiting {
     /// Each repeat that has finished, and its line.
     runs: Vec<(u32, Span)>,
     held: Option<Box<CaseResult>>,
+    min_pass_rate: Option<f64>,
 }
 
 impl Waiting {
@@ -33,9 +33,9 @@ impl Waiting {
     }
 }
 
-impl<'a> Backlog<'a> {
-    pub(super) fn new(suite: &'a Suite, journal: Journal) -> Self {
-        Self { suite, journal, waiting: HashMap::new(), held_bytes: 0, next: 0 }
+impl Backlog {
+    pub(super) fn new(repeats: u32, journal: Option<Journal>) -> Self {
+        Self { repeats, journal, waiting: HashMap::new(), held_bytes: 0, next: 0 }
     }
 
     /// Whether this repeat of a case has a result.
@@ -44,19 +44,25 @@ impl<'a> Backlog<'a> {
         position < self.next || self.waiting.get(&position).is_some_and(is_among)
     }
 
+    /// Without a journal every result waits in memory, so the run keeps within `window` of the next.
+    pub(super) fn has_room_for(&self, position: usize, window: usize) -> bool {
+        self.journal.is_some() || position < self.next + window
+    }
+
     /// Takes in one repeat, and shows `on_case` the case's result if that was the last. One
-    /// with no `line` could not be written, and counts only if it is its case's only run.
+    /// with no `line` is not in a journal, and counts only if it is its case's only run.
     pub(super) fn add(
         &mut self,
         (position, repeat): (usize, u32),
         line: Option<Span>,
         result: CaseResult,
+        min_pass_rate: Option<f64>,
         on_case: impl FnOnce(&CaseResult),
     ) -> io::Result<()> {
         let mut waiting = self.waiting.remove(&position).unwrap_or_default();
+        waiting.min_pass_rate = min_pass_rate;
         waiting.runs.extend(line.map(|span| (repeat, span)));
-        let folded =
-            if self.suite.scope.repeats() == 1 { Some(result) } else { self.read_back(position, &mut waiting)? };
+        let folded = if self.repeats == 1 { Some(result) } else { self.read_back(&mut waiting)? };
         if let Some(result) = folded {
             on_case(&result);
             if line.is_none() || position == self.next || self.held_bytes + waiting.bytes() <= MAX_HELD_BYTES {
@@ -68,17 +74,16 @@ impl<'a> Backlog<'a> {
         Ok(())
     }
 
-    fn read_back(&mut self, position: usize, waiting: &mut Waiting) -> io::Result<Option<CaseResult>> {
-        if !self.is_whole(waiting) {
-            return Ok(None);
-        }
+    fn read_back(&mut self, waiting: &mut Waiting) -> io::Result<Option<CaseResult>> {
+        let is_whole = self.is_whole(waiting);
+        let Some(journal) = self.journal.as_mut().filter(|_| is_whole) else { return Ok(None) };
         waiting.runs.sort_by_key(|(repeat, _)| *repeat);
-        let runs = waiting.runs.iter().map(|(_, span)| self.journal.result_at(*span)).collect::<io::Result<_>>()?;
-        Ok(fold(runs, self.suite.cases[self.suite.chosen[position]].min_pass_rate.unwrap_or(1.0)))
+        let runs = waiting.runs.iter().map(|(_, span)| journal.result_at(*span)).collect::<io::Result<_>>()?;
+        Ok(fold(runs, waiting.min_pass_rate))
     }
 
     fn is_whole(&self, waiting: &Waiting) -> bool {
-        waiting.held.is_some() || waiting.runs.len() == self.suite.scope.repeats() as usize
+        waiting.held.is_some() || waiting.runs.len() == self.repeats as usize
     }
 
     /// The position of the first result that has not been handed out.
@@ -102,7 +107,7 @@ impl<'a> Backlog<'a> {
                 self.held_bytes -= waiting.bytes();
                 Ok(Some(*result))
             }
-            None => self.read_back(position, &mut waiting),
+            None => self.read_back(&mut waiting),
         }
     }
 }

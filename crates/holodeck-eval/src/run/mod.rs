@@ -1,33 +1,28 @@
-//! Runs a suite.
+//! The one run loop, and the sources of results that it drives.
 
 mod backlog;
 mod case;
 mod dispatch;
 mod journal;
+mod live;
 mod meter;
 mod metered;
 mod rescore;
 mod resume;
 mod trace;
-mod trial;
-mod verdict;
 
-use std::io;
 use std::sync::Arc;
 
 use holodeck_core::{BackendSelector, CancellationToken, Notices};
-use holodeck_runtime::Catalog;
 use holodeck_telemetry::Telemetry;
 
 use self::dispatch::Dispatcher;
-use self::journal::{Header, Journal};
+pub(crate) use self::dispatch::Source;
 pub use self::meter::Budget;
 pub use self::resume::{ResumeError, Unfinished};
-use self::trial::Stage;
 use crate::error::RunError;
-use crate::report::{Audience, Listener, RunEvent, RunInfo, SavedRun};
-use crate::result::label;
-use crate::selection::inputs;
+use crate::report::{Listener, Listeners};
+use crate::stored::{Shards, StoredRun};
 use crate::suite::Suite;
 use crate::summary::Summary;
 
@@ -50,95 +45,100 @@ pub struct RunOptions {
     pub telemetry: Telemetry,
 }
 
-impl Suite {
-    /// Starts the agent, runs the chosen cases that `resumed` lacks, and stops the agent
-    /// again. The run is saved under `results/` beside the agent file.
-    pub async fn run(
-        self,
-        selector: &BackendSelector,
-        options: &RunOptions,
-        resumed: Option<Unfinished>,
-        listeners: Vec<Box<dyn Listener>>,
-    ) -> Result<Summary, RunError> {
-        let mut info = RunInfo::new(&self.project, self.chosen.len());
-        (info.repeats, info.shard) = (self.scope.repeats(), self.shard.clone());
-        info.selection = self.scope.redacted(self.project.redactor());
-        self.recording.name().clone_into(&mut info.calls);
-        info.identity = Some(self.identity.clone());
-        let header = Header::of(&self, &info, &options.cli_args);
-        if let Some(earlier) = &resumed {
-            earlier.continue_as(&self, &header, &mut info)?;
-            let warn = |flag| {
-                options.notices.warn(format!("the run began with {flag}, which holds only if it is given again"))
-            };
-            earlier.lost_flags(&header).into_iter().for_each(warn);
-        }
-
-        let stage = Arc::new(Stage::start(self, selector, options).await?);
-        let running = async {
-            let Stage { suite, runtime, .. } = &*stage;
-            if Catalog::declared(&suite.project.agent, selector).is_partial() {
-                suite.review_again(runtime.catalog(), &options.notices)?;
-            }
-            info.tools = runtime.catalog().known(suite.project.redactor());
-            let is_resumed = resumed.is_some();
-            let (journal, saved) = open_files(suite, &mut info, &header, resumed, &options.notices)?;
-            // First, so that it is on disk by the time that the terminal says so.
-            let saved = saved.map(|saved| Box::new(saved) as Box<dyn Listener>);
-            let mut audience = Audience::new(saved.into_iter().chain(listeners).collect());
-            audience.tell(&RunEvent::Started(&info));
-            let mut dispatcher = Dispatcher::new(&stage, options, journal, audience);
-            if is_resumed {
-                let (kept, all) = (dispatcher.restore()?, info.total * info.repeats as usize);
-                options
-                    .notices
-                    .warn(format!("resuming the run of {}, which has {kept} of {all} results", info.timestamp));
-            }
-            let summary = dispatcher.run().await?;
-            // What the earlier part of a resumed run called is not known.
-            if !is_resumed && summary.not_run == 0 && !summary.is_empty_shard {
-                for (index, tool) in runtime.idle_mocks() {
-                    options.notices.warn(format!("`mocks[{index}]`, a mock of `{tool}`, answered no call in this run"));
-                }
-            }
-            Ok(summary)
-        };
-        let result = running.await;
-        stage.shutdown().await;
-        result
-    }
-
-    fn label_at(&self, position: usize) -> String {
-        let index = self.chosen[position];
-        let case = &self.cases[index];
-        let redacted = |text| self.project.redactor().text(text);
-        label(&redacted(&self.ids[index]), case.name.is_some(), &redacted(inputs(case).next().unwrap_or_default()))
-    }
+/// Gets a result for each case, and tells its listeners of them in file order. It never prints.
+///
+/// ```
+/// use holodeck_core::{Environment, Notices, Project};
+/// use holodeck_eval::{Outcome, RunEvent, RunOptions, Runner, Suite, SuiteOptions};
+/// # use holodeck_core::*;
+/// # struct Echo;
+/// # #[async_trait]
+/// # impl ChatModel for Echo {
+/// #     fn capabilities(&self) -> Capabilities { Capabilities::default() }
+/// #     async fn complete(&self, request: ModelRequest<'_>, _: &TurnContext) -> Result<ModelReply, BackendError> {
+/// #         Ok(ModelReply::new(format!("{:?}", request.messages), Vec::new()))
+/// #     }
+/// # }
+/// # #[async_trait]
+/// # impl BackendFactory for Echo {
+/// #     async fn create(&self, config: &BackendConfig) -> Result<std::sync::Arc<dyn AgentBackend>, BackendError> {
+/// #         Ok(std::sync::Arc::new(ToolLoop::new(Echo, config)))
+/// #     }
+/// # }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("agent.yaml");
+/// # let cases = "test_cases: [{input: Hello, assert: [contains: Hello]}]";
+/// # std::fs::write(&path, format!("name: a\nmodel: {{provider: echo, name: a}}\ninstructions: {{inline: Echo.}}\n{cases}"))?;
+/// let selector = BackendSelector::new().with("echo", Echo);
+/// let project = Project::load(&path, Environment::default())?;
+/// let suite = Suite::new(project, &selector, SuiteOptions::default(), &Notices::default())?;
+///
+/// let show = |event: &RunEvent<'_>| {
+///     if let RunEvent::Case { result, .. } = event {
+///         println!("{}: {:?}", result.label(), result.status);
+///     }
+///     Ok(())
+/// };
+/// let summary = Runner::new(RunOptions::default()).with_listener(show).run(suite, &selector).await?;
+/// assert_eq!(summary.outcome(), Outcome::Passed);
+/// # Ok(())
+/// # }
+/// ```
+pub struct Runner {
+    options: RunOptions,
+    listeners: Listeners,
 }
 
-/// A folder that cannot be written to does not stop a new run, which is then not saved.
-fn open_files(
-    suite: &Suite,
-    info: &mut RunInfo,
-    header: &Header,
-    resumed: Option<Unfinished>,
-    notices: &Notices,
-) -> io::Result<(Journal, Option<SavedRun>)> {
-    let (journal, cli_args) = match resumed {
-        Some(Unfinished { journal, header, .. }) => {
-            info.timestamp = header.timestamp;
-            (journal, header.cli_args)
-        }
-        None => match SavedRun::reserve(&suite.project, info) {
-            Ok(reserved) => (Journal::start(reserved, header)?, header.cli_args.clone()),
-            Err(error) => {
-                notices.warn(format!("this run is not saved: {error}"));
-                (Journal::temporary()?, Vec::new())
-            }
-        },
-    };
-    let saved =
-        journal.path().map(|path| SavedRun::beside(path, &suite.project, &suite.cases, &cli_args)).transpose()?;
-    info.saved_as = saved.as_ref().map(|saved| saved.path().to_owned());
-    Ok((journal, saved))
+impl Runner {
+    /// A runner with no listeners.
+    pub fn new(options: RunOptions) -> Self {
+        Self { options, listeners: Listeners::default() }
+    }
+
+    /// Tells `listener` of each event, after those that were added before it.
+    #[must_use]
+    pub fn with_listener(self, listener: impl Listener + 'static) -> Self {
+        self.with_listeners(vec![Box::new(listener)])
+    }
+
+    /// [`with_listener`](Self::with_listener), for several.
+    #[must_use]
+    pub fn with_listeners(mut self, listeners: Vec<Box<dyn Listener>>) -> Self {
+        self.listeners.all.extend(listeners);
+        self
+    }
+
+    /// Starts the agent, runs the suite's cases, and stops the agent again. The run is saved
+    /// under `results/` beside the agent file.
+    pub async fn run(self, suite: Suite, selector: &BackendSelector) -> Result<Summary, RunError> {
+        live::run(self, suite, selector, None).await
+    }
+
+    /// [`run`](Self::run), for the cases that `earlier` lacks.
+    #[doc(hidden)]
+    pub async fn resume(
+        self,
+        suite: Suite,
+        selector: &BackendSelector,
+        earlier: Unfinished,
+    ) -> Result<Summary, RunError> {
+        live::run(self, suite, selector, Some(earlier)).await
+    }
+
+    /// Puts the transcripts in `run` to the suite's checks. Only judges and graders are started,
+    /// and nothing is saved.
+    #[doc(hidden)]
+    pub async fn rescore(self, suite: Suite, selector: &BackendSelector, run: StoredRun) -> Result<Summary, RunError> {
+        rescore::run(self, suite, selector, run).await
+    }
+
+    /// Reports the shards of a run as the one run that they make.
+    #[doc(hidden)]
+    pub async fn merge(self, shards: Shards) -> Result<Summary, RunError> {
+        let info = shards.info();
+        Dispatcher::new(self, Arc::new(shards), &info, None).run().await
+    }
 }

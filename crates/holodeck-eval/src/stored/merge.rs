@@ -1,13 +1,16 @@
 //! The shards of a run, as the run that one machine would have made.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::PathBuf;
 
+use holodeck_core::{CancellationToken, async_trait};
 use holodeck_runtime::identity::Identity;
 
 use super::{StoredError, StoredRun};
-use crate::report::{Audience, Listener, RunEvent, RunInfo};
+use crate::error::RunError;
+use crate::report::RunInfo;
+use crate::result::CaseResult;
+use crate::run::Source;
 use crate::shard::Shard;
 use crate::summary::Summary;
 
@@ -30,9 +33,6 @@ pub enum MergeError {
     /// These shards were not given.
     #[error("{} {} {} missing; name the report of every shard", if .0.len() == 1 { "shard" } else { "shards" }, .0.join(", "), if .0.len() == 1 { "is" } else { "are" })]
     Missing(Vec<String>),
-    /// A report could not be written.
-    #[error(transparent)]
-    Write(#[from] io::Error),
 }
 
 /// Why one run was not merged.
@@ -75,26 +75,27 @@ impl Shards {
         if missing.is_empty() { Ok(Self(shards.into_values().collect())) } else { Err(MergeError::Missing(missing)) }
     }
 
-    /// Tells the listeners of the whole run. One that fails keeps nothing from the others.
-    pub fn replay(&self, listeners: Vec<Box<dyn Listener>>, allow_unchecked: bool) -> Result<Summary, MergeError> {
-        let Self(runs) = self;
-        let mut audience = Audience::new(listeners);
-        let earliest = runs.iter().map(|run| &run.info).min_by_key(|info| &info.timestamp).cloned().unwrap_or_default();
-        let total = runs.iter().map(|run| run.info.total).sum();
-        audience.tell(&RunEvent::Started(&RunInfo { total, shard: None, ..earliest }));
+    /// What the whole run was.
+    pub(crate) fn info(&self) -> RunInfo {
+        let infos = || self.0.iter().map(|run| &run.info);
+        let earliest = infos().min_by_key(|info| &info.timestamp).cloned().unwrap_or_default();
+        RunInfo { total: infos().map(|info| info.total).sum(), shard: None, ..earliest }
+    }
+}
 
-        let mut summary = Summary::default();
-        for position in 0..total {
-            let Some(result) = runs[position % runs.len()].result(position / runs.len()).transpose()? else { continue };
-            summary.add(&result);
-            audience.tell(&RunEvent::Progress(&summary));
-            audience.tell(&RunEvent::Case { position, result: &result });
-        }
-        summary.elapsed = runs.iter().map(|run| run.summary.elapsed).max().unwrap_or_default();
-        summary.allows_unchecked = allow_unchecked;
-        summary.over_budget = runs.iter().find_map(|run| run.summary.over_budget.clone());
-        audience.tell(&RunEvent::Finished(&summary));
-        audience.failure.map_or(Ok(summary), |error| Err(error.into()))
+#[async_trait]
+impl Source for Shards {
+    async fn result(&self, position: usize, _: u32, _: &CancellationToken) -> Result<Option<CaseResult>, RunError> {
+        Ok(self.0[position % self.0.len()].result(position / self.0.len()).transpose()?)
+    }
+
+    fn label(&self, position: usize) -> String {
+        format!("case {}", position + 1)
+    }
+
+    fn complete(&self, summary: &mut Summary) {
+        summary.elapsed = self.0.iter().map(|run| run.summary.elapsed).max().unwrap_or_default();
+        summary.over_budget = self.0.iter().find_map(|run| run.summary.over_budget.clone());
     }
 }
 

@@ -63,6 +63,8 @@ pub struct StoredRun {
     pub summary: Summary,
     /// What the run was made with, if it is a saved run.
     pub metadata: Option<Value>,
+    /// Its `format_version`, or 0 for a run of the Python product.
+    pub(crate) version: u64,
     path: PathBuf,
     file: Mutex<File>,
     entries: Vec<Entry>,
@@ -122,7 +124,7 @@ impl StoredRun {
             // The version comes last in the file, and may explain this.
             Err(cause) => _ = damage.get_or_insert_with(|| format!("result {}: {cause}", entries.len() + 1)),
         });
-        let Outline { mut keys, .. } = outline.into_run()?;
+        let Outline { mut keys, version, .. } = outline.into_run()?;
         damage.map_or(Ok(()), |cause| Err(Problem::Damaged(cause)))?;
         if !keys.contains_key("format_version") {
             let ids = python::numbered(entries.iter_mut().map(|entry| std::mem::take(&mut entry.id)));
@@ -141,7 +143,7 @@ impl StoredRun {
         }
         (summary.not_run, summary.interrupted, summary.over_budget) = (not_run, interrupted, over_budget);
         summary.elapsed = Duration::from_millis(elapsed_ms.unwrap_or(summary.total_duration_ms));
-        summary.is_empty_shard = header.shard.is_some() && total == 0;
+        summary.is_empty_shard = header.shard.is_some() && total == summary.skipped;
         let cli_args = metadata.iter().filter_map(|metadata| metadata["cli_args"].as_array()).flatten();
         let info = RunInfo {
             agent_name: header.agent_name,
@@ -158,7 +160,7 @@ impl StoredRun {
             timestamp: header.timestamp,
             execution: header.environment["execution_config"].as_str().unwrap_or_default().to_owned(),
         };
-        Ok(Self { info, summary, metadata, path: path.to_owned(), file: Mutex::new(file), entries })
+        Ok(Self { info, summary, metadata, version, path: path.to_owned(), file: Mutex::new(file), entries })
     }
 
     /// What differs between the agent that gave its answers and `project`, whose identity is `today`.

@@ -38,7 +38,7 @@ const KEPT_KEYS: [&str; 15] = [
 #[derive(Default)]
 pub(super) struct Outline {
     pub(super) keys: Map<String, Value>,
-    version: u64,
+    pub(super) version: u64,
     has_results: bool,
     error: Option<serde_json::Error>,
 }

@@ -135,8 +135,10 @@ impl Middleware for MockStep {
         if !positions.is_empty() {
             let schema = mocks.output_schema(name, next, cx).await?;
             let active = mocks.of_client(cx);
-            if let Some(rule) = active.claim_among(positions, request.arguments()) {
-                return result_of(rule.answer(&cx.cancel).await, &schema);
+            if let Some(rule) = active.claim_among(positions, request.arguments())
+                && let Some(output) = rule.answer(&cx.cancel).await
+            {
+                return result_of(output, &schema);
             }
         }
         next.handle_request(request, cx).await

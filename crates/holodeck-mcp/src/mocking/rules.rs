@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use holodeck_core::agent::Mock;
-use holodeck_core::{CancellationToken, Checker, ToolOutput, ToolSpec};
+use holodeck_core::{CancellationToken, Checker, Responder, ToolOutput, ToolRecord, ToolSpec};
 use serde_json::Value;
 
 use super::{ArgsMatcher, ToolPattern};
@@ -19,8 +19,9 @@ pub struct Rules(Arc<[Rule]>);
 pub struct Rule {
     tool: ToolPattern,
     when: ArgsMatcher,
-    output: ToolOutput,
-    delay: Duration,
+    /// `None` leaves the call to the real tool.
+    output: Option<ToolOutput>,
+    is_optional: bool,
     times: u64,
     has_answered: AtomicBool,
 }
@@ -30,15 +31,17 @@ impl Rules {
     pub fn compile(key: &str, mocks: &[Mock], check: &mut Checker) -> Self {
         let mut rules = Vec::new();
         check.each(key, mocks, |mock, check| {
+            let output = match (&mock.error, &mock.returns) {
+                (Some(error), _) => ToolOutput::error(error),
+                (None, Some(Value::String(text))) => ToolOutput::ok(text),
+                (None, json) => ToolOutput::ok(json.as_ref().map(Value::to_string).unwrap_or_default()),
+            };
             rules.push(Rule {
                 tool: ToolPattern::new(&mock.tool),
                 when: ArgsMatcher::compile(&mock.when, "when", check),
-                output: match (&mock.error, &mock.returns) {
-                    (Some(error), _) => ToolOutput::error(error),
-                    (None, Some(Value::String(text))) => ToolOutput::ok(text),
-                    (None, json) => ToolOutput::ok(json.as_ref().map(Value::to_string).unwrap_or_default()),
-                },
-                delay: Duration::from_millis(mock.delay_ms),
+                output: (!mock.real)
+                    .then(|| output.by(Responder::Mock { delay: Duration::from_millis(mock.delay_ms) })),
+                is_optional: mock.optional || mock.real,
                 times: mock.times.map_or(u64::MAX, u64::from),
                 has_answered: AtomicBool::new(false),
             });
@@ -46,14 +49,28 @@ impl Rules {
         Self(rules.into())
     }
 
-    /// The mocks with none of their `times` used.
-    pub fn activate(&self) -> Arc<ActiveMocks> {
-        Arc::new(ActiveMocks { rules: self.0.clone(), uses: self.0.iter().map(|_| AtomicU64::new(0)).collect() })
+    /// Whether any mock is for `tool`, whatever the arguments.
+    pub fn name(&self, tool: &ToolSpec) -> bool {
+        self.0.iter().any(|rule| rule.is_for(tool))
     }
 
-    /// The position and the `tool` of each mock that has answered no call in any activation.
+    /// The mocks that stage an error, and are not optional.
+    pub fn staged_errors(&self) -> impl Iterator<Item = &Rule> {
+        self.0.iter().filter(|rule| !rule.is_optional && rule.stages_an_error())
+    }
+
+    /// The mocks with none of their `times` used.
+    pub fn activate(&self) -> Arc<ActiveMocks> {
+        Arc::new(ActiveMocks { rules: self.clone(), uses: self.0.iter().map(|_| AtomicU64::new(0)).collect() })
+    }
+
+    /// The position and the `tool` of each mock that is not optional, and has answered no call in any activation.
     pub fn never_answered(&self) -> Vec<(usize, String)> {
-        let idle = self.0.iter().enumerate().filter(|(_, rule)| !rule.has_answered.load(Ordering::Relaxed));
+        let idle = self
+            .0
+            .iter()
+            .enumerate()
+            .filter(|(_, rule)| !rule.is_optional && !rule.has_answered.load(Ordering::Relaxed));
         idle.map(|(index, rule)| (index, rule.tool.as_str().to_owned())).collect()
     }
 }
@@ -61,20 +78,20 @@ impl Rules {
 /// Mocks within one conversation or for one client, and how often each has answered.
 #[derive(Debug)]
 pub struct ActiveMocks {
-    rules: Arc<[Rule]>,
+    rules: Rules,
     uses: Vec<AtomicU64>,
 }
 
 impl ActiveMocks {
     /// The first mock that answers this call, with one of its `times` used.
     pub fn claim(&self, tool: &ToolSpec, arguments: &Value) -> Option<&Rule> {
-        self.claim_among((0..self.rules.len()).filter(|&index| self.rules[index].is_for(tool)), arguments)
+        self.claim_among((0..self.uses.len()).filter(|&index| self.rules.0[index].is_for(tool)), arguments)
     }
 
     /// [`claim`](Self::claim), given the positions of the mocks that are for the called tool.
     pub(crate) fn claim_among(&self, positions: impl IntoIterator<Item = usize>, arguments: &Value) -> Option<&Rule> {
         positions.into_iter().find_map(|index| {
-            let rule = &self.rules[index];
+            let rule = &self.rules.0[index];
             let answers = rule.when.mismatch(arguments).is_none()
                 && self.uses[index].fetch_add(1, Ordering::Relaxed) < rule.times;
             rule.has_answered.fetch_or(answers, Ordering::Relaxed);
@@ -82,34 +99,56 @@ impl ActiveMocks {
         })
     }
 
-    /// The `tool` of each mock that has answered no call here.
-    pub fn idle(&self) -> Vec<String> {
-        let unused = self.rules.iter().zip(&self.uses).filter(|(_, uses)| uses.load(Ordering::Relaxed) == 0);
-        unused.map(|(rule, _)| rule.tool.as_str().to_owned()).collect()
+    /// The `tool` of each mock with a result that is not optional, and has answered no call here.
+    pub fn idle(&self) -> impl Iterator<Item = &str> {
+        let unused = self.rules.0.iter().zip(&self.uses).filter(|(_, uses)| uses.load(Ordering::Relaxed) == 0);
+        unused.filter(|(rule, _)| !rule.is_optional && !rule.stages_an_error()).map(|(rule, _)| rule.tool())
     }
 
-    /// Whether any mock is for `tool`, whatever the arguments.
-    pub fn speaks_of(&self, tool: &ToolSpec) -> bool {
-        self.rules.iter().any(|rule| rule.is_for(tool))
+    /// The mocks themselves.
+    pub fn rules(&self) -> &Rules {
+        &self.rules
     }
 }
 
 impl Rule {
+    /// Its `tool`, as it was written.
+    pub fn tool(&self) -> &str {
+        self.tool.as_str()
+    }
+
     fn is_for(&self, tool: &ToolSpec) -> bool {
         self.tool.matches(&tool.name, tool.origin.as_ref())
     }
 
-    /// Its answer, and the delay that goes before it.
-    pub fn planned(&self) -> (ToolOutput, Duration) {
-        (self.output.clone(), self.delay)
+    fn stages_an_error(&self) -> bool {
+        self.output.as_ref().is_some_and(ToolOutput::is_error)
+    }
+
+    /// Its answer, unless it leaves the call to the real tool.
+    pub fn output(&self) -> Option<&ToolOutput> {
+        self.output.as_ref()
+    }
+
+    /// Whether `record` is a call that it answered.
+    pub fn answered(&self, record @ ToolRecord { call, origin, output, .. }: &ToolRecord) -> bool {
+        let is_own = |own: &ToolOutput| own.status == output.status && (record.is_masked || own.text == output.text);
+        output.is_mocked()
+            && self.output.as_ref().is_some_and(is_own)
+            && self.tool.matches(&call.name, origin.as_ref())
+            && call.parsed_arguments().is_ok_and(|arguments| self.when.mismatch(&arguments).is_none())
     }
 
     /// Its answer, after its delay.
-    pub async fn answer(&self, cancel: &CancellationToken) -> ToolOutput {
-        if !self.delay.is_zero() && cancel.run_until_cancelled(tokio::time::sleep(self.delay)).await.is_none() {
-            return ToolOutput::fault("the call was cancelled");
+    pub(crate) async fn answer(&self, cancel: &CancellationToken) -> Option<ToolOutput> {
+        let output = self.output.clone()?;
+        if let Responder::Mock { delay } = output.responder
+            && !delay.is_zero()
+            && cancel.run_until_cancelled(tokio::time::sleep(delay)).await.is_none()
+        {
+            return Some(ToolOutput::cancelled());
         }
-        self.output.clone()
+        Some(output)
     }
 }
 
@@ -126,7 +165,7 @@ mod tests {
         let [a, b] = ["a", "b"].map(|name| ToolSpec::new(name, "", json!({})));
         for active in [rules.activate(), rules.activate()] {
             assert!(active.claim(&a, &json!({})).is_some() && active.claim(&a, &json!({})).is_none());
-            assert_eq!(active.idle(), ["a", "b"]);
+            assert_eq!(Vec::from_iter(active.idle()), ["a", "b"]);
         }
         assert!(rules.activate().claim(&b, &json!({})).is_some());
         assert_eq!(rules.never_answered(), [(1, "a".to_owned())]);

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::{fs, io};
 
 use holodeck_core::{read_text, replace_file};
@@ -11,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::agent::AgentFile;
 use super::format::{CaseFile, FORMAT_VERSION};
+use super::{Stale, diff};
 use crate::error::StartError;
 use crate::text::sha256_hex;
 
@@ -20,27 +22,28 @@ const MAX_SLUG: usize = 48;
 /// How far the search for a case like a missing one goes, in files and in characters of input.
 const MAX_SEARCHED: usize = 1000;
 
-pub(super) struct Folder(PathBuf);
+#[derive(Default)]
+pub(super) struct Folder {
+    pub(super) path: PathBuf,
+    /// Recorded cases and their first inputs, read when a case turns out to have no recording.
+    openings: OnceLock<Vec<(String, String)>>,
+}
 
 impl Folder {
     pub(super) fn create(path: &Path) -> Result<Self, StartError> {
         // Trying a file now saves paying for a case that cannot be kept.
         let made = fs::create_dir_all(path.join(AGENTS)).and_then(|()| tempfile::tempfile_in(path));
-        made.map(|_| Self(path.to_owned())).map_err(|error| StartError::Part {
+        made.map(|_| Self { path: path.to_owned(), ..Self::default() }).map_err(|error| StartError::Part {
             message: format!("cannot record in {}: {error}", path.display()),
             is_config: path.is_file(),
         })
     }
 
     pub(super) fn open(path: &Path) -> Result<Self, StartError> {
-        path.is_dir().then(|| Self(path.to_owned())).ok_or_else(|| StartError::Part {
+        path.is_dir().then(|| Self { path: path.to_owned(), ..Self::default() }).ok_or_else(|| StartError::Part {
             message: format!("there is no folder {0} to replay; make it with --record {0}", path.display()),
             is_config: true,
         })
-    }
-
-    pub(super) fn path(&self) -> &Path {
-        &self.0
     }
 
     /// Unless `shows_id`, the name is a hash alone.
@@ -51,41 +54,45 @@ impl Folder {
             slug.replace_range(MAX_SLUG.., "-");
         }
         let repeat = if repeat == 1 { String::new() } else { format!(".{repeat}") };
-        self.0.join(format!("{}{}{repeat}.json", slug.to_ascii_lowercase(), short_hash(id)))
+        self.path.join(format!("{}{}{repeat}.json", slug.to_ascii_lowercase(), short_hash(id)))
     }
 
     pub(super) fn find_case(&self, id: &str, repeat: u32) -> Option<PathBuf> {
         [true, false].into_iter().map(|shows_id| self.case_path(id, repeat, shows_id)).find(|path| path.exists())
     }
 
-    pub(super) fn lacks(&self, repeat: u32) -> String {
-        let folder = self.0.display();
-        match repeat {
-            1 => format!("{folder} has no recording of this case; make one with --record {folder}"),
-            _ => format!("{folder} has no recording of repeat {repeat} of this case; record with the same --repeat"),
-        }
-    }
-
-    /// Some cases, each with its first input if that is short.
-    pub(super) fn openings(&self) -> Vec<(String, String)> {
-        let paths: BTreeSet<_> = json_files(&self.0).collect();
-        let cases = paths.iter().take(MAX_SEARCHED).filter_map(|path| read::<CaseFile>(path).ok());
-        let openings = cases.filter_map(|case| Some((case.case, case.turns.into_iter().next()?.input.0)));
-        openings.filter(|(_, input)| input.chars().count() <= MAX_SEARCHED).collect()
+    /// Which recorded case most likely had `input` before an edit, as a line to add to an error.
+    /// A case without a name is known by its input, so an edit gives it another id.
+    pub(super) fn nearest_case(&self, input: &str) -> Option<String> {
+        let likeness = |old: &str| {
+            let shared_end = old.chars().rev().zip(input.chars().rev()).take_while(|(old, new)| old == new).count();
+            diff::shared_start(old, input) + shared_end
+        };
+        let openings = self.openings.get_or_init(|| {
+            let paths: BTreeSet<_> = json_files(&self.path).collect();
+            let cases = paths.iter().take(MAX_SEARCHED).filter_map(|path| read::<CaseFile>(path).ok());
+            let openings = cases.filter_map(|case| Some((case.case, case.turns.into_iter().next()?.input.0)));
+            openings.filter(|(_, input)| input.chars().count() <= MAX_SEARCHED).collect()
+        });
+        let (case, old) = openings.iter().max_by_key(|(_, old)| likeness(old))?;
+        (likeness(old) * 2 > input.chars().count()).then(|| match old == input {
+            true => format!("\nthe recorded case `{case}` starts with the same input"),
+            false => format!("\n{}", diff::changed(&format!("if it was `{case}`, its input"), old, input)),
+        })
     }
 
     pub(super) fn agent_path(&self, name: &str) -> PathBuf {
-        self.0.join(AGENTS).join(format!("{name}.json"))
+        self.path.join(AGENTS).join(format!("{name}.json"))
     }
 
     pub(super) fn agents(&self) -> BTreeSet<String> {
-        let names = json_files(&self.0.join(AGENTS)).filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()));
+        let names = json_files(&self.path.join(AGENTS)).filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()));
         names.filter(|name| name.len() == HASH_LENGTH && name.chars().all(|c| c.is_ascii_hexdigit())).collect()
     }
 
-    pub(super) fn read_agent(&self, name: &str) -> Result<AgentFile, String> {
+    pub(super) fn read_agent(&self, name: &str) -> Result<AgentFile, Stale> {
         let path = self.agent_path(name);
-        read(&path).map_err(|cause| format!("its agent is in {}, and {cause}", path.display()))
+        read(&path).map_err(|cause| Stale::AgentFile(path, Box::new(cause)))
     }
 
     /// Removes those of `names` that no case names. A file that cannot be read may name any.
@@ -94,7 +101,7 @@ impl Folder {
         struct Case {
             agent: String,
         }
-        let mut cases = json_files(&self.0);
+        let mut cases = json_files(&self.path);
         while !names.is_empty()
             && let Some(path) = cases.next()
         {
@@ -117,16 +124,16 @@ pub(super) fn short_hash(text: &str) -> String {
     sha256_hex(text)[..HASH_LENGTH].to_owned()
 }
 
-pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, String> {
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Stale> {
     #[derive(Deserialize)]
     struct Header {
         format_version: u64,
     }
-    let text = read_text(path).map_err(|error| format!("it cannot be read: {error}"))?;
-    let damaged = |error| format!("it is damaged: {error}");
+    let text = read_text(path)?;
+    let damaged = |error: serde_json::Error| Stale::Damaged(error.to_string());
     match serde_json::from_str::<Header>(&text).map_err(damaged)?.format_version {
         ..=FORMAT_VERSION => serde_json::from_str(&text).map_err(damaged),
-        newer => Err(format!("it has format {newer}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade it")),
+        newer => Err(Stale::Newer(newer)),
     }
 }
 
@@ -149,7 +156,7 @@ mod tests {
 
     #[test]
     fn names_are_short_plain_and_distinct_in_any_letter_case() {
-        let (folder, long) = (Folder(PathBuf::new()), "x".repeat(300));
+        let (folder, long) = (Folder::default(), "x".repeat(300));
         let ids = ["Refund", "refund", "a/b", "a b", "../a", "CON", "注文", "", &long, &format!("{long}y")];
         let paths = ids.iter().flat_map(|id| [1, 2].map(|repeat| folder.case_path(id, repeat, true)));
         let names: BTreeSet<_> = paths.map(|path| path.display().to_string()).collect();

@@ -1,10 +1,21 @@
 //! The files of a recording. What is in them has been through the [`Hider`].
 
-use holodeck_core::{BackendError, CallStatus, ErrorKind, ToolOrigin, ToolOutput, ToolSpec, TurnOutcome, Usage};
+use std::time::Duration;
+
+use holodeck_core::{
+    BackendError, CallStatus, ErrorKind, Image, Observed, Responder, ToolCall, ToolOrigin, ToolOutput, ToolRecord,
+    ToolSpec, Turn, TurnOutcome, Usage, UserMessage,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
-use super::hide::Hider;
+use super::download::StoredDownload;
+use super::hide::{Hider, secret_mark};
+use super::question::StoredQuestion;
+use super::timing::Time;
+use crate::digest::short_hex;
+use crate::text::{cut, millis};
 
 pub(super) const FORMAT_VERSION: u64 = 2;
 
@@ -96,11 +107,11 @@ pub(super) struct CaseFile {
     pub(super) repeat: u32,
     /// The name of its file under `agents/`.
     pub(super) agent: String,
-    pub(super) turns: Vec<Turn>,
+    pub(super) turns: Vec<StoredTurn>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) questions: Vec<Question>,
+    pub(super) questions: Vec<StoredQuestion>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) downloads: Vec<Download>,
+    pub(super) downloads: Vec<StoredDownload>,
 }
 
 impl CaseFile {
@@ -109,35 +120,91 @@ impl CaseFile {
     }
 }
 
+/// The encoding of a [`Turn`].
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Turn {
+pub(super) struct StoredTurn {
     pub(super) input: Text,
     /// The type and digest of each.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) images: Vec<String>,
+    /// The commentary.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) asides: Vec<Text>,
+    asides: Vec<Text>,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) calls: Vec<Call>,
+    pub(super) calls: Vec<StoredCall>,
     #[serde(flatten)]
     pub(super) answer: Answer,
-    /// A `not_contains` check found its text only in a secret of the reply.
+    #[serde(default, skip_serializing_if = "is_default")]
+    models: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    has_unseen_calls: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    has_unseen_asides: bool,
+    /// The agent said a secret, and the case did not pass. Another value of that secret proves nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) leaked: bool,
     #[serde(flatten)]
     pub(super) time: Time,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Time {
-    TookMs(u64),
-    /// A coarse bound, which stays the same from one recording to the next.
-    WithinMs(u64),
+impl StoredTurn {
+    pub(super) fn new(turn: &Turn, input: &UserMessage, hider: &Hider) -> Self {
+        let is_answered = turn.error.is_none();
+        let mut outcome = TurnOutcome::new(turn.text());
+        (outcome.usage, outcome.cost_usd) = (turn.usage.complete().copied(), turn.cost_usd.complete().copied());
+        outcome.truncated = turn.truncated;
+        Self {
+            input: hider.lines(&input.text),
+            images: image_digests(input),
+            asides: turn.commentary.seen().into_iter().flatten().map(|text| hider.lines(text)).collect(),
+            calls: turn.calls().iter().map(|record| StoredCall::new(record, hider)).collect(),
+            answer: Answer::new(turn.error.as_ref().map_or(Ok(&outcome), Err), hider),
+            models: turn.models.iter().map(|model| hider.text(model)).collect(),
+            has_unseen_calls: is_answered && !turn.tool_calls.is_complete(),
+            has_unseen_asides: is_answered && !turn.commentary.is_complete(),
+            leaked: false,
+            time: Time::TookMs(turn.duration.seen().copied().map_or(0, millis)),
+        }
+    }
+
+    /// The turn as the checks see it. Its calls are numbered from `first_id`.
+    pub(super) fn turn(&self, input: &str, first_id: usize, hider: &Hider) -> Turn {
+        let mut turn = Turn::new(input);
+        match self.answer.outcome(hider) {
+            Ok(outcome) => {
+                let commentary = self.asides.iter().map(|text| hider.restore(&text.0)).collect();
+                turn.commentary = Observed::new(commentary, !self.has_unseen_asides && !self.leaked);
+                turn.reply = Observed::new(outcome.text, !outcome.truncated && !self.leaked);
+                (turn.truncated, turn.usage, turn.cost_usd) =
+                    (outcome.truncated, outcome.usage.into(), outcome.cost_usd.into());
+            }
+            Err(error) => turn.error = Some(error),
+        }
+        let calls = (first_id..).zip(&self.calls).map(|(id, call)| call.record(id, hider)).collect();
+        turn.tool_calls = Observed::new(calls, turn.error.is_none() && !self.has_unseen_calls);
+        turn.models = self.models.iter().map(|model| hider.restore(model)).collect();
+        match self.time {
+            Time::TookMs(ms) => turn.duration = Observed::Complete(Duration::from_millis(ms)),
+            Time::WithinMs(ms) => turn.duration_bound = Some(Duration::from_millis(ms)),
+        }
+        turn.note_masks(|text| secret_mark(text).is_some());
+        turn
+    }
+
+    pub(super) fn says_a_secret(&self) -> bool {
+        let reply = if let Answer::Given { reply, .. } = &self.answer { Some(reply) } else { None };
+        self.asides.iter().chain(reply).any(|text| secret_mark(&text.0).is_some())
+    }
 }
 
+pub(super) fn image_digests(input: &UserMessage) -> Vec<String> {
+    let digest = |image: &Image| format!("{} {}", image.media_type, short_hex(&Sha256::digest(&image.bytes)));
+    input.images.iter().map(digest).collect()
+}
+
+/// The encoding of a [`ToolRecord`].
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Call {
+pub(super) struct StoredCall {
     pub(super) tool: String,
     #[serde(flatten)]
     pub(super) origin: Origin,
@@ -156,53 +223,73 @@ pub(super) struct Call {
     pub(super) took_ms: Option<u64>,
 }
 
-impl Call {
-    pub(super) fn output(&self, hider: &Hider) -> ToolOutput {
-        ToolOutput::new(self.status.unwrap_or(CallStatus::Fault), hider.restore(&self.result.0))
-    }
-}
-
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Answerer {
     Tool,
     Mock,
-    /// A built-in tool, or a call that the backend refused.
     Backend,
 }
 
-/// What a judge, a simulated user or the embedder was asked.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Question {
-    pub(super) model: Value,
-    pub(super) instructions: Text,
-    pub(super) question: Text,
-    #[serde(flatten)]
-    pub(super) answer: Answer,
+impl StoredCall {
+    fn new(ToolRecord { call, origin, output, started, duration, .. }: &ToolRecord, hider: &Hider) -> Self {
+        let (answered_by, delay) = match output.responder {
+            Responder::Tool => (Answerer::Tool, Duration::ZERO),
+            Responder::Mock { delay } => (Answerer::Mock, delay),
+            _ => (Answerer::Backend, Duration::ZERO),
+        };
+        let was_answered = duration.is_some() && *output != ToolOutput::cancelled().by(output.responder);
+        Self {
+            tool: if origin.is_some() { call.name.clone() } else { hider.text(&call.name) },
+            origin: Origin::of(origin.as_ref()),
+            arguments: hider.json(&call.parsed_arguments().unwrap_or_else(|_| call.arguments.clone().into())),
+            answered_by,
+            delay_ms: millis(delay),
+            status: was_answered.then_some(output.status),
+            result: match output.status {
+                CallStatus::Fault if answered_by != Answerer::Mock => hider.lines(&hider.error(&output.text)),
+                _ => hider.lines(&output.text),
+            },
+            started_ms: Some(millis(*started)),
+            took_ms: duration.map(millis),
+        }
+    }
+
+    fn record(&self, id: usize, hider: &Hider) -> ToolRecord {
+        let arguments = hider.restore_json(&self.arguments);
+        let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
+        let call = ToolCall::new(format!("call_{id}"), &self.tool, arguments);
+        let mut record = ToolRecord::new(call, self.origin.get(), self.output(hider));
+        record.started = Duration::from_millis(self.started_ms.unwrap_or(0));
+        record.duration = self.status.map(|_| Duration::from_millis(self.took_ms.unwrap_or(0)));
+        record
+    }
+
+    pub(super) fn output(&self, hider: &Hider) -> ToolOutput {
+        let output = ToolOutput::new(self.status.unwrap_or(CallStatus::Fault), hider.restore(&self.result.0));
+        output.by(match self.answered_by {
+            Answerer::Tool => Responder::Tool,
+            Answerer::Mock => Responder::Mock { delay: Duration::from_millis(self.delay_ms) },
+            Answerer::Backend => Responder::Backend,
+        })
+    }
+
+    pub(super) fn describe(&self) -> String {
+        describe_call(&self.tool, &self.arguments)
+    }
 }
 
-/// A file that was attached by its URL.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Download {
-    pub(super) file: Value,
-    #[serde(flatten)]
-    pub(super) content: Content,
+pub(super) fn describe_call(tool: &str, arguments: &Value) -> String {
+    format!("`{tool} {}`", cut(&arguments.to_string(), 300))
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected `text`, `base64` or `error`")]
-pub(super) enum Content {
-    Failed { error: String },
-    Image { label: String, media_type: String, base64: String },
-    Text { label: String, text: Text },
-}
-
+/// What a model said.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected a `reply`, or an `error` with its `kind`")]
 pub(super) enum Answer {
     Failed {
         error: String,
-        kind: String,
+        kind: ErrorKind,
     },
     Given {
         reply: Text,
@@ -225,27 +312,8 @@ pub(super) struct Tokens {
     cache_creation: u64,
 }
 
-const KINDS: [ErrorKind; 10] = [
-    ErrorKind::Config,
-    ErrorKind::Auth,
-    ErrorKind::Unreachable,
-    ErrorKind::Rejected,
-    ErrorKind::RateLimited,
-    ErrorKind::Transient,
-    ErrorKind::InvalidReply,
-    ErrorKind::Timeout,
-    ErrorKind::LimitReached,
-    ErrorKind::Cancelled,
-];
-
 impl Answer {
-    /// Such a failure tells of this machine's set-up, and nothing of the agent.
-    pub(super) fn never_reached_a_model(&self) -> bool {
-        let kinds = [ErrorKind::Auth, ErrorKind::Config, ErrorKind::Unreachable];
-        matches!(self, Self::Failed { kind, .. } if kinds.iter().any(|known| known.as_str() == kind))
-    }
-
-    pub(super) fn of(outcome: &Result<TurnOutcome, BackendError>, hider: &Hider) -> Self {
+    pub(super) fn new(outcome: Result<&TurnOutcome, &BackendError>, hider: &Hider) -> Self {
         match outcome {
             Ok(answer) => Self::Given {
                 reply: hider.lines(&answer.text),
@@ -258,9 +326,7 @@ impl Answer {
                 }),
                 cost_usd: answer.cost_usd,
             },
-            Err(error) => {
-                Self::Failed { error: hider.error(&error.to_string()), kind: error.kind().as_str().to_owned() }
-            }
+            Err(error) => Self::Failed { error: hider.error(&error.to_string()), kind: error.kind() },
         }
     }
 
@@ -276,10 +342,12 @@ impl Answer {
                 });
                 Ok(outcome)
             }
-            Self::Failed { error, kind } => {
-                let kind = KINDS.into_iter().find(|known| known.as_str() == kind).unwrap_or(ErrorKind::Rejected);
-                Err(BackendError::new(kind, hider.restore(error)))
-            }
+            Self::Failed { error, kind } => Err(BackendError::new(*kind, hider.restore(error))),
         }
+    }
+
+    /// Such a failure tells of this machine's set-up, and nothing of the agent.
+    pub(super) fn never_reached_a_model(&self) -> bool {
+        matches!(self, Self::Failed { kind: ErrorKind::Auth | ErrorKind::Config | ErrorKind::Unreachable, .. })
     }
 }

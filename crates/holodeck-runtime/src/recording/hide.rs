@@ -62,6 +62,7 @@ impl Hider {
         let marks = named.clone();
         let redactor = redactor.marking(move |spelt, mask| match marks.iter().find(|(_, secret)| secret == spelt) {
             Some((mark, _)) => mark.clone(),
+            None if mask.starts_with("${") => UNNAMED.to_owned(),
             None => mask.replace(STARS, UNNAMED),
         });
         Self { redactor, named, folders }

@@ -1,36 +1,40 @@
 //! What the world said to an agent under test, kept so that it can be said again.
 //!
-//! A whole turn is the unit, not a model call, since that is all that every backend shows.
+//! Recording and replay are each a [`Layer`] around one case. A whole turn is the unit, not a
+//! model call, since that is all that every backend shows.
 
-mod absent;
 mod agent;
-mod calls;
 mod diff;
-mod downloads;
+mod download;
+mod error;
 mod folder;
 mod format;
 mod hide;
-mod questions;
-mod take;
+mod question;
+mod record;
+mod replay;
+mod replayed_tools;
+mod replayed_turns;
 mod timing;
-mod turns;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fs, io};
 
-use holodeck_core::{Declaration, Notices, Project, ToolSpec};
+use holodeck_core::{Capabilities, Declaration, Notices, Project, ToolSpec};
 
-pub(crate) use self::absent::Absent;
 use self::agent::CurrentAgent;
-pub(crate) use self::calls::HostedCall;
+pub use self::error::{RecordingError, Stale};
 use self::folder::Folder;
 use self::format::CaseFile;
 use self::hide::Hider;
-pub(crate) use self::questions::Asked;
-use self::take::Tape;
-pub use self::take::{Take, TakeError};
+use self::record::Recorder;
+use self::replay::Replayer;
 use crate::error::StartError;
+use crate::layer::Layer;
+use crate::runtime::{StartOptions, ToolSource};
+use crate::validate::refuse_side_effects;
 
 const RECORD_AGAIN: &str = "record it again with --record in place of --replay";
 
@@ -67,6 +71,16 @@ impl RecordingMode {
         }
     }
 
+    /// Whether no model is asked, so that none needs starting.
+    pub fn replays_models(&self) -> bool {
+        matches!(self, Self::Replay(_))
+    }
+
+    /// Whether no tool runs, so that none needs starting.
+    pub fn replays_tools(&self) -> bool {
+        matches!(self, Self::Replay(_) | Self::ReplayTools(_))
+    }
+
     /// Whether a run in this mode reads the key at `path` of the agent file, if a live run does.
     pub fn needs(&self, path: &str, backend: &Declaration) -> bool {
         let keys: Vec<_> = path.split('.').filter_map(|step| step.split('[').next()).collect();
@@ -78,153 +92,133 @@ impl RecordingMode {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Mode {
-    Record,
-    Replay,
-    ReplayTools,
+/// The recording of one repeat of one case.
+pub trait CaseRecording: Layer {
+    /// Writes it, or under replay says where the case left it.
+    fn finish(&self, ending: &Ending) -> Result<(), RecordingError>;
+}
+
+/// What a recording has to know of a finished case, as it keeps neither secrets nor needless times.
+pub struct Ending {
+    /// Whether the case passed.
+    pub passed: bool,
+    /// The limits that its times are held against.
+    pub time_limits_ms: Vec<u64>,
 }
 
 /// The recordings of one run.
-#[derive(Clone, Default)]
-pub struct Recordings(Option<Arc<Shelf>>);
+pub struct Recordings(Arc<Store>);
 
-/// What the takes of one run share.
-struct Shelf {
-    mode: Mode,
+/// What the cases of one run share.
+struct Store {
+    mode: RecordingMode,
     folder: Folder,
     hider: Hider,
     notices: Notices,
     /// Today's agent, without the tools that only a running one can list.
     agent: CurrentAgent,
     /// Under replay, each agent of the folder by its name, or why its cases cannot be used.
-    recorded: BTreeMap<String, Result<Recorded, String>>,
-    /// Under `--record`, the agents that were in the folder and that no take has named.
+    recorded: BTreeMap<String, Result<RecordedAgent, Stale>>,
+    /// Under `--record`, the agents that were in the folder and that no case has named.
     unclaimed: Mutex<BTreeSet<String>>,
-    /// Recorded cases and their first inputs, read when a case turns out to have no recording.
-    openings: OnceLock<Vec<(String, String)>>,
 }
 
-struct Recorded {
+struct RecordedAgent {
     offered: Arc<[ToolSpec]>,
     takes_images: bool,
 }
 
 impl Recordings {
-    /// Opens the folder that `mode` names.
+    /// Opens the folder that `mode` names, if it names one.
     pub fn open(
         mode: &RecordingMode,
         project: &Project,
         backend: &Declaration,
         notices: &Notices,
-    ) -> Result<Self, StartError> {
-        let (mode, folder) = match mode {
-            RecordingMode::Off => return Ok(Self::default()),
-            RecordingMode::Record(path) => (Mode::Record, Folder::create(path)?),
-            RecordingMode::Replay(path) => (Mode::Replay, Folder::open(path)?),
-            RecordingMode::ReplayTools(path) => (Mode::ReplayTools, Folder::open(path)?),
-        };
+    ) -> Result<Option<Self>, StartError> {
+        let Some(path) = mode.folder() else { return Ok(None) };
+        if let RecordingMode::ReplayTools(_) = mode {
+            project.document().check(|check| refuse_side_effects(backend, check))?;
+        }
+        let folder = if mode.replays_tools() { Folder::open(path)? } else { Folder::create(path)? };
         let hider = Hider::new(project);
-        let agent = agent::describe(project, backend, folder.path());
+        let agent = agent::describe(project, backend, path);
         let read = |name: &String| {
             let old = folder.read_agent(name)?;
-            if let Some(difference) = agent::difference(&old, &agent, mode == Mode::Replay, &hider) {
-                return Err(difference);
+            if let Some(difference) = agent::difference(&old, &agent, mode.replays_models(), &hider) {
+                return Err(Stale::Changed(difference));
             }
             let offered = old.offered.iter().map(|tool| tool.spec(&hider)).collect();
-            Ok(Recorded { offered, takes_images: old.takes_images })
+            Ok(RecordedAgent { offered, takes_images: old.takes_images })
         };
-        let names = folder.agents();
-        let (recorded, unclaimed) = match mode {
-            Mode::Record => (BTreeMap::new(), names),
-            _ => (names.iter().map(|name| (name.clone(), read(name))).collect(), BTreeSet::new()),
+        let (recorded, unclaimed) = match mode.replays_tools() {
+            true => (folder.agents().iter().map(|name| (name.clone(), read(name))).collect(), Mutex::default()),
+            false => (BTreeMap::new(), Mutex::new(folder.agents())),
         };
-        let (notices, unclaimed, openings) = (notices.clone(), Mutex::new(unclaimed), OnceLock::new());
-        Ok(Self(Some(Arc::new(Shelf { mode, folder, hider, notices, agent, recorded, unclaimed, openings }))))
+        let (mode, notices) = (mode.clone(), notices.clone());
+        Ok(Some(Self(Arc::new(Store { mode, folder, hider, notices, agent, recorded, unclaimed }))))
     }
 
-    /// The recording of one repeat, counted from 1, of the case `id`.
-    pub fn take(&self, id: &str, repeat: u32) -> Result<Take, TakeError> {
-        let Some(shelf) = &self.0 else { return Ok(Take::default()) };
-        let Shelf { mode, folder, hider, .. } = &**shelf;
-        let shown = hider.text(id);
-        if *mode == Mode::Record {
+    /// Has the agent start without whatever is replayed, and with every tool within reach of a layer.
+    pub fn prepare(&self, options: &mut StartOptions) {
+        let Store { mode, recorded, .. } = &*self.0;
+        let fitting = || recorded.values().flatten();
+        options.tools = match mode.replays_tools() {
+            true => ToolSource::Layer(
+                fitting().map(|agent| agent.offered.to_vec()).reduce(|all, more| [all, more].concat()),
+            ),
+            false => ToolSource::AllHosted,
+        };
+        if mode.replays_models() {
+            let mut capabilities = Capabilities::tools_and_structured_output();
+            capabilities.images = fitting().all(|agent| agent.takes_images);
+            options.offline = Some(capabilities);
+        }
+    }
+
+    /// The recording of one repeat, counted from 1, of the case `id`, which starts with `input`.
+    pub fn case(&self, id: &str, repeat: u32, input: &str) -> Result<Box<dyn CaseRecording>, RecordingError> {
+        let Store { mode, folder, hider, recorded, .. } = &*self.0;
+        if !mode.replays_tools() {
+            let shown = hider.text(id);
             let path = folder.case_path(id, repeat, shown == id);
-            return Ok(Tape::new(shelf.clone(), path, CaseFile::new(shown, repeat), Arc::default()).into());
+            return Ok(Box::new(Recorder::new(self.0.clone(), path, CaseFile::new(shown, repeat))));
         }
         // Any number of tries by a live model can share the tools of the first.
-        let found = folder
-            .find_case(id, repeat)
-            .or_else(|| (*mode == Mode::ReplayTools).then(|| folder.find_case(id, 1)).flatten());
-        let Some(path) = found else {
-            if *mode == Mode::Replay && repeat == 1 {
-                // Its first input may yet show which case it once was.
-                return Ok(Tape::missing(shelf.clone()).into());
-            }
-            return Err(TakeError::Unusable(folder.lacks(repeat)));
-        };
-        let unusable = |cause: &str| TakeError::about(&path, cause);
-        let case = folder::read::<CaseFile>(&path).map_err(|cause| unusable(&cause))?;
-        if case.repeat != repeat && *mode == Mode::Replay || !hider.same(&case.case, id) {
-            return Err(unusable(&format!("it is of repeat {} of `{}`", case.repeat, case.case)));
+        let first = || (!mode.replays_models()).then(|| folder.find_case(id, 1)).flatten();
+        let path = folder.find_case(id, repeat).or_else(first).ok_or_else(|| match repeat {
+            1 => RecordingError::Missing {
+                folder: folder.path.clone(),
+                hint: folder.nearest_case(&hider.text(input)).unwrap_or_default(),
+            },
+            _ => RecordingError::MissingRepeat { folder: folder.path.clone(), repeat },
+        })?;
+        let stale = |cause| RecordingError::Stale { path: path.clone(), cause };
+        let case = folder::read::<CaseFile>(&path).map_err(stale)?;
+        if case.repeat != repeat && mode.replays_models() || !hider.same(&case.case, id) {
+            return Err(stale(Stale::OtherCase { case: case.case, repeat: case.repeat }));
         }
-        let offered = match shelf.recorded.get(&case.agent) {
-            Some(Ok(agent)) => agent.offered.clone(),
-            Some(Err(cause)) => return Err(unusable(cause)),
-            None => return Err(unusable(&format!("{} is missing", folder.agent_path(&case.agent).display()))),
-        };
-        Ok(Tape::new(shelf.clone(), path, case, offered).into())
+        let agent =
+            recorded.get(&case.agent).ok_or_else(|| stale(Stale::NoAgentFile(folder.agent_path(&case.agent))))?;
+        let offered = agent.as_ref().map_err(|cause| stale(cause.clone()))?.offered.clone();
+        Ok(Box::new(Replayer::new(self.0.clone(), path, case, offered)))
     }
 
     /// Under `--record`, removes an earlier recording's repeats of the case `id` beyond `last`,
     /// which a replay would take for today's.
-    pub fn drop_repeats_after(&self, id: &str, last: u32) -> std::io::Result<()> {
-        let Some(shelf) = self.0.as_ref().filter(|shelf| shelf.mode == Mode::Record) else { return Ok(()) };
-        (last + 1..).map_while(|repeat| shelf.folder.find_case(id, repeat)).try_for_each(|path| {
-            let named = |error| std::io::Error::other(format!("cannot remove {}: {error}", path.display()));
-            std::fs::remove_file(&path).map_err(named)
+    pub fn drop_repeats_after(&self, id: &str, last: u32) -> io::Result<()> {
+        let Store { mode, folder, .. } = &*self.0;
+        let later = (last + 1..).take_while(|_| !mode.replays_tools());
+        later.map_while(|repeat| folder.find_case(id, repeat)).try_for_each(|path| {
+            fs::remove_file(&path)
+                .map_err(|error| io::Error::other(format!("cannot remove {}: {error}", path.display())))
         })
     }
 
-    fn mode(&self) -> Option<Mode> {
-        self.0.as_ref().map(|shelf| shelf.mode)
-    }
-
-    pub(crate) fn is_on(&self) -> bool {
-        self.0.is_some()
-    }
-
-    /// Whether no model is asked, so that none needs starting.
-    pub fn replays_models(&self) -> bool {
-        self.mode() == Some(Mode::Replay)
-    }
-
-    pub(crate) fn replays_tools(&self) -> bool {
-        matches!(self.mode(), Some(Mode::Replay | Mode::ReplayTools))
-    }
-
-    fn fitting(&self) -> impl Iterator<Item = &Recorded> {
-        self.0.iter().flat_map(|shelf| shelf.recorded.values()).flatten()
-    }
-
-    /// The tools that today's agent was offered when it was recorded, if it was.
-    pub(crate) fn tools(&self) -> Option<Vec<ToolSpec>> {
-        self.fitting().next()?;
-        Some(self.fitting().flat_map(|agent| agent.offered.iter().cloned()).collect())
-    }
-
     /// Removes the earlier agents that no case of the folder names any more.
-    pub(crate) fn tidy(&self) {
-        if let Some(shelf) = &self.0 {
-            let unclaimed = std::mem::take(&mut *shelf.unclaimed.lock().unwrap_or_else(PoisonError::into_inner));
-            shelf.folder.remove_unused_agents(unclaimed);
-        }
-    }
-}
-
-impl std::fmt::Debug for Recordings {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Recordings").field(&self.0.as_ref().map(|shelf| shelf.folder.path())).finish()
+    pub fn tidy(&self) {
+        let unclaimed = std::mem::take(&mut *self.0.unclaimed.lock().unwrap_or_else(PoisonError::into_inner));
+        self.0.folder.remove_unused_agents(unclaimed);
     }
 }
 

@@ -1,33 +1,21 @@
 //! Times differ in every run, and a recording should not. So it holds exact times only for a
 //! case that checks them, and keeps its old ones while they give the same verdicts.
 
-use std::time::Duration;
+use serde::{Deserialize, Serialize};
 
-use super::format::{CaseFile, Time};
-use super::take::State;
+use super::format::CaseFile;
 
-pub(super) const UNTIMED: &str = "it was made without `max_latency_ms`, and holds no exact times";
-
-impl State {
-    pub(super) fn checks_time(&self) -> bool {
-        self.limits.as_ref().is_none_or(|limits| !limits.is_empty())
-    }
-
-    /// The duration of a replayed turn of `case`, unless the recording cannot settle the checks.
-    pub(super) fn duration(&self, time: Time, case: &CaseFile) -> Option<Duration> {
-        let total = total_ms(case);
-        match time {
-            Time::TookMs(ms) => Some(Duration::from_millis(ms)),
-            Time::WithinMs(_) if !self.checks_time() => Some(Duration::ZERO),
-            Time::WithinMs(ms) => {
-                self.limits.iter().flatten().all(|limit| total < *limit).then(|| Duration::from_millis(ms))
-            }
-        }
-    }
+/// How long a turn took.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Time {
+    TookMs(u64),
+    /// A coarse bound, which stays the same from one recording to the next.
+    WithinMs(u64),
 }
 
 impl Time {
-    fn ms(self) -> u64 {
+    pub(super) fn ms(self) -> u64 {
         let (Self::TookMs(ms) | Self::WithinMs(ms)) = self;
         ms
     }
@@ -37,14 +25,9 @@ fn total_ms(case: &CaseFile) -> u64 {
     case.turns.iter().fold(0, |sum, turn| sum.saturating_add(turn.time.ms()))
 }
 
-/// Rounded up, as `max_latency_ms` rounds.
-pub(super) fn millis_up(duration: Duration) -> u64 {
-    u64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
-}
-
-/// Takes from the times of `new` what no check needs, or else goes back to those of `old`.
-pub(super) fn steady(new: &mut CaseFile, old: Option<CaseFile>, limits: Option<&[u64]>) {
-    let Some(limits) = limits else { return };
+/// Rounds the times of `new` up if there are no `limits`. Goes back to `old` if only its times
+/// differ, and they fall on the same side of each limit.
+pub(super) fn stabilize(new: &mut CaseFile, old: Option<CaseFile>, limits: &[u64]) {
     if limits.is_empty() {
         set_times(new, |ms| Time::WithinMs(bound(ms)));
     }
@@ -92,7 +75,7 @@ mod tests {
     }
 
     fn kept(mut new: CaseFile, old: Option<CaseFile>, limits: &[u64]) -> Vec<u64> {
-        steady(&mut new, old, Some(limits));
+        stabilize(&mut new, old, limits);
         new.turns.iter().map(|turn| turn.time.ms()).collect()
     }
 

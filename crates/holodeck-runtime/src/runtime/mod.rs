@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use holodeck_core::agent::{McpTool, McpTransport, Tool};
 use holodeck_core::{
-    AgentBackend, BackendError, BackendSelector, CancellationToken, Checker, Conversation, ConversationOptions,
-    Embedder, Message, Notices, Project, Schema, ToolSpec,
+    AgentBackend, BackendError, BackendSelector, CancellationToken, Capabilities, Checker, Conversation,
+    ConversationOptions, Embedder, Message, Notices, Project, Schema, ToolHost, ToolSpec,
 };
 use holodeck_knowledge::IngestOptions;
 use holodeck_mcp::RpcError;
-use holodeck_mcp::mocking::ToolPattern;
+use holodeck_mcp::mocking::{Rules, ToolPattern};
 use holodeck_telemetry::Telemetry;
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -21,23 +21,37 @@ use tokio::task::JoinSet;
 pub use self::session::Session;
 use crate::code::Python;
 use crate::error::StartError;
-use crate::recording::{Absent, Recordings, Take};
+use crate::layer::Layer;
+use crate::offline::Offline;
 use crate::spans::{SessionTrace, Subject};
-use crate::tools::{Catalog, MockSet, Services, Toolbox};
-use crate::validate::{check_capabilities, refuse_side_effects};
+use crate::time_limit::TimeLimited;
+use crate::tools::{Catalog, Mocks, Services, Toolbox, compile_mocks};
+use crate::validate::check_capabilities;
 
 /// How an agent is started.
 #[derive(Debug, Clone, Default)]
 pub struct StartOptions {
     /// Where the spans of MCP calls go.
     pub telemetry: Telemetry,
-    /// Start every MCP server here, even if the backend could. Set it if a conversation will
-    /// bring mocks, or all tools must be known. The agent's own mocks, tracing and recording do the same.
-    pub hosts_all_servers: bool,
+    /// Who runs the tools.
+    pub tools: ToolSource,
     /// How the indexes of search tools are built.
     pub ingest: IngestOptions,
-    /// Where calls are kept, or answered from.
-    pub recordings: Recordings,
+    /// Build no backend, and claim these capabilities. A layer must then answer every turn.
+    pub offline: Option<Capabilities>,
+}
+
+/// Who runs an agent's tools.
+#[derive(Debug, Clone, Default)]
+pub enum ToolSource {
+    /// The runtime, but a backend that can may start the MCP servers itself.
+    #[default]
+    Any,
+    /// The runtime. Choose it if a conversation will bring mocks, or all tools must be known.
+    /// The agent's own mocks and tracing do the same.
+    AllHosted,
+    /// Nobody: a layer answers in their place. These are the tools, if they are known.
+    Layer(Option<Vec<ToolSpec>>),
 }
 
 /// An agent whose backend and tools are ready. Its conversations share both.
@@ -52,9 +66,9 @@ pub struct AgentRuntime {
     /// Conversations that are ending by themselves. `None` if each is waited for.
     closing: Option<Mutex<JoinSet<()>>>,
     catalog: Catalog,
-    mocks: MockSet,
+    capabilities: Capabilities,
+    mocks: Rules,
     backend_servers: Vec<McpTool>,
-    recordings: Recordings,
 }
 
 impl AgentRuntime {
@@ -65,14 +79,9 @@ impl AgentRuntime {
         notices: &Notices,
         options: &StartOptions,
     ) -> Result<Self, StartError> {
-        let (agent, recordings) = (&project.agent, &options.recordings);
-        let backend = if recordings.replays_models() {
-            Absent::backend(recordings)
-        } else {
-            if recordings.replays_tools() {
-                project.document().check(|check| refuse_side_effects(&selector.declaration(agent), check))?;
-            }
-            selector.create(&project.backend_config(notices.clone())).await?
+        let backend = match options.offline.clone() {
+            Some(capabilities) => Arc::new(Offline(capabilities)),
+            None => selector.create(&project.backend_config(notices.clone())).await?,
         };
         let started = Self::with_backend(backend.clone(), project, selector, notices, options).await;
         if started.is_err() {
@@ -100,8 +109,7 @@ impl AgentRuntime {
             }
         })?;
 
-        let recordings = &options.recordings;
-        let hosts_all = options.hosts_all_servers || options.telemetry.has_traces() || recordings.is_on();
+        let hosts_all = !matches!(options.tools, ToolSource::Any) || options.telemetry.has_traces();
         // A server's tools are unknown until it runs, so any mock may be of one of them.
         let may_delegate = can.starts_stdio_servers && !hosts_all && agent.mocks.is_empty();
         let (backend_servers, hosted_servers): (Vec<_>, Vec<_>) = agent
@@ -111,8 +119,8 @@ impl AgentRuntime {
             .partition(|server| may_delegate && is_plain(server));
         let (declared, declaration) = (Catalog::declared(agent, selector), selector.declaration(agent));
         let disallowed = declaration.withheld_tools.iter().map(|name| ToolPattern::new(name)).collect();
-        let (toolbox, catalog) = if recordings.replays_tools() {
-            (Toolbox::empty(project, notices, disallowed), declared.with_recorded(recordings.tools()))
+        let (toolbox, catalog) = if let ToolSource::Layer(known) = &options.tools {
+            (Toolbox::empty(project, notices, disallowed), declared.with_recorded(known.clone()))
         } else {
             let services = Services::start(project, selector, notices, &options.ingest).await?;
             let toolbox = Toolbox::start(services, &hosted_servers, disallowed).await?.traced(&options.telemetry);
@@ -120,9 +128,9 @@ impl AgentRuntime {
             (toolbox, catalog)
         };
 
-        let mut mocks = MockSet::default();
+        let mut mocks = Rules::default();
         let compiled =
-            project.document().check(|check: &mut Checker| mocks = MockSet::compile(&agent.mocks, &catalog, check));
+            project.document().check(|check: &mut Checker| mocks = compile_mocks(&agent.mocks, &catalog, check));
         if let Err(error) = compiled {
             toolbox.shutdown().await;
             return Err(error.into());
@@ -139,7 +147,7 @@ impl AgentRuntime {
             catalog,
             mocks,
             backend_servers,
-            recordings: recordings.clone(),
+            capabilities: can,
         })
     }
 
@@ -155,7 +163,7 @@ impl AgentRuntime {
 
     /// The tools on offer now, less those of servers that the backend starts.
     pub fn tools(&self) -> Arc<[ToolSpec]> {
-        self.toolbox.specs()
+        self.toolbox.allowed(self.toolbox.specs())
     }
 
     /// The MCP prompts as their servers list them, each with the server's name.
@@ -193,12 +201,12 @@ impl AgentRuntime {
 
     /// Whether the model can be shown images.
     pub fn takes_images(&self) -> bool {
-        self.backend.capabilities().images
+        self.capabilities.images
     }
 
     /// How many turns the backend runs at once, if it has a limit.
     pub fn max_concurrent_turns(&self) -> Option<usize> {
-        self.backend.capabilities().max_concurrent_turns.map(|turns| turns.max(1))
+        self.capabilities.max_concurrent_turns.map(|turns| turns.max(1))
     }
 
     /// The most that one conversation may cost.
@@ -206,35 +214,29 @@ impl AgentRuntime {
         self.budget_usd
     }
 
-    /// Opens a conversation that goes on from `history`, in which `mocks` answer ahead of the
-    /// agent's own, and whose spans hang under `trace`.
+    /// Opens a conversation that goes on from `history`, behind `layer`, with its spans under `trace`.
     pub async fn open(
         &self,
-        mocks: &MockSet,
         history: Vec<Message>,
+        layer: &dyn Layer,
         trace: &SessionTrace,
     ) -> Result<Session<'_>, BackendError> {
         let span = trace.span();
-        let recorded = if span.takes_content() { history.clone() } else { Vec::new() };
+        let kept_history = if span.takes_content() { history.clone() } else { Vec::new() };
         let mut options = ConversationOptions::default();
         (options.history, options.trace_parent) = (history, span.traceparent());
         options.stdio_servers = self.backend_servers.clone();
-        let conversation = span.around(self.backend.open(options)).await?;
-        Ok(Session::new(self, conversation, [mocks, &self.mocks], trace.clone(), recorded))
-    }
-
-    /// Opens the conversation of a test case, which `take` records or replays.
-    pub async fn open_case(
-        &self,
-        mocks: &MockSet,
-        trace: &SessionTrace,
-        take: &Take,
-    ) -> Result<Session<'_>, BackendError> {
-        if take.is_recording() {
-            take.note_model(self.takes_images());
-            take.note_tools(&self.toolbox.all_specs());
-        }
-        Ok(self.open(mocks, Vec::new(), trace).await?.with_take(take.clone()))
+        let inner = span.around(self.backend.open(options)).await?;
+        let fix = "raise `execution.llm_timeout`, or pass --timeout to `test`";
+        let message = format!("timed out with no answer after {} s; {fix}", self.turn_limit.as_secs_f64());
+        Ok(Session {
+            runtime: self,
+            conversation: layer.conversation(Box::new(TimeLimited { inner, message }), &self.capabilities),
+            tools: layer.tools(self.toolbox.clone()),
+            mocks: Mocks { in_force: vec![self.mocks.activate()], ..Mocks::default() },
+            trace: trace.clone(),
+            history: kept_history,
+        })
     }
 
     /// A subprocess flushes its telemetry as it ends. Waiting for that would pay for a
@@ -253,7 +255,6 @@ impl AgentRuntime {
             while closing.join_next().await.is_some() {}
         }
         tokio::join!(self.toolbox.shutdown(), self.backend.shutdown());
-        self.recordings.tidy();
     }
 }
 

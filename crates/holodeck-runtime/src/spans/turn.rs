@@ -5,7 +5,7 @@ use std::time::{Instant, SystemTime};
 
 use holodeck_core::{
     AssistantMessage, BackendError, CallStatus, Event, FinishReason, Message, ModelCall, Redactor, ToolCall,
-    ToolMessage, ToolRecord, ToolSpec, Usage,
+    ToolMessage, ToolRecord, ToolSpec, Turn, Usage,
 };
 use holodeck_telemetry::{KeyValue, Measure, Span, SpanKind, Telemetry, names};
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{SessionTrace, Subject, content};
 use crate::error::without_content;
 use crate::history::arguments_in;
-use crate::turn::{TurnReport, millis};
+use crate::text::millis;
 use holodeck_mcp::mocking::bare_tool_name;
 
 pub(crate) struct TurnTrace {
@@ -248,10 +248,9 @@ impl TurnTrace {
         open.span.end();
     }
 
-    pub(crate) fn finish(&self, report: &TurnReport) {
+    pub(crate) fn finish(&self, turn: &Turn) {
         let state = &mut *self.state();
-        if let (Some(call), Err(error)) =
-            (state.model_call.as_mut().filter(|call| call.ended.is_none()), &report.outcome)
+        if let (Some(call), Some(error)) = (state.model_call.as_mut().filter(|call| call.ended.is_none()), &turn.error)
         {
             self.model_failed(call, error);
         }
@@ -264,28 +263,29 @@ impl TurnTrace {
         let (span, credentials) = (&self.span, &state.credentials);
         let mut labels = self.subject.labels("invoke_agent", &self.subject.model.name);
         span.set_content(names::INPUT_MESSAGES, credentials, || content::input(std::slice::from_ref(&self.input)));
-        let (agent, duration_ms, tool_calls) = (&*self.subject.name, millis(report.duration), report.calls.len());
-        match &report.outcome {
-            Ok(outcome) => {
+        let duration = turn.duration.seen().copied().unwrap_or_default();
+        let (agent, duration_ms, tool_calls) = (&*self.subject.name, millis(duration), turn.calls().len());
+        match &turn.error {
+            None => {
                 self.session.count_message("assistant");
                 span.set(
-                    token_counts(outcome.usage)
-                        .chain(outcome.cost_usd.map(|cost| KeyValue::new(names::COST_USD, cost))),
+                    token_counts(turn.usage.complete().copied())
+                        .chain(turn.cost_usd.complete().map(|cost| KeyValue::new(names::COST_USD, *cost))),
                 );
                 span.set_content(names::OUTPUT_MESSAGES, credentials, || {
-                    let reply = Message::Assistant(AssistantMessage::new(&outcome.text, Vec::new()));
-                    content::output(&reply, if outcome.truncated { "length" } else { "stop" })
+                    let reply = Message::Assistant(AssistantMessage::new(turn.text(), Vec::new()));
+                    content::output(&reply, if turn.truncated { "length" } else { "stop" })
                 });
                 span.in_scope(|| tracing::info!(agent, duration_ms, tool_calls, "turn finished"));
             }
-            Err(error) => {
+            Some(error) => {
                 let (kind, cause) = self.describe(error);
                 span.fail(kind, &cause);
                 labels.push(KeyValue::new(names::ERROR_TYPE, kind));
                 span.in_scope(|| tracing::error!(agent, duration_ms, error = kind, "turn failed: {cause}"));
             }
         }
-        self.telemetry.measure(Measure::Turn, report.duration.as_secs_f64(), labels);
+        self.telemetry.measure(Measure::Turn, duration.as_secs_f64(), labels);
         span.end();
     }
 

@@ -1,5 +1,7 @@
 use holodeck_core::agent::{Agent, McpTool, Middleware, Tool};
-use holodeck_core::{BackendSelector, CallStatus, Declaration, Redactor, ToolOrigin, ToolRecord, ToolSpec, nearest};
+use holodeck_core::{
+    BackendSelector, CallStatus, Declaration, Redactor, ToolHost, ToolOrigin, ToolRecord, ToolSpec, nearest,
+};
 use holodeck_mcp::mocking::ToolPattern;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
@@ -51,7 +53,7 @@ impl Catalog {
     }
 
     pub(crate) fn with_started(mut self, toolbox: &Toolbox, left_to_backend: &[McpTool]) -> Self {
-        self.tools.extend(toolbox.all_specs().into_iter().map(|spec| (spec.name, spec.origin)));
+        self.tools.extend(toolbox.specs().iter().map(|spec| (spec.name.clone(), spec.origin.clone())));
         self.is_partial = !left_to_backend.is_empty();
         self
     }

@@ -1,35 +1,100 @@
+//! Mocks, which stand in front of the real tools.
+
 use std::sync::Arc;
+use std::time::Duration;
 
-use holodeck_core::Checker;
 use holodeck_core::agent::Mock;
-pub(crate) use holodeck_mcp::mocking::ActiveMocks;
-use holodeck_mcp::mocking::Rules;
+use holodeck_core::{CallStatus, CancellationToken, Checker, Responder, ToolHost, ToolOutput, ToolSpec, async_trait};
+use holodeck_mcp::mocking::{ActiveMocks, Rules, ToolPattern};
+use holodeck_telemetry::{KeyValue, names};
+use serde_json::Value;
 
-use super::Catalog;
-use holodeck_mcp::mocking::ToolPattern;
+use super::{Catalog, Toolbox, arguments};
+use crate::spans::TurnTrace;
 
-/// The compiled `mocks` of an agent, a case or a turn.
+/// Compiles the `mocks` of an agent, a case or a turn. A mock that names no tool is an error.
+pub fn compile_mocks(mocks: &[Mock], catalog: &Catalog, check: &mut Checker) -> Rules {
+    check.each("mocks", mocks, |mock, check| {
+        if let Some(problem) = catalog.cannot_mock(&ToolPattern::new(&mock.tool)) {
+            check.error("tool", problem);
+        }
+    });
+    Rules::compile("mocks", mocks, check)
+}
+
+/// The mocks of one turn.
 #[derive(Debug, Clone, Default)]
-pub struct MockSet(Rules);
+pub struct Mocks {
+    /// The lists that may answer, nearest first.
+    pub in_force: Vec<Arc<ActiveMocks>>,
+    /// Those of the case's other turns. They answer nothing now, but their tools do not run either.
+    pub of_other_turns: Arc<[Rules]>,
+}
 
-impl MockSet {
-    /// Compiles the list at the key `mocks`. A mock that names no tool is an error.
-    pub fn compile(mocks: &[Mock], catalog: &Catalog, check: &mut Checker) -> Self {
-        check.each("mocks", mocks, |mock, check| {
-            if let Some(problem) = catalog.cannot_mock(&ToolPattern::new(&mock.tool)) {
-                check.error("tool", problem);
+impl Mocks {
+    pub(crate) fn then(mut self, further: &Self) -> Self {
+        self.in_force.extend_from_slice(&further.in_force);
+        self
+    }
+
+    fn name(&self, tool: &ToolSpec) -> bool {
+        self.in_force.iter().map(|active| active.rules()).chain(&*self.of_other_turns).any(|rules| rules.name(tool))
+    }
+}
+
+/// The tools as one turn sees them.
+pub(crate) struct MockedTools {
+    pub(crate) inner: Arc<dyn ToolHost>,
+    pub(crate) toolbox: Arc<Toolbox>,
+    pub(crate) mocks: Mocks,
+    pub(crate) trace: Option<Arc<TurnTrace>>,
+}
+
+impl MockedTools {
+    /// The answer that keeps this call from the real tool, unless that may run.
+    fn answer(&self, tool: &ToolSpec, arguments: &Value) -> Option<ToolOutput> {
+        let (name, has_mocks, is_real) = (&tool.name, self.mocks.name(tool), !self.toolbox.is_mock(tool));
+        if is_real && !has_mocks {
+            return None;
+        }
+        let at_once = |output: ToolOutput| Some(output.by(Responder::Mock { delay: Duration::ZERO }));
+        if let Some(cause) = arguments::refusal(tool, arguments) {
+            return at_once(ToolOutput::rejected(cause));
+        }
+        match self.mocks.in_force.iter().find_map(|active| active.claim(tool, arguments)).map(|rule| rule.output()) {
+            // An error is never cut, since its text shows which mock fired.
+            Some(Some(output)) if output.status == CallStatus::Error => Some(output.clone()),
+            Some(Some(output)) => Some(self.toolbox.within_limit(output.clone())),
+            Some(None) if is_real => None,
+            // The situation that the case describes never arose.
+            _ if has_mocks => {
+                let or_real = format!(", or `{{tool: {name}, real: true}}` to let the real tool run");
+                let or_real = if is_real { &or_real } else { "" };
+                at_once(ToolOutput::fault(format!(
+                    "no mock of `{name}` matches {arguments}; add one without `when` for other calls{or_real}"
+                )))
             }
-        });
-        Self(Rules::compile("mocks", mocks, check))
+            _ => at_once(ToolOutput::error(format!(
+                "`{name}` is a mock tool, and no entry under `mocks` gives it an answer"
+            ))),
+        }
+    }
+}
+
+#[async_trait]
+impl ToolHost for MockedTools {
+    fn specs(&self) -> Arc<[ToolSpec]> {
+        self.toolbox.allowed(self.inner.specs())
     }
 
-    /// The position and the `tool` of each mock that has answered no call in any conversation.
-    pub fn never_answered(&self) -> Vec<(usize, String)> {
-        self.0.never_answered()
-    }
-
-    /// The mocks with none of their `times` used.
-    pub(crate) fn activate(&self) -> Arc<ActiveMocks> {
-        self.0.activate()
+    async fn call(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
+        let span = self.trace.as_ref().and_then(|trace| trace.claim(tool, &arguments)).unwrap_or_default();
+        match self.answer(tool, &arguments) {
+            Some(output) => {
+                span.set([KeyValue::new(names::TOOL_MOCKED, true)]);
+                output
+            }
+            None => span.around(self.inner.call(tool, arguments, cancel)).await,
+        }
     }
 }

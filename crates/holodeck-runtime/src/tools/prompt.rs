@@ -55,7 +55,7 @@ impl Prompt {
         Ok(Self {
             template,
             parameters: tool.parameters.clone(),
-            model: HelperModel::start(&model, INSTRUCTIONS, project, selector, notices, &Default::default()).await?,
+            model: HelperModel::start(&model, INSTRUCTIONS, project, Some(selector), notices).await?,
             limit: project.agent.execution.turn_limit(),
         })
     }
@@ -65,7 +65,7 @@ impl Prompt {
             let value = arguments.get(name).or(self.parameters.get(name)?.get("default"));
             Some(value.map(python_str).unwrap_or_default().into_owned())
         });
-        match self.model.ask(&question, self.limit, &Default::default()).await {
+        match self.model.ask(&question, self.limit).await {
             Ok(answer) => ToolOutput::ok(answer.text),
             Err(error) => ToolOutput::fault(error.to_string()),
         }

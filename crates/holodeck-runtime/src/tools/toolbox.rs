@@ -2,17 +2,22 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use futures::future::join_all;
 use holodeck_core::agent::{McpTool, Tool};
-use holodeck_core::{BackendSelector, Embedder, Notices, Project, Redactor, ToolOrigin, ToolOutput, ToolSpec};
+use holodeck_core::{
+    BackendSelector, CancellationToken, Embedder, Notices, Project, Redactor, Responder, ToolHost, ToolOrigin,
+    ToolOutput, ToolSpec, async_trait,
+};
 use holodeck_knowledge::{IngestOptions, needs_embedder};
 use holodeck_mcp::McpToolbox;
 use holodeck_telemetry::Telemetry;
 use serde_json::Value;
 
 use super::alias::assign_aliases;
+use super::arguments::mark_refusal;
 use super::own::OwnTool;
 use crate::code::Python;
 use crate::error::StartError;
 use crate::spans::McpSpans;
+use crate::text::cut;
 use holodeck_mcp::mocking::ToolPattern;
 
 /// What tools are made ready with.
@@ -47,8 +52,8 @@ pub(crate) struct Toolbox {
     mock_tools: Vec<String>,
     disallowed: Vec<ToolPattern>,
     offered: Mutex<Option<Offered>>,
-    pub(super) max_result_chars: usize,
-    pub(crate) redactor: Redactor,
+    max_result_chars: usize,
+    redactor: Redactor,
     pub(crate) python: Arc<Python>,
     pub(crate) embedder: Option<Arc<dyn Embedder>>,
 }
@@ -104,7 +109,7 @@ impl Toolbox {
             toolbox.shutdown().await;
             return Err(error);
         }
-        let all = toolbox.all_specs();
+        let all = toolbox.specs();
         for pattern in &toolbox.disallowed {
             if !all.iter().any(|spec| pattern.matches(&spec.name, spec.origin.as_ref())) {
                 notices.warn(format!("`disallowed_tools` lists `{}`, which matches no tool", pattern.as_str()));
@@ -126,34 +131,30 @@ impl Toolbox {
         self.servers.iter()
     }
 
-    /// The tools on offer, made anew only when a server's list has changed.
-    pub(crate) fn specs(&self) -> Arc<[ToolSpec]> {
-        let sources = self.server_lists();
-        let mut offered = self.offered.lock().unwrap_or_else(PoisonError::into_inner);
-        offered.take_if(|old| !old.sources.iter().zip(&sources).all(|(old, new)| Arc::ptr_eq(old, new)));
-        let current = offered.get_or_insert_with(|| Offered {
-            specs: self.merge(&sources).into_iter().filter(|spec| self.allows(spec)).collect(),
-            sources,
-        });
-        current.specs.clone()
+    /// Those of `specs` that are not withheld from the model.
+    pub(crate) fn allowed(&self, specs: Arc<[ToolSpec]>) -> Arc<[ToolSpec]> {
+        let is_withheld =
+            |spec: &ToolSpec| self.disallowed.iter().any(|it| it.matches(&spec.name, spec.origin.as_ref()));
+        if specs.iter().any(is_withheld) {
+            specs.iter().filter(|spec| !is_withheld(spec)).cloned().collect()
+        } else {
+            specs
+        }
     }
 
-    /// With those that are withheld from the model.
-    pub(crate) fn all_specs(&self) -> Vec<ToolSpec> {
-        self.merge(&self.server_lists())
-    }
-
-    pub(super) fn allows(&self, spec: &ToolSpec) -> bool {
-        !self.disallowed.iter().any(|pattern| pattern.matches(&spec.name, spec.origin.as_ref()))
+    /// Cuts a result at `execution.max_tool_result_chars`.
+    pub(super) fn within_limit(&self, mut output: ToolOutput) -> ToolOutput {
+        if let Some((end, _)) = output.text.char_indices().nth(self.max_result_chars) {
+            // Half a secret would not be recognised in a report.
+            let kept = output.text[..self.redactor.settled(&output.text[..end])].chars().count();
+            output.text = cut(&output.text, kept).into_owned();
+        }
+        output
     }
 
     /// Whether `tool` is of `type: mock`, which is known without starting it.
     pub(super) fn is_mock(&self, tool: &ToolSpec) -> bool {
         tool.origin.as_ref().is_some_and(|origin| self.mock_tools.contains(&origin.entry))
-    }
-
-    fn server_lists(&self) -> Vec<Arc<[ToolSpec]>> {
-        self.servers.iter().map(|(_, server)| server.tools()).collect()
     }
 
     fn merge(&self, lists: &[Arc<[ToolSpec]>]) -> Vec<ToolSpec> {
@@ -168,19 +169,41 @@ impl Toolbox {
     }
 
     /// The server behind `tool`, and the name that it knows the tool by.
-    pub(super) fn server_of<'a>(&'a self, tool: &'a ToolSpec) -> Option<(&'a McpToolbox, &'a str)> {
+    fn server_of<'a>(&'a self, tool: &'a ToolSpec) -> Option<(&'a McpToolbox, &'a str)> {
         let origin = tool.origin.as_ref()?;
         let (_, server) = self.servers.iter().find(|(name, _)| *name == origin.entry)?;
         Some((server, origin.server_tool.as_deref()?))
     }
 
     /// The answer of a tool that is not on a server, unless it has no implementation.
-    pub(super) async fn call_own(&self, tool: &ToolSpec, arguments: &Value) -> Option<ToolOutput> {
+    async fn call_own(&self, tool: &ToolSpec, arguments: &Value) -> Option<ToolOutput> {
         self.own.iter().find(|own| own.spec.origin == tool.origin)?.call(arguments).await
     }
 
     pub(crate) async fn shutdown(&self) {
         let servers = join_all(self.servers.iter().map(|(_, server)| server.shutdown()));
         tokio::join!(servers, join_all(self.own.iter().map(OwnTool::shutdown)), self.python.shutdown());
+    }
+}
+
+#[async_trait]
+impl ToolHost for Toolbox {
+    /// All tools, withheld or not. The list is made anew only when a server's has changed.
+    fn specs(&self) -> Arc<[ToolSpec]> {
+        let sources: Vec<_> = self.servers.iter().map(|(_, server)| server.tools()).collect();
+        let mut offered = self.offered.lock().unwrap_or_else(PoisonError::into_inner);
+        offered.take_if(|old| !old.sources.iter().zip(&sources).all(|(old, new)| Arc::ptr_eq(old, new)));
+        offered.get_or_insert_with(|| Offered { specs: self.merge(&sources).into(), sources }).specs.clone()
+    }
+
+    async fn call(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
+        let output = match self.server_of(tool) {
+            Some((server, name)) => mark_refusal(server.call(name, arguments.clone(), cancel).await, tool, &arguments),
+            None => match cancel.run_until_cancelled(self.call_own(tool, &arguments)).await {
+                Some(output) => output.unwrap_or_else(|| ToolOutput::fault(format!("`{}` is gone", tool.name))),
+                None => ToolOutput::cancelled(),
+            },
+        };
+        self.within_limit(output).by(Responder::Tool)
     }
 }

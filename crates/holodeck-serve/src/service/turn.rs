@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use holodeck_core::agent::FileKind;
 use holodeck_core::{AssistantMessage, BackendError, CancellationToken, ErrorKind, Event, Message, UserMessage};
 use holodeck_knowledge::attach;
-use holodeck_runtime::{AgentRuntime, KeptChat, MockSet, Session, SessionTrace, without_content};
+use holodeck_runtime::{AgentRuntime, Direct, KeptChat, Session, SessionTrace, without_content};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::relay::Relay;
@@ -168,8 +168,7 @@ impl Turn {
             let cause = format!("the conversation has cost more than `max_budget_usd` of ${budget}; start a new one");
             return Err(Problem::from(&BackendError::new(ErrorKind::LimitReached, cause)));
         }
-        let mocks = MockSet::default();
-        let opening = runtime.open(&mocks, chat.history.context().cloned().collect(), trace);
+        let opening = runtime.open(chat.history.context().cloned().collect(), &Direct, trace);
         let opened = self.cancel.run_until_cancelled(opening).await.ok_or_else(Problem::cancelled)?;
         let session = session.insert(opened.map_err(|error| self.unanswered(&error))?);
 
@@ -178,24 +177,25 @@ impl Turn {
         let is_held = project.response_format.is_some();
         let relay = Arc::new(Mutex::new(Relay::new(self.updates.clone(), redactor, delivery, is_held, stop.clone())));
         let listener = relay.clone();
-        let report =
-            session.streamed_turn(input, &mocks, &stop, move |event: Event<'_>| lock(&listener).on(event)).await;
+        let mut turn = session.streamed_turn(input, &stop, move |event: Event<'_>| lock(&listener).on(event)).await;
 
         let mut relay = lock(&relay);
-        chat.spent_usd += report.spent_usd;
+        chat.spent_usd += turn.cost_usd.seen().unwrap_or(&0.0);
         if self.cancel.is_cancelled() {
             return Err(Problem::cancelled());
         }
-        let outcome = relay.take_failure().map_or(report.outcome, Err).map_err(|error| self.unanswered(&error))?;
-        relay.finish(&outcome.text);
-        chat.history.push(outcome.messages);
+        if let Some(error) = relay.take_failure().or(turn.error.take()) {
+            return Err(self.unanswered(&error));
+        }
+        relay.finish(turn.text());
+        chat.history.push(std::mem::take(&mut turn.messages));
         chat.history.shrink(MAX_CONVERSATION_BYTES);
         Ok(Answer {
-            text: redactor.text(&outcome.text).into_owned(),
-            is_truncated: outcome.truncated,
-            usage: outcome.usage,
-            calls: report.calls.iter().map(|record| relay.describe(record)).collect(),
-            duration: report.duration,
+            text: redactor.text(turn.text()).into_owned(),
+            is_truncated: turn.truncated,
+            usage: turn.usage.complete().copied(),
+            calls: turn.calls().iter().map(|record| relay.describe(record)).collect(),
+            duration: turn.duration.seen().copied().unwrap_or_default(),
         })
     }
 

@@ -61,8 +61,8 @@ impl Doctor<'_> {
 
     async fn ask(&self, model: &ModelConfig) -> Result<String, BackendError> {
         let Self { project, selector, notices, .. } = self;
-        let helper = HelperModel::start(model, "Be brief.", project, selector, notices, &Default::default()).await?;
-        let answer = helper.ask(QUESTION, self.limit, &Default::default()).await;
+        let helper = HelperModel::start(model, "Be brief.", project, Some(selector), notices).await?;
+        let answer = helper.ask(QUESTION, self.limit).await;
         helper.shutdown().await;
         let answer = answer?;
         if answer.text.trim().is_empty() {

@@ -7,22 +7,26 @@ use std::time::Duration;
 
 use holodeck_core::agent::{Metric, ModelConfig, RagKind};
 use holodeck_core::{BackendError, BackendSelector, Notices, Project};
-use holodeck_runtime::{HelperModel, cut};
-use serde_json::Value;
+use holodeck_runtime::{HelperModel, Question, cut};
+use serde_json::{Value, json};
 
 use self::reply::{Item, Reply};
 use self::rubric::{Form, INSTRUCTIONS, Rubric};
-use super::{Graded, Score, Scored};
-use crate::result::quoted;
+use super::{Graded, Score, ScoreError, Scored};
+use holodeck_core::quoted;
 
 /// Room for a reasoning model to think, and for a long list of claims.
 const DEFAULT_MAX_TOKENS: u32 = 4096;
 
-/// The judge of `metric`: its own, else the agent's, else the one that the format has
-/// always had. It is never the model under test.
+/// The judge of `metric` as it was written: its own, else the agent's, else the one that the
+/// format has always had. It is never the model under test.
 pub(crate) fn judge_of(metric: &Metric, project: &Project) -> ModelConfig {
     let named = metric.judge().or(project.agent.evaluations.as_ref().and_then(|block| block.model.as_ref()));
-    let mut model = named.cloned().unwrap_or_else(|| ModelConfig::new("ollama", "gpt-oss:20b"));
+    named.cloned().unwrap_or_else(|| ModelConfig::new("ollama", "gpt-oss:20b"))
+}
+
+/// `model` with the defaults of a judge.
+pub(crate) fn with_judge_defaults(mut model: ModelConfig) -> ModelConfig {
     model.temperature = model.temperature.or(Some(0.0));
     model.max_tokens = model.max_tokens.or(Some(DEFAULT_MAX_TOKENS));
     model
@@ -38,11 +42,11 @@ impl Judge {
     pub(super) async fn start(
         config: ModelConfig,
         project: &Project,
-        selector: &BackendSelector,
+        selector: Option<&BackendSelector>,
         notices: &Notices,
-        recordings: &holodeck_runtime::Recordings,
     ) -> Result<Self, BackendError> {
-        let model = HelperModel::start(&config, INSTRUCTIONS, project, selector, notices, recordings).await;
+        let model =
+            HelperModel::start(&with_judge_defaults(config.clone()), INSTRUCTIONS, project, selector, notices).await;
         let model =
             model.map_err(|error| BackendError::new(error.kind(), format!("the judge `{}`: {error}", config.name)))?;
         Ok(Self { config, model, limit: project.agent.execution.turn_limit() })
@@ -68,13 +72,16 @@ impl Judge {
                 }
                 rubric
             }
-            _ => return Err("it has no judge".to_owned()),
+            _ => return Err(ScoreError::Unknown),
         };
+        let subject = json!({"metric": asks(metric), "material": rubric.material});
         let mut objection = None;
         let mut retry_count = 0;
         loop {
-            let answer = self.model.ask(&rubric.question(objection.as_deref()), limit, graded.take).await;
-            let answer = answer.map_err(|error| format!("the judge `{}` failed: {error}", self.config.name))?;
+            let prompt = &rubric.question(objection.as_deref());
+            let question = Question { model: &self.config, subject: &subject, prompt };
+            let answer = graded.layer.ask(question, Box::pin(self.model.ask(prompt, limit))).await;
+            let answer = answer.map_err(|error| ScoreError::Judge(self.config.name.clone(), error))?;
             let read = if answer.truncated {
                 Err("it was cut at `max_tokens`".to_owned())
             } else {
@@ -83,11 +90,7 @@ impl Judge {
             match read {
                 Ok(score) => return Ok(Score { retry_count, ..score }),
                 Err(cause) if retry_count == retries => {
-                    let tries = retries + 1;
-                    return Err(format!(
-                        "the judge gave no usable answer in {tries} tries: {cause}: {}",
-                        quoted(&answer.text)
-                    ));
+                    return Err(ScoreError::UnusableAnswer { tries: retries + 1, cause, answer: answer.text });
                 }
                 Err(cause) => objection = Some(cut(&cause, 200).into_owned()),
             }
@@ -96,7 +99,19 @@ impl Judge {
     }
 }
 
-fn read(rubric: &Rubric, answer: &str, keeps_reason: bool) -> Scored {
+/// The settings of `metric` that shape its question. A threshold or a name does not.
+fn asks(metric: &Metric) -> Value {
+    match metric {
+        Metric::Geval(it) => {
+            json!({"criteria": it.criteria.trim(), "evaluation_steps": it.evaluation_steps, "strict_mode": it.strict_mode})
+        }
+        Metric::Standard(it) => json!({"metric": it.metric, "custom_prompt": it.custom_prompt}),
+        Metric::Rag(it) => json!({"metric_type": it.metric_type}),
+        _ => Value::Null,
+    }
+}
+
+fn read(rubric: &Rubric, answer: &str, keeps_reason: bool) -> Result<Score, String> {
     let entries =
         rubric.material.values().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
     let shown: Vec<_> = entries.filter_map(Value::as_str).collect();

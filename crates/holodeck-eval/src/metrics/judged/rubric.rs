@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use holodeck_core::agent::{GevalMetric, GevalParam, RagKind, StandardKind, StandardMetric};
 use serde_json::{Map, Value, json};
 
-use crate::metrics::Graded;
+use crate::metrics::{Graded, ScoreError};
 
 pub(super) const INSTRUCTIONS: &str = "\
 You grade the work of an AI agent. Each request gives a task and then, on its last line, a JSON object with the \
@@ -53,12 +53,12 @@ impl Rubric {
         format!("{}\n\nReply in this form: {form}{}\n\nMaterial:\n{material}", self.task, again.unwrap_or_default())
     }
 
-    fn new(task: impl Into<String>, form: Form, shown: &[GevalParam], graded: &Graded<'_>) -> Result<Self, String> {
+    fn new(task: impl Into<String>, form: Form, shown: &[GevalParam], graded: &Graded<'_>) -> Result<Self, ScoreError> {
         let material = shown.iter().map(|param| entry(*param, graded)).collect::<Result<_, _>>()?;
         Ok(Self { task: task.into(), material, form })
     }
 
-    pub(super) fn geval(metric: &GevalMetric, graded: &Graded<'_>) -> Result<Self, String> {
+    pub(super) fn geval(metric: &GevalMetric, graded: &Graded<'_>) -> Result<Self, ScoreError> {
         let steps = match metric.evaluation_steps.as_deref() {
             None | Some([]) => "Work out what the criteria require, and check each point in turn.".to_owned(),
             Some(steps) => (1..)
@@ -79,7 +79,7 @@ impl Rubric {
         )
     }
 
-    pub(super) fn quality(metric: &StandardMetric, graded: &Graded<'_>) -> Result<Self, String> {
+    pub(super) fn quality(metric: &StandardMetric, graded: &Graded<'_>) -> Result<Self, ScoreError> {
         use GevalParam::{ActualOutput, Context, Input, RetrievalContext};
         let source = if graded.file_texts.is_empty() && !graded.retrieval_context.is_empty() {
             RetrievalContext
@@ -111,10 +111,10 @@ impl Rubric {
         Self::new(metric.custom_prompt.as_deref().unwrap_or(task), Form::Rating(1..=5), shown, graded)
     }
 
-    pub(super) fn rag(kind: RagKind, graded: &Graded<'_>) -> Result<Self, String> {
+    pub(super) fn rag(kind: RagKind, graded: &Graded<'_>) -> Result<Self, ScoreError> {
         use GevalParam::{ActualOutput, ExpectedOutput, Input, RetrievalContext};
         let passages = graded.retrieval_context.len();
-        let sentences = sentences(graded.ground_truth.unwrap_or_default());
+        let sentences = sentences(graded.reference.ground_truth.unwrap_or_default());
         let (task, form, shown): (String, _, &[_]) = match kind {
             RagKind::AnswerRelevancy => (
                 "Split `actual_output` into its statements, at least one. For each, the verdict is yes if it helps to \
@@ -155,7 +155,7 @@ impl Rubric {
                 Form::Share(Some(sentences.len())),
                 &[ExpectedOutput, RetrievalContext],
             ),
-            _ => return Err("this version cannot score it".to_owned()),
+            _ => return Err(ScoreError::Unknown),
         };
         let mut rubric = Self::new(task, form, shown, graded)?;
         if kind == RagKind::ContextualRecall {
@@ -165,21 +165,17 @@ impl Rubric {
     }
 }
 
-fn entry(param: GevalParam, graded: &Graded<'_>) -> Result<(String, Value), String> {
+fn entry(param: GevalParam, graded: &Graded<'_>) -> Result<(String, Value), ScoreError> {
     let listed = |texts: &[String]| texts.iter().any(|text| !text.trim().is_empty()).then(|| json!(texts));
     let (key, value) = match param {
         GevalParam::Input => ("input", Ok(json!(graded.input))),
         GevalParam::ActualOutput => ("actual_output", Ok(json!(graded.reply))),
         GevalParam::ExpectedOutput => ("expected_output", graded.truth().map(|truth| json!(truth))),
-        GevalParam::Context => {
-            ("context", listed(graded.file_texts).ok_or("it needs context: attach `files` to the case".into()))
-        }
+        GevalParam::Context => ("context", listed(graded.file_texts).ok_or(ScoreError::NoContext)),
         GevalParam::RetrievalContext => {
-            let cause =
-                "it needs retrieval context: no search tool returned any, and the case has no `retrieval_context`";
-            ("retrieval_context", listed(graded.retrieval_context).ok_or(cause.into()))
+            ("retrieval_context", listed(graded.retrieval_context).ok_or(ScoreError::NoRetrievalContext))
         }
-        _ => ("", Err("this version cannot show the judge all that it lists".into())),
+        _ => ("", Err(ScoreError::Unknown)),
     };
     Ok((key.to_owned(), value?))
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use rust_stemmers::{Algorithm, Stemmer};
 
 use self::tokens::{mteval, words};
-use super::{Score, Scored};
+use super::{Score, ScoreError, Scored};
 
 const MAX_NGRAM: usize = 4;
 /// The most pairs of words that ROUGE-L compares: 20,000 words against as many.
@@ -41,10 +41,10 @@ pub(super) fn bleu(reply: &str, truth: &str) -> Scored {
 pub(super) fn rouge_l(reply: &str, truth: &str) -> Scored {
     let (reply, truth) = (words(reply), words(truth));
     if truth.is_empty() {
-        return Err("the ground truth has no words".to_owned());
+        return Err(ScoreError::NoWords);
     }
     if reply.len().saturating_mul(truth.len()) > MAX_WORD_PAIRS {
-        return Err("the texts are too long to compare; the limit is about 20,000 words each".to_owned());
+        return Err(ScoreError::TooLong);
     }
     let mut row = vec![0usize; truth.len() + 1];
     for word in &reply {

@@ -3,8 +3,9 @@
 use std::time::Instant;
 
 use holodeck_core::agent::FileInput;
-use holodeck_core::{Project, UserMessage};
-use holodeck_runtime::{Take, digest_of, millis};
+use holodeck_core::{BackendError, ErrorKind, Project, UserMessage};
+use holodeck_knowledge::attach;
+use holodeck_runtime::{Layer, digest_of, millis};
 use serde_json::{Value, json};
 
 use crate::plan::TurnPlan;
@@ -14,20 +15,22 @@ use crate::plan::TurnPlan;
 pub(super) async fn compose(
     turn: &TurnPlan<'_>,
     project: &Project,
-    take: &Take,
+    layer: &dyn Layer,
     takes_images: bool,
     records: &mut Vec<Value>,
-) -> Result<(UserMessage, Vec<String>), String> {
+) -> Result<(UserMessage, Vec<String>), BackendError> {
     let mut message = UserMessage::default();
     let mut texts = Vec::new();
+    let unusable = |cause| BackendError::new(ErrorKind::Rejected, cause);
     for file in turn.files {
         let started = Instant::now();
-        let loaded = take.attach(file, project).await.and_then(|loaded| {
+        let loading = async { attach::load(file, project).await.map_err(|error| unusable(error.to_string())) };
+        let loaded = layer.attach(file, Box::pin(loading)).await.and_then(|loaded| {
             if loaded.image.is_some() && !takes_images {
-                return Err(format!(
+                return Err(unusable(format!(
                     "{} is an image, and the provider `{}` takes none",
                     loaded.label, project.agent.model.provider
-                ));
+                )));
             }
             Ok(loaded)
         });
@@ -37,7 +40,7 @@ pub(super) async fn compose(
             "metadata": null,
             "cached_path": loaded.as_ref().ok().and_then(|loaded| Some(loaded.cached_path.as_ref()?.to_string_lossy())),
             "processing_time_ms": millis(started.elapsed()),
-            "error": loaded.as_ref().err(),
+            "error": loaded.as_ref().err().map(ToString::to_string),
             "digest": loaded.as_ref().ok().and_then(|_| content_digest(file, project)),
         }));
         let loaded = loaded?;

@@ -1,45 +1,66 @@
-//! The answers of an earlier run, given again to today's checks.
+//! The transcript in a saved result, put to today's checks.
 
 use std::time::Duration;
 
-use holodeck_core::agent::{Assertion, FileInput, SimulatedUser, TestCase};
+use holodeck_core::agent::{FileInput, TestCase, Tool};
 use holodeck_core::{
-    CallStatus, CancellationToken, Project, Schema, ToolCall, ToolOrigin, ToolOutput, ToolRecord, TurnOutcome, Usage,
+    CallStatus, Observed, Project, Responder, Schema, ToolCall, ToolOrigin, ToolOutput, ToolRecord, Turn, has_mask,
 };
-use holodeck_runtime::TurnReport;
+use holodeck_runtime::identity::has_mocks;
 use serde_json::Value;
 
-use super::Speaker;
 use super::files::content_digest;
-use super::simulated::Line;
-use crate::plan::{CasePlan, TurnPlan};
-use crate::result::{CaseResult, Gap, Invocation, TokenUsage, TurnResult};
-use crate::selection::inputs;
+use super::finding::Finding;
+use super::grading::Grading;
+use crate::plan::TurnPlan;
+use crate::result::{CaseResult, Gap, Invocation};
 
-pub(in crate::run) struct SavedAnswers<'a> {
-    project: &'a Project,
-    case: &'a TestCase,
-    saved: &'a CaseResult,
-    format: Option<&'a Schema>,
-    next_turn: usize,
-    next_file: usize,
+/// All that version 1 says of a cut reply. It does not say which one that was.
+const VERSION_1_CUT: &str = "a reply was cut at `model.max_tokens`, and graded as it stands";
+
+/// One run of a case, as it was saved, and the case as it is today.
+pub(in crate::run) struct SavedCase<'a> {
+    pub(in crate::run) project: &'a Project,
+    pub(in crate::run) case: &'a TestCase,
+    pub(in crate::run) saved: &'a CaseResult,
+    pub(in crate::run) format: Option<&'a Schema>,
+    /// Version 1 rounded times down.
+    pub(in crate::run) rounds_down: bool,
 }
 
-impl<'a> SavedAnswers<'a> {
-    pub(in crate::run) fn new(
-        project: &'a Project,
-        case: &'a TestCase,
-        saved: &'a CaseResult,
-        format: Option<&'a Schema>,
-    ) -> Self {
-        Self { project, case, saved, format, next_turn: 0, next_file: 0 }
+impl SavedCase<'_> {
+    pub(in crate::run) async fn grade(&self, mut grading: Grading<'_>) -> CaseResult {
+        if let Some(cause) = self.objection(&grading.result) {
+            let error = format!("cannot be rescored: {cause}; run the case again");
+            return grading.result.errored(Finding::NoEvidence, error);
+        }
+        let (plan, saved, unplanned) = (grading.plan, self.saved, TurnPlan::default());
+        let mut files = saved.processed_files.iter();
+        let count =
+            if plan.simulated_user.is_some() { saved.turns.as_ref().map_or(0, Vec::len) } else { plan.turns.len() };
+        for index in 0..count {
+            let plan = plan.turns.get(index).unwrap_or(&unplanned);
+            match (grading.reason_to_skip, self.turn(index, files.by_ref().take(plan.files.len()).collect())) {
+                (None, Some(turn)) => grading.add_turn(plan, turn).await,
+                (reason, _) => {
+                    grading.skip_turn(plan, reason.unwrap_or("the run has no answer to this turn; run the case again"))
+                }
+            }
+        }
+        if saved.gaps.contains(&Gap::UserFailed) {
+            grading.lose_user("it broke off in the saved run");
+        }
+        grading.result.processed_files.clone_from(&saved.processed_files);
+        grading.result.mocks_hash.clone_from(&saved.mocks_hash);
+        // The new result may be rescored in its turn.
+        grading.result.gaps.extend(saved.gaps.iter().filter(|gap| **gap == Gap::SecretMasked));
+        grading.finish().await
     }
 
-    /// Why these answers say nothing about the case as it is today.
-    fn objection(&self) -> Option<&'static str> {
+    /// Why these answers say nothing about the case as it is `today`.
+    fn objection(&self, today: &CaseResult) -> Option<&'static str> {
         let Self { project, case, saved, .. } = self;
         let turns = || case.turns.iter().flatten();
-        let input = inputs(case).collect::<Vec<_>>().join("\n---\n");
         let files = case.files.iter().chain(turns().flat_map(|turn| &turn.files));
         let is_same_file = |(file, record): (&FileInput, &Value)| {
             let mut today = serde_json::to_value(file).unwrap_or_default();
@@ -48,25 +69,19 @@ impl<'a> SavedAnswers<'a> {
                 && record["digest"].as_str().zip(content_digest(file, project)).is_none_or(|(old, new)| old == new)
         };
         let forbids = !case.forbidden_tools.is_empty() || turns().any(|turn| !turn.forbidden_tools.is_empty());
-        let mut assertions = case.assertions.iter().chain(turns().flat_map(|turn| &turn.assertions));
         let mut replies = saved.turns.iter().flatten().flat_map(|turn| &turn.response).chain(&saved.agent_response);
         let is_untraced = |call: &Invocation| call.status.is_none() && self.origin(call).is_none();
-        if project.redactor().text(&input) != saved.test_input {
+
+        if project.redactor().text(&today.test_input) != saved.test_input {
             Some("its input has changed")
         } else if files.clone().count() != saved.processed_files.len()
             || !files.zip(&saved.processed_files).all(is_same_file)
         {
             Some("its files have changed")
-        } else if !holodeck_runtime::identity::has_mocks(project, case, saved.mocks_hash.as_deref()) {
+        } else if !has_mocks(project, case, saved.mocks_hash.as_deref()) {
             Some("its mocks have changed")
         } else if self.format.is_some_and(|format| replies.any(|reply| format.parse(reply).is_err())) {
             Some("its reply does not meet today's `response_format`")
-        } else if saved.gaps.contains(&Gap::SecretMasked) {
-            Some("a secret was masked in the saved conversation")
-        } else if saved.gaps.contains(&Gap::Untimed)
-            && assertions.any(|check| matches!(check, Assertion::MaxLatencyMs(_)))
-        {
-            Some("it was replayed without times, which `max_latency_ms` needs")
         } else if saved.tool_invocations.len() < saved.tool_calls.len()
             || forbids && saved.tool_invocations.iter().any(is_untraced)
         {
@@ -76,101 +91,84 @@ impl<'a> SavedAnswers<'a> {
         }
     }
 
+    /// The turn at `index`, to which `files` were attached, if it got an answer.
+    fn turn(&self, index: usize, files: Vec<&Value>) -> Option<Turn> {
+        // A case with one input has the same keys as a turn, but for these two.
+        macro_rules! decode {
+            ($stored:expr, $input:expr, $reply:expr) => {{
+                let mut turn = Turn::new($input);
+                turn.reply = Observed::Complete($reply.clone()?);
+                turn.commentary = Observed::Complete($stored.also_said.clone());
+                // The Python product wrote zeros for usage that it was not told.
+                turn.usage = $stored.token_usage.filter(|tokens| tokens.total_tokens > 0).map(Into::into).into();
+                (turn.cost_usd, turn.models) = ($stored.cost_usd.into(), $stored.response_models.clone());
+                (turn, &$stored.tool_invocations, &$stored.gaps, $stored.execution_time_ms)
+            }};
+        }
+        let saved = self.saved;
+        let (mut turn, calls, gaps, time_ms) = match &saved.turns {
+            Some(turns) => turns.get(index).and_then(|it| Some(decode!(it, &it.input, it.response)))?,
+            None if index == 0 => decode!(saved, &saved.test_input, saved.agent_response),
+            None => return None,
+        };
+        let texts = files.iter().filter(|record| record["original"]["type"] != "image");
+        turn.attachments =
+            Observed::Complete(texts.filter_map(|it| Some(it["markdown_content"].as_str()?.to_owned())).collect());
+        let records = calls.iter().map(|call| self.record(call)).collect();
+        turn.tool_calls = Observed::new(records, !gaps.contains(&Gap::CallsUnseen));
+        let time = Duration::from_millis(time_ms).saturating_add(Duration::from_micros(self.rounds_down.into()));
+        turn.duration = Observed::new(time, !saved.gaps.contains(&Gap::Untimed));
+        turn.truncated = gaps.contains(&Gap::ReplyCut) || saved.warnings.iter().any(|it| it == VERSION_1_CUT);
+        if turn.truncated {
+            turn.reply.make_partial();
+        }
+        // The Python product saved neither a call's status nor the words beside it.
+        if gaps.contains(&Gap::CommentaryUnseen) || calls.iter().any(|call| call.status.is_none()) {
+            turn.commentary.make_partial();
+        }
+        turn.note_masks(|text| saved.gaps.contains(&Gap::SecretMasked) && has_mask(text));
+        Some(turn)
+    }
+
     fn origin(&self, call: &Invocation) -> Option<ToolOrigin> {
         match (&call.entry, &call.server_tool) {
             (Some(server), Some(tool)) => Some(ToolOrigin::server(server, tool)),
             (Some(entry), None) => Some(ToolOrigin::entry(entry)),
             // The Python product saved only the name.
-            (None, _) => self
-                .project
-                .agent
-                .tools
-                .iter()
-                .map(|tool| tool.name())
-                .find(|name| *name == call.name)
-                .map(ToolOrigin::entry),
+            (None, _) => {
+                self.project.agent.tools.iter().map(Tool::name).find(|name| *name == call.name).map(ToolOrigin::entry)
+            }
         }
     }
 
     fn record(&self, call: &Invocation) -> ToolRecord {
         let arguments = call.unreadable_args.clone().unwrap_or_else(|| call.args.to_string());
-        let output = match call.error.clone() {
+        let mut output = match &call.error {
             None => ToolOutput::ok(call.result.clone().unwrap_or_default()),
             Some(text) => ToolOutput::new(call.status.unwrap_or(CallStatus::Error), text),
         };
+        if call.mocked.unwrap_or_else(|| self.seems_mocked(call)) {
+            output = output.by(Responder::Mock { delay: Duration::ZERO });
+        }
         let mut record = ToolRecord::new(ToolCall::new("", &call.name, arguments), self.origin(call), output);
         record.started = Duration::from_millis(call.started_ms.unwrap_or_default());
         record.duration = call.duration_ms.map(Duration::from_millis);
         record
     }
-}
 
-impl Speaker for SavedAnswers<'_> {
-    async fn open(&mut self, _: &CasePlan<'_>) -> Result<(), String> {
-        self.objection().map_or(Ok(()), |cause| Err(format!("cannot be rescored: {cause}; run the case again")))
+    /// Version 1 does not say who answered. It matters only for an error, and the mocks are unchanged.
+    fn seems_mocked(&self, call: &Invocation) -> bool {
+        let agent = &self.project.agent;
+        let of_turns = self.case.turns.iter().flatten().flat_map(|turn| &turn.mocks);
+        agent
+            .mocks
+            .iter()
+            .chain(&self.case.mocks)
+            .chain(of_turns)
+            .any(|it| it.error.is_some() && it.error == call.error)
+            || agent
+                .tools
+                .iter()
+                .any(|tool| matches!(tool, Tool::Mock(_)) && Some(tool.name()) == call.entry.as_deref())
     }
-
-    async fn answer(
-        &mut self,
-        turn: &TurnPlan<'_>,
-        files: &mut Vec<Value>,
-        _: &CancellationToken,
-    ) -> Result<(TurnReport, Vec<String>), String> {
-        const NO_ANSWER: &str = "cannot be rescored: the run has no answer to this turn; run the case again";
-        let saved = self.saved;
-        let index = self.next_turn;
-        self.next_turn += 1;
-        let (reply, calls, tokens, cost_usd, time_ms) = match saved.turns.as_ref().map(|turns| turns.get(index)) {
-            Some(Some(turn)) => {
-                (&turn.response, &turn.tool_invocations, turn.token_usage, turn.cost_usd, turn.execution_time_ms)
-            }
-            None if index == 0 => (
-                &saved.agent_response,
-                &saved.tool_invocations,
-                saved.token_usage,
-                saved.cost_usd,
-                saved.execution_time_ms,
-            ),
-            _ => return Err(NO_ANSWER.to_owned()),
-        };
-        let also_said =
-            saved.turns.iter().flatten().nth(index).map_or(&saved.also_said, |turn| &turn.also_said).clone();
-        let mut outcome = TurnOutcome::new(reply.as_ref().ok_or(NO_ANSWER)?);
-        // The Python product wrote zeros for usage that it was not told.
-        (outcome.usage, outcome.cost_usd) = (tokens.filter(|tokens| tokens.total_tokens > 0).map(usage), cost_usd);
-
-        let records = saved.processed_files.iter().skip(self.next_file).take(turn.files.len());
-        self.next_file += turn.files.len();
-        files.extend(records.clone().cloned());
-        let texts = records.filter(|record| record["original"]["type"] != "image");
-        let report = TurnReport {
-            outcome: Ok(outcome),
-            refused_reply: None,
-            spent_usd: 0.0,
-            also_said,
-            calls: calls.iter().map(|call| self.record(call)).collect(),
-            // Saved times are rounded down, and `max_latency_ms` rounds up.
-            duration: Duration::from_millis(time_ms).saturating_add(Duration::from_micros(1)),
-            idle_mocks: Vec::new(),
-        };
-        Ok((report, texts.filter_map(|record| record["markdown_content"].as_str().map(str::to_owned)).collect()))
-    }
-
-    async fn user_says(&mut self, _: &SimulatedUser, turns: &[TurnResult]) -> Result<Line, String> {
-        let next = self.saved.turns.iter().flatten().nth(turns.len());
-        match next {
-            None if self.saved.gaps.contains(&Gap::UserFailed) => Err("it broke off in the saved run".to_owned()),
-            _ => Ok(Line { text: next.map(|turn| turn.input.clone()).unwrap_or_default(), is_last: false }),
-        }
-    }
-
-    async fn close(self) -> Vec<String> {
-        Vec::new()
-    }
-}
-
-fn usage(tokens: TokenUsage) -> Usage {
-    let mut usage = Usage::new(tokens.prompt_tokens, tokens.completion_tokens);
-    (usage.cache_read_tokens, usage.cache_creation_tokens) = (tokens.cache_read_tokens, tokens.cache_creation_tokens);
-    usage
 }

@@ -1,20 +1,30 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use fancy_regex::Regex;
+
+use crate::Schema;
+
 /// Past this many, the entries are dropped, so a suite of all different patterns stays small.
 const MAX_ENTRIES: usize = 256;
 
-/// Patterns or schemas that many cases share, each compiled once.
-#[derive(Debug)]
-pub(crate) struct Compiled<T>(Mutex<HashMap<String, Arc<T>>>);
+/// The patterns and schemas that many cases share, each compiled once.
+#[derive(Debug, Default)]
+pub struct CheckCache {
+    pub(super) regexes: Cache<Regex>,
+    pub(super) schemas: Cache<Schema>,
+}
 
-impl<T> Default for Compiled<T> {
+#[derive(Debug)]
+pub(super) struct Cache<T>(Mutex<HashMap<String, Arc<T>>>);
+
+impl<T> Default for Cache<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T> Compiled<T> {
+impl<T> Cache<T> {
     pub(super) fn get(&self, source: &str, compile: impl FnOnce() -> Option<T>) -> Option<Arc<T>> {
         let entries = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = entries().get(source) {

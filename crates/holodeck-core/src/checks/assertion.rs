@@ -1,0 +1,71 @@
+//! The entries of `assert`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Check, CheckCache};
+use crate::agent::SchemaSource;
+use crate::{Checker, Project};
+
+/// What a check is compiled with.
+pub(super) struct Compiler<'a> {
+    pub(super) project: &'a Project,
+    pub(super) cache: &'a CheckCache,
+    /// Takes errors and warnings about the entry's value.
+    pub(super) checker: &'a mut Checker,
+}
+
+/// Each line gives the key, its variant, the type of its value, and the function that compiles
+/// it. The agent file, its JSON Schema and the columns of a CSV file all follow from that.
+macro_rules! assertions {
+    ($($(#[$doc:meta])* $key:literal => $variant:ident($value:ty), $compile:path;)*) => {
+        /// One entry of `assert`.
+        #[derive(Debug, Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+        #[non_exhaustive]
+        pub enum Assertion {
+            $($(#[$doc])* #[serde(rename = $key)] $variant($value),)*
+        }
+
+        impl Assertion {
+            pub(crate) const KEYS: &[&str] = &[$($key),*];
+
+            /// The check, unless its value is wrong. Errors and warnings go to `checker`.
+            pub fn compile<'a>(
+                &'a self,
+                project: &Project,
+                cache: &CheckCache,
+                checker: &mut Checker,
+            ) -> Option<Box<dyn Check + 'a>> {
+                match self {
+                    $(Self::$variant(value) => checker.at($key, |checker| {
+                        let check: Box<dyn Check> = Box::new($compile(value, Compiler { project, cache, checker })?);
+                        Some(check)
+                    }),)*
+                }
+            }
+        }
+    };
+}
+
+assertions! {
+    /// The reply has this text.
+    "contains" => Contains(String), super::contains::in_this_case;
+    /// The reply has this text, in any letter case.
+    "icontains" => Icontains(String), super::contains::in_any_case;
+    /// The reply does not have this text.
+    "not_contains" => NotContains(String), super::not_contains::compile;
+    /// The reply is exactly this text.
+    "equals" => Equals(String), super::equals::compile;
+    /// This regular expression matches somewhere in the reply.
+    "regex" => Regex(String), super::regex::compile;
+    /// The reply is JSON that meets this schema.
+    "json_schema" => JsonSchema(SchemaSource), super::json_schema::compile;
+    /// At most this many tokens were used, input and output together.
+    "max_tokens" => MaxTokens(u64), super::limits::tokens;
+    /// The reply took at most this many milliseconds.
+    "max_latency_ms" => MaxLatencyMs(u64), super::limits::latency;
+    /// The reply cost at most this many US dollars.
+    "max_cost_usd" => MaxCostUsd(f64), super::limits::cost;
+    /// At most this many tool calls were made.
+    "max_tool_calls" => MaxToolCalls(u64), super::limits::tool_calls;
+}

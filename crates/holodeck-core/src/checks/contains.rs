@@ -1,0 +1,55 @@
+//! `contains` and `icontains`.
+
+use std::borrow::Cow;
+
+use async_trait::async_trait;
+use caseless::default_case_fold_str;
+
+use super::assertion::Compiler;
+use super::text::{answer, composed, replies, shows};
+use super::{Check, Counterexamples, Verdict, judge_text, quoted};
+use crate::Transcript;
+
+pub(super) struct Contains<'a> {
+    text: &'a str,
+    ignores_case: bool,
+}
+
+pub(super) fn in_this_case<'a>(text: &'a str, mut compiler: Compiler<'_>) -> Option<Contains<'a>> {
+    Some(Contains { text: compiler.text_to_find(text)?, ignores_case: false })
+}
+
+pub(super) fn in_any_case<'a>(text: &'a str, mut compiler: Compiler<'_>) -> Option<Contains<'a>> {
+    Some(Contains { text: compiler.text_to_find(text)?, ignores_case: true })
+}
+
+impl Contains<'_> {
+    fn normalized<'t>(&self, text: &'t str) -> Cow<'t, str> {
+        if self.ignores_case { composed(&default_case_fold_str(text)).into_owned().into() } else { composed(text) }
+    }
+}
+
+#[async_trait]
+impl Check for Contains<'_> {
+    fn name(&self) -> String {
+        if self.ignores_case { "icontains" } else { "contains" }.to_owned()
+    }
+
+    fn expected(&self) -> String {
+        format!("a reply with {}{}", quoted(self.text), if self.ignores_case { ", in any letter case" } else { "" })
+    }
+
+    async fn check(&self, transcript: &Transcript) -> Verdict {
+        let (answer, wanted) = (answer(transcript), self.normalized(self.text));
+        let reply = answer.seen().map_or("", |reply| reply);
+        // Whatever was not seen, the text is there.
+        if shows(reply, answer.is_complete(), |part| self.normalized(part).contains(&*wanted)) {
+            return Verdict::pass();
+        }
+        judge_text(transcript, answer.map(|reply| &**reply), Verdict::fail(quoted(reply)))
+    }
+
+    fn counterexamples(&self) -> Option<Counterexamples<'_>> {
+        replies([""])
+    }
+}

@@ -1,0 +1,71 @@
+use serde_json::Value;
+
+/// What a check decided. There is no default: a check has to say which.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Decision {
+    /// The evidence shows that it holds.
+    Pass,
+    /// The evidence shows that it does not.
+    Fail,
+    /// The check could not be made.
+    Error,
+}
+
+/// A check's decision, and what it rests on.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// Pass, fail or error.
+    pub decision: Decision,
+    /// What was found, to show beside what was expected.
+    pub actual: Option<String>,
+    /// Why, where that does not go without saying.
+    pub reason: Option<String>,
+    /// The score behind the decision, if the check is a metric.
+    pub score: Option<Score>,
+}
+
+/// A metric's score.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Score {
+    /// From 0 to 1, unless a grader has a scale of its own.
+    pub value: f64,
+    /// Why it is not higher or lower.
+    pub reason: String,
+    /// A grader's own yes or no, which overrides the threshold.
+    pub passed: Option<bool>,
+    /// Whatever a grader adds.
+    pub details: Option<Value>,
+    /// How often a judge had to be asked again.
+    pub retry_count: u32,
+}
+
+impl Score {
+    /// A score that is held against a threshold.
+    pub fn new(value: f64, reason: impl Into<String>) -> Self {
+        Self { value, reason: reason.into(), passed: None, details: None, retry_count: 0 }
+    }
+}
+
+impl Verdict {
+    /// It holds.
+    pub fn pass() -> Self {
+        Self { decision: Decision::Pass, actual: None, reason: None, score: None }
+    }
+
+    /// It does not hold: `actual` was found.
+    pub fn fail(actual: impl Into<String>) -> Self {
+        Self { decision: Decision::Fail, actual: Some(actual.into()), reason: None, score: None }
+    }
+
+    /// The check could not be made. `reason` names the cause and the fix.
+    pub fn error(reason: impl ToString) -> Self {
+        Self { decision: Decision::Error, actual: None, reason: Some(reason.to_string()), score: None }
+    }
+
+    /// The same verdict, with a reason.
+    #[must_use]
+    pub fn because(self, reason: impl ToString) -> Self {
+        Self { reason: Some(reason.to_string()), ..self }
+    }
+}

@@ -1,0 +1,254 @@
+//! Results from the running agent.
+
+use std::io;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use holodeck_core::agent::{Assertion, TestCase};
+use holodeck_core::{BackendSelector, CancellationToken, Checker, Notices, async_trait};
+use holodeck_runtime::identity::mocks_digest;
+use holodeck_runtime::{
+    AgentRuntime, Catalog, Direct, Ending, HelperModel, Layer, RecordingError, Recordings, SessionTrace, StartError,
+    StartOptions, ToolSource,
+};
+use holodeck_telemetry::Telemetry;
+
+use super::case::{Conversation, Finding, Grading, start_user_model};
+use super::dispatch::{Dispatcher, Source};
+use super::journal::{Header, Journal};
+use super::meter::Meter;
+use super::metered::metered;
+use super::{RunError, RunOptions, Runner, Unfinished, trace};
+use crate::metrics::{Scorers, Scoring};
+use crate::report::{RunInfo, SavedRun};
+use crate::result::{CaseResult, Gap, Status};
+use crate::selection::inputs;
+use crate::suite::Suite;
+use crate::summary::Summary;
+
+/// What the cases of one run share.
+struct LiveRun {
+    suite: Suite,
+    runtime: AgentRuntime,
+    meter: Arc<Meter>,
+    scorers: Scorers,
+    user_model: Option<HelperModel>,
+    recordings: Option<Recordings>,
+    telemetry: Telemetry,
+}
+
+pub(super) async fn run(
+    mut runner: Runner,
+    suite: Suite,
+    selector: &BackendSelector,
+    resumed: Option<Unfinished>,
+) -> Result<Summary, RunError> {
+    let notices = &runner.options.notices.clone();
+    let mut info = RunInfo::new(&suite.project, suite.chosen.len());
+    (info.repeats, info.shard) = (suite.scope.repeats(), suite.shard.clone());
+    suite.recording.name().clone_into(&mut info.calls);
+    info.selection = suite.scope.redacted(suite.project.redactor());
+    info.identity = Some(suite.identity.clone());
+    let header = Header::of(&suite, &info, &runner.options.cli_args);
+    if let Some(earlier) = &resumed {
+        earlier.continue_as(&suite, &header, &mut info)?;
+        for flag in earlier.lost_flags(&header) {
+            notices.warn(format!("the run began with {flag}, which is not remembered; pass it again to keep it"));
+        }
+    }
+
+    let live = Arc::new(LiveRun::start(suite, selector, &runner.options).await?);
+    let running = async {
+        let LiveRun { suite, runtime, meter, .. } = &*live;
+        if Catalog::declared(&suite.project.agent, selector).is_partial() {
+            suite.review_again(runtime.catalog(), notices)?;
+        }
+        info.tools = runtime.catalog().known(suite.project.redactor());
+        let is_resumed = resumed.is_some();
+        let (journal, saved) = open_files(suite, &mut info, &header, resumed, notices)?;
+        // First, so that it is on disk by the time that the terminal says so.
+        saved.into_iter().for_each(|saved| runner.listeners.all.insert(0, Box::new(saved)));
+        let mut dispatcher = Dispatcher::new(runner, live.clone(), &info, Some((journal.clone(), meter.clone())));
+        if is_resumed {
+            let (kept, all) = (dispatcher.restore(suite)?, info.total * info.repeats as usize);
+            notices.warn(format!("resuming the run of {}, which has {kept} of {all} results", info.timestamp));
+        }
+        meter.keep_in(&journal, &suite.identity);
+        let summary = dispatcher.run().await?;
+        // What the earlier part of a resumed run called is not known.
+        if !is_resumed && summary.not_run == 0 && summary.total() > summary.skipped {
+            for (index, tool) in runtime.idle_mocks() {
+                notices.warn(format!("`mocks[{index}]`, a mock of `{tool}`, answered no call in this run"));
+            }
+        }
+        Ok(summary)
+    };
+    let result = running.await;
+    live.shutdown().await;
+    result
+}
+
+/// A folder that cannot be written to does not stop a new run, which is then not saved.
+fn open_files(
+    suite: &Suite,
+    info: &mut RunInfo,
+    header: &Header,
+    resumed: Option<Unfinished>,
+    notices: &Notices,
+) -> io::Result<(Journal, Option<SavedRun>)> {
+    let (journal, cli_args) = match resumed {
+        Some(Unfinished { journal, header, .. }) => {
+            info.timestamp = header.timestamp;
+            (journal, header.cli_args)
+        }
+        None => match SavedRun::reserve(&suite.project, info) {
+            Ok(reserved) => (Journal::start(reserved, header)?, header.cli_args.clone()),
+            Err(error) => {
+                notices.warn(format!("this run is not saved: {error}"));
+                (Journal::temporary()?, Vec::new())
+            }
+        },
+    };
+    let saved =
+        journal.path().map(|path| SavedRun::beside(path, &suite.project, &suite.cases, &cli_args)).transpose()?;
+    info.saved_as = saved.as_ref().map(|saved| saved.path().to_owned());
+    Ok((journal, saved))
+}
+
+impl LiveRun {
+    async fn start(suite: Suite, selector: &BackendSelector, options: &RunOptions) -> Result<Self, RunError> {
+        let RunOptions { interrupt, notices, telemetry, .. } = options;
+        let (project, meter) = (&suite.project, Arc::new(Meter::new(options.budget)));
+        let selector = &metered(selector, &meter);
+        let recordings = Recordings::open(&suite.recording, project, &selector.declaration(&project.agent), notices)?;
+        let mut how = StartOptions {
+            telemetry: telemetry.clone(),
+            ingest: suite.ingest.clone(),
+            tools: if suite.needs_hosted_servers(selector) { ToolSource::AllHosted } else { ToolSource::Any },
+            offline: None,
+        };
+        recordings.iter().for_each(|recordings| recordings.prepare(&mut how));
+        let starting = AgentRuntime::start(project, selector, notices, &how);
+        let runtime = interrupt.run_until_cancelled(starting).await.ok_or(RunError::Interrupted)??;
+
+        let helpers = async {
+            let selector = how.offline.is_none().then_some(selector);
+            let scorers = Scorers::start(&suite.metrics(), project, Some(&runtime), selector, notices).await?;
+            let user_model = match suite.simulates_users() {
+                true => Some(start_user_model(project, selector, notices).await?),
+                false => None,
+            };
+            Ok::<_, StartError>((scorers, user_model))
+        };
+        let started = interrupt.run_until_cancelled(helpers).await;
+        let Some(Ok((scorers, user_model))) = started else {
+            runtime.shutdown().await;
+            return Err(started.and_then(Result::err).map_or(RunError::Interrupted, RunError::Start));
+        };
+        Ok(Self { suite, runtime, meter, scorers, user_model, recordings, telemetry: telemetry.clone() })
+    }
+
+    /// Runs the case behind its recording, if the run has any.
+    async fn run_recorded(
+        &self,
+        (case, id): (&TestCase, &str),
+        repeat: u32,
+        trace: &SessionTrace,
+        stop: &CancellationToken,
+    ) -> Result<Option<CaseResult>, RecordingError> {
+        let Some(recordings) = &self.recordings else {
+            return Ok(self.run_case((case, id), &Direct, trace, stop).await);
+        };
+        let recording = recordings.case(id, repeat, inputs(case).next().unwrap_or_default())?;
+        let Some(result) = self.run_case((case, id), &*recording, trace, stop).await else { return Ok(None) };
+        if repeat == 1 {
+            recordings.drop_repeats_after(id, self.repeats())?;
+        }
+        let assertions = case.assertions.iter().chain(case.turns.iter().flatten().flat_map(|turn| &turn.assertions));
+        let limits = assertions.filter_map(|it| if let Assertion::MaxLatencyMs(ms) = it { Some(*ms) } else { None });
+        let passed = matches!(result.status, Status::Passed | Status::Unchecked);
+        match recording.finish(&Ending { passed, time_limits_ms: limits.collect() }) {
+            Err(error @ RecordingError::Write(_)) => Err(error),
+            Err(stale) => Ok(Some(unreplayable(result, &stale))),
+            Ok(()) => Ok(Some(result)),
+        }
+    }
+
+    async fn run_case(
+        &self,
+        (case, id): (&TestCase, &str),
+        layer: &dyn Layer,
+        trace: &SessionTrace,
+        stop: &CancellationToken,
+    ) -> Option<CaseResult> {
+        let Self { suite, runtime, scorers, .. } = self;
+        let (project, mut check) = (&suite.project, Checker::default());
+        let plan = suite.planner(runtime.catalog(), Some(Scoring { scorers, layer })).plan(case, &mut check);
+        if let Some(error) = check.errors().pop() {
+            return Some(CaseResult::new(case, id).errored(Finding::NoEvidence, error));
+        }
+        let session = match stop.run_until_cancelled(runtime.open(Vec::new(), layer, trace)).await? {
+            Ok(session) => session,
+            Err(error) => return Some(CaseResult::new(case, id).errored(Finding::of_error(&error), error)),
+        };
+        let (grading, user_model) = (Grading::new(&project.agent, case, id, &plan), self.user_model.as_ref());
+        let result = Conversation { project, session, layer, user_model, stop, grading }.run().await?;
+        // Errors may then be the budget's doing, so the case is left for a resumed run.
+        let is_cut_short = !result.errors.is_empty() && self.meter.has_refused();
+        (!is_cut_short).then(|| CaseResult { mocks_hash: mocks_digest(project, case), ..result })
+    }
+
+    async fn shutdown(&self) {
+        let user_model = futures::future::join_all(self.user_model.iter().map(HelperModel::shutdown));
+        tokio::join!(self.runtime.shutdown(), self.scorers.shutdown(), user_model);
+        self.recordings.iter().for_each(Recordings::tidy);
+    }
+}
+
+/// `result` as an error of its recording, whatever its checks said.
+fn unreplayable(mut result: CaseResult, error: &RecordingError) -> CaseResult {
+    result.gaps.push(Gap::Unreplayable);
+    result.errored(Finding::NoEvidence, error)
+}
+
+#[async_trait]
+impl Source for LiveRun {
+    async fn result(
+        &self,
+        position: usize,
+        repeat: u32,
+        stop: &CancellationToken,
+    ) -> Result<Option<CaseResult>, RunError> {
+        let Self { suite, telemetry, .. } = self;
+        let (case, id) = suite.case_at(position);
+        let root = SessionTrace::case(telemetry, &suite.project.agent.name, id);
+        let running = AssertUnwindSafe(self.run_recorded((case, id), repeat, &root, stop)).catch_unwind();
+        let mut result = match if case.skip.is_some() { Ok(Ok(Some(CaseResult::new(case, id)))) } else { running.await }
+        {
+            Ok(Ok(result)) => result,
+            Ok(Err(RecordingError::Write(error))) => return Err(error.into()),
+            Ok(Err(error)) => Some(unreplayable(CaseResult::new(case, id), &error)),
+            Err(_) => Some(CaseResult::new(case, id).errored(Finding::Unanswered, "HoloDeck or its backend panicked")),
+        };
+        result.iter_mut().for_each(|result| result.redact(suite.project.redactor()));
+        trace::record(result.as_ref(), &root.span(), telemetry);
+        Ok(result)
+    }
+
+    fn label(&self, position: usize) -> String {
+        self.suite.label_at(position)
+    }
+
+    fn repeats(&self) -> u32 {
+        self.suite.scope.repeats()
+    }
+
+    fn min_pass_rate(&self, position: usize) -> Option<f64> {
+        self.suite.case_at(position).0.min_pass_rate
+    }
+
+    fn parallelism(&self) -> usize {
+        self.suite.project.agent.execution.parallel_test_cases as usize
+    }
+}

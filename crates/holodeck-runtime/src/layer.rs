@@ -1,0 +1,58 @@
+//! Wrappers around all that a case asks of the outside world.
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use holodeck_core::agent::{FileInput, ModelConfig};
+use holodeck_core::{BackendError, Capabilities, Conversation, ToolHost, TurnOutcome, async_trait};
+use holodeck_knowledge::attach::Attachment;
+use serde_json::Value;
+
+/// Stands between one case and the backend, the tools, other models and downloads.
+/// Each method passes through by default. Recording and replay are layers.
+#[async_trait]
+pub trait Layer: Send + Sync {
+    /// Wraps the conversation that the agent's backend has opened.
+    fn conversation(&self, inner: Box<dyn Conversation>, _backend: &Capabilities) -> Box<dyn Conversation> {
+        inner
+    }
+
+    /// Wraps the real tools. Mocks stand in front of the result.
+    fn tools(&self, inner: Arc<dyn ToolHost>) -> Arc<dyn ToolHost> {
+        inner
+    }
+
+    /// Wraps a question to a judge, a simulated user or an embedder.
+    async fn ask(
+        &self,
+        _question: Question<'_>,
+        inner: BoxFuture<'_, Result<TurnOutcome, BackendError>>,
+    ) -> Result<TurnOutcome, BackendError> {
+        inner.await
+    }
+
+    /// Wraps the reading of an attached file.
+    async fn attach(
+        &self,
+        _file: &FileInput,
+        inner: BoxFuture<'_, Result<Attachment, BackendError>>,
+    ) -> Result<Attachment, BackendError> {
+        inner.await
+    }
+}
+
+/// The layer that changes nothing.
+pub struct Direct;
+
+impl Layer for Direct {}
+
+/// What a model other than the agent's is asked.
+#[derive(Clone, Copy)]
+pub struct Question<'a> {
+    /// The model, as the user wrote it.
+    pub model: &'a ModelConfig,
+    /// The user's settings and the material, with none of HoloDeck's own wording.
+    pub subject: &'a Value,
+    /// The prompt that is made of those.
+    pub prompt: &'a str,
+}

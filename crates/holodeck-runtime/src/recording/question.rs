@@ -1,0 +1,63 @@
+//! What a judge, a simulated user or the embedder was asked, and its answer.
+
+use holodeck_core::{BackendError, TurnOutcome};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::agent::describe_model;
+use super::diff;
+use super::format::{Answer, Text};
+use super::hide::Hider;
+use crate::layer::Question;
+
+/// The defaults that version 1 wrote into a model's settings.
+const VERSION_1_DEFAULTS: [(&str, [f64; 2]); 2] = [("temperature", [0.0, 0.3]), ("max_tokens", [1000.0, 4096.0])];
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct StoredQuestion {
+    pub(super) model: Value,
+    #[serde(default)]
+    pub(super) subject: Value,
+    /// Version 1 has the whole prompt in place of a subject.
+    #[serde(default, skip_serializing)]
+    question: Option<Text>,
+    #[serde(flatten)]
+    pub(super) answer: Answer,
+}
+
+impl StoredQuestion {
+    pub(super) fn new(asked: Question<'_>, outcome: &Result<TurnOutcome, BackendError>, hider: &Hider) -> Self {
+        Self {
+            model: hider.json(&describe_model(asked.model)),
+            subject: hider.json(asked.subject),
+            question: None,
+            answer: Answer::new(outcome.as_ref(), hider),
+        }
+    }
+
+    /// How `now` differs from this question, if it does.
+    pub(super) fn difference(&self, now: Question<'_>, hider: &Hider) -> Option<String> {
+        let (what, model) = (format!("the question to {:?}", now.model.name), describe_model(now.model));
+        let mut recorded_model = self.model.clone();
+        let of_question = match (&self.question, recorded_model.as_object_mut()) {
+            (Some(prompt), Some(keys)) => {
+                for (key, defaults) in VERSION_1_DEFAULTS {
+                    if model[key].is_null() && self.model[key].as_f64().is_some_and(|it| defaults.contains(&it)) {
+                        keys.shift_remove(key);
+                    }
+                }
+                diff::of_text(&what, &prompt.0, now.prompt, hider)
+            }
+            _ => diff::of_json(&what, &self.subject, now.subject, hider),
+        };
+        of_question.or_else(|| diff::of_json("the model that is asked", &recorded_model, &model, hider))
+    }
+
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        (&self.model, &self.subject, &self.question) == (&other.model, &other.subject, &other.question)
+    }
+
+    pub(super) fn text(&self) -> String {
+        self.question.as_ref().map_or_else(|| self.subject.to_string(), |prompt| format!("{:?}", prompt.0))
+    }
+}

@@ -1,0 +1,156 @@
+//! The layer that keeps what a case was told.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use holodeck_core::agent::FileInput;
+use holodeck_core::{
+    BackendError, CancellationToken, Capabilities, Conversation, Observed, ToolHost, ToolOutput, ToolSpec, TurnContext,
+    TurnOutcome, UserMessage, async_trait,
+};
+use holodeck_knowledge::attach::Attachment;
+use serde_json::Value;
+
+use super::download::StoredDownload;
+use super::format::{CaseFile, Offered, StoredTurn};
+use super::question::StoredQuestion;
+use super::{CaseRecording, Ending, RecordingError, Store, folder, timing};
+use crate::layer::{Layer, Question};
+
+/// Records one repeat of one case.
+#[derive(Clone)]
+pub(super) struct Recorder {
+    store: Arc<Store>,
+    path: PathBuf,
+    draft: Arc<Mutex<Draft>>,
+}
+
+#[derive(Default)]
+struct Draft {
+    /// All but the questions.
+    case: CaseFile,
+    /// In the order that they were asked, each with the number of turns before it.
+    questions: Vec<Option<(usize, StoredQuestion)>>,
+    /// Every tool that was on offer at some time. A server may add some as the case goes on.
+    offered: Vec<ToolSpec>,
+    takes_images: bool,
+}
+
+/// A conversation or a tool host, and who records it.
+struct Recorded<T>(T, Recorder);
+
+impl Recorder {
+    pub(super) fn new(store: Arc<Store>, path: PathBuf, case: CaseFile) -> Self {
+        Self { store, path, draft: Arc::new(Mutex::new(Draft { case, ..Draft::default() })) }
+    }
+
+    fn draft(&self) -> MutexGuard<'_, Draft> {
+        self.draft.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Layer for Recorder {
+    fn conversation(&self, inner: Box<dyn Conversation>, backend: &Capabilities) -> Box<dyn Conversation> {
+        self.draft().takes_images = backend.images;
+        Box::new(Recorded(inner, self.clone()))
+    }
+
+    fn tools(&self, inner: Arc<dyn ToolHost>) -> Arc<dyn ToolHost> {
+        self.draft().offered = inner.specs().to_vec();
+        Arc::new(Recorded(inner, self.clone()))
+    }
+
+    async fn ask(
+        &self,
+        question: Question<'_>,
+        inner: BoxFuture<'_, Result<TurnOutcome, BackendError>>,
+    ) -> Result<TurnOutcome, BackendError> {
+        // Equal questions are replayed in the order that they were asked in, not answered in.
+        let (place, turns) = {
+            let mut draft = self.draft();
+            draft.questions.push(None);
+            (draft.questions.len() - 1, draft.case.turns.len())
+        };
+        let outcome = inner.await;
+        self.draft().questions[place] = Some((turns, StoredQuestion::new(question, &outcome, &self.store.hider)));
+        outcome
+    }
+
+    async fn attach(
+        &self,
+        file: &FileInput,
+        inner: BoxFuture<'_, Result<Attachment, BackendError>>,
+    ) -> Result<Attachment, BackendError> {
+        let loaded = inner.await;
+        // A local file is read again, as part of the input.
+        if file.url.is_some() {
+            self.draft().case.downloads.push(StoredDownload::new(file, &loaded, &self.store.hider));
+        }
+        loaded
+    }
+}
+
+impl CaseRecording for Recorder {
+    fn finish(&self, ending: &Ending) -> Result<(), RecordingError> {
+        let Store { folder, hider, agent, unclaimed, notices, .. } = &*self.store;
+        let Draft { mut case, questions, offered, takes_images } = std::mem::take(&mut *self.draft());
+        // Judges run side by side, so the order in which they were asked is chance.
+        let mut questions: Vec<_> = questions.into_iter().flatten().collect();
+        questions.sort_by_cached_key(|(turn, asked)| (*turn, asked.subject.to_string(), asked.model.to_string()));
+        case.questions = questions.into_iter().map(|(_, asked)| asked).collect();
+
+        let mut answers = case.turns.iter().map(|turn| &turn.answer).chain(case.questions.iter().map(|it| &it.answer));
+        if answers.any(|answer| answer.never_reached_a_model()) && self.path.exists() {
+            notices.warn(format!("{} is left as it was, since a model could not be asked", self.path.display()));
+            return Ok(());
+        }
+        let mut agent = agent.hidden(hider);
+        agent.takes_images = takes_images;
+        agent.offered = offered.iter().map(|spec| Offered::of(spec, hider)).collect();
+        let agent = folder::render(&agent)?;
+        case.agent = folder::short_hash(&agent);
+        case.turns.iter_mut().for_each(|turn| turn.leaked = !ending.passed && turn.says_a_secret());
+        timing::stabilize(&mut case, folder::read(&self.path).ok(), &ending.time_limits_ms);
+
+        unclaimed.lock().unwrap_or_else(PoisonError::into_inner).remove(&case.agent);
+        folder::write(&folder.agent_path(&case.agent), &agent)?;
+        Ok(folder::write(&self.path, &folder::render(&case)?)?)
+    }
+}
+
+#[async_trait]
+impl Conversation for Recorded<Box<dyn Conversation>> {
+    async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+        let Self(inner, recorder) = self;
+        let outcome = inner.turn(input.clone(), context).await;
+        let mut turn = context.transcribe(&input.text, outcome.clone());
+        let stored = StoredTurn::new(&turn, &input, &recorder.store.hider);
+        // The checks must see the time that a replay will show them.
+        turn.duration = Observed::Complete(Duration::from_millis(stored.time.ms()));
+        recorder.draft().case.turns.push(stored);
+        context.set_turn(turn);
+        outcome
+    }
+
+    async fn close(self: Box<Self>) {
+        self.0.close().await;
+    }
+}
+
+#[async_trait]
+impl ToolHost for Recorded<Arc<dyn ToolHost>> {
+    fn specs(&self) -> Arc<[ToolSpec]> {
+        let (specs, offered) = (self.0.specs(), &mut self.1.draft().offered);
+        let known: HashSet<_> = offered.iter().map(|spec| spec.origin.clone()).collect();
+        offered.extend(specs.iter().filter(|spec| !known.contains(&spec.origin)).cloned());
+        specs
+    }
+
+    async fn call(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
+        self.0.call(tool, arguments, cancel).await
+    }
+}

@@ -1,0 +1,150 @@
+//! The layer that answers a case from its recording.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use holodeck_core::agent::FileInput;
+use holodeck_core::{
+    BackendError, Capabilities, Conversation, ErrorKind, Observed, ToolHost, ToolSpec, TurnOutcome, async_trait,
+};
+use holodeck_knowledge::attach::Attachment;
+
+use super::download::StoredDownload;
+use super::format::CaseFile;
+use super::replayed_tools::{ReplayedTools, WithToolTime};
+use super::replayed_turns::ReplayedTurns;
+use super::{CaseRecording, Ending, RecordingError, Stale, Store, diff};
+use crate::layer::{Layer, Question};
+use crate::text::cut;
+
+/// Replays one repeat of one case.
+#[derive(Clone)]
+pub(super) struct Replayer {
+    pub(super) store: Arc<Store>,
+    pub(super) path: PathBuf,
+    pub(super) case: Arc<CaseFile>,
+    pub(super) offered: Arc<[ToolSpec]>,
+    progress: Arc<Mutex<Progress>>,
+}
+
+/// How far the replay has come.
+#[derive(Default)]
+pub(super) struct Progress {
+    pub(super) turns: usize,
+    /// The positions of the recorded steps that have been given. Each is given once.
+    pub(super) calls: HashSet<usize>,
+    questions: HashSet<usize>,
+    downloads: HashSet<usize>,
+    /// What each answer that a live model has been given in this turn took.
+    pub(super) tool_times: Vec<Observed<Duration>>,
+    /// The first way in which the case left the recording.
+    pub(super) stale: Option<Stale>,
+}
+
+impl Progress {
+    /// Errors the case for `cause`, and gives the error of the step that met it.
+    pub(super) fn leave(&mut self, cause: Stale) -> BackendError {
+        self.stale.get_or_insert(cause);
+        no_answer()
+    }
+}
+
+pub(super) fn no_answer() -> BackendError {
+    BackendError::new(ErrorKind::Rejected, "the recording has no answer to this")
+}
+
+impl Replayer {
+    pub(super) fn new(store: Arc<Store>, path: PathBuf, case: CaseFile, offered: Arc<[ToolSpec]>) -> Self {
+        Self { store, path, case: case.into(), offered, progress: Arc::default() }
+    }
+
+    pub(super) fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// What the recording holds that the case never asked for.
+    fn unused(&self, progress: &Progress) -> Option<Stale> {
+        let CaseFile { turns, questions, .. } = &*self.case;
+        if let Some(turn) = turns.get(progress.turns) {
+            return Some(Stale::UnusedTurn { number: progress.turns + 1, input: cut(&turn.input.0, 200).into() });
+        }
+        // A judge's second try is not needed once its first answer can be read.
+        let was_asked =
+            |index: &usize| progress.questions.iter().any(|used| questions[*used].is_like(&questions[*index]));
+        let unused = &questions[(0..questions.len()).find(|index| !was_asked(index))?];
+        Some(Stale::UnusedQuestion {
+            model: unused.model["name"].to_string(),
+            question: cut(&unused.text(), 200).into(),
+        })
+    }
+}
+
+#[async_trait]
+impl Layer for Replayer {
+    fn conversation(&self, inner: Box<dyn Conversation>, _: &Capabilities) -> Box<dyn Conversation> {
+        match self.store.mode.replays_models() {
+            true => Box::new(ReplayedTurns(self.clone())),
+            false => Box::new(WithToolTime(inner, self.clone())),
+        }
+    }
+
+    fn tools(&self, _: Arc<dyn ToolHost>) -> Arc<dyn ToolHost> {
+        Arc::new(ReplayedTools(self.clone()))
+    }
+
+    async fn ask(
+        &self,
+        question: Question<'_>,
+        inner: BoxFuture<'_, Result<TurnOutcome, BackendError>>,
+    ) -> Result<TurnOutcome, BackendError> {
+        if !self.store.mode.replays_models() {
+            return inner.await;
+        }
+        let (hider, progress) = (&self.store.hider, &mut *self.progress());
+        if progress.stale.is_some() {
+            return Err(no_answer());
+        }
+        let all = self.case.questions.iter().enumerate();
+        let mut differences = Vec::new();
+        for (index, recorded) in all.filter(|(index, _)| !progress.questions.contains(index)).collect::<Vec<_>>() {
+            let Some(difference) = recorded.difference(question, hider) else {
+                progress.questions.insert(index);
+                return recorded.answer.outcome(hider);
+            };
+            differences.push(difference);
+        }
+        let missing = || Stale::NoAnswer {
+            model: question.model.name.clone(),
+            question: cut(&hider.json(question.subject).to_string(), 200).into(),
+        };
+        Err(progress.leave(differences.into_iter().min_by_key(String::len).map_or_else(missing, Stale::Changed)))
+    }
+
+    async fn attach(
+        &self,
+        file: &FileInput,
+        inner: BoxFuture<'_, Result<Attachment, BackendError>>,
+    ) -> Result<Attachment, BackendError> {
+        let Some(url) = &file.url else { return inner.await };
+        let (hider, downloads, wanted) = (&self.store.hider, &self.case.downloads, StoredDownload::describe(file));
+        let progress = &mut *self.progress();
+        let mut equal = downloads.iter().enumerate().filter(|(_, old)| hider.same_json(&old.file, &wanted));
+        if let Some((_, found)) = equal.find(|(index, _)| progress.downloads.insert(*index)) {
+            return found.attachment(hider);
+        }
+        let changed = downloads.iter().find_map(|old| diff::of_json("an attachment", &old.file, &wanted, hider));
+        Err(progress.leave(changed.map_or_else(|| Stale::NoDownload(hider.text(url)), Stale::Changed)))
+    }
+}
+
+impl CaseRecording for Replayer {
+    fn finish(&self, _: &Ending) -> Result<(), RecordingError> {
+        let progress = &mut *self.progress();
+        let unused = |progress: &Progress| self.store.mode.replays_models().then(|| self.unused(progress)).flatten();
+        let stale = progress.stale.take().or_else(|| unused(progress));
+        stale.map_or(Ok(()), |cause| Err(RecordingError::Stale { path: self.path.clone(), cause }))
+    }
+}

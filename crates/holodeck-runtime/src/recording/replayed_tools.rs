@@ -1,0 +1,73 @@
+//! The real tools' answers, from a recording.
+
+use std::ops::Add;
+use std::sync::Arc;
+use std::time::Duration;
+
+use holodeck_core::{
+    BackendError, CancellationToken, Conversation, Observed, ToolHost, ToolOutput, ToolSpec, TurnContext, TurnOutcome,
+    UserMessage, async_trait,
+};
+use serde_json::Value;
+
+use super::format::{Answerer, Origin, StoredCall, describe_call};
+use super::replay::Replayer;
+use super::{RECORD_AGAIN, diff};
+
+pub(super) struct ReplayedTools(pub(super) Replayer);
+
+#[async_trait]
+impl ToolHost for ReplayedTools {
+    fn specs(&self) -> Arc<[ToolSpec]> {
+        self.0.offered.clone()
+    }
+
+    /// Each answer is given once, since a tool need not say the same a second time.
+    async fn call(&self, tool: &ToolSpec, arguments: Value, _: &CancellationToken) -> ToolOutput {
+        let (hider, progress) = (&self.0.store.hider, &mut *self.0.progress());
+        let origin = Origin::of(tool.origin.as_ref());
+        let all = self.0.case.turns.iter().flat_map(|turn| &turn.calls).enumerate();
+        let real = all.filter(|(_, call)| call.answered_by == Answerer::Tool);
+        let equal =
+            real.clone().filter(|(_, call)| call.origin == origin && hider.same_json(&call.arguments, &arguments));
+        if let Some((_, call)) = equal.clone().find(|(index, _)| progress.calls.insert(*index)) {
+            progress.tool_times.push(call.took_ms.map(Duration::from_millis).into());
+            return call.output(hider);
+        }
+
+        let wanted = hider.json(&arguments);
+        let likeness = |call: &StoredCall| {
+            let (old, new) = (call.arguments.to_string(), wanted.to_string());
+            let same_values =
+                wanted.as_object().into_iter().flatten().filter(|(key, new)| call.arguments[key] == **new);
+            (call.origin == origin, same_values.count(), diff::shared_start(&old, &new))
+        };
+        let hint = match (equal.count(), real.map(|(_, call)| call).max_by_key(|call| likeness(call))) {
+            (0, None) => "it has no call to a real tool".to_owned(),
+            (0, Some(nearest)) => format!("the nearest is {}", nearest.describe()),
+            (times, _) => format!("it was made {times} time(s) there, and each answer has been given"),
+        };
+        let (path, call) = (self.0.path.display(), describe_call(&tool.name, &wanted));
+        let cause = format!("{path} has no answer to {call}; {hint}. Mock the call, or {RECORD_AGAIN}");
+        ToolOutput::fault(cause)
+    }
+}
+
+/// A live model's conversation, whose turns also take the recorded time of their tool calls.
+pub(super) struct WithToolTime(pub(super) Box<dyn Conversation>, pub(super) Replayer);
+
+#[async_trait]
+impl Conversation for WithToolTime {
+    async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+        let text = input.text.clone();
+        let outcome = self.0.turn(input, context).await;
+        let mut turn = context.transcribe(&text, outcome.clone());
+        turn.duration = Observed::join(self.1.progress().tool_times.drain(..).chain([turn.duration]), Add::add);
+        context.set_turn(turn);
+        outcome
+    }
+
+    async fn close(self: Box<Self>) {
+        self.0.close().await;
+    }
+}

@@ -1,0 +1,99 @@
+//! The agent's turns, from a recording.
+
+use holodeck_core::{
+    BackendError, CallStatus, Conversation, Observed, Responder, ToolOutput, ToolRecord, Turn, TurnContext,
+    TurnOutcome, UserMessage, async_trait,
+};
+
+use super::format::{StoredCall, image_digests};
+use super::replay::{Replayer, no_answer};
+use super::{Stale, diff};
+use crate::text::cut;
+
+pub(super) struct ReplayedTurns(pub(super) Replayer);
+
+#[async_trait]
+impl Conversation for ReplayedTurns {
+    async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+        let number = {
+            let mut progress = self.0.progress();
+            progress.turns += 1;
+            progress.stale.is_none().then_some(progress.turns).ok_or_else(no_answer)?
+        };
+        let (turn, outcome) =
+            self.replay(number, &input, context).await.map_err(|cause| self.0.progress().leave(cause))?;
+        context.set_turn(turn);
+        outcome
+    }
+}
+
+impl ReplayedTurns {
+    /// The recorded turn, if its input and mocks are the same today.
+    async fn replay(
+        &self,
+        number: usize,
+        input: &UserMessage,
+        context: &TurnContext,
+    ) -> Result<(Turn, Result<TurnOutcome, BackendError>), Stale> {
+        let (hider, turns) = (&self.0.store.hider, &self.0.case.turns);
+        let missing = || Stale::NoTurn { number, input: cut(&hider.text(&input.text), 200).into() };
+        let stored = turns.get(number - 1).ok_or_else(missing)?;
+        let (old_images, new_images) = (stored.images.join("\n"), image_digests(input).join("\n"));
+        diff::of_text(&format!("the input of turn {number}"), &stored.input.0, &input.text, hider)
+            .or_else(|| diff::of_text(&format!("the images of turn {number}"), &old_images, &new_images, hider))
+            .map_or(Ok(()), |difference| Err(Stale::Changed(difference)))?;
+
+        let first_id = turns[..number - 1].iter().map(|turn| turn.calls.len()).sum();
+        let mut turn = stored.turn(&input.text, first_id, hider);
+        if let Observed::Complete(records) | Observed::Partial(records) = &mut turn.tool_calls {
+            for (record, stored) in records.iter_mut().zip(&stored.calls) {
+                context.tool_started(&record.call, record.origin.clone());
+                self.ask_mocks(record, stored, context).await?;
+                context.tool_finished(&record.call.id, record.output.clone());
+            }
+        }
+        Ok((turn, stored.answer.outcome(hider)))
+    }
+
+    /// Puts a recorded call to today's mocks, which must give the recorded answer or leave it to the tool.
+    async fn ask_mocks(
+        &self,
+        record: &mut ToolRecord,
+        stored: &StoredCall,
+        context: &TurnContext,
+    ) -> Result<(), Stale> {
+        let (old, Ok(arguments)) = (&record.output, record.call.parsed_arguments()) else { return Ok(()) };
+        if old.responder == Responder::Backend {
+            return Ok(());
+        }
+        let spec = self.0.offered.iter().find(|spec| spec.origin == record.origin);
+        let new =
+            context.run_tool_at_once(spec.ok_or_else(|| Stale::UnknownTool(stored.tool.clone()))?, arguments).await;
+        let (hider, call) = (&self.0.store.hider, stored.describe());
+        let labelled = |output: &ToolOutput| match output.status {
+            CallStatus::Ok => hider.text(&output.text),
+            status => format!("{status:?}: {}", hider.text(&output.text)),
+        };
+        let Responder::Mock { delay } = new.responder else {
+            return if old.is_mocked() { Err(Stale::NoMock(call)) } else { Ok(()) };
+        };
+        match new.status {
+            // These are HoloDeck's own answers, and a change in its rules makes no recording stale.
+            CallStatus::Rejected if record.is_masked => {}
+            CallStatus::Rejected => record.output = new,
+            CallStatus::Fault if !old.is_mocked() || old.status == CallStatus::Fault => {
+                record.output = new;
+            }
+            _ if delay.as_millis() != stored.delay_ms.into() => {
+                return Err(Stale::Delay { call, recorded: stored.delay_ms, now: delay.as_millis() });
+            }
+            _ if stored.status.is_none() => {}
+            _ if old.status == new.status && hider.same(&stored.result.0, &new.text) => record.output = new,
+            _ => {
+                let difference = diff::changed(&format!("the answer to {call}"), &labelled(old), &labelled(&new));
+                return Err(Stale::Changed(difference));
+            }
+        }
+        Ok(())
+    }
+}
