@@ -27,7 +27,7 @@ async function browse(script, address = process.argv[2]) {
     const problems = [];
     page.on("pageerror", (error) => problems.push(error.message));
     page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
-    page.on("request", (request) => request.url().startsWith(address.split("#")[0]) || problems.push(`asked for ${request.url()}`));
+    page.on("request", (request) => request.url().startsWith(address.split(/[?#]/)[0]) || problems.push(`asked for ${request.url()}`));
     await page.goto(address);
     const folder = process.env.HOLODECK_TEST_SCREENSHOTS;
     await script({
