@@ -74,9 +74,9 @@ pub(crate) fn run(args: &ChatArgs, selector: &BackendSelector, terminal: &Termin
     terminal.default_verbosity(project.agent.execution.verbose, project.agent.execution.quiet && !args.no_quiet);
 
     let max_messages = args.max_messages as usize;
-    let saved = args.resume.as_deref().map(|id| SavedChat::new(&project, id)).transpose().map_err(unstarted)?;
+    let saved = args.resume.as_deref().map(|id| SavedChat::new(&project, id)).transpose().map_err(Failure::usage)?;
     let kept = saved.as_ref().map_or(Ok(KeptChat::new(max_messages)), |saved| saved.load(&project, max_messages));
-    let kept = kept.map_err(unstarted)?;
+    let kept = kept.map_err(Failure::usage)?;
 
     let exporting = &observe::for_agent(&project, terminal)?;
     Interrupts::run(async |interrupts| {
@@ -100,10 +100,6 @@ pub(crate) fn run(args: &ChatArgs, selector: &BackendSelector, terminal: &Termin
 enum Ending {
     Reloaded(Box<Agent>),
     Left(Result<Exit, Failure>),
-}
-
-fn unstarted(error: impl std::fmt::Display) -> Failure {
-    Failure::new(Exit::Usage, error)
 }
 
 impl Source<'_> {
@@ -132,7 +128,7 @@ impl Source<'_> {
         let runtime = match cancel.run_until_cancelled(starting).await {
             None => return Err(Failure::new(Exit::Interrupted, "interrupted while the agent was starting")),
             Some(Err(holodeck_runtime::StartError::Load(error))) => return Err(error.into()),
-            Some(started) => started.map_err(unstarted)?,
+            Some(started) => started.map_err(Failure::usage)?,
         };
         Ok(Agent { project, runtime })
     }

@@ -105,7 +105,7 @@ impl Registry {
         let base = Url::parse(env.get(VARIABLE).filter(|url| !url.is_empty()).unwrap_or(PUBLIC)).ok();
         let base = base.filter(|url| url.scheme() == "https" || url.scheme() == "http" && is_loopback(url));
         let rule = format!("{VARIABLE} must start with https://, or be http:// on localhost");
-        base.map(|base| Self { base }).ok_or_else(|| Failure::new(Exit::Usage, rule))
+        base.map(|base| Self { base }).ok_or_else(|| Failure::usage(rule))
     }
 
     /// The latest version of each server with `query` in its name, and whether there are more than `limit`.
