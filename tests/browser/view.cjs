@@ -26,9 +26,9 @@ browse(async ({ page, address, shows, photograph, problems }) => {
   assert(await page.getByRole("button", { name: "Compare two runs" }).isDisabled());
   await page.getByRole("checkbox").nth(0).check();
   await page.getByRole("button", { name: "Compare two runs" }).click();
-  await shows(".chip", ["All 8", "Worse 3", "Added 1", "Same 4", "Flaky 1"]);
+  await shows(".chip", ["All 8", "Worse 2", "Changed 1", "Added 1", "Same 4", "Flaky 1"]);
   await shows("main > .notice b:first-child", ["Regression"]);
-  await shows("main > .notice", /5 runs errored in the new run/);
+  await shows("main > .notice", /Out of reach.*5 runs had an outage/);
   await page.locator(".row", { hasText: "admits that a refund failed" }).click();
   await shows(".half .case-head .badge", ["Passed", "Failed"]);
   await page.reload();

@@ -1,5 +1,6 @@
 //! The exit code of a comparison, which `compare`, `test --baseline` and `merge --baseline` share.
 
+use holodeck_testkit::{ModelServer, Reply};
 use serde_json::json;
 
 use crate::repeats::{rescripted, scripted, unsteady};
@@ -141,6 +142,33 @@ fn a_check_is_dropped_if_it_is_gone_or_cannot_fail_and_not_if_it_is_edited() {
     judged(&sandbox, "", "--allow-unchecked --allow-dropped").exits(0);
     sandbox.run("merge new.json").exits(4);
     sandbox.run("merge new.json --allow-unchecked").exits(0);
+}
+
+#[test]
+fn a_skipped_case_is_listed_and_neither_paired_nor_dropped() {
+    let model = echo();
+    let sandbox = Sandbox::agent(&model, TAGGED);
+    sandbox.run("test --repeat 2 --output base.json").exits(0);
+    let sandbox = sandbox.edit("name: k1,", "name: k1, skip: later,");
+    judged(&sandbox, "--repeat 2", "")
+        .exits(0)
+        .says("3 cases paired")
+        .says("Skipped in either run (1)\n  - k1: skipped")
+        .never_says("Dropped");
+    judged(&sandbox, "--filter k1", ALLOW_ALL).exits(4).says("No case was checked in both runs");
+}
+
+#[test]
+fn an_outage_or_a_stale_recording_is_neither_a_regression_nor_a_pass() {
+    let model = ModelServer::start(|request| match request.last_user_text() {
+        input if input == "down" => Reply::error(401, "the key has expired"),
+        input => Reply::text(input),
+    });
+    let sandbox = Sandbox::agent(&model, TAGGED);
+    sandbox.run("test --repeat 5 --record recorded --output base.json").exits(0);
+    let sandbox = sandbox.edit("[safety], input: x", "[safety], input: down");
+    judged(&sandbox, "--repeat 5", ALLOW_ALL).exits(3).says("Out of reach").never_says("Worse").never_says("Dropped");
+    judged(&sandbox, "--repeat 5 --replay recorded", ALLOW_ALL).exits(4).says("Check error").never_says("Worse");
 }
 
 #[test]

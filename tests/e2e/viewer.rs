@@ -334,6 +334,16 @@ fn an_interrupted_run_does_not_look_like_a_pass() {
 
 #[test]
 #[ignore = "needs Chromium; .ci/run runs it"]
+fn a_skipped_case_is_counted_and_shows_its_reason() {
+    let model = echo();
+    let cases = "test_cases: [{input: a, assert: [equals: a]}, {input: b, skip: waits for the new prices}]";
+    let sandbox = Sandbox::agent(&model, cases);
+    sandbox.run("test --output r.html").exits(0);
+    browse("skipped.cjs", &[&report_url(&sandbox)]);
+}
+
+#[test]
+#[ignore = "needs Chromium; .ci/run runs it"]
 fn the_page_stays_small_with_10_000_cases() {
     let model = caller().without_recording();
     let case = |number| {

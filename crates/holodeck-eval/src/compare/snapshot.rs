@@ -153,7 +153,6 @@ impl Record {
         let first_input = result.test_input.split("\n---\n").next().unwrap_or_default();
         let errored = || runs.iter().filter(|run| run.status == Status::Errored);
         let outage_runs = errored().filter(|run| run.error_source != Some(ErrorSource::Agent)).count();
-        let errors: Vec<_> = runs.iter().filter_map(error_source).collect();
         let wrong = runs.iter().find(|run| matches!(run.status, Status::Failed | Status::Errored));
         let complete = runs.iter().filter(|run| error_source(run).is_none());
         // Version 1 stored only the rate in force, which is below 1 only if it was written.
@@ -168,9 +167,7 @@ impl Record {
             passes: Passes { runs: runs.len() - outage_runs, ..result.passes() },
             outage_runs,
             errored_runs: errored().count() - outage_runs,
-            error: [ErrorSource::Agent, ErrorSource::Unreachable, ErrorSource::Check]
-                .into_iter()
-                .find(|source| errors.contains(source)),
+            error: runs.iter().filter_map(error_source).min(),
             problem: wrong.map(|run| shortened(&headline(run), MAX_PROBLEM_CHARS)).filter(|text| !text.is_empty()),
             min_pass_rate: result.min_pass_rate.or(lenient_rate),
             checks: complete.map(check_names).max_by_key(Vec::len),

@@ -136,14 +136,13 @@ impl Unfinished {
 impl Header {
     pub(super) fn of(suite: &Suite, info: &RunInfo, cli_args: &[String]) -> Self {
         let redacted = |texts: &[String]| texts.iter().map(|text| suite.project.redactor().text(text).into()).collect();
-        let Selection { filters, tags, .. } = &suite.scope;
         Self {
             format_version: FORMAT_VERSION,
             agent_name: info.agent_name.clone(),
             timestamp: info.timestamp.clone(),
             total_tests: info.total,
             cli_args: redacted(cli_args),
-            selection: Selection { filters: redacted(filters), tags: redacted(tags), ..suite.scope.clone() },
+            selection: info.selection.clone(),
             calls: info.calls.clone(),
             recordings: suite.recording.folder().map(|folder| {
                 folder.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>().display().to_string()
