@@ -63,6 +63,7 @@ mod settings;
 mod simulated;
 #[cfg(target_os = "linux")]
 mod soak;
+mod stored_secrets;
 #[cfg(unix)]
 #[allow(dead_code, reason = "only its PostgreSQL is needed here")]
 #[path = "../../crates/holodeck-knowledge/tests/search/servers.rs"]

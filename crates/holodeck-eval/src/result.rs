@@ -287,6 +287,7 @@ impl CaseResult {
 
     /// Removes secrets, and only then shortens excerpts, so that no half of one is left.
     pub(crate) fn redact(&mut self, redactor: &Redactor) {
+        self.id = crate::selection::redacted_id(&self.id, redactor);
         let redactor = &redactor.with_arguments(self.tool_invocations.iter().map(|call| call.args.clone()));
         let sends_a_secret = |call: &Invocation| {
             let mut masked = call.args.clone();
@@ -306,7 +307,6 @@ impl CaseResult {
         self.warnings
             .extend(has_said.then(|| "the agent said a secret, or sent one to a tool; it is masked here".to_owned()));
 
-        let texts = [&mut self.test_input, &mut self.id].into_iter();
         let optional = [&mut self.test_name, &mut self.skip_reason, &mut self.agent_response, &mut self.ground_truth]
             .into_iter()
             .flatten();
@@ -318,7 +318,10 @@ impl CaseResult {
             &mut self.also_said,
             &mut self.response_models,
         ];
-        texts.chain(optional).chain(lists.into_iter().flatten()).for_each(|text| redactor.string(text));
+        optional
+            .chain(lists.into_iter().flatten())
+            .chain([&mut self.test_input])
+            .for_each(|text| redactor.string(text));
         self.expected_tools.iter_mut().chain(&mut self.processed_files).for_each(|json| redactor.json(json));
         redact_details(redactor, &mut self.tool_invocations, &mut self.checks, &mut self.metric_results);
         self.turns.iter_mut().flatten().for_each(|turn| turn.redact(redactor));

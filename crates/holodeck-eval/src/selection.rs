@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use holodeck_core::agent::TestCase;
-use holodeck_core::{Checker, Redactor, nearest};
+use holodeck_core::{Checker, Masking, Redactor, nearest};
 use holodeck_runtime::{NamePattern, sha256_hex};
 use serde::{Deserialize, Serialize};
 
@@ -44,7 +44,7 @@ impl Selection {
 
     /// The same with no secret in it, to be stored.
     pub(crate) fn redacted(&self, redactor: &Redactor) -> Self {
-        let redacted = |texts: &[String]| texts.iter().map(|text| redactor.text(text).into_owned()).collect();
+        let redacted = |texts: &[String]| texts.iter().map(|text| redacted_id(text, redactor)).collect();
         Self { filters: redacted(&self.filters), tags: redacted(&self.tags), ..self.clone() }
     }
 
@@ -147,6 +147,11 @@ pub(crate) fn case_ids(cases: &[TestCase], check: &mut Checker) -> Vec<String> {
         ids[index] = id;
     }
     ids
+}
+
+/// It keeps a `password=…`, or the cases `password=short` and `password=long` would share an id.
+pub(crate) fn redacted_id(id: &str, redactor: &Redactor) -> String {
+    redactor.masking(Masking::Tokens).text(id).into_owned()
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use crate::error::RunError;
 use crate::metrics::{Reference, Scoring, is_judged, is_similarity, judge_of};
 use crate::plan::Planner;
 use crate::result::label;
-use crate::selection::{Selection, case_ids, inputs};
+use crate::selection::{Selection, case_ids, inputs, redacted_id};
 use crate::shard::Shard;
 
 type Report = fn(&mut Checker, &str, String);
@@ -279,9 +279,14 @@ impl Suite {
     }
 
     pub(crate) fn label_at(&self, position: usize) -> String {
-        let (case, id) = self.case_at(position);
-        let redacted = |text| self.project.redactor().text(text);
-        label(&redacted(id), case.name.is_some(), &redacted(inputs(case).next().unwrap_or_default()))
+        let case = self.case_at(position).0;
+        let input = self.project.redactor().text(inputs(case).next().unwrap_or_default());
+        label(&self.stored_id(self.chosen[position]), case.name.is_some(), &input)
+    }
+
+    /// The id of `cases[index]`, as results have it.
+    pub(crate) fn stored_id(&self, index: usize) -> String {
+        redacted_id(&self.ids[index], self.project.redactor())
     }
 
     /// Compiles each chosen case against the tools that are known so far.

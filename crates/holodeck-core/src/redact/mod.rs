@@ -196,7 +196,11 @@ pub fn credentials_in(mut arguments: Value) -> Vec<String> {
 
 /// The passwords of URLs in `text`, and the values that it gives to names such as `password`.
 pub(crate) fn named_values(text: &str) -> impl Iterator<Item = &str> {
-    shapes::named_values(text).map(|range| &text[range])
+    fn values(text: &str) -> impl Iterator<Item = &str> {
+        shapes::named_values(text).map(|range| &text[range])
+    }
+    // One may hold another, as in `--dsn=password=…`.
+    values(text).flat_map(move |value| values(value).chain([value]))
 }
 
 /// In order, and with overlaps joined. Of two equal ranges, the mask of the first stays.

@@ -92,7 +92,7 @@ impl Dispatcher {
         let Some(journal) = &mut self.backlog.journal.clone() else { return Ok(0) };
         while let Some((line, entry)) = journal.read_on::<Entry>().map_err(|error| damaged(journal, error))? {
             let Entry { position, repeat, result } = entry;
-            let id = suite.chosen.get(position).map(|index| suite.project.redactor().text(&suite.ids[*index]));
+            let id = suite.chosen.get(position).map(|index| suite.stored_id(*index));
             let is_due = (1..=suite.scope.repeats()).contains(&repeat) && !self.backlog.has(position, repeat);
             if !is_due || id.is_none_or(|id| id != result.id) {
                 return Err(damaged(journal, io::Error::other("its result is doubled, or not of this run")).into());

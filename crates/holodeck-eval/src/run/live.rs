@@ -121,7 +121,8 @@ impl LiveRun {
         let RunOptions { interrupt, notices, telemetry, .. } = options;
         let (project, meter) = (&suite.project, Arc::new(Meter::new(options.budget)));
         let selector = &metered(selector, &meter);
-        let recordings = Recordings::open(&suite.recording, project, &selector.declaration(&project.agent), notices)?;
+        let recordings =
+            Recordings::open(&suite.recording, project, &suite.cases, &selector.declaration(&project.agent), notices)?;
         let mut how = StartOptions {
             telemetry: telemetry.clone(),
             ingest: suite.ingest.clone(),

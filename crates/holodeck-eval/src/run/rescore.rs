@@ -79,7 +79,7 @@ type Pairs = (Vec<(usize, Option<usize>)>, Vec<usize>);
 /// The [`Rescoring::pairs`] and [`Rescoring::lacking`] of `suite` and `run`.
 fn pair(suite: &Suite, run: &StoredRun, notices: &Notices) -> Result<Pairs, RunError> {
     let mut saved: HashMap<_, _> = run.ids().zip(0..).collect();
-    let id = |index: usize| suite.project.redactor().text(&suite.ids[index]);
+    let id = |index: usize| suite.stored_id(index);
     let places = suite.chosen.iter().map(|index| saved.get(&*id(*index)).copied()).enumerate();
     let is_skipped = |position| run.info.shard.is_none() && suite.case_at(position).0.skip.is_some();
     let (pairs, lacking): (Vec<_>, Vec<_>) =

@@ -117,7 +117,7 @@ impl Unfinished {
     /// The later run after which each of its cases has a newer result. Other shards, and runs of
     /// some of its cases, leave it worth finishing.
     fn superseded_by(&self, suite: &Suite) -> Option<PathBuf> {
-        let id = |index: &usize| suite.project.redactor().text(&suite.ids[*index]);
+        let id = |index: &usize| suite.stored_id(*index);
         let mut open: HashSet<_> = suite.chosen.iter().map(id).collect();
         let began = self.header.timestamp.replace(':', "-");
         let is_later = |path: &PathBuf| {

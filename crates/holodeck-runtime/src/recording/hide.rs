@@ -4,18 +4,22 @@
 //! that name back, so that a check for a leaked key fails as it did when it was recorded.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use fancy_regex::Regex;
-use holodeck_core::agent::Tool;
-use holodeck_core::{Masking, Project, Redactor};
-use serde_json::Value;
+use holodeck_core::agent::{TestCase, Tool};
+use holodeck_core::{Masking, Project, Redactor, credentials_in};
+use serde_json::{Value, json};
 
 use super::format::Text;
+use crate::text::sha256_hex;
 
 const MARK: &str = "<hidden:";
 const FOLDER: &str = "<hidden:agent-folder>";
 const UNNAMED: &str = "<hidden:secret>";
+/// Follows the mark of what was a number, so that it does not come back as text.
+const NUMBER: &str = "<hidden:number>";
 const STARS: &str = "***";
 
 static PORT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(\d\.\d+\.\d+\.\d+|localhost|\]):\d+").ok());
@@ -31,7 +35,7 @@ pub(super) struct Hider {
 }
 
 impl Hider {
-    pub(super) fn new(project: &Project) -> Self {
+    pub(super) fn new(project: &Project, cases: &[TestCase]) -> Self {
         let (agent, redactor) = (&project.agent, project.redactor());
         let mut known: Vec<_> = project.env.iter().map(|(name, value)| (name.to_owned(), value)).collect();
         known.sort();
@@ -49,7 +53,8 @@ impl Hider {
             masked != value && (masked == STARS || masked.starts_with("${") && masked.ends_with('}'))
         };
         let usable = known.into_iter().filter(|(name, value)| is_secret(value) && !name.contains([' ', '>']));
-        let named = usable.map(|(name, value)| (format!("{MARK}{name}>"), value.to_owned())).collect();
+        let named = usable.map(|(name, value)| (format!("{MARK}{name}>"), value.to_owned()));
+        let named = named.chain(spelt_out(project, cases)).collect();
 
         let folders = [Some(project.base_dir.clone()), project.base_dir.canonicalize().ok()];
         // `/app` tells nothing of a machine, and may well be part of a reply.
@@ -60,10 +65,9 @@ impl Hider {
     fn knowing(redactor: &Redactor, named: Vec<(String, String)>, folders: Vec<String>) -> Self {
         // An escaped secret gets no name, since a replay could not put it back as it was spelt.
         let marks = named.clone();
-        let redactor = redactor.marking(move |spelt, mask| match marks.iter().find(|(_, secret)| secret == spelt) {
+        let redactor = redactor.marking(move |spelt, _| match marks.iter().find(|(_, secret)| secret == spelt) {
             Some((mark, _)) => mark.clone(),
-            None if mask.starts_with("${") => UNNAMED.to_owned(),
-            None => mask.replace(STARS, UNNAMED),
+            None => UNNAMED.to_owned(),
         });
         Self { redactor, named, folders }
     }
@@ -90,7 +94,16 @@ impl Hider {
     pub(super) fn json(&self, value: &Value) -> Value {
         let mut hidden = value.clone();
         self.redactor.json(&mut hidden);
-        map_strings(&hidden, &|text| self.without_folders(text))
+        mark_numbers(value, &mut hidden);
+        map_strings(&hidden, &|text| self.without_folders(text).into())
+    }
+
+    /// Hides `credentials` wherever `stored` repeats them with no name beside them.
+    pub(super) fn repeats(&self, stored: &Value, credentials: &[String]) -> Value {
+        // A replay does not know them, and a mark stands for no more than a word.
+        let words = credentials.iter().filter(|secret| !secret.contains(char::is_whitespace));
+        let hider = Self::knowing(&Redactor::new(words).masking(Masking::Known), self.named.clone(), Vec::new());
+        map_strings(stored, &|text| hider.text(text).into())
     }
 
     /// `text` with the marks filled in whose values this run knows.
@@ -103,7 +116,10 @@ impl Hider {
     }
 
     pub(super) fn restore_json(&self, value: &Value) -> Value {
-        map_strings(value, &|text| self.restore(text))
+        map_strings(value, &|text| {
+            let text = self.restore(text);
+            text.strip_suffix(NUMBER).and_then(|digits| digits.parse().ok()).map_or(text.into(), Value::Number)
+        })
     }
 
     /// Whether `now` could have been recorded as `recorded`, whichever secrets each run knew.
@@ -137,6 +153,31 @@ impl Hider {
     }
 }
 
+/// The credentials that expected calls and mocks spell out, with their marks. A replay must have
+/// them back to compare them. The digest in a mark keeps an edited value from passing for the old.
+fn spelt_out(project: &Project, cases: &[TestCase]) -> impl Iterator<Item = (String, String)> {
+    let turns = || cases.iter().flat_map(|case| case.turns.iter().flatten());
+    let expected = cases.iter().map(|case| &case.expected_tools).chain(turns().map(|turn| &turn.expected_tools));
+    let mocks = cases.iter().flat_map(|case| &case.mocks).chain(turns().flat_map(|turn| &turn.mocks));
+    let conditions = mocks.chain(&project.agent.mocks).map(|mock| json!(mock.when));
+    let written = expected.flatten().map(|calls| json!(calls)).chain(conditions).flat_map(credentials_in);
+    // One from a variable is in no file, and its digest would let a guess be tested.
+    let is_variable = |secret: &str| secret.len() >= 8 && project.env.iter().any(|(_, value)| value == secret);
+    let written = BTreeSet::from_iter(written).into_iter().filter(move |secret| !is_variable(secret));
+    written.map(|secret| (format!("{MARK}secret-{}>", &sha256_hex(&secret)[..12]), secret))
+}
+
+fn mark_numbers(original: &Value, hidden: &mut Value) {
+    match (original, hidden) {
+        (Value::Number(_), Value::String(mark)) => mark.push_str(NUMBER),
+        (Value::Array(old), Value::Array(new)) => old.iter().zip(new).for_each(|(old, new)| mark_numbers(old, new)),
+        (Value::Object(old), Value::Object(new)) => {
+            old.values().zip(new.values_mut()).for_each(|(old, new)| mark_numbers(old, new));
+        }
+        _ => {}
+    }
+}
+
 /// The first mark in `text` that stands for a secret.
 pub(super) fn secret_mark(text: &str) -> Option<&str> {
     let mut marks = text.match_indices(MARK).filter_map(|(at, _)| text[at..].split_inclusive('>').next());
@@ -148,9 +189,9 @@ pub(super) fn unix_lines(text: &str) -> String {
     text.replace("\r\n", "\n").replace("\\r\\n", "\\n")
 }
 
-pub(super) fn map_strings(value: &Value, change: &dyn Fn(&str) -> String) -> Value {
+fn map_strings(value: &Value, change: &dyn Fn(&str) -> Value) -> Value {
     match value {
-        Value::String(text) => change(text).into(),
+        Value::String(text) => change(text),
         Value::Array(items) => items.iter().map(|item| map_strings(item, change)).collect(),
         Value::Object(map) => map.iter().map(|(key, item)| (key.clone(), map_strings(item, change))).collect(),
         other => other.clone(),
@@ -216,7 +257,7 @@ mod tests {
     #[test]
     fn a_credential_that_nobody_declared_is_hidden_and_still_matches() {
         let hider = knowing("fake-key-4417");
-        let arguments = |password: Value, user| serde_json::json!({"password": password, "dsn": "pwd='a b'", "note": "ghp_0123456789abcdefghij", "user": user});
+        let arguments = |password: Value, user| json!({"password": password, "dsn": "pwd='a b'", "note": "ghp_0123456789abcdefghij", "user": user});
         for password in [Value::from("two words"), 1234.into()] {
             let (now, other) = (arguments(password.clone(), "ann"), arguments(password, "bob"));
             let hidden = hider.json(&now);

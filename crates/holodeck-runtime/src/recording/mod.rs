@@ -22,6 +22,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, io};
 
+use holodeck_core::agent::TestCase;
 use holodeck_core::{Capabilities, Declaration, Notices, Project, ToolSpec};
 
 use self::agent::CurrentAgent;
@@ -133,6 +134,7 @@ impl Recordings {
     pub fn open(
         mode: &RecordingMode,
         project: &Project,
+        cases: &[TestCase],
         backend: &Declaration,
         notices: &Notices,
     ) -> Result<Option<Self>, StartError> {
@@ -141,7 +143,7 @@ impl Recordings {
             project.document().check(|check| refuse_side_effects(backend, check))?;
         }
         let folder = if mode.replays_tools() { Folder::open(path)? } else { Folder::create(path)? };
-        let hider = Hider::new(project);
+        let hider = Hider::new(project, cases);
         let agent = agent::describe(project, backend, path);
         let read = |name: &String| {
             let old = folder.read_agent(name)?;

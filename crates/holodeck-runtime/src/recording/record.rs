@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use holodeck_core::agent::FileInput;
 use holodeck_core::{
     BackendError, CancellationToken, Capabilities, Conversation, Observed, ToolHost, ToolOutput, ToolSpec, TurnContext,
-    TurnOutcome, UserMessage, async_trait,
+    TurnOutcome, UserMessage, async_trait, credentials_in,
 };
 use holodeck_knowledge::attach::Attachment;
 use serde_json::Value;
@@ -37,6 +37,8 @@ struct Draft {
     /// Every tool that was on offer at some time. A server may add some as the case goes on.
     offered: Vec<ToolSpec>,
     takes_images: bool,
+    /// Those among the arguments of the calls.
+    credentials: Vec<String>,
 }
 
 /// A conversation or a tool host, and who records it.
@@ -97,11 +99,16 @@ impl Layer for Recorder {
 impl CaseRecording for Recorder {
     fn finish(&self, ending: &Ending) -> Result<(), RecordingError> {
         let Store { folder, hider, agent, unclaimed, notices, .. } = &*self.store;
-        let Draft { mut case, questions, offered, takes_images } = std::mem::take(&mut *self.draft());
+        let Draft { mut case, questions, offered, takes_images, credentials } = std::mem::take(&mut *self.draft());
         // Judges run side by side, so the order in which they were asked is chance.
         let mut questions: Vec<_> = questions.into_iter().flatten().collect();
         questions.sort_by_cached_key(|(turn, asked)| (*turn, asked.subject.to_string(), asked.model.to_string()));
         case.questions = questions.into_iter().map(|(_, asked)| asked).collect();
+
+        if !credentials.is_empty() {
+            let hidden = hider.repeats(&serde_json::json!([case.turns, case.questions]), &credentials);
+            (case.turns, case.questions) = serde_json::from_value(hidden).map_err(std::io::Error::from)?;
+        }
 
         let mut answers = case.turns.iter().map(|turn| &turn.answer).chain(case.questions.iter().map(|it| &it.answer));
         if answers.any(|answer| answer.never_reached_a_model()) && self.path.exists() {
@@ -132,6 +139,8 @@ impl Conversation for Recorded<Box<dyn Conversation>> {
         // The checks must see the time that a replay will show them.
         turn.duration = Observed::Complete(Duration::from_millis(stored.time.ms()));
         recorder.draft().case.turns.push(stored);
+        let arguments = turn.calls().iter().filter_map(|record| record.call.parsed_arguments().ok());
+        recorder.draft().credentials.extend(arguments.flat_map(credentials_in));
         context.set_turn(turn);
         outcome
     }

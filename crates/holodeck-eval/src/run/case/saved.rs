@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use holodeck_core::agent::{FileInput, TestCase, Tool};
 use holodeck_core::{
-    CallStatus, Observed, Project, Responder, Schema, ToolCall, ToolOrigin, ToolOutput, ToolRecord, Turn, has_mask,
+    CallStatus, Masking, Observed, Project, Responder, Schema, ToolCall, ToolOrigin, ToolOutput, ToolRecord, Turn,
+    has_mask,
 };
 use holodeck_runtime::identity::has_mocks;
 use serde_json::Value;
@@ -72,7 +73,7 @@ impl SavedCase<'_> {
         let mut replies = saved.turns.iter().flatten().flat_map(|turn| &turn.response).chain(&saved.agent_response);
         let is_untraced = |call: &Invocation| call.status.is_none() && self.origin(call).is_none();
 
-        if project.redactor().text(&today.test_input) != saved.test_input {
+        if !self.has_input(&today.test_input) {
             Some("its input has changed")
         } else if files.clone().count() != saved.processed_files.len()
             || !files.zip(&saved.processed_files).all(is_same_file)
@@ -89,6 +90,23 @@ impl SavedCase<'_> {
         } else {
             None
         }
+    }
+
+    /// Whether `today` could have been saved as the input.
+    fn has_input(&self, today: &str) -> bool {
+        let (saved, redactor) = (&self.saved.test_input, self.project.redactor());
+        let masked = redactor.text(today);
+        // A credential that only the saved calls revealed is masked there, and unknown here.
+        let fits = |(old, new): (&str, &str)| match (old.split_once("***"), old.rsplit_once("***")) {
+            (Some((start, _)), Some((_, end))) if self.saved.gaps.contains(&Gap::SecretMasked) => {
+                new.starts_with(start) && new.ends_with(end)
+            }
+            _ => old == new,
+        };
+        let [old, new] = [saved.as_str(), &masked].map(|text| text.split_inclusive(char::is_whitespace));
+        // Version 1 masked only the secrets that were known.
+        *saved == redactor.masking(Masking::Known).text(today)
+            || old.clone().count() == new.clone().count() && old.zip(new).all(fits)
     }
 
     /// The turn at `index`, to which `files` were attached, if it got an answer.
