@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{AgentBackend, BackendConfig, BackendError, Declaration, Embedder, EmbedderConfig, ErrorKind};
+use super::{AgentBackend, BackendConfig, BackendError, Declaration, Embedder, EmbedderConfig, ErrorKind, Pace};
 use crate::Checker;
 use crate::agent::{Agent, ModelConfig};
 use crate::suggest::did_you_mean;
@@ -42,7 +42,10 @@ pub trait BackendFactory: Send + Sync {
 pub struct BackendSelector {
     factories: BTreeMap<String, Arc<dyn BackendFactory>>,
     unavailable: BTreeMap<String, String>,
+    wrap: Option<Arc<Wrap>>,
 }
+
+type Wrap = dyn Fn(Arc<dyn AgentBackend>, &ModelConfig) -> Arc<dyn AgentBackend> + Send + Sync;
 
 impl BackendSelector {
     /// A selector with no backends.
@@ -64,12 +67,11 @@ impl BackendSelector {
         self
     }
 
-    /// The same providers, each with the factory that `wrap` makes of its own.
+    /// The selector of a test run, whose backends keep to a pace and are passed through `wrap`.
     #[doc(hidden)]
     #[must_use]
-    pub fn wrapped(&self, wrap: impl Fn(Arc<dyn BackendFactory>) -> Arc<dyn BackendFactory>) -> Self {
-        let factories = self.factories.iter().map(|(name, factory)| (name.clone(), wrap(factory.clone())));
-        Self { factories: factories.collect(), unavailable: self.unavailable.clone() }
+    pub fn for_run(&self, wrap: Arc<Wrap>) -> Self {
+        Self { wrap: Some(wrap), ..self.clone() }
     }
 
     /// The factory of `provider`, or why there is none.
@@ -113,7 +115,10 @@ impl BackendSelector {
 
     /// Builds the backend that `config.model.provider` names.
     pub async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
-        self.factory(&config.model.provider)?.create(config).await
+        let factory = self.factory(&config.model.provider)?;
+        let Some(wrap) = &self.wrap else { return factory.create(config).await };
+        let pace = Some(Arc::new(Pace::new(config.notices.clone())));
+        Ok(wrap(factory.create(&BackendConfig { pace, ..config.clone() }).await?, &config.model))
     }
 
     /// Builds the embedder of the provider that `config.connection` names.

@@ -1,45 +1,19 @@
-//! The backends of a run: each keeps to a pace, and reports to the meter.
+//! The backends of a run, which report to the meter.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use holodeck_core::agent::{Agent, ModelConfig};
 use holodeck_core::{
-    AgentBackend, BackendConfig, BackendError, BackendFactory, BackendSelector, Capabilities, Checker, Conversation,
-    ConversationOptions, Declaration, Embedder, EmbedderConfig, ErrorKind, Event, Pace, TurnContext, TurnOutcome,
-    Usage, UserMessage, async_trait,
+    AgentBackend, BackendError, BackendSelector, Capabilities, Conversation, ConversationOptions, ErrorKind, Event,
+    TurnContext, TurnOutcome, Usage, UserMessage, async_trait,
 };
 
 use super::meter::{Meter, Spent};
 
 pub(super) fn metered(selector: &BackendSelector, meter: &Arc<Meter>) -> BackendSelector {
-    selector.wrapped(|inner| Arc::new(Factory { inner, meter: meter.clone() }))
-}
-
-struct Factory {
-    inner: Arc<dyn BackendFactory>,
-    meter: Arc<Meter>,
-}
-
-#[async_trait]
-impl BackendFactory for Factory {
-    fn validate(&self, model: &ModelConfig, check: &mut Checker) {
-        self.inner.validate(model, check);
-    }
-
-    fn declare(&self, agent: &Agent) -> Declaration {
-        self.inner.declare(agent)
-    }
-
-    async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
-        let mut config = config.clone();
-        config.pace = Some(Arc::new(Pace::new(config.notices.clone())));
-        let inner = self.inner.create(&config).await?;
-        Ok(Arc::new(Metered { inner, meter: self.meter.clone(), model: config.model.name.into() }))
-    }
-
-    async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
-        self.inner.create_embedder(config).await
-    }
+    let meter = meter.clone();
+    selector.for_run(Arc::new(move |inner, model| {
+        Arc::new(Metered { inner, meter: meter.clone(), model: model.name.as_str().into() })
+    }))
 }
 
 struct Metered<T> {

@@ -202,21 +202,23 @@ impl StoredRun {
             let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
             file.seek(SeekFrom::Start(bytes.start))?;
             file.by_ref().take(bytes.end - bytes.start).read_to_string(&mut text)?;
-            Ok(CaseResult { id: id.clone(), ..read_result(&text).map_err(Problem::Damaged)? })
+            Ok(CaseResult {
+                id: id.clone(),
+                ..read_result(&text).map_err(|cause| Problem::Damaged(cause.to_string()))?
+            })
         };
         load().map_err(|problem| StoredError { path: self.path.clone(), problem })
     }
 }
 
-fn read_result(text: &str) -> Result<CaseResult, String> {
-    let result = parse(text).or_else(|_| {
+fn read_result(text: &str) -> serde_json::Result<CaseResult> {
+    parse(text).or_else(|_| {
         let mut value: Value = parse(text)?;
         if value.get("id").is_none() && value.get("status").is_none() {
             python::upgrade(&mut value);
         }
         CaseResult::deserialize(value)
-    });
-    result.map_err(|error| error.to_string())
+    })
 }
 
 /// The file itself, or a plain copy of a pipe or of a file with a byte order mark.

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -16,25 +16,7 @@ use crate::report::FORMAT_VERSION;
 /// Tool arguments may be nested 128 deep, and sit a few levels down in a result.
 const MAX_NESTING: usize = 160;
 
-const KEPT_KEYS: [&str; 15] = [
-    "agent_name",
-    "agent_config_path",
-    "summary",
-    "timestamp",
-    "environment",
-    "model",
-    "repeats",
-    "selection",
-    "shard",
-    "tools",
-    "calls",
-    "identity",
-    "format_version",
-    "metadata",
-    "total_tests",
-];
-
-/// The keys of the report and of the saved run around it, as far as they could be read.
+/// The keys of the report, less its results, and of the saved run around it, as far as they could be read.
 #[derive(Default)]
 pub(super) struct Outline {
     pub(super) keys: Map<String, Value>,
@@ -145,7 +127,7 @@ impl<'de> Visitor<'de> for Object<'_, '_> {
                     map.next_value_seed(Object(scanner))?;
                 }
                 "results" => map.next_value_seed(Results(scanner))?,
-                name if KEPT_KEYS.contains(&name) => {
+                name => {
                     let value: Value = parse(map.next_value::<Box<RawValue>>()?.get()).map_err(de::Error::custom)?;
                     if name == "format_version" {
                         let version = value.as_u64().ok_or_else(|| de::Error::custom("an unknown `format_version`"))?;
@@ -153,7 +135,6 @@ impl<'de> Visitor<'de> for Object<'_, '_> {
                     }
                     scanner.outline.keys.insert(key, value);
                 }
-                _ => map.next_value::<IgnoredAny>().map(drop)?,
             }
         }
         Ok(())
