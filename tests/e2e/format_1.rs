@@ -90,15 +90,15 @@ fn a_recording_replays_until_the_agent_changes() {
     sandbox.run("test --replay recording").exits(0).says("4/4 passed");
     for (from, to, _) in EDITS {
         sandbox = sandbox.edit(from, to);
-        sandbox.run("test --replay recording").says("changed (- recorded, + now)").says("0/4 passed");
+        sandbox.run("test --replay recording").exits(4).says("changed (- recorded, + now)").says("0/4 passed");
         sandbox = sandbox.edit(to, from);
     }
     let sandbox = sandbox.file("stock.sh", "echo 13");
-    sandbox.run("test --replay recording").says("the content of stock.sh of the tool `stock` changed");
+    sandbox.run("test --replay recording").exits(4).says("the content of stock.sh of the tool `stock` changed");
 
     sandbox.run("test claude.yaml --replay claude-recording").exits(0);
     let sandbox = sandbox.file("helper.md", "Make it up.");
-    sandbox.run("test claude.yaml --replay claude-recording").says("Make it up.").says("0/1 passed");
+    sandbox.run("test claude.yaml --replay claude-recording").exits(4).says("Make it up.").says("0/1 passed");
     assert_eq!(models.request_count(), 0);
 }
 
@@ -115,4 +115,16 @@ fn rescore_tells_a_changed_agent_by_what_the_run_holds() {
         sandbox = sandbox.edit(to, from);
     }
     sandbox.edit("name: scripted", "name: other").run("rescore shard-1.json").says("`model` changed since this run");
+}
+
+/// A change to what an identity is made of would make every stored run of format 2 another agent's.
+#[test]
+fn a_journal_of_format_2_of_the_same_agent_resumes() {
+    let models = models();
+    let sandbox = fixtures(&models).file(
+        "results/shop/stopped.jsonl",
+        std::fs::read(repository().join("tests/fixtures/journal-v2.jsonl")).unwrap(),
+    );
+    sandbox.run("test --resume --max-tokens 75").exits(3).says("75 tokens were used");
+    sandbox.run("test --resume").exits(0).says("has 2 of 4 results").says("4/4 passed");
 }

@@ -151,7 +151,28 @@ fn a_recording_is_stale_after_a_variable_that_the_model_sees_and_no_other() {
         ("ZONE=zone-4417\nN=1", "", "2/2 passed"),
     ] {
         sandbox = sandbox.file(".env", variables.replace(from, to));
-        sandbox.run("test --replay tapes").says(said);
+        sandbox.run("test --replay tapes").exits(if said.ends_with("passed") { 0 } else { 4 }).says(said);
+    }
+}
+
+#[test]
+fn a_variable_in_an_input_or_in_a_judges_options_makes_a_recording_stale_too() {
+    let (model, judge) = (echo(), ModelServer::start(|_| Reply::text(r#"{"reason": "fine", "score": 5}"#)));
+    let options = "options: {extra_body: {effort: '${EFFORT}'}}";
+    let rest = format!(
+        "{}
+evaluations: {{model: {{provider: openai, name: judge, endpoint: '{}', {options}}}, metrics: [{{metric: fluency, threshold: 3}}]}}
+test_cases: [{{name: a, turns: [input: Hello, input: 'Is ${{PLACE}} up?']}}]",
+        command_tool("args: ['${PLACE}']"),
+        judge.url()
+    );
+    let variables = "EFFORT=high-effort\nPLACE=eu-west-1";
+    let mut sandbox = Sandbox::agent(&model, &rest).file(".env", variables);
+    sandbox.run("test --record tapes").exits(0);
+    sandbox.run("test --replay tapes").exits(0);
+    for (from, said) in [("high", r#"a variable in the model "judge" changed"#), ("west", "an input changed")] {
+        sandbox = sandbox.file(".env", variables.replace(from, "other"));
+        sandbox.run("test --replay tapes").exits(4).says(said);
     }
 }
 

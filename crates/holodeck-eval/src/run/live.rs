@@ -161,7 +161,7 @@ impl LiveRun {
         let Some(recordings) = &self.recordings else {
             return Ok(self.run_case((case, id), &Direct, trace, stop).await);
         };
-        let recording = recordings.case(id, repeat, inputs(case).next().unwrap_or_default())?;
+        let recording = recordings.case(id, repeat, &Vec::from_iter(inputs(case)))?;
         let Some(result) = self.run_case((case, id), &*recording, trace, stop).await else { return Ok(None) };
         if repeat == 1 {
             recordings.drop_repeats_after(id, self.repeats())?;

@@ -38,7 +38,7 @@ impl Digester {
     }
 
     /// Of `value` alone.
-    pub(crate) fn digest(&self, key: &str, value: &Value) -> String {
+    pub(super) fn digest(&self, key: &str, value: &Value) -> String {
         let mut digester = self.clone();
         digester.add(key, value);
         short_hex(&digester.settings.finalize())
@@ -48,6 +48,11 @@ impl Digester {
     pub(crate) fn digest_if_masked(&self, key: &str, value: &Value) -> Option<String> {
         let text = value.to_string();
         (self.redactor.text(&text) != self.credentials.text(&text)).then(|| self.digest(key, value))
+    }
+
+    /// Whether such a digest was `recorded`, and is not that of `value`.
+    pub(crate) fn differs(&self, recorded: Option<&String>, key: &str, value: &Value) -> bool {
+        recorded.is_some_and(|digest| *digest != self.digest(key, value))
     }
 
     pub(super) fn add_with_files(&mut self, key: &str, value: &Value) {

@@ -62,9 +62,7 @@ pub(super) fn difference(
         found.extend(diff::of_json(key, &recorded.settings[key], &now.settings[key], hider));
     }
     if with_model && found.is_empty() {
-        let differs = |(key, value): &(&str, Value)| {
-            recorded.digests.get(*key).is_some_and(|old| *old != current.digester.digest(key, value))
-        };
+        let differs = |(key, value): &(&str, Value)| current.digester.differs(recorded.digests.get(*key), key, value);
         let changed = now.sections().into_iter().filter(differs);
         found.extend(changed.map(|(key, _)| format!("the value of a variable in `{key}` changed")));
     }

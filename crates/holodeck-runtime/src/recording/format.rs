@@ -107,6 +107,9 @@ pub(super) struct CaseFile {
     pub(super) repeat: u32,
     /// The name of its file under `agents/`.
     pub(super) agent: String,
+    /// Of its inputs, if a mark in them stands for a variable that is no credential.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) digest: Option<String>,
     pub(super) turns: Vec<StoredTurn>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) questions: Vec<StoredQuestion>,
@@ -115,8 +118,8 @@ pub(super) struct CaseFile {
 }
 
 impl CaseFile {
-    pub(super) fn new(case: String, repeat: u32) -> Self {
-        Self { format_version: FORMAT_VERSION, case, repeat, ..Self::default() }
+    pub(super) fn new(case: String, repeat: u32, digest: Option<String>) -> Self {
+        Self { format_version: FORMAT_VERSION, case, repeat, digest, ..Self::default() }
     }
 }
 

@@ -178,20 +178,21 @@ impl Recordings {
         }
     }
 
-    /// The recording of one repeat, counted from 1, of the case `id`, which starts with `input`.
-    pub fn case(&self, id: &str, repeat: u32, input: &str) -> Result<Box<dyn CaseRecording>, RecordingError> {
-        let Store { mode, folder, hider, recorded, .. } = &*self.0;
+    /// The recording of one repeat, counted from 1, of the case `id`, which has these `inputs`.
+    pub fn case(&self, id: &str, repeat: u32, inputs: &[&str]) -> Result<Box<dyn CaseRecording>, RecordingError> {
+        let Store { mode, folder, hider, recorded, agent: CurrentAgent { digester, .. }, .. } = &*self.0;
         if !mode.replays_tools() {
             let shown = hider.text(id);
             let path = folder.case_path(id, repeat, shown == id);
-            return Ok(Box::new(Recorder::new(self.0.clone(), path, CaseFile::new(shown, repeat))));
+            let case = CaseFile::new(shown, repeat, digester.digest_if_masked("input", &inputs.into()));
+            return Ok(Box::new(Recorder::new(self.0.clone(), path, case)));
         }
         // Any number of tries by a live model can share the tools of the first.
         let first = || (!mode.replays_models()).then(|| folder.find_case(id, 1)).flatten();
         let path = folder.find_case(id, repeat).or_else(first).ok_or_else(|| match repeat {
             1 => RecordingError::Missing {
                 folder: folder.path.clone(),
-                hint: folder.nearest_case(&hider.text(input)).unwrap_or_default(),
+                hint: folder.nearest_case(&hider.text(inputs.first().unwrap_or(&""))).unwrap_or_default(),
             },
             _ => RecordingError::MissingRepeat { folder: folder.path.clone(), repeat },
         })?;
@@ -203,6 +204,9 @@ impl Recordings {
         let agent =
             recorded.get(&case.agent).ok_or_else(|| stale(Stale::NoAgentFile(folder.agent_path(&case.agent))))?;
         let offered = agent.as_ref().map_err(|cause| stale(cause.clone()))?.offered.clone();
+        if mode.replays_models() && digester.differs(case.digest.as_ref(), "input", &inputs.into()) {
+            return Err(stale(Stale::Changed("an input changed, or the value of a variable in it".to_owned())));
+        }
         Ok(Box::new(Replayer::new(self.0.clone(), path, case, offered)))
     }
 

@@ -5,9 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::agent::describe_model;
-use super::diff;
 use super::format::{Answer, Text};
-use super::hide::Hider;
+use super::{Store, diff};
 use crate::layer::Question;
 
 /// The defaults that version 1 wrote into a model's settings.
@@ -16,6 +15,9 @@ const VERSION_1_DEFAULTS: [(&str, [f64; 2]); 2] = [("temperature", [0.0, 0.3]), 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct StoredQuestion {
     pub(super) model: Value,
+    /// Of the model, if a mark in it stands for a variable that is no credential.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    digest: Option<String>,
     #[serde(default)]
     pub(super) subject: Value,
     /// Version 1 has the whole prompt in place of a subject.
@@ -26,9 +28,11 @@ pub(super) struct StoredQuestion {
 }
 
 impl StoredQuestion {
-    pub(super) fn new(asked: Question<'_>, outcome: &Result<TurnOutcome, BackendError>, hider: &Hider) -> Self {
+    pub(super) fn new(asked: Question<'_>, outcome: &Result<TurnOutcome, BackendError>, store: &Store) -> Self {
+        let (hider, model) = (&store.hider, describe_model(asked.model));
         Self {
-            model: hider.json(&describe_model(asked.model)),
+            model: hider.json(&model),
+            digest: store.agent.digester.digest_if_masked("model", &model),
             subject: hider.json(asked.subject),
             question: None,
             answer: Answer::new(outcome.as_ref(), hider),
@@ -36,7 +40,7 @@ impl StoredQuestion {
     }
 
     /// How `now` differs from this question, if it does.
-    pub(super) fn difference(&self, now: Question<'_>, hider: &Hider) -> Option<String> {
+    pub(super) fn difference(&self, now: Question<'_>, Store { hider, agent, .. }: &Store) -> Option<String> {
         let (what, model) = (format!("the question to {:?}", now.model.name), describe_model(now.model));
         let mut recorded_model = self.model.clone();
         let of_question = match (&self.question, recorded_model.as_object_mut()) {
@@ -50,7 +54,10 @@ impl StoredQuestion {
             }
             _ => diff::of_json(&what, &self.subject, now.subject, hider),
         };
-        of_question.or_else(|| diff::of_json("the model that is asked", &recorded_model, &model, hider))
+        let has_other_variable = agent.digester.differs(self.digest.as_ref(), "model", &model);
+        of_question.or_else(|| diff::of_json("the model that is asked", &recorded_model, &model, hider)).or_else(|| {
+            has_other_variable.then(|| format!("the value of a variable in the model {:?} changed", now.model.name))
+        })
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {

@@ -78,7 +78,7 @@ impl Layer for Recorder {
             (draft.questions.len() - 1, draft.case.turns.len())
         };
         let outcome = inner.await;
-        self.draft().questions[place] = Some((turns, StoredQuestion::new(question, &outcome, &self.store.hider)));
+        self.draft().questions[place] = Some((turns, StoredQuestion::new(question, &outcome, &self.store)));
         outcome
     }
 

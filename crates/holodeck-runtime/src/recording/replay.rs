@@ -110,7 +110,7 @@ impl Layer for Replayer {
         let all = self.case.questions.iter().enumerate();
         let mut differences = Vec::new();
         for (index, recorded) in all.filter(|(index, _)| !progress.questions.contains(index)).collect::<Vec<_>>() {
-            let Some(difference) = recorded.difference(question, hider) else {
+            let Some(difference) = recorded.difference(question, &self.store) else {
                 progress.questions.insert(index);
                 return recorded.answer.outcome(hider);
             };
