@@ -30,7 +30,7 @@ pub(super) fn read(source: Source, tool: &VectorstoreTool, notices: &Notices) ->
         "json" | "jsonl" | "ndjson" => true,
         _ => text.trim_start().starts_with(['[', '{']),
     };
-    let error = |cause: String| KnowledgeError::config(format!("{name}{cause}"));
+    let error = |error: KnowledgeError| error.reworded(|place_and_cause| format!("{name}{place_and_cause}"));
     let rows = if is_json {
         let warn = |warning: &str| notices.warn(format!("{name}: {warning}"));
         json_rows(&without_nan(&text), &fields, tool.record_path.as_deref(), warn).map_err(error)?
@@ -56,7 +56,7 @@ pub(super) fn read(source: Source, tool: &VectorstoreTool, notices: &Notices) ->
     Ok(records)
 }
 
-fn record(row: &Row, tool: &VectorstoreTool) -> Result<Option<Document>, String> {
+fn record(row: &Row, tool: &VectorstoreTool) -> Result<Option<Document>> {
     let Some((id, rest)) = row.values.split_first() else { return Ok(None) };
     let Some((embedded, shown)) = rest.split_at_checked(tool.vector_field.len()) else { return Ok(None) };
     let filled = |value: &Option<Value>| {
@@ -71,7 +71,8 @@ fn record(row: &Row, tool: &VectorstoreTool) -> Result<Option<Document>, String>
         return Ok(None);
     }
     let id_field = tool.id_field.as_deref().unwrap_or_default();
-    let name = filled(id).ok_or_else(|| format!("{}: this record has no `{id_field}`; give it one", row.at))?;
+    let name = filled(id)
+        .ok_or_else(|| KnowledgeError::config(format!("{}: this record has no `{id_field}`; give it one", row.at)))?;
     let pair = |(field, value): (&String, &Option<Value>)| Some(format!("{field}: {}", python_str(value.as_ref()?)));
     let metadata: Vec<_> = tool.meta_fields.iter().zip(shown).filter_map(pair).collect();
     let text = parts.join(tool.field_separator.as_deref().unwrap_or("\n"));
@@ -91,20 +92,23 @@ pub(super) fn listed<'a>(titles: impl Iterator<Item = &'a str>) -> String {
 }
 
 /// Reads lists of records and records on their own, one after another, as JSON Lines are.
-fn json_rows(text: &str, fields: &[&str], path: Option<&str>, warn: impl Fn(&str)) -> Result<Vec<Row>, String> {
+fn json_rows(text: &str, fields: &[&str], path: Option<&str>, warn: impl Fn(&str)) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     let (mut line, mut counted) = (1, 0);
     let mut path = path;
     while let Some(value) = values.next() {
-        let value = value.map_err(|error| format!(":{}: this is not valid JSON: {error}", error.line()))?;
+        let value = value
+            .map_err(|error| KnowledgeError::config(format!(":{}: this is not valid JSON: {error}", error.line())))?;
         line += text[counted..values.byte_offset()].matches('\n').count();
         counted = values.byte_offset();
         let found = path.and_then(|path| descend(&value, path));
         if let Some(missing) = path.filter(|_| found.is_none()) {
             let is_records = value.is_array() || fields.first().is_some_and(|id| value.get(id).is_some());
             if !is_records || !rows.is_empty() {
-                return Err(format!(": `record_path` is `{missing}`, but the file has nothing there"));
+                return Err(KnowledgeError::config(format!(
+                    ": `record_path` is `{missing}`, but the file has nothing there"
+                )));
             }
             warn("`record_path` has no effect: the records are at the top of the file");
             path = None;
@@ -127,8 +131,10 @@ fn descend<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     value.get(path).or_else(|| steps.try_fold(value, step))
 }
 
-fn json_row(record: &Value, at: String, fields: &[&str], is_first: bool) -> Result<Row, String> {
-    let Value::Object(object) = record else { return Err(format!("{at}: a record must be a JSON object")) };
+fn json_row(record: &Value, at: String, fields: &[&str], is_first: bool) -> Result<Row> {
+    let Value::Object(object) = record else {
+        return Err(KnowledgeError::config(format!("{at}: a record must be a JSON object")));
+    };
     let keys = object.keys().map(String::as_str);
     let value = |field: &&str| descend(record, field).or_else(|| object.values().nth(position(keys.clone(), field)?));
     let values: Vec<_> = fields.iter().map(|field| value(field).cloned()).collect();
@@ -136,7 +142,10 @@ fn json_row(record: &Value, at: String, fields: &[&str], is_first: bool) -> Resu
         let list = object.iter().find(|(_, value)| value.get(0).is_some_and(Value::is_object));
         let fix = list.map(|(key, _)| format!("; if the records are under {key:?}, name that as `record_path`"));
         let (field, keys) = (fields[missing], listed(keys));
-        return Err(format!("{at}: the first record has no `{field}`; it has {keys}{}", fix.unwrap_or_default()));
+        return Err(KnowledgeError::config(format!(
+            "{at}: the first record has no `{field}`; it has {keys}{}",
+            fix.unwrap_or_default()
+        )));
     }
     Ok(Row { at, values })
 }
