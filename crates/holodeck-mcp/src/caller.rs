@@ -34,6 +34,24 @@ pub(crate) type ClientKey = [u8; 32];
 /// How many clients a step keeps counts for. The least recently seen starts afresh.
 pub(crate) const MAX_CLIENTS: usize = 100_000;
 
+impl Default for Caller {
+    /// The only client of its servers, with no capabilities.
+    fn default() -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            name: None,
+            token: None,
+            address: None,
+            info: implementation(),
+            capabilities: json!({}),
+            log_level: None,
+            handshake: Some(crate::wire::protocol::HANDSHAKE[0]),
+            shared: false,
+        }
+    }
+}
+
 impl Caller {
     /// The session, or without one the token, the address and the client's account of itself.
     pub(crate) fn client_key(&self) -> ClientKey {
@@ -49,27 +67,12 @@ impl Caller {
         (self.name.clone(), self.token.as_ref().map(fingerprint))
     }
 
-    /// The only client of its servers, with no capabilities.
-    pub(crate) fn local() -> Self {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        Self {
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            name: None,
-            token: None,
-            address: None,
-            info: implementation("holodeck"),
-            capabilities: json!({}),
-            log_level: None,
-            handshake: Some(crate::wire::protocol::HANDSHAKE[0]),
-            shared: false,
-        }
-    }
-
     /// Whether the client has declared what a request for `method` needs; `None` for a method
     /// that the specification does not define.
     pub(crate) fn can_answer(&self, method: &str) -> Option<bool> {
         let (family, _) = method.split_once('/')?;
-        ["sampling", "elicitation", "roots"].contains(&family).then(|| self.capabilities.get(family).is_some())
+        let is_defined = matches!(family, "sampling" | "elicitation" | "roots");
+        is_defined.then(|| self.capabilities.get(family).is_some())
     }
 
     /// The name that a middleware has vouched for with [`Context::authenticated`](crate::Context::authenticated).

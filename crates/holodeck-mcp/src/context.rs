@@ -6,7 +6,7 @@ use holodeck_core::{CancellationToken, Secret};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::metadata::{List, Scope};
+use crate::metadata::List;
 use crate::wire::Object;
 use crate::wire::protocol::{META_PROGRESS, PROGRESS};
 use crate::{Caller, Notification, Request, RpcError};
@@ -38,7 +38,10 @@ pub struct Context {
     pub(crate) cancel: CancellationToken,
     pub(crate) client: Arc<dyn Client>,
     pub(crate) progress_token: Option<Value>,
-    pub(crate) scope: Scope,
+    /// Which lists a call of `get_metadata` is for.
+    pub(crate) lists: &'static [List],
+    /// The client's own request for one of them, which goes on to the server as it came.
+    pub(crate) asked: Option<Arc<Request>>,
     /// Carries the undefined members of a server's response past the chain, which sees
     /// only the result.
     pub(crate) response_extra: Arc<Mutex<Object>>,
@@ -51,7 +54,8 @@ impl Context {
             cancel: CancellationToken::new(),
             client,
             progress_token: None,
-            scope: Scope::default(),
+            lists: &List::ALL,
+            asked: None,
             response_extra: Arc::default(),
         }
     }
@@ -86,48 +90,48 @@ impl Context {
     /// This context with another way back, which can filter or answer for the first.
     #[must_use]
     pub fn with_client(&self, client: impl Client) -> Self {
-        Self { client: Arc::new(client), ..self.clone() }
+        self.with(|cx| cx.client = Arc::new(client))
     }
 
     /// This context with another cancellation.
     #[must_use]
     pub fn with_cancellation(&self, cancel: CancellationToken) -> Self {
-        Self { cancel, ..self.clone() }
+        self.with(|cx| cx.cancel = cancel)
     }
 
     /// This context as if its request had carried a bearer token.
     #[must_use]
     pub fn with_token(&self, token: Secret) -> Self {
-        self.with_caller(|caller| caller.token = Some(token))
+        self.with(|cx| Arc::make_mut(&mut cx.caller).token = Some(token))
     }
 
     /// This context for a caller known to be `name`. Caches and rate limits further in go by it.
     #[must_use]
     pub fn authenticated(&self, name: impl Into<String>) -> Self {
-        self.with_caller(|caller| caller.name = Some(name.into()))
+        self.with(|cx| Arc::make_mut(&mut cx.caller).name = Some(name.into()))
     }
 
     /// This context, asking for every list. While a client waits for one list or for none,
     /// [`Server::get_metadata`](crate::Server::get_metadata) may leave the others empty.
     #[must_use]
     pub fn with_all_lists(&self) -> Self {
-        Self { scope: Scope { lists: &List::ALL, asked: self.scope.asked.clone() }, ..self.clone() }
+        self.with(|cx| cx.lists = &List::ALL)
     }
 
     pub(crate) fn with_lists(&self, lists: &'static [List]) -> Self {
-        Self { scope: Scope { lists, asked: None }, ..self.clone() }
+        self.with(|cx| (cx.lists, cx.asked) = (lists, None))
     }
 
-    fn with_caller(&self, change: impl FnOnce(&mut Caller)) -> Self {
+    pub(crate) fn with(&self, change: impl FnOnce(&mut Self)) -> Self {
         let mut changed = self.clone();
-        change(Arc::make_mut(&mut changed.caller));
+        change(&mut changed);
         changed
     }
 }
 
 impl Default for Context {
     fn default() -> Self {
-        Self::new(Arc::new(Caller::local()), Arc::new(drop::<Notification>))
+        Self::new(Arc::default(), Arc::new(drop::<Notification>))
     }
 }
 

@@ -1,11 +1,10 @@
-use std::collections::HashMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use crate::RpcError;
 use crate::wire::Object;
-use crate::{Request, RpcError};
 
 /// What a server says about itself, and everything it lists. Items are in the form that MCP
 /// gives them, such as `{"name": …, "inputSchema": …}`.
@@ -31,8 +30,10 @@ pub struct Metadata {
     /// The other members of each list's result, or why the list could not be had.
     pub(crate) listings: HashMap<List, Result<Object, RpcError>>,
     /// By the name on offer, what else each tool of merged servers is called.
-    pub(crate) other_names: HashMap<String, OtherName>,
+    pub(crate) other_names: OtherNames,
 }
+
+pub(crate) type OtherNames = BTreeMap<String, OtherName>;
 
 /// Whether tools clash depends on which servers are up, so a policy must know both names.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -63,20 +64,6 @@ pub(crate) enum List {
     Templates,
 }
 
-/// Which lists a call of `get_metadata` is for.
-#[derive(Clone)]
-pub(crate) struct Scope {
-    pub(crate) lists: &'static [List],
-    /// The client's own request for one of them, which goes on to the server as it came.
-    pub(crate) asked: Option<Arc<Request>>,
-}
-
-impl Default for Scope {
-    fn default() -> Self {
-        Self { lists: &List::ALL, asked: None }
-    }
-}
-
 impl List {
     pub(crate) const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
 
@@ -89,7 +76,12 @@ impl List {
     }
 
     pub(crate) fn method(self) -> &'static str {
-        ["tools/list", "prompts/list", "resources/list", "resources/templates/list"][self as usize]
+        match self {
+            Self::Tools => "tools/list",
+            Self::Prompts => "prompts/list",
+            Self::Resources => "resources/list",
+            Self::Templates => "resources/templates/list",
+        }
     }
 
     /// The member of the result that holds the items.
@@ -98,7 +90,7 @@ impl List {
     }
 
     pub(crate) fn capability(self) -> &'static str {
-        if self == Self::Templates { Self::Resources.key() } else { self.key() }
+        ["tools", "prompts", "resources", "resources"][self as usize]
     }
 }
 
@@ -122,10 +114,31 @@ impl Metadata {
         }
     }
 
+    /// Takes a list out as the answer to a request for it.
+    pub(crate) fn take_result(&mut self, list: List) -> Result<Value, RpcError> {
+        let (items, rest) = self.take(list)?;
+        let mut result = Object::from_iter([(list.key().to_owned(), items.into())]);
+        result.extend(rest);
+        Ok(result.into())
+    }
+
+    /// Puts a list in with the other members of its result, or why it could not be had.
+    pub(crate) fn put(&mut self, list: List, outcome: Result<(Vec<Value>, Object), RpcError>) {
+        let listing = outcome.map(|(items, rest)| {
+            *self.items(list) = items;
+            rest
+        });
+        self.listings.insert(list, listing);
+    }
+
+    pub(crate) fn declares(&self, list: List) -> bool {
+        self.capabilities.contains_key(list.capability())
+    }
+
     pub(crate) fn declare_lists(&mut self) {
         for list in List::ALL {
-            if !self.items(list).is_empty() {
-                self.capabilities.entry(list.capability()).or_insert_with(|| json!({}));
+            if !self.items(list).is_empty() && !self.declares(list) {
+                self.capabilities.insert(list.capability().into(), json!({}));
             }
         }
     }

@@ -4,8 +4,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use crate::metadata::{List, Scope};
-use crate::wire::Object;
+use crate::metadata::List;
 use crate::{Context, Metadata, Notification, Request, RpcError};
 
 /// Anything that acts as an MCP server: a process, a URL, code in this program, or another
@@ -41,15 +40,12 @@ impl Next {
         Self(Arc::new(server))
     }
 
-    async fn list(&self, list: List, request: Request, cx: &Context) -> Result<Value, RpcError> {
-        if !request.params["cursor"].is_null() {
-            return Err(RpcError::invalid_params("Unknown cursor: the whole list is on the first page"));
-        }
-        let scope = Scope { lists: list.alone(), asked: Some(Arc::new(request)) };
-        let (items, rest) = self.0.get_metadata(&Context { scope, ..cx.clone() }).await?.take(list)?;
-        let mut result = Object::from_iter([(list.key().to_owned(), items.into())]);
-        result.extend(rest);
-        Ok(result.into())
+    /// Asks for the tools alone.
+    pub(crate) async fn tools(&self, cx: &Context) -> Result<Metadata, RpcError> {
+        let cx = cx.with_lists(List::Tools.alone());
+        let mut metadata = self.0.get_metadata(&cx).await?;
+        metadata.tools = metadata.take(List::Tools)?.0;
+        Ok(metadata)
     }
 }
 
@@ -60,10 +56,15 @@ impl Server for Next {
     }
 
     async fn handle_request(&self, request: Request, cx: &Context) -> Result<Value, RpcError> {
-        match List::of_method(&request.method) {
-            Some(list) => self.list(list, request, cx).await,
-            None => self.0.handle_request(request, cx).await,
+        let Some(list) = List::of_method(&request.method) else {
+            return self.0.handle_request(request, cx).await;
+        };
+        if !request.params["cursor"].is_null() {
+            let problem = "Unknown cursor: the whole list is on the first page";
+            return Err(RpcError::invalid_params(problem));
         }
+        let cx = cx.with(|cx| (cx.lists, cx.asked) = (list.alone(), Some(Arc::new(request))));
+        self.0.get_metadata(&cx).await?.take_result(list)
     }
 
     async fn handle_notification(&self, notification: Notification, cx: &Context) {

@@ -83,7 +83,7 @@ impl<'a> Server<'a> {
             Protocol::Rest => rest::routes(),
             Protocol::OpenAi => openai::routes(),
             Protocol::Mcp => {
-                let route = HttpRoute::new(mcp::service(&app, &options.telemetry), listener.address());
+                let route = HttpRoute::new(mcp::service(&app, &options.telemetry));
                 mcp::routes(mcp.insert(route).clone(), connections.closing())
             }
         };

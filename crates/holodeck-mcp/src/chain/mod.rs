@@ -1,15 +1,16 @@
 //! Middleware in front of a server.
 
-mod layer;
 mod transformer;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub use layer::Middleware;
-pub use transformer::{MetadataTransformer, RequestTransformer, metadata, request};
+use async_trait::async_trait;
+use serde_json::Value;
 
-use crate::{Next, Server};
+use crate::{Context, Metadata, Next, Notification, Request, RpcError, Server};
+
+pub use transformer::{MetadataTransformer, RequestTransformer, metadata, request};
 
 /// An empty chain. Add to it with [`Chain::then`].
 pub fn mcp_chain() -> Chain {
@@ -77,7 +78,8 @@ impl<S: Server> Step<Next> for S {
     type Output = Next;
 
     fn add_to(self, chain: Chain) -> Next {
-        chain.0.into_iter().rfold(Next::new(self), |next, middleware| Next::new(layer::Layer { middleware, next }))
+        let wrap = |next, middleware| Next::new(Layer { middleware, next });
+        chain.0.into_iter().rfold(Next::new(self), wrap)
     }
 }
 
@@ -89,4 +91,58 @@ mod sealed {
     impl<M: Middleware> Sealed<Arc<dyn Middleware>> for M {}
     impl Sealed<Chain> for Chain {}
     impl<S: Server> Sealed<Next> for S {}
+}
+
+/// A [`Server`] that is given the next one. It decides whether, when and how often to call
+/// that, and may change what goes in and what comes out. Each method passes through by default.
+#[async_trait]
+pub trait Middleware: Send + Sync + 'static {
+    /// See [`Server::get_metadata`].
+    async fn get_metadata(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
+        next.get_metadata(cx).await
+    }
+
+    /// See [`Server::handle_request`].
+    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+        next.handle_request(request, cx).await
+    }
+
+    /// See [`Server::handle_notification`].
+    async fn handle_notification(&self, notification: Notification, next: &Next, cx: &Context) {
+        next.handle_notification(notification, cx).await;
+    }
+
+    /// See [`Server::attach`].
+    fn attach(&self, next: &Next, clients: Context) {
+        next.attach(clients);
+    }
+}
+
+/// A middleware bound to its next server, which makes it a server itself.
+struct Layer {
+    middleware: Arc<dyn Middleware>,
+    next: Next,
+}
+
+#[async_trait]
+impl Server for Layer {
+    async fn get_metadata(&self, cx: &Context) -> Result<Metadata, RpcError> {
+        self.middleware.get_metadata(&self.next, cx).await
+    }
+
+    async fn handle_request(&self, request: Request, cx: &Context) -> Result<Value, RpcError> {
+        self.middleware.handle_request(request, &self.next, cx).await
+    }
+
+    async fn handle_notification(&self, notification: Notification, cx: &Context) {
+        self.middleware.handle_notification(notification, &self.next, cx).await;
+    }
+
+    fn attach(&self, clients: Context) {
+        self.middleware.attach(&self.next, clients);
+    }
+
+    async fn shutdown(&self) {
+        self.next.shutdown().await;
+    }
 }

@@ -1,7 +1,5 @@
 //! Middleware made from closures.
 
-use std::fmt;
-
 use async_trait::async_trait;
 use futures::future::{BoxFuture, FutureExt};
 use serde_json::Value;
@@ -57,17 +55,5 @@ impl Middleware for (MetadataTransformer, RequestTransformer) {
 
     async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
         self.1.handle_request(request, next, cx).await
-    }
-}
-
-impl fmt::Debug for MetadataTransformer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("MetadataTransformer")
-    }
-}
-
-impl fmt::Debug for RequestTransformer {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("RequestTransformer")
     }
 }

@@ -52,14 +52,19 @@ pub(super) struct Turn<'a> {
 impl CallQueue {
     /// `None` for a request that need not take turns.
     pub(super) async fn wait(&self, request: &Request, caller: &Caller) -> Result<Option<Turn<'_>>, Elapsed> {
-        let Some(target) = request.target().filter(|target| caller.shared && target.len() <= LONGEST_NAME) else {
-            return Ok(None);
+        let target = match request.target() {
+            Some(target) if caller.shared && target.len() <= LONGEST_NAME => target,
+            _ => return Ok(None),
         };
-        let can_answer = ["sampling", "elicitation"].iter().any(|name| caller.capabilities.get(name).is_some());
+        let declares = |name| caller.capabilities.get(name).is_some();
+        let can_answer = declares("sampling") || declares("elicitation");
         let asks = || self.asks.lock().get(target).copied();
         let mut held = None;
         if asks() == Some(true) || (can_answer && asks().is_none()) {
-            let mut queued = pin!(async { (self.lock_identity(caller.identity()).await, self.call_lock.lock().await) });
+            let mut queued = pin!(async {
+                let identity_lock = self.lock_identity(caller.identity()).await;
+                (identity_lock, self.call_lock.lock().await)
+            });
             held = timeout(UNKNOWN_WAIT, &mut queued).await.ok();
             if held.is_none() && asks() == Some(true) {
                 held = Some(timeout(ASKING_WAIT, queued).await?);
@@ -76,14 +81,14 @@ impl CallQueue {
     }
 
     async fn lock_identity(&self, identity: Identity) -> Arc<IdentityGuard> {
-        if let Some(identity_lock) =
-            self.holder.lock().upgrade().filter(|identity_lock| identity_lock.identity == identity)
-        {
-            return identity_lock;
+        let holder = self.holder.lock().upgrade();
+        if let Some(guard) = holder.filter(|guard| guard.identity == identity) {
+            return guard;
         }
-        let identity_lock = Arc::new(IdentityGuard { identity, _held: self.identity_lock.clone().lock_owned().await });
-        *self.holder.lock() = Arc::downgrade(&identity_lock);
-        identity_lock
+        let _held = self.identity_lock.clone().lock_owned().await;
+        let guard = Arc::new(IdentityGuard { identity, _held });
+        *self.holder.lock() = Arc::downgrade(&guard);
+        guard
     }
 }
 

@@ -11,11 +11,13 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Upstream;
-use super::endpoint::Address;
+use super::inbox::Call;
 use super::peer::Peer;
-use crate::wire::Object;
-use crate::wire::protocol::{self, DISCOVER, HANDSHAKE, INITIALIZE, INITIALIZED, LIST_CHANGES, LISTEN, MODERN};
-use crate::{Caller, Metadata, Notification, Request, RpcError};
+use crate::wire::protocol::{
+    self, DISCOVER, HANDSHAKE, INITIALIZE, INITIALIZED, LISTEN, MODERN, SUBSCRIBE, handshake_revision,
+};
+use crate::wire::{into_members, items_of};
+use crate::{Caller, Context, Metadata, Notification, Request, RpcError};
 
 /// How long silence after `server/discover` lasts before `initialize` is tried as well.
 const PROBE_WAIT: Duration = Duration::from_secs(3);
@@ -35,12 +37,13 @@ impl Connection {
         let mut peer = Peer::open(upstream).await?;
         let mut greeted = greet(&peer, caller, upstream.may_be_modern()).await;
         // Some older servers exit on any request before `initialize`.
-        if greeted.is_err() && upstream.may_be_modern() && peer.inbox.closed().is_some() && !peer.inbox.is_cut_off() {
+        let has_exited = peer.inbox.closed().is_some() && !peer.inbox.is_cut_off();
+        if greeted.is_err() && upstream.may_be_modern() && has_exited {
             peer = Peer::open(upstream).await?;
             greeted = greet(&peer, caller, false).await;
         }
         let (modern, greeting) = greeted.map_err(|mut error| {
-            if matches!(upstream.endpoint.address, Address::Stdio(_)) && peer.inbox.closed().is_some() {
+            if upstream.endpoint.is_process() && peer.inbox.closed().is_some() {
                 error.message.push_str("\nCheck its `command`, `args` and `env`: of your own variables it gets only the likes of PATH and HOME");
             }
             error
@@ -48,39 +51,93 @@ impl Connection {
         upstream.remember_era(modern);
         let connection = Self { peer: Arc::new(peer), modern, greeting, streams: Mutex::default() };
 
-        let announced = |change: &&protocol::ListChange| connection.declares(change.capability, "listChanged");
-        let filter: Object =
-            LIST_CHANGES.iter().filter(announced).map(|change| (change.filter.to_owned(), true.into())).collect();
+        let filter = protocol::filter_of(|change| connection.declares(change.capability, "listChanged"));
         if modern && !filter.is_empty() {
             connection.listen(None, filter.into()).await;
         }
         Ok(connection)
     }
 
-    pub(super) fn declares(&self, capability: &str, feature: &str) -> bool {
-        self.greeting.capabilities.get(capability).is_some_and(|capability| capability[feature] == true)
+    fn declares(&self, capability: &str, feature: &str) -> bool {
+        let capability = self.greeting.capabilities.get(capability);
+        capability.is_some_and(|capability| capability[feature] == true)
     }
 
     /// Keeps a `subscriptions/listen` open, and waits a moment for it to take effect.
-    pub(super) async fn listen(&self, key: Option<String>, filter: Value) {
+    async fn listen(&self, key: Option<String>, filter: Value) {
         let mut request = Request::new(LISTEN, json!({"notifications": filter}));
-        stamp(&mut request, &Caller::local());
+        stamp(&mut request, &Caller::default());
         let acknowledged = self.peer.inbox.upstream.acknowledged.notified();
         let peer = self.peer.clone();
         let stream = tokio::spawn(async move {
+            let upstream = &peer.inbox.upstream;
             loop {
                 match peer.request(request.clone(), None, None).await {
                     Err(error) if !error.is_fault() => {
-                        peer.inbox.upstream.warn(format!("refused to announce its changes: {error}"));
-                        return peer.inbox.upstream.acknowledged.notify_waiters();
+                        upstream.warn(format!("refused to announce its changes: {error}"));
+                        return upstream.acknowledged.notify_waiters();
                     }
                     _ if peer.inbox.closed().is_some() => return,
                     _ => tokio::time::sleep(LISTEN_RETRY).await,
                 }
             }
         });
-        self.streams.lock().insert(key, AbortOnDropHandle::new(stream));
+        let stream = AbortOnDropHandle::new(stream);
+        self.streams.lock().insert(key, stream);
         let _ = timeout(PROBE_WAIT, acknowledged).await;
+    }
+
+    /// Handles `resources/subscribe` or `resources/unsubscribe`.
+    pub(super) async fn change_subscription(&self, request: Request, cx: &Context) -> Result<Value, RpcError> {
+        let Some(uri) = request.params["uri"].as_str().map(str::to_owned) else {
+            return Err(RpcError::invalid_params("`uri` must be a string"));
+        };
+        let upstream = &self.peer.inbox.upstream;
+        if request.method == SUBSCRIBE {
+            let result = self.subscribe(request, Some(cx)).await?;
+            let mut subscribers = upstream.subscribers.lock();
+            subscribers.entry(uri).or_default().insert(cx.caller.id);
+            return Ok(result);
+        }
+        if upstream.unsubscribe(&uri, cx.caller.id) {
+            if !self.modern {
+                return self.forward(request, Some(cx)).await;
+            }
+            self.streams.lock().remove(&Some(uri));
+        }
+        Ok(json!({}))
+    }
+
+    pub(super) async fn restore_subscriptions(&self) {
+        let upstream = &self.peer.inbox.upstream;
+        let uris: Vec<String> = upstream.subscribers.lock().keys().cloned().collect();
+        for uri in uris {
+            let request = Request::new(SUBSCRIBE, json!({"uri": uri}));
+            if let Err(error) = self.subscribe(request, None).await {
+                upstream.warn(format!("lost a subscription when it restarted: {error}"));
+            }
+        }
+    }
+
+    async fn subscribe(&self, request: Request, cx: Option<&Context>) -> Result<Value, RpcError> {
+        if !self.modern {
+            return self.forward(request, cx).await;
+        }
+        if !self.declares("resources", "subscribe") {
+            return Err(RpcError::method_not_found(SUBSCRIBE));
+        }
+        let key = request.params["uri"].as_str().map(str::to_owned);
+        if !self.streams.lock().contains_key(&key) {
+            let filter = json!({"resourceSubscriptions": [key]});
+            self.listen(key, filter).await;
+        }
+        Ok(json!({}))
+    }
+
+    async fn forward(&self, request: Request, cx: Option<&Context>) -> Result<Value, RpcError> {
+        let call = cx.map(|cx| Call::new(&request, cx, None));
+        let limit = self.peer.inbox.upstream.endpoint.request_timeout;
+        self.peer.request(request, call.as_ref(), limit).await
     }
 }
 
@@ -126,26 +183,24 @@ async fn greet(peer: &Peer, caller: &Caller, probe: bool) -> Result<(bool, Metad
 async fn discover(peer: &Peer, caller: &Caller) -> Option<Result<Metadata, RpcError>> {
     let mut request = Request::new(DISCOVER, Value::Null);
     stamp(&mut request, caller);
-    let (versions, result) = match peer.request(request, None, None).await {
-        Ok(result) => (result["supportedVersions"].as_array()?.clone(), Some(result)),
-        Err(error) if error.code == RpcError::UNSUPPORTED_VERSION => {
-            (error.data?["supported"].as_array()?.clone(), None)
+    let versions = match peer.request(request, None, None).await {
+        Ok(result) if items_of(&result["supportedVersions"]).contains(&MODERN.into()) => {
+            peer.transport.agreed(MODERN);
+            return Some(Ok(read_greeting(result)));
         }
+        Ok(result) => result["supportedVersions"].clone(),
+        Err(error) if error.code == RpcError::UNSUPPORTED_VERSION => error.data?["supported"].take(),
         Err(_) => return None,
     };
-    if let Some(result) = result.filter(|_| versions.iter().any(|version| version == MODERN)) {
-        peer.transport.agreed(MODERN);
-        return Some(Ok(read_greeting(result)));
-    }
-    let has_handshake = versions.iter().any(|version| HANDSHAKE.iter().any(|known| version == known));
-    (!has_handshake).then(|| Err(unknown_revision(peer, &versions.into())))
+    let is_foreign = |version| handshake_revision(version).is_none();
+    let all_foreign = versions.as_array()?.iter().all(is_foreign);
+    all_foreign.then(|| Err(unknown_revision(peer, &versions)))
 }
 
 async fn initialize(peer: &Peer, caller: &Caller) -> Result<Metadata, RpcError> {
-    let ours = protocol::implementation("holodeck");
+    let ours = protocol::implementation();
     // One handshake may stand for many clients, or for requests that each say something else.
-    // Then roots are left out: a server would keep one
-    // client's and apply them to all.
+    // Then roots are left out: a server would keep one client's and apply them to all.
     let mut capabilities = json!({"sampling": {}, "elicitation": {"form": {}, "url": {}}});
     if !caller.shared && caller.handshake.is_some() {
         capabilities = caller.capabilities.clone();
@@ -155,10 +210,14 @@ async fn initialize(peer: &Peer, caller: &Caller) -> Result<Metadata, RpcError> 
         "capabilities": capabilities,
         "clientInfo": if caller.shared || !caller.info.is_object() { &ours } else { &caller.info },
     });
-    let result = peer.request(Request::new(INITIALIZE, params), None, None).await.map_err(|error| {
-        if error.is_fault() { error } else { peer.inbox.upstream.fault(format!("refused the handshake: {error}")) }
-    })?;
-    let Some(version) = HANDSHAKE.into_iter().find(|known| result["protocolVersion"] == *known) else {
+    let request = Request::new(INITIALIZE, params);
+    let outcome = peer.request(request, None, None).await;
+    let upstream = &peer.inbox.upstream;
+    let result = match outcome {
+        Err(error) if !error.is_fault() => Err(upstream.fault(format!("refused the handshake: {error}"))),
+        outcome => outcome,
+    }?;
+    let Some(version) = handshake_revision(&result["protocolVersion"]) else {
         return Err(unknown_revision(peer, &result["protocolVersion"]));
     };
     peer.transport.agreed(version);
@@ -174,14 +233,10 @@ fn unknown_revision(peer: &Peer, theirs: &Value) -> RpcError {
 }
 
 fn read_greeting(result: Value) -> Metadata {
-    let object = |value: Option<Value>| match value {
-        Some(Value::Object(members)) => members,
-        _ => Object::new(),
-    };
-    let mut extra = object(Some(result));
-    for key in ["protocolVersion", "supportedVersions", "resultType", "ttlMs", "cacheScope"] {
-        extra.shift_remove(key);
-    }
+    let object = |value: Option<Value>| value.map(into_members).unwrap_or_default();
+    let mut extra = into_members(result);
+    extra.retain(|key, _| !matches!(key.as_str(), "protocolVersion" | "supportedVersions"));
+    extra.retain(|key, _| !matches!(key.as_str(), "resultType" | "ttlMs" | "cacheScope"));
     let in_meta = extra.get_mut("_meta").and_then(|meta| meta.as_object_mut()?.shift_remove(protocol::META_SERVER));
     Metadata {
         info: object(extra.shift_remove("serverInfo").or(in_meta)),

@@ -1,5 +1,4 @@
 use std::ffi::OsString;
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -60,21 +59,19 @@ impl Endpoint {
     /// only those that any program needs, such as `PATH` and `HOME`.
     pub fn command(program: impl Into<PathBuf>, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
         let program = Program::new(program, args, &Environment::from_process());
-        Self::new(program.command.display().to_string(), Address::Stdio(program))
+        let name = program.command.display().to_string();
+        Self::new(name, Address::Stdio(program))
     }
 
     /// A Streamable HTTP server at an `http` or `https` URL, or a WebSocket server at a `ws`
     /// or `wss` one.
     pub fn url(url: &str) -> Result<Self, McpError> {
         let url = parse(url, &["http", "https", "ws", "wss"])?;
-        let address = if url.scheme().starts_with("ws") { Address::WebSocket } else { Address::Http };
-        Ok(Self::new(url.origin().ascii_serialization(), address(url)))
-    }
-
-    /// A server on the HTTP+SSE transport of revision 2024-11-05.
-    pub(super) fn sse(url: &str) -> Result<Self, McpError> {
-        let url = parse(url, &["http", "https"])?;
-        Ok(Self::new(url.origin().ascii_serialization(), Address::Sse(url)))
+        let name = url.origin().ascii_serialization();
+        Ok(match url.scheme() {
+            "ws" | "wss" => Self::new(name, Address::WebSocket(url)),
+            _ => Self::new(name, Address::Http(url)),
+        })
     }
 
     /// Gives a [`command`](Self::command) a variable. If its name is a secret's, its value is masked in errors.
@@ -99,7 +96,8 @@ impl Endpoint {
         self.secrets.add(&Redactor::new(value.split_whitespace().last()));
         let mut value = HeaderValue::from_str(value.trim()).map_err(|_| invalid("value"))?;
         value.set_sensitive(true);
-        self.headers.insert(HeaderName::try_from(name).map_err(|_| invalid("name"))?, value);
+        let name = HeaderName::try_from(name).map_err(|_| invalid("name"))?;
+        self.headers.insert(name, value);
         Ok(self)
     }
 
@@ -112,9 +110,17 @@ impl Endpoint {
 
     /// Fails if it is plain without trying that the server cannot start.
     pub(crate) fn check_program(&self) -> Result<(), RpcError> {
-        let Address::Stdio(program) = &self.address else { return Ok(()) };
-        let fault = |cause| RpcError::fault(format!("MCP server `{}` cannot start: {cause}", self.name));
-        program.locate().map(drop).map_err(fault)
+        if let Address::Stdio(program) = &self.address
+            && let Err(cause) = program.locate()
+        {
+            let message = format!("MCP server `{}` cannot start: {cause}", self.name);
+            return Err(RpcError::fault(message));
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_process(&self) -> bool {
+        matches!(self.address, Address::Stdio(_))
     }
 
     /// Whether all requests share one stream back from the server.
@@ -123,16 +129,11 @@ impl Endpoint {
     }
 }
 
-fn parse(url: &str, schemes: &[&str]) -> Result<Url, McpError> {
+pub(super) fn parse(url: &str, schemes: &[&str]) -> Result<Url, McpError> {
     let url = Url::parse(url.trim()).map_err(|error| McpError::Config(format!("the URL is not valid: {error}")))?;
     if !schemes.contains(&url.scheme()) {
-        return Err(McpError::Config(format!("the URL must begin with {}://", schemes.join(":// or "))));
+        let problem = format!("the URL must begin with {}://", schemes.join(":// or "));
+        return Err(McpError::Config(problem));
     }
     Ok(url)
-}
-
-impl fmt::Debug for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Endpoint").field("name", &self.name).finish_non_exhaustive()
-    }
 }

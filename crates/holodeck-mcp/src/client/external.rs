@@ -1,5 +1,4 @@
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,9 +13,9 @@ use super::lifecycle::Lifecycle;
 use super::transport::SESSION_EXPIRED;
 use super::{Endpoint, Upstream};
 use crate::metadata::{List, name_of};
-use crate::wire::Object;
 use crate::wire::headers::HeaderParam;
 use crate::wire::protocol::{self, META_LOG_LEVEL, SET_LOG_LEVEL, SUBSCRIBE, UNSUBSCRIBE};
+use crate::wire::{Object, into_members, members_of, text_of};
 use crate::{Context, Metadata, Notification, Request, RpcError, Server};
 
 const MAX_PAGES: usize = 10_000;
@@ -46,35 +45,37 @@ impl External {
         }
     }
 
+    async fn connection(&self, cx: &Context) -> Result<Arc<Connection>, RpcError> {
+        self.lifecycle.attempt(&self.upstream, &cx.caller)?.await
+    }
+
     async fn describe(&self, cx: &Context) -> Result<Metadata, RpcError> {
-        let connection = &self.lifecycle.connection(&self.upstream, &cx.caller).await?;
+        let connection = &self.connection(cx).await?;
         let mut metadata = connection.greeting.clone();
-        let fetches = cx.scope.lists.iter().filter_map(|&list| {
-            let asked = cx.scope.asked.as_deref().filter(|asked| asked.method == list.method()).cloned();
-            let declared = connection.greeting.capabilities.contains_key(list.capability());
-            let request = asked.or_else(|| declared.then(|| Request::new(list.method(), json!({}))))?;
+        let fetches = cx.lists.iter().filter_map(|&list| {
+            let request = match cx.asked.as_deref() {
+                Some(asked) if asked.method == list.method() => asked.clone(),
+                _ if metadata.declares(list) => Request::new(list.method(), json!({})),
+                _ => return None,
+            };
             Some(async move { (list, self.list(connection, list, request, cx).await) })
         });
-        for (list, outcome) in join_all(fetches).await {
-            if let Some(expiry) = outcome.as_ref().err().filter(|error| is_expiry(error)) {
-                return Err(expiry.clone());
+        let has_headers = connection.modern && !self.upstream.endpoint.is_single_channel();
+        for (list, mut outcome) in join_all(fetches).await {
+            match &mut outcome {
+                Err(error) if is_expiry(error) => return Err(error.clone()),
+                Ok((tools, _)) if list == List::Tools && has_headers => self.learn_header_params(tools),
+                _ => {}
             }
-            let listing = outcome.map(|(mut items, rest)| {
-                if list == List::Tools && connection.modern && !self.upstream.endpoint.is_single_channel() {
-                    self.learn_header_params(&mut items);
-                }
-                *metadata.items(list) = items;
-                rest
-            });
-            metadata.listings.insert(list, listing);
+            metadata.put(list, outcome);
         }
         Ok(metadata)
     }
 
     async fn forward(&self, mut request: Request, cx: &Context) -> Result<Value, RpcError> {
-        let connection = self.lifecycle.connection(&self.upstream, &cx.caller).await?;
+        let connection = self.connection(cx).await?;
         match request.method.as_str() {
-            SUBSCRIBE | UNSUBSCRIBE => return self.upstream.subscriptions.change(&connection, request, cx).await,
+            SUBSCRIBE | UNSUBSCRIBE => return connection.change_subscription(request, cx).await,
             SET_LOG_LEVEL | "ping" if connection.modern => return Ok(json!({})),
             // Each client's own level is applied on the way back to it.
             SET_LOG_LEVEL if cx.caller.shared => request.set_param("level", Some("debug".into())),
@@ -88,27 +89,30 @@ impl External {
     }
 
     async fn send(&self, connection: &Connection, mut request: Request, cx: &Context) -> Result<Value, RpcError> {
-        let mut turn = None;
+        let (upstream, mut turn) = (&self.upstream, None);
         if connection.modern {
             stamp(&mut request, &cx.caller);
             // A handshake client that has chosen no level expects to be sent everything.
-            let logs = cx.caller.handshake.is_some() && connection.greeting.capabilities.contains_key("logging");
-            if let Some(level) = cx.caller.log_level.as_deref().or(logs.then_some("debug")) {
+            let logs = connection.greeting.capabilities.contains_key("logging");
+            let default = (logs && cx.caller.handshake.is_some()).then_some("debug");
+            if let Some(level) = cx.caller.log_level.as_deref().or(default) {
                 request.set_meta(META_LOG_LEVEL, level.into());
             }
-        } else if self.upstream.endpoint.is_single_channel() {
-            let busy = |_| self.upstream.fault("is waiting for another client's answer, so this call was not sent");
-            turn = self.call_queue.wait(&request, &cx.caller).await.map_err(busy)?;
+        } else if upstream.endpoint.is_single_channel() {
+            let busy = "is waiting for another client's answer, so this call was not sent";
+            let waited = self.call_queue.wait(&request, &cx.caller).await;
+            turn = waited.map_err(|_| upstream.fault(busy))?;
         }
         let call = Call::new(&request, cx, turn.as_ref().and_then(|turn| turn.asks));
-        let exchange = connection.peer.request(request, Some(&call), self.upstream.endpoint.request_timeout);
+        let limit = upstream.endpoint.request_timeout;
+        let exchange = connection.peer.request(request, Some(&call), limit);
         let Some(mut turn) = turn else { return exchange.await };
         let outcome = tokio::select! {
             biased;
             never = turn.pass_on(&call) => never,
             outcome = exchange => outcome,
         };
-        if outcome.as_ref().is_ok_and(|result| result["isError"] != true) {
+        if matches!(&outcome, Ok(result) if result["isError"] != true) {
             turn.learn(false);
         }
         outcome
@@ -126,25 +130,25 @@ impl External {
             if !protocol::needs_input(&result) {
                 return Ok(result);
             }
-            let answers = result["inputRequests"].as_object().into_iter().flatten().map(|(key, question)| async move {
-                let method = question["method"].as_str().unwrap_or_default();
-                let answer = cx.client.request(Request::new(method, question["params"].clone())).await;
-                let refused = |error: RpcError| {
-                    RpcError::new(
-                        error.code,
-                        format!("the server needs `{method}` from the client, which failed: {error}"),
-                    )
-                };
-                answer.map(|answer| (key.clone(), answer)).map_err(refused)
+            let answers = members_of(&result["inputRequests"]).map(|(key, question)| async move {
+                let method = text_of(&question["method"]);
+                let question = Request::new(method, question["params"].clone());
+                let answer = cx.client.request(question).await.map_err(|error| {
+                    let need = format!("the server needs `{method}` from the client");
+                    RpcError::new(error.code, format!("{need}, which failed: {error}"))
+                });
+                answer.map(|answer| (key.clone(), answer))
             });
             let answers: Object = try_join_all(answers).await?.into_iter().collect();
             if answers.is_empty() {
                 tokio::time::sleep(EMPTY_ROUND_PAUSE).await;
             }
-            request.set_param("inputResponses", (!answers.is_empty()).then(|| answers.into()));
+            let answers = (!answers.is_empty()).then(|| answers.into());
+            request.set_param("inputResponses", answers);
             request.set_param("requestState", result.get("requestState").cloned());
         }
-        Err(self.upstream.fault(format!("still asks for input after {MAX_ROUNDS} rounds")))
+        let problem = format!("still asks for input after {MAX_ROUNDS} rounds");
+        Err(self.upstream.fault(problem))
     }
 
     /// Notes which arguments go into headers. A tool with marks that HTTP forbids is left out.
@@ -162,10 +166,11 @@ impl External {
     }
 
     /// Runs `attempt`, and once more only if the server turned it away without acting on it.
-    async fn retry_if_unread<T, F>(&self, cx: &Context, attempt: impl Fn() -> F) -> Result<T, RpcError>
-    where
-        F: Future<Output = Result<T, RpcError>>,
-    {
+    async fn retry_if_unread<T, F: Future<Output = Result<T, RpcError>>>(
+        &self,
+        cx: &Context,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, RpcError> {
         // Taken first, since another refused call may learn the headers while this one is out.
         let known = self.upstream.header_params.lock().clone();
         match attempt().await {
@@ -192,29 +197,28 @@ impl External {
         mut request: Request,
         cx: &Context,
     ) -> Result<(Vec<Value>, Object), RpcError> {
-        let (method, key) = (list.method(), list.key());
+        let (upstream, method, key) = (&self.upstream, list.method(), list.key());
         let (mut items, mut rest, mut seen) = (Vec::new(), Object::new(), HashSet::new());
         while seen.len() < MAX_PAGES && items.len() <= MAX_ITEMS {
-            let mut page = match self.send(connection, request.clone(), cx).await? {
-                Value::Object(page) => page,
-                _ => Object::new(),
-            };
+            let mut page = into_members(self.send(connection, request.clone(), cx).await?);
             match page.shift_remove(key) {
                 Some(Value::Array(more)) => items.extend(more),
                 // Go writes an empty list as null.
                 Some(Value::Null) => {}
-                _ => return Err(self.upstream.fault(format!("answered `{method}` without a `{key}` list"))),
+                _ => return Err(upstream.fault(format!("answered `{method}` without a `{key}` list"))),
             }
-            let cursor = page.shift_remove("nextCursor").filter(|cursor| !cursor.is_null());
+            let cursor = page.shift_remove("nextCursor").unwrap_or_default();
             rest.extend(page);
-            let Some(cursor) = cursor else { return Ok((items, rest)) };
+            if cursor.is_null() {
+                return Ok((items, rest));
+            }
             if !seen.insert(cursor.to_string()) {
-                let cursor = self.upstream.excerpt(cursor.to_string().as_bytes());
-                return Err(self.upstream.fault(format!("repeats the cursor {cursor} in `{method}`, so the list would never end. This is a fault of the server")));
+                let cursor = upstream.excerpt(cursor.to_string().as_bytes());
+                return Err(upstream.fault(format!("repeats the cursor {cursor} in `{method}`, so the list would never end. This is a fault of the server")));
             }
             request.set_param("cursor", Some(cursor));
         }
-        Err(self.upstream.fault(format!("has more than {MAX_PAGES} pages or {MAX_ITEMS} items in `{method}`")))
+        Err(upstream.fault(format!("has more than {MAX_PAGES} pages or {MAX_ITEMS} items in `{method}`")))
     }
 }
 
@@ -248,10 +252,4 @@ impl Server for External {
 
 fn is_expiry(error: &RpcError) -> bool {
     error.is_fault() && error.code == SESSION_EXPIRED
-}
-
-impl fmt::Debug for External {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("External").field(&self.upstream.endpoint).finish()
-    }
 }

@@ -10,7 +10,7 @@ use scopeguard::defer;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, SetOnce, mpsc, oneshot};
 use tokio::task::AbortHandle;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
 use super::Upstream;
 use crate::wire::message::{Malformed, Message, Payload, Response};
@@ -62,6 +62,7 @@ pub(super) struct Inbox {
     call_ended: Notify,
     strays: AtomicUsize,
     is_cut_off: AtomicBool,
+
     /// Answers and cancellations on their way to the server.
     outgoing: mpsc::Sender<Message>,
 }
@@ -75,6 +76,7 @@ impl Inbox {
             call_ended: Notify::new(),
             strays: AtomicUsize::new(0),
             is_cut_off: AtomicBool::new(false),
+
             outgoing,
         };
         (Arc::new(inbox), queue)
@@ -106,7 +108,7 @@ impl Inbox {
         }
         self.call_ended.notify_waiters();
         if cancel {
-            self.post(Message::Notification(Notification::new(CANCELLED, json!({"requestId": id}))));
+            self.post(Message::cancellation(id));
         }
     }
 
@@ -115,9 +117,12 @@ impl Inbox {
         let mut state = self.state.lock();
         let reason = state.closed.get_or_insert(reason).clone();
         for (id, pending) in state.pending.drain() {
-            let _ = pending.reply.send(failure(id, reason.clone()));
+            let failure = Response::new(id.into(), Err(reason.clone()));
+            let _ = pending.reply.send(failure);
         }
-        state.questions.drain().for_each(|(_, question)| question.abort());
+        for (_, question) in state.questions.drain() {
+            question.abort();
+        }
     }
 
     pub(super) fn closed(&self) -> Option<RpcError> {
@@ -163,32 +168,31 @@ impl Inbox {
     pub(super) fn unreadable(&self, malformed: Malformed, bytes: &[u8]) {
         let Malformed { outline, error } = malformed;
         if let Some(id) = own_id(&outline.id).filter(|&id| outline.is_response && self.awaits(id)) {
-            let error = self.upstream.fault(format!("sent a reply that cannot be read: {error}"));
-            return self.resolve(failure(id, error), None);
+            let cause = format!("sent a reply that cannot be read: {error}");
+            let failure = Response::new(id.into(), Err(self.upstream.fault(cause)));
+            return self.resolve(failure, None);
         }
         let count = self.strays.fetch_add(1, Ordering::Relaxed) + 1;
         if count <= MAX_STRAY_WARNINGS {
             let text = self.upstream.excerpt(bytes);
-            let what = if text.is_empty() { &error.message } else { &text };
-            let last = if count == MAX_STRAY_WARNINGS { " (no more will be reported)" } else { "" };
-            self.upstream.warn(format!("wrote something that is not an MCP message, which was skipped: {what}{last}"));
+            let mut what = if text.is_empty() { error.message } else { text };
+            if count == MAX_STRAY_WARNINGS {
+                what.push_str(" (no more will be reported)");
+            }
+            self.upstream.warn(format!("wrote something that is not an MCP message, which was skipped: {what}"));
         }
     }
 
     fn resolve(&self, response: Response, stream: Option<u64>) {
-        let id = if response.id.is_null() { stream } else { own_id(&response.id) };
+        let id = own_id(&response.id).or(stream.filter(|_| response.id.is_null()));
         let pending = id.and_then(|id| self.state.lock().pending.remove(&id));
-        match (pending, &response.outcome) {
-            (Some(pending), _) => {
-                self.state.lock().flood = None;
-                let _ = pending.reply.send(response);
-                self.call_ended.notify_waiters();
-            }
-            (None, Err(error)) if id.is_none() => {
-                let outline = Default::default();
-                self.unreadable(Malformed { outline, error: error.clone() }, b"");
-            }
-            (None, _) => {}
+        if let Some(pending) = pending {
+            self.state.lock().flood = None;
+            let _ = pending.reply.send(response);
+            self.call_ended.notify_waiters();
+        } else if let (None, Err(error)) = (id, response.outcome) {
+            let outline = Default::default();
+            self.unreadable(Malformed { outline, error }, b"");
         }
     }
 
@@ -197,12 +201,15 @@ impl Inbox {
     }
 
     fn calls(&self) -> Vec<(u64, Arc<Call>)> {
-        self.state.lock().pending.iter().filter_map(|(id, pending)| Some((*id, pending.call.clone()?))).collect()
+        let call = |(id, pending): (&u64, &Pending)| Some((*id, pending.call.clone()?));
+        self.state.lock().pending.iter().filter_map(call).collect()
     }
 
     fn relay(&self, mut notification: Notification, stream: Option<u64>) {
         let subscribed = notification.take_meta(META_SUBSCRIPTION).is_some();
-        match notification.method.as_str() {
+        let method = notification.method.as_str();
+        let is_for_all = subscribed || method == RESOURCE_UPDATED || protocol::list_change(method).is_some();
+        match method {
             PROGRESS => {
                 let call = self.call(own_id(&notification.params[META_PROGRESS]));
                 if let Some(call) = call.filter(|call| call.progress_token.is_some()) {
@@ -211,19 +218,17 @@ impl Inbox {
                 }
             }
             CANCELLED => {
-                if let Some(question) =
-                    self.state.lock().questions.remove(&notification.params["requestId"].to_string())
-                {
+                let id = notification.params["requestId"].to_string();
+                if let Some(question) = self.state.lock().questions.remove(&id) {
                     question.abort();
                 }
             }
             protocol::ACKNOWLEDGED => self.upstream.acknowledged.notify_waiters(),
-            method if subscribed || method == RESOURCE_UPDATED || protocol::list_change(method).is_some() => {
-                self.upstream.announce(&notification);
-            }
+            _ if is_for_all => self.upstream.announce(&notification),
             // A log line may hold one client's data, so it goes to no other.
             _ => {
-                let calls = self.call(stream).map_or_else(|| self.calls(), |call| vec![(0, call)]);
+                let own = self.call(stream);
+                let calls = own.map_or_else(|| self.calls(), |call| vec![(0, call)]);
                 if calls.is_empty() {
                     self.upstream.announce(&notification);
                 } else if let Some(call) = of_one_client(&calls) {
@@ -237,17 +242,17 @@ impl Inbox {
         if request.method == "ping" {
             return self.post(Message::response(id, Ok(json!({}))));
         }
-        let own = self.call(stream);
-        let suspects = if own.is_some() { Vec::new() } else { likely_askers(self.calls()) };
+        let own = self.call(stream).ok_or_else(|| likely_askers(self.calls()));
         let mut state = self.state.lock();
         if state.questions.len() >= MAX_OPEN_QUESTIONS {
-            return self.post(Message::response(id, Err(RpcError::fault("too many requests are open"))));
+            let error = RpcError::fault("too many requests are open");
+            return self.post(Message::response(id, Err(error)));
         }
         let (inbox, key) = (self.clone(), id.to_string());
         let task = tokio::spawn(async move {
             let outcome = match own {
-                Some(call) => call.ask(request).await,
-                None => inbox.ask_one_of(suspects, request).await,
+                Ok(call) => call.ask(request).await,
+                Err(suspects) => inbox.ask_one_of(suspects, request).await,
             };
             inbox.state.lock().questions.remove(&id.to_string());
             inbox.post(Message::response(id, outcome));
@@ -262,6 +267,7 @@ impl Inbox {
             return self.upstream.ask(request).await;
         }
         let asked = Instant::now();
+        let deadline = asked + ATTRIBUTION_WAIT;
         loop {
             let call_ended = self.call_ended.notified();
             if let Some(call) = of_one_client(&suspects) {
@@ -275,9 +281,8 @@ impl Inbox {
             }
             let before = suspects.len();
             suspects.retain(|(id, _)| self.awaits(*id));
-            if suspects.len() == before
-                && (before == 0 || tokio::time::timeout_at(asked + ATTRIBUTION_WAIT, call_ended).await.is_err())
-            {
+            let is_unchanged = suspects.len() == before;
+            if is_unchanged && (before == 0 || timeout_at(deadline, call_ended).await.is_err()) {
                 break;
             }
         }
@@ -292,8 +297,13 @@ impl Inbox {
 
 impl Call {
     pub(super) fn new(request: &Request, cx: &Context, asks: Option<bool>) -> Arc<Self> {
-        let progress_token = request.meta(META_PROGRESS).cloned();
-        Arc::new(Self { cx: cx.clone(), progress_token, asked: SetOnce::new(), open: 0.into(), asks })
+        Arc::new(Self {
+            cx: cx.clone(),
+            progress_token: request.meta(META_PROGRESS).cloned(),
+            asked: SetOnce::new(),
+            open: 0.into(),
+            asks,
+        })
     }
 
     async fn ask(&self, request: Request) -> Result<Value, RpcError> {
@@ -307,25 +317,23 @@ impl Call {
 /// Leaves out the calls that wait for an answer or whose tools have never asked, if the rest are
 /// expected to ask. That is an inference, so it is never drawn across identities.
 fn likely_askers(calls: Vec<(u64, Arc<Call>)>) -> Vec<(u64, Arc<Call>)> {
-    let is_likely = |call: &Call| call.open.load(Ordering::Relaxed) == 0 && call.asks != Some(false);
-    let likely: Vec<_> = calls.iter().filter(|(_, call)| is_likely(call)).cloned().collect();
-    let is_expected =
-        !likely.is_empty() && likely.iter().all(|(_, call)| call.asks == Some(true) || call.asked.initialized());
-    let is_one_identity = calls.windows(2).all(|pair| pair[0].1.cx.caller.identity() == pair[1].1.cx.caller.identity());
-    if is_expected && is_one_identity { likely } else { calls }
+    let mut likely = calls.clone();
+    likely.retain(|(_, call)| call.open.load(Ordering::Relaxed) == 0 && call.asks != Some(false));
+    let will_ask = |(_, call): &(u64, Arc<Call>)| call.asks == Some(true) || call.asked.initialized();
+    let is_expected = !likely.is_empty() && likely.iter().all(will_ask);
+    let mut identities = calls.iter().map(|(_, call)| call.cx.caller.identity());
+    let first = identities.next();
+    if is_expected && identities.all(|other| Some(other) == first) { likely } else { calls }
 }
 
 /// The latest of `calls`, if they all come from the same client.
 fn of_one_client(calls: &[(u64, Arc<Call>)]) -> Option<&Arc<Call>> {
     let (_, latest) = calls.iter().max_by_key(|(id, _)| id)?;
-    calls.iter().all(|(_, call)| call.cx.caller.id == latest.cx.caller.id).then_some(latest)
+    let mut clients = calls.iter().map(|(_, call)| call.cx.caller.id);
+    clients.all(|id| id == latest.cx.caller.id).then_some(latest)
 }
 
 /// Our ids are numbers, which some servers hand back as text.
 fn own_id(id: &Value) -> Option<u64> {
     id.as_u64().or_else(|| id.as_str()?.parse().ok())
-}
-
-fn failure(id: u64, error: RpcError) -> Response {
-    Response { id: id.into(), outcome: Err(error), extra: Default::default() }
 }

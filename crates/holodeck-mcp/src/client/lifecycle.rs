@@ -10,7 +10,6 @@ use tokio::time::Instant;
 
 use super::Upstream;
 use super::connection::Connection;
-use super::endpoint::Address;
 use crate::wire::protocol::LIST_CHANGES;
 use crate::{Caller, Notification, RpcError};
 
@@ -35,19 +34,11 @@ struct State {
 pub(super) struct Lifecycle(Mutex<State>);
 
 impl Lifecycle {
-    pub(super) async fn connection(
-        &self,
-        upstream: &Arc<Upstream>,
-        caller: &Arc<Caller>,
-    ) -> Result<Arc<Connection>, RpcError> {
-        self.attempt(upstream, caller)?.await
-    }
-
     pub(super) fn current(&self) -> Option<Arc<Connection>> {
         self.0.lock().attempt.as_ref()?.peek()?.clone().ok()
     }
 
-    fn attempt(&self, upstream: &Arc<Upstream>, caller: &Arc<Caller>) -> Result<Attempt, RpcError> {
+    pub(super) fn attempt(&self, upstream: &Arc<Upstream>, caller: &Arc<Caller>) -> Result<Attempt, RpcError> {
         let mut state = self.0.lock();
         if state.stopped {
             return Err(upstream.fault("was stopped"));
@@ -60,7 +51,7 @@ impl Lifecycle {
             });
             let Some(failure) = failure else { return Ok(attempt.clone()) };
             // Trying a URL again starts nothing, so only processes are rationed.
-            if matches!(upstream.endpoint.address, Address::Stdio(_)) {
+            if upstream.endpoint.is_process() {
                 state.restarts.retain(|when| when.elapsed() < RESTART_WINDOW);
                 if state.restarts.len() >= MAX_RESTARTS {
                     return Err(upstream.fault(format!(
@@ -71,8 +62,8 @@ impl Lifecycle {
                 upstream.warn("has stopped and is being restarted");
             }
         }
-        let attempt = start(upstream.clone(), caller.clone(), is_restart).boxed().shared();
-        Ok(state.attempt.insert(attempt).clone())
+        let attempt = start(upstream.clone(), caller.clone(), is_restart);
+        Ok(state.attempt.insert(attempt.boxed().shared()).clone())
     }
 
     pub(super) async fn stop(&self) {
@@ -86,20 +77,20 @@ impl Lifecycle {
 }
 
 async fn start(upstream: Arc<Upstream>, caller: Arc<Caller>, is_restart: bool) -> Result<Arc<Connection>, RpcError> {
-    let limit = upstream.endpoint.request_timeout.map_or(DEFAULT_START, |limit| limit.max(SHORTEST_START));
+    let limit = upstream.endpoint.request_timeout;
+    let limit = limit.map_or(DEFAULT_START, |limit| limit.max(SHORTEST_START));
     let opening = async {
         let connection = Connection::open(&upstream, &caller).await?;
-        upstream.subscriptions.restore(&connection).await;
+        connection.restore_subscriptions().await;
         Ok::<_, RpcError>(connection)
     };
     let connection = tokio::time::timeout(limit, opening).await.map_err(|_| {
         let seconds = limit.as_secs_f64();
         upstream.fault(format!("did not answer within {seconds} s of starting. Check that it is an MCP server for this transport, or raise `request_timeout`"))
     })??;
-    if is_restart {
-        for change in
-            LIST_CHANGES.iter().filter(|change| connection.greeting.capabilities.contains_key(change.capability))
-        {
+    let capabilities = &connection.greeting.capabilities;
+    for change in LIST_CHANGES {
+        if is_restart && capabilities.contains_key(change.capability) {
             upstream.announce(&Notification::new(change.method, serde_json::Value::Null));
         }
     }

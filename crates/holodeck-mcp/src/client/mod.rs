@@ -8,12 +8,12 @@ mod from_tool;
 mod inbox;
 mod lifecycle;
 mod peer;
-mod subscriptions;
+
 mod transport;
 mod upstream;
 
 pub use endpoint::Endpoint;
 pub(crate) use endpoint::LineSink;
 pub use external::External;
-pub(crate) use from_tool::allowed_tools;
+pub(crate) use from_tool::{allowed_tools, secrets_among};
 use upstream::Upstream;

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::OptionFuture;
 use scopeguard::defer;
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
@@ -29,12 +30,13 @@ impl Peer {
         let transport = transport::open(&inbox).await?;
         let sender = transport.clone();
         let poster = tokio::spawn(async move {
+            // Nobody waits for these, and a broken transport shows in the next request.
             let send = |message| {
                 let sender = &sender;
-                // Nobody waits for these, and a broken transport shows in the next request.
                 async move { drop(sender.send(&message).await) }
             };
-            futures::stream::poll_fn(|task| queue.poll_recv(task)).for_each_concurrent(64, send).await;
+            let messages = futures::stream::poll_fn(|task| queue.poll_recv(task));
+            messages.for_each_concurrent(64, send).await;
         });
         Ok(Self { inbox, transport, next_id: AtomicU64::new(1), _poster: AbortOnDropHandle::new(poster) })
     }
@@ -62,18 +64,21 @@ impl Peer {
             let sent = tokio::select! {
                 biased;
                 sent = self.transport.send(&message) => sent,
-                response = &mut reply => return response.map_err(|_| self.inbox.upstream.fault("was stopped")),
+                response = &mut reply => return response.map_err(|_| self.stopped()),
             };
             drop(message);
             match sent {
-                Ok(()) => (&mut reply).await.map_err(|_| self.inbox.upstream.fault("was stopped")),
+                Ok(()) => (&mut reply).await.map_err(|_| self.stopped()),
                 Err(error) => reply.try_recv().map_err(|_| error),
             }
         };
+        let cancelled = OptionFuture::from(call.map(|call| call.cx.cancel.cancelled()));
+        let late = OptionFuture::from(limit.map(|limit| self.give_up(call, limit)));
         let response = tokio::select! {
             biased;
             response = exchange => response?,
-            error = self.give_up(call, limit) => return Err(error),
+            Some(()) = cancelled => return Err(RpcError::fault("the call was cancelled")),
+            Some(error) = late => return Err(error),
         };
         if let Some(call) = call.filter(|_| !response.extra.is_empty()) {
             *call.cx.response_extra.lock() = response.extra;
@@ -81,35 +86,28 @@ impl Peer {
         response.outcome
     }
 
-    async fn give_up(&self, call: Option<&Arc<Call>>, limit: Option<Duration>) -> RpcError {
-        let timeout = async {
-            let Some(limit) = limit else { return std::future::pending().await };
-            let waits_for_client = || call.is_some_and(|call| call.open.load(Ordering::Relaxed) > 0);
-            loop {
-                // Time that the server spends waiting for the client is not held against it.
-                let waited = waits_for_client();
-                tokio::time::sleep(limit).await;
-                if !waited && !waits_for_client() {
-                    let seconds = limit.as_secs_f64();
-                    return self.inbox.upstream.fault(format!(
-                        "did not answer within {seconds} s. If it needs longer, raise `request_timeout`"
-                    ));
-                }
+    async fn give_up(&self, call: Option<&Arc<Call>>, limit: Duration) -> RpcError {
+        let waits_for_client = || call.is_some_and(|call| call.open.load(Ordering::Relaxed) > 0);
+        loop {
+            // Time that the server spends waiting for the client is not held against it.
+            let waited = waits_for_client();
+            tokio::time::sleep(limit).await;
+            if !waited && !waits_for_client() {
+                let seconds = limit.as_secs_f64();
+                return self
+                    .inbox
+                    .upstream
+                    .fault(format!("did not answer within {seconds} s. If it needs longer, raise `request_timeout`"));
             }
-        };
-        match call {
-            Some(call) => call
-                .cx
-                .cancel
-                .run_until_cancelled(timeout)
-                .await
-                .unwrap_or_else(|| RpcError::fault("the call was cancelled")),
-            None => timeout.await,
         }
     }
 
+    fn stopped(&self) -> RpcError {
+        self.inbox.upstream.fault("was stopped")
+    }
+
     pub(super) async fn close(&self) {
-        self.inbox.close(self.inbox.upstream.fault("was stopped"));
+        self.inbox.close(self.stopped());
         self.transport.close().await;
     }
 
@@ -120,7 +118,7 @@ impl Peer {
 
 impl Drop for Peer {
     fn drop(&mut self) {
-        self.inbox.close(self.inbox.upstream.fault("was stopped"));
+        self.inbox.close(self.stopped());
         self.transport.abort();
     }
 }

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +9,6 @@ use tokio::sync::Notify;
 
 use super::Endpoint;
 use super::endpoint::Address;
-use super::subscriptions::Subscriptions;
 use crate::wire::headers::HeaderParam;
 use crate::{Context, Notification, Request, RpcError};
 
@@ -19,7 +18,8 @@ const EXCERPT_CHARS: usize = 300;
 pub(super) struct Upstream {
     pub(super) endpoint: Endpoint,
     pub(super) listeners: Mutex<Vec<Context>>,
-    pub(super) subscriptions: Subscriptions,
+    /// By resource, the clients that have subscribed to it.
+    pub(super) subscribers: Mutex<HashMap<String, HashSet<u64>>>,
     pub(super) acknowledged: Notify,
     /// By tool, the arguments that are repeated in HTTP headers.
     pub(super) header_params: Mutex<Arc<HashMap<String, Vec<HeaderParam>>>>,
@@ -31,7 +31,7 @@ impl Upstream {
         Self {
             endpoint,
             listeners: Mutex::default(),
-            subscriptions: Subscriptions::default(),
+            subscribers: Mutex::default(),
             acknowledged: Notify::new(),
             header_params: Mutex::default(),
             needs_handshake: AtomicBool::new(false),
@@ -44,7 +44,21 @@ impl Upstream {
 
     /// A program stays what it is; what answers at a URL may be replaced.
     pub(super) fn remember_era(&self, modern: bool) {
-        self.needs_handshake.store(!modern && matches!(self.endpoint.address, Address::Stdio(_)), Ordering::Relaxed);
+        let is_settled = !modern && self.endpoint.is_process();
+        self.needs_handshake.store(is_settled, Ordering::Relaxed);
+    }
+
+    /// Says whether no subscriber is left.
+    pub(super) fn unsubscribe(&self, uri: &str, client: u64) -> bool {
+        let mut all = self.subscribers.lock();
+        if let Some(clients) = all.get_mut(uri) {
+            clients.remove(&client);
+            if !clients.is_empty() {
+                return false;
+            }
+        }
+        all.remove(uri);
+        true
     }
 
     /// `predicate` continues the sentence "MCP server `name` …".
@@ -61,12 +75,15 @@ impl Upstream {
     }
 
     fn without_secrets(&self, bytes: &[u8]) -> String {
-        self.endpoint.secrets.text(&String::from_utf8_lossy(bytes.trim_ascii_end())).into_owned()
+        let text = String::from_utf8_lossy(bytes.trim_ascii_end());
+        self.endpoint.secrets.text(&text).into_owned()
     }
 
     /// The start of something the server wrote, fit for a terminal.
     pub(super) fn excerpt(&self, bytes: &[u8]) -> String {
-        self.without_secrets(bytes).chars().take(EXCERPT_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect()
+        let text = self.without_secrets(bytes);
+        let start: String = text.chars().take(EXCERPT_CHARS).collect();
+        start.replace(char::is_control, " ")
     }
 
     /// Takes a line of the server's stderr.

@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use super::Setup;
 use super::filter::Filter;
-use super::patterns::Patterns;
 use crate::caller::fingerprint;
 use crate::{Context, Metadata, Middleware, Next, Notification, Request, RpcError, Server};
 
@@ -23,11 +22,12 @@ struct Known {
 }
 
 impl Auth {
-    pub(super) fn new(callers: &[AuthCaller], setup: &Setup<'_>) -> Self {
+    pub(super) fn new(callers: &[AuthCaller], setup: &Setup) -> Self {
+        let filter = |tools| Filter::new("auth", tools, &setup.notices);
         let known = callers.iter().map(|caller| Known {
             name: caller.name.clone(),
             token: fingerprint(&Secret::new(caller.token.expose().trim())),
-            tools: caller.tools.as_ref().map(|tools| Filter::new("auth", true, Patterns::new(tools), setup.notices)),
+            tools: caller.tools.as_ref().map(filter),
         });
         Self(known.collect())
     }
@@ -35,12 +35,13 @@ impl Auth {
     fn admit(&self, cx: &Context) -> Result<(Option<&Filter>, Context), RpcError> {
         let token = cx.caller.token().map(fingerprint);
         let Some(known) = self.0.iter().find(|known| Some(known.token) == token) else {
-            let problem = if token.is_some() { "the token is not known" } else { "a token is needed" };
+            let problem = token.map_or("a token is needed", |_| "the token is not known");
             let fix = match cx.caller.address {
                 Some(_) => "send it as `Authorization: Bearer TOKEN`".to_owned(),
                 None => format!("put it in the variable {TOKEN_VARIABLE}"),
             };
-            return Err(RpcError::new(RpcError::UNAUTHORIZED, format!("Unauthorized: {problem}; {fix}")));
+            let message = format!("Unauthorized: {problem}; {fix}");
+            return Err(RpcError::new(RpcError::UNAUTHORIZED, message));
         };
         Ok((known.tools.as_ref(), cx.authenticated(&known.name)))
     }
@@ -53,7 +54,9 @@ impl Middleware for Auth {
             (Some(filter), cx) => filter.get_metadata(next, &cx).await?,
             (None, cx) => next.get_metadata(&cx).await?,
         };
-        metadata.listings.values_mut().flatten().for_each(|rest| keep_private(rest.get_mut("cacheScope")));
+        for rest in metadata.listings.values_mut().flatten() {
+            keep_private(rest.get_mut("cacheScope"));
+        }
         Ok(metadata)
     }
 

@@ -9,13 +9,12 @@ use hashlink::LinkedHashMap;
 use holodeck_core::agent::CacheMiddleware;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use sha2::Digest;
 use tokio::time::Instant;
 
 use super::patterns::Patterns;
-use crate::caller::fingerprint;
-use crate::wire::long_integers;
 use crate::wire::protocol::{self, META_PROGRESS};
+use crate::wire::{digest, long_integers};
 use crate::{Caller, Client, Context, Metadata, Middleware, Next, Notification, Request, RpcError, Server};
 
 /// The entries of `_meta` that differ between requests for the same thing.
@@ -55,20 +54,23 @@ impl Cache {
         Self { tools: Patterns::new(&config.tools), config: config.clone(), store: Arc::default() }
     }
 
-    /// The item, or else the generation to store it under.
-    fn get(&self, key: &Key) -> Result<Item, u64> {
+    /// The item if it is fresh, and the generation to store a new one under.
+    fn get(&self, key: &Key) -> (Option<Item>, u64) {
         let mut store = self.store.lock();
-        let fresh = store.entries.to_back(key).filter(|entry| entry.expires > Instant::now());
-        fresh.map(|entry| entry.item.clone()).ok_or(store.generation)
+        let entry = store.entries.to_back(key);
+        let fresh = entry.filter(|entry| entry.expires > Instant::now());
+        (fresh.map(|entry| entry.item.clone()), store.generation)
     }
 
     fn put(&self, key: Key, generation: u64, item: Item, bytes: usize, ttl: Duration) {
-        let (max_entries, max_bytes) = (self.config.max_entries as usize, self.config.max_bytes as usize);
+        let max_entries = self.config.max_entries as usize;
+        let max_bytes = self.config.max_bytes as usize;
         let mut store = self.store.lock();
         if generation != store.generation || bytes > max_bytes {
             return;
         }
-        let replaced = store.entries.insert(key, Entry { item, bytes, expires: Instant::now() + ttl });
+        let entry = Entry { item, bytes, expires: Instant::now() + ttl };
+        let replaced = store.entries.insert(key, entry);
         store.bytes = store.bytes + bytes - replaced.map_or(0, |entry| entry.bytes);
         while (store.entries.len() > max_entries || store.bytes > max_bytes)
             && let Some((_, oldest)) = store.entries.pop_front()
@@ -76,72 +78,77 @@ impl Cache {
             store.bytes -= oldest.bytes;
         }
     }
+
+    fn watched(&self, cx: &Context, asked: Arc<AtomicBool>) -> Context {
+        cx.with_client(Watch { client: cx.client.clone(), store: self.store.clone(), asked })
+    }
 }
 
 fn key(caller: &Caller, request: &Request) -> Key {
     let mut request = request.clone();
-    VOLATILE.iter().for_each(|name| drop(request.take_meta(name)));
+    for name in VOLATILE {
+        request.take_meta(name);
+    }
     // With neither a name nor a session, address and self-description are all that tell clients apart.
+    let session = caller.handshake.map(|_| caller.id);
     let who = match &caller.name {
         Some(name) => json!(name),
-        None => {
-            json!([caller.token().map(fingerprint), caller.address, caller.handshake.map(|_| caller.id), caller.info])
-        }
+        None => json!([caller.identity(), caller.address, session, caller.info]),
     };
-    let mut identity = json!([who, caller.capabilities, request.method, request.params, request.extra]);
-    identity.sort_all_objects();
-    Sha256::digest(identity.to_string()).into()
+    let what = json!([request.method, request.params, request.extra]);
+    digest(json!([who, caller.capabilities, what]))
 }
 
 #[async_trait]
 impl Middleware for Cache {
     async fn get_metadata(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
-        let Some(asked) = cx.scope.asked.as_deref().filter(|_| cx.scope.lists.len() == 1) else {
+        let (Some(asked), [list]) = (&cx.asked, cx.lists) else {
             return next.get_metadata(cx).await;
         };
         let key = key(&cx.caller, asked);
-        let generation = match self.get(&key) {
-            Ok(Item::Lists(metadata)) => return Ok(Metadata::clone(&metadata)),
-            other => other.err(),
-        };
+        let (kept, generation) = self.get(&key);
+        if let Some(Item::Lists(metadata)) = kept {
+            return Ok(Metadata::clone(&metadata));
+        }
         let mut metadata = next.get_metadata(cx).await?;
-        if let Some(generation) = generation.filter(|_| metadata.listings.values().all(Result::is_ok)) {
-            let hints = metadata.listings.values().flatten().filter_map(|rest| rest.get("ttlMs")?.as_u64());
-            let ttl = hints.map(Duration::from_millis).fold(self.config.ttl.duration(), Duration::min);
-            let bytes = metadata.items(cx.scope.lists[0]).iter().map(|item| item.to_string().len()).sum();
-            self.put(key, generation, Item::Lists(Arc::new(metadata.clone())), bytes, ttl);
+        if metadata.listings.values().all(Result::is_ok) {
+            let rests = metadata.listings.values().flatten();
+            let hints = rests.filter_map(|rest| rest.get("ttlMs")?.as_u64().map(Duration::from_millis));
+            let ttl = hints.fold(self.config.ttl.duration(), Duration::min);
+            let items = metadata.items(*list).iter();
+            let bytes = items.map(|item| item.to_string().len()).sum();
+            let item = Item::Lists(Arc::new(metadata.clone()));
+            self.put(key, generation, item, bytes, ttl);
         }
         Ok(metadata)
     }
 
     async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
-        let is_plain = ["inputResponses", "requestState", "task"].iter().all(|name| request.params.get(name).is_none());
+        let lacks = |name| request.params.get(name).is_none();
+        let is_plain = lacks("inputResponses") && lacks("requestState") && lacks("task");
         if !is_plain || !self.tools.match_call(&request, next, cx).await? {
             return next.handle_request(request, cx).await;
         }
         let key = key(&cx.caller, &request);
-        let generation = match self.get(&key) {
-            Ok(Item::Result(text)) => {
-                return serde_json::from_str(&text).map_err(|error| RpcError::fault(error.to_string()));
-            }
-            other => other.err(),
-        };
+        let (kept, generation) = self.get(&key);
+        if let Some(Item::Result(text)) = kept {
+            return serde_json::from_str(&text).map_err(|error| RpcError::fault(error.to_string()));
+        }
         let asked = Arc::new(AtomicBool::new(false));
-        let watched =
-            cx.with_client(Watch { client: cx.client.clone(), store: self.store.clone(), asked: asked.clone() });
+        let watched = self.watched(cx, asked.clone());
         let result = next.handle_request(request, &watched).await?;
         let is_final = protocol::is_complete(&result) && result["isError"] != true;
         let is_exact = !cx.response_extra.lock().contains_key(long_integers::MEMBER);
-        if let Some(generation) = generation.filter(|_| is_final && is_exact && !asked.load(Ordering::Relaxed)) {
-            let text = result.to_string();
-            self.put(key, generation, Item::Result(text.as_str().into()), text.len(), self.config.ttl.duration());
+        if is_final && is_exact && !asked.load(Ordering::Relaxed) {
+            let (text, ttl) = (result.to_string(), self.config.ttl.duration());
+            let item = Item::Result(text.as_str().into());
+            self.put(key, generation, item, text.len(), ttl);
         }
         Ok(result)
     }
 
     fn attach(&self, next: &Next, clients: Context) {
-        let watch = Watch { client: clients.client.clone(), store: self.store.clone(), asked: Arc::default() };
-        next.attach(clients.with_client(watch));
+        next.attach(self.watched(&clients, Arc::default()));
     }
 }
 

@@ -8,32 +8,36 @@ use holodeck_core::agent::McpTool;
 use serde_json::Value;
 
 use super::patterns::{Patterns, called_tool};
-use crate::metadata::{List, name_of};
+use crate::metadata::name_of;
 use crate::wire::protocol::GET_PROMPT;
 use crate::{Context, Metadata, Middleware, Next, Request, RpcError, Server};
 
 /// Lists and lets through only the tools that match one of `patterns`, in which `*` stands for
 /// any text and `?` for one character.
 pub fn allow<P: AsRef<str>, I: IntoIterator<Item = P>>(patterns: I) -> impl Middleware + use<P, I> {
-    Filter::new("allow", true, Patterns::new(patterns), &Notices::default())
+    Filter::new("allow", patterns, &Notices::default())
 }
 
 /// Hides and refuses the tools that match one of `patterns`. See [`allow`].
 pub fn deny<P: AsRef<str>, I: IntoIterator<Item = P>>(patterns: I) -> impl Middleware + use<P, I> {
-    Filter::new("deny", false, Patterns::new(patterns), &Notices::default())
+    Filter::new("deny", patterns, &Notices::default())
 }
 
 pub(super) struct Filter {
+    /// `allow`, `deny`, or `auth` for a caller's `tools`.
     key: &'static str,
-    keeps_matches: bool,
     patterns: Patterns,
     notices: Notices,
     checked: Once,
 }
 
 impl Filter {
-    pub(super) fn new(key: &'static str, keeps_matches: bool, patterns: Patterns, notices: &Notices) -> Self {
-        Self { key, keeps_matches, patterns, notices: notices.clone(), checked: Once::new() }
+    pub(super) fn new(key: &'static str, patterns: impl IntoIterator<Item: AsRef<str>>, notices: &Notices) -> Self {
+        Self { key, patterns: Patterns::new(patterns), notices: notices.clone(), checked: Once::new() }
+    }
+
+    fn refuses(&self, is_match: bool) -> bool {
+        is_match == (self.key == "deny")
     }
 }
 
@@ -44,19 +48,20 @@ impl Middleware for Filter {
         if !metadata.tools.is_empty() {
             // A misspelt name under `deny` would leave the tool open without a sign.
             self.checked.call_once(|| {
-                let names: Vec<_> = metadata.tools.iter().map(name_of).collect();
-                for pattern in self.patterns.unused(&names, &metadata.other_names) {
-                    self.notices.warn(format!("`{pattern}` under `{}` matches no tool", self.key));
+                for pattern in self.patterns.unused(&metadata) {
+                    let warning = format!("`{pattern}` under `{}` matches no tool", self.key);
+                    self.notices.warn(warning);
                 }
             });
         }
-        metadata.tools.retain(|tool| self.patterns.matches(name_of(tool), &metadata.other_names) == self.keeps_matches);
+        let is_match = |tool: &Value| self.patterns.matches(name_of(tool), &metadata.other_names);
+        metadata.tools.retain(|tool| !self.refuses(is_match(tool)));
         Ok(metadata)
     }
 
     async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
         if let Some(name) = called_tool(&request)?
-            && self.patterns.match_call(&request, next, cx).await? != self.keeps_matches
+            && self.refuses(self.patterns.match_call(&request, next, cx).await?)
         {
             return Err(RpcError::unknown_tool(name));
         }
@@ -73,12 +78,14 @@ pub(crate) struct ServerKeys {
 
 impl ServerKeys {
     pub(crate) fn of(tool: &McpTool) -> Self {
-        let tools = if tool.load_tools { crate::client::allowed_tools(tool) } else { Some(Vec::new()) };
-        Self { tools, prompts: tool.load_prompts }
+        let (tools, prompts) = (crate::client::allowed_tools(tool), tool.load_prompts);
+        let tools = if tool.load_tools { tools } else { Some(vec![]) };
+        Self { tools, prompts }
     }
 
     fn offers(&self, name: &str) -> bool {
-        self.tools.as_ref().is_none_or(|tools| tools.iter().any(|tool| tool == name))
+        let tools = self.tools.as_ref();
+        tools.is_none_or(|tools| tools.iter().any(|tool| tool == name))
     }
 }
 
@@ -89,7 +96,7 @@ impl Middleware for ServerKeys {
         metadata.tools.retain(|tool| self.offers(name_of(tool)));
         if !self.prompts {
             metadata.prompts.clear();
-            metadata.capabilities.shift_remove(List::Prompts.capability());
+            metadata.capabilities.shift_remove("prompts");
         }
         Ok(metadata)
     }

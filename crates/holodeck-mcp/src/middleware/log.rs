@@ -7,19 +7,18 @@ use std::sync::Once;
 use async_trait::async_trait;
 use chrono::{SecondsFormat, Utc};
 use holodeck_core::agent::LogMiddleware;
-use holodeck_core::{Checker, Notices, Redactor};
+use holodeck_core::{Checker, Redactor};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{Setup, with_token};
+use super::Setup;
 use crate::{Context, Metadata, Middleware, Next, Request, RpcError, Server};
 
 pub(super) struct Log {
     config: LogMiddleware,
     output: Mutex<Box<dyn Write + Send>>,
-    secrets: Redactor,
-    notices: Notices,
+    setup: Setup,
     failed: Once,
 }
 
@@ -32,52 +31,43 @@ struct Line<'a> {
 }
 
 impl Log {
-    pub(super) fn new(config: &LogMiddleware, setup: &Setup<'_>, check: &mut Checker) -> Option<Self> {
-        let output: Box<dyn Write + Send> = match &config.file {
-            Some(file) if !setup.dry_run => {
+    pub(super) fn new(config: &LogMiddleware, setup: &Setup, check: &mut Checker) -> Option<Self> {
+        let fix = "name a file in a folder that exists";
+        let path = config.file.as_ref().map(|file| setup.base_dir.join(file));
+        let output: Box<dyn Write + Send> = match path {
+            Some(path) if !setup.dry_run => {
                 let mut options = OpenOptions::new();
                 #[cfg(unix)]
                 std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-                let opened = options.create(true).append(true).open(setup.base_dir.join(file));
-                let refuse = |error| {
-                    check.error("log.file", format!("cannot be written: {error}; name a file in a folder that exists"))
-                };
+                let opened = options.create(true).append(true).open(path);
+                let refuse = |error| check.error("log.file", format!("cannot be written: {error}; {fix}"));
                 Box::new(opened.map_err(refuse).ok()?)
             }
-            Some(file) => {
-                let path = setup.base_dir.join(file);
-                if path.is_dir() || !path.with_file_name(".").is_dir() {
-                    check.error("log.file", "cannot be written; name a file in a folder that exists");
-                }
-                Box::new(io::sink())
+            Some(path) if path.is_dir() || !path.with_file_name(".").is_dir() => {
+                check.error("log.file", format!("cannot be written; {fix}"));
+                return None;
             }
-            None => Box::new(io::stderr()),
+            _ => Box::new(io::stderr()),
         };
-        Some(Self {
-            config: config.clone(),
-            output: Mutex::new(output),
-            secrets: setup.secrets.clone(),
-            notices: setup.notices.clone(),
-            failed: Once::new(),
-        })
+        Some(Self { config: config.clone(), output: Mutex::new(output), setup: setup.clone(), failed: Once::new() })
     }
 
     fn begin(&self, request: &Request, cx: &Context) -> Line<'_> {
-        let caller = &cx.caller;
-        let fields = [
-            ("time", json!(Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true))),
-            ("caller", json!(caller.name)),
-            ("address", json!(caller.address)),
-            ("client", caller.info["name"].clone()),
-            ("method", json!(request.method)),
-            ("name", json!(request.target())),
-            ("arguments", if self.config.arguments { request.arguments().clone() } else { Value::Null }),
-            ("status", json!("cancelled")),
-        ];
-        let fields = fields.into_iter().filter(|(_, value)| !value.is_null()).collect();
+        let mut fields = json!({
+            "time": Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true),
+            "caller": cx.caller.name,
+            "address": cx.caller.address,
+            "client": cx.caller.info["name"],
+            "method": request.method,
+            "name": request.target(),
+            "arguments": self.config.arguments.then(|| request.arguments()),
+            "status": "cancelled",
+        });
+        if let Value::Object(fields) = &mut fields {
+            fields.retain(|_, value| !value.is_null());
+        }
         let quoted = self.config.results.then(|| request.arguments().clone());
-        let redactor = with_token(&self.secrets, cx).with_arguments(quoted);
-        Line { log: self, fields, redactor, started: Instant::now() }
+        Line { log: self, fields, redactor: self.setup.redactor(cx).with_arguments(quoted), started: Instant::now() }
     }
 }
 
@@ -100,7 +90,9 @@ impl Drop for Line<'_> {
         self.redactor.json(&mut self.fields);
         let line = format!("{}\n", self.fields);
         if let Err(error) = self.log.output.lock().write_all(line.as_bytes()) {
-            self.log.failed.call_once(|| self.log.notices.warn(format!("the `log` middleware cannot write: {error}")));
+            let Log { setup, failed, .. } = self.log;
+            let warning = format!("the `log` middleware cannot write: {error}");
+            failed.call_once(|| setup.notices.warn(warning));
         }
     }
 }
@@ -108,7 +100,7 @@ impl Drop for Line<'_> {
 #[async_trait]
 impl Middleware for Log {
     async fn get_metadata(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
-        let Some(asked) = &cx.scope.asked else { return next.get_metadata(cx).await };
+        let Some(asked) = &cx.asked else { return next.get_metadata(cx).await };
         let mut line = self.begin(asked, cx);
         let outcome = next.get_metadata(cx).await;
         let list = crate::metadata::List::of_method(&asked.method);

@@ -7,15 +7,17 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use hashlink::LruCache;
 use holodeck_core::agent::{Middleware as Config, Mock};
-use holodeck_core::{CallStatus, Checker, Notices, ToolOutput, nearest};
+use holodeck_core::{CallStatus, Checker, ToolOutput, nearest};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::Findings;
+use super::Setup;
 use super::patterns::{Patterns, called_tool};
 use crate::caller::{ClientKey, MAX_CLIENTS};
-use crate::metadata::{List, name_of};
+use crate::metadata::name_of;
 use crate::mocking::{ActiveMocks, Rules};
+use crate::wire::members_of;
+use crate::wire::protocol::text_result;
 use crate::{Context, McpError, Metadata, Middleware, Next, Request, RpcError, Server};
 
 /// Answers each tool call that one of `mocks` matches, so that it never reaches the server.
@@ -23,88 +25,65 @@ use crate::{Context, McpError, Metadata, Middleware, Next, Request, RpcError, Se
 pub fn mock<I: IntoIterator<Item = Mock>>(mocks: I) -> Result<impl Middleware + use<I>, McpError> {
     let (mocks, mut check) = (Vec::from_iter(mocks), Checker::default());
     Config::Mock(mocks.clone()).check(&mut check);
-    let step = MockStep::new(&mocks, &Notices::default(), &Arc::default(), &mut check);
-    let errors = check.errors();
-    if errors.is_empty() { Ok(step) } else { Err(McpError::Config(errors.join("\n"))) }
+    let step = Mocks::new(&mocks, &Setup::default(), &mut check);
+    match check.errors().as_slice() {
+        [] => Ok(step),
+        errors => Err(McpError::Config(errors.join("\n"))),
+    }
 }
 
-pub(super) struct MockStep(pub(super) Arc<Mocks>);
-
-pub(crate) struct Mocks {
+pub(super) struct Mocks {
     rules: Rules,
-    /// The `tool` of each rule, as written and compiled.
-    tools: Vec<(String, Patterns)>,
+    /// The `tool` of each rule.
+    tools: Vec<Patterns>,
     clients: Mutex<LruCache<ClientKey, Arc<ActiveMocks>>>,
     /// The `outputSchema` of each tool that has been listed, or null.
     listed: Mutex<HashMap<String, Value>>,
     names_are_known: AtomicBool,
-    next: OnceLock<Next>,
-    notices: Notices,
-    findings: Arc<Findings>,
+    pub(super) next: OnceLock<Next>,
+    setup: Setup,
 }
 
-impl MockStep {
-    pub(super) fn new(mocks: &[Mock], notices: &Notices, findings: &Arc<Findings>, check: &mut Checker) -> Self {
-        Self(Arc::new(Mocks {
+impl Mocks {
+    pub(super) fn new(mocks: &[Mock], setup: &Setup, check: &mut Checker) -> Arc<Self> {
+        let tools = mocks.iter().map(|mock| Patterns::new([&mock.tool]));
+        let step = Arc::new(Self {
             rules: Rules::compile("mock", mocks, check),
-            tools: mocks.iter().map(|mock| (mock.tool.clone(), Patterns::new([&mock.tool]))).collect(),
+            tools: tools.collect(),
             clients: Mutex::new(LruCache::new(MAX_CLIENTS)),
             listed: Mutex::default(),
             names_are_known: AtomicBool::new(mocks.is_empty()),
             next: OnceLock::new(),
-            notices: notices.clone(),
-            findings: findings.clone(),
-        }))
-    }
-}
-
-impl Mocks {
-    /// Checks the names ahead of the first client. An `auth` further in leaves that to the client.
-    pub(crate) async fn check_early(&self, cx: &Context) {
-        if let Some(next) = self.next.get() {
-            let _ = self.check_names(next, cx).await;
-        }
-    }
-
-    /// Warns of each mock that has answered no call.
-    pub(crate) fn report_idle(&self) {
-        for (index, tool) in self.rules.never_answered() {
-            self.notices.warn(format!("`mock[{index}]`, of `{tool}`, answered no call"));
-        }
+            setup: setup.clone(),
+        });
+        let entry = (step.rules.clone(), Arc::downgrade(&step));
+        setup.mocks.lock().push(entry);
+        step
     }
 
     /// A misspelt name would let calls through to the real tool.
-    async fn check_names(&self, next: &Next, cx: &Context) -> Result<(), RpcError> {
+    pub(super) async fn check_names(&self, next: &Next, cx: &Context) -> Result<(), RpcError> {
         if self.names_are_known.load(Ordering::Relaxed) {
             return Ok(());
         }
         let metadata = self.list(next, cx).await?;
         let names: Vec<_> = metadata.tools.iter().map(name_of).collect();
-        let unused = self.tools.iter().find(|(_, tool)| !tool.unused(&names, &metadata.other_names).is_empty());
-        if let Some((tool, _)) = unused {
-            let fix =
-                nearest(tool, &names).map_or("correct or remove it".into(), |name| format!("did you mean `{name}`?"));
-            return Err(self.findings.fail(McpError::Config, format!("`{tool}` under `mock` matches no tool; {fix}")));
+        let unused = |tool: &Patterns| tool.unused(&metadata).pop().map(str::to_owned);
+        if let Some(tool) = self.tools.iter().find_map(unused) {
+            let fix = nearest(&tool, &names).map(|name| format!("did you mean `{name}`?"));
+            let fix = fix.as_deref().unwrap_or("correct or remove it");
+            let message = format!("`{tool}` under `mock` matches no tool; {fix}");
+            return Err(self.setup.fail(McpError::Config, message));
         }
         self.names_are_known.store(true, Ordering::Relaxed);
         Ok(())
     }
 
     async fn list(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
-        let mut metadata = next.get_metadata(&cx.with_lists(List::Tools.alone())).await?;
-        metadata.tools = metadata.take(List::Tools)?.0;
-        let schemas = metadata.tools.iter().map(|tool| (name_of(tool).to_owned(), tool["outputSchema"].clone()));
-        self.listed.lock().extend(schemas);
+        let metadata = next.tools(cx).await?;
+        let schema = |tool: &Value| (name_of(tool).to_owned(), tool["outputSchema"].clone());
+        self.listed.lock().extend(metadata.tools.iter().map(schema));
         Ok(metadata)
-    }
-
-    /// Fails for a tool that does not exist, which a glob must not bring into being.
-    async fn output_schema(&self, name: &str, next: &Next, cx: &Context) -> Result<Value, RpcError> {
-        let is_listed = self.listed.lock().contains_key(name);
-        if !is_listed {
-            self.list(next, cx).await?;
-        }
-        self.listed.lock().get(name).cloned().ok_or_else(|| RpcError::unknown_tool(name))
     }
 
     fn of_client(&self, cx: &Context) -> Arc<ActiveMocks> {
@@ -116,25 +95,29 @@ impl Mocks {
 }
 
 #[async_trait]
-impl Middleware for MockStep {
+impl Middleware for Arc<Mocks> {
     async fn get_metadata(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
-        self.0.check_names(next, cx).await?;
+        self.check_names(next, cx).await?;
         next.get_metadata(cx).await
     }
 
     async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
-        let Self(mocks) = self;
         let Some(name) = called_tool(&request)? else { return next.handle_request(request, cx).await };
-        mocks.check_names(next, cx).await?;
+        self.check_names(next, cx).await?;
         let mut positions = Vec::new();
-        for (index, (_, tool)) in mocks.tools.iter().enumerate() {
+        for (index, tool) in self.tools.iter().enumerate() {
             if tool.match_call(&request, next, cx).await? {
                 positions.push(index);
             }
         }
         if !positions.is_empty() {
-            let schema = mocks.output_schema(name, next, cx).await?;
-            let active = mocks.of_client(cx);
+            if !self.listed.lock().contains_key(name) {
+                self.list(next, cx).await?;
+            }
+            // A glob must not bring a tool into being.
+            let schema = self.listed.lock().get(name).cloned();
+            let schema = schema.ok_or_else(|| RpcError::unknown_tool(name))?;
+            let active = self.of_client(cx);
             if let Some(rule) = active.claim_among(positions, request.arguments())
                 && let Some(output) = rule.answer(&cx.cancel).await
             {
@@ -145,13 +128,13 @@ impl Middleware for MockStep {
     }
 
     fn attach(&self, next: &Next, clients: Context) {
-        let _ = self.0.next.set(next.clone());
+        let _ = self.next.set(next.clone());
         next.attach(clients);
     }
 }
 
 fn result_of(output: ToolOutput, schema: &Value) -> Result<Value, RpcError> {
-    let mut result = json!({"content": [{"type": "text", "text": output.text}]});
+    let mut result = text_result(&output.text);
     match output.status {
         CallStatus::Fault => return Err(RpcError::fault(output.text)),
         _ if output.is_error() => result["isError"] = true.into(),
@@ -164,12 +147,13 @@ fn result_of(output: ToolOutput, schema: &Value) -> Result<Value, RpcError> {
 
 /// SDKs give a plain value a schema with one property, so a mock may leave that wrapper out.
 fn structured(text: &str, schema: &Value) -> Value {
-    let read = |schema: &Value| {
-        serde_json::from_str::<Value>(text).ok().filter(|_| schema["type"] != "string").unwrap_or_else(|| text.into())
+    let read = |schema: &Value| match serde_json::from_str::<Value>(text) {
+        Ok(value) if schema["type"] != "string" => value,
+        _ => text.into(),
     };
     let whole = read(schema);
-    match schema["properties"].as_object().filter(|all| all.len() == 1).and_then(|all| all.iter().next()) {
-        Some((key, inner)) if whole.get(key).is_none() && (!whole.is_object() || key == "result") => {
+    match Vec::from_iter(members_of(&schema["properties"]))[..] {
+        [(key, inner)] if whole.get(key).is_none() && (!whole.is_object() || key == "result") => {
             json!({key: read(inner)})
         }
         _ => whole,

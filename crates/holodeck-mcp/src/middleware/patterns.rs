@@ -1,12 +1,10 @@
 //! Tool names and globs.
 
-use std::collections::HashMap;
-
-use crate::metadata::{List, OtherName, name_of};
+use crate::metadata::{OtherName, OtherNames, name_of};
 use crate::mocking::NamePattern;
 use crate::servers::CLASH_SEPARATOR;
 use crate::wire::protocol::CALL_TOOL;
-use crate::{Context, Next, Request, RpcError, Server};
+use crate::{Context, Metadata, Next, Request, RpcError};
 
 /// Trying every ending of a longer name would cost more than listing the tools.
 const LONGEST_SEARCHED_NAME: usize = 256;
@@ -22,11 +20,12 @@ struct Pattern {
 }
 
 impl Pattern {
-    fn new(text: &str) -> Self {
+    fn new(text: impl AsRef<str>) -> Self {
+        let text = text.as_ref().trim();
         Self { whole: NamePattern::new(text), endings: endings(text).map(NamePattern::new).collect() }
     }
 
-    fn matches(&self, name: &str, other_names: &HashMap<String, OtherName>) -> bool {
+    fn matches(&self, name: &str, other_names: &OtherNames) -> bool {
         self.whole.matches(name)
             || other_names.get(name).is_some_and(|other| match other {
                 OtherName::Own(own) => self.whole.matches(own),
@@ -50,36 +49,38 @@ impl Pattern {
 
 /// What follows each separator, overlapping ones included.
 fn endings(name: &str) -> impl Iterator<Item = &str> {
-    name.char_indices().filter_map(|(at, _)| name[at..].strip_prefix(CLASH_SEPARATOR))
+    (0..name.len()).filter_map(|at| name.get(at..)?.strip_prefix(CLASH_SEPARATOR))
 }
 
 impl Patterns {
     pub(super) fn new(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self(patterns.into_iter().map(|pattern| Pattern::new(pattern.as_ref().trim())).collect())
+        Self(patterns.into_iter().map(Pattern::new).collect())
     }
 
-    pub(super) fn matches(&self, name: &str, other_names: &HashMap<String, OtherName>) -> bool {
-        self.0.iter().any(|pattern| pattern.matches(name, other_names))
+    pub(super) fn matches(&self, name: &str, other_names: &OtherNames) -> bool {
+        self.0.iter().any(|one| one.matches(name, other_names))
     }
 
-    /// The patterns that match none of `names`.
-    pub(super) fn unused(&self, names: &[&str], other_names: &HashMap<String, OtherName>) -> Vec<String> {
-        let unused = self.0.iter().filter(|pattern| !names.iter().any(|name| pattern.matches(name, other_names)));
-        unused.map(|pattern| pattern.whole.as_str().to_owned()).collect()
+    /// The patterns that match none of the tools.
+    pub(super) fn unused(&self, metadata: &Metadata) -> Vec<&str> {
+        let names = || metadata.tools.iter().map(name_of);
+        let is_used = |one: &Pattern| names().any(|name| one.matches(name, &metadata.other_names));
+        let unused = self.0.iter().filter(|one| !is_used(one));
+        unused.map(|one| one.whole.as_str()).collect()
     }
 
     /// Whether `request` calls a matching tool.
     pub(super) async fn match_call(&self, request: &Request, next: &Next, cx: &Context) -> Result<bool, RpcError> {
         let Some(name) = called_tool(request)? else { return Ok(false) };
-        if self.matches(name, &HashMap::new()) {
+        if self.matches(name, &OtherNames::new()) {
             return Ok(true);
         }
-        if !self.0.iter().any(|pattern| pattern.may_match_other_name(name)) {
+        if !self.0.iter().any(|one| one.may_match_other_name(name)) {
             return Ok(false);
         }
-        let mut metadata = next.get_metadata(&cx.with_lists(List::Tools.alone())).await?;
-        let (tools, _) = metadata.take(List::Tools)?;
-        if !metadata.other_names.contains_key(name) && !tools.iter().any(|tool| name_of(tool) == name) {
+        let metadata = next.tools(cx).await?;
+        let is_listed = metadata.tools.iter().any(|tool| name_of(tool) == name);
+        if !is_listed && !metadata.other_names.contains_key(name) {
             // Its server may have missed this listing only, and would then get the call unchecked.
             return Err(RpcError::unknown_tool(name));
         }

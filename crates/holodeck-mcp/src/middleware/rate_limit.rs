@@ -34,22 +34,25 @@ impl RateLimit {
         Self {
             calls: config.calls as usize,
             per: config.per.duration(),
-            tools: config.tools.as_ref().map_or_else(|| Patterns::new(["*"]), Patterns::new),
+            tools: Patterns::new(config.tools.as_deref().unwrap_or(&["*".to_owned()])),
             recent: Mutex::new(LruCache::new(MAX_CLIENTS)),
         }
     }
 
     fn count(&self, caller: &Caller) -> Result<(), RpcError> {
-        let who = caller.name.clone().map_or(Who::At(caller.address), Who::Named);
+        let name = caller.name.clone();
+        let who = name.map_or(Who::At(caller.address), Who::Named);
         let (mut recent, now) = (self.recent.lock(), Instant::now());
         let mut times = recent.remove(&who).unwrap_or_default();
         times.drain(..times.partition_point(|time| *time + self.per <= now));
-        let wait = times.front().filter(|_| times.len() >= self.calls).map(|oldest| *oldest + self.per - now);
+        let oldest = times.front().filter(|_| times.len() >= self.calls);
+        let wait = oldest.map(|oldest| *oldest + self.per - now);
         times.extend(wait.is_none().then_some(now));
         recent.insert(who, times);
         let Some(wait) = wait else { return Ok(()) };
         let (per, seconds) = (self.per.as_secs_f64(), wait.as_secs_f64().ceil());
-        let message = format!("Rate limit of {} calls in {per} s reached; try again in {seconds} s", self.calls);
+        let limit = format!("Rate limit of {} calls in {per} s", self.calls);
+        let message = format!("{limit} reached; try again in {seconds} s");
         Err(RpcError::new(RpcError::RATE_LIMITED, message)
             .with_data(json!({"retryAfterMs": wait.as_micros().div_ceil(1000) as u64})))
     }

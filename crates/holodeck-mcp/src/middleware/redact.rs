@@ -11,6 +11,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::metadata::List;
+use crate::wire::long_integers;
 use crate::{Client, Context, Metadata, Middleware, Next, Notification, Request, RpcError, Server};
 
 /// Members that the protocol needs unchanged.
@@ -35,45 +36,41 @@ const FREE_FORM: [&str; 4] = ["structuredContent", "data", "_meta", "input"];
 const MAX_NESTED_TEXTS: u8 = 4;
 
 pub(super) struct Redact {
-    rules: Arc<Rules>,
-    arguments: bool,
-}
-
-struct Rules {
+    config: RedactMiddleware,
     patterns: Vec<Regex>,
-    keys: Vec<String>,
     /// Finds `"key":` in text that is not JSON as a whole.
     quoted_keys: Option<Regex>,
-    mask: String,
 }
 
 impl Redact {
-    pub(super) fn new(config: &RedactMiddleware, check: &mut Checker) -> Self {
+    pub(super) fn new(config: &RedactMiddleware, check: &mut Checker) -> Arc<Self> {
         let mut patterns = Vec::new();
-        check.each("redact.patterns", &config.patterns, |pattern, check| match Regex::new(pattern) {
+        let compile = |pattern: &String, check: &mut Checker| match Regex::new(pattern) {
             Ok(pattern) if pattern.is_match("") => check.error("", "matches empty text; use `+` in place of `*`"),
             Ok(pattern) => patterns.push(pattern),
             Err(error) => {
                 let text = error.to_string();
-                let cause = text.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                let cause = text.lines().last().unwrap_or_default();
+                let cause = cause.trim_start_matches("error: ");
                 check.error("", format!("is not a regular expression: {cause}"));
             }
-        });
-        let mask = config.with.clone().unwrap_or_else(|| "[redacted]".to_owned());
+        };
+        check.each("redact.patterns", &config.patterns, compile);
         let keys: Vec<_> = config.keys.iter().map(|key| regex::escape(key)).collect();
-        let quoted_keys = (!keys.is_empty()).then(|| Regex::new(&format!(r#"(?i)"(?:{})"\s*:\s*"#, keys.join("|"))));
-        let quoted_keys =
-            quoted_keys.and_then(|built| built.map_err(|_| check.error("redact.keys", "has too many keys")).ok());
-        let rules = Rules { patterns, keys: config.keys.clone(), quoted_keys, mask };
-        Self { rules: Arc::new(rules), arguments: config.arguments }
+        let quoted_keys = Regex::new(&format!(r#"(?i)"(?:{})"\s*:\s*"#, keys.join("|")));
+        let quoted_keys = quoted_keys.map_err(|_| check.error("redact.keys", "has too many keys"));
+        Arc::new(Self { config: config.clone(), patterns, quoted_keys: quoted_keys.ok().filter(|_| !keys.is_empty()) })
     }
 
-    fn masking(&self, cx: &Context) -> Context {
-        cx.with_client(Masked { client: cx.client.clone(), rules: self.rules.clone() })
+    fn masking(self: &Arc<Self>, cx: &Context) -> Context {
+        let (client, rules) = (cx.client.clone(), self.clone());
+        cx.with_client(Masked { client, rules })
     }
-}
 
-impl Rules {
+    fn mask(&self) -> &str {
+        self.config.with.as_deref().unwrap_or("[redacted]")
+    }
+
     /// Masks a result or the parameters of a message.
     fn message(&self, value: &mut Value) {
         match value {
@@ -89,7 +86,7 @@ impl Rules {
                         // Left as it is.
                     } else if (member.is_string() || member.is_number()) && self.is_key(name) && !LABELS.contains(&name)
                     {
-                        *member = self.mask.clone().into();
+                        *member = self.mask().into();
                     } else {
                         self.message(member);
                     }
@@ -112,7 +109,7 @@ impl Rules {
                 let mut changed = false;
                 for (mut name, mut member) in std::mem::take(members) {
                     if self.is_key(&name) {
-                        member = self.mask.clone().into();
+                        member = self.mask().into();
                         changed = true;
                     } else {
                         changed |= self.data(&mut member, nesting);
@@ -144,7 +141,7 @@ impl Rules {
         while let Some(key) = keys.find(rest) {
             let (before, value) = rest.split_at(key.end());
             masked.push_str(before);
-            masked.push_str(&Value::from(self.mask.as_str()).to_string());
+            masked.push_str(&Value::from(self.mask()).to_string());
             let mut values = serde_json::Deserializer::from_str(value).into_iter::<IgnoredAny>();
             rest = match values.next() {
                 Some(Ok(_)) => &value[values.byte_offset()..],
@@ -157,13 +154,14 @@ impl Rules {
     }
 
     fn is_key(&self, name: &str) -> bool {
-        self.keys.iter().any(|key| key.eq_ignore_ascii_case(name))
+        let mut keys = self.config.keys.iter();
+        keys.any(|key| key.eq_ignore_ascii_case(name))
     }
 
     fn replace(&self, text: &mut String) -> bool {
         let mut changed = false;
         for pattern in &self.patterns {
-            if let Cow::Owned(masked) = pattern.replace_all(text, NoExpand(&self.mask)) {
+            if let Cow::Owned(masked) = pattern.replace_all(text, NoExpand(self.mask())) {
                 *text = masked;
                 changed = true;
             }
@@ -173,42 +171,53 @@ impl Rules {
 
     fn error(&self, mut error: RpcError) -> RpcError {
         self.text(&mut error.message, 0);
-        let extra = error.extra.iter_mut().flat_map(|extra| extra.values_mut());
-        error.data.as_deref_mut().into_iter().chain(extra).for_each(|data| _ = self.data(data, 0));
+        let data = error.data.as_deref_mut().into_iter();
+        for value in data.chain(error.extra.values_mut()) {
+            self.data(value, 0);
+        }
         error
     }
 }
 
 #[async_trait]
-impl Middleware for Redact {
+impl Middleware for Arc<Redact> {
     async fn get_metadata(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
-        let rules = &self.rules;
-        let mut metadata = next.get_metadata(&self.masking(cx)).await.map_err(|error| rules.error(error))?;
-        metadata.instructions.iter_mut().for_each(|text| _ = rules.replace(text));
+        let outcome = next.get_metadata(&self.masking(cx)).await;
+        let mut metadata = outcome.map_err(|error| self.error(error))?;
+        if let Some(text) = &mut metadata.instructions {
+            self.replace(text);
+        }
         for list in List::ALL {
-            for item in metadata.items(list).iter_mut().filter_map(Value::as_object_mut) {
+            for item in metadata.items(list) {
                 // Names and URIs must stay, or the item could not be asked for.
-                let prose = item.iter_mut().filter(|(name, _)| ["title", "description"].contains(&name.as_str()));
-                prose.for_each(|(_, text)| rules.message(text));
+                for key in ["title", "description"] {
+                    if let Some(text) = item.get_mut(key) {
+                        self.message(text);
+                    }
+                }
             }
             if let Some(Err(error)) = metadata.listings.get_mut(&list) {
-                *error = rules.error(error.clone());
+                *error = self.error(error.clone());
             }
         }
         Ok(metadata)
     }
 
     async fn handle_request(&self, mut request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
-        if let Some(arguments) = request.params.get_mut("arguments").filter(|_| self.arguments) {
-            self.rules.data(arguments, 0);
-            if let Some(digits) = request.extra.get_mut(crate::wire::long_integers::MEMBER) {
-                self.rules.data(digits, 0);
+        if self.config.arguments
+            && let Some(arguments) = request.params.get_mut("arguments")
+        {
+            self.data(arguments, 0);
+            if let Some(digits) = request.extra.get_mut(long_integers::MEMBER) {
+                self.data(digits, 0);
             }
         }
         let outcome = next.handle_request(request, &self.masking(cx)).await;
-        cx.response_extra.lock().values_mut().for_each(|member| _ = self.rules.data(member, 0));
-        let mut result = outcome.map_err(|error| self.rules.error(error))?;
-        self.rules.message(&mut result);
+        for member in cx.response_extra.lock().values_mut() {
+            self.data(member, 0);
+        }
+        let mut result = outcome.map_err(|error| self.error(error))?;
+        self.message(&mut result);
         Ok(result)
     }
 
@@ -219,7 +228,7 @@ impl Middleware for Redact {
 
 struct Masked {
     client: Arc<dyn Client>,
-    rules: Arc<Rules>,
+    rules: Arc<Redact>,
 }
 
 #[async_trait]

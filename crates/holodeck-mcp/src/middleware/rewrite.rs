@@ -26,22 +26,22 @@ impl Rewrite {
 
     /// The rewritten tool that the client knows as `name`, with the name it has further in.
     fn offered_as(&self, name: &str) -> Option<(&String, &ToolRewrite)> {
-        self.config.tools.iter().find(|(old, change)| change.name.as_ref().unwrap_or(old) == name)
+        let mut tools = self.config.tools.iter();
+        tools.find(|(old, change)| change.name.as_ref().unwrap_or(old) == name)
     }
 
-    fn is_displaced(&self, tool: &Value) -> bool {
-        !self.config.tools.contains_key(name_of(tool)) && self.offered_as(name_of(tool)).is_some()
+    fn is_displaced(&self, name: &str) -> bool {
+        !self.config.tools.contains_key(name) && self.offered_as(name).is_some()
     }
 
     fn warn_of_misfits(&self, tools: &[Value]) {
-        for old in self.config.tools.keys().filter(|old| !tools.iter().any(|tool| name_of(tool) == *old)) {
-            self.notices.warn(format!("`{old}` under `rewrite` matches no tool"));
+        let (names, notices) = (Vec::from_iter(tools.iter().map(name_of)), &self.notices);
+        let rewritten = self.config.tools.keys();
+        for old in rewritten.filter(|old| !names.contains(&old.as_str())) {
+            notices.warn(format!("`{old}` under `rewrite` matches no tool"));
         }
-        for tool in tools.iter().filter(|tool| self.is_displaced(tool)) {
-            self.notices.warn(format!(
-                "`rewrite` gives the name `{}` to another tool, which hides the one that had it",
-                name_of(tool)
-            ));
+        for name in names.iter().filter(|name| self.is_displaced(name)) {
+            notices.warn(format!("`rewrite` gives the name `{name}` to another tool, which hides the one that had it"));
         }
     }
 }
@@ -75,7 +75,9 @@ fn supply_arguments(request: &mut Request, change: &ToolRewrite) -> Result<(), R
         None | Some(Value::Null) => {}
         Some(_) => return Err(RpcError::invalid_params("`arguments` must be an object")),
     }
-    arguments.retain(|given, _| !change.arguments.keys().any(|fixed| is_other_case(given, fixed)));
+    for fixed in change.arguments.keys() {
+        arguments.retain(|given, _| !is_other_case(given, fixed));
+    }
     arguments.extend(change.arguments.clone());
     request.set_param("arguments", Some(arguments.into()));
     Ok(())
@@ -88,28 +90,28 @@ impl Middleware for Rewrite {
         if !metadata.tools.is_empty() {
             self.checked.call_once(|| self.warn_of_misfits(&metadata.tools));
         }
-        metadata.tools.retain(|tool| !self.is_displaced(tool));
-        let renames = self
-            .config
-            .tools
-            .iter()
-            .filter_map(|(old, change)| Some((old, change.name.as_ref().filter(|new| *new != old)?)));
+        let tools = &mut metadata.tools;
+        tools.retain(|tool| !self.is_displaced(name_of(tool)));
         // A renamed tool is still its server's, for a pattern such as `shop__*` further out.
-        let others: Vec<_> = renames
-            .map(|(old, new)| (new, metadata.other_names.get(old).and_then(|other| other.renamed(old, new))))
-            .collect();
-        for (new, other) in others {
-            metadata.other_names.remove(new);
-            metadata.other_names.extend(other.map(|other| (new.clone(), other)));
+        let before = metadata.other_names.clone();
+        for (old, change) in &self.config.tools {
+            if let Some(new) = change.name.as_ref().filter(|new| *new != old) {
+                match before.get(old).and_then(|other| other.renamed(old, new)) {
+                    Some(other) => metadata.other_names.insert(new.clone(), other),
+                    None => metadata.other_names.remove(new),
+                };
+            }
         }
-        for tool in &mut metadata.tools {
-            if let (Some(change), Some(tool)) = (self.config.tools.get(name_of(tool)), tool.as_object_mut()) {
+        for tool in tools {
+            if let Some(change) = self.config.tools.get(name_of(tool))
+                && let Value::Object(tool) = tool
+            {
                 present(tool, change);
             }
         }
         if let Some(added) = &self.config.instructions {
-            metadata.instructions =
-                Some(metadata.instructions.map_or_else(|| added.clone(), |own| format!("{own}\n\n{added}")));
+            let own = metadata.instructions.map(|own| own + "\n\n");
+            metadata.instructions = Some(own.unwrap_or_default() + added.as_str());
         }
         Ok(metadata)
     }

@@ -10,14 +10,11 @@ use crate::{Context, Metadata, Middleware, Next, Request, RpcError, Server};
 pub(super) struct Timeout(pub(super) Duration);
 
 impl Timeout {
-    async fn limit<T, F>(&self, cx: &Context, work: impl FnOnce(Context) -> F) -> Result<T, RpcError>
-    where
-        F: Future<Output = Result<T, RpcError>>,
-    {
-        let cancel = cx.cancel.child_token();
-        tokio::time::timeout(self.0, work(cx.with_cancellation(cancel.clone()))).await.unwrap_or_else(|_| {
-            cancel.cancel();
-            Err(RpcError::fault(format!("no answer within the `timeout` of {} s", self.0.as_secs_f64())))
+    async fn limit<T>(&self, cx: &Context, work: impl Future<Output = T>) -> Result<T, RpcError> {
+        tokio::time::timeout(self.0, work).await.map_err(|_| {
+            cx.cancel.cancel();
+            let seconds = self.0.as_secs_f64();
+            RpcError::fault(format!("no answer within the `timeout` of {seconds} s"))
         })
     }
 }
@@ -26,13 +23,15 @@ impl Timeout {
 impl Middleware for Timeout {
     async fn get_metadata(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
         // Starting a server has its own limit, and takes longer than its calls may.
-        if cx.scope.asked.is_none() {
+        if cx.asked.is_none() {
             return next.get_metadata(cx).await;
         }
-        self.limit(cx, |cx| async move { next.get_metadata(&cx).await }).await
+        let cx = &cx.with_cancellation(cx.cancel.child_token());
+        self.limit(cx, next.get_metadata(cx)).await?
     }
 
     async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
-        self.limit(cx, |cx| async move { next.handle_request(request, &cx).await }).await
+        let cx = &cx.with_cancellation(cx.cancel.child_token());
+        self.limit(cx, next.handle_request(request, cx)).await?
     }
 }

@@ -15,11 +15,11 @@ impl Amount {
     /// Reads all of `text`. With `accept_percent`, a trailing `%` divides by 100.
     pub fn parse(text: &str, accept_percent: bool) -> Option<Self> {
         let text = text.trim();
-        let amount = match text.strip_suffix('%').filter(|_| accept_percent) {
-            Some(percent) => Self { value: percent.trim_end().parse::<f64>().ok()? / 100.0, whole: None },
-            None => Self { value: text.parse().ok()?, whole: text.parse().ok() },
+        let (value, whole) = match text.strip_suffix('%').filter(|_| accept_percent) {
+            Some(percent) => (percent.trim_end().parse::<f64>().ok()? / 100.0, None),
+            None => (text.parse().ok()?, text.parse().ok()),
         };
-        amount.value.is_finite().then_some(amount)
+        value.is_finite().then_some(Self { value, whole })
     }
 
     /// [`parse`](Self::parse), for text that may have thousands separators.
@@ -42,8 +42,9 @@ impl Amount {
 
 /// `None` if `text` has separators that do not mark thousands: `18,5` is not 185.
 pub(super) fn without_thousands_separators(text: &str) -> Option<String> {
-    let (number, percent) = text.trim().strip_suffix('%').map_or((text, ""), |number| (number, "%"));
-    let groups: Vec<_> = number.trim().split([',', '_', '\u{a0}', '\u{202f}']).collect();
+    let number = text.trim().strip_suffix('%');
+    let (number, percent) = number.map_or((text, ""), |number| (number, "%"));
+    let groups = Vec::from_iter(number.trim().split([',', '_', '\u{a0}', '\u{202f}']));
     let [first, inner @ .., last] = &*groups else { return Some(text.to_owned()) };
     let digits = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count();
     let first = first.trim_start_matches(['+', '-']);
@@ -51,7 +52,8 @@ pub(super) fn without_thousands_separators(text: &str) -> Option<String> {
     let is_grouped = (1..=3).contains(&first.len())
         && !first.starts_with('0')
         && inner.iter().all(|group| (2..=3).contains(&group.len()))
-        && inner.iter().chain([&first]).all(|group| digits(group) == group.len())
+        && inner.iter().all(|group| digits(group) == group.len())
+        && digits(first) == first.len()
         && digits(last) == 3;
     is_grouped.then(|| groups.concat() + percent)
 }

@@ -87,9 +87,8 @@ impl Matcher {
             }
             MapKind::Plain => {}
         }
-        Self::Map(
-            map.iter().map(|(key, item)| (key.clone(), check.at(key, |check| Self::compile(item, check)))).collect(),
-        )
+        let field = |(key, item): (&String, _)| (key.clone(), check.at(key, |check| Self::compile(item, check)));
+        Self::Map(map.iter().map(field).collect())
     }
 
     fn compile_each(items: &[Value], check: &mut Checker) -> Vec<Self> {
@@ -101,10 +100,12 @@ impl Matcher {
     fn compile_matchers(map: &Map<String, Value>, check: &mut Checker) -> Self {
         let loner = ["fuzzy", "regex", "absent", "optional", "equals"].into_iter().find(|key| map.contains_key(*key));
         if let Some(key) = loner.filter(|_| map.len() > 1) {
-            check.error("", format!("has another key beside `{key}`, which stands alone; {AS_DATA}"));
+            let problem = format!("has another key beside `{key}`, which stands alone; {AS_DATA}");
+            check.error("", problem);
             return Self::Invalid;
         }
-        Self::AllOf(map.iter().map(|(key, operand)| check.at(key, |check| Self::named(key, operand, check))).collect())
+        let part = |(key, operand): (&String, _)| check.at(key, |check| Self::named(key, operand, check));
+        Self::AllOf(map.iter().map(part).collect())
     }
 
     fn named(name: &str, operand: &Value, check: &mut Checker) -> Self {
@@ -164,7 +165,8 @@ impl Matcher {
                 .map_or(Match::Unknown, |order| holds(order).into()),
             (Self::Contains(part), Some(actual)) => part.is_within(actual),
             (Self::List(expected), Some(Value::Array(items))) if expected.len() == items.len() => {
-                all(expected.iter().zip(items).map(|(expected, item)| expected.apply(Some(item))))
+                let pairs = expected.iter().zip(items);
+                all(pairs.map(|(expected, item)| expected.apply(Some(item))))
             }
             (Self::Map(fields), Some(actual @ Value::Object(map)))
                 if map.keys().all(|key| fields.contains_key(key)) =>

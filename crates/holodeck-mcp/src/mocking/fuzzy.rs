@@ -20,13 +20,15 @@ pub(super) fn is_fuzzy_match(expected: &str, actual: &str) -> bool {
 
 /// `text` with no thousands separators in any of its numbers.
 fn ungrouped(text: &str) -> String {
-    let plain = |found: &Captures<'_>| without_thousands_separators(&found[0]).unwrap_or_else(|| found[0].to_owned());
-    NUMBER.as_ref().map_or_else(|| text.to_owned(), |number| number.replace_all(text, plain).into_owned())
+    let Some(number) = &*NUMBER else { return text.to_owned() };
+    let plain = |found: &Captures<'_>| without_thousands_separators(&found[0]).unwrap_or(found[0].into());
+    number.replace_all(text, plain).into_owned()
 }
 
 /// `007` and integers past 64 bits are ids, and are compared as text.
 fn amount(text: &str) -> Option<Amount> {
-    let is_padded = matches!(text.trim_start_matches(['+', '-']).as_bytes(), [b'0', b'0'..=b'9', ..]);
+    let magnitude = text.trim_start_matches(['+', '-']);
+    let is_padded = matches!(magnitude.as_bytes(), [b'0', b'0'..=b'9', ..]);
     Amount::parse(text, true).filter(|_| !is_padded && !is_long_integer(text))
 }
 

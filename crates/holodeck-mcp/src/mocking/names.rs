@@ -23,7 +23,8 @@ pub struct NamePattern {
 impl NamePattern {
     /// Text that is not a valid glob matches only itself.
     pub fn new(text: &str) -> Self {
-        let glob = text.contains(['*', '?', '[', '{']).then(|| Glob::new(text).ok()).flatten();
+        let is_glob = text.contains(['*', '?', '[', '{']);
+        let glob = is_glob.then(|| Glob::new(text).ok()).flatten();
         Self { text: text.to_owned(), glob: glob.map(|glob| glob.compile_matcher()) }
     }
 

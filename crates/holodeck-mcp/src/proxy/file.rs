@@ -5,12 +5,12 @@ use std::path::Path;
 
 use holodeck_core::agent::{McpTool, Middleware, Period, input_schema};
 use holodeck_core::process::Program;
-use holodeck_core::{Checker, Environment, Redactor, Schema, Secret, is_masked_variable};
+use holodeck_core::{Checker, Environment, Schema, Secret};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
 use crate::middleware::{reachable, replays};
-use crate::wire::Object;
+use crate::wire::{Object, members_of};
 use crate::{CommandLine, Endpoint, Tools};
 
 /// What the `commands` are called among the servers.
@@ -40,7 +40,7 @@ pub(super) struct Command {
     #[serde(default)]
     parameters: Object,
     #[serde(default)]
-    env: IndexMap<String, Secret>,
+    pub(super) env: IndexMap<String, Secret>,
     timeout: Option<Period>,
 }
 
@@ -54,8 +54,10 @@ impl ChainFile {
             check_name(&server.name, &mut names, check);
             server.check(check);
             Endpoint::check(server, check);
-            check.no_effect("is_retrieval", server.is_retrieval, "only an agent has metrics");
-            check.no_effect("defer_loading", server.defer_loading.is_some(), "every tool is offered from the start");
+            let (retrieves, defers) = (server.is_retrieval, server.defer_loading.is_some());
+            let reason = "every tool is offered from the start";
+            check.no_effect("is_retrieval", retrieves, "only an agent has metrics");
+            check.no_effect("defer_loading", defers, reason);
         });
         names.clear();
         check.each("commands", &self.commands, |command, check| {
@@ -77,11 +79,10 @@ impl ChainFile {
 
     /// Whether every request meets an `auth` step.
     pub(super) fn has_auth(&self) -> bool {
-        let guards = |steps: &[Middleware]| reachable(steps).iter().any(|step| matches!(step, Middleware::Auth(_)));
-        guards(&self.middleware)
-            || !replays(&self.middleware)
-                && self.commands.is_empty()
-                && self.servers.iter().all(|server| guards(&server.middleware))
+        let is_auth = |step: &Middleware| matches!(step, Middleware::Auth(_));
+        let guards = |steps: &[Middleware]| reachable(steps).iter().any(is_auth);
+        let each_is_guarded = self.servers.iter().all(|server| guards(&server.middleware));
+        guards(&self.middleware) || !replays(&self.middleware) && self.commands.is_empty() && each_is_guarded
     }
 
     /// Whether the value at `path` is used. A replay needs none of its servers' keys.
@@ -89,33 +90,27 @@ impl ChainFile {
         if replays(&self.middleware) {
             return !path.starts_with("servers[") && !path.starts_with("commands[");
         }
-        let key = path.strip_prefix("servers[").and_then(|rest| rest.split_once("]."));
-        key.is_none_or(|(index, key)| {
-            let server = index.parse().ok().and_then(|index: usize| self.servers.get(index));
-            key.starts_with("middleware") || !server.is_some_and(|server| self.replays(server))
+        !self.servers.iter().enumerate().any(|(index, server)| {
+            let key = path.strip_prefix(&format!("servers[{index}]."));
+            self.replays(server) && key.is_some_and(|key| !key.starts_with("middleware"))
         })
-    }
-
-    /// What the `env` of the commands holds, as for a server.
-    pub(super) fn command_secrets(&self) -> Redactor {
-        let variables =
-            self.commands.iter().flat_map(|command| &command.env).map(|(name, value)| (name, value.expose()));
-        Redactor::new(variables.filter(|(name, value)| is_masked_variable(name, value)).map(|(_, value)| value))
     }
 
     pub(super) fn command_tools(&self, base_dir: &Path, env: &Environment) -> Tools {
         self.commands.iter().fold(Tools::new(), |tools, command| {
             let mut line = CommandLine::of(command.program(base_dir, env));
-            line = command.stdin.iter().fold(line, CommandLine::stdin);
-            line = command.timeout.map(Period::duration).into_iter().fold(line, CommandLine::timeout);
-            tools.command(&command.name, &command.description, input_schema(&command.parameters), line)
+            line.stdin = command.stdin.clone();
+            line.timeout = command.timeout.map_or(line.timeout, Period::duration);
+            let schema = input_schema(&command.parameters);
+            tools.command(&command.name, &command.description, schema, line)
         })
     }
 }
 
 fn check_name(name: &str, taken: &mut HashSet<String>, check: &mut Checker) {
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)) {
-        check.error("name", "must be made of queued, digits, `_`, `-` and `.`");
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    if name.is_empty() || !name.chars().all(is_allowed) {
+        check.error("name", "must be made of letters, digits, `_`, `-` and `.`");
     } else if !taken.insert(name.to_owned()) {
         check.error("name", format!("is `{name}` again; give each its own"));
     }
@@ -132,18 +127,20 @@ impl Command {
             check.error("parameters", error.to_string());
         }
         let templates = || self.args.iter().chain(&self.stdin);
-        for name in schema["properties"].as_object().into_iter().flat_map(Object::keys) {
+        for (name, _) in members_of(&schema["properties"]) {
             if !templates().any(|template| template.contains(&format!("{{{name}}}"))) {
-                check.error("parameters", format!("has `{name}`, but no \"{{{name}}}\" in `args` or `stdin` uses it"));
+                let problem = format!("has `{name}`, but no \"{{{name}}}\" in `args` or `stdin` uses it");
+                check.error("parameters", problem);
             }
         }
         check.each("args", &self.args, |arg, check| {
-            let name = arg.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or_default();
-            if !name.is_empty()
+            let name = arg.strip_prefix('{').and_then(|arg| arg.strip_suffix('}'));
+            if let Some(name) = name.filter(|name| !name.is_empty())
                 && name.chars().all(|c| c.is_alphanumeric() || c == '_')
                 && schema["properties"].get(name).is_none()
             {
-                check.warn("", format!("is passed as it is, since `parameters` has no `{name}`"));
+                let warning = format!("is passed as it is, since `parameters` has no `{name}`");
+                check.warn("", warning);
             }
         });
     }

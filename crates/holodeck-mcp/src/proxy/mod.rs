@@ -1,57 +1,52 @@
 //! A chain described by a file or a command line, as `holodeck proxy` runs it.
 
 mod file;
-mod qualify;
 
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::future::{join_all, try_join_all};
-use holodeck_core::agent::McpTool;
-use holodeck_core::{CancellationToken, Checker, Document, Environment, Notices, Secret};
+use holodeck_core::{CancellationToken, Checker, Document, Environment, Notices};
 
 use self::file::ChainFile;
-use self::qualify::Qualify;
-use crate::client::LineSink;
-use crate::middleware::{self, Findings, MockSteps, ServerKeys, Setup, TOKEN_VARIABLE, replays};
+use crate::client::{LineSink, secrets_among};
+use crate::metadata::{OtherName, name_of};
+use crate::middleware::{self, ServerKeys, Setup, TOKEN_VARIABLE, replays};
 use crate::servers::CLASH_SEPARATOR;
 use crate::{
-    Caller, Context, Endpoint, External, HttpService, McpError, Merged, Next, RpcError, Server, Service, mcp_chain,
+    Context, Endpoint, External, HttpService, McpError, Merged, Metadata, Middleware, Next, RpcError, Server, Service,
+    mcp_chain,
 };
 
 /// A chain that is ready to be served. No server has been started yet.
 pub struct Proxy {
-    chain: Next,
+    service: Service,
     /// The servers at its end, without their middleware.
     externals: Vec<Next>,
     /// The error of the first server whose program is missing.
     programs_exist: Result<(), RpcError>,
-    name: Option<String>,
     /// Whether every server and program is behind `auth`.
     pub has_auth: bool,
-    token: Option<Secret>,
-    end: ProxyEnd,
+    setup: Setup,
 }
 
 /// What a [`Proxy`] has to report once it has served.
-#[derive(Clone, Default)]
-pub struct ProxyEnd {
-    findings: Arc<Findings>,
-    mocks: MockSteps,
-}
+pub struct ProxyEnd(Setup);
 
 impl ProxyEnd {
     /// Fails if a mock named no tool, or a recording was missing or could not be written.
     /// If all went well, it warns of the mocks that answered no call.
     pub fn report(self, served: Result<(), McpError>) -> Result<(), McpError> {
-        self.findings.take().and(served).inspect(|()| self.mocks.report_idle())
+        self.0.take_failure().and(served)?;
+        self.0.report_idle_mocks();
+        Ok(())
     }
 }
 
 /// Where a [`Proxy`] reports, since stdout is the protocol's.
-#[derive(Clone)]
 pub struct ProxyOutput {
     notices: Notices,
     server_log: LineSink,
@@ -87,14 +82,22 @@ impl Proxy {
         let file: ChainFile = document.parse()?;
         document.require_variables(|path| file.needs(path))?;
         let warnings = document.check(|check| file.check(base_dir, &env, check))?;
-        document.warnings().iter().chain(&warnings).for_each(|warning| output.notices.warn(warning.to_string()));
+        for warning in document.warnings().iter().chain(&warnings) {
+            output.notices.warn(warning.to_string());
+        }
 
-        let mut setup = Setup { dry_run, ..Setup::new(base_dir, &output.notices, document.redactor().clone()) };
+        let mut setup = Setup::new(base_dir, &output.notices, document.redactor());
+        setup.dry_run = dry_run;
         let (mut externals, mut programs_exist) = (Vec::new(), Ok(()));
-        let endpoints: Vec<_> = file.servers.iter().map(|server| Endpoint::from_tool(server, base_dir, &env)).collect();
+        let endpoint_of = |server| Endpoint::from_tool(server, base_dir, &env);
+        let endpoints: Vec<_> = file.servers.iter().map(endpoint_of).collect();
         // A replay masks requests as the recording did, so it too needs the secrets.
-        endpoints.iter().flatten().for_each(|endpoint| setup.secrets.add(&endpoint.secrets));
-        setup.secrets.add(&file.command_secrets());
+        for endpoint in endpoints.iter().flatten() {
+            setup.secrets.add(&endpoint.secrets);
+        }
+        for command in &file.commands {
+            setup.secrets.add(&secrets_among(&command.env));
+        }
         for (server, endpoint) in file.servers.iter().zip(endpoints) {
             if file.replays(server) {
                 externals.push(Next::new(Merged::new()));
@@ -105,108 +108,114 @@ impl Proxy {
             programs_exist = programs_exist.and_then(|()| endpoint.check_program());
             externals.push(output.external(endpoint));
         }
-        let mut chain = Next::new(Merged::new());
-        document.check(|check| chain = assemble(&file, &externals, &setup, &env, check))?;
-        Ok(Self {
-            chain,
-            externals,
-            programs_exist,
-            has_auth: file.has_auth(),
-            name: file.name,
-            token: env.secret(TOKEN_VARIABLE),
-            end: ProxyEnd { findings: setup.findings, mocks: setup.mocks },
-        })
+        let mut service = Service::new(Merged::new());
+        document.check(|check| service.server = assemble(&file, &externals, &setup, &env, check))?;
+        (service.name, service.token) = (file.name.clone(), env.secret(TOKEN_VARIABLE));
+        Ok(Self { service, externals, programs_exist, has_auth: file.has_auth(), setup })
     }
 
     /// One server and no middleware. The proxy stands where the server stood, so the server
     /// gets all of `env`.
     pub fn command(program: OsString, args: &[OsString], env: &Environment, output: &ProxyOutput) -> Self {
-        let mut endpoint =
-            env.iter().fold(Endpoint::command(program, args), |endpoint, (name, value)| endpoint.env(name, value));
-        endpoint.secrets.add(&crate::middleware::secrets_of(env));
+        let mut endpoint = Endpoint::command(program, args);
+        for (name, value) in env.iter() {
+            endpoint = endpoint.env(name, value);
+        }
+        endpoint.secrets.add(&middleware::secrets_of(env));
         let programs_exist = endpoint.check_program();
         let server = output.external(endpoint);
         Self {
-            chain: server.clone(),
+            service: Service::new(server.clone()),
             externals: vec![server],
             programs_exist,
-            name: None,
             has_auth: false,
-            token: None,
-            end: ProxyEnd::default(),
+            setup: Setup::default(),
         }
     }
 
     /// Sends requests through `chain` first.
     #[must_use]
-    pub fn behind(self, chain: crate::Chain) -> Self {
-        Self { chain: chain.then(self.chain), ..self }
+    pub fn behind(mut self, chain: crate::Chain) -> Self {
+        self.service.server = chain.then(self.service.server);
+        self
     }
 
     /// What to ask once serving has ended.
     pub fn end(&self) -> ProxyEnd {
-        self.end.clone()
+        ProxyEnd(self.setup.clone())
     }
 
     /// The chain as a server, to be called without serving it.
     pub fn into_server(self) -> Next {
-        self.chain
+        self.service.server
     }
 
     /// Serves one client on stdio. The servers start with its first request, which tells them
     /// what it supports.
     pub async fn stdio(self, stop: CancellationToken) -> Result<(), McpError> {
-        self.programs_exist.clone()?;
-        self.service(stop).stdio().await
+        self.programs_exist?;
+        self.service.until(stop).stdio().await
     }
 
     /// Starts the servers side by side, and listens.
     pub async fn listen(self, address: SocketAddr, stop: CancellationToken) -> Result<HttpService, McpError> {
-        let (externals, end) = (self.externals.clone(), self.end());
-        let service = self.service(stop).bind(address).await?;
-        let cx = Context {
-            caller: Arc::new(Caller { shared: true, ..Caller::local() }),
-            ..Context::default().with_lists(&[])
-        };
+        let service = self.service.until(stop).bind(address).await?;
+        let mut cx = Context::default().with_lists(&[]);
+        Arc::make_mut(&mut cx.caller).shared = true;
         let start = async {
-            try_join_all(externals.iter().map(|server| server.get_metadata(&cx))).await?;
-            end.mocks.check_names(&cx).await;
-            end.findings.take()
+            try_join_all(self.externals.iter().map(|server| server.get_metadata(&cx))).await?;
+            self.setup.check_mock_names(&cx).await;
+            self.setup.take_failure()
         };
         if let Err(error) = start.await {
-            join_all(externals.iter().map(Next::shutdown)).await;
+            join_all(self.externals.iter().map(Next::shutdown)).await;
             return Err(error);
         }
         Ok(service)
     }
-
-    fn service(self, stop: CancellationToken) -> Service {
-        Service { server: self.chain, name: self.name, stop, token: self.token }
-    }
 }
 
-fn assemble(file: &ChainFile, externals: &[Next], setup: &Setup<'_>, env: &Environment, check: &mut Checker) -> Next {
+fn assemble(file: &ChainFile, externals: &[Next], setup: &Setup, env: &Environment, check: &mut Checker) -> Next {
+    let build = |steps, check: &mut Checker| middleware::build("middleware", steps, setup, check);
     if replays(&file.middleware) {
-        return middleware::build("middleware", &file.middleware, setup, check).then(Merged::new());
+        return build(&file.middleware, check).then(Merged::new());
     }
     let mut members = Vec::new();
     for (index, (server, external)) in file.servers.iter().zip(externals).enumerate() {
-        let McpTool { name, middleware: steps, .. } = server;
-        let chain = check.item("servers", index, |check| middleware::build("middleware", steps, setup, check));
-        members.push((name.as_str(), mcp_chain().then(ServerKeys::of(server)).then(chain).then(external.clone())));
+        let own = check.item("servers", index, |check| build(&server.middleware, check));
+        let chain = mcp_chain().then(ServerKeys::of(server)).then(own);
+        members.push((server.name.as_str(), chain.then(external.clone())));
     }
     if !file.commands.is_empty() {
-        members.push((file::COMMANDS, Next::new(file.command_tools(setup.base_dir, env))));
+        let tools = file.command_tools(&setup.base_dir, env);
+        members.push((file::COMMANDS, Next::new(tools)));
     }
-    let chain = middleware::build("middleware", &file.middleware, setup, check);
-    match members.as_slice() {
-        [(_, only)] if file.middleware.is_empty() => chain.then(only.clone()),
-        [(name, only)] => chain.then(Qualify(format!("{name}{CLASH_SEPARATOR}"))).then(only.clone()),
-        _ => chain.then(
-            members
-                .into_iter()
-                .fold(Merged::new().notices(setup.notices.clone()), |merged, (name, server)| merged.with(name, server)),
-        ),
+    let mut chain = build(&file.middleware, check);
+    if let [(name, only)] = members.as_slice() {
+        if !file.middleware.is_empty() {
+            chain = chain.then(Qualify(format!("{name}{CLASH_SEPARATOR}")));
+        }
+        return chain.then(only.clone());
+    }
+    let mut merged = Merged::new().notices(setup.notices.clone());
+    for (name, server) in members {
+        merged = merged.with(name, server);
+    }
+    chain.then(merged)
+}
+
+/// Lets patterns match the tools of a lone server as `SERVER__NAME`, as they do among several.
+struct Qualify(String);
+
+#[async_trait]
+impl Middleware for Qualify {
+    async fn get_metadata(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
+        let mut metadata = next.get_metadata(cx).await?;
+        for name in metadata.tools.iter().map(name_of) {
+            let other_name = metadata.other_names.entry(name.to_owned());
+            other_name.or_insert_with(|| OtherName::Qualified([&self.0, name].concat()));
+        }
+        Ok(metadata)
     }
 }
 

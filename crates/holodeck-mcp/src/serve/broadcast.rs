@@ -1,8 +1,6 @@
 //! Sends every client the notifications that belong to no request.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
@@ -10,49 +8,43 @@ use serde_json::Value;
 
 use crate::{Client, Notification, Request, RpcError};
 
-#[derive(Clone, Default)]
-pub(super) struct Broadcast(Arc<Members>);
+/// A client stays in the broadcast for as long as this is held.
+pub(super) type Membership = Arc<dyn Client>;
 
 #[derive(Default)]
-struct Members {
-    next: AtomicU64,
-    all: Mutex<HashMap<u64, Arc<dyn Client>>>,
+pub(super) struct Broadcast {
+    members: Mutex<Vec<Weak<dyn Client>>>,
     /// The only client there can be, who may therefore be asked things.
-    sole: Mutex<Option<Arc<dyn Client>>>,
+    sole: Mutex<Option<Weak<dyn Client>>>,
 }
-
-/// Leaves the broadcast when it is dropped.
-pub(super) struct Membership(Broadcast, u64);
 
 impl Broadcast {
-    pub(super) fn join(&self, member: Arc<dyn Client>, is_sole: bool) -> Membership {
-        let number = self.0.next.fetch_add(1, Ordering::Relaxed);
+    pub(super) fn join(&self, client: impl Client, is_sole: bool) -> Membership {
+        let member: Membership = Arc::new(client);
         if is_sole {
-            *self.0.sole.lock() = Some(member.clone());
+            *self.sole.lock() = Some(Arc::downgrade(&member));
         }
-        self.0.all.lock().insert(number, member);
-        Membership(self.clone(), number)
-    }
-}
-
-impl Drop for Membership {
-    fn drop(&mut self) {
-        let members = &self.0.0;
-        if let Some(member) = members.all.lock().remove(&self.1) {
-            members.sole.lock().take_if(|sole| Arc::ptr_eq(sole, &member));
+        let mut members = self.members.lock();
+        if members.len() == members.capacity() {
+            members.retain(|member| member.strong_count() > 0);
         }
+        members.push(Arc::downgrade(&member));
+        member
     }
 }
 
 #[async_trait]
 impl Client for Broadcast {
     fn notify(&self, notification: Notification) {
-        let members: Vec<_> = self.0.all.lock().values().cloned().collect();
-        members.iter().for_each(|member| member.notify(notification.clone()));
+        let members = self.members.lock().clone();
+        for member in members.iter().filter_map(Weak::upgrade) {
+            member.notify(notification.clone());
+        }
     }
 
     async fn request(&self, request: Request) -> Result<Value, RpcError> {
-        let sole = self.0.sole.lock().clone();
-        sole.ok_or_else(|| RpcError::method_not_found(&request.method))?.request(request).await
+        let sole = self.sole.lock().as_ref().and_then(Weak::upgrade);
+        let sole = sole.ok_or_else(|| RpcError::method_not_found(&request.method))?;
+        sole.request(request).await
     }
 }

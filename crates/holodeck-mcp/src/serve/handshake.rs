@@ -6,56 +6,59 @@ use serde_json::{Value, json};
 
 use super::host::Exchange;
 use super::outbox::Outbox;
-use super::session::{Session, SessionClient};
+use super::session::Session;
 use crate::metadata::List;
 use crate::wire::protocol::{
     CALL_TOOL, DISCOVER, HANDSHAKE, INITIALIZE, LISTEN, LOG_LEVELS, SET_LOG_LEVEL, SUBSCRIBE, UNSUBSCRIBE,
+    handshake_revision,
 };
+use crate::wire::{into_members, text_of};
 use crate::{Context, Request, RpcError, Server};
 
 pub(super) const MAX_SUBSCRIPTIONS: usize = 1024;
 
 pub(super) fn context(session: &Arc<Session>, outbox: Option<&Outbox>) -> Context {
-    Context::new(session.caller(), Arc::new(SessionClient { session: session.clone(), outbox: outbox.cloned() }))
+    Context::new(session.caller(), Arc::new(session.client(outbox.cloned())))
 }
 
 pub(super) fn remember(session: &Session, initialize: &Request) {
     let params = &initialize.params;
     session.update(|caller| {
-        caller.handshake =
-            Some(HANDSHAKE.into_iter().find(|known| params["protocolVersion"] == *known).unwrap_or(HANDSHAKE[0]));
+        caller.handshake = handshake_revision(&params["protocolVersion"]).or(Some(HANDSHAKE[0]));
         caller.info = params["clientInfo"].clone();
-        caller.capabilities = params["capabilities"].as_object().cloned().unwrap_or_default().into();
+        caller.capabilities = into_members(params["capabilities"].clone()).into();
     });
 }
 
 pub(super) async fn answer(exchange: &Exchange, request: Request) -> Result<Value, RpcError> {
-    let Exchange { host, session, cx, .. } = exchange;
+    let (server, session, cx) = (&exchange.host.server, &exchange.session, &exchange.cx);
     match request.method.as_str() {
         INITIALIZE => initialize(exchange).await,
         "ping" => Ok(json!({})),
         DISCOVER | LISTEN => Err(RpcError::method_not_found(&request.method)),
         SET_LOG_LEVEL => {
-            let level = LOG_LEVELS.into_iter().find(|level| request.params["level"] == *level);
-            let level = level.ok_or_else(|| {
-                RpcError::invalid_params(format!("`level` must be one of: {}", LOG_LEVELS.join(", ")))
-            })?;
-            let result = host.server.handle_request(request, cx).await?;
-            session.update(|caller| caller.log_level = Some(level.to_owned()));
+            let level = text_of(&request.params["level"]).to_owned();
+            if !LOG_LEVELS.contains(&level.as_str()) {
+                let problem = format!("`level` must be one of: {}", LOG_LEVELS.join(", "));
+                return Err(RpcError::invalid_params(problem));
+            }
+            let result = server.handle_request(request, cx).await?;
+            session.update(|caller| caller.log_level = Some(level));
             Ok(result)
         }
         SUBSCRIBE | UNSUBSCRIBE => {
-            let uri = request.params["uri"].as_str().unwrap_or_default().to_owned();
+            let uri = text_of(&request.params["uri"]).to_owned();
             if request.method == UNSUBSCRIBE {
                 session.subscriptions.lock().remove(&uri);
-                return host.server.handle_request(request, cx).await;
+                return server.handle_request(request, cx).await;
             }
             if session.subscriptions.lock().len() >= MAX_SUBSCRIPTIONS {
-                return Err(RpcError::invalid_params(format!("A client may have {MAX_SUBSCRIPTIONS} subscriptions")));
+                let problem = format!("A client may have {MAX_SUBSCRIPTIONS} subscriptions");
+                return Err(RpcError::invalid_params(problem));
             }
             // A server may send its first update before its response.
             let is_new = session.subscriptions.lock().insert(uri.clone());
-            let outcome = host.server.handle_request(request, cx).await;
+            let outcome = server.handle_request(request, cx).await;
             if is_new && outcome.is_err() {
                 session.subscriptions.lock().remove(&uri);
             }
@@ -63,7 +66,7 @@ pub(super) async fn answer(exchange: &Exchange, request: Request) -> Result<Valu
         }
         method => {
             let (is_call, is_list) = (method == CALL_TOOL, method == List::Tools.method());
-            let mut result = host.server.handle_request(request, cx).await?;
+            let mut result = server.handle_request(request, cx).await?;
             if is_call || is_list {
                 keep_structured_content_an_object(&mut result);
             }
@@ -72,35 +75,39 @@ pub(super) async fn answer(exchange: &Exchange, request: Request) -> Result<Valu
     }
 }
 
-async fn initialize(Exchange { host, session, cx, .. }: &Exchange) -> Result<Value, RpcError> {
-    let client = Arc::new(SessionClient { session: session.clone(), outbox: None });
+async fn initialize(exchange: &Exchange) -> Result<Value, RpcError> {
+    let (host, session, cx) = (&exchange.host, &exchange.session, &exchange.cx);
+    let join = |is_sole| Some(host.broadcast.join(session.client(None), is_sole));
     // The only client must be there to be asked as soon as its server starts. Any other must
     // hear nothing before it has been admitted.
     if !cx.caller.shared {
-        *session.membership.lock() = Some(host.broadcast.join(client.clone(), true));
+        *session.membership.lock() = join(true);
     }
-    let greeting = host.greeting(cx).await.inspect_err(|_| drop(session.membership.lock().take()))?;
+    let greeting = host.greeting(cx).await;
+    let greeting = greeting.inspect_err(|_| *session.membership.lock() = None)?;
     if cx.caller.shared {
-        *session.membership.lock() = Some(host.broadcast.join(client, false));
+        *session.membership.lock() = join(false);
     }
-    let mut result = greeting.extra;
-    result.insert("protocolVersion".to_owned(), json!(cx.caller.handshake));
-    result.insert("capabilities".to_owned(), greeting.capabilities.into());
-    result.insert("serverInfo".to_owned(), greeting.info.into());
-    result.extend(greeting.instructions.map(|text| ("instructions".to_owned(), text.into())));
-    Ok(result.into())
+    let mut result = Value::from(greeting.extra);
+    result["protocolVersion"] = json!(cx.caller.handshake);
+    result["capabilities"] = greeting.capabilities.into();
+    result["serverInfo"] = greeting.info.into();
+    if let Some(text) = greeting.instructions {
+        result["instructions"] = text.into();
+    }
+    Ok(result)
 }
 
 /// Since 2026-07-28 structured content may be any value, which an older client would refuse
 /// along with the whole result or list.
 fn keep_structured_content_an_object(result: &mut Value) {
-    if let Some(content) = result.get_mut("structuredContent").filter(|content| !content.is_object()) {
+    let content = result.get_mut("structuredContent");
+    if let Some(content) = content.filter(|content| !content.is_object()) {
         *content = json!({"result": content.take()});
     }
-    let tools = result.get_mut("tools").and_then(Value::as_array_mut).into_iter().flatten();
-    for tool in tools.filter_map(Value::as_object_mut) {
-        if tool.get("outputSchema").is_some_and(|schema| schema["type"] != "object") {
-            tool.shift_remove("outputSchema");
+    if let Some(Value::Array(tools)) = result.get_mut("tools") {
+        for tool in tools.iter_mut().filter_map(Value::as_object_mut) {
+            tool.retain(|key, value| key != "outputSchema" || value["type"] == "object");
         }
     }
 }

@@ -17,6 +17,7 @@ use super::session::Session;
 use super::suspend::Suspended;
 use super::{handshake, modern};
 use crate::wire::headers::HeaderParam;
+use crate::wire::into_members;
 use crate::wire::message::{Malformed, Message, Parsed, Payload, Response};
 use crate::wire::protocol::{self, CANCELLED, INITIALIZE, INITIALIZED, META_PROGRESS, UNSUBSCRIBE};
 use crate::{Context, Metadata, Next, Notification, Request, RpcError, Server};
@@ -27,7 +28,7 @@ pub(super) struct Host {
     pub(super) server: Next,
     name: Option<String>,
     notification_slots: Arc<Semaphore>,
-    pub(super) broadcast: Broadcast,
+    pub(super) broadcast: Arc<Broadcast>,
     pub(super) suspended: Suspended,
     /// By tool, the arguments that clients were told to repeat in headers.
     pub(super) header_params: Mutex<HashMap<String, Vec<HeaderParam>>>,
@@ -49,8 +50,8 @@ type Work = BoxFuture<'static, Option<Message>>;
 
 impl Host {
     pub(super) fn new(server: Next, name: Option<String>) -> Arc<Self> {
-        let broadcast = Broadcast::default();
-        server.attach(Context::default().with_client(broadcast.clone()));
+        let broadcast = Arc::new(Broadcast::default());
+        server.attach(Context::new(Arc::default(), broadcast.clone()));
         Arc::new(Self {
             server,
             name,
@@ -71,10 +72,8 @@ impl Host {
         slot: Option<OwnedSemaphorePermit>,
     ) -> bool {
         let is_batch = matches!(payload, Payload::Batch(_));
-        let mut work: Vec<Work> = payload
-            .into_messages()
-            .filter_map(|message| self.accept(session, message, outbox, slot.is_some()))
-            .collect();
+        let accept = |message| self.accept(session, message, outbox, slot.is_some());
+        let mut work: Vec<Work> = payload.into_messages().filter_map(accept).collect();
         if work.is_empty() {
             return false;
         }
@@ -98,10 +97,10 @@ impl Host {
         has_room: bool,
     ) -> Option<Work> {
         match message {
-            Ok(Message::Request(id, _)) if !has_room => Some(refuse(
-                id,
-                RpcError::new(RpcError::RATE_LIMITED, "Too many requests are open; wait for their responses"),
-            )),
+            Ok(Message::Request(id, _)) if !has_room => {
+                let problem = "Too many requests are open; wait for their responses";
+                Some(refuse(id, RpcError::new(RpcError::RATE_LIMITED, problem)))
+            }
             Ok(Message::Request(id, request)) => Some(self.begin(session, id, request, outbox)),
             Ok(Message::Notification(notification)) => {
                 self.pass_on(session, notification);
@@ -113,11 +112,7 @@ impl Host {
             }
             // The id of a response is one of ours, and could be mistaken for a request's.
             Err(Malformed { outline, error }) if outline.is_response => {
-                session.take_answer(Response {
-                    id: outline.id,
-                    outcome: Err(error.clone()),
-                    extra: Default::default(),
-                });
+                session.take_answer(Response::new(outline.id, Err(error.clone())));
                 Some(refuse(Value::Null, error))
             }
             Err(Malformed { outline, error }) => Some(refuse(outline.id, error)),
@@ -128,7 +123,8 @@ impl Host {
         match notification.method.as_str() {
             INITIALIZED => _ = session.ready.set(()),
             CANCELLED => {
-                if let Some(cancel) = session.running.lock().get(&notification.params["requestId"].to_string()) {
+                let id = notification.params["requestId"].to_string();
+                if let Some(cancel) = session.running.lock().get(&id) {
                     cancel.cancel();
                 }
             }
@@ -168,10 +164,12 @@ impl Host {
         cx.progress_token = request.meta(META_PROGRESS).cloned();
 
         let key = id.to_string();
-        match session.running.lock().entry(key.clone()) {
-            std::collections::hash_map::Entry::Vacant(entry) => entry.insert(cx.cancel.clone()),
-            _ => return refuse(id, RpcError::new(RpcError::INVALID_REQUEST, "A request with this id is still open")),
-        };
+        let mut running = session.running.lock();
+        if running.contains_key(&key) {
+            let problem = "A request with this id is still open";
+            return refuse(id, RpcError::invalid_request(problem));
+        }
+        running.insert(key.clone(), cx.cancel.clone());
         let exchange = Exchange { host: self.clone(), session: session.clone(), outbox: outbox.clone(), id, cx };
         Box::pin(async move {
             defer!(drop(exchange.session.running.lock().remove(&key)));
@@ -186,23 +184,27 @@ impl Host {
                 outcome = AssertUnwindSafe(answer).catch_unwind() => outcome.unwrap_or_else(|_| Err(RpcError::fault("the server failed"))),
             };
             let extra = std::mem::take(&mut *exchange.cx.response_extra.lock());
-            (!exchange.cx.cancel.is_cancelled())
-                .then(|| Message::Response(Response { id: exchange.id.clone(), outcome, extra }))
+            let id = exchange.id.clone();
+            let response = Message::Response(Response { id, outcome, extra });
+            (!exchange.cx.cancel.is_cancelled()).then_some(response)
         })
     }
 
     /// What the server says about itself, without its lists.
     pub(super) async fn greeting(&self, cx: &Context) -> Result<Metadata, RpcError> {
         let outcome = self.server.get_metadata(&cx.with_lists(&[])).await;
-        *self.start_failure.lock() = outcome.as_ref().err().filter(|error| error.is_fault()).cloned();
+        let error = outcome.as_ref().err();
+        *self.start_failure.lock() = error.filter(|error| error.is_fault()).cloned();
         let mut metadata = outcome?;
         metadata.declare_lists();
+        let info = &mut metadata.info;
         if let Some(name) = &self.name {
-            metadata.info.shift_remove("title");
-            metadata.info.insert("name".to_owned(), name.as_str().into());
+            info.shift_remove("title");
+            info.insert("name".to_owned(), name.as_str().into());
         }
-        metadata.info.entry("name").or_insert("holodeck".into());
-        metadata.info.entry("version").or_insert(env!("CARGO_PKG_VERSION").into());
+        for (key, ours) in into_members(protocol::implementation()) {
+            info.entry(key).or_insert(ours);
+        }
         Ok(metadata)
     }
 
@@ -210,10 +212,12 @@ impl Host {
     pub(super) fn unsubscribe(&self, uris: Vec<String>, cx: &Context) {
         // This may be called from a destructor, after the runtime has gone.
         let Some(runtime) = Handle::try_current().ok().filter(|_| !uris.is_empty()) else { return };
-        let (server, cx) = (self.server.clone(), Context::new(cx.caller.clone(), Arc::new(drop::<Notification>)));
+        let cx = Context::new(cx.caller.clone(), Arc::new(drop::<Notification>));
+        let server = self.server.clone();
         runtime.spawn(async move {
             for uri in uris {
-                let _ = server.handle_request(Request::new(UNSUBSCRIBE, serde_json::json!({"uri": uri})), &cx).await;
+                let request = Request::new(UNSUBSCRIBE, serde_json::json!({"uri": uri}));
+                let _ = server.handle_request(request, &cx).await;
             }
         });
     }

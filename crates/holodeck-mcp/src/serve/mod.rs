@@ -10,7 +10,6 @@ mod session;
 mod stdio;
 mod suspend;
 
-use std::fmt;
 use std::net::SocketAddr;
 
 use holodeck_core::{CancellationToken, Secret};
@@ -67,19 +66,14 @@ impl Service {
         output: impl AsyncWrite + Unpin + Send,
     ) -> Result<(), McpError> {
         let host = Host::new(self.server, self.name);
-        let outcome = self.stop.run_until_cancelled(stdio::run(&host, self.token, input, output)).await;
+        let serving = stdio::run(&host, self.token, input, output);
+        let outcome = self.stop.run_until_cancelled(serving).await;
         host.server.shutdown().await;
         outcome.unwrap_or(Ok(()))
     }
 
     /// Listens for Streamable HTTP at `/mcp` of `address`. Port 0 picks a free one.
     pub async fn bind(self, address: SocketAddr) -> Result<HttpService, McpError> {
-        HttpService::bind(Host::new(self.server, self.name), address, self.stop).await
-    }
-}
-
-impl fmt::Debug for Service {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Service").field("name", &self.name).finish_non_exhaustive()
+        HttpService::bind(HttpRoute::new(self), address).await
     }
 }

@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 
-use crate::RpcError;
 use crate::wire::message::Message;
 
 /// How far a client may fall behind before notifications to it are dropped.
@@ -50,7 +49,8 @@ impl Backlog {
 impl Outbox {
     pub(super) fn new(backlog: &Backlog) -> (Self, mpsc::UnboundedReceiver<Outgoing>) {
         let (queue, queued) = mpsc::unbounded_channel();
-        (Self { queue, backlog: backlog.clone() }, queued)
+        let backlog = backlog.clone();
+        (Self { queue, backlog }, queued)
     }
 
     pub(super) fn is_open(&self) -> bool {
@@ -65,7 +65,7 @@ impl Outbox {
     /// Queues a response. Their number is bounded by the slots for open requests.
     pub(super) fn respond(&self, response: &Message, slot: Option<OwnedSemaphorePermit>) {
         let code = match response {
-            Message::Response(response) => response.outcome.as_ref().err().map(|error: &RpcError| error.code),
+            Message::Response(answer) => answer.outcome.as_ref().err().map(|error| error.code),
             _ => None,
         };
         self.push(response.to_json(), Some(code), slot);
@@ -81,7 +81,8 @@ impl Outbox {
     fn push(&self, json: String, ending: Option<Option<i64>>, slot: Option<OwnedSemaphorePermit>) -> bool {
         let bytes = json.len() + OVERHEAD;
         self.backlog.0.fetch_add(bytes, Ordering::Relaxed);
-        self.queue.send(Outgoing { json, ending, _weight: Weight(self.backlog.clone(), bytes), _slot: slot }).is_ok()
+        let outgoing = Outgoing { json, ending, _weight: Weight(self.backlog.clone(), bytes), _slot: slot };
+        self.queue.send(outgoing).is_ok()
     }
 }
 

@@ -9,18 +9,20 @@ use async_trait::async_trait;
 use holodeck_core::CancellationToken;
 use parking_lot::Mutex;
 use scopeguard::defer;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{SetOnce, oneshot};
+use tokio::time::timeout;
 
 use super::broadcast::Membership;
 use super::outbox::{Backlog, Outbox};
 use crate::wire::message::{Message, Response};
-use crate::wire::protocol::{self, CANCELLED, LOG_MESSAGE, RESOURCE_UPDATED};
+use crate::wire::protocol::{self, LOG_MESSAGE, RESOURCE_UPDATED};
 use crate::{Caller, Client, Notification, Request, RpcError};
 
 /// How long a client, which may be waiting for a person, has to answer a question.
 pub(super) const ANSWER_WAIT: Duration = Duration::from_secs(600);
 
+#[derive(Default)]
 pub(super) struct Session {
     pub(super) caller: Mutex<Arc<Caller>>,
     /// Fires when the client has gone, and cancels its requests.
@@ -47,14 +49,8 @@ impl Session {
             caller: Mutex::new(Arc::new(caller)),
             silent: ended.child_token(),
             ended,
-            ready: SetOnce::new(),
-            backlog: Backlog::default(),
-            standalone: Mutex::default(),
-            subscriptions: Mutex::default(),
-            membership: Mutex::default(),
-            running: Mutex::default(),
-            questions: Mutex::default(),
             next_question: AtomicU64::new(1),
+            ..Self::default()
         })
     }
 
@@ -66,8 +62,14 @@ impl Session {
         change(Arc::make_mut(&mut self.caller.lock()));
     }
 
+    pub(super) fn client(self: &Arc<Self>, outbox: Option<Outbox>) -> SessionClient {
+        let session = self.clone();
+        SessionClient { session, outbox }
+    }
+
     pub(super) fn take_answer(&self, response: Response) {
-        if let Some(asker) = response.id.as_u64().and_then(|id| self.questions.lock().remove(&id)) {
+        let id = response.id.as_u64();
+        if let Some(asker) = id.and_then(|id| self.questions.lock().remove(&id)) {
             let _ = asker.send(response.outcome);
         }
     }
@@ -80,14 +82,15 @@ impl Session {
 }
 
 pub(super) struct SessionClient {
-    pub(super) session: Arc<Session>,
+    session: Arc<Session>,
     /// The stream of the request, if this is for one.
-    pub(super) outbox: Option<Outbox>,
+    outbox: Option<Outbox>,
 }
 
 impl SessionClient {
     fn send(&self, message: &Message) -> bool {
-        let outbox = self.outbox.clone().filter(Outbox::is_open).or_else(|| self.session.standalone.lock().clone());
+        let own = self.outbox.clone().filter(Outbox::is_open);
+        let outbox = own.or_else(|| self.session.standalone.lock().clone());
         outbox.is_some_and(|outbox| outbox.offer(message))
     }
 
@@ -97,7 +100,8 @@ impl SessionClient {
         match notification.method.as_str() {
             LOG_MESSAGE => protocol::is_logged(notification, caller.log_level.as_deref().unwrap_or("debug")),
             RESOURCE_UPDATED if caller.shared => {
-                session.subscriptions.lock().iter().any(|uri| protocol::concerns(notification, uri))
+                let uris = session.subscriptions.lock();
+                uris.iter().any(|uri| protocol::concerns(notification, uri))
             }
             _ => self.outbox.is_some() || session.ready.initialized(),
         }
@@ -126,7 +130,7 @@ impl Client for SessionClient {
             session.questions.lock().insert(id, asker);
             defer! {
                 if session.questions.lock().remove(&id).is_some() {
-                    self.send(&Message::Notification(Notification::new(CANCELLED, json!({"requestId": id}))));
+                    self.send(&Message::cancellation(id));
                 }
             }
             if !self.send(&Message::Request(id.into(), request)) {
@@ -134,7 +138,8 @@ impl Client for SessionClient {
             }
             answer.await.ok()
         };
-        let answer = tokio::time::timeout(ANSWER_WAIT, session.silent.run_until_cancelled(ask)).await;
-        answer.ok().flatten().flatten().unwrap_or_else(|| Err(RpcError::fault("the client did not answer")))
+        let ask = session.silent.run_until_cancelled(ask);
+        let answer = timeout(ANSWER_WAIT, ask).await.ok().flatten().flatten();
+        answer.unwrap_or_else(|| Err(RpcError::fault("the client did not answer")))
     }
 }

@@ -27,7 +27,7 @@ pub(super) async fn run(
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
 ) -> Result<(), McpError> {
-    let session = Session::new(Caller { token, ..Caller::local() });
+    let session = Session::new(Caller { token, ..Caller::default() });
     defer!(session.end());
     let (outbox, queued) = Outbox::new(&session.backlog);
     *session.standalone.lock() = Some(outbox.clone());
@@ -36,14 +36,16 @@ pub(super) async fn run(
     let read = async {
         let mut lines = Lines::new(input);
         let ending = loop {
-            let line = match lines.next().await {
-                Ok(Some(line)) => line,
+            let payload = match lines.next().await {
+                Ok(Some(Ok(line))) => Payload::parse(&line),
+                Ok(Some(Err(oversized))) => Payload::One(Err(oversized)),
                 Err(endless) if endless.kind() == ErrorKind::InvalidData => {
-                    break Err(McpError::Unavailable(format!("the client was cut off: {endless}")));
+                    let message = format!("the client was cut off: {endless}");
+                    break Err(McpError::Unavailable(message));
                 }
                 Ok(None) | Err(_) => break Ok(()),
             };
-            let payload = line.map_or_else(|oversized| Payload::One(Err(oversized)), |line| Payload::parse(&line));
+
             let mut slot = None;
             // Answers and cancellations are what frees slots, so they need none.
             if !matches!(payload, Payload::One(Ok(Message::Response(_) | Message::Notification(_)))) {
@@ -70,7 +72,8 @@ pub(super) async fn run(
             _ => Ok(()),
         },
     };
-    host.start_failure.lock().take().map_or(ending, |error| Err(error.into()))
+    let start_failure = host.start_failure.lock().take();
+    start_failure.map_or(ending, |error| Err(error.into()))
 }
 
 async fn write(
@@ -103,25 +106,27 @@ pub(super) fn standard_streams() -> (Input, Output) {
 
     use tokio::net::{UnixStream, unix::pipe};
 
-    fn socket(stream: BorrowedFd<'_>) -> std::io::Result<UnixStream> {
+    let socket = |stream: BorrowedFd<'_>| {
         let socket = std::os::unix::net::UnixStream::from(stream.try_clone_to_owned()?);
         socket.local_addr()?;
         socket.set_nonblocking(true)?;
         UnixStream::from_std(socket)
-    }
-
-    let (stdin, stdout) = (std::io::stdin(), std::io::stdout());
-    let input: Input = match stdin.as_fd().try_clone_to_owned().and_then(pipe::Receiver::from_owned_fd) {
-        Ok(pipe) => Box::new(pipe),
-        Err(_) => {
-            socket(stdin.as_fd()).map_or_else(|_| Box::new(tokio::io::stdin()) as Input, |socket| Box::new(socket))
-        }
     };
-    let output: Output = match stdout.as_fd().try_clone_to_owned().and_then(pipe::Sender::from_owned_fd) {
+    let (stdin, stdout) = (std::io::stdin(), std::io::stdout());
+    let copy = |stream: BorrowedFd<'_>| stream.try_clone_to_owned();
+    let input: Input = match copy(stdin.as_fd()).and_then(pipe::Receiver::from_owned_fd) {
         Ok(pipe) => Box::new(pipe),
-        Err(_) => {
-            socket(stdout.as_fd()).map_or_else(|_| Box::new(tokio::io::stdout()) as Output, |socket| Box::new(socket))
-        }
+        Err(_) => match socket(stdin.as_fd()) {
+            Ok(socket) => Box::new(socket),
+            Err(_) => Box::new(tokio::io::stdin()),
+        },
+    };
+    let output: Output = match copy(stdout.as_fd()).and_then(pipe::Sender::from_owned_fd) {
+        Ok(pipe) => Box::new(pipe),
+        Err(_) => match socket(stdout.as_fd()) {
+            Ok(socket) => Box::new(socket),
+            Err(_) => Box::new(tokio::io::stdout()),
+        },
     };
     (input, output)
 }

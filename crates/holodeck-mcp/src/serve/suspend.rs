@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::host::Exchange;
 use super::session::ANSWER_WAIT;
 use crate::caller::{Identity, random_id};
-use crate::wire::Object;
+use crate::wire::members_of;
 use crate::wire::protocol::{META_PROGRESS, PROGRESS};
 use crate::{Client, Context, Notification, Request, RpcError, Server};
 
@@ -58,13 +58,16 @@ impl Default for Suspended {
     }
 }
 
-pub(super) async fn run(Exchange { host, cx, .. }: &Exchange, request: Request) -> Result<Value, RpcError> {
+pub(super) async fn run(exchange: &Exchange, request: Request) -> Result<Value, RpcError> {
+    let Exchange { host, cx, .. } = exchange;
     let suspended = &host.suspended;
-    let owner = (cx.caller.identity(), request.method.clone(), request.target().map(str::to_owned));
-    let mut call = match request.params["requestState"].as_str().filter(|state| state.starts_with(&suspended.prefix)) {
+    let target = request.target().map(str::to_owned);
+    let owner = (cx.caller.identity(), request.method.clone(), target);
+    let state = request.params["requestState"].as_str();
+    let mut call = match state.filter(|state| state.starts_with(&suspended.prefix)) {
         Some(state) => {
             let mut call = suspended.take(state, &owner)?;
-            for (key, answer) in request.params["inputResponses"].as_object().into_iter().flatten() {
+            for (key, answer) in members_of(&request.params["inputResponses"]) {
                 call.open.remove(key).map(|(_, asker)| asker.send(answer.clone()));
             }
             *call.relay.current.lock() = Some(cx.clone());
@@ -84,22 +87,25 @@ pub(super) async fn run(Exchange { host, cx, .. }: &Exchange, request: Request) 
         call.add(question);
     }
     call.relay.current.lock().take();
-    let describe = |question: &Request| match &question.params {
-        Value::Null => json!({"method": question.method}),
-        params => json!({"method": question.method, "params": params}),
-    };
-    let questions: Object = call.open.iter().map(|(key, (question, _))| (key.clone(), describe(question))).collect();
+    let mut questions = json!({});
+    for (key, (question, _)) in &call.open {
+        questions[key] = match &question.params {
+            Value::Null => json!({"method": question.method}),
+            params => json!({"method": question.method, "params": params}),
+        };
+    }
     Ok(json!({"resultType": "input_required", "inputRequests": questions, "requestState": suspended.keep(call)?}))
 }
 
 impl Suspended {
     fn take(&self, state: &str, owner: &Owner) -> Result<Call, RpcError> {
         let mut calls = self.calls.lock();
-        let is_theirs = calls.get(state).is_some_and(|(call, _)| call.owner == *owner);
-        let call = is_theirs.then(|| calls.remove(state)).flatten();
-        call.map(|(call, _)| call).ok_or_else(|| {
-            RpcError::invalid_params("`requestState` has expired, has been used, or is another request's")
-        })
+        let is_theirs = matches!(calls.get(state), Some((call, _)) if call.owner == *owner);
+        if is_theirs && let Some((call, _)) = calls.remove(state) {
+            return Ok(call);
+        }
+        let problem = "`requestState` has expired, has been used, or is another request's";
+        Err(RpcError::invalid_params(problem))
     }
 
     fn keep(&self, call: Call) -> Result<String, RpcError> {
@@ -124,9 +130,18 @@ impl Call {
         let relay =
             Arc::new(Relay { current: Mutex::new(Some(cx.clone())), caller: cx.caller.clone(), questions: sender });
         let cancel = CancellationToken::new();
-        let (server, cx) = (server.clone(), Context { client: relay.clone(), cancel: cancel.clone(), ..cx.clone() });
-        let task = AbortOnDropHandle::new(tokio::spawn(async move { server.handle_request(request, &cx).await }));
-        Self { owner, task, relay, questions, open: HashMap::new(), asked: 0, _cancel: cancel.drop_guard() }
+        let cx = cx.with(|cx| (cx.client, cx.cancel) = (relay.clone(), cancel.clone()));
+        let server = server.clone();
+        let task = tokio::spawn(async move { server.handle_request(request, &cx).await });
+        Self {
+            owner,
+            task: AbortOnDropHandle::new(task),
+            relay,
+            questions,
+            open: HashMap::new(),
+            asked: 0,
+            _cancel: cancel.drop_guard(),
+        }
     }
 
     fn add(&mut self, question: (Request, Asker)) {

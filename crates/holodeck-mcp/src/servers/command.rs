@@ -1,11 +1,10 @@
-use std::fmt;
 use std::path::PathBuf;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::Environment;
-use holodeck_core::process::{Finished, Program, ProgramError};
+use holodeck_core::process::{Program, ProgramError};
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
@@ -23,13 +22,14 @@ const MAX_RUNNING: usize = 16;
 pub struct CommandLine {
     /// Its arguments are the templates.
     program: Program,
-    stdin: Option<String>,
-    timeout: Duration,
+    pub(crate) stdin: Option<String>,
+    pub(crate) timeout: Duration,
 }
 
 pub(super) struct Runner {
     command: CommandLine,
-    names: Vec<String>,
+    /// Of the tool's schema.
+    properties: Value,
     running: Semaphore,
 }
 
@@ -46,7 +46,8 @@ pub(super) enum CommandError {
 impl CommandLine {
     /// Of this process's variables, `program` gets only those that any program needs.
     pub fn new(program: impl Into<PathBuf>, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self::of(Program::new(program, args.into_iter().map(Into::<String>::into), &Environment::from_process()))
+        let args = args.into_iter().map(Into::<String>::into);
+        Self::of(Program::new(program, args, &Environment::from_process()))
     }
 
     pub(crate) fn of(program: Program) -> Self {
@@ -72,16 +73,19 @@ impl CommandLine {
     }
 
     pub(super) fn into_runner(self, schema: &Value) -> Arc<Runner> {
-        let names =
-            schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys().cloned()).collect();
-        Arc::new(Runner { command: self, names, running: Semaphore::new(MAX_RUNNING) })
+        Arc::new(Runner {
+            command: self,
+            properties: schema["properties"].clone(),
+            running: Semaphore::new(MAX_RUNNING),
+        })
     }
 }
 
 impl Runner {
     /// The parameter whose placeholder `text` starts with, and the text after it.
     fn placeholder<'a>(&self, text: &'a str) -> Option<(&'a str, &'a str)> {
-        text.strip_prefix('{')?.split_once('}').filter(|(name, _)| self.names.iter().any(|known| known == name))
+        let (name, rest) = text.strip_prefix('{')?.split_once('}')?;
+        self.properties.get(name).map(|_| (name, rest))
     }
 
     /// `None` if a placeholder has no value. Values are not searched for more placeholders.
@@ -89,7 +93,8 @@ impl Runner {
         let mut filled = String::new();
         while let Some(first) = template.chars().next() {
             template = if let Some((name, rest)) = self.placeholder(template) {
-                filled.push_str(&as_text(arguments.get(name).filter(|value| !value.is_null())?));
+                let value = arguments.get(name).filter(|value| !value.is_null())?;
+                filled.push_str(&as_text(value));
                 rest
             } else {
                 filled.push(first);
@@ -102,15 +107,15 @@ impl Runner {
     fn args(&self, arguments: &Value) -> Result<Vec<String>, CommandError> {
         let mut args = Vec::new();
         let mut options_ended = false;
-        for template in self.command.program.args.iter().filter_map(|arg| arg.to_str()) {
+        let templates = self.command.program.args.iter();
+        for template in templates.filter_map(|arg| arg.to_str()) {
             let leading = self.placeholder(template);
-            let filled =
-                match leading.filter(|(_, rest)| rest.is_empty()).and_then(|(name, _)| arguments[name].as_array()) {
-                    Some(items) => items.iter().map(as_text).collect(),
-                    None => Vec::from_iter(self.fill(template, arguments)),
-                };
-            if let Some((name, _)) = leading.filter(|_| !options_ended && filled.iter().any(|arg| arg.starts_with('-')))
-            {
+            let filled = match leading.map(|(name, rest)| (&arguments[name], rest)) {
+                Some((Value::Array(items), "")) => items.iter().map(as_text).collect(),
+                _ => Vec::from_iter(self.fill(template, arguments)),
+            };
+            let is_option = !options_ended && filled.iter().any(|arg| arg.starts_with('-'));
+            if is_option && let Some((name, _)) = leading {
                 return Err(CommandError::LooksLikeOption(name.to_owned()));
             }
             options_ended |= template == "--";
@@ -122,23 +127,20 @@ impl Runner {
     pub(super) async fn run(self: Arc<Self>, arguments: Value) -> Result<String, CommandError> {
         let mut program = self.command.program.clone();
         program.args = self.args(&arguments)?.into_iter().map(Into::into).collect();
-        let input =
-            self.command.stdin.as_ref().and_then(|template| self.fill(template, &arguments)).unwrap_or_default();
+        let template = self.command.stdin.as_deref().unwrap_or_default();
+        let input = self.fill(template, &arguments).unwrap_or_default();
         let _slot = self.running.acquire().await;
-        let Finished { status, stdout, stderr } = program.run(input, self.command.timeout, MAX_OUTPUT_BYTES).await?;
-        if status.success() {
-            return Ok(stdout);
+        let limit = self.command.timeout;
+        let run = program.run(input, limit, MAX_OUTPUT_BYTES).await?;
+        if run.status.success() {
+            return Ok(run.stdout);
         }
-        Err(CommandError::Failed(status, stdout + stderr.last_lines(usize::MAX).await.as_str()))
+        let output = run.stdout + run.stderr.last_lines(usize::MAX).await.as_str();
+        Err(CommandError::Failed(run.status, output))
     }
 }
 
 fn as_text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-impl fmt::Debug for CommandLine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CommandLine").field("program", &self.program.command).finish_non_exhaustive()
-    }
+    let text = value.as_str();
+    text.map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -1,5 +1,3 @@
-use std::fmt;
-
 use async_trait::async_trait;
 use futures::future::{BoxFuture, FutureExt, TryFutureExt};
 use holodeck_core::Schema;
@@ -21,8 +19,8 @@ pub struct Tools(IndexMap<String, Tool>);
 
 struct Tool {
     listing: Value,
-    /// Set if its schema is not valid.
-    fault: Option<RpcError>,
+    /// Of its schema.
+    validity: Result<(), RpcError>,
     handler: Handler,
 }
 
@@ -39,10 +37,9 @@ impl Tools {
         F: Fn(Value, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<String, String>> + Send + 'static,
     {
+        let fault = |error| RpcError::fault(format!("the schema of `{name}` {error}"));
         let tool = Tool {
-            fault: Schema::compile(&schema)
-                .err()
-                .map(|error| RpcError::fault(format!("the schema of `{name}` {error}"))),
+            validity: Schema::compile(&schema).map(drop).map_err(fault),
             listing: json!({"name": name, "description": description, "inputSchema": schema}),
             handler: Box::new(move |arguments, cx| handler(arguments, cx).boxed()),
         };
@@ -54,7 +51,8 @@ impl Tools {
     pub fn command(self, name: &str, description: &str, schema: Value, command: CommandLine) -> Self {
         let runner = command.into_runner(&schema);
         self.tool(name, description, schema, move |arguments, _| {
-            runner.clone().run(arguments).map_err(|error| error.to_string())
+            let run = runner.clone().run(arguments);
+            run.map_err(|error| error.to_string())
         })
     }
 }
@@ -64,7 +62,7 @@ impl Server for Tools {
     async fn get_metadata(&self, _: &Context) -> Result<Metadata, RpcError> {
         let mut metadata = Metadata::default();
         for tool in self.0.values() {
-            tool.fault.clone().map_or(Ok(()), Err)?;
+            tool.validity.clone()?;
             metadata.tools.push(tool.listing.clone());
         }
         metadata.capabilities.insert("tools".to_owned(), json!({}));
@@ -76,9 +74,12 @@ impl Server for Tools {
             return Err(RpcError::method_not_found(&request.method));
         }
         let name = request.tool().unwrap_or_default();
-        let tool = self.0.get(name).ok_or_else(|| RpcError::unknown_tool(name))?;
-        tool.fault.clone().map_or(Ok(()), Err)?;
-        let arguments = if request.arguments().is_null() { &json!({}) } else { request.arguments() };
+        let Some(tool) = self.0.get(name) else { return Err(RpcError::unknown_tool(name)) };
+        tool.validity.clone()?;
+        let arguments = match request.arguments() {
+            Value::Null => &json!({}),
+            given => given,
+        };
         let outcome = match validate(&tool.listing["inputSchema"], arguments) {
             Ok(arguments) => (tool.handler)(arguments, cx.clone()).await,
             // A model can mend its arguments only if it is shown the problem, so that is a result.
@@ -88,11 +89,5 @@ impl Server for Tools {
             Ok(text) => json!({"content": [{"type": "text", "text": text}]}),
             Err(text) => json!({"content": [{"type": "text", "text": text}], "isError": true}),
         })
-    }
-}
-
-impl fmt::Debug for Tools {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
     }
 }

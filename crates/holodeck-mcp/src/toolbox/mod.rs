@@ -2,27 +2,24 @@
 
 mod catalog;
 mod output;
-mod steps;
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use holodeck_core::agent::McpTool;
+use holodeck_core::agent::{McpTool, Middleware};
 use holodeck_core::mcp_error::failed_call;
-use holodeck_core::{CancellationToken, Environment, Notices, ToolOutput, ToolSpec};
+use holodeck_core::{CancellationToken, Checker, Environment, Notices, Redactor, ToolOutput, ToolSpec};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::catalog::Catalog;
-use self::steps::chain_of;
-pub use self::steps::check_tool;
-use crate::middleware::{self, MockSteps, ServerKeys, Setup, TOKEN_VARIABLE};
-use crate::wire::long_integers;
+use crate::client::allowed_tools;
+use crate::middleware::{self, ServerKeys, Setup, TOKEN_VARIABLE};
 use crate::wire::protocol::{self, GET_PROMPT};
+use crate::wire::{items_of, long_integers};
 use crate::{Chain, Context, Endpoint, External, McpError, Next, Notification, Request, RpcError, Server, mcp_chain};
 
 /// Keeps a server that announces a change on every listing from taking a whole core.
@@ -34,7 +31,6 @@ pub struct McpToolbox {
     /// Where calls enter.
     front: Next,
     refresher: AbortOnDropHandle<()>,
-    mocks: MockSteps,
 }
 
 impl McpToolbox {
@@ -47,28 +43,42 @@ impl McpToolbox {
     ) -> Result<Self, McpError> {
         let mut endpoint = Endpoint::from_tool(tool, base_dir, env)?.notices(notices.clone());
         endpoint.secrets.add(&middleware::secrets_of(env));
-        let setup = Setup::new(base_dir, notices, endpoint.secrets.clone());
-        let chain = chain_of(tool, &setup)?;
-        let server = mcp_chain().then(ServerKeys::of(tool)).then(chain).then(External::new(endpoint));
+        let setup = Setup::new(base_dir, notices, &endpoint.secrets);
+        let mut check = Checker::default();
+        let own = build(tool, &setup, &mut check);
+        let named = |finding: &String| format!("MCP server `{}`: {finding}", tool.name);
+        for warning in check.warnings() {
+            notices.warn(named(&warning));
+        }
+        let errors: Vec<_> = check.errors().iter().map(named).collect();
+        if !errors.is_empty() {
+            return Err(McpError::Config(errors.join("\n")));
+        }
+        let chain = mcp_chain().then(ServerKeys::of(tool)).then(own);
+        let server = chain.then(External::new(endpoint));
 
-        let (stale, changed) = (Arc::new(AtomicBool::new(false)), Arc::new(Notify::new()));
-        let (flag, wake) = (stale.clone(), changed.clone());
-        let cx = env.secret(TOKEN_VARIABLE).into_iter().fold(Context::default(), |cx, token| cx.with_token(token));
+        let mut cx = Context::default();
+        Arc::make_mut(&mut cx.caller).token = env.secret(TOKEN_VARIABLE);
+        let catalog = Arc::new(Catalog::new(tool, server.clone(), cx.clone(), setup));
+        let changed = Arc::new(Notify::new());
+        let (stale, wake) = (catalog.stale.clone(), changed.clone());
         server.attach(cx.with_client(move |notification: Notification| {
-            if protocol::list_change(&notification.method).is_some_and(|change| change.capability != "resources") {
-                flag.store(true, Ordering::SeqCst);
+            let change = protocol::list_change(&notification.method);
+            if change.is_some_and(|change| change.capability != "resources") {
+                stale.store(true, Ordering::SeqCst);
                 wake.notify_one();
             }
         }));
-        let catalog = Arc::new(Catalog::new(tool, server, cx, notices, stale));
         if let Err(error) = catalog.load().await {
-            catalog.server.shutdown().await;
-            return Err(match error.code == RpcError::UNAUTHORIZED || setup.findings.take().is_err() {
-                true => McpError::Config(format!("MCP server `{}`: {error}", tool.name)),
-                false => error.into(),
-            });
+            server.shutdown().await;
+            if error.code == RpcError::UNAUTHORIZED || catalog.setup.take_failure().is_err() {
+                return Err(McpError::Config(named(&error.message)));
+            }
+            return Err(error.into());
         }
-        catalog.warn_of_missing_tools();
+        if tool.load_tools {
+            catalog.warn_of_missing_tools(allowed_tools(tool));
+        }
 
         let watched = catalog.clone();
         let refresher = tokio::spawn(async move {
@@ -78,18 +88,14 @@ impl McpToolbox {
                 tokio::time::sleep(REFRESH_PAUSE).await;
             }
         });
-        Ok(Self {
-            front: catalog.server.clone(),
-            catalog,
-            refresher: AbortOnDropHandle::new(refresher),
-            mocks: setup.mocks,
-        })
+        Ok(Self { catalog, front: server, refresher: AbortOnDropHandle::new(refresher) })
     }
 
     /// Sends calls through `chain` first.
     #[must_use]
-    pub fn behind(self, chain: Chain) -> Self {
-        Self { front: chain.then(self.front), ..self }
+    pub fn behind(mut self, chain: Chain) -> Self {
+        self.front = chain.then(self.front);
+        self
     }
 
     /// The tools under the server's own names. It is the same `Arc` until the list changes.
@@ -112,8 +118,8 @@ impl McpToolbox {
             Ok(result) => output::of_result(&result),
             Err(error) if error.is_fault() => ToolOutput::fault(error.message),
             Err(error) => {
-                let text = error.data.as_ref().map_or_else(|| error.to_string(), |data| format!("{error} {data}"));
-                failed_call(Some(error.code), text)
+                let data = error.data.map(|data| format!(" {data}"));
+                failed_call(Some(error.code), error.message + data.as_deref().unwrap_or(""))
             }
         }
     }
@@ -125,18 +131,19 @@ impl McpToolbox {
         arguments: Value,
         cancel: &CancellationToken,
     ) -> Result<Vec<(String, String)>, RpcError> {
-        let result =
-            self.request(Request::new(GET_PROMPT, json!({"name": name, "arguments": arguments})), cancel).await?;
+        let request = Request::new(GET_PROMPT, json!({"name": name, "arguments": arguments}));
+        let result = self.request(request, cancel).await?;
         let message = |message: &Value| {
-            (message["role"].as_str().unwrap_or("user").to_owned(), output::block_text(&message["content"]))
+            let role = message["role"].as_str().unwrap_or("user");
+            (role.to_owned(), output::block_text(&message["content"]))
         };
-        Ok(result["messages"].as_array().into_iter().flatten().map(message).collect())
+        Ok(items_of(&result["messages"]).iter().map(message).collect())
     }
 
     /// Stops the server: closes its input, then sends SIGTERM, then SIGKILL.
     pub async fn shutdown(&self) {
         self.refresher.abort();
-        self.mocks.report_idle();
+        self.catalog.setup.report_idle_mocks();
         self.catalog.server.shutdown().await;
     }
 
@@ -148,12 +155,35 @@ impl McpToolbox {
             self.catalog.refresh().await;
             outcome
         };
-        cancel.run_until_cancelled(work).await.unwrap_or_else(|| Err(RpcError::fault("the call was cancelled")))
+        let outcome = cancel.run_until_cancelled(work).await;
+        outcome.unwrap_or_else(|| Err(RpcError::fault("the call was cancelled")))
     }
 }
 
-impl fmt::Debug for McpToolbox {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("McpToolbox").field("name", &self.catalog.name).finish_non_exhaustive()
-    }
+/// Checks what can be checked without starting the server.
+pub fn check_tool(tool: &McpTool, base_dir: &Path, check: &mut Checker) {
+    let mut setup = Setup::new(base_dir, &Notices::default(), &Redactor::default());
+    setup.dry_run = true;
+    let _ = build(tool, &setup, check);
+}
+
+/// All of an agent's conversations share the chain, so no step may count for one of them.
+fn build(tool: &McpTool, setup: &Setup, check: &mut Checker) -> Chain {
+    Endpoint::check(tool, check);
+    let mut is_recorded = false;
+    check.each("middleware", &tool.middleware, |step, check| match step {
+        Middleware::Mock(mocks) => check.each("mock", mocks, |mock, check| {
+            if mock.times.is_some() {
+                check.error("times", "would be used up across all cases here; move this mock to the agent's `mocks`");
+            }
+        }),
+        Middleware::Record(_) | Middleware::Replay(_) => {
+            is_recorded = true;
+            check
+                .error("", "is for `holodeck proxy`; for an agent, run `holodeck test --record DIR` or `--replay DIR`");
+        }
+        _ => {}
+    });
+    let steps = if is_recorded { &[][..] } else { &tool.middleware };
+    middleware::build("middleware", steps, setup, check)
 }

@@ -5,11 +5,13 @@ use holodeck_core::mcp_error::failed_call;
 use serde_json::Value;
 
 use crate::wire::protocol::is_complete;
+use crate::wire::text_of;
 
 pub(super) fn of_result(result: &Value) -> ToolOutput {
     let structured = result.get("structuredContent").filter(|value| !value.is_null());
     let is_error = result["isError"] == true;
-    let no_result = |cause: &str| ToolOutput::fault(format!("the MCP server's answer is not a tool result: {cause}"));
+    let problem = "the MCP server's answer is not a tool result";
+    let no_result = |cause: &str| ToolOutput::fault(format!("{problem}: {cause}"));
     if !is_complete(result) {
         return no_result(&format!("its `resultType` is {}", result["resultType"]));
     }
@@ -20,12 +22,16 @@ pub(super) fn of_result(result: &Value) -> ToolOutput {
         None if structured.is_some() || is_error => &[],
         _ => return no_result("it has no `content` list"),
     };
-    let mut parts: Vec<String> = blocks.iter().map(block_text).filter(|text| !text.is_empty()).collect();
+    let mut parts: Vec<String> = blocks.iter().map(block_text).collect();
+    parts.retain(|text| !text.is_empty());
     if let Some(structured) = structured.filter(|structured| !is_repeated(structured, &parts)) {
         parts.push(structured.to_string());
     }
     let text = parts.join("\n");
-    if is_error { failed_call(None, text) } else { ToolOutput::ok(text) }
+    if is_error {
+        return failed_call(None, text);
+    }
+    ToolOutput::ok(text)
 }
 
 /// Servers are told to give structured content as text too, and SDKs wrap a plain value in an
@@ -34,33 +40,39 @@ fn is_repeated(structured: &Value, parts: &[String]) -> bool {
     let says = |part: &String, value: &Value| {
         value == part || serde_json::from_str::<Value>(part).is_ok_and(|parsed| parsed == *value)
     };
-    let wrapped = structured.as_object().filter(|object| object.len() == 1).and_then(|object| object.values().next());
+    let wrapper = structured.as_object().filter(|object| object.len() == 1);
+    let wrapped = wrapper.and_then(|object| object.values().next());
     let item_by_item = |items: &Vec<Value>| {
         // An item that is itself a content block may hold an image's base64.
-        !items.is_empty()
-            && items.len() == parts.len()
-            && items.iter().zip(parts).all(|(item, part)| says(part, item) || block_text(item) == *part)
+        let is_same = |(item, part)| says(part, item) || block_text(item) == *part;
+        !items.is_empty() && items.len() == parts.len() && items.iter().zip(parts).all(is_same)
     };
     parts.iter().any(|part| says(part, structured) || wrapped.is_some_and(|value| says(part, value)))
         || wrapped.and_then(Value::as_array).is_some_and(item_by_item)
 }
 
 pub(super) fn block_text(block: &Value) -> String {
-    let field = |value: &Value, key: &str| value[key].as_str().unwrap_or_default().to_owned();
     let placeholder = |what: &str, holder: &Value, key: &str| {
-        let bytes = holder[key].as_str().map_or(0, |data| data.trim_end_matches('=').len() * 3 / 4);
+        let bytes = text_of(&holder[key]).trim_end_matches('=').len() * 3 / 4;
         let kind = holder["mimeType"].as_str().unwrap_or("unknown type");
         format!("[{what}: {kind}, {bytes} bytes, not shown]")
     };
     let resource = &block["resource"];
     match block["type"].as_str() {
-        Some("text") => field(block, "text"),
+        Some("text") => text_of(&block["text"]).to_owned(),
         Some(kind @ ("image" | "audio")) => placeholder(kind, block, "data"),
-        Some("resource") if resource["text"].is_string() => field(resource, "text"),
-        Some("resource") => placeholder(&format!("resource {}", field(resource, "uri")), resource, "blob"),
-        Some("resource_link") => format!("[resource {}: {}]", field(block, "name"), field(block, "uri")),
+        Some("resource") if resource["text"].is_string() => text_of(&resource["text"]).to_owned(),
+        Some("resource") => {
+            let what = format!("resource {}", text_of(&resource["uri"]));
+            placeholder(&what, resource, "blob")
+        }
+        Some("resource_link") => {
+            let (name, uri) = (text_of(&block["name"]), text_of(&block["uri"]));
+            format!("[resource {name}: {uri}]")
+        }
         Some(kind) => format!("[{kind} content, not shown]"),
-        None => block.as_str().map_or_else(|| block.to_string(), str::to_owned),
+        None if block.is_string() => text_of(block).to_owned(),
+        None => block.to_string(),
     }
 }
 

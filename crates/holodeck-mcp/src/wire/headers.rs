@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use reqwest::header::HeaderName;
+use reqwest::header::{AsHeaderName, CONTENT_TYPE, HeaderMap, HeaderName};
 use serde_json::Value;
+
+use super::{items_of, members_of};
 
 pub(crate) const SESSION: &str = "mcp-session-id";
 pub(crate) const VERSION: &str = "mcp-protocol-version";
@@ -15,11 +17,21 @@ pub(crate) const JSON: &str = "application/json";
 
 const MARK: &str = "x-mcp-header";
 
+pub(crate) fn text(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+pub(crate) fn has_content_type(headers: &HeaderMap, kind: &str) -> bool {
+    text(headers, CONTENT_TYPE).is_some_and(|given| given.to_ascii_lowercase().starts_with(kind))
+}
+
 /// Text as a header value.
 pub(crate) fn encode(text: &str) -> String {
-    let plain =
-        text.bytes().all(|byte| matches!(byte, b' '..=b'~')) && text.trim() == text && encoded_part(text).is_none();
-    if plain { text.to_owned() } else { format!("=?base64?{}?=", BASE64_STANDARD.encode(text)) }
+    let is_printable = text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+    if is_printable && text.trim() == text && encoded_part(text).is_none() {
+        return text.to_owned();
+    }
+    format!("=?base64?{}?=", BASE64_STANDARD.encode(text))
 }
 
 pub(crate) fn decode(value: &str) -> Option<String> {
@@ -46,12 +58,15 @@ impl HeaderParam {
         let mut found = Vec::new();
         collect(schema, Some(&[]), &mut found)?;
         let distinct: HashSet<_> = found.iter().map(|param| &param.header).collect();
-        if distinct.len() < found.len() { Err("is used twice with the same name") } else { Ok(found) }
+        if distinct.len() < found.len() {
+            return Err("is used twice with the same name");
+        }
+        Ok(found)
     }
 
     /// The argument as text, if it is given.
     pub(crate) fn text(&self, arguments: &Value) -> Option<String> {
-        match self.path.iter().try_fold(arguments, |value, key| value.get(key))? {
+        match self.path.iter().fold(arguments, |value, key| &value[key]) {
             Value::String(text) => Some(text.clone()),
             Value::Bool(flag) => Some(flag.to_string()),
             Value::Number(number) => number.as_f64().map(|number| number.to_string()),
@@ -62,22 +77,23 @@ impl HeaderParam {
 
 /// `path` is `None` below any keyword but `properties`.
 fn collect(schema: &Value, path: Option<&[String]>, found: &mut Vec<HeaderParam>) -> Result<(), &'static str> {
-    if let Value::Array(schemas) = schema {
-        return schemas.iter().try_for_each(|schema| collect(schema, None, found));
+    for item in items_of(schema) {
+        collect(item, None, found)?;
     }
-    for (keyword, value) in schema.as_object().into_iter().flatten() {
+    for (keyword, value) in members_of(schema) {
         match keyword.as_str() {
             MARK => {
-                let path = path.filter(|path| !path.is_empty()).ok_or("is not on a plain property")?;
-                if ["number", "object", "array"].iter().any(|kind| schema["type"] == *kind) {
+                let Some(path @ [_, ..]) = path else { return Err("is not on a plain property") };
+                if matches!(schema["type"].as_str(), Some("number" | "object" | "array")) {
                     return Err("is not on a string, integer or boolean");
                 }
                 let name = value.as_str().filter(|name| !name.is_empty());
-                let header = name.and_then(|name| HeaderName::try_from(format!("mcp-param-{name}")).ok());
-                found.push(HeaderParam { header: header.ok_or("is not a header name")?, path: path.to_vec() });
+                let header = name.and_then(|name| format!("mcp-param-{name}").parse().ok());
+                let (header, path) = (header.ok_or("is not a header name")?, path.to_vec());
+                found.push(HeaderParam { header, path });
             }
             "properties" => {
-                for (name, property) in value.as_object().into_iter().flatten() {
+                for (name, property) in members_of(value) {
                     let path = path.map(|path| [path, std::slice::from_ref(name)].concat());
                     collect(property, path.as_deref(), found)?;
                 }

@@ -51,7 +51,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             if newline.is_some() || at_end {
                 self.length = 0;
                 if let Some(skimmer) = self.overflow.take() {
-                    return Ok(Some(Err(Malformed::oversized(skimmer.finish()))));
+                    return Ok(Some(Err(Malformed::oversized(skimmer.outline))));
                 }
                 let line = std::mem::take(&mut self.line);
                 if !line.trim_ascii().is_empty() {

@@ -8,37 +8,45 @@ use serde::ser::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Number, Value, json};
 
-use super::Object;
+use super::{Object, items_of};
 use crate::Request;
 
 /// The member of a message that holds the digits. It is never read from a peer or sent to one.
 pub(crate) const MEMBER: &str = "$holodeck/long_integers";
 
 /// Adds [`MEMBER`] to each message of `payload` that needs it. `text` is what it was parsed from.
-pub(super) fn note(payload: &mut Value, text: &[u8]) {
-    let mut found =
-        has_long_number(payload).then(|| digits_of(payload, &mut numbers(text))).flatten().unwrap_or_default();
-    let note = |message: &mut Value, mut digits: Option<Value>| {
+pub(super) fn note(mut payload: Value, text: &[u8]) -> Value {
+    let mut found = Value::Null;
+    if has_long_number(&payload) {
+        found = digits_of(&payload, &mut numbers(text)).unwrap_or_default();
+    }
+    let note = |message: &mut Value, digits: Option<&mut Value>| {
         let Some(members) = message.as_object_mut() else { return };
         members.shift_remove(MEMBER);
-        // An id belongs to one hop only.
-        digits.as_mut().and_then(Value::as_object_mut).into_iter().for_each(|digits| drop(digits.shift_remove("id")));
-        members.extend(digits.map(|digits| (MEMBER.to_owned(), digits)));
+        if let Some(Value::Object(mut digits)) = digits.map(Value::take) {
+            // An id belongs to one hop only.
+            digits.shift_remove("id");
+            members.insert(MEMBER.to_owned(), digits.into());
+        }
     };
-    match payload {
+    match &mut payload {
         Value::Array(batch) => {
             for (index, message) in batch.iter_mut().enumerate() {
-                note(message, found.get_mut(index.to_string()).map(Value::take));
+                note(message, found.get_mut(index.to_string()));
             }
         }
-        message => note(message, (!found.is_null()).then_some(found)),
+        message => note(message, Some(&mut found)),
     }
+    payload
 }
 
 /// Makes numbers again of the long integers that are text in a call's arguments, where `schema` wants numbers.
 pub(crate) fn restore(call: &mut Request, schema: &Value) {
-    let digits = call.params.get_mut("arguments").and_then(|arguments| as_numbers(arguments, schema));
-    call.extra.extend(digits.map(|digits| (MEMBER.to_owned(), json!({"params": {"arguments": digits}}))));
+    let arguments = call.params.get_mut("arguments");
+    if let Some(digits) = arguments.and_then(|arguments| as_numbers(arguments, schema)) {
+        let digits = json!({"params": {"arguments": digits}});
+        call.extra.insert(MEMBER.to_owned(), digits);
+    }
 }
 
 fn as_numbers(value: &mut Value, schema: &Value) -> Option<Value> {
@@ -48,8 +56,8 @@ fn as_numbers(value: &mut Value, schema: &Value) -> Option<Value> {
             return Some(std::mem::replace(value, nearest.into()));
         }
         Value::Array(items) => {
-            let indexed = items.iter_mut().enumerate();
-            indexed.filter_map(|(at, item)| Some((at.to_string(), as_numbers(item, &schema["items"])?))).collect()
+            let item = |(at, item): (usize, _)| Some((at.to_string(), as_numbers(item, &schema["items"])?));
+            items.iter_mut().enumerate().filter_map(item).collect()
         }
         Value::Object(members) => members
             .iter_mut()
@@ -61,9 +69,10 @@ fn as_numbers(value: &mut Value, schema: &Value) -> Option<Value> {
 }
 
 fn wants_a_number(schema: &Value) -> bool {
-    let kinds = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
-    kinds.iter().any(|kind| kind == "integer" || kind == "number")
-        || schema["anyOf"].as_array().is_some_and(|choices| choices.iter().any(wants_a_number))
+    let is_number = |kind: &Value| kind == "integer" || kind == "number";
+    is_number(&schema["type"])
+        || items_of(&schema["type"]).iter().any(is_number)
+        || items_of(&schema["anyOf"]).iter().any(wants_a_number)
 }
 
 /// The numbers of valid JSON as they are written, in order.
@@ -84,11 +93,14 @@ fn numbers(mut text: &[u8]) -> impl Iterator<Item = &str> {
 
 fn digits_of<'a>(value: &Value, numbers: &mut impl Iterator<Item = &'a str>) -> Option<Value> {
     let found: Object = match value {
-        Value::Number(_) => return numbers.next().filter(|digits| stands_for(digits, value)).map(Value::from),
-        Value::Array(items) => {
-            let indexed = items.iter().enumerate();
-            indexed.filter_map(|(at, item)| digits_of(item, numbers).map(|found| (at.to_string(), found))).collect()
+        Value::Number(_) => {
+            let digits = numbers.next()?;
+            return stands_for(digits, value).then(|| digits.into());
         }
+        Value::Array(items) => (0_usize..)
+            .zip(items)
+            .filter_map(|(at, item)| digits_of(item, numbers).map(|found| (at.to_string(), found)))
+            .collect(),
         Value::Object(members) => members
             .iter()
             .filter_map(|(key, item)| digits_of(item, numbers).map(|found| (key.clone(), found)))
@@ -100,9 +112,10 @@ fn digits_of<'a>(value: &Value, numbers: &mut impl Iterator<Item = &'a str>) -> 
 
 /// Whether `digits` is a long integer that rounds to `value`.
 fn stands_for(digits: &str, value: &Value) -> bool {
+    let magnitude = digits.trim_start_matches('-');
     value.is_number()
         && has_long_number(value)
-        && digits.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit())
+        && magnitude.bytes().all(|byte| byte.is_ascii_digit())
         && digits.parse::<f64>().ok() == value.as_f64()
 }
 
@@ -113,7 +126,8 @@ impl Serialize for Exact<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match *self {
             Self(Value::Array(items), digits @ Value::Object(_)) => {
-                serializer.collect_seq(items.iter().enumerate().map(|(at, item)| Exact(item, &digits[at.to_string()])))
+                let exact = |(at, item): (usize, _)| Exact(item, &digits[at.to_string()]);
+                serializer.collect_seq(items.iter().enumerate().map(exact))
             }
             Self(Value::Object(members), digits @ Value::Object(_)) => {
                 serializer.collect_map(members.iter().map(|(key, item)| (key, Exact(item, &digits[key]))))

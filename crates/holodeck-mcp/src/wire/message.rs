@@ -2,11 +2,11 @@
 
 use holodeck_core::MAX_MESSAGE_BYTES;
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::long_integers::{self, Exact};
-use super::protocol::CALL_TOOL;
-use super::skim::{Outline, Skimmer};
+use super::protocol::{CALL_TOOL, CANCELLED};
+use super::skim::Outline;
 use super::{Notification, Object, Request, RpcError};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -39,29 +39,37 @@ pub(crate) enum Payload {
     Batch(Vec<Parsed>),
 }
 
+impl Response {
+    pub(crate) fn new(id: Value, outcome: Result<Value, RpcError>) -> Self {
+        let extra = Object::new();
+        Self { id, outcome, extra }
+    }
+}
+
 impl Malformed {
     pub(crate) fn oversized(outline: Outline) -> Self {
-        let message = format!("the message is larger than the limit of {} MiB", MAX_MESSAGE_BYTES >> 20);
-        Self { outline, error: RpcError::new(RpcError::INVALID_REQUEST, message) }
+        let limit = MAX_MESSAGE_BYTES >> 20;
+        let message = format!("the message is larger than the limit of {limit} MiB");
+        let error = RpcError::invalid_request(message);
+        Self { outline, error }
     }
 }
 
 impl Payload {
     pub(crate) fn parse(bytes: &[u8]) -> Self {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        let mut value: Result<Value, _> = serde_json::from_slice(bytes)
+        let value = serde_json::from_slice(bytes)
             .or_else(|error| serde_json::from_slice(&mend_surrogates(bytes)).map_err(|_| error));
-        value.iter_mut().for_each(|value| long_integers::note(value, bytes));
-        match value {
+        match value.map(|value| long_integers::note(value, bytes)) {
             Ok(Value::Array(items)) if !items.is_empty() && items.len() <= MAX_BATCH => {
                 Self::Batch(items.into_iter().map(Message::from_value).collect())
             }
             Ok(value) => Self::One(Message::from_value(value)),
             Err(error) => {
-                let mut skimmer = Skimmer::default();
-                skimmer.feed(bytes);
-                let error = RpcError::new(RpcError::PARSE_ERROR, format!("the message is not valid JSON: {error}"));
-                Self::One(Err(Malformed { outline: skimmer.finish(), error }))
+                let message = format!("the message is not valid JSON: {error}");
+                let error = RpcError::new(RpcError::PARSE_ERROR, message);
+                let outline = Outline::of(bytes);
+                Self::One(Err(Malformed { outline, error }))
             }
         }
     }
@@ -102,47 +110,55 @@ fn mend_surrogates(bytes: &[u8]) -> Vec<u8> {
 
 impl Message {
     pub(crate) fn response(id: Value, outcome: Result<Value, RpcError>) -> Self {
-        Self::Response(Response { id, outcome, extra: Object::new() })
+        Self::Response(Response::new(id, outcome))
+    }
+
+    pub(crate) fn cancellation(id: u64) -> Self {
+        Self::Notification(Notification::new(CANCELLED, json!({"requestId": id})))
     }
 
     fn from_value(value: Value) -> Parsed {
-        let invalid = |id: Option<Value>, is_response, reason: &str| Malformed {
-            outline: Outline { id: id.filter(is_id).unwrap_or_default(), is_response },
-            error: RpcError::new(RpcError::INVALID_REQUEST, reason),
+        let invalid = |id: Option<Value>, reason: &str| {
+            let (id, is_response) = (id.filter(is_id).unwrap_or_default(), false);
+            let outline = Outline { id, is_response };
+            let error = RpcError::invalid_request(reason);
+            Err(Malformed { outline, error })
         };
-        let Value::Object(mut members) = value else {
+        let Value::Object(mut extra) = value else {
             let reason = format!("a message must be a JSON object, or a batch of 1 to {MAX_BATCH} of them");
-            return Err(invalid(None, false, &reason));
+            return invalid(None, &reason);
         };
-        let version = members.shift_remove("jsonrpc");
-        let id = members.shift_remove("id");
-        let Some(method) = members.shift_remove("method") else {
-            let error = members.shift_remove("error").filter(|error| !error.is_null());
-            let outcome = match (members.shift_remove("result"), error) {
+        let version = extra.shift_remove("jsonrpc");
+        let id = extra.shift_remove("id");
+        let Some(method) = extra.shift_remove("method") else {
+            let error = extra.shift_remove("error").filter(|error| !error.is_null());
+            let outcome = match (extra.shift_remove("result"), error) {
                 (_, Some(error)) if id.is_some() || version.is_some() => Err(RpcError::from_value(error)),
                 (Some(result), None) if id.is_some() => Ok(result),
-                _ => return Err(invalid(id, false, "the message has no `method`, `result` or `error`")),
+                _ => return invalid(id, "the message has no `method`, `result` or `error`"),
             };
-            return Ok(Self::Response(Response { id: id.unwrap_or_default(), outcome, extra: members }));
+            let id = id.unwrap_or_default();
+            return Ok(Self::Response(Response { id, outcome, extra }));
         };
-        let params = members.shift_remove("params").unwrap_or_default();
+        let params = extra.shift_remove("params").unwrap_or_default();
         let Value::String(method) = method else {
-            return Err(invalid(id, false, "`method` must be a string"));
+            return invalid(id, "`method` must be a string");
         };
         if version.is_none_or(|version| version != "2.0") {
-            return Err(invalid(id, false, "`jsonrpc` must be \"2.0\""));
+            return invalid(id, "`jsonrpc` must be \"2.0\"");
         }
         if !matches!(params, Value::Null | Value::Object(_) | Value::Array(_)) {
-            return Err(invalid(id, false, "`params` must be an object"));
+            return invalid(id, "`params` must be an object");
         }
-        let request = Request { method, params, extra: members };
+        let mut request = Request::new(method, params);
+        request.extra = extra;
         if let Some(name) = doubled_member(&request) {
-            return Err(invalid(id, false, &format!("`{name}` must be written in lower case only")));
+            return invalid(id, &format!("`{name}` must be written in lower case only"));
         }
         match id {
             None => Ok(Self::Notification(request)),
             Some(id) if is_id(&id) => Ok(Self::Request(id, request)),
-            Some(_) => Err(invalid(None, false, "`id` must be a string or a number")),
+            Some(_) => invalid(None, "`id` must be a string or a number"),
         }
     }
 
@@ -163,10 +179,14 @@ impl Message {
 /// A member that policy goes by, if a server could read another in its place.
 fn doubled_member(request: &Request) -> Option<&'static str> {
     let among = |members: &Object, names: &[&'static str]| {
-        names.iter().copied().find(|name| members.keys().any(|given| is_other_case(given, name)))
+        let is_doubled = |name: &&str| members.keys().any(|given| is_other_case(given, name));
+        names.iter().copied().find(is_doubled)
     };
-    let call = request.params.as_object().filter(|_| request.method == CALL_TOOL);
-    among(&request.extra, &["id", "method", "params"]).or_else(|| among(call?, &["name", "arguments"]))
+    let doubled = among(&request.extra, &["id", "method", "params"]);
+    if doubled.is_some() || request.method != CALL_TOOL {
+        return doubled;
+    }
+    among(request.params.as_object()?, &["name", "arguments"])
 }
 
 /// Whether `given` is not `name`, but passes for it with a parser that ignores case, as Go's does.
@@ -204,8 +224,10 @@ impl Serialize for Message {
                 &response.extra
             }
         };
-        for (key, value) in extra.iter().filter(|(key, _)| *key != long_integers::MEMBER) {
-            map.serialize_entry(key, value)?;
+        for (key, value) in extra {
+            if key != long_integers::MEMBER {
+                map.serialize_entry(key, value)?;
+            }
         }
         map.end()
     }

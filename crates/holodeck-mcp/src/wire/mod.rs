@@ -3,14 +3,43 @@
 pub(crate) mod headers;
 pub(crate) mod lines;
 pub(crate) mod long_integers;
-#[allow(clippy::large_enum_variant, clippy::result_large_err, reason = "a message is larger than its error")]
+#[allow(clippy::large_enum_variant, clippy::result_large_err)] // A message is larger than its error.
 pub(crate) mod message;
 pub(crate) mod protocol;
 mod request;
 mod rpc_error;
 pub(crate) mod skim;
 
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
 pub use request::{Notification, Request};
 pub use rpc_error::RpcError;
 
-pub(crate) type Object = serde_json::Map<String, serde_json::Value>;
+pub(crate) type Object = Map<String, Value>;
+
+/// The members of an object. Any other value has none.
+pub(crate) fn members_of(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
+
+pub(crate) fn into_members(value: Value) -> Object {
+    match value {
+        Value::Object(members) => members,
+        _ => Object::new(),
+    }
+}
+
+pub(crate) fn items_of(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub(crate) fn text_of(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The same for equal values, in whatever order their keys come.
+pub(crate) fn digest(mut value: Value) -> [u8; 32] {
+    value.sort_all_objects();
+    Sha256::digest(value.to_string()).into()
+}

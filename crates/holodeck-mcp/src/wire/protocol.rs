@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Notification;
+use super::{Notification, Object};
 
 /// The revision without a handshake.
 pub(crate) const MODERN: &str = "2026-07-28";
@@ -52,6 +52,13 @@ pub(crate) const LIST_CHANGES: [ListChange; 3] = [
     },
 ];
 
+/// The filter of `subscriptions/listen` that asks for the changes that are `wanted`.
+pub(crate) fn filter_of(wanted: impl Fn(&ListChange) -> bool) -> Object {
+    let entry = |change: &ListChange| (change.filter.to_owned(), true.into());
+    let changes = LIST_CHANGES.iter().filter(|change| wanted(change));
+    changes.map(entry).collect()
+}
+
 pub(crate) fn list_change(method: &str) -> Option<&'static ListChange> {
     LIST_CHANGES.iter().find(|change| change.method == method)
 }
@@ -62,20 +69,24 @@ pub(crate) const LOG_LEVELS: [&str; 8] =
 
 /// Whether a log message is at least as severe as `threshold`.
 pub(crate) fn is_logged(message: &Notification, threshold: &str) -> bool {
-    !LOG_LEVELS.into_iter().take_while(|level| *level != threshold).any(|lower| message.params["level"] == lower)
+    let mut lower = LOG_LEVELS.iter().take_while(|level| **level != threshold);
+    !lower.any(|level| message.params["level"] == *level)
 }
 
 /// Whether an update is of the resource `uri` or of a part of it.
 pub(crate) fn concerns(update: &Notification, uri: &str) -> bool {
-    let rest = update.params["uri"].as_str().and_then(|updated| updated.strip_prefix(uri));
-    rest.is_some_and(|rest| rest.is_empty() || uri.ends_with('/') || rest.starts_with(['/', '#', '?']))
+    let is_part = |rest: &str| rest.is_empty() || uri.ends_with('/') || rest.starts_with(['/', '#', '?']);
+    let updated = update.params["uri"].as_str();
+    updated.is_some_and(|updated| updated.strip_prefix(uri).is_some_and(is_part))
 }
 
 /// Whether the specification defines `method` as a request to a server.
 pub(crate) fn is_request_method(method: &str) -> bool {
-    let families =
-        ["tools/", "prompts/", "resources/", "completion/", "logging/", "tasks/", "server/", "subscriptions/"];
-    method == INITIALIZE || families.iter().any(|family| method.starts_with(family))
+    match method.split_once('/') {
+        Some(("tools" | "prompts" | "resources" | "completion" | "logging" | "tasks", _)) => true,
+        Some(("server" | "subscriptions", _)) => true,
+        _ => method == INITIALIZE,
+    }
 }
 
 /// Whether `result` is the final answer. Before 2026-07-28 every result was, and had no type.
@@ -87,6 +98,15 @@ pub(crate) fn needs_input(result: &Value) -> bool {
     result["resultType"] == "input_required"
 }
 
-pub(crate) fn implementation(name: &str) -> Value {
-    json!({"name": name, "version": env!("CARGO_PKG_VERSION")})
+/// The revision with a handshake that `version` names.
+pub(crate) fn handshake_revision(version: &Value) -> Option<&'static str> {
+    HANDSHAKE.into_iter().find(|known| version == known)
+}
+
+pub(crate) fn text_result(text: &str) -> Value {
+    json!({"content": [{"type": "text", "text": text}]})
+}
+
+pub(crate) fn implementation() -> Value {
+    json!({"name": "holodeck", "version": env!("CARGO_PKG_VERSION")})
 }

@@ -1,10 +1,10 @@
-use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::Object;
 
 /// The `error` of a JSON-RPC response.
-#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Serialize, thiserror::Error)]
 #[error("{message}")]
 #[non_exhaustive]
 pub struct RpcError {
@@ -13,8 +13,11 @@ pub struct RpcError {
     /// What went wrong.
     pub message: String,
     /// Details, if any.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub data: Option<Box<Value>>,
-    pub(crate) extra: Option<Box<Object>>,
+    #[serde(flatten)]
+    pub(crate) extra: Box<Object>,
+    #[serde(skip)]
     fault: bool,
 }
 
@@ -41,7 +44,7 @@ impl RpcError {
 
     /// An error with any code.
     pub fn new(code: i64, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), data: None, extra: None, fault: false }
+        Self { code, message: message.into(), data: None, extra: Box::default(), fault: false }
     }
 
     /// See [`Self::INVALID_PARAMS`].
@@ -51,7 +54,8 @@ impl RpcError {
 
     /// See [`Self::METHOD_NOT_FOUND`].
     pub fn method_not_found(method: &str) -> Self {
-        Self::new(Self::METHOD_NOT_FOUND, format!("Method not found: {method}"))
+        let message = format!("Method not found: {method}");
+        Self::new(Self::METHOD_NOT_FOUND, message)
     }
 
     /// What a client is told of a tool that does not exist, or not for it.
@@ -60,7 +64,12 @@ impl RpcError {
     }
 
     pub(crate) fn unsupported_by_client(method: &str) -> Self {
-        Self::new(Self::METHOD_NOT_FOUND, format!("The client does not support {method}"))
+        let message = format!("The client does not support {method}");
+        Self::new(Self::METHOD_NOT_FOUND, message)
+    }
+
+    pub(crate) fn invalid_request(message: impl Into<String>) -> Self {
+        Self::new(Self::INVALID_REQUEST, message)
     }
 
     /// No answer could be had: a crash, a timeout or a broken connection.
@@ -94,23 +103,8 @@ impl RpcError {
         };
         Self {
             data: members.shift_remove("data").map(Box::new),
-            extra: (!members.is_empty()).then(|| Box::new(members)),
+            extra: Box::new(members),
             ..Self::new(code.unwrap_or(Self::INTERNAL_ERROR), message)
         }
-    }
-}
-
-impl Serialize for RpcError {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
-        map.serialize_entry("code", &self.code)?;
-        map.serialize_entry("message", &self.message)?;
-        if let Some(data) = &self.data {
-            map.serialize_entry("data", data)?;
-        }
-        for (key, value) in self.extra.as_deref().into_iter().flatten() {
-            map.serialize_entry(key, value)?;
-        }
-        map.end()
     }
 }

@@ -14,10 +14,18 @@ pub(crate) struct Outline {
     pub(crate) is_response: bool,
 }
 
+impl Outline {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        let mut skimmer = Skimmer::default();
+        skimmer.feed(bytes);
+        skimmer.outline
+    }
+}
+
 /// Follows the top-level members of a JSON object in constant memory.
 #[derive(Default)]
-pub(crate) struct Skimmer {
-    outline: Outline,
+pub(super) struct Skimmer {
+    pub(super) outline: Outline,
     depth: usize,
     in_string: bool,
     escaped: bool,
@@ -26,7 +34,7 @@ pub(crate) struct Skimmer {
 }
 
 impl Skimmer {
-    pub(crate) fn feed(&mut self, bytes: &[u8]) {
+    pub(super) fn feed(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             match byte {
                 _ if self.in_string => {
@@ -54,10 +62,6 @@ impl Skimmer {
         }
     }
 
-    pub(crate) fn finish(self) -> Outline {
-        self.outline
-    }
-
     fn keep(&mut self, byte: u8) {
         if self.depth == 1 && self.token.len() < LONGEST_TOKEN {
             self.token.push(byte);
@@ -67,7 +71,8 @@ impl Skimmer {
     fn end_member(&mut self) {
         if self.depth == 1 {
             if std::mem::take(&mut self.in_id) {
-                self.outline.id = serde_json::from_slice(&self.token).ok().filter(is_id).unwrap_or_default();
+                let id = serde_json::from_slice(&self.token).ok();
+                self.outline.id = id.filter(is_id).unwrap_or_default();
             }
             self.token.clear();
         }
@@ -94,7 +99,7 @@ mod tests {
             let text = if rng.bool() { format!("{message:#}") } else { message.to_string() };
             let mut skimmer = Skimmer::default();
             text.as_bytes().chunks(rng.usize(1..9)).for_each(|chunk| skimmer.feed(chunk));
-            assert_eq!(skimmer.finish(), Outline { id, is_response }, "{text}");
+            assert_eq!(skimmer.outline, Outline { id, is_response }, "{text}");
         }
     }
 }

@@ -14,6 +14,7 @@ fn a_wrong_file_gives_the_line_and_the_fix() {
         ("servers:\n  - name: shop\n    comand: shop\n".to_owned(), &["chain.yaml:3", "`command`"]),
         ("servers:\n  - name: shop\n    type: function\n".to_owned(), &["chain.yaml:3", "`commands`"]),
         (format!("{server}  - {{name: shop, command: other}}\n"), &["chain.yaml:3", "give each its own"]),
+        (format!("{server}  - {{name: a/b, command: other}}\n"), &["chain.yaml:3", "letters, digits"]),
         (
             format!("{server}  - {{name: b, transport: http, url: 'ws://localhost'}}\n"),
             &["chain.yaml:3", "transport: websocket"],

@@ -36,7 +36,7 @@ async fn dropping_kills_the_group() {
 async fn a_start_that_is_given_up_leaves_nothing() {
     let bench = Bench::new();
     tokio::select! {
-        outcome = bench.try_start(stubborn(&bench, "--mute")) => panic!("{outcome:?}"),
+        outcome = bench.try_start(stubborn(&bench, "--mute")) => panic!("{:?}", outcome.err()),
         () = eventually("the server runs", || !bench.started().is_empty()) => {}
     }
     fixtures::wait_until("the server has gone", || !is_running(bench.started()[0]));

@@ -308,7 +308,7 @@ async fn the_same_list_works_on_an_agents_tool() {
         {"cache": {"tools": ["count"]}},
         {"script": {"source": "fn on_request() { if request.params.arguments.bad == true { caller.nope(); } }"}},
     ]});
-    let error = bench.try_start(merged(bench.fixture(&[]), keys.clone())).await.unwrap_err();
+    let error = bench.try_start(merged(bench.fixture(&[]), keys.clone())).await.err().unwrap();
     assert!(error.is_config());
     assert_mentions(error, &["`port`", "HOLODECK_MCP_TOKEN"]);
 

@@ -100,7 +100,7 @@ async fn an_agents_tool_takes_mocks_but_nothing_that_counts_across_cases() {
         (json!({"record": "tape"}), "holodeck test --record"),
         (json!({"replay": "tape"}), "--replay"),
     ] {
-        let error = bench.try_start(merged(bench.fixture(&[]), json!({"middleware": [step]}))).await.unwrap_err();
+        let error = bench.try_start(merged(bench.fixture(&[]), json!({"middleware": [step]}))).await.err().unwrap();
         assert!(error.is_config());
         assert_mentions(error, &[fix]);
     }

@@ -162,7 +162,7 @@ async fn a_refusal_names_the_cause_and_the_fix_but_not_the_key() {
         [("http", server.url.clone()), ("sse", server.url.clone()), ("websocket", server.url.replace("http", "ws"))]
     {
         let error =
-            bench.try_start(merged(key.clone(), json!({"transport": transport, "url": url}))).await.unwrap_err();
+            bench.try_start(merged(key.clone(), json!({"transport": transport, "url": url}))).await.err().unwrap();
         assert_mentions(error, &["`port`", "401", "bad key ***", "`headers`"]);
     }
 
@@ -173,7 +173,7 @@ async fn a_refusal_names_the_cause_and_the_fix_but_not_the_key() {
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let url = format!("http://{}/mcp?key=fake-key-4417", closed.local_addr().unwrap());
-    let error = bench.try_start(json!({"transport": "http", "url": url, "timeout": 5})).await.unwrap_err();
+    let error = bench.try_start(json!({"transport": "http", "url": url, "timeout": 5})).await.err().unwrap();
     assert_mentions(&error, &["cannot be reached at http://127.0.0.1", "`url`"]);
     assert!(!error.is_config() && !error.to_string().contains("4417"));
 }
@@ -189,8 +189,11 @@ async fn nothing_is_sent_to_an_origin_that_was_not_configured() {
         })
     })
     .await;
-    assert_mentions(bench.try_start(server.keys(json!({}))).await.unwrap_err(), &["307"]);
-    assert_mentions(bench.try_start(server.keys(json!({"transport": "sse"}))).await.unwrap_err(), &["another origin"]);
+    assert_mentions(bench.try_start(server.keys(json!({}))).await.err().unwrap(), &["307"]);
+    assert_mentions(
+        bench.try_start(server.keys(json!({"transport": "sse"}))).await.err().unwrap(),
+        &["another origin"],
+    );
     assert_eq!(elsewhere.count(|_| true), 0);
 }
 

@@ -38,7 +38,7 @@ async fn every_page_is_read_even_after_an_empty_cursor() {
 #[tokio::test]
 async fn a_repeated_cursor_is_an_error_that_names_the_server() {
     let bench = Bench::new();
-    let error = bench.try_start(bench.fixture(&["--endless-pages"])).await.unwrap_err();
+    let error = bench.try_start(bench.fixture(&["--endless-pages"])).await.err().unwrap();
     assert_mentions(&error, &["`port`", "p2"]);
     assert!(!error.is_config());
 }
@@ -172,15 +172,15 @@ async fn a_crash_fails_the_call_once_and_restarts_are_bounded() {
 #[tokio::test]
 async fn a_server_that_will_not_start_gives_the_cause_and_the_fix() {
     let bench = Bench::new();
-    let error = bench.try_start(json!({"command": "no-such-program"})).await.unwrap_err();
+    let error = bench.try_start(json!({"command": "no-such-program"})).await.err().unwrap();
     assert_mentions(&error, &["`port`", "`no-such-program`", "PATH"]);
     assert!(!error.is_config());
 
     let failing = bench.fixture(&["--fail", "bad token fake-key-4417\u{1b}[2J"]);
-    let error = bench.try_start(merged(failing, json!({"env": {"API_TOKEN": "fake-key-4417"}}))).await.unwrap_err();
+    let error = bench.try_start(merged(failing, json!({"env": {"API_TOKEN": "fake-key-4417"}}))).await.err().unwrap();
     assert_mentions(&error, &["`port`", "7", "bad token *** [2J", "`args`"]);
 
-    let error = bench.try_start(merged(bench.fixture(&[]), json!({"env_file": "gone.env"}))).await.unwrap_err();
+    let error = bench.try_start(merged(bench.fixture(&[]), json!({"env_file": "gone.env"}))).await.err().unwrap();
     assert!(error.is_config(), "{error}");
 }
 
@@ -191,7 +191,7 @@ async fn a_server_may_use_another_encoding() {
     // The fixture's UTF-8, read as Latin-1, shows that both directions were converted.
     let toolbox = bench.start_with(&[], json!({"encoding": "latin-1"})).await;
     assert_eq!(call(&toolbox, "echo", json!({"text": "é"})).await, ToolOutput::ok("Ã©"));
-    let error = bench.try_start(merged(bench.fixture(&[]), json!({"encoding": "utf-16"}))).await.unwrap_err();
+    let error = bench.try_start(merged(bench.fixture(&[]), json!({"encoding": "utf-16"}))).await.err().unwrap();
     assert!(error.is_config());
     assert_mentions(error, &["`encoding`", "utf-16"]);
 }

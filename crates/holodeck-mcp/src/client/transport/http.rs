@@ -16,7 +16,7 @@ use super::web::{self, Events};
 use super::{SESSION_EXPIRED, Transport};
 use crate::client::inbox::Inbox;
 use crate::wire::headers::{self, EVENT_STREAM, JSON};
-use crate::wire::message::{self, Message, Payload};
+use crate::wire::message::{Message, Payload};
 use crate::wire::protocol::{INITIALIZE, INITIALIZED, META_VERSION, MODERN};
 use crate::{Request, RpcError};
 
@@ -24,17 +24,19 @@ const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 /// How long opening the notification stream or ending the session may hold things up.
 const SHORT_WAIT: Duration = Duration::from_secs(2);
 
+#[derive(Clone)]
 pub(super) struct Http {
-    session: Arc<Session>,
-    notifications: Mutex<Option<AbortOnDropHandle<()>>>,
-}
-
-struct Session {
     client: Client,
     url: Url,
     inbox: Arc<Inbox>,
+    session: Arc<Session>,
+}
+
+#[derive(Default)]
+struct Session {
     id: OnceLock<HeaderValue>,
     version: OnceLock<&'static str>,
+    notifications: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 /// Where a stream had got to, for taking it up again.
@@ -46,22 +48,27 @@ struct Position {
 
 impl Http {
     pub(super) fn new(url: &Url, inbox: &Arc<Inbox>) -> Result<Self, RpcError> {
-        let client = web::client(&inbox.upstream, url, |builder| builder)?;
-        let session =
-            Session { client, url: url.clone(), inbox: inbox.clone(), id: OnceLock::new(), version: OnceLock::new() };
-        Ok(Self { session: Arc::new(session), notifications: Mutex::default() })
+        Ok(Self {
+            client: web::client(&inbox.upstream, url, |builder| builder)?,
+            url: url.clone(),
+            inbox: inbox.clone(),
+            session: Arc::default(),
+        })
     }
 }
 
 #[async_trait]
 impl Transport for Http {
     async fn send(&self, message: &Message) -> Result<(), RpcError> {
-        let (session, upstream) = (&self.session, &self.session.inbox.upstream);
-        let post =
-            session.request(Method::POST).header(CONTENT_TYPE, JSON).header(ACCEPT, format!("{JSON}, {EVENT_STREAM}"));
-        let post = post.body(message.to_json());
+        let upstream = &self.inbox.upstream;
+        let post = self
+            .request(Method::POST)
+            .header(CONTENT_TYPE, JSON)
+            .header(ACCEPT, format!("{JSON}, {EVENT_STREAM}"))
+            .body(message.to_json());
         if let Message::Request(id, request) = message {
-            return session.exchange(id.as_u64().unwrap_or_default(), request, post).await;
+            let id = id.as_u64().unwrap_or_default();
+            return self.exchange(id, request, post).await;
         }
         let response = web::send_with_timeout(upstream, post).await?;
         if !response.status().is_success() {
@@ -69,7 +76,8 @@ impl Transport for Http {
         }
         if matches!(message, Message::Notification(notification) if notification.method == INITIALIZED) {
             let (opened, opening) = oneshot::channel();
-            *self.notifications.lock() = Some(AbortOnDropHandle::new(tokio::spawn(session.clone().listen(opened))));
+            let listening = tokio::spawn(self.clone().listen(opened));
+            *self.session.notifications.lock() = Some(AbortOnDropHandle::new(listening));
             let _ = timeout(SHORT_WAIT, opening).await;
         }
         Ok(())
@@ -84,32 +92,31 @@ impl Transport for Http {
     }
 
     async fn close(&self) {
-        let (session, upstream) = (&self.session, &self.session.inbox.upstream);
         self.abort();
-        if upstream.endpoint.terminate_on_close && session.id.get().is_some() {
-            let _ = timeout(SHORT_WAIT, session.request(Method::DELETE).send()).await;
+        if self.inbox.upstream.endpoint.terminate_on_close && self.session.id.get().is_some() {
+            let _ = timeout(SHORT_WAIT, self.request(Method::DELETE).send()).await;
         }
     }
 
     fn abort(&self) {
-        self.notifications.lock().take();
+        self.session.notifications.lock().take();
     }
 }
 
-impl Session {
+impl Http {
     fn request(&self, method: Method) -> RequestBuilder {
         let mut request = self.client.request(method, self.url.clone());
-        if let Some(id) = self.id.get() {
+        if let Some(id) = self.session.id.get() {
             request = request.header(headers::SESSION, id);
         }
-        if let Some(version) = self.version.get() {
+        if let Some(version) = self.session.version.get() {
             request = request.header(headers::VERSION, *version);
         }
         request
     }
 
     fn add_headers(&self, request: &Request, mut post: RequestBuilder) -> RequestBuilder {
-        if self.version.get().is_none() {
+        if self.session.version.get().is_none() {
             post = post.header(headers::VERSION, MODERN);
         }
         post = post.header(headers::METHOD, headers::encode(&request.method));
@@ -117,7 +124,8 @@ impl Session {
             post = post.header(headers::NAME, headers::encode(target));
         }
         let header_params = self.inbox.upstream.header_params.lock();
-        for param in request.tool().and_then(|tool| header_params.get(tool)).into_iter().flatten() {
+        let marked = request.tool().and_then(|tool| header_params.get(tool));
+        for param in marked.into_iter().flatten() {
             if let Some(text) = param.text(request.arguments()) {
                 post = post.header(&param.header, headers::encode(&text));
             }
@@ -125,13 +133,16 @@ impl Session {
         post
     }
 
-    async fn exchange(&self, id: u64, request: &Request, post: RequestBuilder) -> Result<(), RpcError> {
+    async fn exchange(&self, id: u64, request: &Request, mut post: RequestBuilder) -> Result<(), RpcError> {
         let upstream = &self.inbox.upstream;
         let modern = request.meta(META_VERSION).is_some();
-        let post = if modern { self.add_headers(request, post) } else { post };
-        let response = post.send().await.map_err(|error| web::broken(upstream, error))?;
-        if let Some(session) = response.headers().get(headers::SESSION).filter(|_| request.method == INITIALIZE) {
-            let _ = self.id.set(session.clone());
+        if modern {
+            post = self.add_headers(request, post);
+        }
+        let response = web::send(upstream, post).await?;
+        let session = response.headers().get(headers::SESSION);
+        if let Some(session) = session.filter(|_| request.method == INITIALIZE) {
+            let _ = self.session.id.set(session.clone());
         }
         if web::is_event_stream(&response) {
             return self.follow(id, response, !modern).await;
@@ -141,30 +152,27 @@ impl Session {
         if status.is_success() {
             self.inbox.receive(&body, Some(id));
         } else if matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND) {
-            self.rejection(id, status, &body, modern)?;
-        }
-        if self.inbox.awaits(id) { Err(web::refusal(upstream, status, &body)) } else { Ok(()) }
-    }
-
-    /// Tells the server's own answer from a lost session and from a wrong address.
-    fn rejection(&self, id: u64, status: StatusCode, body: &[u8], modern: bool) -> Result<(), RpcError> {
-        let answered = match Payload::parse(body) {
-            Payload::One(Ok(Message::Response(message::Response { id: theirs, outcome: Err(_), .. }))) => {
-                modern || theirs == id
+            // This is the server's own answer, a lost session or a wrong address.
+            let answered = match Payload::parse(&body) {
+                Payload::One(Ok(Message::Response(answer))) => answer.outcome.is_err() && (modern || answer.id == id),
+                _ => false,
+            };
+            // The specification says 404. Servers modelled on the SDK's examples say 400.
+            let text = String::from_utf8_lossy(&body).to_lowercase();
+            let is_lost = status == StatusCode::NOT_FOUND || !answered && text.contains("session");
+            if is_lost && self.session.id.get().is_some() {
+                let mut error = upstream.fault("has ended its session");
+                self.inbox.abandon(id, false);
+                self.inbox.close(error.clone());
+                error.code = SESSION_EXPIRED;
+                return Err(error);
             }
-            _ => false,
-        };
-        // The specification says 404. Servers modelled on the SDK's examples say 400.
-        let names_session = || String::from_utf8_lossy(body).to_lowercase().contains("session");
-        if self.id.get().is_some() && (status == StatusCode::NOT_FOUND || !answered && names_session()) {
-            let mut error = self.inbox.upstream.fault("has ended its session");
-            self.inbox.abandon(id, false);
-            self.inbox.close(error.clone());
-            error.code = SESSION_EXPIRED;
-            return Err(error);
+            if answered {
+                self.inbox.receive(&body, Some(id));
+            }
         }
-        if answered {
-            self.inbox.receive(body, Some(id));
+        if self.inbox.awaits(id) {
+            return Err(web::refusal(upstream, status, &body));
         }
         Ok(())
     }
@@ -184,7 +192,7 @@ impl Session {
                 return Err(upstream.fault("closed the stream before it answered"));
             }
             sleep(position.pause.unwrap_or(RECONNECT_PAUSE)).await;
-            response = self.open_stream(&position).send().await.map_err(|error| web::broken(upstream, error))?;
+            response = web::send(upstream, self.open_stream(&position)).await?;
             if !web::is_event_stream(&response) {
                 return Err(web::refused(upstream, response).await);
             }
@@ -194,10 +202,7 @@ impl Session {
     async fn read(&self, response: Response, request: Option<u64>, position: &mut Position) -> Result<(), RpcError> {
         let mut events = Events::new(&self.inbox.upstream, response);
         while let Some(event) = events.next().await? {
-            if let Some(message) = web::message_of(&event) {
-                self.inbox.receive(message, request);
-            }
-            self.inbox.count();
+            web::deliver(&event, &self.inbox, request);
             position.last_event = event.id.or(position.last_event.take());
             position.pause = event.retry.map(Duration::from_millis).or(position.pause);
             if self.inbox.is_cut_off() || request.is_some_and(|id| !self.inbox.awaits(id)) {
@@ -216,7 +221,7 @@ impl Session {
     }
 
     /// Keeps open the stream for what belongs to no request, if the server offers one.
-    async fn listen(self: Arc<Self>, opened: oneshot::Sender<()>) {
+    async fn listen(self, opened: oneshot::Sender<()>) {
         let (mut opened, mut position) = (Some(opened), Position::default());
         while self.inbox.closed().is_none() {
             let response = self.open_stream(&position).send().await;
@@ -224,9 +229,7 @@ impl Session {
             match response {
                 Ok(response) if web::is_event_stream(&response) => drop(self.read(response, None, &mut position).await),
                 // A conflict means that the server has not yet noticed the last stream's end.
-                Ok(response) if response.status() != StatusCode::CONFLICT && !response.status().is_server_error() => {
-                    return;
-                }
+                Ok(response) if !matches!(response.status().as_u16(), 409 | 500..600) => return,
                 _ => {}
             }
             sleep(position.pause.unwrap_or_default().max(RECONNECT_PAUSE)).await;

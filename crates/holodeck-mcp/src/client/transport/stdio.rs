@@ -41,15 +41,21 @@ pub(super) struct Stdio {
 
 impl Stdio {
     pub(super) fn spawn(program: &Program, inbox: &Arc<Inbox>) -> Result<Self, RpcError> {
-        let Running { child, group, stdin, stdout, stderr } =
-            program.spawn().map_err(|cause| inbox.upstream.fault(format!("did not start: {cause}")))?;
+        let failed = |cause| inbox.upstream.fault(format!("did not start: {cause}"));
+        let Running { child, group, stdin, stdout, stderr } = program.spawn().map_err(failed)?;
         let group = Arc::new(Mutex::new(Some(group)));
         let (input, lines) = mpsc::channel(64);
         let stop = CancellationToken::new();
         let task =
             tokio::spawn(supervise(child, (stdin, stdout, stderr), group.clone(), lines, inbox.clone(), stop.clone()));
-        let supervisor = task.abort_handle();
-        Ok(Self { inbox: inbox.clone(), input, group, stop, supervisor, stopped: task.map(drop).boxed().shared() })
+        Ok(Self {
+            inbox: inbox.clone(),
+            input,
+            group,
+            stop,
+            supervisor: task.abort_handle(),
+            stopped: task.map(drop).boxed().shared(),
+        })
     }
 }
 
@@ -129,11 +135,9 @@ async fn supervise(
 }
 
 async fn write_lines(mut stdin: ChildStdin, mut lines: mpsc::Receiver<String>) {
-    while let Some(line) = lines.recv().await {
-        if stdin.write_all(line.as_bytes()).await.is_err() {
-            break;
-        }
-    }
+    while let Some(line) = lines.recv().await
+        && stdin.write_all(line.as_bytes()).await.is_ok()
+    {}
 }
 
 async fn read_messages(stdout: ChildStdout, inbox: &Arc<Inbox>) {
@@ -150,9 +154,10 @@ async fn read_messages(stdout: ChildStdout, inbox: &Arc<Inbox>) {
 }
 
 async fn read_log(stderr: ChildStderr, inbox: &Inbox, tail: &Mutex<VecDeque<String>>) {
-    let mut stderr = BufReader::new(stderr);
+    let mut stderr = BufReader::new(stderr).take(LONGEST_STDERR_LINE);
     let mut line = Vec::new();
-    while let Ok(1..) = (&mut stderr).take(LONGEST_STDERR_LINE).read_until(b'\n', &mut line).await {
+    while let Ok(1..) = stderr.read_until(b'\n', &mut line).await {
+        stderr.set_limit(LONGEST_STDERR_LINE);
         let text = decode(&line, inbox);
         inbox.upstream.log(&text);
         let excerpt = inbox.upstream.excerpt(&text);
@@ -168,10 +173,9 @@ async fn read_log(stderr: ChildStderr, inbox: &Inbox, tail: &Mutex<VecDeque<Stri
 }
 
 fn decode<'a>(line: &'a [u8], inbox: &Inbox) -> Cow<'a, [u8]> {
-    match inbox.upstream.endpoint.encoding {
-        Some(encoding) => encoding.decode_without_bom_handling(line).0.into_owned().into_bytes().into(),
-        None => line.into(),
-    }
+    let Some(encoding) = inbox.upstream.endpoint.encoding else { return line.into() };
+    let (text, _) = encoding.decode_without_bom_handling(line);
+    text.into_owned().into_bytes().into()
 }
 
 /// The same JSON in ASCII, which reads the same in every encoding that we accept.

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures::{Stream, StreamExt};
 use holodeck_core::MAX_MESSAGE_BYTES;
 use holodeck_core::error_text::with_causes;
-use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode, redirect};
 use sse_stream::{Sse, SseByteStream};
 use tokio::time::timeout;
@@ -15,8 +14,8 @@ use url::Url;
 
 use crate::RpcError;
 use crate::client::Upstream;
-
-use crate::wire::headers::EVENT_STREAM;
+use crate::client::inbox::Inbox;
+use crate::wire::headers::{EVENT_STREAM, has_content_type};
 use crate::wire::message::Malformed;
 
 const MAX_REDIRECTS: usize = 5;
@@ -29,8 +28,9 @@ pub(super) fn client(
     let origin = url.origin();
     // The configured headers must reach no other origin, and a POST must stay a POST.
     let redirects = redirect::Policy::custom(move |attempt| {
-        let keeps_method = matches!(attempt.status(), StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT);
-        if keeps_method && attempt.url().origin() == origin && attempt.previous().len() <= MAX_REDIRECTS {
+        let keeps_method = matches!(attempt.status().as_u16(), 307 | 308);
+        let stays = attempt.url().origin() == origin;
+        if keeps_method && stays && attempt.previous().len() <= MAX_REDIRECTS {
             attempt.follow()
         } else {
             attempt.stop()
@@ -49,12 +49,14 @@ pub(super) fn client(
             builder = builder.tls_certs_only([]);
         }
     }
-    adjust(builder).build().map_err(|error| upstream.fault(format!("cannot be reached: {}", with_causes(&error))))
+    let client = adjust(builder).build();
+    client.map_err(|error| upstream.fault(format!("cannot be reached: {}", with_causes(&error))))
 }
 
 pub(super) fn broken(upstream: &Upstream, error: reqwest::Error) -> RpcError {
     // The path and the query may hold a key.
-    let at = error.url().map(|url| format!(" at {}", url.origin().ascii_serialization())).unwrap_or_default();
+    let at = |url: &Url| format!(" at {}", url.origin().ascii_serialization());
+    let at = error.url().map(at).unwrap_or_default();
     let unreachable = error.is_connect();
     let cause = with_causes(&error.without_url());
     if unreachable {
@@ -64,18 +66,24 @@ pub(super) fn broken(upstream: &Upstream, error: reqwest::Error) -> RpcError {
     }
 }
 
+pub(super) async fn send(upstream: &Upstream, request: RequestBuilder) -> Result<Response, RpcError> {
+    let sent = request.send().await;
+    sent.map_err(|error| broken(upstream, error))
+}
+
 /// Sends a request whose answer needs no work of the server.
 pub(super) async fn send_with_timeout(upstream: &Upstream, request: RequestBuilder) -> Result<Response, RpcError> {
     let limit = upstream.endpoint.connect_timeout;
-    let late = |_| {
-        upstream.fault(format!("did not respond within {} s. If it needs longer, raise `timeout`", limit.as_secs_f64()))
-    };
-    timeout(limit, request.send()).await.map_err(late)?.map_err(|error| broken(upstream, error))
+    let seconds = limit.as_secs_f64();
+    let late = format!("did not respond within {seconds} s. If it needs longer, raise `timeout`");
+    let sent = timeout(limit, send(upstream, request)).await;
+    sent.map_err(|_| upstream.fault(late))?
 }
 
 pub(super) async fn body(upstream: &Upstream, mut response: Response) -> Result<Vec<u8>, RpcError> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|error| broken(upstream, error))? {
+    let broken = |error| broken(upstream, error);
+    while let Some(chunk) = response.chunk().await.map_err(broken)? {
         if body.len() + chunk.len() > MAX_MESSAGE_BYTES {
             return Err(oversized(upstream));
         }
@@ -85,7 +93,8 @@ pub(super) async fn body(upstream: &Upstream, mut response: Response) -> Result<
 }
 
 fn oversized(upstream: &Upstream) -> RpcError {
-    upstream.fault(format!("sent a reply that cannot be read: {}", Malformed::oversized(Default::default()).error))
+    let cause = Malformed::oversized(Default::default()).error;
+    upstream.fault(format!("sent a reply that cannot be read: {cause}"))
 }
 
 pub(super) fn refusal(upstream: &Upstream, status: StatusCode, body: &[u8]) -> RpcError {
@@ -104,12 +113,12 @@ pub(super) fn refusal(upstream: &Upstream, status: StatusCode, body: &[u8]) -> R
 pub(super) async fn refused(upstream: &Upstream, response: Response) -> RpcError {
     let status = response.status();
     let body = timeout(upstream.endpoint.connect_timeout, body(upstream, response)).await;
-    refusal(upstream, status, &body.ok().and_then(Result::ok).unwrap_or_default())
+    let body = body.ok().and_then(Result::ok).unwrap_or_default();
+    refusal(upstream, status, &body)
 }
 
 pub(super) fn is_event_stream(response: &Response) -> bool {
-    let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
-    response.status().is_success() && kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with(EVENT_STREAM))
+    response.status().is_success() && has_content_type(response.headers(), EVENT_STREAM)
 }
 
 /// The events of a response, each bounded in size and in the wait for it.
@@ -133,31 +142,33 @@ impl Events {
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<Sse>, RpcError> {
-        let event = match self.upstream.endpoint.idle_timeout {
+        let upstream = &self.upstream;
+        let event = match upstream.endpoint.idle_timeout {
             Some(limit) => timeout(limit, self.stream.next()).await.map_err(|_| {
-                self.upstream.fault(format!(
-                    "sent no event for {} s. If it needs longer, raise `sse_read_timeout`",
-                    limit.as_secs_f64()
-                ))
+                let silence = format!("sent no event for {} s", limit.as_secs_f64());
+                upstream.fault(silence + ". If it needs longer, raise `sse_read_timeout`")
             })?,
             None => self.stream.next().await,
         };
         let unparsed = self.unparsed.swap(0, Ordering::Relaxed);
+        let size = |event: &Sse| event.data.as_ref().map_or(0, String::len);
         match event {
-            Some(Ok(event)) if event.data.as_ref().is_none_or(|data| data.len() <= MAX_MESSAGE_BYTES) => {
-                Ok(Some(event))
-            }
-            _ if unparsed > MAX_MESSAGE_BYTES => Err(oversized(&self.upstream)),
+            Some(Ok(event)) if size(&event) <= MAX_MESSAGE_BYTES => Ok(Some(event)),
+            _ if unparsed > MAX_MESSAGE_BYTES => Err(oversized(upstream)),
             Some(Err(error)) => {
-                Err(self.upstream.fault(format!("broke off its event stream: {}", with_causes(&error))))
+                let cause = with_causes(&error);
+                Err(upstream.fault(format!("broke off its event stream: {cause}")))
             }
             _ => Ok(None),
         }
     }
 }
 
-/// The MCP message in an event, if it carries one.
-pub(super) fn message_of(event: &Sse) -> Option<&[u8]> {
-    let is_message = event.event.as_deref().is_none_or(|kind| kind.is_empty() || kind == "message");
-    event.data.as_deref().filter(|data| is_message && !data.trim().is_empty()).map(str::as_bytes)
+/// Counts an event, and delivers the MCP message in it if it carries one.
+pub(super) fn deliver(event: &Sse, inbox: &Arc<Inbox>, request: Option<u64>) {
+    let data = event.data.as_deref().unwrap_or_default();
+    if matches!(event.event.as_deref(), None | Some("" | "message")) && !data.trim().is_empty() {
+        inbox.receive(data.as_bytes(), request);
+    }
+    inbox.count();
 }

@@ -35,7 +35,7 @@ impl WebSocket {
         let upstream = &inbox.upstream;
         let mut url = url.clone();
         // Changing between these schemes cannot fail.
-        let _ = url.set_scheme(if url.scheme() == "wss" { "https" } else { "http" });
+        let _ = url.set_scheme(&url.scheme().replace("ws", "http"));
         let key = generate_key();
         let request = web::client(upstream, &url, ClientBuilder::http1_only)?
             .get(url)
@@ -45,20 +45,20 @@ impl WebSocket {
             .header(SEC_WEBSOCKET_PROTOCOL, "mcp")
             .header(SEC_WEBSOCKET_KEY, &key);
         let response = web::send_with_timeout(upstream, request).await?;
-        let accepted = response
-            .headers()
-            .get(SEC_WEBSOCKET_ACCEPT)
-            .is_some_and(|accept| *accept == derive_accept_key(key.as_bytes()));
+        let accept = response.headers().get(SEC_WEBSOCKET_ACCEPT);
+        let accepted = accept.is_some_and(|accept| *accept == derive_accept_key(key.as_bytes()));
         if response.status() != StatusCode::SWITCHING_PROTOCOLS || !accepted {
             return Err(web::refused(upstream, response).await);
         }
-        let socket = response.upgrade().await.map_err(|error| web::broken(upstream, error))?;
+        let socket = response.upgrade().await;
+        let socket = socket.map_err(|error| web::broken(upstream, error))?;
         let limits = WebSocketConfig::default()
             .max_message_size(Some(MAX_MESSAGE_BYTES))
             .max_frame_size(Some(MAX_MESSAGE_BYTES));
         let socket = WebSocketStream::from_raw_socket(socket, Role::Client, Some(limits)).await;
         let (frames, queue) = mpsc::channel(64);
-        Ok(Self { frames, pump: AbortOnDropHandle::new(tokio::spawn(pump(socket, queue, inbox.clone()))) })
+        let pump = AbortOnDropHandle::new(tokio::spawn(pump(socket, queue, inbox.clone())));
+        Ok(Self { frames, pump })
     }
 }
 
@@ -85,10 +85,10 @@ async fn pump(socket: WebSocketStream<Upgraded>, mut queue: mpsc::Receiver<Frame
         ending = write => ending,
         ending = read => ending,
     };
-    inbox.close(match ending {
-        Ok(()) => inbox.upstream.fault("closed the connection"),
-        Err(error) => inbox.upstream.fault(format!("broke off the connection: {error}")),
-    });
+    inbox.close(inbox.upstream.fault(match ending {
+        Ok(()) => "closed the connection".to_owned(),
+        Err(error) => format!("broke off the connection: {error}"),
+    }));
 }
 
 #[async_trait]

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use holodeck_core::{AtomicFile, LoadError, Redactor, read_text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use sha2::Digest;
 
 use crate::metadata::OtherName;
-use crate::wire::{Object, long_integers};
+use crate::wire::{Object, digest, long_integers};
 use crate::{Request, RpcError};
 
 const FORMAT_VERSION: u64 = 1;
@@ -71,37 +71,42 @@ pub(super) enum Unusable {
     Damaged(PathBuf, serde_json::Error),
     #[error("{} has the newer format {}; upgrade HoloDeck", .0.display(), .1)]
     Newer(PathBuf, u64),
-    #[error("{request} has occurrence {found} where {due} is due; record it again")]
-    Gap { request: String, found: usize, due: usize },
+    #[error("{0} has occurrence {1} where {2} is due; record it again")]
+    Gap(String, usize, usize),
     #[error("{} has no answer to `initialize`; make a recording with `record` first", .0.display())]
     NoGreeting(PathBuf),
 }
 
 impl Asked {
     pub(super) fn plain(method: &str) -> Self {
-        Self { method: method.to_owned(), params: Object::new(), long_integers: None }
+        Self::of(&Request::new(method, Value::Null), &Redactor::default())
     }
 
     /// `request` without its secrets, and without what differs between requests for the same thing.
     pub(super) fn of(request: &Request, redactor: &Redactor) -> Self {
-        let mut params = match redacted(request.params.clone(), redactor) {
+        let clean = |value: &Value| {
+            let mut value = redacted(value.clone(), redactor);
+            value.sort_all_objects();
+            value
+        };
+        let mut params = match clean(&request.params) {
             Value::Object(params) => params,
             Value::Null => Object::new(),
             other => Object::from_iter([("params".to_owned(), other)]),
         };
-        params.retain(|key, value| key != "_meta" && !(key == "arguments" && (value.is_null() || *value == json!({}))));
-        let long_integers = request.extra.get(long_integers::MEMBER).map(|digits| redacted(digits.clone(), redactor));
-        let mut asked = Self { method: request.method.clone(), params, long_integers };
-        asked.params.sort_keys();
-        asked.params.values_mut().chain(&mut asked.long_integers).for_each(Value::sort_all_objects);
-        asked
+        let is_empty = |value: &Value| value.is_null() || *value == json!({});
+        params.retain(|key, value| key != "_meta" && !(key == "arguments" && is_empty(value)));
+        Self {
+            method: request.method.clone(),
+            params,
+            long_integers: request.extra.get(long_integers::MEMBER).map(clean),
+        }
     }
 
     /// The same for the same request, in whatever order its keys come.
     pub(super) fn key(&self) -> String {
-        let mut whole = json!([self.method, self.params, self.long_integers]);
-        whole.sort_all_objects();
-        Sha256::digest(whole.to_string()).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+        let hash = digest(json!([self.method, self.params, self.long_integers]));
+        hash[..8].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
     /// The tool, prompt or resource, if there is one.
@@ -110,24 +115,33 @@ impl Asked {
     }
 
     pub(super) fn file_name(&self, occurrence: usize) -> String {
-        let title = [Some(self.method.as_str()), self.target()].into_iter().flatten().collect::<Vec<_>>().join("-");
-        let safe = title.chars().take(80).map(|c| if c.is_ascii_alphanumeric() || c == '_' { c } else { '-' });
-        format!("{}.{}.{occurrence}.json", String::from_iter(safe), self.key())
+        let target = self.target().map(|target| format!("-{target}"));
+        let title = self.method.clone() + target.as_deref().unwrap_or("");
+        let title = title.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-");
+        format!("{title:.80}.{}.{occurrence}.json", self.key())
     }
 
     /// Its start, on one line.
     pub(super) fn excerpt(&self) -> String {
         const MAX_CHARS: usize = 600;
-        let digits = self.long_integers.as_ref().map(|digits| format!(" with the integers {digits}"));
-        let text = format!("{} {}{}", json!(self.method), json!(self.params), digits.unwrap_or_default());
-        text.char_indices().nth(MAX_CHARS).map_or(text.clone(), |(end, _)| format!("{}…", &text[..end]))
+        let mut text = format!("{} {}", json!(self.method), json!(self.params));
+        if let Some(digits) = &self.long_integers {
+            text += &format!(" with the integers {digits}");
+        }
+        let cut = text.chars().nth(MAX_CHARS).map_or("", |_| "…");
+        format!("{text:.MAX_CHARS$}{cut}")
     }
 }
 
 impl Entry {
     pub(super) fn new(request: Asked, occurrence: usize, outcome: Result<Value, Value>) -> Self {
-        let answer = outcome.map_or_else(Answer::Error, Answer::Result);
-        Self { format_version: FORMAT_VERSION, request, occurrence, answer, long_integers: None }
+        Self {
+            format_version: FORMAT_VERSION,
+            request,
+            occurrence,
+            answer: outcome.map_or_else(Answer::Error, Answer::Result),
+            long_integers: None,
+        }
     }
 
     pub(super) fn outcome(&self) -> Result<Value, RpcError> {
@@ -138,7 +152,8 @@ impl Entry {
     }
 
     pub(super) fn read(path: &Path) -> Result<Self, Unusable> {
-        let (text, damaged) = (read_text(path)?, |error| Unusable::Damaged(path.to_owned(), error));
+        let text = read_text(path)?;
+        let damaged = |error| Unusable::Damaged(path.to_owned(), error);
         let version = serde_json::from_str::<Value>(&text).map_err(damaged)?["format_version"].as_u64();
         match version.filter(|version| *version > FORMAT_VERSION) {
             Some(version) => Err(Unusable::Newer(path.to_owned(), version)),

@@ -1,7 +1,8 @@
 //! Runs a script's functions with no files, no network, and bounded steps and memory.
 
 use std::fmt::Display;
-use std::sync::{Arc, LazyLock};
+use std::ops::ControlFlow;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use holodeck_core::agent::ScriptMiddleware;
@@ -9,11 +10,12 @@ use holodeck_core::{CancellationToken, Notices};
 use rhai::packages::{Package, StandardPackage};
 use rhai::serde::{from_dynamic, to_dynamic};
 use rhai::{AST, CallFnOptions, Dynamic, Engine, EvalAltResult, Position, Scope};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::HOOKS;
 use crate::RpcError;
 use crate::middleware::Setup;
+use crate::wire::protocol::text_result;
 
 const MAX_VARIABLES: usize = 32;
 const MAX_CALL_DEPTH: usize = 8;
@@ -37,19 +39,8 @@ pub(super) struct Sandbox {
     notices: Notices,
 }
 
-pub(super) enum Outcome {
-    /// The function ran to its end, and this is what became of the variable it may change.
-    Finished(Value),
-    /// It called `respond`.
-    Responded(Value),
-}
-
-impl Outcome {
-    pub(super) fn into_value(self) -> Value {
-        let (Self::Finished(value) | Self::Responded(value)) = self;
-        value
-    }
-}
+/// `Continue` with what became of the variable that a function may change, or `Break` with what it passed to `respond`.
+pub(super) type Outcome = ControlFlow<Value, Value>;
 
 /// Why a script cannot be used, as the rest of a sentence that begins with its key.
 #[derive(Debug, thiserror::Error)]
@@ -71,7 +62,7 @@ pub(super) enum InvalidScript {
 struct Response(Value);
 
 impl Sandbox {
-    pub(super) fn load(config: &ScriptMiddleware, setup: &Setup<'_>) -> Result<Self, InvalidScript> {
+    pub(super) fn load(config: &ScriptMiddleware, setup: &Setup) -> Result<Self, InvalidScript> {
         let (source, label) = match &config.file {
             Some(file) => {
                 let text = holodeck_core::read_text(&setup.base_dir.join(file))?;
@@ -79,16 +70,21 @@ impl Sandbox {
             }
             None => (config.source.clone().unwrap_or_default(), "the script".to_owned()),
         };
-        let known = VARIABLES.into_iter().map(|name| (name, Dynamic::UNIT)).collect();
-        let ast = engine().compile_with_scope(&known, source)?;
+        let known = Scope::from_iter(VARIABLES.map(|name| (name, Dynamic::UNIT)));
+        let mut trial = engine();
+        let ast = trial.compile_with_scope(&known, source)?;
         // Any statement at the top level takes a step, which stops this trial at once.
-        if engine().on_progress(|_| Some(Dynamic::UNIT)).run_ast(&ast).is_err() {
+        trial.on_progress(|_| Some(Dynamic::UNIT));
+        if trial.run_ast(&ast).is_err() {
             return Err(InvalidScript::TopLevelCode);
         }
         // A hook with a slip in its name or parameters would never run, and so enforce nothing.
-        let hooks: Vec<_> = ast.iter_functions().filter(|function| function.name.starts_with("on_")).collect();
-        if let Some(hook) = hooks.iter().find(|hook| !HOOKS.contains(&hook.name) || !hook.params.is_empty()) {
-            return Err(InvalidScript::MisspeltHook(hook.name.to_owned()));
+        let mut hooks: Vec<_> = ast.iter_functions().collect();
+        hooks.retain(|function| function.name.starts_with("on_"));
+        for hook in &hooks {
+            if !HOOKS.contains(&hook.name) || !hook.params.is_empty() {
+                return Err(InvalidScript::MisspeltHook(hook.name.to_owned()));
+            }
         }
         if hooks.is_empty() {
             return Err(InvalidScript::NoHook);
@@ -116,39 +112,38 @@ impl Sandbox {
             for (name, value) in variables {
                 scope.push_dynamic(*name, to_dynamic(value)?);
             }
-            let given = scope.iter_raw().filter_map(|(_, _, value)| weigh(value, 0)).sum();
+            let weights = scope.iter_raw().filter_map(|(_, _, value)| weigh(value, 0));
+            let engine = self.bounded_engine(weights.sum(), cancel);
             let options = CallFnOptions::new().eval_ast(false);
-            let _: Dynamic =
-                self.bounded_engine(given, cancel).call_fn_with_options(options, &mut scope, &self.ast, hook, ())?;
+            let _: Dynamic = engine.call_fn_with_options(options, &mut scope, &self.ast, hook, ())?;
             let changed = variables.first().and_then(|(name, _)| scope.get(name));
             changed.map_or(Ok(Value::Null), from_dynamic)
         };
         let error = match run() {
-            Ok(changed) => return Ok(Outcome::Finished(changed)),
+            Ok(changed) => return Ok(Outcome::Continue(changed)),
             Err(error) => error,
         };
-        match error.unwrap_inner() {
-            EvalAltResult::ErrorTerminated(value, _) => match value.clone().try_cast::<Response>() {
-                Some(Response(result)) => Ok(Outcome::Responded(result)),
-                None => Err(self.failure(hook, value)),
+        let (steps, bytes) = (self.config.max_steps, self.config.max_bytes);
+        let cause = match error.unwrap_inner() {
+            EvalAltResult::ErrorTerminated(value, _) => match value.clone().try_cast() {
+                Some(Response(result)) => return Ok(Outcome::Break(result)),
+                None => value.to_string(),
             },
-            EvalAltResult::ErrorRuntime(reason, _) => Err(RpcError::new(RpcError::REFUSED, reason.to_string())),
-            EvalAltResult::ErrorTooManyOperations(_) => {
-                Err(self.failure(hook, format!("it took more than its `max_steps` of {}", self.config.max_steps)))
-            }
-            EvalAltResult::ErrorDataTooLarge(..) => {
-                Err(self
-                    .failure(hook, format!("a value grew by more than its `max_bytes` of {}", self.config.max_bytes)))
-            }
-            other => Err(self.failure(hook, other)),
-        }
+            EvalAltResult::ErrorRuntime(reason, _) => return Err(RpcError::new(RpcError::REFUSED, reason.to_string())),
+            EvalAltResult::ErrorTooManyOperations(_) => format!("it took more than its `max_steps` of {steps}"),
+            EvalAltResult::ErrorDataTooLarge(..) => format!("a value grew by more than its `max_bytes` of {bytes}"),
+            other => other.to_string(),
+        };
+        Err(self.failure(hook, cause))
     }
 
     fn bounded_engine(&self, given: usize, cancel: CancellationToken) -> Engine {
         let limit = given + self.config.max_bytes as usize;
         let mut engine = engine();
         engine.set_max_operations(self.config.max_steps.into());
-        engine.set_max_string_size(limit).set_max_array_size(limit / VALUE_BYTES).set_max_map_size(limit / VALUE_BYTES);
+        engine.set_max_string_size(limit);
+        engine.set_max_array_size(limit / VALUE_BYTES);
+        engine.set_max_map_size(limit / VALUE_BYTES);
         // Rhai's own limits miss keys, nesting, and growth by `map[key] = value`. Each of
         // those has to go through a variable.
         #[allow(deprecated, reason = "Rhai marks this as subject to change, not as obsolete")]
@@ -160,16 +155,14 @@ impl Sandbox {
         });
         let started = Instant::now();
         engine.on_progress(move |_| {
-            let late = started.elapsed() > MAX_TIME;
-            (late || cancel.is_cancelled())
-                .then(|| format!("it was cancelled, or ran for more than {} s", MAX_TIME.as_secs()).into())
+            let must_end = started.elapsed() > MAX_TIME || cancel.is_cancelled();
+            let seconds = MAX_TIME.as_secs();
+            must_end.then(|| format!("it was cancelled, or ran for more than {seconds} s").into())
         });
-        let say = Arc::new({
-            let (notices, label) = (self.notices.clone(), self.label.clone());
-            move |text: &str| notices.warn(format!("{label} says {text:?}"))
-        });
-        let debug = say.clone();
-        engine.on_print(move |text| say(text)).on_debug(move |text, _, _| debug(text));
+        let (notices, label) = (self.notices.clone(), self.label.clone());
+        let say = move |text: &str| notices.warn(format!("{label} says {text:?}"));
+        engine.on_print(say.clone());
+        engine.on_debug(move |text, _, _| say(text));
         engine
     }
 }
@@ -178,13 +171,18 @@ fn engine() -> Engine {
     let mut engine = Engine::new_raw();
     LIBRARY.register_into_engine(&mut engine);
     engine.set_strict_variables(true);
-    engine.set_max_variables(MAX_VARIABLES).set_max_call_levels(MAX_CALL_DEPTH).set_max_expr_depths(64, 64);
+    engine.set_max_variables(MAX_VARIABLES);
+    engine.set_max_call_levels(MAX_CALL_DEPTH);
+    engine.set_max_expr_depths(64, 64);
     // These would hold values or time where the limits cannot see them.
-    engine.disable_symbol("eval").disable_symbol("curry").disable_symbol("this");
+    for symbol in ["eval", "curry", "this"] {
+        engine.disable_symbol(symbol);
+    }
     let no_sleep = || stop("a script may not sleep".into());
-    engine.register_fn("sleep", move |_: i64| no_sleep()).register_fn("sleep", move |_: f64| no_sleep());
+    engine.register_fn("sleep", move |_: i64| no_sleep());
+    engine.register_fn("sleep", move |_: f64| no_sleep());
     engine.register_fn("respond", |result: Dynamic| match from_dynamic(&result)? {
-        Value::String(text) => stop(Dynamic::from(Response(json!({"content": [{"type": "text", "text": text}]})))),
+        Value::String(text) => stop(Dynamic::from(Response(text_result(&text)))),
         result @ Value::Object(_) => stop(Dynamic::from(Response(result))),
         _ => stop("`respond` takes text or a map".into()),
     });
@@ -201,9 +199,12 @@ fn weigh(value: &Dynamic, depth: usize) -> Option<usize> {
     let content = if depth > MAX_NESTING {
         return None;
     } else if let Ok(items) = value.as_array_ref() {
-        items.iter().map(|item| weigh(item, depth + 1)).sum::<Option<usize>>()?
+        let weights = items.iter().map(|item| weigh(item, depth + 1));
+        weights.sum::<Option<usize>>()?
     } else if let Ok(entries) = value.as_map_ref() {
-        entries.iter().map(|(key, value)| Some(key.len() + weigh(value, depth + 1)?)).sum::<Option<usize>>()?
+        let entries = entries.iter();
+        let weights = entries.map(|(key, value)| Some(key.len() + weigh(value, depth + 1)?));
+        weights.sum::<Option<usize>>()?
     } else if let Ok(bytes) = value.as_blob_ref() {
         bytes.len()
     } else {

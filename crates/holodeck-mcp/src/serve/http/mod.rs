@@ -1,28 +1,30 @@
 //! Streamable HTTP: sessions for handshake clients, single requests for the others.
 
-mod embedded;
 mod guard;
 mod listener;
 mod reply;
 mod routes;
 mod sessions;
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
+use axum::extract::{ConnectInfo, Request};
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use axum::routing::any;
 use holodeck_core::CancellationToken;
 use tokio::sync::Semaphore;
 
-pub use self::embedded::HttpRoute;
-pub use self::guard::{OriginGuard, bearer_token};
 use self::listener::Peer;
-pub use self::listener::{HttpListener, allow_many_connections};
+use self::routes::refuse;
 use self::sessions::Sessions;
 use super::host::Host;
-use crate::{McpError, Server};
+use crate::{McpError, Server, Service};
+
+pub use self::guard::{OriginGuard, bearer_token};
+pub use self::listener::{HttpListener, allow_many_connections};
 
 const PATH: &str = "/mcp";
 /// How many requests without a session may be open at once.
@@ -31,32 +33,43 @@ const MAX_OPEN: usize = 16_384;
 /// A [`Service`](crate::Service) that has its port.
 #[must_use]
 pub struct HttpService {
-    host: Arc<Host>,
+    route: HttpRoute,
     listener: HttpListener,
     guard: OriginGuard,
-    stop: CancellationToken,
 }
 
-struct State {
+/// Streamable HTTP as one route. Its owner checks `Origin` and `Host`, and answers CORS.
+#[derive(Clone)]
+pub struct HttpRoute {
     host: Arc<Host>,
-    guard: OriginGuard,
-    sessions: Sessions,
+    sessions: Arc<Sessions>,
     slots: Arc<Semaphore>,
     stop: CancellationToken,
 }
 
-impl State {
-    fn new(host: Arc<Host>, guard: OriginGuard, stop: CancellationToken) -> Arc<Self> {
-        Arc::new(Self { host, guard, sessions: Sessions::default(), slots: Arc::new(Semaphore::new(MAX_OPEN)), stop })
+impl HttpRoute {
+    /// Serves `service` within a server that has routes of its own.
+    pub fn new(service: Service) -> Self {
+        Self {
+            host: Host::new(service.server, service.name),
+            sessions: Arc::default(),
+            slots: Arc::new(Semaphore::new(MAX_OPEN)),
+            stop: service.stop,
+        }
+    }
+
+    /// Ends idle sessions, for as long as it is polled.
+    pub async fn expire_sessions(&self) {
+        self.sessions.expire(&self.host).await;
     }
 }
 
 impl HttpService {
-    pub(super) async fn bind(host: Arc<Host>, address: SocketAddr, stop: CancellationToken) -> Result<Self, McpError> {
+    pub(super) async fn bind(route: HttpRoute, address: SocketAddr) -> Result<Self, McpError> {
         match HttpListener::bind(address) {
-            Ok(listener) => Ok(Self { host, listener, guard: OriginGuard::closed(address), stop }),
+            Ok(listener) => Ok(Self { route, listener, guard: OriginGuard::closed(address) }),
             Err(error) => {
-                host.server.shutdown().await;
+                route.host.server.shutdown().await;
                 Err(McpError::Unavailable(format!(
                     "cannot listen on {address}: {error}. Choose another port or address"
                 )))
@@ -78,27 +91,29 @@ impl HttpService {
 
     /// Serves until the token given to [`until`](crate::Service::until) is cancelled.
     pub async fn run(self) -> Result<(), McpError> {
-        let Self { host, listener, guard, stop } = self;
-        let stop = stop.child_token();
-        let _stop_on_drop = stop.clone().drop_guard();
-        let state = State::new(host, guard, stop.clone());
-        let router =
-            Router::new().route(PATH, any(routes::handle)).fallback(routes::elsewhere).with_state(state.clone());
-        let serving = axum::serve(listener, router.into_make_service_with_connect_info::<Peer>())
-            .with_graceful_shutdown(stop.clone().cancelled_owned());
+        let (mut route, guard) = (self.route, Arc::new(self.guard));
+        route.stop = route.stop.child_token();
+        let _stop_on_drop = route.stop.clone().drop_guard();
+        let guarded = route.clone();
+        let handle = |ConnectInfo(Peer(from)), request: Request| async move {
+            if let Some(name) = guard.refuses(request.headers()) {
+                let problem = format!("This `{name}` is not allowed");
+                return refuse(StatusCode::FORBIDDEN, problem).into_response();
+            }
+            let cors = guard.cors(request.headers());
+            (cors, guarded.handle(from, request).await).into_response()
+        };
+        let elsewhere = || async { refuse(StatusCode::NOT_FOUND, format!("The MCP endpoint is {PATH}")) };
+        let router = Router::new().route(PATH, any(handle)).fallback(elsewhere);
+        let serving = axum::serve(self.listener, router.into_make_service_with_connect_info::<Peer>())
+            .with_graceful_shutdown(route.stop.clone().cancelled_owned());
         let outcome = tokio::select! {
             outcome = serving.into_future() => outcome,
-            () = stop.cancelled() => Ok(()),
-            () = state.sessions.expire(&state.host) => Ok(()),
+            () = route.stop.cancelled() => Ok(()),
+            () = route.expire_sessions() => Ok(()),
         };
-        state.sessions.end_all();
-        state.host.server.shutdown().await;
+        route.sessions.end_all();
+        route.host.server.shutdown().await;
         outcome.map_err(|error| McpError::Unavailable(format!("serving HTTP failed: {error}")))
-    }
-}
-
-impl fmt::Debug for HttpService {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("HttpService").field(&self.url()).finish()
     }
 }

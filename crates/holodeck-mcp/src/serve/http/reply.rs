@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use holodeck_core::CancellationToken;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -18,19 +18,16 @@ use crate::wire::headers::{EVENT_STREAM, JSON};
 pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 pub(super) struct ResponseStream {
-    pub(super) queue: UnboundedReceiver<Outgoing>,
+    queue: UnboundedReceiver<Outgoing>,
     /// Ends the stream.
-    pub(super) until: CancellationToken,
+    until: CancellationToken,
     /// Cancels the request if the client hangs up, in the era where that is how it cancels.
-    pub(super) _hang_up: Option<DropGuard>,
+    pub(super) hang_up: Option<DropGuard>,
 }
 
 pub(super) fn json(status: StatusCode, text: String) -> Response {
-    let mut response = (status, [(header::CONTENT_TYPE, JSON)], text).into_response();
-    if status == StatusCode::UNAUTHORIZED {
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-    }
-    response
+    let challenge = (status == StatusCode::UNAUTHORIZED).then_some([("www-authenticate", "Bearer")]);
+    (status, [(header::CONTENT_TYPE, JSON)], challenge, text).into_response()
 }
 
 pub(super) fn status_of(code: Option<i64>, modern: bool) -> StatusCode {
@@ -44,9 +41,18 @@ pub(super) fn status_of(code: Option<i64>, modern: bool) -> StatusCode {
     }
 }
 
+/// A response on its own, with the status that its outcome calls for.
+pub(super) fn whole(outgoing: Outgoing, modern: bool) -> Response {
+    json(status_of(outgoing.ending.flatten(), modern), outgoing.json)
+}
+
 impl ResponseStream {
+    pub(super) fn new(queue: UnboundedReceiver<Outgoing>, until: &CancellationToken) -> Self {
+        Self { queue, until: until.clone(), hang_up: None }
+    }
+
     pub(super) async fn next(&mut self) -> Option<Outgoing> {
-        self.until.run_until_cancelled(self.queue.recv()).await.flatten()
+        self.until.run_until_cancelled(self.queue.recv()).await?
     }
 
     /// The response alone, for a client that takes no event stream.
@@ -71,10 +77,10 @@ impl ResponseStream {
                     Err(_) => None,
                 },
             };
-            let text = outgoing
-                .as_ref()
-                .map_or_else(|| ":\n\n".to_owned(), |outgoing| format!("event: message\ndata: {}\n\n", outgoing.json));
-            let goes_on = outgoing.is_none_or(|outgoing| outgoing.ending.is_none());
+            let (text, goes_on) = match outgoing {
+                Some(Outgoing { json, ending, .. }) => (format!("event: message\ndata: {json}\n\n"), ending.is_none()),
+                None => (":\n\n".to_owned(), true),
+            };
             Some((Ok::<_, Infallible>(text), goes_on.then_some((queued, None))))
         });
         let headers = [("content-type", EVENT_STREAM), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];

@@ -31,7 +31,8 @@ pub(super) struct Entry {
 
 impl Entry {
     fn is_idle(&self) -> bool {
-        self.session.running.lock().is_empty() && !self.session.standalone.lock().as_ref().is_some_and(Outbox::is_open)
+        let standalone = self.session.standalone.lock().clone();
+        self.session.running.lock().is_empty() && !standalone.as_ref().is_some_and(Outbox::is_open)
     }
 }
 
@@ -41,16 +42,14 @@ impl Sessions {
         let id = random_id()?;
         let mut all = self.0.lock();
         if all.len() >= MAX_SESSIONS {
-            let idle = all.iter().find(|(_, entry)| entry.is_idle()).map(|(id, _)| id.clone());
-            let evicted = idle.and_then(|id| all.remove(&id));
-            host.end(
-                &evicted.ok_or_else(|| RpcError::new(RpcError::RATE_LIMITED, "Too many sessions are open"))?.session,
-            );
+            let idle = all.iter().find(|(_, entry)| entry.is_idle());
+            let idle = idle.map(|(id, _)| id.clone());
+            let full = || RpcError::new(RpcError::RATE_LIMITED, "Too many sessions are open");
+            let evicted = idle.and_then(|id| all.remove(&id)).ok_or_else(full)?;
+            host.end(&evicted.session);
         }
-        all.insert(
-            id.clone(),
-            Entry { session, slots: Arc::new(Semaphore::new(MAX_OPEN_PER_SESSION)), used: Instant::now() },
-        );
+        let entry = Entry { session, slots: Arc::new(Semaphore::new(MAX_OPEN_PER_SESSION)), used: Instant::now() };
+        all.insert(id.clone(), entry);
         Ok(id)
     }
 
@@ -67,7 +66,9 @@ impl Sessions {
     }
 
     pub(super) fn end_all(&self) {
-        self.0.lock().drain().for_each(|(_, entry)| entry.session.end());
+        for (_, entry) in self.0.lock().drain() {
+            entry.session.end();
+        }
     }
 
     /// Ends idle sessions, for ever.

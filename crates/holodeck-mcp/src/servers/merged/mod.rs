@@ -1,6 +1,6 @@
 mod routes;
 
-use std::fmt;
+use std::mem::take;
 
 use async_trait::async_trait;
 use futures::future::join_all;
@@ -8,12 +8,13 @@ use holodeck_core::Notices;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-pub(crate) use self::routes::CLASH_SEPARATOR;
 use self::routes::Routes;
 use crate::metadata::List;
-use crate::wire::Object;
 use crate::wire::protocol::{CALL_TOOL, GET_PROMPT, READ_RESOURCE, SET_LOG_LEVEL, SUBSCRIBE, UNSUBSCRIBE};
+use crate::wire::{Object, text_of};
 use crate::{Context, Metadata, Next, Notification, Request, RpcError, Server};
+
+pub(crate) use self::routes::CLASH_SEPARATOR;
 
 /// Several servers as one.
 ///
@@ -66,18 +67,19 @@ impl Merged {
         let Some(Value::String(name)) = request.params.pointer_mut(pointer) else {
             return Err(RpcError::invalid_params("`name` must be a string"));
         };
-        let (server, own_name) =
-            self.find(list.alone(), cx, |routes| routes.named(list, name)).await?.ok_or_else(|| match list {
-                List::Tools => RpcError::unknown_tool(name),
-                _ => RpcError::invalid_params(format!("Unknown prompt: {name}")),
-            })?;
+        let found = self.find(list.alone(), cx, |routes| routes.named(list, name));
+        let (server, own_name) = found.await?.ok_or_else(|| match list {
+            List::Tools => RpcError::unknown_tool(name),
+            _ => RpcError::invalid_params(format!("Unknown prompt: {name}")),
+        })?;
         *name = own_name;
         self.servers[server].handle_request(request, cx).await
     }
 
     async fn by_uri(&self, pointer: &str, request: Request, cx: &Context) -> Result<Value, RpcError> {
-        let uri = request.params.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
-        match self.find(&[List::Resources, List::Templates], cx, |routes| routes.resource(uri)).await? {
+        let uri = request.params.pointer(pointer).map_or("", text_of);
+        let lists = &[List::Resources, List::Templates];
+        match self.find(lists, cx, |routes| routes.resource(uri)).await? {
             Some(server) => self.servers[server].handle_request(request, cx).await,
             // A tool's result may link to a resource that no list has.
             None => self.in_turn(request, cx, |_| true).await,
@@ -116,11 +118,13 @@ impl Merged {
         }
         let listing = failure.filter(|_| lists.is_empty()).map_or(Ok(rest), Err);
         merged.listings.insert(list, listing);
-        self.routes.lock().rebuild(list, lists, &self.names, &self.notices, merged);
+        let mut routes = self.routes.lock();
+        routes.rebuild(list, lists, &self.names, &self.notices, merged);
     }
 
     fn left_out(&self, server: usize, error: RpcError) -> RpcError {
-        self.notices.warn(format!("`{}` is left out of a list: {error}", self.names[server]));
+        let warning = format!("`{}` is left out of a list: {error}", self.names[server]);
+        self.notices.warn(warning);
         error
     }
 }
@@ -128,8 +132,9 @@ impl Merged {
 /// Keeps the stricter of two caching hints, and otherwise the first of each member.
 fn merge_hints(merged: &mut Object, theirs: Object) {
     for (key, value) in theirs {
-        let is_stricter = |ours: &Value| {
-            if key == "ttlMs" { value.as_u64() < ours.as_u64() } else { key == "cacheScope" && value == "private" }
+        let is_stricter = |ours: &Value| match key.as_str() {
+            "ttlMs" => value.as_u64() < ours.as_u64(),
+            key => key == "cacheScope" && value == "private",
         };
         if merged.get(&key).is_none_or(is_stricter) {
             merged.insert(key, value);
@@ -152,9 +157,8 @@ fn merge_capabilities(merged: &mut Object, theirs: Object) {
 impl Server for Merged {
     async fn get_metadata(&self, cx: &Context) -> Result<Metadata, RpcError> {
         let (mut parts, mut failure) = (Vec::new(), None);
-        for (server, outcome) in
-            join_all(self.servers.iter().map(|server| server.get_metadata(cx))).await.into_iter().enumerate()
-        {
+        let outcomes = join_all(self.servers.iter().map(|server| server.get_metadata(cx))).await;
+        for (server, outcome) in outcomes.into_iter().enumerate() {
             match outcome {
                 Ok(part) => parts.push((server, part)),
                 // One server's own `auth` hides that server, not the others.
@@ -166,15 +170,16 @@ impl Server for Merged {
             return Err(error);
         }
         let mut merged = Metadata::default();
-        let instructions: Vec<_> = parts.iter_mut().filter_map(|(_, part)| part.instructions.take()).collect();
-        merged.instructions = (!instructions.is_empty()).then(|| instructions.join("\n\n"));
+        let mut instructions = Vec::new();
         for (_, part) in &mut parts {
             part.declare_lists();
-            merge_capabilities(&mut merged.capabilities, std::mem::take(&mut part.capabilities));
-            merge_hints(&mut merged.extra, std::mem::take(&mut part.extra));
-            merged.other_names.extend(std::mem::take(&mut part.other_names));
+            instructions.extend(part.instructions.take());
+            merge_capabilities(&mut merged.capabilities, take(&mut part.capabilities));
+            merge_hints(&mut merged.extra, take(&mut part.extra));
+            merged.other_names.append(&mut part.other_names);
         }
-        for &list in cx.scope.lists {
+        merged.instructions = (!instructions.is_empty()).then(|| instructions.join("\n\n"));
+        for &list in cx.lists {
             self.merge_list(list, &mut parts, &mut merged);
         }
         Ok(merged)
@@ -190,18 +195,21 @@ impl Server for Merged {
             }
             "completion/complete" => self.by_uri("/ref/uri", request, cx).await,
             SET_LOG_LEVEL => {
-                join_all(self.servers.iter().map(|server| server.handle_request(request.clone(), cx))).await;
+                let servers = self.servers.iter();
+                join_all(servers.map(|server| server.handle_request(request.clone(), cx))).await;
                 Ok(json!({}))
             }
             method if method.starts_with("tasks/") => {
-                self.in_turn(request, cx, |error| error.code == RpcError::INVALID_PARAMS).await
+                let is_unknown = |error: &RpcError| error.code == RpcError::INVALID_PARAMS;
+                self.in_turn(request, cx, is_unknown).await
             }
             _ => self.in_turn(request, cx, |_| false).await,
         }
     }
 
     async fn handle_notification(&self, notification: Notification, cx: &Context) {
-        join_all(self.servers.iter().map(|server| server.handle_notification(notification.clone(), cx))).await;
+        let servers = self.servers.iter();
+        join_all(servers.map(|server| server.handle_notification(notification.clone(), cx))).await;
     }
 
     fn attach(&self, clients: Context) {
@@ -210,11 +218,5 @@ impl Server for Merged {
 
     async fn shutdown(&self) {
         join_all(self.servers.iter().map(Next::shutdown)).await;
-    }
-}
-
-impl fmt::Debug for Merged {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Merged").field(&self.names).finish()
     }
 }

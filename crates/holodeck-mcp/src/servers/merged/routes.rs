@@ -27,15 +27,16 @@ impl Routes {
 
     /// The server that lists `uri`, or else the one whose template shares the longest start with it.
     pub(super) fn resource(&self, uri: &str) -> Option<usize> {
-        let listed = self.named(List::Resources, uri).or_else(|| self.named(List::Templates, uri));
-        listed.map(|(server, _)| server).or_else(|| {
-            let templates = self.tables.get(&List::Templates)?.iter().rev();
-            let starts = templates.filter_map(|(template, (server, _))| Some((template.split('{').next()?, *server)));
-            starts
-                .filter(|(start, _)| uri.starts_with(start))
-                .max_by_key(|(start, _)| start.len())
-                .map(|(_, server)| server)
-        })
+        let listed = |list| self.named(list, uri);
+        if let Some((server, _)) = listed(List::Resources).or_else(|| listed(List::Templates)) {
+            return Some(server);
+        }
+        let templates = self.tables.get(&List::Templates)?.iter().rev();
+        let fitting = templates.filter_map(|(template, (server, _))| {
+            let start = template.split('{').next()?;
+            uri.starts_with(start).then_some((start.len(), *server))
+        });
+        Some(fitting.max_by_key(|(length, _)| *length)?.1)
     }
 
     /// Puts each server's `items` into `merged`, under names that do not clash.
@@ -52,11 +53,11 @@ impl Routes {
             List::Resources => "uri",
             List::Templates => "uriTemplate",
         };
-        let identified = |server, item: Value| Some((server, item[key].as_str()?.to_owned(), item));
-        let items: Vec<_> = items
-            .into_iter()
-            .flat_map(|(server, items)| items.into_iter().filter_map(move |item| identified(server, item)))
-            .collect();
+        let identified = |(server, items): (usize, Vec<Value>)| {
+            let named = move |item: Value| Some((server, item[key].as_str()?.to_owned(), item));
+            items.into_iter().filter_map(named)
+        };
+        let items: Vec<_> = items.into_iter().flat_map(identified).collect();
 
         let mut owners = HashMap::new();
         for (server, name, _) in &items {
@@ -68,7 +69,8 @@ impl Routes {
                 } else {
                     format!("that of `{first}` is used")
                 };
-                notices.warn(format!("`{first}` and `{second}` both list {name:?} under {}; {remedy}", list.key()));
+                let clash = format!("`{first}` and `{second}` both list {name:?}");
+                notices.warn(format!("{clash} under {}; {remedy}", list.key()));
             }
         }
 
@@ -91,7 +93,8 @@ impl Routes {
                     merged.other_names.insert(name.clone(), innermost);
                 }
             } else if list == List::Tools {
-                merged.other_names.entry(name.clone()).or_insert(OtherName::Qualified(qualified));
+                let other_name = merged.other_names.entry(name.clone());
+                other_name.or_insert(OtherName::Qualified(qualified));
             }
             if let indexmap::map::Entry::Vacant(entry) = table.entry(name) {
                 entry.insert((server, own_name));
