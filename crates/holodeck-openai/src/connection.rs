@@ -8,6 +8,7 @@ use holodeck_core::{BackendConfig, BackendError, ErrorKind, Redactor};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Response, redirect};
+use serde_json::Value;
 
 use crate::endpoint::{Endpoint, Service};
 use crate::failure::{self, config};
@@ -20,6 +21,7 @@ const AZURE_KEY: HeaderName = HeaderName::from_static("api-key");
 
 pub(crate) struct Connection {
     pub(crate) endpoint: Endpoint,
+    pub(crate) options: Options,
     client: Client,
     redactor: Redactor,
 }
@@ -27,7 +29,7 @@ pub(crate) struct Connection {
 impl Connection {
     pub(crate) fn new(
         mut endpoint: Endpoint,
-        options: &Options,
+        options: Options,
         settings: &BackendConfig,
     ) -> Result<Self, BackendError> {
         let mut credentials = Credentials::default();
@@ -36,7 +38,7 @@ impl Connection {
         for (name, value) in &options.headers {
             credentials.set(name.clone(), "", value, "`model.options.headers`")?;
         }
-        let Credentials { mut headers, secrets } = credentials;
+        let (mut headers, secrets) = (credentials.headers, credentials.secrets);
         let needs_key = matches!(endpoint.service, Service::OpenAi | Service::Azure);
         if needs_key && !headers.contains_key(AUTHORIZATION) && !headers.contains_key(AZURE_KEY) {
             let (provider, sources) = (&settings.model.provider, endpoint.service.key_sources());
@@ -44,7 +46,8 @@ impl Connection {
                 "the provider `{provider}` needs a key: set {sources} (a variable may go in `.env`)"
             )));
         }
-        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static("application/json"));
+        let json = HeaderValue::from_static("application/json");
+        headers.entry(CONTENT_TYPE).or_insert(json);
 
         let mut client = Client::builder()
             .user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")))
@@ -58,36 +61,40 @@ impl Connection {
             // Reading the system's roots takes longer than many calls to a local model.
             client = client.tls_certs_only([]);
         }
-        let client = client.build().map_err(|error| config(format!("cannot set up HTTPS: {}", root_cause(&error))))?;
-        Ok(Self { endpoint, client, redactor: Redactor::new(secrets) })
+        let no_https = |error| config(format!("cannot set up HTTPS: {}", root_cause(&error)));
+        Ok(Self { endpoint, options, client: client.build().map_err(no_https)?, redactor: Redactor::new(secrets) })
     }
 
-    pub(crate) async fn post(&self, body: Vec<u8>, has_time_limit: bool) -> Result<Response, BackendError> {
-        let request = self.client.post(self.endpoint.url.clone()).body(body);
-        let request = if has_time_limit { request } else { request.timeout(CALL_LIMIT) };
-        request.send().await.map_err(failure::of_transport)
+    pub(crate) async fn post(&self, body: &Value, is_timed: bool) -> Result<Response, BackendError> {
+        let mut request = self.client.post(self.endpoint.url.clone());
+        if !is_timed {
+            request = request.timeout(CALL_LIMIT);
+        }
+        let sent = request.body(body.to_string()).send().await;
+        sent.map_err(|error| self.explain(&failure::of_transport(error), None))
     }
 
     /// `error` as the user reads it: one short line with the address and no secret.
     pub(crate) fn explain(&self, error: &BackendError, fix: Option<String>) -> BackendError {
-        let fix = fix.or_else(|| {
-            (error.kind() == ErrorKind::Unreachable).then(|| match self.endpoint.service {
-                Service::Ollama => "start Ollama with `ollama serve`, or check `model.endpoint`".into(),
-                Service::Compatible => "start the server, or check `model.endpoint` and OPENAI_BASE_URL".into(),
-                Service::OpenAi | Service::Azure => "check the network, any proxy and `model.endpoint`".into(),
-            })
-        });
+        let to_reach = match self.endpoint.service {
+            Service::Ollama => "start Ollama with `ollama serve`, or check `model.endpoint`",
+            Service::Compatible => "start the server, or check `model.endpoint` and OPENAI_BASE_URL",
+            Service::OpenAi | Service::Azure => "check the network, any proxy and `model.endpoint`",
+        };
+        let to_reach = (error.kind() == ErrorKind::Unreachable).then_some(to_reach);
         // Secrets go first, as a cut could leave half of one.
-        let cause = one_short_line(&self.redactor.text(&error.to_string()));
-        let cause = fix.map_or_else(|| cause.clone(), |fix| format!("{}; {fix}", cause.trim_end_matches('.')));
-        let explained = BackendError::new(error.kind(), format!("{}: {cause}", self.endpoint.shown()));
-        error.retry_after().into_iter().fold(explained, BackendError::with_retry_after)
+        let mut cause = one_short_line(&self.redactor.text(&error.to_string()));
+        if let Some(fix) = fix.as_deref().or(to_reach) {
+            cause = format!("{}; {fix}", cause.trim_end_matches('.'));
+        }
+        let message = format!("{}: {cause}", self.endpoint.shown());
+        failure::with_wait(error.kind(), message, error.retry_after())
     }
 }
 
 fn has_tls_proxy(settings: &BackendConfig) -> bool {
-    let mut proxies =
-        ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"].iter().filter_map(|name| settings.env.get(name));
+    let names = ["HTTP_PROXY", "http_proxy", "ALL_PROXY", "all_proxy"];
+    let mut proxies = names.iter().filter_map(|name| settings.env.get(name));
     proxies.any(|proxy| proxy.starts_with("https:"))
 }
 
@@ -100,16 +107,23 @@ struct Credentials {
 
 impl Credentials {
     fn add_key(&mut self, service: Service, settings: &BackendConfig) -> Result<(), BackendError> {
-        let written = settings.model.api_key.clone().filter(|key| !key.expose().trim().is_empty());
+        let (model, env) = (&settings.model, &settings.env);
+        let written = model.api_key.clone();
+        let written = written.filter(|key| !key.expose().trim().is_empty());
         // A provider that was registered under a name of its own is not to get OpenAI's key.
-        let variable = service.key_variable().filter(|_| Service::of(&settings.model) != Service::Compatible);
-        if let Some(key) = written.or_else(|| settings.env.secret(variable?)) {
-            let (name, scheme) = if service == Service::Azure { (AZURE_KEY, "") } else { (AUTHORIZATION, "Bearer ") };
+        let is_ours = Service::of(model) != Service::Compatible;
+        let variable = service.key_variable().filter(|_| is_ours);
+        if let Some(key) = written.or_else(|| env.secret(variable?)) {
+            let (name, scheme) = match service {
+                Service::Azure => (AZURE_KEY, ""),
+                _ => (AUTHORIZATION, "Bearer "),
+            };
             self.set(name, scheme, key.expose().trim(), &service.key_sources())?;
         }
         for (header, variable) in [("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")] {
-            if let Some(value) = settings.env.secret(variable).filter(|_| service == Service::OpenAi) {
-                self.set(HeaderName::from_static(header), "", value.expose(), variable)?;
+            if let Some(value) = env.secret(variable).filter(|_| service == Service::OpenAi) {
+                let name = HeaderName::from_static(header);
+                self.set(name, "", value.expose(), variable)?;
             }
         }
         Ok(())
@@ -124,17 +138,19 @@ impl Credentials {
         }
         let written = [url.username(), url.password().unwrap_or_default()];
         let decoded = written.map(|part| percent_decode_str(part).decode_utf8_lossy().into_owned());
-        self.set(AUTHORIZATION, "Basic ", &BASE64_STANDARD.encode(decoded.join(":")), "`model.endpoint`")?;
-        self.secrets.extend(written.map(str::to_owned).into_iter().chain(decoded));
+        let encoded = BASE64_STANDARD.encode(decoded.join(":"));
+        self.set(AUTHORIZATION, "Basic ", &encoded, "`model.endpoint`")?;
+        self.secrets.extend(written.map(str::to_owned));
+        self.secrets.extend(decoded);
         // These fail only for a URL with no host.
         let _ = (url.set_username(""), url.set_password(None));
         Ok(())
     }
 
     fn set(&mut self, name: HeaderName, scheme: &str, secret: &str, source: &str) -> Result<(), BackendError> {
-        let mut value = HeaderValue::try_from(format!("{scheme}{secret}")).map_err(|_| {
-            config(format!("{source} holds a line break or another character that a header cannot carry"))
-        })?;
+        let problem = "holds a line break or another character that a header cannot carry";
+        let value = HeaderValue::try_from(format!("{scheme}{secret}"));
+        let mut value = value.map_err(|_| config(format!("{source} {problem}")))?;
         value.set_sensitive(true);
         self.headers.insert(name, value);
         // A server may echo a token without the scheme before it.

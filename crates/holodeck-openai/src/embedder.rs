@@ -30,17 +30,20 @@ pub(crate) struct OpenAiEmbedder {
 impl OpenAiEmbedder {
     pub(crate) fn new(connection: Connection, config: &EmbedderConfig) -> Self {
         let service = connection.endpoint.service;
-        let default = if service == Service::Ollama { "nomic-embed-text:latest" } else { "text-embedding-3-small" };
-        let model = config.model.as_deref().filter(|name| !name.eq_ignore_ascii_case("default")).unwrap_or(default);
+        let model = match config.model.as_deref() {
+            Some(name) if !name.eq_ignore_ascii_case("default") => name,
+            _ if service == Service::Ollama => "nomic-embed-text:latest",
+            _ => "text-embedding-3-small",
+        };
         let place = match service {
             Service::OpenAi => "openai".into(),
             Service::Ollama => "ollama".into(),
             // Here a name means whatever the server's owner chose.
             Service::Azure | Service::Compatible => connection.endpoint.shown(),
         };
-        let length = config.dimensions.map(|length| format!(" ({length} dimensions)")).unwrap_or_default();
+        let length = config.dimensions.map(|count| format!(" ({count} dimensions)"));
         Self {
-            identity: format!("{model} at {place}{length}"),
+            identity: format!("{model} at {place}{}", length.unwrap_or_default()),
             model: model.to_owned(),
             connection,
             retry: config.connection.retry,
@@ -53,19 +56,21 @@ impl OpenAiEmbedder {
     async fn embed_batch(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BackendError> {
         let explain = |error| self.connection.explain(&error, None);
         // An empty text would have the whole batch refused.
-        let input: Vec<&str> = texts.iter().map(|text| if text.is_empty() { " " } else { *text }).collect();
+        let input = Vec::from_iter(texts.iter().map(|text| if text.is_empty() { " " } else { *text }));
         loop {
             let mut body = json!({"model": self.model, "input": input, "encoding_format": "float"});
-            let dimensions = self.dimensions.filter(|_| !self.refuses_dimensions.load(Ordering::Relaxed));
+            let is_refused = self.refuses_dimensions.load(Ordering::Relaxed);
+            let dimensions = self.dimensions.filter(|_| !is_refused);
             if let Some(dimensions) = dimensions {
                 body["dimensions"] = dimensions.into();
             }
-            let response = self.connection.post(body.to_string().into_bytes(), false).await.map_err(explain)?;
+            let response = self.connection.post(&body, false).await?;
             if response.status().is_success() {
-                return read(response).await.and_then(|reply| self.vectors(&reply, texts.len())).map_err(explain);
+                let reply = read(response).await.map_err(explain)?;
+                return self.vectors(&reply, texts.len()).map_err(explain);
             }
             let refusal = ErrorResponse::read(response).await;
-            let blames_dimensions = matches!(refusal.status.as_u16(), 400 | 422)
+            let blames_dimensions = matches!(refusal.status, 400 | 422)
                 && (refusal.parameter.as_deref() == Some("dimensions") || refusal.message.contains("dimension"));
             if dimensions.is_none() || !blames_dimensions {
                 return Err(self.connection.explain(&refusal.error(), self.fix(&refusal)));
@@ -77,7 +82,7 @@ impl OpenAiEmbedder {
     fn fix(&self, refusal: &ErrorResponse) -> Option<String> {
         let model = &self.model;
         let choose = "name a model that embeds in the tool's `embedding_model`, or set `embedding_provider`";
-        match (refusal.status.as_u16(), self.connection.endpoint.service) {
+        match (refusal.status, self.connection.endpoint.service) {
             (404, Service::Ollama) => Some(format!("run `ollama pull {model}`, or {choose}")),
             (404 | 405 | 501, _) => Some(format!("`{model}` is not served for embeddings there: {choose}")),
             _ => refusal.fix(&self.connection.endpoint, model),
@@ -89,12 +94,16 @@ impl OpenAiEmbedder {
         let items = match reply["data"].as_array() {
             Some(items) if items.len() == count => items,
             _ if !reply["error"].is_null() => return Err(failure::inside_answer(reply)),
-            items => return Err(unusable(format!("it has {} vectors for {count} texts", items.map_or(0, Vec::len)))),
+            items => {
+                let given = items.map_or(0, Vec::len);
+                return Err(unusable(format!("it has {given} vectors for {count} texts")));
+            }
         };
         let mut vectors = vec![Vec::new(); count];
         for (position, item) in items.iter().enumerate() {
-            let index = item.get("index").map_or(Some(position), |index| index.as_u64()?.try_into().ok());
-            let slot = index.and_then(|index| vectors.get_mut(index)).filter(|slot| slot.is_empty());
+            let index = item.get("index").map_or(Some(position as u64), Value::as_u64);
+            let slot = index.and_then(|index| vectors.get_mut(usize::try_from(index).ok()?));
+            let slot = slot.filter(|slot| slot.is_empty());
             *slot.ok_or_else(|| unusable("a vector's index is repeated or out of range"))? =
                 self.vector(&item["embedding"])?;
         }
@@ -103,7 +112,8 @@ impl OpenAiEmbedder {
 
     fn vector(&self, numbers: &Value) -> Result<Vec<f32>, BackendError> {
         let finite = |number: &Value| Some(number.as_f64()? as f32).filter(|number| number.is_finite());
-        let vector: Option<Vec<f32>> = numbers.as_array().and_then(|numbers| numbers.iter().map(finite).collect());
+        let numbers = numbers.as_array();
+        let vector: Option<Vec<f32>> = numbers.and_then(|all| all.iter().map(finite).collect());
         let vector = vector.ok_or_else(|| unusable("a vector is not a list of finite numbers"))?;
         if vector.iter().all(|number| *number == 0.0) {
             return Err(unusable("a vector is empty or all zeros"));

@@ -1,7 +1,7 @@
 //! Where requests go.
 
-use holodeck_core::Environment;
 use holodeck_core::agent::{ApiStyle, ModelConfig};
+use holodeck_core::{Environment, Secret};
 use url::Url;
 
 const OPENAI_HOST: &str = "api.openai.com";
@@ -66,42 +66,49 @@ impl Service {
     }
 
     pub(crate) fn key_sources(self) -> String {
-        self.key_variable().map_or_else(|| "`model.api_key`".into(), |name| format!("{name} or `model.api_key`"))
+        let variable = self.key_variable().map(|name| format!("{name} or "));
+        variable.unwrap_or_default() + "`model.api_key`"
     }
 }
 
 impl Endpoint {
-    /// The route for `model`'s answers.
-    pub(crate) fn new(model: &ModelConfig, env: &Environment) -> Result<Self, InvalidAddress> {
-        Self::at(model, env, |api| if api == Api::Responses { "responses" } else { "chat/completions" })
-    }
-
     /// The same server's route for embeddings.
-    pub(crate) fn for_embeddings(model: &ModelConfig, env: &Environment) -> Result<Self, InvalidAddress> {
-        Self::at(model, env, |_| "embeddings").map(|endpoint| Self { api: Api::Chat, ..endpoint })
+    pub(crate) fn for_embeddings(mut self) -> Self {
+        let path = base_path(self.url.path(), self.service);
+        self.url.set_path(&format!("{path}/embeddings"));
+        self.api = Api::Chat;
+        self
     }
 
     /// The setting that an [`InvalidAddress`] of `model` is about.
     pub(crate) fn setting(model: &ModelConfig) -> &'static str {
-        if written(model).is_none() && Service::of(model) == Service::OpenAi { BASE_URL } else { "`model.endpoint`" }
+        match (written(model), Service::of(model)) {
+            (None, Service::OpenAi) => BASE_URL,
+            _ => "`model.endpoint`",
+        }
     }
 
-    fn at(model: &ModelConfig, env: &Environment, route: fn(Api) -> &'static str) -> Result<Self, InvalidAddress> {
+    /// The route for `model`'s answers.
+    pub(crate) fn new(model: &ModelConfig, env: &Environment) -> Result<Self, InvalidAddress> {
         let (named, from_env) = (Service::of(model), env.secret(BASE_URL));
         let mut url = parse(match (written(model), named) {
             (Some(address), _) => address,
-            (None, Service::OpenAi) => from_env.as_ref().map_or(OPENAI_URL, |address| address.expose()),
+            (None, Service::OpenAi) => from_env.as_ref().map_or(OPENAI_URL, Secret::expose),
             (None, Service::Ollama) => OLLAMA_URL,
             (None, Service::Azure) => return Err(InvalidAddress::MissingForAzure),
             (None, Service::Compatible) => return Err(InvalidAddress::Missing),
         })?;
-        let is_openai = url.host_str().is_some_and(|host| host == OPENAI_HOST || host.ends_with(".api.openai.com"));
-        let service = if named == Service::OpenAi && !is_openai { Service::Compatible } else { named };
-        let api = match (model.api, service) {
-            (Some(ApiStyle::Responses), _) | (None, Service::OpenAi | Service::Azure) => Api::Responses,
-            _ => Api::Chat,
+        let host = url.host_str().unwrap_or_default();
+        let is_openai = host == OPENAI_HOST || host.ends_with(".api.openai.com");
+        let service = match named {
+            Service::OpenAi if !is_openai => Service::Compatible,
+            _ => named,
         };
-        url.set_path(&format!("{}/{}", base_path(url.path(), service), route(api)));
+        let (api, route) = match (model.api, service) {
+            (Some(ApiStyle::Responses), _) | (None, Service::OpenAi | Service::Azure) => (Api::Responses, "responses"),
+            _ => (Api::Chat, "chat/completions"),
+        };
+        url.set_path(&format!("{}/{route}", base_path(url.path(), service)));
         if service == Service::Azure {
             set_api_version(&mut url, model.api_version.as_deref());
         }
@@ -110,7 +117,7 @@ impl Endpoint {
 
     /// The address without credentials or query, which is safe to show.
     pub(crate) fn shown(&self) -> String {
-        format!("{}{}", self.url.origin().ascii_serialization(), self.url.path())
+        self.url.origin().ascii_serialization() + self.url.path()
     }
 
     /// Whether OpenAI's list prices hold. Its regional hosts charge more.
@@ -124,7 +131,8 @@ impl Endpoint {
 }
 
 fn written(model: &ModelConfig) -> Option<&str> {
-    model.endpoint.as_deref().filter(|text| !text.trim().is_empty())
+    let address = model.endpoint.as_deref();
+    address.filter(|text| !text.trim().is_empty())
 }
 
 fn parse(address: &str) -> Result<Url, InvalidAddress> {
@@ -138,15 +146,20 @@ fn parse(address: &str) -> Result<Url, InvalidAddress> {
 /// The path that routes are added to. People paste whole request URLs, too.
 fn base_path(path: &str, service: Service) -> String {
     let path = path.trim_end_matches('/');
-    let without =
-        |path: &str, endings: &[&str]| endings.iter().find_map(|end| path.strip_suffix(end)).unwrap_or(path).to_owned();
+    let without = |path: &str, endings: &[&str]| {
+        let rest = endings.iter().find_map(|end| path.strip_suffix(end));
+        rest.unwrap_or(path).to_owned()
+    };
     let path = without(path, &["/chat/completions", "/responses", "/embeddings"]);
     match service {
         Service::Azure => {
-            let root = path.split("/openai/deployments/").next().unwrap_or_default();
-            without(root, &["/openai/v1", "/openai"]) + "/openai/v1"
+            let root = path.split("/openai/deployments/").next();
+            without(root.unwrap_or_default(), &["/openai/v1", "/openai"]) + "/openai/v1"
         }
-        Service::Ollama => without(&path, &["/v1", "/api", "/api/chat", "/api/generate", "/api/embed"]) + "/v1",
+        Service::Ollama => {
+            let endings = ["/v1", "/api", "/api/chat", "/api/generate", "/api/embed"];
+            without(&path, &endings) + "/v1"
+        }
         Service::OpenAi if path.is_empty() => "/v1".into(),
         Service::OpenAi | Service::Compatible => path,
     }
@@ -154,8 +167,11 @@ fn base_path(path: &str, service: Service) -> String {
 
 /// A version in a pasted URL belongs to the older route that was cut from its path.
 fn set_api_version(url: &mut Url, version: Option<&str>) {
-    let mut query: Vec<_> = url.query_pairs().into_owned().filter(|(name, _)| name != "api-version").collect();
-    query.extend(version.filter(|version| !version.is_empty()).map(|version| ("api-version".into(), version.into())));
+    let mut query: Vec<_> = url.query_pairs().into_owned().collect();
+    query.retain(|(name, _)| name != "api-version");
+    if let Some(version) = version.filter(|version| !version.is_empty()) {
+        query.push(("api-version".into(), version.into()));
+    }
     url.set_query(None);
     if !query.is_empty() {
         url.query_pairs_mut().extend_pairs(query);

@@ -8,11 +8,11 @@ use holodeck_core::{
 
 use crate::connection::Connection;
 use crate::embedder::OpenAiEmbedder;
-use crate::endpoint::{Endpoint, InvalidAddress, Service};
+use crate::endpoint::{Endpoint, Service};
 use crate::failure;
 use crate::model::OpenAiModel;
 use crate::options::Options;
-use crate::parameters::is_reasoning_model;
+use crate::parameters::{Parameters, is_reasoning_model};
 use crate::prices::list_price;
 
 /// Builds the backends and embedders of the providers `openai`, `azure_openai` and `ollama`.
@@ -28,17 +28,14 @@ impl BackendFactory for OpenAiFactory {
             check.error("endpoint", cause.to_string());
         }
         let reasons = is_reasoning_model(&model.name);
-        let idle = [
-            (
-                "api_version",
-                model.api_version.is_some() && Service::of(model) != Service::Azure,
-                "only `azure_openai` has one",
-            ),
-            ("auth_provider", model.auth_provider.is_some(), "only `anthropic` has a choice"),
-            ("temperature", model.temperature.is_some() && reasons, "reasoning models take none"),
-            ("top_p", model.top_p.is_some() && reasons, "reasoning models take none"),
-        ];
-        idle.into_iter().for_each(|(key, is_set, reason)| check.no_effect(key, is_set, reason));
+        let is_idle = model.api_version.is_some() && Service::of(model) != Service::Azure;
+        check.no_effect("api_version", is_idle, "only `azure_openai` has one");
+        let is_set = model.auth_provider.is_some();
+        check.no_effect("auth_provider", is_set, "only `anthropic` has a choice");
+        for (key, value) in [("temperature", model.temperature), ("top_p", model.top_p)] {
+            let is_idle = value.is_some() && reasons;
+            check.no_effect(key, is_idle, "reasoning models take none");
+        }
     }
 
     fn declare(&self, agent: &Agent) -> Declaration {
@@ -51,23 +48,23 @@ impl BackendFactory for OpenAiFactory {
     }
 
     async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
-        let (connection, options) = connect(config, Endpoint::new(&config.model, &config.env))?;
-        let connection = Arc::new(connection);
+        let connection = Arc::new(connect(config, |endpoint| endpoint)?);
         let settings = config.openai.clone().unwrap_or_default();
-        let client =
-            |model| OpenAiModel::new(connection.clone(), model, settings.effort, &options, config.notices.clone());
+        let price = |model: &ModelConfig| price(model, &connection.endpoint, &connection.options);
+        let client = |model: &ModelConfig| {
+            let parameters =
+                Parameters { model: model.clone(), effort: settings.effort, connection: connection.clone() };
+            OpenAiModel::new(parameters, config.notices.clone())
+        };
 
         let mut priced = config.clone();
-        priced.model.pricing = price(&config.model, &connection.endpoint, &options);
+        priced.model.pricing = price(&config.model);
         let mut backend = ToolLoop::new(client(&config.model), &priced).with_max_turns(settings.max_turns);
-        let fallback = settings.fallback_model.as_ref().map(|name| {
+        if let Some(name) = &settings.fallback_model {
             let mut model = config.model.clone();
             // `model.pricing` is the price of the first model alone.
             (model.name, model.pricing) = (name.clone(), None);
-            model
-        });
-        if let Some(model) = &fallback {
-            backend = backend.with_fallback(&model.name, client(model), price(model, &connection.endpoint, &options));
+            backend = backend.with_fallback(name, client(&model), price(&model));
         }
         if let Some(usd) = settings.max_budget_usd {
             if priced.model.pricing.is_none() {
@@ -81,29 +78,26 @@ impl BackendFactory for OpenAiFactory {
     }
 
     async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
-        let settings = &config.connection;
-        let (connection, _) = connect(settings, Endpoint::for_embeddings(&settings.model, &settings.env))?;
+        let connection = connect(&config.connection, Endpoint::for_embeddings)?;
         Ok(Arc::new(OpenAiEmbedder::new(connection, config)))
     }
 }
 
-fn connect(
-    config: &BackendConfig,
-    endpoint: Result<Endpoint, InvalidAddress>,
-) -> Result<(Connection, Options), BackendError> {
+fn connect(config: &BackendConfig, route: fn(Endpoint) -> Endpoint) -> Result<Connection, BackendError> {
     let mut check = Checker::default();
     let options = check.at("model", |check| Options::read(&config.model, check));
     if let errors @ [_, ..] = check.errors().as_slice() {
         return Err(failure::config(errors.join("; ")));
     }
-    let endpoint =
-        endpoint.map_err(|cause| failure::config(format!("{} {cause}", Endpoint::setting(&config.model))))?;
-    Ok((Connection::new(endpoint, &options, config)?, options))
+    let invalid = |cause| failure::config(format!("{} {cause}", Endpoint::setting(&config.model)));
+    let endpoint = Endpoint::new(&config.model, &config.env).map_err(invalid)?;
+    Connection::new(route(endpoint), options, config)
 }
 
 fn price(model: &ModelConfig, endpoint: &Endpoint, options: &Options) -> Option<Pricing> {
     let is_listed = endpoint.has_list_prices() && !options.extra_body.contains_key("service_tier");
-    model.pricing.or_else(|| list_price(&model.name).filter(|_| is_listed))
+    let listed = list_price(&model.name).filter(|_| is_listed);
+    model.pricing.or(listed)
 }
 
 #[cfg(test)]

@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime};
 
 use holodeck_core::error_text::root_cause;
 use holodeck_core::{BackendError, ErrorKind, MAX_MESSAGE_BYTES};
+use reqwest::Response;
 use reqwest::header::{DATE, HeaderMap, LOCATION, RETRY_AFTER};
-use reqwest::{Response, StatusCode};
 use serde_json::Value;
 
 use crate::endpoint::{Api, Endpoint, Service};
@@ -27,7 +27,13 @@ pub(crate) fn transient(message: impl Into<String>) -> BackendError {
 }
 
 pub(crate) fn unusable(cause: impl AsRef<str>) -> BackendError {
-    BackendError::new(ErrorKind::InvalidReply, format!("the answer cannot be used: {}", cause.as_ref()))
+    let message = format!("the answer cannot be used: {}", cause.as_ref());
+    BackendError::new(ErrorKind::InvalidReply, message)
+}
+
+pub(crate) fn with_wait(kind: ErrorKind, message: String, wait: Option<Duration>) -> BackendError {
+    let error = BackendError::new(kind, message);
+    wait.into_iter().fold(error, BackendError::with_retry_after)
 }
 
 pub(crate) fn too_large() -> BackendError {
@@ -44,7 +50,8 @@ pub(crate) fn of_transport(error: reqwest::Error) -> BackendError {
         error if error.is_timeout() => (ErrorKind::Timeout, "no complete answer came in time"),
         _ => (ErrorKind::Transient, "the connection broke before the answer was complete"),
     };
-    BackendError::new(kind, format!("{what} ({})", root_cause(&error.without_url())))
+    let cause = root_cause(&error.without_url());
+    BackendError::new(kind, format!("{what} ({cause})"))
 }
 
 /// An error that came with status 200, in place of the answer or part of it.
@@ -63,16 +70,17 @@ pub(crate) fn inside_answer(report: &Value) -> BackendError {
         None if has(&["invalid", "context_length", "filter", "policy", "not_found"]) => ErrorKind::Rejected,
         None => ErrorKind::Transient,
     };
-    BackendError::new(kind, format!("the server reported an error: {}", message_of(report)))
+    let message = format!("the server reported an error: {}", message_of(report));
+    BackendError::new(kind, message)
 }
 
 /// A response whose status is not a success.
 pub(crate) struct ErrorResponse {
-    pub(crate) status: StatusCode,
+    pub(crate) status: u16,
     pub(crate) message: String,
     /// The request's field that the server blames.
     pub(crate) parameter: Option<String>,
-    is_out_of_quota: bool,
+    kind: ErrorKind,
     retry_after: Option<Duration>,
 }
 
@@ -90,28 +98,37 @@ impl ErrorResponse {
         let _ = tokio::time::timeout(ERROR_BODY_WAIT, read).await;
         let report = serde_json::from_slice(&body).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&body)));
         let error = error_object(&report);
-        let location = response.headers().get(LOCATION).and_then(|location| location.to_str().ok()?.split('?').next());
+        let location = response.headers().get(LOCATION);
+        let message = match location.and_then(|location| location.to_str().ok()?.split('?').next()) {
+            Some(location) => format!("it points to {location}"),
+            None => message_of(&report),
+        };
+        let mut kind = kind_of_status(response.status().as_u16().into());
+        if error["code"] == "insufficient_quota" || error["type"] == "insufficient_quota" {
+            kind = ErrorKind::Rejected;
+        }
         Self {
-            status: response.status(),
-            message: location.map_or_else(|| message_of(&report), |location| format!("it points to {location}")),
+            status: response.status().as_u16(),
+            message,
             parameter: non_empty(&error["param"]).map(str::to_owned),
-            is_out_of_quota: error["code"] == "insufficient_quota" || error["type"] == "insufficient_quota",
+            kind,
             retry_after: retry_after(response.headers(), SystemTime::now()),
         }
     }
 
     pub(crate) fn error(&self) -> BackendError {
-        let kind = if self.is_out_of_quota { ErrorKind::Rejected } else { kind_of_status(self.status.as_u16().into()) };
-        let separator = if self.message.trim().is_empty() { "" } else { ": " };
-        let error = BackendError::new(kind, format!("HTTP {}{separator}{}", self.status.as_u16(), self.message));
-        self.retry_after.into_iter().fold(error, BackendError::with_retry_after)
+        let message = match self.message.trim() {
+            "" => format!("HTTP {}", self.status),
+            _ => format!("HTTP {}: {}", self.status, self.message),
+        };
+        with_wait(self.kind, message, self.retry_after)
     }
 
     /// What the user can do about it.
     pub(crate) fn fix(&self, endpoint: &Endpoint, model: &str) -> Option<String> {
         let message = self.message.to_lowercase();
         let names_model = message.contains("model") || message.contains("deployment");
-        Some(match (self.status.as_u16(), endpoint.service) {
+        Some(match (self.status, endpoint.service) {
             (300..400, _) => {
                 "redirects are not followed, to keep the key safe: set `model.endpoint` to the final address".into()
             }
@@ -146,26 +163,28 @@ fn kind_of_status(status: u64) -> ErrorKind {
 /// The error in `{"error": {...}}`, in a list of those, or standing alone.
 fn error_object(report: &Value) -> &Value {
     let report = report.get(0).unwrap_or(report);
-    report.get("error").filter(|error| error.is_object()).unwrap_or(report)
+    let error = &report["error"];
+    if error.is_object() { error } else { report }
 }
 
 fn message_of(report: &Value) -> String {
     let error = error_object(report);
-    let message = [&error["message"], &error["error"], &error["detail"], error].into_iter().find_map(Value::as_str);
+    let places = [&error["message"], &error["error"], &error["detail"], error];
+    let message = places.into_iter().find_map(Value::as_str);
     message.map_or_else(|| error.to_string(), str::to_owned)
 }
 
 fn retry_after(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
     let header = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let span = |name, per_second: f64| {
-        let amount = header(name)?.parse::<f64>().ok().filter(|amount| *amount >= 0.0)?;
-        Some(Duration::try_from_secs_f64(amount / per_second).unwrap_or(Duration::MAX))
+        let seconds = header(name)?.parse::<f64>().ok()? / per_second;
+        (seconds >= 0.0).then(|| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
     };
     let date = |name| httpdate::parse_http_date(header(name)?).ok();
-    span("retry-after-ms", 1000.0).or_else(|| span(RETRY_AFTER.as_str(), 1.0)).or_else(|| {
-        // Measured by the server's own clock, in case ours differs.
-        date(RETRY_AFTER.as_str())?.duration_since(date(DATE.as_str()).unwrap_or(now)).ok()
-    })
+    // Measured by the server's own clock, in case ours differs.
+    let now = date(DATE.as_str()).unwrap_or(now);
+    let given = span("retry-after-ms", 1000.0).or(span(RETRY_AFTER.as_str(), 1.0));
+    given.or_else(|| date(RETRY_AFTER.as_str())?.duration_since(now).ok())
 }
 
 #[cfg(test)]

@@ -88,7 +88,8 @@ impl Frames {
 
     fn end_line(&mut self) -> Next {
         let (mut line, held) = (std::mem::take(&mut self.line), self.unfinished_bytes());
-        let frame = self.read_line(String::from_utf8_lossy(&line).trim_start_matches('\u{feff}').trim_ascii());
+        let text = String::from_utf8_lossy(&line);
+        let frame = self.read_line(text.trim_start_matches('\u{feff}').trim_ascii());
         line.clear();
         self.line = line;
         let is_idle = matches!(frame, Ok(None)) && self.unfinished_bytes() <= held;
@@ -126,7 +127,8 @@ impl Frames {
     }
 
     fn end_event(&mut self) -> Next {
-        let frame = self.unfinished.take().map_or(Ok(None), |value| self.parse(&value.text, false));
+        let unfinished = self.unfinished.take();
+        let frame = unfinished.map_or(Ok(None), |value| self.parse(&value.text, false));
         self.event = EventName::Other;
         match self.unfinished {
             Some(_) => Err(unusable("an event stops in the middle of its JSON")),
@@ -138,12 +140,14 @@ impl Frames {
         match (serde_json::from_str(text), std::mem::take(&mut self.event)) {
             (Err(error), event) if error.is_eof() && text.starts_with(['{', '[']) => {
                 self.event = event;
-                self.unfinished = Some(Unfinished { text: text.to_owned(), is_bare });
+                let text = text.to_owned();
+                self.unfinished = Some(Unfinished { text, is_bare });
                 Ok(None)
             }
             (_, EventName::Error) => Ok(Some(error_frame(text))),
             (_, EventName::Heartbeat) => Ok(None),
-            (Ok(value), _) => Ok(Some(if is_bare { Frame::Bare(value) } else { Frame::Event(value) })),
+            (Ok(value), _) if is_bare => Ok(Some(Frame::Bare(value))),
+            (Ok(value), _) => Ok(Some(Frame::Event(value))),
             (Err(_), _) if text == "[DONE]" => Ok(Some(Frame::Done)),
             (Err(error), _) if error.to_string().starts_with("recursion limit") => Err(unusable(TOO_DEEP)),
             (Err(error), _) => Err(unusable(format!("it is not valid JSON ({error}): {text}"))),

@@ -18,6 +18,11 @@ pub(crate) fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The text of a part of a message's content.
+pub(crate) fn text_of_part(part: &Value) -> &str {
+    part.as_str().unwrap_or(text(&part["text"]))
+}
+
 /// The items of a list; a lone object counts as a list of one.
 pub(crate) fn items(value: &Value) -> &[Value] {
     match value {

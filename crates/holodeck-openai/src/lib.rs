@@ -10,7 +10,6 @@
 //! assert!(selector.factory("ollama").is_ok());
 //! ```
 
-mod agent_calls;
 mod chat;
 mod connection;
 mod embedder;
@@ -18,7 +17,7 @@ mod endpoint;
 mod factory;
 mod failure;
 mod frames;
-mod images;
+mod history;
 mod json;
 mod model;
 mod options;

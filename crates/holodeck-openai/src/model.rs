@@ -1,18 +1,14 @@
+use std::sync::Once;
 use std::sync::atomic::{AtomicU8, Ordering};
-use std::sync::{Arc, Once};
 
-use holodeck_core::agent::{Effort, ModelConfig};
 use holodeck_core::{
     BackendError, Capabilities, ChatModel, ModelReply, ModelRequest, Notices, TurnContext, async_trait,
 };
 use reqwest::Response;
-use serde_json::Value;
 
 use crate::chat::{self, ChatAnswer};
-use crate::connection::Connection;
 use crate::endpoint::{Api, Service};
 use crate::failure::ErrorResponse;
-use crate::options::Options;
 use crate::parameters::{Parameters, Quirk, Quirks};
 use crate::reader;
 use crate::reply_builder::ReplyBuilder;
@@ -20,79 +16,54 @@ use crate::responses::{self, ResponsesAnswer};
 
 /// One model at one endpoint.
 pub(crate) struct OpenAiModel {
-    connection: Arc<Connection>,
     parameters: Parameters,
     /// The [`Quirks`] of the requests that succeeded, so that each is found out once.
     quirks: AtomicU8,
-    /// The settings that the user wrote, which the user must hear of if they are left out.
-    written: Vec<(Quirk, &'static str)>,
+
     notices: Notices,
     format_beside_tools: Once,
 }
 
 impl OpenAiModel {
-    pub(crate) fn new(
-        connection: Arc<Connection>,
-        model: &ModelConfig,
-        effort: Option<Effort>,
-        options: &Options,
-        notices: Notices,
-    ) -> Self {
-        let written = [
-            model.temperature.map(|_| (Quirk::NoTemperature, "temperature")),
-            model.top_p.map(|_| (Quirk::NoTopP, "top_p")),
-        ];
-        Self {
-            parameters: Parameters::new(model, &connection.endpoint, effort, options),
-            connection,
-            quirks: AtomicU8::new(0),
-            written: written.into_iter().flatten().collect(),
-            notices,
-            format_beside_tools: Once::new(),
-        }
+    pub(crate) fn new(parameters: Parameters, notices: Notices) -> Self {
+        Self { parameters, quirks: AtomicU8::new(0), notices, format_beside_tools: Once::new() }
     }
 
     /// Sends the request until the server takes it. Each round leaves out one more field,
     /// so there are few.
     async fn send(&self, request: ModelRequest<'_>, context: &TurnContext) -> Result<Response, BackendError> {
-        let Self { connection, parameters, .. } = self;
+        let (parameters, connection) = (&self.parameters, &self.parameters.connection);
+        let name = &parameters.model.name;
         let mut quirks = Quirks(self.quirks.load(Ordering::Relaxed));
         loop {
             let mut body = match connection.endpoint.api {
                 Api::Chat => chat::body(request),
-                Api::Responses => responses::body(request, &parameters.model),
+                Api::Responses => responses::body(request, name),
             };
             parameters.add_to(&mut body, quirks);
-            let body = Value::Object(body);
-            let sent = connection.post(body.to_string().into_bytes(), context.time_left().is_some()).await;
-            let response = sent.map_err(|error| connection.explain(&error, None))?;
+            let response = connection.post(&body, context.time_left().is_some()).await?;
             if response.status().is_success() {
                 self.remember(quirks);
                 return Ok(response);
             }
             let refusal = ErrorResponse::read(response).await;
-            let explained =
-                || connection.explain(&refusal.error(), refusal.fix(&connection.endpoint, &parameters.model));
-            quirks = parameters.adapt(quirks, &body, &refusal).ok_or_else(explained)?;
+            let explained = || connection.explain(&refusal.error(), refusal.fix(&connection.endpoint, name));
+            let adapted = parameters.adapt(quirks, &body, &refusal);
+            quirks = adapted.ok_or_else(explained)?;
         }
     }
 
+    /// The user must hear of it if a setting that they wrote is left out.
     fn remember(&self, quirks: Quirks) {
         let known = Quirks(self.quirks.fetch_or(quirks.0, Ordering::Relaxed));
-        for (_, setting) in self.written.iter().filter(|(quirk, _)| quirks.has(*quirk) && !known.has(*quirk)) {
-            self.notices
-                .warn(format!("`model.{setting}` has no effect: the model `{}` refuses it", self.parameters.model));
-        }
-    }
-
-    fn warn_of_format_beside_tools(&self, request: ModelRequest<'_>) {
-        if self.connection.endpoint.service == Service::Ollama
-            && request.response_format.is_some()
-            && !request.tools.is_empty()
+        let (model, name) = (&self.parameters.model, &self.parameters.model.name);
+        for (quirk, setting, written) in
+            [(Quirk::NoTemperature, "temperature", model.temperature), (Quirk::NoTopP, "top_p", model.top_p)]
         {
-            let warning =
-                "Ollama holds every answer to `response_format`, so the model may be unable to call its tools";
-            self.format_beside_tools.call_once(|| self.notices.warn(warning));
+            if written.is_some() && quirks.has(quirk) && !known.has(quirk) {
+                let warning = format!("`model.{setting}` has no effect: the model `{name}` refuses it");
+                self.notices.warn(warning);
+            }
         }
     }
 }
@@ -106,13 +77,19 @@ impl ChatModel for OpenAiModel {
     }
 
     async fn complete(&self, request: ModelRequest<'_>, context: &TurnContext) -> Result<ModelReply, BackendError> {
-        self.warn_of_format_beside_tools(request);
+        let (connection, name) = (&self.parameters.connection, &self.parameters.model.name);
+        let has_both = request.response_format.is_some() && !request.tools.is_empty();
+        if has_both && connection.endpoint.service == Service::Ollama {
+            let warning =
+                "Ollama holds every answer to `response_format`, so the model may be unable to call its tools";
+            self.format_beside_tools.call_once(|| self.notices.warn(warning));
+        }
         let response = self.send(request, context).await?;
         let builder = ReplyBuilder::new(request, context);
-        let reply = match self.connection.endpoint.api {
+        let reply = match connection.endpoint.api {
             Api::Chat => reader::read(response, ChatAnswer::new(builder)).await,
-            Api::Responses => reader::read(response, ResponsesAnswer::new(builder, &self.parameters.model)).await,
+            Api::Responses => reader::read(response, ResponsesAnswer::new(builder, name)).await,
         };
-        reply.map_err(|error| self.connection.explain(&error, None))
+        reply.map_err(|error| connection.explain(&error, None))
     }
 }

@@ -5,6 +5,8 @@ use holodeck_core::{Checker, nearest};
 use reqwest::header::{HeaderName, HeaderValue};
 use serde_json::{Map, Value};
 
+use crate::json::text;
+
 const OPTIONS: [&str; 3] = ["extra_body", "headers", "stream"];
 
 /// Fields that `extra_body` may not set, and where each comes from.
@@ -31,37 +33,42 @@ impl Options {
     pub(crate) fn read(model: &ModelConfig, check: &mut Checker) -> Self {
         let mut options = Self { extra_body: Map::new(), headers: Vec::new(), stream: true };
         for (key, value) in &model.options {
-            check.at(&format!("options.{key}"), |check| match (key.as_str(), value) {
-                ("extra_body", Value::Object(fields)) => options.extra_body = extra_body(fields, check),
-                ("headers", Value::Object(given)) => {
-                    options.headers = given.iter().filter_map(|(name, value)| header(name, value, check)).collect();
-                }
-                ("extra_body" | "headers", _) => check.error("", "must be a map"),
-                ("stream", _) => match value.as_bool().or_else(|| value.as_str()?.to_lowercase().parse().ok()) {
-                    Some(stream) => options.stream = stream,
-                    None => check.error("", "must be true or false"),
-                },
-                _ => check.error("", unknown(key, &model.provider)),
-            });
+            let set = |check: &mut Checker| options.set(key, value, &model.provider, check);
+            check.at(&format!("options.{key}"), set);
         }
         options
     }
-}
 
-fn unknown(key: &str, provider: &str) -> String {
-    match nearest(key, &OPTIONS) {
-        Some(option) => format!("is not an option of `{provider}`; did you mean `{option}`?"),
-        None => {
-            format!("is not an option of `{provider}`; to send it to the server, put it under `options.extra_body`")
+    fn set(&mut self, key: &str, value: &Value, provider: &str, check: &mut Checker) {
+        match (key, value) {
+            ("extra_body", Value::Object(fields)) => {
+                for (field, reason) in OWNED_FIELDS {
+                    if fields.contains_key(field) {
+                        check.error(field, format!("cannot be set here: {reason}"));
+                    }
+                }
+                self.extra_body = fields.clone();
+            }
+            ("headers", Value::Object(given)) => {
+                for (name, value) in given {
+                    self.headers.extend(header(name, value, check));
+                }
+            }
+            ("extra_body" | "headers", _) => check.error("", "must be a map"),
+            ("stream", Value::Bool(stream)) => self.stream = *stream,
+            ("stream", _) => match text(value).to_lowercase().parse() {
+                Ok(stream) => self.stream = stream,
+                Err(_) => check.error("", "must be true or false"),
+            },
+            _ => {
+                let fix = match nearest(key, &OPTIONS) {
+                    Some(option) => &format!("did you mean `{option}`?"),
+                    None => "to send it to the server, put it under `options.extra_body`",
+                };
+                check.error("", format!("is not an option of `{provider}`; {fix}"));
+            }
         }
     }
-}
-
-fn extra_body(fields: &Map<String, Value>, check: &mut Checker) -> Map<String, Value> {
-    for (field, reason) in OWNED_FIELDS.iter().filter(|(field, _)| fields.contains_key(*field)) {
-        check.error(field, format!("cannot be set here: {reason}"));
-    }
-    fields.clone()
 }
 
 fn header(name: &str, value: &Value, check: &mut Checker) -> Option<(HeaderName, String)> {

@@ -1,13 +1,13 @@
 //! What goes in a request beside the conversation, and how it bends to a server's refusals.
 
+use std::sync::Arc;
+
 use holodeck_core::agent::{Effort, ModelConfig};
-use holodeck_core::{ToolCall, ToolOutput, ToolSpec};
 use serde_json::{Map, Value, json};
 
-use crate::endpoint::{Api, Endpoint, Service};
+use crate::connection::Connection;
+use crate::endpoint::{Api, Service};
 use crate::failure::ErrorResponse;
-use crate::options::Options;
-use crate::schema;
 
 /// Words that fault a field's value, where leaving the field out would hide a mistake.
 const ABOUT_THE_VALUE: [&str; 11] = [
@@ -50,84 +50,59 @@ impl Quirks {
 }
 
 pub(crate) struct Parameters {
-    pub(crate) model: String,
-    api: Api,
-    temperature: Option<f64>,
-    top_p: Option<f64>,
-    max_tokens: u32,
-    prefers_max_completion_tokens: bool,
-    effort: Option<Effort>,
-    reasons: bool,
-    stream: bool,
-    extra_body: Map<String, Value>,
+    pub(crate) model: ModelConfig,
+    pub(crate) effort: Option<Effort>,
+    pub(crate) connection: Arc<Connection>,
 }
 
 impl Parameters {
-    pub(crate) fn new(model: &ModelConfig, endpoint: &Endpoint, effort: Option<Effort>, options: &Options) -> Self {
-        let reasons = is_reasoning_model(&model.name);
-        Self {
-            model: model.name.clone(),
-            api: endpoint.api,
-            temperature: Some(model.temperature_or_default()).filter(|_| !reasons),
-            top_p: model.top_p.filter(|_| !reasons),
-            max_tokens: model.max_tokens_or_default(),
-            // Ollama, for one, silently ignores the newer field.
-            prefers_max_completion_tokens: match endpoint.service {
-                Service::OpenAi | Service::Azure => true,
-                Service::Compatible => reasons,
-                Service::Ollama => false,
-            },
-            effort,
-            reasons,
-            stream: options.stream,
-            extra_body: options.extra_body.clone(),
-        }
-    }
-
     /// Adds the parameters to a body that holds the conversation.
-    pub(crate) fn add_to(&self, body: &mut Map<String, Value>, quirks: Quirks) {
-        let stream = self.stream && !quirks.has(Quirk::NoStream);
-        let effort = self.effort.map(effort_name);
-        let is_chat = self.api == Api::Chat;
-        // A deployment's name says nothing of its model, but refusing a temperature does.
-        let reasons = self.reasons || effort.is_some() || quirks.has(Quirk::NoTemperature);
-        let unless = |quirk, value: Option<Value>| value.filter(|_| !quirks.has(quirk));
-        let fields = [
-            ("model", Some(self.model.as_str().into())),
-            (self.token_field(quirks), Some(self.max_tokens.into())),
-            ("temperature", unless(Quirk::NoTemperature, self.temperature.map(Value::from))),
-            ("top_p", unless(Quirk::NoTopP, self.top_p.map(Value::from))),
-            ("reasoning_effort", effort.filter(|_| is_chat).map(Value::from)),
-            ("reasoning", effort.filter(|_| !is_chat).map(|effort| json!({"effort": effort}))),
-            (
-                "include",
-                unless(
-                    Quirk::NoEncryptedReasoning,
-                    (reasons && !is_chat).then(|| json!(["reasoning.encrypted_content"])),
-                ),
-            ),
-            ("stream", Some(stream.into())),
-            (
-                "stream_options",
-                unless(Quirk::NoStreamOptions, (stream && is_chat).then(|| json!({"include_usage": true}))),
-            ),
-        ];
-        let has_own_limit = ["max_tokens", "max_completion_tokens"]
-            .iter()
-            .any(|field| self.extra_body.get(*field).is_some_and(Value::is_number));
-        body.extend(fields.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
-        if has_own_limit && is_chat {
-            body.shift_remove(self.token_field(quirks));
+    pub(crate) fn add_to(&self, body: &mut Value, quirks: Quirks) {
+        let (model, options) = (&self.model, &self.connection.options);
+        let is_chat = self.connection.endpoint.api == Api::Chat;
+        let reasons = is_reasoning_model(&model.name);
+        body["model"] = model.name.as_str().into();
+        let is_limit = |field| options.extra_body.get(field).is_some_and(Value::is_number);
+        if !(is_chat && (is_limit("max_tokens") || is_limit("max_completion_tokens"))) {
+            body[self.token_field(quirks)] = model.max_tokens_or_default().into();
         }
-        merge(body, &self.extra_body);
+        if !reasons && !quirks.has(Quirk::NoTemperature) {
+            body["temperature"] = model.temperature_or_default().into();
+        }
+        if !reasons && !quirks.has(Quirk::NoTopP) && model.top_p.is_some() {
+            body["top_p"] = model.top_p.into();
+        }
+        match self.effort.map(effort_name) {
+            Some(effort) if is_chat => body["reasoning_effort"] = effort.into(),
+            Some(effort) => body["reasoning"] = json!({"effort": effort}),
+            None => {}
+        }
+        // A deployment's name says nothing of its model, but refusing a temperature does.
+        let reasons = reasons || self.effort.is_some() || quirks.has(Quirk::NoTemperature);
+        if reasons && !is_chat && !quirks.has(Quirk::NoEncryptedReasoning) {
+            body["include"] = json!(["reasoning.encrypted_content"]);
+        }
+        let stream = options.stream && !quirks.has(Quirk::NoStream);
+        body["stream"] = stream.into();
+        if stream && is_chat && !quirks.has(Quirk::NoStreamOptions) {
+            body["stream_options"] = json!({"include_usage": true});
+        }
+        if let Value::Object(body) = body {
+            merge(body, &options.extra_body);
+        }
     }
 
     fn token_field(&self, quirks: Quirks) -> &'static str {
-        match self.api {
+        // Ollama, for one, silently ignores the newer field.
+        let prefers_newer = match self.connection.endpoint.service {
+            Service::OpenAi | Service::Azure => true,
+            Service::Compatible => is_reasoning_model(&self.model.name),
+            Service::Ollama => false,
+        };
+        let is_newer = prefers_newer != quirks.has(Quirk::OtherTokenField);
+        match self.connection.endpoint.api {
             Api::Responses => "max_output_tokens",
-            Api::Chat if self.prefers_max_completion_tokens != quirks.has(Quirk::OtherTokenField) => {
-                "max_completion_tokens"
-            }
+            Api::Chat if is_newer => "max_completion_tokens",
             Api::Chat => "max_tokens",
         }
     }
@@ -135,15 +110,18 @@ impl Parameters {
     /// `quirks` and one more, if `refusal` blames a field of `body` that can go.
     pub(crate) fn adapt(&self, quirks: Quirks, body: &Value, refusal: &ErrorResponse) -> Option<Quirks> {
         let message = refusal.message.to_lowercase();
-        if !matches!(refusal.status.as_u16(), 400 | 422) || ABOUT_THE_VALUE.iter().any(|words| message.contains(words))
-        {
+        let faults_the_value = ABOUT_THE_VALUE.iter().any(|words| message.contains(words));
+        if !matches!(refusal.status, 400 | 422) || faults_the_value {
             return None;
         }
-        let blamed = refusal.parameter.as_deref().filter(|field| body.get(field).is_some()).unwrap_or(&message);
-        let words: Vec<_> = blamed.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
+        let named = refusal.parameter.as_deref();
+        let blamed = named.filter(|field| body.get(field).is_some());
+        let is_separator = |c: char| !c.is_ascii_alphanumeric() && c != '_';
+        let words: Vec<_> = blamed.unwrap_or(&message).split(is_separator).collect();
+        let token_field = self.token_field(quirks);
         let candidates = [
             (Quirk::NoStreamOptions, "stream_options", "include_usage"),
-            (Quirk::OtherTokenField, self.token_field(quirks), self.token_field(quirks)),
+            (Quirk::OtherTokenField, token_field, token_field),
             (Quirk::NoTemperature, "temperature", "temperature"),
             (Quirk::NoTopP, "top_p", "top_p"),
             (Quirk::NoEncryptedReasoning, "include", "encrypted_content"),
@@ -152,7 +130,7 @@ impl Parameters {
         let can_go = |field: &str| {
             field != "max_output_tokens"
                 && body.get(field).is_some_and(|value| value != false)
-                && !self.extra_body.contains_key(field)
+                && !self.connection.options.extra_body.contains_key(field)
         };
         let is_blamed = |field, alias| words.contains(&field) || words.contains(&alias);
         let found = candidates
@@ -186,25 +164,12 @@ fn effort_name(effort: Effort) -> &'static str {
 pub(crate) fn is_reasoning_model(name: &str) -> bool {
     let name = name.to_lowercase();
     let name = name.trim_start_matches("openai/").trim_start_matches("ft:");
-    let generation = |prefix| name.strip_prefix(prefix)?.split(['-', '.', ':']).next()?.parse::<u8>().ok();
+    let generation = |prefix| {
+        let mut parts = name.strip_prefix(prefix)?.split(['-', '.', ':']);
+        parts.next()?.parse::<u8>().ok()
+    };
     // Azure writes 3.5 as `gpt-35`.
     generation("o").is_some() || generation("gpt-").is_some_and(|generation| (5..35).contains(&generation))
-}
-
-/// A tool in the form that both APIs share.
-pub(crate) fn function(tool: &ToolSpec) -> Value {
-    json!({"name": tool.name, "description": tool.description, "parameters": schema::parameters(&tool.parameters)})
-}
-
-/// Servers refuse a history whose arguments are not an object, even their own model's.
-pub(crate) fn arguments_for_history(call: &ToolCall) -> &str {
-    let is_object = call.arguments.trim_start().starts_with('{') && call.parsed_arguments().is_ok();
-    if is_object { &call.arguments } else { "{}" }
-}
-
-/// Neither API has a flag for a failed call, so the text has to say it.
-pub(crate) fn result_for_history(output: &ToolOutput) -> String {
-    format!("{}{}", if output.is_error() { "Error: " } else { "" }, output.text)
 }
 
 #[cfg(test)]

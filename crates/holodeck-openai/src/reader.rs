@@ -123,11 +123,14 @@ impl<A: Assembler> Reader<A> {
             return self.assembler.finish();
         }
         let head = String::from_utf8_lossy(self.head.as_deref().unwrap_or_default());
-        Err(if may_start_an_answer(head.trim_start_matches('\u{feff}').trim()) {
-            transient("the stream ended before the answer was complete")
-        } else {
-            unusable(format!("it is neither JSON nor an event stream; check `model.endpoint`: {head}"))
-        })
+        let start = head.trim_start_matches('\u{feff}').trim();
+        let openings = ["data:", "event:", "id:", "retry:", ":", "{"];
+        let may_open = |opening: &&str| start.starts_with(opening) || opening.starts_with(start);
+        if openings.iter().any(may_open) {
+            return Err(transient("the stream ended before the answer was complete"));
+        }
+        let cause = "it is neither JSON nor an event stream; check `model.endpoint`";
+        Err(unusable(format!("{cause}: {head}")))
     }
 }
 
@@ -141,12 +144,6 @@ fn reports_error(value: &Value) -> bool {
         || is_set(&value[0]["error"])
         || value["type"] == "error"
         || value["object"] == "error"
-}
-
-fn may_start_an_answer(head: &str) -> bool {
-    ["data:", "event:", "id:", "retry:", ":", "{"]
-        .iter()
-        .any(|start| head.starts_with(start) || start.starts_with(head))
 }
 
 #[cfg(test)]

@@ -1,12 +1,11 @@
 use std::collections::HashSet;
 
 use holodeck_core::{
-    BackendError, Event, FinishReason, MAX_MESSAGE_BYTES, Message, ModelReply, ModelRequest, ToolCall, TurnContext,
-    Usage,
+    BackendError, Event, FinishReason, MAX_MESSAGE_BYTES, Message, ModelReply, ModelRequest, ToolCall, ToolOutput,
+    TurnContext, Usage,
 };
 use serde_json::Value;
 
-use crate::agent_calls::AgentCalls;
 use crate::failure::{rejected, too_large, unusable};
 use crate::json::{non_empty, whole_number};
 use crate::think::ThinkFilter;
@@ -14,10 +13,11 @@ use crate::think::ThinkFilter;
 /// An answer as it arrives, in the parts that both APIs share.
 pub(crate) struct ReplyBuilder<'a> {
     pub(crate) request: ModelRequest<'a>,
+    turn: &'a TurnContext,
     /// Where the text is streamed to, if anywhere.
     context: Option<&'a TurnContext>,
     pub(crate) reply: ModelReply,
-    pub(crate) agent_calls: AgentCalls<'a>,
+    agent_calls: Vec<Value>,
     think: ThinkFilter,
     refused: bool,
     bytes: usize,
@@ -27,9 +27,10 @@ impl<'a> ReplyBuilder<'a> {
     pub(crate) fn new(request: ModelRequest<'a>, context: &'a TurnContext) -> Self {
         Self {
             request,
+            turn: context,
             context: Some(context),
             reply: ModelReply::default(),
-            agent_calls: AgentCalls::new(request, context),
+            agent_calls: Vec::new(),
             think: ThinkFilter::default(),
             refused: false,
             bytes: 0,
@@ -39,7 +40,40 @@ impl<'a> ReplyBuilder<'a> {
     /// Counts `bytes` more of the answer against the limit.
     pub(crate) fn grow(&mut self, bytes: usize) -> Result<(), BackendError> {
         self.bytes += bytes;
-        if self.bytes > MAX_MESSAGE_BYTES { Err(too_large()) } else { Ok(()) }
+        if self.bytes > MAX_MESSAGE_BYTES {
+            return Err(too_large());
+        }
+        Ok(())
+    }
+
+    /// Takes the `agent_tool_calls` of a completion, a chunk or a response: the calls that an endpoint
+    /// has run itself. They go on the turn as they come, so that they count even if the answer fails.
+    pub(crate) fn record_agent_calls(&mut self, answer: &Value) -> Result<(), BackendError> {
+        let malformed = |cause: &str| Err(unusable(format!("its `agent_tool_calls` cannot be read: {cause}")));
+        let calls = match &answer["agent_tool_calls"] {
+            Value::Null => return Ok(()),
+            Value::Array(calls) => calls,
+            _ => return malformed("it is not a list"),
+        };
+        // A later chunk may repeat the list.
+        for written in calls.strip_prefix(&*self.agent_calls).unwrap_or(calls) {
+            let Some(name) = non_empty(&written["name"]) else { return malformed("a call has no `name`") };
+            let output = match written["status"].as_str() {
+                _ if !written["arguments"].is_object() => return malformed("a call's `arguments` are not an object"),
+                Some("success") => ToolOutput::ok(""),
+                Some("error") => ToolOutput::error("the endpoint reports that the call failed"),
+                _ => return malformed("a call's `status` is neither `success` nor `error`"),
+            };
+            let tool = self.request.tools.iter().find(|tool| tool.name == name);
+            let origin = tool.and_then(|tool| tool.origin.clone());
+            let (step, number) = (self.request.messages.len(), self.agent_calls.len());
+            let id = format!("agent_call_{step}_{number}");
+            let call = ToolCall::new(id, name, written["arguments"].to_string());
+            self.turn.tool_started(&call, origin);
+            self.turn.tool_finished(&call.id, output);
+            self.agent_calls.push(written.clone());
+        }
+        Ok(())
     }
 
     pub(crate) fn text(&mut self, piece: &str) -> Result<(), BackendError> {
@@ -72,24 +106,29 @@ impl<'a> ReplyBuilder<'a> {
 
     /// Notes the id, model and usage of a completion, a chunk or a response.
     pub(crate) fn describe(&mut self, answer: &Value) {
-        for (known, key) in [(&mut self.reply.response_id, "id"), (&mut self.reply.response_model, "model")] {
+        let reply = &mut self.reply;
+        let (id, model) = (&mut reply.response_id, &mut reply.response_model);
+        for (known, key) in [(id, "id"), (model, "model")] {
             if known.is_none() {
                 *known = non_empty(&answer[key]).map(str::to_owned);
             }
         }
-        self.reply.usage = usage(&answer["usage"]).or(self.reply.usage);
+        reply.usage = usage(&answer["usage"]).or(reply.usage);
     }
 
     /// The finished answer, with an id for each call that is unique in the conversation.
     pub(crate) fn finish(mut self, mut calls: Vec<ToolCall>) -> Result<ModelReply, BackendError> {
-        if self.think.is_thinking() && calls.is_empty() && self.reply.finish_reason != FinishReason::Length {
-            return Err(unusable("it ends within its `<think>` block, before any reply"));
+        let is_cut = self.reply.finish_reason == FinishReason::Length;
+        if self.think.is_thinking() && calls.is_empty() && !is_cut {
+            let cause = "it ends within its `<think>` block, before any reply";
+            return Err(unusable(cause));
         }
         self.think.flush(&mut keep_and_emit(&mut self.reply, self.context));
         if self.refused && self.request.response_format.is_some() {
-            return Err(rejected(format!("the model refused to answer: {}", self.reply.message.text)));
+            let refusal = self.reply.message.text;
+            return Err(rejected(format!("the model refused to answer: {refusal}")));
         }
-        if self.reply.finish_reason != FinishReason::Length && calls.iter().any(|call| call.name.is_empty()) {
+        if !is_cut && calls.iter().any(|call| call.name.is_empty()) {
             return Err(unusable("a tool call has no name"));
         }
         if !calls.is_empty() {
@@ -97,7 +136,8 @@ impl<'a> ReplyBuilder<'a> {
         }
         // Output of no tokens was not counted, and would meet any limit.
         let has_output = !calls.is_empty() || !self.reply.message.text.is_empty();
-        self.reply.usage.take_if(|usage| has_output && usage.completion_tokens == 0);
+        let usage = &mut self.reply.usage;
+        usage.take_if(|usage| has_output && usage.completion_tokens == 0);
         self.reply.message.tool_calls = calls;
         Ok(self.reply)
     }
@@ -132,16 +172,21 @@ fn make_ids_unique(calls: &mut [ToolCall], history: &[Message]) {
 
 /// Every request has input, so zero input tokens means that the server does not count.
 fn usage(reported: &Value) -> Option<Usage> {
-    let count = |paths: &[&str]| paths.iter().find_map(|path| whole_number(reported.pointer(path)?));
+    let count = |key: &str| whole_number(&reported[key]);
+    let detail = |key: &str| {
+        whole_number(&reported["prompt_tokens_details"][key])
+            .or_else(|| whole_number(&reported["input_tokens_details"][key]))
+    };
     reported.as_object()?;
-    let input = count(&["/prompt_tokens", "/input_tokens"]).filter(|tokens| *tokens > 0)?;
+    let input = count("prompt_tokens").or(count("input_tokens"));
+    let input = input.filter(|tokens| *tokens > 0)?;
+    let output = count("completion_tokens").or(count("output_tokens"));
     // Some servers count reasoning in the total alone.
-    let rest_of_total = count(&["/total_tokens"]).and_then(|total| total.checked_sub(input));
-    let mut usage = Usage::new(input, count(&["/completion_tokens", "/output_tokens"]).max(rest_of_total)?);
-    let read =
-        ["/prompt_tokens_details/cached_tokens", "/input_tokens_details/cached_tokens", "/prompt_cache_hit_tokens"];
-    let written = ["/prompt_tokens_details/cache_write_tokens", "/input_tokens_details/cache_write_tokens"];
-    usage.cache_read_tokens = count(&read).unwrap_or(0).min(input);
-    usage.cache_creation_tokens = count(&written).unwrap_or(0).min(input - usage.cache_read_tokens);
+    let rest_of_total = count("total_tokens").and_then(|total| total.checked_sub(input));
+    let mut usage = Usage::new(input, output.max(rest_of_total)?);
+    let read = detail("cached_tokens").or(count("prompt_cache_hit_tokens"));
+    let written = detail("cache_write_tokens").unwrap_or(0);
+    usage.cache_read_tokens = read.unwrap_or(0).min(input);
+    usage.cache_creation_tokens = written.min(input - usage.cache_read_tokens);
     Some(usage)
 }

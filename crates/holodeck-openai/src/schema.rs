@@ -71,27 +71,28 @@ fn complete(schema: &mut Value) -> bool {
 }
 
 fn complete_all<'a>(schemas: impl Iterator<Item = &'a mut Value>) -> bool {
-    schemas.map(complete).filter(|allows_strict| !allows_strict).count() == 0
+    schemas.fold(true, |allows_strict, schema| complete(schema) & allows_strict)
 }
 
 fn has_type(schema: &Map<String, Value>, kind: &str) -> bool {
-    schema
-        .get("type")
-        .is_some_and(|types| types == kind || types.as_array().is_some_and(|types| types.contains(&kind.into())))
+    match schema.get("type") {
+        Some(Value::Array(types)) => types.contains(&kind.into()),
+        named => named.is_some_and(|named| named == kind),
+    }
 }
 
 /// Whether this level has a type and, if an object, requires all its properties and no more.
 fn is_closed(schema: &Map<String, Value>) -> bool {
     let has_any = |keys: &[&str]| keys.iter().any(|key| schema.contains_key(*key));
-    let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
+    let required = schema.get("required").and_then(Value::as_array);
+    let required = required.into_iter().flatten();
     let required: std::collections::HashSet<_> = required.filter_map(Value::as_str).collect();
     let is_closed_object = |properties: &Map<String, Value>| {
         schema.get("additionalProperties") == Some(&Value::Bool(false))
             && properties.keys().all(|name| required.contains(name.as_str()))
     };
-    has_any(&["type", "anyOf", "$ref"])
-        && !has_any(&REFUSED_WHEN_STRICT)
-        && schema.get("properties").and_then(Value::as_object).is_none_or(is_closed_object)
+    let properties = schema.get("properties").and_then(Value::as_object);
+    has_any(&["type", "anyOf", "$ref"]) && !has_any(&REFUSED_WHEN_STRICT) && properties.is_none_or(is_closed_object)
 }
 
 #[cfg(test)]

@@ -55,7 +55,10 @@ impl ThinkFilter {
     }
 
     fn look_for_block(&mut self, piece: &str, emit: &mut impl FnMut(Event<'_>)) {
-        let text = if self.held.is_empty() { piece.trim_start() } else { piece };
+        let text = match self.held.as_str() {
+            "" => piece.trim_start(),
+            _ => piece,
+        };
         self.leading_space.push_str(&piece[..piece.len() - text.len()]);
         self.held.push_str(text);
         if self.held.starts_with(OPEN) {
@@ -70,7 +73,8 @@ impl ThinkFilter {
 
     fn look_for_end(&mut self, piece: &str, emit: &mut impl FnMut(Event<'_>)) {
         let text = std::mem::take(&mut self.held) + piece;
-        let tag_start = || text.rfind('<').filter(|start| CLOSE.starts_with(&text[*start..]));
+        let may_close = |start: &usize| CLOSE.starts_with(&text[*start..]);
+        let tag_start = || text.rfind('<').filter(may_close);
         let (reasoning, rest) = text.split_at(text.find(CLOSE).or_else(tag_start).unwrap_or(text.len()));
         if !reasoning.is_empty() {
             emit(Event::Reasoning(reasoning));

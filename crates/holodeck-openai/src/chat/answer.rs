@@ -5,14 +5,14 @@ use super::calls::Calls;
 use super::echo_data;
 use crate::failure::{self, filtered, transient, unusable};
 use crate::frames::Frame;
-use crate::json::{items, non_empty, text, whole_number};
+use crate::json::{items, non_empty, text, text_of_part, whole_number};
 use crate::reader::{Assembler, Progress};
 use crate::reply_builder::ReplyBuilder;
 
 /// Builds an answer from chunks, or from one whole completion.
 pub(crate) struct ChatAnswer<'a> {
     builder: ReplyBuilder<'a>,
-    calls: Calls<'a>,
+    calls: Calls,
     /// Reasoning and signatures, which some servers need back beside the tool results.
     echo: Map<String, Value>,
     has_choice: bool,
@@ -24,7 +24,7 @@ pub(crate) struct ChatAnswer<'a> {
 impl<'a> ChatAnswer<'a> {
     pub(crate) fn new(builder: ReplyBuilder<'a>) -> Self {
         Self {
-            calls: Calls::new(builder.request.tools),
+            calls: Calls::default(),
             builder,
             echo: Map::new(),
             has_choice: false,
@@ -39,19 +39,21 @@ impl<'a> ChatAnswer<'a> {
             return Err(failure::inside_answer(choice));
         }
         let (delta, message) = (&choice["delta"], &choice["message"]);
-        [choice, delta, message].into_iter().try_for_each(|part| self.builder.agent_calls.record(part))?;
+        for part in [choice, delta, message] {
+            self.builder.record_agent_calls(part)?;
+        }
         let said_more = self.says(delta)?;
         self.has_streamed_text |= said_more;
-        let mut called_more = false;
+        let called_more = !fragments(delta).is_empty();
         for fragment in fragments(delta) {
-            self.builder.grow(self.calls.add_fragment(fragment)?)?;
-            called_more = true;
+            let tools = self.builder.request.tools;
+            self.builder.grow(self.calls.add_fragment(fragment, tools)?)?;
         }
         // A whole message that follows deltas repeats them.
         if !self.has_streamed_text {
             self.says(message)?;
         }
-        if !self.calls.were_streamed() {
+        if !self.calls.were_streamed {
             for call in fragments(message) {
                 self.builder.grow(self.calls.add_whole(call)?)?;
             }
@@ -77,13 +79,14 @@ impl<'a> ChatAnswer<'a> {
         for part in items(content) {
             match text(&part["type"]) {
                 "thinking" | "reasoning" => {
-                    self.builder.reasoning(non_empty(&part["thinking"]).unwrap_or(text(&part["text"])))?;
-                    items(&part["thinking"])
-                        .iter()
-                        .try_for_each(|inner| self.builder.reasoning(text(&inner["text"])))?;
+                    let reasoning = non_empty(&part["thinking"]).unwrap_or(text(&part["text"]));
+                    self.builder.reasoning(reasoning)?;
+                    for inner in items(&part["thinking"]) {
+                        self.builder.reasoning(text(&inner["text"]))?;
+                    }
                 }
                 "refusal" => self.builder.refusal(text(&part["refusal"]))?,
-                _ => self.builder.text(part.as_str().unwrap_or(text(&part["text"])))?,
+                _ => self.builder.text(text_of_part(part))?,
             }
         }
         self.builder.refusal(refusal)?;
@@ -114,9 +117,13 @@ impl<'a> ChatAnswer<'a> {
             "length" | "max_tokens" | "model_length" => self.builder.reply.finish_reason = FinishReason::Length,
             "content_filter" | "safety" | "sensitive" | "guardrail_intervened" => return Err(filtered()),
             "error" | "abort" | "network_error" | "insufficient_system_resource" => {
-                return Err(transient(format!("the server gave up on the answer (finish reason `{reason}`)")));
+                let cause = format!("the server gave up on the answer (finish reason `{reason}`)");
+                return Err(transient(cause));
             }
-            _ => return Err(unusable(format!("it stopped for the unknown reason `{reason}`"))),
+            _ => {
+                let cause = format!("it stopped for the unknown reason `{reason}`");
+                return Err(unusable(cause));
+            }
         }
         self.is_answered = true;
         Ok(())
@@ -134,7 +141,7 @@ fn fragments(said: &Value) -> &[Value] {
 impl Assembler for ChatAnswer<'_> {
     fn accept(&mut self, frame: Frame) -> Result<Progress, BackendError> {
         let (Frame::Event(chunk) | Frame::Bare(chunk)) = &frame else { return Ok(Progress::Over) };
-        self.builder.agent_calls.record(chunk)?;
+        self.builder.record_agent_calls(chunk)?;
         self.builder.describe(chunk);
         self.builder.describe(&chunk["x_groq"]);
         let choice = items(&chunk["choices"]).iter().find(|choice| whole_number(&choice["index"]).unwrap_or(0) == 0);
@@ -149,7 +156,8 @@ impl Assembler for ChatAnswer<'_> {
             (Frame::Bare(_), None) if !self.has_choice => {
                 Err(unusable(format!("it is not a chat completion: {chunk}")))
             }
-            _ => Ok(if self.is_answered { Progress::Answered } else { Progress::Partial }),
+            _ if self.is_answered => Ok(Progress::Answered),
+            _ => Ok(Progress::Partial),
         }
     }
 

@@ -12,10 +12,10 @@ use crate::json::{arguments_text, text, whole_number};
 
 const MAX_CALLS: usize = 1000;
 
-pub(super) struct Calls<'a> {
-    offered: &'a [ToolSpec],
+#[derive(Default)]
+pub(super) struct Calls {
     calls: Vec<Call>,
-    were_streamed: bool,
+    pub(super) were_streamed: bool,
 }
 
 #[derive(Default)]
@@ -38,26 +38,18 @@ struct Fragment<'a> {
     whole: &'a Value,
 }
 
-impl<'a> Calls<'a> {
-    pub(super) fn new(offered: &'a [ToolSpec]) -> Self {
-        Self { offered, calls: Vec::new(), were_streamed: false }
-    }
-
-    pub(super) fn were_streamed(&self) -> bool {
-        self.were_streamed
-    }
-
+impl Calls {
     /// Adds a call of a whole message, and returns its size.
     pub(super) fn add_whole(&mut self, call: &Value) -> Result<usize, BackendError> {
-        Ok(self.start(Call::default())?.extend(Fragment::new(call)))
+        Ok(self.start()?.extend(Fragment::new(call)))
     }
 
     /// Adds a fragment of a delta, and returns its size.
-    pub(super) fn add_fragment(&mut self, fragment: &Value) -> Result<usize, BackendError> {
+    pub(super) fn add_fragment(&mut self, fragment: &Value, offered: &[ToolSpec]) -> Result<usize, BackendError> {
         self.were_streamed = true;
-        let fragment = Fragment::new(fragment);
-        let Some(position) = self.owner(&fragment) else {
-            return Ok(self.start(Call::default())?.extend(fragment));
+        let mut fragment = Fragment::new(fragment);
+        let Some(position) = self.owner(&fragment, offered) else {
+            return Ok(self.start()?.extend(fragment));
         };
         let call = &mut self.calls[position];
         if call.nesting.is_closed() && fragment.opens_arguments() {
@@ -66,20 +58,23 @@ impl<'a> Calls<'a> {
                 (call.arguments, call.nesting) = Default::default();
             } else if call.arguments == fragment.arguments && (!call.id.is_empty() || call.index.is_some()) {
                 // The finished call, once more.
-                return Ok(call.extend(Fragment { arguments: String::new(), ..fragment }));
+                fragment.arguments.clear();
             } else {
-                let name = if fragment.name.is_empty() { call.name.clone() } else { String::new() };
-                return Ok(self.start(Call { name, ..Call::default() })?.extend(fragment));
+                let name = fragment.name.is_empty().then(|| call.name.clone());
+                let next = self.start()?;
+                next.name = name.unwrap_or_default();
+                return Ok(next.extend(fragment));
             }
         }
         Ok(call.extend(fragment))
     }
 
     /// The call that `fragment` goes on with, if it does not start one.
-    fn owner(&self, fragment: &Fragment<'_>) -> Option<usize> {
+    fn owner(&self, fragment: &Fragment<'_>, offered: &[ToolSpec]) -> Option<usize> {
         let at_index = |call: &Call| fragment.index.is_none() || call.index.is_none() || call.index == fragment.index;
         let has_id = |call: &Call| !fragment.id.is_empty() && call.id == fragment.id;
-        let by_id = self.calls.iter().rposition(|call| has_id(call) && at_index(call));
+        let has_both = |call: &Call| has_id(call) && at_index(call);
+        let by_id = self.calls.iter().rposition(has_both);
         let Some(position) = by_id.or_else(|| self.calls.iter().rposition(at_index)) else {
             // A new index starts a call, unless the server numbers every fragment anew.
             let last = self.calls.last()?;
@@ -95,30 +90,40 @@ impl<'a> Calls<'a> {
             !(has_new_id && (fragment.arguments.is_empty() || fragment.opens_arguments()))
         } else {
             let joined = format!("{}{}", call.name, fragment.name);
-            !has_new_id && call.arguments.is_empty() && self.offered.iter().any(|tool| tool.name.starts_with(&joined))
+            let is_offered = offered.iter().any(|tool| tool.name.starts_with(&joined));
+            !has_new_id && call.arguments.is_empty() && is_offered
         };
         goes_on.then_some(position)
     }
 
-    fn start(&mut self, call: Call) -> Result<&mut Call, BackendError> {
+    fn start(&mut self) -> Result<&mut Call, BackendError> {
         if self.calls.len() == MAX_CALLS {
             return Err(unusable(format!("it holds more than {MAX_CALLS} tool calls")));
         }
-        Ok(self.calls.push_mut(call))
+        Ok(self.calls.push_mut(Call::default()))
     }
 
     pub(super) fn finish(self) -> Vec<ToolCall> {
-        let calls = self.calls.into_iter().filter(|call| !call.name.is_empty() || !call.arguments.trim().is_empty());
+        let is_real = |call: &Call| !call.name.is_empty() || !call.arguments.trim().is_empty();
+        let calls = self.calls.into_iter().filter(is_real);
         calls.map(Call::finish).collect()
     }
 }
 
 impl<'a> Fragment<'a> {
     fn new(whole: &'a Value) -> Self {
-        let function = whole.get("function").or(whole.get("custom")).unwrap_or(whole);
-        let id = whole["id"].as_number().map_or_else(|| text(&whole["id"]).to_owned(), ToString::to_string);
-        let arguments = arguments_text(function.get("arguments").unwrap_or(&function["input"]));
-        Self { index: whole_number(&whole["index"]), id, name: text(&function["name"]), arguments, whole }
+        let function = whole.get("function").or(whole.get("custom"));
+        let function = function.unwrap_or(whole);
+        Self {
+            index: whole_number(&whole["index"]),
+            id: match &whole["id"] {
+                Value::Number(id) => id.to_string(),
+                id => text(id).to_owned(),
+            },
+            name: text(&function["name"]),
+            arguments: arguments_text(function.get("arguments").unwrap_or(&function["input"])),
+            whole,
+        }
     }
 
     fn opens_arguments(&self) -> bool {
@@ -173,7 +178,8 @@ impl Call {
 fn restates(earlier: &str, whole: &str) -> bool {
     let mut rest = earlier.as_bytes();
     loop {
-        match rest.iter().zip(whole.as_bytes()).take_while(|(left, right)| left == right).count() {
+        let pairs = rest.iter().zip(whole.as_bytes());
+        match pairs.take_while(|(left, right)| left == right).count() {
             0 => return rest.is_empty(),
             shared => rest = &rest[shared..],
         }

@@ -6,37 +6,34 @@ mod calls;
 use holodeck_core::{AssistantMessage, Message, ModelRequest, ToolCall};
 use serde_json::{Map, Value, json};
 
-pub(crate) use answer::ChatAnswer;
-
 use crate::endpoint::Api;
-use crate::images;
-use crate::parameters::{arguments_for_history, function, result_for_history};
+use crate::history::{arguments_for_history, function, result_for_history, user_message};
 use crate::schema;
+
+pub(crate) use answer::ChatAnswer;
 
 /// Where in `provider_data` the fields go that this API wants back.
 const ECHO: &str = "chat";
 
 /// The fields of a request that hold the conversation.
-pub(crate) fn body(request: ModelRequest<'_>) -> Map<String, Value> {
+pub(crate) fn body(request: ModelRequest<'_>) -> Value {
     let system = (!request.instructions.is_empty()).then(|| json!({"role": "system", "content": request.instructions}));
-    let mut body = Map::new();
-    body.insert("messages".into(), system.into_iter().chain(request.messages.iter().filter_map(message)).collect());
+    let history = request.messages.iter().filter_map(message);
+    let mut body = json!({});
+    body["messages"] = system.into_iter().chain(history).collect();
     if !request.tools.is_empty() {
-        let tools = request.tools.iter().map(|tool| json!({"type": "function", "function": function(tool)}));
-        body.insert("tools".into(), tools.collect());
+        let tool = |tool| json!({"type": "function", "function": function(tool)});
+        body["tools"] = request.tools.iter().map(tool).collect();
     }
-    if let Some(format) = request.response_format {
-        body.insert(
-            "response_format".into(),
-            json!({"type": "json_schema", "json_schema": schema::response_format(format)}),
-        );
+    if let Some(format) = request.response_format.map(schema::response_format) {
+        body["response_format"] = json!({"type": "json_schema", "json_schema": format});
     }
     body
 }
 
 fn message(message: &Message) -> Option<Value> {
     Some(match message {
-        Message::User(user) => images::user_message(user, Api::Chat),
+        Message::User(user) => user_message(user, Api::Chat),
         Message::Assistant(said) => assistant(said),
         Message::Tool(tool) => {
             json!({"role": "tool", "tool_call_id": tool.call_id, "content": result_for_history(&tool.output)})
@@ -58,11 +55,13 @@ fn assistant(said: &AssistantMessage) -> Value {
 
 fn call(call: &ToolCall) -> Value {
     let function = json!({"name": call.name, "arguments": arguments_for_history(call)});
-    with_echo(json!({"id": call.id, "type": "function", "function": function}), call.provider_data.as_ref())
+    let object = json!({"id": call.id, "type": "function", "function": function});
+    with_echo(object, call.provider_data.as_ref())
 }
 
 fn with_echo(mut object: Value, provider_data: Option<&Value>) -> Value {
-    for (key, value) in provider_data.and_then(|data| data[ECHO].as_object()).into_iter().flatten() {
+    let echo = provider_data.and_then(|data| data[ECHO].as_object());
+    for (key, value) in echo.into_iter().flatten() {
         object[key] = value.clone();
     }
     object

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::ECHO;
 use crate::failure::{self, filtered, transient, unusable};
 use crate::frames::Frame;
-use crate::json::{arguments_text, items, non_empty, text, whole_number};
+use crate::json::{arguments_text, items, non_empty, text, text_of_part, whole_number};
 use crate::reader::{Assembler, Progress};
 use crate::reply_builder::ReplyBuilder;
 
@@ -29,19 +29,21 @@ impl<'a> ResponsesAnswer<'a> {
     }
 
     fn position(&self, event: &Value, id: &Value) -> Option<usize> {
-        item_keys(event, id).find_map(|key| self.positions.get(&key)).copied()
+        item_keys(event, id).find_map(|key| self.positions.get(&key).copied())
     }
 
     fn put_item(&mut self, mut event: Value, is_new: bool) -> Result<(), BackendError> {
-        let Some(item) = event.get_mut("item").filter(|item| item.is_object()).map(Value::take) else { return Ok(()) };
-        match self
-            .position(&event, &item["id"])
-            .filter(|position| !is_new && is_same_item(&self.output[*position], &item))
-        {
+        if !event["item"].is_object() {
+            return Ok(());
+        }
+        let item = event["item"].take();
+        let position = self.position(&event, &item["id"]);
+        match position.filter(|position| !is_new && is_same_item(&self.output[*position], &item)) {
             Some(position) => self.output[position] = item,
             None => {
                 self.builder.grow(item.to_string().len())?;
-                self.positions.extend(item_keys(&event, &item["id"]).map(|key| (key, self.output.len())));
+                let keys = item_keys(&event, &item["id"]).map(|key| (key, self.output.len()));
+                self.positions.extend(keys);
                 self.output.push(item);
             }
         }
@@ -49,7 +51,8 @@ impl<'a> ResponsesAnswer<'a> {
     }
 
     fn arguments(&mut self, event: &Value) -> Result<(), BackendError> {
-        let position = self.position(event, &event["item_id"]).or(self.output.len().checked_sub(1));
+        let last = self.output.len().checked_sub(1);
+        let position = self.position(event, &event["item_id"]).or(last);
         let item = position.and_then(|position| self.output.get_mut(position));
         let kept = &mut item.ok_or_else(|| unusable("it holds arguments of no tool call"))?["arguments"];
         match (kept, event["delta"].as_str()) {
@@ -62,23 +65,26 @@ impl<'a> ResponsesAnswer<'a> {
     }
 
     fn end(&mut self, response: &Value, default_status: &str) -> Result<Progress, BackendError> {
-        self.builder.agent_calls.record(response)?;
+        self.builder.record_agent_calls(response)?;
         self.builder.describe(response);
         let reason = text(&response["incomplete_details"]["reason"]);
-        match (non_empty(&response["status"]).unwrap_or(default_status), reason) {
+        let status = non_empty(&response["status"]).unwrap_or(default_status);
+        match (status, reason) {
             _ if !response.is_object() => return Err(unusable("its last event holds no response")),
             _ if response["error"].is_object() => return Err(failure::inside_answer(response)),
             (_, "content_filter") => return Err(filtered()),
             (_, "max_output_tokens" | "max_tokens") => self.builder.reply.finish_reason = FinishReason::Length,
             ("completed", _) if default_status == "completed" => {}
             ("incomplete", _) => return Err(unusable(format!("it is incomplete (reason `{reason}`)"))),
-            (status, _) => {
-                return Err(transient(format!("the server did not complete the answer (status `{status}`)")));
+            _ => {
+                let cause = format!("the server did not complete the answer (status `{status}`)");
+                return Err(transient(cause));
             }
         }
         // Ollama calls an answer that ran into the limit "completed".
         let limit = whole_number(&response["max_output_tokens"]).filter(|limit| *limit > 0);
-        if limit.zip(self.builder.reply.usage).is_some_and(|(limit, usage)| usage.completion_tokens == limit) {
+        let usage = self.builder.reply.usage;
+        if usage.is_some_and(|usage| Some(usage.completion_tokens) == limit) {
             self.builder.reply.finish_reason = FinishReason::Length;
         }
         if let output @ [_, ..] = items(&response["output"]) {
@@ -89,23 +95,27 @@ impl<'a> ResponsesAnswer<'a> {
 
     /// Replaces the streamed text with that of the finished messages, if they differ.
     fn settle_text(&mut self) -> Result<(), BackendError> {
-        let messages: Vec<_> = self.output.iter().filter(|item| item["type"] == "message").collect();
-        let has_final = messages.iter().any(|message| message["phase"] != "commentary");
-        let (said, commentary): (Vec<_>, Vec<_>) =
-            messages.into_iter().partition(|message| !has_final || message["phase"] != "commentary");
-        let commentary: Vec<_> = commentary.into_iter().flat_map(parts_of).map(text_of).collect();
-        self.builder.reply.message.commentary = commentary.join("\n");
-        let parts: Vec<_> = said.into_iter().flat_map(parts_of).collect();
-        if parts.is_empty() {
-            return Ok(());
+        let messages = || self.output.iter().filter(|item| item["type"] == "message");
+        let has_final = messages().any(|message| message["phase"] != "commentary");
+        let (mut parts, mut commentary) = (Vec::new(), Vec::new());
+        for message in messages() {
+            if has_final && message["phase"] == "commentary" {
+                commentary.extend(parts_of(message).iter().map(text_of_part));
+            } else {
+                parts.extend(parts_of(message));
+            }
         }
-        if self.has_streamed_text {
+        self.builder.reply.message.commentary = commentary.join("\n");
+        if self.has_streamed_text && !parts.is_empty() {
             self.builder.restart_silently();
         }
-        parts.into_iter().try_for_each(|part| match non_empty(&part["refusal"]) {
-            Some(refusal) => self.builder.refusal(refusal),
-            None => self.builder.text(text_of(part)),
-        })
+        for part in parts {
+            match non_empty(&part["refusal"]) {
+                Some(refusal) => self.builder.refusal(refusal)?,
+                None => self.builder.text(text_of_part(part))?,
+            }
+        }
+        Ok(())
     }
 }
 
@@ -114,10 +124,6 @@ fn parts_of(message: &Value) -> &[Value] {
         content @ Value::String(_) => std::slice::from_ref(content),
         content => items(content),
     }
-}
-
-fn text_of(part: &Value) -> &str {
-    part.as_str().unwrap_or(text(&part["text"]))
 }
 
 fn item_keys(event: &Value, id: &Value) -> impl Iterator<Item = String> + use<> {
@@ -134,9 +140,10 @@ fn is_same_item(begun: &Value, done: &Value) -> bool {
 /// stored response could resolve.
 fn is_worth_echoing(output: &[Value]) -> bool {
     let is_encrypted = |item: &Value| non_empty(&item["encrypted_content"]).is_some();
-    output.iter().any(|item| is_encrypted(item) || item["phase"].is_string())
-        && output.iter().all(|item| item["type"] != "reasoning" || is_encrypted(item))
-        && output.last().is_some_and(|item| item["type"] != "reasoning")
+    let is_needed = |item: &Value| is_encrypted(item) || item["phase"].is_string();
+    let is_reasoning = |item: &Value| item["type"] == "reasoning";
+    let is_stored = |item: &Value| is_reasoning(item) && !is_encrypted(item);
+    output.iter().any(is_needed) && !output.iter().any(is_stored) && !output.last().is_some_and(is_reasoning)
 }
 
 impl Assembler for ResponsesAnswer<'_> {
@@ -148,7 +155,10 @@ impl Assembler for ResponsesAnswer<'_> {
         match text(&event["type"]).strip_prefix("response.") {
             Some(kind @ ("output_text.delta" | "refusal.delta")) => {
                 self.has_streamed_text |= !delta.is_empty();
-                if kind == "refusal.delta" { self.builder.refusal(delta)? } else { self.builder.text(delta)? }
+                match kind {
+                    "refusal.delta" => self.builder.refusal(delta)?,
+                    _ => self.builder.text(delta)?,
+                }
             }
             Some("reasoning_summary_text.delta" | "reasoning_text.delta") => self.builder.reasoning(delta)?,
             Some("function_call_arguments.delta" | "function_call_arguments.done") => self.arguments(&event)?,
@@ -167,18 +177,19 @@ impl Assembler for ResponsesAnswer<'_> {
 
     fn finish(mut self) -> Result<ModelReply, BackendError> {
         self.settle_text()?;
-        if let Some(item) = self.output.iter().find(|item| item["type"] == "custom_tool_call") {
-            return Err(unusable(format!(
-                "it calls `{}` as a custom tool, which was not offered",
-                text(&item["name"])
-            )));
+        let of_type = |kind: &'static str| self.output.iter().filter(move |item| item["type"] == kind);
+        if let Some(item) = of_type("custom_tool_call").next() {
+            let name = text(&item["name"]);
+            let cause = format!("it calls `{name}` as a custom tool, which was not offered");
+            return Err(unusable(cause));
         }
-        let called: Vec<_> = self.output.iter().filter(|item| item["type"] == "function_call").collect();
-        let calls = called
-            .iter()
-            .map(|item| ToolCall::new(text(&item["call_id"]), text(&item["name"]), arguments_text(&item["arguments"])));
+        let calls = of_type("function_call").map(|item| {
+            let arguments = arguments_text(&item["arguments"]);
+            ToolCall::new(text(&item["call_id"]), text(&item["name"]), arguments)
+        });
         let mut reply = self.builder.finish(calls.collect())?;
-        let kept_ids = reply.message.tool_calls.iter().zip(called).all(|(call, item)| item["call_id"] == call.id);
+        let mut pairs = of_type("function_call").zip(&reply.message.tool_calls);
+        let kept_ids = pairs.all(|(item, call)| item["call_id"] == call.id);
         if kept_ids && is_worth_echoing(&self.output) {
             reply.message.provider_data = Some(json!({ECHO: {"model": self.model, "output": self.output}}));
         }

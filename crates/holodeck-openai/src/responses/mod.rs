@@ -3,24 +3,23 @@
 mod answer;
 
 use holodeck_core::{AssistantMessage, Message, ModelRequest};
-use serde_json::{Map, Value, json};
-
-pub(crate) use answer::ResponsesAnswer;
+use serde_json::{Value, json};
 
 use crate::endpoint::Api;
-use crate::images;
-use crate::parameters::{arguments_for_history, function, result_for_history};
+use crate::history::{arguments_for_history, function, result_for_history, user_message};
 use crate::schema;
+
+pub(crate) use answer::ResponsesAnswer;
 
 /// Where in `provider_data` the `model` and `output` go that this API wants back.
 const ECHO: &str = "responses";
 
 /// The fields of a request that hold the conversation.
-pub(crate) fn body(request: ModelRequest<'_>, model: &str) -> Map<String, Value> {
+pub(crate) fn body(request: ModelRequest<'_>, model: &str) -> Value {
     let mut input = Vec::new();
     for message in request.messages {
         match message {
-            Message::User(user) => input.push(images::user_message(user, Api::Responses)),
+            Message::User(user) => input.push(user_message(user, Api::Responses)),
             Message::Assistant(said) => push_assistant(&mut input, said, model),
             Message::Tool(tool) => {
                 let output = result_for_history(&tool.output);
@@ -29,11 +28,11 @@ pub(crate) fn body(request: ModelRequest<'_>, model: &str) -> Map<String, Value>
             _ => {}
         }
     }
-    let mut body = Map::new();
+    let mut body = json!({});
     if !request.instructions.is_empty() {
-        body.insert("instructions".into(), request.instructions.into());
+        body["instructions"] = request.instructions.into();
     }
-    body.insert("input".into(), input.into());
+    body["input"] = input.into();
     if !request.tools.is_empty() {
         let tools = request.tools.iter().map(|tool| {
             let mut tool = function(tool);
@@ -42,21 +41,21 @@ pub(crate) fn body(request: ModelRequest<'_>, model: &str) -> Map<String, Value>
             tool["strict"] = false.into();
             tool
         });
-        body.insert("tools".into(), tools.collect());
+        body["tools"] = tools.collect();
     }
     if let Some(schema) = request.response_format {
         let mut format = schema::response_format(schema);
         format["type"] = "json_schema".into();
-        body.insert("text".into(), json!({"format": format}));
+        body["text"] = json!({"format": format});
     }
-    body.insert("store".into(), false.into());
+    body["store"] = false.into();
     body
 }
 
 fn push_assistant(input: &mut Vec<Value>, said: &AssistantMessage, model: &str) {
     // Encrypted reasoning is of use only to the model that wrote it.
-    let echo = said.provider_data.as_ref().map(|data| &data[ECHO]).filter(|echo| echo["model"] == model);
-    if let Some(output) = echo.and_then(|echo| echo["output"].as_array()) {
+    let echo = &said.provider_data.as_ref().unwrap_or(&Value::Null)[ECHO];
+    if let Some(output) = echo["output"].as_array().filter(|_| echo["model"] == model) {
         return input.extend_from_slice(output);
     }
     if !said.text.is_empty() || said.tool_calls.is_empty() {
