@@ -9,7 +9,6 @@ use hashlink::LinkedHashMap;
 use holodeck_core::agent::CacheMiddleware;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use sha2::Digest;
 use tokio::time::Instant;
 
 use super::patterns::Patterns;

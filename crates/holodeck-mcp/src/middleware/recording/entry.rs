@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use holodeck_core::{AtomicFile, LoadError, Redactor, read_text};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sha2::Digest;
 
 use crate::metadata::OtherName;
 use crate::wire::{Object, digest, long_integers};
