@@ -40,7 +40,10 @@ impl Needles {
 
     /// Where a needle is spelt with at least one escape, and its index.
     pub(super) fn escaped_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = (Range<usize>, usize)> + 'a {
-        memchr::memchr3_iter(b'\\', b'%', b'+', text.as_bytes()).flat_map(move |at| {
+        // Within a run of backslashes nothing starts that its first or last one does not also lead to.
+        let is_within_run = |at: usize| at > 0 && text.as_bytes()[at - 1..].starts_with(br"\\\");
+        let starts = memchr::memchr3_iter(b'\\', b'%', b'+', text.as_bytes()).filter(move |at| !is_within_run(*at));
+        starts.flat_map(move |at| {
             let places = readings(text, at).skip(1).filter_map(|(code, _)| self.places.get(&code)).flatten();
             places.filter_map(move |&(index, offset)| {
                 let (before, rest) = self.texts[index].split_at(offset);
