@@ -32,12 +32,10 @@ impl AtomicFile {
         Ok(Self { draft: create_in(path.parent().unwrap_or(path))?, path: path.to_owned() })
     }
 
-    /// Where the content goes.
     pub fn file(&mut self) -> &mut File {
         self.draft.as_file_mut()
     }
 
-    /// Puts the file in its place.
     pub fn commit(self) -> io::Result<()> {
         Ok(self.draft.persist(&self.path).map(drop)?)
     }

@@ -13,10 +13,16 @@ pub struct Checker {
     pub(crate) findings: Vec<Finding>,
 }
 
+#[derive(Debug, PartialEq)]
+pub(crate) enum Severity {
+    Error,
+    Warning,
+    WeakCheck,
+}
+
 #[derive(Debug)]
 pub(crate) struct Finding {
-    pub(crate) is_error: bool,
-    pub(crate) weakens_a_check: bool,
+    pub(crate) severity: Severity,
     pub(crate) path: String,
     pub(crate) message: String,
 }
@@ -24,19 +30,18 @@ pub(crate) struct Finding {
 impl Checker {
     /// Refuses the setting at `key`.
     pub fn error(&mut self, key: &str, message: impl Into<String>) {
-        self.record(true, key, message.into());
+        self.record(Severity::Error, key, message.into());
     }
 
     /// Lets the setting at `key` pass, with a warning.
     pub fn warn(&mut self, key: &str, message: impl Into<String>) {
-        self.record(false, key, message.into());
+        self.record(Severity::Warning, key, message.into());
     }
 
     /// Warns that the check at `key` is lost or cannot fail, which `--strict` refuses.
     #[doc(hidden)]
     pub fn weak(&mut self, key: &str, message: impl Into<String>) {
-        self.warn(key, message);
-        self.findings.last_mut().into_iter().for_each(|finding| finding.weakens_a_check = true);
+        self.record(Severity::WeakCheck, key, message.into());
     }
 
     /// Checks the block at `key`.
@@ -78,13 +83,14 @@ impl Checker {
     }
 
     fn sentences(&self, errors: bool) -> Vec<String> {
-        let chosen = self.findings.iter().filter(|finding| finding.is_error == errors);
+        let is_chosen = |finding: &&Finding| (finding.severity == Severity::Error) == errors;
+        let chosen = self.findings.iter().filter(is_chosen);
         chosen.map(Finding::sentence).collect()
     }
 
-    fn record(&mut self, is_error: bool, key: &str, message: String) {
+    fn record(&mut self, severity: Severity, key: &str, message: String) {
         let path = self.at(key, |this| this.path.clone());
-        self.findings.push(Finding { is_error, weakens_a_check: false, path, message });
+        self.findings.push(Finding { severity, path, message });
     }
 
     pub(crate) fn block<T>(&mut self, key: &str, block: &Option<T>, check: impl FnOnce(&T, &mut Self)) {
@@ -123,11 +129,18 @@ impl Checker {
         }
     }
 
-    pub(crate) fn exactly_one(&mut self, first: (&str, bool), second: (&str, bool)) {
-        match (first, second) {
-            ((a, true), (b, true)) => self.error(b, format!("cannot stand beside `{a}`; keep one")),
-            ((a, false), (b, false)) => self.error("", format!("needs `{a}` or `{b}`")),
+    pub(crate) fn exactly_one<A, B>(&mut self, one: (&str, &Option<A>), other: (&str, &Option<B>)) {
+        match (one, other) {
+            ((a, Some(_)), (b, Some(_))) => self.error(b, format!("cannot stand beside `{a}`; keep one")),
+            ((a, None), (b, None)) => self.error("", format!("needs `{a}` or `{b}`")),
             _ => {}
+        }
+    }
+
+    /// Warns about each of `keys` that the user set.
+    pub(crate) fn without_effect(&mut self, keys: &[(&str, bool)], reason: &str) {
+        for (key, is_set) in keys {
+            self.no_effect(key, *is_set, reason);
         }
     }
 

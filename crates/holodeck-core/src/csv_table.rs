@@ -5,13 +5,11 @@ use csv::{ReaderBuilder, StringRecord};
 /// How far down the header may be, below titles and notes.
 const MAX_ROWS_ABOVE_HEADER: usize = 20;
 
-/// One record of a CSV text.
 pub struct Row<'a> {
     /// The line that it starts on.
     pub line: usize,
     /// Its cells, untrimmed.
     pub cells: StringRecord,
-    /// What separates them.
     pub delimiter: u8,
     written: &'a str,
 }
@@ -22,7 +20,6 @@ impl Row<'_> {
         self.trimmed().filter(|cell| !cell.is_empty()).count()
     }
 
-    /// Its cells, trimmed.
     pub fn trimmed(&self) -> impl Iterator<Item = &str> + Clone {
         self.cells.iter().map(str::trim)
     }
@@ -33,10 +30,8 @@ impl Row<'_> {
     }
 }
 
-/// A CSV text, and its header.
 pub struct Table<'a> {
     text: &'a str,
-    /// The row that names the columns.
     pub header: Row<'a>,
 }
 
@@ -49,7 +44,6 @@ impl<'a> Table<'a> {
         Some(Self { text, header: top.min_by_key(|row| (misfit(row), row.line))? })
     }
 
-    /// The rows above the header.
     pub fn above(&self) -> impl Iterator<Item = Row<'a>> {
         rows(self.text, self.header.delimiter).take_while(|row| row.line < self.header.line)
     }
@@ -78,7 +72,6 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row<'_>> {
     })
 }
 
-/// What is wrong with the quotes of a row.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum QuoteFault {
     /// A quote is left open, and swallows rows below it.

@@ -19,6 +19,10 @@ impl Location {
         Self { file: file.into(), line: 0, column: 0 }
     }
 
+    pub(crate) fn error(&self, message: impl Into<String>) -> LoadError {
+        LoadError(vec![Diagnostic::new(self, message)])
+    }
+
     pub(crate) fn at(&self, line: usize, column: usize) -> Self {
         let narrow = |n| u32::try_from(n).unwrap_or(u32::MAX);
         Self { file: self.file.clone(), line: narrow(line), column: narrow(column) }
@@ -28,7 +32,11 @@ impl Location {
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.file.display())?;
-        [self.line, self.column].iter().take_while(|n| **n > 0).try_for_each(|n| write!(f, ":{n}"))
+        match (self.line, self.column) {
+            (0, _) => Ok(()),
+            (line, 0) => write!(f, ":{line}"),
+            (line, column) => write!(f, ":{line}:{column}"),
+        }
     }
 }
 
@@ -67,11 +75,6 @@ impl fmt::Display for Diagnostic {
 pub struct LoadError(pub(crate) Vec<Diagnostic>);
 
 impl LoadError {
-    pub(crate) fn new(location: &Location, message: impl Into<String>) -> Self {
-        Self(vec![Diagnostic::new(location, message)])
-    }
-
-    /// The error made of `diagnostics`, if there are any.
     #[doc(hidden)]
     pub fn of(diagnostics: Vec<Diagnostic>) -> Result<(), Self> {
         if diagnostics.is_empty() { Ok(()) } else { Err(Self(diagnostics)) }

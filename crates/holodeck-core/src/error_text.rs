@@ -12,7 +12,6 @@ pub fn with_causes(error: &(dyn Error + 'static)) -> String {
     causes.join(": ")
 }
 
-/// The innermost cause of an error.
 pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }

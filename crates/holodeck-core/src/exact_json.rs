@@ -1,5 +1,7 @@
 //! JSON whose long integers keep their digits.
 
+use std::iter::zip;
+
 use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -14,7 +16,7 @@ pub fn parse(text: &str) -> serde_json::Result<Value> {
 /// Whether `value` has a number that may have lost digits as it was read.
 pub fn has_long_number(value: &Value) -> bool {
     match value {
-        Value::Number(number) => number.is_f64() && number.as_f64().is_some_and(|float| float.abs() >= i64::MAX as f64),
+        Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().abs() >= i64::MAX as f64,
         Value::Array(items) => items.iter().any(has_long_number),
         Value::Object(members) => members.values().any(has_long_number),
         _ => false,
@@ -25,13 +27,17 @@ fn with_digits(raw: &RawValue) -> serde_json::Result<Value> {
     let text = raw.get();
     if text.starts_with('{') {
         let members: IndexMap<String, &RawValue> = serde_json::from_str(text)?;
-        return members.into_iter().map(|(key, member)| Ok((key, with_digits(member)?))).collect();
+        let exact = |(key, member)| Ok((key, with_digits(member)?));
+        return members.into_iter().map(exact).collect();
     }
     if text.starts_with('[') {
-        return serde_json::from_str::<Vec<&RawValue>>(text)?.into_iter().map(with_digits).collect();
+        let items: Vec<&RawValue> = serde_json::from_str(text)?;
+        return items.into_iter().map(with_digits).collect();
     }
-    let value = serde_json::from_str(text)?;
-    Ok(if is_long_integer(text) { text.into() } else { value })
+    if is_long_integer(text) {
+        return Ok(text.into());
+    }
+    serde_json::from_str(text)
 }
 
 /// Whether `text` is all digits, and too many for 64 bits.
@@ -53,14 +59,15 @@ fn spaced_beside(value: &Value, exact: &Value) -> String {
     match (value, exact) {
         (Value::Number(_), Value::String(digits)) => digits.clone(),
         (Value::Array(items), Value::Array(exact)) => {
-            let items: Vec<_> = items.iter().zip(exact).map(|(item, exact)| spaced_beside(item, exact)).collect();
-            format!("[{}]", items.join(", "))
+            let items = zip(items, exact).map(|(item, exact)| spaced_beside(item, exact));
+            format!("[{}]", Vec::from_iter(items).join(", "))
         }
         (Value::Object(members), _) => {
-            let member = |(key, member): (&String, _)| {
-                format!("{}: {}", Value::from(key.as_str()), spaced_beside(member, &exact[key]))
-            };
-            format!("{{{}}}", members.iter().map(member).collect::<Vec<_>>().join(", "))
+            let members = members.iter().map(|(key, member)| {
+                let member = spaced_beside(member, &exact[key]);
+                format!("{}: {member}", Value::from(key.as_str()))
+            });
+            format!("{{{}}}", Vec::from_iter(members).join(", "))
         }
         _ => value.to_string(),
     }

@@ -1,4 +1,4 @@
-use jsonschema::Validator;
+use jsonschema::{Draft, Validator};
 use serde_json::{Value, json};
 
 use crate::{Checker, nearest};
@@ -29,73 +29,66 @@ const CONSTRAINTS: [&str; 22] = [
     "uniqueItems",
 ];
 
-/// The other keywords of JSON Schema, less those that start with `$`.
-const OTHERS: [&str; 29] = [
-    "additionalItems",
-    "contains",
-    "contentEncoding",
-    "contentMediaType",
-    "contentSchema",
+/// Notes, JSON Schema's own and those of other tools, which nobody takes for constraints.
+const NOTES: [&str; 14] = [
     "default",
-    "dependencies",
-    "dependentRequired",
-    "dependentSchemas",
     "deprecated",
     "description",
-    "else",
+    "discriminator",
+    "example",
     "examples",
     "id",
-    "if",
-    "maxContains",
-    "maxProperties",
-    "minContains",
-    "minProperties",
-    "not",
-    "patternProperties",
-    "prefixItems",
-    "propertyNames",
+    "name",
+    "nullable",
+    "propertyOrdering",
     "readOnly",
-    "then",
+    "strict",
     "title",
-    "unevaluatedItems",
-    "unevaluatedProperties",
     "writeOnly",
 ];
-
-/// Notes that other tools add to a schema, which nobody takes for constraints.
-const NOTES: [&str; 6] = ["discriminator", "example", "name", "nullable", "propertyOrdering", "strict"];
 
 /// OpenAPI's names for how a number is stored.
 const NUMBER_FORMATS: [&str; 4] = ["double", "float", "int32", "int64"];
 
 /// A compiled JSON Schema. It never fetches a `$ref`.
 #[derive(Debug)]
-pub struct Schema(Validator);
+pub struct Schema(pub(crate) Validator);
+
+#[derive(Debug, thiserror::Error)]
+pub enum SchemaError {
+    #[error("is not a valid JSON Schema: {0}")]
+    Invalid(String),
+    #[error("it is not JSON: {0}")]
+    NotJson(#[from] serde_json::Error),
+    #[error("{0}")]
+    NotMet(String),
+}
 
 impl Schema {
-    /// Compiles `schema`, or says why it is not one.
-    pub fn compile(schema: &Value) -> Result<Self, String> {
-        let compiled = jsonschema::options().should_validate_formats(true).build(schema);
-        compiled.map(Self).map_err(|error| format!("is not a valid JSON Schema: {}", describe(&error)))
+    pub fn compile(schema: &Value) -> Result<Self, SchemaError> {
+        let options = jsonschema::options().should_validate_formats(true);
+        let invalid = |error| SchemaError::Invalid(describe(&error));
+        options.build(schema).map(Self).map_err(invalid)
     }
 
     /// Compiles the schema at `key`, and reports what is wrong with it or would be ignored.
     pub fn checked(schema: &Value, key: &str, check: &mut Checker) -> Option<Self> {
-        if let Some(wrapper) = ["schema", "json_schema"].iter().find(|wrapper| schema[wrapper].is_object()) {
-            check.error(
-                key,
-                format!("would accept any JSON; write the schema itself here, without `{wrapper}:` around it"),
-            );
+        let wrappers = ["schema", "json_schema"];
+        if let Some(wrapper) = wrappers.iter().find(|key| schema[key].is_object()) {
+            let fix = format!("write the schema itself here, without `{wrapper}:` around it");
+            check.error(key, format!("would accept any JSON; {fix}"));
         }
         review_keywords(schema, &schema["$schema"], key, check);
-        Self::compile(schema).map_err(|cause| check.error(key, cause)).ok()
+        Self::compile(schema).map_err(|cause| check.error(key, cause.to_string())).ok()
     }
 
     /// The JSON in `text`, or why it is not JSON that meets the schema.
-    pub fn parse(&self, text: &str) -> Result<Value, String> {
-        let value = serde_json::from_str(text).map_err(|error| format!("it is not JSON: {error}"))?;
-        self.0.validate(&value).map_err(|error| describe(&error))?;
-        Ok(value)
+    pub fn parse(&self, text: &str) -> Result<Value, SchemaError> {
+        let value = serde_json::from_str(text)?;
+        match self.0.validate(&value) {
+            Ok(()) => Ok(value),
+            Err(error) => Err(SchemaError::NotMet(describe(&error))),
+        }
     }
 }
 
@@ -126,9 +119,10 @@ fn review_keywords(schema: &Value, draft: &Value, key: &str, check: &mut Checker
                 review_keywords(inner, draft, key, check);
             }
             ("format", Value::String(name)) if !is_known_format(name, draft) => {
-                check.weak(key, format!("has the format `{name}`, which JSON Schema does not know, and so ignores"));
+                let cause = "which JSON Schema does not know, and so ignores";
+                check.weak(key, format!("has the format `{name}`, {cause}"));
             }
-            (known, _) if CONSTRAINTS.contains(&known) || OTHERS.contains(&known) || NOTES.contains(&known) => {}
+            (known, _) if Draft::Draft202012.is_known_keyword(known) || NOTES.contains(&known) => {}
             (extension, _) if extension.starts_with('$') || extension.starts_with("x-") => {}
             (unknown, _) => {
                 let meant = nearest(unknown, &CONSTRAINTS).map(|meant| format!("did you mean `{meant}`?"));
@@ -141,7 +135,10 @@ fn review_keywords(schema: &Value, draft: &Value, key: &str, check: &mut Checker
 }
 
 fn is_known_format(name: &str, draft: &Value) -> bool {
-    let probe = if draft.is_string() { json!({"$schema": draft, "format": name}) } else { json!({"format": name}) };
+    let mut probe = json!({"format": name});
+    if draft.is_string() {
+        probe["$schema"] = draft.clone();
+    }
     let options = jsonschema::options().should_validate_formats(true).should_ignore_unknown_formats(false);
     NUMBER_FORMATS.contains(&name) || options.build(&probe).is_ok()
 }

@@ -6,7 +6,8 @@ use crate::ToolOutput;
 /// that has `isError`.
 pub fn failed_call(code: Option<i64>, text: String) -> ToolOutput {
     // The TypeScript SDK puts its own errors into a result, and so does Claude's CLI.
-    let quoted = || text.strip_prefix("MCP error ")?.split(':').next()?.parse().ok();
+    let message = text.strip_prefix("MCP error ");
+    let quoted = || message?.split(':').next()?.parse().ok();
     match code.or_else(quoted) {
         // Invalid arguments, and the refusals of the `auth`, `script` and `rate_limit` middleware.
         Some(-32602 | 401 | 403 | 429) => ToolOutput::rejected(text),

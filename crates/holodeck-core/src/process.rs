@@ -52,10 +52,8 @@ const INHERITED: [&str; 33] = [
 
 /// The few variables of `env` that every program needs. No provider's key is among them.
 pub fn inherited_variables(env: &Environment) -> BTreeMap<String, String> {
-    env.iter()
-        .filter(|(name, _)| INHERITED.iter().any(|inherited| inherited.eq_ignore_ascii_case(name)))
-        .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .collect()
+    let is_inherited = |name: &str| INHERITED.iter().any(|it| it.eq_ignore_ascii_case(name));
+    env.iter().filter(|(name, _)| is_inherited(name)).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
 /// A child's process group. Dropping it kills every member, so that a program started through

@@ -4,18 +4,20 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-/// `value` as Python's `str` writes it.
 pub fn python_str(value: &Value) -> Cow<'_, str> {
     value.as_str().map_or_else(|| python_repr(value).into(), Cow::from)
 }
 
-/// `value` as Python's `repr` writes it.
 pub fn python_repr(value: &Value) -> String {
     match value {
-        Value::Array(items) => format!("[{}]", items.iter().map(python_repr).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => {
+            let items: Vec<_> = items.iter().map(python_repr).collect();
+            format!("[{}]", items.join(", "))
+        }
         Value::Object(map) => {
             let entry = |(key, item): (&String, _)| format!("{}: {}", quoted(key), python_repr(item));
-            format!("{{{}}}", map.iter().map(entry).collect::<Vec<_>>().join(", "))
+            let entries: Vec<_> = map.iter().map(entry).collect();
+            format!("{{{}}}", entries.join(", "))
         }
         Value::Null => "None".to_owned(),
         Value::Bool(true) => "True".to_owned(),
@@ -38,9 +40,10 @@ fn quoted(text: &str) -> String {
 fn float(value: f64) -> String {
     // Rust turns to an exponent at the same sizes, but writes it with no sign or padding.
     let written = format!("{value:?}");
-    match written.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
-        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
-        None => written,
+    let (digits, exponent) = written.split_once('e').unwrap_or_default();
+    match exponent.parse::<i32>() {
+        Ok(exponent) => format!("{digits}e{exponent:+03}"),
+        Err(_) => written,
     }
 }
 

@@ -1,7 +1,7 @@
 /// The candidate that `word` is most likely a slip for, if any is close. It is never one that
 /// means something else, as `count` does beside `max_count`.
 pub fn nearest<'a>(word: &str, candidates: &[&'a str]) -> Option<&'a str> {
-    let word: String = word.chars().take(100).collect::<String>().to_lowercase().replace(['-', ' '], "_");
+    let word = lowercase_start(word).replace(['-', ' '], "_");
     let sense = qualifiers(&word);
     let scored = candidates.iter().filter_map(|candidate| {
         let lower = candidate.to_lowercase();
@@ -20,14 +20,18 @@ pub fn nearest<'a>(word: &str, candidates: &[&'a str]) -> Option<&'a str> {
 /// Whether `name` negates, is a lower bound, is an upper bound, and ignores letter case.
 fn qualifiers(name: &str) -> [bool; 4] {
     const NEGATIONS: &str = "no_ non not never doesn dont un disa without except exclude forbid";
-    [NEGATIONS, "min least", "max most", "icontain iequal iregex"]
-        .map(|starts| starts.split(' ').any(|start| format!("_{name}").contains(&format!("_{start}"))))
+    let has = |start| format!("_{name}").contains(&format!("_{start}"));
+    let groups = [NEGATIONS, "min least", "max most", "icontain iequal iregex"];
+    groups.map(|starts| starts.split(' ').any(has))
 }
 
 /// Whether `word` is at most two keystrokes from `wanted`.
 pub fn is_slip_for(word: &str, wanted: &str) -> bool {
-    let plain = |text: &str| text.chars().take(100).collect::<String>().to_lowercase();
-    strsim::damerau_levenshtein(&plain(word), &plain(wanted)) <= 2
+    strsim::damerau_levenshtein(&lowercase_start(word), &lowercase_start(wanted)) <= 2
+}
+
+fn lowercase_start(text: &str) -> String {
+    text.chars().take(100).collect::<String>().to_lowercase()
 }
 
 /// The nearest candidate as a question, or else all of them.

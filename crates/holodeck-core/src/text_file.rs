@@ -19,7 +19,8 @@ pub(crate) fn open(path: &Path, limit: u64) -> Result<impl BufRead + use<>, Load
     if file.metadata().map_err(fail)?.len() > limit {
         return Err(fail(too_large(limit)));
     }
-    Ok(BufReader::new(utf8_reader(Bounded { inner: file.take(limit + 1), limit })))
+    let inner = file.take(limit + 1);
+    Ok(BufReader::new(utf8_reader(Bounded { inner, limit })))
 }
 
 /// The one way from bytes to text: UTF-8, or UTF-16 with a byte order mark, which is dropped.
@@ -55,7 +56,7 @@ pub(crate) fn read(path: &Path, limit: u64) -> Result<String, LoadError> {
     let file = Location::whole(path);
     let mut bytes = Vec::new();
     open(path, limit)?.read_to_end(&mut bytes).map_err(|error| read_error(&file, &error))?;
-    checked(bytes).map_err(|NotText(line)| LoadError::new(&file.at(line, 0), NOT_UTF8))
+    checked(bytes).map_err(|NotText(line)| file.at(line, 0).error(NOT_UTF8))
 }
 
 pub(crate) const NOT_UTF8: &str = "this is not UTF-8 text; save the file as UTF-8";
@@ -74,11 +75,12 @@ pub(crate) fn read_error(location: &Location, error: &io::Error) -> LoadError {
         io::ErrorKind::IsADirectory => "this is a folder; name a file".to_owned(),
         _ => format!("cannot be read: {error}"),
     };
-    LoadError::new(location, message)
+    location.error(message)
 }
 
 fn too_large(limit: u64) -> io::Error {
-    io::Error::other(format!("it is larger than the limit of {} MiB; split it", limit / MIB))
+    let message = format!("it is larger than the limit of {} MiB; split it", limit / MIB);
+    io::Error::other(message)
 }
 
 /// Pipes and devices have no size to check beforehand.

@@ -1,12 +1,14 @@
 //! Checks a call's arguments against its tool's schema. A call that is refused never runs.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
+use jsonschema::ValidationError;
 use jsonschema::error::ValidationErrorKind as Kind;
-use jsonschema::{ValidationError, Validator};
+use parking_lot::Mutex;
 use serde_json::Value;
 
+use crate::Schema;
 use crate::exact_json::is_long_integer;
 
 const MAX_PROBLEMS: usize = 5;
@@ -26,25 +28,27 @@ pub fn validate(schema: &Value, arguments: &Value) -> Result<Value, InvalidArgum
     // Only a server's schema can be invalid here, and that is not the model's fault.
     let Some(validator) = compiled(schema) else { return Ok(passed) };
     let mut checked = arguments.clone();
-    for error in validator.iter_errors(arguments) {
+    for error in validator.0.iter_errors(arguments) {
         excuse(&error, &mut passed, &mut checked);
     }
-    let problems: Vec<_> = validator.iter_errors(&checked).take(MAX_PROBLEMS).map(|error| describe(&error)).collect();
+    let errors = validator.0.iter_errors(&checked).take(MAX_PROBLEMS);
+    let problems: Vec<_> = errors.map(|error| describe(&error)).collect();
     if problems.is_empty() { Ok(passed) } else { Err(InvalidArguments(problems)) }
 }
 
 /// Kept by the schema itself, since a server may change its tools at any time.
-fn compiled(schema: &Value) -> Option<Arc<Validator>> {
-    static COMPILED: LazyLock<Mutex<HashMap<Value, Option<Arc<Validator>>>>> = LazyLock::new(Mutex::default);
-    let mut known = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+fn compiled(schema: &Value) -> Option<Arc<Schema>> {
+    static COMPILED: LazyLock<Mutex<HashMap<Value, Option<Arc<Schema>>>>> = LazyLock::new(Mutex::default);
+    let mut known = COMPILED.lock();
     if let Some(validator) = known.get(schema) {
         return validator.clone();
     }
     if known.len() == MAX_COMPILED_SCHEMAS {
         known.clear();
     }
-    let validator = jsonschema::options().should_validate_formats(true).build(schema).ok();
-    known.entry(schema.clone()).or_insert(validator.map(Arc::new)).clone()
+    let validator = Schema::compile(schema).ok().map(Arc::new);
+    known.insert(schema.clone(), validator.clone());
+    validator
 }
 
 fn excuse(error: &ValidationError<'_>, passed: &mut Value, checked: &mut Value) {
@@ -61,7 +65,9 @@ fn excuse(error: &ValidationError<'_>, passed: &mut Value, checked: &mut Value) 
             }
         }
         (_, Kind::AnyOf { context } | Kind::OneOfNotValid { context }, _) => {
-            context.iter().flatten().for_each(|inner| excuse(inner, passed, checked));
+            for inner in context.iter().flatten() {
+                excuse(inner, passed, checked);
+            }
         }
         _ => {}
     }
@@ -70,11 +76,13 @@ fn excuse(error: &ValidationError<'_>, passed: &mut Value, checked: &mut Value) 
 fn describe(error: &ValidationError<'_>) -> String {
     let name = |pointer: &str| pointer.trim_start_matches('/').replace('/', ".");
     match (error.instance_path().as_str(), error.kind()) {
-        (path, Kind::Required { property: Value::String(key) }) => {
-            format!("the required argument `{}` is missing", name(&format!("{path}/{key}")))
+        (path, Kind::Required { property }) if let Some(key) = property.as_str() => {
+            let name = name(&format!("{path}/{key}"));
+            format!("the required argument `{name}` is missing")
         }
         (_, Kind::AnyOf { context } | Kind::OneOfNotValid { context }) => {
-            context.iter().filter_map(|errors| errors.first()).map(describe).collect::<Vec<_>>().join(", and ")
+            let firsts = context.iter().filter_map(|errors| errors.first());
+            Vec::from_iter(firsts.map(describe)).join(", and ")
         }
         ("", _) => error.masked_with("the set of arguments").to_string(),
         (path, _) => error.masked_with(format!("the argument `{}`", name(path))).to_string(),

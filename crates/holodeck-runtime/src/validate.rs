@@ -24,7 +24,7 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
     }
     let parameters = |written: &Map<String, Value>, check: &mut Checker| {
         if let Err(cause) = Schema::compile(&input_schema(written)) {
-            check.error("parameters", cause);
+            check.error("parameters", cause.to_string());
         }
     };
     check.each("tools", &agent.tools, |tool, check| match tool {

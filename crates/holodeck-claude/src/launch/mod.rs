@@ -84,7 +84,7 @@ impl Launch {
         variables.extend(HERMETIC.map(|(name, value)| (name.into(), value.into())));
         variables.extend(auth.variables.clone());
         variables.extend(given.observability.iter().flat_map(otel::all_variables));
-        let retries = if given.pace.is_some() { RETRIES_IN_A_RUN } else { given.retry.max_retries };
+        let retries = if given.rate_limiter.is_some() { RETRIES_IN_A_RUN } else { given.retry.max_retries };
         let tuning = [
             ("CLAUDE_CODE_MAX_RETRIES", Some(retries.to_string())),
             ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", given.model.max_tokens.map(|tokens| tokens.to_string())),

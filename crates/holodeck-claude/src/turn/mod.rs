@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use holodeck_core::{BackendError, ErrorKind, Event, PaceSlot, ToolOutput, TurnContext, TurnOutcome, UserMessage};
+use holodeck_core::{BackendError, ErrorKind, Event, RatePermit, ToolOutput, TurnContext, TurnOutcome, UserMessage};
 use serde_json::{Value, json};
 
 use crate::error::{config, invalid_reply, server_down};
@@ -28,9 +28,9 @@ pub(crate) struct Turn<'a> {
     /// The model as the CLI names it, an alias resolved.
     model: String,
     waited: Duration,
-    /// The tries of the current model call that failed for another reason than the pace.
+    /// The tries of the current model call that failed for another reason than the rate limit.
     failed_tries: u32,
-    slot: Option<PaceSlot>,
+    slot: Option<RatePermit>,
     has_result: bool,
 }
 
@@ -60,8 +60,8 @@ impl<'a> Turn<'a> {
     }
 
     async fn until_result(&mut self, input: &UserMessage) -> Result<TurnOutcome, BackendError> {
-        if let Some(pace) = &self.session.launch.config.pace {
-            self.slot = Some(pace.slot(self.context).await?);
+        if let Some(limiter) = &self.session.launch.config.rate_limiter {
+            self.slot = Some(limiter.permit(self.context).await?);
         }
         self.session.say(input);
         let mut running = FuturesUnordered::new();
@@ -109,7 +109,7 @@ impl<'a> Turn<'a> {
             // The CLI words its own errors as such a message.
             ("assistant", _) if message["message"]["model"] == "<synthetic>" => {}
             ("assistant", _) => {
-                self.slot.iter_mut().for_each(PaceSlot::answered);
+                self.slot.iter_mut().for_each(RatePermit::answered);
                 if is_own {
                     self.model_calls.whole(&message["message"]);
                 }

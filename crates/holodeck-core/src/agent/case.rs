@@ -166,7 +166,8 @@ impl TestCase {
     pub(crate) fn check(&self, check: &mut Checker) {
         check.not_blank("name", &self.name);
         check.not_blank("skip", &self.skip);
-        if self.skip.as_ref().is_some_and(|reason| NOT_REASONS.contains(&&*reason.to_lowercase())) {
+        let reason = self.skip.as_deref().unwrap_or_default().to_lowercase();
+        if NOT_REASONS.contains(&reason.as_str()) {
             check.error("skip", "takes the reason, such as `skip: waits for the new API`; to run the case, remove it");
         }
         check.block("input", &self.input, check_input);
@@ -185,8 +186,9 @@ impl TestCase {
             }
             None => {}
         }
-        let expects_tools =
-            self.expected_tools.is_some() || self.turns.iter().flatten().any(|turn| turn.expected_tools.is_some());
+        let mut turns = self.turns.iter().flatten();
+        let in_a_turn = turns.any(|turn| turn.expected_tools.is_some());
+        let expects_tools = self.expected_tools.is_some() || in_a_turn;
         check_order(self.tool_order, expects_tools, check);
     }
 
@@ -217,14 +219,16 @@ impl Turn {
         check.at("input", |check| check_input(&self.input, check));
         check_exchange!(self, check);
         check_order(self.tool_order, self.expected_tools.is_some(), check);
-        refuse_swallowed_checks("turn_config", self.turn_config.iter().flat_map(Map::keys), check);
+        let keys = self.turn_config.iter().flat_map(Map::keys);
+        refuse_swallowed_checks("turn_config", keys, check);
     }
 }
 
 impl FileInput {
     fn check(&self, check: &mut Checker) {
-        check.exactly_one(("path", self.path.is_some()), ("url", self.url.is_some()));
-        check.each("pages", self.pages.as_deref().unwrap_or_default(), |page, check| check.at_least("", *page, 1));
+        check.exactly_one(("path", &self.path), ("url", &self.url));
+        let pages = self.pages.as_deref().unwrap_or_default();
+        check.each("pages", pages, |page, check| check.at_least("", *page, 1));
     }
 }
 
@@ -233,12 +237,11 @@ pub(super) fn refuse_swallowed_checks<'a>(map: &str, keys: impl Iterator<Item = 
     for key in keys.filter(|key| CHECK_KEYS.contains(&key.as_str())) {
         let message = "would check nothing here; indent it level with `input`";
         // Unlike the other names, this one is also ordinary data.
-        let report: fn(&mut Checker, &str, &str) = if key == "evaluations" {
-            |check, key, text| check.weak(key, text)
+        if key == "evaluations" {
+            check.weak(&format!("{map}.{key}"), message);
         } else {
-            |check, key, text| check.error(key, text)
-        };
-        report(check, &format!("{map}.{key}"), message);
+            check.error(&format!("{map}.{key}"), message);
+        }
     }
 }
 

@@ -180,7 +180,7 @@ impl ClaudeSettings {
         for (name, agent) in &self.agents {
             check.at(&format!("agents.{name}"), |check| {
                 check.not_blank("description", &agent.description);
-                check.exactly_one(("prompt", agent.prompt.is_some()), ("prompt_file", agent.prompt_file.is_some()));
+                check.exactly_one(("prompt", &agent.prompt), ("prompt_file", &agent.prompt_file));
             });
         }
     }

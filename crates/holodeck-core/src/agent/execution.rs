@@ -54,7 +54,6 @@ impl Default for Execution {
 }
 
 impl Execution {
-    /// `llm_timeout` as a duration.
     #[doc(hidden)]
     pub fn turn_limit(&self) -> Duration {
         Duration::try_from_secs_f64(self.llm_timeout).unwrap_or(Duration::MAX)

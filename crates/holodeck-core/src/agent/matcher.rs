@@ -45,6 +45,7 @@ impl ArgMatcher {
 }
 
 /// What a map within an [`ArgMatcher`] stands for.
+#[doc(hidden)]
 #[derive(Debug, PartialEq, Eq)]
 pub enum MapKind<'a> {
     /// Data: no key suggests a matcher.
@@ -61,13 +62,16 @@ impl<'a> MapKind<'a> {
     /// Goes by the keys alone.
     pub fn of(map: &'a Map<String, Value>) -> Self {
         let is_bound = |key: &String| ["min", "max", "minimum", "maximum"].contains(&key.as_str());
-        let slips: Option<Vec<_>> = map.keys().map(|key| Some(Self::Misspelt(key, meant_by(key)?))).collect();
-        if map.keys().any(|key| MATCHERS.iter().any(|(name, _)| name == key)) {
+        let is_matcher = |key: &String| MATCHERS.iter().any(|(name, _)| name == key);
+        let Some(first) = map.keys().next() else { return Self::Plain };
+        if map.keys().any(is_matcher) {
             Self::Matcher
-        } else if !map.is_empty() && map.keys().all(is_bound) {
+        } else if map.keys().all(is_bound) {
             Self::Range
+        } else if map.keys().all(|key| meant_by(key).is_some()) {
+            meant_by(first).map_or(Self::Plain, |meant| Self::Misspelt(first, meant))
         } else {
-            slips.into_iter().flatten().next().unwrap_or(Self::Plain)
+            Self::Plain
         }
     }
 }

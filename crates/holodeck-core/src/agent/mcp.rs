@@ -140,7 +140,7 @@ impl McpTool {
 
     /// `command`, with a relative path made to start from `base_dir`.
     pub fn launch_command(&self, base_dir: &Path) -> Option<String> {
-        self.command.as_deref().map(|command| program_path(base_dir, command))
+        Some(program_path(base_dir, self.command.as_ref()?))
     }
 
     /// `args`, with `./` and `../` made to start from `base_dir`.
@@ -154,15 +154,16 @@ impl McpTool {
 
     /// The server's own variables: `env_file`, then `env`, then `MCP_CONFIG`.
     pub fn launch_env(&self, base_dir: &Path, outer: &Environment) -> Result<IndexMap<String, Secret>, LoadError> {
-        let from_file = self.env_file.as_ref().map(|file| read_dotenv(&base_dir.join(file), outer)).transpose()?;
-        let mut variables: IndexMap<_, _> = from_file
-            .into_iter()
-            .flat_map(|(variables, _)| variables)
-            .map(|(name, value)| (name, Secret::new(value)))
-            .collect();
+        let mut variables = IndexMap::new();
+        if let Some(file) = &self.env_file {
+            for (name, value) in read_dotenv(&base_dir.join(file), outer)?.0 {
+                variables.insert(name, Secret::new(value));
+            }
+        }
         variables.extend(self.env.clone());
         if let Some(config) = &self.config {
-            variables.insert("MCP_CONFIG".to_owned(), Secret::new(Value::from(config.clone()).to_string()));
+            let json = Value::from(config.clone()).to_string();
+            variables.insert("MCP_CONFIG".to_owned(), Secret::new(json));
         }
         Ok(variables)
     }
@@ -176,7 +177,8 @@ impl McpTool {
         check.each("middleware", &self.middleware, Middleware::check);
         let reason = format!("the transport is `{}`", self.transport.as_str());
         let unused: &[_] = if self.transport == McpTransport::Stdio {
-            if self.command.as_deref().is_none_or(|command| command.trim().is_empty()) {
+            let command = self.command.as_deref().unwrap_or_default();
+            if command.trim().is_empty() {
                 check.error("", "needs a `command`, or a `transport` and a `url`");
             }
             &[
@@ -204,9 +206,7 @@ impl McpTool {
                 ("terminate_on_close", self.terminate_on_close.is_some() && self.transport != McpTransport::Http),
             ]
         };
-        for (key, is_set) in unused {
-            check.no_effect(key, *is_set, &reason);
-        }
+        check.without_effect(unused, &reason);
     }
 }
 

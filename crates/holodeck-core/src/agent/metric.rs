@@ -275,15 +275,14 @@ impl Metric {
             Self::Standard(metric) => word(serde_json::json!(metric.metric)),
             Self::Rag(metric) => word(serde_json::json!(metric.metric_type)),
             Self::Geval(metric) => metric.name.clone(),
-            Self::Code(CodeMetric { name: Some(name), .. }) | Self::Command(CommandMetric { name: Some(name), .. }) => {
-                name.clone()
+            Self::Code(metric) => {
+                let function = metric.grader.rsplit(':').next().unwrap_or_default();
+                metric.name.as_deref().unwrap_or(function).to_owned()
             }
-            Self::Code(metric) => metric.grader.rsplit(':').next().unwrap_or_default().to_owned(),
-            Self::Command(metric) => metric.command.clone(),
+            Self::Command(metric) => metric.name.as_ref().unwrap_or(&metric.command).clone(),
         }
     }
 
-    /// The `enabled` key.
     #[doc(hidden)]
     pub fn is_enabled(&self) -> bool {
         match self {
@@ -295,7 +294,6 @@ impl Metric {
         }
     }
 
-    /// The metric's own `model`.
     #[doc(hidden)]
     pub fn judge(&self) -> Option<&ModelConfig> {
         match self {
@@ -310,29 +308,11 @@ impl Metric {
         check.block("model", &self.judge(), |judge, check| judge.check(check));
         match self {
             Self::Standard(metric) => metric.check(check),
-            Self::Geval(metric) => {
-                check.not_blank("name", &metric.name);
-                let keys = ["threshold", "strict_mode", "evaluation_params", "evaluation_steps"];
-                check.at("criteria", |check| check_text(&metric.criteria, &keys, "criteria", check));
-                check.range("threshold", metric.threshold, 0.0..=1.0);
-                let is_overruled = metric.strict_mode && metric.threshold.is_some_and(|threshold| threshold < 1.0);
-                check.no_effect("threshold", is_overruled, "with `strict_mode` the score must be 1");
-                let is_the_agents =
-                    |param: &GevalParam| matches!(param, GevalParam::ActualOutput | GevalParam::RetrievalContext);
-                match metric.evaluation_params.as_deref() {
-                    Some([]) => check.error("evaluation_params", "must not be empty"),
-                    Some(params) if !params.iter().any(is_the_agents) => {
-                        check.weak(
-                            "evaluation_params",
-                            "shows the judge nothing that the agent did; add `actual_output`",
-                        );
-                    }
-                    _ => {}
-                }
-            }
+            Self::Geval(metric) => metric.check(check),
             Self::Rag(metric) => check.range("threshold", metric.threshold, 0.0..=1.0),
             Self::Code(metric) => {
-                if metric.grader.split_once(':').is_none_or(|(module, name)| module.is_empty() || name.is_empty()) {
+                let (module, function) = metric.grader.split_once(':').unwrap_or_default();
+                if module.is_empty() || function.is_empty() {
                     check.error("grader", "must be written `package.module:function`");
                 }
             }
@@ -340,6 +320,27 @@ impl Metric {
                 check.not_blank("command", &metric.command);
                 check.positive("timeout", metric.timeout);
             }
+        }
+    }
+}
+
+impl GevalMetric {
+    fn check(&self, check: &mut Checker) {
+        check.not_blank("name", &self.name);
+        let keys = ["threshold", "strict_mode", "evaluation_params", "evaluation_steps"];
+        check.at("criteria", |check| check_text(&self.criteria, &keys, "criteria", check));
+        check.range("threshold", self.threshold, 0.0..=1.0);
+        if self.strict_mode && self.threshold.is_some_and(|threshold| threshold < 1.0) {
+            check.no_effect("threshold", true, "with `strict_mode` the score must be 1");
+        }
+        let the_agents = [GevalParam::ActualOutput, GevalParam::RetrievalContext];
+        match self.evaluation_params.as_deref() {
+            Some([]) => check.error("evaluation_params", "must not be empty"),
+            Some(params) if !params.iter().any(|param| the_agents.contains(param)) => {
+                let message = "shows the judge nothing that the agent did; add `actual_output`";
+                check.weak("evaluation_params", message);
+            }
+            _ => {}
         }
     }
 }
@@ -354,22 +355,33 @@ impl StandardMetric {
         check.no_effect("scale", self.scale.is_some(), "scores run from 0 to 1");
 
         use StandardKind::{Coherence, Equality, Fluency, Groundedness, Numeric, Relevance};
-        let judged = [Groundedness, Relevance, Coherence, Fluency];
-        let options: [(&str, bool, &[StandardKind]); 11] = [
-            ("case_insensitive", self.case_insensitive, &[Equality]),
-            ("strip_punctuation", self.strip_punctuation, &[Equality]),
-            ("strip_whitespace", self.strip_whitespace, &[Equality]),
-            ("absolute_tolerance", self.absolute_tolerance.is_some(), &[Numeric]),
-            ("relative_tolerance", self.relative_tolerance.is_some(), &[Numeric]),
-            ("accept_percent", self.accept_percent, &[Numeric]),
-            ("accept_thousands_separators", self.accept_thousands_separators, &[Numeric]),
-            ("model", self.model.is_some(), &judged),
-            ("retry_on_failure", self.retry_on_failure.is_some(), &judged),
-            ("timeout_ms", self.timeout_ms.is_some(), &judged),
-            ("custom_prompt", self.custom_prompt.is_some(), &judged),
+        let of_equality = [
+            ("case_insensitive", self.case_insensitive),
+            ("strip_punctuation", self.strip_punctuation),
+            ("strip_whitespace", self.strip_whitespace),
         ];
-        for (key, is_set, users) in options {
-            check.no_effect(key, is_set && !users.contains(&self.metric), "this metric does not use it");
+        let of_numeric = [
+            ("absolute_tolerance", self.absolute_tolerance.is_some()),
+            ("relative_tolerance", self.relative_tolerance.is_some()),
+            ("accept_percent", self.accept_percent),
+            ("accept_thousands_separators", self.accept_thousands_separators),
+        ];
+        let of_judges = [
+            ("model", self.model.is_some()),
+            ("retry_on_failure", self.retry_on_failure.is_some()),
+            ("timeout_ms", self.timeout_ms.is_some()),
+            ("custom_prompt", self.custom_prompt.is_some()),
+        ];
+        let is_judged = matches!(self.metric, Groundedness | Relevance | Coherence | Fluency);
+        let reason = "this metric does not use it";
+        if self.metric != Equality {
+            check.without_effect(&of_equality, reason);
+        }
+        if self.metric != Numeric {
+            check.without_effect(&of_numeric, reason);
+        }
+        if !is_judged {
+            check.without_effect(&of_judges, reason);
         }
     }
 }

@@ -196,7 +196,8 @@ impl Middleware {
             }
             Self::RateLimit(limit) => {
                 check.range("rate_limit.calls", limit.calls, 1..=1_000_000);
-                check.no_effect("rate_limit", limit.tools.as_ref().is_some_and(Vec::is_empty), "its `tools` is empty");
+                let limits_nothing = limit.tools.as_ref().is_some_and(Vec::is_empty);
+                check.no_effect("rate_limit", limits_nothing, "its `tools` is empty");
             }
             Self::Redact(redact) if redact.patterns.is_empty() && redact.keys.is_empty() => {
                 check.error("redact", "needs `patterns` or `keys`");
@@ -214,7 +215,7 @@ impl Middleware {
                 }
             }
             Self::Script(script) => check.at("script", |check| {
-                check.exactly_one(("file", script.file.is_some()), ("source", script.source.is_some()));
+                check.exactly_one(("file", &script.file), ("source", &script.source));
                 check.at_least("max_steps", script.max_steps, 1);
                 check.at_least("max_bytes", script.max_bytes, 1024);
             }),

@@ -90,7 +90,7 @@ impl Mock {
         } else if self.delay_ms > 0 && self.returns.is_none() && self.error.is_none() {
             check.error("", "needs `returns` or `error` beside `delay_ms`: a mocked call never reaches the real tool");
         } else {
-            check.exactly_one(("returns", self.returns.is_some()), ("error", self.error.is_some()));
+            check.exactly_one(("returns", &self.returns), ("error", &self.error));
         }
         check.at_least("times", self.times, 1);
         refuse_swallowed_checks("when", self.when.keys(), check);

@@ -24,48 +24,26 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use case::{FileInput, FileKind, SimulatedUser, TestCase, Turn};
-pub use claude::{
-    BashSettings, ClaudeSettings, ExtendedThinking, FileSystemSettings, PermissionMode, SettingSource, Subagent,
-    SubagentModel,
-};
+pub use case::*;
+pub use claude::*;
+pub use execution::*;
+pub use expectation::*;
+pub use matcher::*;
+pub use mcp::*;
+pub use metric::*;
+pub use middleware::*;
+pub use mock::*;
+pub use model::*;
+pub use observability::*;
+pub use openai::*;
+pub use search::*;
+pub use tool::*;
 #[doc(hidden)]
-pub use deployment::Deployment;
-pub use execution::Execution;
-pub use expectation::{ExpectedStatus, ExpectedTool, SchemaSource, ToolOrder};
-pub use matcher::ArgMatcher;
-#[doc(hidden)]
-pub use matcher::MapKind;
-pub use mcp::{McpTool, McpTransport};
-pub use metric::{
-    CodeMetric, CommandMetric, Evaluations, GevalMetric, GevalParam, Metric, RagKind, RagMetric, StandardKind,
-    StandardMetric,
-};
-pub use middleware::{
-    AuthCaller, CacheMiddleware, LogMiddleware, Middleware, Period, RateLimitMiddleware, RedactMiddleware,
-    RewriteMiddleware, ScriptMiddleware, ToolRewrite,
-};
-pub use mock::Mock;
-pub use model::{ApiStyle, AuthProvider, Effort, ModelConfig, Pricing};
-pub use observability::{
-    AzureMonitorExporter, ConsoleExporter, Exporters, LogLevel, LogSettings, MetricSettings, Observability,
-    OtlpExporter, OtlpProtocol, PrometheusExporter, TraceSettings,
-};
-pub use openai::{OpenAiPermissions, OpenAiSettings};
-#[doc(hidden)]
-pub use optimizer::{Axes, AxisKind, NumericAxis, Optimizer, Phase, TextualAxis};
-pub use search::{
-    ChunkingStrategy, Database, DatabaseProvider, DatabaseRef, DocumentDomain, HierarchicalDocumentTool, KeywordIndex,
-    KeywordProvider, SearchMode, VectorstoreTool,
-};
-#[doc(hidden)]
-pub use tool::input_schema;
-pub use tool::{CommandTool, FunctionTool, MockTool, PromptTool, Tool};
+pub use {deployment::*, optimizer::*};
 
 use crate::Checker;
 pub use crate::checks::Assertion;
 
-/// The most entries under `tools`.
 #[doc(hidden)]
 pub const MAX_TOOLS: usize = 50;
 
@@ -130,7 +108,16 @@ impl Agent {
     /// The keys of the backends' blocks that it has.
     #[doc(hidden)]
     pub fn settings_blocks(&self) -> impl Iterator<Item = &'static str> {
-        self.claude.iter().map(|_| "claude").chain(self.openai.iter().map(|_| "openai"))
+        let claude = self.claude.iter().map(|_| "claude");
+        claude.chain(self.openai.iter().map(|_| "openai"))
+    }
+
+    #[doc(hidden)]
+    pub fn mcp_servers(&self) -> impl Iterator<Item = &McpTool> + Clone {
+        self.tools.iter().filter_map(|tool| match tool {
+            Tool::Mcp(server) => Some(server),
+            _ => None,
+        })
     }
 
     /// The rules that types alone cannot state.
@@ -138,29 +125,12 @@ impl Agent {
         check.not_blank("name", &self.name);
         check.not_blank("description", &self.description);
         check.at("model", |check| self.model.check(check));
-        check.block("embedding_provider", &self.embedding_provider, |embedder, check| {
-            embedder.check(check);
-            for (key, is_set) in [
-                ("temperature", embedder.temperature.is_some()),
-                ("top_p", embedder.top_p.is_some()),
-                ("max_tokens", embedder.max_tokens.is_some()),
-                ("options.stream", embedder.options.contains_key("stream")),
-                ("options.seed", embedder.options.contains_key("seed")),
-            ] {
-                check.no_effect(key, is_set, "an embedder writes no text");
-            }
-            check.no_effect("pricing", embedder.pricing.is_some(), "the cost of embedding is not counted");
-            check.no_effect("api", embedder.api.is_some(), "embeddings have one API");
-            let has_extra_body = embedder.options.contains_key("extra_body");
-            check.no_effect("options.extra_body", has_extra_body, "it is not sent with texts to embed");
-            let of_tools = self.tools.iter().find_map(Tool::embedding_model);
-            let is_overruled = of_tools.is_some_and(|name| name != embedder.name.as_str())
-                && !embedder.name.eq_ignore_ascii_case("default");
-            check.no_effect("name", is_overruled, "a tool's `embedding_model` names another model");
-        });
+        if let Some(embedder) = &self.embedding_provider {
+            check.at("embedding_provider", |check| self.check_embedder(embedder, check));
+        }
         check.at("instructions", |check| {
             let Instructions { file, inline } = &self.instructions;
-            check.exactly_one(("file", file.is_some()), ("inline", inline.is_some()));
+            check.exactly_one(("file", file), ("inline", inline));
             check.not_blank("inline", inline);
         });
         self.check_tools(check);
@@ -174,28 +144,55 @@ impl Agent {
         check.block("deployment", &self.deployment, Deployment::check);
     }
 
+    fn check_embedder(&self, embedder: &ModelConfig, check: &mut Checker) {
+        embedder.check(check);
+        let has_option = |key| embedder.options.contains_key(key);
+        let of_text = [
+            ("temperature", embedder.temperature.is_some()),
+            ("top_p", embedder.top_p.is_some()),
+            ("max_tokens", embedder.max_tokens.is_some()),
+            ("options.stream", has_option("stream")),
+            ("options.seed", has_option("seed")),
+        ];
+        check.without_effect(&of_text, "an embedder writes no text");
+        let reason = "the cost of embedding is not counted";
+        check.no_effect("pricing", embedder.pricing.is_some(), reason);
+        check.no_effect("api", embedder.api.is_some(), "embeddings have one API");
+        let reason = "it is not sent with texts to embed";
+        check.no_effect("options.extra_body", has_option("extra_body"), reason);
+        let of_tools = self.tools.iter().find_map(Tool::embedding_model);
+        let is_overruled = of_tools.is_some_and(|name| name != embedder.name.as_str())
+            && !embedder.name.eq_ignore_ascii_case("default");
+        let reason = "a tool's `embedding_model` names another model";
+        check.no_effect("name", is_overruled, reason);
+    }
+
     fn check_tools(&self, check: &mut Checker) {
-        if self.tools.len() > MAX_TOOLS {
-            check.error("tools", format!("has {} entries, but at most {MAX_TOOLS} are allowed", self.tools.len()));
+        let count = self.tools.len();
+        if count > MAX_TOOLS {
+            let message = format!("has {count} entries, but at most {MAX_TOOLS} are allowed");
+            check.error("tools", message);
         }
         let mut names = HashSet::new();
-        let (mut first_embedding_model, mut first_dimensions) = (None, None);
+        let first_model = self.tools.iter().find_map(Tool::embedding_model);
+        let first_dimensions = self.tools.iter().find_map(Tool::embedding_dimensions);
         check.each("tools", &self.tools, |tool, check| {
             tool.check(check);
             if !names.insert(tool.name().to_owned()) {
-                check.error("name", format!("repeats `{}`; give each tool its own name", tool.name()));
+                let message = format!("repeats `{}`; give each tool its own name", tool.name());
+                check.error("name", message);
             }
-            if let Some(model) = tool.embedding_model() {
-                let first = first_embedding_model.get_or_insert_with(|| model.to_owned());
-                if first != model {
-                    check.error("embedding_model", format!("differs from `{first}`; an agent has one embedder"));
-                }
+            if let Some((first, own)) = first_model.zip(tool.embedding_model())
+                && first != own
+            {
+                let message = format!("differs from `{first}`; an agent has one embedder");
+                check.error("embedding_model", message);
             }
-            if let Tool::Vectorstore(VectorstoreTool { embedding_dimensions: Some(dimensions), .. }) = tool {
-                let first = *first_dimensions.get_or_insert(*dimensions);
-                if first != *dimensions {
-                    check.error("embedding_dimensions", format!("differs from {first}; an agent has one embedder"));
-                }
+            if let Some((first, own)) = first_dimensions.zip(tool.embedding_dimensions())
+                && first != own
+            {
+                let message = format!("differs from {first}; an agent has one embedder");
+                check.error("embedding_dimensions", message);
             }
         });
     }

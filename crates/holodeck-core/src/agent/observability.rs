@@ -253,18 +253,20 @@ impl Observability {
             check.at_least("schedule_delay_millis", traces.schedule_delay_millis, 100);
         });
         check.at_least("metrics.export_interval_ms", self.metrics.export_interval_ms, 1000);
-        check.at("exporters", |check| {
-            let exporters = &self.exporters;
-            check.at_least("otlp.timeout_ms", exporters.otlp.as_ref().map(|otlp| otlp.timeout_ms), 1000);
-            check.at_least("prometheus.port", exporters.prometheus.as_ref().map(|server| server.port), 1024);
-            if exporters.azure_monitor.as_ref().is_some_and(|azure| azure.enabled && azure.connection_string.is_none())
-            {
-                check.error("azure_monitor", "needs a `connection_string` when it is enabled");
+        if let Some(otlp) = &self.exporters.otlp {
+            check.at_least("exporters.otlp.timeout_ms", otlp.timeout_ms, 1000);
+        }
+        if let Some(prometheus) = &self.exporters.prometheus {
+            check.at_least("exporters.prometheus.port", prometheus.port, 1024);
+        }
+        let azure = self.exporters.azure_monitor.as_ref();
+        check.block("exporters.azure_monitor", &azure, |azure, check| {
+            if azure.enabled && azure.connection_string.is_none() {
+                check.error("", "needs a `connection_string` when it is enabled");
             }
-            if let Some(azure) = exporters.azure_monitor.as_ref().filter(|azure| self.enabled && azure.enabled) {
-                let is_idle = azure.disable_offline_storage && azure.storage_directory.is_some();
-                check.no_effect("azure_monitor.storage_directory", is_idle, "`disable_offline_storage` is set");
-            }
+            let stores_nothing = self.enabled && azure.enabled && azure.disable_offline_storage;
+            let is_idle = stores_nothing && azure.storage_directory.is_some();
+            check.no_effect("storage_directory", is_idle, "`disable_offline_storage` is set");
         });
     }
 }

@@ -70,10 +70,10 @@ pub struct OpenAiPermissions {
 }
 
 impl OpenAiSettings {
-    /// Both lists of disallowed tools.
     #[doc(hidden)]
     pub fn all_disallowed_tools(&self) -> impl Iterator<Item = &str> {
-        self.disallowed_tools.iter().chain(&self.permissions.disallowed_tools).map(String::as_str)
+        let more = &self.permissions.disallowed_tools;
+        self.disallowed_tools.iter().chain(more).map(String::as_str)
     }
 
     pub(crate) fn check(&self, check: &mut Checker) {

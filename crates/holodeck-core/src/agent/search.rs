@@ -294,13 +294,11 @@ pub enum KeywordProvider {
 }
 
 impl VectorstoreTool {
-    /// The `chunk_size` that was written, or the default.
     #[doc(hidden)]
     pub fn chunk_size_or_default(&self) -> u32 {
         self.chunk_size.unwrap_or(CHUNK_SIZE)
     }
 
-    /// The `chunk_overlap` that was written, or the default.
     #[doc(hidden)]
     pub fn chunk_overlap_or_default(&self) -> u32 {
         self.chunk_overlap.unwrap_or(CHUNK_OVERLAP)
@@ -318,13 +316,11 @@ impl VectorstoreTool {
 }
 
 impl HierarchicalDocumentTool {
-    /// The `max_chunk_tokens` that was written, or the default.
     #[doc(hidden)]
     pub fn max_chunk_tokens_or_default(&self) -> u32 {
         self.max_chunk_tokens.unwrap_or(MAX_CHUNK_TOKENS)
     }
 
-    /// The `chunk_overlap` that was written, or the default.
     #[doc(hidden)]
     pub fn chunk_overlap_or_default(&self) -> u32 {
         self.chunk_overlap.unwrap_or(CHUNK_OVERLAP)

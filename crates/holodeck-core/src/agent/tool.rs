@@ -64,7 +64,9 @@ pub fn input_schema(parameters: &Map<String, Value>) -> Value {
         if let Some(keywords) = schema.as_object_mut().filter(|_| stated.is_some()) {
             keywords.shift_remove("required");
         }
-        required.extend(stated.unwrap_or(schema.get("default").is_none()).then_some(name));
+        if stated.unwrap_or(schema.get("default").is_none()) {
+            required.push(name);
+        }
         properties.insert(name.clone(), schema);
     }
     json!({"type": "object", "properties": properties, "required": required})
@@ -181,6 +183,13 @@ impl Tool {
         }
     }
 
+    pub(crate) fn embedding_dimensions(&self) -> Option<u32> {
+        match self {
+            Self::Vectorstore(tool) => tool.embedding_dimensions,
+            _ => None,
+        }
+    }
+
     pub(crate) fn check(&self, check: &mut Checker) {
         let name = self.name();
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
@@ -199,7 +208,7 @@ impl Tool {
                 check.positive("timeout", tool.timeout);
             }
             Self::Prompt(tool) => {
-                check.exactly_one(("template", tool.template.is_some()), ("file", tool.file.is_some()));
+                check.exactly_one(("template", &tool.template), ("file", &tool.file));
                 if tool.parameters.is_empty() {
                     check.error("parameters", "must name at least one argument");
                 }

@@ -1,6 +1,6 @@
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 /// A stopped clock is looked at again no sooner than this.
@@ -31,7 +31,7 @@ impl TurnClock {
     }
 
     fn stopped_for(&self) -> Duration {
-        let stops = self.stops();
+        let stops = self.stops.lock();
         stops.past + stops.since.map(|since| since.elapsed()).unwrap_or_default()
     }
 
@@ -43,26 +43,17 @@ impl TurnClock {
 
     /// Takes `time` off the clock.
     pub(super) fn give_back(&self, time: Duration) {
-        self.stops().past += time;
+        self.stops.lock().past += time;
     }
 
-    /// Stops the clock until the guard is dropped.
-    pub(super) fn stop(&self) -> Stopped<'_> {
-        self.stops().since.get_or_insert_with(Instant::now);
-        Stopped(self)
-    }
-
-    fn stops(&self) -> MutexGuard<'_, Stops> {
-        self.stops.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-pub(super) struct Stopped<'a>(&'a TurnClock);
-
-impl Drop for Stopped<'_> {
-    fn drop(&mut self) {
-        let mut stops = self.0.stops();
-        let stopped = stops.since.take().map(|since| since.elapsed());
-        stops.past += stopped.unwrap_or_default();
+    /// Runs `wait` with the clock stopped.
+    pub(super) async fn stopped_during<T>(&self, wait: impl Future<Output = T>) -> T {
+        self.stops.lock().since.get_or_insert_with(Instant::now);
+        scopeguard::defer! {
+            let mut stops = self.stops.lock();
+            let stopped = stops.since.take().map(|since| since.elapsed());
+            stops.past += stopped.unwrap_or_default();
+        }
+        wait.await
     }
 }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{Pace, RetryPolicy};
+use super::{RateLimiter, RetryPolicy};
 use crate::agent::{ClaudeSettings, ModelConfig, Observability, OpenAiSettings};
 use crate::{Environment, Notices};
 
@@ -33,7 +33,7 @@ pub struct BackendConfig {
     pub notices: Notices,
     /// In a test run, what slows the calls down when the provider asks for fewer.
     #[doc(hidden)]
-    pub pace: Option<Arc<Pace>>,
+    pub rate_limiter: Option<Arc<RateLimiter>>,
 }
 
 impl BackendConfig {
@@ -50,7 +50,7 @@ impl BackendConfig {
             base_dir: PathBuf::from("."),
             env: Environment::default(),
             notices: Notices::default(),
-            pace: None,
+            rate_limiter: None,
         }
     }
 }

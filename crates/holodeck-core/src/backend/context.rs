@@ -1,9 +1,11 @@
 use std::fmt;
 use std::ops::Add;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::clock::TurnClock;
@@ -24,7 +26,7 @@ pub struct TurnContext {
     tools: Option<Arc<dyn ToolHost>>,
     listeners: Vec<Listener>,
     cancel: CancellationToken,
-    clock: Arc<TurnClock>,
+    pub(super) clock: Arc<TurnClock>,
     limit: Option<Duration>,
 
     visibility: Visibility,
@@ -34,7 +36,9 @@ pub struct TurnContext {
 /// What has happened so far.
 #[derive(Default)]
 struct Seen {
-    calls: Vec<(Instant, ToolRecord)>,
+    calls: Vec<ToolRecord>,
+    /// When each of the calls was made.
+    call_times: Vec<Instant>,
     models: Vec<String>,
     usage: Option<Usage>,
     cost_usd: Option<f64>,
@@ -71,21 +75,17 @@ impl TurnContext {
         self
     }
 
-    /// Says what the backend can miss.
     #[doc(hidden)]
     #[must_use]
     pub fn with_visibility(self, visibility: Visibility) -> Self {
         Self { visibility, ..self }
     }
 
-    pub(super) fn clock(&self) -> &TurnClock {
-        &self.clock
-    }
-
-    /// Resolves at the time limit. Waiting for the run's pace does not count towards it.
+    /// Resolves at the time limit. Waiting for the run's rate limiter does not count towards it.
     #[doc(hidden)]
     pub async fn time_is_up(&self) {
-        self.clock.reaches(self.limit.unwrap_or(Duration::MAX)).await;
+        let limit = self.limit.unwrap_or(Duration::MAX);
+        self.clock.reaches(limit).await;
     }
 
     /// Cancelled when the turn should stop.
@@ -95,25 +95,29 @@ impl TurnContext {
 
     /// The time until the caller cancels the turn, if it has said so.
     pub fn time_left(&self) -> Option<Duration> {
-        self.limit.map(|limit| limit.saturating_sub(self.clock.elapsed()))
+        Some(self.limit?.saturating_sub(self.clock.elapsed()))
     }
 
     /// Tells the listener. Tool events come from the methods below instead.
     pub fn emit(&self, event: Event<'_>) {
         if let Event::ModelCallFinished(call) = event {
-            let (seen, model) = (&mut *self.seen(), call.response_model.as_ref().unwrap_or(&call.model));
+            let seen = &mut *self.seen.lock();
+            let model = call.response_model.as_ref().unwrap_or(&call.model);
             if !seen.models.contains(model) {
                 seen.models.push(model.clone());
             }
             seen.usage = seen.usage.into_iter().chain(call.usage).reduce(Add::add);
-            seen.cost_usd = seen.cost_usd.into_iter().chain(call.cost_usd).reduce(Add::add);
+            if let Some(cost) = call.cost_usd {
+                *seen.cost_usd.get_or_insert(0.0) += cost;
+            }
         }
         self.listeners.iter().for_each(|listener| listener(event));
     }
 
     /// The tools on offer now.
     pub fn tools(&self) -> Arc<[ToolSpec]> {
-        self.tools.as_ref().map(|tools| tools.specs()).unwrap_or_default()
+        let host = self.tools.as_ref();
+        host.map(|host| host.specs()).unwrap_or_default()
     }
 
     /// Runs and records a call. A bad name or bad arguments come back as an output, so
@@ -124,7 +128,7 @@ impl TurnContext {
         let index = self.start(call, spec.and_then(|spec| spec.origin.clone()));
         let output = match (spec, call.parsed_arguments()) {
             (Some(spec), Ok(arguments)) => self.run_tool(spec, arguments).await,
-            (Some(_), Err(cause)) => ToolOutput::rejected(cause),
+            (Some(_), Err(cause)) => ToolOutput::rejected(cause.to_string()),
             (None, _) => ToolOutput::rejected(format!("there is no tool named `{}`", call.name)),
         };
         self.finish(index, output.clone());
@@ -138,20 +142,20 @@ impl TurnContext {
 
     /// Runs one of the offered tools without recording it, for a backend that has its own
     /// names for them and records with [`tool_started`](Self::tool_started).
-    pub async fn run_tool(&self, tool: &ToolSpec, arguments: serde_json::Value) -> ToolOutput {
+    pub async fn run_tool(&self, tool: &ToolSpec, arguments: Value) -> ToolOutput {
         let output = self.run_tool_at_once(tool, arguments).await;
-        match output.responder {
-            Responder::Mock { delay } if !delay.is_zero() => {
-                let waited = self.cancel.run_until_cancelled(tokio::time::sleep(delay)).await;
-                if waited.is_some() { output } else { ToolOutput::cancelled().by(output.responder) }
-            }
-            _ => output,
+        if let Responder::Mock { delay } = output.responder
+            && !delay.is_zero()
+            && self.cancel.run_until_cancelled(sleep(delay)).await.is_none()
+        {
+            return ToolOutput::cancelled().by(output.responder);
         }
+        output
     }
 
     /// [`run_tool`](Self::run_tool), without waiting out a mock's delay.
     #[doc(hidden)]
-    pub async fn run_tool_at_once(&self, tool: &ToolSpec, arguments: serde_json::Value) -> ToolOutput {
+    pub async fn run_tool_at_once(&self, tool: &ToolSpec, arguments: Value) -> ToolOutput {
         match &self.tools {
             Some(host) => host.call(tool, arguments, &self.cancel).await,
             None => ToolOutput::rejected(format!("there is no tool named `{}`", tool.name)),
@@ -160,8 +164,8 @@ impl TurnContext {
 
     /// Records the answer to a call given to [`tool_started`](Self::tool_started).
     pub fn tool_finished(&self, call_id: &str, output: ToolOutput) {
-        let is_waiting = |(_, record): &(_, ToolRecord)| record.call.id == call_id && record.duration.is_none();
-        let index = self.seen().calls.iter().position(is_waiting);
+        let is_waiting = |it: &ToolRecord| it.call.id == call_id && it.duration.is_none();
+        let index = self.seen.lock().calls.iter().position(is_waiting);
         if let Some(index) = index {
             self.finish(index, output);
         }
@@ -169,19 +173,19 @@ impl TurnContext {
 
     /// Every call so far, in the order that the model made them.
     pub fn tool_calls(&self) -> Vec<ToolRecord> {
-        self.seen().calls.iter().map(|(_, record)| record.clone()).collect()
+        self.seen.lock().calls.clone()
     }
 
     /// The account of the turn, which has ended in `outcome`.
     #[doc(hidden)]
     pub fn transcribe(&self, input: &str, outcome: Result<TurnOutcome, BackendError>) -> Turn {
-        let seen = &mut *self.seen();
+        let seen = &mut *self.seen.lock();
         if let Some(turn) = seen.turn.take() {
             return turn;
         }
-        let calls = seen.calls.iter().map(|(_, record)| record.clone()).collect();
+        let saw_all_calls = outcome.is_ok() && !self.visibility.misses_tool_calls;
         let mut turn = Turn {
-            tool_calls: Observed::new(calls, outcome.is_ok() && !self.visibility.misses_tool_calls),
+            tool_calls: Observed::new(seen.calls.clone(), saw_all_calls),
             usage: seen.usage.map_or(Observed::Missing, Observed::Partial),
             cost_usd: seen.cost_usd.map_or(Observed::Missing, Observed::Partial),
             duration: Observed::Complete(self.clock.elapsed()),
@@ -189,12 +193,14 @@ impl TurnContext {
             ..Turn::new(input)
         };
         match outcome {
-            Ok(TurnOutcome { text, truncated, usage, cost_usd, messages }) => {
-                (turn.reply, turn.truncated) = (Observed::new(text, !truncated), truncated);
-                turn.commentary = Observed::new(commentary(&messages), !self.visibility.misses_commentary);
-                turn.usage = usage.map_or(turn.usage, Observed::Complete);
-                turn.cost_usd = cost_usd.map_or(turn.cost_usd, Observed::Complete);
-                turn.messages = messages;
+            Ok(outcome) => {
+                turn.reply = Observed::new(outcome.text, !outcome.truncated);
+                turn.truncated = outcome.truncated;
+                let said = commentary(&outcome.messages);
+                turn.commentary = Observed::new(said, !self.visibility.misses_commentary);
+                turn.usage = outcome.usage.map_or(turn.usage, Observed::Complete);
+                turn.cost_usd = outcome.cost_usd.map_or(turn.cost_usd, Observed::Complete);
+                turn.messages = outcome.messages;
             }
             Err(error) => turn.error = Some(error),
         }
@@ -204,25 +210,26 @@ impl TurnContext {
     /// Has [`transcribe`](Self::transcribe) give `turn`, for a wrapper that knows more than the context saw.
     #[doc(hidden)]
     pub fn set_turn(&self, turn: Turn) {
-        self.seen().turn = Some(turn);
+        self.seen.lock().turn = Some(turn);
     }
 
     fn start(&self, call: &ToolCall, origin: Option<ToolOrigin>) -> usize {
         self.emit(Event::ToolCallStarted(call));
         let output = ToolOutput::fault("no result received");
-        let calls = &mut self.seen().calls;
-        calls.push((
-            Instant::now(),
-            ToolRecord { started: self.clock.elapsed(), ..ToolRecord::new(call.clone(), origin, output) },
-        ));
-        calls.len() - 1
+        let mut record = ToolRecord::new(call.clone(), origin, output);
+        record.started = self.clock.elapsed();
+        let mut seen = self.seen.lock();
+        seen.calls.push(record);
+        seen.call_times.push(Instant::now());
+        seen.calls.len() - 1
     }
 
     fn finish(&self, index: usize, output: ToolOutput) {
         let finished = {
-            let (started, record) = &mut self.seen().calls[index];
+            let seen = &mut *self.seen.lock();
+            let record = &mut seen.calls[index];
             record.output = output;
-            record.duration = Some(started.elapsed());
+            record.duration = Some(seen.call_times[index].elapsed());
             // The listener runs outside the lock, so it gets a copy.
             (!self.listeners.is_empty()).then(|| record.clone())
         };
@@ -230,18 +237,21 @@ impl TurnContext {
             self.emit(Event::ToolCallFinished(&record));
         }
     }
-
-    fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// What the model said other than its reply.
 fn commentary(messages: &[Message]) -> Vec<String> {
-    let said = messages.iter().filter_map(|said| if let Message::Assistant(said) = said { Some(said) } else { None });
-    let texts =
-        said.flat_map(|said| [Some(&said.commentary), Some(&said.text).filter(|_| !said.tool_calls.is_empty())]);
-    texts.flatten().filter(|text| !text.trim().is_empty()).cloned().collect()
+    let mut texts = Vec::new();
+    for message in messages {
+        if let Message::Assistant(said) = message {
+            texts.push(said.commentary.clone());
+            if !said.tool_calls.is_empty() {
+                texts.push(said.text.clone());
+            }
+        }
+    }
+    texts.retain(|text| !text.trim().is_empty());
+    texts
 }
 
 impl fmt::Debug for TurnContext {

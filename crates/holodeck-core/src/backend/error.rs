@@ -92,8 +92,9 @@ impl BackendError {
     }
 
     /// The same error, as one that is not worth another try.
-    pub(crate) fn for_good(self, note: &str) -> Self {
-        Self { kind: ErrorKind::Unreachable, ..self.noting(note) }
+    pub(crate) fn for_good(mut self, note: &str) -> Self {
+        self.kind = ErrorKind::Unreachable;
+        self.noting(note)
     }
 
     pub(crate) fn noting(mut self, note: &str) -> Self {

@@ -74,7 +74,7 @@ pub struct AssistantMessage {
 impl AssistantMessage {
     /// A message with this text and these calls.
     pub fn new(text: impl Into<String>, tool_calls: Vec<ToolCall>) -> Self {
-        Self { text: text.into(), tool_calls, commentary: String::new(), provider_data: None }
+        Self { text: text.into(), tool_calls, ..Self::default() }
     }
 }
 

@@ -9,7 +9,8 @@ mod embedder;
 mod error;
 mod event;
 mod message;
-mod pace;
+#[doc(hidden)]
+mod rate_limiter;
 mod retry;
 mod selector;
 mod tool;
@@ -18,21 +19,21 @@ mod usage;
 
 use async_trait::async_trait;
 
-pub use chat_model::{ChatModel, FinishReason, ModelReply, ModelRequest};
-pub use config::BackendConfig;
-pub use context::TurnContext;
-pub use declaration::Declaration;
-pub use embedder::{Embedder, EmbedderConfig};
-pub use error::{BackendError, ErrorKind};
-pub use event::{Event, ModelCall};
-pub use message::{AssistantMessage, Image, Message, ToolMessage, UserMessage};
+pub use chat_model::*;
+pub use config::*;
+pub use context::*;
+pub use declaration::*;
+pub use embedder::*;
+pub use error::*;
+pub use event::*;
+pub use message::*;
 #[doc(hidden)]
-pub use pace::{Pace, PaceSlot};
-pub use retry::RetryPolicy;
-pub use selector::{BackendFactory, BackendSelector};
-pub use tool::{CallStatus, Responder, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec};
-pub use tool_loop::ToolLoop;
-pub use usage::Usage;
+pub use rate_limiter::*;
+pub use retry::*;
+pub use selector::*;
+pub use tool::*;
+pub use tool_loop::*;
+pub use usage::*;
 
 use crate::agent::McpTool;
 

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
+use tokio::time::sleep;
 
 use super::{BackendError, TurnContext};
 use crate::agent::Execution;
@@ -44,7 +45,10 @@ impl RetryPolicy {
                 settled => return settled,
             };
             let Some(delay) = delays.get_or_insert_with(|| self.delays()).next() else {
-                return Err(if tries > 1 { error.noting(&format!("tried {tries} times")) } else { error });
+                return Err(match tries {
+                    1 => error,
+                    _ => error.noting(&format!("tried {tries} times")),
+                });
             };
             let wait = delay.max(error.retry_after().unwrap_or_default());
             let patience = self.max_total_wait.saturating_sub(waited);
@@ -53,8 +57,8 @@ impl RetryPolicy {
                 return Err(error.noting(&format!("the next try would be {seconds:.1} s away, which is too long")));
             }
             waited += wait;
-            let slept = context.cancellation().run_until_cancelled(tokio::time::sleep(wait)).await;
-            slept.ok_or_else(BackendError::cancelled)?;
+            let slept = context.cancellation().run_until_cancelled(sleep(wait));
+            slept.await.ok_or_else(BackendError::cancelled)?;
         }
     }
 

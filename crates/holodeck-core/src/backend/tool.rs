@@ -39,12 +39,13 @@ impl ToolSpec {
 
 /// What a tool is, whatever a backend calls it. Checks match on this, so that one case
 /// holds on every backend.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct ToolOrigin {
     /// The `name` of its entry under `tools`.
     pub entry: String,
     /// Its own name on the server, if the entry is an MCP server.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub server_tool: Option<String>,
 }
 
@@ -82,17 +83,26 @@ impl ToolCall {
 
     /// The arguments as a JSON object, or why they are not one. Nothing and `null` are `{}`.
     /// An integer past 64 bits becomes text, and so keeps its digits.
-    pub fn parsed_arguments(&self) -> Result<Value, String> {
+    pub fn parsed_arguments(&self) -> Result<Value, ArgumentsError> {
         if self.arguments.trim().is_empty() {
             return Ok(Map::new().into());
         }
-        match crate::exact_json::parse(&self.arguments) {
-            Ok(Value::Null) => Ok(Map::new().into()),
-            Ok(object @ Value::Object(_)) => Ok(object),
-            Ok(_) => Err("the arguments must be a JSON object".to_owned()),
-            Err(error) => Err(format!("the arguments are not valid JSON: {error}")),
+        match crate::exact_json::parse(&self.arguments)? {
+            Value::Null => Ok(Map::new().into()),
+            object @ Value::Object(_) => Ok(object),
+            _ => Err(ArgumentsError::NotAnObject),
         }
     }
+}
+
+/// Why the arguments of a call cannot be read, in words for the model.
+#[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each has its message")]
+pub enum ArgumentsError {
+    #[error("the arguments are not valid JSON: {0}")]
+    NotJson(#[from] serde_json::Error),
+    #[error("the arguments must be a JSON object")]
+    NotAnObject,
 }
 
 /// A tool's answer, as the model sees it.

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{
     AgentBackend, BackendConfig, BackendError, Capabilities, ChatModel, Conversation, ConversationOptions, ErrorKind,
-    Event, FinishReason, Message, ModelCall, ModelReply, ModelRequest, Pace, RetryPolicy, ToolCall, ToolMessage,
+    Event, FinishReason, Message, ModelCall, ModelReply, ModelRequest, RateLimiter, RetryPolicy, ToolCall, ToolMessage,
     TurnContext, TurnOutcome, Usage, UserMessage,
 };
 use crate::agent::Pricing;
@@ -25,7 +25,7 @@ pub struct ToolLoop {
     instructions: Arc<str>,
     response_format: Option<Arc<Value>>,
     retry: RetryPolicy,
-    pace: Option<Arc<Pace>>,
+    rate_limiter: Option<Arc<RateLimiter>>,
     max_turns: u32,
     max_budget_usd: Option<f64>,
 }
@@ -39,15 +39,13 @@ struct Candidate {
 impl ToolLoop {
     /// Runs `model` with the instructions, response format, retries and prices of `config`.
     pub fn new(model: impl ChatModel, config: &BackendConfig) -> Self {
-        let primary =
-            Candidate { model: Box::new(model), name: config.model.name.clone(), pricing: config.model.pricing };
         Self {
-            primary: Arc::new(primary),
+            primary: Candidate::new(config.model.name.clone(), model, config.model.pricing),
             fallback: None,
             instructions: config.instructions.as_str().into(),
             response_format: config.response_format.clone().map(Arc::new),
             retry: config.retry,
-            pace: config.pace.clone(),
+            rate_limiter: config.rate_limiter.clone(),
             max_turns: DEFAULT_MAX_TURNS,
             max_budget_usd: None,
         }
@@ -70,7 +68,7 @@ impl ToolLoop {
     /// Asks `model` once when the first model is busy or failing and its retries are spent.
     #[must_use]
     pub fn with_fallback(mut self, name: impl Into<String>, model: impl ChatModel, pricing: Option<Pricing>) -> Self {
-        self.fallback = Some(Arc::new(Candidate { model: Box::new(model), name: name.into(), pricing }));
+        self.fallback = Some(Candidate::new(name.into(), model, pricing));
         self
     }
 
@@ -86,33 +84,37 @@ impl ToolLoop {
         request.response_format = self.response_format.as_deref();
         let ask_primary = || self.primary.ask(request, context);
         let Some(fallback) = &self.fallback else {
-            return self.retry.run(context, || self.paced(context, ask_primary)).await;
+            let attempt = || self.rate_limited(context, ask_primary);
+            return self.retry.run(context, attempt).await;
         };
         // The fallback is the agent's own answer to a busy model, so the run slows down only after it.
         let ask_both = || async {
             match self.retry.run(context, ask_primary).await {
                 Err(error) if error.is_retryable() => {
-                    let note = |second| format!("the fallback model `{}` failed too: {second}", fallback.name);
-                    fallback.ask(request, context).await.map_err(|second| error.noting(&note(second)))
+                    let (name, answer) = (&fallback.name, fallback.ask(request, context).await);
+                    answer.map_err(|second| error.noting(&format!("the fallback model `{name}` failed too: {second}")))
                 }
                 result => result,
             }
         };
-        self.paced(context, ask_both).await
+        self.rate_limited(context, ask_both).await
     }
 
-    async fn paced<T, F>(&self, context: &TurnContext, attempt: impl Fn() -> F) -> Result<T, BackendError>
+    async fn rate_limited<T, F>(&self, context: &TurnContext, attempt: impl Fn() -> F) -> Result<T, BackendError>
     where
         F: Future<Output = Result<T, BackendError>>,
     {
-        match &self.pace {
-            Some(pace) => pace.run(context, attempt).await,
+        match &self.rate_limiter {
+            Some(rate_limiter) => rate_limiter.run(context, attempt).await,
             None => attempt().await,
         }
     }
 }
 
 impl Candidate {
+    fn new(name: String, model: impl ChatModel, pricing: Option<Pricing>) -> Arc<Self> {
+        Arc::new(Self { model: Box::new(model), name, pricing })
+    }
     async fn ask(
         &self,
         request: ModelRequest<'_>,
@@ -122,7 +124,8 @@ impl Candidate {
         let started = Instant::now();
         let result = self.model.complete(request, context).await;
         let reply = result.inspect_err(|error| context.emit(Event::ModelCallFailed(error)))?;
-        let cost_usd = self.pricing.zip(reply.usage).map(|(pricing, usage)| pricing.cost_usd(&usage));
+        let priced = self.pricing.zip(reply.usage);
+        let cost_usd = priced.map(|(pricing, usage)| pricing.cost_usd(&usage));
         context.emit(Event::ModelCallFinished(&ModelCall {
             model: self.name.clone(),
             response_model: reply.response_model.clone(),
@@ -176,8 +179,8 @@ impl Conversation for LoopConversation {
         // Cutting here, not on failure, also covers a turn whose future was dropped.
         self.history.truncate(self.settled);
         self.history.push(Message::User(input));
-        let answered = context.cancellation().run_until_cancelled(self.answer(context)).await;
-        let mut outcome = answered.ok_or_else(BackendError::cancelled)??;
+        let answering = context.cancellation().run_until_cancelled(self.answer(context));
+        let mut outcome = answering.await.ok_or_else(BackendError::cancelled)??;
         outcome.messages = self.history[self.settled..].to_vec();
         self.settled = self.history.len();
         Ok(outcome)
@@ -235,9 +238,7 @@ impl LoopConversation {
 
 /// Runs the calls side by side, and returns their results in the order of the calls.
 async fn call_tools(calls: &[ToolCall], context: &TurnContext) -> Vec<Message> {
-    let running: Vec<_> = calls
-        .iter()
-        .map(|call| async move { Message::Tool(ToolMessage::new(call, context.call_tool(call).await)) })
-        .collect();
-    stream::iter(running).buffered(MAX_CONCURRENT_TOOL_CALLS).collect().await
+    let answer = |call| async move { Message::Tool(ToolMessage::new(call, context.call_tool(call).await)) };
+    let running = stream::iter(Vec::from_iter(calls.iter().map(answer)));
+    running.buffered(MAX_CONCURRENT_TOOL_CALLS).collect().await
 }

@@ -1,7 +1,8 @@
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use fancy_regex::Regex;
+use parking_lot::Mutex;
 
 use crate::Schema;
 
@@ -26,12 +27,11 @@ impl<T> Default for Cache<T> {
 
 impl<T> Cache<T> {
     pub(super) fn get(&self, source: &str, compile: impl FnOnce() -> Option<T>) -> Option<Arc<T>> {
-        let entries = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = entries().get(source) {
+        if let Some(known) = self.0.lock().get(source) {
             return Some(known.clone());
         }
         let compiled = Arc::new(compile()?);
-        let mut entries = entries();
+        let mut entries = self.0.lock();
         if entries.len() >= MAX_ENTRIES {
             entries.clear();
         }

@@ -36,7 +36,10 @@ impl Check for Contains<'_> {
     }
 
     fn expected(&self) -> String {
-        format!("a reply with {}{}", quoted(self.text), if self.ignores_case { ", in any letter case" } else { "" })
+        match self.ignores_case {
+            true => format!("a reply with {}, in any letter case", quoted(self.text)),
+            false => format!("a reply with {}", quoted(self.text)),
+        }
     }
 
     async fn check(&self, transcript: &Transcript) -> Verdict {
@@ -46,7 +49,8 @@ impl Check for Contains<'_> {
         if shows(reply, answer.is_complete(), |part| self.normalized(part).contains(&*wanted)) {
             return Verdict::pass();
         }
-        judge_text(transcript, answer.map(|reply| &**reply), Verdict::fail(quoted(reply)))
+        let verdict = Verdict::fail(quoted(reply));
+        judge_text(transcript, answer.map(|reply| &**reply), verdict)
     }
 
     fn counterexamples(&self) -> Option<Counterexamples<'_>> {

@@ -42,8 +42,11 @@ impl Check for MeetsSchema {
             judge_text(transcript, turn.reply.map(String::as_str), verdict)
         };
         let verdicts = answering_turns(transcript).iter().map(judge);
-        let worst =
-            verdicts.min_by_key(|verdict| (verdict.decision != Decision::Fail, verdict.decision == Decision::Pass));
+        let worst = verdicts.min_by_key(|verdict| match verdict.decision {
+            Decision::Fail => 0,
+            Decision::Error => 1,
+            Decision::Pass => 2,
+        });
         worst.unwrap_or_else(|| Verdict::error("there is no reply"))
     }
 

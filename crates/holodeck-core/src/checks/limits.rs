@@ -26,21 +26,27 @@ enum Amount {
     ToolCalls,
 }
 
+impl Amount {
+    fn at_most(self, most: f64) -> Option<Limit> {
+        Some(Limit { amount: self, most })
+    }
+}
+
 pub(super) fn tokens(most: &u64, _: Compiler<'_>) -> Option<Limit> {
-    Some(Limit { amount: Amount::Tokens, most: *most as f64 })
+    Amount::Tokens.at_most(*most as f64)
 }
 
 pub(super) fn latency(most: &u64, _: Compiler<'_>) -> Option<Limit> {
-    Some(Limit { amount: Amount::Latency, most: *most as f64 })
+    Amount::Latency.at_most(*most as f64)
 }
 
 pub(super) fn cost(most: &f64, compiler: Compiler<'_>) -> Option<Limit> {
     compiler.checker.at_least("", *most, 0.0);
-    Some(Limit { amount: Amount::Cost, most: *most })
+    Amount::Cost.at_most(*most)
 }
 
 pub(super) fn tool_calls(most: &u64, _: Compiler<'_>) -> Option<Limit> {
-    Some(Limit { amount: Amount::ToolCalls, most: *most as f64 })
+    Amount::ToolCalls.at_most(*most as f64)
 }
 
 impl Limit {
@@ -68,11 +74,10 @@ impl Limit {
 
     /// The verdict where the amount is not fully known, and what is known is within the limit.
     fn on_part(&self, transcript: &Transcript) -> Verdict {
-        let bounds = transcript.turns.iter().map(|turn| turn.duration_bound.as_ref().map(milliseconds));
+        let bound_of = |turn: &Turn| turn.duration_bound.as_ref().map(milliseconds);
+        let bound: Option<f64> = transcript.turns.iter().map(bound_of).sum();
         Verdict::error(match self.amount {
-            Amount::Latency if bounds.sum::<Option<f64>>().is_some_and(|bound| bound <= self.most) => {
-                return Verdict::pass();
-            }
+            Amount::Latency if bound.is_some_and(|ms| ms <= self.most) => return Verdict::pass(),
             Amount::Latency => "it was recorded without `max_latency_ms`, and has no exact times; record it again",
             Amount::ToolCalls => "the agent's tool calls were not all seen",
             Amount::Cost if transcript.total(|turn| turn.usage).is_complete() => {

@@ -48,24 +48,29 @@ impl Score {
 }
 
 impl Verdict {
+    fn new(decision: Decision, actual: Option<String>, reason: Option<String>) -> Self {
+        Self { decision, actual, reason, score: None }
+    }
+
     /// It holds.
     pub fn pass() -> Self {
-        Self { decision: Decision::Pass, actual: None, reason: None, score: None }
+        Self::new(Decision::Pass, None, None)
     }
 
     /// It does not hold: `actual` was found.
     pub fn fail(actual: impl Into<String>) -> Self {
-        Self { decision: Decision::Fail, actual: Some(actual.into()), reason: None, score: None }
+        Self::new(Decision::Fail, Some(actual.into()), None)
     }
 
     /// The check could not be made. `reason` names the cause and the fix.
     pub fn error(reason: impl ToString) -> Self {
-        Self { decision: Decision::Error, actual: None, reason: Some(reason.to_string()), score: None }
+        Self::new(Decision::Error, None, Some(reason.to_string()))
     }
 
     /// The same verdict, with a reason.
     #[must_use]
-    pub fn because(self, reason: impl ToString) -> Self {
-        Self { reason: Some(reason.to_string()), ..self }
+    pub fn because(mut self, reason: impl ToString) -> Self {
+        self.reason = Some(reason.to_string());
+        self
     }
 }

@@ -13,7 +13,7 @@ use crate::{Diagnostic, Environment, LoadError, Location, text_file};
 pub(crate) fn read(path: &Path, outer: &Environment) -> Result<(IndexMap<String, String>, Vec<Diagnostic>), LoadError> {
     let text = text_file::read(path, text_file::MAX_FILE_BYTES)?;
     let at = |line| Location::whole(path).at(line, 0);
-    let (variables, skipped) = parse(&text, outer).map_err(|(line, message)| LoadError::new(&at(line), message))?;
+    let (variables, skipped) = parse(&text, outer).map_err(|(line, message)| at(line).error(message))?;
     let warning = |line| Diagnostic::new(&at(line), "this line is not NAME=value, and is skipped");
     Ok((variables, skipped.into_iter().map(warning).collect()))
 }
@@ -39,12 +39,12 @@ fn parse(text: &str, outer: &Environment) -> Result<Parsed, (usize, &'static str
             continue;
         }
         let Some(written) = written else { continue };
-        let lookup = |name: &str| outer.get(name).or(variables.get(name).map(String::as_str)).map(str::to_owned);
-        let value = match written.trim_start().chars().next() {
-            Some(quote @ ('"' | '\'')) => {
-                let value = quoted(&written.trim_start()[1..], quote, &mut lines).map_err(|cause| (number, cause))?;
-                if quote == '"' { expand::or_empty(&value, lookup) } else { value }
-            }
+        let lookup = |name: &str| outer.get(name).map(Into::into).or_else(|| variables.get(name).cloned());
+        let opening = written.trim_start();
+        let mut rest = |quote| quoted(&opening[1..], quote, &mut lines).map_err(|cause| (number, cause));
+        let value = match opening.chars().next() {
+            Some('"') => expand::or_empty(&rest('"')?, lookup),
+            Some('\'') => rest('\'')?,
             _ => expand::or_empty(without_comment(written).trim(), lookup),
         };
         variables.insert(name.to_owned(), value);
@@ -67,7 +67,8 @@ fn quoted<'a>(
     loop {
         match chars.next() {
             None => {
-                chars = more.next().ok_or("the quote that opens here is never closed")?.1.chars();
+                let (_, line) = more.next().ok_or("the quote that opens here is never closed")?;
+                chars = line.chars();
                 value.push('\n');
             }
             Some('\\') => {

@@ -31,8 +31,9 @@ impl Environment {
     /// `~/.holodeck`. What is already set wins, then the files in that order.
     #[doc(hidden)]
     pub fn with_dotenv_files(mut self, folder: &Path) -> Result<Self, LoadError> {
-        let folders = [Some(folder.to_owned()), Some(PathBuf::new()), self.user_folder()];
-        for file in folders.into_iter().flatten().map(|folder| folder.join(".env")) {
+        let folders = [folder.to_owned(), PathBuf::new()].into_iter();
+        for folder in folders.chain(self.user_folder()) {
+            let file = folder.join(".env");
             // Python virtual environments are often folders of this name.
             if file.exists() && !file.is_dir() {
                 let (found, warnings) = read_dotenv(&file, &self)?;
@@ -53,15 +54,18 @@ impl Environment {
 
     /// The value of `name`, trimmed, unless it is unset or blank.
     pub fn secret(&self, name: &str) -> Option<Secret> {
-        self.get(name).map(str::trim).filter(|value| !value.is_empty()).map(Secret::new)
+        let value = self.get(name)?.trim();
+        (!value.is_empty()).then(|| Secret::new(value))
     }
 
     /// `text` with each `${VAR}` resolved as in an agent file, or the name of one that is unset.
     #[doc(hidden)]
     pub fn expand(&self, text: &str) -> Result<String, String> {
         let (expanded, references) = expand::expand(text, |name| self.get(name).map(str::to_owned));
-        let unset = references.into_iter().find(|reference| reference.value.is_none());
-        unset.map_or_else(|| Ok(expanded.into_owned()), |reference| Err(reference.name))
+        match references.into_iter().find(|it| it.value.is_none()) {
+            Some(unset) => Err(unset.name),
+            None => Ok(expanded.into_owned()),
+        }
     }
 
     /// Every variable, by name.

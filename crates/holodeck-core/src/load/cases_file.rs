@@ -29,7 +29,8 @@ pub(super) fn read(
     secrets: &mut Secrets,
 ) -> Result<Vec<TestCase>, LoadError> {
     let file = Location::whole(path);
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let extension = path.extension().unwrap_or_default();
+    let extension = extension.to_string_lossy().to_lowercase();
     let is_one_per_row = matches!(&*extension, "jsonl" | "ndjson" | "csv" | "tsv");
     let (mut cases, mut places, mut of_variables) = (Vec::new(), Vec::new(), Vec::new());
     let Document { warnings, unset, .. } = document;
@@ -48,7 +49,7 @@ pub(super) fn read(
     match &*extension {
         "jsonl" | "ndjson" => read_lines(&file, env, warnings, &mut add)?,
         "csv" | "tsv" => csv::read(&file, env, warnings, &mut add)?,
-        "xlsx" | "xls" | "ods" => return Err(LoadError::new(&file, "workbooks cannot be read; save the sheet as CSV")),
+        "xlsx" | "xls" | "ods" => return Err(file.error("workbooks cannot be read; save the sheet as CSV")),
         _ => {
             let text = text_file::read(path, MAX_CASES_FILE_BYTES)?;
             let parse = if extension == "json" && !text.trim().is_empty() { json::parse } else { yaml::parse };
@@ -66,13 +67,13 @@ pub(super) fn read(
 }
 
 pub(super) fn too_many(at: &Location) -> LoadError {
-    LoadError::new(at, "there are more than the limit of 1,000,000 test cases; split them over several agents")
+    at.error("there are more than the limit of 1,000,000 test cases; split them over several agents")
 }
 
 fn list_of(root: &Node) -> Result<&[Node], LoadError> {
     if matches!(root.kind, Kind::Map(_)) {
         de::read::<Wrapped>(root, "")?;
-        return Ok(root.get("test_cases").map_or(&[], Node::items));
+        return Ok(root.items_of("test_cases"));
     }
     de::read::<Vec<IgnoredAny>>(root, "")?;
     Ok(root.items())
@@ -93,15 +94,18 @@ fn read_lines(
             Err(error) => return Err(text_file::read_error(&at, &error)),
             Ok(0) => break,
             Ok(length) if length as u64 == MAX_FILE_BYTES => {
-                return Err(LoadError::new(&at, "this line is longer than the limit of 64 MiB"));
+                return Err(at.error("this line is longer than the limit of 64 MiB"));
             }
             Ok(_) if line.trim().is_empty() => {}
-            Ok(_) if text_file::is_fenced(&line) => return Err(LoadError::new(&at, text_file::FENCED)),
+            Ok(_) if text_file::is_fenced(&line) => return Err(at.error(text_file::FENCED)),
             Ok(_) if !line.trim_start().starts_with('{') || line.trim_end().contains('\r') => {
                 let fix = "end lines with LF or CRLF, and name a file that holds one list `.json`";
-                return Err(LoadError::new(&at, format!("each line must hold one case, as `{{…}}`; {fix}")));
+                return Err(at.error(format!("each line must hold one case, as `{{…}}`; {fix}")));
             }
-            Ok(_) => add(json::parse(line.trim_end(), &file.at(lines_before, 0), Some(env), warnings)?)?,
+            Ok(_) => {
+                let above = file.at(lines_before, 0);
+                add(json::parse(line.trim_end(), &above, Some(env), warnings)?)?;
+            }
         }
     }
     Ok(())

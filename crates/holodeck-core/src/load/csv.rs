@@ -71,25 +71,27 @@ pub(super) fn read(
         return Ok(());
     }
     if text_file::is_fenced(&text) {
-        return Err(LoadError::new(&file.at(1, 0), text_file::FENCED));
+        return Err(file.at(1, 0).error(text_file::FENCED));
     }
-    let is_header = |row: &Row<'_>| row.cells.iter().any(|title| matches!(&*key_of(title), "input" | "turns"));
+    let is_input = |title: &str| matches!(&*key_of(title), "input" | "turns");
+    let is_header = |row: &Row<'_>| row.cells.iter().any(is_input);
     let Some(table) = Table::find(&text, None, |row| !is_header(row)).filter(|table| is_header(&table.header)) else {
         let message = "no header row with an `input` column was found; the first row names the columns";
-        return Err(LoadError::new(&file.at(1, 0), message));
+        return Err(file.at(1, 0).error(message));
     };
     // Sorting a sheet along with its header puts cases where only titles are expected.
-    if let Some(row) = table.above().find(|row| row.filled() >= table.header.filled().clamp(2, 3)) {
+    let cells_of_a_case = table.header.filled().clamp(2, 3);
+    if let Some(row) = table.above().find(|row| row.filled() >= cells_of_a_case) {
         let message =
             "this row looks like a case, and above the header it would be skipped; move the header to the top";
-        return Err(LoadError::new(&file.at(row.line, 0), message));
+        return Err(file.at(row.line, 0).error(message));
     }
     let header = read_header(&table.header.cells, &file.at(table.header.line, 0))?;
     for row in table.rows() {
         let at = file.at(row.line, 0);
         if row.quote_fault().is_some() {
             let message = "a quote that opens in this row is never closed; write a quote in a cell as \"\"";
-            return Err(LoadError::new(&at, message));
+            return Err(at.error(message));
         }
         if row.filled() > 0 {
             add(read_case(&header, &row.cells, &at, env, warnings)?)?;
@@ -105,7 +107,8 @@ fn is_quoted_after_a_space(cell: &str) -> bool {
 }
 
 fn key_of(title: &str) -> String {
-    let key = title.trim().trim_matches('"').to_lowercase().replace([' ', '-', '\u{a0}'], "_");
+    let title = title.trim().trim_matches('"').to_lowercase();
+    let key = title.replace([' ', '-', '\u{a0}'], "_");
     match &*key {
         "expected" | "expected_output" => "ground_truth".to_owned(),
         _ => key,
@@ -115,24 +118,24 @@ fn key_of(title: &str) -> String {
 fn read_header(titles: &StringRecord, at: &Location) -> Result<Header, LoadError> {
     let mut seen = HashSet::new();
     let column = |title: &str| {
-        let key = key_of(title);
+        let (key, title) = (key_of(title), title.trim());
+        if key.is_empty() {
+            return Ok(None);
+        }
         if key.starts_with('#') || NOTE_TITLES.contains(&&*key) {
             return Ok(Some((key.into(), Column::Note)));
         }
         let Some((name, column)) = columns().find(|(name, _)| *name == key) else {
             let advice = did_you_mean(&key, &Vec::from_iter(columns().map(|(name, _)| name)));
-            return if key.is_empty() {
-                Ok(None)
-            } else {
-                Err(format!("unknown column `{}` (a title that starts with `#` is skipped); {advice}", title.trim()))
-            };
+            let note = "a title that starts with `#` is skipped";
+            return Err(at.error(format!("unknown column `{title}` ({note}); {advice}")));
         };
         match column == Column::Check || seen.insert(name) {
             true => Ok(Some((name.into(), column))),
-            false => Err(format!("the column `{name}` is there twice; keep one")),
+            false => Err(at.error(format!("the column `{name}` is there twice; keep one"))),
         }
     };
-    titles.iter().map(column).collect::<Result<_, _>>().map_err(|message| LoadError::new(at, message))
+    titles.iter().map(column).collect()
 }
 
 fn read_case(
@@ -143,23 +146,21 @@ fn read_case(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Node, LoadError> {
     let text = |cell: &str| Node::scalar(at.clone(), Scalar::expanded(cell, false, env));
-    let entry = |key: &Arc<str>, value| Entry { key: key.clone(), key_at: at.clone(), value };
+    let entry = |key: &Arc<str>, value| Entry::new(key.clone(), at.clone(), value);
     let (mut entries, mut checks) = (Vec::new(), Vec::new());
-    for (index, cell) in record.iter().enumerate().filter(|(_, cell)| !cell.trim().is_empty()) {
+    let cells = record.iter().enumerate();
+    for (index, cell) in cells.filter(|(_, cell)| !cell.trim().is_empty()) {
         let Some((key, column)) = header.get(index).and_then(Option::as_ref) else {
-            let message =
-                format!("cell {} has no column title; put quotes around a cell that holds the separator", index + 1);
-            return Err(LoadError::new(at, message));
+            let fix = "put quotes around a cell that holds the separator";
+            return Err(at.error(format!("cell {} has no column title; {fix}", index + 1)));
         };
         if *column != Column::Note && is_quoted_after_a_space(cell) {
-            let message = format!(
-                "cell {} has a space before its quote, which would become part of it; remove the space",
-                index + 1
-            );
-            return Err(LoadError::new(at, message));
+            let cause = "has a space before its quote, which would become part of it";
+            return Err(at.error(format!("cell {} {cause}; remove the space", index + 1)));
         }
         let cell = cell.trim().replace("\r\n", "\n");
-        if &**key == "not_contains" && cell.starts_with('[') && cell.ends_with(']') && cell.contains(',') {
+        let looks_like_a_list = cell.starts_with('[') && cell.ends_with(']') && cell.contains(',');
+        if &**key == "not_contains" && looks_like_a_list {
             let message = "`not_contains` looks for this whole cell, brackets too; give each text a column of its own";
             warnings.push(Diagnostic::weak(at, message));
         }

@@ -3,11 +3,8 @@
 //! A scalar whose variable is unset reads as a stand-in of the right type, so that the
 //! rest of the file can be checked. A command refuses to run if it needs that value.
 
-use serde::de::value::StrDeserializer;
-use serde::de::{
-    DeserializeOwned, DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess, VariantAccess, Visitor,
-};
-use serde_json::Number;
+use serde::de::value::{MapAccessDeserializer, StrDeserializer};
+use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 
 use super::de_error::DeError;
 use super::node::{Entry, Kind, Node};
@@ -42,14 +39,13 @@ impl Node {
     }
 
     fn integer<T: TryFrom<i128> + From<bool>>(&self, expected: &str) -> Result<T, DeError> {
-        let whole = |number: Number| {
-            number.as_i128().or_else(|| number.as_f64().filter(|value| value.fract() == 0.0).map(|value| value as i128))
-        };
-        // `2.000` is two thousand in much of the world.
-        let is_clear = |scalar: &&Scalar| scalar.text.trim().rsplit_once('.').is_none_or(|(_, tail)| tail.len() != 3);
-        self.typed(expected, T::from(true), |scalar| {
-            T::try_from(whole(Some(scalar).filter(is_clear)?.as_number()?)?).ok()
-        })
+        self.typed(expected, T::from(true), |scalar| T::try_from(scalar.as_integer()?).ok())
+    }
+
+    /// Reads `value` as the content of an enum's variant: null where only the name was written.
+    fn variant<'de, V: Visitor<'de>>(&self, name: &str, value: Node, visitor: V) -> Result<V::Value, DeError> {
+        let entry = Entry::new(name, self.at.clone(), value);
+        visitor.visit_enum(MapAccessDeserializer::new(Entries::new([&entry])))
     }
 }
 
@@ -67,7 +63,7 @@ impl<'de> Deserializer<'de> for &Node {
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         match &self.kind {
             Kind::List(_) => self.deserialize_seq(visitor),
-            Kind::Map(entries) => visitor.visit_map(Entries { rest: entries.iter(), current: None }),
+            Kind::Map(entries) => visitor.visit_map(Entries::new(entries.iter())),
             Kind::Scalar(scalar) if scalar.is_null() => visitor.visit_unit(),
             Kind::Scalar(scalar) => match (scalar.implied_bool(), scalar.implied_number()) {
                 (Some(flag), _) => visitor.visit_bool(flag),
@@ -99,6 +95,13 @@ impl<'de> Deserializer<'de> for &Node {
         self.deserialize_str(visitor)
     }
 
+    fn deserialize_unit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
+        match self.is_null() {
+            true => visitor.visit_unit(),
+            false => Err(DeError::custom("takes no value")),
+        }
+    }
+
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
         if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
@@ -123,7 +126,7 @@ impl<'de> Deserializer<'de> for &Node {
             return Err(self.mismatch("a map of `key: value` lines"));
         }
         let others = self.entries().iter().filter(|entry| &*entry.key != "type");
-        visitor.visit_map(Entries { rest: self.entry("type").into_iter().chain(others), current: None })
+        visitor.visit_map(Entries::new(self.entry("type").into_iter().chain(others)))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, DeError> {
@@ -136,27 +139,32 @@ impl<'de> Deserializer<'de> for &Node {
         variants: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, DeError> {
-        let known = |name: &str| variants.iter().copied().find(|variant| variant.eq_ignore_ascii_case(name.trim()));
+        let known = |name: &str| {
+            let mut names = variants.iter().copied();
+            names.find(|variant| variant.eq_ignore_ascii_case(name.trim()))
+        };
+        let unknown = self.entries().iter().find(|it| known(&it.key).is_none());
+        if let Some(Entry { key, key_at, .. }) = unknown {
+            return Err(DeError::unknown_field(key, variants).or_at(key_at));
+        }
         match (&self.kind, self.entries()) {
             (Kind::Scalar(scalar), _) if !scalar.is_null() => {
-                let stand_in = variants.first().copied().filter(|_| scalar.has_unset_variable());
-                let name = stand_in.or_else(|| known(&scalar.text)).unwrap_or(&scalar.text);
-                visitor.visit_enum(Variant { name, value: &Node::null(self.at.clone()) })
+                let stand_in = variants.first().filter(|_| scalar.has_unset_variable());
+                match stand_in.copied().or_else(|| known(&scalar.text)) {
+                    Some(name) => self.variant(name, Node::null(self.at.clone()), visitor),
+                    None => visitor.visit_enum(StrDeserializer::new(&scalar.text)),
+                }
             }
-            (_, [entry]) => match known(&entry.key) {
-                Some(name) => visitor.visit_enum(Variant { name, value: &entry.value }),
-                None => Err(DeError::unknown_field(&entry.key, variants).or_at(&entry.key_at)),
-            },
-            (_, entries @ [_, second, ..]) => Err(match entries.iter().find(|entry| known(&entry.key).is_none()) {
-                Some(entry) => DeError::unknown_field(&entry.key, variants).or_at(&entry.key_at),
-                None => DeError::custom("has two keys; start each with its own `- `").or_at(&second.key_at),
-            }),
+            (_, [Entry { key, value, .. }]) => self.variant(known(key).unwrap_or(key), value.clone(), visitor),
+            (_, [_, second, ..]) => {
+                Err(DeError::custom("has two keys; start each with its own `- `").or_at(&second.key_at))
+            }
             _ => Err(self.mismatch(&format!("one of: {}", variants.join(", ")))),
         }
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 f32 char bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
+        i8 i16 f32 char bytes byte_buf unit_struct tuple tuple_struct identifier ignored_any
     }
 }
 
@@ -180,6 +188,12 @@ struct Entries<'a, I> {
     current: Option<&'a Entry>,
 }
 
+impl<I> Entries<'_, I> {
+    fn new(entries: impl IntoIterator<IntoIter = I>) -> Self {
+        Self { rest: entries.into_iter(), current: None }
+    }
+}
+
 impl<'de, 'a, I: Iterator<Item = &'a Entry>> MapAccess<'de> for Entries<'a, I> {
     type Error = DeError;
 
@@ -192,46 +206,5 @@ impl<'de, 'a, I: Iterator<Item = &'a Entry>> MapAccess<'de> for Entries<'a, I> {
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, DeError> {
         let entry = self.current.take().ok_or_else(|| DeError::custom("has a value without a key"))?;
         seed.deserialize(&entry.value).map_err(|error| error.or_at(&entry.key_at).within(format!(".{}", entry.key)))
-    }
-}
-
-/// An enum's variant, and its content: null where only the name was written.
-struct Variant<'a> {
-    name: &'a str,
-    value: &'a Node,
-}
-
-impl Variant<'_> {
-    fn place(&self, error: DeError) -> DeError {
-        error.within(format!(".{}", self.name))
-    }
-}
-
-impl<'de> EnumAccess<'de> for Variant<'_> {
-    type Error = DeError;
-    type Variant = Self;
-
-    fn variant_seed<V: DeserializeSeed<'de>>(self, seed: V) -> Result<(V::Value, Self), DeError> {
-        Ok((seed.deserialize(StrDeserializer::<DeError>::new(self.name))?, self))
-    }
-}
-
-impl<'de> VariantAccess<'de> for Variant<'_> {
-    type Error = DeError;
-
-    fn unit_variant(self) -> Result<(), DeError> {
-        if self.value.is_null() { Ok(()) } else { Err(self.place(DeError::custom("takes no value"))) }
-    }
-
-    fn newtype_variant_seed<T: DeserializeSeed<'de>>(self, seed: T) -> Result<T::Value, DeError> {
-        seed.deserialize(self.value).map_err(|error| self.place(error))
-    }
-
-    fn tuple_variant<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, DeError> {
-        self.value.deserialize_seq(visitor).map_err(|error| self.place(error))
-    }
-
-    fn struct_variant<V: Visitor<'de>>(self, _: &[&str], visitor: V) -> Result<V::Value, DeError> {
-        self.value.deserialize_map(visitor).map_err(|error| self.place(error))
     }
 }

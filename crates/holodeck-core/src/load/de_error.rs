@@ -1,4 +1,4 @@
-use std::fmt::{self, Display};
+use std::fmt::Display;
 
 use serde::de::{self, Expected, Unexpected};
 
@@ -8,7 +8,8 @@ use crate::{LoadError, Location};
 
 /// Why a node is not of the type that was asked for. It learns its place and its path
 /// as it passes up the tree.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.cause)]
 pub(super) struct DeError(Box<Inner>);
 
 #[derive(Debug)]
@@ -19,10 +20,12 @@ struct Inner {
     steps: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 enum Cause {
+    #[error("has an unknown key `{0}`")]
     UnknownKey(String, &'static [&'static str]),
     /// Continues a sentence that the path begins.
+    #[error("{0}")]
     Other(String),
 }
 
@@ -44,7 +47,7 @@ impl DeError {
     /// `root` is the path of the node that was being read.
     pub(super) fn into_load_error(self, root: &str, fallback: &Location) -> LoadError {
         let Inner { cause, at, steps } = *self.0;
-        let path = steps.iter().rev().fold(root.to_owned(), |path, step| path + step);
+        let path = root.to_owned() + &String::from_iter(steps.into_iter().rev());
         let subject = match path.trim_start_matches('.') {
             "" => "the file".to_owned(),
             path => format!("`{path}`"),
@@ -58,7 +61,7 @@ impl DeError {
             Cause::UnknownKey(key, known) => format!("unknown key `{key}` in {subject}; {}", advice(&key, known)),
             Cause::Other(message) => format!("{subject} {message}"),
         };
-        LoadError::new(at.as_ref().unwrap_or(fallback), message)
+        at.as_ref().unwrap_or(fallback).error(message)
     }
 }
 
@@ -70,7 +73,8 @@ fn advice(key: &str, known: &[&str]) -> String {
             _ => did_you_mean(key, known),
         };
     }
-    let moved = format!("it belongs {}, so check its indentation", homes.join(" or "));
+    let homes = homes.join(" or ");
+    let moved = format!("it belongs {homes}, so check its indentation");
     match nearest(key, known) {
         Some(other) => format!("{moved}; or did you mean `{other}`?"),
         None => format!("{moved}; here, {}", did_you_mean(key, known)),
@@ -103,7 +107,8 @@ impl de::Error for DeError {
     }
 
     fn unknown_variant(variant: &str, expected: &'static [&'static str]) -> Self {
-        Self::custom(format!("cannot be `{variant}`; {}", did_you_mean(variant, expected)))
+        let advice = did_you_mean(variant, expected);
+        Self::custom(format!("cannot be `{variant}`; {advice}"))
     }
 
     fn unknown_field(field: &str, expected: &'static [&'static str]) -> Self {
@@ -114,14 +119,3 @@ impl de::Error for DeError {
         Self::custom(format!("needs the key `{field}`"))
     }
 }
-
-impl Display for DeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0.cause {
-            Cause::UnknownKey(key, _) => write!(f, "has an unknown key `{key}`"),
-            Cause::Other(message) => f.write_str(message),
-        }
-    }
-}
-
-impl std::error::Error for DeError {}

@@ -7,6 +7,7 @@ use serde::de::DeserializeOwned;
 use super::node::Node;
 use super::secrets::Secrets;
 use super::{de, yaml};
+use crate::checker::Severity;
 use crate::{Checker, Diagnostic, Environment, LoadError, Location, Redactor, text_file};
 
 /// Reads YAML text as one of the [`agent`](crate::agent) types, with the syntax and the
@@ -31,20 +32,18 @@ pub fn from_yaml<T: DeserializeOwned>(text: &str, env: &Environment) -> Result<T
 /// A `${VAR}` that has no value and no default.
 #[derive(Debug, Clone)]
 pub struct UnsetVariable {
-    /// The variable.
     pub name: String,
     /// The key that uses it, such as `tools[0].env.TOKEN`.
     pub path: String,
-    /// Where that is.
     pub location: Location,
 }
 
 impl UnsetVariable {
-    /// The message for a user.
     pub fn diagnostic(&self) -> Diagnostic {
-        let Self { name, path, location } = self;
+        let (name, path) = (&self.name, &self.path);
         let fix = format!("export it, add it to .env, or give a default as `${{{name}:-value}}`");
-        Diagnostic::new(location, format!("`{path}` uses `${{{name}}}`, which is not set; {fix}"))
+        let message = format!("`{path}` uses `${{{name}}}`, which is not set; {fix}");
+        Diagnostic::new(&self.location, message)
     }
 }
 
@@ -65,9 +64,9 @@ impl fmt::Debug for Document {
 }
 
 impl Document {
-    /// Reads the file at `path`.
     pub fn read(path: &Path, env: &Environment) -> Result<Self, LoadError> {
-        Self::from_text(&text_file::read(path, text_file::MAX_FILE_BYTES)?, path, env)
+        let text = text_file::read(path, text_file::MAX_FILE_BYTES)?;
+        Self::from_text(&text, path, env)
     }
 
     /// Reads `text`, as if it were the file at `path`.
@@ -94,14 +93,18 @@ impl Document {
     pub fn check(&self, rules: impl FnOnce(&mut Checker)) -> Result<Vec<Diagnostic>, LoadError> {
         let mut checker = Checker::default();
         rules(&mut checker);
-        let unknown: HashSet<_> = self.unset.iter().map(|variable| variable.path.as_str()).collect();
+        let unknown: HashSet<_> = self.unset.iter().map(|variable| &variable.path).collect();
         let (mut errors, mut warnings) = (Vec::new(), Vec::new());
         // A rule about a stand-in says nothing about the real value.
-        for finding in checker.findings.iter().filter(|finding| !unknown.contains(finding.path.as_str())) {
+        checker.findings.retain(|it| !unknown.contains(&it.path));
+        for finding in checker.findings {
+            let at = self.root.locate(&finding.path);
             let message = self.redactor.text(&finding.sentence()).into_owned();
-            let list = if finding.is_error { &mut errors } else { &mut warnings };
-            let diagnostic = Diagnostic::new(self.root.locate(&finding.path).1, message);
-            list.push(Diagnostic { weakens_a_check: finding.weakens_a_check, ..diagnostic });
+            match finding.severity {
+                Severity::Error => errors.push(Diagnostic::new(at, message)),
+                Severity::Warning => warnings.push(Diagnostic::new(at, message)),
+                Severity::WeakCheck => warnings.push(Diagnostic::weak(at, message)),
+            }
         }
         LoadError::of(errors).map(|()| warnings)
     }
@@ -112,12 +115,10 @@ impl Document {
         LoadError::of(needed.map(UnsetVariable::diagnostic).collect())
     }
 
-    /// The variables that are used and not set.
     pub fn unset_variables(&self) -> &[UnsetVariable] {
         &self.unset
     }
 
-    /// What was noticed while reading.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
     }
@@ -128,7 +129,9 @@ impl Document {
     }
 
     pub(super) fn redacted(&self, mut error: LoadError) -> LoadError {
-        error.0.iter_mut().for_each(|diagnostic| self.redactor.string(&mut diagnostic.message));
+        for diagnostic in &mut error.0 {
+            self.redactor.string(&mut diagnostic.message);
+        }
         error
     }
 }
@@ -143,17 +146,14 @@ pub(super) fn review_variables(
     warnings: &mut Vec<Diagnostic>,
 ) {
     node.each_scalar(&mut path.to_owned(), &mut |path, scalar, location| {
-        if scalar.has_other_form && path.split(['.', '[']).any(|key| NEVER_SHELL_TEXT.contains(&key)) {
+        let mut keys = path.split(['.', '[']);
+        if scalar.has_other_form && keys.any(|key| NEVER_SHELL_TEXT.contains(&key)) {
             let fix = "write `${NAME}` or `${NAME:-default}`, or `$${` for the text itself";
             let message = format!("`{path}` has a `${{` that is not a form that HoloDeck expands; {fix}");
             warnings.push(Diagnostic::weak(location, message));
         }
-        for reference in scalar.references().iter().filter(|reference| reference.value.is_none()) {
-            unset.push(UnsetVariable {
-                name: reference.name.clone(),
-                path: path.to_owned(),
-                location: location.clone(),
-            });
+        for name in scalar.unset_variables() {
+            unset.push(UnsetVariable { name: name.clone(), path: path.to_owned(), location: location.clone() });
         }
     });
 }

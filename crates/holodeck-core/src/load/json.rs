@@ -22,12 +22,12 @@ pub(super) fn parse(
 ) -> Result<Node, LoadError> {
     let line = origin.line as usize + 1;
     if is_fenced(text) {
-        return Err(LoadError::new(&origin.at(line, 0), FENCED));
+        return Err(origin.at(line, 0).error(FENCED));
     }
     let root = serde_json::from_str(text).map_err(|error| invalid(&origin.at(line, 0), &error))?;
     let mut reader = Reader { text, origin, env, warnings, offset: 0, line, column: 1 };
     match first_too_deep(text) {
-        Some(offset) => Err(LoadError::new(&reader.advance_to_offset(offset), too_deep())),
+        Some(offset) => Err(reader.advance_to_offset(offset).error(too_deep())),
         None => reader.node(root),
     }
 }
@@ -50,10 +50,12 @@ fn first_too_deep(text: &str) -> Option<usize> {
 }
 
 fn invalid(start: &Location, error: &serde_json::Error) -> LoadError {
-    let at = start.at(start.line as usize + error.line().saturating_sub(1), error.column());
+    let line = start.line as usize + error.line().saturating_sub(1);
+    let at = start.at(line, error.column());
     let message = error.to_string();
     let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-    LoadError::new(&at, format!("this is not valid JSON: {cause}; JSON has no comments, trailing commas or NaN"))
+    let hint = "JSON has no comments, trailing commas or NaN";
+    at.error(format!("this is not valid JSON: {cause}; {hint}"))
 }
 
 struct Reader<'a> {
@@ -85,23 +87,24 @@ impl<'a> Reader<'a> {
         Ok(match value.get().as_bytes().first() {
             Some(b'[') => {
                 let items = read::<Vec<&RawValue>>(value, &at)?.into_iter();
-                Node::list(at, items.map(|item| self.node(item)).collect::<Result<_, _>>()?)
+                let items: Result<_, _> = items.map(|item| self.node(item)).collect();
+                Node::list(at, items?)
             }
             Some(b'{') => {
                 let mut entries = Entries::default();
                 for (key, value) in read::<Pairs<'_>>(value, &at)?.0 {
                     let key_at = self.advance_to(key);
-                    let key = read::<String>(key, &key_at)?.into();
-                    entries.insert(Entry { key, key_at, value: self.node(value)? }, self.warnings)?;
+                    let entry = Entry::new(read::<String>(key, &key_at)?, key_at, self.node(value)?);
+                    entries.insert(entry, self.warnings)?;
                 }
                 Node::map(at, entries.finish())
             }
             Some(b'"') => {
                 let text = read::<String>(value, &at)?;
-                Node::scalar(
-                    at,
-                    self.env.map_or_else(|| Scalar::quoted(&text), |env| Scalar::expanded(&text, false, env)),
-                )
+                match self.env {
+                    Some(env) => Node::scalar(at, Scalar::expanded(&text, false, env)),
+                    None => Node::scalar(at, Scalar::quoted(&text)),
+                }
             }
             _ => Node::scalar(at, Scalar::plain(value.get())),
         })

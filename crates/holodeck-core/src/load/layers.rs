@@ -7,8 +7,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
-use super::node::Node;
-use super::scalar::Scalar;
+use super::node::{Entry, Node};
 use super::{de, normalize, yaml};
 use crate::agent::{DatabaseProvider, Execution, ModelConfig};
 use crate::suggest::is_slip_for;
@@ -37,9 +36,9 @@ struct Vectorstore {
 /// The project's config over the user's, over the `HOLODECK_*` variables.
 pub(super) fn read(folder: &Path, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<Node, LoadError> {
     let mut config = Node::map(Location::whole(folder), Vec::new());
-    for folder in [Some(folder.to_owned()), env.user_folder()].into_iter().flatten() {
-        let mut paths =
-            ["config.yml", "config.yaml"].map(|name| folder.join(name)).into_iter().filter(|path| path.is_file());
+    for folder in [folder.to_owned()].into_iter().chain(env.user_folder()) {
+        let paths = [folder.join("config.yml"), folder.join("config.yaml")];
+        let mut paths = paths.into_iter().filter(|path| path.is_file());
         let Some(path) = paths.next() else { continue };
         let unread = "this file is not read, since config.yml stands beside it; keep one";
         warnings.extend(paths.map(|other| Diagnostic::new(&Location::whole(&other), unread)));
@@ -61,9 +60,8 @@ fn from_variables(env: &Environment, warnings: &mut Vec<Diagnostic>) -> Node {
     for key in ["llm_timeout", "file_timeout", "download_timeout", "cache_enabled", "cache_dir", "verbose", "quiet"] {
         let name = format!("HOLODECK_{}", key.to_uppercase());
         let Some(value) = env.get(&name).filter(|value| !value.is_empty()) else { continue };
-        let at = Location::whole(Path::new(&name));
-        let mut alone = Node::map(at.clone(), Vec::new());
-        alone.set(key, Node::scalar(at, Scalar::quoted(value)));
+        let mut alone = Node::map(Location::whole(Path::new(&name)), Vec::new());
+        alone.set_text(key, value);
         match de::read::<Execution>(&alone, "execution") {
             Ok(_) => execution.fill_from(&alone),
             Err(error) => warnings.extend(error.0.into_iter().map(|mut ignored| {
@@ -80,53 +78,62 @@ fn from_variables(env: &Environment, warnings: &mut Vec<Diagnostic>) -> Node {
 /// Fills what `agent` leaves out from `config`.
 pub(super) fn apply(agent: &mut Node, config: &Node, warnings: &mut Vec<Diagnostic>) {
     fill_model(agent.get_mut("model"), config, warnings);
-    fill_model(agent.get_mut("evaluations").and_then(|block| block.get_mut("model")), config, warnings);
+    if let Some(evaluations) = agent.get_mut("evaluations") {
+        fill_model(evaluations.get_mut("model"), config, warnings);
+    }
     if let Some(base) = config.get("execution") {
         let mut execution = agent.get("execution").unwrap_or(base).clone();
         execution.fill_from(base);
         agent.set("execution", execution);
     }
-    match (agent.get_mut("deployment"), config.get("deployment").filter(|base| !base.entries().is_empty())) {
-        (Some(own), Some(base)) => own.fill_from(base),
-        (None, Some(_)) => {
-            let message = "`deployment` has no effect: HoloDeck does not deploy agents";
-            warnings.push(Diagnostic::new(config.locate("deployment").1, message));
+    if let Some(base) = config.get("deployment")
+        && !base.entries().is_empty()
+    {
+        let message = "`deployment` has no effect: HoloDeck does not deploy agents";
+        match agent.get_mut("deployment") {
+            Some(own) => own.fill_from(base),
+            None => warnings.push(Diagnostic::new(config.locate("deployment"), message)),
         }
-        (_, None) => {}
     }
     add_servers(agent, "tools", config);
-    for database in agent.get_mut("tools").into_iter().flat_map(Node::items_mut).filter_map(|t| t.get_mut("database")) {
-        if let Some(store) = database.text().and_then(|name| config.get("vectorstores")?.get(name)) {
+    for tool in agent.items_of_mut("tools") {
+        let name = tool.text_of("database");
+        if let Some(store) = name.and_then(|name| config.get("vectorstores")?.get(name)) {
             let mut resolved = store.clone();
-            resolved.entries_mut().into_iter().for_each(|entries| entries.retain(|entry| &*entry.key != "options"));
-            store.get("options").into_iter().for_each(|options| resolved.fill_from(options));
-            *database = resolved;
+            resolved.remove("options");
+            if let Some(options) = store.get("options") {
+                resolved.fill_from(options);
+            }
+            tool.set("database", resolved);
         }
     }
 }
 
 fn fill_model(model: Option<&mut Node>, config: &Node, warnings: &mut Vec<Diagnostic>) {
     let Some((model, providers)) = model.zip(config.get("providers")) else { return };
-    let Some(wanted) = model.get("provider").and_then(Node::text) else { return };
-    let is_wanted =
-        |block: &&Node| block.get("provider").and_then(Node::text).is_some_and(|p| p.eq_ignore_ascii_case(wanted));
-    let mut blocks = providers.get(wanted).into_iter().chain(providers.entries().iter().map(|entry| &entry.value));
+    let Some(wanted) = model.text_of("provider") else { return };
+    let is_wanted = |block: &&Node| {
+        let provider = block.text_of("provider");
+        provider.is_some_and(|name| name.eq_ignore_ascii_case(wanted))
+    };
+    let all = providers.entries().iter().map(|entry| &entry.value);
+    let mut blocks = providers.get(wanted).into_iter().chain(all);
     if let Some(block) = blocks.find(is_wanted) {
         let mut block = block.clone();
         // A price belongs to one model.
-        let name_of = |model: &Node| model.get("name").and_then(Node::text).map(str::to_owned);
-        if name_of(model).is_some_and(|name| Some(name) != name_of(&block)) {
-            block.entries_mut().into_iter().for_each(|entries| entries.retain(|entry| &*entry.key != "pricing"));
+        let name = model.text_of("name");
+        if name.is_some() && name != block.text_of("name") {
+            block.remove("pricing");
         }
         return model.fill_from(&block);
     }
     // Any word may be a provider's name, but a slip here would send requests to the default endpoint.
-    for entry in providers.entries() {
-        let written = entry.value.get("provider").and_then(Node::text).unwrap_or_default();
-        if &*entry.key == wanted || is_slip_for(written, wanted) {
-            let message =
-                format!("`providers.{}` is not used for `{wanted}`: its `provider` is `{written}`", entry.key);
-            warnings.push(Diagnostic::new(entry.value.locate("provider").1, message));
+    for Entry { key, value, .. } in providers.entries() {
+        let written = value.text_of("provider").unwrap_or_default();
+        if &**key == wanted || is_slip_for(written, wanted) {
+            let cause = format!("its `provider` is `{written}`");
+            let message = format!("`providers.{key}` is not used for `{wanted}`: {cause}");
+            warnings.push(Diagnostic::new(value.locate("provider"), message));
         }
     }
 }
@@ -139,13 +146,16 @@ fn add_servers(target: &mut Node, key: &str, config: &Node) {
         // Left as it is, to be refused with its position.
         return;
     }
-    let mut list = own.map(|own| own.items().to_vec()).unwrap_or_default();
-    let name = |tool: &Node| tool.get("name").and_then(Node::text).map(str::to_owned);
-    let taken: Vec<_> = list.iter().filter_map(name).collect();
-    for server in servers.items().iter().filter(|server| name(server).is_none_or(|name| !taken.contains(&name))) {
+    let mut list = target.items_of(key).to_vec();
+    let names = target.items_of(key).iter().map(|tool| tool.text_of("name"));
+    let taken: Vec<_> = names.flatten().collect();
+    for server in servers.items() {
+        if server.text_of("name").is_some_and(|it| taken.contains(&it)) {
+            continue;
+        }
         let mut server = server.clone();
         if server.get("type").is_none() {
-            server.set("type", Node::scalar(server.at.clone(), Scalar::plain("mcp")));
+            server.set_text("type", "mcp");
         }
         list.push(server);
     }

@@ -8,6 +8,7 @@ mod cases_file;
 mod csv;
 mod de;
 mod de_error;
+#[allow(missing_docs, reason = "only `from_yaml` is stable API")]
 mod document;
 mod json;
 mod layers;

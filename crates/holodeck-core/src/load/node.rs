@@ -24,9 +24,17 @@ pub(super) struct Entry {
     pub(super) value: Node,
 }
 
+impl Entry {
+    pub(super) fn new(key: impl Into<Arc<str>>, key_at: Location, value: Node) -> Self {
+        let key = key.into();
+        Self { key, key_at, value }
+    }
+}
+
 impl Node {
     pub(super) fn scalar(at: Location, scalar: Scalar) -> Self {
-        Self { at, kind: Kind::Scalar(scalar) }
+        let kind = Kind::Scalar(scalar);
+        Self { at, kind }
     }
 
     pub(super) fn null(at: Location) -> Self {
@@ -35,12 +43,14 @@ impl Node {
 
     pub(super) fn list(at: Location, mut items: Vec<Node>) -> Self {
         items.shrink_to_fit();
-        Self { at, kind: Kind::List(Arc::new(items)) }
+        let kind = Kind::List(Arc::new(items));
+        Self { at, kind }
     }
 
     pub(super) fn map(at: Location, mut entries: Vec<Entry>) -> Self {
         entries.shrink_to_fit();
-        Self { at, kind: Kind::Map(Arc::new(entries)) }
+        let kind = Kind::Map(Arc::new(entries));
+        Self { at, kind }
     }
 
     pub(super) fn as_scalar(&self) -> Option<&Scalar> {
@@ -55,7 +65,8 @@ impl Node {
     }
 
     pub(super) fn text(&self) -> Option<&str> {
-        self.as_scalar().filter(|scalar| !scalar.is_null()).map(|scalar| &*scalar.text)
+        let scalar = self.as_scalar()?;
+        (!scalar.is_null()).then_some(&scalar.text)
     }
 
     pub(super) fn items(&self) -> &[Node] {
@@ -92,20 +103,42 @@ impl Node {
 
     /// The value of `key`, unless it is absent or null.
     pub(super) fn get(&self, key: &str) -> Option<&Node> {
-        self.entry(key).map(|entry| &entry.value).filter(|value| !value.is_null())
+        Some(&self.entry(key)?.value).filter(|value| !value.is_null())
+    }
+
+    pub(super) fn text_of(&self, key: &str) -> Option<&str> {
+        self.get(key)?.text()
+    }
+
+    pub(super) fn items_of(&self, key: &str) -> &[Node] {
+        self.get(key).map_or(&[], Node::items)
+    }
+
+    pub(super) fn items_of_mut(&mut self, key: &str) -> &mut [Node] {
+        self.get_mut(key).map_or(&mut [], Node::items_mut)
     }
 
     pub(super) fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
-        self.entry(key)?;
-        self.entries_mut()?.iter_mut().find(|entry| &*entry.key == key).map(|entry| &mut entry.value)
+        let index = self.entries().iter().position(|it| &*it.key == key)?;
+        Some(&mut self.entries_mut()?[index].value)
+    }
+
+    pub(super) fn remove(&mut self, key: &str) {
+        if let Some(entries) = self.entries_mut() {
+            entries.retain(|entry| &*entry.key != key);
+        }
     }
 
     pub(super) fn set(&mut self, key: &str, value: Node) {
         if let Some(old) = self.get_mut(key) {
             *old = value;
         } else if let Some(entries) = self.entries_mut() {
-            entries.push(Entry { key: key.into(), key_at: value.at.clone(), value });
+            entries.push(Entry::new(key, value.at.clone(), value));
         }
+    }
+
+    pub(super) fn set_text(&mut self, key: &str, text: &str) {
+        self.set(key, Self::scalar(self.at.clone(), Scalar::quoted(text)));
     }
 
     /// Takes from `base` whatever this node lacks, at every depth of maps.
@@ -122,21 +155,18 @@ impl Node {
         }
     }
 
-    /// The node at a path such as `tools[0].name` and the place of its key, or else the
-    /// deepest node on the way there.
-    pub(super) fn locate(&self, path: &str) -> (&Node, &Location) {
-        let mut found = (self, &self.at);
+    /// The place of the key at a path such as `tools[0].name`, or else of the deepest one on the way there.
+    pub(super) fn locate(&self, path: &str) -> &Location {
+        let (mut node, mut at) = (self, &self.at);
         for step in path.split(['.', '[']).filter(|step| !step.is_empty()) {
-            let next = match step.strip_suffix(']').and_then(|index| index.parse::<usize>().ok()) {
-                Some(index) => found.0.items().get(index).map(|item| (item, &item.at)),
-                None => found.0.entry(step).map(|entry| (&entry.value, &entry.key_at)),
+            let index: Option<usize> = step.strip_suffix(']').and_then(|it| it.parse().ok());
+            (node, at) = match index {
+                Some(index) if let Some(item) = node.items().get(index) => (item, &item.at),
+                None if let Some(entry) = node.entry(step) => (&entry.value, &entry.key_at),
+                _ => break,
             };
-            match next {
-                Some(next) => found = next,
-                None => break,
-            }
         }
-        found
+        at
     }
 
     /// Visits every scalar below this node, with its path from `path`.

@@ -1,7 +1,6 @@
 //! Rewrites the shorthands of the format into the one form that the types read.
 
 use super::node::{Kind, Node};
-use super::scalar::Scalar;
 
 /// The key that gives each metric `type` away.
 const METRIC_TYPES: [(&str, &str); 5] =
@@ -10,21 +9,21 @@ const METRIC_TYPES: [(&str, &str); 5] =
 pub(super) fn agent(agent: &mut Node) {
     execution(agent);
     if let Some(evaluations) = agent.get_mut("evaluations") {
-        metrics(evaluations.get_mut("metrics"));
+        metrics(evaluations.items_of_mut("metrics"));
     }
     for key in ["response_format", "tools", "mocks"] {
         agent.get_mut(key).into_iter().for_each(keep_text);
     }
-    agent.get_mut("test_cases").into_iter().flat_map(Node::items_mut).for_each(case);
+    agent.items_of_mut("test_cases").iter_mut().for_each(case);
 }
 
 pub(super) fn case(case: &mut Node) {
     exchange(case);
-    case.get_mut("turns").into_iter().flat_map(Node::items_mut).for_each(exchange);
+    case.items_of_mut("turns").iter_mut().for_each(exchange);
 }
 
 fn exchange(exchange: &mut Node) {
-    metrics(exchange.get_mut("evaluations"));
+    metrics(exchange.items_of_mut("evaluations"));
     for key in ["expected_tools", "assert", "mocks"] {
         exchange.get_mut(key).into_iter().for_each(keep_text);
     }
@@ -32,24 +31,27 @@ fn exchange(exchange: &mut Node) {
 
 /// Reads `execution.cache_directory` as `cache_dir`.
 pub(super) fn execution(file: &mut Node) {
-    let Some(execution) = file.get_mut("execution").filter(|block| block.entry("cache_dir").is_none()) else { return };
-    for entry in execution.entries_mut().into_iter().flatten().filter(|entry| &*entry.key == "cache_directory") {
+    if let Some(execution) = file.get_mut("execution")
+        && execution.entry("cache_dir").is_none()
+        && let Some(entries) = execution.entries_mut()
+        && let Some(entry) = entries.iter_mut().find(|it| &*it.key == "cache_directory")
+    {
         entry.key = "cache_dir".into();
     }
 }
 
-fn metrics(list: Option<&mut Node>) {
-    for metric in list.into_iter().flat_map(Node::items_mut).filter(|metric| metric.get("type").is_none()) {
-        let kind =
-            METRIC_TYPES.iter().find(|(key, _)| metric.entry(key).is_some()).map_or("standard", |(_, kind)| kind);
-        metric.set("type", Node::scalar(metric.at.clone(), Scalar::plain(kind)));
+fn metrics(list: &mut [Node]) {
+    for metric in list.iter_mut().filter(|it| it.get("type").is_none()) {
+        let mut types = METRIC_TYPES.iter();
+        let found = types.find(|(key, _)| metric.entry(key).is_some());
+        metric.set_text("type", found.map_or("standard", |(_, kind)| kind));
     }
 }
 
 /// Inside free-form values, marks what can only be text: a matcher's operand, and the
 /// choices of a string schema, where `[yes, no]` are not booleans.
 fn keep_text(node: &mut Node) {
-    let is_string_schema = node.get("type").and_then(Node::text) == Some("string");
+    let is_string_schema = node.text_of("type") == Some("string");
     for entry in node.entries_mut().into_iter().flatten() {
         match &*entry.key {
             "fuzzy" | "regex" => quote(&mut entry.value),

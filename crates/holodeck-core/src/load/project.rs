@@ -5,7 +5,6 @@ use serde_json::Value;
 use super::document::Document;
 use super::node::Node;
 use super::prompt::Prompt;
-use super::scalar::Scalar;
 use super::secrets::Secrets;
 use super::{cases_file, de, json, layers, normalize, yaml};
 use crate::agent::{Agent, ModelConfig, SchemaSource, Tool};
@@ -84,7 +83,9 @@ impl Project {
 
     fn read_files(&mut self, folder: &Path, secrets: &mut Secrets) -> Result<(), LoadError> {
         let known_secrets = secrets.len();
-        if let Some(file) = self.agent.test_cases_file.as_ref().filter(|_| self.is_known("test_cases_file")) {
+        if let Some(file) = &self.agent.test_cases_file
+            && self.is_known("test_cases_file")
+        {
             self.document.check(|check| {
                 if !self.agent.test_cases.is_empty() {
                     check.error("test_cases_file", "cannot stand beside `test_cases`; keep one");
@@ -94,33 +95,37 @@ impl Project {
             self.agent.test_cases = cases.map_err(|error| self.blame("test_cases_file", error))?;
         }
         if self.agent.test_cases.len() > crate::MAX_CASES {
-            return Err(cases_file::too_many(self.document.root.locate("test_cases").1));
+            let at = self.document.root.locate("test_cases");
+            return Err(cases_file::too_many(at));
         }
         let warnings = self.document.check(|check| self.agent.check(check))?;
         self.document.warnings.extend(warnings);
 
         if self.is_known("instructions.file") {
-            let prompt = Prompt::read(&self.agent.instructions, folder, &mut self.document.warnings);
+            let warnings = &mut self.document.warnings;
+            let prompt = Prompt::read(&self.agent.instructions, folder, warnings);
             self.prompt = prompt.map_err(|error| self.blame("instructions.file", error))?;
         }
-        if let Some(source) = self.agent.response_format.as_ref().filter(|_| self.is_known("response_format")) {
-            self.response_format =
-                Some(self.read_schema(source).map_err(|error| self.blame("response_format", error))?);
+        if let Some(source) = &self.agent.response_format
+            && self.is_known("response_format")
+        {
+            let schema = self.read_schema(source);
+            self.response_format = Some(schema.map_err(|it| self.blame("response_format", it))?);
         }
-        for tool in &self.agent.tools {
+        for server in self.agent.mcp_servers() {
+            let file = server.env_file.as_ref().map(|file| folder.join(file));
             // A missing file is reported when its server is started; it is rarely committed.
-            if let Tool::Mcp(server) = tool
-                && let Some(file) = server.env_file.as_ref().map(|file| folder.join(file)).filter(|file| file.exists())
-            {
+            if let Some(file) = file.filter(|file| file.exists()) {
                 let (variables, warnings) = read_dotenv(&file, &self.env)?;
                 variables.iter().for_each(|(name, value)| secrets.add_named(name, value));
                 self.document.warnings.extend(warnings);
             }
         }
-        let of_turns =
-            self.agent.test_cases.iter().flat_map(|case| case.turns.iter().flatten()).map(|turn| &turn.files);
-        let files = self.agent.test_cases.iter().map(|case| &case.files).chain(of_turns).flatten();
-        files.filter_map(|file| file.url.as_ref()).for_each(|url| secrets.add_named("url", url));
+        for case in &self.agent.test_cases {
+            let of_turns = case.turns.iter().flatten().flat_map(|turn| &turn.files);
+            let urls = case.files.iter().chain(of_turns).flat_map(|file| &file.url);
+            urls.for_each(|url| secrets.add_named("url", url));
+        }
         if secrets.len() > known_secrets {
             self.document.redactor = secrets.redactor();
         }
@@ -128,32 +133,30 @@ impl Project {
     }
 
     fn is_known(&self, path: &str) -> bool {
-        self.document.unset.iter().all(|variable| variable.path != path)
+        self.document.unset.iter().all(|it| it.path != path)
     }
 
     /// Moves an error about a file as a whole to the key that names that file.
     fn blame(&self, key: &str, mut error: LoadError) -> LoadError {
-        for diagnostic in error.0.iter_mut().filter(|diagnostic| diagnostic.location.line == 0) {
+        for diagnostic in error.0.iter_mut().filter(|it| it.location.line == 0) {
             let message = format!("`{key}` names {diagnostic}");
-            *diagnostic = Diagnostic::new(self.document.root.locate(key).1, message);
+            *diagnostic = Diagnostic::new(self.document.root.locate(key), message);
         }
         error
     }
 
-    /// The text of a file that the agent names.
+    /// `file` is a path from the agent's folder.
     #[doc(hidden)]
     pub fn read_text(&self, file: &Path) -> Result<String, LoadError> {
         text_file::read_text(&self.path.with_file_name("").join(file))
     }
 
-    /// The schema that `source` holds or names.
-    #[doc(hidden)]
-    pub fn read_schema(&self, source: &SchemaSource) -> Result<Value, LoadError> {
+    pub(crate) fn read_schema(&self, source: &SchemaSource) -> Result<Value, LoadError> {
         match source {
             SchemaSource::Inline(schema) => Ok(Value::Object((**schema).clone())),
             SchemaSource::File(file) => {
-                let path = self.path.with_file_name("").join(file);
-                let node = json::parse(&self.read_text(file)?, &Location::whole(&path), None, &mut Vec::new())?;
+                let at = Location::whole(&self.path.with_file_name("").join(file));
+                let node = json::parse(&self.read_text(file)?, &at, None, &mut Vec::new())?;
                 de::read(&node, "").map(Value::Object)
             }
         }
@@ -185,16 +188,13 @@ impl Project {
     /// with the `embedding_model` and `embedding_dimensions` of its tools.
     #[doc(hidden)]
     pub fn embedder_config(&self, notices: Notices) -> EmbedderConfig {
-        let Agent { embedding_provider, model, tools, .. } = &self.agent;
-        let mut config =
-            EmbedderConfig::new(self.helper_config(embedding_provider.as_ref().unwrap_or(model), "", notices));
+        let (block, tools) = (self.agent.embedding_provider.as_ref(), &self.agent.tools);
         let of_tools = tools.iter().find_map(Tool::embedding_model);
-        config.model = of_tools.or(embedding_provider.as_ref().map(|block| &*block.name)).map(str::to_owned);
-        config.dimensions = tools.iter().find_map(|tool| match tool {
-            Tool::Vectorstore(tool) => tool.embedding_dimensions,
-            _ => None,
-        });
-        config
+        EmbedderConfig {
+            connection: self.helper_config(block.unwrap_or(&self.agent.model), "", notices),
+            model: of_tools.or(block.map(|it| &*it.name)).map(str::to_owned),
+            dimensions: tools.iter().find_map(Tool::embedding_dimensions),
+        }
     }
 
     /// What a backend that serves the agent, such as a judge, is built from. It has none
@@ -226,16 +226,14 @@ impl Project {
 
 fn replace_model(root: &mut Node, provider: &str, name: &str) {
     let Some(model) = root.get_mut("model") else { return };
-    let is = |key, value: &str| model.get(key).and_then(Node::text).is_some_and(|old| old.eq_ignore_ascii_case(value));
-    let (same_provider, same_name) = (is("provider", provider), is("name", name));
-    model.entries_mut().into_iter().for_each(|entries| {
-        entries.retain(|entry| match &*entry.key {
-            "endpoint" | "api_key" | "api_version" | "auth_provider" | "api" | "options" => same_provider,
-            "pricing" => same_provider && same_name,
-            _ => true,
-        });
-    });
-    for (key, value) in [("provider", provider), ("name", name)] {
-        model.set(key, Node::scalar(model.at.clone(), Scalar::quoted(value)));
+    let is_new = |old: Option<&str>, new| !old.is_some_and(|old| old.eq_ignore_ascii_case(new));
+    if is_new(model.text_of("provider"), provider) {
+        for key in ["endpoint", "api_key", "api_version", "auth_provider", "api", "options", "pricing"] {
+            model.remove(key);
+        }
+    } else if is_new(model.text_of("name"), name) {
+        model.remove("pricing");
     }
+    model.set_text("provider", provider);
+    model.set_text("name", name);
 }

@@ -2,8 +2,6 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::node::{Kind, Node};
-use super::scalar::Scalar;
 use super::{de, yaml};
 use crate::agent::Instructions;
 use crate::{Diagnostic, LoadError, Location, text_file};
@@ -38,14 +36,15 @@ impl Prompt {
         let text = text_file::read_text(&file)?;
         let origin = Location::whole(&file);
         if text.trim().is_empty() {
-            return Err(LoadError::new(&origin, "the instructions file is empty; write the system prompt in it"));
+            return Err(origin.error("the instructions file is empty; write the system prompt in it"));
         }
         let mut prompt = Self { text, file: Some(file), ..Self::default() };
         if let Some((header, body_start)) = split_front_matter(&prompt.text) {
             match read_front_matter(header, &origin.at(1, 0), warnings) {
                 Ok(front_matter) => (prompt.front_matter, prompt.body_start) = (front_matter, body_start),
                 Err(_) => {
-                    warnings.push(Diagnostic::new(&origin, "the front matter is not a YAML map; it is read as text"))
+                    let message = "the front matter is not a YAML map; it is read as text";
+                    warnings.push(Diagnostic::new(&origin, message));
                 }
             }
         }
@@ -73,8 +72,8 @@ fn read_front_matter(
 ) -> Result<Map<String, Value>, LoadError> {
     let mut node = yaml::parse(header, origin, None, warnings)?;
     // Version 1.10 is not version 1.1.
-    if let Some(Node { kind: Kind::Scalar(version), .. }) = node.get_mut("version").filter(|node| !node.is_null()) {
-        *version = Scalar::quoted(&version.text);
+    if let Some(version) = node.text_of("version").map(str::to_owned) {
+        node.set_text("version", &version);
     }
     de::read(&node, "")
 }

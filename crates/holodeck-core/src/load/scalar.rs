@@ -47,8 +47,13 @@ impl Scalar {
         self.references.as_deref().map_or(&self.text, |(_, text)| text)
     }
 
+    pub(super) fn unset_variables(&self) -> impl Iterator<Item = &String> {
+        let unset = self.references().iter().filter(|it| it.value.is_none());
+        unset.map(|reference| &reference.name)
+    }
+
     pub(super) fn has_unset_variable(&self) -> bool {
-        self.references().iter().any(|reference| reference.value.is_none())
+        self.unset_variables().next().is_some()
     }
 
     /// A variable's value is never null, even an empty one: it cannot remove a key.
@@ -84,6 +89,15 @@ impl Scalar {
         }
     }
 
+    /// The value, where a whole number is expected.
+    pub(super) fn as_integer(&self) -> Option<i128> {
+        // `2.000` is two thousand in much of the world.
+        let (_, decimals) = self.text.trim().rsplit_once('.').unwrap_or_default();
+        let number = self.as_number().filter(|_| decimals.len() != 3)?;
+        let float = number.as_f64().filter(|value| value.fract() == 0.0);
+        number.as_i128().or(float.map(|value| value as i128))
+    }
+
     /// The value, where a number is expected. It is always finite.
     pub(super) fn as_number(&self) -> Option<Number> {
         let text = self.text.trim();
@@ -91,7 +105,8 @@ impl Scalar {
             return None;
         }
         let text = text.replace('_', "");
-        let whole = || text.parse::<u64>().map(Number::from).or_else(|_| text.parse::<i64>().map(Number::from));
-        whole().ok().or_else(|| Number::from_f64(text.parse().ok()?))
+        let unsigned = text.parse::<u64>().ok().map(Number::from);
+        let whole = unsigned.or_else(|| text.parse::<i64>().ok().map(Number::from));
+        whole.or_else(|| Number::from_f64(text.parse().ok()?))
     }
 }

@@ -14,7 +14,8 @@ pub fn agent_schema() -> Value {
     schema["title"] = "HoloDeck agent".into();
     schema["definitions"]["ModelConfig"]["required"] = json!(["provider"]);
     if let Some(Value::Array(metrics)) = schema.pointer_mut("/definitions/Metric/oneOf") {
-        for required in metrics.iter_mut().filter_map(|metric| metric.get_mut("required")?.as_array_mut()) {
+        let lists = metrics.iter_mut().filter_map(|it| it.get_mut("required"));
+        for required in lists.filter_map(Value::as_array_mut) {
             required.retain(|key| key != "type");
         }
     }
@@ -28,7 +29,8 @@ pub fn agent_schema() -> Value {
 }
 
 fn strict_schema() -> Value {
-    SchemaSettings::draft07().into_generator().into_root_schema_for::<Agent>().to_value()
+    let generator = SchemaSettings::draft07().into_generator();
+    generator.into_root_schema_for::<Agent>().to_value()
 }
 
 fn loosen(schema: &mut Value) {
@@ -40,7 +42,9 @@ fn loosen(schema: &mut Value) {
     if keywords.get("format").is_some_and(Value::is_string) {
         keywords.shift_remove("format");
     }
-    keywords.iter_mut().filter(|(key, _)| *key != "default").for_each(|(_, child)| loosen(child));
+    for (_, child) in keywords.iter_mut().filter(|(key, _)| *key != "default") {
+        loosen(child);
+    }
     let mut types = match keywords.get("type") {
         Some(Value::Array(types)) => types.clone(),
         Some(one @ Value::String(_)) => vec![one.clone()],
@@ -70,15 +74,20 @@ pub(super) fn homes_of(key: &str) -> Vec<String> {
     find(&root, &root, "", key, &mut homes);
     homes.sort_by_key(|path| path.matches('.').count() + usize::from(!path.is_empty()));
     homes.dedup();
-    let phrase = |path: &String| if path.is_empty() { "at the top level".into() } else { format!("under `{path}`") };
+    let phrase = |path: &String| match path.as_str() {
+        "" => "at the top level".into(),
+        path => format!("under `{path}`"),
+    };
     homes.iter().take(3).map(phrase).collect()
 }
 
 fn find(root: &Value, schema: &Value, path: &str, key: &str, homes: &mut Vec<String>) {
-    if let Some(target) = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.get(1..)?)) {
+    let reference = schema["$ref"].as_str();
+    if let Some(target) = reference.and_then(|it| root.pointer(it.get(1..)?)) {
         find(root, target, path, key, homes);
     }
-    for choice in ["allOf", "anyOf", "oneOf"].iter().filter_map(|keyword| schema[keyword].as_array()).flatten() {
+    let choices = ["allOf", "anyOf", "oneOf"].map(|keyword| schema[keyword].as_array());
+    for choice in choices.into_iter().flatten().flatten() {
         find(root, choice, path, key, homes);
     }
     if let Some(item) = schema.get("items") {
@@ -88,6 +97,7 @@ fn find(root: &Value, schema: &Value, path: &str, key: &str, homes: &mut Vec<Str
         if name == key {
             homes.push(path.to_owned());
         }
-        find(root, property, format!("{path}.{name}").trim_start_matches('.'), key, homes);
+        let path = format!("{path}.{name}");
+        find(root, property, path.trim_start_matches('.'), key, homes);
     }
 }

@@ -63,21 +63,31 @@ impl Secrets {
             word.len() >= 12 && word.contains(|c: char| c.is_ascii_digit()) && word.contains(char::is_alphabetic)
         };
         for word in text.split([',', ';', '=', ':', ' ', '\n']).filter(is_token) {
-            self.0.entry(word.to_owned()).or_insert_with(|| MASK.to_owned());
+            self.add_if_new(word, MASK);
         }
     }
 
+    fn add_if_new(&mut self, secret: &str, mask: &str) {
+        self.0.entry(secret.into()).or_insert_with(|| mask.into());
+    }
+
     pub(super) fn add_tree(&mut self, root: &Node) {
-        for entry in root.entries().iter().filter(|entry| !DATA_KEYS.contains(&&*entry.key)) {
-            self.add_block(&entry.key, &entry.value);
+        for entry in root.entries() {
+            if !DATA_KEYS.contains(&&*entry.key) {
+                self.add_block(&entry.key, &entry.value);
+            }
         }
-        root.get("test_cases").into_iter().flat_map(Node::items).for_each(|case| self.add_case(case));
+        for case in root.items_of("test_cases") {
+            self.add_case(case);
+        }
     }
 
     /// A case is data, but for its own judges and graders.
     pub(super) fn add_case(&mut self, case: &Node) {
-        let exchanges = case.get("turns").into_iter().flat_map(Node::items).chain([case]);
-        exchanges.filter_map(|it| it.get("evaluations")).for_each(|metrics| self.add_block("evaluations", metrics));
+        let exchanges = case.items_of("turns").iter().chain([case]);
+        for metrics in exchanges.filter_map(|it| it.get("evaluations")) {
+            self.add_block("evaluations", metrics);
+        }
     }
 
     fn add_block(&mut self, key: &str, block: &Node) {
@@ -100,17 +110,18 @@ impl Secrets {
         }
         let is_connection = keys.iter().any(|key| CONNECTION_KEYS.contains(key));
         // An endpoint's host has to show in errors, but its path may hold a token.
-        let endpoint_path = scalar.text.splitn(4, '/').nth(3).filter(|_| key == "endpoint").unwrap_or_default();
+        let endpoint = if key == "endpoint" { &*scalar.text } else { "" };
+        let endpoint_path = endpoint.splitn(4, '/').nth(3).unwrap_or_default();
         for Reference { name, value } in scalar.references() {
             let is_secret =
                 |value: &&String| is_connection && !Path::new(value).exists() || endpoint_path.contains(*value);
             if let Some(value) = value.as_ref().filter(is_secret) {
-                self.0.entry(value.clone()).or_insert_with(|| format!("${{{name}}}"));
+                self.add_if_new(value, &format!("${{{name}}}"));
             }
         }
         if is_connection {
             for secret in named_values(&scalar.text).filter(|value| !is_path(value)) {
-                self.0.entry(secret.to_owned()).or_insert_with(|| MASK.to_owned());
+                self.add_if_new(secret, MASK);
             }
         }
         if keys.contains(&"headers") {
@@ -143,12 +154,16 @@ impl Secrets {
 
     fn add(&mut self, secret: &str) {
         // A server may echo the token of `Bearer TOKEN` alone.
-        let token = secret.trim().split_once(' ').filter(|(_, token)| !token.contains(' ')).map(|(_, token)| token);
-        // What a URL escapes reaches the server, and comes back, unescaped.
-        let unescaped = percent_decode_str(secret).decode_utf8().ok();
-        for text in [Some(secret), token, unescaped.as_deref()].into_iter().flatten() {
-            self.0.insert(text.to_owned(), MASK.to_owned());
+        if let Some((_, token)) = secret.trim().split_once(' ')
+            && !token.contains(' ')
+        {
+            self.0.insert(token.to_owned(), MASK.to_owned());
         }
+        // What a URL escapes reaches the server, and comes back, unescaped.
+        if let Ok(unescaped) = percent_decode_str(secret).decode_utf8() {
+            self.0.insert(unescaped.into_owned(), MASK.to_owned());
+        }
+        self.0.insert(secret.to_owned(), MASK.to_owned());
     }
 
     pub(super) fn len(&self) -> usize {

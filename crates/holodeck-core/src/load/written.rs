@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::document::Document;
-use super::node::{Kind, Node};
+use super::node::{Entry, Kind, Node};
 use super::scalar::Scalar;
 
 /// Whether `${VAR}` stands for its value.
@@ -18,14 +18,22 @@ pub enum Variables {
 impl Document {
     /// Every top-level key but `test_cases`. The values may hold secrets.
     pub fn written_settings(&self, variables: Variables) -> Map<String, Value> {
-        let entries = self.root.entries().iter().filter(|entry| &*entry.key != "test_cases");
-        entries.map(|entry| (entry.key.to_string(), entry.value.to_json(variables))).collect()
+        let mut settings = Map::new();
+        for Entry { key, value, .. } in self.root.entries() {
+            if &**key != "test_cases" {
+                settings.insert(key.to_string(), value.to_json(variables));
+            }
+        }
+        settings
     }
 
     /// The case at `index`, unless it is a row that has no setting with a default.
     pub fn written_case(&self, index: usize) -> Option<Value> {
-        let case = self.root.get("test_cases")?.items().get(index).filter(|case| !case.is_null())?;
-        case.text().map_or_else(|| Some(case.to_json(Variables::Expanded)), |row| serde_json::from_str(row).ok())
+        let case = self.root.items_of("test_cases").get(index)?;
+        match case.text() {
+            Some(row) => serde_json::from_str(row).ok(),
+            None => (!case.is_null()).then(|| case.to_json(Variables::Expanded)),
+        }
     }
 }
 
@@ -33,11 +41,12 @@ impl Node {
     /// What is kept of a row of a cases file, which may have a million: its line, and if it
     /// can have settings, its JSON text.
     pub(super) fn condensed(self) -> Self {
-        if ["evaluations", "simulated_user", "turns"].iter().any(|key| self.get(key).is_some()) {
-            Self::scalar(self.at.clone(), Scalar::quoted(&self.to_json(Variables::Expanded).to_string()))
-        } else {
-            Self::null(self.at)
+        let with_settings = ["evaluations", "simulated_user", "turns"];
+        if with_settings.iter().all(|key| self.get(key).is_none()) {
+            return Self::null(self.at);
         }
+        let json = self.to_json(Variables::Expanded).to_string();
+        Self::scalar(self.at, Scalar::quoted(&json))
     }
 
     fn to_json(&self, variables: Variables) -> Value {
@@ -51,9 +60,10 @@ impl Node {
                     Variables::Unset => scalar.unexpanded(),
                 };
                 // Only where nothing is lost: as text, `1.10` is not `1.1`.
-                let typed = scalar.is_plain.then(|| text.parse::<Value>().ok()).flatten();
-                let is_same = |value: &Value| (value.is_number() || value.is_boolean()) && *value.to_string() == *text;
-                typed.filter(is_same).unwrap_or_else(|| text.into())
+                match scalar.is_plain.then(|| text.parse::<Value>()) {
+                    Some(Ok(typed @ (Value::Number(_) | Value::Bool(_)))) if *typed.to_string() == *text => typed,
+                    _ => text.into(),
+                }
             }
         }
     }

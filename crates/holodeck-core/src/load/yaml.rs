@@ -42,7 +42,7 @@ pub(super) fn parse(
             if root.is_null() {
                 root = document;
             } else if !document.is_null() {
-                return Err(LoadError::new(&document.at, "a second YAML document starts here; remove the `---`"));
+                return Err(document.at.error("a second YAML document starts here; remove the `---`"));
             }
         }
     }
@@ -88,21 +88,22 @@ impl<'a> Reader<'a> {
     fn refusal(&self, error: &ScanError) -> LoadError {
         let (at, cause) = (self.location(error.marker()), error.info());
         if matches!(error.kind(), ErrorKind::RecursionLimitExceeded) {
-            return LoadError::new(&at, too_deep());
+            return at.error(too_deep());
         }
         // The parser may blame the value before the line with the tab.
-        let mut from_there = self.text.lines().skip(error.marker().line().saturating_sub(1));
+        let above = error.marker().line().saturating_sub(1);
+        let mut from_there = self.text.lines().skip(above);
         match from_there.position(|line| line.trim_start_matches(' ').starts_with('\t')) {
             Some(below) if cause.contains("tab") => {
-                LoadError::new(&at.at(at.line as usize + below, 0), "YAML cannot be indented with tabs; use spaces")
+                at.at(at.line as usize + below, 0).error("YAML cannot be indented with tabs; use spaces")
             }
-            _ if is_fenced(self.text) => LoadError::new(&at, FENCED),
+            _ if is_fenced(self.text) => at.error(FENCED),
             _ if self.text.contains(":\u{a0}") || self.text.contains("\n\u{a0}") => {
-                LoadError::new(&at, "this is not valid YAML; the file has no-break spaces (U+00A0) where spaces belong")
+                at.error("this is not valid YAML; the file has no-break spaces (U+00A0) where spaces belong")
             }
             _ => {
                 let fix = "check the indentation, and quote text that has `: ` or starts with a symbol";
-                LoadError::new(&at, format!("this is not valid YAML: {cause}; {fix}"))
+                at.error(format!("this is not valid YAML: {cause}; {fix}"))
             }
         }
     }
@@ -121,19 +122,21 @@ impl<'a> Reader<'a> {
 
     fn node(&mut self, event: Event<'a>, at: Location, depth: usize) -> Result<(Node, Size), LoadError> {
         if let Some(tag) = event.tag().filter(|tag| tag.is_custom()) {
-            let message = format!("`{}` is read as a YAML tag; put the value in quotes", tag.original());
-            return Err(LoadError::new(&at, message));
+            let tag = tag.original();
+            let message = format!("`{tag}` is read as a YAML tag; put the value in quotes");
+            return Err(at.error(message));
         }
         let mut size = Size::EMPTY_COLLECTION;
         let node = match &event {
             Event::Alias { anchor_id, .. } => return self.alias(*anchor_id, &at, depth),
             Event::Scalar { value, style, tag, .. } => {
                 let is_text = tag.as_ref().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
-                let scalar = self.scalar(value, matches!(style, ScalarStyle::Plain { .. }) && !is_text);
-                size = Size { nodes: 1, bytes: scalar.text.len(), depth: 0 };
+                let is_plain = matches!(style, ScalarStyle::Plain { .. }) && !is_text;
+                let scalar = self.scalar(value, is_plain);
+                (size.bytes, size.depth) = (scalar.text.len(), 0);
                 Node::scalar(at, scalar)
             }
-            _ if depth >= MAX_DEPTH => return Err(LoadError::new(&at, too_deep())),
+            _ if depth >= MAX_DEPTH => return Err(at.error(too_deep())),
             Event::SequenceStart { .. } => {
                 let items = std::iter::from_fn(|| self.child(depth, &mut size).transpose());
                 Node::list(at, items.collect::<Result<_, _>>()?)
@@ -157,15 +160,15 @@ impl<'a> Reader<'a> {
 
     fn alias(&mut self, anchor: usize, at: &Location, depth: usize) -> Result<(Node, Size), LoadError> {
         let Some((node, size)) = self.anchors.get(&anchor).cloned() else {
-            return Err(LoadError::new(at, "this alias is inside the value that it refers to"));
+            return Err(at.error("this alias is inside the value that it refers to"));
         };
         self.aliased.add_child(size);
         if self.aliased.nodes > MAX_ALIASED_NODES || self.aliased.bytes > MAX_ALIASED_BYTES {
             let message = "aliases expand past the limit of 1,000,000 values or 128 MiB; use fewer or smaller ones";
-            return Err(LoadError::new(at, message));
+            return Err(at.error(message));
         }
         if depth + size.depth > MAX_DEPTH {
-            return Err(LoadError::new(at, too_deep()));
+            return Err(at.error(too_deep()));
         }
         Ok((node, size))
     }
@@ -177,18 +180,16 @@ impl<'a> Reader<'a> {
             let Some(value) = self.child(depth, size)? else { break };
             let Kind::Scalar(name) = key.kind else {
                 let message = "a key must be text; if this is a value that starts with `{`, put it in quotes";
-                return Err(LoadError::new(&key.at, message));
+                return Err(key.at.error(message));
             };
-            if let Some(variable) = name.references().iter().find(|reference| reference.value.is_none()) {
-                return Err(LoadError::new(
-                    &key.at,
-                    format!("this key uses `${{{}}}`, which is not set", variable.name),
-                ));
+            if let Some(unset) = name.unset_variables().next() {
+                let message = format!("this key uses `${{{unset}}}`, which is not set");
+                return Err(key.at.error(message));
             }
             if name.is_plain && &*name.text == "<<" {
                 let sources = if let Kind::List(maps) = &value.kind { maps.to_vec() } else { vec![value] };
-                if sources.iter().any(|source| !matches!(source.kind, Kind::Map(_))) {
-                    return Err(LoadError::new(&key.at, "`<<` takes a map or a list of maps"));
+                if !sources.iter().all(|it| matches!(it.kind, Kind::Map(_))) {
+                    return Err(key.at.error("`<<` takes a map or a list of maps"));
                 }
                 if !merged.is_empty() {
                     let message = "`<<` is already set, and this one wins; write `<<: [*a, *b]`";
@@ -196,7 +197,7 @@ impl<'a> Reader<'a> {
                 }
                 merged.splice(..0, sources);
             } else {
-                entries.insert(Entry { key: name.text, key_at: key.at, value }, self.warnings)?;
+                entries.insert(Entry::new(name.text, key.at, value), self.warnings)?;
             }
         }
         for entry in merged.iter().flat_map(Node::entries) {
@@ -222,11 +223,12 @@ impl Entries {
             | "regex" | "json_schema" => "what it holds there would be lost; list both under one key",
             _ => {
                 // Any key may begin a check whose `- ` was forgotten.
-                warnings.push(Diagnostic::weak(&at, format!("{twice}; only this later value counts")));
+                let message = format!("{twice}; only this later value counts");
+                warnings.push(Diagnostic::weak(&at, message));
                 return Ok(());
             }
         };
-        Err(LoadError::new(&at, format!("{twice}, so {fix}")))
+        Err(at.error(format!("{twice}, so {fix}")))
     }
 
     pub(super) fn finish(self) -> Vec<Entry> {

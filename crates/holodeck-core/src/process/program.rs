@@ -1,6 +1,7 @@
 //! A program that the user has named: a tool, a grader or an MCP server. No shell is involved.
 
 use std::collections::BTreeMap;
+use std::env::consts::EXE_EXTENSION;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -18,12 +19,10 @@ use crate::{Environment, Secret};
 const INTERPRETERS: [&str; 10] = ["python", "uv", "node", "deno", "bun", "sh", "bash", "ruby", "perl", "php"];
 const SCRIPT_EXTENSIONS: [&str; 9] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl", "php"];
 
-/// A program to run.
 #[derive(Clone)]
 pub struct Program {
     /// A name on `PATH`, or a path from `folder`.
     pub command: PathBuf,
-    /// Its arguments.
     pub args: Vec<OsString>,
     /// Its whole environment.
     pub env: BTreeMap<String, String>,
@@ -31,8 +30,6 @@ pub struct Program {
     pub folder: PathBuf,
 }
 
-/// A program that has started, and its three streams.
-#[allow(missing_docs, reason = "each is what its type says")]
 pub struct Running {
     pub child: Child,
     pub group: Group,
@@ -41,8 +38,6 @@ pub struct Running {
     pub stderr: ChildStderr,
 }
 
-/// A program that has ended.
-#[allow(missing_docs, reason = "each is what its name says")]
 pub struct Finished {
     pub status: ExitStatus,
     pub stdout: String,
@@ -55,13 +50,10 @@ pub enum ProgramError {
     /// It could not be started, and this is the fix.
     #[error("`{0}` could not be run: {1}. {2}")]
     Start(PathBuf, io::Error, &'static str),
-    /// It is an interpreter, and its script is not there.
     #[error("`{0}` has no script `{1}` to run; correct `args`")]
     NoScript(PathBuf, String),
-    /// It ran out of time.
     #[error("`{0}` did not finish in {1} s, and was killed; raise its `timeout`")]
     Timeout(PathBuf, f64),
-    /// It wrote too much.
     #[error("`{0}` printed more than {1} MiB, and was killed")]
     TooMuchOutput(PathBuf, usize),
 }
@@ -80,14 +72,18 @@ impl Program {
     /// Runs in `folder`, with `variables` added to its environment.
     #[must_use]
     pub fn in_folder(mut self, folder: &Path, variables: &IndexMap<String, Secret>) -> Self {
-        self.env.extend(variables.iter().map(|(name, value)| (name.clone(), value.expose().to_owned())));
-        Self { folder: folder.to_owned(), ..self }
+        for (name, value) in variables {
+            self.env.insert(name.clone(), value.expose().to_owned());
+        }
+        self.folder = folder.to_owned();
+        self
     }
 
     /// Starts it in a process group of its own.
     pub fn spawn(&self) -> Result<Running, ProgramError> {
         let mut command = Command::new(self.path());
-        command.args(&self.args).env_clear().envs(&self.env).current_dir(self.folder.join("."));
+        command.args(&self.args).current_dir(self.folder.join("."));
+        command.env_clear().envs(&self.env);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (mut child, group) = Group::spawn(&mut command, None).map_err(|error| self.cannot_start(error))?;
         match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
@@ -104,11 +100,9 @@ impl Program {
         tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
         let read = async {
             let mut bytes = Vec::new();
-            stdout
-                .take(max_bytes as u64 + 1)
-                .read_to_end(&mut bytes)
-                .await
-                .map_err(|error| self.cannot_start(error))?;
+            let mut stdout = stdout.take(max_bytes as u64 + 1);
+            let read = stdout.read_to_end(&mut bytes).await;
+            read.map_err(|error| self.cannot_start(error))?;
             if bytes.len() > max_bytes {
                 return Err(ProgramError::TooMuchOutput(self.command.clone(), max_bytes >> 20));
             }
@@ -131,17 +125,21 @@ impl Program {
 
     /// The file that would be started, or why it would not work, as far as that shows without trying.
     pub fn locate(&self) -> Result<PathBuf, ProgramError> {
-        let search = self.env.iter().find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
-        // Joining an absolute path to a folder gives that path.
-        let files: Vec<_> = std::env::split_paths(search.map_or("/bin:/usr/bin", |(_, folders)| folders))
-            .map(|folder| self.folder.join(folder).join(self.path()))
-            .flat_map(|file| [file.with_added_extension(std::env::consts::EXE_EXTENSION), file])
-            .filter(|file| file.is_file())
-            .collect();
-        let cause = if files.is_empty() { ErrorKind::NotFound } else { ErrorKind::PermissionDenied };
-        let found =
-            files.into_iter().find(|file| is_executable(file)).ok_or_else(|| self.cannot_start(cause.into()))?;
-        self.check_script().map(|()| found)
+        let mut variables = self.env.iter();
+        let search = variables.find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
+        let mut cause = ErrorKind::NotFound;
+        for folder in std::env::split_paths(search.map_or("/bin:/usr/bin", |(_, all)| all)) {
+            // Joining an absolute path to a folder gives that path.
+            let file = self.folder.join(folder).join(self.path());
+            let names = [file.with_added_extension(EXE_EXTENSION), file];
+            for file in names.into_iter().filter(|file| file.is_file()) {
+                if is_executable(&file) {
+                    return self.check_script().map(|()| file);
+                }
+                cause = ErrorKind::PermissionDenied;
+            }
+        }
+        Err(self.cannot_start(cause.into()))
     }
 
     /// `command`, made absolute unless it is a bare name.
@@ -151,11 +149,12 @@ impl Program {
 
     /// An interpreter exits for a missing script just as a script does for an error.
     fn check_script(&self) -> Result<(), ProgramError> {
-        let name = self.command.file_stem().unwrap_or_default().to_string_lossy();
+        let stem = self.command.file_stem().unwrap_or_default();
+        let name = stem.to_string_lossy();
         let is_interpreter = INTERPRETERS.contains(&name.trim_end_matches(char::is_numeric));
         // After most options the code comes from elsewhere, as with `-c` and `--directory`.
-        let mut args =
-            self.args.iter().filter_map(|arg| arg.to_str()).take_while(|arg| *arg == "-u" || !arg.starts_with('-'));
+        let args = self.args.iter().filter_map(|arg| arg.to_str());
+        let mut args = args.take_while(|arg| *arg == "-u" || !arg.starts_with('-'));
         let script = args.find(|arg| arg.rsplit_once('.').is_some_and(|(_, end)| SCRIPT_EXTENSIONS.contains(&end)));
         match script.filter(|script| is_interpreter && !script.contains("://") && !self.folder.join(script).exists()) {
             Some(script) => Err(ProgramError::NoScript(self.command.clone(), script.to_owned())),
@@ -175,11 +174,8 @@ impl Program {
             command if command.contains(' ') => "Give only the program as `command`, and the rest as `args`",
             _ => "Install it and put it on PATH, or correct `command`",
         };
-        ProgramError::Start(
-            self.command.clone(),
-            if is_missing { io::Error::other("it was not found") } else { error },
-            fix,
-        )
+        let cause = if is_missing { io::Error::other("it was not found") } else { error };
+        ProgramError::Start(self.command.clone(), cause, fix)
     }
 }
 

@@ -32,7 +32,8 @@ impl StderrTail {
         let bytes = self.0.borrow();
         let text = String::from_utf8_lossy(&bytes);
         // A line that lost its start could begin in the middle of a secret.
-        let lines: Vec<_> = text.trim_end().lines().skip(usize::from(bytes.len() == MAX_BYTES)).collect();
+        let cut_lines = usize::from(bytes.len() == MAX_BYTES);
+        let lines: Vec<_> = text.trim_end().lines().skip(cut_lines).collect();
         lines[lines.len().saturating_sub(count)..].join("\n")
     }
 }

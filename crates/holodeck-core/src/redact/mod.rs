@@ -98,7 +98,6 @@ impl Redactor {
         redactor
     }
 
-    /// A redactor that masks as much as `masking` says.
     #[doc(hidden)]
     #[must_use]
     pub fn masking(&self, masking: Masking) -> Self {

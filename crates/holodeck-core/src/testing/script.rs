@@ -1,7 +1,8 @@
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::{
@@ -42,24 +43,20 @@ impl Script {
 
     /// Adds answers after those that are left.
     pub fn extend(&self, answers: impl IntoIterator<Item = Answer>) {
-        self.state().answers.extend(answers);
+        self.0.lock().answers.extend(answers);
     }
 
     /// The answer to one model call. `request` is all that the model was given, as text in
     /// any form: a request body, a rendered prompt.
     pub fn answer(&self, request: impl Into<String>) -> Answer {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         state.requests.push(request.into());
         state.answers.pop_front().unwrap_or(Answer::Fail)
     }
 
     /// The requests so far.
     pub fn requests(&self) -> Vec<String> {
-        self.state().requests.clone()
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock().requests.clone()
     }
 }
 
@@ -89,7 +86,8 @@ impl ChatModel for ScriptedModel {
             }
             Answer::Calls(calls) => {
                 let call = |(index, (name, arguments)): (usize, (String, Value))| {
-                    ToolCall::new(format!("call_{}_{index}", request.messages.len()), name, arguments.to_string())
+                    let id = format!("call_{}_{index}", request.messages.len());
+                    ToolCall::new(id, name, arguments.to_string())
                 };
                 ModelReply::new("", calls.into_iter().enumerate().map(call).collect())
             }

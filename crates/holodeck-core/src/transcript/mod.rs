@@ -25,7 +25,7 @@ pub struct Transcript {
 }
 
 /// One input, and all that the agent said and did about it.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Turn {
     /// What the user said.
@@ -59,21 +59,7 @@ pub struct Turn {
 impl Turn {
     /// A turn of which only the input is known.
     pub fn new(input: impl Into<String>) -> Self {
-        Self {
-            input: input.into(),
-            attachments: Observed::Complete(Vec::new()),
-            reply: Observed::Missing,
-            truncated: false,
-            commentary: Observed::Missing,
-            tool_calls: Observed::Missing,
-            usage: Observed::Missing,
-            cost_usd: Observed::Missing,
-            duration: Observed::Missing,
-            duration_bound: None,
-            models: Vec::new(),
-            error: None,
-            messages: Vec::new(),
-        }
+        Self { input: input.into(), attachments: Observed::Complete(Vec::new()), ..Self::default() }
     }
 
     /// A turn in which the agent gave `reply`, and did and spent nothing else.
@@ -106,7 +92,8 @@ impl Turn {
             self.reply.make_partial();
         }
         for texts in [&mut self.commentary, &mut self.attachments] {
-            if texts.seen().into_iter().flatten().any(|text| has_mask(text)) {
+            let mut seen = texts.seen().into_iter().flatten();
+            if seen.any(|text| has_mask(text)) {
                 texts.make_partial();
             }
         }

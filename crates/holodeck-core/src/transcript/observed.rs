@@ -1,13 +1,14 @@
 /// A piece of evidence, and how much of it was seen.
 ///
 /// A check that something did not happen can pass only on [`Complete`](Self::Complete).
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Observed<T> {
     /// This is all of it.
     Complete(T),
     /// This much happened, and there may have been more.
     Partial(T),
     /// Nothing is known of it.
+    #[default]
     Missing,
 }
 
@@ -42,7 +43,7 @@ impl<T> Observed<T> {
 
     /// Stops claiming that this is all of it.
     pub fn make_partial(&mut self) {
-        *self = match std::mem::replace(self, Self::Missing) {
+        *self = match std::mem::take(self) {
             Self::Complete(value) => Self::Partial(value),
             other => other,
         };

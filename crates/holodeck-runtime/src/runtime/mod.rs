@@ -104,7 +104,7 @@ impl AgentRuntime {
             check_capabilities(project, &can, check);
             match project.response_format.as_ref().map(Schema::compile) {
                 Some(Ok(schema)) => response_format = Some(schema),
-                Some(Err(cause)) => check.error("response_format", cause),
+                Some(Err(cause)) => check.error("response_format", cause.to_string()),
                 None => {}
             }
         })?;

@@ -206,7 +206,7 @@ impl TurnTrace {
         let mut fitting: Vec<_> = state
             .tools
             .iter_mut()
-            .filter(|open| !open.is_claimed && open.call.parsed_arguments().as_ref() == Ok(arguments))
+            .filter(|open| !open.is_claimed && open.call.parsed_arguments().is_ok_and(|it| it == *arguments))
             .collect();
         fitting.sort_by_key(|open| open.call.name != tool.name && Some(bare_tool_name(&open.call.name)) != own_name);
         let open = fitting.into_iter().next()?;

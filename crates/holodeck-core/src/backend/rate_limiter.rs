@@ -1,6 +1,7 @@
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep_until};
 
@@ -19,7 +20,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 /// How fast the calls of a run go to one model. When the provider asks for fewer, all calls
 /// pause and half as many run at once. Each round of answers then lets one more through.
 #[derive(Debug)]
-pub struct Pace {
+pub struct RateLimiter {
     state: Mutex<State>,
     line: tokio::sync::Mutex<()>,
     freed: Notify,
@@ -38,14 +39,14 @@ struct State {
 }
 
 /// The right to have one call in flight.
-pub struct PaceSlot {
-    pace: Arc<Pace>,
+pub struct RatePermit {
+    limiter: Arc<RateLimiter>,
     round: u64,
     refusals: u32,
 }
 
-impl Pace {
-    /// A pace that holds nothing back until a call is refused.
+impl RateLimiter {
+    /// It holds nothing back until a call is refused.
     pub fn new(notices: Notices) -> Self {
         let state = State {
             in_flight: 0,
@@ -69,24 +70,25 @@ impl Pace {
     {
         let mut refusals = 0;
         loop {
-            let mut slot = self.slot(context).await?;
-            slot.refusals = refusals;
-            let before = context.clock().elapsed();
+            let mut permit = self.permit(context).await?;
+            permit.refusals = refusals;
+            let before = context.clock.elapsed();
             match attempt().await {
                 Err(error) if error.kind() == ErrorKind::RateLimited => {
-                    slot.refused(error, context.clock().elapsed().saturating_sub(before), context)?;
-                    refusals = slot.refusals;
+                    let lost = context.clock.elapsed().saturating_sub(before);
+                    permit.refused(error, lost, context)?;
+                    refusals = permit.refusals;
                 }
-                settled => return settled.inspect(|_| slot.answered()),
+                settled => return settled.inspect(|_| permit.answered()),
             }
         }
     }
 
     /// Waits until a call may be made. The turn's clock stands still meanwhile.
-    pub async fn slot(self: &Arc<Self>, context: &TurnContext) -> Result<PaceSlot, BackendError> {
-        let _held_back = context.clock().stop();
-        let round = context.cancellation().run_until_cancelled(self.admit()).await;
-        Ok(PaceSlot { round: round.ok_or_else(BackendError::cancelled)?, pace: self.clone(), refusals: 0 })
+    pub async fn permit(self: &Arc<Self>, context: &TurnContext) -> Result<RatePermit, BackendError> {
+        let admitted = context.cancellation().run_until_cancelled(self.admit());
+        let round = context.clock.stopped_during(admitted).await;
+        Ok(RatePermit { round: round.ok_or_else(BackendError::cancelled)?, limiter: self.clone(), refusals: 0 })
     }
 
     async fn admit(&self) -> u64 {
@@ -94,7 +96,7 @@ impl Pace {
         let _first_in_line = self.line.lock().await;
         loop {
             let paused_until = {
-                let mut state = self.state();
+                let mut state = self.state.lock();
                 let is_paused = state.paused_until > Instant::now();
                 if !is_paused && f64::from(state.in_flight + 1) <= state.allowed {
                     state.in_flight += 1;
@@ -108,16 +110,11 @@ impl Pace {
             }
         }
     }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
-impl PaceSlot {
-    /// The provider has answered.
+impl RatePermit {
     pub fn answered(&mut self) {
-        let mut state = self.pace.state();
+        let mut state = self.limiter.state.lock();
         state.allowed += state.allowed.recip();
         (state.next_pause, state.refusing_since, self.refusals) = (FIRST_PAUSE, None, 0);
     }
@@ -126,16 +123,17 @@ impl PaceSlot {
     /// trying again is of no use.
     pub fn refused(&mut self, error: BackendError, lost: Duration, context: &TurnContext) -> Result<(), BackendError> {
         let now = Instant::now();
-        let mut state = self.pace.state();
+        let mut state = self.limiter.state.lock();
         let asked = error.retry_after().unwrap_or_default();
         if (now - *state.refusing_since.get_or_insert(now)).saturating_add(asked) > PATIENCE {
-            return Err(error.for_good(&format!("the provider takes no call for over {} s", PATIENCE.as_secs())));
+            let seconds = PATIENCE.as_secs();
+            return Err(error.for_good(&format!("the provider takes no call for over {seconds} s")));
         }
         self.refusals += 1;
         if self.refusals == MAX_REFUSALS {
             return Err(error.for_good(&format!("tried {MAX_REFUSALS} times")));
         }
-        context.clock().give_back(lost);
+        context.clock.give_back(lost);
         state.paused_until = state.paused_until.max(now + asked);
         if self.round == state.round {
             state.round += 1;
@@ -143,7 +141,7 @@ impl PaceSlot {
             state.paused_until = state.paused_until.max(now + state.next_pause);
             state.next_pause = LONGEST_PAUSE.min(state.next_pause * 2);
             if state.round == 1 {
-                self.pace.notices.warn(format!("slowing down, as the provider asks for fewer requests: {error}"));
+                self.limiter.notices.warn(format!("slowing down, as the provider asks for fewer requests: {error}"));
             }
         }
         self.round = state.round;
@@ -151,10 +149,10 @@ impl PaceSlot {
     }
 }
 
-impl Drop for PaceSlot {
+impl Drop for RatePermit {
     fn drop(&mut self) {
-        self.pace.state().in_flight -= 1;
-        self.pace.freed.notify_one();
+        self.limiter.state.lock().in_flight -= 1;
+        self.limiter.freed.notify_one();
     }
 }
 
@@ -177,11 +175,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_provider_that_takes_two_calls_at_once_answers_all_of_a_hundred() {
-        let pace = Arc::new(Pace::new(Notices::default()));
+        let limiter = Arc::new(RateLimiter::new(Notices::default()));
         let counts = Arc::new([0, 0].map(AtomicU32::new));
         let mut calls = JoinSet::new();
         for _ in 0..100 {
-            let (pace, counts) = (pace.clone(), counts.clone());
+            let (limiter, counts) = (limiter.clone(), counts.clone());
             calls.spawn(async move {
                 let [busy_with, refused] = &*counts;
                 let attempt = || async {
@@ -196,7 +194,7 @@ mod tests {
                 };
                 let context = context();
                 tokio::select! {
-                    answer = pace.run(&context, attempt) => answer.is_ok(),
+                    answer = limiter.run(&context, attempt) => answer.is_ok(),
                     () = context.time_is_up() => false,
                 }
             });
@@ -207,9 +205,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_provider_that_never_answers_is_given_up_on_once_for_all_calls() {
-        let (pace, start) = (Arc::new(Pace::new(Notices::default())), Instant::now());
+        let (limiter, start) = (Arc::new(RateLimiter::new(Notices::default())), Instant::now());
         for _ in 0..50 {
-            let error = pace.run(&context(), || async { Err::<(), _>(busy(50)) }).await;
+            let error = limiter.run(&context(), || async { Err::<(), _>(busy(50)) }).await;
             assert_eq!(error.unwrap_err().to_string(), "busy (the provider takes no call for over 65 s)");
         }
         assert_eq!(start.elapsed().as_secs(), 50);
