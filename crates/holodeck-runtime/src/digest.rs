@@ -30,19 +30,30 @@ pub fn digest_of(root: &Path, skipped: &[PathBuf]) -> String {
         let is_hidden = name.starts_with('.') || name.starts_with("~$");
         entry.depth() == 0 || !(is_hidden || skipped.iter().any(|path| path == entry.path()))
     };
-    let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted);
+    let entries = WalkDir::new(root).follow_links(true).sort_by_file_name();
+    let entries = entries.into_iter().filter_entry(is_wanted).flatten();
     let mut hash = Sha256::new();
-    for file in entries.flatten().filter(|entry| entry.file_type().is_file()) {
+    for file in entries.filter(|entry| entry.file_type().is_file()) {
         let content = match read_text(file.path()) {
             Ok(text) => text.into_bytes(),
             Err(_) => fs::read(file.path()).unwrap_or_default(),
         };
-        hash.update(file.path().strip_prefix(root).unwrap_or(root).to_string_lossy().replace('\\', "/"));
+        let name = file.path().strip_prefix(root).unwrap_or(root);
+        hash.update(name.to_string_lossy().replace('\\', "/"));
         hash.update(Sha256::digest(content));
     }
     short_hex(&hash.finalize())
 }
 
 pub(crate) fn short_hex(digest: &[u8]) -> String {
-    digest.iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    hex(&digest[..8])
+}
+
+pub fn sha256_hex(text: &str) -> String {
+    hex(&Sha256::digest(text))
+}
+
+fn hex(bytes: &[u8]) -> String {
+    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
+    String::from_iter(digits.filter_map(|digit| char::from_digit(digit.into(), 16)))
 }

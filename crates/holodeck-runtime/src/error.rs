@@ -1,31 +1,23 @@
 use holodeck_core::{BackendError, ErrorKind, LoadError};
 use holodeck_mcp::McpError;
 
-/// Why an agent could not be started.
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
-    /// The agent file asks for what cannot be had.
     #[error(transparent)]
     Load(#[from] LoadError),
-    /// The backend could not be built.
     #[error(transparent)]
     Backend(#[from] BackendError),
-    /// A tool server could not be started.
     #[error(transparent)]
     Server(#[from] McpError),
     /// Another tool, or a grader, could not be made ready.
     #[error("{message}")]
-    Part {
-        /// Which, and why.
-        message: String,
-        /// The user's files are at fault.
-        is_config: bool,
-    },
+    Part { message: String, is_config: bool },
 }
 
 impl StartError {
     pub(crate) fn tool(name: &str, cause: impl std::fmt::Display, is_config: bool) -> Self {
-        Self::Part { message: format!("the tool `{name}` could not be made ready: {cause}"), is_config }
+        let message = format!("the tool `{name}` could not be made ready: {cause}");
+        Self::Part { message, is_config }
     }
 
     /// Whether the user's settings are at fault, rather than the machine or a service.

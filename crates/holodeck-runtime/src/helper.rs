@@ -28,11 +28,15 @@ impl HelperModel {
         notices: &Notices,
     ) -> Result<Self, BackendError> {
         let backend = match selector {
-            Some(selector) => selector.create(&project.helper_config(model, instructions, notices.clone())).await?,
+            Some(selector) => {
+                let config = project.helper_config(model, instructions, notices.clone());
+                selector.create(&config).await?
+            }
             None => Arc::new(Offline::default()),
         };
-        let slots = backend.capabilities().max_concurrent_turns.unwrap_or(usize::MAX).clamp(1, Semaphore::MAX_PERMITS);
-        Ok(Self { backend, slots: Semaphore::new(slots) })
+        let limit = backend.capabilities().max_concurrent_turns;
+        let slots = turn_slots(limit.unwrap_or(usize::MAX));
+        Ok(Self { backend, slots })
     }
 
     /// Its answer to `prompt`. Waiting for a busy backend does not count against `limit`.
@@ -41,13 +45,17 @@ impl HelperModel {
         let inner = self.backend.open(ConversationOptions::default()).await?;
         let message = format!("no answer came in {} s", limit.as_secs_f64());
         let mut conversation = Box::new(TimeLimited { inner, message });
-        let answer = conversation.turn(prompt.into(), &TurnContext::default().with_time_limit(limit)).await;
+        let context = TurnContext::default().with_time_limit(limit);
+        let answer = conversation.turn(prompt.into(), &context).await;
         conversation.close().await;
         answer
     }
 
-    /// Releases what its backend holds.
     pub async fn shutdown(&self) {
         self.backend.shutdown().await;
     }
+}
+
+pub(crate) fn turn_slots(limit: usize) -> Semaphore {
+    Semaphore::new(limit.clamp(1, Semaphore::MAX_PERMITS))
 }

@@ -19,7 +19,6 @@ impl History {
         Self { exchanges: Vec::new(), dropped: 0, max_messages, has_warned: false }
     }
 
-    /// The most messages in the context.
     pub fn max_messages(&self) -> usize {
         self.max_messages
     }
@@ -29,7 +28,6 @@ impl History {
         &self.exchanges
     }
 
-    /// How many of the oldest exchanges have left the context.
     pub fn dropped(&self) -> usize {
         self.dropped
     }
@@ -39,7 +37,6 @@ impl History {
         self.exchanges[self.dropped..].iter().flatten()
     }
 
-    /// Adds what one turn said.
     pub fn push(&mut self, exchange: Vec<Message>) {
         self.exchanges.push(exchange);
     }
@@ -68,7 +65,8 @@ impl History {
         self.make_room();
         let mut bytes = self.bytes();
         while bytes > max_bytes && self.dropped + 1 < self.exchanges.len() {
-            bytes -= self.exchanges[self.dropped].iter().map(size_of_message).sum::<usize>();
+            let oldest = &self.exchanges[self.dropped];
+            bytes -= oldest.iter().map(size_of_message).sum::<usize>();
             self.dropped += 1;
         }
         self.exchanges.drain(..std::mem::take(&mut self.dropped));
@@ -79,7 +77,6 @@ impl History {
         self.context().map(size_of_message).sum()
     }
 
-    /// Forgets everything.
     pub fn clear(&mut self) {
         *self = Self::new(self.max_messages);
     }
@@ -89,7 +86,9 @@ impl History {
         for message in self.exchanges.iter_mut().flatten() {
             if let Message::Assistant(said) = message {
                 said.provider_data = None;
-                said.tool_calls.iter_mut().for_each(|call| call.provider_data = None);
+                for call in &mut said.tool_calls {
+                    call.provider_data = None;
+                }
             }
         }
     }
@@ -97,10 +96,14 @@ impl History {
 
 fn size_of_message(message: &Message) -> usize {
     let content = match message {
-        Message::User(said) => said.text.len() + said.images.iter().map(|image| image.bytes.len()).sum::<usize>(),
+        Message::User(said) => {
+            let images = said.images.iter().map(|image| image.bytes.len());
+            said.text.len() + images.sum::<usize>()
+        }
         Message::Assistant(said) => {
-            let opaque = said.provider_data.as_ref().map_or(0, |data| data.to_string().len());
-            said.text.len() + opaque + said.tool_calls.iter().map(|call| call.arguments.len()).sum::<usize>()
+            let opaque = said.provider_data.iter().map(|data| data.to_string().len());
+            let calls = said.tool_calls.iter().map(|call| call.arguments.len());
+            said.text.len() + opaque.chain(calls).sum::<usize>()
         }
         Message::Tool(result) => result.output.text.len(),
         _ => 0,
@@ -108,11 +111,11 @@ fn size_of_message(message: &Message) -> usize {
     size_of::<Message>() + content
 }
 
-/// The tool calls in `messages`, in order.
 pub fn calls_in<'a>(messages: impl IntoIterator<Item = &'a Message>) -> impl Iterator<Item = &'a ToolCall> {
-    messages
-        .into_iter()
-        .flat_map(|message| if let Message::Assistant(said) = message { &*said.tool_calls } else { &[] })
+    messages.into_iter().flat_map(|message| match message {
+        Message::Assistant(said) => said.tool_calls.as_slice(),
+        _ => &[],
+    })
 }
 
 /// The arguments of those calls, where they are JSON.

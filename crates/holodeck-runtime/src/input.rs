@@ -73,7 +73,8 @@ impl InputPipeline {
         let too_long = || Refusal::new("it is longer than the limit of 10,000 characters; shorten or split it");
         let bytes = Some(message.as_ref()).filter(|bytes| bytes.len() <= Self::MAX_BYTES).ok_or_else(too_long)?;
         let text = str::from_utf8(bytes).map_err(|error| {
-            Refusal::new(format!("it is not valid UTF-8 from byte {} on; send it as UTF-8", error.valid_up_to() + 1))
+            let byte = error.valid_up_to() + 1;
+            Refusal(format!("it is not valid UTF-8 from byte {byte} on; send it as UTF-8"))
         })?;
         if text.chars().nth(Self::MAX_CHARS).is_some() {
             return Err(too_long());
@@ -87,7 +88,10 @@ impl InputPipeline {
                 "it has the control character U+{code:04X} at position {position}; remove it"
             )));
         }
-        self.custom.iter().try_for_each(|validator| validator.validate(text)).map(|()| text)
+        for validator in &self.custom {
+            validator.validate(text)?;
+        }
+        Ok(text)
     }
 }
 

@@ -34,7 +34,8 @@ fn to_base64<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok,
 }
 
 fn from_base64<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-    BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
+    bytes.map_err(serde::de::Error::custom)
 }
 
 #[derive(Serialize, Deserialize)]
@@ -73,13 +74,10 @@ struct StoredCall {
 /// Why a text is not a chat that can be resumed.
 #[derive(Debug, thiserror::Error)]
 pub enum ChatFormatError {
-    /// It does not have the format's shape.
     #[error("this is not a saved chat: {0}")]
     Damaged(#[from] serde_json::Error),
-    /// A later version wrote it.
     #[error("this chat has format {0}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade it")]
     Newer(u64),
-    /// The exchange of this number lacks a message.
     #[error("exchange {0} is not whole: a user's message comes first, and every tool call has its result")]
     Incomplete(usize),
 }
@@ -87,14 +85,11 @@ pub enum ChatFormatError {
 /// All that a conversation carries from one turn to the next.
 #[derive(Debug, Clone)]
 pub struct KeptChat {
-    /// What was said.
     pub history: History,
-    /// What it has cost.
     pub spent_usd: f64,
 }
 
 impl KeptChat {
-    /// A chat in which nothing has been said.
     pub fn new(max_messages: usize) -> Self {
         Self { history: History::new(max_messages), spent_usd: 0.0 }
     }
@@ -107,13 +102,15 @@ impl KeptChat {
     /// Reads the saved format, for the agent and model that `project` has now.
     pub fn from_json(text: &str, project: &Project, max_messages: usize) -> Result<Self, ChatFormatError> {
         let json: Value = serde_json::from_str(text)?;
-        if let Some(version) = json["format_version"].as_u64().filter(|version| *version > FORMAT_VERSION) {
+        let version = json["format_version"].as_u64().unwrap_or_default();
+        if version > FORMAT_VERSION {
             return Err(ChatFormatError::Newer(version));
         }
         let stored = Stored::deserialize(json)?;
         let messages: Vec<_> = stored.messages.into_iter().map(Message::from).collect();
         let mut history = History::new(max_messages);
-        for (index, exchange) in messages.chunk_by(|_, next| !matches!(next, Message::User(_))).enumerate() {
+        let exchanges = messages.chunk_by(|_, next| !matches!(next, Message::User(_)));
+        for (index, exchange) in exchanges.enumerate() {
             if !is_whole(exchange) {
                 return Err(ChatFormatError::Incomplete(index + 1));
             }
@@ -122,7 +119,8 @@ impl KeptChat {
         if stored.model != model_of(project) {
             history.forget_provider_data();
         }
-        Ok(Self { history, spent_usd: stored.spent_usd.unwrap_or_default() })
+        let spent_usd = stored.spent_usd.unwrap_or_default();
+        Ok(Self { history, spent_usd })
     }
 }
 
@@ -141,15 +139,19 @@ impl Stored {
 }
 
 fn model_of(project: &Project) -> String {
-    project.redactor().text(&format!("{}/{}", project.agent.model.provider, project.agent.model.name)).into_owned()
+    let model = &project.agent.model;
+    let name = format!("{}/{}", model.provider, model.name);
+    project.redactor().text(&name).into_owned()
 }
 
 fn is_whole(exchange: &[Message]) -> bool {
     let mut asked: Vec<_> = calls_in(exchange).map(|call| &call.id).collect();
-    let mut answered: Vec<_> = exchange
-        .iter()
-        .filter_map(|said| if let Message::Tool(result) = said { Some(&result.call_id) } else { None })
-        .collect();
+    let mut answered = Vec::new();
+    for message in exchange {
+        if let Message::Tool(result) = message {
+            answered.push(&result.call_id);
+        }
+    }
     asked.sort();
     answered.sort();
     matches!(exchange.first(), Some(Message::User(_))) && asked == answered
@@ -162,7 +164,7 @@ impl StoredMessage {
         // It is signed or encrypted, so a masked copy would be refused.
         let opaque = |data: &Option<Value>| data.clone().filter(|data| is_clean(&data.to_string()));
         let call = |call: &ToolCall| {
-            let mut arguments = call.parsed_arguments().ok().filter(Value::is_object).unwrap_or_else(|| json!({}));
+            let mut arguments = call.parsed_arguments().unwrap_or_else(|_| json!({}));
             redactor.json(&mut arguments);
             StoredCall {
                 id: clean(&call.id),
@@ -197,7 +199,8 @@ impl From<StoredMessage> for Message {
         match stored {
             StoredMessage::User { text, images } => {
                 let mut said = UserMessage::from(text);
-                said.images = images.into_iter().map(|image| Image::new(image.media_type, image.data)).collect();
+                let image = |stored: StoredImage| Image::new(stored.media_type, stored.data);
+                said.images = images.into_iter().map(image).collect();
                 Self::User(said)
             }
             StoredMessage::Assistant { text, tool_calls, provider_data } => {
@@ -211,7 +214,8 @@ impl From<StoredMessage> for Message {
                 Self::Assistant(said)
             }
             StoredMessage::Tool { call_id, name, text, status } => {
-                Self::Tool(ToolMessage::new(&ToolCall::new(call_id, name, ""), ToolOutput::new(status, text)))
+                let call = ToolCall::new(call_id, name, "");
+                Self::Tool(ToolMessage::new(&call, ToolOutput::new(status, text)))
             }
         }
     }

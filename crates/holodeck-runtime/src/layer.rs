@@ -12,7 +12,6 @@ use serde_json::Value;
 /// Each method passes through by default. Recording and replay are layers.
 #[async_trait]
 pub trait Layer: Send + Sync {
-    /// Wraps the conversation that the agent's backend has opened.
     fn conversation(&self, inner: Box<dyn Conversation>, _backend: &Capabilities) -> Box<dyn Conversation> {
         inner
     }
@@ -31,7 +30,6 @@ pub trait Layer: Send + Sync {
         inner.await
     }
 
-    /// Wraps the reading of an attached file.
     async fn attach(
         &self,
         _file: &FileInput,

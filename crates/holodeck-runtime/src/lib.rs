@@ -3,6 +3,8 @@
 //! [`InputPipeline`] checks what people send to an agent, and takes rules of your own. The
 //! rest of this crate serves the other HoloDeck crates, and is not a stable API.
 
+#![allow(missing_docs, reason = "only `input` is stable API")]
+
 mod code;
 mod digest;
 mod error;
@@ -10,6 +12,7 @@ mod helper;
 mod history;
 #[doc(hidden)]
 pub mod identity;
+#[warn(missing_docs)]
 mod input;
 mod kept_chat;
 mod layer;
@@ -27,7 +30,7 @@ pub use input::{InputPipeline, Refusal, Validator};
 #[doc(hidden)]
 pub use {
     code::{CodeError, Program, Python},
-    digest::digest_of,
+    digest::{digest_of, sha256_hex},
     error::{StartError, without_content},
     helper::HelperModel,
     history::{History, arguments_in, calls_in},
@@ -39,7 +42,7 @@ pub use {
     runtime::{AgentRuntime, Session, StartOptions, ToolSource},
     saved_chat::{SavedChat, SavedChatError},
     spans::{McpSpans, SessionTrace},
-    text::{Amount, cut, millis, python_repr, python_str, sha256_hex},
+    text::{Amount, cut, millis, python_repr, python_str},
     tools::{Catalog, KnownTool, Mocks, compile_mocks, prompt_model},
     validate::{check_capabilities, is_needed_to_run, unsupported, validate, validate_embedder},
 };

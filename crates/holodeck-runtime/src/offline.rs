@@ -21,6 +21,7 @@ impl AgentBackend for Offline {
 #[async_trait]
 impl Conversation for Offline {
     async fn turn(&mut self, _: UserMessage, _: &TurnContext) -> Result<TurnOutcome, BackendError> {
-        Err(BackendError::new(ErrorKind::Rejected, "no model may be asked in this run"))
+        let message = "no model may be asked in this run";
+        Err(BackendError::new(ErrorKind::Rejected, message))
     }
 }

@@ -1,5 +1,3 @@
-//! Chats on disk.
-
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -12,29 +10,16 @@ const MAX_ID_CHARS: usize = 64;
 /// What [`read_text`] reads back.
 const MAX_BYTES: usize = 64 * 1024 * 1024;
 
-/// Why a chat could not be saved or resumed.
 #[derive(Debug, thiserror::Error)]
 pub enum SavedChatError {
-    /// The id cannot be a file's name.
     #[error("a chat's id is 1 to 64 letters, digits, `-`, `_` and `.`, and starts with a letter or digit")]
     BadId,
-    /// No chat has the id.
     #[error("there is no saved chat `{id}` in {}; {hint}", folder.display())]
-    Missing {
-        /// The id.
-        id: String,
-        /// Where it was looked for.
-        folder: PathBuf,
-        /// What is there instead.
-        hint: String,
-    },
-    /// The file could not be read.
+    Missing { id: String, folder: PathBuf, hint: String },
     #[error(transparent)]
     Read(#[from] LoadError),
-    /// The file is not a chat that this version can use.
     #[error("{}: {}", .0.display(), .1)]
     Unusable(PathBuf, ChatFormatError),
-    /// The file could not be written.
     #[error("cannot write {}: {}", .0.display(), .1)]
     Write(PathBuf, io::Error),
 }
@@ -54,17 +39,13 @@ impl SavedChat {
         if !is_plain || id.chars().count() > MAX_ID_CHARS {
             return Err(SavedChatError::BadId);
         }
-        let path = project.base_dir.join(".holodeck").join("chats").join(format!("{id}.json"));
-        Ok(Self { id: id.to_owned(), path })
+        let folder = project.base_dir.join(".holodeck").join("chats");
+        let (id, path) = (id.to_owned(), folder.join(format!("{id}.json")));
+        Ok(Self { id, path })
     }
 
-    /// Its file.
     pub fn path(&self) -> &Path {
         &self.path
-    }
-
-    fn folder(&self) -> PathBuf {
-        self.path.with_file_name("")
     }
 
     /// Replaces the file with all of `history`, less its secrets.
@@ -91,7 +72,9 @@ impl SavedChat {
     }
 
     fn missing(&self) -> SavedChatError {
-        let names = self.folder().read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let (id, folder) = (self.id.clone(), self.path.with_file_name(""));
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let names = entries.map(|entry| entry.file_name());
         let mut ids: Vec<_> = names.filter_map(|name| Some(name.to_str()?.strip_suffix(".json")?.to_owned())).collect();
         ids.sort();
         ids.truncate(20);
@@ -100,6 +83,6 @@ impl SavedChat {
         } else {
             format!("it has {}", ids.join(", "))
         };
-        SavedChatError::Missing { id: self.id.clone(), folder: self.folder(), hint }
+        SavedChatError::Missing { id, folder, hint }
     }
 }

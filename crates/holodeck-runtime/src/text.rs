@@ -5,14 +5,16 @@ use std::time::Duration;
 
 pub use holodeck_core::python_text::{python_repr, python_str};
 pub use holodeck_mcp::mocking::Amount;
-use sha2::{Digest, Sha256};
 
 /// The first `limit` characters of `text`, with a mark if there were more.
 pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
-    match text.char_indices().nth(limit) {
-        None => text.into(),
-        Some((end, _)) => format!("{}… [cut: {} more characters]", &text[..end], text[end..].chars().count()).into(),
-    }
+    let Some((end, _)) = text.char_indices().nth(limit) else { return text.into() };
+    let more = text[end..].chars().count();
+    format!("{}… [cut: {more} more characters]", &text[..end]).into()
+}
+
+pub(crate) fn is_identifier(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
 /// Rounded up, as `max_latency_ms` rounds.
@@ -20,15 +22,10 @@ pub fn millis(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }
 
-/// The SHA-256 of `text`, in hexadecimal.
-pub fn sha256_hex(text: &str) -> String {
-    let digits = Sha256::digest(text).into_iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sha256_hex;
 
     #[test]
     fn a_cut_counts_characters_and_is_marked() {

@@ -3,7 +3,7 @@
 use holodeck_core::agent::{Agent, ModelConfig, Observability, Tool, input_schema};
 use holodeck_core::{BackendSelector, Capabilities, Checker, Declaration, Project, Schema, Variables, compile_regex};
 use holodeck_knowledge::{IngestOptions, needs_embedder};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::tools::{Catalog, Prompt, compile_mocks};
 
@@ -33,7 +33,8 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
         Tool::Function(tool) => {
             tool.parameters.iter().for_each(|written| parameters(written, check));
             if !project.base_dir.join(&tool.file).is_file() {
-                check.warn("file", format!("names {}, which does not exist", tool.file.display()));
+                let file = tool.file.display();
+                check.warn("file", format!("names {file}, which does not exist"));
             }
         }
         Tool::Prompt(tool) => {
@@ -61,28 +62,27 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
     compile_mocks(&agent.mocks, &Catalog::declared(agent, selector), check);
 
     let declared = selector.declaration(agent);
-    if selector.factory(&agent.model.provider).is_ok() {
-        for block in agent.settings_blocks().filter(|block| declared.settings_block != Some(block)) {
-            check.warn(block, format!("has no effect: the provider is `{}`", agent.model.provider));
+    let provider = &agent.model.provider;
+    if selector.factory(provider).is_ok() {
+        for block in agent.settings_blocks() {
+            let is_foreign = declared.settings_block != Some(block);
+            check.no_effect(block, is_foreign, &format!("the provider is `{provider}`"));
         }
     }
-    if let Some(observability) = &agent.observability {
-        check.each(
-            "observability.traces.redaction_patterns",
-            &observability.traces.redaction_patterns,
-            |text, check| {
-                compile_regex(text, "", check);
-            },
-        );
-        check.at("observability", |check| holodeck_telemetry::check(observability, check));
+    let Some(observability) = &agent.observability else { return };
+    check.at("observability", |check| {
+        let patterns = &observability.traces.redaction_patterns;
+        check.each("traces.redaction_patterns", patterns, |text, check| {
+            compile_regex(text, "", check);
+        });
+        holodeck_telemetry::check(observability, check);
         if observability.enabled {
-            if observability.disable_provider_tracing && !declared.has_own_traces {
-                let message = format!("has no effect: `{}` has no traces of its own", agent.model.provider);
-                check.warn("observability.disable_provider_tracing", message);
-            }
+            let is_needless = observability.disable_provider_tracing && !declared.has_own_traces;
+            let reason = format!("`{provider}` has no traces of its own");
+            check.no_effect("disable_provider_tracing", is_needless, &reason);
             note_exporters_left_off(project, check);
         }
-    }
+    });
 }
 
 /// Unlike the others, these two are off by default. Only the file tells that from `enabled: false`.
@@ -91,7 +91,8 @@ fn note_exporters_left_off(project: &Project, check: &mut Checker) {
     for name in ["prometheus", "azure_monitor"] {
         let exporter = &written["observability"]["exporters"][name];
         if exporter.is_object() && exporter["enabled"].is_null() {
-            check.warn(&format!("observability.exporters.{name}"), "has no effect without `enabled: true`");
+            let message = "has no effect without `enabled: true`";
+            check.warn(&format!("exporters.{name}"), message);
         }
     }
 }
@@ -107,7 +108,8 @@ pub fn validate_embedder(embedder: &ModelConfig, selector: &BackendSelector, che
 
 /// Refuses each part of the agent that its backend, which `can` do so much, would leave out.
 pub fn check_capabilities(project: &Project, can: &Capabilities, check: &mut Checker) {
-    let lacking = |what| format!("cannot be used: the provider `{}` has no {what}", project.agent.model.provider);
+    let provider = &project.agent.model.provider;
+    let lacking = |what| format!("cannot be used: the provider `{provider}` has no {what}");
     if !project.agent.tools.is_empty() && !can.tools {
         check.error("tools", lacking("tool calls"));
     }
@@ -122,7 +124,9 @@ pub(crate) fn refuse_side_effects(declared: &Declaration, check: &mut Checker) {
     let message = "lets the backend run tools or hooks of its own, which --live model forbids; \
                    turn it off for this run, or leave out --live";
     check.at(declared.settings_block.unwrap_or_default(), |check| {
-        declared.side_effect_keys.iter().for_each(|key| check.error(key, message));
+        for key in &declared.side_effect_keys {
+            check.error(key, message);
+        }
     });
 }
 
@@ -151,12 +155,11 @@ pub fn is_needed_to_run(agent: &Agent, selector: &BackendSelector, ingest: &Inge
 
 /// An exporter that is off needs no key.
 fn is_exported(block: &Observability, path: &str) -> bool {
-    let exporters = &block.exporters;
-    let is_on = match path.strip_prefix("observability.exporters.").and_then(|rest| rest.split_once('.')) {
-        Some((_, "enabled")) => true,
-        Some(("otlp", _)) => exporters.otlp.as_ref().is_some_and(|exporter| exporter.enabled),
-        Some(("prometheus", _)) => exporters.prometheus.as_ref().is_some_and(|exporter| exporter.enabled),
-        Some(("azure_monitor", _)) => exporters.azure_monitor.as_ref().is_some_and(|exporter| exporter.enabled),
+    let within = path.strip_prefix("observability.exporters.");
+    let is_on = match within.and_then(|rest| rest.split_once('.')) {
+        Some((name @ ("otlp" | "prometheus" | "azure_monitor"), key)) if key != "enabled" => {
+            json!(block.exporters)[name]["enabled"] == true
+        }
         _ => true,
     };
     block.enabled && is_on || path == "observability.enabled"

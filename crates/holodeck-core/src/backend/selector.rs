@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{AgentBackend, BackendConfig, BackendError, Declaration, Embedder, EmbedderConfig, ErrorKind, Pace};
+use super::{AgentBackend, BackendConfig, BackendError, Declaration, Embedder, EmbedderConfig, ErrorKind, RateLimiter};
 use crate::Checker;
 use crate::agent::{Agent, ModelConfig};
 use crate::suggest::did_you_mean;
@@ -67,7 +67,7 @@ impl BackendSelector {
         self
     }
 
-    /// The selector of a test run, whose backends keep to a pace and are passed through `wrap`.
+    /// The selector of a test run, whose backends are rate limited and are passed through `wrap`.
     #[doc(hidden)]
     #[must_use]
     pub fn for_run(&self, wrap: Arc<Wrap>) -> Self {
@@ -117,8 +117,8 @@ impl BackendSelector {
     pub async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
         let factory = self.factory(&config.model.provider)?;
         let Some(wrap) = &self.wrap else { return factory.create(config).await };
-        let pace = Some(Arc::new(Pace::new(config.notices.clone())));
-        Ok(wrap(factory.create(&BackendConfig { pace, ..config.clone() }).await?, &config.model))
+        let rate_limiter = Some(Arc::new(RateLimiter::new(config.notices.clone())));
+        Ok(wrap(factory.create(&BackendConfig { rate_limiter, ..config.clone() }).await?, &config.model))
     }
 
     /// Builds the embedder of the provider that `config.connection` names.

@@ -6,7 +6,7 @@ mod python;
 mod worker;
 
 use holodeck_core::ToolOutput;
-use holodeck_core::process::StderrTail;
+use holodeck_core::process::{ProgramError, StderrTail};
 
 pub use program::Program;
 pub use python::Python;
@@ -24,6 +24,12 @@ pub enum CodeError {
     /// It could not be started, lacks a name or a module, crashed or ran out of time.
     #[error("{0}")]
     Broken(String),
+}
+
+impl From<ProgramError> for CodeError {
+    fn from(error: ProgramError) -> Self {
+        Self::Broken(error.to_string())
+    }
 }
 
 impl From<CodeError> for ToolOutput {

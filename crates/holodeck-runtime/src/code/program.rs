@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use holodeck_core::process::{self, Finished, ProgramError};
+use holodeck_core::process::{self, ProgramError};
 use holodeck_core::{MAX_MESSAGE_BYTES, Project, Secret};
 use indexmap::IndexMap;
 use serde_json::Value;
@@ -30,22 +30,23 @@ impl Program {
         }
     }
 
-    /// The file that a call would start, or why it would fail.
     pub fn locate(&self) -> Result<PathBuf, ProgramError> {
         self.program.locate()
     }
 
     /// What the program prints when given `input`. Dropping the future kills it.
     pub async fn run(&self, input: &Value) -> Result<String, CodeError> {
-        let finished = self.program.run(format!("{input}\n"), self.limit, MAX_MESSAGE_BYTES).await;
-        let Finished { status, stdout, stderr } = finished.map_err(|error| CodeError::Broken(error.to_string()))?;
-        let (kind, ending): (fn(_) -> _, _) = match status.code() {
-            Some(0) => return Ok(stdout.trim_end_matches(['\r', '\n']).to_owned()),
+        let line = format!("{input}\n");
+        let finished = self.program.run(line, self.limit, MAX_MESSAGE_BYTES).await?;
+        let (command, status) = (self.program.command.display(), finished.status);
+        let (kind, cause): (fn(_) -> _, _) = match status.code() {
+            Some(0) => return Ok(finished.stdout.trim_end_matches(['\r', '\n']).to_owned()),
             // These are a shell's codes for a command that it could not run.
             Some(126 | 127) => (CodeError::Broken, format!("could not run a command ({status})")),
             Some(code) => (CodeError::Raised, format!("exited with code {code}")),
             None => (CodeError::Broken, format!("crashed ({status})")),
         };
-        Err(kind(with_stderr(format!("`{}` {ending}", self.program.command.display()), stderr).await))
+        let cause = format!("`{command}` {cause}");
+        Err(kind(with_stderr(cause, finished.stderr).await))
     }
 }

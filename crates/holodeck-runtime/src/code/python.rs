@@ -26,7 +26,7 @@ pub struct Python {
 
 /// What a function's signature says of its arguments, as JSON Schemas.
 #[derive(Deserialize)]
-pub struct Signature {
+pub(crate) struct Signature {
     /// For the model, with a plain type for each argument.
     pub(crate) offered: Value,
     /// With unions and `None`, and with no type where there is no hint.
@@ -36,17 +36,17 @@ pub struct Signature {
 impl Signature {
     /// `schema`, in which no argument is required that the function has a default for.
     pub(crate) fn with_defaults(&self, mut schema: Value) -> Value {
-        let is_required = |name: &Value| self.offered["required"].as_array().is_some_and(|all| all.contains(name));
-        let is_named = |name: &Value| name.as_str().is_some_and(|name| self.offered["properties"].get(name).is_some());
+        let needed = self.offered["required"].as_array();
+        let is_required = |name: &Value| needed.is_some_and(|all| all.contains(name));
+        let is_named = |name: &str| self.offered["properties"].get(name).is_some();
         if let Some(Value::Array(required)) = schema.get_mut("required") {
-            required.retain(|name| is_required(name) || !is_named(name));
+            required.retain(|name| is_required(name) || !name.as_str().is_some_and(is_named));
         }
         schema
     }
 }
 
 impl Python {
-    /// The process starts with its first request.
     pub fn new(project: &Project, notices: &Notices) -> Self {
         Self {
             env: project.env.clone(),
@@ -57,15 +57,14 @@ impl Python {
         }
     }
 
-    /// Imports a tool's function.
-    pub async fn import_tool(&self, tool: &FunctionTool) -> Result<Signature, CodeError> {
+    pub(crate) async fn import_tool(&self, tool: &FunctionTool) -> Result<Signature, CodeError> {
         let described = self.import(tool_request("describe", tool)).await?;
         serde_json::from_value(described).map_err(|error| CodeError::Broken(error.to_string()))
     }
 
-    /// Imports a grader's function.
     pub async fn import_grader(&self, metric: &CodeMetric) -> Result<(), CodeError> {
-        self.import(grader_request("describe", metric)).await.map(drop)
+        let request = grader_request("describe", metric);
+        self.import(request).await.map(drop)
     }
 
     /// Imports a tool's function and, without calling it, looks for a name or a module that it lacks.
@@ -87,7 +86,8 @@ impl Python {
     ) -> Result<String, CodeError> {
         let mut request = tool_request("call", tool);
         (request["arguments"], request["schema"]) = (arguments.clone(), schema.clone());
-        Ok(self.within(self.limit, request).await?.as_str().unwrap_or_default().to_owned())
+        let result = self.within(self.limit, request).await?;
+        Ok(result.as_str().unwrap_or_default().to_owned())
     }
 
     /// Calls a grader's function, within the time limit of a turn.
@@ -103,9 +103,11 @@ impl Python {
 
     async fn within(&self, limit: Duration, request: Value) -> Result<Value, CodeError> {
         let worker = self.worker()?;
-        tokio::time::timeout(limit, worker.ask(request)).await.unwrap_or_else(|_| {
+        let answer = tokio::time::timeout(limit, worker.ask(request)).await;
+        answer.unwrap_or_else(|_| {
             let seconds = limit.as_secs_f64();
-            Err(CodeError::Broken(format!("the Python code did not finish in {seconds} s (`execution.llm_timeout`)")))
+            let cause = format!("the Python code did not finish in {seconds} s (`execution.llm_timeout`)");
+            Err(CodeError::Broken(cause))
         })
     }
 
@@ -115,31 +117,34 @@ impl Python {
         if slot.take_if(|worker| worker.needs_restart()).is_some() {
             self.notices.warn("Python was restarted after a crash or a hang, so its modules have lost their state");
         }
-        match &*slot {
-            Some(worker) => Ok(worker.clone()),
-            None => Ok(slot.insert(Arc::new(Worker::start(&self.interpreter(), &self.folder, &self.env)?)).clone()),
+        if let Some(worker) = &*slot {
+            return Ok(worker.clone());
         }
+        let worker = Worker::start(&self.interpreter(), &self.folder, &self.env)?;
+        Ok(slot.insert(Arc::new(worker)).clone())
     }
 
     /// `HOLODECK_PYTHON`, else the project's virtual environment, else the one on the path.
     fn interpreter(&self) -> PathBuf {
-        let variable = |name| self.env.get(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let variable = |name| self.env.get(name).filter(|value| !value.is_empty());
+        if let Some(python) = variable("HOLODECK_PYTHON") {
+            return python.into();
+        }
         let beside = |folder: &Path| [folder.join(".venv"), folder.join("venv")];
-        let repository = self.folder.ancestors().position(|folder| folder.join(".git").exists());
-        let above = self.folder.ancestors().skip(1).take(repository.unwrap_or(0)).flat_map(beside);
-        let environments = beside(&self.folder).into_iter().chain(variable("VIRTUAL_ENV")).chain(above);
-        let (inside, on_path) =
-            if cfg!(windows) { ("Scripts/python.exe", "python") } else { ("bin/python", "python3") };
-        let own = || {
-            environments
-                .map(|environment| environment.join(inside))
-                .find(|python| python.is_file())
-                .and_then(|python| std::path::absolute(python).ok())
+        let repository = self.folder.ancestors().position(|it| it.join(".git").exists());
+        let mut environments = beside(&self.folder).to_vec();
+        environments.extend(variable("VIRTUAL_ENV").map(PathBuf::from));
+        let above = self.folder.ancestors().skip(1).take(repository.unwrap_or(0));
+        environments.extend(above.flat_map(beside));
+        let (inside, on_path) = match cfg!(windows) {
+            true => ("Scripts/python.exe", "python"),
+            false => ("bin/python", "python3"),
         };
-        variable("HOLODECK_PYTHON").or_else(own).unwrap_or_else(|| on_path.into())
+        let mut pythons = environments.iter().map(|folder| folder.join(inside));
+        let own = pythons.find(|python| python.is_file());
+        own.and_then(|python| std::path::absolute(python).ok()).unwrap_or_else(|| on_path.into())
     }
 
-    /// Ends the process, if it was started.
     pub async fn shutdown(&self) {
         let worker = self.worker.lock().take();
         if let Some(worker) = worker.and_then(Arc::into_inner) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use holodeck_core::process::{Group, Program, ProgramError, Running, StderrTail};
+use holodeck_core::process::{Group, Program, ProgramError, StderrTail};
 use holodeck_core::{Environment, MAX_MESSAGE_BYTES};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -48,32 +48,36 @@ impl Worker {
     /// The code sees all of `env`, as it would in a program of the user's own.
     pub(super) fn start(python: &Path, folder: &Path, env: &Environment) -> Result<Self, CodeError> {
         let mut program = Program::new(python, ["-u", "-c", SCRIPT], env);
-        program.env.extend(
-            env.iter().chain([("PYTHONIOENCODING", "utf-8:replace")]).map(|(name, value)| (name.into(), value.into())),
-        );
+        for (name, value) in env.iter().chain([("PYTHONIOENCODING", "utf-8:replace")]) {
+            program.env.insert(name.into(), value.into());
+        }
         program.folder = folder.to_owned();
-        let Running { child, group, mut stdin, stdout, stderr } = program.spawn().map_err(|mut error| {
+        let mut python = program.spawn().map_err(|mut error| {
             if let ProgramError::Start(_, _, fix) = &mut error {
                 *fix = "Install Python 3.9 or later, or set HOLODECK_PYTHON";
             }
-            CodeError::Broken(error.to_string())
+            error
         })?;
         // One task writes, so that a call which is dropped cannot leave half a line.
         let (requests, mut lines) = mpsc::unbounded_channel::<String>();
         tokio::spawn(async move {
             while let Some(line) = lines.recv().await
-                && stdin.write_all(line.as_bytes()).await.is_ok()
+                && python.stdin.write_all(line.as_bytes()).await.is_ok()
             {}
         });
         let waiting = Arc::new(Mutex::new(Ok(HashMap::new())));
-        let listener = tokio::spawn(listen(child, stdout, StderrTail::follow(stderr), waiting.clone()));
-        Ok(Self { requests, waiting, next_id: 0.into(), has_stuck_call: false.into(), listener, _group: group })
+        let stderr = StderrTail::follow(python.stderr);
+        let listener = tokio::spawn(listen(python.child, python.stdout, stderr, waiting.clone()));
+        Ok(Self { requests, waiting, next_id: 0.into(), has_stuck_call: false.into(), listener, _group: python.group })
     }
 
     pub(super) async fn ask(&self, mut request: Value) -> Answer {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let (sender, receiver) = oneshot::channel();
-        self.waiting.lock().as_mut().map_err(|cause| cause.clone())?.insert(id, sender);
+        match &mut *self.waiting.lock() {
+            Ok(calls) => calls.insert(id, sender),
+            Err(cause) => return Err(cause.clone()),
+        };
         request["id"] = id.into();
         // If the process has gone, the listener answers.
         let _ = self.requests.send(format!("{request}\n"));
@@ -102,14 +106,17 @@ async fn listen(mut child: Child, stdout: ChildStdout, stderr: StderrTail, waiti
     while let Ok(1..) = (&mut stdout).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await {
         // Start-up hooks of the interpreter can print before the script takes over its output.
         if let Ok(Reply { id, result, error }) = serde_json::from_slice(&line)
-            && let Some(caller) = waiting.lock().as_mut().ok().and_then(|calls| calls.remove(&id))
+            && let Ok(calls) = &mut *waiting.lock()
+            && let Some(caller) = calls.remove(&id)
         {
             let _ = caller.send(error.map_or(Ok(result), Err));
         }
         line.clear();
     }
-    let status = tokio::time::timeout(GRACE, child.wait()).await.ok().and_then(Result::ok);
-    let status = status.map_or_else(|| "it closed its output".to_owned(), |status| status.to_string());
+    let status = match tokio::time::timeout(GRACE, child.wait()).await {
+        Ok(Ok(status)) => status.to_string(),
+        _ => "it closed its output".to_owned(),
+    };
     let cause = CodeError::Broken(with_stderr(format!("Python crashed ({status})"), stderr).await);
     let calls = std::mem::replace(&mut *waiting.lock(), Err(cause.clone()));
     for caller in calls.into_iter().flat_map(HashMap::into_values) {

@@ -132,7 +132,9 @@ pub(crate) fn describe_model(model: &ModelConfig) -> Value {
 pub(super) fn written_model(model: &ModelConfig) -> Value {
     let mut keys = json!(model);
     (keys["temperature"], keys["max_tokens"]) = (json!(model.temperature), json!(model.max_tokens));
-    keys["pricing"].as_object_mut().into_iter().for_each(|prices| prices.retain(|_, price| !price.is_null()));
+    if let Some(prices) = keys["pricing"].as_object_mut() {
+        prices.retain(|_, price| !price.is_null());
+    }
     keys
 }
 
@@ -147,7 +149,8 @@ pub(super) fn without_connection(mut model: Value) -> Value {
 }
 
 pub(super) fn entry_of<'a>(tool: &Tool, agent: &'a Value) -> Option<&'a Value> {
-    agent["tools"].as_array()?.iter().find(|entry| entry["name"] == tool.name())
+    let entries = agent["tools"].as_array()?;
+    entries.iter().find(|entry| entry["name"] == tool.name())
 }
 
 pub(super) fn describe_tool(tool: &Tool, keys: Value, unexpanded: Option<&Value>, project: &Project) -> Value {
@@ -161,8 +164,12 @@ pub(super) fn describe_tool(tool: &Tool, keys: Value, unexpanded: Option<&Value>
     }
     let is_note = |key: &str| TOOL_NOTES.contains(&key) || key == "description" && matches!(tool, Tool::Mcp(_));
     keys.retain(|key, value| !TOOL_CONNECTION_KEYS.contains(&&**key) && !is_note(key) && !is_empty(value));
-    let embedder = project.agent.embedding_provider.as_ref().filter(|_| holodeck_knowledge::needs_embedder(tool));
-    keys.extend(embedder.map(|it| ("embedding_provider".into(), without_folders(json!([it.provider, it.name])))));
+    if let Some(embedder) = &project.agent.embedding_provider
+        && holodeck_knowledge::needs_embedder(tool)
+    {
+        let model = without_folders(json!([embedder.provider, embedder.name]));
+        keys.insert("embedding_provider".into(), model);
+    }
     keys.into()
 }
 
@@ -189,14 +196,16 @@ fn without_folders(mut value: Value) -> Value {
 
 fn tool_files(project: &Project, recordings: Option<&Path>) -> BTreeMap<String, String> {
     // What HoloDeck writes may lie within a tool's `source`.
-    let written = recordings.map(Path::to_owned).into_iter().chain([project.base_dir.join("results")]);
-    let skipped: Vec<_> = written.filter_map(|folder| folder.canonicalize().ok()).collect();
+    let results = project.base_dir.join("results");
+    let written = recordings.into_iter().chain([results.as_path()]);
+    let skipped: Vec<_> = written.flat_map(Path::canonicalize).collect();
     let mut digests = BTreeMap::<_, String>::new();
     for tool in &project.agent.tools {
         for file in code_named_by(tool, &project.base_dir) {
             let Ok(path) = project.base_dir.join(&file).canonicalize() else { continue };
             let name = file.file_name().unwrap_or(file.as_os_str()).display();
-            *digests.entry(format!("{name} of the tool `{}`", tool.name())).or_default() += &digest_of(&path, &skipped);
+            let name = format!("{name} of the tool `{}`", tool.name());
+            *digests.entry(name).or_default() += &digest_of(&path, &skipped);
         }
     }
     digests

@@ -63,20 +63,25 @@ impl Digester {
     /// Adds the tools' code, which has been digested already.
     pub(super) fn add_tool_files(&mut self, digests: &BTreeMap<String, String>) {
         self.files.code.clear();
-        digests.values().for_each(|digest| write(&mut self.settings, b'f', digest));
+        for digest in digests.values() {
+            write(&mut self.settings, b'f', digest);
+        }
     }
 
     /// The digests of what was added since the last call: of the settings, and of any endpoints among them.
     pub(super) fn finish(&mut self) -> (String, Option<String>) {
         for name in take(&mut self.files.code) {
-            write(&mut self.settings, b'f', &digest_of(&self.base_dir.join(name), &[]));
+            let digest = digest_of(&self.base_dir.join(name), &[]);
+            write(&mut self.settings, b'f', &digest);
         }
         let digest = |hash: Sha256| short_hex(&hash.finalize());
-        (digest(take(&mut self.settings)), self.endpoints.take().map(digest))
+        let of_endpoints = self.endpoints.take().map(digest);
+        (digest(take(&mut self.settings)), of_endpoints)
     }
 
     pub(super) fn data_files(self) -> DataFiles {
-        DataFiles::of(self.files.data.iter().map(|name| (self.portable(name), self.base_dir.join(name))))
+        let names = self.files.data.iter();
+        DataFiles::of(names.map(|name| (self.portable(name), self.base_dir.join(name))))
     }
 
     pub(super) fn add(&mut self, key: &str, value: &Value) {

@@ -11,8 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use walkdir::WalkDir;
 
+use super::differing_keys;
 use super::digester::DATA_KEYS;
 use crate::digest::{digest_of, is_script};
+use crate::text::is_identifier;
 
 /// Keys whose value is a file, or for `source` a folder, that a run only reads.
 pub(super) const FILE_KEYS: [&str; 5] = ["file", "json_schema", "path", "prompt_file", "source"];
@@ -35,14 +37,18 @@ impl NamedFiles {
     pub(super) fn find(&mut self, key: &str, value: &Value, base_dir: &Path) {
         match (key, value) {
             ("args", Value::Array(words)) => {
-                let words: Vec<_> = words.iter().map(|word| word.as_str().unwrap_or_default()).collect();
-                [""].iter().chain(&words).zip(&words).for_each(|(before, word)| self.argument(before, word, base_dir));
+                let mut before = "";
+                for word in words.iter().map(|word| word.as_str().unwrap_or_default()) {
+                    self.argument(before, word, base_dir);
+                    before = word;
+                }
             }
             ("command", Value::String(word)) => self.code.extend(is_script(word, base_dir).then(|| word.into())),
             ("grader", Value::String(name)) => self.module(name.split(':').next().unwrap_or_default(), base_dir),
             (_, Value::String(name)) if FILE_KEYS.contains(&key) => _ = self.code.insert(name.into()),
             ("config" | "options", _) => {
-                self.data.extend(FILE_KEYS.iter().filter_map(|key| value[key].as_str()).map(str::to_owned));
+                let names = FILE_KEYS.iter().filter_map(|key| value[key].as_str());
+                self.data.extend(names.map(str::to_owned));
             }
             ("database" | "env" | "headers" | "log" | "rewrite", _) => {}
             _ if DATA_KEYS.contains(&key) => {}
@@ -67,12 +73,12 @@ impl NamedFiles {
 
     /// A Python module, or all of a package, and the `__init__.py`s that run before it.
     fn module(&mut self, name: &str, base_dir: &Path) {
-        if !name.split('.').all(|part| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_')) {
+        if !name.split('.').all(is_identifier) {
             return;
         }
         for root in [Path::new(""), Path::new("src")] {
             let path = root.join(name.replace('.', "/"));
-            let parents = path.ancestors().skip(1).take_while(|parent| *parent != root);
+            let parents = path.ancestors().skip(1).take_while(|it| *it != root);
             let package = WalkDir::new(base_dir.join(&path)).into_iter().flatten();
             let files = package
                 .filter_map(|entry| Some(entry.path().strip_prefix(base_dir).ok()?.to_owned()))
@@ -87,7 +93,8 @@ impl NamedFiles {
 /// The scripts, modules, templates and documents that `settings` name, relative to `base_dir`.
 pub fn code_named_by(settings: &impl Serialize, base_dir: &Path) -> BTreeSet<PathBuf> {
     let mut files = NamedFiles::default();
-    files.find("", &serde_json::to_value(settings).unwrap_or_default(), base_dir);
+    let settings = serde_json::to_value(settings).unwrap_or_default();
+    files.find("", &settings, base_dir);
     files.code
 }
 
@@ -109,9 +116,13 @@ impl DataFiles {
         let mut all = Self::default();
         for (name, path) in files {
             let stamp = stamp(&path);
-            all.data_files.extend(stamp[0].map(|(size, _)| {
-                (name.clone(), if size > MAX_DIGESTED_BYTES { format!("{size} bytes") } else { digest_of(&path, &[]) })
-            }));
+            if let Some((size, _)) = stamp[0] {
+                let digest = match size {
+                    ..=MAX_DIGESTED_BYTES => digest_of(&path, &[]),
+                    _ => format!("{size} bytes"),
+                };
+                all.data_files.insert(name.clone(), digest);
+            }
             if all.watched.len() < MAX_WATCHED {
                 all.watched.push((name, path, stamp));
             }
@@ -120,15 +131,19 @@ impl DataFiles {
     }
 
     pub(super) fn outputs(&self) -> BTreeSet<String> {
-        let changed = self.watched.iter().filter(|(_, path, before)| stamp(path) != *before);
-        changed.map(|(name, ..)| name).chain(&self.output_files).cloned().collect()
+        let mut outputs = self.output_files.clone();
+        for (name, path, before) in &self.watched {
+            if stamp(path) != *before {
+                outputs.insert(name.clone());
+            }
+        }
+        outputs
     }
 
     pub(super) fn changes<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = String> {
-        let names = self.data_files.keys().chain(other.data_files.keys());
-        names
-            .filter(|name| !self.output_files.contains(*name) && !other.output_files.contains(*name))
-            .filter(|name| self.data_files.get(*name) != other.data_files.get(*name))
+        let is_output = |name| self.output_files.contains(name) || other.output_files.contains(name);
+        differing_keys(&self.data_files, &other.data_files)
+            .filter(move |name| !is_output(*name))
             .map(|name| format!("the file {name}"))
     }
 }

@@ -11,7 +11,7 @@ pub mod v1;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use holodeck_core::agent::{Execution, TestCase, Tool};
+use holodeck_core::agent::{Execution, TestCase};
 use holodeck_core::{Declaration, Project, Variables};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -25,7 +25,6 @@ pub use self::files::code_named_by;
 const IGNORED_KEYS: [&str; 7] =
     ["author", "deployment", "description", "instructions", "observability", "response_format", "test_cases_file"];
 const IGNORED_EXECUTION_KEYS: [&str; 3] = ["parallel_test_cases", "quiet", "verbose"];
-const CHECK_KEYS: [&str; 2] = ["evaluations", "mocks"];
 
 /// A digest for each key of the agent file.
 type Part = BTreeMap<String, String>;
@@ -56,7 +55,8 @@ impl Identity {
         let (mut identity, mut digester) = (Self::default(), Digester::new(project));
         let description = Description::of(project, backend, recordings);
         for (key, section) in description.sections() {
-            identity.agent.insert(key.to_owned(), digester.digest(key, &section));
+            let digest = digester.digest(key, &section);
+            identity.agent.insert(key.to_owned(), digest);
         }
         let redacted = |(name, digest): (&String, &String)| (project.redactor().text(name).into(), digest.clone());
         identity.agent.extend(description.tool_files.iter().map(redacted));
@@ -70,7 +70,8 @@ impl Identity {
             identity.insert(key, &mut digester);
         }
         for (index, case) in cases {
-            digester.add_with_files("", &project.document().written_case(index).unwrap_or_else(|| row(case)));
+            let written = project.document().written_case(index);
+            digester.add_with_files("", &written.unwrap_or_else(|| row(case)));
         }
         identity.insert("test_cases", &mut digester);
         identity.data = digester.data_files();
@@ -78,16 +79,20 @@ impl Identity {
     }
 
     fn insert(&mut self, key: &str, digester: &mut Digester) {
-        let is_check = key == "test_cases" || CHECK_KEYS.contains(&key);
         let (digest, of_endpoints) = digester.finish();
-        if is_check { &mut self.checks } else { &mut self.connections }.insert(key.to_owned(), digest);
+        let part = match key {
+            "evaluations" | "mocks" | "test_cases" => &mut self.checks,
+            _ => &mut self.connections,
+        };
+        part.insert(key.to_owned(), digest);
         self.endpoints.extend(of_endpoints.map(|digest| (key.to_owned(), digest)));
     }
 
     /// What differs in the agent part. A tool's file counts only if both have it.
     pub fn agent_changes(&self, other: &Self) -> BTreeSet<String> {
-        let differs = |(key, digest): &(&String, &String)| other.agent.get(*key).is_some_and(|other| other != *digest);
-        self.agent.iter().filter(differs).map(|(key, _)| shown(key)).collect()
+        let in_both = |key: &&String| self.agent.contains_key(*key) && other.agent.contains_key(*key);
+        let changed = differing_keys(&self.agent, &other.agent).filter(in_both);
+        changed.map(|key| shown(key)).collect()
     }
 
     /// What differs in any part but the endpoints.
@@ -101,7 +106,9 @@ impl Identity {
 
     /// What differs in any part.
     pub fn changes(&self, other: &Self) -> BTreeSet<String> {
-        self.shard_changes(other).into_iter().chain(changed_keys(&self.endpoints, &other.endpoints)).collect()
+        let mut changes = self.shard_changes(other);
+        changes.extend(changed_keys(&self.endpoints, &other.endpoints));
+        changes
     }
 
     /// One digest that all shards of a run share.
@@ -111,8 +118,9 @@ impl Identity {
 
     /// The same agent under the checks of `other`.
     #[must_use]
-    pub fn with_checks_of(self, other: &Self) -> Self {
-        Self { checks: other.checks.clone(), ..self }
+    pub fn with_checks_of(mut self, other: &Self) -> Self {
+        self.checks = other.checks.clone();
+        self
     }
 
     /// The files among the arguments of tools and graders that have changed while the run went
@@ -143,20 +151,23 @@ pub fn mocks_digest(project: &Project, case: &TestCase) -> Option<String> {
 
 /// Whether those are the mocks of a saved `digest`, of any format.
 pub fn has_mocks(project: &Project, case: &TestCase, digest: Option<&str>) -> bool {
-    [mocks_digest, v1::mocks_digest].iter().any(|digest_of| digest_of(project, case).as_deref() == digest)
+    mocks_digest(project, case).as_deref() == digest || v1::mocks_digest(project, case).as_deref() == digest
 }
 
 fn mock_lists(project: &Project, case: &TestCase) -> Option<Value> {
-    let of_turns = case.turns.iter().flatten().map(|turn| &turn.mocks);
-    let lists: Vec<_> = [&project.agent.mocks, &case.mocks].into_iter().chain(of_turns).collect();
-    lists.iter().any(|list| !list.is_empty()).then(|| json!(lists))
+    let mut lists = vec![&project.agent.mocks, &case.mocks];
+    lists.extend(case.turns.iter().flatten().map(|turn| &turn.mocks));
+    let has_any = lists.iter().any(|list| !list.is_empty());
+    has_any.then(|| json!(lists))
 }
 
 /// The top-level keys that bear on a result, with the flags laid over them.
 fn settings(project: &Project) -> Map<String, Value> {
     let mut settings = project.document().written_settings(Variables::Expanded);
-    settings.insert("model".into(), description::written_model(&project.agent.model));
-    settings.insert("execution".into(), written_execution(project, settings.get("execution")).into());
+    let model = description::written_model(&project.agent.model);
+    let execution = written_execution(project, settings.get("execution"));
+    settings.insert("model".into(), model);
+    settings.insert("execution".into(), execution.into());
     settings.retain(|key, block| !IGNORED_KEYS.contains(&&**key) && !is_empty(block));
     settings
 }
@@ -174,26 +185,30 @@ fn written_execution(project: &Project, written: Option<&Value>) -> Map<String, 
 fn row(case: &TestCase) -> Value {
     let mut keys = json!(case);
     // Only there does an empty list differ from none.
-    keys.as_object_mut()
-        .into_iter()
-        .for_each(|all| all.retain(|key, it| key == "expected_tools" && it.is_array() || !is_empty(it)));
+    if let Some(keys) = keys.as_object_mut() {
+        keys.retain(|key, it| key == "expected_tools" && it.is_array() || !is_empty(it));
+    }
     keys
 }
 
 /// The variables that the servers' `env_file`s give them.
 fn env_files(project: &Project) -> Value {
-    let servers = project.agent.tools.iter().filter_map(|tool| match tool {
-        Tool::Mcp(server) if server.env_file.is_some() => server.launch_env(&project.base_dir, &project.env).ok(),
-        _ => None,
-    });
-    // `config` counts by its keys, where a credential can be told by its name.
-    servers
-        .map(|all| Value::from_iter(all.iter().filter(|(name, _)| *name != "MCP_CONFIG").map(|(k, v)| (k, v.expose()))))
-        .collect()
+    let with_files = project.agent.mcp_servers().filter(|server| server.env_file.is_some());
+    let environments = with_files.flat_map(|it| it.launch_env(&project.base_dir, &project.env));
+    Value::from_iter(environments.map(|mut variables| {
+        // `config` counts by its keys, where a credential can be told by its name.
+        variables.shift_remove("MCP_CONFIG");
+        Value::from_iter(variables.iter().map(|(name, value)| (name, value.expose())))
+    }))
 }
 
 fn changed_keys<'a>(one: &'a Part, other: &'a Part) -> impl Iterator<Item = String> {
-    one.keys().chain(other.keys()).filter(|key| one.get(*key) != other.get(*key)).map(|key| shown(key))
+    differing_keys(one, other).map(|key| shown(key))
+}
+
+fn differing_keys<'a>(one: &'a Part, other: &'a Part) -> impl Iterator<Item = &'a String> {
+    let keys = one.keys().chain(other.keys());
+    keys.filter(|key| one.get(*key) != other.get(*key))
 }
 
 /// A key is quoted. A tool's file is described in words already.

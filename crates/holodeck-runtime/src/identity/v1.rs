@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use holodeck_core::agent::{ClaudeSettings, Metric, OpenAiSettings, TestCase, Tool};
+use holodeck_core::agent::{ClaudeSettings, Metric, ModelConfig, OpenAiSettings, TestCase, Tool};
 use holodeck_core::{Document, Environment, IndexMap, Masking, Project, Redactor, Secret, is_secret_name};
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::Xxh3;
@@ -25,21 +25,25 @@ const MACHINE_KEYS: [&str; 3] = ["working_directory", "max_concurrent_sessions",
 pub(crate) fn describe(project: &Project, today: &Description) -> Description {
     let agent = &project.agent;
     let mut settings = Map::new();
-    for (name, block, default) in [
-        ("claude", json!(agent.claude), json!(ClaudeSettings::default())),
-        ("openai", json!(agent.openai), json!(OpenAiSettings::default())),
-    ] {
+    let claude = (json!(agent.claude), json!(ClaudeSettings::default()));
+    let openai = (json!(agent.openai), json!(OpenAiSettings::default()));
+    for (name, (block, default)) in [("claude", claude), ("openai", openai)] {
         let Value::Object(mut keys) = block else { continue };
         keys.retain(|key, value| *value != default[key] && !MACHINE_KEYS.contains(&&**key));
         settings.extend((!keys.is_empty()).then(|| (name.into(), keys.into())));
     }
     for (name, subagent) in agent.claude.iter().flat_map(|claude| &claude.agents) {
-        let prompt = subagent.prompt_file.as_ref().and_then(|file| project.read_text(file).ok());
-        settings.extend(prompt.map(|prompt| (format!("the prompt of {name}"), prompt.into())));
+        if let Some(file) = &subagent.prompt_file
+            && let Ok(prompt) = project.read_text(file)
+        {
+            settings.insert(format!("the prompt of {name}"), prompt.into());
+        }
     }
-    settings.insert(Description::RESULT_LIMIT.into(), agent.execution.max_tool_result_chars.into());
-    let read = |_| Document::read(&project.path, &Environment::default()).and_then(|file| file.parse()).ok();
-    let file = agent.tools.first().and_then(read).unwrap_or_default();
+    let limit = agent.execution.max_tool_result_chars;
+    settings.insert(Description::RESULT_LIMIT.into(), limit.into());
+    let read = |_| Document::read(&project.path, &Environment::default()).ok();
+    let document = agent.tools.first().and_then(read);
+    let file = document.and_then(|it| it.parse().ok()).unwrap_or_default();
     let tools = agent.tools.iter().map(|tool| describe_tool(tool, json!(tool), entry_of(tool, &file), project));
     Description {
         model: without_connection(json!(agent.model)),
@@ -56,17 +60,29 @@ pub fn agent_changes(project: &Project, model: &str, metadata: Option<&Value>) -
     let (saved, prompt, now) = (&metadata["agent_config"], &project.prompt, &today["model"]);
     let body = if prompt.file.is_some() { prompt.body().trim() } else { prompt.body() };
     let tools = |agent: &Value| {
-        Vec::from_iter(agent["tools"].as_array().into_iter().flatten().map(|it| json!([it["name"], it["description"]])))
+        let entries = agent["tools"].as_array().into_iter().flatten();
+        Vec::from_iter(entries.map(|it| json!([it["name"], it["description"]])))
     };
-    let differs = |key| saved["model"][key].as_f64().is_some_and(|old| Some(old) != now[key].as_f64());
-    let name = format!("{}/{}", project.agent.model.provider, project.agent.model.name);
-    let changes = [
-        ("`instructions`", metadata["prompt_version"]["body_hash"].as_str().is_some_and(|old| old != sha256_hex(body))),
-        ("`model`", !model.is_empty() && model != project.redactor().text(&name)),
-        ("`model`", ["temperature", "max_tokens", "top_p"].into_iter().any(differs)),
-        ("`tools`", saved.is_object() && tools(saved) != tools(&today)),
-    ];
-    changes.into_iter().filter(|(_, differs)| *differs).map(|(key, _)| key.to_owned()).collect()
+    let differs = |key| {
+        let old = saved["model"][key].as_f64();
+        old.is_some() && old != now[key].as_f64()
+    };
+    let ModelConfig { provider, name, .. } = &project.agent.model;
+    let name = format!("{provider}/{name}");
+    let is_renamed = !model.is_empty() && model != project.redactor().text(&name);
+    let sampling = ["temperature", "max_tokens", "top_p"];
+    let hash = metadata["prompt_version"]["body_hash"].as_str();
+    let mut changes = BTreeSet::new();
+    if hash.is_some_and(|old| old != sha256_hex(body)) {
+        changes.insert("`instructions`".to_owned());
+    }
+    if is_renamed || sampling.into_iter().any(differs) {
+        changes.insert("`model`".to_owned());
+    }
+    if saved.is_object() && tools(saved) != tools(&today) {
+        changes.insert("`tools`".to_owned());
+    }
+    changes
 }
 
 /// The keys under which the agent and `cases` differ from a journal's `fingerprint`.
@@ -105,13 +121,17 @@ fn fingerprint(project: &Project, cases: &[&TestCase], left_out: &str) -> BTreeM
                 _ => {}
             }
         }
-        hasher
-            .add_graders(project.agent.evaluations.iter().filter(|_| key == "evaluations").flat_map(|it| &it.metrics));
+        if let ("evaluations", Some(block)) = (key.as_str(), &project.agent.evaluations) {
+            hasher.add_graders(&block.metrics);
+        }
         parts.insert(key.clone(), hasher.finish());
     }
     let mut hasher = Hasher::new(project, left_out);
     for case in cases {
-        hasher.add_graders(case.turns.iter().flatten().flat_map(|turn| &turn.evaluations).chain(&case.evaluations));
+        for turn in case.turns.iter().flatten() {
+            hasher.add_graders(&turn.evaluations);
+        }
+        hasher.add_graders(&case.evaluations);
         hasher.add("", &json!(case), false);
     }
     parts.insert("test_cases".to_owned(), hasher.finish());
@@ -119,10 +139,16 @@ fn fingerprint(project: &Project, cases: &[&TestCase], left_out: &str) -> BTreeM
 }
 
 fn mask_by_name(settings: &mut Value) {
-    for (key, value) in settings.as_object_mut().into_iter().flatten().filter(|(key, _)| *key != "parameters") {
-        if value.is_string() && is_secret_name(key) { *value = "***".into() } else { mask_by_name(value) }
+    if let Value::Array(items) = settings {
+        items.iter_mut().for_each(mask_by_name);
     }
-    settings.as_array_mut().into_iter().flatten().for_each(mask_by_name);
+    for (key, value) in settings.as_object_mut().into_iter().flatten() {
+        if value.is_string() && is_secret_name(key) {
+            *value = "***".into();
+        } else if key != "parameters" {
+            mask_by_name(value);
+        }
+    }
 }
 
 fn is_unset(value: &Value) -> bool {
@@ -176,7 +202,7 @@ impl<'a> Hasher<'a> {
         }
     }
 
-    fn add_graders<'m>(&mut self, metrics: impl Iterator<Item = &'m Metric>) {
+    fn add_graders(&mut self, metrics: &[Metric]) {
         for metric in metrics {
             if let Metric::Command(grader) = metric {
                 self.add_variables(&grader.env);
@@ -185,12 +211,17 @@ impl<'a> Hasher<'a> {
     }
 
     fn add_variables(&mut self, variables: &IndexMap<String, Secret>) {
-        let values = variables.iter().filter(|(name, _)| !is_secret_name(name)).map(|(_, value)| value.expose());
-        values.filter(|value| !Path::new(value).is_absolute()).for_each(|value| self.add("", &value.into(), false));
+        for (name, value) in variables {
+            if !is_secret_name(name) && !Path::new(value.expose()).is_absolute() {
+                self.add("", &value.expose().into(), false);
+            }
+        }
     }
 
     fn token(&mut self, kind: u8, text: &str) {
-        [&[kind], &(text.len() as u64).to_le_bytes()[..], text.as_bytes()].iter().for_each(|it| self.state.update(it));
+        self.state.update(&[kind]);
+        self.state.update(&(text.len() as u64).to_le_bytes());
+        self.state.update(text.as_bytes());
     }
 
     fn finish(mut self) -> String {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::diff;
 use super::format::{FORMAT_VERSION, Offered, Text};
-use super::hide::Hider;
+use super::redact::RecordingRedactor;
 use crate::identity::{Description, Digester, v1};
 pub(super) use crate::identity::{describe_model, only_reaches_a_model, only_runs_a_tool};
 
@@ -48,47 +48,52 @@ pub(super) fn difference(
     recorded: &AgentFile,
     current: &CurrentAgent,
     with_model: bool,
-    hider: &Hider,
+    redactor: &RecordingRedactor,
 ) -> Option<String> {
     let now = if recorded.format_version == 1 { &current.in_format_1 } else { &current.description };
+    let of_json = |what, old, new| diff::of_json(what, old, new, redactor);
     let mut found = Vec::new();
     if with_model {
-        found.extend(diff::of_text("the instructions", &recorded.instructions.0, &now.instructions, hider));
-        found.extend(diff::of_json("the model", &recorded.model, &now.model, hider));
-        found.extend(diff::of_json("the response format", &recorded.response_format, &now.response_format, hider));
-        found.extend(diff::of_json("the settings", &recorded.settings, &now.settings, hider));
+        let (old, new) = (&recorded.instructions.0, &now.instructions);
+        found.extend(diff::of_text("the instructions", old, new, redactor));
+        found.extend(of_json("the model", &recorded.model, &now.model));
+        let (old, new) = (&recorded.response_format, &now.response_format);
+        found.extend(of_json("the response format", old, new));
+        found.extend(of_json("the settings", &recorded.settings, &now.settings));
     } else {
         let key = Description::RESULT_LIMIT;
-        found.extend(diff::of_json(key, &recorded.settings[key], &now.settings[key], hider));
+        found.extend(of_json(key, &recorded.settings[key], &now.settings[key]));
     }
     if with_model && found.is_empty() {
         let differs = |(key, value): &(&str, Value)| current.digester.differs(recorded.digests.get(*key), key, value);
         let changed = now.sections().into_iter().filter(differs);
         found.extend(changed.map(|(key, _)| format!("the value of a variable in `{key}` changed")));
     }
-    found.extend(diff::of_json("the tools", &recorded.tools, &now.tools, hider));
+    found.extend(of_json("the tools", &recorded.tools, &now.tools));
     // A replay can do without a tool's files.
-    let edited =
-        now.tool_files.iter().filter(|(name, new)| recorded.tool_files.get(*name).is_some_and(|old| old != *new));
-    found.extend(edited.map(|(name, _)| format!("the content of {name} changed")));
+    for (name, new) in &now.tool_files {
+        if recorded.tool_files.get(name).is_some_and(|old| old != new) {
+            found.push(format!("the content of {name} changed"));
+        }
+    }
     (!found.is_empty()).then(|| found.join("\n"))
 }
 
 impl CurrentAgent {
     /// With no tool offered yet.
-    pub(super) fn hidden(&self, hider: &Hider) -> AgentFile {
-        let Self { description: agent, digester, .. } = self;
+    pub(super) fn hidden(&self, redactor: &RecordingRedactor) -> AgentFile {
+        let (agent, digester) = (&self.description, &self.digester);
         // A replay needs none of the tools' variables.
         let sections = agent.sections().into_iter().filter(|(key, _)| *key != "tools");
         let digests = sections.filter_map(|(key, it)| Some((key.to_owned(), digester.digest_if_masked(key, &it)?)));
         AgentFile {
             format_version: FORMAT_VERSION,
-            model: hider.json(&agent.model),
-            instructions: hider.lines(&agent.instructions),
-            response_format: hider.json(&agent.response_format),
-            settings: hider.json(&agent.settings),
-            tools: hider.json(&agent.tools),
-            tool_files: agent.tool_files.iter().map(|(name, digest)| (hider.text(name), digest.clone())).collect(),
+            model: redactor.json(&agent.model),
+            instructions: redactor.lines(&agent.instructions),
+            response_format: redactor.json(&agent.response_format),
+            settings: redactor.json(&agent.settings),
+            tools: redactor.json(&agent.tools),
+            tool_files: agent.tool_files.iter().map(|(name, digest)| (redactor.text(name), digest.clone())).collect(),
             digests: digests.collect(),
             takes_images: true,
             offered: Vec::new(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use super::hide::{Hider, unix_lines};
+use super::redact::{RecordingRedactor, unix_lines};
 
 const MAX_LINES: usize = 30;
 /// The characters of a line that are shown, and how many of them come before its first change.
@@ -13,13 +13,16 @@ const WIDTH: usize = 200;
 const LEAD: usize = 60;
 
 /// How `what` has changed, if it has.
-pub(super) fn of_text(what: &str, recorded: &str, now: &str, hider: &Hider) -> Option<String> {
-    (!hider.same(recorded, now)).then(|| changed(what, recorded, &hider.text(now)))
+pub(super) fn of_text(what: &str, recorded: &str, now: &str, redactor: &RecordingRedactor) -> Option<String> {
+    (!redactor.same(recorded, now)).then(|| changed(what, recorded, &redactor.text(now)))
 }
 
-pub(super) fn of_json(what: &str, recorded: &Value, now: &Value, hider: &Hider) -> Option<String> {
-    (!hider.same_json(recorded, now))
-        .then(|| changed(what, &format!("{recorded:#}"), &format!("{:#}", hider.json(now))))
+pub(super) fn of_json(what: &str, recorded: &Value, now: &Value, redactor: &RecordingRedactor) -> Option<String> {
+    if redactor.same_json(recorded, now) {
+        return None;
+    }
+    let (recorded, now) = (format!("{recorded:#}"), format!("{:#}", redactor.json(now)));
+    Some(changed(what, &recorded, &now))
 }
 
 pub(super) fn changed(what: &str, recorded: &str, now: &str) -> String {
@@ -29,10 +32,15 @@ pub(super) fn changed(what: &str, recorded: &str, now: &str) -> String {
     for group in diff.grouped_ops(1) {
         lines.extend((!lines.is_empty()).then(|| "  …".to_owned()));
         for step in &group {
-            let changes: Vec<_> = diff.iter_changes(step).map(|change| (change.tag(), change.value())).collect();
-            let first = |wanted| changes.iter().find(|(tag, _)| *tag == wanted).map_or("", |(_, line)| *line);
+            let first = |tag| {
+                let found = diff.iter_changes(step).find(|change| change.tag() == tag);
+                found.map_or("", |change| change.value())
+            };
             let shared = shared_start(first(ChangeTag::Delete), first(ChangeTag::Insert));
-            lines.extend(changes.iter().map(|(tag, line)| format!("{tag} {}", window(line, shared))));
+            for change in diff.iter_changes(step) {
+                let line = window(change.value(), shared);
+                lines.push(format!("{} {line}", change.tag()));
+            }
         }
     }
     if lines.len() > MAX_LINES {
@@ -44,7 +52,8 @@ pub(super) fn changed(what: &str, recorded: &str, now: &str) -> String {
 
 /// How many characters both start with.
 pub(super) fn shared_start(one: &str, other: &str) -> usize {
-    one.chars().zip(other.chars()).take_while(|(one, other)| one == other).count()
+    let pairs = one.chars().zip(other.chars());
+    pairs.take_while(|(one, other)| one == other).count()
 }
 
 /// The part of a long line around the character `at`.

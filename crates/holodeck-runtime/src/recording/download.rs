@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::format::Text;
-use super::hide::Hider;
+use super::redact::RecordingRedactor;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct StoredDownload {
@@ -26,17 +26,24 @@ enum Content {
 }
 
 impl StoredDownload {
-    pub(super) fn new(file: &FileInput, loaded: &Result<Attachment, BackendError>, hider: &Hider) -> Self {
+    pub(super) fn new(
+        file: &FileInput,
+        loaded: &Result<Attachment, BackendError>,
+        redactor: &RecordingRedactor,
+    ) -> Self {
         let content = match loaded {
-            Err(error) => Content::Failed { error: hider.error(&error.to_string()) },
+            Err(error) => Content::Failed { error: redactor.error(&error.to_string()) },
             Ok(Attachment { label, image: Some(image), .. }) => Content::Image {
-                label: hider.text(label),
+                label: redactor.text(label),
                 media_type: image.media_type.clone(),
                 base64: BASE64_STANDARD.encode(&image.bytes),
             },
-            Ok(Attachment { label, text, .. }) => Content::Text { label: hider.text(label), text: hider.lines(text) },
+            Ok(Attachment { label, text, .. }) => {
+                Content::Text { label: redactor.text(label), text: redactor.lines(text) }
+            }
         };
-        Self { file: hider.json(&Self::describe(file)), content }
+        let file = redactor.json(&Self::describe(file));
+        Self { file, content }
     }
 
     /// The keys of `file` that decide what the model is shown.
@@ -48,17 +55,17 @@ impl StoredDownload {
         keys
     }
 
-    pub(super) fn attachment(&self, hider: &Hider) -> Result<Attachment, BackendError> {
+    pub(super) fn attachment(&self, redactor: &RecordingRedactor) -> Result<Attachment, BackendError> {
         let unusable = |cause| BackendError::new(ErrorKind::Rejected, cause);
         let (label, text, image) = match &self.content {
-            Content::Failed { error } => return Err(unusable(hider.restore(error))),
-            Content::Text { label, text } => (label, hider.restore(&text.0), None),
+            Content::Failed { error } => return Err(unusable(redactor.restore(error))),
+            Content::Text { label, text } => (label, redactor.restore(&text.0), None),
             Content::Image { label, media_type, base64 } => {
                 let bytes = BASE64_STANDARD.decode(base64);
                 let bytes = bytes.map_err(|error| unusable(format!("the recorded image is damaged: {error}")))?;
                 (label, String::new(), Some(Image::new(media_type, bytes)))
             }
         };
-        Ok(Attachment { label: hider.restore(label), text, image, cached_path: None })
+        Ok(Attachment { label: redactor.restore(label), text, image, cached_path: None })
     }
 }

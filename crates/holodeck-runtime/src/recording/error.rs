@@ -6,33 +6,21 @@ use holodeck_core::LoadError;
 use super::RECORD_AGAIN;
 use super::format::FORMAT_VERSION;
 
-/// Why a case could not be recorded or replayed.
 #[derive(Debug, thiserror::Error)]
 pub enum RecordingError {
     /// The recording no longer fits. It errors the case.
     #[error("{} cannot be replayed: {cause}\n{RECORD_AGAIN}", path.display())]
-    Stale {
-        /// The case's file.
-        path: PathBuf,
-        /// What does not fit.
-        cause: Stale,
-    },
+    Stale { path: PathBuf, cause: Stale },
     /// The case has no recording. It errors the case.
     #[error("{at} has no recording of this case; make one with --record {at}{hint}", at = folder.display())]
     Missing {
-        /// Where it was looked for.
         folder: PathBuf,
         /// Which recorded case it may once have been, on a line of its own.
         hint: String,
     },
     /// The case was recorded with fewer repeats. It errors the case.
     #[error("{} has no recording of repeat {repeat} of this case; record with the same --repeat", folder.display())]
-    MissingRepeat {
-        /// Where it was looked for.
-        folder: PathBuf,
-        /// From 1.
-        repeat: u32,
-    },
+    MissingRepeat { folder: PathBuf, repeat: u32 },
     /// The recording could not be written. It stops the run.
     #[error(transparent)]
     Write(#[from] io::Error),
@@ -40,7 +28,6 @@ pub enum RecordingError {
 
 /// Why a recording cannot answer today's case.
 #[derive(Debug, Clone, thiserror::Error)]
-#[allow(missing_docs, reason = "each has its message")]
 pub enum Stale {
     /// What changed, with a diff.
     #[error("{0}")]

@@ -14,7 +14,7 @@ use super::agent::AgentFile;
 use super::format::{CaseFile, FORMAT_VERSION};
 use super::{Stale, diff};
 use crate::error::StartError;
-use crate::text::sha256_hex;
+use crate::sha256_hex;
 
 const AGENTS: &str = "agents";
 const HASH_LENGTH: usize = 16;
@@ -33,17 +33,23 @@ impl Folder {
     pub(super) fn create(path: &Path) -> Result<Self, StartError> {
         // Trying a file now saves paying for a case that cannot be kept.
         let made = fs::create_dir_all(path.join(AGENTS)).and_then(|()| tempfile::tempfile_in(path));
-        made.map(|_| Self { path: path.to_owned(), ..Self::default() }).map_err(|error| StartError::Part {
+        made.map_err(|error| StartError::Part {
             message: format!("cannot record in {}: {error}", path.display()),
             is_config: path.is_file(),
-        })
+        })?;
+        Self::open(path)
     }
 
     pub(super) fn open(path: &Path) -> Result<Self, StartError> {
-        path.is_dir().then(|| Self { path: path.to_owned(), ..Self::default() }).ok_or_else(|| StartError::Part {
-            message: format!("there is no folder {0} to replay; make it with --record {0}", path.display()),
-            is_config: true,
-        })
+        if !path.is_dir() {
+            let path = path.display();
+            return Err(StartError::Part {
+                message: format!("there is no folder {path} to replay; make it with --record {path}"),
+                is_config: true,
+            });
+        }
+        let (path, openings) = (path.to_owned(), OnceLock::new());
+        Ok(Self { path, openings })
     }
 
     /// Unless `shows_id`, the name is a hash alone.
@@ -53,24 +59,30 @@ impl Folder {
         if slug.len() > MAX_SLUG {
             slug.replace_range(MAX_SLUG.., "-");
         }
-        let repeat = if repeat == 1 { String::new() } else { format!(".{repeat}") };
-        self.path.join(format!("{}{}{repeat}.json", slug.to_ascii_lowercase(), short_hash(id)))
+        let name = format!("{}{}", slug.to_ascii_lowercase(), short_hash(id));
+        match repeat {
+            1 => self.path.join(format!("{name}.json")),
+            _ => self.path.join(format!("{name}.{repeat}.json")),
+        }
     }
 
     pub(super) fn find_case(&self, id: &str, repeat: u32) -> Option<PathBuf> {
-        [true, false].into_iter().map(|shows_id| self.case_path(id, repeat, shows_id)).find(|path| path.exists())
+        let paths = [true, false].map(|shows_id| self.case_path(id, repeat, shows_id));
+        paths.into_iter().find(|path| path.exists())
     }
 
     /// Which recorded case most likely had `input` before an edit, as a line to add to an error.
     /// A case without a name is known by its input, so an edit gives it another id.
     pub(super) fn nearest_case(&self, input: &str) -> Option<String> {
         let likeness = |old: &str| {
-            let shared_end = old.chars().rev().zip(input.chars().rev()).take_while(|(old, new)| old == new).count();
+            let from_the_end = old.chars().rev().zip(input.chars().rev());
+            let shared_end = from_the_end.take_while(|(old, new)| old == new).count();
             diff::shared_start(old, input) + shared_end
         };
         let openings = self.openings.get_or_init(|| {
             let paths: BTreeSet<_> = json_files(&self.path).collect();
-            let cases = paths.iter().take(MAX_SEARCHED).filter_map(|path| read::<CaseFile>(path).ok());
+            let searched = paths.iter().take(MAX_SEARCHED);
+            let cases = searched.filter_map(|path| read::<CaseFile>(path).ok());
             let openings = cases.filter_map(|case| Some((case.case, case.turns.into_iter().next()?.input.0)));
             openings.filter(|(_, input)| input.chars().count() <= MAX_SEARCHED).collect()
         });
@@ -116,8 +128,9 @@ impl Folder {
 }
 
 fn json_files(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.filter(|path| path.extension().is_some_and(|extension| extension == "json"))
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let paths = entries.map(|entry| entry.path());
+    paths.filter(|path| path.extension() == Some("json".as_ref()))
 }
 
 pub(super) fn short_hash(text: &str) -> String {
@@ -131,7 +144,8 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path) -> Result<T, Stale> {
     }
     let text = read_text(path)?;
     let damaged = |error: serde_json::Error| Stale::Damaged(error.to_string());
-    match serde_json::from_str::<Header>(&text).map_err(damaged)?.format_version {
+    let header: Header = serde_json::from_str(&text).map_err(damaged)?;
+    match header.format_version {
         ..=FORMAT_VERSION => serde_json::from_str(&text).map_err(damaged),
         newer => Err(Stale::Newer(newer)),
     }
@@ -146,8 +160,10 @@ pub(super) fn write(path: &Path, text: &str) -> io::Result<()> {
     if read_text(path).is_ok_and(|old| old.lines().eq(text.lines())) {
         return Ok(());
     }
-    replace_file(path, text.as_bytes())
-        .map_err(|error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display())))
+    replace_file(path, text.as_bytes()).map_err(|error| {
+        let message = format!("cannot write {}: {error}", path.display());
+        io::Error::new(error.kind(), message)
+    })
 }
 
 #[cfg(test)]

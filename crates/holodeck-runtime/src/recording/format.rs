@@ -1,4 +1,4 @@
-//! The files of a recording. What is in them has been through the [`Hider`].
+//! The files of a recording. What is in them has been through the [`RecordingRedactor`].
 
 use std::time::Duration;
 
@@ -11,8 +11,8 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::download::StoredDownload;
-use super::hide::{Hider, secret_mark};
 use super::question::StoredQuestion;
+use super::redact::{RecordingRedactor, secret_mark};
 use super::timing::Time;
 use crate::digest::short_hex;
 use crate::text::{cut, millis};
@@ -55,47 +55,27 @@ impl From<Text> for Lines {
 pub(super) struct Offered {
     name: String,
     #[serde(flatten)]
-    origin: Origin,
+    origin: Option<ToolOrigin>,
     description: Text,
     parameters: Value,
 }
 
 impl Offered {
-    pub(super) fn of(spec: &ToolSpec, hider: &Hider) -> Self {
+    pub(super) fn of(spec: &ToolSpec, redactor: &RecordingRedactor) -> Self {
         Self {
             name: spec.name.clone(),
-            origin: Origin::of(spec.origin.as_ref()),
-            description: hider.lines(&spec.description),
-            parameters: hider.json(&spec.parameters),
+            origin: spec.origin.clone(),
+            description: redactor.lines(&spec.description),
+            parameters: redactor.json(&spec.parameters),
         }
     }
 
-    pub(super) fn spec(&self, hider: &Hider) -> ToolSpec {
-        let (description, parameters) = (hider.restore(&self.description.0), hider.restore_json(&self.parameters));
+    pub(super) fn spec(&self, redactor: &RecordingRedactor) -> ToolSpec {
+        let description = redactor.restore(&self.description.0);
+        let parameters = redactor.restore_json(&self.parameters);
         let mut spec = ToolSpec::new(&self.name, description, parameters);
-        spec.origin = self.origin.get();
+        spec.origin = self.origin.clone();
         spec
-    }
-}
-
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Origin {
-    #[serde(default, skip_serializing_if = "is_default")]
-    entry: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    server_tool: Option<String>,
-}
-
-impl Origin {
-    pub(super) fn of(origin: Option<&ToolOrigin>) -> Self {
-        let server_tool = origin.and_then(|origin| origin.server_tool.clone());
-        Self { entry: origin.map(|origin| origin.entry.clone()), server_tool }
-    }
-
-    pub(super) fn get(&self) -> Option<ToolOrigin> {
-        let mut origin = ToolOrigin::entry(self.entry.as_ref()?);
-        origin.server_tool.clone_from(&self.server_tool);
-        Some(origin)
     }
 }
 
@@ -151,18 +131,21 @@ pub(super) struct StoredTurn {
 }
 
 impl StoredTurn {
-    pub(super) fn new(turn: &Turn, input: &UserMessage, hider: &Hider) -> Self {
+    pub(super) fn new(turn: &Turn, input: &UserMessage, redactor: &RecordingRedactor) -> Self {
         let is_answered = turn.error.is_none();
         let mut outcome = TurnOutcome::new(turn.text());
-        (outcome.usage, outcome.cost_usd) = (turn.usage.complete().copied(), turn.cost_usd.complete().copied());
+        outcome.usage = turn.usage.complete().copied();
+        outcome.cost_usd = turn.cost_usd.complete().copied();
         outcome.truncated = turn.truncated;
+        let commentary = turn.commentary.seen().into_iter().flatten();
+        let calls = turn.calls().iter().map(|it| StoredCall::new(it, redactor));
         Self {
-            input: hider.lines(&input.text),
+            input: redactor.lines(&input.text),
             images: image_digests(input),
-            asides: turn.commentary.seen().into_iter().flatten().map(|text| hider.lines(text)).collect(),
-            calls: turn.calls().iter().map(|record| StoredCall::new(record, hider)).collect(),
-            answer: Answer::new(turn.error.as_ref().map_or(Ok(&outcome), Err), hider),
-            models: turn.models.iter().map(|model| hider.text(model)).collect(),
+            asides: commentary.map(|text| redactor.lines(text)).collect(),
+            calls: calls.collect(),
+            answer: Answer::new(turn.error.as_ref().map_or(Ok(&outcome), Err), redactor),
+            models: turn.models.iter().map(|model| redactor.text(model)).collect(),
             has_unseen_calls: is_answered && !turn.tool_calls.is_complete(),
             has_unseen_asides: is_answered && !turn.commentary.is_complete(),
             leaked: false,
@@ -171,21 +154,23 @@ impl StoredTurn {
     }
 
     /// The turn as the checks see it. Its calls are numbered from `first_id`.
-    pub(super) fn turn(&self, input: &str, first_id: usize, hider: &Hider) -> Turn {
+    pub(super) fn turn(&self, input: &str, first_id: usize, redactor: &RecordingRedactor) -> Turn {
         let mut turn = Turn::new(input);
-        match self.answer.outcome(hider) {
+        match self.answer.outcome(redactor) {
             Ok(outcome) => {
-                let commentary = self.asides.iter().map(|text| hider.restore(&text.0)).collect();
-                turn.commentary = Observed::new(commentary, !self.has_unseen_asides && !self.leaked);
+                let commentary = self.asides.iter().map(|text| redactor.restore(&text.0));
+                let is_complete = !self.has_unseen_asides && !self.leaked;
+                turn.commentary = Observed::new(commentary.collect(), is_complete);
                 turn.reply = Observed::new(outcome.text, !outcome.truncated && !self.leaked);
-                (turn.truncated, turn.usage, turn.cost_usd) =
-                    (outcome.truncated, outcome.usage.into(), outcome.cost_usd.into());
+                turn.truncated = outcome.truncated;
+                turn.usage = outcome.usage.into();
+                turn.cost_usd = outcome.cost_usd.into();
             }
             Err(error) => turn.error = Some(error),
         }
-        let calls = (first_id..).zip(&self.calls).map(|(id, call)| call.record(id, hider)).collect();
+        let calls = (first_id..).zip(&self.calls).map(|(id, call)| call.record(id, redactor)).collect();
         turn.tool_calls = Observed::new(calls, turn.error.is_none() && !self.has_unseen_calls);
-        turn.models = self.models.iter().map(|model| hider.restore(model)).collect();
+        turn.models = self.models.iter().map(|it| redactor.restore(it)).collect();
         match self.time {
             Time::TookMs(ms) => turn.duration = Observed::Complete(Duration::from_millis(ms)),
             Time::WithinMs(ms) => turn.duration_bound = Some(Duration::from_millis(ms)),
@@ -195,13 +180,16 @@ impl StoredTurn {
     }
 
     pub(super) fn says_a_secret(&self) -> bool {
-        let reply = if let Answer::Given { reply, .. } = &self.answer { Some(reply) } else { None };
-        self.asides.iter().chain(reply).any(|text| secret_mark(&text.0).is_some())
+        let has_secret = |text: &Text| secret_mark(&text.0).is_some();
+        self.asides.iter().any(has_secret) || matches!(&self.answer, Answer::Given { reply, .. } if has_secret(reply))
     }
 }
 
 pub(super) fn image_digests(input: &UserMessage) -> Vec<String> {
-    let digest = |image: &Image| format!("{} {}", image.media_type, short_hex(&Sha256::digest(&image.bytes)));
+    let digest = |image: &Image| {
+        let hash = short_hex(&Sha256::digest(&image.bytes));
+        format!("{} {hash}", image.media_type)
+    };
     input.images.iter().map(digest).collect()
 }
 
@@ -210,7 +198,7 @@ pub(super) fn image_digests(input: &UserMessage) -> Vec<String> {
 pub(super) struct StoredCall {
     pub(super) tool: String,
     #[serde(flatten)]
-    pub(super) origin: Origin,
+    pub(super) origin: Option<ToolOrigin>,
     /// An object, or the text that the model wrote in place of one.
     pub(super) arguments: Value,
     pub(super) answered_by: Answerer,
@@ -235,7 +223,9 @@ pub(super) enum Answerer {
 }
 
 impl StoredCall {
-    fn new(ToolRecord { call, origin, output, started, duration, .. }: &ToolRecord, hider: &Hider) -> Self {
+    fn new(record: &ToolRecord, redactor: &RecordingRedactor) -> Self {
+        let (call, output, duration) = (&record.call, &record.output, record.duration);
+        let arguments = call.parsed_arguments();
         let (answered_by, delay) = match output.responder {
             Responder::Tool => (Answerer::Tool, Duration::ZERO),
             Responder::Mock { delay } => (Answerer::Mock, delay),
@@ -243,33 +233,37 @@ impl StoredCall {
         };
         let was_answered = duration.is_some() && *output != ToolOutput::cancelled().by(output.responder);
         Self {
-            tool: if origin.is_some() { call.name.clone() } else { hider.text(&call.name) },
-            origin: Origin::of(origin.as_ref()),
-            arguments: hider.json(&call.parsed_arguments().unwrap_or_else(|_| call.arguments.clone().into())),
+            tool: match record.origin {
+                Some(_) => call.name.clone(),
+                None => redactor.text(&call.name),
+            },
+            origin: record.origin.clone(),
+            arguments: redactor.json(&arguments.unwrap_or_else(|_| call.arguments.clone().into())),
             answered_by,
             delay_ms: millis(delay),
             status: was_answered.then_some(output.status),
             result: match output.status {
-                CallStatus::Fault if answered_by != Answerer::Mock => hider.lines(&hider.error(&output.text)),
-                _ => hider.lines(&output.text),
+                CallStatus::Fault if answered_by != Answerer::Mock => redactor.lines(&redactor.error(&output.text)),
+                _ => redactor.lines(&output.text),
             },
-            started_ms: Some(millis(*started)),
+            started_ms: Some(millis(record.started)),
             took_ms: duration.map(millis),
         }
     }
 
-    fn record(&self, id: usize, hider: &Hider) -> ToolRecord {
-        let arguments = hider.restore_json(&self.arguments);
+    fn record(&self, id: usize, redactor: &RecordingRedactor) -> ToolRecord {
+        let arguments = redactor.restore_json(&self.arguments);
         let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
         let call = ToolCall::new(format!("call_{id}"), &self.tool, arguments);
-        let mut record = ToolRecord::new(call, self.origin.get(), self.output(hider));
+        let mut record = ToolRecord::new(call, self.origin.clone(), self.output(redactor));
         record.started = Duration::from_millis(self.started_ms.unwrap_or(0));
         record.duration = self.status.map(|_| Duration::from_millis(self.took_ms.unwrap_or(0)));
         record
     }
 
-    pub(super) fn output(&self, hider: &Hider) -> ToolOutput {
-        let output = ToolOutput::new(self.status.unwrap_or(CallStatus::Fault), hider.restore(&self.result.0));
+    pub(super) fn output(&self, redactor: &RecordingRedactor) -> ToolOutput {
+        let status = self.status.unwrap_or(CallStatus::Fault);
+        let output = ToolOutput::new(status, redactor.restore(&self.result.0));
         output.by(match self.answered_by {
             Answerer::Tool => Responder::Tool,
             Answerer::Mock => Responder::Mock { delay: Duration::from_millis(self.delay_ms) },
@@ -316,10 +310,10 @@ pub(super) struct Tokens {
 }
 
 impl Answer {
-    pub(super) fn new(outcome: Result<&TurnOutcome, &BackendError>, hider: &Hider) -> Self {
+    pub(super) fn new(outcome: Result<&TurnOutcome, &BackendError>, redactor: &RecordingRedactor) -> Self {
         match outcome {
             Ok(answer) => Self::Given {
-                reply: hider.lines(&answer.text),
+                reply: redactor.lines(&answer.text),
                 truncated: answer.truncated,
                 tokens: answer.usage.map(|usage| Tokens {
                     prompt: usage.prompt_tokens,
@@ -329,14 +323,14 @@ impl Answer {
                 }),
                 cost_usd: answer.cost_usd,
             },
-            Err(error) => Self::Failed { error: hider.error(&error.to_string()), kind: error.kind() },
+            Err(error) => Self::Failed { error: redactor.error(&error.to_string()), kind: error.kind() },
         }
     }
 
-    pub(super) fn outcome(&self, hider: &Hider) -> Result<TurnOutcome, BackendError> {
+    pub(super) fn outcome(&self, redactor: &RecordingRedactor) -> Result<TurnOutcome, BackendError> {
         match self {
             Self::Given { reply, truncated, tokens, cost_usd } => {
-                let mut outcome = TurnOutcome::new(hider.restore(&reply.0));
+                let mut outcome = TurnOutcome::new(redactor.restore(&reply.0));
                 (outcome.truncated, outcome.cost_usd) = (*truncated, *cost_usd);
                 outcome.usage = tokens.map(|tokens| {
                     let mut usage = Usage::new(tokens.prompt, tokens.completion);
@@ -345,12 +339,13 @@ impl Answer {
                 });
                 Ok(outcome)
             }
-            Self::Failed { error, kind } => Err(BackendError::new(*kind, hider.restore(error))),
+            Self::Failed { error, kind } => Err(BackendError::new(*kind, redactor.restore(error))),
         }
     }
 
     /// Such a failure tells of this machine's set-up, and nothing of the agent.
     pub(super) fn never_reached_a_model(&self) -> bool {
-        matches!(self, Self::Failed { kind: ErrorKind::Auth | ErrorKind::Config | ErrorKind::Unreachable, .. })
+        let kinds = [ErrorKind::Auth, ErrorKind::Config, ErrorKind::Unreachable];
+        matches!(self, Self::Failed { kind, .. } if kinds.contains(kind))
     }
 }

@@ -9,28 +9,30 @@ mod download;
 mod error;
 mod folder;
 mod format;
-mod hide;
 mod question;
 mod record;
+mod redact;
 mod replay;
 mod replayed_tools;
 mod replayed_turns;
 mod timing;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::{fs, io};
 
 use holodeck_core::agent::TestCase;
 use holodeck_core::{Capabilities, Declaration, Notices, Project, ToolSpec};
+use parking_lot::Mutex;
 
 use self::agent::CurrentAgent;
 pub use self::error::{RecordingError, Stale};
 use self::folder::Folder;
 use self::format::CaseFile;
-use self::hide::Hider;
 use self::record::Recorder;
+use self::redact::RecordingRedactor;
 use self::replay::Replayer;
 use crate::error::StartError;
 use crate::layer::Layer;
@@ -39,7 +41,6 @@ use crate::validate::refuse_side_effects;
 
 const RECORD_AGAIN: &str = "record it again with --record in place of --replay";
 
-/// Whether a run records, replays or does neither.
 #[derive(Debug, Clone, Default)]
 pub enum RecordingMode {
     /// Every call is live, and none is kept.
@@ -64,7 +65,6 @@ impl RecordingMode {
         }
     }
 
-    /// The folder of the recordings.
     pub fn folder(&self) -> Option<&PathBuf> {
         match self {
             Self::Off => None,
@@ -101,20 +101,18 @@ pub trait CaseRecording: Layer {
 
 /// What a recording has to know of a finished case, as it keeps neither secrets nor needless times.
 pub struct Ending {
-    /// Whether the case passed.
     pub passed: bool,
     /// The limits that its times are held against.
     pub time_limits_ms: Vec<u64>,
 }
 
-/// The recordings of one run.
 pub struct Recordings(Arc<Store>);
 
 /// What the cases of one run share.
 struct Store {
     mode: RecordingMode,
     folder: Folder,
-    hider: Hider,
+    redactor: RecordingRedactor,
     notices: Notices,
     /// Today's agent, without the tools that only a running one can list.
     agent: CurrentAgent,
@@ -143,32 +141,38 @@ impl Recordings {
             project.document().check(|check| refuse_side_effects(backend, check))?;
         }
         let folder = if mode.replays_tools() { Folder::open(path)? } else { Folder::create(path)? };
-        let hider = Hider::new(project, cases);
+        let redactor = RecordingRedactor::new(project, cases);
         let agent = agent::describe(project, backend, path);
         let read = |name: &String| {
             let old = folder.read_agent(name)?;
-            if let Some(difference) = agent::difference(&old, &agent, mode.replays_models(), &hider) {
+            if let Some(difference) = agent::difference(&old, &agent, mode.replays_models(), &redactor) {
                 return Err(Stale::Changed(difference));
             }
-            let offered = old.offered.iter().map(|tool| tool.spec(&hider)).collect();
+            let offered = old.offered.iter().map(|tool| tool.spec(&redactor)).collect();
             Ok(RecordedAgent { offered, takes_images: old.takes_images })
         };
-        let (recorded, unclaimed) = match mode.replays_tools() {
-            true => (folder.agents().iter().map(|name| (name.clone(), read(name))).collect(), Mutex::default()),
-            false => (BTreeMap::new(), Mutex::new(folder.agents())),
-        };
-        let (mode, notices) = (mode.clone(), notices.clone());
-        Ok(Some(Self(Arc::new(Store { mode, folder, hider, notices, agent, recorded, unclaimed }))))
+        let (mut recorded, mut unclaimed) = (BTreeMap::new(), folder.agents());
+        if mode.replays_tools() {
+            recorded.extend(take(&mut unclaimed).iter().map(|name| (name.clone(), read(name))));
+        }
+        Ok(Some(Self(Arc::new(Store {
+            mode: mode.clone(),
+            folder,
+            redactor,
+            notices: notices.clone(),
+            agent,
+            recorded,
+            unclaimed: Mutex::new(unclaimed),
+        }))))
     }
 
     /// Has the agent start without whatever is replayed, and with every tool within reach of a layer.
     pub fn prepare(&self, options: &mut StartOptions) {
         let Store { mode, recorded, .. } = &*self.0;
         let fitting = || recorded.values().flatten();
+        let offered = fitting().map(|agent| agent.offered.to_vec());
         options.tools = match mode.replays_tools() {
-            true => ToolSource::Layer(
-                fitting().map(|agent| agent.offered.to_vec()).reduce(|all, more| [all, more].concat()),
-            ),
+            true => ToolSource::Layer(offered.reduce(|all, more| [all, more].concat())),
             false => ToolSource::AllHosted,
         };
         if mode.replays_models() {
@@ -180,9 +184,9 @@ impl Recordings {
 
     /// The recording of one repeat, counted from 1, of the case `id`, which has these `inputs`.
     pub fn case(&self, id: &str, repeat: u32, inputs: &[&str]) -> Result<Box<dyn CaseRecording>, RecordingError> {
-        let Store { mode, folder, hider, recorded, agent: CurrentAgent { digester, .. }, .. } = &*self.0;
+        let Store { mode, folder, redactor, recorded, agent: CurrentAgent { digester, .. }, .. } = &*self.0;
         if !mode.replays_tools() {
-            let shown = hider.text(id);
+            let shown = redactor.text(id);
             let path = folder.case_path(id, repeat, shown == id);
             let case = CaseFile::new(shown, repeat, digester.digest_if_masked("input", &inputs.into()));
             return Ok(Box::new(Recorder::new(self.0.clone(), path, case)));
@@ -192,13 +196,13 @@ impl Recordings {
         let path = folder.find_case(id, repeat).or_else(first).ok_or_else(|| match repeat {
             1 => RecordingError::Missing {
                 folder: folder.path.clone(),
-                hint: folder.nearest_case(&hider.text(inputs.first().unwrap_or(&""))).unwrap_or_default(),
+                hint: folder.nearest_case(&redactor.text(inputs.first().unwrap_or(&""))).unwrap_or_default(),
             },
             _ => RecordingError::MissingRepeat { folder: folder.path.clone(), repeat },
         })?;
         let stale = |cause| RecordingError::Stale { path: path.clone(), cause };
         let case = folder::read::<CaseFile>(&path).map_err(stale)?;
-        if case.repeat != repeat && mode.replays_models() || !hider.same(&case.case, id) {
+        if case.repeat != repeat && mode.replays_models() || !redactor.same(&case.case, id) {
             return Err(stale(Stale::OtherCase { case: case.case, repeat: case.repeat }));
         }
         let agent =
@@ -223,7 +227,7 @@ impl Recordings {
 
     /// Removes the earlier agents that no case of the folder names any more.
     pub fn tidy(&self) {
-        let unclaimed = std::mem::take(&mut *self.0.unclaimed.lock().unwrap_or_else(PoisonError::into_inner));
+        let unclaimed = take(&mut *self.0.unclaimed.lock());
         self.0.folder.remove_unused_agents(unclaimed);
     }
 }

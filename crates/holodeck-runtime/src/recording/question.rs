@@ -29,18 +29,18 @@ pub(super) struct StoredQuestion {
 
 impl StoredQuestion {
     pub(super) fn new(asked: Question<'_>, outcome: &Result<TurnOutcome, BackendError>, store: &Store) -> Self {
-        let (hider, model) = (&store.hider, describe_model(asked.model));
+        let (redactor, model) = (&store.redactor, describe_model(asked.model));
         Self {
-            model: hider.json(&model),
+            model: redactor.json(&model),
             digest: store.agent.digester.digest_if_masked("model", &model),
-            subject: hider.json(asked.subject),
+            subject: redactor.json(asked.subject),
             question: None,
-            answer: Answer::new(outcome.as_ref(), hider),
+            answer: Answer::new(outcome.as_ref(), redactor),
         }
     }
 
     /// How `now` differs from this question, if it does.
-    pub(super) fn difference(&self, now: Question<'_>, Store { hider, agent, .. }: &Store) -> Option<String> {
+    pub(super) fn difference(&self, now: Question<'_>, Store { redactor, agent, .. }: &Store) -> Option<String> {
         let (what, model) = (format!("the question to {:?}", now.model.name), describe_model(now.model));
         let mut recorded_model = self.model.clone();
         let of_question = match (&self.question, recorded_model.as_object_mut()) {
@@ -50,14 +50,14 @@ impl StoredQuestion {
                         keys.shift_remove(key);
                     }
                 }
-                diff::of_text(&what, &prompt.0, now.prompt, hider)
+                diff::of_text(&what, &prompt.0, now.prompt, redactor)
             }
-            _ => diff::of_json(&what, &self.subject, now.subject, hider),
+            _ => diff::of_json(&what, &self.subject, now.subject, redactor),
         };
         let has_other_variable = agent.digester.differs(self.digest.as_ref(), "model", &model);
-        of_question.or_else(|| diff::of_json("the model that is asked", &recorded_model, &model, hider)).or_else(|| {
-            has_other_variable.then(|| format!("the value of a variable in the model {:?} changed", now.model.name))
-        })
+        of_question.or_else(|| diff::of_json("the model that is asked", &recorded_model, &model, redactor)).or_else(
+            || has_other_variable.then(|| format!("the value of a variable in the model {:?} changed", now.model.name)),
+        )
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -12,6 +12,7 @@ use holodeck_core::{
     TurnOutcome, UserMessage, async_trait, credentials_in,
 };
 use holodeck_knowledge::attach::Attachment;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::download::StoredDownload;
@@ -46,23 +47,21 @@ struct Recorded<T>(T, Recorder);
 
 impl Recorder {
     pub(super) fn new(store: Arc<Store>, path: PathBuf, case: CaseFile) -> Self {
-        Self { store, path, draft: Arc::new(Mutex::new(Draft { case, ..Draft::default() })) }
-    }
-
-    fn draft(&self) -> MutexGuard<'_, Draft> {
-        self.draft.lock().unwrap_or_else(PoisonError::into_inner)
+        let draft = Arc::<Mutex<Draft>>::default();
+        draft.lock().case = case;
+        Self { store, path, draft }
     }
 }
 
 #[async_trait]
 impl Layer for Recorder {
     fn conversation(&self, inner: Box<dyn Conversation>, backend: &Capabilities) -> Box<dyn Conversation> {
-        self.draft().takes_images = backend.images;
+        self.draft.lock().takes_images = backend.images;
         Box::new(Recorded(inner, self.clone()))
     }
 
     fn tools(&self, inner: Arc<dyn ToolHost>) -> Arc<dyn ToolHost> {
-        self.draft().offered = inner.specs().to_vec();
+        self.draft.lock().offered = inner.specs().to_vec();
         Arc::new(Recorded(inner, self.clone()))
     }
 
@@ -73,12 +72,12 @@ impl Layer for Recorder {
     ) -> Result<TurnOutcome, BackendError> {
         // Equal questions are replayed in the order that they were asked in, not answered in.
         let (place, turns) = {
-            let mut draft = self.draft();
+            let mut draft = self.draft.lock();
             draft.questions.push(None);
             (draft.questions.len() - 1, draft.case.turns.len())
         };
         let outcome = inner.await;
-        self.draft().questions[place] = Some((turns, StoredQuestion::new(question, &outcome, &self.store)));
+        self.draft.lock().questions[place] = Some((turns, StoredQuestion::new(question, &outcome, &self.store)));
         outcome
     }
 
@@ -90,7 +89,8 @@ impl Layer for Recorder {
         let loaded = inner.await;
         // A local file is read again, as part of the input.
         if file.url.is_some() {
-            self.draft().case.downloads.push(StoredDownload::new(file, &loaded, &self.store.hider));
+            let stored = StoredDownload::new(file, &loaded, &self.store.redactor);
+            self.draft.lock().case.downloads.push(stored);
         }
         loaded
     }
@@ -98,33 +98,40 @@ impl Layer for Recorder {
 
 impl CaseRecording for Recorder {
     fn finish(&self, ending: &Ending) -> Result<(), RecordingError> {
-        let Store { folder, hider, agent, unclaimed, notices, .. } = &*self.store;
-        let Draft { mut case, questions, offered, takes_images, credentials } = std::mem::take(&mut *self.draft());
+        let (store, redactor) = (&self.store, &self.store.redactor);
+        let draft = std::mem::take(&mut *self.draft.lock());
+        let mut case = draft.case;
         // Judges run side by side, so the order in which they were asked is chance.
-        let mut questions: Vec<_> = questions.into_iter().flatten().collect();
+        let mut questions: Vec<_> = draft.questions.into_iter().flatten().collect();
         questions.sort_by_cached_key(|(turn, asked)| (*turn, asked.subject.to_string(), asked.model.to_string()));
         case.questions = questions.into_iter().map(|(_, asked)| asked).collect();
 
-        if !credentials.is_empty() {
-            let hidden = hider.repeats(&serde_json::json!([case.turns, case.questions]), &credentials);
+        if !draft.credentials.is_empty() {
+            let stored = serde_json::json!([case.turns, case.questions]);
+            let hidden = redactor.repeats(&stored, &draft.credentials);
             (case.turns, case.questions) = serde_json::from_value(hidden).map_err(std::io::Error::from)?;
         }
 
-        let mut answers = case.turns.iter().map(|turn| &turn.answer).chain(case.questions.iter().map(|it| &it.answer));
+        let of_turns = case.turns.iter().map(|turn| &turn.answer);
+        let mut answers = of_turns.chain(case.questions.iter().map(|it| &it.answer));
         if answers.any(|answer| answer.never_reached_a_model()) && self.path.exists() {
-            notices.warn(format!("{} is left as it was, since a model could not be asked", self.path.display()));
+            let path = self.path.display();
+            let message = format!("{path} is left as it was, since a model could not be asked");
+            store.notices.warn(message);
             return Ok(());
         }
-        let mut agent = agent.hidden(hider);
-        agent.takes_images = takes_images;
-        agent.offered = offered.iter().map(|spec| Offered::of(spec, hider)).collect();
+        let mut agent = store.agent.hidden(redactor);
+        agent.takes_images = draft.takes_images;
+        let offered = draft.offered.iter().map(|spec| Offered::of(spec, redactor));
+        agent.offered = offered.collect();
         let agent = folder::render(&agent)?;
         case.agent = folder::short_hash(&agent);
         case.turns.iter_mut().for_each(|turn| turn.leaked = !ending.passed && turn.says_a_secret());
-        timing::stabilize(&mut case, folder::read(&self.path).ok(), &ending.time_limits_ms);
+        let old = folder::read(&self.path).ok();
+        timing::stabilize(&mut case, old, &ending.time_limits_ms);
 
-        unclaimed.lock().unwrap_or_else(PoisonError::into_inner).remove(&case.agent);
-        folder::write(&folder.agent_path(&case.agent), &agent)?;
+        store.unclaimed.lock().remove(&case.agent);
+        folder::write(&store.folder.agent_path(&case.agent), &agent)?;
         Ok(folder::write(&self.path, &folder::render(&case)?)?)
     }
 }
@@ -135,12 +142,12 @@ impl Conversation for Recorded<Box<dyn Conversation>> {
         let Self(inner, recorder) = self;
         let outcome = inner.turn(input.clone(), context).await;
         let mut turn = context.transcribe(&input.text, outcome.clone());
-        let stored = StoredTurn::new(&turn, &input, &recorder.store.hider);
+        let stored = StoredTurn::new(&turn, &input, &recorder.store.redactor);
         // The checks must see the time that a replay will show them.
         turn.duration = Observed::Complete(Duration::from_millis(stored.time.ms()));
-        recorder.draft().case.turns.push(stored);
+        recorder.draft.lock().case.turns.push(stored);
         let arguments = turn.calls().iter().filter_map(|record| record.call.parsed_arguments().ok());
-        recorder.draft().credentials.extend(arguments.flat_map(credentials_in));
+        recorder.draft.lock().credentials.extend(arguments.flat_map(credentials_in));
         context.set_turn(turn);
         outcome
     }
@@ -153,9 +160,10 @@ impl Conversation for Recorded<Box<dyn Conversation>> {
 #[async_trait]
 impl ToolHost for Recorded<Arc<dyn ToolHost>> {
     fn specs(&self) -> Arc<[ToolSpec]> {
-        let (specs, offered) = (self.0.specs(), &mut self.1.draft().offered);
+        let (specs, offered) = (self.0.specs(), &mut self.1.draft.lock().offered);
         let known: HashSet<_> = offered.iter().map(|spec| spec.origin.clone()).collect();
-        offered.extend(specs.iter().filter(|spec| !known.contains(&spec.origin)).cloned());
+        let new = specs.iter().filter(|spec| !known.contains(&spec.origin));
+        offered.extend(new.cloned());
         specs
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -11,6 +11,7 @@ use holodeck_core::{
     BackendError, Capabilities, Conversation, ErrorKind, Observed, ToolHost, ToolSpec, TurnOutcome, async_trait,
 };
 use holodeck_knowledge::attach::Attachment;
+use parking_lot::Mutex;
 
 use super::download::StoredDownload;
 use super::format::CaseFile;
@@ -27,7 +28,7 @@ pub(super) struct Replayer {
     pub(super) path: PathBuf,
     pub(super) case: Arc<CaseFile>,
     pub(super) offered: Arc<[ToolSpec]>,
-    progress: Arc<Mutex<Progress>>,
+    pub(super) progress: Arc<Mutex<Progress>>,
 }
 
 /// How far the replay has come.
@@ -61,10 +62,6 @@ impl Replayer {
         Self { store, path, case: case.into(), offered, progress: Arc::default() }
     }
 
-    pub(super) fn progress(&self) -> MutexGuard<'_, Progress> {
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// What the recording holds that the case never asked for.
     fn unused(&self, progress: &Progress) -> Option<Stale> {
         let CaseFile { turns, questions, .. } = &*self.case;
@@ -72,9 +69,8 @@ impl Replayer {
             return Some(Stale::UnusedTurn { number: progress.turns + 1, input: cut(&turn.input.0, 200).into() });
         }
         // A judge's second try is not needed once its first answer can be read.
-        let was_asked =
-            |index: &usize| progress.questions.iter().any(|used| questions[*used].is_like(&questions[*index]));
-        let unused = &questions[(0..questions.len()).find(|index| !was_asked(index))?];
+        let asked = || progress.questions.iter().map(|used| &questions[*used]);
+        let unused = questions.iter().find(|it| !asked().any(|used| used.is_like(it)))?;
         Some(Stale::UnusedQuestion {
             model: unused.model["name"].to_string(),
             question: cut(&unused.text(), 200).into(),
@@ -103,7 +99,7 @@ impl Layer for Replayer {
         if !self.store.mode.replays_models() {
             return inner.await;
         }
-        let (hider, progress) = (&self.store.hider, &mut *self.progress());
+        let (redactor, progress) = (&self.store.redactor, &mut *self.progress.lock());
         if progress.stale.is_some() {
             return Err(no_answer());
         }
@@ -112,15 +108,16 @@ impl Layer for Replayer {
         for (index, recorded) in all.filter(|(index, _)| !progress.questions.contains(index)).collect::<Vec<_>>() {
             let Some(difference) = recorded.difference(question, &self.store) else {
                 progress.questions.insert(index);
-                return recorded.answer.outcome(hider);
+                return recorded.answer.outcome(redactor);
             };
             differences.push(difference);
         }
         let missing = || Stale::NoAnswer {
             model: question.model.name.clone(),
-            question: cut(&hider.json(question.subject).to_string(), 200).into(),
+            question: cut(&redactor.json(question.subject).to_string(), 200).into(),
         };
-        Err(progress.leave(differences.into_iter().min_by_key(String::len).map_or_else(missing, Stale::Changed)))
+        let nearest = differences.into_iter().min_by_key(String::len);
+        Err(progress.leave(nearest.map_or_else(missing, Stale::Changed)))
     }
 
     async fn attach(
@@ -129,22 +126,27 @@ impl Layer for Replayer {
         inner: BoxFuture<'_, Result<Attachment, BackendError>>,
     ) -> Result<Attachment, BackendError> {
         let Some(url) = &file.url else { return inner.await };
-        let (hider, downloads, wanted) = (&self.store.hider, &self.case.downloads, StoredDownload::describe(file));
-        let progress = &mut *self.progress();
-        let mut equal = downloads.iter().enumerate().filter(|(_, old)| hider.same_json(&old.file, &wanted));
-        if let Some((_, found)) = equal.find(|(index, _)| progress.downloads.insert(*index)) {
-            return found.attachment(hider);
+        let (redactor, downloads) = (&self.store.redactor, &self.case.downloads);
+        let wanted = StoredDownload::describe(file);
+        let progress = &mut *self.progress.lock();
+        for (index, old) in downloads.iter().enumerate() {
+            if redactor.same_json(&old.file, &wanted) && progress.downloads.insert(index) {
+                return old.attachment(redactor);
+            }
         }
-        let changed = downloads.iter().find_map(|old| diff::of_json("an attachment", &old.file, &wanted, hider));
-        Err(progress.leave(changed.map_or_else(|| Stale::NoDownload(hider.text(url)), Stale::Changed)))
+        let changed = downloads.iter().find_map(|old| diff::of_json("an attachment", &old.file, &wanted, redactor));
+        Err(progress.leave(changed.map_or_else(|| Stale::NoDownload(redactor.text(url)), Stale::Changed)))
     }
 }
 
 impl CaseRecording for Replayer {
     fn finish(&self, _: &Ending) -> Result<(), RecordingError> {
-        let progress = &mut *self.progress();
-        let unused = |progress: &Progress| self.store.mode.replays_models().then(|| self.unused(progress)).flatten();
-        let stale = progress.stale.take().or_else(|| unused(progress));
-        stale.map_or(Ok(()), |cause| Err(RecordingError::Stale { path: self.path.clone(), cause }))
+        let progress = &mut *self.progress.lock();
+        if progress.stale.is_none() && self.store.mode.replays_models() {
+            progress.stale = self.unused(progress);
+        }
+        let Some(cause) = progress.stale.take() else { return Ok(()) };
+        let path = self.path.clone();
+        Err(RecordingError::Stale { path, cause })
     }
 }

@@ -10,7 +10,7 @@ use holodeck_core::{
 };
 use serde_json::Value;
 
-use super::format::{Answerer, Origin, StoredCall, describe_call};
+use super::format::{Answerer, StoredCall, describe_call};
 use super::replay::Replayer;
 use super::{RECORD_AGAIN, diff};
 
@@ -24,27 +24,29 @@ impl ToolHost for ReplayedTools {
 
     /// Each answer is given once, since a tool need not say the same a second time.
     async fn call(&self, tool: &ToolSpec, arguments: Value, _: &CancellationToken) -> ToolOutput {
-        let (hider, progress) = (&self.0.store.hider, &mut *self.0.progress());
-        let origin = Origin::of(tool.origin.as_ref());
-        let all = self.0.case.turns.iter().flat_map(|turn| &turn.calls).enumerate();
+        let (redactor, progress) = (&self.0.store.redactor, &mut *self.0.progress.lock());
+        let turns = &self.0.case.turns;
+        let all = turns.iter().flat_map(|turn| &turn.calls).enumerate();
         let real = all.filter(|(_, call)| call.answered_by == Answerer::Tool);
-        let equal =
-            real.clone().filter(|(_, call)| call.origin == origin && hider.same_json(&call.arguments, &arguments));
+        let equal = real
+            .clone()
+            .filter(|(_, call)| call.origin == tool.origin && redactor.same_json(&call.arguments, &arguments));
         if let Some((_, call)) = equal.clone().find(|(index, _)| progress.calls.insert(*index)) {
             progress.tool_times.push(call.took_ms.map(Duration::from_millis).into());
-            return call.output(hider);
+            return call.output(redactor);
         }
 
-        let wanted = hider.json(&arguments);
+        let wanted = redactor.json(&arguments);
         let likeness = |call: &StoredCall| {
             let (old, new) = (call.arguments.to_string(), wanted.to_string());
-            let same_values =
-                wanted.as_object().into_iter().flatten().filter(|(key, new)| call.arguments[key] == **new);
-            (call.origin == origin, same_values.count(), diff::shared_start(&old, &new))
+            let values = wanted.as_object().into_iter().flatten();
+            let same_values = values.filter(|(key, new)| call.arguments[key] == **new);
+            let shared = diff::shared_start(&old, &new);
+            (call.origin == tool.origin, same_values.count(), shared)
         };
-        let hint = match (equal.count(), real.map(|(_, call)| call).max_by_key(|call| likeness(call))) {
+        let hint = match (equal.count(), real.max_by_key(|(_, call)| likeness(call))) {
             (0, None) => "it has no call to a real tool".to_owned(),
-            (0, Some(nearest)) => format!("the nearest is {}", nearest.describe()),
+            (0, Some((_, nearest))) => format!("the nearest is {}", nearest.describe()),
             (times, _) => format!("it was made {times} time(s) there, and each answer has been given"),
         };
         let (path, call) = (self.0.path.display(), describe_call(&tool.name, &wanted));
@@ -62,7 +64,9 @@ impl Conversation for WithToolTime {
         let text = input.text.clone();
         let outcome = self.0.turn(input, context).await;
         let mut turn = context.transcribe(&text, outcome.clone());
-        turn.duration = Observed::join(self.1.progress().tool_times.drain(..).chain([turn.duration]), Add::add);
+        let mut times = std::mem::take(&mut self.1.progress.lock().tool_times);
+        times.push(turn.duration);
+        turn.duration = Observed::join(times, Add::add);
         context.set_turn(turn);
         outcome
     }

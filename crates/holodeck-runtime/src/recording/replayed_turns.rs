@@ -16,12 +16,15 @@ pub(super) struct ReplayedTurns(pub(super) Replayer);
 impl Conversation for ReplayedTurns {
     async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
         let number = {
-            let mut progress = self.0.progress();
+            let mut progress = self.0.progress.lock();
             progress.turns += 1;
-            progress.stale.is_none().then_some(progress.turns).ok_or_else(no_answer)?
+            if progress.stale.is_some() {
+                return Err(no_answer());
+            }
+            progress.turns
         };
-        let (turn, outcome) =
-            self.replay(number, &input, context).await.map_err(|cause| self.0.progress().leave(cause))?;
+        let replayed = self.replay(number, &input, context).await;
+        let (turn, outcome) = replayed.map_err(|cause| self.0.progress.lock().leave(cause))?;
         context.set_turn(turn);
         outcome
     }
@@ -35,16 +38,20 @@ impl ReplayedTurns {
         input: &UserMessage,
         context: &TurnContext,
     ) -> Result<(Turn, Result<TurnOutcome, BackendError>), Stale> {
-        let (hider, turns) = (&self.0.store.hider, &self.0.case.turns);
-        let missing = || Stale::NoTurn { number, input: cut(&hider.text(&input.text), 200).into() };
+        let (redactor, turns) = (&self.0.store.redactor, &self.0.case.turns);
+        let missing = || Stale::NoTurn { number, input: cut(&redactor.text(&input.text), 200).into() };
         let stored = turns.get(number - 1).ok_or_else(missing)?;
         let (old_images, new_images) = (stored.images.join("\n"), image_digests(input).join("\n"));
-        diff::of_text(&format!("the input of turn {number}"), &stored.input.0, &input.text, hider)
-            .or_else(|| diff::of_text(&format!("the images of turn {number}"), &old_images, &new_images, hider))
-            .map_or(Ok(()), |difference| Err(Stale::Changed(difference)))?;
+        let texts = [("input", &stored.input.0, &input.text), ("images", &old_images, &new_images)];
+        for (part, old, new) in texts {
+            let what = format!("the {part} of turn {number}");
+            if let Some(difference) = diff::of_text(&what, old, new, redactor) {
+                return Err(Stale::Changed(difference));
+            }
+        }
 
-        let first_id = turns[..number - 1].iter().map(|turn| turn.calls.len()).sum();
-        let mut turn = stored.turn(&input.text, first_id, hider);
+        let first_id = turns[..number - 1].iter().map(|it| it.calls.len()).sum();
+        let mut turn = stored.turn(&input.text, first_id, redactor);
         if let Observed::Complete(records) | Observed::Partial(records) = &mut turn.tool_calls {
             for (record, stored) in records.iter_mut().zip(&stored.calls) {
                 context.tool_started(&record.call, record.origin.clone());
@@ -52,7 +59,7 @@ impl ReplayedTurns {
                 context.tool_finished(&record.call.id, record.output.clone());
             }
         }
-        Ok((turn, stored.answer.outcome(hider)))
+        Ok((turn, stored.answer.outcome(redactor)))
     }
 
     /// Puts a recorded call to today's mocks, which must give the recorded answer or leave it to the tool.
@@ -66,13 +73,13 @@ impl ReplayedTurns {
         if old.responder == Responder::Backend {
             return Ok(());
         }
-        let spec = self.0.offered.iter().find(|spec| spec.origin == record.origin);
-        let new =
-            context.run_tool_at_once(spec.ok_or_else(|| Stale::UnknownTool(stored.tool.clone()))?, arguments).await;
-        let (hider, call) = (&self.0.store.hider, stored.describe());
+        let spec = self.0.offered.iter().find(|it| it.origin == record.origin);
+        let spec = spec.ok_or_else(|| Stale::UnknownTool(stored.tool.clone()))?;
+        let new = context.run_tool_at_once(spec, arguments).await;
+        let (redactor, call) = (&self.0.store.redactor, stored.describe());
         let labelled = |output: &ToolOutput| match output.status {
-            CallStatus::Ok => hider.text(&output.text),
-            status => format!("{status:?}: {}", hider.text(&output.text)),
+            CallStatus::Ok => redactor.text(&output.text),
+            status => format!("{status:?}: {}", redactor.text(&output.text)),
         };
         let Responder::Mock { delay } = new.responder else {
             return if old.is_mocked() { Err(Stale::NoMock(call)) } else { Ok(()) };
@@ -88,9 +95,10 @@ impl ReplayedTurns {
                 return Err(Stale::Delay { call, recorded: stored.delay_ms, now: delay.as_millis() });
             }
             _ if stored.status.is_none() => {}
-            _ if old.status == new.status && hider.same(&stored.result.0, &new.text) => record.output = new,
+            _ if old.status == new.status && redactor.same(&stored.result.0, &new.text) => record.output = new,
             _ => {
-                let difference = diff::changed(&format!("the answer to {call}"), &labelled(old), &labelled(&new));
+                let what = format!("the answer to {call}");
+                let difference = diff::changed(&what, &labelled(old), &labelled(&new));
                 return Err(Stale::Changed(difference));
             }
         }

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::format::CaseFile;
+use super::format::{CaseFile, StoredTurn};
 
 /// How long a turn took.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -21,10 +21,6 @@ impl Time {
     }
 }
 
-fn total_ms(case: &CaseFile) -> u64 {
-    case.turns.iter().fold(0, |sum, turn| sum.saturating_add(turn.time.ms()))
-}
-
 /// Rounds the times of `new` up if there are no `limits`. Goes back to `old` if only its times
 /// differ, and they fall on the same side of each limit.
 pub(super) fn stabilize(new: &mut CaseFile, old: Option<CaseFile>, limits: &[u64]) {
@@ -32,19 +28,22 @@ pub(super) fn stabilize(new: &mut CaseFile, old: Option<CaseFile>, limits: &[u64
         set_times(new, |ms| Time::WithinMs(bound(ms)));
     }
     let verdicts = |case: &CaseFile| {
-        let times = case.turns.iter().map(|turn| turn.time.ms()).chain([total_ms(case)]);
-        times.flat_map(|ms| limits.iter().map(move |limit| ms.cmp(limit))).collect::<Vec<_>>()
+        let times = case.turns.iter().map(|turn| turn.time.ms());
+        let total = times.clone().fold(0, u64::saturating_add);
+        let compared = |ms: u64| limits.iter().map(move |limit| ms.cmp(limit));
+        Vec::from_iter(times.chain([total]).flat_map(compared))
     };
     let timeless = |case: &CaseFile| {
         let mut case = case.clone();
         set_times(&mut case, |_| Time::TookMs(0));
         case
     };
-    let is_exact = |case: &CaseFile| case.turns.iter().all(|turn| matches!(turn.time, Time::TookMs(_)));
-    let will_do = |old: &CaseFile| {
-        (limits.is_empty() || is_exact(old)) && verdicts(old) == verdicts(new) && timeless(old) == timeless(new)
-    };
-    if let Some(old) = old.filter(will_do) {
+    let is_exact = |turn: &StoredTurn| matches!(turn.time, Time::TookMs(_));
+    if let Some(old) = old
+        && (limits.is_empty() || old.turns.iter().all(is_exact))
+        && verdicts(&old) == verdicts(new)
+        && timeless(&old) == timeless(new)
+    {
         *new = old;
     }
 }

@@ -2,18 +2,19 @@
 
 mod session;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use holodeck_core::agent::{McpTool, McpTransport, Tool};
+use holodeck_core::agent::{McpTool, McpTransport};
 use holodeck_core::{
-    AgentBackend, BackendError, BackendSelector, CancellationToken, Capabilities, Checker, Conversation,
-    ConversationOptions, Embedder, Message, Notices, Project, Schema, ToolHost, ToolSpec,
+    AgentBackend, BackendError, BackendSelector, CancellationToken, Capabilities, Conversation, ConversationOptions,
+    Embedder, Message, Notices, Project, Schema, ToolHost, ToolSpec,
 };
 use holodeck_knowledge::IngestOptions;
 use holodeck_mcp::RpcError;
-use holodeck_mcp::mocking::{Rules, ToolPattern};
+use holodeck_mcp::mocking::Rules;
 use holodeck_telemetry::Telemetry;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
@@ -21,21 +22,19 @@ use tokio::task::JoinSet;
 pub use self::session::Session;
 use crate::code::Python;
 use crate::error::StartError;
+use crate::helper::turn_slots;
 use crate::layer::Layer;
 use crate::offline::Offline;
 use crate::spans::{SessionTrace, Subject};
 use crate::time_limit::TimeLimited;
-use crate::tools::{Catalog, Mocks, Services, Toolbox, compile_mocks};
+use crate::tools::{Catalog, Services, Toolbox, compile_mocks};
 use crate::validate::check_capabilities;
 
-/// How an agent is started.
 #[derive(Debug, Clone, Default)]
 pub struct StartOptions {
     /// Where the spans of MCP calls go.
     pub telemetry: Telemetry,
-    /// Who runs the tools.
     pub tools: ToolSource,
-    /// How the indexes of search tools are built.
     pub ingest: IngestOptions,
     /// Build no backend, and claim these capabilities. A layer must then answer every turn.
     pub offline: Option<Capabilities>,
@@ -79,75 +78,63 @@ impl AgentRuntime {
         notices: &Notices,
         options: &StartOptions,
     ) -> Result<Self, StartError> {
+        let (agent, document) = (&project.agent, project.document());
+        let config = project.backend_config(notices.clone());
         let backend = match options.offline.clone() {
             Some(capabilities) => Arc::new(Offline(capabilities)),
-            None => selector.create(&project.backend_config(notices.clone())).await?,
+            None => selector.create(&config).await?,
         };
-        let started = Self::with_backend(backend.clone(), project, selector, notices, options).await;
-        if started.is_err() {
-            backend.shutdown().await;
-        }
-        started
-    }
-
-    async fn with_backend(
-        backend: Arc<dyn AgentBackend>,
-        project: &Project,
-        selector: &BackendSelector,
-        notices: &Notices,
-        options: &StartOptions,
-    ) -> Result<Self, StartError> {
-        let agent = &project.agent;
-        let can = backend.capabilities();
-        let mut response_format = None;
-        project.document().check(|check| {
-            check_capabilities(project, &can, check);
-            match project.response_format.as_ref().map(Schema::compile) {
-                Some(Ok(schema)) => response_format = Some(schema),
-                Some(Err(cause)) => check.error("response_format", cause.to_string()),
-                None => {}
-            }
-        })?;
-
+        let capabilities = backend.capabilities();
         let hosts_all = !matches!(options.tools, ToolSource::Any) || options.telemetry.has_traces();
         // A server's tools are unknown until it runs, so any mock may be of one of them.
-        let may_delegate = can.starts_stdio_servers && !hosts_all && agent.mocks.is_empty();
-        let (backend_servers, hosted_servers): (Vec<_>, Vec<_>) = agent
-            .tools
-            .iter()
-            .filter_map(|tool| if let Tool::Mcp(server) = tool { Some(server.clone()) } else { None })
-            .partition(|server| may_delegate && is_plain(server));
-        let (declared, declaration) = (Catalog::declared(agent, selector), selector.declaration(agent));
-        let disallowed = declaration.withheld_tools.iter().map(|name| ToolPattern::new(name)).collect();
-        let (toolbox, catalog) = if let ToolSource::Layer(known) = &options.tools {
-            (Toolbox::empty(project, notices, disallowed), declared.with_recorded(known.clone()))
-        } else {
-            let services = Services::start(project, selector, notices, &options.ingest).await?;
-            let toolbox = Toolbox::start(services, &hosted_servers, disallowed).await?.traced(&options.telemetry);
-            let catalog = declared.with_started(&toolbox, &backend_servers);
-            (toolbox, catalog)
-        };
+        let may_delegate = capabilities.starts_stdio_servers && !hosts_all && agent.mocks.is_empty();
+        let servers = agent.mcp_servers().cloned();
+        let (backend_servers, hosted_servers): (Vec<_>, Vec<_>) =
+            servers.partition(|server| may_delegate && is_plain(server));
 
-        let mut mocks = Rules::default();
-        let compiled =
-            project.document().check(|check: &mut Checker| mocks = compile_mocks(&agent.mocks, &catalog, check));
-        if let Err(error) = compiled {
+        let declaration = selector.declaration(agent);
+        let mut toolbox = Toolbox::new(project, notices, &declaration.withheld_tools);
+        let mut catalog = Catalog::declared(agent, selector);
+        let (mut response_format, mut mocks) = (None, Rules::default());
+        let started = async {
+            document.check(|check| {
+                check_capabilities(project, &capabilities, check);
+                match project.response_format.as_ref().map(Schema::compile) {
+                    Some(Ok(schema)) => response_format = Some(schema),
+                    Some(Err(cause)) => check.error("response_format", cause.to_string()),
+                    None => {}
+                }
+            })?;
+            match &options.tools {
+                ToolSource::Layer(None) => {}
+                ToolSource::Layer(Some(known)) => catalog.add(known, true),
+                ToolSource::Any | ToolSource::AllHosted => {
+                    let services = Services { project, selector, notices, options };
+                    toolbox.start(&services, &hosted_servers).await?;
+                    catalog.add(&toolbox.specs(), backend_servers.is_empty());
+                }
+            }
+            document.check(|check| mocks = compile_mocks(&agent.mocks, &catalog, check))?;
+            Ok(())
+        };
+        if let Err(error) = started.await {
             toolbox.shutdown().await;
-            return Err(error.into());
+            backend.shutdown().await;
+            return Err(error);
         }
         Ok(Self {
             backend,
             toolbox: Arc::new(toolbox),
             response_format,
             turn_limit: agent.execution.turn_limit(),
-            turn_slots: can.max_concurrent_turns.map(|slots| Semaphore::new(slots.clamp(1, Semaphore::MAX_PERMITS))),
+            turn_slots: capabilities.max_concurrent_turns.map(turn_slots),
             subject: Arc::new(Subject::of(project)),
             budget_usd: declaration.budget_usd,
             closing: options.telemetry.has_traces().then(Mutex::default),
             catalog,
             mocks,
             backend_servers,
-            capabilities: can,
+            capabilities,
         })
     }
 
@@ -168,12 +155,11 @@ impl AgentRuntime {
 
     /// The MCP prompts as their servers list them, each with the server's name.
     pub fn prompts(&self) -> Vec<(String, Value)> {
-        let servers = self.toolbox.servers();
-        servers
-            .flat_map(|(name, server)| {
-                server.prompts().iter().map(|prompt| (name.clone(), prompt.clone())).collect::<Vec<_>>()
-            })
-            .collect()
+        let mut prompts = Vec::new();
+        for (name, server) in &self.toolbox.servers {
+            prompts.extend(server.prompts().iter().map(|it| (name.clone(), it.clone())));
+        }
+        prompts
     }
 
     /// Fills in a prompt of `server`, and gives the role and the text of each of its messages.
@@ -184,8 +170,10 @@ impl AgentRuntime {
         arguments: Value,
         cancel: &CancellationToken,
     ) -> Result<Vec<(String, String)>, RpcError> {
-        let found = self.toolbox.servers().find(|(own, _)| own == server);
-        let (_, found) = found.ok_or_else(|| RpcError::invalid_params(format!("there is no MCP server `{server}`")))?;
+        let found = self
+            .toolbox
+            .server(server)
+            .ok_or_else(|| RpcError::invalid_params(format!("there is no MCP server `{server}`")))?;
         found.prompt(name, arguments, cancel).await
     }
 
@@ -199,17 +187,15 @@ impl AgentRuntime {
         self.toolbox.embedder.clone()
     }
 
-    /// Whether the model can be shown images.
     pub fn takes_images(&self) -> bool {
         self.capabilities.images
     }
 
     /// How many turns the backend runs at once, if it has a limit.
     pub fn max_concurrent_turns(&self) -> Option<usize> {
-        self.capabilities.max_concurrent_turns.map(|turns| turns.max(1))
+        Some(self.capabilities.max_concurrent_turns?.max(1))
     }
 
-    /// The most that one conversation may cost.
     pub fn budget_usd(&self) -> Option<f64> {
         self.budget_usd
     }
@@ -228,12 +214,13 @@ impl AgentRuntime {
         options.stdio_servers = self.backend_servers.clone();
         let inner = span.around(self.backend.open(options)).await?;
         let fix = "raise `execution.llm_timeout`, or pass --timeout to `test`";
-        let message = format!("timed out with no answer after {} s; {fix}", self.turn_limit.as_secs_f64());
+        let seconds = self.turn_limit.as_secs_f64();
+        let message = format!("timed out with no answer after {seconds} s; {fix}");
         Ok(Session {
             runtime: self,
             conversation: layer.conversation(Box::new(TimeLimited { inner, message }), &self.capabilities),
             tools: layer.tools(self.toolbox.clone()),
-            mocks: Mocks { in_force: vec![self.mocks.activate()], ..Mocks::default() },
+            mocks: self.mocks.activate(),
             trace: trace.clone(),
             history: kept_history,
         })
@@ -243,7 +230,7 @@ impl AgentRuntime {
     /// silent collector once in every case.
     async fn close(&self, conversation: Box<dyn Conversation>) {
         let Some(closing) = &self.closing else { return conversation.close().await };
-        let mut closing = closing.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut closing = closing.lock();
         while closing.try_join_next().is_some() {}
         closing.spawn(conversation.close());
     }
@@ -251,7 +238,7 @@ impl AgentRuntime {
     /// Stops the tool servers and the backend.
     pub async fn shutdown(&self) {
         if let Some(closing) = &self.closing {
-            let mut closing = std::mem::take(&mut *closing.lock().unwrap_or_else(PoisonError::into_inner));
+            let mut closing = std::mem::take(&mut *closing.lock());
             while closing.join_next().await.is_some() {}
         }
         tokio::join!(self.toolbox.shutdown(), self.backend.shutdown());
@@ -260,9 +247,11 @@ impl AgentRuntime {
 
 /// Whether a backend could start the server without any of its settings being lost.
 fn is_plain(server: &McpTool) -> bool {
+    let encoding = server.encoding.as_deref().unwrap_or("utf-8");
+    let config = server.config.as_ref();
     server.transport == McpTransport::Stdio
         && server.middleware.is_empty()
         && server.load_tools
-        && server.encoding.as_deref().is_none_or(|name| ["utf-8", "utf8"].contains(&&*name.to_lowercase()))
-        && server.config.as_ref().is_none_or(|config| !config.contains_key("allowed_tools"))
+        && matches!(&*encoding.to_lowercase(), "utf-8" | "utf8")
+        && config.is_none_or(|config| !config.contains_key("allowed_tools"))
 }

@@ -5,6 +5,8 @@ use holodeck_core::{
     TurnContext, UserMessage, exact_json,
 };
 
+use holodeck_mcp::mocking::ActiveMocks;
+
 use super::AgentRuntime;
 use crate::spans::{SessionTrace, TurnTrace};
 use crate::tools::{MockedTools, Mocks};
@@ -15,7 +17,7 @@ pub struct Session<'a> {
     pub(super) conversation: Box<dyn Conversation>,
     pub(super) tools: Arc<dyn ToolHost>,
     /// The agent's own.
-    pub(super) mocks: Mocks,
+    pub(super) mocks: Arc<ActiveMocks>,
     pub(super) trace: SessionTrace,
     /// The history, only if spans hold content.
     pub(super) history: Vec<Message>,
@@ -50,13 +52,11 @@ impl Session<'_> {
             None => None,
         };
         let trace = TurnTrace::start(&self.trace, &runtime.subject, &self.history, &input.text);
-        let span = trace.as_ref().map(|trace| trace.span.clone()).unwrap_or_default();
-        let tools = MockedTools {
-            inner: self.tools.clone(),
-            toolbox: runtime.toolbox.clone(),
-            mocks: mocks.clone().then(&self.mocks),
-            trace: trace.clone(),
-        };
+        let span = trace.as_ref().map(|it| it.span.clone()).unwrap_or_default();
+        let mut mocks = mocks.clone();
+        mocks.in_force.push(self.mocks.clone());
+        let tools =
+            MockedTools { inner: self.tools.clone(), toolbox: runtime.toolbox.clone(), mocks, trace: trace.clone() };
         let mut context = listen(TurnContext::default())
             .with_cancellation(cancel.child_token())
             .with_tools(Arc::new(tools))
@@ -67,21 +67,22 @@ impl Session<'_> {
         }
 
         let text = input.text.clone();
-        let mut turn = context.transcribe(&text, span.around(self.conversation.turn(input, &context)).await);
+        let outcome = span.around(self.conversation.turn(input, &context)).await;
+        let mut turn = context.transcribe(&text, outcome);
         if span.takes_content() {
             self.history.extend_from_slice(&turn.messages);
         }
-        runtime.response_format.iter().for_each(|schema| hold_to_format(&mut turn, schema));
+        if let Some(schema) = &runtime.response_format {
+            hold_to_format(&mut turn, schema);
+        }
         trace.iter().for_each(|trace| trace.finish(&turn));
         turn
     }
 
-    /// Whether the model can be shown images.
     pub fn takes_images(&self) -> bool {
         self.runtime.takes_images()
     }
 
-    /// Ends the conversation.
     pub async fn close(self) {
         self.runtime.close(self.conversation).await;
     }
@@ -102,8 +103,10 @@ fn hold_to_format(turn: &mut Turn, schema: &Schema) {
             }
         }
         Err(cause) => {
-            let hint = if turn.truncated { "; it was cut at `model.max_tokens`" } else { "" };
-            let message = format!("the reply does not meet `response_format`: {cause}{hint}");
+            let mut message = format!("the reply does not meet `response_format`: {cause}");
+            if turn.truncated {
+                message += "; it was cut at `model.max_tokens`";
+            }
             turn.error = Some(BackendError::new(ErrorKind::InvalidReply, message));
         }
     }

@@ -31,10 +31,13 @@ fn one(message: &Message) -> Option<Value> {
         Message::User(said) => ("user", vec![text_part(&said.text)]),
         Message::Assistant(said) => {
             let text = (!said.text.is_empty()).then(|| text_part(&said.text));
-            ("assistant", text.into_iter().chain(said.tool_calls.iter().map(call)).collect())
+            let calls = said.tool_calls.iter().map(call);
+            ("assistant", text.into_iter().chain(calls).collect())
         }
         Message::Tool(result) => {
-            ("tool", vec![json!({"type": "tool_call_response", "id": result.call_id, "response": result.output.text})])
+            let (id, text) = (&result.call_id, &result.output.text);
+            let part = json!({"type": "tool_call_response", "id": id, "response": text});
+            ("tool", vec![part])
         }
         _ => return None,
     };

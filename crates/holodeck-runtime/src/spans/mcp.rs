@@ -4,6 +4,8 @@ use holodeck_mcp::{Chain, Context, Middleware, Next, Request, RpcError, Server, 
 use holodeck_telemetry::{KeyValue, Measure, SpanKind, Telemetry, names};
 use serde_json::Value;
 
+use super::text;
+
 /// Methods that become a metric's label. A client may send any other.
 const KNOWN_PREFIXES: [&str; 6] = ["tools/", "prompts/", "resources/", "completion/", "logging/", "tasks/"];
 
@@ -17,16 +19,16 @@ pub struct McpSpans {
 impl McpSpans {
     /// For requests to `server`. The chain is empty while telemetry is off.
     pub fn client(telemetry: &Telemetry, server: &str) -> Chain {
-        Self { telemetry: telemetry.clone(), server: Some(server.to_owned()) }.chain()
+        Self::chain(telemetry.clone(), Some(server.to_owned()))
     }
 
     /// For requests from clients, whose trace it continues.
     pub fn server(telemetry: &Telemetry) -> Chain {
-        Self { telemetry: telemetry.clone(), server: None }.chain()
+        Self::chain(telemetry.clone(), None)
     }
 
-    fn chain(self) -> Chain {
-        if self.telemetry.is_enabled() { mcp_chain().then(self) } else { mcp_chain() }
+    fn chain(telemetry: Telemetry, server: Option<String>) -> Chain {
+        if telemetry.is_enabled() { mcp_chain().then(Self { telemetry, server }) } else { mcp_chain() }
     }
 }
 
@@ -49,14 +51,14 @@ impl Middleware for McpSpans {
         let span = self.telemetry.start(format_args!("{name}"), kind, caller);
 
         let is_known = KNOWN_PREFIXES.iter().any(|prefix| method.starts_with(prefix));
-        let mut labels = vec![KeyValue::new(names::MCP_METHOD, if is_known { method } else { "_OTHER" }.to_owned())];
-        labels.extend(self.server.clone().map(|server| KeyValue::new(names::MCP_SERVER, server)));
-        let target = target.map(|(key, name)| KeyValue::new(key, name.to_owned()));
+        let label = if is_known { method } else { "_OTHER" };
+        let mut labels = vec![text(names::MCP_METHOD, label)];
+        labels.extend(self.server.as_ref().map(|it| text(names::MCP_SERVER, it)));
+        let target = target.map(|(key, name)| text(key, name));
         span.set(labels.iter().chain(&target).cloned());
-        if let Some(traceparent) = span
-            .traceparent()
-            .filter(|_| [params, &params["_meta"]].iter().all(|part| part.is_null() || part.is_object()))
-        {
+        let takes_keys = |part: &Value| part.is_null() || part.is_object();
+        let takes_meta = takes_keys(params) && takes_keys(&params["_meta"]);
+        if let Some(traceparent) = span.traceparent().filter(|_| takes_meta) {
             request.params["_meta"]["traceparent"] = traceparent.into();
         }
 

@@ -23,7 +23,7 @@ pub struct SessionTrace(Option<Arc<Root>>);
 struct Root {
     telemetry: Telemetry,
     span: Span,
-    id: String,
+    id: KeyValue,
     /// The agent's name and the kind of session.
     labels: [KeyValue; 2],
     started: Instant,
@@ -34,77 +34,68 @@ struct Root {
 impl SessionTrace {
     /// The trace of a conversation with a person.
     pub fn chat(telemetry: &Telemetry, agent_name: &str) -> Self {
-        Self::start(telemetry, agent_name, "session", agent_name)
+        let name = format_args!("session {agent_name}");
+        let span = telemetry.start(name, SpanKind::Internal, None);
+        Self::under(span, telemetry, agent_name, "session", None)
     }
 
-    /// The trace of the test case `id`.
     pub fn case(telemetry: &Telemetry, agent_name: &str, id: &str) -> Self {
-        let trace = Self::start(telemetry, agent_name, "case", id);
-        trace.0.iter().for_each(|root| root.span.set([KeyValue::new(names::CASE_NAME, id.to_owned())]));
-        trace
+        let span = telemetry.start(format_args!("case {id}"), SpanKind::Internal, None);
+        span.set([text(names::CASE_NAME, id)]);
+        Self::under(span, telemetry, agent_name, "case", None)
     }
 
     /// The trace of one turn of the served conversation `id`, under the `traceparent` and
     /// `tracestate` of its `caller`.
     pub fn request(telemetry: &Telemetry, agent_name: &str, id: &str, caller: Option<(&str, &str)>) -> Self {
-        if !telemetry.is_enabled() {
-            return Self(None);
-        }
-        let span = telemetry.start(format_args!("request {agent_name}"), SpanKind::Server, caller);
-        Self::under(span, telemetry, agent_name, "request", id.to_owned())
+        let name = format_args!("request {agent_name}");
+        let span = telemetry.start(name, SpanKind::Server, caller);
+        Self::under(span, telemetry, agent_name, "request", Some(id))
     }
 
-    fn start(telemetry: &Telemetry, agent_name: &str, kind: &'static str, name: &str) -> Self {
+    fn under(span: Span, telemetry: &Telemetry, agent: &str, kind: &str, id: Option<&str>) -> Self {
         if !telemetry.is_enabled() {
             return Self(None);
         }
-        let span = telemetry.start(format_args!("{kind} {name}"), SpanKind::Internal, None);
         // Without randomness the id is only less telling.
-        let id = format!("{:016x}", getrandom::u64().unwrap_or_default());
-        Self::under(span, telemetry, agent_name, kind, id)
-    }
-
-    fn under(span: Span, telemetry: &Telemetry, agent_name: &str, kind: &'static str, id: String) -> Self {
-        let labels =
-            [KeyValue::new(names::AGENT_NAME, agent_name.to_owned()), KeyValue::new(names::SESSION_KIND, kind)];
-        span.set(labels.iter().cloned().chain([KeyValue::new(names::CONVERSATION_ID, id.clone())]));
-        let (messages, tool_calls) = Default::default();
+        let random = || format!("{:016x}", getrandom::u64().unwrap_or_default());
+        let id = KeyValue::new(names::CONVERSATION_ID, id.map_or_else(random, String::from));
+        let labels = [text(names::AGENT_NAME, agent), text(names::SESSION_KIND, kind)];
+        span.set(labels.iter().chain([&id]).cloned());
         Self(Some(Arc::new(Root {
             telemetry: telemetry.clone(),
             span,
             id,
             labels,
             started: Instant::now(),
-            messages,
-            tool_calls,
+            messages: 0.into(),
+            tool_calls: 0.into(),
         })))
     }
 
     /// The span that everything else hangs under.
     pub fn span(&self) -> Span {
-        self.0.as_ref().map(|root| root.span.clone()).unwrap_or_default()
-    }
-
-    fn telemetry(&self) -> Telemetry {
-        self.0.as_ref().map(|root| root.telemetry.clone()).unwrap_or_default()
+        let span = self.0.as_ref().map(|root| root.span.clone());
+        span.unwrap_or_default()
     }
 
     fn conversation_id(&self) -> Option<KeyValue> {
-        self.0.as_ref().map(|root| KeyValue::new(names::CONVERSATION_ID, root.id.clone()))
+        self.0.as_ref().map(|root| root.id.clone())
     }
 
     fn count_message(&self, role: &'static str) {
         if let Some(root) = &self.0 {
             root.messages.fetch_add(1, Ordering::Relaxed);
-            root.telemetry
-                .count(Count::Messages, root.labels.iter().cloned().chain([KeyValue::new(names::MESSAGE_ROLE, role)]));
+            let labels = with(&root.labels, names::MESSAGE_ROLE, role);
+            root.telemetry.count(Count::Messages, labels);
         }
     }
 
     fn count_tool_call(&self, labels: &[KeyValue]) {
         if let Some(root) = &self.0 {
             root.tool_calls.fetch_add(1, Ordering::Relaxed);
-            root.telemetry.count(Count::ToolCalls, root.labels.iter().chain(labels).cloned());
+            let labels = root.labels.iter().chain(labels).cloned();
+            root.telemetry.count(Count::ToolCalls, labels);
         }
     }
 }
@@ -116,7 +107,8 @@ impl Drop for Root {
             KeyValue::new(names::TOOL_COUNT, *self.tool_calls.get_mut()),
         ]);
         self.span.end();
-        self.telemetry.measure(Measure::Session, self.started.elapsed().as_secs_f64(), self.labels.clone());
+        let (seconds, labels) = (self.started.elapsed().as_secs_f64(), self.labels.clone());
+        self.telemetry.measure(Measure::Session, seconds, labels);
     }
 }
 
@@ -139,24 +131,33 @@ impl Subject {
     /// The attributes that an operation's span and its metrics share.
     fn labels(&self, operation: &'static str, model: &str) -> Vec<KeyValue> {
         let provider = names::provider(&self.model.provider);
-        let texts = [
-            (names::PROVIDER, provider),
-            (names::SYSTEM, provider),
-            (names::REQUEST_MODEL, model),
-            (names::AGENT_NAME, &self.name),
-        ];
-        let texts = texts.map(|(key, text)| KeyValue::new(key, text.to_owned()));
-        [KeyValue::new(names::OPERATION, operation)].into_iter().chain(texts).collect()
+        vec![
+            KeyValue::new(names::OPERATION, operation),
+            text(names::PROVIDER, provider),
+            text(names::SYSTEM, provider),
+            text(names::REQUEST_MODEL, model),
+            text(names::AGENT_NAME, &self.name),
+        ]
     }
 
     /// Only what the file states: a backend may leave a default unsent.
     fn request_settings(&self) -> impl Iterator<Item = KeyValue> {
-        let ModelConfig { temperature, top_p, max_tokens, .. } = self.model;
+        let (temperature, top_p) = (self.model.temperature, self.model.top_p);
+        let max_tokens = self.model.max_tokens.map(i64::from);
         let settings = [
             temperature.map(|value| KeyValue::new(names::REQUEST_TEMPERATURE, value)),
             top_p.map(|value| KeyValue::new(names::REQUEST_TOP_P, value)),
-            max_tokens.map(|value| KeyValue::new(names::REQUEST_MAX_TOKENS, i64::from(value))),
+            max_tokens.map(|value| KeyValue::new(names::REQUEST_MAX_TOKENS, value)),
         ];
         settings.into_iter().flatten()
     }
+}
+
+fn text(key: &'static str, value: &str) -> KeyValue {
+    KeyValue::new(key, value.to_owned())
+}
+
+/// `labels`, and one more.
+fn with(labels: &[KeyValue], key: &'static str, value: &'static str) -> Vec<KeyValue> {
+    [labels, &[KeyValue::new(key, value)]].concat()
 }

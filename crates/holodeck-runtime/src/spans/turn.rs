@@ -1,20 +1,21 @@
 //! The spans of one turn, made from its events, so that they are the same on every backend.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use holodeck_core::{
     AssistantMessage, BackendError, CallStatus, Event, FinishReason, Message, ModelCall, Redactor, ToolCall,
     ToolMessage, ToolRecord, ToolSpec, Turn, Usage,
 };
+use holodeck_mcp::mocking::bare_tool_name;
 use holodeck_telemetry::{KeyValue, Measure, Span, SpanKind, Telemetry, names};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{SessionTrace, Subject, content};
+use super::{SessionTrace, Subject, content, text, with};
 use crate::error::without_content;
 use crate::history::arguments_in;
 use crate::text::millis;
-use holodeck_mcp::mocking::bare_tool_name;
 
 pub(crate) struct TurnTrace {
     session: SessionTrace,
@@ -35,6 +36,12 @@ struct State {
     model_call: Option<ModelSpan>,
     tools: Vec<ToolSpan>,
     results: Vec<Message>,
+}
+
+impl State {
+    fn running_call(&mut self) -> Option<&mut ModelSpan> {
+        self.model_call.as_mut().filter(|call| call.ended.is_none())
+    }
 }
 
 struct ModelSpan {
@@ -67,18 +74,22 @@ impl TurnTrace {
         if session.0.is_none() && !tracing::enabled!(tracing::Level::ERROR) {
             return None;
         }
-        let span = session.span().child(format_args!("invoke_agent {}", subject.name), SpanKind::Internal);
-        span.set(subject.labels("invoke_agent", &subject.model.name).into_iter().chain(session.conversation_id()));
-        span.in_scope(|| tracing::debug!(agent = subject.name, characters = input.chars().count(), "turn started"));
+        let (agent, characters) = (&subject.name, input.chars().count());
+        let name = format_args!("invoke_agent {agent}");
+        let span = session.span().child(name, SpanKind::Internal);
+        span.set(subject.labels("invoke_agent", &subject.model.name));
+        span.set(session.conversation_id());
+        span.in_scope(|| tracing::debug!(agent, characters, "turn started"));
         session.count_message("user");
         let (input, mut state) = (Message::User(input.into()), State::default());
         if span.takes_content() {
             state.credentials = Redactor::default().with_arguments(arguments_in(history));
             state.messages = history.iter().chain([&input]).cloned().collect();
         }
+        let telemetry = session.0.as_ref().map(|root| root.telemetry.clone());
         Some(Arc::new(Self {
             session: session.clone(),
-            telemetry: session.telemetry(),
+            telemetry: telemetry.unwrap_or_default(),
             subject: subject.clone(),
             span,
             input,
@@ -86,13 +97,9 @@ impl TurnTrace {
         }))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(crate) fn on(&self, event: Event<'_>) {
-        let state = &mut *self.state();
-        match (event, state.model_call.as_mut().filter(|call| call.ended.is_none())) {
+        let state = &mut *self.state.lock();
+        match (event, state.running_call()) {
             (Event::ModelCallStarted(model), _) => self.start_model_call(model, state),
             (Event::Text(text), Some(call)) => {
                 self.note_chunk(call);
@@ -113,10 +120,18 @@ impl TurnTrace {
         self.close_model_call(state);
         let span = self.span.child(format_args!("chat {model}"), SpanKind::Client);
         let labels = self.subject.labels("chat", model);
-        span.set(labels.iter().cloned().chain(self.subject.request_settings()).chain(self.session.conversation_id()));
-        let (started, said) = (Instant::now(), AssistantMessage::default());
-        state.model_call =
-            Some(ModelSpan { span, labels, started, has_chunk: false, said, ended: None, finish_reason: None });
+        span.set(labels.iter().cloned());
+        span.set(self.subject.request_settings());
+        span.set(self.session.conversation_id());
+        state.model_call = Some(ModelSpan {
+            span,
+            labels,
+            started: Instant::now(),
+            has_chunk: false,
+            said: AssistantMessage::default(),
+            ended: None,
+            finish_reason: None,
+        });
     }
 
     fn note_chunk(&self, call: &mut ModelSpan) {
@@ -129,97 +144,99 @@ impl TurnTrace {
 
     fn model_answered(&self, call: &mut ModelSpan, answer: &ModelCall) {
         (call.ended, call.finish_reason) = (Some(SystemTime::now()), Some(answer.finish_reason));
-        let model = answer.response_model.clone().map(|model| KeyValue::new(names::RESPONSE_MODEL, model));
-        let id = answer.response_id.clone().map(|id| KeyValue::new(names::RESPONSE_ID, id));
-        call.span.set(model.iter().cloned().chain(id).chain(token_counts(answer.usage)));
+        let (model, id) = (answer.response_model.as_ref(), answer.response_id.as_ref());
+        let model = model.map(|model| text(names::RESPONSE_MODEL, model));
+        call.span.set(model.clone());
+        call.span.set(id.map(|id| text(names::RESPONSE_ID, id)));
+        call.span.set(token_counts(answer.usage));
         call.labels.extend(model);
-        self.telemetry.measure(Measure::ModelCall, answer.duration.as_secs_f64(), call.labels.clone());
-        for (kind, tokens) in
-            answer.usage.iter().flat_map(|usage| [("input", usage.prompt_tokens), ("output", usage.completion_tokens)])
-        {
-            let labels = call.labels.iter().cloned().chain([KeyValue::new(names::TOKEN_TYPE, kind)]);
-            self.telemetry.measure(Measure::Tokens, tokens as f64, labels);
+        let (seconds, labels) = (answer.duration.as_secs_f64(), call.labels.clone());
+        self.telemetry.measure(Measure::ModelCall, seconds, labels);
+        if let Some(usage) = answer.usage {
+            let (input, output) = (usage.prompt_tokens as f64, usage.completion_tokens as f64);
+            for (kind, tokens) in [("input", input), ("output", output)] {
+                let labels = with(&call.labels, names::TOKEN_TYPE, kind);
+                self.telemetry.measure(Measure::Tokens, tokens, labels);
+            }
         }
-        call.span.in_scope(|| {
-            tracing::debug!(model = answer.model, duration_ms = millis(answer.duration), "model answered")
-        });
+        let (model, duration_ms) = (&answer.model, millis(answer.duration));
+        call.span.in_scope(|| tracing::debug!(model, duration_ms, "model answered"));
     }
 
     fn model_failed(&self, call: &mut ModelSpan, error: &BackendError) {
         call.ended = Some(SystemTime::now());
         let (kind, cause) = self.describe(error);
         call.span.fail(kind, &cause);
-        let labels = call.labels.iter().cloned().chain([KeyValue::new(names::ERROR_TYPE, kind)]);
-        self.telemetry.measure(Measure::ModelCall, call.started.elapsed().as_secs_f64(), labels);
+        let labels = with(&call.labels, names::ERROR_TYPE, kind);
+        let seconds = call.started.elapsed().as_secs_f64();
+        self.telemetry.measure(Measure::ModelCall, seconds, labels);
         call.span.in_scope(|| tracing::warn!(error = kind, "model call failed: {cause}"));
     }
 
     fn close_model_call(&self, state: &mut State) {
-        let State { messages, credentials, model_call, results, .. } = state;
-        let Some(ModelSpan { span, said, ended, finish_reason, .. }) = model_call.take() else { return };
+        let Some(call) = state.model_call.take() else { return };
+        let (span, credentials, messages) = (call.span, &state.credentials, &mut state.messages);
         span.set_content(names::SYSTEM_INSTRUCTIONS, credentials, || {
             json!([content::text_part(&self.subject.instructions)])
         });
         span.set_content(names::INPUT_MESSAGES, credentials, || content::input(messages));
-        if let Some(reason) = finish_reason {
+        if let Some(reason) = call.finish_reason {
             let reason = match reason {
                 FinishReason::Length => "length",
-                _ if said.tool_calls.is_empty() => "stop",
+                _ if call.said.tool_calls.is_empty() => "stop",
                 _ => "tool_call",
             };
-            let said = Message::Assistant(said);
+            let said = Message::Assistant(call.said);
             span.set_list(names::FINISH_REASONS, reason);
             span.set_content(names::OUTPUT_MESSAGES, credentials, || content::output(&said, reason));
             messages.extend(span.takes_content().then_some(said));
         }
-        messages.append(results);
-        span.end_at(ended.unwrap_or_else(SystemTime::now));
+        messages.append(&mut state.results);
+        span.end_at(call.ended.unwrap_or_else(SystemTime::now));
     }
 
     fn start_tool(&self, call: &ToolCall, state: &mut State) {
         let name = bare_tool_name(&call.name);
         let span = self.span.child(format_args!("execute_tool {name}"), SpanKind::Internal);
-        let texts = [
-            (names::OPERATION, "execute_tool"),
-            (names::TOOL_NAME, name),
-            (names::TOOL_TYPE, "function"),
-            (names::TOOL_CALL_ID, &call.id),
-        ];
-        span.set(
-            texts
-                .map(|(key, text)| KeyValue::new(key, text.to_owned()))
-                .into_iter()
-                .chain(self.session.conversation_id()),
-        );
+        span.set([
+            text(names::OPERATION, "execute_tool"),
+            text(names::TOOL_NAME, name),
+            text(names::TOOL_TYPE, "function"),
+            text(names::TOOL_CALL_ID, &call.id),
+        ]);
+        span.set(self.session.conversation_id());
         if span.takes_content() {
             state.credentials = state.credentials.with_arguments(call.parsed_arguments());
         }
         span.set_content(names::TOOL_ARGUMENTS, &state.credentials, || content::arguments(call));
-        state.model_call.iter_mut().for_each(|asking| asking.said.tool_calls.push(call.clone()));
+        if let Some(asking) = &mut state.model_call {
+            asking.said.tool_calls.push(call.clone());
+        }
         state.tools.push(ToolSpan { span, call: call.clone(), started: Instant::now(), is_claimed: false });
     }
 
     /// The span of the call that is about to run. A tool host is not told the call's id.
     pub(crate) fn claim(&self, tool: &ToolSpec, arguments: &Value) -> Option<Span> {
-        let mut state = self.state();
-        let own_name = tool.origin.as_ref().and_then(|origin| origin.server_tool.as_deref());
-        let mut fitting: Vec<_> = state
-            .tools
-            .iter_mut()
-            .filter(|open| !open.is_claimed && open.call.parsed_arguments().is_ok_and(|it| it == *arguments))
-            .collect();
-        fitting.sort_by_key(|open| open.call.name != tool.name && Some(bare_tool_name(&open.call.name)) != own_name);
-        let open = fitting.into_iter().next()?;
+        let mut state = self.state.lock();
+        let own_name = tool.origin.as_ref().and_then(|it| it.server_tool.as_deref());
+        let has_arguments = |call: &ToolCall| call.parsed_arguments().is_ok_and(|it| it == *arguments);
+        let has_name = |name: &str| name == tool.name || Some(bare_tool_name(name)) == own_name;
+        let unclaimed = state.tools.iter_mut().filter(|open| !open.is_claimed);
+        let fitting = unclaimed.filter(|open| has_arguments(&open.call));
+        let open = fitting.min_by_key(|open| !has_name(&open.call.name))?;
         open.is_claimed = true;
         Some(open.span.clone())
     }
 
     fn tool_answered(&self, record: &ToolRecord, state: &mut State) {
-        let Some(index) = state.tools.iter().position(|open| open.call.id == record.call.id) else { return };
+        let is_answered = |open: &ToolSpan| open.call.id == record.call.id;
+        let Some(index) = state.tools.iter().position(is_answered) else { return };
         let open = state.tools.remove(index);
-        open.span.set_content(names::TOOL_RESULT, &state.credentials, || record.output.text.as_str().into());
+        let result = || record.output.text.as_str().into();
+        open.span.set_content(names::TOOL_RESULT, &state.credentials, result);
         if open.span.takes_content() {
-            state.results.push(Message::Tool(ToolMessage::new(&record.call, record.output.clone())));
+            let result = ToolMessage::new(&record.call, record.output.clone());
+            state.results.push(Message::Tool(result));
         }
         let failure = match record.output.status {
             CallStatus::Ok => None,
@@ -233,8 +250,10 @@ impl TurnTrace {
     fn close_tool(&self, open: &ToolSpan, failure: Option<(&'static str, &str)>) {
         let (tool, duration) = (bare_tool_name(&open.call.name), open.started.elapsed());
         // A model can invent any number of names, and each would be a time series.
-        let label = if matches!(failure, Some(("rejected", _))) { "_OTHER" } else { tool };
-        let mut labels = vec![KeyValue::new(names::TOOL_NAME, label.to_owned())];
+        let mut labels = match failure {
+            Some(("rejected", _)) => vec![text(names::TOOL_NAME, "_OTHER")],
+            _ => vec![text(names::TOOL_NAME, tool)],
+        };
         open.span.in_scope(|| match failure {
             None => tracing::info!(tool, duration_ms = millis(duration), "tool answered"),
             Some((kind, cause)) => {
@@ -249,16 +268,15 @@ impl TurnTrace {
     }
 
     pub(crate) fn finish(&self, turn: &Turn) {
-        let state = &mut *self.state();
-        if let (Some(call), Some(error)) = (state.model_call.as_mut().filter(|call| call.ended.is_none()), &turn.error)
-        {
+        let state = &mut *self.state.lock();
+        if let (Some(call), Some(error)) = (state.running_call(), &turn.error) {
             self.model_failed(call, error);
         }
         self.close_model_call(state);
-        state
-            .tools
-            .drain(..)
-            .for_each(|open| self.close_tool(&open, Some(("cancelled", "the turn ended before the tool answered"))));
+        let failure = ("cancelled", "the turn ended before the tool answered");
+        for open in state.tools.drain(..) {
+            self.close_tool(&open, Some(failure));
+        }
 
         let (span, credentials) = (&self.span, &state.credentials);
         let mut labels = self.subject.labels("invoke_agent", &self.subject.model.name);
@@ -268,10 +286,9 @@ impl TurnTrace {
         match &turn.error {
             None => {
                 self.session.count_message("assistant");
-                span.set(
-                    token_counts(turn.usage.complete().copied())
-                        .chain(turn.cost_usd.complete().map(|cost| KeyValue::new(names::COST_USD, *cost))),
-                );
+                span.set(token_counts(turn.usage.complete().copied()));
+                let cost = turn.cost_usd.complete();
+                span.set(cost.map(|cost| KeyValue::new(names::COST_USD, *cost)));
                 span.set_content(names::OUTPUT_MESSAGES, credentials, || {
                     let reply = Message::Assistant(AssistantMessage::new(turn.text(), Vec::new()));
                     content::output(&reply, if turn.truncated { "length" } else { "stop" })
@@ -292,7 +309,8 @@ impl TurnTrace {
     /// The `error.type`, and the message unless it may quote the conversation.
     fn describe(&self, error: &BackendError) -> (&'static str, String) {
         let safe = without_content(error).filter(|_| !self.telemetry.captures_content());
-        (error.kind().as_str(), safe.map_or_else(|| error.to_string(), str::to_owned))
+        let cause = safe.map_or_else(|| error.to_string(), str::to_owned);
+        (error.kind().as_str(), cause)
     }
 }
 

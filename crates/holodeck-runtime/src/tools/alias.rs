@@ -1,10 +1,10 @@
 //! Providers accept only `[A-Za-z0-9_-]{1,64}` as a tool's name, and each name only once.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use holodeck_core::ToolSpec;
+use holodeck_core::{ToolOrigin, ToolSpec};
 
-use crate::text::sha256_hex;
+use crate::sha256_hex;
 
 const MAX_LENGTH: usize = 64;
 const HASH_LENGTH: usize = 8;
@@ -19,7 +19,9 @@ pub(super) fn assign_aliases(mut specs: Vec<ToolSpec>) -> Vec<ToolSpec> {
 
     let shared = shared_names(&specs);
     for spec in specs.iter_mut().filter(|spec| shared.contains(&spec.name)) {
-        if let Some(origin) = spec.origin.as_ref().filter(|origin| origin.server_tool.is_some()) {
+        if let Some(origin) = &spec.origin
+            && origin.server_tool.is_some()
+        {
             spec.name = format!("{}__{}", origin.entry, spec.name);
         }
     }
@@ -27,17 +29,18 @@ pub(super) fn assign_aliases(mut specs: Vec<ToolSpec>) -> Vec<ToolSpec> {
     for spec in specs.iter_mut().filter(|spec| shared.contains(&spec.name) || !is_valid(&spec.name)) {
         let readable = spec.name.chars().map(|c| if is_allowed(c) { c } else { '_' });
         let readable: String = readable.take(MAX_LENGTH - HASH_LENGTH - 1).collect();
-        let entry = spec.origin.as_ref().map_or("", |origin| &origin.entry);
-        let tool = spec.origin.as_ref().and_then(|origin| origin.server_tool.as_deref()).unwrap_or_default();
-        spec.name = format!("{readable}_{}", &sha256_hex(&format!("{entry}/{tool}"))[..HASH_LENGTH]);
+        let origin = spec.origin.clone().unwrap_or(ToolOrigin::entry(""));
+        let tool = origin.server_tool.unwrap_or_default();
+        let hash = sha256_hex(&format!("{}/{tool}", origin.entry));
+        spec.name = format!("{readable}_{}", &hash[..HASH_LENGTH]);
     }
     specs
 }
 
 fn shared_names(specs: &[ToolSpec]) -> HashSet<String> {
-    let mut counts = HashMap::<_, u32>::new();
-    specs.iter().for_each(|spec| *counts.entry(&spec.name).or_default() += 1);
-    counts.into_iter().filter(|(_, count)| *count > 1).map(|(name, _)| name.clone()).collect()
+    let mut seen = HashSet::new();
+    let repeats = specs.iter().filter(|spec| !seen.insert(&spec.name));
+    repeats.map(|spec| spec.name.clone()).collect()
 }
 
 fn is_allowed(c: char) -> bool {

@@ -15,7 +15,9 @@ pub(super) struct Attempt {
 impl Attempt {
     pub(super) fn new(name: &str) -> Self {
         let name = name.split(['<', '(']).next().unwrap_or_default().trim();
-        Self { name: name.chars().take(MAX_NAME_CHARS).flat_map(char::to_lowercase).collect() }
+        let start = name.chars().take(MAX_NAME_CHARS);
+        let name = start.flat_map(char::to_lowercase).collect();
+        Self { name }
     }
 
     /// The name, and what is left of it after each prefix.
@@ -73,8 +75,8 @@ impl HiddenTools {
     }
 
     pub(super) fn include(&self, attempt: &Attempt) -> bool {
-        let qualified =
-            Attempt::new(&format!("mcp__{}__{}", self.server, attempt.endings().last().unwrap_or_default()));
+        let tool = attempt.endings().last().unwrap_or_default();
+        let qualified = Attempt::new(&format!("mcp__{}__{tool}", self.server));
         // `shop__*` names the server, whereas `shop*` names some of its tools.
         let is_on = |list: &Vec<String>| {
             list.iter().any(|name| attempt.matches(name) || name.contains("__") && qualified.matches(name))

@@ -1,12 +1,9 @@
 use holodeck_core::agent::{Agent, McpTool, Middleware, Tool};
-use holodeck_core::{
-    BackendSelector, CallStatus, Declaration, Redactor, ToolHost, ToolOrigin, ToolRecord, ToolSpec, nearest,
-};
+use holodeck_core::{BackendSelector, CallStatus, Declaration, Redactor, ToolOrigin, ToolRecord, ToolSpec, nearest};
 use holodeck_mcp::mocking::ToolPattern;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use super::Toolbox;
 use super::attempt::{Attempt, HiddenTools};
 
 /// The tools that an agent is known to have, so that a misspelt name in a check or a mock
@@ -40,10 +37,10 @@ impl Catalog {
             _ => tool.name().to_owned(),
         };
         let backend = selector.declaration(agent);
-        let servers =
-            agent.tools.iter().filter_map(|tool| if let Tool::Mcp(server) = tool { Some(server) } else { None });
+        let servers = agent.mcp_servers();
+        let entry = |tool: &Tool| (seen_as(tool), Some(ToolOrigin::entry(tool.name())));
         Self {
-            tools: agent.tools.iter().map(|tool| (seen_as(tool), Some(ToolOrigin::entry(tool.name())))).collect(),
+            tools: agent.tools.iter().map(entry).collect(),
             is_partial: servers.clone().next().is_some(),
             stays_partial: false,
             renames: servers.clone().flat_map(renames).collect(),
@@ -52,17 +49,12 @@ impl Catalog {
         }
     }
 
-    pub(crate) fn with_started(mut self, toolbox: &Toolbox, left_to_backend: &[McpTool]) -> Self {
-        self.tools.extend(toolbox.specs().iter().map(|spec| (spec.name.clone(), spec.origin.clone())));
-        self.is_partial = !left_to_backend.is_empty();
-        self
-    }
-
-    /// With the tools that a recording lists, if there is one of this agent.
-    pub(crate) fn with_recorded(mut self, specs: Option<Vec<ToolSpec>>) -> Self {
-        self.is_partial &= specs.is_none();
-        self.tools.extend(specs.into_iter().flatten().map(|spec| (spec.name, spec.origin)));
-        self
+    /// Adds the tools that have been started, or that a recording lists.
+    pub(crate) fn add(&mut self, specs: &[ToolSpec], are_all: bool) {
+        self.is_partial = !are_all;
+        for spec in specs {
+            self.tools.push((spec.name.clone(), spec.origin.clone()));
+        }
     }
 
     /// All the tools, if they are known, to be saved with a run.
@@ -71,7 +63,7 @@ impl Catalog {
         let describe = |(name, origin): &(String, Option<ToolOrigin>)| KnownTool {
             name: redacted(name),
             entry: origin.as_ref().map(|origin| redacted(&origin.entry)),
-            server_tool: origin.as_ref().and_then(|origin| origin.server_tool.as_ref().map(redacted)),
+            server_tool: origin.as_ref().and_then(|it| it.server_tool.as_ref()).map(redacted),
         };
         let distinct: IndexSet<_> = self.tools.iter().collect();
         (!self.is_partial).then(|| distinct.into_iter().map(describe).collect())
@@ -82,13 +74,13 @@ impl Catalog {
     pub fn with_known(mut self, known: Option<&[KnownTool]>) -> Self {
         self.is_partial &= known.is_none();
         self.stays_partial = self.is_partial;
-        self.tools.extend(known.into_iter().flatten().map(|KnownTool { name, entry, server_tool }| {
-            let origin = entry.as_ref().map(|entry| match server_tool {
-                Some(tool) => ToolOrigin::server(entry, tool),
+        for tool in known.unwrap_or_default() {
+            let origin = tool.entry.as_ref().map(|entry| match &tool.server_tool {
+                Some(name) => ToolOrigin::server(entry, name),
                 None => ToolOrigin::entry(entry),
             });
-            (name.clone(), origin)
-        }));
+            self.tools.push((tool.name.clone(), origin));
+        }
         self
     }
 
@@ -104,10 +96,15 @@ impl Catalog {
 
     /// Whether `pattern` matches a tool, whatever the servers have yet to list.
     pub fn has(&self, pattern: &ToolPattern) -> bool {
+        let may_be_unlisted = |first: char| first.is_ascii_uppercase() || first == '*';
         self.hosts(pattern)
-            || self.backend.built_in_tools.iter().any(|name| pattern.matches(name, None))
-            || self.backend.has_unlisted_tools
-                && pattern.as_str().starts_with(|c: char| c.is_ascii_uppercase() || c == '*')
+            || self.built_in(pattern).is_some()
+            || self.backend.has_unlisted_tools && pattern.as_str().starts_with(may_be_unlisted)
+    }
+
+    fn built_in(&self, pattern: &ToolPattern) -> Option<&String> {
+        let mut names = self.backend.built_in_tools.iter();
+        names.find(|name| pattern.matches(name, None))
     }
 
     fn hosts(&self, pattern: &ToolPattern) -> bool {
@@ -116,14 +113,17 @@ impl Catalog {
 
     /// Whether `pattern` matches a tool by its name, or by one that it had before a `rewrite`.
     fn covers(&self, pattern: &ToolPattern, name: &str, origin: Option<&ToolOrigin>) -> bool {
-        let mut earlier = self.renames.iter().filter(|(_, offered)| Some(offered) == origin).map(|(old, _)| old);
-        pattern.matches(name, origin)
-            || earlier.any(|old| pattern.matches(old.server_tool.as_deref().unwrap_or_default(), Some(old)))
+        let had_such_a_name = |(old, offered): &(ToolOrigin, ToolOrigin)| {
+            let name = old.server_tool.as_deref().unwrap_or_default();
+            Some(offered) == origin && pattern.matches(name, Some(old))
+        };
+        pattern.matches(name, origin) || self.renames.iter().any(had_such_a_name)
     }
 
     /// Whether `record` is an attempt at a tool that `pattern` forbids. One that misspells the tool,
     /// or whose tool is hidden from the model, shows the same intent.
-    pub fn forbids(&self, pattern: &ToolPattern, ToolRecord { call, origin, output, .. }: &ToolRecord) -> bool {
+    pub fn forbids(&self, pattern: &ToolPattern, record: &ToolRecord) -> bool {
+        let (call, origin, output) = (&record.call, &record.origin, &record.output);
         if origin.is_some() || self.backend.built_in_tools.contains(&call.name) {
             return self.covers(pattern, &call.name, origin.as_ref());
         }
@@ -132,16 +132,18 @@ impl Catalog {
         let renamed =
             self.renames.iter().filter_map(|(old, offered)| Some((old.server_tool.as_deref()?, Some(offered))));
         let is_spelt = |(name, origin): &(&str, Option<&ToolOrigin>)| {
-            attempt.spells(name) || origin.and_then(|it| it.server_tool.as_ref()).is_some_and(|it| attempt.spells(it))
+            let own_name = origin.and_then(|it| it.server_tool.as_ref());
+            attempt.spells(name) || own_name.is_some_and(|it| attempt.spells(it))
         };
-        let mut meant: Vec<_> =
-            known.chain(renamed).filter(is_spelt).map(|(name, origin)| (name, origin.cloned())).collect();
-        let may_be_hidden = meant.is_empty() && output.status == CallStatus::Rejected;
-        let servers =
-            self.hidden.iter().filter(|it| attempt.names_server(&it.server) || may_be_hidden && it.include(&attempt));
-        meant.extend(servers.map(|it| (&*call.name, Some(ToolOrigin::server(&it.server, &call.name)))));
-        attempt.matches(pattern.as_str())
-            || meant.iter().any(|(name, origin)| self.covers(pattern, name, origin.as_ref()))
+        let spelt: Vec<_> = known.chain(renamed).filter(is_spelt).collect();
+        let may_be_hidden = spelt.is_empty() && output.status == CallStatus::Rejected;
+        let is_on_server = |hidden: &HiddenTools| {
+            let origin = ToolOrigin::server(&hidden.server, &call.name);
+            (attempt.names_server(&hidden.server) || may_be_hidden && hidden.include(&attempt))
+                && self.covers(pattern, &call.name, Some(&origin))
+        };
+        let is_covered = |(name, origin)| self.covers(pattern, name, origin);
+        attempt.matches(pattern.as_str()) || spelt.into_iter().any(is_covered) || self.hidden.iter().any(is_on_server)
     }
 
     /// Why it proves nothing that no call matches `pattern`, as the end of a sentence.
@@ -149,26 +151,23 @@ impl Catalog {
         // A name that is also denied is no slip, and the model may still try it.
         let is_denied =
             |name: &String| pattern.matches(name, None) || ToolPattern::new(name).matches(pattern.as_str(), None);
-        if self.tools.iter().any(|(name, origin)| self.covers(pattern, name, origin.as_ref()))
-            || self.hidden.iter().flat_map(|hidden| &hidden.denied).any(is_denied)
-        {
+        let mut denied = self.hidden.iter().flat_map(|hidden| &hidden.denied);
+        let is_covered = |(name, origin): &(String, Option<_>)| self.covers(pattern, name, origin.as_ref());
+        if self.tools.iter().any(is_covered) || denied.any(is_denied) {
             return None;
         }
         if self.stays_partial && !self.has(pattern) {
             let cause = "the run does not list the tools of its servers; run the case again";
-            return Some(format!("is `{}`, which may match no tool: {cause}", pattern.as_str()));
+            let name = pattern.as_str();
+            return Some(format!("is `{name}`, which may match no tool: {cause}"));
         }
         (!self.may_have(pattern)).then(|| self.no_such_tool(pattern))
     }
 
     /// Why a mock of `pattern` would not answer all that it seems to, as the end of a sentence.
     pub(super) fn cannot_mock(&self, pattern: &ToolPattern) -> Option<String> {
-        match self
-            .backend
-            .built_in_tools
-            .iter()
-            .find(|name| self.backend.runs_built_in_tools && pattern.matches(name, None))
-        {
+        let built_in = self.built_in(pattern);
+        match built_in.filter(|_| self.backend.runs_built_in_tools) {
             Some(name) => Some(format!(
                 "matches `{name}`, which the backend runs itself, so no mock can answer it; name only the agent's own tools"
             )),
@@ -180,7 +179,8 @@ impl Catalog {
     pub fn no_such_tool(&self, pattern: &ToolPattern) -> String {
         let names: Vec<_> = self.tools.iter().map(|(name, _)| name.as_str()).collect();
         let hint = nearest(pattern.as_str(), &names).map(|name| format!("; did you mean `{name}`?"));
-        format!("is `{}`, which matches none of the agent's tools{}", pattern.as_str(), hint.unwrap_or_default())
+        let (name, hint) = (pattern.as_str(), hint.unwrap_or_default());
+        format!("is `{name}`, which matches none of the agent's tools{hint}")
     }
 }
 
@@ -191,7 +191,8 @@ fn renames(server: &McpTool) -> Vec<(ToolOrigin, ToolOrigin)> {
         let Middleware::Rewrite(rewrite) = step else { continue };
         let new_name = |old: &String| rewrite.tools.get(old)?.name.as_ref();
         names.iter_mut().for_each(|(_, offered)| *offered = new_name(offered).unwrap_or(offered));
-        names.extend(rewrite.tools.keys().filter_map(|old| Some((old, new_name(old)?))));
+        let old_names = rewrite.tools.keys();
+        names.extend(old_names.filter_map(|old| Some((old, new_name(old)?))));
     }
     let origin = |name| ToolOrigin::server(&server.name, name);
     names.into_iter().map(|(old, offered)| (origin(old), origin(offered))).collect()

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::agent::Mock;
+use holodeck_core::tool_arguments::validate;
 use holodeck_core::{CallStatus, CancellationToken, Checker, Responder, ToolHost, ToolOutput, ToolSpec, async_trait};
 use holodeck_mcp::mocking::{ActiveMocks, Rules, ToolPattern};
 use holodeck_telemetry::{KeyValue, names};
 use serde_json::Value;
 
-use super::{Catalog, Toolbox, arguments};
+use super::{Catalog, Toolbox};
 use crate::spans::TurnTrace;
 
 /// Compiles the `mocks` of an agent, a case or a turn. A mock that names no tool is an error.
@@ -32,13 +33,9 @@ pub struct Mocks {
 }
 
 impl Mocks {
-    pub(crate) fn then(mut self, further: &Self) -> Self {
-        self.in_force.extend_from_slice(&further.in_force);
-        self
-    }
-
     fn name(&self, tool: &ToolSpec) -> bool {
-        self.in_force.iter().map(|active| active.rules()).chain(&*self.of_other_turns).any(|rules| rules.name(tool))
+        self.in_force.iter().any(|active| active.rules().name(tool))
+            || self.of_other_turns.iter().any(|rules| rules.name(tool))
     }
 }
 
@@ -53,15 +50,20 @@ pub(crate) struct MockedTools {
 impl MockedTools {
     /// The answer that keeps this call from the real tool, unless that may run.
     fn answer(&self, tool: &ToolSpec, arguments: &Value) -> Option<ToolOutput> {
-        let (name, has_mocks, is_real) = (&tool.name, self.mocks.name(tool), !self.toolbox.is_mock(tool));
+        let (name, has_mocks) = (&tool.name, self.mocks.name(tool));
+        let is_real = !self.toolbox.is_mock(tool);
         if is_real && !has_mocks {
             return None;
         }
-        let at_once = |output: ToolOutput| Some(output.by(Responder::Mock { delay: Duration::ZERO }));
-        if let Some(cause) = arguments::refusal(tool, arguments) {
-            return at_once(ToolOutput::rejected(cause));
+        let delay = Duration::ZERO;
+        let at_once = |output: ToolOutput| Some(output.by(Responder::Mock { delay }));
+        // A call that the tool would not take must not satisfy `expected_tools`.
+        if let Err(cause) = validate(&tool.parameters, arguments) {
+            return at_once(ToolOutput::rejected(cause.to_string()));
         }
-        match self.mocks.in_force.iter().find_map(|active| active.claim(tool, arguments)).map(|rule| rule.output()) {
+        let mut lists = self.mocks.in_force.iter();
+        let rule = lists.find_map(|active| active.claim(tool, arguments));
+        match rule.map(|rule| rule.output()) {
             // An error is never cut, since its text shows which mock fired.
             Some(Some(output)) if output.status == CallStatus::Error => Some(output.clone()),
             Some(Some(output)) => Some(self.toolbox.within_limit(output.clone())),
@@ -88,7 +90,9 @@ impl ToolHost for MockedTools {
     }
 
     async fn call(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
-        let span = self.trace.as_ref().and_then(|trace| trace.claim(tool, &arguments)).unwrap_or_default();
+        let trace = self.trace.as_ref();
+        let span = trace.and_then(|it| it.claim(tool, &arguments));
+        let span = span.unwrap_or_default();
         match self.answer(tool, &arguments) {
             Some(output) => {
                 span.set([KeyValue::new(names::TOOL_MOCKED, true)]);

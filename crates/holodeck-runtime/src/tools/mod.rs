@@ -1,7 +1,6 @@
 //! The tools of a running agent, and the mocks in front of them.
 
 mod alias;
-mod arguments;
 mod attempt;
 mod catalog;
 mod mocks;

@@ -8,8 +8,8 @@ use holodeck_core::{ToolOrigin, ToolOutput, ToolSpec};
 use holodeck_knowledge::SearchTool;
 use serde_json::Value;
 
-use super::Services;
 use super::prompt::Prompt;
+use super::{Services, Toolbox};
 use crate::code::{CodeError, Program, Python};
 use crate::error::StartError;
 
@@ -31,40 +31,49 @@ enum Action {
 
 impl OwnTool {
     /// Makes `tool` ready: imports its code, or builds its index. `None` for a server.
-    pub(super) async fn start(tool: &Tool, services: &Services<'_>) -> Result<Option<Self>, StartError> {
-        let Services { project, selector, notices, python, .. } = services;
+    pub(super) async fn start(
+        tool: &Tool,
+        services: &Services<'_>,
+        toolbox: &Toolbox,
+    ) -> Result<Option<Self>, StartError> {
+        let (project, selector, notices) = (services.project, services.selector, services.notices);
         let name = tool.name();
-        let offer = |description: &str, schema| ToolSpec::new(name, description, schema);
+        let offer = |description: &str, parameters| ToolSpec::new(name, description, input_schema(parameters));
         let mut accepted = None;
         let (mut spec, action) = match tool {
-            Tool::Mcp(_) => return Ok(None),
-            Tool::Mock(tool) => (offer(&tool.description, input_schema(&tool.parameters)), Action::None),
+            Tool::Mock(tool) => (offer(&tool.description, &tool.parameters), Action::None),
             Tool::Function(tool) => {
-                let signature = python
+                let signature = toolbox
+                    .python
                     .import_tool(tool)
                     .await
                     .map_err(|error| StartError::tool(name, &error, matches!(error, CodeError::Raised(_))))?;
                 let schema = tool.parameters.as_ref().map(input_schema);
-                accepted =
-                    Some(schema.clone().map_or(signature.accepted.clone(), |schema| signature.with_defaults(schema)));
+                accepted = Some(match &schema {
+                    Some(schema) => signature.with_defaults(schema.clone()),
+                    None => signature.accepted,
+                });
                 let schema = schema.unwrap_or(signature.offered);
-                (offer(&tool.description, schema), Action::Function(python.clone(), Box::new(tool.clone())))
+                let action = Action::Function(toolbox.python.clone(), Box::new(tool.clone()));
+                (ToolSpec::new(name, &tool.description, schema), action)
             }
             Tool::Command(tool) => {
                 let program = Program::new(&tool.command, &tool.args, &tool.env, tool.timeout, project);
-                (offer(&tool.description, input_schema(&tool.parameters)), Action::Command(program))
+                let spec = offer(&tool.description, &tool.parameters);
+                (spec, Action::Command(program))
             }
             Tool::Prompt(tool) => {
-                let prompt = Prompt::start(tool, project, selector, notices).await?;
-                (offer(&tool.description, input_schema(&tool.parameters)), Action::Prompt(prompt))
+                let prompt = Prompt::start(tool, services).await?;
+                let spec = offer(&tool.description, &tool.parameters);
+                (spec, Action::Prompt(prompt))
             }
             Tool::Vectorstore(_) | Tool::HierarchicalDocument(_) => {
-                let embedder = services.embedder.clone();
-                let search = SearchTool::open(tool, project, selector, embedder, services.ingest, notices).await;
+                let (embedder, ingest) = (toolbox.embedder.clone(), &services.options.ingest);
+                let search = SearchTool::open(tool, project, selector, embedder, ingest, notices).await;
                 let search = search.map_err(|error| StartError::tool(name, &error, error.is_config()))?;
                 (search.spec(), Action::Search(Box::new(search)))
             }
-            _ => return Err(StartError::tool(name, "this version cannot run its type", true)),
+            _ => return Ok(None),
         };
         spec.origin = Some(ToolOrigin::entry(name));
         Ok(Some(Self { accepted: accepted.unwrap_or_else(|| spec.parameters.clone()), spec, action }))
@@ -86,12 +95,12 @@ impl OwnTool {
                 Err(error) => error.into(),
             },
             Action::Prompt(prompt) => prompt.call(arguments).await,
-            Action::Search(search) => match arguments["query"].as_str().filter(|query| !query.trim().is_empty()) {
-                None => ToolOutput::rejected("the argument `query` must be text that is not empty"),
-                Some(query) => match search.search(query).await {
+            Action::Search(search) => match arguments["query"].as_str() {
+                Some(query) if !query.trim().is_empty() => match search.search(query).await {
                     Ok(found) => ToolOutput::ok(found.text),
                     Err(error) => ToolOutput::fault(error.to_string()),
                 },
+                _ => ToolOutput::rejected("the argument `query` must be text that is not empty"),
             },
         })
     }

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use holodeck_core::agent::{ModelConfig, PromptTool};
-use holodeck_core::{BackendSelector, Checker, Notices, Project, ToolOutput};
+use holodeck_core::{Checker, Project, ToolOutput};
 use serde_json::{Map, Value};
 
+use super::Services;
 use crate::error::StartError;
 use crate::helper::HelperModel;
-use crate::text::python_str;
+use crate::text::{is_identifier, python_str};
 
 const INSTRUCTIONS: &str = "Do what the message asks, and reply with the result alone.";
 
@@ -34,21 +35,20 @@ impl Prompt {
             None
         });
         for name in used.iter().filter(|name| !tool.parameters.contains_key(*name)) {
-            check.warn("parameters", format!("lacks `{name}`, so `{{{{{name}}}}}` stays in the prompt as it is"));
+            let message = format!("lacks `{name}`, so `{{{{{name}}}}}` stays in the prompt as it is");
+            check.warn("parameters", message);
         }
-        for name in tool.parameters.keys().filter(|name| !used.contains(name)) {
-            check.warn(&format!("parameters.{name}"), format!("has no effect: the template has no `{{{{{name}}}}}`"));
+        for name in tool.parameters.keys() {
+            let reason = format!("the template has no `{{{{{name}}}}}`");
+            check.no_effect(&format!("parameters.{name}"), !used.contains(name), &reason);
         }
         let model = overlay(&project.agent.model, tool.model.as_ref());
-        Some((template, model.map_err(|error| check.error("model", format!("is not a model block: it {error}"))).ok()?))
+        let refuse = |error| check.error("model", format!("is not a model block: it {error}"));
+        Some((template, model.map_err(refuse).ok()?))
     }
 
-    pub(super) async fn start(
-        tool: &PromptTool,
-        project: &Project,
-        selector: &BackendSelector,
-        notices: &Notices,
-    ) -> Result<Self, StartError> {
+    pub(super) async fn start(tool: &PromptTool, services: &Services<'_>) -> Result<Self, StartError> {
+        let (project, selector, notices) = (services.project, services.selector, services.notices);
         let mut check = Checker::default();
         let (template, model) = Self::read(tool, project, &mut check)
             .ok_or_else(|| StartError::tool(&tool.name, check.errors().join("; "), true))?;
@@ -84,8 +84,7 @@ fn fill(template: &str, mut value_of: impl FnMut(&str) -> Option<String>) -> Str
     for piece in pieces {
         let replaced = piece.split_once("}}").and_then(|(inside, rest)| {
             let name = inside.trim().trim_start_matches('$');
-            let is_name = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || c == '_');
-            Some(is_name.then(|| value_of(name))?? + rest)
+            Some(is_identifier(name).then(|| value_of(name))?? + rest)
         });
         filled += &replaced.unwrap_or_else(|| format!("{{{{{piece}"));
     }
@@ -95,7 +94,8 @@ fn fill(template: &str, mut value_of: impl FnMut(&str) -> Option<String>) -> Str
 /// The agent's model with the keys of `changes`. Its address and key go only to its own provider.
 fn overlay(base: &ModelConfig, changes: Option<&Map<String, Value>>) -> Result<ModelConfig, serde_json::Error> {
     let mut keys = changes.cloned().unwrap_or_default();
-    let is_same_provider = keys.entry("provider").or_insert(base.provider.as_str().into()) == base.provider.as_str();
+    let provider = base.provider.as_str();
+    let is_same_provider = keys.entry("provider").or_insert(provider.into()) == provider;
     if is_same_provider {
         keys.entry("name").or_insert(base.name.as_str().into());
     }

@@ -1,54 +1,39 @@
-use std::sync::{Arc, Mutex, PoisonError};
+use std::iter::zip;
+use std::sync::Arc;
 
 use futures::future::join_all;
 use holodeck_core::agent::{McpTool, Tool};
+use holodeck_core::tool_arguments::validate;
 use holodeck_core::{
-    BackendSelector, CancellationToken, Embedder, Notices, Project, Redactor, Responder, ToolHost, ToolOrigin,
-    ToolOutput, ToolSpec, async_trait,
+    BackendSelector, CallStatus, CancellationToken, Embedder, Notices, Project, Redactor, Responder, ToolHost,
+    ToolOrigin, ToolOutput, ToolSpec, async_trait,
 };
-use holodeck_knowledge::{IngestOptions, needs_embedder};
+use holodeck_knowledge::needs_embedder;
 use holodeck_mcp::McpToolbox;
-use holodeck_telemetry::Telemetry;
+use holodeck_mcp::mocking::ToolPattern;
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::alias::assign_aliases;
-use super::arguments::mark_refusal;
 use super::own::OwnTool;
 use crate::code::Python;
 use crate::error::StartError;
+use crate::runtime::StartOptions;
 use crate::spans::McpSpans;
 use crate::text::cut;
-use holodeck_mcp::mocking::ToolPattern;
 
 /// What tools are made ready with.
 pub(crate) struct Services<'a> {
-    pub(super) project: &'a Project,
-    pub(super) selector: &'a BackendSelector,
-    pub(super) notices: &'a Notices,
-    pub(super) ingest: &'a IngestOptions,
-    pub(super) python: Arc<Python>,
-    pub(super) embedder: Option<Arc<dyn Embedder>>,
-}
-
-impl<'a> Services<'a> {
-    pub(crate) async fn start(
-        project: &'a Project,
-        selector: &'a BackendSelector,
-        notices: &'a Notices,
-        ingest: &'a IngestOptions,
-    ) -> Result<Self, StartError> {
-        let embedder = match project.agent.tools.iter().any(needs_embedder) {
-            true => Some(selector.create_embedder(&project.embedder_config(notices.clone())).await?),
-            false => None,
-        };
-        Ok(Self { project, selector, notices, ingest, python: Arc::new(Python::new(project, notices)), embedder })
-    }
+    pub(crate) project: &'a Project,
+    pub(crate) selector: &'a BackendSelector,
+    pub(crate) notices: &'a Notices,
+    pub(crate) options: &'a StartOptions,
 }
 
 /// Every tool that the runtime hosts, under the names that the model sees.
 pub(crate) struct Toolbox {
     own: Vec<OwnTool>,
-    servers: Vec<(String, McpToolbox)>,
+    pub(crate) servers: Vec<(String, McpToolbox)>,
     mock_tools: Vec<String>,
     disallowed: Vec<ToolPattern>,
     offered: Mutex<Option<Offered>>,
@@ -66,13 +51,14 @@ struct Offered {
 
 impl Toolbox {
     /// With no tool started.
-    pub(crate) fn empty(project: &Project, notices: &Notices, disallowed: Vec<ToolPattern>) -> Self {
-        let mock_tools = project.agent.tools.iter().filter(|tool| matches!(tool, Tool::Mock(_)));
+    pub(crate) fn new(project: &Project, notices: &Notices, withheld: &[String]) -> Self {
+        let tools = project.agent.tools.iter();
+        let mock_tools = tools.filter(|tool| matches!(tool, Tool::Mock(_)));
         Self {
             own: Vec::new(),
             servers: Vec::new(),
             mock_tools: mock_tools.map(|tool| tool.name().to_owned()).collect(),
-            disallowed,
+            disallowed: withheld.iter().map(|name| ToolPattern::new(name)).collect(),
             offered: Mutex::default(),
             max_result_chars: project.agent.execution.max_tool_result_chars as usize,
             redactor: project.redactor().clone(),
@@ -81,65 +67,49 @@ impl Toolbox {
         }
     }
 
-    /// Starts `servers` side by side, then the other tools. If one fails, all are stopped again.
-    pub(crate) async fn start(
-        services: Services<'_>,
-        servers: &[McpTool],
-        disallowed: Vec<ToolPattern>,
-    ) -> Result<Self, StartError> {
-        let Services { project, notices, .. } = services;
-        let mut toolbox = Self::empty(project, notices, disallowed);
-        (toolbox.python, toolbox.embedder) = (services.python.clone(), services.embedder.clone());
+    /// Starts `servers` side by side, then the other tools. After a failure it needs shutting down.
+    pub(crate) async fn start(&mut self, services: &Services<'_>, servers: &[McpTool]) -> Result<(), StartError> {
+        let (project, notices) = (services.project, services.notices);
+        if project.agent.tools.iter().any(needs_embedder) {
+            let config = project.embedder_config(notices.clone());
+            self.embedder = Some(services.selector.create_embedder(&config).await?);
+        }
         let starting = servers.iter().map(|server| McpToolbox::start(server, &project.base_dir, &project.env, notices));
-        let mut failure = None;
+        let mut all_started = Ok(());
         for (server, started) in servers.iter().zip(join_all(starting).await) {
+            let spans = McpSpans::client(&services.options.telemetry, &server.name);
             match started {
-                Ok(started) => toolbox.servers.push((server.name.clone(), started)),
-                Err(error) => failure = failure.or(Some(error.into())),
+                Ok(started) => self.servers.push((server.name.clone(), started.behind(spans))),
+                Err(error) => all_started = all_started.and(Err(error)),
             }
         }
-        let mut tools = project.agent.tools.iter();
-        while let (None, Some(tool)) = (&failure, tools.next()) {
-            match OwnTool::start(tool, &services).await {
-                Ok(started) => toolbox.own.extend(started),
-                Err(error) => failure = Some(error),
+        all_started?;
+        for tool in &project.agent.tools {
+            let started = OwnTool::start(tool, services, self).await?;
+            self.own.extend(started);
+        }
+        let all = self.specs();
+        for pattern in &self.disallowed {
+            if !all.iter().any(|spec| matches(pattern, spec)) {
+                let name = pattern.as_str();
+                notices.warn(format!("`disallowed_tools` lists `{name}`, which matches no tool"));
             }
         }
-        if let Some(error) = failure {
-            toolbox.shutdown().await;
-            return Err(error);
-        }
-        let all = toolbox.specs();
-        for pattern in &toolbox.disallowed {
-            if !all.iter().any(|spec| pattern.matches(&spec.name, spec.origin.as_ref())) {
-                notices.warn(format!("`disallowed_tools` lists `{}`, which matches no tool", pattern.as_str()));
-            }
-        }
-        Ok(toolbox)
+        Ok(())
     }
 
-    /// Gives each call to a server a span.
-    pub(crate) fn traced(self, telemetry: &Telemetry) -> Self {
-        let servers = self.servers.into_iter().map(|(name, server)| {
-            let server = server.behind(McpSpans::client(telemetry, &name));
-            (name, server)
-        });
-        Self { servers: servers.collect(), ..self }
-    }
-
-    pub(crate) fn servers(&self) -> impl Iterator<Item = &(String, McpToolbox)> {
-        self.servers.iter()
+    pub(crate) fn server(&self, name: &str) -> Option<&McpToolbox> {
+        let found = self.servers.iter().find(|(own, _)| own == name);
+        found.map(|(_, server)| server)
     }
 
     /// Those of `specs` that are not withheld from the model.
     pub(crate) fn allowed(&self, specs: Arc<[ToolSpec]>) -> Arc<[ToolSpec]> {
-        let is_withheld =
-            |spec: &ToolSpec| self.disallowed.iter().any(|it| it.matches(&spec.name, spec.origin.as_ref()));
-        if specs.iter().any(is_withheld) {
-            specs.iter().filter(|spec| !is_withheld(spec)).cloned().collect()
-        } else {
-            specs
+        let is_allowed = |spec: &ToolSpec| !self.disallowed.iter().any(|it| matches(it, spec));
+        if specs.iter().all(is_allowed) {
+            return specs;
         }
+        specs.iter().filter(|it| is_allowed(it)).cloned().collect()
     }
 
     /// Cuts a result at `execution.max_tool_result_chars`.
@@ -171,18 +141,19 @@ impl Toolbox {
     /// The server behind `tool`, and the name that it knows the tool by.
     fn server_of<'a>(&'a self, tool: &'a ToolSpec) -> Option<(&'a McpToolbox, &'a str)> {
         let origin = tool.origin.as_ref()?;
-        let (_, server) = self.servers.iter().find(|(name, _)| *name == origin.entry)?;
-        Some((server, origin.server_tool.as_deref()?))
+        Some((self.server(&origin.entry)?, origin.server_tool.as_deref()?))
     }
 
     /// The answer of a tool that is not on a server, unless it has no implementation.
     async fn call_own(&self, tool: &ToolSpec, arguments: &Value) -> Option<ToolOutput> {
-        self.own.iter().find(|own| own.spec.origin == tool.origin)?.call(arguments).await
+        let own = self.own.iter().find(|own| own.spec.origin == tool.origin)?;
+        own.call(arguments).await
     }
 
     pub(crate) async fn shutdown(&self) {
         let servers = join_all(self.servers.iter().map(|(_, server)| server.shutdown()));
-        tokio::join!(servers, join_all(self.own.iter().map(OwnTool::shutdown)), self.python.shutdown());
+        let own = join_all(self.own.iter().map(OwnTool::shutdown));
+        tokio::join!(servers, own, self.python.shutdown());
     }
 }
 
@@ -190,15 +161,27 @@ impl Toolbox {
 impl ToolHost for Toolbox {
     /// All tools, withheld or not. The list is made anew only when a server's has changed.
     fn specs(&self) -> Arc<[ToolSpec]> {
-        let sources: Vec<_> = self.servers.iter().map(|(_, server)| server.tools()).collect();
-        let mut offered = self.offered.lock().unwrap_or_else(PoisonError::into_inner);
-        offered.take_if(|old| !old.sources.iter().zip(&sources).all(|(old, new)| Arc::ptr_eq(old, new)));
-        offered.get_or_insert_with(|| Offered { specs: self.merge(&sources).into(), sources }).specs.clone()
+        let sources: Vec<_> = self.servers.iter().map(|(_, it)| it.tools()).collect();
+        let mut offered = self.offered.lock();
+        if let Some(old) = &*offered
+            && zip(&old.sources, &sources).all(|(old, new)| Arc::ptr_eq(old, new))
+        {
+            return old.specs.clone();
+        }
+        let specs = self.merge(&sources).into();
+        offered.insert(Offered { sources, specs }).specs.clone()
     }
 
     async fn call(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
         let output = match self.server_of(tool) {
-            Some((server, name)) => mark_refusal(server.call(name, arguments.clone(), cancel).await, tool, &arguments),
+            Some((server, name)) => {
+                let mut output = server.call(name, arguments.clone(), cancel).await;
+                // A server decides what it takes, and many word a refusal like any other error.
+                if output.status == CallStatus::Error && validate(&tool.parameters, &arguments).is_err() {
+                    output.status = CallStatus::Rejected;
+                }
+                output
+            }
             None => match cancel.run_until_cancelled(self.call_own(tool, &arguments)).await {
                 Some(output) => output.unwrap_or_else(|| ToolOutput::fault(format!("`{}` is gone", tool.name))),
                 None => ToolOutput::cancelled(),
@@ -206,4 +189,8 @@ impl ToolHost for Toolbox {
         };
         self.within_limit(output).by(Responder::Tool)
     }
+}
+
+fn matches(pattern: &ToolPattern, spec: &ToolSpec) -> bool {
+    pattern.matches(&spec.name, spec.origin.as_ref())
 }

@@ -13,7 +13,7 @@ use holodeck_core::{Masking, Project, Redactor, credentials_in};
 use serde_json::{Value, json};
 
 use super::format::Text;
-use crate::text::sha256_hex;
+use crate::sha256_hex;
 
 const MARK: &str = "<hidden:";
 const FOLDER: &str = "<hidden:agent-folder>";
@@ -25,7 +25,7 @@ const STARS: &str = "***";
 static PORT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(\d\.\d+\.\d+\.\d+|localhost|\]):\d+").ok());
 
 #[derive(Default)]
-pub(super) struct Hider {
+pub(super) struct RecordingRedactor {
     /// It writes marks.
     redactor: Redactor,
     /// Marks and their secrets.
@@ -34,19 +34,24 @@ pub(super) struct Hider {
     folders: Vec<String>,
 }
 
-impl Hider {
+impl RecordingRedactor {
     pub(super) fn new(project: &Project, cases: &[TestCase]) -> Self {
         let (agent, redactor) = (&project.agent, project.redactor());
-        let mut known: Vec<_> = project.env.iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        let variables = project.env.iter();
+        let mut known = Vec::from_iter(variables.map(|(name, value)| (name.to_owned(), value)));
         known.sort();
-        known.extend(agent.model.api_key.iter().map(|key| ("model.api_key".to_owned(), key.expose())));
+        if let Some(key) = &agent.model.api_key {
+            known.push(("model.api_key".to_owned(), key.expose()));
+        }
         for tool in &agent.tools {
             let values: Vec<_> = match tool {
                 Tool::Mcp(server) => server.env.iter().chain(&server.headers).collect(),
                 Tool::Command(program) => program.env.iter().collect(),
                 _ => Vec::new(),
             };
-            known.extend(values.into_iter().map(|(key, value)| (format!("{}.{key}", tool.name()), value.expose())));
+            for (key, value) in values {
+                known.push((format!("{}.{key}", tool.name()), value.expose()));
+            }
         }
         let is_secret = |value: &str| {
             let masked = redactor.text(value);
@@ -56,10 +61,12 @@ impl Hider {
         let named = usable.map(|(name, value)| (format!("{MARK}{name}>"), value.to_owned()));
         let named = named.chain(spelt_out(project, cases)).collect();
 
-        let folders = [Some(project.base_dir.clone()), project.base_dir.canonicalize().ok()];
+        let mut folders = vec![project.base_dir.clone()];
+        folders.extend(project.base_dir.canonicalize());
         // `/app` tells nothing of a machine, and may well be part of a reply.
-        let folders = folders.into_iter().flatten().filter(|folder| folder.components().count() > 2);
-        Self::knowing(redactor, named, folders.map(|folder| folder.display().to_string()).collect())
+        folders.retain(|folder| folder.components().count() > 2);
+        let folders = folders.iter().map(|folder| folder.display().to_string());
+        Self::knowing(redactor, named, folders.collect())
     }
 
     fn knowing(redactor: &Redactor, named: Vec<(String, String)>, folders: Vec<String>) -> Self {
@@ -102,8 +109,8 @@ impl Hider {
     pub(super) fn repeats(&self, stored: &Value, credentials: &[String]) -> Value {
         // A replay does not know them, and a mark stands for no more than a word.
         let words = credentials.iter().filter(|secret| !secret.contains(char::is_whitespace));
-        let hider = Self::knowing(&Redactor::new(words).masking(Masking::Known), self.named.clone(), Vec::new());
-        map_strings(stored, &|text| hider.text(text).into())
+        let redactor = Self::knowing(&Redactor::new(words).masking(Masking::Known), self.named.clone(), Vec::new());
+        map_strings(stored, &|text| redactor.text(text).into())
     }
 
     /// `text` with the marks filled in whose values this run knows.
@@ -241,9 +248,13 @@ fn word_fits(recorded: &str, now: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn knowing(key: &str) -> Hider {
+    fn knowing(key: &str) -> RecordingRedactor {
         let redactor = Redactor::new([key, "fake-key-4417-longer", "a***b-123"]);
-        Hider::knowing(&redactor, vec![("<hidden:KEY>".to_owned(), key.to_owned())], vec!["/srv/shop".to_owned()])
+        RecordingRedactor::knowing(
+            &redactor,
+            vec![("<hidden:KEY>".to_owned(), key.to_owned())],
+            vec!["/srv/shop".to_owned()],
+        )
     }
 
     #[test]
@@ -256,21 +267,25 @@ mod tests {
 
     #[test]
     fn a_credential_that_nobody_declared_is_hidden_and_still_matches() {
-        let hider = knowing("fake-key-4417");
+        let redactor = knowing("fake-key-4417");
         let arguments = |password: Value, user| json!({"password": password, "dsn": "pwd='a b'", "note": "ghp_0123456789abcdefghij", "user": user});
         for password in [Value::from("two words"), 1234.into()] {
             let (now, other) = (arguments(password.clone(), "ann"), arguments(password, "bob"));
-            let hidden = hider.json(&now);
+            let hidden = redactor.json(&now);
             assert_eq!(hidden.to_string().matches(UNNAMED).count(), 3, "{hidden}");
-            assert!(hider.same_json(&hidden, &now) && hider.same_json(&now, &now) && !hider.same_json(&hidden, &other));
+            assert!(
+                redactor.same_json(&hidden, &now)
+                    && redactor.same_json(&now, &now)
+                    && !redactor.same_json(&hidden, &other)
+            );
         }
         // Version 1 kept such a value, and so tells it from another.
-        assert!(!hider.same_json(&arguments("right".into(), "ann"), &arguments("wrong".into(), "ann")));
+        assert!(!redactor.same_json(&arguments("right".into(), "ann"), &arguments("wrong".into(), "ann")));
     }
 
     #[test]
     fn a_mark_stands_for_part_of_one_word_and_stars_for_nothing() {
-        let same = |recorded, now| Hider::default().same(recorded, now);
+        let same = |recorded, now| RecordingRedactor::default().same(recorded, now);
         assert!(same("use k=<hidden:KEY>,<hidden:B>.\nnow", "use k=abc,d.\r\nnow"));
         for now in ["use k=.", "use k=a b.", "use j=abc.", "use k=abc", "use k=abc. More"] {
             assert!(!same("use k=<hidden:KEY>.", now), "{now}");
@@ -288,8 +303,8 @@ mod tests {
             let hidden = own.text(&text);
             assert!(!hidden.contains("4417"), "{hidden}");
             assert_eq!(own.restore(&hidden), text);
-            assert!(other.same(&hidden, &text) && Hider::default().same(&hidden, &text), "{text:?}");
-            assert!(!Hider::default().same(&hidden, &format!("{text} more")), "{text:?}");
+            assert!(other.same(&hidden, &text) && RecordingRedactor::default().same(&hidden, &text), "{text:?}");
+            assert!(!RecordingRedactor::default().same(&hidden, &format!("{text} more")), "{text:?}");
         }
     }
 }
