@@ -1,5 +1,5 @@
 use holodeck_core::agent::{Assertion, Metric, Tool};
-use holodeck_core::agent_schema;
+use holodeck_core::{CheckCache, Diagnostic, LoadError, agent_schema};
 use serde_json::{Value, json};
 
 use crate::{HEAD, assert_has, load, load_files, refusal, warnings};
@@ -11,8 +11,27 @@ const OTHER_CLOUDS: [&str; 2] = [
     "gcp, gcp: {project_id: p, region: r, memory: 1Gi, cpu: 2, concurrency: 8, timeout: 30, min_instances: 0, max_instances: 2}",
 ];
 
+/// These would keep the fixture's cases from running as its other tests expect.
+const SKIPPED_CASE: &str = "test_cases: [{input: a, skip: later, expected_tools: [{name: t, status: any}], mocks: [{tool: t, real: true, optional: true}]}]";
+
+/// What compiling the first `assert` entry of the first case reports.
+fn compile_first_assertion(yaml: &str) -> Result<Vec<Diagnostic>, LoadError> {
+    let project = load(yaml).unwrap();
+    let assertion = &project.agent.test_cases[0].assertions[0];
+    project.document().check(|check| {
+        check.at("test_cases[0].assert[0]", |check| assertion.compile(&project, &CheckCache::default(), check));
+    })
+}
+
+#[test]
+fn an_empty_text_to_find_is_refused() {
+    let error = compile_first_assertion("test_cases:\n  - input: hi\n    assert: [contains: '']").unwrap_err();
+    assert_has(&error.to_string(), &["agent.yaml:6:", "found in every reply"]);
+}
+
 #[test]
 fn every_key_of_the_format_loads_with_no_variable_set() {
+    load(SKIPPED_CASE).unwrap();
     assert_eq!(load_files(&[("agent.yaml", EVERY_KEY.as_bytes())], &[]).unwrap().agent.tools.len(), 8);
     for target in OTHER_CLOUDS {
         load(&format!("deployment: {{registry: {{url: u, repository: r}}, target: {{provider: {target}}}}}")).unwrap();
@@ -38,7 +57,7 @@ fn the_fixture_has_every_key_of_the_schema() {
     let (schema, mut found) = (agent_schema(), Vec::new());
     keys(&schema, &schema, &mut found);
     assert!(found.len() > 250);
-    let text = format!("{EVERY_KEY} {OTHER_CLOUDS:?} test_cases_file: cache_directory:");
+    let text = format!("{EVERY_KEY} {OTHER_CLOUDS:?} {SKIPPED_CASE} test_cases_file: cache_directory:");
     found.retain(|key| !text.contains(&format!("{key}:")));
     assert_eq!(found, [""; 0]);
 }
@@ -127,7 +146,6 @@ fn a_mistake_is_refused_with_its_line_and_its_fix() {
         (format!("{case}    assert:\n    - contains: a\n      equals: b"), 8, "its own `- `"),
         (format!("{case}    assert:\n    - contains: a\n      expected_tools: [b]"), 8, "check its indentation"),
         (format!("{case}    assert: {{contains: a}}"), 6, "must be a list"),
-        (format!("{case}    assert: [contains: '']"), 6, "found in every reply"),
         (format!("{case}    assert:\n    - contains:"), 7, "is empty"),
         (format!("{case}    assert:\n    - equals: {{a: 1}}"), 7, "put it in quotes"),
         (format!("{case}    assert:\n    - max_tokens: -1"), 7, "0 or more"),
@@ -182,8 +200,9 @@ fn a_check_swallowed_by_a_block_of_text_draws_a_warning() {
 
 #[test]
 fn a_line_break_that_would_weaken_a_check_draws_a_warning() {
-    let project = load("test_cases:\n- input: a\n  assert:\n  - not_contains: |\n      sorry\n").unwrap();
-    assert_has(&warnings(&project), &["7: ", "line break"]);
+    let warnings =
+        compile_first_assertion("test_cases:\n- input: a\n  assert:\n  - not_contains: |\n      sorry\n").unwrap();
+    assert_has(&warnings[0].to_string(), &["agent.yaml:7:", "line break"]);
 }
 
 #[test]
