@@ -65,7 +65,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
         let started = Instant::now();
         let found = tool.search(&query.to_string()).await?;
         seconds.push(started.elapsed().as_secs_f64());
-        hits.push(found.passages().map(number).collect::<Vec<_>>());
+        hits.push(found.passages.into_iter().map(number).collect::<Vec<_>>());
     }
     println!("{}", serde_json::json!({"open": open, "embedded": embedded, "seconds": seconds, "hits": hits}));
     Ok(())

@@ -3,6 +3,8 @@ use std::path::Path;
 
 use holodeck_core::{BackendError, ErrorKind};
 
+use crate::convert::ConvertError;
+
 /// Why a search tool could not start or answer, or a file could not be attached.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{message}")]
@@ -28,14 +30,22 @@ impl KnowledgeError {
     }
 
     pub(crate) fn disk(path: &Path, error: &io::Error) -> Self {
-        Self::failed(format!("the index {} cannot be used: {error}", path.display()))
+        let path = path.display();
+        Self::failed(format!("the index {path} cannot be used: {error}"))
     }
 
     pub(crate) fn backend(doing: &str, error: &BackendError) -> Self {
         Self { is_config: error.kind() == ErrorKind::Config, message: format!("{doing} failed: {error}") }
     }
 
-    pub(crate) fn reworded(self, reword: impl FnOnce(&str) -> String) -> Self {
-        Self { message: reword(&self.message), ..self }
+    pub(crate) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {
+        self.message = reword(&self.message);
+        self
+    }
+}
+
+impl From<ConvertError> for KnowledgeError {
+    fn from(error: ConvertError) -> Self {
+        Self::config(error)
     }
 }

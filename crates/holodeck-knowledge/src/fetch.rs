@@ -11,35 +11,19 @@ use url::Url;
 use crate::convert::{ConvertError, MAX_BYTES};
 use crate::error::{KnowledgeError, Result};
 
-const AUTH_VARIABLE: &str = "HOLODECK_HTTP_AUTH_HEADER";
+/// The `Authorization` header for the source of a search tool.
+pub(crate) const AUTH_VARIABLE: &str = "HOLODECK_HTTP_AUTH_HEADER";
 const MAX_REDIRECTS: usize = 10;
 
-/// How to download.
-#[derive(Debug, Clone)]
-pub(crate) struct Options {
-    timeout: Duration,
-    authorization: Option<Secret>,
-}
-
-impl Options {
-    /// For the source of a search tool, which is sent `HOLODECK_HTTP_AUTH_HEADER`.
-    pub(crate) fn new(project: &Project) -> Self {
-        Self { authorization: project.env.secret(AUTH_VARIABLE), ..Self::anonymous(project) }
-    }
-
-    /// A test case may name any server, so its files get no credentials of ours.
-    pub(crate) fn anonymous(project: &Project) -> Self {
-        let timeout = Duration::try_from_secs_f64(project.agent.execution.download_timeout).unwrap_or(Duration::MAX);
-        Self { timeout, authorization: None }
-    }
-}
-
 /// The whole content at an address from [`parse`]. An error names it without its password or query.
-pub(crate) async fn download(url: &Url, options: &Options) -> Result<Vec<u8>> {
-    let late = format!("it took more than {:?}; raise `execution.download_timeout`", options.timeout);
-    let download = async { body(follow(url.clone(), options).await?).await };
-    let outcome = tokio::time::timeout(options.timeout, download).await.unwrap_or(Err(KnowledgeError::failed(late)));
-    outcome.map_err(|error| error.reworded(|cause| format!("cannot download {}: {cause}", public_address(url))))
+pub(crate) async fn download(url: &Url, project: &Project, authorization: Option<Secret>) -> Result<Vec<u8>> {
+    let seconds = project.agent.execution.download_timeout;
+    let limit = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+    let late = format!("it took more than {limit:?}; raise `execution.download_timeout`");
+    let download = async { body(follow(url.clone(), authorization).await?).await };
+    let outcome = tokio::time::timeout(limit, download).await.unwrap_or(Err(KnowledgeError::failed(late)));
+    let address = public_address(url);
+    outcome.map_err(|error| error.reworded(|cause| format!("cannot download {address}: {cause}")))
 }
 
 /// The error continues a sentence about the address, which it does not repeat.
@@ -58,30 +42,35 @@ pub(crate) fn public_address(url: &Url) -> String {
 }
 
 /// Follows redirects here, so that credentials which were dropped once stay dropped.
-async fn follow(mut url: Url, options: &Options) -> Result<Response> {
-    let header = options.authorization.as_ref().map(|secret| HeaderValue::from_str(secret.expose())).transpose();
-    let mut header = header.map_err(|_| {
-        KnowledgeError::failed(format!("{AUTH_VARIABLE} cannot be sent as a header; keep it to one line"))
-    })?;
-    header.iter_mut().for_each(|header| header.set_sensitive(true));
+async fn follow(mut url: Url, authorization: Option<Secret>) -> Result<Response> {
+    let header = authorization.map(|secret| HeaderValue::from_str(secret.expose()));
+    let Ok(mut header) = header.transpose() else {
+        let cause = format!("{AUTH_VARIABLE} cannot be sent as a header; keep it to one line");
+        return Err(KnowledgeError::failed(cause));
+    };
     for _ in 0..=MAX_REDIRECTS {
         let mut request = client_for(&url).build().map_err(describe)?.get(url.clone());
-        if let Some(header) = header.clone().filter(|_| url.username().is_empty()) {
+        if let Some(mut header) = header.clone().filter(|_| url.username().is_empty()) {
+            header.set_sensitive(true);
             request = request.header(AUTHORIZATION, header);
         }
         let response = request.send().await.map_err(describe)?;
-        let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
-        let Some(location) = location else { return Ok(response) };
-        let next =
-            url.join(&String::from_utf8_lossy(location.as_bytes())).ok().and_then(|next| parse(next.as_str()).ok());
-        let next = next.ok_or_else(|| {
-            KnowledgeError::failed("the server redirects to something that is not an http or https address")
-        })?;
+        let next = match response.headers().get(LOCATION) {
+            Some(location) if response.status().is_redirection() => {
+                url.join(&String::from_utf8_lossy(location.as_bytes()))
+            }
+            _ => return Ok(response),
+        };
+        let Some(next) = next.ok().and_then(|next| parse(next.as_str()).ok()) else {
+            let cause = "the server redirects to something that is not an http or https address";
+            return Err(KnowledgeError::failed(cause));
+        };
         let upgrades = next.scheme() == "https" && next.host() == url.host() && next.port().or(url.port()).is_none();
         header = header.filter(|_| next.origin() == url.origin() || upgrades);
         url = next;
     }
-    Err(KnowledgeError::failed(format!("the server redirects more than {MAX_REDIRECTS} times")))
+    let cause = format!("the server redirects more than {MAX_REDIRECTS} times");
+    Err(KnowledgeError::failed(cause))
 }
 
 /// A client for `url` alone: it follows no redirect.
@@ -99,10 +88,14 @@ pub(crate) fn client_for(url: &Url) -> ClientBuilder {
 async fn body(mut response: Response) -> Result<Vec<u8>> {
     let status = response.status();
     if status != 200 && status != 203 {
-        let suspect = if status == 401 || status == 403 { "credentials" } else { "address" };
-        return Err(KnowledgeError::failed(format!("the server answers {status}; check the {suspect}")));
+        let suspect = match status.as_u16() {
+            401 | 403 => "credentials",
+            _ => "address",
+        };
+        let cause = format!("the server answers {status}; check the {suspect}");
+        return Err(KnowledgeError::failed(cause));
     }
-    if response.content_length().is_some_and(|length| length > MAX_BYTES as u64) {
+    if response.content_length() > Some(MAX_BYTES as u64) {
         return Err(KnowledgeError::failed(ConvertError::TooLarge));
     }
     let mut bytes = Vec::new();

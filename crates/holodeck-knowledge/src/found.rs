@@ -1,7 +1,5 @@
 //! A search's answer, as the model sees it.
 
-use std::fmt;
-
 use holodeck_core::agent::Tool;
 
 use crate::corpus::Chunk;
@@ -9,31 +7,24 @@ use crate::corpus::Chunk;
 const NO_HIT_FOR: &str = "No relevant results found for query: ";
 const NO_HIT: &str = "No results found.";
 
-/// The answer to a query.
+#[derive(Debug)]
 pub struct Found<'a> {
     /// What the model sees.
     pub text: String,
-    hits: Vec<(&'a Chunk, f64)>,
+    /// Each hit's own text, best first.
+    pub passages: Vec<&'a str>,
 }
 
 impl<'a> Found<'a> {
-    pub(crate) fn new(tool: &Tool, query: &str, hits: Vec<(&'a Chunk, f64)>) -> Self {
+    pub(crate) fn new(tool: &Tool, query: &str, hits: &[(&'a Chunk, f64)]) -> Self {
         let text = match tool {
-            Tool::Vectorstore(tool) => numbered(&hits, query, !tool.vector_field.is_empty()),
-            _ => located(&hits),
+            Tool::Vectorstore(_) if hits.is_empty() => format!("{NO_HIT_FOR}{query}"),
+            Tool::Vectorstore(tool) => numbered(hits, !tool.vector_field.is_empty()),
+            _ if hits.is_empty() => NO_HIT.to_owned(),
+            _ => Vec::from_iter(hits.iter().map(located)).join("\n---\n"),
         };
-        Self { text, hits }
-    }
-
-    /// Each hit's own text, best first.
-    pub fn passages(&self) -> impl Iterator<Item = &str> {
-        self.hits.iter().map(|(chunk, _)| chunk.text())
-    }
-}
-
-impl fmt::Debug for Found<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Found").field(&self.text).finish()
+        let passages = hits.iter().map(|(chunk, _)| chunk.text()).collect();
+        Self { text, passages }
     }
 }
 
@@ -43,10 +34,7 @@ pub fn found_nothing(result: &str) -> bool {
     result.starts_with(NO_HIT_FOR) || result == NO_HIT
 }
 
-fn numbered(hits: &[(&Chunk, f64)], query: &str, are_records: bool) -> String {
-    if hits.is_empty() {
-        return format!("{NO_HIT_FOR}{query}");
-    }
+fn numbered(hits: &[(&Chunk, f64)], are_records: bool) -> String {
     let mut shown = format!("Found {} result(s):\n", hits.len());
     for (number, (chunk, score)) in (1..).zip(hits) {
         let (name, metadata, text) = (&chunk.document.name, &chunk.document.metadata, chunk.text());
@@ -62,15 +50,15 @@ fn numbered(hits: &[(&Chunk, f64)], query: &str, are_records: bool) -> String {
     shown
 }
 
-fn located(hits: &[(&Chunk, f64)]) -> String {
-    if hits.is_empty() {
-        return NO_HIT.to_owned();
-    }
-    let shown = |(chunk, score): &(&Chunk, f64)| {
-        let path = if chunk.path().is_empty() { "Root" } else { chunk.path() };
-        let number = chunk.place.as_ref().and_then(|place| place.number.as_ref());
-        let section = number.map(|number| format!("Section: {number}\n")).unwrap_or_default();
-        format!("Score: {score:.3} | Source: {}\nLocation: {path}\n{section}\n{}", chunk.document.name, chunk.text())
+fn located((chunk, score): &(&Chunk, f64)) -> String {
+    let (name, text) = (&chunk.document.name, chunk.text());
+    let path = match chunk.path() {
+        "" => "Root",
+        path => path,
     };
-    hits.iter().map(shown).collect::<Vec<_>>().join("\n---\n")
+    let section = match &chunk.place.number {
+        Some(number) => format!("Section: {number}\n"),
+        None => String::new(),
+    };
+    format!("Score: {score:.3} | Source: {name}\nLocation: {path}\n{section}\n{text}")
 }

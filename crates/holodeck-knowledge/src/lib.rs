@@ -2,6 +2,8 @@
 //!
 //! This crate serves the other HoloDeck crates and has no stable API of its own.
 
+#![allow(missing_docs)]
+
 #[doc(hidden)]
 pub mod attach;
 #[doc(hidden)]
@@ -11,19 +13,16 @@ mod disk;
 mod error;
 mod fetch;
 mod found;
-mod probe;
 mod rank;
 mod settings;
 mod store;
-mod threads;
 mod tool;
 
 #[doc(hidden)]
 pub use {
     error::KnowledgeError,
     found::{Found, found_nothing},
-    probe::probe,
     settings::{IngestOptions, needs_embedder, unsupported, validate},
     store::{postgres_cause, postgres_connection},
-    tool::SearchTool,
+    tool::{SearchTool, probe},
 };

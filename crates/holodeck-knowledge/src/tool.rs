@@ -1,6 +1,5 @@
 //! A search tool that is ready to answer.
 
-use std::fmt;
 use std::sync::Arc;
 
 use holodeck_core::agent::{HierarchicalDocumentTool, SearchMode, Tool};
@@ -10,13 +9,31 @@ use serde_json::json;
 use crate::corpus::{self, Chunk};
 use crate::error::{KnowledgeError, Result};
 use crate::found::Found;
-use crate::rank::{self, Ingestion, Keywords, OpenStore, Ranking, Semantic};
+use crate::rank::{self, Keywords, Ranking, Semantic};
 use crate::settings::{self, IngestOptions};
 
 /// How far down each list hybrid search looks, if twice `top_k` is less.
 const MIN_FUSED_DEPTH: usize = 50;
 /// Scores are worked out in single precision, so a perfect match can fall just short of 1.
 const ROUNDING: f64 = 1e-6;
+
+/// Whether the tool could start, found out without embedding anything: reads its source, and
+/// opens its store if there is an `embedder`. Returns the number of chunks.
+pub async fn probe(
+    tool: &Tool,
+    project: &Project,
+    embedder: Option<Arc<dyn Embedder>>,
+    notices: &Notices,
+) -> Result<usize> {
+    let options = &IngestOptions::default();
+    settings::require_supported(tool, options)?;
+    let fitted = settings::fit_chunks(tool, embedder.as_deref(), notices);
+    let chunks = corpus::of_tool(&fitted, project, notices).await?;
+    if let Some(embedder) = embedder {
+        Semantic::open(tool, project, options, embedder, notices).await?;
+    }
+    Ok(chunks.len())
+}
 
 /// A `vectorstore` or `hierarchical_document` tool, with its source ingested.
 pub struct SearchTool {
@@ -38,36 +55,34 @@ impl SearchTool {
         options: &IngestOptions,
         notices: &Notices,
     ) -> Result<Self> {
-        let redactor = project.redactor().clone();
-        let mut this =
-            Self { tool: tool.clone(), chunks: Vec::new(), semantic: None, keywords: Keywords::default(), redactor };
-        let ingested = this.ingest(&Ingestion { tool, project, selector, options, notices }, embedder).await;
-        ingested.map_err(|error| this.own(error))?;
-        Ok(this)
-    }
-
-    async fn ingest(&mut self, with: &Ingestion<'_>, embedder: Option<Arc<dyn Embedder>>) -> Result<()> {
-        settings::require_supported(with.tool, with.options)?;
-        let fitted = settings::fit_chunks(with.tool, embedder.as_deref(), with.notices);
-        let read = corpus::of_tool(&fitted, with.project, with.notices);
-        if settings::needs_embedder(with.tool) {
-            let embedder = embedder.ok_or_else(|| KnowledgeError::config("it needs an `embedding_provider`"))?;
-            let (chunks, store) = tokio::join!(read, OpenStore::new(with, embedder));
-            let (chunks, store) = (chunks?, store?);
-            if !chunks.is_empty() {
-                self.semantic = Some(Semantic::ingest(with, store, &chunks).await?);
+        let ingest = async {
+            settings::require_supported(tool, options)?;
+            let fitted = settings::fit_chunks(tool, embedder.as_deref(), notices);
+            let read = corpus::of_tool(&fitted, project, notices);
+            if !settings::needs_embedder(tool) {
+                return Ok((read.await?, None));
             }
-            self.chunks = chunks;
-        } else {
-            self.chunks = read.await?;
-        }
-        if matches!(with.tool, Tool::HierarchicalDocument(tool) if tool.search_mode != SearchMode::Semantic) {
-            for batch in self.chunks.chunks(256) {
-                batch.iter().for_each(|chunk| self.keywords.add(chunk));
+            let missing = || KnowledgeError::config("it needs an `embedding_provider`");
+            let embedder = embedder.ok_or_else(missing)?;
+            let open = Semantic::open(tool, project, options, embedder, notices);
+            let (chunks, semantic) = tokio::join!(read, open);
+            let (chunks, mut semantic) = (chunks?, semantic?);
+            if chunks.is_empty() {
+                return Ok((chunks, None));
+            }
+            semantic.ingest(tool, project, selector, &chunks, notices).await?;
+            Ok((chunks, Some(semantic)))
+        };
+        let redactor = project.redactor().clone();
+        let (chunks, semantic) = ingest.await.map_err(|error| named(error, tool, &redactor))?;
+        let mut keywords = Keywords::default();
+        if matches!(tool, Tool::HierarchicalDocument(tool) if tool.search_mode != SearchMode::Semantic) {
+            for batch in chunks.chunks(256) {
+                batch.iter().for_each(|chunk| keywords.add(chunk));
                 tokio::task::yield_now().await;
             }
         }
-        Ok(())
+        Ok(Self { tool: tool.clone(), chunks, semantic, keywords, redactor })
     }
 
     /// The tool as it is offered to the model.
@@ -80,21 +95,23 @@ impl SearchTool {
         let name = self.tool.name();
         let query = json!({"type": "string", "description": "What to search for."});
         let parameters = json!({"type": "object", "properties": {"query": query}, "required": ["query"]});
-        let mut spec = ToolSpec::new(format!("{name}_search"), format!("Search {name}: {description}"), parameters);
+        let description = format!("Search {name}: {description}");
+        let mut spec = ToolSpec::new(format!("{name}_search"), description, parameters);
         spec.origin = Some(ToolOrigin::entry(name));
         spec
     }
 
-    /// The best hits for `query`.
     pub async fn search(&self, query: &str) -> Result<Found<'_>> {
         let (ranking, lowest) = match &self.tool {
             Tool::Vectorstore(tool) => (self.by_meaning(query, tool.top_k as usize).await, tool.min_similarity_score),
             Tool::HierarchicalDocument(tool) => (self.by_mode(query, tool).await, tool.min_score),
             _ => (Ok(Vec::new()), None),
         };
-        let ranking = ranking.map_err(|error| self.own(error))?;
-        let kept = ranking.into_iter().filter(|(_, score)| score + ROUNDING >= lowest.unwrap_or_default());
-        Ok(Found::new(&self.tool, query, kept.map(|(index, score)| (&self.chunks[index], score)).collect()))
+        let mut ranking = ranking.map_err(|error| named(error, &self.tool, &self.redactor))?;
+        ranking.retain(|(_, score)| score + ROUNDING >= lowest.unwrap_or_default());
+        let hit = |(index, score): (usize, f64)| (&self.chunks[index], score);
+        let hits: Vec<_> = ranking.into_iter().map(hit).collect();
+        Ok(Found::new(&self.tool, query, &hits))
     }
 
     async fn by_meaning(&self, query: &str, count: usize) -> Result<Ranking> {
@@ -122,14 +139,9 @@ impl SearchTool {
             }
         }
     }
-
-    fn own(&self, error: KnowledgeError) -> KnowledgeError {
-        error.reworded(|cause| format!("the search tool `{}`: {}", self.tool.name(), self.redactor.text(cause)))
-    }
 }
 
-impl fmt::Debug for SearchTool {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SearchTool").field("name", &self.tool.name()).finish_non_exhaustive()
-    }
+fn named(error: KnowledgeError, tool: &Tool, redactor: &Redactor) -> KnowledgeError {
+    let name = tool.name();
+    error.reworded(|cause| format!("the search tool `{name}`: {}", redactor.text(cause)))
 }

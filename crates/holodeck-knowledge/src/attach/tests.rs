@@ -112,7 +112,8 @@ async fn a_download_that_is_not_the_document_is_not_kept() {
 async fn credentials_stay_with_the_first_server() {
     let ((_folder, project), (home, at_home), (away, abroad)) = (project(""), server().await, server().await);
     let url = format!("{home}/to?/to?{away}/to?/to?{home}/note");
-    assert_eq!(fetch::download(&url.parse().unwrap(), &fetch::Options::new(&project)).await.unwrap(), b"Hello.");
+    let authorization = project.env.secret(fetch::AUTH_VARIABLE);
+    assert_eq!(fetch::download(&url.parse().unwrap(), &project, authorization).await.unwrap(), b"Hello.");
     assert_eq!(*at_home.lock().unwrap(), [Some(TOKEN.into()), Some(TOKEN.into()), None]);
     assert_eq!(*abroad.lock().unwrap(), [None, None]);
 }

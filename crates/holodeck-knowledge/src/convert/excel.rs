@@ -1,5 +1,3 @@
-//! Excel workbooks.
-
 use std::collections::BTreeSet;
 use std::io::Cursor;
 
@@ -16,7 +14,8 @@ type Workbook<'a> = Xlsx<Cursor<&'a [u8]>>;
 type Cell = ((u32, u32), String);
 
 pub(super) fn to_text(bytes: &[u8], options: &Options) -> Result<String, ConvertError> {
-    let range = options.range.as_deref().map(str::parse::<CellRange>).transpose()?;
+    let range = options.range.as_deref().map(str::parse::<CellRange>);
+    let range = range.transpose()?;
     Package::open(bytes, EXPECTED)?.main_part("workbook")?;
     let mut workbook = Xlsx::new(Cursor::new(bytes)).map_err(|error| damaged(EXPECTED, error))?;
     let mut text = String::new();
@@ -35,25 +34,29 @@ pub(super) fn to_text(bytes: &[u8], options: &Options) -> Result<String, Convert
 }
 
 fn sheet_names(workbook: &Workbook<'_>, options: &Options) -> Result<Vec<String>, ConvertError> {
-    let sheets = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
+    let sheets = workbook.sheets_metadata().iter();
+    let sheets = sheets.filter(|sheet| sheet.typ == SheetType::WorkSheet);
     let mut known: Vec<String> = sheets.map(|sheet| sheet.name.clone()).collect();
-    match &options.sheet {
+    if let Some(name) = options.sheet.clone() {
         // Excel itself takes no notice of letter case here.
-        Some(name) => match known.iter().find(|known| known.to_lowercase() == name.to_lowercase()) {
-            Some(found) => return Ok(vec![found.clone()]),
-            None => return Err(ConvertError::NoSuchSheet { name: name.clone(), known }),
-        },
-        None if options.range.is_some() => known.truncate(1),
-        None => {}
+        let is_named = |known: &&String| known.to_lowercase() == name.to_lowercase();
+        return match known.iter().find(is_named) {
+            Some(found) => Ok(vec![found.clone()]),
+            None => Err(ConvertError::NoSuchSheet { name, known }),
+        };
+    }
+    if options.range.is_some() {
+        known.truncate(1);
     }
     Ok(known)
 }
 
 /// One by one, as a grid up to a stray cell in the far corner would not fit in memory.
 fn cells(workbook: &mut Workbook<'_>, sheet: &str, range: Option<&CellRange>) -> Result<Vec<Cell>, ConvertError> {
-    let mut reader = workbook.worksheet_cells_reader(sheet).map_err(|error| damaged(EXPECTED, error))?;
+    let broken = |error| damaged(EXPECTED, error);
+    let mut reader = workbook.worksheet_cells_reader(sheet).map_err(broken)?;
     let (mut cells, mut size) = (Vec::new(), 0);
-    while let Some(cell) = reader.next_cell_with_formula().map_err(|error| damaged(EXPECTED, error))? {
+    while let Some(cell) = reader.next_cell_with_formula().map_err(broken)? {
         if range.is_some_and(|range| !range.contains(cell.pos)) {
             continue;
         }
@@ -75,7 +78,8 @@ fn cells(workbook: &mut Workbook<'_>, sheet: &str, range: Option<&CellRange>) ->
 
 /// Leaves out empty rows and columns.
 fn write_cells(out: &mut String, cells: &[Cell]) -> Result<(), ConvertError> {
-    let columns = Vec::from_iter(cells.iter().map(|((_, column), _)| *column).collect::<BTreeSet<_>>());
+    let columns: BTreeSet<_> = cells.iter().map(|((_, column), _)| *column).collect();
+    let columns = Vec::from_iter(columns);
     let rows = || cells.chunk_by(|(a, _), (b, _)| a.0 == b.0);
     within_limit(rows().count().saturating_mul(columns.len() * "|  ".len()))?;
     let rows = rows().map(|cells| {
@@ -105,8 +109,10 @@ fn show(value: DataRef<'_>) -> String {
 fn show_time(moment: &ExcelDateTime) -> String {
     let days = moment.as_f64();
     if moment.is_duration() || days < 1.0 {
-        let (sign, seconds) = (if days < 0.0 { "-" } else { "" }, (days.abs() * 86_400.0).round() as u64);
-        return format!("{sign}{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+        let sign = if days < 0.0 { "-" } else { "" };
+        let seconds = (days.abs() * 86_400.0).round() as u64;
+        let (hour, minute, second) = (seconds / 3600, seconds / 60 % 60, seconds % 60);
+        return format!("{sign}{hour:02}:{minute:02}:{second:02}");
     }
     match moment.to_ymd_hms_milli() {
         (year, month, day, 0, 0, 0, _) => format!("{year}-{month:02}-{day:02}"),

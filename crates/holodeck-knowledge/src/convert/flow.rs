@@ -1,6 +1,6 @@
 //! Paragraphs and tables to Markdown. Word and PowerPoint name these elements alike.
 
-use super::package::Step;
+use super::package::{Attributes, Step};
 use super::{ConvertError, within_limit};
 
 /// Word's own limit.
@@ -8,7 +8,8 @@ const MAX_SPAN: usize = 63;
 
 #[derive(Default)]
 pub(super) struct Flow {
-    text: String,
+    /// Each block is followed by a blank line.
+    pub(super) text: String,
     /// A text box puts paragraphs inside a paragraph.
     paragraphs: Vec<Paragraph>,
     /// Tables, their rows, and those rows' cells.
@@ -45,15 +46,15 @@ impl Flow {
             // With a position it defines a tab stop.
             Step::Open("tab", attributes) if attributes.get("pos").is_none() => self.write("\t"),
             Step::Open("tbl", _) => self.tables.push(Vec::new()),
-            Step::Open("tr", _) => self.add_row(),
-            Step::Open("tc", _) => self.add_cells(1),
-            Step::Open(name @ ("gridSpan" | "gridBefore"), attributes) => {
-                let columns = attributes.get("val").and_then(|text| text.parse().ok()).unwrap_or(0).min(MAX_SPAN);
-                match *name {
-                    "gridBefore" => self.add_cells(columns),
-                    _ => self.extra_columns = columns.saturating_sub(1),
+            Step::Open("tr", _) => {
+                self.taken += size_of::<Vec<String>>();
+                if let Some(rows) = self.tables.last_mut() {
+                    rows.push(Vec::new());
                 }
             }
+            Step::Open("tc", _) => self.add_cells(1),
+            Step::Open("gridBefore", attributes) => self.add_cells(span(attributes)),
+            Step::Open("gridSpan", attributes) => self.extra_columns = span(attributes).saturating_sub(1),
             Step::Close("tc") => {
                 let count = std::mem::take(&mut self.extra_columns);
                 self.add_cells(count);
@@ -67,7 +68,9 @@ impl Flow {
     /// Sets what the open paragraph starts with, such as `## `.
     pub(super) fn mark(&mut self, marker: &str) {
         // A numbered heading is a heading.
-        if let Some(paragraph) = self.paragraphs.last_mut().filter(|paragraph| !paragraph.marker.starts_with('#')) {
+        if let Some(paragraph) = self.paragraphs.last_mut()
+            && !paragraph.marker.starts_with('#')
+        {
             marker.clone_into(&mut paragraph.marker);
         }
     }
@@ -79,20 +82,8 @@ impl Flow {
         }
     }
 
-    /// Each block is followed by a blank line.
-    pub(super) fn finish(self) -> String {
-        self.text
-    }
-
     fn row(&mut self) -> Option<&mut Vec<String>> {
         self.tables.last_mut()?.last_mut()
-    }
-
-    fn add_row(&mut self) {
-        self.taken += size_of::<Vec<String>>();
-        if let Some(rows) = self.tables.last_mut() {
-            rows.push(Vec::new());
-        }
     }
 
     fn add_cells(&mut self, count: usize) {
@@ -118,18 +109,16 @@ impl Flow {
             return Ok(());
         }
         let mut table = String::new();
-        match self.tables.is_empty() {
-            true => write_table(&mut table, rows.iter().map(Vec::len).max().unwrap_or(0), &rows)?,
+        if self.tables.is_empty() {
+            let width = rows.iter().map(Vec::len).max().unwrap_or(0);
+            write_table(&mut table, width, &rows)?;
+        } else {
             // Markdown has no table in a table.
-            false => {
-                table = rows
-                    .iter()
-                    .map(|row| row.iter().map(|cell| cell.trim()).collect::<Vec<_>>().join(", "))
-                    .collect::<Vec<_>>()
-                    .join("; ")
-            }
+            let line = |row: &Vec<String>| Vec::from_iter(row.iter().map(|it| it.trim())).join(", ");
+            table = Vec::from_iter(rows.iter().map(line)).join("; ");
         }
-        self.taken += table.len().saturating_sub(rows.iter().flatten().map(String::len).sum());
+        let counted = rows.iter().flatten().map(String::len).sum();
+        self.taken += table.len().saturating_sub(counted);
         self.block(table.trim_end());
         Ok(())
     }
@@ -140,6 +129,11 @@ impl Flow {
             None => self.text.extend([text, "\n\n"]),
         }
     }
+}
+
+fn span(attributes: &Attributes<'_>) -> usize {
+    let columns = attributes.get("val").and_then(|text| text.parse().ok());
+    columns.unwrap_or(0).min(MAX_SPAN)
 }
 
 fn one_line(text: &str) -> String {

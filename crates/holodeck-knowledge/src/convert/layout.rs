@@ -51,7 +51,8 @@ impl Lines {
                 return;
             }
             let step = (letter.start - end) / em;
-            (along, across) = (step.dot(letter.direction), step.cross(letter.direction).abs());
+            along = step.dot(letter.direction);
+            across = step.cross(letter.direction).abs();
         }
         self.last = Some((letter.start, letter.end, letter.size, first));
         let size = (letter.size * 2.0).round() as u64;
@@ -85,27 +86,31 @@ impl Lines {
 }
 
 /// Short runs of text that are larger than the body are headings, the largest at level 1.
-pub(super) fn to_markdown(lines: &Lines) -> String {
-    let lines: Vec<&Line> = lines.lines.iter().filter(|line| !line.text.is_empty()).collect();
+pub(super) fn to_markdown(lines: Lines) -> String {
+    let mut lines = lines.lines;
+    lines.retain(|line| !line.text.is_empty());
     let mut lengths = BTreeMap::<u64, usize>::new();
     for line in lines.iter().filter(|line| line.size > 0) {
         *lengths.entry(line.size).or_default() += line.text.len();
     }
-    let body = lengths.iter().max_by_key(|(_, length)| **length).map_or(0, |(size, _)| *size);
+    let commonest = lengths.iter().max_by_key(|(_, length)| **length);
+    let body = commonest.map_or(0, |(size, _)| *size);
     let is_large = |line: &Line| line.size.saturating_mul(100) >= body.saturating_mul(HEADING_SIZE);
-    let together = |a: &&Line, b: &&Line| !b.starts_paragraph && (a.size == b.size || !is_large(a) && !is_large(b));
-    let is_heading = |block: &[&Line]| {
+    let together = |a: &Line, b: &Line| !b.starts_paragraph && (a.size == b.size || !is_large(a) && !is_large(b));
+    let is_heading = |block: &[Line]| {
         let letters = || block.iter().flat_map(|line| line.text.chars());
-        is_large(block[0]) && letters().count() <= MAX_HEADING_CHARS && letters().any(char::is_alphabetic)
+        is_large(&block[0]) && letters().count() <= MAX_HEADING_CHARS && letters().any(char::is_alphabetic)
     };
-    let sizes: BTreeSet<u64> =
-        lines.chunk_by(together).filter(|block| is_heading(block)).map(|block| block[0].size).collect();
+    let headings = lines.chunk_by(together).filter(|block| is_heading(block));
+    let sizes: BTreeSet<u64> = headings.map(|block| block[0].size).collect();
     let mut text = String::new();
     for block in lines.chunk_by(together) {
         let parts: Vec<&str> = block.iter().map(|line| line.text.trim_end()).collect();
-        match is_heading(block) {
-            true => text.extend([&"#".repeat(sizes.range(block[0].size..).take(6).count()), " ", &parts.join(" ")]),
-            false => text.push_str(&parts.join("\n")),
+        if is_heading(block) {
+            let level = sizes.range(block[0].size..).take(6).count();
+            text.extend([&"#".repeat(level), " ", &parts.join(" ")]);
+        } else {
+            text.push_str(&parts.join("\n"));
         }
         text.push_str("\n\n");
     }

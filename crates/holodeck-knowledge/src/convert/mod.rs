@@ -12,7 +12,7 @@ pub(crate) mod tests;
 mod word;
 
 use std::panic::catch_unwind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use holodeck_core::agent::FileKind;
 use holodeck_core::{NotText, decode_text};
@@ -30,7 +30,6 @@ const MAX_UNPACKED_BYTES: usize = 128 * MIB;
 pub(crate) struct Options {
     /// Pages or slides, from 1, in the order wanted.
     pub(crate) pages: Option<Vec<u32>>,
-    /// A worksheet.
     pub(crate) sheet: Option<String>,
     /// Cells such as `A1:C10`, of `sheet` or else of the first worksheet.
     pub(crate) range: Option<String>,
@@ -71,6 +70,18 @@ pub(crate) enum ConvertError {
     EmptyCells(String),
     #[error("an image cannot be turned into text")]
     Image,
+    #[error("it is larger than the limit of 20 MiB for an image; scale it down")]
+    ImageTooLarge,
+    #[error("it is not a PNG, JPEG, GIF or WebP image; save it as one of those")]
+    NotImage,
+    #[error("the image is cut short; save it again")]
+    ImageCutShort,
+    #[error("there is no file at {0}; paths start at the agent's folder")]
+    NoFile(PathBuf),
+    #[error("this is a folder; name a file")]
+    Folder,
+    #[error("it cannot be read: {0}")]
+    Unreadable(String),
 }
 
 /// The kind that the ending of `path` stands for, in any letter case.
@@ -103,7 +114,10 @@ pub(crate) fn to_text(bytes: &[u8], kind: FileKind, options: &Options) -> Result
     // The parsers are other people's, and one file must not end a run.
     let mut text = catch_unwind(convert).unwrap_or_else(|_| Err(damaged("a document", "its reader gave up")))?;
     text.truncate(text.trim_end().len());
-    if text.is_empty() { Err(ConvertError::Empty) } else { Ok(text) }
+    if text.is_empty() {
+        return Err(ConvertError::Empty);
+    }
+    Ok(text)
 }
 
 fn plain(bytes: &[u8]) -> Result<String, ConvertError> {
@@ -117,7 +131,8 @@ fn plain(bytes: &[u8]) -> Result<String, ConvertError> {
 
 fn damaged(expected: &'static str, cause: impl ToString) -> ConvertError {
     // A parser's message may quote the file.
-    let cause = cause.to_string().chars().filter(|letter| !letter.is_control()).take(200).collect();
+    let cause = cause.to_string().replace(char::is_control, "");
+    let cause = cause.chars().take(200).collect();
     ConvertError::Damaged { expected, cause }
 }
 
@@ -127,12 +142,13 @@ fn within_limit(length: usize) -> Result<(), ConvertError> {
 
 /// The pages that `options` asks for, each with its number.
 fn chosen<'a, T>(all: &'a [T], options: &Options, unit: &'static str) -> Result<Vec<(u32, &'a T)>, ConvertError> {
-    let Some(numbers) = options.pages.as_ref().filter(|numbers| !numbers.is_empty()) else {
+    let numbers = options.pages.as_deref().unwrap_or_default();
+    if numbers.is_empty() {
         return Ok((1..).zip(all).collect());
-    };
-    let find = |&number: &u32| {
-        let page = (number as usize).checked_sub(1).and_then(|index| all.get(index));
-        page.map(|page| (number, page)).ok_or(ConvertError::NoSuchPage { unit, number, count: all.len() })
+    }
+    let find = |&number: &u32| match number as usize {
+        place if (1..=all.len()).contains(&place) => Ok((number, &all[place - 1])),
+        _ => Err(ConvertError::NoSuchPage { unit, number, count: all.len() }),
     };
     numbers.iter().map(find).collect()
 }

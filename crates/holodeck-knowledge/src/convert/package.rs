@@ -44,7 +44,9 @@ impl Attributes<'_> {
     /// A `name` with a colon in front must have a prefix.
     pub(super) fn get(&self, name: &str) -> Option<String> {
         let matches = |key: &str| key.ends_with(name) && (name.starts_with(':') || local(key) == name);
-        let found = self.0.attributes().with_checks(false).map_while(Result::ok).find(|found| matches(found.key.0))?;
+        let mut all = self.0.attributes();
+        let mut all = all.with_checks(false).map_while(Result::ok);
+        let found = all.find(|found| matches(found.key.0))?;
         unescape(&found.value).ok().map(Into::into)
     }
 }
@@ -84,8 +86,10 @@ impl<'a> Package<'a> {
 
     /// The name of the part that holds the document, whose first element must be `root`.
     pub(super) fn main_part(&mut self, root: &str) -> Result<String, ConvertError> {
-        let main = self.relations("")?.into_iter().find(|relation| relation.kind == "officeDocument");
-        let part = main.ok_or_else(|| damaged(self.expected, "it holds no document"))?.part;
+        let mut relations = self.relations("")?.into_iter();
+        let Some(Relation { part, .. }) = relations.find(|it| it.kind == "officeDocument") else {
+            return Err(damaged(self.expected, "it holds no document"));
+        };
         let mut first = None;
         let walked = self.walk(&part, |step| {
             let Step::Open(name, _) = step else { return Ok(()) };

@@ -5,7 +5,6 @@ use std::io::{self, Read};
 use flate2::bufread::DeflateDecoder;
 use hayro_interpret::font::{Glyph, GlyphRun};
 use hayro_interpret::hayro_cmap::BfString;
-use hayro_interpret::hayro_syntax::page::Page;
 use hayro_interpret::hayro_syntax::{LoadPdfError, Pdf};
 use hayro_interpret::kurbo::{Affine, BezPath, Point, Rect, Vec2};
 use hayro_interpret::{
@@ -35,7 +34,12 @@ pub(super) fn to_text(bytes: &[u8], options: &Options) -> Result<String, Convert
             return Err(damaged(EXPECTED, format!("page {number} cannot be read")));
         }
         let known_before = reader.known;
-        reader.read(page, &cache);
+        reader.has_pictures = false;
+        let area = page.media_box();
+        let area = Rect::new(area.x0, area.y0, area.x1, area.y1);
+        let settings = InterpreterSettings::default();
+        let mut context = Context::new(Affine::IDENTITY, area, &cache, page.xref(), settings);
+        interpret_page(page, &mut context, &mut reader);
         within_limit(reader.known + reader.unknown)?;
         let is_scan = reader.has_pictures && reader.known == known_before;
         scanned |= is_scan;
@@ -45,7 +49,7 @@ pub(super) fn to_text(bytes: &[u8], options: &Options) -> Result<String, Convert
         (known, unknown) if unknown > known => Err(ConvertError::UnknownLetters),
         (0, _) if scanned => Err(ConvertError::Scanned),
         (0, _) => Err(ConvertError::Empty),
-        _ => Ok(layout::to_markdown(&reader.lines)),
+        _ => Ok(layout::to_markdown(reader.lines)),
     }
 }
 
@@ -90,16 +94,6 @@ struct TextReader {
     has_pictures: bool,
 }
 
-impl TextReader {
-    fn read<'a>(&mut self, page: &Page<'a>, cache: &InterpreterCache<'a>) {
-        self.has_pictures = false;
-        let area = page.media_box();
-        let area = Rect::new(area.x0, area.y0, area.x1, area.y1);
-        let mut context = Context::new(Affine::IDENTITY, area, cache, page.xref(), InterpreterSettings::default());
-        interpret_page(page, &mut context, self);
-    }
-}
-
 impl Device<'_> for TextReader {
     fn draw_glyph_run(&mut self, run: &GlyphRun<'_, '_>, props: DrawProps<'_>, _: &DrawMode) {
         for glyph in run.glyphs() {
@@ -110,8 +104,8 @@ impl Device<'_> for TextReader {
                 BfString::Char(letter) => letter.to_string(),
                 BfString::String(text) => text,
             });
-            let text =
-                text.filter(|text| !text.contains(|letter: char| letter.is_control() && !letter.is_whitespace()));
+            let is_control = |letter: char| letter.is_control() && !letter.is_whitespace();
+            let text = text.filter(|text| !text.contains(is_control));
             match &text {
                 Some(text) => self.known += text.trim().len(),
                 None => self.unknown += 1,

@@ -1,5 +1,3 @@
-//! PowerPoint presentations.
-
 use std::collections::HashMap;
 
 use super::flow::Flow;
@@ -15,11 +13,12 @@ pub(super) fn to_text(bytes: &[u8], options: &Options) -> Result<String, Convert
     for (number, part) in chosen(&slides, options, "slide")? {
         let mut slide = shapes(&mut package, part)?;
         for relation in package.relations(part)? {
-            let (label, more) = match relation.kind.as_str() {
-                "diagramData" => ("", shapes(&mut package, &relation.part)?),
-                "notesSlide" => ("Notes: ", shapes(&mut package, &relation.part)?),
+            let label = match relation.kind.as_str() {
+                "diagramData" => "",
+                "notesSlide" => "Notes: ",
                 _ => continue,
             };
+            let more = shapes(&mut package, &relation.part)?;
             if !more.is_empty() {
                 slide.extend([label, &more]);
             }
@@ -29,19 +28,21 @@ pub(super) fn to_text(bytes: &[u8], options: &Options) -> Result<String, Convert
         text.extend([&format!("<!-- Slide {number} -->\n\n"), slide.as_str()]);
         within_limit(text.len())?;
     }
-    if has_text { Ok(text) } else { Err(ConvertError::Empty) }
+    has_text.then_some(text).ok_or(ConvertError::Empty)
 }
 
 /// In the order of the show, which the parts' names do not follow.
 fn slide_parts(package: &mut Package<'_>) -> Result<Vec<String>, ConvertError> {
     let main = package.main_part("presentation")?;
-    let mut parts: HashMap<_, _> = package.relations(&main)?.into_iter().map(|link| (link.id, link.part)).collect();
+    let links = package.relations(&main)?.into_iter();
+    let mut parts: HashMap<_, _> = links.map(|link| (link.id, link.part)).collect();
     let mut slides = Vec::new();
     package.walk(&main, |step| {
         if let Step::Open("sldId", attributes) = step
             && let Some(id) = attributes.get(":id")
         {
-            slides.push(parts.remove(&id).ok_or_else(|| damaged(EXPECTED, "a slide is missing"))?);
+            let part = parts.remove(&id);
+            slides.push(part.ok_or_else(|| damaged(EXPECTED, "a slide is missing"))?);
         }
         Ok(())
     })?;
@@ -64,5 +65,5 @@ fn shapes(package: &mut Package<'_>, part: &str) -> Result<String, ConvertError>
         }
         flow.step(&step)
     })?;
-    Ok(flow.finish())
+    Ok(flow.text)
 }

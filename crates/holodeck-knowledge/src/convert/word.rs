@@ -1,5 +1,3 @@
-//! Word documents.
-
 use std::collections::HashMap;
 
 use super::ConvertError;
@@ -12,36 +10,35 @@ pub(super) fn to_text(bytes: &[u8]) -> Result<String, ConvertError> {
     let mut package = Package::open(bytes, "a Word document")?;
     let main = package.main_part("document")?;
     let relations = package.relations(&main)?;
-    let related = |kind: &'static str| relations.iter().find(|relation| relation.kind == kind).map(|found| &found.part);
-    let styles = related("styles").map(|part| style_markers(&mut package, part)).transpose()?.unwrap_or_default();
+    let related = |kind: &str| Some(&relations.iter().find(|it| it.kind == kind)?.part);
+    let styles = match related("styles") {
+        Some(part) => style_markers(&mut package, part)?,
+        None => HashMap::new(),
+    };
     let mut flow = Flow::default();
-    for part in [Some(&main), related("footnotes"), related("endnotes")].into_iter().flatten() {
+    let parts = [Some(&main), related("footnotes"), related("endnotes")];
+    for part in parts.into_iter().flatten() {
         let mut note = String::new();
         package.walk(part, |step| {
             if let Step::Open(name, attributes) = &step {
                 let label = || {
-                    format!(
-                        "[^{}{}]",
-                        if name.starts_with('e') { "e" } else { "" },
-                        attributes.get("id").unwrap_or_default()
-                    )
+                    let kind = if name.starts_with('e') { "e" } else { "" };
+                    format!("[^{kind}{}]", attributes.get("id").unwrap_or_default())
                 };
+                let mut found = None;
                 match *name {
-                    "pStyle" => attributes
-                        .get("val")
-                        .and_then(|id| styles.get(&id))
-                        .into_iter()
-                        .for_each(|marker| flow.mark(marker)),
+                    "pStyle" => found = attributes.get("val").and_then(|id| styles.get(&id).cloned()),
                     "footnoteReference" | "endnoteReference" => flow.write(&label()),
                     "footnote" | "endnote" => note = label() + ":",
                     "footnoteRef" | "endnoteRef" => flow.write(&note),
-                    _ => marker(name, attributes).into_iter().for_each(|marker| flow.mark(&marker)),
+                    _ => found = marker(name, attributes),
                 }
+                found.iter().for_each(|marker| flow.mark(marker));
             }
             flow.step(&step)
         })?;
     }
-    Ok(flow.finish())
+    Ok(flow.text)
 }
 
 /// What a paragraph property makes the paragraph start with.
@@ -49,7 +46,7 @@ fn marker(property: &str, attributes: &Attributes<'_>) -> Option<String> {
     let value = || attributes.get("val")?.parse::<usize>().ok();
     match property {
         // Level 9 is body text.
-        "outlineLvl" => value().filter(|level| *level < 9).map(|level| heading(level + 1)),
+        "outlineLvl" => value().filter(|level| *level < 9).map(|it| heading(it + 1)),
         "numId" => value().map(|list| if list == 0 { "" } else { LIST_MARKER }.to_owned()),
         _ => None,
     }
@@ -66,6 +63,7 @@ fn style_markers(package: &mut Package<'_>, part: &str) -> Result<HashMap<String
     package.walk(part, |step| {
         let Step::Open(name, attributes) = step else { return Ok(()) };
         let value = || attributes.get("val").unwrap_or_default();
+        let known = markers.get(&style);
         let found = match name {
             "style" => {
                 style = attributes.get("styleId").unwrap_or_default();
@@ -75,8 +73,8 @@ fn style_markers(package: &mut Package<'_>, part: &str) -> Result<HashMap<String
                 "title" => Some(heading(1)),
                 name => name.strip_prefix("heading ").and_then(|level| level.parse().ok()).map(heading),
             },
-            "basedOn" if !markers.contains_key(&style) => markers.get(&value()).cloned(),
-            "numId" if markers.get(&style).is_some_and(|marker| marker.starts_with('#')) => None,
+            "basedOn" if known.is_none() => markers.get(&value()).cloned(),
+            "numId" if known.is_some_and(|marker| marker.starts_with('#')) => None,
             _ => marker(name, &attributes),
         };
         markers.extend(found.map(|marker| (style.clone(), marker)));

@@ -2,7 +2,7 @@
 //! expected answers, which an agent must not find.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, ErrorKind::NotFound, Read};
 use std::path::{Path, PathBuf};
 
 use holodeck_core::Project;
@@ -13,9 +13,10 @@ use crate::error::{KnowledgeError, Result};
 /// The agent's cases and what HoloDeck writes for it, with `..` and links resolved.
 pub(super) fn own_paths(project: &Project) -> Vec<PathBuf> {
     let agent = &project.agent;
-    let paths = [Path::new("results"), agent.execution.cache_dir.as_ref()];
-    let paths = paths.into_iter().chain(agent.test_cases_file.as_deref());
-    paths.filter_map(|path| project.base_dir.join(path).canonicalize().ok()).collect()
+    let mut paths = vec![Path::new("results"), agent.execution.cache_dir.as_ref()];
+    paths.extend(agent.test_cases_file.as_deref());
+    let real = |path| project.base_dir.join(path).canonicalize().ok();
+    paths.into_iter().filter_map(real).collect()
 }
 
 /// The files below `folder`, without hidden ones, editors' lock files and HoloDeck's own.
@@ -23,20 +24,21 @@ pub(super) fn list(folder: &Path, own: &[PathBuf]) -> Result<Vec<PathBuf>> {
     // A folder that the user names is searched, wherever it is.
     let root = folder.canonicalize().unwrap_or_default();
     let own: Vec<_> = own.iter().filter(|path| !root.starts_with(path)).collect();
+    let is_own = |real: PathBuf| own.iter().any(|path| real.starts_with(path));
     let is_wanted = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_hidden = name.starts_with('.') || name.starts_with("~$");
-        let is_own = || entry.path().canonicalize().is_ok_and(|real| own.iter().any(|path| real.starts_with(path)));
-        entry.depth() == 0 || !(is_hidden || is_own())
+        entry.depth() == 0 || !(is_hidden || entry.path().canonicalize().is_ok_and(is_own))
     };
     let mut files = Vec::new();
-    for entry in WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_wanted) {
+    let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name();
+    for entry in walk.into_iter().filter_entry(is_wanted) {
         match entry {
             Ok(entry) if entry.file_type().is_file() && !is_output(entry.path()) => files.push(entry.into_path()),
             Ok(_) => {}
             Err(error) if error.loop_ancestor().is_some() => {}
             // A link to nothing holds no document.
-            Err(error) if error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => {}
+            Err(error) if error.io_error().map(io::Error::kind) == Some(NotFound) => {}
             Err(error) => return Err(KnowledgeError::config(format!("`source` cannot be read: {error}"))),
         }
     }

@@ -5,7 +5,6 @@ mod delimited;
 mod folder;
 mod numbering;
 mod outline;
-
 mod records;
 mod source;
 mod split;
@@ -13,14 +12,15 @@ mod split;
 use std::ops::Range;
 use std::sync::Arc;
 
-use holodeck_core::agent::{ChunkingStrategy, HierarchicalDocumentTool, Tool, VectorstoreTool};
+use holodeck_core::agent::{ChunkingStrategy, Tool};
 use holodeck_core::{Notices, Project};
 
 pub(crate) use delimited::delimiter_of;
 pub(crate) use source::scheme_of;
 
+use crate::disk::{self, blocking};
 use crate::error::{KnowledgeError, Result};
-use crate::threads::{blocking, read_in_time};
+use numbering::Numbering;
 use source::Source;
 use split::Splitter;
 
@@ -46,7 +46,7 @@ pub(crate) struct Place {
 pub(crate) struct Chunk {
     pub(crate) document: Arc<Document>,
     pub(crate) range: Range<usize>,
-    pub(crate) place: Option<Arc<Place>>,
+    pub(crate) place: Arc<Place>,
 }
 
 impl Chunk {
@@ -55,89 +55,71 @@ impl Chunk {
     }
 
     pub(crate) fn path(&self) -> &str {
-        self.place.as_ref().map_or("", |place| &place.path)
+        &self.place.path
     }
 }
 
 pub(crate) async fn of_tool(tool: &Tool, project: &Project, notices: &Notices) -> Result<Vec<Chunk>> {
+    let (source, tokens, overlap, outline);
     match tool {
-        Tool::Vectorstore(tool) => of_vectorstore(tool, project, notices).await,
-        Tool::HierarchicalDocument(tool) => of_hierarchy(tool, project, notices).await,
-        other => Err(KnowledgeError::config(format!("a `{}` tool searches nothing", other.kind()))),
-    }
-}
-
-async fn of_vectorstore(tool: &VectorstoreTool, project: &Project, notices: &Notices) -> Result<Vec<Chunk>> {
-    if !tool.vector_field.is_empty() {
-        let source = Source::single(&tool.source, project).await?;
-        let (tool, notices) = (tool.clone(), notices.clone());
-        let records = blocking(move || records::read(source, &tool, &notices)).await?;
-        let whole = |record: Document| Chunk { range: 0..record.text.len(), document: Arc::new(record), place: None };
-        return Ok(records.into_iter().map(whole).collect());
-    }
-    let splitter = Splitter::new(tool.chunk_size_or_default(), tool.chunk_overlap_or_default());
-    of_documents(&tool.source, project, notices, move |document| {
-        let ranges = splitter.split(&document.text, 0..document.text.len());
-        ranges.into_iter().map(|range| Chunk { document: document.clone(), range, place: None }).collect()
-    })
-    .await
-}
-
-async fn of_hierarchy(tool: &HierarchicalDocumentTool, project: &Project, notices: &Notices) -> Result<Vec<Chunk>> {
-    let splitter = Splitter::new(tool.max_chunk_tokens_or_default(), tool.chunk_overlap_or_default());
-    let numbering = Arc::new(numbering::Numbering::new(tool.document_domain, tool.max_subsection_depth)?);
-    let strategy = tool.chunking_strategy;
-    of_documents(&tool.source, project, notices, move |document| {
-        let text = &document.text;
-        let sections = outline::sections(text, &numbering);
-        let chunk = |range, section: &outline::Section| Chunk {
-            document: document.clone(),
-            range,
-            place: Some(section.place.clone()),
-        };
-        let mut chunks = Vec::new();
-        if strategy == ChunkingStrategy::Token {
-            for range in splitter.split(text, 0..text.len()) {
-                let index = sections.partition_point(|section| section.body.end <= range.start);
-                chunks.extend(sections.get(index).map(|section| chunk(range, section)));
-            }
-        } else {
-            for section in &sections {
-                chunks
-                    .extend(splitter.split(text, section.body.clone()).into_iter().map(|range| chunk(range, section)));
-            }
+        Tool::Vectorstore(tool) if !tool.vector_field.is_empty() => {
+            let source = Source::single(&tool.source, project).await?;
+            let (tool, notices) = (tool.clone(), notices.clone());
+            return blocking(move || records::read(source, &tool, &notices)).await;
         }
-        chunks
-    })
-    .await
-}
-
-async fn of_documents(
-    source: &str,
-    project: &Project,
-    notices: &Notices,
-    split: impl Fn(Arc<Document>) -> Vec<Chunk> + Clone + Send + 'static,
-) -> Result<Vec<Chunk>> {
-    let execution = &project.agent.execution;
-    let cache = execution.cache_enabled.then(|| project.base_dir.join(&execution.cache_dir).join("documents"));
+        Tool::Vectorstore(tool) => {
+            (source, outline) = (&tool.source, None);
+            tokens = tool.chunk_size_or_default();
+            overlap = tool.chunk_overlap_or_default();
+        }
+        Tool::HierarchicalDocument(tool) => {
+            let numbering = Numbering::new(tool.document_domain, tool.max_subsection_depth)?;
+            (source, outline) = (&tool.source, Some((numbering, tool.chunking_strategy)));
+            tokens = tool.max_chunk_tokens_or_default();
+            overlap = tool.chunk_overlap_or_default();
+        }
+        other => {
+            let cause = format!("a `{}` tool searches nothing", other.kind());
+            return Err(KnowledgeError::config(cause));
+        }
+    }
+    let (splitter, outline) = (Splitter::new(tokens, overlap), outline.map(Arc::new));
+    let cache = disk::cache(project).map(|cache| cache.join("documents"));
     let mut chunks = Vec::new();
     for source in Source::all(source, project, notices).await? {
         let (name, cache, told) = (source.name.clone(), cache.clone(), notices.clone());
-        let text = read_in_time(project, move || source.document_text(cache.as_deref(), &told)).await;
-        let text = text.map_err(|cause| KnowledgeError::config(format!("{name}: {cause}")))??;
-        let (split, notices) = (split.clone(), notices.clone());
+        let document = disk::read_in_time(project, move || source.document(cache, &told)).await;
+        let document = Arc::new(document.map_err(|cause| source::error(&name, cause))?);
+        let (has_text, outline) = (!document.text.is_empty(), outline.clone());
         // One task for each file, so that an interrupted run waits for one file at most.
-        let found = blocking(move || {
-            let has_text = !text.is_empty();
-            let document = Arc::new(Document { name, text, metadata: String::new() });
-            let found = split(document.clone());
-            if has_text && found.is_empty() {
-                notices.warn(format!("{} is not searched: it holds only headings", document.name));
-            }
-            Ok(found)
-        })
-        .await?;
+        let found = blocking(move || Ok(split(&document, splitter, outline.as_deref()))).await?;
+        if has_text && found.is_empty() {
+            notices.warn(format!("{name} is not searched: it holds only headings"));
+        }
         chunks.extend(found);
     }
     Ok(chunks)
+}
+
+fn split(document: &Arc<Document>, splitter: Splitter, outline: Option<&(Numbering, ChunkingStrategy)>) -> Vec<Chunk> {
+    let text = &document.text;
+    let chunk = |range, place: &Arc<Place>| Chunk { document: document.clone(), range, place: place.clone() };
+    let Some((numbering, strategy)) = outline else {
+        let (ranges, root) = (splitter.split(text, 0..text.len()), Arc::default());
+        return ranges.into_iter().map(|it| chunk(it, &root)).collect();
+    };
+    let sections = outline::sections(text, numbering);
+    let mut chunks = Vec::new();
+    if *strategy == ChunkingStrategy::Token {
+        for range in splitter.split(text, 0..text.len()) {
+            let index = sections.partition_point(|section| section.body.end <= range.start);
+            chunks.extend(sections.get(index).map(|it| chunk(range, &it.place)));
+        }
+    } else {
+        for section in sections {
+            let ranges = splitter.split(text, section.body);
+            chunks.extend(ranges.into_iter().map(|range| chunk(range, &section.place)));
+        }
+    }
+    chunks
 }

@@ -3,6 +3,7 @@
 use holodeck_core::agent::DocumentDomain;
 use regex::Regex;
 
+use super::outline::Heading;
 use crate::error::{KnowledgeError, Result};
 
 /// Ranks below this are divisions of a document; from it on they are subsections.
@@ -14,14 +15,9 @@ const THEN_TITLE: &str = r"(?:\.?\s*$|\s*[:—–]|\s+-|\.?\s+[^\p{Ll}\s])";
 const LABEL: &str = r"\d+[A-Z]*(?:[.-]\d+[A-Z]*)*|[IVXLCDM]+|[A-Z]";
 
 pub(super) struct Numbering {
-    rules: Vec<Rule>,
+    rules: Vec<(Regex, Rank)>,
     max_depth: usize,
     any_number: Regex,
-}
-
-struct Rule {
-    pattern: Regex,
-    rank: Rank,
 }
 
 #[derive(Clone, Copy)]
@@ -31,21 +27,20 @@ enum Rank {
     Decimal,
 }
 
-/// A line that starts with a number.
-pub(super) struct Numbered {
-    /// Lower is nearer the top.
-    pub(super) rank: usize,
-    pub(super) number: String,
-    /// The bytes of the line up to the end of the number.
-    pub(super) length: usize,
-}
-
 impl Numbering {
     pub(super) fn new(domain: DocumentDomain, max_depth: Option<u32>) -> Result<Self> {
-        let word = |words: &str, rank| (format!(r"^(?i:{words})\s*\b({LABEL}){THEN_TITLE}"), Rank::Fixed(rank));
-        let item = |label: &str, depth| (format!(r"^(\({label}\))(?:\s|$)"), Rank::Fixed(SUBSECTION + depth));
-        let decimal = (r"^(\d{1,3}(?:\.\d{1,3}){0,7})\.?\s+\p{Lu}".to_owned(), Rank::Decimal);
-        let dotted = (r"^(\d{1,3}(?:\.\d{1,3}){1,7})\.?\s+\p{Lu}".to_owned(), Rank::Decimal);
+        let word = |words: &str, rank| {
+            let pattern = format!(r"^(?i:{words})\s*\b({LABEL}){THEN_TITLE}");
+            (pattern, Rank::Fixed(rank))
+        };
+        let item = |label: &str, depth| {
+            let pattern = format!(r"^(\({label}\))(?:\s|$)");
+            (pattern, Rank::Fixed(SUBSECTION + depth))
+        };
+        let decimal = |fewest_dots: u8| {
+            let pattern = format!(r"^(\d{{1,3}}(?:\.\d{{1,3}}){{{fewest_dots},7}})\.?\s+\p{{Lu}}");
+            (pattern, Rank::Decimal)
+        };
         let (letter, digit, capital) = (r"(?:[a-z]|aa|bb|cc|dd)", r"\d{1,3}[A-Z]?", "[A-Z]");
         let roman = "[ivx]{1,5}";
         let rules = match domain {
@@ -74,24 +69,29 @@ impl Numbering {
                 item(roman, 2),
                 item(capital, 3),
             ],
-            DocumentDomain::Academic => vec![word("chapter|appendix", 0), decimal],
+            DocumentDomain::Academic => vec![word("chapter|appendix", 0), decimal(0)],
             DocumentDomain::Technical => {
-                vec![word("chapter|appendix", 0), word("section", SUBSECTION - 1), word("step", 2 * SUBSECTION), dotted]
+                vec![
+                    word("chapter|appendix", 0),
+                    word("section", SUBSECTION - 1),
+                    word("step", 2 * SUBSECTION),
+                    decimal(1),
+                ]
             }
             DocumentDomain::LegalContract => vec![
                 word("article|schedule|exhibit", 0),
                 word("section|clause", SUBSECTION - 1),
-                decimal,
+                decimal(0),
                 item(letter, 5),
                 item(roman, 6),
             ],
             _ => Vec::new(),
         };
         let compile = |pattern: &str| Regex::new(pattern).map_err(|error| KnowledgeError::failed(error.to_string()));
-        let rules = rules.iter().map(|(pattern, rank)| Ok(Rule { pattern: compile(pattern)?, rank: *rank }));
+        let rule = |(pattern, rank): (String, Rank)| Ok((compile(&pattern)?, rank));
         let words = r"article|appendix|chapter|clause|division|part|schedule|section|sec\.|step|title|§";
         Ok(Self {
-            rules: rules.collect::<Result<_>>()?,
+            rules: rules.into_iter().map(rule).collect::<Result<_>>()?,
             max_depth: max_depth.map_or(usize::MAX, |depth| depth as usize),
             any_number: compile(&format!(r"^(?:(?i:{words})\s*\b({LABEL})\b|([0-9]{{1,3}}(?:\.[0-9]+)*)\.?\s)"))?,
         })
@@ -101,25 +101,34 @@ impl Numbering {
         self.rules.is_empty()
     }
 
-    /// Reads `line` below the open headings, given by rank and number, outermost first.
-    pub(super) fn read(&self, line: &str, open: &[(usize, &str)]) -> Option<Numbered> {
-        let mut readings = self.rules.iter().filter_map(|rule| {
-            let number = rule.pattern.captures(line)?.get(1)?;
-            let rank = match rule.rank {
-                Rank::Fixed(rank) => rank,
+    /// Reads `line` below the `open` headings. The title is the line up to the end of its number.
+    pub(super) fn read(&self, line: &str, open: &[Heading]) -> Option<Heading> {
+        let mut readings = self.rules.iter().filter_map(|(pattern, rank)| {
+            let number = pattern.captures(line)?.get(1)?;
+            let rank = match rank {
+                Rank::Fixed(rank) => *rank,
                 Rank::Decimal => SUBSECTION - 1 + number.as_str().matches('.').count(),
             };
-            Some(Numbered { rank, number: number.as_str().to_owned(), length: number.end() })
+            Some((rank, number))
         });
-        let first = readings.next()?;
+        let (mut rank, mut number) = readings.next()?;
         // `(i)` is a letter after `(h)`, and otherwise a numeral.
         let letter = |number: &str| number.chars().nth(1).map(u32::from);
-        let follows = |(rank, before): &(usize, &str)| {
-            *rank == first.rank && letter(before).map(|letter| letter + 1) == letter(&first.number)
+        let follows = |open: &Heading| {
+            let before = open.number.as_deref().and_then(letter);
+            open.rank == Some(rank) && before.map(|letter| letter + 1) == letter(number.as_str())
         };
-        let found = if open.iter().any(follows) { first } else { readings.next().unwrap_or(first) };
-        let depth = open.iter().filter(|(rank, _)| (SUBSECTION..found.rank).contains(rank)).count();
-        (found.rank < SUBSECTION || depth < self.max_depth).then_some(found)
+        if !open.iter().any(follows) {
+            (rank, number) = readings.next().unwrap_or((rank, number));
+        }
+        let above = open.iter().filter_map(|open| open.rank);
+        let depth = above.filter(|it| (SUBSECTION..rank).contains(it)).count();
+        (rank < SUBSECTION || depth < self.max_depth).then(|| Heading {
+            title: line[..number.end()].to_owned(),
+            level: None,
+            rank: Some(rank),
+            number: Some(number.as_str().to_owned()),
+        })
     }
 
     /// The number in a Markdown heading, whatever the domain.

@@ -18,13 +18,14 @@ pub(super) struct Section {
     pub(super) body: Range<usize>,
 }
 
-struct Heading {
-    title: String,
+#[derive(Default)]
+pub(super) struct Heading {
+    pub(super) title: String,
     /// The level of a Markdown heading.
-    level: Option<usize>,
-    /// The rank of its numbering in the domain.
-    rank: Option<usize>,
-    number: Option<String>,
+    pub(super) level: Option<usize>,
+    /// The rank of its numbering in the domain. Lower is nearer the top.
+    pub(super) rank: Option<usize>,
+    pub(super) number: Option<String>,
 }
 
 impl Heading {
@@ -39,19 +40,19 @@ impl Heading {
 
 /// The sections of `text` in order. One with nothing but a heading has a blank body.
 pub(super) fn sections(text: &str, numbering: &Numbering) -> Vec<Section> {
-    let mut outline = Outline { text, numbering, open: Vec::new(), sections: Vec::new(), start: 0, bare_title: None };
+    let mut outline = Outline { text, ..Outline::default() };
     let mut scanned = 0;
     for (range, heading) in markdown_blocks(text) {
-        outline.scan(scanned..range.start.max(scanned));
+        outline.scan(scanned..range.start.max(scanned), numbering);
         scanned = range.end.max(scanned);
         if let Some((level, title)) = heading {
-            let numbered = outline.read(&title);
-            let rank = numbered.as_ref().map(|numbered| numbered.rank);
-            let number = numbered.map(|numbered| numbered.number).or_else(|| numbering.number_in(&title));
-            outline.begin(Heading { title, level: Some(level), rank, number }, range);
+            let mut heading = numbering.read(&title, &outline.open).unwrap_or_default();
+            heading.number = heading.number.or_else(|| numbering.number_in(&title));
+            (heading.title, heading.level) = (title, Some(level));
+            outline.begin(heading, range);
         }
     }
-    outline.scan(scanned..text.len());
+    outline.scan(scanned..text.len(), numbering);
     outline.end(text.len(), false);
     outline.sections
 }
@@ -69,7 +70,9 @@ fn markdown_blocks(text: &str) -> Vec<Block> {
             Event::End(TagEnd::Heading(level)) => {
                 // A paragraph above a rule of dashes is an underlined heading only to Markdown.
                 let is_heading = text[range.clone()].trim().lines().count() <= 2 && range.len() <= MAX_HEADING_BYTES;
-                blocks.extend(title.take().filter(|_| is_heading).map(|title| (range, Some((level as usize, title)))));
+                if let Some(title) = title.take().filter(|_| is_heading) {
+                    blocks.push((range, Some((level as usize, title))));
+                }
             }
             Event::Start(Tag::CodeBlock(kind)) if kind.is_fenced() => blocks.push((range, None)),
             _ => {}
@@ -78,9 +81,9 @@ fn markdown_blocks(text: &str) -> Vec<Block> {
     blocks
 }
 
+#[derive(Default)]
 struct Outline<'a> {
     text: &'a str,
-    numbering: &'a Numbering,
     open: Vec<Heading>,
     sections: Vec<Section>,
     /// Where the body of the innermost open heading starts.
@@ -90,24 +93,21 @@ struct Outline<'a> {
 }
 
 impl Outline<'_> {
-    fn read(&self, line: &str) -> Option<super::numbering::Numbered> {
-        let open = self.open.iter().filter_map(|heading| heading.rank.zip(heading.number.as_deref()));
-        self.numbering.read(line, &open.collect::<Vec<_>>())
-    }
-
     /// Looks for numbered lines in `range`.
-    fn scan(&mut self, range: Range<usize>) {
-        if self.numbering.is_empty() {
+    fn scan(&mut self, range: Range<usize>, numbering: &Numbering) {
+        if numbering.is_empty() {
             return;
         }
         let mut at = range.start;
         for whole in self.text[range].split_inclusive('\n') {
             let line = whole.trim().trim_matches('*');
-            if let Some(found) = self.read(line) {
-                let is_title = line.len() <= MAX_TITLE_BYTES && !found.number.starts_with('(');
-                let (title, end) = if is_title { (line, at + whole.len()) } else { (&line[..found.length], at) };
-                let title = title[..title.floor_char_boundary(MAX_HEADING_BYTES)].to_owned();
-                self.begin(Heading { title, level: None, rank: Some(found.rank), number: Some(found.number) }, at..end);
+            if let Some(mut heading) = numbering.read(line, &self.open) {
+                let (title, mut end) = (&mut heading.title, at);
+                if line.len() <= MAX_TITLE_BYTES && !line.starts_with('(') {
+                    (*title, end) = (line.to_owned(), at + whole.len());
+                }
+                title.truncate(title.floor_char_boundary(MAX_HEADING_BYTES));
+                self.begin(heading, at..end);
                 self.bare_title = Some(at);
             }
             at += whole.len();
@@ -115,7 +115,8 @@ impl Outline<'_> {
     }
 
     fn begin(&mut self, heading: Heading, line: Range<usize>) {
-        let kept = self.open.iter().position(|open| open.is_closed_by(&heading)).unwrap_or(self.open.len());
+        let stays_open = |open: &&Heading| !open.is_closed_by(&heading);
+        let kept = self.open.iter().take_while(stays_open).count();
         self.end(line.start, kept == self.open.len());
         self.open.truncate(kept);
         self.open.push(heading);
@@ -131,13 +132,16 @@ impl Outline<'_> {
         {
             body.start = title;
         }
-        let titles: Vec<_> = self.open.iter().map(|open| open.title.trim()).filter(|title| !title.is_empty()).collect();
+        let mut titles: Vec<_> = self.open.iter().map(|open| open.title.trim()).collect();
+        titles.retain(|title| !title.is_empty());
         let mut number = None::<String>;
         for own in self.open.iter().filter_map(|open| open.number.as_deref()) {
             let outer = number.filter(|_| own.starts_with('(')).unwrap_or_default();
             number = Some(outer + own);
         }
-        self.sections.push(Section { place: Arc::new(Place { path: titles.join(" > "), number }), body });
+        let path = titles.join(" > ");
+        let place = Arc::new(Place { path, number });
+        self.sections.push(Section { place, body });
     }
 }
 

@@ -8,10 +8,9 @@ use holodeck_core::{Notices, Project};
 use url::Url;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::folder;
+use super::{Document, folder};
 use crate::convert::{self, ConvertError};
 use crate::error::{KnowledgeError, Result};
-use crate::threads::blocking;
 use crate::{disk, fetch};
 
 const FOLDER_EXTENSIONS: [&str; 5] = ["txt", "md", "pdf", "csv", "json"];
@@ -31,7 +30,12 @@ enum Content {
 /// The scheme of `source`, in lower case, if it is a URL.
 pub(crate) fn scheme_of(source: &str) -> Option<String> {
     let (scheme, _) = source.trim().split_once("://")?;
-    scheme.chars().all(|c| c.is_ascii_alphanumeric()).then(|| scheme.to_ascii_lowercase())
+    let is_scheme = scheme.chars().all(|c| c.is_ascii_alphanumeric());
+    is_scheme.then(|| scheme.to_ascii_lowercase())
+}
+
+pub(super) fn error(name: &str, cause: impl std::fmt::Display) -> KnowledgeError {
+    KnowledgeError::config(format!("{name}: {cause}"))
 }
 
 impl Source {
@@ -39,32 +43,30 @@ impl Source {
     pub(super) async fn all(source: &str, project: &Project, notices: &Notices) -> Result<Vec<Self>> {
         let one = Self::locate(source, project).await?;
         let Some(folder) = one.folder().map(Path::to_owned) else { return Ok(vec![one]) };
-        let (base, notices) = (project.base_dir.clone(), notices.clone());
         let own = folder::own_paths(project);
-        blocking(move || {
-            let files = folder::list(&folder, &own)?.into_iter().map(|path| Self::file(path, &base));
-            let (read, others): (Vec<_>, Vec<_>) =
-                files.partition(|file| FOLDER_EXTENSIONS.contains(&file.extension().as_str()));
-            let kinds = "a folder's .txt, .md, .pdf, .csv and .json files are read";
-            let office: Vec<_> = others.iter().filter(|file| file.converted_kind().is_some()).collect();
-            if let Some(first) = office.first() {
-                let count = office.len();
-                notices.warn(format!("{count} Office file(s) are not searched, such as {}: {kinds}", first.name));
-            } else if read.is_empty() {
-                notices.warn(format!("{} has nothing to search: {kinds}", one.name));
-            }
-            Ok(read)
-        })
-        .await
+        let files = disk::blocking(move || folder::list(&folder, &own)).await?;
+        let files = files.iter().map(|path| Self::file(path, &project.base_dir));
+        let (read, mut office): (Vec<_>, Vec<_>) =
+            files.partition(|file| FOLDER_EXTENSIONS.contains(&file.extension().as_str()));
+        office.retain(|file| file.kind() != FileKind::Text);
+        let kinds = "a folder's .txt, .md, .pdf, .csv and .json files are read";
+        if let Some(first) = office.first() {
+            let count = office.len();
+            notices.warn(format!("{count} Office file(s) are not searched, such as {}: {kinds}", first.name));
+        } else if read.is_empty() {
+            notices.warn(format!("{} has nothing to search: {kinds}", one.name));
+        }
+        Ok(read)
     }
 
     /// The one file of records that `source` names.
     pub(super) async fn single(source: &str, project: &Project) -> Result<Self> {
         let one = Self::locate(source, project).await?;
-        match one.folder() {
-            Some(_) => Err(one.error("this is a folder, but `vector_field` reads one .csv, .json or .jsonl file")),
-            None => Ok(one),
+        if one.folder().is_some() {
+            let cause = "this is a folder, but `vector_field` reads one .csv, .json or .jsonl file";
+            return Err(error(&one.name, cause));
         }
+        Ok(one)
     }
 
     async fn locate(source: &str, project: &Project) -> Result<Self> {
@@ -72,32 +74,37 @@ impl Source {
         let path = match scheme_of(source).as_deref() {
             None => base.join(source),
             Some("file") => {
-                let absolute = Url::parse(source).ok().and_then(|url| url.to_file_path().ok());
+                let url = Url::parse(source).ok();
+                let absolute = url.and_then(|url| url.to_file_path().ok());
                 absolute.unwrap_or_else(|| base.join(&source.trim()["file://".len()..]))
             }
-            Some(_) => return Self::download(source.trim(), project).await,
-        };
-        let checked = fs::metadata(&path);
-        let file = Self::file(path, base);
-        match checked {
-            Ok(_) => Ok(file),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                Err(file.error("no such file or folder; `source` starts from the agent's folder"))
+            Some(_) => {
+                let url = fetch::parse(source).map_err(|cause| KnowledgeError::config(format!("`source` {cause}")))?;
+                let authorization = project.env.secret(fetch::AUTH_VARIABLE);
+                let content = Content::Downloaded(fetch::download(&url, project, authorization).await?);
+                let name = fetch::public_address(&url);
+                return Ok(Self { name, content });
             }
-            Err(error) => Err(file.error(format!("cannot be read: {error}"))),
-        }
+        };
+        let file = Self::file(&path, base);
+        let cause = match fs::metadata(&path) {
+            Ok(_) => return Ok(file),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                "no such file or folder; `source` starts from the agent's folder".to_owned()
+            }
+            Err(error) => format!("cannot be read: {error}"),
+        };
+        Err(error(&file.name, cause))
     }
 
-    async fn download(source: &str, project: &Project) -> Result<Self> {
-        let url = fetch::parse(source).map_err(|cause| KnowledgeError::config(format!("`source` {cause}")))?;
-        let bytes = fetch::download(&url, &fetch::Options::new(project)).await?;
-        Ok(Self { name: fetch::public_address(&url), content: Content::Downloaded(bytes) })
-    }
-
-    fn file(path: PathBuf, base: &Path) -> Self {
+    fn file(path: &Path, base: &Path) -> Self {
         let path: PathBuf = path.components().collect();
-        let name = path.strip_prefix(base).unwrap_or(&path).to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
-        Self { name: if name.is_empty() { ".".to_owned() } else { name }, content: Content::File(path) }
+        let name = match path.strip_prefix(base).unwrap_or(&path).to_string_lossy() {
+            name if name.is_empty() => ".".to_owned(),
+            name => name.replace(std::path::MAIN_SEPARATOR, "/"),
+        };
+        let content = Content::File(path);
+        Self { name, content }
     }
 
     fn folder(&self) -> Option<&Path> {
@@ -108,50 +115,61 @@ impl Source {
     }
 
     pub(super) fn extension(&self) -> String {
-        Path::new(&self.name).extension().unwrap_or_default().to_string_lossy().to_lowercase()
+        let extension = Path::new(&self.name).extension().unwrap_or_default();
+        extension.to_string_lossy().to_lowercase()
     }
 
-    fn converted_kind(&self) -> Option<FileKind> {
-        let is_converted =
-            |kind: &FileKind| matches!(kind, FileKind::Pdf | FileKind::Word | FileKind::Excel | FileKind::Powerpoint);
-        convert::kind_of(Path::new(&self.name)).filter(is_converted)
-    }
-
-    fn error(&self, cause: impl std::fmt::Display) -> KnowledgeError {
-        KnowledgeError::config(format!("{}: {cause}", self.name))
-    }
-
-    fn take_bytes(&mut self) -> Result<Vec<u8>> {
-        match &mut self.content {
-            Content::Downloaded(bytes) => Ok(std::mem::take(bytes)),
-            Content::File(path) => disk::read(path).map_err(|error| self.error(format!("cannot be read: {error}"))),
+    /// Whatever needs no conversion is read as text.
+    fn kind(&self) -> FileKind {
+        match convert::kind_of(Path::new(&self.name)) {
+            None | Some(FileKind::Csv | FileKind::Image) => FileKind::Text,
+            Some(kind) => kind,
         }
     }
 
-    /// The file as text, with `\n` for line ends.
-    pub(super) fn text(mut self) -> Result<String> {
-        match convert::to_text(&self.take_bytes()?, FileKind::Text, &convert::Options::default()) {
+    /// The file as text, with `\n` for line ends. An error does not name it.
+    pub(super) fn text(self) -> Result<String> {
+        match convert::to_text(&self.content.read()?, FileKind::Text, &Default::default()) {
             Err(ConvertError::Empty) => Ok(String::new()),
-            other => other.map_err(|error| self.error(error)),
+            other => Ok(other?),
         }
     }
 
     /// The text of a document of any kind, or a warning that it has none. What had to be
-    /// converted is kept under `cache`.
-    pub(super) fn document_text(mut self, cache: Option<&Path>, notices: &Notices) -> Result<String> {
-        let bytes = self.take_bytes()?;
+    /// converted is kept under `cache`. An error does not name the file.
+    pub(super) fn document(self, cache: Option<PathBuf>, notices: &Notices) -> Result<Document> {
+        let mut kind = self.kind();
+        let (name, bytes) = (self.name, self.content.read()?);
         // A URL often has no extension.
-        let kind = if bytes.starts_with(b"%PDF-") { Some(FileKind::Pdf) } else { self.converted_kind() };
-        let name = || format!("{:032x}-{}.md", xxh3_128(&bytes), env!("CARGO_PKG_VERSION"));
-        let cached = cache.filter(|_| kind.is_some()).map(|cache| cache.join(name()));
-        let convert = || convert::to_text(&bytes, kind.unwrap_or(FileKind::Text), &convert::Options::default());
-        match cached.map_or_else(convert, |path| disk::cached(&path, convert)) {
-            Ok(text) => Ok(text),
-            Err(error @ (ConvertError::Empty | ConvertError::Scanned)) => {
-                notices.warn(format!("{} is not searched: {error}", self.name));
-                Ok(String::new())
+        if bytes.starts_with(b"%PDF-") {
+            kind = FileKind::Pdf;
+        }
+        let convert = || convert::to_text(&bytes, kind, &Default::default());
+        let text = match cache {
+            Some(cache) if kind != FileKind::Text => {
+                let key = format!("{:032x}-{}.md", xxh3_128(&bytes), env!("CARGO_PKG_VERSION"));
+                disk::cached(&cache.join(key), convert)
             }
-            Err(error) => Err(self.error(error)),
+            _ => convert(),
+        };
+        let text = match text {
+            Err(error @ (ConvertError::Empty | ConvertError::Scanned)) => {
+                notices.warn(format!("{name} is not searched: {error}"));
+                String::new()
+            }
+            other => other?,
+        };
+        Ok(Document { name, text, metadata: String::new() })
+    }
+}
+
+impl Content {
+    fn read(self) -> Result<Vec<u8>> {
+        match self {
+            Self::Downloaded(bytes) => Ok(bytes),
+            Self::File(path) => {
+                disk::read(&path).map_err(|error| KnowledgeError::config(format!("cannot be read: {error}")))
+            }
         }
     }
 }

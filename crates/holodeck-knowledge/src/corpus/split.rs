@@ -36,7 +36,7 @@ impl Splitter {
                 start = fresh;
                 continue;
             }
-            let cut = if limit == text.len() { limit } else { boundary(text, fresh..limit) };
+            let cut = boundary(text, fresh..limit);
             let end = start + text[start..cut].trim_end().len();
             chunks.push(start..end);
             fresh = after_space(cut);
@@ -49,12 +49,16 @@ impl Splitter {
     }
 }
 
-/// Where to cut, in the later two thirds of `room`.
+/// Where to cut: at the end of the text, or else in the later two thirds of `room`.
 fn boundary(text: &str, room: Range<usize>) -> usize {
+    if room.end == text.len() {
+        return room.end;
+    }
     let from = text.ceil_char_boundary(room.start + room.len() / 3);
     let window = &text[from..room.end];
-    let last = |marks: &&[&str]| marks.iter().filter_map(|mark| Some(window.rfind(mark)? + mark.len())).max();
-    BOUNDARIES.iter().find_map(last).map_or(room.end, |at| from + at)
+    let after_last = |mark: &&str| Some(from + window.rfind(mark)? + mark.len());
+    let last = |marks: &&[&str]| marks.iter().filter_map(after_last).max();
+    BOUNDARIES.iter().find_map(last).unwrap_or(room.end)
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ pub(crate) struct Keywords {
 
 impl Keywords {
     pub(crate) fn add(&mut self, chunk: &Chunk) {
-        let number = chunk.place.as_ref().and_then(|place| place.number.as_deref());
+        let number = chunk.place.number.as_deref();
         // "101(a)" is spread over several headings, and is looked for as one phrase.
         let number = number.filter(|number| number.contains('(')).unwrap_or_default();
         self.add_text(&[chunk.path(), number, chunk.text()]);
@@ -35,8 +35,10 @@ impl Keywords {
         for part in parts {
             for_each_word(part, |word| {
                 let id = self.ids.get(word).copied().unwrap_or_else(|| {
+                    let id = self.postings.len() as u32;
                     self.postings.push(Vec::new());
-                    *self.ids.entry(word.to_owned()).or_insert(self.postings.len() as u32 - 1)
+                    self.ids.insert(word.to_owned(), id);
+                    id
                 });
                 let postings = &mut self.postings[id as usize];
                 match postings.last_mut() {
@@ -52,7 +54,8 @@ impl Keywords {
 
     /// The best chunks by BM25, divided by the best score.
     pub(crate) fn rank(&self, query: &str, count: usize) -> Ranking {
-        let mut ranking = top(self.scores(query).into_iter().enumerate().filter(|(_, score)| *score > 0.0), count);
+        let scores = self.scores(query).into_iter().enumerate();
+        let mut ranking = top(scores.filter(|(_, score)| *score > 0.0), count);
         let best = ranking.first().map_or(1.0, |(_, score)| *score);
         ranking.iter_mut().for_each(|(_, score)| *score /= best);
         ranking
@@ -60,19 +63,25 @@ impl Keywords {
 
     /// The best of the chunks that have the query word for word, or all of its quoted parts.
     pub(crate) fn exact(&self, query: &str, count: usize) -> Ranking {
-        let parts: Vec<_> = query.split(['"', '“', '”']).collect();
-        let phrases = if parts.len() < 3 { vec![query] } else { parts.into_iter().skip(1).step_by(2).collect() };
-        let phrases: Option<Vec<Vec<u32>>> =
-            phrases.iter().map(|text| self.words(text).into_iter().collect()).collect();
+        let phrases = match Vec::from_iter(query.split(['"', '“', '”'])) {
+            parts if parts.len() < 3 => vec![query],
+            parts => parts.into_iter().skip(1).step_by(2).collect(),
+        };
+        let known_words = |text| self.words(text).into_iter().collect();
+        let phrases: Option<Vec<Vec<u32>>> = phrases.into_iter().map(known_words).collect();
         let mut phrases = phrases.unwrap_or_default();
         phrases.retain(|phrase| !phrase.is_empty());
-        let postings = phrases.iter().flatten().map(|id| &self.postings[*id as usize]);
+        let postings = |id: &u32| &self.postings[*id as usize];
+        let postings = phrases.iter().flatten().map(postings);
         let Some(rarest) = postings.min_by_key(|postings| postings.len()) else { return Vec::new() };
         let has_all = |chunk: &usize| {
-            phrases.iter().all(|phrase| self.chunks[*chunk].windows(phrase.len()).any(|words| words == phrase))
+            let words = &self.chunks[*chunk];
+            let has = |phrase: &Vec<u32>| words.windows(phrase.len()).any(|run| run == phrase);
+            phrases.iter().all(has)
         };
         let scores = self.scores(query);
-        top(rarest.iter().map(|(chunk, _)| *chunk as usize).filter(has_all).map(|chunk| (chunk, scores[chunk])), count)
+        let hits = rarest.iter().map(|(chunk, _)| *chunk as usize);
+        top(hits.filter(has_all).map(|at| (at, scores[at])), count)
     }
 
     fn words(&self, text: &str) -> Vec<Option<u32>> {

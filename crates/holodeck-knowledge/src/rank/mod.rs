@@ -7,7 +7,7 @@ mod semantic;
 use std::collections::HashMap;
 
 pub(crate) use keyword::Keywords;
-pub(crate) use semantic::{Ingestion, OpenStore, Semantic};
+pub(crate) use semantic::Semantic;
 
 /// Chunks by index with their scores from 0 to 1, best first.
 pub(crate) type Ranking = Vec<(usize, f64)>;
@@ -26,14 +26,16 @@ fn top(scores: impl IntoIterator<Item = (usize, f64)>, count: usize) -> Ranking 
 
 /// Weighted reciprocal rank fusion, scaled so that first place in every list scores 1.
 pub(crate) fn fuse(lists: &[(f64, Ranking)], k: u32, count: usize) -> Ranking {
-    let (k, total) = (f64::from(k), lists.iter().map(|(weight, _)| weight).sum::<f64>());
+    let k = f64::from(k);
+    let total: f64 = lists.iter().map(|(weight, _)| weight).sum();
     let mut scores = HashMap::<usize, f64>::new();
     for (weight, ranking) in lists.iter().filter(|(weight, _)| *weight > 0.0) {
         for (place, (chunk, _)) in ranking.iter().enumerate() {
             *scores.entry(*chunk).or_default() += weight * ((k + 1.0) / (k + 1.0 + place as f64));
         }
     }
-    top(scores.into_iter().map(|(chunk, score)| (chunk, score / total)), count)
+    scores.values_mut().for_each(|score| *score /= total);
+    top(scores, count)
 }
 
 #[cfg(test)]

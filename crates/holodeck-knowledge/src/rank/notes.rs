@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use holodeck_core::agent::{HierarchicalDocumentTool, ModelConfig, Tool};
+use holodeck_core::agent::{ModelConfig, Tool};
 use holodeck_core::{
     AgentBackend, BackendError, BackendSelector, ConversationOptions, ErrorKind, Notices, Project, TurnContext,
 };
@@ -30,9 +30,9 @@ pub(super) struct NoteModel {
 
 impl NoteModel {
     pub(super) fn of(tool: &Tool, project: &Project, notices: &Notices) -> Option<Self> {
-        let Tool::HierarchicalDocument(tool @ HierarchicalDocumentTool { contextual_embeddings: true, .. }) = tool
-        else {
-            return None;
+        let tool = match tool {
+            Tool::HierarchicalDocument(tool) if tool.contextual_embeddings => tool,
+            _ => return None,
         };
         let own = &project.agent.model;
         let mut model = match &tool.context_model {
@@ -52,12 +52,14 @@ impl NoteModel {
             }
         };
         model.max_tokens.get_or_insert(tool.context_max_tokens);
-        Some(Self { model, concurrency: tool.context_concurrency.max(1) as usize })
+        let concurrency = tool.context_concurrency as usize;
+        Some(Self { model, concurrency })
     }
 
     /// What shapes the notes.
     pub(super) fn identity(&self) -> String {
-        format!("{}/{}/{}", self.model.provider, self.model.name, self.model.max_tokens_or_default())
+        let ModelConfig { provider, name, .. } = &self.model;
+        format!("{provider}/{name}/{}", self.model.max_tokens_or_default())
     }
 
     pub(super) async fn start(
@@ -68,15 +70,16 @@ impl NoteModel {
     ) -> Result<Notes> {
         let tokens = self.model.max_tokens_or_default();
         let instructions = format!("{INSTRUCTIONS} Use at most {} words.", tokens.min(200) / 2);
-        let backend = selector.create(&project.helper_config(&self.model, &instructions, notices.clone())).await;
-        let backend = backend.map_err(|error| failure(&error))?;
-        let concurrency = self.concurrency.min(backend.capabilities().max_concurrent_turns.unwrap_or(usize::MAX));
-        Ok(Notes { backend, concurrency: concurrency.max(1), limit: project.agent.execution.turn_limit() })
+        let config = project.helper_config(&self.model, &instructions, notices.clone());
+        let backend = selector.create(&config).await.map_err(failure)?;
+        let most = backend.capabilities().max_concurrent_turns;
+        let concurrency = self.concurrency.min(most.unwrap_or(usize::MAX)).max(1);
+        Ok(Notes { backend, concurrency, limit: project.agent.execution.turn_limit() })
     }
 }
 
 pub(super) struct Notes {
-    backend: Arc<dyn AgentBackend>,
+    pub(super) backend: Arc<dyn AgentBackend>,
     pub(super) concurrency: usize,
     limit: Duration,
 }
@@ -85,7 +88,8 @@ impl Notes {
     /// A note for each of `chunks`, in order.
     pub(super) async fn write(&self, chunks: &[&Chunk]) -> Result<Vec<String>> {
         let notes: Vec<_> = chunks.iter().map(|chunk| self.write_one(chunk)).collect();
-        stream::iter(notes).buffered(self.concurrency).try_collect().await.map_err(|error| failure(&error))
+        let notes = stream::iter(notes).buffered(self.concurrency);
+        notes.try_collect().await.map_err(failure)
     }
 
     async fn write_one(&self, chunk: &Chunk) -> Result<String, BackendError> {
@@ -99,22 +103,19 @@ impl Notes {
 
         let mut conversation = self.backend.open(ConversationOptions::default()).await?;
         let context = TurnContext::default().with_time_limit(self.limit);
-        let outcome = tokio::time::timeout(self.limit, conversation.turn(input.to_string().into(), &context)).await;
+        let turn = conversation.turn(input.to_string().into(), &context);
+        let outcome = tokio::time::timeout(self.limit, turn).await;
         conversation.close().await;
-        let late = |_| BackendError::new(ErrorKind::Timeout, "no answer came within `execution.llm_timeout`");
-        let note = outcome.map_err(late)??.text.trim().to_owned();
+        let late = BackendError::new(ErrorKind::Timeout, "no answer came within `execution.llm_timeout`");
+        let note = outcome.unwrap_or(Err(late))?.text.trim().to_owned();
         if note.is_empty() {
             let message = "the reply is empty; a model that reasons first needs a higher `context_model.max_tokens`";
             return Err(BackendError::new(ErrorKind::InvalidReply, message));
         }
         Ok(note)
     }
-
-    pub(super) async fn shutdown(self) {
-        self.backend.shutdown().await;
-    }
 }
 
-fn failure(error: &BackendError) -> KnowledgeError {
-    KnowledgeError::backend("writing a note for `contextual_embeddings`", error)
+fn failure(error: BackendError) -> KnowledgeError {
+    KnowledgeError::backend("writing a note for `contextual_embeddings`", &error)
 }

@@ -12,22 +12,22 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{CONNECT_LIMIT, Collection, Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Store};
+use super::{CONNECT_LIMIT, Collection, Contents, Entry, Key, Opened, REQUEST_LIMIT, Store};
 use crate::error::{KnowledgeError, Result};
-use crate::fetch::client_for;
+use crate::fetch;
 
 /// The keys of `database` that are read, beside `provider` and `connection_string`.
 pub(crate) const KEYS: [&str; 3] = ["tenant", "database", "headers"];
 /// Ids in one request.
 const PAGE: usize = 5000;
 
-pub(crate) struct Chroma {
+struct Chroma {
     client: Client,
     /// The URL of the database's collections.
     collections: Url,
     collection: Collection,
-    /// The id of the collection, if its contents count.
-    id: Option<String>,
+    /// The id of the collection. It is empty while the contents count as nothing.
+    id: String,
 }
 
 #[derive(Deserialize)]
@@ -49,47 +49,38 @@ struct Nearest {
     distances: [Vec<f32>; 1],
 }
 
-impl Chroma {
-    pub(crate) async fn open(database: &Database, collection: Collection) -> Result<(Self, Contents)> {
-        let collections = collections_url(database)?;
-        let mut chroma = Self { client: client(database, &collections)?, collections, collection, id: None };
-        let mut contents = Contents::default();
-        let name = &chroma.collection.name;
-        let Some(found) = chroma.send::<CollectionInfo>(Method::GET, &[name], None).await? else {
-            return Ok((chroma, contents));
-        };
-        let version = found.metadata["format_version"].as_u64().unwrap_or_default();
-        let embedder = found.metadata["embedder"].as_str().unwrap_or_default();
-        if chroma.collection.accepts(&format!("the Chroma collection {name}"), version, embedder)? {
-            for offset in (0..).step_by(PAGE) {
-                let body = json!({"include": [], "limit": PAGE, "offset": offset});
-                let page: Page = chroma.post(&[&found.id, "get"], body).await?;
-                let before = contents.keys.len();
-                contents.keys.extend(page.ids.iter().map(|id| Key::parse(id)).collect::<Result<Vec<_>>>()?);
-                if contents.keys.len() - before < PAGE {
-                    break;
-                }
+pub(crate) async fn open(database: &Database, collection: Collection) -> Result<Opened> {
+    let collections = collections_url(database)?;
+    let mut chroma = Chroma { client: client(database, &collections)?, collections, collection, id: String::new() };
+    let mut contents = Contents::default();
+    let name = &chroma.collection.name;
+    let place = format!("the Chroma collection {name}");
+    let found: Option<CollectionInfo> = chroma.send(Method::GET, &[name], None).await?;
+    if let Some(found) = found
+        && chroma.collection.accepts(&place, &found.metadata)?
+    {
+        for offset in (0..).step_by(PAGE) {
+            let body = json!({"include": [], "limit": PAGE, "offset": offset});
+            let page: Page = chroma.post(&[&found.id, "get"], body).await?;
+            let before = contents.keys.len();
+            for id in page.ids {
+                contents.keys.insert(Key::parse(&id)?);
             }
-            contents.dimensions = found.dimension;
-            chroma.id = Some(found.id);
+            if contents.keys.len() - before < PAGE {
+                break;
+            }
         }
-        Ok((chroma, contents))
+        contents.dimensions = found.dimension;
+        chroma.id = found.id;
     }
+    Ok((Box::new(chroma), contents))
+}
 
-    async fn create(&self) -> Result<String> {
-        self.send::<Value>(Method::DELETE, &[&self.collection.name], None).await?;
-        let body = json!({
-            "name": self.collection.name,
-            "get_or_create": true,
-            "metadata": {"format_version": FORMAT_VERSION, "embedder": self.collection.embedder},
-            "configuration": {"hnsw": {"space": "cosine"}},
-        });
-        Ok(self.post::<CollectionInfo>(&[], body).await?.id)
-    }
-
+impl Chroma {
     async fn post<T: DeserializeOwned>(&self, path: &[&str], body: Value) -> Result<T> {
         let cause = "answered 404; check that it is Chroma 1.0 or later, and has the tenant, database and collection";
-        self.send(Method::POST, path, Some(body)).await?.ok_or_else(|| failure(cause))
+        let reply = self.send(Method::POST, path, Some(body)).await?;
+        reply.ok_or_else(|| failure(cause))
     }
 
     /// `None` is a 404.
@@ -122,7 +113,8 @@ impl Chroma {
             status => {
                 let reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
                 let message = reply["message"].as_str().unwrap_or_default();
-                Err(failure(format!("answered {status} {:?}", &message[..message.floor_char_boundary(500)])))
+                let message = &message[..message.floor_char_boundary(500)];
+                Err(failure(format!("answered {status} {message:?}")))
             }
         }
     }
@@ -131,34 +123,40 @@ impl Chroma {
 #[async_trait]
 impl Store for Chroma {
     async fn add(&mut self, entries: &[Entry<'_>]) -> Result<()> {
-        let id = match self.id.take() {
-            Some(id) => id,
-            None => self.create().await?,
-        };
+        if self.id.is_empty() {
+            let name = &self.collection.name;
+            self.send::<Value>(Method::DELETE, &[name], None).await?;
+            let body = json!({
+                "name": name,
+                "get_or_create": true,
+                "metadata": self.collection.header(),
+                "configuration": {"hnsw": {"space": "cosine"}},
+            });
+            self.id = self.post::<CollectionInfo>(&[], body).await?.id;
+        }
         let column = |value: fn(&Entry<'_>) -> Value| entries.iter().map(value).collect::<Value>();
         let body = json!({
             "ids": column(|entry| entry.key.to_string().into()),
             "embeddings": column(|entry| entry.vector.as_slice().into()),
             "documents": column(|entry| entry.chunk.text().into()),
         });
-        self.post::<Value>(&[&id, "upsert"], body).await?;
-        self.id = Some(id);
+        self.post::<Value>(&[&self.id, "upsert"], body).await?;
         Ok(())
     }
 
     async fn finish(&mut self, stale: HashSet<Key>) -> Result<()> {
         let stale: Vec<_> = stale.iter().map(Key::to_string).collect();
         for ids in stale.chunks(PAGE) {
-            self.post::<Value>(&[self.id.as_deref().unwrap_or_default(), "delete"], json!({"ids": ids})).await?;
+            self.post::<Value>(&[&self.id, "delete"], json!({"ids": ids})).await?;
         }
         Ok(())
     }
 
     async fn nearest(&self, query: Vec<f32>, count: usize) -> Result<Vec<(Key, f32)>> {
         let body = json!({"query_embeddings": [query], "n_results": count, "include": ["distances"]});
-        let Nearest { ids: [ids], distances: [distances] } =
-            self.post(&[self.id.as_deref().unwrap_or_default(), "query"], body).await?;
-        ids.iter().zip(distances).map(|(id, distance)| Ok((Key::parse(id)?, 1.0 - distance))).collect()
+        let Nearest { ids: [ids], distances: [distances] } = self.post(&[&self.id, "query"], body).await?;
+        let hit = |(id, distance): (&String, f32)| Ok((Key::parse(id)?, 1.0 - distance));
+        ids.iter().zip(distances).map(hit).collect()
     }
 }
 
@@ -167,17 +165,22 @@ fn failure(cause: impl std::fmt::Display) -> KnowledgeError {
 }
 
 fn collections_url(database: &Database) -> Result<Url> {
-    let text = database.connection_string.as_ref().map_or("", |secret| secret.expose().trim());
-    let wrong = || KnowledgeError::config("`database.connection_string` must be a URL such as http://localhost:8000");
-    let mut url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(wrong)?;
+    let wrong = "`database.connection_string` must be a URL such as http://localhost:8000";
+    let text = database.connection_string.as_ref();
+    let Some(Ok(mut url)) = text.map(|secret| fetch::parse(secret.expose())) else {
+        return Err(KnowledgeError::config(wrong));
+    };
     let setting = |key, default| match database.extras.get(key) {
         None | Some(Value::Null) => Ok(default),
         Some(Value::String(name)) => Ok(name.as_str()),
         Some(_) => Err(KnowledgeError::config(format!("`database.{key}` must be text"))),
     };
-    let (tenant, name) = (setting("tenant", "default_tenant")?, setting("database", "default_database")?);
-    let path = ["api", "v2", "tenants", tenant, "databases", name, "collections"];
-    url.path_segments_mut().map_err(|()| wrong())?.pop_if_empty().extend(path);
+    let tenant = setting("tenant", "default_tenant")?;
+    let name = setting("database", "default_database")?;
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(["api", "v2", "tenants", tenant]);
+        path.extend(["databases", name, "collections"]);
+    }
     Ok(url)
 }
 
@@ -191,8 +194,8 @@ fn client(database: &Database, url: &Url) -> Result<Client> {
         None | Some(Value::Null) => Some(HeaderMap::new()),
         Some(headers) => headers.as_object().and_then(|headers| headers.iter().map(header).collect()),
     };
-    let headers =
-        headers.ok_or_else(|| KnowledgeError::config("`database.headers` must map header names to lines of text"))?;
-    let builder = client_for(url).default_headers(headers).connect_timeout(CONNECT_LIMIT).timeout(REQUEST_LIMIT);
+    let wrong = "`database.headers` must map header names to lines of text";
+    let headers = headers.ok_or_else(|| KnowledgeError::config(wrong))?;
+    let builder = fetch::client_for(url).default_headers(headers).connect_timeout(CONNECT_LIMIT).timeout(REQUEST_LIMIT);
     builder.build().map_err(|error| KnowledgeError::failed(format!("cannot set up HTTPS: {}", with_causes(&error))))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +10,9 @@ use std::time::Duration;
 use holodeck_core::{Notices, async_trait};
 
 use super::matrix::Matrix;
-use super::{Collection, Contents, Entry, Key, Store, log};
+use super::{Collection, Contents, Entry, Key, Opened, Store, log};
+use crate::disk::blocking;
 use crate::error::{KnowledgeError, Result};
-use crate::threads::blocking;
 
 const LOCK_POLL: Duration = Duration::from_millis(50);
 const POLLS_BEFORE_WARNING: u32 = 40;
@@ -26,7 +26,7 @@ pub(crate) async fn lock(path: &Path, notices: &Notices) -> Result<Option<Arc<Fi
         File::options().create(true).append(true).open(&lock_path)
     };
     let file = match open() {
-        Err(error) if matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem) => {
+        Err(error) if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem) => {
             return Ok(None);
         }
         other => other.map_err(|error| KnowledgeError::disk(path, &error))?,
@@ -44,60 +44,51 @@ pub(crate) async fn lock(path: &Path, notices: &Notices) -> Result<Option<Arc<Fi
     Ok(Some(Arc::new(file)))
 }
 
-pub(crate) struct Embedded {
+#[derive(Default)]
+struct Embedded {
     matrix: Matrix,
     /// `None` once ingestion is over, and in a read-only folder.
-    writer: Option<Writer>,
+    writer: Option<log::Writer>,
 }
 
-struct Writer {
-    path: PathBuf,
-    collection: Collection,
-    /// How many rows of the matrix the file holds, if it holds nothing else.
-    written: Option<usize>,
-    /// A write may outlive the future that began it, and must not outlive the lock.
-    _lock: Arc<File>,
-}
-
-impl Writer {
-    fn save(&mut self, matrix: &Matrix) -> io::Result<()> {
-        match self.written.replace(matrix.len()) {
-            Some(written) if written == matrix.len() => Ok(()),
-            Some(written) => log::append(&self.path, matrix, written),
-            None => log::replace(&self.path, matrix, &self.collection),
-        }
-    }
+pub(crate) async fn open(path: PathBuf, collection: Collection, lock: Option<Arc<File>>) -> Result<Opened> {
+    let open = move || -> Result<Opened> {
+        let (matrix, is_whole) = log::read(&path, &collection)?;
+        let has_rows = matrix.len() > 0;
+        let contents = Contents {
+            keys: matrix.keys.iter().copied().collect(),
+            dimensions: has_rows.then_some(matrix.dimensions),
+            read_only: lock.is_none().then(|| path.clone()),
+            lock: None,
+        };
+        let written = (is_whole && has_rows).then(|| matrix.len());
+        let writer = lock.map(|_lock| log::Writer { path, collection, written, _lock });
+        Ok((Box::new(Embedded { matrix, writer }), contents))
+    };
+    blocking(open).await
 }
 
 impl Embedded {
-    pub(crate) async fn open(
-        path: PathBuf,
-        collection: Collection,
-        lock: Option<Arc<File>>,
-    ) -> Result<(Self, Contents)> {
-        blocking(move || {
-            let (matrix, is_whole) = log::read(&path, &collection)?;
-            let written = (is_whole && matrix.len() > 0).then(|| matrix.len());
-            let dimensions = (matrix.len() > 0).then(|| matrix.dimensions());
-            let contents = Contents { keys: matrix.keys().iter().copied().collect(), dimensions };
-            let writer = lock.map(|_lock| Writer { path, collection, written, _lock });
-            Ok((Self { matrix, writer }, contents))
-        })
-        .await
-    }
-
-    /// Changes the matrix and brings the file up to date. `change` says whether rows were removed.
-    async fn update(&mut self, change: impl FnOnce(&mut Matrix) -> bool + Send + 'static) -> Result<()> {
-        let (mut matrix, mut writer) = (std::mem::take(&mut self.matrix), self.writer.take());
-        (self.matrix, self.writer) = blocking(move || {
-            let has_removed = change(&mut matrix);
-            if let Some(writer) = &mut writer {
-                writer.written = writer.written.filter(|_| !has_removed);
-                writer.save(&matrix).map_err(|error| KnowledgeError::disk(&writer.path, &error))?;
+    /// Adds `rows`, removes `stale` and brings the file up to date. The last update has no rows.
+    async fn update(&mut self, rows: Vec<(Key, Vec<f32>)>, stale: HashSet<Key>) -> Result<()> {
+        let mut this = std::mem::take(self);
+        let update = move || {
+            let is_last = rows.is_empty();
+            for (key, vector) in rows {
+                this.matrix.push(key, vector.into_iter());
             }
-            Ok((matrix, writer))
-        })
-        .await?;
+            this.matrix.remove(&stale);
+            if let Some(writer) = &mut this.writer {
+                let saved = writer.save(&this.matrix, !stale.is_empty());
+                saved.map_err(|error| KnowledgeError::disk(&writer.path, &error))?;
+            }
+            if is_last {
+                this.matrix.prepare();
+                this.writer = None;
+            }
+            Ok(this)
+        };
+        *self = blocking(update).await?;
         Ok(())
     }
 }
@@ -105,23 +96,12 @@ impl Embedded {
 #[async_trait]
 impl Store for Embedded {
     async fn add(&mut self, entries: &[Entry<'_>]) -> Result<()> {
-        let rows: Vec<_> = entries.iter().map(|entry| (entry.key, entry.vector.clone())).collect();
-        self.update(move |matrix| {
-            rows.into_iter().for_each(|(key, vector)| matrix.push(key, vector.into_iter()));
-            false
-        })
-        .await
+        let rows = entries.iter().map(|it| (it.key, it.vector.clone()));
+        self.update(rows.collect(), HashSet::new()).await
     }
 
     async fn finish(&mut self, stale: HashSet<Key>) -> Result<()> {
-        self.update(move |matrix| {
-            matrix.remove(&stale);
-            matrix.prepare();
-            !stale.is_empty()
-        })
-        .await?;
-        self.writer = None;
-        Ok(())
+        self.update(Vec::new(), stale).await
     }
 
     async fn nearest(&self, query: Vec<f32>, count: usize) -> Result<Vec<(Key, f32)>> {

@@ -10,8 +10,8 @@ const MAX_EXACT_ROWS: usize = 10_000;
 
 #[derive(Clone, Default)]
 pub(super) struct Matrix {
-    dimensions: usize,
-    keys: Vec<Key>,
+    pub(super) dimensions: usize,
+    pub(super) keys: Vec<Key>,
     values: Vec<f32>,
     sketch: Option<Sketch>,
 }
@@ -23,14 +23,6 @@ impl Matrix {
 
     pub(super) fn len(&self) -> usize {
         self.keys.len()
-    }
-
-    pub(super) fn dimensions(&self) -> usize {
-        self.dimensions
-    }
-
-    pub(super) fn keys(&self) -> &[Key] {
-        &self.keys
     }
 
     #[inline(always)]
@@ -50,9 +42,10 @@ impl Matrix {
             return;
         }
         let width = self.dimensions;
-        let kept = self.keys.iter().enumerate().filter(|(_, key)| !stale.contains(key));
-        for (to, (from, _)) in kept.enumerate() {
-            self.values.copy_within(from * width..(from + 1) * width, to * width);
+        let kept = (0..self.len()).filter(|row| !stale.contains(&self.keys[*row]));
+        for (to, from) in kept.enumerate() {
+            let row = from * width..(from + 1) * width;
+            self.values.copy_within(row, to * width);
         }
         self.keys.retain(|key| !stale.contains(key));
         self.values.truncate(self.keys.len() * width);
@@ -75,7 +68,8 @@ impl Matrix {
             #[inline(always)]
             || self.search(query, count),
         );
-        best.rows.into_iter().map(|(score, index)| (self.keys[index], score)).collect()
+        let hit = |(score, index): (f32, usize)| (self.keys[index], score);
+        best.rows.into_iter().map(hit).collect()
     }
 
     #[inline(always)]
@@ -132,7 +126,8 @@ impl Best {
     #[inline(always)]
     fn offer(&mut self, score: f32, index: usize) {
         if score > self.floor {
-            self.rows.insert(self.rows.partition_point(|(other, _)| *other >= score), (score, index));
+            let place = self.rows.partition_point(|(other, _)| *other >= score);
+            self.rows.insert(place, (score, index));
             self.rows.truncate(self.count);
             if let Some((last, _)) = self.rows.last().filter(|_| self.rows.len() == self.count) {
                 self.floor = *last;

@@ -1,24 +1,26 @@
 //! Where vectors are kept. Each is filed under a hash of all that went into it, so a
 //! store needs no notion of files or of change.
 
-mod chroma;
-mod embedded;
+pub(crate) mod chroma;
+pub(crate) mod embedded;
 mod log;
 mod matrix;
-mod postgres;
+pub(crate) mod postgres;
 mod postgres_tls;
 mod sketch;
 
 use std::collections::HashSet;
 use std::fmt;
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::async_trait;
+use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
-pub(crate) use chroma::{Chroma, KEYS as CHROMA_KEYS};
-pub(crate) use embedded::{Embedded, lock};
-pub(crate) use postgres::Postgres;
+pub(crate) use embedded::lock;
 pub use postgres::postgres_cause;
 pub use postgres_tls::postgres_connection;
 
@@ -36,14 +38,15 @@ pub(crate) struct Key(u128);
 impl Key {
     pub(crate) fn of(parts: &[&str]) -> Self {
         Self(parts.iter().fold(0, |before: u128, part| {
-            xxh3_128([before.to_le_bytes(), xxh3_128(part.as_bytes()).to_le_bytes()].as_flattened())
+            let hashes = [before, xxh3_128(part.as_bytes())];
+            xxh3_128(hashes.map(u128::to_le_bytes).as_flattened())
         }))
     }
 
     fn parse(text: &str) -> Result<Self> {
-        u128::from_str_radix(text, 16).map(Self).map_err(|_| {
-            KnowledgeError::failed("the store holds an entry that HoloDeck did not write; pass `--force-ingest`")
-        })
+        let foreign = "the store holds an entry that HoloDeck did not write; pass `--force-ingest`";
+        let key = u128::from_str_radix(text, 16).map(Self);
+        key.map_err(|_| KnowledgeError::failed(foreign))
     }
 }
 
@@ -65,15 +68,21 @@ pub(crate) struct Collection {
 }
 
 impl Collection {
-    /// Whether what was stored under this version and embedder can be used.
-    fn accepts(&self, place: &str, version: u64, embedder: &str) -> Result<bool> {
+    /// What is stored beside the vectors.
+    fn header(&self) -> Value {
+        json!({"format_version": FORMAT_VERSION, "embedder": self.embedder})
+    }
+
+    /// Whether what was stored under this `header` can be used.
+    fn accepts(&self, place: &str, header: &Value) -> Result<bool> {
+        let version = header["format_version"].as_u64().unwrap_or_default();
         if version > FORMAT_VERSION {
             return Err(KnowledgeError::config(format!(
                 "{place} has format_version {version}, and this HoloDeck reads up to {FORMAT_VERSION}; \
                  upgrade HoloDeck, or delete it to build it again"
             )));
         }
-        Ok(!self.force && version == FORMAT_VERSION && embedder == self.embedder)
+        Ok(!self.force && version == FORMAT_VERSION && header["embedder"] == self.embedder)
     }
 }
 
@@ -89,7 +98,13 @@ pub(crate) struct Entry<'a> {
 pub(crate) struct Contents {
     pub(crate) keys: HashSet<Key>,
     pub(crate) dimensions: Option<usize>,
+    /// The embedded index, if that is the store and it cannot be written.
+    pub(crate) read_only: Option<PathBuf>,
+    /// Holds the store against other runs.
+    pub(crate) lock: Option<Arc<File>>,
 }
+
+type Opened = (Box<dyn Store>, Contents);
 
 /// One tool's vectors. Contents that counted as nothing are replaced by the first `add`,
 /// so that an embedder that fails destroys nothing.

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use holodeck_core::agent::Database;
 use holodeck_core::async_trait;
 use holodeck_core::error_text::with_causes;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::Mutex;
-use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::types::{FromSqlOwned, ToSql, Type};
 use tokio_postgres::{Client, Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Collection, Contents, Entry, FORMAT_VERSION, Key, REQUEST_LIMIT, Store, postgres_connection};
+use super::{Collection, Contents, Entry, Key, Opened, REQUEST_LIMIT, Store, postgres_connection};
 use crate::error::{KnowledgeError, Result};
 
-pub(crate) struct Postgres {
+struct Postgres {
     config: Config,
     tls: MakeRustlsConnect,
     client: Mutex<Option<Arc<Client>>>,
@@ -25,43 +25,38 @@ pub(crate) struct Postgres {
     is_current: bool,
 }
 
-impl Postgres {
-    pub(crate) async fn open(database: &Database, collection: Collection) -> Result<(Self, Contents)> {
-        let (config, tls) = settings(database)?;
-        let mut store = Self { config, tls, client: Mutex::default(), collection, is_current: false };
-        let table = store.collection.name.clone();
-        // Runs on other machines wait here. The lock ends with `finish` or with the connection.
-        let locking = format!("SELECT pg_advisory_lock(hashtext('{table}'))");
-        store.client().await?.batch_execute(&locking).await.map_err(failure)?;
+pub(crate) async fn open(database: &Database, collection: Collection) -> Result<Opened> {
+    let (config, tls) = settings(database)?;
+    let table = collection.name.clone();
+    let mut store = Postgres { config, tls, client: Mutex::default(), collection, is_current: false };
+    // Runs on other machines wait here. The lock ends with `finish` or with the connection.
+    let sql = format!("SELECT pg_advisory_lock(hashtext('{table}'))");
+    let client = store.client().await?;
+    client.batch_execute(&sql).await.map_err(failure)?;
 
-        let comment = store.query(&format!("SELECT obj_description(to_regclass('{table}'), 'pg_class')"), &[]).await?;
-        let comment = comment.first().and_then(|row| row.try_get(0).ok());
-        let about: Value = comment.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
-        let (version, embedder) = (about["format_version"].as_u64(), about["embedder"].as_str());
-        let place = format!("the PostgreSQL table {table}");
-        store.is_current =
-            store.collection.accepts(&place, version.unwrap_or_default(), embedder.unwrap_or_default())?;
-        let mut contents = Contents::default();
-        if store.is_current {
-            for row in store.query(&format!("SELECT id FROM {table}"), &[]).await? {
-                contents.keys.insert(Key::parse(row.try_get(0).map_err(failure)?)?);
-            }
-            let first = store.query(&format!("SELECT vector_dims(embedding) FROM {table} LIMIT 1"), &[]).await?;
-            contents.dimensions = first.first().and_then(|row| row.try_get(0).ok()).map(|count: i32| count as usize);
-        } else {
-            store.require_pgvector().await?;
+    let sql = format!("SELECT obj_description(to_regclass('{table}'), 'pg_class')");
+    let comment: String = store.first(&sql).await?.unwrap_or_default();
+    let header: Value = serde_json::from_str(&comment).unwrap_or_default();
+    let place = format!("the PostgreSQL table {table}");
+    store.is_current = store.collection.accepts(&place, &header)?;
+    let mut contents = Contents::default();
+    if store.is_current {
+        for row in store.query(&format!("SELECT id FROM {table}"), &[]).await? {
+            contents.keys.insert(key_in(&row)?);
         }
-        Ok((store, contents))
-    }
-
-    async fn require_pgvector(&self) -> Result<()> {
+        let sql = format!("SELECT vector_dims(embedding) FROM {table} LIMIT 1");
+        contents.dimensions = store.first(&sql).await?.map(|count: i32| count as usize);
+    } else {
         // The lock is for two tools that both find the extension missing.
         let sql = "SELECT pg_advisory_xact_lock(hashtext('holodeck')); CREATE EXTENSION IF NOT EXISTS vector";
         let fix = "install pgvector, and run `CREATE EXTENSION vector` as the database's owner";
-        let created = limited(self.client().await?.batch_execute(sql)).await;
-        created.map_err(|error| error.reworded(|cause| format!("{cause}; {fix}")))
+        let created = limited(store.client().await?.batch_execute(sql)).await;
+        created.map_err(|error| error.reworded(|cause| format!("{cause}; {fix}")))?;
     }
+    Ok((Box::new(store), contents))
+}
 
+impl Postgres {
     /// The connection, made again if the server has closed it.
     async fn client(&self) -> Result<Arc<Client>> {
         let mut current = self.client.lock().await;
@@ -78,6 +73,12 @@ impl Postgres {
     async fn query(&self, sql: &str, values: &[(&(dyn ToSql + Sync), Type)]) -> Result<Vec<Row>> {
         limited(self.client().await?.query_typed(sql, values)).await
     }
+
+    /// The first value of the first row, unless it is null.
+    async fn first<T: FromSqlOwned>(&self, sql: &str) -> Result<Option<T>> {
+        let rows = self.query(sql, &[]).await?;
+        Ok(rows.first().and_then(|row| row.try_get(0).ok()))
+    }
 }
 
 #[async_trait]
@@ -85,12 +86,12 @@ impl Store for Postgres {
     async fn add(&mut self, entries: &[Entry<'_>]) -> Result<()> {
         let table = &self.collection.name;
         if !self.is_current {
-            let about = json!({"format_version": FORMAT_VERSION, "embedder": self.collection.embedder});
+            let header = self.collection.header();
             // Statements that are sent together are one transaction.
             let sql = format!(
                 "DROP TABLE IF EXISTS {table};
                  CREATE TABLE {table} (id text PRIMARY KEY, content text NOT NULL, embedding vector NOT NULL);
-                 COMMENT ON TABLE {table} IS '{about}'"
+                 COMMENT ON TABLE {table} IS '{header}'"
             );
             limited(self.client().await?.batch_execute(&sql)).await?;
             self.is_current = true;
@@ -103,7 +104,8 @@ impl Store for Postgres {
             "INSERT INTO {table} SELECT id, content, embedding::vector
              FROM unnest($1, $2, $3) AS added (id, content, embedding) ON CONFLICT DO NOTHING"
         );
-        self.query(&sql, &[(&ids, Type::TEXT_ARRAY), (&texts, Type::TEXT_ARRAY), (&vectors, Type::TEXT_ARRAY)]).await?;
+        let values = [&ids, &texts, &vectors].map(|column| (column as _, Type::TEXT_ARRAY));
+        self.query(&sql, &values).await?;
         Ok(())
     }
 
@@ -113,7 +115,8 @@ impl Store for Postgres {
             let sql = format!("DELETE FROM {} WHERE id = ANY($1)", self.collection.name);
             self.query(&sql, &[(&ids, Type::TEXT_ARRAY)]).await?;
         }
-        limited(self.client().await?.batch_execute("SELECT pg_advisory_unlock_all()")).await
+        let sql = "SELECT pg_advisory_unlock_all()";
+        limited(self.client().await?.batch_execute(sql)).await
     }
 
     async fn nearest(&self, query: Vec<f32>, count: usize) -> Result<Vec<(Key, f32)>> {
@@ -121,10 +124,16 @@ impl Store for Postgres {
         let sql = format!("SELECT id, embedding <=> (SELECT $1::vector) FROM {table} ORDER BY 2, 1 LIMIT {count}");
         let hit = |row: &Row| {
             let distance: f64 = row.try_get(1).map_err(failure)?;
-            Ok((Key::parse(row.try_get(0).map_err(failure)?)?, 1.0 - distance as f32))
+            Ok((key_in(row)?, 1.0 - distance as f32))
         };
-        self.query(&sql, &[(&format!("{query:?}"), Type::TEXT)]).await?.iter().map(hit).collect()
+        let query = format!("{query:?}");
+        let rows = self.query(&sql, &[(&query, Type::TEXT)]).await?;
+        rows.iter().map(hit).collect()
     }
+}
+
+fn key_in(row: &Row) -> Result<Key> {
+    Key::parse(row.try_get(0).map_err(failure)?)
 }
 
 fn settings(database: &Database) -> Result<(Config, MakeRustlsConnect)> {
@@ -139,8 +148,11 @@ fn settings(database: &Database) -> Result<(Config, MakeRustlsConnect)> {
 }
 
 async fn limited<T>(work: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
-    let late = |_| KnowledgeError::failed(format!("PostgreSQL did not answer within {REQUEST_LIMIT:?}"));
-    tokio::time::timeout(REQUEST_LIMIT, work).await.map_err(late)?.map_err(failure)
+    let Ok(answer) = tokio::time::timeout(REQUEST_LIMIT, work).await else {
+        let late = format!("PostgreSQL did not answer within {REQUEST_LIMIT:?}");
+        return Err(KnowledgeError::failed(late));
+    };
+    answer.map_err(failure)
 }
 
 fn failure(error: tokio_postgres::Error) -> KnowledgeError {

@@ -105,7 +105,7 @@ async fn a_failed_embedding_is_an_error() {
     let faults = [(Fault::Fail, "the server is down"), (Fault::Zero, "zero"), (Fault::Short, "0 vectors for 1 texts")];
     for (fault, cause) in faults {
         let site = Site::new(DOCS, &[("docs/a.md", "a")]);
-        assert_has(site.open_with(Words::faulty(0, fault)).await.unwrap_err(), cause);
+        assert_has(site.open_with(Words::faulty(0, fault)).await.err().unwrap(), cause);
         let opened = site.open_with(Words::faulty(1, fault)).await.unwrap();
         assert_has(opened.tool.search("a").await.unwrap_err(), cause);
     }

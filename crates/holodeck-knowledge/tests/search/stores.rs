@@ -112,7 +112,7 @@ async fn embeds_only_what_changed(database: &str) {
     assert_has(opened.text("shipping").await, "Source: docs/moved.md");
 
     site.options.force = true;
-    assert_has(site.open_with(Words::faulty(0, Fault::Fail)).await.unwrap_err(), "the server is down");
+    assert_has(site.open_with(Words::faulty(0, Fault::Fail)).await.err().unwrap(), "the server is down");
     site.options.force = false;
     assert!(site.open().await.embedded.is_empty());
     site.options.force = true;
@@ -152,7 +152,7 @@ async fn keeps_tools_apart(database: &str) {
 
 async fn keeps_what_was_embedded_before_a_stop(database: &str) {
     let site = large_site("stops", database);
-    assert!(!site.open_with(Words::faulty(1, Fault::Fail)).await.unwrap_err().is_config());
+    assert!(!site.open_with(Words::faulty(1, Fault::Fail)).await.err().unwrap().is_config());
 
     let hanging = Arc::new(Words::faulty(1, Fault::Hang));
     let has_hung = async {
@@ -161,7 +161,7 @@ async fn keeps_what_was_embedded_before_a_stop(database: &str) {
         }
     };
     tokio::select! {
-        opened = site.open_with(hanging.clone()) => panic!("{opened:?}"),
+        opened = site.open_with(hanging.clone()) => panic!("{:?}", opened.map(|opened| opened.embedded)),
         () = has_hung => {}
     }
     let opened = site.open().await;

@@ -81,7 +81,6 @@ pub(crate) struct Site {
 }
 
 /// An open tool, with what was embedded to open it.
-#[derive(Debug)]
 pub(crate) struct Opened {
     pub(crate) tool: SearchTool,
     pub(crate) embedded: Vec<String>,
@@ -94,7 +93,7 @@ impl Opened {
 
     pub(crate) async fn hits(&self, query: &str) -> Vec<String> {
         let found = self.tool.search(query).await.unwrap();
-        let hits: Vec<_> = found.passages().map(str::to_owned).collect();
+        let hits: Vec<_> = found.passages.iter().map(ToString::to_string).collect();
         assert_eq!(found_nothing(&found.text), hits.is_empty(), "{found:?}");
         hits
     }
@@ -133,7 +132,7 @@ impl Site {
     }
 
     pub(crate) async fn refusal(&self) -> KnowledgeError {
-        self.open_with(Words::default()).await.unwrap_err()
+        self.open_with(Words::default()).await.err().unwrap()
     }
 
     pub(crate) async fn open_with(&self, words: impl Into<Arc<Words>>) -> Result<Opened, KnowledgeError> {

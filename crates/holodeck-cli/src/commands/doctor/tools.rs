@@ -79,7 +79,7 @@ impl Doctor<'_> {
     async fn search(&self, tool: &Tool, embedder: Option<Arc<dyn Embedder>>) -> Finding {
         let embedder = embedder.filter(|_| needs_embedder(tool));
         let lacks_embedder = needs_embedder(tool) && embedder.is_none();
-        match holodeck_knowledge::probe(tool, self.project, self.selector, embedder, &self.notices).await {
+        match holodeck_knowledge::probe(tool, self.project, embedder, &self.notices).await {
             Err(error) => Finding::Failed(error.to_string()),
             Ok(0) => Finding::Failed("its `source` has no text to search; add documents to it".to_owned()),
             Ok(_) if lacks_embedder => Finding::Skipped("its store is not checked until the embedder works".to_owned()),
