@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use holodeck_core::{
-    BackendError, Capabilities, ChatModel, Event, FinishReason, ModelReply, ModelRequest, ToolCall, TurnContext, Usage,
+    BackendError, Capabilities, ChatModel, Event, FinishReason, ModelReply, ModelRequest, ToolCall, TurnContext,
 };
 use tokio::sync::mpsc::{self, UnboundedSender};
 
@@ -25,12 +25,6 @@ pub(crate) struct LocalModel {
     pub(crate) name: String,
 }
 
-struct Generated {
-    text: String,
-    finish: FinishReason,
-    usage: Usage,
-}
-
 #[async_trait]
 impl ChatModel for LocalModel {
     fn capabilities(&self) -> Capabilities {
@@ -41,37 +35,46 @@ impl ChatModel for LocalModel {
     }
 
     async fn complete(&self, request: ModelRequest<'_>, context: &TurnContext) -> Result<ModelReply, BackendError> {
-        let mut reply = ModelReply::new("", Vec::new());
-        reply.response_model = Some(self.name.clone());
+        let mut choice_usage = None;
         if !request.tools.is_empty() {
-            let constraint = Constraint::ToolChoice(request.tools.to_vec());
-            let choice = self.generate(tool_choice::prompt(&request), Some(constraint), |_| {}).await?;
-            (reply.finish_reason, reply.usage) = (choice.finish, Some(choice.usage));
-            if choice.finish == FinishReason::Length {
-                return Ok(reply);
+            let constraint = Some(Constraint::ToolChoice(request.tools.to_vec()));
+            let prompt = tool_choice::prompt(&request);
+            let mut choice = self.generate(prompt, constraint, |_| {}).await?;
+            let line = std::mem::take(&mut choice.message.text);
+            if choice.finish_reason == FinishReason::Length {
+                return Ok(choice);
             }
-            let calls = tool_choice::parse(&choice.text).ok_or_else(|| Error::engine("its tool call is unreadable"))?;
+            let unreadable = || Error::engine("its tool call is unreadable");
+            let calls = tool_choice::parse(&line).ok_or_else(unreadable)?;
             for (index, (name, arguments)) in calls.into_iter().enumerate() {
                 let id = format!("call_{}_{index}", request.messages.len());
-                reply.message.tool_calls.push(ToolCall::new(id, name, arguments));
+                let call = ToolCall::new(id, name, arguments);
+                choice.message.tool_calls.push(call);
             }
+            if !choice.message.tool_calls.is_empty() {
+                return Ok(choice);
+            }
+            choice_usage = choice.usage;
         }
-        if reply.message.tool_calls.is_empty() {
-            let constraint = request.response_format.cloned().map(Constraint::Json);
-            let emit = |text: &str| context.emit(Event::Text(text));
-            let answer = self.generate(Prompt::for_reply(&request), constraint, emit).await?;
-            reply.message.text = answer.text;
-            reply.finish_reason = answer.finish;
-            reply.usage = Some(reply.usage.unwrap_or_default() + answer.usage);
-        }
+        let constraint = request.response_format.cloned().map(Constraint::Json);
+        let emit = |text: &str| context.emit(Event::Text(text));
+        let prompt = Prompt::for_reply(&request);
+        let mut reply = self.generate(prompt, constraint, emit).await?;
+        reply.usage = Some(choice_usage.unwrap_or_default() + reply.usage.unwrap_or_default());
         Ok(reply)
     }
 }
 
 impl LocalModel {
     /// Dropping the future closes the channel, which stops the engine.
-    async fn generate(&self, prompt: Prompt, constraint: Option<Constraint>, emit: impl Fn(&str)) -> Result<Generated> {
-        let (engine, job) = (self.engine.clone(), Job { prompt, constraint, sampling: self.sampling });
+    async fn generate(
+        &self,
+        prompt: Prompt,
+        constraint: Option<Constraint>,
+        emit: impl Fn(&str),
+    ) -> Result<ModelReply> {
+        let engine = self.engine.clone();
+        let job = Job { prompt, constraint, sampling: self.sampling };
         let (sender, mut receiver) = mpsc::unbounded_channel();
         let running = tokio::task::spawn_blocking(move || engine.generate(&job, &sender));
 
@@ -85,7 +88,10 @@ impl LocalModel {
             }
         }
         let (finish, usage) = running.await.map_err(Error::engine)??;
-        Ok(Generated { text, finish, usage })
+        let mut reply = ModelReply::new(text, Vec::new());
+        (reply.finish_reason, reply.usage) = (finish, Some(usage));
+        reply.response_model = Some(self.name.clone());
+        Ok(reply)
     }
 }
 
@@ -102,7 +108,8 @@ impl Sink for UnboundedSender<Vec<u8>> {
 
 /// Takes the text from `bytes`, and leaves a character that the next token may complete.
 fn take_whole_characters(bytes: &mut Vec<u8>) -> String {
-    let tail = bytes.utf8_chunks().last().map_or(&[][..], |chunk| chunk.invalid());
+    let last = bytes.utf8_chunks().last();
+    let tail = last.map_or(&[][..], |chunk| chunk.invalid());
     let unfinished = std::str::from_utf8(tail).is_err_and(|error| error.error_len().is_none());
     let whole = bytes.len() - if unfinished { tail.len() } else { 0 };
     String::from_utf8_lossy(bytes.drain(..whole).as_slice()).into_owned()

@@ -43,8 +43,9 @@ impl LocalEmbedder {
         let config = Config::read(folder)?;
         let recipe = Recipe::read(folder, &config)?;
         let path = folder.join(TOKENIZER);
-        let tokenizer = tokenizer(&files::read_text(&path)?, &config).map_err(|cause| Error::model(&path, cause))?;
-        let read = |file| fs::read(folder.join(file)).map_err(|cause| Error::model(&folder.join(file), cause));
+        let json = files::read_text(&path)?;
+        let tokenizer = tokenizer(&json, &config).map_err(Error::in_file(&path))?;
+        let read = |file| fs::read(folder.join(file)).map_err(Error::in_file(&folder.join(file)));
         let weights = read(WEIGHTS)?;
         // SHA-256 would take longer than loading the files.
         let mut hash = xxh3_64_with_seed(&weights, 0);
@@ -78,11 +79,13 @@ impl Embedder for LocalEmbedder {
     }
 
     async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BackendError> {
-        let most = self.0.bert.recipe.max_tokens.saturating_mul(BYTES_PER_TOKEN);
+        let max_tokens = self.0.bert.recipe.max_tokens;
+        let most = max_tokens.saturating_mul(BYTES_PER_TOKEN);
+        let start = |text: &str| text[..text.floor_char_boundary(most)].to_owned();
         let mut vectors = Vec::with_capacity(texts.len());
         for texts in texts.chunks(TEXTS_AT_ONCE) {
-            let starts = texts.iter().map(|text| text.trim()).map(|text| &text[..text.floor_char_boundary(most)]);
-            let (model, texts) = (self.0.clone(), starts.map(str::to_owned).collect::<Vec<_>>());
+            let texts: Vec<_> = texts.iter().map(|text| start(text.trim())).collect();
+            let model = self.0.clone();
             vectors.extend(in_background(move || model.embed(&texts)).await?);
         }
         Ok(vectors)
@@ -97,39 +100,41 @@ impl Model {
             bytes >= BATCH_BYTES
         });
         let mut jobs: Vec<_> = batches.map(|batch| (batch, Ok(Vec::new()))).collect();
-        self.workers
-            .enter(|| self.workers.for_each(jobs.iter_mut(), |(batch, vectors)| *vectors = self.embed_batch(batch)));
-        Ok(jobs.into_iter().map(|(_, vectors)| vectors).collect::<Result<Vec<_>>>()?.concat())
+        let embed = |(batch, vectors): &mut (&[String], _)| *vectors = self.embed_batch(batch);
+        let workers = &self.workers;
+        workers.enter(|| workers.for_each(jobs.iter_mut(), embed));
+        let vectors: Result<Vec<_>> = jobs.into_iter().map(|(_, vectors)| vectors).collect();
+        Ok(vectors?.concat())
     }
 
     fn embed_batch(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
-        let tokens = texts.iter().map(|text| self.tokens(text)).collect::<Result<Vec<_>>>()?;
-        let vectors = self.bert.embed(&tokens.iter().map(Vec::as_slice).collect::<Vec<_>>(), self.workers.simd);
+        let tokens = texts.iter().map(|text| self.tokens(text));
+        let tokens = tokens.collect::<Result<Vec<_>>>()?;
+        let tokens: Vec<_> = tokens.iter().map(Vec::as_slice).collect();
+        let vectors = self.bert.embed(&tokens, self.workers.simd);
         let is_sound = |vector: &Vec<f32>| vector.iter().all(|x| x.is_finite()) && vector.iter().any(|x| *x != 0.0);
-        match vectors.iter().all(is_sound) {
-            true => Ok(vectors),
-            false => Err(Error::engine(format!(
-                "`{}` gave a vector that is zero or not finite; its weights may be damaged",
-                self.name
-            ))),
+        if !vectors.iter().all(is_sound) {
+            let cause = "gave a vector that is zero or not finite; its weights may be damaged";
+            return Err(Error::engine(format!("`{}` {cause}", self.name)));
         }
+        Ok(vectors)
     }
 
     fn tokens(&self, text: &str) -> Result<Vec<u32>> {
-        let Recipe { max_tokens, lower_case, .. } = self.bert.recipe;
-        let text = if lower_case { &text.to_lowercase() } else { text };
-        let mut tokens = self.tokenizer.encode_fast(text, true).map_err(Error::engine)?.get_ids().to_vec();
+        let max_tokens = self.bert.recipe.max_tokens;
+        let lowered = self.bert.recipe.lower_case.then(|| text.to_lowercase());
+        let text = lowered.as_deref().unwrap_or(text);
+        let encoding = self.tokenizer.encode_fast(text, true);
+        let mut tokens = encoding.map_err(Error::engine)?.get_ids().to_vec();
         if tokens.len() > max_tokens {
             // The token that closes the text stays.
             tokens.drain(max_tokens - 1..tokens.len() - 1);
-            let warning = || {
-                format!(
-                    "`{}` embeds only the first {max_tokens} tokens of a text, and some are longer; \
-                 for a search tool, lower `chunk_size` or `max_chunk_tokens`",
-                    self.name
-                )
-            };
-            self.has_cut.call_once(|| self.notices.warn(warning()));
+            let name = &self.name;
+            let warning = format!(
+                "`{name}` embeds only the first {max_tokens} tokens of a text, and some are longer; \
+                 for a search tool, lower `chunk_size` or `max_chunk_tokens`"
+            );
+            self.has_cut.call_once(|| self.notices.warn(warning));
         }
         Ok(tokens)
     }
@@ -142,7 +147,8 @@ fn tokenizer(json: &str, config: &Config) -> tokenizers::Result<Tokenizer> {
     if frame.len() != 2 {
         return Err("it must put one token before a text and one after it, as BERT's does".into());
     }
-    match tokenizer.get_vocab(true).into_values().chain(frame).find(|id| *id as usize >= config.vocab_size) {
+    let mut ids = tokenizer.get_vocab(true).into_values().chain(frame);
+    match ids.find(|id| *id as usize >= config.vocab_size) {
         Some(id) => Err(format!("token {id} is beyond `vocab_size` in config.json").into()),
         None => Ok(tokenizer),
     }

@@ -4,10 +4,11 @@
 mod tests;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use holodeck_core::{FinishReason, Notices, Usage};
 use llguidance::Matcher;
+use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 use crate::grammar::{Constraint, Grammars};
@@ -59,10 +60,6 @@ impl Engine {
         })
     }
 
-    fn prefixes(&self) -> MutexGuard<'_, PrefixCache> {
-        self.prefixes.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Adds the reply to `tokens`, which hold the prompt. `sequence` is a shorter start of them.
     fn decode(
         &self,
@@ -71,15 +68,19 @@ impl Engine {
         sequence: &mut Sequence,
         sink: &dyn Sink,
     ) -> Result<FinishReason> {
-        let limit = tokens.len().saturating_add(job.sampling.max_tokens).min(self.llama.config.context);
-        let mut matcher = job.constraint.as_ref().map(|c| self.grammars.matcher(c)).transpose()?;
+        let limit = tokens.len().saturating_add(job.sampling.max_tokens);
+        let limit = limit.min(self.llama.config.context);
+        let matcher = job.constraint.as_ref().map(|c| self.grammars.matcher(c));
+        let mut matcher = matcher.transpose()?;
         let mut sampler = Sampler::new(job.sampling, tokens);
         while tokens.len() < limit {
             // Where the grammar leaves no choice, tokens join the next batch with no pass of their own.
-            let mut next = matcher.as_mut().map(Matcher::compute_ff_tokens).unwrap_or_default();
+            let forced = matcher.as_mut().map(Matcher::compute_ff_tokens);
+            let mut next = forced.unwrap_or_default();
             next.truncate(limit - tokens.len());
             if next.is_empty() {
-                let mut logits = self.llama.extend(sequence, &tokens[sequence.len()..], &|| sink.is_closed())?;
+                let unread = &tokens[sequence.len()..];
+                let mut logits = self.llama.extend(sequence, unread, &|| sink.is_closed())?;
                 logits.truncate(self.vocabulary.len());
                 next.push(self.choose(logits, &mut sampler, matcher.as_mut())?);
             }
@@ -118,13 +119,15 @@ impl Engine {
 
 impl Generate for Engine {
     fn generate(&self, job: &Job, sink: &dyn Sink) -> Result<(FinishReason, Usage)> {
-        let mut tokens = self.vocabulary.encode(&job.prompt, self.llama.config.context)?;
+        let context = self.llama.config.context;
+        let mut tokens = self.vocabulary.encode(&job.prompt, context)?;
         let prompt = tokens.len();
         // The last token is always run, since logits are not kept.
-        let mut sequence = self.prefixes().longest_prefix(&tokens[..prompt.saturating_sub(1)]);
+        let reusable = &tokens[..prompt.saturating_sub(1)];
+        let mut sequence = self.prefixes.lock().longest_prefix(reusable);
         let reused = sequence.len();
         let finish = self.decode(job, &mut tokens, &mut sequence, sink);
-        self.prefixes().keep(sequence);
+        self.prefixes.lock().keep(sequence);
 
         let mut usage = Usage::new(prompt as u64, (tokens.len() - prompt) as u64);
         usage.cache_read_tokens = reused as u64;
@@ -135,5 +138,6 @@ impl Generate for Engine {
 /// llguidance follows the cause with a dump of its state, which holds the generated text.
 fn grammar_failed(cause: impl ToString) -> Error {
     let cause = cause.to_string();
-    Error::engine(format!("the schema cannot be followed: {}", cause.lines().next().unwrap_or_default()))
+    let cause = cause.lines().next().unwrap_or_default();
+    Error::engine(format!("the schema cannot be followed: {cause}"))
 }

@@ -17,8 +17,8 @@ pub(crate) enum Error {
         path.display()
     )]
     Cache { path: PathBuf, source: std::io::Error },
-    #[error("cannot download {file} of {model}: {cause}. {fix}")]
-    Download { model: String, file: String, cause: String, fix: String },
+    #[error("cannot download {0}")]
+    Download(String),
     #[error(
         "the prompt has {tokens} tokens and the model's context holds {context}, reply included. Shorten the instructions, the input or the tool results"
     )]
@@ -34,8 +34,14 @@ impl Error {
         Self::Model { path: path.to_owned(), problem: problem.to_string() }
     }
 
+    /// [`Self::model`], for `map_err`.
+    pub(crate) fn in_file<C: Display>(path: &Path) -> impl Fn(C) -> Self {
+        move |cause| Self::model(path, cause)
+    }
+
     pub(crate) fn not_safetensors(path: &Path, cause: impl Display) -> Self {
-        Self::model(path, format!("not a whole safetensors file ({cause}). Download it again"))
+        let problem = format!("not a whole safetensors file ({cause}). Download it again");
+        Self::model(path, problem)
     }
 
     pub(crate) fn engine(cause: impl Display) -> Self {
@@ -47,7 +53,7 @@ impl From<Error> for BackendError {
     fn from(error: Error) -> Self {
         let kind = match error {
             Error::Model { .. } => ErrorKind::Config,
-            Error::Cache { .. } | Error::Download { .. } => ErrorKind::Unreachable,
+            Error::Cache { .. } | Error::Download(_) => ErrorKind::Unreachable,
             Error::PromptTooLong { .. } => ErrorKind::Rejected,
             Error::Engine(_) => ErrorKind::InvalidReply,
             Error::Cancelled => ErrorKind::Cancelled,

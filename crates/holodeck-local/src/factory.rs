@@ -46,30 +46,31 @@ impl BackendFactory for LocalFactory {
     }
 
     async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
-        let embedder = load_embedder(config).await?;
-        match config.dimensions.filter(|wanted| *wanted as usize != embedder.dimensions()) {
-            None => Ok(Arc::new(embedder)),
-            Some(wanted) => {
-                let cause = format!("the embedding model gives {} dimensions, not {wanted}", embedder.dimensions());
-                Err(BackendError::new(ErrorKind::Config, format!("{cause}; correct or remove `embedding_dimensions`")))
-            }
+        let mut model = config.connection.model.clone();
+        if config.model.as_ref() != Some(&model.name) {
+            // It is a revision of another model.
+            model.options.retain(|key, _| key != "revision");
         }
+        model.name = or_default(config.model.as_deref(), DEFAULT_EMBEDDER);
+        let settings = Settings::checked(&model)?;
+        let connection = &config.connection;
+        let folder = settings.folder(connection, Purpose::Embedding).await?;
+        let notices = connection.notices.clone();
+        let load = move || LocalEmbedder::load(settings.name, &folder, settings.threads, notices);
+        let embedder = in_background(load).await?;
+        let given = embedder.dimensions();
+        if let Some(wanted) = config.dimensions.filter(|wanted| *wanted as usize != given) {
+            let cause = format!("the embedding model gives {given} dimensions, not {wanted}");
+            let message = format!("{cause}; correct or remove `embedding_dimensions`");
+            return Err(BackendError::new(ErrorKind::Config, message));
+        }
+        Ok(Arc::new(embedder))
     }
 }
 
-async fn load_embedder(config: &EmbedderConfig) -> Result<LocalEmbedder, BackendError> {
-    let EmbedderConfig { connection, .. } = config;
-    let mut model = connection.model.clone();
-    if config.model.as_ref() != Some(&model.name) {
-        // It is a revision of another model.
-        model.options.retain(|key, _| key != "revision");
-    }
-    model.name =
-        config.model.as_deref().filter(|name| !name.eq_ignore_ascii_case("default")).unwrap_or(DEFAULT_EMBEDDER).into();
-    let settings = Settings::checked(&model)?;
-    let folder = settings.folder(connection, Purpose::Embedding).await?;
-    let notices = connection.notices.clone();
-    Ok(in_background(move || LocalEmbedder::load(settings.name, &folder, settings.threads, notices)).await?)
+fn or_default(name: Option<&str>, default: &str) -> String {
+    let name = name.filter(|name| !name.eq_ignore_ascii_case("default"));
+    name.unwrap_or(default).to_owned()
 }
 
 struct Settings {
@@ -83,17 +84,18 @@ impl Settings {
     fn checked(model: &ModelConfig) -> Result<Self, BackendError> {
         let mut check = Checker::default();
         let settings = check.at("model", |check| Self::read(model, check));
-        if check.errors().is_empty() {
-            Ok(settings)
-        } else {
-            Err(BackendError::new(ErrorKind::Config, check.errors().join("; ")))
+        let errors = check.errors();
+        if !errors.is_empty() {
+            return Err(BackendError::new(ErrorKind::Config, errors.join("; ")));
         }
+        Ok(settings)
     }
 
     fn read(model: &ModelConfig, check: &mut Checker) -> Self {
-        let name = if model.name.eq_ignore_ascii_case("default") { DEFAULT_MODEL } else { &model.name };
-        if !is_folder(name) && !is_hub_name(name) {
-            check.error("name", "must be `default`, a model on the hub (`owner/name`) or a folder (`./name`)");
+        let name = or_default(Some(&model.name), DEFAULT_MODEL);
+        if !is_folder(&name) && !is_hub_name(&name) {
+            let fix = "must be `default`, a model on the hub (`owner/name`) or a folder (`./name`)";
+            check.error("name", fix);
         }
         for (key, is_set) in [
             ("endpoint", model.endpoint.is_some()),
@@ -103,11 +105,12 @@ impl Settings {
             ("api", model.api.is_some()),
         ] {
             if is_set {
-                check.warn(key, "has no effect on `provider: local`, which calls no server");
+                let warning = "has no effect on `provider: local`, which calls no server";
+                check.warn(key, warning);
             }
         }
         let mut settings = Self {
-            name: name.to_owned(),
+            name,
             revision: None,
             threads: std::thread::available_parallelism().map_or(1, NonZero::get),
             sampling: Sampling {
@@ -118,25 +121,30 @@ impl Settings {
             },
         };
         for (key, value) in &model.options {
-            check.at(&format!("options.{key}"), |check| settings.set_option(key, value, check));
+            if let Some(problem) = settings.set_option(key, value) {
+                check.error(&format!("options.{key}"), problem);
+            }
         }
         settings
     }
 
-    fn set_option(&mut self, key: &str, value: &serde_json::Value, check: &mut Checker) {
+    /// Returns what is wrong with the option, if anything is.
+    fn set_option(&mut self, key: &str, value: &serde_json::Value) -> Option<String> {
         // A number that comes from `${VAR}` may arrive as text.
         let number = value.as_u64().or_else(|| value.as_str()?.parse().ok());
         let revision = value.as_str().filter(|text| text.split('/').all(is_hub_word));
+        let refuse = |problem: &str| Some(problem.to_owned());
         match (key, number) {
             ("seed", Some(_)) => self.sampling.seed = number,
-            ("seed", None) => check.error("", "must be a whole number, 0 or more"),
+            ("seed", None) => return refuse("must be a whole number, 0 or more"),
             ("threads", Some(threads @ 1..=MAX_THREADS)) => self.threads = threads as usize,
-            ("threads", _) => check.error("", format!("must be a whole number from 1 to {MAX_THREADS}")),
-            ("revision", _) if is_folder(&self.name) => check.error("", "applies only to a model on the hub"),
+            ("threads", _) => return Some(format!("must be a whole number from 1 to {MAX_THREADS}")),
+            ("revision", _) if is_folder(&self.name) => return refuse("applies only to a model on the hub"),
             ("revision", _) if revision.is_some() => self.revision = revision.map(str::to_owned),
-            ("revision", _) => check.error("", "must be a branch, tag or commit, as text"),
-            _ => check.error("", "is not an option of `local`, which has `seed`, `threads` and `revision`"),
+            ("revision", _) => return refuse("must be a branch, tag or commit, as text"),
+            _ => return refuse("is not an option of `local`, which has `seed`, `threads` and `revision`"),
         }
+        None
     }
 
     /// The model's folder. One on the hub is downloaded first.
@@ -147,7 +155,8 @@ impl Settings {
         }
         if is_folder(&self.name) {
             let files = "config.json, tokenizer.json, tokenizer_config.json and model.safetensors";
-            return Err(Error::model(&folder, format!("no such folder. {} needs one with {files}", purpose.key())));
+            let problem = format!("no such folder. {} needs one with {files}", purpose.key());
+            return Err(Error::model(&folder, problem));
         }
         let revision = self.revision.as_deref().unwrap_or("main");
         Repository { id: &self.name, revision, purpose, env: &config.env, notices: &config.notices }.fetch_model().await
@@ -159,10 +168,10 @@ fn is_folder(name: &str) -> bool {
 }
 
 fn is_hub_name(name: &str) -> bool {
-    name.split_once('/').is_some_and(|(owner, model)| is_hub_word(owner) && is_hub_word(model))
+    matches!(name.split_once('/'), Some((owner, model)) if is_hub_word(owner) && is_hub_word(model))
 }
 
 fn is_hub_word(word: &str) -> bool {
-    word.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    word.starts_with(|c: char| c.is_ascii_alphanumeric()) && word.chars().all(is_allowed)
 }

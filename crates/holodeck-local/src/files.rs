@@ -12,12 +12,12 @@ use sha2::{Digest, Sha256};
 use crate::error::{Error, Result};
 
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    io::read_to_string(utf8_reader(File::open(path).map_err(|cause| Error::model(path, cause))?))
-        .map_err(|cause| Error::model(path, cause))
+    let file = File::open(path).map_err(Error::in_file(path))?;
+    io::read_to_string(utf8_reader(file)).map_err(Error::in_file(path))
 }
 
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_str(&read_text(path)?).map_err(|cause| Error::model(path, cause))
+    serde_json::from_str(&read_text(path)?).map_err(Error::in_file(path))
 }
 
 #[allow(unsafe_code)]
@@ -36,7 +36,8 @@ pub(crate) struct CacheEntry {
 impl CacheEntry {
     /// Where the entry for `key` is kept.
     pub(crate) fn path(cache: &Path, key: &[u8], extension: &str) -> PathBuf {
-        let name: String = Sha256::digest(key)[..12].iter().map(|b| format!("{b:02x}")).collect();
+        let hash = Sha256::digest(key);
+        let name: String = hash[..12].iter().map(|b| format!("{b:02x}")).collect();
         cache.join(format!("{name}.{extension}"))
     }
 

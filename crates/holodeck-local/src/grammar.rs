@@ -1,11 +1,12 @@
 //! Grammars that keep tool calls and structured replies valid.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use holodeck_core::{Notices, ToolSpec};
 use llguidance::api::TopLevelGrammar;
-use llguidance::toktrie::{InferenceCapabilities, TokEnv};
+use llguidance::toktrie::TokEnv;
 use llguidance::{Matcher, ParserFactory};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
@@ -33,21 +34,23 @@ pub(crate) struct Grammars {
 impl Grammars {
     pub(crate) fn new(vocabulary: Arc<Vocabulary>, notices: Notices) -> Result<Self> {
         let vocabulary: TokEnv = vocabulary;
-        let mut factory =
-            ParserFactory::new(&vocabulary, InferenceCapabilities::default(), &[]).map_err(Error::engine)?;
+        let mut factory = ParserFactory::new(&vocabulary, Default::default(), &[]).map_err(Error::engine)?;
         factory.quiet();
         Ok(Self { factory, compiled: Mutex::default(), notices })
     }
 
     /// A matcher at the start of the text. Each constraint is compiled, and warned about, once.
     pub(crate) fn matcher(&self, constraint: &Constraint) -> Result<Matcher> {
-        let mut compiled = self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut compiled = self.compiled.lock();
         if let Some((_, matcher)) = compiled.iter().find(|(known, _)| known == constraint) {
             return Ok(matcher.deep_clone());
         }
         let lark = match constraint {
             Constraint::ToolChoice(tools) => self.tool_choice(tools),
-            Constraint::Json(schema) => format!("start: {}", self.json_rule(schema, json!({}), "`response_format`")),
+            Constraint::Json(schema) => {
+                let rule = self.json_rule(schema, json!({}), "`response_format`");
+                format!("start: {rule}")
+            }
         };
         let matcher = self.compile(lark)?;
         compiled.truncate(KEPT_GRAMMARS - 1);
@@ -58,10 +61,12 @@ impl Grammars {
     fn tool_choice(&self, tools: &[ToolSpec]) -> String {
         let (mut calls, mut rules) = (Vec::new(), String::new());
         for (index, tool) in tools.iter().enumerate() {
-            let mut schema = if tool.parameters.is_object() { tool.parameters.clone() } else { json!({}) };
-            schema["type"] = "object".into();
-            let rule = self.json_rule(&schema, json!({"type": "object"}), &format!("the tool `{}`", tool.name));
-            calls.push(format!("{} arguments_{index}", Value::from(format!(" {} ", tool.name))));
+            let mut schema = tool.parameters.as_object().cloned().unwrap_or_default();
+            schema.insert("type".into(), "object".into());
+            let subject = format!("the tool `{}`", tool.name);
+            let rule = self.json_rule(&schema.into(), json!({"type": "object"}), &subject);
+            let name = Value::from(format!(" {} ", tool.name));
+            calls.push(format!("{name} arguments_{index}"));
             rules += &format!("arguments_{index}: {rule}\n");
         }
         let (none, calls) = (Value::from(tool_choice::NONE), calls.join(" | "));
@@ -70,7 +75,10 @@ impl Grammars {
 
     /// The rule for `schema`, or for `fallback` with a warning if it cannot be compiled.
     fn json_rule(&self, schema: &Value, fallback: Value, subject: &str) -> String {
-        let mut schema = if schema.is_object() { schema.clone() } else { json!({"allOf": [schema]}) };
+        let mut schema = match schema {
+            Value::Object(_) => schema.clone(),
+            _ => json!({"allOf": [schema]}),
+        };
         forbid_unlisted_keys(&mut schema);
         let exact = rule(schema.clone(), false);
         let Err(Error::Engine(cause)) = self.compile(format!("start: {exact}")) else { return exact };
@@ -81,7 +89,8 @@ impl Grammars {
             Err(_) => ("the schema", rule(fallback, false)),
         };
         // What comes before is a place in our grammar, which the user never sees.
-        let cause = cause.lines().next().and_then(|line| line.rsplit("JSON schema: ").next()).unwrap_or_default();
+        let cause = cause.lines().next().unwrap_or_default();
+        let cause = cause.rsplit("JSON schema: ").next().unwrap_or_default();
         self.notices.warn(format!(
             "the local model cannot be held to {part} of {subject}, so its JSON may not meet it: {cause}"
         ));
@@ -90,7 +99,8 @@ impl Grammars {
 
     fn compile(&self, lark: String) -> Result<Matcher> {
         let matcher = Matcher::new(self.factory.create_parser(TopLevelGrammar::from_lark(lark)));
-        matcher.get_error().map_or(Ok(matcher), |cause| Err(Error::Engine(cause)))
+        let error = matcher.get_error().map(Error::Engine);
+        error.map_or(Ok(matcher), Err)
     }
 }
 
@@ -109,14 +119,17 @@ fn rule(mut schema: Value, lenient: bool) -> String {
 fn forbid_unlisted_keys(schema: &mut Value) {
     const NEEDS_OTHER_KEYS: [&str; 6] = ["$ref", "allOf", "anyOf", "oneOf", "patternProperties", "minProperties"];
     let Some(schema) = schema.as_object_mut() else { return };
-    if NEEDS_OTHER_KEYS.iter().any(|keyword| schema.contains_key(*keyword)) {
+    if schema.keys().any(|key| NEEDS_OTHER_KEYS.contains(&&**key)) {
         return;
     }
-    schema.get_mut("items").into_iter().for_each(forbid_unlisted_keys);
-    let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
+    if let Some(items) = schema.get_mut("items") {
+        forbid_unlisted_keys(items);
+    }
+    let required = schema.get("required").and_then(Value::as_array).cloned();
     let Some(Value::Object(properties)) = schema.get_mut("properties") else { return };
     properties.values_mut().for_each(forbid_unlisted_keys);
-    if required.iter().filter_map(Value::as_str).all(|key| properties.contains_key(key)) {
+    let mut required = required.iter().flatten().filter_map(Value::as_str);
+    if required.all(|key| properties.contains_key(key)) {
         schema.entry("additionalProperties").or_insert(false.into());
     }
 }

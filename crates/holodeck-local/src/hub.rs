@@ -30,9 +30,10 @@ pub(crate) fn assets_cache(env: &Environment) -> PathBuf {
 }
 
 fn folder(env: &Environment, variables: &[&str], under_home: &str) -> PathBuf {
-    let set = |name: &str| env.get(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let set = |name: &str| Some(PathBuf::from(env.get(name).filter(|it| !it.is_empty())?));
+    let home = || set("HF_HOME").unwrap_or_else(hf_hub::hf_home);
     let named = variables.iter().find_map(|name| set(name));
-    named.unwrap_or_else(|| set("HF_HOME").unwrap_or_else(hf_hub::hf_home).join(under_home))
+    named.unwrap_or_else(|| home().join(under_home))
 }
 
 /// What a model is loaded for.
@@ -66,8 +67,9 @@ impl Repository<'_> {
     pub(crate) async fn fetch_model(&self) -> Result<PathBuf> {
         let client = self.client().map_err(|cause| self.error("the files", &cause))?;
         let cached = self.fetch_all(&client, true).await;
-        let offline = self.env.get("HF_HUB_OFFLINE").unwrap_or_default().to_lowercase();
-        if !matches!(cached, Err(Error::Download { .. })) || ["1", "true", "yes", "on"].contains(&&*offline) {
+        let offline = self.env.get("HF_HUB_OFFLINE").unwrap_or_default();
+        let is_offline = ["1", "true", "yes", "on"].contains(&&*offline.to_lowercase());
+        if is_offline || !matches!(cached, Err(Error::Download(_))) {
             return cached;
         }
         // The hub's own locks give up after ten seconds, and a download takes longer.
@@ -78,8 +80,10 @@ impl Repository<'_> {
 
     /// The small files come first, so that a model that cannot run is refused before its weights.
     async fn fetch_all(&self, client: &HFClient, offline: bool) -> Result<PathBuf> {
-        let fetch =
-            async |file: &str| self.fetch(client, file, offline).await.map_err(|cause| self.error(file, &cause));
+        let fetch = async |file: &str| {
+            let fetched = self.fetch(client, file, offline).await;
+            fetched.map_err(|cause| self.error(file, &cause))
+        };
         let config = fetch("config.json").await?;
         let folder = config.parent().unwrap_or(Path::new("")).to_owned();
         if self.purpose == Purpose::Embedding {
@@ -117,17 +121,23 @@ impl Repository<'_> {
     async fn fetch(&self, client: &HFClient, file: &str, offline: bool) -> Result<PathBuf, HFError> {
         let (owner, name) = hf_hub::split_id(self.id);
         let repository = client.model(owner, name);
-        let download = || repository.download_file().filename(file).revision(self.revision);
+        let revision = self.revision;
+        let download = || repository.download_file().filename(file).revision(revision);
         let cached = download().local_files_only(true).send().await;
         if cached.is_ok() || offline {
             return cached;
         }
-        let (label, activity) = (format!("Downloading {}/{file}", self.id), Arc::new(Notify::new()));
-        let reporter = Reporter { label, notices: self.notices.clone(), activity: activity.clone() };
+        let activity = Arc::new(Notify::new());
+        let reporter = Reporter {
+            label: format!("Downloading {}/{file}", self.id),
+            notices: self.notices.clone(),
+            activity: activity.clone(),
+        };
         // The hub's client would wait for ever on a connection that has gone quiet.
-        let seconds = self.env.get("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|text| text.parse().ok());
-        let seconds = seconds.unwrap_or(SILENT_SECONDS);
-        let silence = async { while timeout(Duration::from_secs(seconds), activity.notified()).await.is_ok() {} };
+        let seconds = self.env.get("HF_HUB_DOWNLOAD_TIMEOUT").unwrap_or_default();
+        let seconds = seconds.parse().unwrap_or(SILENT_SECONDS);
+        let limit = Duration::from_secs(seconds);
+        let silence = async { while timeout(limit, activity.notified()).await.is_ok() {} };
         tokio::select! {
             result = download().progress(Progress::new(reporter)).send() => result,
             () = silence => Err(HFError::Other(format!("nothing arrived for {seconds} s (HF_HUB_DOWNLOAD_TIMEOUT)"))),
@@ -159,7 +169,8 @@ impl Repository<'_> {
             HFError::Io(_) => "Check the free space and permissions of the cache (HF_HOME)".to_owned(),
             _ => format!("Check the network and HF_ENDPOINT, or set {key} to a folder that holds the model"),
         };
-        Error::Download { model: self.id.to_owned(), file: file.to_owned(), cause: root_cause(cause), fix }
+        let cause = root_cause(cause);
+        Error::Download(format!("{file} of {}: {cause}. {fix}", self.id))
     }
 }
 
@@ -177,12 +188,15 @@ impl ProgressHandler for Reporter {
                 self.notices.progress(&self.label, done, total);
             }
         };
+        let ProgressEvent::Download(event) = event else { return };
         match event {
-            ProgressEvent::Download(DownloadEvent::Progress { files }) => {
-                files.iter().for_each(|file| report(file.bytes_completed, file.total_bytes));
+            DownloadEvent::Progress { files } => {
+                for file in files {
+                    report(file.bytes_completed, file.total_bytes);
+                }
             }
-            ProgressEvent::Download(DownloadEvent::AggregateProgress { bytes_completed, total_bytes, .. }) => {
-                report(*bytes_completed, *total_bytes);
+            DownloadEvent::AggregateProgress { bytes_completed, total_bytes, .. } => {
+                report(*bytes_completed, *total_bytes)
             }
             _ => {}
         }

@@ -33,10 +33,12 @@ impl Prompt {
                 }
                 Message::Assistant(said) => calls.extend(said.tool_calls.iter().map(|call| (&call.id, call))),
                 Message::Tool(result) => {
-                    let asked = messages.pop_if(|(role, _)| *role == "user").unwrap_or_default().1;
+                    let last = messages.pop_if(|(role, _)| *role == "user");
+                    let (_, asked) = last.unwrap_or_default();
                     let asked = asked.strip_suffix(closing).unwrap_or(&asked);
-                    let arguments = calls.get(&result.call_id).and_then(|call| plain_arguments(call));
-                    let (name, arguments, result) = (&result.name, arguments.unwrap_or_default(), result_text(result));
+                    let call = calls.get(&result.call_id).copied();
+                    let arguments = call.and_then(plain_arguments).unwrap_or_default();
+                    let (name, result) = (&result.name, result_text(result));
                     let told = format!("You ran {name}{arguments} for this, and it returned: {result}");
                     messages.push(("user", format!("{asked}\n\n{told}{closing}")));
                 }
@@ -57,8 +59,10 @@ impl Prompt {
 }
 
 pub(crate) fn result_text(result: &ToolMessage) -> String {
-    let prefix = if result.output.is_error() { "Error: " } else { "" };
-    format!("{prefix}{}", result.output.text)
+    if result.output.is_error() {
+        return format!("Error: {}", result.output.text);
+    }
+    result.output.text.clone()
 }
 
 fn plain_arguments(call: &ToolCall) -> Option<String> {
@@ -66,7 +70,8 @@ fn plain_arguments(call: &ToolCall) -> Option<String> {
         Value::String(text) => format!("{name}: {text}"),
         other => format!("{name}: {other}"),
     };
-    let arguments: Vec<_> = call.parsed_arguments().ok()?.as_object()?.iter().map(show).collect();
+    let arguments = call.parsed_arguments().ok()?;
+    let arguments: Vec<_> = arguments.as_object()?.iter().map(show).collect();
     (!arguments.is_empty()).then(|| format!(" ({})", arguments.join(", ")))
 }
 

@@ -4,7 +4,7 @@
 //! at continuing a list of requests and the tools they needed, so the choice is a step of its own.
 //! The model writes one line: ` none`, or ` name {arguments}` for each call, joined by `;`.
 
-use holodeck_core::{Message, ModelRequest, ToolSpec};
+use holodeck_core::{Message, ModelRequest, ToolCall, ToolSpec};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -70,7 +70,8 @@ pub(crate) fn parse(line: &str) -> Option<Vec<(&str, &str)>> {
     loop {
         let (name, _) = rest.strip_prefix(' ')?.split_once(" {")?;
         rest = &rest[name.len() + 2..];
-        let arguments: &RawValue = serde_json::Deserializer::from_str(rest).into_iter().next()?.ok()?;
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter();
+        let arguments: &RawValue = values.next()?.ok()?;
         calls.push((name, arguments.get()));
         match &rest[arguments.get().len()..] {
             "\n" => return Some(calls),
@@ -86,12 +87,15 @@ fn signature(tool: &ToolSpec) -> String {
             (_, Value::String(kind)) => kind.clone(),
             _ => "any".to_owned(),
         };
-        let note = schema["description"].as_str().map(|text| format!(" ({})", one_line(text)));
-        format!("{name}: {kind}{}", note.unwrap_or_default())
+        match schema["description"].as_str() {
+            Some(note) => format!("{name}: {kind} ({})", one_line(note)),
+            None => format!("{name}: {kind}"),
+        }
     };
-    let properties = tool.parameters["properties"].as_object().into_iter().flatten();
-    let parameters: Vec<_> = properties.map(describe).collect();
-    format!("- {}({}): {}\n", tool.name, parameters.join(", "), one_line(&tool.description))
+    let properties = tool.parameters["properties"].as_object();
+    let parameters = Vec::from_iter(properties.into_iter().flatten().map(describe)).join(", ");
+    let description = one_line(&tool.description);
+    format!("- {}({parameters}): {description}\n", tool.name)
 }
 
 fn transcribe(message: &Message) -> String {
@@ -101,8 +105,9 @@ fn transcribe(message: &Message) -> String {
             format!("Tool:{NONE}Reply: {}\n", one_line(&said.text))
         }
         Message::Assistant(said) => {
-            let calls = said.tool_calls.iter().map(|call| format!(" {} {}", call.name, call.arguments));
-            format!("Tool:{}\n", calls.collect::<Vec<_>>().join(";"))
+            let call = |call: &ToolCall| format!(" {} {}", call.name, call.arguments);
+            let calls: Vec<_> = said.tool_calls.iter().map(call).collect();
+            format!("Tool:{}\n", calls.join(";"))
         }
         Message::Tool(result) => format!("Result: {}\n", one_line(&result_text(result))),
         _ => String::new(),

@@ -32,7 +32,7 @@ impl Vocabulary {
         let default_instructions = read_template(folder)?;
         let path = folder.join(TOKENIZER);
         let text = read_text(&path)?;
-        Self::parse(&text, size, default_instructions).map_err(|cause| Error::model(&path, cause))
+        Self::parse(&text, size, default_instructions).map_err(Error::in_file(&path))
     }
 
     fn parse(text: &str, size: usize, default_instructions: Option<String>) -> tokenizers::Result<Self> {
@@ -41,10 +41,13 @@ impl Vocabulary {
             return Err("`provider: local` reads only byte-level BPE tokenizers".into());
         }
         let mut tokenizer = Tokenizer::from_bytes(text)?;
-        if let Some(id) = tokenizer.get_vocab(true).into_values().find(|id| *id as usize >= size) {
-            return Err(format!("it has token {id}, and `vocab_size` in config.json is {size}").into());
+        let mut ids = tokenizer.get_vocab(true).into_values();
+        if let Some(id) = ids.find(|id| *id as usize >= size) {
+            let problem = format!("it has token {id}, and `vocab_size` in config.json is {size}");
+            return Err(problem.into());
         }
-        let id = |token| tokenizer.token_to_id(token).ok_or_else(|| format!("it has no token {token}"));
+        let missing = |token| format!("it has no token {token}");
+        let id = |token| tokenizer.token_to_id(token).ok_or_else(|| missing(token));
         let (start, end) = (id(START)?, id(END)?);
         // With these, the spelling of a marker in a message is ordinary text.
         tokenizer.add_special_tokens([START, END].map(|token| AddedToken::from(token, true)))?;
@@ -70,24 +73,28 @@ impl Vocabulary {
 
     /// The tokens of `prompt`, if they leave room for a reply in `context`.
     pub(crate) fn encode(&self, prompt: &Prompt, context: usize) -> Result<Vec<u32>> {
+        let too_long = |tokens| Err(Error::PromptTooLong { tokens, context });
         if prompt.bytes() / self.trie.max_token_len() > context {
-            return Err(Error::PromptTooLong { tokens: format!("more than {context}"), context });
+            return too_long(format!("more than {context}"));
         }
         let tokens = match prompt {
             Prompt::Plain(text) => self.encode_text(text)?,
             Prompt::Chat { instructions, messages } => self.encode_chat(instructions, messages)?,
         };
         if tokens.len() >= context {
-            return Err(Error::PromptTooLong { tokens: tokens.len().to_string(), context });
+            return too_long(tokens.len().to_string());
         }
         Ok(tokens)
     }
 
     fn encode_chat(&self, instructions: &str, messages: &[(&str, String)]) -> Result<Vec<u32>> {
-        let instructions = Some(instructions).filter(|text| !text.is_empty());
-        let system = instructions.or(self.default_instructions.as_deref()).map(|text| ("system", text));
+        let system = match instructions {
+            "" => self.default_instructions.as_deref(),
+            written => Some(written),
+        };
+        let messages = messages.iter().map(|(role, text)| (*role, text.as_str()));
         let mut tokens = Vec::new();
-        for (role, text) in system.into_iter().chain(messages.iter().map(|(r, text)| (*r, text.as_str()))) {
+        for (role, text) in system.map(|it| ("system", it)).into_iter().chain(messages) {
             tokens.push(self.start);
             tokens.extend(self.encode_text(&format!("{role}\n{text}"))?);
             tokens.push(self.end);
@@ -99,7 +106,8 @@ impl Vocabulary {
     }
 
     fn encode_text(&self, text: &str) -> Result<Vec<u32>> {
-        Ok(self.tokenizer.encode_fast(text, false).map_err(Error::engine)?.get_ids().to_vec())
+        let encoding = self.tokenizer.encode_fast(text, false);
+        Ok(encoding.map_err(Error::engine)?.get_ids().to_vec())
     }
 }
 
@@ -127,7 +135,10 @@ pub(crate) fn read_template(folder: &Path) -> Result<Option<String>> {
     let (template, path) = match template_in_config(folder)? {
         Some(template) => (template, folder.join(TOKENIZER_CONFIG)),
         None if file.exists() => (read_text(&file)?, file),
-        None => return Err(Error::model(folder, "the model has no chat template. Use its instruction-tuned version")),
+        None => {
+            let problem = "the model has no chat template. Use its instruction-tuned version";
+            return Err(Error::model(folder, problem));
+        }
     };
     let template = template.replace("\\n", "\n");
     let has = |text: &str| template.contains(text);
@@ -138,6 +149,7 @@ pub(crate) fn read_template(folder: &Path) -> Result<Option<String>> {
         );
         return Err(Error::model(&path, problem));
     }
-    let literal = template.split_once(&format!("{START}system\n")).and_then(|(_, rest)| rest.split_once(END));
-    Ok(literal.map(|(text, _)| text.to_owned()).filter(|text| !text.contains(['{', '}', '+'])))
+    let rest = template.split_once(&format!("{START}system\n"));
+    let literal = rest.and_then(|(_, rest)| Some(rest.split_once(END)?.0.to_owned()));
+    Ok(literal.filter(|text| !text.contains(['{', '}', '+'])))
 }

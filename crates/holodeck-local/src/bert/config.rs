@@ -34,22 +34,18 @@ impl Config {
     pub(crate) fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(CONFIG);
         let json: Value = read_json(&path)?;
+        let refuse = |problem: String| Err(Error::model(&path, problem));
         for (key, runs) in [("model_type", "bert"), ("hidden_act", "gelu"), ("position_embedding_type", "absolute")] {
             if let Some(found) = json.get(key).filter(|found| *found != runs) {
-                return Err(Error::model(
-                    &path,
-                    format!("`{key}` is {found}, and `local` embeds only with \"{runs}\""),
-                ));
+                return refuse(format!("`{key}` is {found}, and `local` embeds only with \"{runs}\""));
             }
         }
-        let config: Self = serde_json::from_value(json).map_err(|cause| Error::model(&path, cause))?;
+        let config: Self = serde_json::from_value(json).map_err(Error::in_file(&path))?;
         let fits = |size: usize, unit: usize| size > 0 && size.is_multiple_of(unit);
         let heads = config.num_attention_heads.saturating_mul(LANES);
-        if !fits(config.hidden_size, heads) || !fits(config.intermediate_size, LANES) || config.type_vocab_size == 0 {
-            return Err(Error::model(
-                &path,
-                format!("the sizes of a head and of the layers must be multiples of {LANES}"),
-            ));
+        let has_lanes = fits(config.hidden_size, heads) && fits(config.intermediate_size, LANES);
+        if !has_lanes || config.type_vocab_size == 0 {
+            return refuse(format!("the sizes of a head and of the layers must be multiples of {LANES}"));
         }
         Ok(config)
     }
@@ -66,17 +62,16 @@ pub(crate) struct Recipe {
 
 impl Recipe {
     pub(crate) fn read(folder: &Path, config: &Config) -> Result<Self> {
+        let refuse = |file, problem: &str| Err(Error::model(&folder.join(file), problem));
         let modules: Vec<Value> = read_json(&folder.join(MODULES))?;
-        let steps: Vec<_> = modules
-            .iter()
-            .map(|step| step["type"].as_str().and_then(|name| name.rsplit('.').next()).unwrap_or("?"))
-            .collect();
+        let types = modules.iter().map(|it| it["type"].as_str().unwrap_or("?"));
+        let steps: Vec<_> = types.filter_map(|name| name.rsplit('.').next()).collect();
         let normalises = match steps[..] {
             ["Transformer", "Pooling"] => false,
             ["Transformer", "Pooling", "Normalize"] => true,
             _ => {
                 let problem = format!("it lists {steps:?}, and `local` runs only Transformer, Pooling and Normalize");
-                return Err(Error::model(&folder.join(MODULES), problem));
+                return refuse(MODULES, &problem);
             }
         };
         let pooling: serde_json::Map<String, Value> = read_json(&folder.join(POOLING))?;
@@ -87,16 +82,15 @@ impl Recipe {
         let pools_first = match modes.collect::<Vec<_>>()[..] {
             ["mean" | "_mean_tokens"] => false,
             ["cls" | "_cls_token"] => true,
-            _ => {
-                return Err(Error::model(&folder.join(POOLING), "`local` pools only by the mean, or by the CLS token"));
-            }
+            _ => return refuse(POOLING, "`local` pools only by the mean, or by the CLS token"),
         };
         let sentences: Value = read_json(&folder.join(SENTENCES))?;
         let tokenizer: Value = read_json(&folder.join(TOKENIZER_CONFIG))?;
-        let stated = sentences["max_seq_length"].as_u64().or(tokenizer["model_max_length"].as_u64());
+        let stated = sentences["max_seq_length"].as_u64();
+        let stated = stated.or(tokenizer["model_max_length"].as_u64());
         let max_tokens = stated.unwrap_or(u64::MAX).min(config.max_position_embeddings as u64) as usize;
         if max_tokens < 3 {
-            return Err(Error::model(&folder.join(SENTENCES), "`max_seq_length` leaves no room for text"));
+            return refuse(SENTENCES, "`max_seq_length` leaves no room for text");
         }
         Ok(Self { max_tokens, lower_case: sentences["do_lower_case"] == true, pools_first, normalises })
     }

@@ -42,27 +42,29 @@ impl Weights {
             checked_decoder(path, name, &view, shape).map(|decode| decode(view.data()))
         };
         let (hidden, wide) = (config.hidden_size, config.intermediate_size);
-        let table = |name: &str, rows| tensor(&format!("embeddings.{name}_embeddings.weight"), &[rows, hidden]);
+        let table = |name: &str, rows| {
+            let name = format!("embeddings.{name}_embeddings.weight");
+            tensor(&name, &[rows, hidden])
+        };
         let norm = |name: &str| -> Result<Norm> {
             let part = |part: &str| tensor(&format!("{name}.LayerNorm.{part}"), &[hidden]);
-            Ok(Norm { weight: part("weight")?, bias: part("bias")? })
+            let (weight, bias) = (part("weight")?, part("bias")?);
+            Ok(Norm { weight, bias })
         };
         let layer = |index| {
             let prefix = format!("encoder.layer.{index}");
             let dense = |names: &[&str], outputs, inputs| -> Result<Dense> {
                 let (mut weights, mut bias) = (Vec::new(), Vec::new());
                 for name in names {
-                    weights.extend(tensor(&format!("{prefix}.{name}.weight"), &[outputs, inputs])?);
-                    bias.extend(tensor(&format!("{prefix}.{name}.bias"), &[outputs])?);
+                    let name = format!("{prefix}.{name}");
+                    weights.extend(tensor(&format!("{name}.weight"), &[outputs, inputs])?);
+                    bias.extend(tensor(&format!("{name}.bias"), &[outputs])?);
                 }
                 Ok(Dense::new(&weights, bias))
             };
+            let attention = ["query", "key", "value"].map(|part| format!("attention.self.{part}"));
             Ok(Layer {
-                attention: dense(
-                    &["attention.self.query", "attention.self.key", "attention.self.value"],
-                    hidden,
-                    hidden,
-                )?,
+                attention: dense(&attention.each_ref().map(String::as_str), hidden, hidden)?,
                 attended: dense(&["attention.output.dense"], hidden, hidden)?,
                 attended_norm: norm(&format!("{prefix}.attention.output"))?,
                 up: dense(&["intermediate.dense"], wide, hidden)?,

@@ -2,7 +2,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use holodeck_core::testing::{Answer, Script, check_backend};
-use holodeck_core::{AgentBackend, Message, ToolLoop, ToolSpec};
+use holodeck_core::{AgentBackend, Message, ToolLoop, ToolSpec, Usage};
 use serde_json::json;
 
 use super::*;

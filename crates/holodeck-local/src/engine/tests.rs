@@ -1,3 +1,5 @@
+use std::sync::Mutex;
+
 use holodeck_core::{Notice, ToolSpec};
 use serde_json::{Value, json};
 

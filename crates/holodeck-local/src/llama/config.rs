@@ -48,7 +48,7 @@ impl Config {
         let path = folder.join("config.json");
         let json: Value = read_json(&path)?;
         refuse_variants(&json, &path)?;
-        let written = Written::deserialize(&json).map_err(|cause| Error::model(&path, cause))?;
+        let written = Written::deserialize(&json).map_err(Error::in_file(&path))?;
         let heads = written.num_attention_heads;
         let theta = json["rope_theta"].as_f64().or(json["rope_parameters"]["rope_theta"].as_f64());
         let config = Self {
@@ -64,14 +64,15 @@ impl Config {
             rope_theta: theta.unwrap_or(10_000.0),
             tied_embeddings: written.tie_word_embeddings,
         };
+        let (most, kv_heads) = (MAX_LAYERS_OR_HEADS, config.kv_heads);
         for (key, size, step, limit) in [
             ("vocab_size", config.vocabulary, 1, MAX_SIZE),
             ("max_position_embeddings", config.context, 1, MAX_SIZE),
-            ("num_hidden_layers", config.layers, 1, MAX_LAYERS_OR_HEADS),
+            ("num_hidden_layers", config.layers, 1, most),
             ("hidden_size", config.hidden, BLOCK, MAX_SIZE),
             ("intermediate_size", config.feed_forward, BLOCK, MAX_SIZE),
-            ("num_key_value_heads", config.kv_heads, 1, MAX_LAYERS_OR_HEADS),
-            ("num_attention_heads", heads, config.kv_heads, MAX_LAYERS_OR_HEADS),
+            ("num_key_value_heads", kv_heads, 1, most),
+            ("num_attention_heads", heads, kv_heads, most),
             ("head_dim", config.head_size, BLOCK, MAX_SIZE),
         ] {
             if !(1..=limit).contains(&size) || !size.is_multiple_of(step) {
@@ -100,8 +101,9 @@ fn refuse_variants(json: &Value, path: &Path) -> Result<()> {
         ("/rope_parameters/rope_type", "default".into()),
         ("/quantization_config", Value::Null),
     ] {
-        if let Some(value) = json.pointer(pointer).filter(|v| !v.is_null() && **v != plain) {
-            return refuse(format!("`provider: local` cannot run `{}: {value}`", &pointer[1..]));
+        let (key, value) = (&pointer[1..], json.pointer(pointer));
+        if let Some(value) = value.filter(|value| !value.is_null() && **value != plain) {
+            return refuse(format!("`provider: local` cannot run `{key}: {value}`"));
         }
     }
     Ok(())

@@ -17,10 +17,6 @@ pub(crate) const WEIGHTS: &str = "model.safetensors";
 pub(crate) const WEIGHTS_INDEX: &str = "model.safetensors.index.json";
 
 /// The files that hold the weights of the model in `folder`.
-pub(super) fn shards(folder: &Path) -> Result<Vec<PathBuf>> {
-    Ok(shard_names(folder)?.iter().map(|name| folder.join(name)).collect())
-}
-
 pub(crate) fn shard_names(folder: &Path) -> Result<BTreeSet<String>> {
     #[derive(Deserialize)]
     struct Index {
@@ -30,12 +26,16 @@ pub(crate) fn shard_names(folder: &Path) -> Result<BTreeSet<String>> {
     if folder.join(WEIGHTS).exists() || !index.exists() {
         return Ok([WEIGHTS.to_owned()].into());
     }
-    let names: BTreeSet<_> = files::read_json::<Index>(&index)?.weight_map.into_values().collect();
-    let inside = |name: &str| Path::new(name).components().all(|c| matches!(c, Component::Normal(_)));
-    match names.iter().find(|name| !inside(name)) {
-        Some(name) => Err(Error::model(&index, format!("{name:?} is outside the model's folder"))),
-        None => Ok(names),
+    let Index { weight_map } = files::read_json(&index)?;
+    let names: BTreeSet<_> = weight_map.into_values().collect();
+    for name in &names {
+        let mut components = Path::new(name).components();
+        if !components.all(|c| matches!(c, Component::Normal(_))) {
+            let problem = format!("{name:?} is outside the model's folder");
+            return Err(Error::model(&index, problem));
+        }
     }
+    Ok(names)
 }
 
 pub(super) fn quantise<'a>(
@@ -45,12 +45,14 @@ pub(super) fn quantise<'a>(
     workers: &Workers,
     write: &mut dyn FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
-    let map = |path: &PathBuf| files::map(path).map_err(|cause| Error::model(path, cause));
+    let map = |path: &PathBuf| files::map(path).map_err(Error::in_file(path));
     let maps = shards.iter().map(map).collect::<Result<Vec<_>>>()?;
     let mut sources = HashMap::new();
     for (path, map) in shards.iter().zip(&maps) {
         let shard = SafeTensors::deserialize(map).map_err(|cause| Error::not_safetensors(path, cause))?;
-        sources.extend(shard.tensors().into_iter().map(|(name, view)| (name, (path, view))));
+        for (name, view) in shard.tensors() {
+            sources.insert(name, (path, view));
+        }
     }
 
     for Tensor { parts, columns } in tensors {
@@ -64,7 +66,8 @@ pub(super) fn quantise<'a>(
                 continue;
             };
             let mut strips = vec![Vec::new(); rows.div_ceil(TILE_ROWS)];
-            let jobs = strips.iter_mut().zip(view.data().chunks(view.data().len() / rows * TILE_ROWS));
+            let data = view.data().chunks(view.data().len() / rows * TILE_ROWS);
+            let jobs = strips.iter_mut().zip(data);
             workers.for_each(jobs, |(strip, bytes)| *strip = quantise_rows(&decode(bytes), *columns));
             write(bytemuck::cast_slice(&strips.concat()))?;
         }
@@ -81,18 +84,17 @@ pub(crate) fn checked_decoder(path: &Path, name: &str, view: &TensorView<'_>, sh
         let problem = format!("`{name}` has shape {found:?}, and config.json implies {shape:?}");
         return Err(Error::model(path, problem));
     }
-    decoder(view.dtype())
-        .ok_or_else(|| Error::model(path, format!("`{name}` is {:?}, not F32, F16 or BF16", view.dtype())))
+    match view.dtype() {
+        Dtype::F32 => Ok(|bytes| each(bytes, f32::from_le_bytes)),
+        Dtype::F16 => Ok(|bytes| each(bytes, |b| f16::from_le_bytes(b).to_f32())),
+        Dtype::BF16 => Ok(|bytes| each(bytes, |b| bf16::from_le_bytes(b).to_f32())),
+        kind => {
+            let problem = format!("`{name}` is {kind:?}, not F32, F16 or BF16");
+            Err(Error::model(path, problem))
+        }
+    }
 }
 
-fn decoder(kind: Dtype) -> Option<Decoder> {
-    fn each<const N: usize>(bytes: &[u8], value: impl Fn([u8; N]) -> f32) -> Vec<f32> {
-        bytes.as_chunks().0.iter().copied().map(value).collect()
-    }
-    match kind {
-        Dtype::F32 => Some(|bytes| each(bytes, f32::from_le_bytes)),
-        Dtype::F16 => Some(|bytes| each(bytes, |b| f16::from_bits(u16::from_le_bytes(b)).to_f32())),
-        Dtype::BF16 => Some(|bytes| each(bytes, |b| bf16::from_bits(u16::from_le_bytes(b)).to_f32())),
-        _ => None,
-    }
+fn each<const N: usize>(bytes: &[u8], value: impl Fn([u8; N]) -> f32) -> Vec<f32> {
+    bytes.as_chunks().0.iter().copied().map(value).collect()
 }

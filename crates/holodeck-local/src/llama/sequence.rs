@@ -26,7 +26,8 @@ impl Sequence {
     }
 
     fn shared_with(&self, tokens: &[u32]) -> usize {
-        self.tokens.iter().zip(tokens).take_while(|(a, b)| a == b).count()
+        let pairs = self.tokens.iter().zip(tokens);
+        pairs.take_while(|(a, b)| a == b).count()
     }
 }
 
@@ -37,11 +38,9 @@ pub(crate) struct PrefixCache(VecDeque<Sequence>);
 impl PrefixCache {
     /// The longest start of `tokens` that has been computed.
     pub(crate) fn longest_prefix(&self, tokens: &[u32]) -> Sequence {
-        let candidates = self.0.iter().map(|sequence| (sequence.shared_with(tokens), sequence));
-        candidates.max_by_key(|(shared, _)| *shared).map_or_else(Sequence::default, |(shared, best)| Sequence {
-            tokens: tokens[..shared].to_vec(),
-            pages: best.pages[..shared.div_ceil(PAGE)].to_vec(),
-        })
+        let Some(best) = self.0.iter().max_by_key(|it| it.shared_with(tokens)) else { return Sequence::default() };
+        let shared = best.shared_with(tokens);
+        Sequence { tokens: tokens[..shared].to_vec(), pages: best.pages[..shared.div_ceil(PAGE)].to_vec() }
     }
 
     pub(crate) fn keep(&mut self, sequence: Sequence) {

@@ -60,23 +60,28 @@ const TENSORS_PER_LAYER: usize = 6;
 
 /// Each layer in the order of [`Layer`], the last norm, the embeddings and any untied output.
 pub(super) fn layout(config: &Config) -> Vec<Tensor> {
-    let Config { hidden, feed_forward, vocabulary, .. } = *config;
-    let (queries, keys) = (config.heads * config.head_size, config.kv_heads * config.head_size);
+    let (hidden, wide) = (config.hidden, config.feed_forward);
+    let queries = config.heads * config.head_size;
+    let keys = Some(config.kv_heads * config.head_size);
     let mut tensors = Vec::new();
     let mut add = |prefix: &str, parts: &[(&str, Option<usize>)], columns| {
-        let parts = parts.iter().map(|(name, rows)| (format!("{prefix}{name}.weight"), *rows));
-        tensors.push(Tensor { parts: parts.collect(), columns });
+        let name = |(name, rows): &(&str, _)| (format!("{prefix}{name}.weight"), *rows);
+        let parts = parts.iter().map(name).collect();
+        tensors.push(Tensor { parts, columns });
     };
     for layer in 0..config.layers {
         let layer = format!("model.layers.{layer}.");
         let (attention, mlp) = (format!("{layer}self_attn."), format!("{layer}mlp."));
         add(&layer, &[("input_layernorm", None)], hidden);
-        add(&attention, &[("q_proj", Some(queries)), ("k_proj", Some(keys)), ("v_proj", Some(keys))], hidden);
+        let stacked = [("q_proj", Some(queries)), ("k_proj", keys), ("v_proj", keys)];
+        add(&attention, &stacked, hidden);
         add(&attention, &[("o_proj", Some(hidden))], queries);
         add(&layer, &[("post_attention_layernorm", None)], hidden);
-        add(&mlp, &[("gate_proj", Some(feed_forward)), ("up_proj", Some(feed_forward))], hidden);
-        add(&mlp, &[("down_proj", Some(hidden))], feed_forward);
+        let stacked = [("gate_proj", Some(wide)), ("up_proj", Some(wide))];
+        add(&mlp, &stacked, hidden);
+        add(&mlp, &[("down_proj", Some(hidden))], wide);
     }
+    let vocabulary = config.vocabulary;
     add("model.", &[("norm", None)], hidden);
     add("model.", &[("embed_tokens", Some(vocabulary))], hidden);
     if !config.tied_embeddings {
@@ -101,7 +106,8 @@ impl Weights {
         workers: &Workers,
         progress: &dyn Fn(u64, u64),
     ) -> Result<Self> {
-        let shards = convert::shards(folder)?;
+        let shards = convert::shard_names(folder)?;
+        let shards: Vec<_> = shards.iter().map(|name| folder.join(name)).collect();
         let header = Header::new(config, &shards)?;
         let header = bytemuck::bytes_of(&header);
         let mut end = header.len();
@@ -112,10 +118,11 @@ impl Weights {
         };
         let tensors: Vec<_> = layout(config).into_iter().map(place).collect();
 
-        let key = fs::canonicalize(folder).map_err(|cause| Error::model(folder, cause))?;
+        let key = fs::canonicalize(folder).map_err(Error::in_file(folder))?;
         let extension = format!("v{FORMAT_VERSION}.q8");
         let path = CacheEntry::path(cache, key.as_os_str().as_encoded_bytes(), &extension);
-        let current = || files::map(&path).ok().filter(|f| f.len() == end && f.starts_with(header));
+        let is_current = |file: &Mmap| file.len() == end && file.starts_with(header);
+        let current = || files::map(&path).ok().filter(is_current);
         let make = || {
             let entry = CacheEntry::lock(path.clone())?;
             if let Some(made_meanwhile) = current() {
@@ -130,7 +137,8 @@ impl Weights {
                     Ok(())
                 };
                 write(header)?;
-                convert::quantise(folder, &shards, tensors.iter().map(|t| &t.0), workers, &mut write)
+                let tensors = tensors.iter().map(|(tensor, _)| tensor);
+                convert::quantise(folder, &shards, tensors, workers, &mut write)
             })?;
             files::map(&path).map_err(|source| entry.error(source))
         };
@@ -177,8 +185,9 @@ impl Header {
         let mut source = Sha256::new();
         source.update(format!("{config:?}"));
         for shard in shards {
-            let metadata = fs::metadata(shard).map_err(|cause| Error::model(shard, cause))?;
-            source.update(format!("{} {:?}", metadata.len(), metadata.modified().ok()));
+            let metadata = fs::metadata(shard).map_err(Error::in_file(shard))?;
+            let modified = metadata.modified().ok();
+            source.update(format!("{} {modified:?}", metadata.len()));
         }
         Ok(Self {
             magic: *b"HoloDeck 8-bit weights\n\0",
