@@ -7,13 +7,16 @@ const DEFAULT_SESSIONS: usize = 50;
 
 /// Of this process's cgroup, in bytes.
 pub(crate) fn memory_limit() -> Option<u64> {
-    std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok()?.trim().parse().ok()
+    let limit = std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok()?;
+    limit.trim().parse().ok()
 }
 
 pub(crate) fn sessions_at_once(settings: &ClaudeSettings, memory_limit: Option<u64>) -> usize {
-    let each = u64::from(settings.session_memory_estimate_mib.unwrap_or(DEFAULT_SESSION_MIB)) << 20;
+    let each_mib = settings.session_memory_estimate_mib;
+    let each = u64::from(each_mib.unwrap_or(DEFAULT_SESSION_MIB)) << 20;
     let by_memory = memory_limit.and_then(|limit| usize::try_from(limit.checked_div(each)?).ok());
-    settings.max_concurrent_sessions.map(|sessions| sessions as usize).or(by_memory).unwrap_or(DEFAULT_SESSIONS).max(1)
+    let written = settings.max_concurrent_sessions.map(|it| it as usize);
+    written.or(by_memory).unwrap_or(DEFAULT_SESSIONS).max(1)
 }
 
 #[cfg(test)]

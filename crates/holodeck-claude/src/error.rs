@@ -6,13 +6,21 @@ pub(crate) fn config(message: impl Into<String>) -> BackendError {
     BackendError::new(ErrorKind::Config, message)
 }
 
-pub(crate) fn invalid_reply(cause: impl AsRef<str>) -> BackendError {
-    BackendError::new(ErrorKind::InvalidReply, format!("Claude's answer cannot be used: {}", cause.as_ref()))
+pub(crate) fn unreachable(message: String) -> BackendError {
+    BackendError::new(ErrorKind::Unreachable, message)
+}
+
+pub(crate) fn invalid_reply(cause: impl std::fmt::Display) -> BackendError {
+    let message = format!("Claude's answer cannot be used: {cause}");
+    BackendError::new(ErrorKind::InvalidReply, message)
 }
 
 pub(crate) fn server_down(name: &str, cause: &str, stderr: Option<String>) -> BackendError {
-    let detail = stderr.map_or_else(|| "check its `command` and `args`".into(), |said| format!("it said: {said}"));
-    BackendError::new(ErrorKind::Unreachable, format!("the MCP server `{name}` did not connect ({cause}); {detail}"))
+    let problem = format!("the MCP server `{name}` did not connect ({cause})");
+    unreachable(match stderr {
+        Some(said) => format!("{problem}; it said: {said}"),
+        None => format!("{problem}; check its `command` and `args`"),
+    })
 }
 
 /// How much is shown of the end of a program's stderr, where it says why it stopped.

@@ -1,8 +1,9 @@
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use holodeck_core::agent::{Agent, AuthProvider, ModelConfig};
 use holodeck_core::{AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Declaration, async_trait};
+use parking_lot::Mutex;
 
 use crate::backend::ClaudeBackend;
 use crate::declaration::declare;
@@ -22,7 +23,8 @@ impl BackendFactory for ClaudeFactory {
         Options::read(model, check);
         let has_idle_key = model.api_key.is_some() && model.auth_provider == Some(AuthProvider::Vertex);
         check.no_effect("api", model.api.is_some(), "Claude has one API");
-        check.no_effect("api_version", model.api_version.is_some(), "Claude Code chooses the version");
+        let has_version = model.api_version.is_some();
+        check.no_effect("api_version", has_version, "Claude Code chooses the version");
         check.no_effect("api_key", has_idle_key, "Vertex uses Google's credentials");
     }
 
@@ -31,14 +33,14 @@ impl BackendFactory for ClaudeFactory {
     }
 
     async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
-        let mut launch = Launch::new(config)?;
-        launch.warnings.extend(config.observability.as_ref().and_then(observability_warning));
-        for warning in launch.warnings.drain(..) {
-            if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(warning.clone()) {
+        let launch = Launch::new(config)?;
+        let unhonoured = config.observability.iter().flat_map(observability_warning);
+        for warning in launch.warnings()?.into_iter().chain(unhonoured) {
+            if self.warned.lock().insert(warning.clone()) {
                 config.notices.warn(warning);
             }
         }
         launch.check_version().await?;
-        Ok(Arc::new(ClaudeBackend::new(launch)))
+        Ok(Arc::new(ClaudeBackend(Arc::new(launch))))
     }
 }

@@ -5,13 +5,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use holodeck_core::{Message, UserMessage};
 use serde_json::{Value, json};
 
-use crate::mask::mask;
+use crate::mask::mask_if;
 use crate::tools::{Tools, normalise};
 
 pub(crate) fn write(history: &[Message], tools: &Tools, masks: bool) -> String {
     let id = |number: usize| format!("00000000-0000-4000-8000-{number:012x}");
     let mut said: Vec<(&str, Vec<Value>)> = Vec::new();
-    for (role, blocks) in history.iter().filter_map(|message| blocks(message, tools, masks)) {
+    for (role, blocks) in history.iter().filter_map(|it| blocks(it, tools, masks)) {
         match said.last_mut() {
             // The results of one answer's calls belong in one message.
             Some((last_role, last)) if *last_role == role => last.extend(blocks),
@@ -50,10 +50,12 @@ fn blocks(message: &Message, tools: &Tools, masks: bool) -> Option<(&'static str
                 json!({"type": "tool_use", "id": normalise(&call.id), "name": tools.seen_name(&call.name), "input": input})
             });
             let has_text = !said.text.trim().is_empty() || said.tool_calls.is_empty();
-            ("assistant", has_text.then(|| text(&said.text)).into_iter().chain(calls).collect())
+            let mut blocks = Vec::from_iter(has_text.then(|| text(&said.text)));
+            blocks.extend(calls);
+            ("assistant", blocks)
         }
         Message::Tool(tool) => {
-            let content = if masks { mask(&tool.output.text) } else { tool.output.text.as_str().into() };
+            let content = mask_if(masks, &tool.output.text);
             let result = json!({"type": "tool_result", "tool_use_id": normalise(&tool.call_id), "content": content, "is_error": tool.output.is_error()});
             ("user", vec![result])
         }

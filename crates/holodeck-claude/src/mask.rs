@@ -9,8 +9,8 @@ fn redactor() -> Redactor {
     Redactor::default().masking(Masking::Tokens).marking(|_, _| "[REDACTED]".to_owned())
 }
 
-pub(crate) fn mask(text: &str) -> Cow<'_, str> {
-    redactor().text(text)
+pub(crate) fn mask_if(masks: bool, text: &str) -> Cow<'_, str> {
+    if masks { redactor().text(text) } else { text.into() }
 }
 
 /// Masks every string in `value`, and says whether any changed.

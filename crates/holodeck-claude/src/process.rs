@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use holodeck_core::process::{Group, StderrTail};
-use holodeck_core::{BackendError, CancellationToken, ErrorKind, MAX_MESSAGE_BYTES};
+use holodeck_core::{BackendError, CancellationToken, MAX_MESSAGE_BYTES};
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::io::AsyncWriteExt;
@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LinesCodec};
 use tokio_util::sync::DropGuard;
 
-use crate::error::{STDERR_LINES, invalid_reply};
+use crate::error::{STDERR_LINES, invalid_reply, unreachable};
 
 /// How long the CLI has to flush its telemetry after its input ends, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(3);
@@ -37,13 +37,15 @@ impl Process {
         mut command: Command,
         scratch: Arc<TempDir>,
     ) -> Result<(Self, impl Future<Output = ()>), BackendError> {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let cannot_start =
-            |cause| BackendError::new(ErrorKind::Unreachable, format!("cannot start Claude Code: {cause}"));
-        let (mut child, group) =
-            Group::spawn(&mut command, Some(scratch.path())).map_err(|error| cannot_start(error.to_string()))?;
-        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((stdin, stdout), stderr) = pipes.ok_or_else(|| cannot_start("it has no pipes".into()))?;
+        command.stdin(Stdio::piped());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        let cannot_start = |cause| unreachable(format!("cannot start Claude Code: {cause}"));
+        let spawned = Group::spawn(&mut command, Some(scratch.path()));
+        let (mut child, group) = spawned.map_err(|error| cannot_start(error.to_string()))?;
+        let pipes = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+        let (Some(stdin), Some(stdout), Some(stderr)) = pipes else {
+            return Err(cannot_start("it has no pipes".into()));
+        };
         let (input, to_write) = unbounded_channel();
         let (was_read, output) = unbounded_channel();
         let stop = CancellationToken::new();
@@ -53,7 +55,8 @@ impl Process {
         let supervise = async move {
             let (group, _scratch) = owned;
             let writer = tokio::spawn(write(stdin, to_write));
-            let (reader, stderr) = (tokio::spawn(read(stdout, was_read.clone())), StderrTail::follow(stderr));
+            let reader = tokio::spawn(read(stdout, was_read.clone()));
+            let stderr = StderrTail::follow(stderr);
             let status = wait(&mut child, group, &stop).await;
             writer.abort();
             // A process that left the group may still hold the pipes.
@@ -69,14 +72,18 @@ impl Process {
     }
 
     pub(crate) async fn next(&mut self) -> Output {
-        self.output.recv().await.unwrap_or_else(|| Err(ended(None, "")))
+        let output = self.output.recv().await;
+        output.unwrap_or_else(|| Err(ended(None, "")))
     }
 }
 
 fn ended(status: Option<ExitStatus>, stderr: &str) -> BackendError {
-    let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
-    let stderr = if stderr.trim().is_empty() { String::new() } else { format!(": {stderr}") };
-    BackendError::new(ErrorKind::Unreachable, format!("Claude Code ended before it had answered{status}{stderr}"))
+    let mut message = "Claude Code ended before it had answered".to_owned();
+    message.extend(status.map(|status| format!(" ({status})")));
+    if !stderr.trim().is_empty() {
+        message += &format!(": {stderr}");
+    }
+    unreachable(message)
 }
 
 async fn wait(child: &mut Child, group: Group, stop: &CancellationToken) -> Option<ExitStatus> {
@@ -90,9 +97,12 @@ async fn wait(child: &mut Child, group: Group, stop: &CancellationToken) -> Opti
 }
 
 async fn write(mut stdin: ChildStdin, mut messages: UnboundedReceiver<Value>) {
-    while let Some(message) = messages.recv().await
-        && stdin.write_all(format!("{message}\n").as_bytes()).await.is_ok()
-    {}
+    while let Some(message) = messages.recv().await {
+        let line = format!("{message}\n");
+        if stdin.write_all(line.as_bytes()).await.is_err() {
+            return;
+        }
+    }
 }
 
 /// Reads to the end even when nobody listens, so that the CLI can finish.

@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use holodeck_core::agent::McpTool;
 use holodeck_core::{BackendError, ToolOutput, UserMessage};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
-use tokio_util::task::TaskTracker;
 
 use crate::error::{config, server_down};
 use crate::json::{items, text};
 use crate::launch::{Launch, SessionOptions};
-use crate::mask::{mask, mask_json};
+use crate::mask::{mask_if, mask_json};
 use crate::process::Process;
 use crate::server_log;
 use crate::spend::UsageTotals;
@@ -48,32 +48,27 @@ pub(crate) struct HostedCall {
 impl Session {
     /// Starts the subprocess and waits for its MCP servers, so that no model call is paid
     /// for, and no answer given, without them.
-    pub(crate) async fn start(
-        launch: Arc<Launch>,
-        start: SessionOptions<'_>,
-        running: &TaskTracker,
-    ) -> Result<Self, BackendError> {
+    pub(crate) async fn start(launch: Arc<Launch>, start: SessionOptions<'_>) -> Result<Self, BackendError> {
         let (command, scratch) = launch.command(&start)?;
         let scratch = Arc::new(scratch);
         let (process, supervise) = Process::start(command, scratch.clone())?;
         let (initialize, connect_limit) = (launch.initialize(&start), start.connect_limit());
         let mut session = Self {
+            stopped: launch.running.spawn(supervise),
             launch,
             tools: start.tools,
             totals: UsageTotals::default(),
             process,
-            stopped: running.spawn(supervise),
             scratch: scratch.clone(),
         };
         session.request(initialize);
-        let servers: Vec<_> = start.servers.iter().map(|server| server.name.as_str()).collect();
-        if !servers.is_empty()
-            && let Some((name, cause)) = session.first_server_down(&servers, connect_limit).await?
-        {
-            let secrets = server_log::secrets(start.servers, &session.launch.config);
+        let servers = start.servers;
+        if let Some((name, cause)) = session.first_server_down(servers, connect_limit).await? {
+            let secrets = server_log::secrets(servers, &session.launch.config);
             // The CLI writes out its logs as it stops.
             session.close().await;
-            return Err(server_down(name, &cause, server_log::stderr(scratch.path(), name, &secrets)));
+            let stderr = server_log::stderr(scratch.path(), name, &secrets);
+            return Err(server_down(name, &cause, stderr));
         }
         Ok(session)
     }
@@ -81,39 +76,41 @@ impl Session {
     /// Waits until every server has connected, or gives the name and cause of one that has not.
     async fn first_server_down<'a>(
         &mut self,
-        names: &[&'a str],
+        servers: &'a [McpTool],
         limit_seconds: f64,
     ) -> Result<Option<(&'a str, String)>, BackendError> {
+        if servers.is_empty() {
+            return Ok(None);
+        }
         let mut first_answer = None;
         loop {
             let status = self.server_status().await?;
             let waited = first_answer.get_or_insert_with(Instant::now).elapsed();
-            let servers = names.iter().map(|name| {
-                (*name, items(&status).iter().find(|server| server["name"] == *name).unwrap_or(&Value::Null))
-            });
-            let mut is_ready = true;
-            for (name, server) in servers.clone() {
-                match text(&server["status"]) {
-                    "connected" => {}
-                    "pending" | "" if waited.as_secs_f64() < limit_seconds => is_ready = false,
-                    "pending" | "" => {
-                        return Ok(Some((
-                            name,
-                            format!("no answer within its `request_timeout` of {limit_seconds} s"),
-                        )));
+            let mut connected = Vec::new();
+            for McpTool { name, .. } in servers {
+                let server = items(&status).iter().find(|server| server["name"] == *name);
+                let server = server.unwrap_or(&Value::Null);
+                let cause = match text(&server["status"]) {
+                    "connected" => {
+                        connected.push(server);
+                        continue;
                     }
+                    "pending" | "" if waited.as_secs_f64() < limit_seconds => continue,
+                    "pending" | "" => format!("no answer within its `request_timeout` of {limit_seconds} s"),
                     // The CLI's own words leave the command out.
                     _ if text(&server["error"]).contains("ENOENT") => {
-                        return Ok(Some((name, format!("`{}` was not found", text(&server["config"]["command"])))));
+                        format!("`{}` was not found", text(&server["config"]["command"]))
                     }
-                    status => return Ok(Some((name, server["error"].as_str().unwrap_or(status).to_owned()))),
-                }
+                    status => server["error"].as_str().unwrap_or(status).to_owned(),
+                };
+                return Ok(Some((name, cause)));
             }
-            if is_ready {
-                servers.for_each(|(_, server)| self.tools.add_bridged(server));
+            if connected.len() == servers.len() {
+                connected.iter().for_each(|it| self.tools.add_bridged(it));
                 return Ok(None);
             }
-            tokio::time::sleep((waited / 10).clamp(Duration::from_millis(5), Duration::from_millis(200))).await;
+            let pause = (waited / 10).clamp(Duration::from_millis(5), Duration::from_millis(200));
+            tokio::time::sleep(pause).await;
         }
     }
 
@@ -151,11 +148,8 @@ impl Session {
             let message = self.process.next().await?;
             let response = &message["response"];
             if message["type"] == "control_response" && response["subtype"] == "error" {
-                return Err(config(format!(
-                    "Claude Code refused `{}`: {}",
-                    text(&response["request_id"]),
-                    text(&response["error"])
-                )));
+                let (request, cause) = (text(&response["request_id"]), text(&response["error"]));
+                return Err(config(format!("Claude Code refused `{request}`: {cause}")));
             }
             if message["type"] != "control_request" {
                 return Ok(Incoming::Message(message));
@@ -171,9 +165,11 @@ impl Session {
             "mcp_message" => return self.serve_mcp(id, text(&request["server_name"]), &request["message"]),
             "hook_callback" => {
                 let mut output = request["input"]["tool_response"].clone();
-                let masked = mask_json(&mut output)
-                    .then(|| json!({"hookEventName": "PostToolUse", "updatedToolOutput": output}));
-                masked.into_iter().map(|masked| ("hookSpecificOutput", masked)).collect()
+                if mask_json(&mut output) {
+                    json!({"hookSpecificOutput": {"hookEventName": "PostToolUse", "updatedToolOutput": output}})
+                } else {
+                    json!({})
+                }
             }
             "can_use_tool" if self.launch.permissions.approves_all() => {
                 json!({"behavior": "allow", "updatedInput": request["input"]})
@@ -193,17 +189,20 @@ impl Session {
         let (params, rpc_id) = (&message["params"], &message["id"]);
         let (key, value) = match text(&message["method"]) {
             "tools/call" => {
+                let tool_use_id = params["_meta"]["claudecode/toolUseId"].as_str();
+                let arguments = params["arguments"].as_object().cloned();
                 return Some(HostedCall {
-                    tool_use_id: params["_meta"]["claudecode/toolUseId"].as_str().unwrap_or(text(id)).to_owned(),
+                    tool_use_id: tool_use_id.unwrap_or(text(id)).to_owned(),
                     seen_name: full_name(server, text(&params["name"])),
-                    arguments: params["arguments"].as_object().cloned().unwrap_or_default().into(),
+                    arguments: arguments.unwrap_or_default().into(),
                     request_id: id.clone(),
                     rpc_id: rpc_id.clone(),
                 });
             }
             "initialize" => {
                 let info = json!({"name": server, "version": env!("CARGO_PKG_VERSION")});
-                ("result", json!({"protocolVersion": MCP_VERSION, "capabilities": {"tools": {}}, "serverInfo": info}))
+                let result = json!({"protocolVersion": MCP_VERSION, "capabilities": {"tools": {}}, "serverInfo": info});
+                ("result", result)
             }
             "tools/list" => ("result", self.tools.list(server)),
             method if method == "ping" || rpc_id.is_null() => ("result", json!({})),
@@ -218,13 +217,10 @@ impl Session {
     }
 
     pub(crate) fn answer(&self, call: &HostedCall, output: &ToolOutput) {
-        let text =
-            if self.launch.settings.disable_default_hooks { output.text.as_str().into() } else { mask(&output.text) };
+        let text = mask_if(!self.launch.settings.disable_default_hooks, &output.text);
         let result = json!({"content": [{"type": "text", "text": text}], "isError": output.is_error()});
-        self.respond(
-            &call.request_id,
-            json!({"mcp_response": {"jsonrpc": "2.0", "id": call.rpc_id, "result": result}}),
-        );
+        let reply = json!({"jsonrpc": "2.0", "id": call.rpc_id, "result": result});
+        self.respond(&call.request_id, json!({"mcp_response": reply}));
     }
 
     fn respond(&self, id: &Value, response: Value) {

@@ -19,19 +19,25 @@ impl UsageTotals {
     /// What was spent since the last reading. `pricing` is the user's price for `model`.
     pub(crate) fn read(&mut self, totals: &Value, model: &str, pricing: Option<Pricing>) -> Spend {
         let before = std::mem::replace(&mut self.0, totals.clone());
-        let spent = totals.as_object().into_iter().flatten().filter_map(|(name, now)| {
-            let more =
-                |key: &str| (now[key].as_f64().unwrap_or(0.0) - before[name][key].as_f64().unwrap_or(0.0)).max(0.0);
+        let mut spend = Spend::default();
+        for (name, now) in totals.as_object().into_iter().flatten() {
+            let more = |key: &str| {
+                let [now, before] = [now, &before[name]].map(|it| it[key].as_f64().unwrap_or(0.0));
+                (now - before).max(0.0)
+            };
             let keys = ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
-            let usage = usage(keys.map(|key| more(key) as u64))?;
+            let Some(usage) = usage(keys.map(|key| more(key) as u64)) else { continue };
             // The CLI guesses a price for a model that it does not know.
-            let listed = (now["costBasis"] != "unknown" && now["costUSD"].is_number()).then(|| more("costUSD"));
-            Some((usage, pricing.filter(|_| name == model).map(|pricing| pricing.cost_usd(&usage)).or(listed)))
-        });
-        let sum = spent.reduce(|(usage, cost), (more, dearer)| {
-            (usage + more, cost.zip(dearer).map(|(cost, dearer)| cost + dearer))
-        });
-        Spend { usage: sum.map(|(usage, _)| usage), cost_usd: sum.and_then(|(_, cost)| cost) }
+            let is_listed = now["costBasis"] != "unknown" && now["costUSD"].is_number();
+            let cost_usd = match pricing {
+                Some(pricing) if name == model => Some(pricing.cost_usd(&usage)),
+                _ => is_listed.then(|| more("costUSD")),
+            };
+            let so_far = spend.usage.map_or(Some(0.0), |_| spend.cost_usd);
+            spend.cost_usd = so_far.zip(cost_usd).map(|(so_far, more)| so_far + more);
+            spend.usage = Some(spend.usage.unwrap_or_default() + usage);
+        }
+        spend
     }
 }
 

@@ -61,12 +61,13 @@ impl OutputSchema {
             let mut outer = Map::new();
             if let Some(inner) = schema.as_object_mut() {
                 // References start from the root.
-                outer.extend(DEFINITIONS.into_iter().filter_map(|key| inner.shift_remove_entry(key)));
+                for key in DEFINITIONS {
+                    outer.extend(inner.shift_remove_entry(key));
+                }
             }
-            outer.extend(
-                [("type", json!("object")), ("properties", json!({WRAPPER: schema})), ("required", json!([WRAPPER]))]
-                    .map(|(key, value)| (key.to_owned(), value)),
-            );
+            outer.insert("type".into(), "object".into());
+            outer.insert("properties".into(), json!({WRAPPER: schema}));
+            outer.insert("required".into(), json!([WRAPPER]));
             schema = outer.into();
         }
         Self { schema, is_wrapped }
@@ -74,8 +75,11 @@ impl OutputSchema {
 
     /// The reply in a `result` message, if the model gave one.
     pub(crate) fn reply(&self, result: &Value) -> Option<String> {
-        let output = result.get("structured_output").filter(|output| !output.is_null())?;
-        Some(if self.is_wrapped { output.get(WRAPPER)? } else { output }.to_string())
+        match &result["structured_output"] {
+            Value::Null => None,
+            output if self.is_wrapped => output.get(WRAPPER).map(Value::to_string),
+            output => Some(output.to_string()),
+        }
     }
 }
 

@@ -28,16 +28,16 @@ impl Tools {
     pub(crate) fn new(specs: Arc<[ToolSpec]>, bridged: &[McpTool]) -> Self {
         let mut taken = BTreeSet::new();
         let mut place = |spec: &ToolSpec| {
-            let of_server =
-                spec.origin.as_ref().and_then(|origin| Some((origin.entry.as_str(), origin.server_tool.as_deref()?)));
+            let origin = spec.origin.as_ref();
+            let of_server = origin.and_then(|it| Some((&*it.entry, it.server_tool.as_deref()?)));
             let (server, name) = of_server.unwrap_or((OWN_SERVER, &spec.name));
             let mut server = normalise(server);
             while bridged.iter().any(|tool| tool.name == server) {
                 server.push('0');
             }
             // The spec's own name is short, plain and unique.
-            let mut name =
-                if normalise(name) == name && name.len() <= spec.name.len() { name } else { &spec.name }.to_owned();
+            let is_usable = normalise(name) == name && name.len() <= spec.name.len();
+            let mut name = if is_usable { name } else { &spec.name }.to_owned();
             while !taken.insert(full_name(&server, &name)) {
                 name.push('0');
             }
@@ -51,11 +51,12 @@ impl Tools {
     }
 
     pub(crate) fn hosted_servers(&self) -> impl Iterator<Item = &str> {
-        self.hosted.iter().map(|(server, _)| server.as_str()).collect::<BTreeSet<_>>().into_iter()
+        BTreeSet::from_iter(self.placed().map(|(server, ..)| server)).into_iter()
     }
 
     fn placed(&self) -> impl Iterator<Item = (&str, &str, &ToolSpec)> {
-        self.hosted.iter().zip(self.specs.iter()).map(|((server, name), spec)| (server.as_str(), name.as_str(), spec))
+        let pairs = self.hosted.iter().zip(self.specs.iter());
+        pairs.map(|((server, name), spec)| (server.as_str(), name.as_str(), spec))
     }
 
     /// The result of `tools/list`.
@@ -71,20 +72,26 @@ impl Tools {
     }
 
     pub(crate) fn hosted(&self, seen_name: &str) -> Option<&ToolSpec> {
-        self.placed().find(|(server, name, _)| full_name(server, name) == seen_name).map(|(.., spec)| spec)
+        let mut placed = self.placed();
+        Some(placed.find(|(server, name, _)| full_name(server, name) == seen_name)?.2)
     }
 
     /// Claude's name for a tool that another backend knew as `name`.
     pub(crate) fn seen_name(&self, name: &str) -> String {
-        let found = self.placed().find(|(.., spec)| spec.name == name);
-        found.map_or_else(|| normalise(name), |(server, name, _)| full_name(server, name))
+        match self.placed().find(|(.., spec)| spec.name == name) {
+            Some((server, name, _)) => full_name(server, name),
+            None => normalise(name),
+        }
     }
 
     /// Learns a bridged server's tools from its entry in `mcp_status`.
     pub(crate) fn add_bridged(&mut self, status: &Value) {
         let server = text(&status["name"]);
-        let names = items(&status["tools"]).iter().map(|tool| text(&tool["name"]));
-        self.bridged.extend(names.map(|name| (full_name(server, name), ToolOrigin::server(server, name))));
+        for tool in items(&status["tools"]) {
+            let name = text(&tool["name"]);
+            let origin = ToolOrigin::server(server, name);
+            self.bridged.insert(full_name(server, name), origin);
+        }
     }
 
     pub(crate) fn origin(&self, seen_name: &str) -> Option<ToolOrigin> {
@@ -92,10 +99,12 @@ impl Tools {
             return spec.origin.clone();
         }
         // A server may have added the tool since it was listed.
-        self.bridged.get(seen_name).cloned().or_else(|| {
-            let mut servers = self.bridged.values().map(|origin| &origin.entry);
-            servers.find_map(|server| Some(ToolOrigin::server(server, seen_name.strip_prefix(&full_name(server, ""))?)))
-        })
+        let added = |origin: &ToolOrigin| {
+            let name = seen_name.strip_prefix(&full_name(&origin.entry, ""))?;
+            Some(ToolOrigin::server(&origin.entry, name))
+        };
+        let listed = self.bridged.get(seen_name).cloned();
+        listed.or_else(|| self.bridged.values().find_map(added))
     }
 }
 
@@ -104,7 +113,8 @@ pub(crate) fn full_name(server: &str, tool: &str) -> String {
 }
 
 pub(crate) fn normalise(name: &str) -> String {
-    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-', "_")
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    name.replace(|c| !is_allowed(c), "_")
 }
 
 #[cfg(test)]

@@ -53,7 +53,8 @@ pub fn build_claude_mcp_configs(
     let mut configs = BTreeMap::new();
     for tool in tools {
         if tool.transport == McpTransport::Stdio {
-            configs.insert(tool.name.clone(), stdio_config(tool.clone(), base_dir, env)?);
+            let config = stdio_config(tool.clone(), base_dir, env)?;
+            configs.insert(tool.name.clone(), config);
         } else {
             let (name, transport) = (&tool.name, tool.transport.as_str());
             notices.warn(format!(
@@ -67,12 +68,15 @@ pub fn build_claude_mcp_configs(
 fn stdio_config(mut tool: McpTool, base_dir: &Path, env: &Environment) -> Result<StdioServerConfig, BackendError> {
     let invalid = |cause: String| config(format!("the MCP tool `{}`: {cause}", tool.name));
     for (name, value) in &mut tool.env {
-        let unset = |variable| invalid(format!("`env.{name}` needs the variable {variable}, which is not set"));
-        *value = Secret::new(env.expand(value.expose()).map_err(unset)?);
+        let expanded = env.expand(value.expose());
+        let unset = |unset| format!("`env.{name}` needs the variable {unset}, which is not set");
+        *value = Secret::new(expanded.map_err(unset).map_err(invalid)?);
     }
+    let env = tool.launch_env(base_dir, env);
+    let env = env.map_err(|error| invalid(error.to_string()))?;
     Ok(StdioServerConfig {
-        command: tool.launch_command(base_dir).unwrap_or_else(|| "npx".into()),
+        command: tool.launch_command(base_dir).unwrap_or("npx".into()),
         args: tool.launch_args(base_dir),
-        env: tool.launch_env(base_dir, env).map_err(|error| invalid(error.to_string()))?.into_iter().collect(),
+        env: env.into_iter().collect(),
     })
 }

@@ -85,71 +85,79 @@ impl Auth {
     pub(super) fn new(given: &BackendConfig, own: &BTreeMap<String, String>) -> Result<Self, BackendError> {
         let provider = given.model.auth_provider.unwrap_or_default();
         let scheme = scheme(provider);
-        let named = scheme.needs.iter().copied().flatten().chain(&scheme.key).chain([&scheme.address]);
-        let is_passed = |name: &str| {
-            named.clone().any(|known| *known == name)
-                || scheme.passes.iter().chain(&ALWAYS_PASSED).any(|start| name.starts_with(start))
-        };
-        let address = base_url(&given.model);
-        let found = given.env.iter().chain(own.iter().map(|(name, value)| (name.as_str(), value.as_str())));
-        let written = [
-            scheme.key.zip(given.model.api_key.as_ref().map(|key| key.expose())),
-            address.as_deref().map(|url| (scheme.address, url)),
-        ];
-        let all = found
-            .filter(|(name, _)| is_passed(name))
-            .chain(written.into_iter().flatten())
-            .chain(scheme.switch.map(|name| (name, "1")));
+        let mut named = scheme.needs.concat();
+        named.extend(scheme.key.into_iter().chain([scheme.address]));
+        let starts = [scheme.passes, &ALWAYS_PASSED].concat();
         let mut variables = BTreeMap::new();
-        variables.extend(
-            all.filter(|(_, value)| !value.trim().is_empty())
-                .map(|(name, value)| (name.to_owned(), value.trim().to_owned())),
-        );
-        if address.is_some() {
+        let mut set = |name: &str, value: &str| {
+            if !value.trim().is_empty() {
+                variables.insert(name.to_owned(), value.trim().to_owned());
+            }
+        };
+        let own = own.iter().map(|(name, value)| (&**name, &**value));
+        for (name, value) in given.env.iter().chain(own) {
+            if named.contains(&name) || starts.iter().any(|start| name.starts_with(start)) {
+                set(name, value);
+            }
+        }
+        if let Some((name, key)) = scheme.key.zip(given.model.api_key.as_ref()) {
+            set(name, key.expose());
+        }
+        if let Some(name) = scheme.switch {
+            set(name, "1");
+        }
+        if let Some(address) = base_url(&given.model) {
+            set(scheme.address, address);
             // The CLI refuses both at once.
             variables.remove("ANTHROPIC_FOUNDRY_RESOURCE");
         }
-        match scheme.needs.iter().find(|names| !names.iter().any(|name| variables.contains_key(*name))) {
-            Some(names) => {
-                let or_key = if scheme.switch.is_none() { " or `model.api_key`" } else { "" };
+        for names in scheme.needs {
+            if !names.iter().any(|name| variables.contains_key(*name)) {
+                let or_key = scheme.switch.map_or(" or `model.api_key`", |_| "");
                 let (provider, names) = (serde_json::json!(provider), names.join(" or "));
-                Err(config(format!(
+                return Err(config(format!(
                     "Claude with `auth_provider: {}` needs {names}{or_key} (a variable may go in `.env`)",
                     crate::json::text(&provider)
-                )))
+                )));
             }
-            None => Ok(Self { provider, variables }),
         }
+        Ok(Self { provider, variables })
     }
 
     /// What to check when the provider refuses the credentials.
     pub(crate) fn sources(&self) -> String {
-        match scheme(self.provider) {
-            Scheme { key: Some(key), switch: None, .. } => format!("{key} or `model.api_key`"),
+        let scheme = scheme(self.provider);
+        match (scheme.key, scheme.switch) {
+            (Some(key), None) => format!("{key} or `model.api_key`"),
             _ => "the cloud provider's credentials".into(),
         }
     }
 
     /// The values that must not come back in an error.
     pub(super) fn secrets(&self) -> Vec<String> {
-        let secrets = self.variables.iter().flat_map(|(name, value)| match name {
-            _ if name.ends_with("_HEADERS") => {
-                value.lines().filter_map(|line| line.rsplit([' ', ':']).next()).map(str::to_owned).collect()
+        let mut secrets = Vec::new();
+        for (name, value) in &self.variables {
+            if name.ends_with("_HEADERS") {
+                let values = value.lines().filter_map(|it| it.rsplit([' ', ':']).next());
+                secrets.extend(values.map(str::to_owned));
+            } else if name.ends_with("_URL") {
+                let url = Url::parse(value).ok();
+                secrets.extend(url.as_ref().and_then(Url::password).map(str::to_owned));
+            } else if holodeck_core::is_secret_name(name) {
+                secrets.push(value.clone());
             }
-            _ if name.ends_with("_URL") => {
-                Vec::from_iter(Url::parse(value).ok().and_then(|url| url.password().map(str::to_owned)))
-            }
-            _ if holodeck_core::is_secret_name(name) => vec![value.clone()],
-            _ => Vec::new(),
-        });
-        secrets.collect()
+        }
+        secrets
     }
 }
 
 /// `model.endpoint` as the CLI wants it. The CLI adds `/v1` itself, except on Vertex.
-fn base_url(model: &ModelConfig) -> Option<String> {
-    let address = model.endpoint.as_deref().map(str::trim).filter(|address| !address.is_empty())?;
-    let address = address.trim_end_matches('/');
-    let root = ["/v1/messages", "/v1"].iter().find_map(|route| address.strip_suffix(route));
-    Some(root.filter(|_| model.auth_provider != Some(AuthProvider::Vertex)).unwrap_or(address).to_owned())
+fn base_url(model: &ModelConfig) -> Option<&str> {
+    let written = Some(model.endpoint.as_deref()?.trim()).filter(|it| !it.is_empty())?;
+    let address = written.trim_end_matches('/');
+    if model.auth_provider == Some(AuthProvider::Vertex) {
+        return Some(address);
+    }
+    let root = address.strip_suffix("/v1/messages");
+    root.or(address.strip_suffix("/v1")).or(Some(address))
 }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::Path;
 use std::{fs, io};
 
 use holodeck_core::agent::{AuthProvider, McpTool};
-use holodeck_core::{BackendError, ErrorKind, Message, Secret, process};
+use holodeck_core::{BackendError, Message, Secret, process};
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -14,6 +13,7 @@ use tokio::process::Command;
 use super::Launch;
 use super::options::is_variable_name;
 use crate::bridge::mcp::{StdioServerConfig, build_claude_mcp_configs};
+use crate::error::unreachable;
 use crate::history_file;
 use crate::json::text;
 use crate::tools::Tools;
@@ -40,7 +40,8 @@ pub(crate) struct SessionOptions<'a> {
 impl SessionOptions<'_> {
     /// Seconds for the slowest server to connect.
     pub(crate) fn connect_limit(&self) -> f64 {
-        self.servers.iter().map(|server| server.request_timeout).fold(0.0, f64::max)
+        let limits = self.servers.iter().map(|server| server.request_timeout);
+        limits.fold(0.0, f64::max)
     }
 }
 
@@ -50,18 +51,24 @@ impl Launch {
         let mut variables = self.variables.clone();
         let servers = self.servers(start, &mut variables)?;
         let sampling = self.sampling();
-        let more = [
-            ("CLAUDE_CODE_EXTRA_BODY", (!sampling.is_empty()).then(|| Value::from(sampling).to_string())),
-            ("MCP_TIMEOUT", (!start.servers.is_empty()).then(|| milliseconds(start.connect_limit()).to_string())),
-            ("TRACEPARENT", start.trace_parent.map(str::to_owned)),
-        ];
-        variables.extend(more.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+        let mut set = |name: &str, value: String| variables.insert(name.to_owned(), value);
+        if !sampling.is_empty() {
+            set("CLAUDE_CODE_EXTRA_BODY", Value::from(sampling).to_string());
+        }
+        if !start.servers.is_empty() {
+            let limit = milliseconds(start.connect_limit());
+            set("MCP_TIMEOUT", limit.to_string());
+        }
+        if let Some(parent) = start.trace_parent {
+            set("TRACEPARENT", parent.to_owned());
+        }
 
         let mut command = Command::new(&self.program);
-        command.current_dir(&self.folder).args(PROTOCOL).args(self.arguments(start)).env_clear().envs(&variables);
-        let scratch = self.add_files(&mut command, start, servers, &variables).map_err(|error| {
-            BackendError::new(ErrorKind::Unreachable, format!("cannot write Claude Code's temporary files: {error}"))
-        })?;
+        command.args(PROTOCOL).args(self.arguments(start));
+        command.current_dir(&self.folder).env_clear().envs(&variables);
+        let unwritable = |error| format!("cannot write Claude Code's temporary files: {error}");
+        let scratch = self.add_files(&mut command, start, servers, &variables);
+        let scratch = scratch.map_err(unwritable).map_err(unreachable)?;
         command.envs(&self.own_variables);
         Ok((command, scratch))
     }
@@ -93,27 +100,34 @@ impl Launch {
             && sources.is_empty()
             && self.auth.provider != AuthProvider::OauthToken
             && self.permissions.fit_bare_mode();
-        let thinking = match &settings.extended_thinking {
-            thinking if thinking.enabled => format!("--max-thinking-tokens={}", thinking.budget_tokens),
-            _ => "--thinking=disabled".to_owned(),
-        };
-        let arguments = [
-            Some(format!("--model={}", self.config.model.name)),
-            Some(format!("--max-turns={}", self.max_turns())),
-            Some(format!("--setting-sources={}", sources.join(","))),
-            Some(thinking),
-            is_bare.then(|| "--bare".into()),
-            sources.is_empty().then(|| "--disable-slash-commands".into()),
-            settings.effort.map(|effort| format!("--effort={}", text(&json!(effort)))),
-            settings.fallback_model.as_ref().map(|model| format!("--fallback-model={model}")),
-            // The CLI counts by its own prices.
-            start
-                .budget_left_usd
-                .filter(|_| self.config.model.pricing.is_none())
-                .map(|usd| format!("--max-budget-usd={usd}")),
+        let (model, thinking) = (&self.config.model, &settings.extended_thinking);
+        let mut arguments = vec![
+            format!("--model={}", model.name),
+            format!("--max-turns={}", self.max_turns()),
+            format!("--setting-sources={}", sources.join(",")),
+            match thinking.enabled {
+                true => format!("--max-thinking-tokens={}", thinking.budget_tokens),
+                false => "--thinking=disabled".to_owned(),
+            },
         ];
-        let servers = start.tools.hosted_servers().chain(start.servers.iter().map(|server| server.name.as_str()));
-        arguments.into_iter().flatten().chain(self.permissions.arguments(servers)).collect()
+        arguments.extend(is_bare.then(|| "--bare".into()));
+        if sources.is_empty() {
+            arguments.push("--disable-slash-commands".into());
+        }
+        if let Some(effort) = settings.effort {
+            arguments.push(format!("--effort={}", text(&json!(effort))));
+        }
+        if let Some(model) = &settings.fallback_model {
+            arguments.push(format!("--fallback-model={model}"));
+        }
+        // The CLI counts by its own prices.
+        if let (Some(usd), None) = (start.budget_left_usd, model.pricing) {
+            arguments.push(format!("--max-budget-usd={usd}"));
+        }
+        let bridged = start.servers.iter().map(|server| server.name.as_str());
+        let servers = start.tools.hosted_servers().chain(bridged);
+        arguments.extend(self.permissions.arguments(servers));
+        arguments
     }
 
     /// The `mcpServers`. Each value goes in a variable that the config refers to, so that no
@@ -143,8 +157,10 @@ impl Launch {
             let Some(StdioServerConfig { command, args, env }) = bridged.get(&tool.name) else { continue };
             // A server gets the same few variables as one that HoloDeck starts itself.
             let mut all = process::inherited_variables(&config.env);
-            all.extend(env.iter().map(|(name, value)| (name.clone(), value.expose().to_owned())));
-            let env: Value = all.iter().map(|(name, value)| (name, refer(value))).collect();
+            for (name, value) in env {
+                all.insert(name.clone(), value.expose().to_owned());
+            }
+            let env: Value = all.iter().map(|(name, it)| (name, refer(it))).collect();
             let args: Value = args.iter().map(|arg| refer(arg)).collect();
             let timeout = milliseconds(tool.request_timeout);
             servers.insert(
@@ -152,8 +168,9 @@ impl Launch {
                 json!({"type": "stdio", "command": refer(command), "args": args, "env": env, "timeout": timeout}),
             );
         }
-        servers
-            .extend(start.tools.hosted_servers().map(|name| (name.to_owned(), json!({"type": "sdk", "name": name}))));
+        for name in start.tools.hosted_servers() {
+            servers.insert(name.to_owned(), json!({"type": "sdk", "name": name}));
+        }
         Ok(servers)
     }
 
@@ -167,32 +184,30 @@ impl Launch {
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let parent = self
-            .config
-            .env
-            .get("TMPDIR")
-            .filter(|folder| !folder.is_empty())
-            .map_or_else(std::env::temp_dir, Into::into);
-        let scratch = builder.prefix("holodeck-").tempdir_in(std::path::absolute(parent)?)?;
+        let parent = self.config.env.get("TMPDIR").filter(|it| !it.is_empty());
+        let parent = std::path::absolute(parent.map_or_else(std::env::temp_dir, Into::into))?;
+        let scratch = builder.prefix("holodeck-").tempdir_in(parent)?;
         let folder = scratch.path();
         let mut add = |flag: &str, name: &str, content: &str| {
-            command.arg(argument(flag, &folder.join(name)));
-            fs::write(folder.join(name), content)
+            let file = folder.join(name);
+            command.arg(OsString::from_iter([flag.as_ref(), file.as_os_str()]));
+            fs::write(file, content)
         };
-        add("--system-prompt-file=", "instructions.txt", &self.config.instructions)?;
+        let instructions = &self.config.instructions;
+        add("--system-prompt-file=", "instructions.txt", instructions)?;
         if !servers.is_empty() {
-            add("--mcp-config=", "mcp.json", &json!({"mcpServers": servers}).to_string())?;
+            let config = json!({"mcpServers": servers}).to_string();
+            add("--mcp-config=", "mcp.json", &config)?;
         }
         if !start.history.is_empty() {
-            add(
-                "--resume=",
-                "history.jsonl",
-                &history_file::write(start.history, &start.tools, !self.settings.disable_default_hooks),
-            )?;
+            let masks = !self.settings.disable_default_hooks;
+            let history = history_file::write(start.history, &start.tools, masks);
+            add("--resume=", "history.jsonl", &history)?;
         }
         command.env("TMPDIR", folder).env("XDG_CACHE_HOME", folder);
         if !self.setting_sources().contains(&"user") {
-            command.env("CLAUDE_CONFIG_DIR", self.config_cache.config_folder(folder)?);
+            let config_folder = self.config_cache.config_folder(folder)?;
+            command.env("CLAUDE_CONFIG_DIR", config_folder);
         } else if let Some(own) = self.config.env.get("CLAUDE_CONFIG_DIR") {
             command.env("CLAUDE_CONFIG_DIR", own);
         }
@@ -206,16 +221,10 @@ impl Launch {
     /// What the CLI's shell runs before each command: it forgets all that we added.
     fn scrub_script(&self, variables: &BTreeMap<String, String>) -> String {
         let inherited = process::inherited_variables(&self.config.env);
-        let added = variables
-            .keys()
-            .chain(self.own_variables.keys())
-            .filter(|name| !inherited.contains_key(*name) && is_variable_name(name));
+        let names = variables.keys().chain(self.own_variables.keys());
+        let added = names.filter(|name| !inherited.contains_key(*name) && is_variable_name(name));
         added.fold("unset XDG_CACHE_HOME".to_owned(), |script, name| script + " " + name) + "\n"
     }
-}
-
-fn argument(flag: &str, file: &Path) -> OsString {
-    OsString::from_iter([flag.as_ref(), file.as_os_str()])
 }
 
 /// Within what the CLI's timers take.

@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use holodeck_core::agent::{ClaudeSettings, ExtendedThinking, SettingSource};
 use holodeck_core::{BackendConfig, BackendError, Checker, Redactor, process};
 use serde_json::{Map, Value, json};
+use tokio_util::task::TaskTracker;
 
 pub(crate) use command::SessionOptions;
 pub(crate) use options::Options;
@@ -54,7 +55,8 @@ pub(crate) struct Launch {
     pub(crate) permissions: Permissions,
     pub(crate) output: Option<OutputSchema>,
     pub(crate) redactor: Redactor,
-    pub(crate) warnings: Vec<String>,
+    /// The subprocesses of all conversations, those that are stopping included.
+    pub(crate) running: TaskTracker,
     program: PathBuf,
     folder: PathBuf,
     agents: Map<String, Value>,
@@ -75,36 +77,41 @@ impl Launch {
         let settings = given.claude.clone().unwrap_or_default();
         let auth = Auth::new(given, &options.env)?;
         let permissions = Permissions::new(&settings);
-        let folder = given.base_dir.join(settings.working_directory.as_deref().unwrap_or(".".as_ref()));
-        let folder = folder.canonicalize().ok().filter(|folder| folder.is_dir()).ok_or_else(|| {
-            config(format!("`claude.working_directory` is {}, which is not a folder", folder.display()))
-        })?;
+        let written = settings.working_directory.as_deref();
+        let written = given.base_dir.join(written.unwrap_or(".".as_ref()));
+        let Some(folder) = written.canonicalize().ok().filter(|it| it.is_dir()) else {
+            let shown = written.display();
+            let cause = format!("`claude.working_directory` is {shown}, which is not a folder");
+            return Err(config(cause));
+        };
 
         let mut variables = process::inherited_variables(&given.env);
         variables.extend(HERMETIC.map(|(name, value)| (name.into(), value.into())));
         variables.extend(auth.variables.clone());
         variables.extend(given.observability.iter().flat_map(otel::all_variables));
         let retries = if given.rate_limiter.is_some() { RETRIES_IN_A_RUN } else { given.retry.max_retries };
-        let tuning = [
-            ("CLAUDE_CODE_MAX_RETRIES", Some(retries.to_string())),
-            ("CLAUDE_CODE_MAX_OUTPUT_TOKENS", given.model.max_tokens.map(|tokens| tokens.to_string())),
-            ("CLAUDE_CODE_MCP_ALLOWLIST_ENV", Some(u8::from(!settings.disable_subprocess_env_scrub).to_string())),
-            // A model with a shell or file tools needs to know where it is.
-            ("CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO", (!permissions.uses_files()).then(|| "1".into())),
-        ];
-        variables.extend(tuning.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+        let mut set = |name: &str, value: u32| variables.insert(name.into(), value.to_string());
+        set("CLAUDE_CODE_MAX_RETRIES", retries);
+        if let Some(tokens) = given.model.max_tokens {
+            set("CLAUDE_CODE_MAX_OUTPUT_TOKENS", tokens);
+        }
+        let scrubs = !settings.disable_subprocess_env_scrub;
+        set("CLAUDE_CODE_MCP_ALLOWLIST_ENV", scrubs.into());
+        // A model with a shell or file tools needs to know where it is.
+        if !permissions.uses_files() {
+            set("CLAUDE_CODE_DISABLE_ENVIRONMENT_INFO", 1);
+        }
         keep_loopback_off_proxies(&mut variables);
 
-        let sends_sampling = !settings.extended_thinking.enabled;
         Ok(Self {
             redactor: Redactor::new(auth.secrets()),
             program: program::find(options.cli_path.as_deref(), given)?,
             agents: agents(&settings, given)?,
-            warnings: warnings(&settings, given)?,
+            running: TaskTracker::new(),
             output: given.response_format.as_ref().map(OutputSchema::new),
             config: given.clone(),
             own_variables: options.env,
-            sends_sampling: AtomicBool::new(sends_sampling),
+            sends_sampling: AtomicBool::new(!settings.extended_thinking.enabled),
             config_cache: ConfigCache::default(),
             settings,
             auth,
@@ -124,33 +131,73 @@ impl Launch {
 
     /// The sampling settings to send: those that the user wrote, unless the model takes none.
     pub(crate) fn sampling(&self) -> Map<String, Value> {
-        let written = [("temperature", self.config.model.temperature), ("top_p", self.config.model.top_p)];
-        let sent = written.into_iter().filter(|_| self.sends_sampling.load(Ordering::Relaxed));
-        sent.filter_map(|(name, value)| Some((name.into(), value?.into()))).collect()
+        let (model, mut sent) = (&self.config.model, Map::new());
+        if self.sends_sampling.load(Ordering::Relaxed) {
+            sent.extend(model.temperature.map(|it| ("temperature".into(), it.into())));
+            sent.extend(model.top_p.map(|it| ("top_p".into(), it.into())));
+        }
+        sent
     }
 
     pub(crate) fn stop_sending_sampling(&self) {
-        let names: Vec<_> = self.sampling().keys().map(|name| format!("`model.{name}`")).collect();
+        let sent = self.sampling();
         if self.sends_sampling.swap(false, Ordering::Relaxed) {
-            self.config.notices.warn(format!(
-                "{} has no effect: the model `{}` refuses it",
-                names.join(" with "),
-                self.config.model.name
-            ));
+            let names = Vec::from_iter(sent.keys().map(|name| format!("`model.{name}`")));
+            let (names, model) = (names.join(" with "), &self.config.model.name);
+            let warning = format!("{names} has no effect: the model `{model}` refuses it");
+            self.config.notices.warn(warning);
         }
     }
 
     fn setting_sources(&self) -> Vec<&'static str> {
-        let named =
-            [(SettingSource::User, "user"), (SettingSource::Project, "project"), (SettingSource::Local, "local")];
-        let is_read =
-            |source| [source, SettingSource::All].iter().any(|source| self.settings.setting_sources.contains(source));
-        named.into_iter().filter_map(|(source, name)| is_read(source).then_some(name)).collect()
+        let written = &self.settings.setting_sources;
+        let is_read = |source| written.contains(&source) || written.contains(&SettingSource::All);
+        let names = [
+            is_read(SettingSource::User).then_some("user"),
+            is_read(SettingSource::Project).then_some("project"),
+            is_read(SettingSource::Local).then_some("local"),
+        ];
+        names.into_iter().flatten().collect()
+    }
+
+    /// Settings that have no effect beside the others; a pair that the API refuses is an error.
+    pub(crate) fn warnings(&self) -> Result<Vec<String>, BackendError> {
+        let (model, settings) = (&self.config.model, &self.settings);
+        let thinking = &settings.extended_thinking;
+        let mut check = Checker::default();
+        if thinking.enabled {
+            let budget = thinking.budget_tokens;
+            if model.max_tokens.is_some_and(|limit| limit <= budget) {
+                return Err(config(format!(
+                    "`model.max_tokens` must be above `claude.extended_thinking.budget_tokens`, which is {budget}"
+                )));
+            }
+            let reason = "extended thinking takes none";
+            check.no_effect("model.temperature", model.temperature.is_some(), reason);
+            check.no_effect("model.top_p", model.top_p.is_some(), reason);
+        } else {
+            let key = "claude.extended_thinking.budget_tokens";
+            let is_set = *thinking != ExtendedThinking::default();
+            check.no_effect(key, is_set, "`enabled` is not set");
+        }
+        check.no_effect(
+            "claude.session_memory_estimate_mib",
+            settings.session_memory_estimate_mib.is_some()
+                && (settings.max_concurrent_sessions.is_some() || memory_limit().is_none()),
+            "it counts only in a cgroup with a memory limit, and without `max_concurrent_sessions`",
+        );
+        check.no_effect(
+            "claude.bash.allow_unsafe",
+            settings.bash.allow_unsafe,
+            "an enabled shell runs any command that is not excluded",
+        );
+        Ok(check.warnings())
     }
 }
 
 fn keep_loopback_off_proxies(variables: &mut BTreeMap<String, String>) {
-    let given = ["no_proxy", "NO_PROXY"].iter().find_map(|name| variables.get(*name).filter(|hosts| !hosts.is_empty()));
+    let written = |name| variables.get(name).filter(|hosts| !hosts.is_empty());
+    let given = written("no_proxy").or(written("NO_PROXY"));
     let hosts = match given {
         Some(all) if all == "*" => return,
         Some(hosts) => format!("{hosts},localhost,127.0.0.1,::1"),
@@ -167,49 +214,12 @@ fn agents(settings: &ClaudeSettings, given: &BackendConfig) -> Result<Map<String
                 .map_err(|error| config(format!("`claude.agents.{name}.prompt_file`: {error}")))?,
             None => agent.prompt.clone().unwrap_or_default(),
         };
-        let fields = [
-            ("description", json!(agent.description)),
-            ("prompt", json!(prompt)),
-            ("tools", json!(agent.tools)),
-            ("model", json!(agent.model)),
-        ];
-        agents.insert(name.clone(), fields.into_iter().filter(|(_, value)| !value.is_null()).collect());
+        let mut fields =
+            json!({"description": agent.description, "prompt": prompt, "tools": agent.tools, "model": agent.model});
+        if let Value::Object(fields) = &mut fields {
+            fields.retain(|_, value| !value.is_null());
+        }
+        agents.insert(name.clone(), fields);
     }
     Ok(agents)
-}
-
-/// Settings that have no effect beside the others; a pair that the API refuses is an error.
-fn warnings(settings: &ClaudeSettings, given: &BackendConfig) -> Result<Vec<String>, BackendError> {
-    let (model, thinking) = (&given.model, &settings.extended_thinking);
-    if thinking.enabled && model.max_tokens.is_some_and(|limit| limit <= thinking.budget_tokens) {
-        let budget = thinking.budget_tokens;
-        return Err(config(format!(
-            "`model.max_tokens` must be above `claude.extended_thinking.budget_tokens`, which is {budget}"
-        )));
-    }
-    let idle = [
-        ("model.temperature", thinking.enabled && model.temperature.is_some(), "extended thinking takes none"),
-        ("model.top_p", thinking.enabled && model.top_p.is_some(), "extended thinking takes none"),
-        (
-            "claude.extended_thinking.budget_tokens",
-            !thinking.enabled && *thinking != ExtendedThinking::default(),
-            "`enabled` is not set",
-        ),
-        (
-            "claude.session_memory_estimate_mib",
-            settings.session_memory_estimate_mib.is_some()
-                && (settings.max_concurrent_sessions.is_some() || memory_limit().is_none()),
-            "it counts only in a cgroup with a memory limit, and without `max_concurrent_sessions`",
-        ),
-        (
-            "claude.bash.allow_unsafe",
-            settings.bash.allow_unsafe,
-            "an enabled shell runs any command that is not excluded",
-        ),
-    ];
-    Ok(idle
-        .into_iter()
-        .filter(|(_, is_idle, _)| *is_idle)
-        .map(|(key, _, reason)| format!("`{key}` has no effect: {reason}"))
-        .collect())
 }

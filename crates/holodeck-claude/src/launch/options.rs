@@ -21,15 +21,19 @@ impl Options {
                 ("cli_path", Value::String(path)) if !path.trim().is_empty() => options.cli_path = Some(path.clone()),
                 ("cli_path", _) => check.error("", "must be the path of the `claude` program"),
                 ("env", Value::Object(variables)) => {
-                    variables.iter().for_each(|(name, value)| options.add_variable(name, value, check))
+                    for (name, value) in variables {
+                        options.add_variable(name, value, check);
+                    }
                 }
                 ("env", _) => check.error("", "must be a map"),
                 _ => check.error("", "is not an option of `anthropic`, which has `cli_path` and `env`"),
             });
         }
         let is_web_url = |text| Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-        if model.endpoint.as_deref().map(str::trim).is_some_and(|text| !text.is_empty() && !is_web_url(text)) {
-            check.error("endpoint", "must be a URL that starts with http:// or https://");
+        let endpoint = model.endpoint.as_deref().unwrap_or_default().trim();
+        if !endpoint.is_empty() && !is_web_url(endpoint) {
+            let fix = "must be a URL that starts with http:// or https://";
+            check.error("endpoint", fix);
         }
         options
     }

@@ -26,35 +26,32 @@ impl Permissions {
             mode => mode,
         };
         let (files, approves_all) = (&settings.file_system, mode == PermissionMode::AcceptAll);
-        let switches: [(bool, &[&str], Option<&str>); 7] = [
-            (settings.bash.enabled, &["Bash"], Some("Bash")),
-            (settings.web_search || approves_all, &["WebSearch"], Some("WebSearch")),
-            (files.read || approves_all, &READERS, None),
-            (files.write, &["Write"], Some(EDITS_IN_FOLDER)),
-            // The CLI edits only a file that the model has read.
-            (files.edit, &["Edit", "Read"], Some(EDITS_IN_FOLDER)),
-            (!settings.agents.is_empty(), &["Agent"], Some("Agent")),
-            (!settings.setting_sources.is_empty(), &["Skill"], None),
-        ];
-        let on = switches.into_iter().filter(|(is_on, ..)| *is_on);
-        let of_subagents = settings.agents.values().flat_map(|agent| agent.tools.iter().flatten());
-        let named = of_subagents.filter_map(|rule| built_in_of(rule)).filter(|tool| !RISKY.contains(tool));
-        let named = named.chain(settings.allowed_tools.iter().filter_map(|rule| built_in_of(rule)));
-        let excluded = settings.bash.excluded_commands.iter().map(|command| format!("Bash({}:*)", command.trim()));
-        Self {
-            offered: on
-                .clone()
-                .flat_map(|(_, tools, _)| tools.iter().copied())
-                .chain(named)
-                .map(str::to_owned)
-                .collect(),
-            allowed: on
-                .filter_map(|(.., rule)| rule.map(str::to_owned))
-                .chain(settings.allowed_tools.clone())
-                .collect(),
-            denied: excluded.chain(settings.disallowed_tools.clone()).collect(),
-            mode,
+        let (mut offered, mut allowed) = (BTreeSet::new(), Vec::new());
+        let mut offer = |is_on: bool, tools: &[&str], rule: Option<&str>| {
+            if is_on {
+                offered.extend(tools.iter().copied().map(str::to_owned));
+                allowed.extend(rule.map(str::to_owned));
+            }
+        };
+        offer(settings.bash.enabled, &["Bash"], Some("Bash"));
+        let searches = settings.web_search || approves_all;
+        offer(searches, &["WebSearch"], Some("WebSearch"));
+        offer(files.read || approves_all, &READERS, None);
+        offer(files.write, &["Write"], Some(EDITS_IN_FOLDER));
+        // The CLI edits only a file that the model has read.
+        offer(files.edit, &["Edit", "Read"], Some(EDITS_IN_FOLDER));
+        offer(!settings.agents.is_empty(), &["Agent"], Some("Agent"));
+        offer(!settings.setting_sources.is_empty(), &["Skill"], None);
+        let of_subagents = settings.agents.values().flat_map(|it| it.tools.as_deref());
+        for tool in of_subagents.flatten().filter_map(|rule| built_in_of(rule)) {
+            offer(!RISKY.contains(&tool), &[tool], None);
         }
+        for rule in &settings.allowed_tools {
+            offer(true, built_in_of(rule).as_slice(), Some(rule));
+        }
+        let excluded = settings.bash.excluded_commands.iter();
+        let excluded = excluded.map(|command| format!("Bash({}:*)", command.trim()));
+        Self { offered, allowed, denied: excluded.chain(settings.disallowed_tools.clone()).collect(), mode }
     }
 
     /// Whether the CLI asks us about calls that no rule covers, and we say yes. Its own
@@ -68,25 +65,33 @@ impl Permissions {
     }
 
     pub(super) fn uses_files(&self) -> bool {
-        self.offered.iter().any(|tool| !["Agent", "WebSearch", "WebFetch"].contains(&tool.as_str()))
+        let needs_none = |tool: &String| ["Agent", "WebSearch", "WebFetch"].contains(&&**tool);
+        !self.offered.iter().all(needs_none)
     }
 
     pub(super) fn fit_bare_mode(&self) -> bool {
-        self.offered.iter().all(|tool| BARE.contains(&tool.as_str()))
+        self.offered.iter().all(|tool| BARE.contains(&&**tool))
     }
 
     /// The arguments that say all this, and approve every tool of `servers`.
     pub(super) fn arguments<'a>(&self, servers: impl Iterator<Item = &'a str>) -> Vec<String> {
-        let mode: &[_] = match self.mode {
-            PermissionMode::AcceptAll => &["--permission-mode=acceptEdits", "--permission-prompt-tool=stdio"],
-            PermissionMode::AcceptEdits => &["--permission-mode=acceptEdits"],
-            _ => &["--permission-mode=dontAsk"],
+        let mode = match self.mode {
+            PermissionMode::AcceptAll | PermissionMode::AcceptEdits => "acceptEdits",
+            _ => "dontAsk",
         };
-        let mut arguments: Vec<_> = mode.iter().copied().map(str::to_owned).collect();
-        arguments.push(format!("--tools={}", Vec::from_iter(self.offered.iter().map(String::as_str)).join(",")));
-        let allowed = self.allowed.iter().cloned().chain(servers.map(|server| format!("mcp__{server}__*")));
-        arguments.extend(allowed.map(|rule| format!("--allowedTools={rule}")));
-        arguments.extend(self.denied.iter().map(|rule| format!("--disallowedTools={rule}")));
+        let mut arguments = vec![format!("--permission-mode={mode}")];
+        if self.approves_all() {
+            arguments.push("--permission-prompt-tool=stdio".into());
+        }
+        let tools = Vec::from_iter(self.offered.iter().map(String::as_str)).join(",");
+        arguments.push(format!("--tools={tools}"));
+        let of_servers = servers.map(|server| format!("mcp__{server}__*"));
+        for rule in self.allowed.iter().cloned().chain(of_servers) {
+            arguments.push(format!("--allowedTools={rule}"));
+        }
+        for rule in &self.denied {
+            arguments.push(format!("--disallowedTools={rule}"));
+        }
         arguments
     }
 }

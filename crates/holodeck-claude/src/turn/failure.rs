@@ -10,10 +10,8 @@ use crate::launch::Launch;
 
 pub(crate) fn over_budget(launch: &Launch) -> BackendError {
     let budget = launch.settings.max_budget_usd.unwrap_or_default();
-    BackendError::new(
-        ErrorKind::LimitReached,
-        format!("the conversation has used up `claude.max_budget_usd` of ${budget}"),
-    )
+    let cause = format!("the conversation has used up `claude.max_budget_usd` of ${budget}");
+    BackendError::new(ErrorKind::LimitReached, cause)
 }
 
 /// The error that a `result` message stands for, if it is not a success.
@@ -23,9 +21,12 @@ pub(super) fn from_result(result: &Value, launch: &Launch) -> Option<BackendErro
     if result["is_error"] == false && result["subtype"] == "success" && ["", "completed"].contains(&reason) {
         return None;
     }
-    let errors: Vec<_> = items(&result["errors"]).iter().map(text).collect();
-    let said = if errors.is_empty() { text(&result["result"]).to_owned() } else { errors.join("; ") };
+    let said = match items(&result["errors"]) {
+        [] => text(&result["result"]).to_owned(),
+        errors => Vec::from_iter(errors.iter().map(text)).join("; "),
+    };
     let limit = |cause| BackendError::new(ErrorKind::LimitReached, cause);
+    let rejected = |cause: String| BackendError::new(ErrorKind::Rejected, cause);
     Some(match (text(&result["subtype"]), reason) {
         ("error_max_turns", _) => {
             limit(format!("the model was still calling tools after {} calls (`claude.max_turns`)", launch.max_turns()))
@@ -37,34 +38,32 @@ pub(super) fn from_result(result: &Value, launch: &Launch) -> Option<BackendErro
         _ if said.contains("output token maximum") => {
             limit("the model kept reaching its token limit; raise `model.max_tokens`".into())
         }
-        _ if result["stop_reason"] == "refusal" => {
-            BackendError::new(ErrorKind::Rejected, format!("the model refused to answer: {said}"))
-        }
+        _ if result["stop_reason"] == "refusal" => rejected(format!("the model refused to answer: {said}")),
         (_, "api_error") => from_api_error(result["api_error_status"].as_u64(), &said, launch),
-        (subtype, _) => {
-            BackendError::new(ErrorKind::Rejected, format!("Claude Code stopped early ({subtype}, {reason}): {said}"))
-        }
+        (subtype, _) => rejected(format!("Claude Code stopped early ({subtype}, {reason}): {said}")),
     })
 }
 
 pub(super) fn from_api_error(status: Option<u64>, said: &str, launch: &Launch) -> BackendError {
-    let mentions = |words: &[&str]| words.iter().any(|words| said.contains(words));
-    let (kind, fix) = match status {
-        Some(401 | 403) => (ErrorKind::Auth, launch.auth.sources()),
-        Some(404) => (ErrorKind::Rejected, "`model.name` and `model.endpoint`".into()),
-        Some(429) => (ErrorKind::RateLimited, String::new()),
-        Some(408 | 409 | 500..) => (ErrorKind::Transient, String::new()),
-        Some(_) => (ErrorKind::Rejected, String::new()),
-        None if mentions(&["Connection refused", "Unable to connect", "ECONNREFUSED", "ENOTFOUND"]) => {
-            (ErrorKind::Unreachable, "the network and `model.endpoint`".into())
-        }
-        None => (ErrorKind::Transient, String::new()),
+    let no_connection = ["Connection refused", "Unable to connect", "ECONNREFUSED", "ENOTFOUND"];
+    let with_fix = |kind, fix: &str| {
+        let message = format!("{}; check {fix}", said.trim_end_matches('.'));
+        BackendError::new(kind, message)
     };
-    let message = if fix.is_empty() { said.to_owned() } else { format!("{}; check {fix}", said.trim_end_matches('.')) };
-    BackendError::new(kind, message)
+    match status {
+        Some(401 | 403) => with_fix(ErrorKind::Auth, &launch.auth.sources()),
+        Some(404) => with_fix(ErrorKind::Rejected, "`model.name` and `model.endpoint`"),
+        Some(429) => BackendError::new(ErrorKind::RateLimited, said),
+        None if no_connection.iter().any(|words| said.contains(words)) => {
+            with_fix(ErrorKind::Unreachable, "the network and `model.endpoint`")
+        }
+        None | Some(408 | 409 | 500..) => BackendError::new(ErrorKind::Transient, said),
+        Some(_) => BackendError::new(ErrorKind::Rejected, said),
+    }
 }
 
 /// `error` as the user reads it. Secrets go first, as a cut could leave half of one.
 pub(crate) fn redacted(error: &BackendError, launch: &Launch) -> BackendError {
-    BackendError::new(error.kind(), one_short_line(&launch.redactor.text(&error.to_string())))
+    let message = one_short_line(&launch.redactor.text(&error.to_string()));
+    BackendError::new(error.kind(), message)
 }

@@ -72,12 +72,14 @@ impl<'a> TurnHistory<'a> {
     }
 
     pub(super) fn user(&mut self, line: &Value, is_own: bool) {
-        let results = items(&line["message"]["content"]).iter().filter(|block| block["type"] == "tool_result");
+        let blocks = items(&line["message"]["content"]).iter();
+        let results = blocks.filter(|block| block["type"] == "tool_result");
         for result in results.clone() {
             let id = &result["tool_use_id"];
-            let meta = items(&line["tool_result_meta"]).iter().find(|meta| meta["id"] == *id);
+            let mut metas = items(&line["tool_result_meta"]).iter();
+            let meta = metas.find(|meta| meta["id"] == *id).unwrap_or(&Value::Null);
             // A hosted call has its answer already, and keeps it.
-            self.context.tool_finished(text(id), output(result, meta.unwrap_or(&Value::Null)));
+            self.context.tool_finished(text(id), output(result, meta));
         }
         if is_own && results.count() == 0 {
             // The CLI tells the model to go on from where it was cut off.
@@ -91,13 +93,16 @@ impl<'a> TurnHistory<'a> {
     }
 
     pub(super) fn messages(&self, input: &UserMessage, reply: &str) -> Vec<Message> {
-        let mut outputs: HashMap<_, _> =
-            self.context.tool_calls().into_iter().map(|record| (record.call.id, record.output)).collect();
+        let records = self.context.tool_calls().into_iter();
+        let mut outputs: HashMap<_, _> = records.map(|it| (it.call.id, it.output)).collect();
         let mut messages = vec![Message::User(input.clone())];
-        for said in self.earlier.iter().chain([&self.latest]).filter(|said| !said.tool_calls.is_empty()) {
+        let answers = self.earlier.iter().chain([&self.latest]);
+        for said in answers.filter(|said| !said.tool_calls.is_empty()) {
             messages.push(Message::Assistant(said.clone()));
-            let result = |call: &ToolCall| Some(Message::Tool(ToolMessage::new(call, outputs.remove(&call.id)?)));
-            messages.extend(said.tool_calls.iter().filter_map(result));
+            for call in &said.tool_calls {
+                let output = outputs.remove(&call.id);
+                messages.extend(output.map(|it| Message::Tool(ToolMessage::new(call, it))));
+            }
         }
         messages.push(Message::Assistant(AssistantMessage::new(reply, Vec::new())));
         messages
@@ -106,9 +111,14 @@ impl<'a> TurnHistory<'a> {
 
 /// The answer of a tool that the CLI ran, or refused to run.
 fn output(result: &Value, meta: &Value) -> ToolOutput {
-    let part = |part: &Value| part["text"].as_str().map_or_else(|| format!("[{}]", text(&part["type"])), str::to_owned);
-    let parts = || items(&result["content"]).iter().map(part).collect::<Vec<_>>().join("\n");
-    let said = result["content"].as_str().map_or_else(parts, str::to_owned);
+    let part = |part: &Value| match part["text"].as_str() {
+        Some(text) => text.to_owned(),
+        None => format!("[{}]", text(&part["type"])),
+    };
+    let said = match &result["content"] {
+        Value::String(said) => said.clone(),
+        parts => Vec::from_iter(items(parts).iter().map(part)).join("\n"),
+    };
     let never_ran = meta.get("non_execution_kind").is_some() || said.starts_with("<tool_use_error>");
     // The words are for a CLI that does not name the error's source.
     let is_down = match meta["mcp_error_source"].as_str() {

@@ -36,7 +36,8 @@ pub(crate) struct Turn<'a> {
 
 impl<'a> Turn<'a> {
     pub(crate) fn new(session: &'a mut Session, context: &'a TurnContext, spent_usd: &'a mut f64) -> Self {
-        let (model, is_structured) = (session.launch.config.model.name.clone(), session.launch.output.is_some());
+        let model = session.launch.config.model.name.clone();
+        let is_structured = session.launch.output.is_some();
         Self {
             history: TurnHistory::new(context, is_structured),
             model_calls: ModelCalls::new(context, model.clone(), is_structured),
@@ -126,15 +127,15 @@ impl<'a> Turn<'a> {
         if let Some(model) = init["model"].as_str() {
             model.clone_into(&mut self.model);
         }
-        let down = items(&init["mcp_servers"]).iter().filter(|server| server["status"] != "connected");
+        let servers = items(&init["mcp_servers"]).iter();
+        let down = servers.filter(|server| server["status"] != "connected");
         if let Some(server) = down.chain(items(&init["mcp_server_errors"])).next() {
-            return Err(server_down(
-                text(&server["name"]),
-                server["status"].as_str().unwrap_or("its settings were refused"),
-                None,
-            ));
+            let status = server["status"].as_str();
+            let cause = status.unwrap_or("its settings were refused");
+            return Err(server_down(text(&server["name"]), cause, None));
         }
-        if self.session.launch.output.is_some() && !items(&init["tools"]).iter().any(|tool| tool == OUTPUT_TOOL) {
+        let has_output_tool = items(&init["tools"]).iter().any(|tool| tool == OUTPUT_TOOL);
+        if self.session.launch.output.is_some() && !has_output_tool {
             return Err(config(
                 "Claude Code cannot read the schema in `response_format`; check its `$ref` and `pattern` keywords",
             ));
@@ -146,30 +147,28 @@ impl<'a> Turn<'a> {
     fn check_retry(&mut self, retry: &Value) -> Result<(), BackendError> {
         let launch = &self.session.launch;
         let status = retry["error_status"].as_u64();
-        let http = status.map(|status| format!("HTTP {status}, ")).unwrap_or_default();
-        let error = failure::from_api_error(
-            status,
-            &format!("the model call failed ({http}{})", text(&retry["error"])),
-            launch,
-        );
+        let http = status.map_or(String::new(), |status| format!("HTTP {status}, "));
+        let said = format!("the model call failed ({http}{})", text(&retry["error"]));
+        let error = failure::from_api_error(status, &said, launch);
         let wait = Duration::from_millis(retry["retry_delay_ms"].as_u64().unwrap_or(0));
         if retry["attempt"] == 1 {
             (self.waited, self.failed_tries) = (Duration::ZERO, 0);
         }
-        if let Some(slot) = self.slot.as_mut().filter(|_| error.kind() == ErrorKind::RateLimited) {
+        if let (Some(slot), ErrorKind::RateLimited) = (&mut self.slot, error.kind()) {
             slot.refused(error.clone().with_retry_after(wait), wait, self.context)?;
-            self.model_calls.fail(&error);
-            self.model_calls.begin();
-            return Ok(());
-        }
-        (self.waited, self.failed_tries) = (self.waited.saturating_add(wait), self.failed_tries + 1);
-        if error.kind() == ErrorKind::Auth || self.failed_tries > launch.config.retry.max_retries {
-            return Err(error);
-        }
-        if self.waited > launch.config.retry.max_total_wait || self.context.time_left().is_some_and(|left| wait > left)
-        {
-            let message = format!("{error}; the next try would be {:.1} s away, which is too long", wait.as_secs_f64());
-            return Err(BackendError::new(error.kind(), message));
+        } else {
+            let policy = &launch.config.retry;
+            self.waited = self.waited.saturating_add(wait);
+            self.failed_tries += 1;
+            if error.kind() == ErrorKind::Auth || self.failed_tries > policy.max_retries {
+                return Err(error);
+            }
+            let is_late = self.context.time_left().is_some_and(|left| wait > left);
+            if self.waited > policy.max_total_wait || is_late {
+                let seconds = wait.as_secs_f64();
+                let cause = format!("the next try would be {seconds:.1} s away, which is too long");
+                return Err(BackendError::new(error.kind(), format!("{error}; {cause}")));
+            }
         }
         self.model_calls.fail(&error);
         self.model_calls.begin();
@@ -179,9 +178,8 @@ impl<'a> Turn<'a> {
     /// With the user's prices, the budget is ours to keep while the turn runs.
     fn check_own_prices(&mut self) -> Result<(), BackendError> {
         let launch = &self.session.launch;
-        let Some((pricing, budget)) = launch.config.model.pricing.zip(launch.settings.max_budget_usd) else {
-            return Ok(());
-        };
+        let (pricing, budget) = (launch.config.model.pricing, launch.settings.max_budget_usd);
+        let Some((pricing, budget)) = pricing.zip(budget) else { return Ok(()) };
         let spent_usd = *self.spent_usd + pricing.cost_usd(&self.model_calls.usage);
         if spent_usd > budget {
             *self.spent_usd = spent_usd;
@@ -193,7 +191,8 @@ impl<'a> Turn<'a> {
     fn finish(&mut self, input: &UserMessage, result: &Value) -> Result<TurnOutcome, BackendError> {
         self.has_result = true;
         let Session { launch, totals, .. } = &mut *self.session;
-        let spend = totals.read(&result["modelUsage"], &self.model, launch.config.model.pricing);
+        let pricing = launch.config.model.pricing;
+        let spend = totals.read(&result["modelUsage"], &self.model, pricing);
         *self.spent_usd += spend.cost_usd.unwrap_or(0.0);
         if let Some(error) = failure::from_result(result, launch) {
             return Err(error);
@@ -208,7 +207,8 @@ impl<'a> Turn<'a> {
             _ => {}
         }
         if result["num_turns"] == 0 {
-            return Err(invalid_reply(format!("the model was never asked. {}", text(&result["result"]))));
+            let said = text(&result["result"]);
+            return Err(invalid_reply(format!("the model was never asked. {said}")));
         }
         let reply = match &launch.output {
             Some(output) => {

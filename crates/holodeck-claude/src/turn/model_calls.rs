@@ -63,7 +63,8 @@ impl<'a> ModelCalls<'a> {
             // The CLI also closes a stream that was cut in this way.
             ("message_stop", _) if self.open.as_ref().is_some_and(|open| open.has_stopped) => self.finish(),
             ("message_stop", _) => {
-                self.fail(&BackendError::new(ErrorKind::Transient, "the stream ended before the answer was complete"))
+                let cause = "the stream ended before the answer was complete";
+                self.fail(&BackendError::new(ErrorKind::Transient, cause));
             }
             _ => {}
         }
@@ -87,8 +88,9 @@ impl<'a> ModelCalls<'a> {
 
     /// Ends the open call, if it was answered.
     pub(super) fn finish(&mut self) {
-        if let Some(OpenCall { started, mut call, counts, .. }) = self.open.take_if(|open| open.has_stopped) {
-            (call.duration, call.usage) = (started.elapsed(), spend::usage(counts));
+        if let Some(open) = self.open.take_if(|open| open.has_stopped) {
+            let mut call = open.call;
+            (call.duration, call.usage) = (open.started.elapsed(), spend::usage(open.counts));
             self.usage = self.usage + call.usage.unwrap_or_default();
             self.context.emit(Event::ModelCallFinished(&call));
         }
