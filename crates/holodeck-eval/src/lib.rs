@@ -10,6 +10,7 @@ mod input_files;
 mod metrics;
 mod models;
 mod plan;
+mod redact;
 mod repeats;
 mod report;
 mod result;

@@ -1,22 +1,20 @@
 //! What became of a case. These types are the saved format, so keys are only ever added.
 
-use holodeck_core::{CallStatus, Redactor, ToolRecord, Usage, quoted};
-use holodeck_runtime::{cut, millis};
+use holodeck_core::{CallStatus, ToolRecord, Usage, quoted};
+use holodeck_runtime::millis;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// The longest `actual` or `reason` that is kept. The reply itself is kept whole.
-const MAX_EXCERPT_CHARS: usize = 1000;
-
 /// The verdict on a case, a turn or one check.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     /// Every check ran and said yes.
     Passed,
     /// A check said no.
     Failed,
-    /// There was no answer, or a check could not be made.
+    /// There was no answer, or a check could not be made. A result is this until it has been checked.
+    #[default]
     Errored,
     /// Nothing that could have said no was checked.
     Unchecked,
@@ -37,7 +35,7 @@ pub(crate) enum ErrorSource {
 }
 
 /// One finished case.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct CaseResult {
     pub(crate) test_name: Option<String>,
     pub(crate) test_input: String,
@@ -66,12 +64,12 @@ pub struct CaseResult {
     pub(crate) tags: Vec<String>,
     pub(crate) cost_usd: Option<f64>,
     /// Each run of the case, if there was more than one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) repeats: Option<Box<Repeats>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) gaps: Vec<Gap>,
     /// A hash of the mocks that were in force, if any were.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) mocks_hash: Option<String>,
     /// What the agent said beside its reply. With `turns`, each has its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -80,10 +78,10 @@ pub struct CaseResult {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) response_models: Vec<String>,
     /// The case's `min_pass_rate`, if it states one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) min_pass_rate: Option<f64>,
     /// Why the case was skipped.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub skip_reason: Option<String>,
 }
 
@@ -121,7 +119,7 @@ pub(crate) struct Repeats {
     pub(crate) runs: Vec<CaseResult>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct TurnResult {
     pub(crate) turn_index: usize,
     pub(crate) input: String,
@@ -160,7 +158,7 @@ pub(crate) struct CheckResult {
     pub(crate) reason: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct MetricResult {
     pub(crate) metric_name: String,
     pub(crate) kind: String,
@@ -192,18 +190,20 @@ pub(crate) struct Invocation {
     /// The arguments as the model wrote them, where they are not a JSON object.
     pub(crate) unreadable_args: Option<String>,
     /// From the start of its turn.
-    #[serde(default)]
     pub(crate) started_ms: Option<u64>,
     /// The entry under `tools` that it belongs to, and its own name on that MCP server.
-    #[serde(default)]
     pub(crate) entry: Option<String>,
-    #[serde(default)]
     pub(crate) server_tool: Option<String>,
-    #[serde(default)]
     pub(crate) status: Option<CallStatus>,
     /// Whether a mock answered.
-    #[serde(default)]
     pub(crate) mocked: Option<bool>,
+}
+
+impl Invocation {
+    /// As the model wrote them.
+    pub(crate) fn arguments(&self) -> String {
+        self.unreadable_args.clone().unwrap_or_else(|| self.args.to_string())
+    }
 }
 
 impl From<&ToolRecord> for Invocation {
@@ -245,27 +245,14 @@ pub(crate) struct TokenUsage {
     pub(crate) cache_read_tokens: u64,
 }
 
-impl TokenUsage {
-    pub(crate) fn plus(self, other: Self) -> Self {
-        Self {
-            prompt_tokens: self.prompt_tokens.saturating_add(other.prompt_tokens),
-            completion_tokens: self.completion_tokens.saturating_add(other.completion_tokens),
-            total_tokens: self.total_tokens.saturating_add(other.total_tokens),
-            cache_creation_tokens: self.cache_creation_tokens.saturating_add(other.cache_creation_tokens),
-            cache_read_tokens: self.cache_read_tokens.saturating_add(other.cache_read_tokens),
-        }
-    }
-}
-
 impl From<Usage> for TokenUsage {
     fn from(usage: Usage) -> Self {
-        let Usage { prompt_tokens, completion_tokens, cache_creation_tokens, cache_read_tokens, .. } = usage;
         Self {
-            prompt_tokens,
-            completion_tokens,
+            prompt_tokens: usage.prompt_tokens,
+            completion_tokens: usage.completion_tokens,
             total_tokens: usage.total_tokens(),
-            cache_creation_tokens,
-            cache_read_tokens,
+            cache_creation_tokens: usage.cache_creation_tokens,
+            cache_read_tokens: usage.cache_read_tokens,
         }
     }
 }
@@ -273,112 +260,27 @@ impl From<Usage> for TokenUsage {
 impl From<TokenUsage> for Usage {
     fn from(tokens: TokenUsage) -> Self {
         let mut usage = Self::new(tokens.prompt_tokens, tokens.completion_tokens);
-        (usage.cache_read_tokens, usage.cache_creation_tokens) =
-            (tokens.cache_read_tokens, tokens.cache_creation_tokens);
+        usage.cache_read_tokens = tokens.cache_read_tokens;
+        usage.cache_creation_tokens = tokens.cache_creation_tokens;
         usage
     }
 }
 
 impl CaseResult {
+    /// Its turns, unless it has one `input` and holds that turn's keys itself.
+    pub(crate) fn turns(&self) -> &[TurnResult] {
+        self.turns.as_deref().unwrap_or_default()
+    }
+
+    /// The metrics of the conversation as a whole. Where its turns have any, the case's only sum those up.
+    pub(crate) fn own_metrics(&self) -> &[MetricResult] {
+        let are_means = self.turns().iter().any(|turn| !turn.metric_results.is_empty());
+        if are_means { &[] } else { &self.metric_results }
+    }
+
     /// The case's name in reports. One with no name shows the start of its input.
     pub fn label(&self) -> String {
         label(&self.id, self.test_name.is_some(), &self.test_input)
-    }
-
-    /// Removes secrets, and only then shortens excerpts, so that no half of one is left.
-    pub(crate) fn redact(&mut self, redactor: &Redactor) {
-        self.id = crate::selection::redacted_id(&self.id, redactor);
-        let redactor = &redactor.with_arguments(self.tool_invocations.iter().map(|call| call.args.clone()));
-        let sends_a_secret = |call: &Invocation| {
-            let mut masked = call.args.clone();
-            redactor.json(&mut masked);
-            masked != call.args
-        };
-        let has_secret = |text: &str| redactor.text(text) != text;
-        let of_turns = self.turns.iter().flatten().flat_map(|turn| turn.response.iter().chain(&turn.also_said));
-        let mut said = of_turns.chain(&self.agent_response).chain(&self.also_said);
-        let has_said = said.any(|text| has_secret(text)) || self.tool_invocations.iter().any(sends_a_secret);
-        let results = self.tool_invocations.iter().filter_map(|call| call.result.as_deref().or(call.error.as_deref()));
-        let mut shown = results.chain(self.processed_files.iter().filter_map(|file| file["markdown_content"].as_str()));
-        // The checks saw the secrets, so the result says that its evidence has changed.
-        if (has_said || shown.any(has_secret)) && !self.gaps.contains(&Gap::SecretMasked) {
-            self.gaps.push(Gap::SecretMasked);
-        }
-        self.warnings
-            .extend(has_said.then(|| "the agent said a secret, or sent one to a tool; it is masked here".to_owned()));
-
-        let optional = [&mut self.test_name, &mut self.skip_reason, &mut self.agent_response, &mut self.ground_truth]
-            .into_iter()
-            .flatten();
-        let lists = [
-            &mut self.tool_calls,
-            &mut self.errors,
-            &mut self.warnings,
-            &mut self.tags,
-            &mut self.also_said,
-            &mut self.response_models,
-        ];
-        optional
-            .chain(lists.into_iter().flatten())
-            .chain([&mut self.test_input])
-            .for_each(|text| redactor.string(text));
-        self.expected_tools.iter_mut().chain(&mut self.processed_files).for_each(|json| redactor.json(json));
-        redact_details(redactor, &mut self.tool_invocations, &mut self.checks, &mut self.metric_results);
-        self.turns.iter_mut().flatten().for_each(|turn| turn.redact(redactor));
-        self.errors.iter_mut().for_each(shorten);
-    }
-}
-
-impl TurnResult {
-    fn redact(&mut self, redactor: &Redactor) {
-        let optional = [&mut self.response, &mut self.ground_truth].into_iter().flatten();
-        let lists = [&mut self.tool_calls, &mut self.errors, &mut self.also_said, &mut self.response_models]
-            .into_iter()
-            .flatten();
-        optional.chain(lists).chain([&mut self.input]).for_each(|text| redactor.string(text));
-        self.expected_tools.iter_mut().chain(&mut self.grader_details).for_each(|json| redactor.json(json));
-        for detail in self.arg_match_details.iter_mut().flatten() {
-            redactor.json(&mut detail.args_asserted);
-            detail
-                .unmatched_reason
-                .iter_mut()
-                .chain([&mut detail.expected_tool])
-                .for_each(|text| redactor.string(text));
-        }
-        redact_details(redactor, &mut self.tool_invocations, &mut self.checks, &mut self.metric_results);
-        self.errors.iter_mut().for_each(shorten);
-    }
-}
-
-fn redact_details(
-    redactor: &Redactor,
-    calls: &mut [Invocation],
-    checks: &mut [CheckResult],
-    metrics: &mut [MetricResult],
-) {
-    for call in calls {
-        redactor.json(&mut call.args);
-        let optional =
-            [&mut call.result, &mut call.error, &mut call.unreadable_args, &mut call.entry, &mut call.server_tool]
-                .into_iter()
-                .flatten();
-        optional.chain([&mut call.name]).for_each(|text| redactor.string(text));
-    }
-    metrics.iter_mut().filter_map(|metric| metric.details.as_mut()).for_each(|json| redactor.json(json));
-    let of_checks =
-        checks.iter_mut().flat_map(|check| [Some(&mut check.expected), check.actual.as_mut(), check.reason.as_mut()]);
-    let of_metrics = metrics.iter_mut().flat_map(|metric| {
-        [metric.actual.as_mut(), metric.expected.as_mut(), metric.reasoning.as_mut(), metric.error.as_mut()]
-    });
-    for excerpt in of_checks.chain(of_metrics).flatten() {
-        redactor.string(excerpt);
-        shorten(excerpt);
-    }
-}
-
-fn shorten(excerpt: &mut String) {
-    if excerpt.len() > MAX_EXCERPT_CHARS {
-        *excerpt = cut(excerpt, MAX_EXCERPT_CHARS).into_owned();
     }
 }
 

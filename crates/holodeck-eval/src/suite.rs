@@ -1,6 +1,6 @@
 //! The checks on an agent and its cases that come before any model call.
 
-use holodeck_core::agent::{FileInput, Metric, TestCase};
+use holodeck_core::agent::{FileInput, Metric, Mock, ModelConfig, TestCase};
 use holodeck_core::{BackendSelector, CheckCache, Checker, Diagnostic, LoadError, Notices, Project};
 use holodeck_knowledge::{attach, needs_embedder};
 use holodeck_runtime::identity::Identity;
@@ -51,14 +51,11 @@ pub struct Suite {
     pub(crate) ids: Vec<String>,
     /// Ascending positions in `cases`.
     pub(crate) chosen: Vec<usize>,
-    pub(crate) scope: Selection,
+    pub(crate) options: SuiteOptions,
     pub(crate) shard: Option<Shard>,
     /// Of the agent and the cases that all shards choose between them.
     pub(crate) identity: Identity,
-    pub(crate) ingest: IngestOptions,
-    pub(crate) recording: RecordingMode,
     cache: CheckCache,
-    strict: bool,
 }
 
 impl Suite {
@@ -74,15 +71,14 @@ impl Suite {
         if !unmatched.is_empty() && !suite.cases.is_empty() {
             return Err(RunError::NoCases(unmatched.join("\n")));
         }
-        let chosen = options.selection.apply(&suite.cases, &suite.ids);
-        (suite.chosen, suite.strict, suite.ingest) = (chosen, options.strict, options.ingest);
+        suite.chosen = options.selection.apply(&suite.cases, &suite.ids);
+        suite.options = options.clone();
 
-        (suite.scope, suite.recording) = (options.selection, options.recording);
         let (needs, backend) = (suite.needs(selector), selector.declaration(&suite.project.agent));
         suite.project.require_variables(|path| {
             let is_of_checks =
                 ["embedding_provider", "evaluations", "test_cases"].iter().any(|key| path.starts_with(key));
-            needs(path) && suite.recording.needs(path, &backend) && (is_of_checks || !options.only_checks)
+            needs(path) && suite.options.recording.needs(path, &backend) && (is_of_checks || !options.only_checks)
         })?;
         drop(needs);
         let unsupported: Report =
@@ -90,7 +86,7 @@ impl Suite {
         let more = suite.review(selector, unsupported)?;
         suite.announce([warnings, more].concat(), notices)?;
         let is_lenient = |index: &usize| suite.cases[*index].min_pass_rate.is_some_and(|rate| rate < 1.0);
-        if suite.scope.repeats() == 1 && suite.chosen.iter().any(is_lenient) {
+        if suite.options.selection.repeats() == 1 && suite.chosen.iter().any(is_lenient) {
             notices.warn("`min_pass_rate` has no effect without --repeat: a case that runs once must pass");
         }
 
@@ -104,13 +100,14 @@ impl Suite {
             }));
         }
         let cases = suite.chosen.iter().map(|index| (*index, &suite.cases[*index]));
-        suite.identity = Identity::of(&suite.project, &backend, cases, suite.recording.folder().map(|it| &**it));
+        suite.identity =
+            Identity::of(&suite.project, &backend, cases, suite.options.recording.folder().map(|it| &**it));
         suite.take_shard();
         Ok(suite)
     }
 
     fn take_shard(&mut self) {
-        let Some((index, count)) = self.scope.shard else { return };
+        let Some((index, count)) = self.options.selection.shard else { return };
         let suite = self.identity.shard_digest();
         self.shard = Some(Shard { index, count, total_cases: self.chosen.len(), suite });
         self.chosen = self.chosen.iter().copied().skip(index.saturating_sub(1)).step_by(count.max(1)).collect();
@@ -131,28 +128,23 @@ impl Suite {
         let mut ids = Vec::new();
         let repeats = project.document().check(|check| ids = case_ids(&cases, check))?;
         let warnings = [project.warnings(), &repeats].concat();
-        Ok((
-            Self {
-                project,
-                chosen: (0..cases.len()).collect(),
-                cases,
-                ids,
-                scope: Selection::default(),
-                shard: None,
-                identity: Identity::default(),
-                ingest: IngestOptions::default(),
-                recording: RecordingMode::Off,
-                cache: CheckCache::default(),
-                strict: false,
-            },
-            warnings,
-        ))
+        let suite = Self {
+            project,
+            chosen: (0..cases.len()).collect(),
+            cases,
+            ids,
+            options: SuiteOptions::default(),
+            shard: None,
+            identity: Identity::default(),
+            cache: CheckCache::default(),
+        };
+        Ok((suite, warnings))
     }
 
     /// Shows `warnings`. Those about a weak check come first, or under `--strict` are errors.
     fn announce(&self, warnings: Vec<Diagnostic>, notices: &Notices) -> Result<(), LoadError> {
         let (weak, others): (Vec<_>, Vec<_>) = warnings.into_iter().partition(|warning| warning.weakens_a_check);
-        if self.strict {
+        if self.options.strict {
             LoadError::of(weak.clone())?;
         }
         weak.iter().chain(&others).for_each(|warning| notices.warn(warning.to_string()));
@@ -182,7 +174,7 @@ impl Suite {
                 None if path.starts_with("evaluations.metrics") => is_read,
                 None if path.starts_with("evaluations.model") => has_shared_judge,
                 None if path.starts_with("embedding_provider") && embeds => true,
-                None => is_needed_to_run(&self.project.agent, selector, &self.ingest, path),
+                None => is_needed_to_run(&self.project.agent, selector, &self.options.ingest, path),
             }
         }
     }
@@ -195,11 +187,9 @@ impl Suite {
                 Some(judge) => check.at("model", |check| selector.validate(judge, check)),
                 None if agent.evaluations.as_ref().is_some_and(|block| block.model.is_some()) => {}
                 None => {
-                    let judge = judge_of(metric, &self.project);
-                    check.warn(
-                        "",
-                        format!("names no judge, so it is {}/{}; set `evaluations.model`", judge.provider, judge.name),
-                    );
+                    let ModelConfig { provider, name, .. } = judge_of(metric, &self.project);
+                    let message = format!("names no judge, so it is {provider}/{name}");
+                    check.warn("", message + "; set `evaluations.model`");
                 }
             });
         };
@@ -210,7 +200,7 @@ impl Suite {
         let catalog = Catalog::declared(agent, selector);
         self.project.document().check(|check| {
             holodeck_runtime::validate(&self.project, selector, check);
-            holodeck_runtime::unsupported(agent, &self.ingest, check, unsupported);
+            holodeck_runtime::unsupported(agent, &self.options.ingest, check, unsupported);
             if let Some(evaluations) = &agent.evaluations {
                 self.planner(&catalog, None).metrics(
                     "evaluations.metrics",
@@ -264,13 +254,10 @@ impl Suite {
         Planner { project: &self.project, cache: &self.cache, catalog, scoring }
     }
 
-    pub(crate) fn chosen_cases(&self) -> impl Iterator<Item = &TestCase> {
-        self.chosen.iter().map(|index| &self.cases[*index])
-    }
-
     /// The chosen cases that are not skipped.
     fn running_cases(&self) -> impl Iterator<Item = &TestCase> {
-        self.chosen_cases().filter(|case| case.skip.is_none())
+        let chosen = self.chosen.iter().map(|index| &self.cases[*index]);
+        chosen.filter(|case| case.skip.is_none())
     }
 
     /// The chosen case at `position`, and its id.
@@ -294,10 +281,8 @@ impl Suite {
         let planner = self.planner(catalog, None);
         self.each_case(check, |case, check| {
             if !planner.plan(case, check).can_fail() {
-                check.weak(
-                    "",
-                    "has no check that can fail; add `assert`, `expected_tools` or `evaluations`, or `skip: REASON`",
-                );
+                let fix = "add `assert`, `expected_tools` or `evaluations`, or `skip: REASON`";
+                check.weak("", format!("has no check that can fail; {fix}"));
             }
         });
     }
@@ -327,15 +312,16 @@ impl Suite {
     /// tool, and only a server's own list shows that a forbidden name is not misspelt.
     pub(crate) fn needs_hosted_servers(&self, selector: &BackendSelector) -> bool {
         let declared = Catalog::declared(&self.project.agent, selector);
-        let of_turns =
-            self.chosen_cases().flat_map(|case| case.turns.iter().flatten()).map(|turn| &turn.forbidden_tools);
-        let mut forbidden = self.chosen_cases().map(|case| &case.forbidden_tools).chain(of_turns).flatten();
-        declared.is_partial() && (self.has_mocks() || forbidden.any(|name| !declared.has(&ToolPattern::new(name))))
-    }
-
-    fn has_mocks(&self) -> bool {
-        self.chosen_cases()
-            .any(|case| !case.mocks.is_empty() || case.turns.iter().flatten().any(|turn| !turn.mocks.is_empty()))
+        let needs_it = |mocks: &[Mock], forbidden: &[String]| {
+            let is_unknown = |name: &String| !declared.has(&ToolPattern::new(name));
+            !mocks.is_empty() || forbidden.iter().any(is_unknown)
+        };
+        let case_needs_it = |case: &TestCase| {
+            let mut turns = case.turns.iter().flatten();
+            needs_it(&case.mocks, &case.forbidden_tools)
+                || turns.any(|turn| needs_it(&turn.mocks, &turn.forbidden_tools))
+        };
+        declared.is_partial() && self.running_cases().any(case_needs_it)
     }
 }
 

@@ -47,7 +47,8 @@ pub struct Summary {
 }
 
 /// What a run comes to, for the exit code.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// Every case had a check, and passed.
     Passed,

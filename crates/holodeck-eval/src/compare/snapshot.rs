@@ -202,13 +202,13 @@ impl Record {
 
 /// The checks of one run, each with its turn unless it covers the whole case.
 fn checks(run: &CaseResult) -> impl Iterator<Item = (Option<usize>, &CheckResult)> {
-    let turns = run.turns.iter().flatten();
+    let turns = run.turns().iter();
     let of_turns = turns.flat_map(|turn| turn.checks.iter().map(|check| (Some(turn.turn_index), check)));
     of_turns.chain(run.checks.iter().map(|check| (None, check)))
 }
 
 fn check_names(run: &CaseResult) -> Vec<String> {
-    let of_turns: Vec<_> = run.turns.iter().flatten().flat_map(|turn| &turn.metric_results).collect();
+    let of_turns: Vec<_> = run.turns().iter().flat_map(|turn| &turn.metric_results).collect();
     // A metric of the turns appears again on the case, as their mean.
     let of_case =
         run.metric_results.iter().filter(|mean| !of_turns.iter().any(|one| one.metric_name == mean.metric_name));

@@ -1,6 +1,8 @@
 use holodeck_core::{BackendError, quoted};
 use holodeck_runtime::CodeError;
 
+use super::judged::Unusable;
+
 /// Why a metric has no score.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum ScoreError {
@@ -23,7 +25,7 @@ pub(super) enum ScoreError {
     #[error("the judge `{0}` failed: {1}")]
     Judge(String, BackendError),
     #[error("the judge gave no usable answer in {tries} tries: {cause}: {}", quoted(answer))]
-    UnusableAnswer { tries: u32, cause: String, answer: String },
+    UnusableAnswer { tries: u32, cause: Unusable, answer: String },
     #[error(transparent)]
     Embedder(#[from] BackendError),
     #[error("the embedder's vectors cannot be compared")]

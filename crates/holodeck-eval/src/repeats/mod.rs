@@ -4,10 +4,13 @@
 mod tests;
 mod totals;
 
+use std::ops::Add;
+
+use holodeck_core::Usage;
 use indexmap::IndexSet;
 
 pub(crate) use self::totals::RepeatTotals;
-use crate::result::{CaseResult, Gap, Repeats, Status, TokenUsage};
+use crate::result::{CaseResult, Gap, Repeats, Status};
 use crate::stats::{Passes, percent, wilson};
 
 /// Keeps 0.28 of 25, which is 7.000000000000001, from asking for 8 passes.
@@ -28,7 +31,7 @@ pub(crate) fn fold(mut runs: Vec<CaseResult>, min_pass_rate: Option<f64>) -> Opt
     let warnings: IndexSet<_> = runs.iter().flat_map(|run| &run.warnings).collect();
     let result = CaseResult {
         execution_time_ms: runs.iter().map(|run| run.execution_time_ms).fold(0, u64::saturating_add),
-        token_usage: runs.iter().filter_map(|run| run.token_usage).reduce(TokenUsage::plus),
+        token_usage: runs.iter().filter_map(|run| run.token_usage).map(Usage::from).reduce(Add::add).map(Into::into),
         cost_usd: runs.iter().filter_map(|run| run.cost_usd).reduce(|sum, cost| sum + cost),
         warnings: warnings.into_iter().cloned().collect(),
         ..telling.clone()

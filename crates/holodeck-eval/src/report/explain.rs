@@ -58,19 +58,14 @@ fn explain_run(result: &CaseResult, show_passed: bool) -> Vec<String> {
         page.indent = 0;
     }
     let of_turns = turns.iter().map(|turn| turn.errors.len()).sum();
-    // The case's metrics are the means of its turns', unless they judged a simulated conversation as a whole.
-    let are_means = turns.iter().any(|turn| !turn.metric_results.is_empty());
-    page.verdicts(
-        &result.checks,
-        if are_means { &[] } else { &result.metric_results },
-        result.errors.get(of_turns..).unwrap_or_default(),
-    );
+    let errors = result.errors.get(of_turns..).unwrap_or_default();
+    page.verdicts(&result.checks, result.own_metrics(), errors);
     page.lines
 }
 
 /// The first thing that went wrong, in one line.
 pub(crate) fn headline(result: &CaseResult) -> String {
-    let turns = || result.turns.iter().flatten();
+    let turns = || result.turns().iter();
     let mut checks = turns().flat_map(|turn| &turn.checks).chain(&result.checks);
     let check = checks.find(|check| check.status == Status::Failed).map(|check| {
         format!("{}: expected {}, got {}", check.name, check.expected, check.actual.as_deref().unwrap_or_default())
@@ -105,7 +100,7 @@ impl Page {
         let excerpt = |text: &str| quoted(&cut(text, MAX_VALUE_CHARS));
         self.field("input:", &excerpt(input));
         for call in calls.iter().take(MAX_CALLS_SHOWN) {
-            let arguments = call.unreadable_args.clone().unwrap_or_else(|| call.args.to_string());
+            let arguments = call.arguments();
             let answer = match (&call.result, &call.error) {
                 (Some(result), _) => excerpt(result),
                 (None, error) => format!("error {}", excerpt(error.as_deref().unwrap_or_default())),

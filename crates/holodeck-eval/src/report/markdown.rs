@@ -144,7 +144,7 @@ impl Page {
     fn details(&mut self, level: &str, calls: &[Invocation], checks: &[CheckResult], metrics: &[MetricResult]) {
         if !calls.is_empty() {
             let describe = |call: &Invocation| {
-                let arguments = call.unreadable_args.clone().unwrap_or_else(|| call.args.to_string());
+                let arguments = call.arguments();
                 let answer = call
                     .result
                     .clone()

@@ -11,9 +11,8 @@ mod saved;
 use std::io;
 use std::path::PathBuf;
 
-use holodeck_core::Project;
 use holodeck_runtime::identity::Identity;
-use holodeck_runtime::{KnownTool, RecordingMode, python_repr};
+use holodeck_runtime::{KnownTool, python_repr};
 
 pub(crate) use explain::headline;
 pub use explain::{explain, wrong_runs};
@@ -28,6 +27,7 @@ pub(crate) use saved::{SavedRun, results_folder};
 
 use crate::result::CaseResult;
 use crate::selection::Selection;
+use crate::suite::Suite;
 use crate::summary::Summary;
 use crate::text::counted;
 
@@ -100,23 +100,23 @@ pub struct RunInfo {
 }
 
 impl RunInfo {
-    pub(crate) fn new(project: &Project, total: usize) -> Self {
+    pub(crate) fn of(suite: &Suite) -> Self {
+        let Suite { project, options, .. } = suite;
         let agent = &project.agent;
         let redacted = |text: &str| project.redactor().text(text).into_owned();
         Self {
             agent_name: redacted(&agent.name),
             model: redacted(&format!("{}/{}", agent.model.provider, agent.model.name)),
-            total,
-            saved_as: None,
-            repeats: 1,
-            selection: Selection::default(),
-            shard: None,
-            tools: None,
-            identity: None,
-            calls: RecordingMode::Off.name().to_owned(),
+            total: suite.chosen.len(),
+            repeats: options.selection.repeats(),
+            selection: options.selection.redacted(project.redactor()),
+            shard: suite.shard.clone(),
+            identity: Some(suite.identity.clone()),
+            calls: options.recording.name().to_owned(),
             agent_path: project.path.display().to_string(),
             timestamp: now(),
-            execution: redacted(&python_repr(&serde_json::to_value(&agent.execution).unwrap_or_default())),
+            execution: redacted(&python_repr(&serde_json::json!(agent.execution))),
+            ..Self::default()
         }
     }
 

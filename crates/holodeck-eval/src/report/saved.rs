@@ -11,6 +11,7 @@ use holodeck_runtime::{python_str, sha256_hex};
 use serde_json::{Value, json};
 
 use super::{FORMAT_VERSION, HOLODECK_VERSION, JsonReport, Listener, RunEvent, RunInfo, naming};
+use crate::suite::Suite;
 
 const MAX_SLUG_LENGTH: usize = 100;
 
@@ -28,15 +29,10 @@ impl SavedRun {
     }
 
     /// The saved run that goes with `journal`.
-    pub(crate) fn beside(
-        journal: &Path,
-        project: &Project,
-        cases: &[TestCase],
-        cli_args: &[String],
-    ) -> io::Result<Self> {
+    pub(crate) fn beside(journal: &Path, suite: &Suite, cli_args: &[String]) -> io::Result<Self> {
         Ok(Self {
             report: JsonReport::nested(&journal.with_extension("json"), 1)?,
-            metadata: metadata(project, cases, cli_args)?,
+            metadata: metadata(&suite.project, &suite.cases, cli_args)?,
         })
     }
 
@@ -92,12 +88,15 @@ fn metadata(project: &Project, cases: &[TestCase], cli_args: &[String]) -> io::R
         agent["test_cases"] = serde_json::to_value(cases)?;
     }
 
-    let mut values = [agent, prompt_version(&project.prompt), json!(cli_args)];
-    values.iter_mut().for_each(|value| project.redactor().json(value));
-    let keys = ["agent_config", "prompt_version", "holodeck_version", "cli_args", "git_commit"];
-    let [agent, prompt, cli_args] = values;
-    let values = [agent, prompt, json!(HOLODECK_VERSION), cli_args, json!(git_commit(&project.base_dir))];
-    Ok(keys.into_iter().zip(values).collect())
+    let mut metadata = json!({
+        "agent_config": agent,
+        "prompt_version": prompt_version(&project.prompt),
+        "holodeck_version": HOLODECK_VERSION,
+        "cli_args": cli_args,
+    });
+    project.redactor().json(&mut metadata);
+    metadata["git_commit"] = git_commit(&project.base_dir).into();
+    Ok(metadata)
 }
 
 fn prompt_version(prompt: &Prompt) -> Value {

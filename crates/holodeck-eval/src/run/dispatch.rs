@@ -93,7 +93,8 @@ impl Dispatcher {
         while let Some((line, entry)) = journal.read_on::<Entry>().map_err(|error| damaged(journal, error))? {
             let Entry { position, repeat, result } = entry;
             let id = suite.chosen.get(position).map(|index| suite.stored_id(*index));
-            let is_due = (1..=suite.scope.repeats()).contains(&repeat) && !self.backlog.has(position, repeat);
+            let is_due =
+                (1..=suite.options.selection.repeats()).contains(&repeat) && !self.backlog.has(position, repeat);
             if !is_due || id.is_none_or(|id| id != result.id) {
                 return Err(damaged(journal, io::Error::other("its result is doubled, or not of this run")).into());
             }

@@ -45,11 +45,7 @@ pub(super) async fn run(
     resumed: Option<Unfinished>,
 ) -> Result<Summary, RunError> {
     let notices = &runner.options.notices.clone();
-    let mut info = RunInfo::new(&suite.project, suite.chosen.len());
-    (info.repeats, info.shard) = (suite.scope.repeats(), suite.shard.clone());
-    suite.recording.name().clone_into(&mut info.calls);
-    info.selection = suite.scope.redacted(suite.project.redactor());
-    info.identity = Some(suite.identity.clone());
+    let mut info = RunInfo::of(&suite);
     let header = Header::of(&suite, &info, &runner.options.cli_args);
     if let Some(earlier) = &resumed {
         earlier.continue_as(&suite, &header, &mut info)?;
@@ -110,8 +106,7 @@ fn open_files(
             }
         },
     };
-    let saved =
-        journal.path().map(|path| SavedRun::beside(path, &suite.project, &suite.cases, &cli_args)).transpose()?;
+    let saved = journal.path().map(|path| SavedRun::beside(path, suite, &cli_args)).transpose()?;
     info.saved_as = saved.as_ref().map(|saved| saved.path().to_owned());
     Ok((journal, saved))
 }
@@ -122,10 +117,10 @@ impl LiveRun {
         let (project, meter) = (&suite.project, Arc::new(Meter::new(options.budget)));
         let selector = &metered(selector, &meter);
         let recordings =
-            Recordings::open(&suite.recording, project, &suite.cases, &selector.declaration(&project.agent), notices)?;
+            Recordings::open(&suite.options.recording, project, &suite.cases, &selector.declaration(&project.agent), notices)?;
         let mut how = StartOptions {
             telemetry: telemetry.clone(),
-            ingest: suite.ingest.clone(),
+            ingest: suite.options.ingest.clone(),
             tools: if suite.needs_hosted_servers(selector) { ToolSource::AllHosted } else { ToolSource::Any },
             offline: None,
         };
@@ -242,7 +237,7 @@ impl Source for LiveRun {
     }
 
     fn repeats(&self) -> u32 {
-        self.suite.scope.repeats()
+        self.suite.options.selection.repeats()
     }
 
     fn min_pass_rate(&self, position: usize) -> Option<f64> {

@@ -63,7 +63,7 @@ pub(super) async fn run(
     let info = RunInfo {
         total: pairs.len() + lacking.len(),
         shard: run.info.shard.clone().filter(|_| pairs.len() == run.ids().len()).map(rescored),
-        selection: suite.scope.redacted(suite.project.redactor()).or(&run.info.selection),
+        selection: suite.options.selection.redacted(suite.project.redactor()).or(&run.info.selection),
         identity: run.info.identity.clone().map(|identity| identity.with_checks_of(&suite.identity)),
         ..run.info.clone()
     };

@@ -93,7 +93,11 @@ impl Unfinished {
         let identity = suite.identity.clone().with_output_files(outputs);
         let mut changes = Vec::from_iter(match &header.identity {
             Some(earlier) => earlier.changes(&identity),
-            None => v1::changes(&suite.project, &Vec::from_iter(suite.chosen_cases()), &header.fingerprint),
+            None => v1::changes(
+                &suite.project,
+                &Vec::from_iter(suite.chosen.iter().map(|index| &suite.cases[*index])),
+                &header.fingerprint,
+            ),
         });
         let share = |Header { selection, .. }: &Header| (selection.repeats(), selection.shard);
         changes.extend((share(header) != share(today)).then(|| "--repeat or --shard".to_owned()));
@@ -107,8 +111,9 @@ impl Unfinished {
         }
         // It has to merge with the other shards of its run.
         if let Some(shard) = info.shard.as_mut().filter(|_| header.identity.is_none()) {
-            let cases = suite.scope.apply(&suite.cases, &suite.ids).into_iter().map(|index| &suite.cases[index]);
-            shard.suite = v1::shard_digest(&suite.project, &Vec::from_iter(cases), suite.scope.repeats());
+            let cases =
+                suite.options.selection.apply(&suite.cases, &suite.ids).into_iter().map(|index| &suite.cases[index]);
+            shard.suite = v1::shard_digest(&suite.project, &Vec::from_iter(cases), suite.options.selection.repeats());
         }
         info.identity = Some(identity);
         Ok(())
@@ -144,7 +149,7 @@ impl Header {
             cli_args: redacted(cli_args),
             selection: info.selection.clone(),
             calls: info.calls.clone(),
-            recordings: suite.recording.folder().map(|folder| {
+            recordings: suite.options.recording.folder().map(|folder| {
                 folder.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>().display().to_string()
             }),
             identity: Some(suite.identity.clone()),

@@ -38,11 +38,10 @@ pub(super) fn record(result: Option<&CaseResult>, span: &Span, telemetry: &Telem
             span.event(names::EVALUATION_RESULT, attributes.into_iter().flatten());
         }
     };
-    let turns = || result.turns.iter().flatten();
-    turns().for_each(|turn| scores(Some(turn.turn_index), &turn.checks, &turn.metric_results));
-    // Where turns have metrics, the case's only sum up theirs.
-    let are_sums = turns().any(|turn| !turn.metric_results.is_empty());
-    scores(None, &result.checks, if are_sums { &[] } else { &result.metric_results });
+    for turn in result.turns() {
+        scores(Some(turn.turn_index), &turn.checks, &turn.metric_results);
+    }
+    scores(None, &result.checks, result.own_metrics());
 }
 
 fn label(status: Status) -> &'static str {

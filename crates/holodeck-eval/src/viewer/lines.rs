@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::report::RunInfo;
 use crate::result::{CaseResult, Gap};
-use crate::summary::{Outcome, Summary};
+use crate::summary::Summary;
 
 #[derive(Serialize)]
 #[serde(untagged)]
@@ -48,14 +48,6 @@ impl Latencies {
 
 /// What is shown of a run as a whole. Only a saved run has `metadata`.
 pub(super) fn overview(info: &RunInfo, summary: &Summary, metadata: Option<&Value>, mut times: Latencies) -> Value {
-    let outcome = match summary.outcome() {
-        Outcome::Passed => "passed",
-        Outcome::Failed => "failed",
-        Outcome::Inconclusive => "inconclusive",
-        Outcome::Unreachable => "unreachable",
-        Outcome::Interrupted => "interrupted",
-        Outcome::OverBudget => "over_budget",
-    };
     let noted = |pointer| metadata?.pointer(pointer)?.as_str();
     json!({
         "agent_name": info.agent_name,
@@ -63,7 +55,7 @@ pub(super) fn overview(info: &RunInfo, summary: &Summary, metadata: Option<&Valu
         "timestamp": info.timestamp,
         "prompt_version": noted("/prompt_version/version"),
         "git_commit": noted("/git_commit"),
-        "outcome": outcome,
+        "outcome": summary.outcome(),
         "median_ms": times.percentile(50),
         "p95_ms": times.percentile(95),
         "summary": summary,

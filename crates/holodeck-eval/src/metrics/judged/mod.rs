@@ -10,6 +10,7 @@ use holodeck_core::{BackendError, BackendSelector, Notices, Project};
 use holodeck_runtime::{HelperModel, Question, cut};
 use serde_json::{Value, json};
 
+pub(super) use self::reply::Unusable;
 use self::reply::{Item, Reply};
 use self::rubric::{Form, INSTRUCTIONS, Rubric};
 use super::{Graded, Score, ScoreError, Scored};
@@ -82,17 +83,13 @@ impl Judge {
             let question = Question { model: &self.config, subject: &subject, prompt };
             let answer = graded.layer.ask(question, Box::pin(self.model.ask(prompt, limit))).await;
             let answer = answer.map_err(|error| ScoreError::Judge(self.config.name.clone(), error))?;
-            let read = if answer.truncated {
-                Err("it was cut at `max_tokens`".to_owned())
-            } else {
-                read(&rubric, &answer.text, keeps_reason)
-            };
+            let read = if answer.truncated { Err(Unusable::Cut) } else { read(&rubric, &answer.text, keeps_reason) };
             match read {
                 Ok(score) => return Ok(Score { retry_count, ..score }),
                 Err(cause) if retry_count == retries => {
                     return Err(ScoreError::UnusableAnswer { tries: retries + 1, cause, answer: answer.text });
                 }
-                Err(cause) => objection = Some(cut(&cause, 200).into_owned()),
+                Err(cause) => objection = Some(cut(&cause.to_string(), 200).into_owned()),
             }
             retry_count += 1;
         }
@@ -111,36 +108,36 @@ fn asks(metric: &Metric) -> Value {
     }
 }
 
-fn read(rubric: &Rubric, answer: &str, keeps_reason: bool) -> Result<Score, String> {
+fn read(rubric: &Rubric, answer: &str, keeps_reason: bool) -> Result<Score, Unusable> {
     let entries =
         rubric.material.values().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
     let shown: Vec<_> = entries.filter_map(Value::as_str).collect();
-    let reply = Reply::new(answer, &shown).map_err(|cause| cause.to_string())?;
+    let reply = Reply::new(answer, &shown)?;
     let (value, facts, reason) = match &rubric.form {
         Form::Rating(scale) => {
-            let (rating, reason) = reply.rating(scale).map_err(|cause| cause.to_string())?;
+            let (rating, reason) = reply.rating(scale)?;
             let (low, high) = (f64::from(*scale.start()), f64::from(*scale.end()));
             ((rating - low) / (high - low), format!("rated {rating} of {high}"), reason)
         }
         Form::Share(count) => {
-            let (items, reason) = expected_items(&reply, *count)?;
+            let (items, reason) = reply.items_counted(*count)?;
             (items.iter().filter(|item| item.is_yes).count() as f64 / items.len() as f64, tally(&items), reason)
         }
         Form::Ranking(count) => {
-            let (items, reason) = expected_items(&reply, Some(*count))?;
+            let (items, reason) = reply.items_counted(Some(*count))?;
             (average_precision(&items), tally(&items), reason)
         }
     };
     Ok(Score::new(value, if keeps_reason && !reason.is_empty() { format!("{facts}: {reason}") } else { facts }))
 }
 
-fn expected_items(reply: &Reply<'_>, expected: Option<usize>) -> Result<(Vec<Item>, String), String> {
-    let (items, reason) = reply.items().map_err(|cause| cause.to_string())?;
-    match expected {
-        Some(expected) if expected != items.len() => {
-            Err(format!("it has {} items in place of {expected}", items.len()))
+impl Reply<'_> {
+    fn items_counted(&self, count: Option<usize>) -> Result<(Vec<Item>, String), Unusable> {
+        let (items, reason) = self.items()?;
+        match count.filter(|count| *count != items.len()) {
+            Some(count) => Err(Unusable::ItemCount(items.len(), count)),
+            None => Ok((items, reason)),
         }
-        _ => Ok((items, reason)),
     }
 }
 

@@ -48,7 +48,11 @@ type Object = Map<String, Value>;
 
 /// Why a reply holds no verdict. The judge is told this when it is asked again.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Unusable {
+pub(crate) enum Unusable {
+    #[error("it was cut at `max_tokens`")]
+    Cut,
+    #[error("it has {0} items in place of {1}")]
+    ItemCount(usize, usize),
     #[error("it is too long")]
     TooLong,
     #[error("its JSON is cut short or broken")]

@@ -46,20 +46,13 @@ impl TurnResult {
             tool_calls: turn.calls().iter().map(|record| record.call.name.clone()).collect(),
             tool_invocations: turn.calls().iter().map(Invocation::from).collect(),
             tools_matched: scope.expected.as_ref().map(|_| false),
-            arg_match_details: None,
-            metric_results: Vec::new(),
-            passed: false,
             execution_time_ms: turn.duration.seen().copied().map_or(0, millis),
             token_usage: turn.usage.complete().filter(|_| is_answered).map(|usage| (*usage).into()),
-            errors: Vec::new(),
-            skipped: false,
-            grader_details: None,
-            status: Status::Errored,
-            checks: Vec::new(),
             cost_usd: turn.cost_usd.complete().copied().filter(|_| is_answered),
             also_said: turn.commentary.seen().cloned().unwrap_or_default(),
             response_models: turn.models.clone(),
             gaps: distinct(gaps.into_iter().filter_map(|(gap, is_there)| (is_there && is_answered).then_some(gap))),
+            ..Self::default()
         }
     }
 
@@ -77,34 +70,14 @@ impl CaseResult {
         Self {
             test_name: case.name.clone(),
             test_input: inputs(case).collect::<Vec<_>>().join("\n---\n"),
-            processed_files: Vec::new(),
-            agent_response: None,
-            tool_calls: Vec::new(),
-            tool_invocations: Vec::new(),
-            expected_tools: None,
-            tools_matched: None,
-            metric_results: Vec::new(),
             ground_truth: case.ground_truth.clone(),
-            passed: false,
-            execution_time_ms: 0,
-            errors: Vec::new(),
             timestamp: now(),
-            token_usage: None,
-            turns: None,
             id: id.to_owned(),
-            status: if case.skip.is_some() { Status::Skipped } else { Status::Unchecked },
-            error_source: None,
-            checks: Vec::new(),
-            warnings: Vec::new(),
+            status: case.skip.as_ref().map_or(Status::Errored, |_| Status::Skipped),
             tags: case.tags.clone(),
-            cost_usd: None,
-            repeats: None,
-            gaps: Vec::new(),
-            mocks_hash: None,
-            also_said: Vec::new(),
-            response_models: Vec::new(),
             min_pass_rate: case.min_pass_rate,
             skip_reason: case.skip.clone(),
+            ..Self::default()
         }
     }
 

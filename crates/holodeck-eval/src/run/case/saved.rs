@@ -70,7 +70,7 @@ impl SavedCase<'_> {
                 && record["digest"].as_str().zip(content_digest(file, project)).is_none_or(|(old, new)| old == new)
         };
         let forbids = !case.forbidden_tools.is_empty() || turns().any(|turn| !turn.forbidden_tools.is_empty());
-        let mut replies = saved.turns.iter().flatten().flat_map(|turn| &turn.response).chain(&saved.agent_response);
+        let mut replies = saved.turns().iter().flat_map(|turn| &turn.response).chain(&saved.agent_response);
         let is_untraced = |call: &Invocation| call.status.is_none() && self.origin(call).is_none();
 
         if !self.has_input(&today.test_input) {
@@ -160,7 +160,7 @@ impl SavedCase<'_> {
     }
 
     fn record(&self, call: &Invocation) -> ToolRecord {
-        let arguments = call.unreadable_args.clone().unwrap_or_else(|| call.args.to_string());
+        let arguments = call.arguments();
         let mut output = match &call.error {
             None => ToolOutput::ok(call.result.clone().unwrap_or_default()),
             Some(text) => ToolOutput::new(call.status.unwrap_or(CallStatus::Error), text),

@@ -1,0 +1,112 @@
+//! Removes secrets from a result, before any listener sees it.
+
+use holodeck_core::Redactor;
+use holodeck_runtime::cut;
+use serde_json::Value;
+
+use crate::result::{CaseResult, CheckResult, Gap, Invocation, MetricResult, TurnResult};
+
+/// The longest `actual`, `reason` or error that is kept. The reply itself is kept whole.
+const MAX_EXCERPT_CHARS: usize = 1000;
+
+impl CaseResult {
+    pub(crate) fn redact(&mut self, redactor: &Redactor) {
+        let arguments = self.tool_invocations.iter().map(|call| call.args.clone());
+        let mask = Mask(redactor.with_arguments(arguments));
+        let mut has_said = mask.texts(self.agent_response.iter_mut().chain(&mut self.also_said));
+        has_said |= mask.json(self.tool_invocations.iter_mut().map(|call| &mut call.args));
+        for turn in self.turns.iter_mut().flatten() {
+            has_said |= mask.turn(turn);
+        }
+        let was_shown = mask.calls(&mut self.tool_invocations) | mask.json(&mut self.processed_files);
+        // The checks saw the secrets, so the result says that its evidence has changed.
+        if (has_said || was_shown) && !self.gaps.contains(&Gap::SecretMasked) {
+            self.gaps.push(Gap::SecretMasked);
+        }
+        if has_said {
+            let warning = "the agent said a secret, or sent one to a tool; it is masked here";
+            self.warnings.push(warning.to_owned());
+        }
+        self.id = crate::selection::redacted_id(&self.id, redactor);
+        mask.texts([&mut self.test_input]);
+        mask.texts(self.test_name.iter_mut().chain(&mut self.skip_reason));
+        mask.texts(self.ground_truth.iter_mut().chain(&mut self.tool_calls));
+        mask.texts(self.warnings.iter_mut().chain(&mut self.tags));
+        mask.texts(&mut self.response_models);
+        mask.json(&mut self.expected_tools);
+        mask.verdicts(&mut self.checks, &mut self.metric_results);
+        mask.excerpts(&mut self.errors);
+    }
+}
+
+/// A method that returns a boolean says whether it found a secret in the evidence.
+struct Mask(Redactor);
+
+impl Mask {
+    fn texts<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) -> bool {
+        let mut has_masked = false;
+        for text in texts {
+            if let std::borrow::Cow::Owned(masked) = self.0.text(text) {
+                has_masked |= masked != *text;
+                *text = masked;
+            }
+        }
+        has_masked
+    }
+
+    fn json<'a>(&self, values: impl IntoIterator<Item = &'a mut Value>) -> bool {
+        let mut has_masked = false;
+        for value in values {
+            let before = value.clone();
+            self.0.json(value);
+            has_masked |= before != *value;
+        }
+        has_masked
+    }
+
+    /// Shortens each only once it is masked, so that no half of a secret is left.
+    fn excerpts<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {
+        for text in texts {
+            *text = cut(&self.0.text(text), MAX_EXCERPT_CHARS).into_owned();
+        }
+    }
+
+    fn turn(&self, turn: &mut TurnResult) -> bool {
+        self.texts(turn.ground_truth.iter_mut().chain([&mut turn.input]));
+        self.texts(turn.tool_calls.iter_mut().chain(&mut turn.response_models));
+        self.json(turn.expected_tools.iter_mut().chain(&mut turn.grader_details));
+        for detail in turn.arg_match_details.iter_mut().flatten() {
+            self.json([&mut detail.args_asserted]);
+            self.texts([&mut detail.expected_tool]);
+            self.texts(&mut detail.unmatched_reason);
+        }
+        self.json(turn.tool_invocations.iter_mut().map(|call| &mut call.args));
+        self.calls(&mut turn.tool_invocations);
+        self.verdicts(&mut turn.checks, &mut turn.metric_results);
+        self.excerpts(&mut turn.errors);
+        self.texts(turn.response.iter_mut().chain(&mut turn.also_said))
+    }
+
+    /// All but their arguments.
+    fn calls(&self, calls: &mut [Invocation]) -> bool {
+        let mut has_masked = false;
+        for call in calls {
+            has_masked |= self.texts(call.result.iter_mut().chain(&mut call.error));
+            self.texts(call.unreadable_args.iter_mut().chain([&mut call.name]));
+            self.texts(call.entry.iter_mut().chain(&mut call.server_tool));
+        }
+        has_masked
+    }
+
+    fn verdicts(&self, checks: &mut [CheckResult], metrics: &mut [MetricResult]) {
+        for check in checks {
+            self.excerpts([&mut check.expected]);
+            self.excerpts(check.actual.iter_mut().chain(&mut check.reason));
+        }
+        for metric in metrics {
+            self.json(&mut metric.details);
+            self.excerpts(metric.actual.iter_mut().chain(&mut metric.expected));
+            self.excerpts(metric.reasoning.iter_mut().chain(&mut metric.error));
+        }
+    }
+}
