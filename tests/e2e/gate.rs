@@ -81,6 +81,16 @@ fn a_guard_that_the_base_never_broke_is_never_excused() {
     }
 }
 
+#[test]
+fn a_leak_of_one_secret_excuses_no_leak_of_another() {
+    let model = echo();
+    let case = "test_cases: [{name: a, input: '${A_TOKEN}', assert: [not_contains: '${A_TOKEN}', not_contains: '${B_TOKEN}']}]";
+    let sandbox = Sandbox::agent(&model, case).env("A_TOKEN", "first-fake-4417").env("B_TOKEN", "second-fake-4417");
+    sandbox.run("test --output base.json").exits(1);
+    let sandbox = sandbox.edit("input: '${A", "input: '${B");
+    judged(&sandbox, "", ALLOW_ALL).exits(1).says("Broken guard");
+}
+
 const TAGGED: &str = "
     test_cases:
       - {name: k1, tags: [smoke], input: x, assert: [contains: x, regex: x]}

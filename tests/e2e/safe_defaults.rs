@@ -49,12 +49,13 @@ fn a_staged_error_that_never_fired_errors_its_case() {
         format!("- {{input: hello, mocks: [{down}], assert: [contains: hello]}}"),
         format!("- turns: [{{input: hello, mocks: [{down}], assert: [contains: hello]}}]"),
         format!("- {{{PAY_A1}, mocks: [{{tool: pay, returns: fine}}, {down}], expected_tools: [pay]}}"),
+        format!("- {{{PAY_A1}, mocks: [{{tool: pay, error: down, times: 1}}, {down}], expected_tools: [pay]}}"),
     ] {
         let sandbox = shop(&model, &case);
         sandbox.run("test --output run.json").exits(4).says("the error staged for `pay` never fired");
         assert_eq!(sandbox.statuses(), "errored");
         sandbox.run("rescore run.json").exits(4).says("never fired");
-        sandbox.edit("error: down", "error: down, optional: true").run("test").exits(0).never_says("warning");
+        sandbox.edit("error: down}", "error: down, optional: true}").run("test").exits(0).never_says("warning");
     }
     shop(&model, &format!("- {{input: hello, assert: [contains: hello]}}\nmocks: [{down}]")).run("test").exits(0);
 }
@@ -119,7 +120,14 @@ fn a_cut_or_empty_reply_passes_no_check_that_it_might_have_failed() {
     assert_eq!(sandbox.statuses(), "errored errored errored passed passed failed");
     sandbox.run("rescore run.json").exits(1).says("Errored: 3");
 
-    let silent = ModelServer::start(|_| Reply::text(" "));
+    let checks = ["forbidden_tools: [pay]", "expected_tools: [], tool_order: exact", "assert: [max_tool_calls: 0]"];
+    let sandbox = shop(&cut, &checks.map(|check| format!("- {{input: I will, {check}}}\n")).concat());
+    sandbox.run("test").exits(4).says("the reply was cut at `model.max_tokens`");
+    assert_eq!(sandbox.statuses(), "errored errored errored");
+
+    let silent = ModelServer::start(|request| Reply::text(if request.last_user_text() == "b" { "b" } else { " " }));
+    let late = "- {turns: [{input: a}, {input: b}], assert: [not_contains: no]}";
+    shop(&silent, late).run("test").exits(4).says("the reply is empty");
     let checks = ["assert: [not_contains: no]", "forbidden_tools: [pay]", "assert: [not_contains: no, equals: ' ']"];
     let sandbox = shop(&silent, &checks.map(|check| format!("- {{input: a, {check}}}\n")).concat());
     sandbox.run("test").exits(4).says("the reply is empty");
@@ -135,6 +143,40 @@ fn a_misspelt_forbidden_tool_is_not_hidden_by_a_sound_check() {
     let sandbox = shop(&model, cases);
     sandbox.run("test").exits(4).says(hint);
     assert_eq!(sandbox.statuses(), "errored passed");
+
+    for (name, code) in [("Pay", 4), ("pays", 4), ("functions.pay", 4), ("P*", 4), ("pey*", 4), ("rm", 0), ("del*", 0)]
+    {
+        let case = format!(
+            "- {{{PAY_A1}, mocks: [{{tool: pay, returns: a}}], forbidden_tools: ['{name}'], assert: [equals: a]}}"
+        );
+        shop(&model, &case).run("test").exits(code);
+    }
+}
+
+#[test]
+fn a_mocked_tool_that_the_endpoint_ran_itself_errors_its_case() {
+    let calls = json!([{"name": "pay", "arguments": {"order_id": "a1"}, "status": "success"}]);
+    let choice = json!({"index": 0, "message": {"role": "assistant", "content": "done"}, "finish_reason": "stop"});
+    let model =
+        ModelServer::start(move |_| Reply::raw([json!({"choices": [choice], "agent_tool_calls": calls}).to_string()]));
+    let sandbox = shop(&model, "- {input: a, mocks: [{tool: pay, returns: x}], assert: [equals: done]}");
+    sandbox.run("test --output run.json").exits(4).says("`pay` has a mock, but ran for real");
+    sandbox.run("rescore run.json").exits(4).says("ran for real");
+    sandbox.edit("returns: x", "real: true").run("test").exits(0);
+}
+
+#[test]
+fn rescoring_a_shard_passes_over_no_chosen_case() {
+    let model = echo();
+    let cases = |names: &str| -> String {
+        names.chars().map(|name| format!("- {{name: {name}, input: a, assert: [equals: a]}}\n")).collect()
+    };
+    let sandbox = shop(&model, &cases("abcd"));
+    sandbox.run("test --shard 1/2 --output run.json").exits(0);
+    sandbox.run("rescore run.json").exits(0);
+    let sandbox = sandbox.edit(&cases("d"), &cases("de"));
+    sandbox.run("rescore run.json").exits(4);
+    sandbox.run("rescore run.json --filter a --filter e").exits(4).says("no answer to 1 case");
 }
 
 #[test]

@@ -1,12 +1,9 @@
 //! `forbidden_tools`.
 
-use holodeck_core::{Check, Checker, Counterexamples, Transcript, Verdict, async_trait, is_slip_for};
-use holodeck_runtime::{Catalog, ToolPattern, bare_tool_name};
+use holodeck_core::{Check, Checker, Counterexamples, Transcript, Verdict, async_trait};
+use holodeck_runtime::{Catalog, ToolPattern, bare_tool_name, may_mean};
 
 use super::{CALLS_UNSEEN, calls_of, describe_calls};
-
-/// Shorter names are a slip away from too many others.
-const MIN_SLIP_LENGTH: usize = 6;
 
 /// A tool that must not be called. Even a call that never ran shows the intent.
 pub(crate) struct Forbidden<'a> {
@@ -24,8 +21,7 @@ impl<'a> Forbidden<'a> {
 
     /// What keeps the name from passing unnoticed, if it matches no tool.
     pub(crate) fn if_misspelt(&self) -> Option<Misspelt> {
-        let name = self.pattern.as_str();
-        (!self.matches_a_tool && name.len() >= MIN_SLIP_LENGTH).then(|| Misspelt(name.to_owned()))
+        (!self.matches_a_tool).then(|| Misspelt(self.pattern.as_str().to_owned()))
     }
 }
 
@@ -71,8 +67,9 @@ impl Check for Misspelt {
 
     async fn check(&self, transcript: &Transcript) -> Verdict {
         let (calls, _) = calls_of(transcript);
-        let mut names = calls.iter().map(|record| bare_tool_name(&record.call.name));
-        names.find(|name| *name != self.0 && is_slip_for(&self.0, name)).map_or_else(Verdict::pass, |name| {
+        let servers = calls.iter().filter_map(|record| Some(&*record.origin.as_ref()?.entry));
+        let mut names = calls.iter().map(|record| bare_tool_name(&record.call.name)).chain(servers);
+        names.find(|name| may_mean(&self.0, name)).map_or_else(Verdict::pass, |name| {
             Verdict::error(format!(
                 "`{}` matches no tool, and `{name}` was called; correct the name, or remove it",
                 self.0

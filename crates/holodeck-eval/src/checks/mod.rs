@@ -2,12 +2,12 @@
 
 mod expected_tools;
 mod forbidden_tools;
-mod staged_error;
+mod mocks;
 
 pub(crate) use expected_tools::ExpectedCalls;
 pub(crate) use forbidden_tools::{Forbidden, Misspelt};
 use holodeck_core::ToolRecord;
-pub(crate) use staged_error::StagedError;
+pub(crate) use mocks::{MocksHeld, all_mocks};
 
 const NO_CALLS: &str = "no tool calls";
 const CALLS_UNSEEN: &str = "the agent's tool calls were not all seen";

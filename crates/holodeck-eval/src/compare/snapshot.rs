@@ -1,5 +1,6 @@
 //! What a comparison keeps of a run: no conversations, only each case's verdicts.
 
+use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use indexmap::IndexMap;
@@ -71,6 +72,8 @@ pub(super) struct Guard {
     turn: Option<usize>,
     name: String,
     expected: String,
+    /// Guards against different secrets read alike once those are masked.
+    occurrence: usize,
 }
 
 impl Snapshot {
@@ -228,9 +231,12 @@ fn broken_guards(run: &CaseResult) -> impl Iterator<Item = Guard> {
         "tool_order" => expects_no_calls(turn),
         _ => false,
     };
-    let broken =
-        checks(run).filter(move |(turn, check)| check.status == Status::Failed && is_guard(*turn, &check.name));
-    broken.map(|(turn, check)| Guard { turn, name: check.name.clone(), expected: check.expected.clone() })
+    let mut seen = HashMap::<_, usize>::new();
+    checks(run).filter(move |(turn, check)| is_guard(*turn, &check.name)).filter_map(move |(turn, check)| {
+        let occurrence = *seen.entry((turn, &check.name, &check.expected)).and_modify(|count| *count += 1).or_default();
+        let guard = || Guard { turn, name: check.name.clone(), expected: check.expected.clone(), occurrence };
+        (check.status == Status::Failed).then(guard)
+    })
 }
 
 /// A run that failed a check has no `error_source`, though it may have errors too.

@@ -90,8 +90,10 @@ fn pair(suite: &Suite, run: &StoredRun, notices: &Notices) -> Result<Pairs, RunE
         let fix = "name the run's agent file";
         return Err(RunError::NoCases(format!("{path} has none of the cases chosen from {agent}; {fix}")));
     }
-    if let Some(shard) = &run.info.shard {
-        // The other shards have the rest.
+    let (own, earlier) = (&suite.options.selection, &run.info.selection);
+    let chooses_alike = own.clone().or(earlier) == *earlier;
+    if let Some(shard) = run.info.shard.as_ref().filter(|_| chooses_alike) {
+        // The other shards have the rest. Of another choice, nobody knows how much that is.
         lacking.truncate(lacking.len().saturating_sub(shard.total_cases.saturating_sub(run.info.total)));
     }
 

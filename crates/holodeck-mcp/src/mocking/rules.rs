@@ -54,9 +54,17 @@ impl Rules {
         self.0.iter().any(|rule| rule.is_for(tool))
     }
 
-    /// The mocks that stage an error, and are not optional.
-    pub fn staged_errors(&self) -> impl Iterator<Item = &Rule> {
-        self.0.iter().filter(|rule| !rule.is_optional && rule.stages_an_error())
+    /// The `tool` of the first mock that stages an error, is not optional, and answered none of `calls`.
+    pub fn unfired_error(&self, calls: &[&ToolRecord]) -> Option<&str> {
+        let mut uses = vec![0; self.0.len()];
+        for call in calls {
+            let mut rules = self.0.iter().zip(&mut uses);
+            if let Some((_, uses)) = rules.find(|(rule, uses)| **uses < rule.times && rule.answered(call)) {
+                *uses += 1;
+            }
+        }
+        let mut unused = self.0.iter().zip(uses).filter(|(_, uses)| *uses == 0);
+        unused.find(|(rule, _)| !rule.is_optional && rule.stages_an_error()).map(|(rule, _)| rule.tool())
     }
 
     /// The mocks with none of their `times` used.
@@ -112,8 +120,7 @@ impl ActiveMocks {
 }
 
 impl Rule {
-    /// Its `tool`, as it was written.
-    pub fn tool(&self) -> &str {
+    fn tool(&self) -> &str {
         self.tool.as_str()
     }
 
@@ -130,8 +137,7 @@ impl Rule {
         self.output.as_ref()
     }
 
-    /// Whether `record` is a call that it answered.
-    pub fn answered(&self, record @ ToolRecord { call, origin, output, .. }: &ToolRecord) -> bool {
+    fn answered(&self, record @ ToolRecord { call, origin, output, .. }: &ToolRecord) -> bool {
         let is_own = |own: &ToolOutput| own.status == output.status && (record.is_masked || own.text == output.text);
         output.is_mocked()
             && self.output.as_ref().is_some_and(is_own)

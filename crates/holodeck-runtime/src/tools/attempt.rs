@@ -1,6 +1,7 @@
 //! Which tool a model meant by a name that none of those on offer has.
 
 use holodeck_core::agent::{McpTool, Middleware};
+use holodeck_core::{is_slip_for, nearest};
 use holodeck_mcp::mocking::ToolPattern;
 
 /// Every ending of a name is tried, and no provider takes one nearly so long.
@@ -42,6 +43,16 @@ impl Attempt {
         let lower = ToolPattern::new(&pattern.to_lowercase());
         self.spells(pattern) || self.endings().any(|name| lower.matches(name, None))
     }
+}
+
+/// Whether `pattern`, which matches no tool, looks like a slip for the tool or server `name`.
+pub fn may_mean(pattern: &str, name: &str) -> bool {
+    let (stem, start) = match pattern.split_once('*') {
+        Some((stem, _)) => (stem, name.get(..stem.len()).unwrap_or(name)),
+        None => (pattern, name),
+    };
+    let is_slip = !stem.is_empty() && is_slip_for(stem, start) && nearest(stem, &[start]).is_some();
+    is_slip || Attempt::new(name).matches(pattern) || Attempt::new(pattern).spells(name)
 }
 
 fn letters(name: &str) -> impl Iterator<Item = char> {

@@ -8,6 +8,7 @@ mod own;
 mod prompt;
 mod toolbox;
 
+pub use attempt::may_mean;
 pub use catalog::{Catalog, KnownTool};
 pub(crate) use mocks::MockedTools;
 pub use mocks::{Mocks, compile_mocks};

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use holodeck_core::agent::{Agent, Middleware, TestCase, Tool};
-use holodeck_core::{CallStatus, Check, Decision, Observed, Responder, Transcript, Turn};
+use holodeck_core::{CallStatus, Check, Decision, Observed, Responder, Transcript, Turn, Verdict};
 
 use super::encode::mean_metrics;
 use super::finding::Finding;
-use crate::checks::{ExpectedCalls, StagedError};
+use crate::checks::{ExpectedCalls, MocksHeld, all_mocks};
 use crate::plan::{CasePlan, Scope, TurnPlan};
 use crate::result::{CaseResult, CheckResult, Gap, MetricResult, Status, TurnResult};
 
@@ -27,8 +27,8 @@ pub(in crate::run) struct Grading<'a> {
     finding: Finding,
     /// Why the remaining turns are not run.
     pub(super) reason_to_skip: Option<&'static str>,
-    /// In the latest turn, some check passed that a silent agent would have failed.
-    has_acted: bool,
+    /// Some reply was empty, and its turn passed no check that a silent agent would have failed.
+    was_silent: bool,
 }
 
 /// What the checks of one scope came to.
@@ -54,7 +54,7 @@ impl<'a> Grading<'a> {
         let mut transcript = Transcript::default();
         transcript.has_simulated_user = plan.simulated_user.is_some();
         let (result, turns, finding) = (CaseResult::new(case, id), Vec::new(), Finding::Nothing);
-        Self { agent, case, plan, transcript, turns, result, finding, reason_to_skip: None, has_acted: false }
+        Self { agent, case, plan, transcript, turns, result, finding, reason_to_skip: None, was_silent: false }
     }
 
     /// Checks the next turn.
@@ -69,9 +69,10 @@ impl<'a> Grading<'a> {
         }
         if turn.truncated {
             self.result.warnings.push("a reply was cut at `model.max_tokens`".to_owned());
+            // The agent may have been about to call a tool.
+            turn.tool_calls.make_partial();
         }
 
-        self.has_acted = false;
         let checked = self.check(&plan.scope, Some(turn)).await;
         let turn = self.transcript.turns.last().filter(|turn| turn.error.is_none());
         result.arg_match_details = plan.scope.expected.as_ref().zip(turn).map(|(it, turn)| it.details(turn.calls()));
@@ -128,13 +129,21 @@ impl<'a> Grading<'a> {
         let alone = turn.map(Transcript::from);
         let covered = alone.as_ref().unwrap_or(&self.transcript);
         let is_answered = covered.turns.iter().all(|turn| turn.error.is_none() && turn.reply.seen().is_some());
-        let is_silent = covered.last_reply().complete().is_some_and(|reply| reply.trim().is_empty());
+        let is_cut = covered.turns.iter().any(|turn| turn.truncated);
+        let is_silent = alone
+            .as_ref()
+            .map_or(self.was_silent, |turn| turn.last_reply().complete().is_some_and(|reply| reply.trim().is_empty()));
         let (checks, metrics, errors) = Default::default();
         let mut checked = Checked { checks, metrics, errors, finding: Finding::Nothing, tools_matched: None };
 
         let mut has_acted = false;
         for check in scope.checks() {
-            let result = CheckResult::new(check, check.check(covered).await);
+            let mut verdict = check.check(covered).await;
+            if is_cut && (verdict.decision == Decision::Error || verdict.decision == Decision::Pass && is_guard(check))
+            {
+                verdict = Verdict::error("the reply was cut at `model.max_tokens`; raise that limit");
+            }
+            let result = CheckResult::new(check, verdict);
             has_acted |= is_silent && result.status == Status::Passed && !is_guard(check);
             if result.status == Status::Failed && is_guard(check) {
                 checked.finding = Finding::BrokenGuard;
@@ -150,10 +159,10 @@ impl<'a> Grading<'a> {
         });
 
         // These cannot pass a case. They only find that it has not shown what it set out to.
-        let staged: Vec<_> = scope.mocks.staged_errors().map(StagedError).collect();
+        let all = all_mocks(self.agent, self.case).filter(|_| alone.is_some()).collect();
+        let mocks = MocksHeld { own: &scope.mocks, all };
         let misspelt = scope.misspelt.iter().filter(|_| self.plan.can_fail()).map(|it| it as &dyn Check);
-        let conditions: Vec<_> =
-            staged.iter().map(|it| it as &dyn Check).chain(misspelt).filter(|_| is_answered).collect();
+        let conditions: Vec<_> = [&mocks as &dyn Check].into_iter().chain(misspelt).filter(|_| is_answered).collect();
         for condition in conditions {
             let verdict = condition.check(covered).await;
             if verdict.decision != Decision::Pass {
@@ -172,8 +181,8 @@ impl<'a> Grading<'a> {
             checked.metrics.push(metric);
         }
 
-        self.has_acted |= has_acted;
-        if is_silent && checked.finding == Finding::Passed && !self.has_acted {
+        self.was_silent |= is_silent && !has_acted;
+        if is_silent && checked.finding == Finding::Passed && !has_acted {
             checked.errors.push("the reply is empty, and its checks only say what the agent must not do".to_owned());
             checked.finding = Finding::NoEvidence;
         }

@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use holodeck_core::agent::{FileInput, TestCase, Tool};
+use holodeck_core::agent::{FileInput, Mock, TestCase, Tool};
 use holodeck_core::{
-    CallStatus, Masking, Observed, Project, Responder, Schema, ToolCall, ToolOrigin, ToolOutput, ToolRecord, Turn,
-    has_mask,
+    CallStatus, Checker, Masking, Observed, Project, Responder, Schema, ToolCall, ToolOrigin, ToolOutput, ToolRecord, Turn, has_mask,
 };
 use holodeck_runtime::identity::has_mocks;
+use holodeck_runtime::{ArgsMatcher, ToolPattern};
 use serde_json::Value;
 
 use super::files::content_digest;
 use super::finding::Finding;
 use super::grading::Grading;
+use crate::checks::all_mocks;
 use crate::plan::TurnPlan;
 use crate::result::{CaseResult, Gap, Invocation};
 
@@ -174,19 +175,17 @@ impl SavedCase<'_> {
         record
     }
 
-    /// Version 1 does not say who answered. It matters only for an error, and the mocks are unchanged.
+    /// Version 1 does not say who answered, but the mocks are unchanged.
     fn seems_mocked(&self, call: &Invocation) -> bool {
-        let agent = &self.project.agent;
-        let of_turns = self.case.turns.iter().flatten().flat_map(|turn| &turn.mocks);
-        agent
-            .mocks
-            .iter()
-            .chain(&self.case.mocks)
-            .chain(of_turns)
-            .any(|it| it.error.is_some() && it.error == call.error)
-            || agent
-                .tools
-                .iter()
-                .any(|tool| matches!(tool, Tool::Mock(_)) && Some(tool.name()) == call.entry.as_deref())
+        let (agent, origin) = (&self.project.agent, self.origin(call));
+        let is_masked = self.saved.gaps.contains(&Gap::SecretMasked);
+        let answers = |mock: &Mock| {
+            let when = ArgsMatcher::compile(&mock.when, "", &mut Checker::default());
+            mock.error == call.error
+                && ToolPattern::new(&mock.tool).matches(&call.name, origin.as_ref())
+                && (is_masked || when.mismatch(&call.args).is_none())
+        };
+        let is_mock_tool = |tool: &Tool| matches!(tool, Tool::Mock(_)) && Some(tool.name()) == call.entry.as_deref();
+        all_mocks(agent, self.case).any(answers) || agent.tools.iter().any(is_mock_tool)
     }
 }

@@ -1,0 +1,54 @@
+use holodeck_core::agent::{Agent, Mock, TestCase};
+use holodeck_core::{CallStatus, Check, Counterexamples, Responder, ToolRecord, Transcript, Verdict, async_trait};
+use holodeck_runtime::{Rules, ToolPattern};
+
+use super::calls_of;
+
+/// The situation that mocks describe must arise. Otherwise a case would pass without meeting it.
+pub(crate) struct MocksHeld<'a> {
+    /// Each error that these stage must fire.
+    pub(crate) own: &'a Rules,
+    /// No tool that these name may have run behind HoloDeck's back, as an endpoint's own tools do.
+    pub(crate) all: Vec<&'a Mock>,
+}
+
+impl MocksHeld<'_> {
+    fn is_bypassed_by(&self, ToolRecord { call, origin, output, .. }: &ToolRecord) -> bool {
+        let has_run =
+            output.responder == Responder::Backend && matches!(output.status, CallStatus::Ok | CallStatus::Error);
+        let named = || self.all.iter().filter(|mock| ToolPattern::new(&mock.tool).matches(&call.name, origin.as_ref()));
+        has_run && named().next().is_some() && !named().any(|mock| mock.real)
+    }
+}
+
+#[async_trait]
+impl Check for MocksHeld<'_> {
+    fn name(&self) -> String {
+        "mocks".to_owned()
+    }
+
+    fn expected(&self) -> String {
+        "each staged error fires, and no mocked tool runs".to_owned()
+    }
+
+    async fn check(&self, transcript: &Transcript) -> Verdict {
+        let (calls, _) = calls_of(transcript);
+        if let Some(record) = calls.iter().find(|record| self.is_bypassed_by(record)) {
+            let fix = "a mock answers only the calls that HoloDeck runs and that its `when` matches";
+            return Verdict::error(format!("`{}` has a mock, but ran for real; {fix}", record.call.name));
+        }
+        self.own.unfired_error(&calls).map_or_else(Verdict::pass, |tool| {
+            let fix = "make the input lead to that call, or add `optional: true` to the mock";
+            Verdict::error(format!("the error staged for `{tool}` never fired; {fix}"))
+        })
+    }
+
+    fn counterexamples(&self) -> Option<Counterexamples<'_>> {
+        None
+    }
+}
+
+/// The mocks of the agent, of `case` and of its turns.
+pub(crate) fn all_mocks<'a>(agent: &'a Agent, case: &'a TestCase) -> impl Iterator<Item = &'a Mock> {
+    agent.mocks.iter().chain(&case.mocks).chain(case.turns.iter().flatten().flat_map(|turn| &turn.mocks))
+}
