@@ -115,7 +115,7 @@ async fn listen(Settings { host, port, no_auth, .. }: &Settings, tokens: &Tokens
     })?;
     if tokens.is_empty() && !no_auth && !is_loopback(address) {
         return Err(ServeError::Config(format!(
-            "anyone who can reach {address} could use this agent and its tools; set {} to turn for a bearer token, \
+            "anyone who can reach {address} could use this agent and its tools; set {} to ask for a bearer token, \
              or pass --no-auth if something else controls access",
             tokens::VARIABLE
         )));
