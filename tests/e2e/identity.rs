@@ -42,6 +42,10 @@ fn a_variable_counts_by_its_value() {
     for keys in ["args: ['${REGION}']", "args: ['--in=${REGION}']", "env: {WHERE: '${REGION}'}"] {
         after_edit(&command_tool(keys), ".env", regions, "`tools`");
     }
+    for values in [["P=SHOP", "P=HR"], ["P=storefront", "P=payroll-desk"]] {
+        after_edit(&command_tool("env: {PROJECT_KEY: '${P}'}"), ".env", values, "`tools`");
+    }
+    after_edit(&command_tool("args: ['${LANG_KEY}']"), ".env", ["LANG_KEY=portuguese", "LANG_KEY=japanese"], "`tools`");
     let grader = "evaluations: {metrics: [{command: echo, args: ['true'], env: {WHERE: '${REGION}'}}]}";
     after_edit(grader, ".env", regions, "`evaluations`");
     let databases = ["DB=pg://app:secret-1@live/shop", "DB=pg://app:secret-1@test/shop"];

@@ -61,15 +61,13 @@ fn json_keeps_the_python_products_keys_in_their_order() {
 }
 
 #[test]
-fn a_saved_run_still_has_all_that_version_1_had() {
+fn a_saved_run_still_has_all_that_each_version_had() {
     let model = caller();
     let sandbox = Sandbox::agent(&model, FOUR_VERDICTS);
     sandbox.run("test").exits(1);
-    assert_covers(
-        &sandbox.saved_run(),
-        &serde_json::from_str(include_str!("../fixtures/saved-run-v1.json")).unwrap(),
-        "",
-    );
+    for fixture in [include_str!("../fixtures/saved-run-v1.json"), include_str!("../fixtures/saved-run-v2.json")] {
+        assert_covers(&sandbox.saved_run(), &serde_json::from_str(fixture).unwrap(), "");
+    }
 }
 
 #[test]

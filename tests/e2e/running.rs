@@ -139,7 +139,7 @@ fn a_signal_keeps_the_finished_cases() {
         let run = Run::from(child.wait_with_output().unwrap());
         if name == "KILL" {
             let journal = std::fs::read_to_string(&sandbox.files_in("results")[0]).unwrap();
-            assert_eq!(journal.lines().count(), 3, "a header and two results");
+            assert_eq!(journal.matches(r#""position""#).count(), 2, "{journal}");
             assert!(!sandbox.path("r.xml").exists());
         } else {
             run.exits(130).says("Not run: 2 (interrupted)");

@@ -109,7 +109,7 @@ fn a_token_that_a_tool_returns_and_a_password_in_an_argument_are_seen_live_and_n
     let sandbox = sandbox.edit(sees_them, "contains: Done");
     sandbox.run("test --record tapes --output r.html").exits(0).never_says("looks like");
     sandbox.run("test --replay tapes --output r.md").exits(0);
-    sandbox.run("test --replay tapes --live model").exits(0);
+    sandbox.run("test --replay tapes --live model").exits(1).says("a credential is hidden in the recorded call");
     chat_and_save(&sandbox, "c");
     let sandbox = sandbox.file("chain.yaml", "middleware: [replay: taped]");
     sandbox.run("test").exits(0);
@@ -147,7 +147,29 @@ fn a_password_that_the_user_gives_a_turn_before_it_is_used_is_not_stored() {
         fs::remove_dir_all(sandbox.path("results")).ok();
     }
     assert_not_stored(&sandbox, &["tapes", "run.json"]);
-    sandbox.edit("It is", "It was").run("rescore run.json").says("its input has changed");
+    let sandbox = sandbox.edit(CORE, "another-1");
+    sandbox.run("rescore run.json").exits(4).says("its input has changed");
+    sandbox.run("test --replay tapes").exits(4).says("an input changed");
+}
+
+#[test]
+fn a_change_behind_a_mask_makes_a_recording_stale() {
+    let model = caller();
+    let rest = r#"
+        tools: [{type: mock, name: status, description: d}]
+        mocks: [{tool: status, returns: {authorization: approved}}]
+        test_cases:
+          - {name: a, input: 'status {"key": "invoice2024a"}', expected_tools: [status]}
+          - {name: b, input: 'Use password=first-1', assert: [contains: Use]}"#;
+    let agent = || Sandbox::agent(&model, rest).edit("inline: Help.", "inline: 'The password: swordfish1'");
+    for (from, to) in
+        [("approved", "declined"), ("2024a", "1999z"), ("first-1", "other-2"), ("swordfish1", "letmein22")]
+    {
+        let sandbox = agent();
+        sandbox.run("test --record tapes").exits(0);
+        sandbox.run("test --replay tapes").exits(0);
+        sandbox.edit(from, to).run("test --replay tapes").exits(4).says("changed");
+    }
 }
 
 #[test]

@@ -70,7 +70,9 @@ pub use {
     json_schema::{Schema, SchemaError},
     load::{Document, UnsetVariable, Variables},
     python_regex::compile_regex,
-    redact::{Masking, RedactedStream, credentials_in, is_masked_variable, is_secret_name, map_texts},
+    redact::{
+        Masking, RedactedStream, credentials_in, is_masked_variable, is_plain_setting, is_secret_name, map_texts,
+    },
     suggest::{is_slip_for, nearest},
     text_file::{NotText, decode_text, read_text, utf8_reader},
     transcript::has_mask,

@@ -1,6 +1,6 @@
 //! Removes secrets from a result, before any listener sees it.
 
-use holodeck_core::Redactor;
+use holodeck_core::{Redactor, has_mask};
 use holodeck_runtime::cut;
 use serde_json::Value;
 
@@ -29,6 +29,7 @@ impl CaseResult {
         }
         self.id = crate::selection::redacted_id(&self.id, redactor);
         mask.texts([&mut self.test_input]);
+        self.input_hash.take_if(|_| !has_mask(&self.test_input));
         mask.texts(self.test_name.iter_mut().chain(&mut self.skip_reason));
         mask.texts(self.ground_truth.iter_mut().chain(&mut self.tool_calls));
         mask.texts(self.warnings.iter_mut().chain(&mut self.tags));

@@ -71,6 +71,9 @@ pub struct CaseResult {
     /// A hash of the mocks that were in force, if any were.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) mocks_hash: Option<String>,
+    /// A hash of the input, if that has a mask.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) input_hash: Option<String>,
     /// What the agent said beside its reply. With `turns`, each has its own.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) also_said: Vec<String>,

@@ -54,6 +54,7 @@ pub struct Document {
     pub(super) warnings: Vec<Diagnostic>,
     pub(super) unset: Vec<UnsetVariable>,
     pub(super) redactor: Redactor,
+    pub(super) credentials: Redactor,
 }
 
 /// The tree holds secrets as plain text.
@@ -81,7 +82,7 @@ impl Document {
         secrets.add_tree(&root);
         let mut unset = Vec::new();
         review_variables(&root, "", &mut unset, &mut warnings);
-        Self { root, warnings, unset, redactor: secrets.redactor() }
+        Self { root, warnings, unset, redactor: secrets.redactor(), credentials: secrets.credentials() }
     }
 
     /// The document as a `T`. Values with unset variables are stand-ins.

@@ -128,6 +128,7 @@ impl Project {
         }
         if secrets.len() > known_secrets {
             self.document.redactor = secrets.redactor();
+            self.document.credentials = secrets.credentials();
         }
         Ok(())
     }
@@ -176,6 +177,12 @@ impl Project {
     /// Knows the secrets of the agent and of its environment.
     pub fn redactor(&self) -> &Redactor {
         self.document.redactor()
+    }
+
+    /// The same, less the plain settings that only a name such as `PROJECT_KEY` makes look secret.
+    #[doc(hidden)]
+    pub fn credentials(&self) -> &Redactor {
+        &self.document.credentials
     }
 
     /// The files behind the agent, for further checks.

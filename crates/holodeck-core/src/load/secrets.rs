@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use super::node::Node;
 use super::scalar::Scalar;
 use crate::environment::expand::Reference;
-use crate::redact::{is_path, is_secret_name, named_values};
+use crate::redact::{is_path, is_plain_setting, is_secret_name, named_values};
 use crate::secret::MASK;
 use crate::{Environment, Redactor};
 
@@ -34,6 +34,9 @@ const DATA_KEYS: [&str; 5] = ["test_cases", "mock", "mocks", "response_format", 
 /// A list of `TOKEN` or `NAME:TOKEN`.
 const SERVE_TOKENS: &str = "HOLODECK_SERVE_TOKEN";
 
+/// Stands for the mask of a value that only its name makes look secret.
+const SETTING: &str = "";
+
 /// Each secret, and what is shown in its place.
 #[derive(Default)]
 pub(super) struct Secrets(BTreeMap<String, String>);
@@ -46,7 +49,9 @@ impl Secrets {
     }
 
     pub(super) fn add_named(&mut self, name: &str, value: &str) {
-        if is_secret_name(name) && !is_path(value) {
+        if is_plain_setting(name, value) && !is_path(value) && self.0.get(value).is_none_or(|mask| mask != MASK) {
+            self.0.insert(value.to_owned(), SETTING.to_owned());
+        } else if is_secret_name(name) && !is_path(value) {
             self.add(value);
         }
         if name == SERVE_TOKENS {
@@ -171,6 +176,12 @@ impl Secrets {
     }
 
     pub(super) fn redactor(&self) -> Redactor {
-        Redactor::with_masks(self.0.clone())
+        let mask = |mask: &String| if mask == SETTING { MASK.to_owned() } else { mask.clone() };
+        Redactor::with_masks(self.0.iter().map(|(secret, it)| (secret.clone(), mask(it))).collect())
+    }
+
+    /// One that leaves plain settings as they are.
+    pub(super) fn credentials(&self) -> Redactor {
+        Redactor::with_masks(self.0.clone().into_iter().filter(|(_, mask)| mask != SETTING).collect())
     }
 }

@@ -21,7 +21,7 @@ pub use self::escapes::contains_unescaped;
 use self::escapes::{Needles, Unescaped};
 pub(crate) use self::names::is_path;
 use self::names::{is_credential, is_distinctive};
-pub use self::names::{is_masked_variable, is_secret_name};
+pub use self::names::{is_masked_variable, is_plain_setting, is_secret_name};
 pub use self::stream::RedactedStream;
 use crate::secret::MASK;
 

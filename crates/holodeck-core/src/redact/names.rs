@@ -35,6 +35,8 @@ const SECRET_KINDS: [&str; 13] = [
 /// Tools pass these back and forth, and they look random.
 const CURSOR_KINDS: [&str; 5] = ["page", "next", "continuation", "progress", "idempotency"];
 const HARMLESS_KEYS: [&str; 7] = ["sort", "primary", "partition", "cache", "public", "foreign", "group"];
+/// Anything shorter under `key` is the key of a record, such as `invoice2024a`.
+const MIN_KEY_LENGTH: usize = 20;
 const PLACEHOLDERS: [&str; 8] = ["none", "null", "true", "false", "disabled", "required", "optional", "not-needed"];
 
 /// When a name holds a secret. In settings any hint counts; in a conversation `key` and `token` are often just words.
@@ -74,6 +76,16 @@ pub fn is_secret_name(name: &str) -> bool {
     secrecy(name) >= Secrecy::InSettings
 }
 
+/// Whether `value` is more likely a setting than a credential, as in `PROJECT_KEY=SHOP`, though it is masked.
+pub fn is_plain_setting(name: &str, value: &str) -> bool {
+    is_some_key(name) && value.len() < MIN_KEY_LENGTH && !value.contains(|c: char| c.is_ascii_digit() || c == ' ')
+}
+
+/// Such as `key` or `project_key`, but not `api_key`.
+fn is_some_key(name: &str) -> bool {
+    secrecy(name) == Secrecy::IfRandom && name.to_ascii_lowercase().ends_with("key")
+}
+
 /// Whether the value of a variable that a program is given is to be masked in what it prints.
 /// A path helps to read an error, but a key in base64 may start with `/` too.
 pub fn is_masked_variable(name: &str, value: &str) -> bool {
@@ -89,6 +101,7 @@ pub(super) fn is_credential(name: &str, value: &str) -> bool {
     let is_secret = match secrecy(name) {
         // A circuit board has pins too.
         Secrecy::Always => value.len() >= 4 || !name.to_ascii_lowercase().ends_with("pin"),
+        Secrecy::IfRandom if is_some_key(name) && value.len() < MIN_KEY_LENGTH => false,
         Secrecy::IfRandom => value.len() >= 10 && !value.contains([' ', '/']) && looks_random(value),
         Secrecy::InSettings | Secrecy::Never => false,
     };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use holodeck_core::agent::{Assertion, TestCase};
 use holodeck_core::{BackendSelector, CancellationToken, Checker, Notices, async_trait};
-use holodeck_runtime::identity::mocks_digest;
+use holodeck_runtime::identity::{input_digest, mocks_digest};
 use holodeck_runtime::{
     AgentRuntime, Catalog, Direct, Ending, HelperModel, Layer, RecordingError, Recordings, SessionTrace, StartError,
     StartOptions, ToolSource,
@@ -116,8 +116,13 @@ impl LiveRun {
         let RunOptions { interrupt, notices, telemetry, .. } = options;
         let (project, meter) = (&suite.project, Arc::new(Meter::new(options.budget)));
         let selector = &metered(selector, &meter);
-        let recordings =
-            Recordings::open(&suite.options.recording, project, &suite.cases, &selector.declaration(&project.agent), notices)?;
+        let recordings = Recordings::open(
+            &suite.options.recording,
+            project,
+            &suite.cases,
+            &selector.declaration(&project.agent),
+            notices,
+        )?;
         let mut how = StartOptions {
             telemetry: telemetry.clone(),
             ingest: suite.options.ingest.clone(),
@@ -192,7 +197,8 @@ impl LiveRun {
         let result = Conversation { project, session, layer, user_model, stop, grading }.run().await?;
         // Errors may then be the budget's doing, so the case is left for a resumed run.
         let is_cut_short = !result.errors.is_empty() && self.meter.has_refused();
-        (!is_cut_short).then(|| CaseResult { mocks_hash: mocks_digest(project, case), ..result })
+        let (mocks_hash, input_hash) = (mocks_digest(project, case), Some(input_digest(project, &result.test_input)));
+        (!is_cut_short).then(|| CaseResult { mocks_hash, input_hash, ..result })
     }
 
     async fn shutdown(&self) {

@@ -91,7 +91,8 @@ fn pair(suite: &Suite, run: &StoredRun, notices: &Notices) -> Result<Pairs, RunE
         return Err(RunError::NoCases(format!("{path} has none of the cases chosen from {agent}; {fix}")));
     }
     let (own, earlier) = (&suite.options.selection, &run.info.selection);
-    let chooses_alike = own.clone().or(earlier) == *earlier;
+    let both = own.clone().or(earlier);
+    let chooses_alike = (&both.filters, &both.tags, both.limit) == (&earlier.filters, &earlier.tags, earlier.limit);
     if let Some(shard) = run.info.shard.as_ref().filter(|_| chooses_alike) {
         // The other shards have the rest. Of another choice, nobody knows how much that is.
         lacking.truncate(lacking.len().saturating_sub(shard.total_cases.saturating_sub(run.info.total)));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::take;
 use std::path::{Path, PathBuf};
 
-use holodeck_core::{Masking, Project, Redactor, is_secret_name};
+use holodeck_core::{Masking, Project, Redactor, is_plain_setting, is_secret_name};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -31,14 +31,14 @@ impl Digester {
         let redactor = project.redactor().masking(Masking::Tokens);
         // In case they are secret, it also masks the values of variables under keys such as `args`, each
         // as its `${NAME}`. Those count here, less any password within them.
-        let credentials = redactor.marking(|secret, mask| {
+        let credentials = project.credentials().masking(Masking::Tokens).marking(|secret, mask| {
             if mask.starts_with("${") { Redactor::default().text(secret).into_owned() } else { mask.to_owned() }
         });
         Self { redactor, credentials, base_dir: project.base_dir.clone(), ..Self::default() }
     }
 
     /// Of `value` alone.
-    pub(super) fn digest(&self, key: &str, value: &Value) -> String {
+    pub(crate) fn digest(&self, key: &str, value: &Value) -> String {
         let mut digester = self.clone();
         digester.add(key, value);
         short_hex(&digester.settings.finalize())
@@ -93,7 +93,8 @@ impl Digester {
             Value::Object(entries) => {
                 write(&mut self.settings, b'{', "");
                 for (name, value) in BTreeMap::from_iter(entries) {
-                    if !is_data && (value.is_null() || value.is_string() && is_secret_name(name)) {
+                    let is_credential = |text| is_secret_name(name) && !is_plain_setting(name, text);
+                    if !is_data && (value.is_null() || value.as_str().is_some_and(is_credential)) {
                         continue;
                     }
                     let is_address = |text: &&str| name == "endpoint" || key == "env" && Path::new(text).is_absolute();

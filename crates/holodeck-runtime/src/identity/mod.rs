@@ -144,6 +144,11 @@ impl Identity {
     }
 }
 
+/// A digest of a case's input, which shows a change that a mask would hide.
+pub fn input_digest(project: &Project, input: &str) -> String {
+    Digester::new(project).digest("input", &input.into())
+}
+
 /// A digest of the mocks in force in `case`, if there are any.
 pub fn mocks_digest(project: &Project, case: &TestCase) -> Option<String> {
     mock_lists(project, case).map(|lists| Digester::new(project).digest("mocks", &lists))

@@ -189,7 +189,8 @@ impl Recordings {
             let shown = redactor.text(id);
             let path = folder.case_path(id, repeat, shown == id);
             let case = CaseFile::new(shown, repeat, digester.digest_if_masked("input", &inputs.into()));
-            return Ok(Box::new(Recorder::new(self.0.clone(), path, case)));
+            let input_digest = digester.digest("input", &inputs.into());
+            return Ok(Box::new(Recorder::new(self.0.clone(), path, case, input_digest)));
         }
         // Any number of tries by a live model can share the tools of the first.
         let first = || (!mode.replays_models()).then(|| folder.find_case(id, 1)).flatten();

@@ -18,6 +18,7 @@ use serde_json::Value;
 use super::download::StoredDownload;
 use super::format::{CaseFile, Offered, StoredTurn};
 use super::question::StoredQuestion;
+use super::redact::UNNAMED;
 use super::{CaseRecording, Ending, RecordingError, Store, folder, timing};
 use crate::layer::{Layer, Question};
 
@@ -40,16 +41,17 @@ struct Draft {
     takes_images: bool,
     /// Those among the arguments of the calls.
     credentials: Vec<String>,
+    /// It is stored if one of those turns out to be in an input.
+    input_digest: String,
 }
 
 /// A conversation or a tool host, and who records it.
 struct Recorded<T>(T, Recorder);
 
 impl Recorder {
-    pub(super) fn new(store: Arc<Store>, path: PathBuf, case: CaseFile) -> Self {
-        let draft = Arc::<Mutex<Draft>>::default();
-        draft.lock().case = case;
-        Self { store, path, draft }
+    pub(super) fn new(store: Arc<Store>, path: PathBuf, case: CaseFile, input_digest: String) -> Self {
+        let draft = Draft { case, input_digest, ..Draft::default() };
+        Self { store, path, draft: Arc::new(draft.into()) }
     }
 }
 
@@ -110,6 +112,9 @@ impl CaseRecording for Recorder {
             let stored = serde_json::json!([case.turns, case.questions]);
             let hidden = redactor.repeats(&stored, &draft.credentials);
             (case.turns, case.questions) = serde_json::from_value(hidden).map_err(std::io::Error::from)?;
+            if case.turns.iter().any(|turn| turn.input.0.contains(UNNAMED)) {
+                case.digest = Some(draft.input_digest);
+            }
         }
 
         let of_turns = case.turns.iter().map(|turn| &turn.answer);

@@ -17,7 +17,9 @@ use crate::sha256_hex;
 
 const MARK: &str = "<hidden:";
 const FOLDER: &str = "<hidden:agent-folder>";
-const UNNAMED: &str = "<hidden:secret>";
+pub(super) const UNNAMED: &str = "<hidden:secret>";
+/// Starts the name in a mark that has its secret's digest, and so stands for no other.
+const DIGESTED: &str = "secret-";
 /// Follows the mark of what was a number, so that it does not come back as text.
 const NUMBER: &str = "<hidden:number>";
 const STARS: &str = "***";
@@ -160,18 +162,20 @@ impl RecordingRedactor {
     }
 }
 
-/// The credentials that expected calls and mocks spell out, with their marks. A replay must have
-/// them back to compare them. The digest in a mark keeps an edited value from passing for the old.
+/// The credentials that the instructions, inputs, expected calls and mocks spell out, with their marks. A
+/// replay must have them back to compare them. The digest in a mark keeps an edited value from passing for the old.
 fn spelt_out(project: &Project, cases: &[TestCase]) -> impl Iterator<Item = (String, String)> {
     let turns = || cases.iter().flat_map(|case| case.turns.iter().flatten());
     let expected = cases.iter().map(|case| &case.expected_tools).chain(turns().map(|turn| &turn.expected_tools));
     let mocks = cases.iter().flat_map(|case| &case.mocks).chain(turns().flat_map(|turn| &turn.mocks));
-    let conditions = mocks.chain(&project.agent.mocks).map(|mock| json!(mock.when));
-    let written = expected.flatten().map(|calls| json!(calls)).chain(conditions).flat_map(credentials_in);
+    let conditions = mocks.chain(&project.agent.mocks).map(|mock| json!([mock.when, mock.returns, mock.error]));
+    let inputs = cases.iter().flat_map(|case| &case.input).chain(turns().map(|turn| &turn.input));
+    let texts = inputs.chain([&project.prompt.text]).map(|text| json!(text));
+    let written = expected.flatten().map(|calls| json!(calls)).chain(conditions).chain(texts).flat_map(credentials_in);
     // One from a variable is in no file, and its digest would let a guess be tested.
     let is_variable = |secret: &str| secret.len() >= 8 && project.env.iter().any(|(_, value)| value == secret);
     let written = BTreeSet::from_iter(written).into_iter().filter(move |secret| !is_variable(secret));
-    written.map(|secret| (format!("{MARK}secret-{}>", &sha256_hex(&secret)[..12]), secret))
+    written.map(|secret| (format!("{MARK}{DIGESTED}{}>", &sha256_hex(&secret)[..12]), secret))
 }
 
 fn mark_numbers(original: &Value, hidden: &mut Value) {
@@ -230,7 +234,9 @@ fn word_fits(recorded: &str, now: &str) -> bool {
     let Some(mut rest) = now.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
     let mut pieces = pieces.peekable();
     while let Some(piece) = pieces.next() {
-        let Some((_, literal)) = piece.split_once('>') else { return recorded == now };
+        let Some((_, literal)) = piece.split_once('>').filter(|(name, _)| !name.starts_with(DIGESTED)) else {
+            return recorded == now;
+        };
         let mut hidden = rest.chars();
         if hidden.next().is_none() {
             return false;

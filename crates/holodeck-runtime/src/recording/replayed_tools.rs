@@ -11,6 +11,7 @@ use holodeck_core::{
 use serde_json::Value;
 
 use super::format::{Answerer, StoredCall, describe_call};
+use super::redact::UNNAMED;
 use super::replay::Replayer;
 use super::{RECORD_AGAIN, diff};
 
@@ -31,7 +32,12 @@ impl ToolHost for ReplayedTools {
         let equal = real
             .clone()
             .filter(|(_, call)| call.origin == tool.origin && redactor.same_json(&call.arguments, &arguments));
-        if let Some((_, call)) = equal.clone().find(|(index, _)| progress.calls.insert(*index)) {
+        // Such a mark fits any password, and the tool would have refused a wrong one.
+        let is_known = |call: &StoredCall| {
+            !call.arguments.to_string().contains(UNNAMED) || redactor.restore_json(&call.arguments) == arguments
+        };
+        let mut known = equal.clone().filter(|(_, call)| is_known(call));
+        if let Some((_, call)) = known.find(|(index, _)| progress.calls.insert(*index)) {
             progress.tool_times.push(call.took_ms.map(Duration::from_millis).into());
             return call.output(redactor);
         }
@@ -44,9 +50,12 @@ impl ToolHost for ReplayedTools {
             let shared = diff::shared_start(&old, &new);
             (call.origin == tool.origin, same_values.count(), shared)
         };
-        let hint = match (equal.count(), real.max_by_key(|(_, call)| likeness(call))) {
+        let hint = match (equal.clone().count(), real.max_by_key(|(_, call)| likeness(call))) {
             (0, None) => "it has no call to a real tool".to_owned(),
             (0, Some((_, nearest))) => format!("the nearest is {}", nearest.describe()),
+            _ if equal.clone().any(|(_, call)| !is_known(call)) => {
+                "a credential is hidden in the recorded call, so the two cannot be compared".to_owned()
+            }
             (times, _) => format!("it was made {times} time(s) there, and each answer has been given"),
         };
         let (path, call) = (self.0.path.display(), describe_call(&tool.name, &wanted));

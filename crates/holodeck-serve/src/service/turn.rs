@@ -15,7 +15,7 @@ use crate::store::{Claim, Key};
 use crate::upload::UserInput;
 use crate::{MIB, lock};
 
-/// HistorySource this size a conversation forgets its oldest exchanges.
+/// Past this size a conversation forgets its oldest exchanges.
 const MAX_CONVERSATION_BYTES: usize = 64 * MIB;
 
 pub(super) struct Turn {

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use holodeck_core::agent::{FileInput, Mock, TestCase, Tool};
 use holodeck_core::{
-    CallStatus, Checker, Masking, Observed, Project, Responder, Schema, ToolCall, ToolOrigin, ToolOutput, ToolRecord, Turn, has_mask,
+    CallStatus, Checker, Masking, Observed, Project, Responder, Schema, ToolCall, ToolOrigin, ToolOutput, ToolRecord,
+    Turn, has_mask,
 };
-use holodeck_runtime::identity::has_mocks;
+use holodeck_runtime::identity::{has_mocks, input_digest};
 use holodeck_runtime::{ArgsMatcher, ToolPattern};
 use serde_json::Value;
 
@@ -54,6 +55,9 @@ impl SavedCase<'_> {
         }
         grading.result.processed_files.clone_from(&saved.processed_files);
         grading.result.mocks_hash.clone_from(&saved.mocks_hash);
+        grading.result.input_hash = Some(input_digest(self.project, &grading.result.test_input));
+        // A credential that only the calls revealed is masked there, and nowhere else.
+        grading.result.test_input.clone_from(&saved.test_input);
         // The new result may be rescored in its turn.
         grading.result.gaps.extend(saved.gaps.iter().filter(|gap| **gap == Gap::SecretMasked));
         grading.finish().await
@@ -93,21 +97,12 @@ impl SavedCase<'_> {
         }
     }
 
-    /// Whether `today` could have been saved as the input.
     fn has_input(&self, today: &str) -> bool {
-        let (saved, redactor) = (&self.saved.test_input, self.project.redactor());
-        let masked = redactor.text(today);
-        // A credential that only the saved calls revealed is masked there, and unknown here.
-        let fits = |(old, new): (&str, &str)| match (old.split_once("***"), old.rsplit_once("***")) {
-            (Some((start, _)), Some((_, end))) if self.saved.gaps.contains(&Gap::SecretMasked) => {
-                new.starts_with(start) && new.ends_with(end)
-            }
-            _ => old == new,
-        };
-        let [old, new] = [saved.as_str(), &masked].map(|text| text.split_inclusive(char::is_whitespace));
-        // Version 1 masked only the secrets that were known.
-        *saved == redactor.masking(Masking::Known).text(today)
-            || old.clone().count() == new.clone().count() && old.zip(new).all(fits)
+        match &self.saved.input_hash {
+            Some(digest) => *digest == input_digest(self.project, today),
+            // Version 1 masked only the secrets that were known.
+            None => self.saved.test_input == self.project.redactor().masking(Masking::Known).text(today),
+        }
     }
 
     /// The turn at `index`, to which `files` were attached, if it got an answer.
