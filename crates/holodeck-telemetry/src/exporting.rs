@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fancy_regex::Regex;
+use holodeck_core::Redactor;
 use holodeck_core::agent::Observability;
-use holodeck_core::{Environment, Redactor};
 use opentelemetry::logs::LoggerProvider;
 use opentelemetry::metrics::MeterProvider;
 use opentelemetry::trace::TracerProvider;
@@ -16,12 +16,11 @@ use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::resource::TelemetryResourceDetector;
 use opentelemetry_sdk::trace::{Sampler, SdkTracerProvider};
 
-use crate::export::{Network, Pipelines, azure, console, otlp, prometheus};
+use crate::export::{Network, Pipelines};
 use crate::instruments::Instruments;
 use crate::logs::{ExportedLog, LocalLog, Logs};
-use crate::recorder::Recorder;
+use crate::recorder::{Recorder, Telemetry, remote};
 use crate::scrub::Scrubber;
-use crate::telemetry::{Telemetry, remote};
 use crate::variables::value;
 use crate::{SCOPE, Setup, SetupError};
 
@@ -30,7 +29,7 @@ const MAX_FLUSH: Duration = Duration::from_secs(10);
 
 /// The running exporters and log of a process. Dropping it flushes them, and blocks meanwhile.
 pub struct Exporting {
-    telemetry: Telemetry,
+    pub telemetry: Telemetry,
     scrubber: Arc<Scrubber>,
     sdk: Option<Sdk>,
 }
@@ -39,40 +38,37 @@ struct Sdk {
     traces: SdkTracerProvider,
     metrics: SdkMeterProvider,
     logs: SdkLoggerProvider,
-    network: Network,
+    network: Arc<Network>,
+    runtime: tokio::runtime::Runtime,
 }
 
 impl Exporting {
     /// Starts what `setup` asks for, which may be nothing. The first to want a log becomes
     /// the process's `tracing` subscriber.
     pub fn start(setup: &Setup<'_>) -> Result<Self, SetupError> {
-        let patterns = setup.settings.iter().flat_map(|settings| &settings.traces.redaction_patterns).map(|pattern| {
-            Regex::new(pattern).map_err(|error| SetupError(format!("a redaction pattern is not valid: {error}")))
-        });
-        let scrubber = Arc::new(Scrubber::new(patterns.collect::<Result<_, _>>()?));
+        let patterns = setup.settings.iter().flat_map(|settings| &settings.traces.redaction_patterns);
+        let patterns: Result<_, _> = patterns.map(|pattern| Regex::new(pattern)).collect();
+        let invalid = |error| SetupError(format!("a redaction pattern is not valid: {error}"));
+        let scrubber = Arc::new(Scrubber::new(patterns.map_err(invalid)?));
         scrubber.add(setup.redactor);
         let local = LocalLog::from_variables(setup)?;
-        let mut exporting = Self { telemetry: Telemetry::default(), scrubber: scrubber.clone(), sdk: None };
-        if let Some(settings) = setup.settings.filter(|settings| settings.enabled) {
-            let sdk = Sdk::start(settings, setup, &scrubber)?;
-            exporting.telemetry = Telemetry(Some(Arc::new(sdk.recorder(settings, setup.env, &scrubber))));
-            exporting.sdk = Some(sdk);
-        }
-        if local.is_some() || exporting.sdk.is_some() {
-            let exported = exporting.telemetry.0.as_ref().and_then(|recorder| recorder.log.clone());
-            let trouble = exporting.sdk.as_ref().map(|sdk| sdk.network.trouble());
-            if tracing::subscriber::set_global_default(Logs { local, exported, scrubber, trouble }).is_err() {
+        let settings = setup.settings.filter(|settings| settings.enabled);
+        let started = settings.map(|settings| start_sdk(settings, setup, &scrubber));
+        let (sdk, recorder) = started.transpose()?.unzip();
+        if local.is_some() || sdk.is_some() {
+            let logs = Logs {
+                local,
+                exported: recorder.as_ref().and_then(|recorder| recorder.log.clone()),
+                scrubber: scrubber.clone(),
+                network: sdk.as_ref().map(|sdk| sdk.network.clone()),
+            };
+            if tracing::subscriber::set_global_default(logs).is_err() {
                 setup
                     .notices
                     .warn("HoloDeck's log goes to this program's own `tracing` subscriber, and is not exported");
             }
         }
-        Ok(exporting)
-    }
-
-    /// The handle that spans and measurements are made with.
-    pub fn telemetry(&self) -> &Telemetry {
-        &self.telemetry
+        Ok(Self { telemetry: Telemetry(recorder.map(Arc::new)), scrubber, sdk })
     }
 
     /// Keeps these secrets out as well.
@@ -81,66 +77,64 @@ impl Exporting {
     }
 }
 
-impl Sdk {
-    fn start(settings: &Observability, setup: &Setup<'_>, scrubber: &Arc<Scrubber>) -> Result<Self, SetupError> {
-        let network = Network::start(setup.notices, scrubber)?;
-        let mut pipelines = Pipelines::new(settings);
-        let exporters = &settings.exporters;
-        if let Some(exporter) = exporters.otlp.as_ref().filter(|exporter| exporter.enabled) {
-            pipelines = otlp::add(pipelines, exporter, setup, &network, scrubber)?;
-        }
-        if let Some(exporter) = exporters.console.as_ref().filter(|exporter| exporter.enabled) {
-            pipelines = console::add(pipelines, exporter, &setup.stderr);
-        }
-        if let Some(exporter) = exporters.prometheus.as_ref().filter(|exporter| exporter.enabled) {
-            pipelines = prometheus::add(pipelines, exporter, &network, setup.notices)?;
-        }
-        if let Some(exporter) = exporters.azure_monitor.as_ref().filter(|exporter| exporter.enabled) {
-            pipelines = azure::add(pipelines, exporter, setup.base_dir, &network)?;
-        }
-        let attributes =
-            settings.resource_attributes.iter().map(|(key, text)| KeyValue::new(key.clone(), text.clone()));
-        let resource = Resource::builder_empty()
-            .with_detector(Box::new(TelemetryResourceDetector))
-            .with_attributes(scrubber.attributes(attributes))
-            .with_service_name(scrubber.text(settings.service_name.as_deref().unwrap_or(SCOPE)))
-            .build();
-        Ok(Self {
-            traces: pipelines.traces.with_resource(resource.clone()).with_sampler(sampler(settings, setup)).build(),
-            metrics: pipelines.metrics.with_resource(resource.clone()).build(),
-            logs: pipelines.logs.with_resource(resource).build(),
-            network,
-        })
-    }
+fn start_sdk(
+    settings: &Observability,
+    setup: &Setup<'_>,
+    scrubber: &Arc<Scrubber>,
+) -> Result<(Sdk, Recorder), SetupError> {
+    let (network, runtime) = Network::start(setup.notices, scrubber)
+        .map_err(|error| SetupError(format!("cannot start the telemetry exporters: {error}")))?;
+    let network = Arc::new(network);
+    let pipelines = Pipelines::new(settings, setup, &network)?;
+    let attributes = settings.resource_attributes.clone().into_iter();
+    let attributes = attributes.map(|(key, text)| KeyValue::new(key, text));
+    let resource = Resource::builder_empty()
+        .with_detector(Box::new(TelemetryResourceDetector))
+        .with_attributes(scrubber.attributes(attributes))
+        .with_service_name(scrubber.text(settings.service_name.as_deref().unwrap_or(SCOPE)))
+        .build();
+    let traces = pipelines.traces.with_sampler(sampler(settings, setup));
+    let sdk = Sdk {
+        traces: traces.with_resource(resource.clone()).build(),
+        metrics: pipelines.metrics.with_resource(resource.clone()).build(),
+        logs: pipelines.logs.with_resource(resource).build(),
+        network,
+        runtime,
+    };
 
-    fn recorder(&self, settings: &Observability, env: &Environment, scrubber: &Arc<Scrubber>) -> Recorder {
-        let scope = || InstrumentationScope::builder(SCOPE).with_version(env!("CARGO_PKG_VERSION")).build();
-        let variable = |name| value(env, name).unwrap_or_default();
-        Recorder {
-            tracer: settings.traces.enabled.then(|| self.traces.tracer_with_scope(scope())),
-            instruments: settings.metrics.enabled.then(|| Instruments::new(&self.metrics.meter_with_scope(scope()))),
-            log: settings.logs.enabled.then(|| ExportedLog::new(self.logs.logger_with_scope(scope()), &settings.logs)),
-            scrubber: scrubber.clone(),
-            process_parent: remote(variable("TRACEPARENT"), variable("TRACESTATE")),
-            captures_content: settings.traces.capture_content,
-            captures_evaluations: settings.traces.capture_evaluation_content,
-        }
-    }
+    let scope = InstrumentationScope::builder(SCOPE);
+    let scope = scope.with_version(env!("CARGO_PKG_VERSION")).build();
+    let tracer = sdk.traces.tracer_with_scope(scope.clone());
+    let instruments = || Instruments::new(&sdk.metrics.meter_with_scope(scope.clone()));
+    let log = ExportedLog::new(sdk.logs.logger_with_scope(scope.clone()), &settings.logs);
+    let variable = |name| value(setup.env, name).unwrap_or_default();
+    let recorder = Recorder {
+        tracer: settings.traces.enabled.then_some(tracer),
+        instruments: settings.metrics.enabled.then(instruments),
+        log: settings.logs.enabled.then_some(log),
+        scrubber: scrubber.clone(),
+        process_parent: remote(variable("TRACEPARENT"), variable("TRACESTATE")),
+        captures_content: settings.traces.capture_content,
+        captures_evaluations: settings.traces.capture_evaluation_content,
+    };
+    Ok((sdk, recorder))
 }
 
 fn sampler(settings: &Observability, setup: &Setup<'_>) -> Sampler {
     let rate = settings.traces.sample_rate;
-    let Some(name) = value(setup.env, "OTEL_TRACES_SAMPLER").filter(|_| rate >= 1.0).map(str::to_lowercase) else {
+    let name = value(setup.env, "OTEL_TRACES_SAMPLER").filter(|_| rate >= 1.0);
+    let Some(name) = name.map(str::to_lowercase) else {
         return Sampler::ParentBased(Box::new(Sampler::TraceIdRatioBased(rate)));
     };
-    let ratio = value(setup.env, "OTEL_TRACES_SAMPLER_ARG").unwrap_or("1").parse().ok();
-    let sampler = match (name.trim_start_matches("parentbased_"), ratio.filter(|ratio| (0.0..=1.0).contains(ratio))) {
+    let ratio = value(setup.env, "OTEL_TRACES_SAMPLER_ARG").unwrap_or("1");
+    let sampler = match (name.trim_start_matches("parentbased_"), ratio.parse()) {
         ("always_on", _) => Sampler::AlwaysOn,
         ("always_off", _) => Sampler::AlwaysOff,
-        ("traceidratio", Some(ratio)) => Sampler::TraceIdRatioBased(ratio),
+        ("traceidratio", Ok(ratio @ 0.0..=1.0)) => Sampler::TraceIdRatioBased(ratio),
         _ => {
             let known = "always_on, always_off, and traceidratio with an argument from 0 to 1";
-            setup.notices.warn(format!("OTEL_TRACES_SAMPLER has no effect: the samplers are {known}"));
+            let warning = format!("OTEL_TRACES_SAMPLER has no effect: the samplers are {known}");
+            setup.notices.warn(warning);
             Sampler::AlwaysOn
         }
     };
@@ -149,19 +143,16 @@ fn sampler(settings: &Observability, setup: &Setup<'_>) -> Sampler {
 
 impl Drop for Exporting {
     fn drop(&mut self) {
-        let Some(Sdk { traces, metrics, logs, network }) = self.sdk.take() else { return };
-        network.start_closing();
+        let Some(sdk) = self.sdk.take() else { return };
+        sdk.network.closing.cancel();
         // Side by side, so that a silent collector is waited for once. Exporters report their own failures.
         std::thread::scope(|threads| {
-            threads.spawn(|| traces.shutdown_with_timeout(MAX_FLUSH));
-            threads.spawn(|| logs.shutdown_with_timeout(MAX_FLUSH));
-            let _ = metrics.shutdown_with_timeout(MAX_FLUSH);
+            threads.spawn(|| sdk.traces.shutdown_with_timeout(MAX_FLUSH));
+            threads.spawn(|| sdk.logs.shutdown_with_timeout(MAX_FLUSH));
+            let _ = sdk.metrics.shutdown_with_timeout(MAX_FLUSH);
         });
-    }
-}
-
-impl std::fmt::Debug for Exporting {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.telemetry.fmt(f)
+        // A name lookup may be blocking a thread.
+        sdk.runtime.shutdown_background();
+        sdk.network.warn_of_overflow();
     }
 }

@@ -1,32 +1,20 @@
 use opentelemetry::metrics::{Counter, Histogram, Meter};
 
-/// A histogram.
 #[derive(Debug, Clone, Copy)]
 pub enum Measure {
-    /// The tokens of one model call, of one type.
     Tokens,
-    /// The seconds of one model call.
     ModelCall,
-    /// The seconds until a model call's first text.
     FirstChunk,
-    /// The seconds of one turn.
     Turn,
-    /// The seconds of one tool call.
     Tool,
-    /// The seconds of a chat or a case.
     Session,
-    /// The seconds of a request to an MCP server.
     McpClient,
-    /// The seconds that the proxy took over a request.
     McpServer,
 }
 
-/// A counter.
 #[derive(Debug, Clone, Copy)]
 pub enum Count {
-    /// Messages of the user and replies of the agent.
     Messages,
-    /// Tool calls.
     ToolCalls,
 }
 
@@ -55,18 +43,19 @@ pub(crate) struct Instruments {
 
 impl Instruments {
     pub(crate) fn new(meter: &Meter) -> Self {
-        Self {
-            histograms: HISTOGRAMS.map(|(name, unit, description)| {
-                // The conventions' buckets; those of time go on to an hour and a half, for sessions.
-                let bounds = match unit {
-                    "s" => (0..20).map(|step| 0.01 * 2f64.powi(step)).collect(),
-                    _ => (0..14).map(|step| 4f64.powi(step)).collect(),
-                };
-                meter.f64_histogram(name).with_unit(unit).with_description(description).with_boundaries(bounds).build()
-            }),
-            counters: COUNTERS.map(|(name, unit, description)| {
-                meter.u64_counter(name).with_unit(unit).with_description(description).build()
-            }),
-        }
+        let histograms = HISTOGRAMS.map(|(name, unit, description)| {
+            // The conventions' buckets; those of time go on to an hour and a half, for sessions.
+            let bounds = match unit {
+                "s" => (0..20).map(|step| 0.01 * 2f64.powi(step)).collect(),
+                _ => (0..14).map(|step| 4f64.powi(step)).collect(),
+            };
+            let histogram = meter.f64_histogram(name).with_boundaries(bounds);
+            histogram.with_unit(unit).with_description(description).build()
+        });
+        let counters = COUNTERS.map(|(name, unit, description)| {
+            let counter = meter.u64_counter(name).with_unit(unit);
+            counter.with_description(description).build()
+        });
+        Self { histograms, counters }
     }
 }

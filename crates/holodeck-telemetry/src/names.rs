@@ -1,7 +1,5 @@
 //! Attribute and event names. The GenAI conventions are not yet stable, so they stand here alone.
 
-#![allow(missing_docs, reason = "the OpenTelemetry conventions define them")]
-
 pub const OPERATION: &str = "gen_ai.operation.name";
 pub const PROVIDER: &str = "gen_ai.provider.name";
 /// The older name of [`PROVIDER`], which dashboards still read.

@@ -1,11 +1,11 @@
 //! What is done to every text before it leaves the process.
 
 use std::borrow::Cow;
-use std::sync::{PoisonError, RwLock};
 
 use fancy_regex::Regex;
 use holodeck_core::{Redactor, map_texts};
 use opentelemetry::KeyValue;
+use parking_lot::RwLock;
 use serde_json::Value;
 
 const MASK: &str = "***";
@@ -20,16 +20,17 @@ pub(crate) struct Scrubber {
 
 impl Scrubber {
     pub(crate) fn new(patterns: Vec<Regex>) -> Self {
-        Self { patterns, ..Self::default() }
+        let secrets = RwLock::default();
+        Self { secrets, patterns }
     }
 
     pub(crate) fn add(&self, secrets: &Redactor) {
-        self.secrets.write().unwrap_or_else(PoisonError::into_inner).add(secrets);
+        self.secrets.write().add(secrets);
     }
 
     pub(crate) fn text(&self, text: impl Into<String>) -> String {
         let mut text = text.into();
-        self.secrets.read().unwrap_or_else(PoisonError::into_inner).string(&mut text);
+        self.secrets.read().string(&mut text);
         self.apply_settings(text)
     }
 
@@ -52,16 +53,16 @@ impl Scrubber {
     }
 
     pub(crate) fn attributes(&self, attributes: impl IntoIterator<Item = KeyValue>) -> Vec<KeyValue> {
-        let scrubbed = attributes.into_iter().map(|attribute| match attribute.value {
+        let scrub = |attribute: KeyValue| match attribute.value {
             opentelemetry::Value::String(text) => KeyValue::new(attribute.key, self.text(text)),
             _ => attribute,
-        });
-        scrubbed.collect()
+        };
+        attributes.into_iter().map(scrub).collect()
     }
 
     /// Works on each value rather than on the JSON text, which so stays JSON.
     pub(crate) fn json(&self, value: &mut Value, also: &Redactor) {
-        let mut secrets = self.secrets.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut secrets = self.secrets.read().clone();
         secrets.add(also);
         secrets.json(value);
         map_texts(value, &mut |_, text| Some(self.apply_settings(text.to_owned())).filter(|clean| clean != text));

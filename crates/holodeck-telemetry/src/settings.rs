@@ -1,8 +1,8 @@
 //! The `observability` block and the standard `OTEL_*` variables, as one set of settings.
 
-use std::str::FromStr;
+use std::num::NonZeroU32;
 
-use holodeck_core::agent::{ConsoleExporter, MetricSettings, Observability, OtlpExporter, OtlpProtocol, TraceSettings};
+use holodeck_core::agent::{Observability, OtlpExporter, OtlpProtocol};
 use holodeck_core::{Checker, Environment, Notices, Secret};
 
 use crate::export::{azure, otlp};
@@ -12,125 +12,116 @@ const SIGNALS: [&str; 3] = ["TRACES", "METRICS", "LOGS"];
 
 /// Checks what can be checked with no network. Keys are relative to the block.
 pub fn check(settings: &Observability, check: &mut Checker) {
-    check.at("exporters.otlp", |check| {
-        let Some(exporter) = settings.exporters.otlp.as_ref().filter(|otlp| settings.enabled && otlp.enabled) else {
-            return;
-        };
-        if let Err(cause) = otlp::address(&exporter.endpoint, exporter.insecure) {
-            check.error("endpoint", cause);
-        }
-        for (name, value) in &exporter.headers {
-            if let Err(cause) = otlp::header(name, value) {
-                check.error(&format!("headers.{name}"), cause);
-            }
-        }
-        if exporter.compression.as_deref().is_some_and(|name| !["gzip", "none", ""].contains(&&*name.to_lowercase())) {
-            check.warn("compression", "has no effect: only `gzip` and `none` are known");
-        }
-    });
-    let azure = settings.exporters.azure_monitor.as_ref().filter(|azure| settings.enabled && azure.enabled);
-    if let Some(Err(cause)) = azure.and_then(|azure| azure.connection_string.as_ref()).map(azure::check) {
+    if !settings.enabled {
+        return;
+    }
+    let exporters = &settings.exporters;
+    if let Some(otlp) = exporters.otlp.as_ref().filter(|otlp| otlp.enabled) {
+        check.at("exporters.otlp", |check| otlp::check(otlp, check));
+    }
+    if let Some(azure) = &exporters.azure_monitor
+        && azure.enabled
+        && let Some(Err(cause)) = azure.connection_string.as_ref().map(azure::check)
+    {
         check.error("exporters.azure_monitor.connection_string", cause);
     }
 }
 
 /// Whether the variables ask for an export, for a command that has no `observability` block.
 pub fn names_a_collector(env: &Environment) -> bool {
-    let is_named = |signal: &&str| {
-        value(env, &format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT")).is_some() || chooses(env, signal, "otlp")
-    };
-    value(env, "OTEL_EXPORTER_OTLP_ENDPOINT").is_some() || SIGNALS.iter().any(is_named)
+    any_endpoint(env).is_some() || SIGNALS.iter().any(|signal| chooses(env, signal, "otlp"))
+}
+
+fn any_endpoint(env: &Environment) -> Option<&str> {
+    let of_signal = |signal| value(env, &format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT"));
+    value(env, "OTEL_EXPORTER_OTLP_ENDPOINT").or_else(|| SIGNALS.iter().find_map(of_signal))
 }
 
 /// Fills in each setting that is at its default from the standard variable for it. The
 /// result is what a backend's subprocess is set up from too.
 pub fn apply_variables(settings: &mut Observability, agent_name: &str, env: &Environment, notices: &Notices) {
-    settings.enabled &= !value(env, "OTEL_SDK_DISABLED").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+    let disabled = value(env, "OTEL_SDK_DISABLED").unwrap_or_default();
+    settings.enabled &= !disabled.eq_ignore_ascii_case("true");
     if !settings.enabled {
         return;
     }
-    let variables = Variables { env, notices };
     for (key, text) in pairs(env, "OTEL_RESOURCE_ATTRIBUTES") {
         settings.resource_attributes.entry(key).or_insert(text);
     }
-    let named =
-        [value(env, "OTEL_SERVICE_NAME").map(str::to_owned), settings.resource_attributes.shift_remove("service.name")];
-    settings.service_name.get_or_insert(named.into_iter().flatten().next().unwrap_or(format!("holodeck-{agent_name}")));
+    let attribute = settings.resource_attributes.shift_remove("service.name");
+    let named = value(env, "OTEL_SERVICE_NAME").map(str::to_owned);
+    let name = named.or(attribute).unwrap_or(format!("holodeck-{agent_name}"));
+    settings.service_name.get_or_insert(name);
 
-    let (traces, default) = (&mut settings.traces, TraceSettings::default());
-    variables.number("OTEL_BSP_MAX_QUEUE_SIZE", &mut traces.max_queue_size, default.max_queue_size);
-    variables.number(
-        "OTEL_BSP_MAX_EXPORT_BATCH_SIZE",
-        &mut traces.max_export_batch_size,
-        default.max_export_batch_size,
-    );
-    variables.number("OTEL_BSP_SCHEDULE_DELAY", &mut traces.schedule_delay_millis, default.schedule_delay_millis);
-    let interval = MetricSettings::default().export_interval_ms;
-    variables.number("OTEL_METRIC_EXPORT_INTERVAL", &mut settings.metrics.export_interval_ms, interval);
-    let switches = [&mut settings.traces.enabled, &mut settings.metrics.enabled, &mut settings.logs.enabled];
-    SIGNALS.iter().zip(switches).for_each(|(signal, enabled)| *enabled &= !chooses(env, signal, "none"));
+    let mut number = |name, field: fn(&mut Observability) -> &mut u32| {
+        let default = *field(&mut Observability::default());
+        fill_number(field(settings), default, name, env, notices);
+    };
+    number("OTEL_BSP_MAX_QUEUE_SIZE", |block| &mut block.traces.max_queue_size);
+    number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", |block| &mut block.traces.max_export_batch_size);
+    number("OTEL_BSP_SCHEDULE_DELAY", |block| &mut block.traces.schedule_delay_millis);
+    number("OTEL_METRIC_EXPORT_INTERVAL", |block| &mut block.metrics.export_interval_ms);
+    settings.traces.enabled &= !chooses(env, "TRACES", "none");
+    settings.metrics.enabled &= !chooses(env, "METRICS", "none");
+    settings.logs.enabled &= !chooses(env, "LOGS", "none");
 
     let exporters = &mut settings.exporters;
     if exporters.otlp.is_some() || names_a_collector(env) {
-        variables.otlp(exporters.otlp.get_or_insert_default());
+        fill_otlp(exporters.otlp.get_or_insert_default(), env, notices);
     }
-    let has_exporter = exporters.otlp.as_ref().is_some_and(|otlp| otlp.enabled)
-        || exporters.prometheus.as_ref().is_some_and(|prometheus| prometheus.enabled)
-        || exporters.azure_monitor.as_ref().is_some_and(|azure| azure.enabled);
+    let has_exporter = exporters.otlp.iter().any(|otlp| otlp.enabled)
+        || exporters.prometheus.iter().any(|server| server.enabled)
+        || exporters.azure_monitor.iter().any(|azure| azure.enabled);
     if !has_exporter || SIGNALS.iter().any(|signal| chooses(env, signal, "console")) {
-        exporters.console.get_or_insert_with(ConsoleExporter::default).enabled = true;
+        exporters.console.get_or_insert_default().enabled = true;
     }
 }
 
-struct Variables<'a> {
-    env: &'a Environment,
-    notices: &'a Notices,
+fn fill_number(setting: &mut u32, default: u32, name: &str, env: &Environment, notices: &Notices) {
+    let text = value(env, name).filter(|_| *setting == default);
+    match text.map(str::parse::<NonZeroU32>) {
+        Some(Ok(number)) => *setting = number.get(),
+        Some(Err(_)) => notices.warn(format!("{name} has no effect: it must be a whole number above 0")),
+        None => {}
+    }
 }
 
-impl Variables<'_> {
-    fn number(&self, name: &str, setting: &mut u32, default: u32) {
-        match value(self.env, name).filter(|_| *setting == default).map(std::num::NonZeroU32::from_str) {
-            Some(Ok(number)) => *setting = number.get(),
-            Some(Err(_)) => self.notices.warn(format!("{name} has no effect: it must be a whole number above 0")),
-            None => {}
+fn fill_otlp(exporter: &mut OtlpExporter, env: &Environment, notices: &Notices) {
+    let default = OtlpExporter::default();
+    // A protocol belongs to an address, so the file's address keeps the file's protocol.
+    if exporter.endpoint == default.endpoint {
+        if exporter.protocol == default.protocol {
+            let usual = match any_endpoint(env) {
+                Some(url) if !url.trim_end_matches('/').ends_with(":4317") => OtlpProtocol::Http,
+                _ => OtlpProtocol::Grpc,
+            };
+            let named = protocol(env, "OTEL_EXPORTER_OTLP_PROTOCOL", notices);
+            exporter.protocol = named.unwrap_or(usual);
+        }
+        if let Some(endpoint) = value(env, "OTEL_EXPORTER_OTLP_ENDPOINT") {
+            exporter.endpoint = endpoint.to_owned();
+        } else if exporter.protocol == OtlpProtocol::Http {
+            exporter.endpoint = otlp::LOCAL_HTTP.to_owned();
         }
     }
-
-    fn otlp(&self, exporter: &mut OtlpExporter) {
-        let (env, default) = (self.env, OtlpExporter::default());
-        // A protocol belongs to an address, so the file's address keeps the file's protocol.
-        if exporter.endpoint == default.endpoint {
-            let endpoint = value(env, "OTEL_EXPORTER_OTLP_ENDPOINT");
-            if exporter.protocol == default.protocol {
-                let any_endpoint = endpoint.or_else(|| {
-                    SIGNALS.iter().find_map(|signal| value(env, &format!("OTEL_EXPORTER_OTLP_{signal}_ENDPOINT")))
-                });
-                let is_http = any_endpoint.is_some_and(|endpoint| !endpoint.trim_end_matches('/').ends_with(":4317"));
-                let usual = if is_http { OtlpProtocol::Http } else { OtlpProtocol::Grpc };
-                exporter.protocol = protocol(env, "OTEL_EXPORTER_OTLP_PROTOCOL", self.notices).unwrap_or(usual);
-            }
-            match endpoint {
-                Some(endpoint) => endpoint.clone_into(&mut exporter.endpoint),
-                None if exporter.protocol == OtlpProtocol::Http => exporter.endpoint = otlp::LOCAL_HTTP.to_owned(),
-                None => {}
-            }
+    for (name, text) in pairs(env, "OTEL_EXPORTER_OTLP_HEADERS") {
+        let is_same = |own: &String| own.eq_ignore_ascii_case(&name);
+        if !exporter.headers.keys().any(is_same) {
+            exporter.headers.insert(name, Secret::new(text));
         }
-        for (name, text) in pairs(env, "OTEL_EXPORTER_OTLP_HEADERS") {
-            if !exporter.headers.keys().any(|own| own.eq_ignore_ascii_case(&name)) {
-                exporter.headers.insert(name, Secret::new(text));
-            }
-        }
-        self.number("OTEL_EXPORTER_OTLP_TIMEOUT", &mut exporter.timeout_ms, default.timeout_ms);
-        if exporter.compression.is_none() {
-            exporter.compression = value(env, "OTEL_EXPORTER_OTLP_COMPRESSION").map(str::to_owned);
-        }
-        let wants_tls =
-            value(env, "OTEL_EXPORTER_OTLP_INSECURE").is_some_and(|flag| flag.eq_ignore_ascii_case("false"));
-        exporter.insecure &= !wants_tls || exporter.endpoint.contains("://");
-        // A subprocess goes by the address alone, and must not send the headers in clear.
-        if let Some(rest) = exporter.endpoint.strip_prefix("http://").filter(|_| !exporter.insecure) {
-            exporter.endpoint = format!("https://{rest}");
-        }
+    }
+    let (name, timeout) = ("OTEL_EXPORTER_OTLP_TIMEOUT", &mut exporter.timeout_ms);
+    fill_number(timeout, default.timeout_ms, name, env, notices);
+    if exporter.compression.is_none() {
+        exporter.compression = value(env, "OTEL_EXPORTER_OTLP_COMPRESSION").map(str::to_owned);
+    }
+    let insecure = value(env, "OTEL_EXPORTER_OTLP_INSECURE").unwrap_or_default();
+    exporter.insecure &= !insecure.eq_ignore_ascii_case("false") || exporter.endpoint.contains("://");
+    // A subprocess goes by the address alone, and must not send the headers in clear.
+    if !exporter.insecure
+        && let Some(rest) = exporter.endpoint.strip_prefix("http://")
+    {
+        exporter.endpoint = format!("https://{rest}");
     }
 }
 

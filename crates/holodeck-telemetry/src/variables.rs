@@ -6,15 +6,18 @@ use percent_encoding::percent_decode_str;
 
 /// The value of `name`, unless it is unset or blank.
 pub(crate) fn value<'a>(env: &'a Environment, name: &str) -> Option<&'a str> {
-    env.get(name).map(str::trim).filter(|value| !value.is_empty())
+    Some(env.get(name)?.trim()).filter(|value| !value.is_empty())
 }
 
 /// A variable of the form `a=1,b=x%20y`.
 pub(crate) fn pairs(env: &Environment, name: &str) -> Vec<(String, String)> {
-    let entries = value(env, name).unwrap_or_default().split(',').filter_map(|entry| entry.split_once('='));
-    entries
-        .map(|(key, text)| (key.trim().to_owned(), percent_decode_str(text.trim()).decode_utf8_lossy().into()))
-        .collect()
+    let pair = |entry: &str| {
+        let (key, text) = entry.split_once('=')?;
+        let text = percent_decode_str(text.trim()).decode_utf8_lossy();
+        Some((key.trim().to_owned(), text.into_owned()))
+    };
+    let list = value(env, name).unwrap_or_default();
+    list.split(',').filter_map(pair).collect()
 }
 
 pub(crate) fn protocol(env: &Environment, name: &str, notices: &Notices) -> Option<OtlpProtocol> {
@@ -31,5 +34,6 @@ pub(crate) fn protocol(env: &Environment, name: &str, notices: &Notices) -> Opti
 /// Whether `exporter` is among those that the variable for `signal` names.
 pub(crate) fn chooses(env: &Environment, signal: &str, exporter: &str) -> bool {
     let chosen = value(env, &format!("OTEL_{signal}_EXPORTER")).unwrap_or_default();
-    chosen.split(',').any(|name| name.trim().eq_ignore_ascii_case(exporter))
+    let mut names = chosen.split(',').map(str::trim);
+    names.any(|name| name.eq_ignore_ascii_case(exporter))
 }

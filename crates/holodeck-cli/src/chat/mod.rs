@@ -80,7 +80,7 @@ pub(crate) fn run(args: &ChatArgs, selector: &BackendSelector, terminal: &Termin
 
     let exporting = &observe::for_agent(&project, terminal)?;
     Interrupts::run(async |interrupts| {
-        let trace = SessionTrace::chat(exporting.telemetry(), &project.agent.name);
+        let trace = SessionTrace::chat(&exporting.telemetry, &project.agent.name);
         let started = source.start(project, exporting, &interrupts.next_step()).await;
         let mut agent = started.inspect_err(|_| trace.span().fail("start", "the agent could not be started"))?;
         let mut chat = Chat::new(&source, exporting, interrupts, trace, kept, saved);
@@ -119,7 +119,7 @@ impl Source<'_> {
         // Hosted servers outlive `/clear`, and their tools and prompts can be listed.
         let options = StartOptions {
             offline: None,
-            telemetry: exporting.telemetry().clone(),
+            telemetry: exporting.telemetry.clone(),
             tools: ToolSource::AllHosted,
             ingest: self.args.ingest.options(),
         };

@@ -71,7 +71,7 @@ pub(crate) fn run(args: ProxyArgs, terminal: &Terminal) -> Result<Exit, Failure>
         check_exposure(address, &proxy, args.no_auth)?;
     }
     let exporting = crate::observe::for_proxy(&variables, terminal)?;
-    let proxy = proxy.behind(holodeck_runtime::McpSpans::server(exporting.telemetry()));
+    let proxy = proxy.behind(holodeck_runtime::McpSpans::server(&exporting.telemetry));
     // For one client, handing messages between threads would only add to the delay.
     let runtime = match args.listen {
         Some(_) => tokio::runtime::Builder::new_multi_thread(),

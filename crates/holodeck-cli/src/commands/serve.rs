@@ -130,7 +130,7 @@ pub(crate) fn run(args: &ServeArgs, selector: &BackendSelector, terminal: &Termi
     terminal.redact_with(project.redactor());
     let exporting = observe::for_agent(&project, terminal)?;
     let options = StartOptions {
-        telemetry: exporting.telemetry().clone(),
+        telemetry: exporting.telemetry.clone(),
         tools: ToolSource::AllHosted,
         ingest: args.ingest.options(),
         ..StartOptions::default()

@@ -95,7 +95,7 @@ pub(crate) fn run(
     };
     let suite = Suite::new(project, selector, options, &notices)?;
     let exporting = crate::observe::for_agent(suite.project(), terminal)?;
-    let telemetry = exporting.telemetry().clone();
+    let telemetry = exporting.telemetry.clone();
     let inputs = suite.input_files();
     let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).chain(flags.baseline.path()).collect();
     let mut listeners = flags.reports.listeners(old_reports, &inputs, terminal)?;

@@ -1,20 +1,20 @@
 //! Azure Monitor (Application Insights), with a store on disk for what could not be sent.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
+use std::{fs, io, process};
 
 use holodeck_core::agent::AzureMonitorExporter;
 use holodeck_core::{Secret, async_trait};
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use opentelemetry_application_insights::Exporter;
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
+use tokio::sync::OnceCell;
 use url::Url;
 
 use super::Pipelines;
-use super::network::{Link, Network, Undelivered, client_for};
+use super::network::{Delivery, Link, Undelivered, client_for};
 use crate::SetupError;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -28,32 +28,37 @@ const INVALID: &str = "is not an Application Insights connection string; it has 
 
 pub(crate) fn check(connection_string: &Secret) -> Result<(), &'static str> {
     // The parser's own message could quote the string.
-    Exporter::new_from_connection_string(connection_string.expose().trim(), ()).map(drop).map_err(|_| INVALID)
+    let parsed = Exporter::new_from_connection_string(connection_string.expose().trim(), ());
+    parsed.map(drop).or(Err(INVALID))
 }
 
-pub(crate) fn add<'a>(
-    pipelines: Pipelines<'a>,
-    settings: &AzureMonitorExporter,
-    base_dir: &Path,
-    network: &Network,
-) -> Result<Pipelines<'a>, SetupError> {
-    let folder = settings.storage_directory.as_deref().unwrap_or(".holodeck/azure-monitor");
-    let store = (!settings.disable_offline_storage).then(|| base_dir.join(folder));
-    let text = settings.connection_string.as_ref().map(Secret::expose).unwrap_or_default().trim();
-    let wants_plain = text.to_lowercase().contains("ingestionendpoint=http://");
-    let uploader =
-        Uploader { link: network.link(), wants_plain, client: Arc::default(), store, is_resending: Arc::default() };
-    let exporter = Exporter::new_from_connection_string(text, uploader)
-        .map_err(|_| SetupError(format!("`observability.exporters.azure_monitor.connection_string` {INVALID}")))?;
-    // With the rate, Azure Monitor scales its counts of spans back up.
-    let sampled = exporter.clone().with_sample_rate(pipelines.settings.traces.sample_rate);
-    Ok(pipelines.with_spans(sampled).with_metrics(exporter.clone()).with_logs(exporter))
+impl Pipelines<'_> {
+    pub(super) fn with_azure(self, settings: &AzureMonitorExporter) -> Result<Self, SetupError> {
+        let folder = settings.storage_directory.as_deref();
+        let folder = folder.unwrap_or(".holodeck/azure-monitor");
+        let text = settings.connection_string.as_ref().map(Secret::expose);
+        let text = text.unwrap_or_default().trim();
+        let uploader = Uploader {
+            link: Link::new(self.network),
+            client: Arc::default(),
+            wants_plain: text.to_lowercase().contains("ingestionendpoint=http://"),
+            store: (!settings.disable_offline_storage).then(|| self.setup.base_dir.join(folder)),
+            is_resending: Arc::default(),
+        };
+        let key = "observability.exporters.azure_monitor.connection_string";
+        let exporter = Exporter::new_from_connection_string(text, uploader)
+            .map_err(|_| SetupError(format!("`{key}` {INVALID}")))?;
+        // With the rate, Azure Monitor scales its counts of spans back up.
+        let rate = self.settings.traces.sample_rate;
+        let pipelines = self.with_spans(exporter.clone().with_sample_rate(rate));
+        Ok(pipelines.with_metrics(exporter.clone()).with_logs(exporter))
+    }
 }
 
 #[derive(Clone)]
 struct Uploader {
     link: Arc<Link>,
-    client: Arc<std::sync::OnceLock<reqwest::Client>>,
+    client: Arc<OnceCell<reqwest::Client>>,
     /// The connection string says `http://`.
     wants_plain: bool,
     store: Option<PathBuf>,
@@ -71,15 +76,15 @@ impl HttpClient for Uploader {
         }
         match self.upload(&url, request.body().clone()).await {
             Ok(()) => self.resend(&url).await,
-            Err(failure) => {
-                let fate = match self.store.as_ref().filter(|_| failure.is_passing) {
+            Err(Undelivered { cause, is_retryable }) => {
+                let fate = match self.store.as_ref().filter(|_| is_retryable) {
                     None => "it is lost".to_owned(),
                     Some(folder) => match keep(folder, request.body()) {
                         Ok(()) => format!("it is kept in {} for a later run", folder.display()),
                         Err(error) => format!("it cannot be kept in {}: {error}", folder.display()),
                     },
                 };
-                self.link.warn(format!("telemetry did not reach Azure Monitor: {}; {fate}", failure.cause));
+                self.link.warn(format!("telemetry did not reach Azure Monitor: {cause}; {fate}"));
             }
         }
         Ok(Response::new(Bytes::new()))
@@ -87,40 +92,28 @@ impl HttpClient for Uploader {
 }
 
 impl Uploader {
-    async fn upload(&self, url: &Url, body: Bytes) -> Result<(), Undelivered> {
-        let client = match self.client.get() {
-            Some(client) => client.clone(),
-            None => {
-                let client = client_for(url, TIMEOUT).build()?;
-                self.client.get_or_init(|| client).clone()
-            }
+    async fn upload(&self, url: &Url, body: Bytes) -> Delivery {
+        let connect = async || client_for(url, TIMEOUT).build();
+        let client = self.client.get_or_try_init(connect).await?;
+        let request = client.post(url.clone()).header("content-encoding", "gzip");
+        let request = request.header("content-type", "application/json");
+        // 206 says that some items were refused.
+        let read = async |response: reqwest::Response| match response.status() {
+            http::StatusCode::OK => Ok(()),
+            status => Err(Undelivered::of_status(status)),
         };
-        let url = url.clone();
-        let attempt = move || {
-            let request =
-                client.post(url.clone()).header(CONTENT_TYPE, "application/json").header(CONTENT_ENCODING, "gzip");
-            let request = request.body(body.clone());
-            async move {
-                let status = request.send().await?.status();
-                // 206 says that some items were refused.
-                if status == 200 { Ok(()) } else { Err(Undelivered::of_status(status)) }
-            }
-        };
-        self.link.deliver(attempt).await
+        self.link.deliver(request.body(body), read).await
     }
 
     async fn resend(&self, url: &Url) {
-        let Some(folder) = self.store.as_ref().filter(|_| !self.is_resending.swap(true, Ordering::AcqRel)) else {
-            return;
-        };
+        let is_first = |_: &_| !self.is_resending.swap(true, Ordering::AcqRel);
+        let Some(folder) = self.store.as_ref().filter(is_first) else { return };
         for (file, _) in stored(folder).into_iter().take(RESENT_AT_ONCE) {
             // Whoever removes a file sends it, so two processes never both do.
-            let Ok(body) =
-                std::fs::read(&file).and_then(|body| std::fs::remove_file(&file).map(|()| Bytes::from(body)))
-            else {
-                continue;
-            };
-            if self.upload(url, body.clone()).await.is_err_and(|failure| failure.is_passing) {
+            let taken = fs::read(&file).and_then(|body| fs::remove_file(&file).map(|()| body));
+            let Ok(body) = taken.map(Bytes::from) else { continue };
+            let sent = self.upload(url, body.clone()).await;
+            if sent.is_err_and(|failure| failure.is_retryable) {
                 // There is no other place for it.
                 let _ = keep(folder, &body);
                 break;
@@ -132,24 +125,25 @@ impl Uploader {
 
 /// Our files in `folder` with their sizes, after removing those that are too old to send.
 fn stored(folder: &Path) -> Vec<(PathBuf, u64)> {
+    let fresh = |entry: fs::DirEntry| {
+        let name = entry.file_name().into_string().ok()?;
+        let is_ours = name.starts_with("holodeck-") && name.ends_with(EXTENSION);
+        let about = entry.metadata().ok().filter(|_| is_ours)?;
+        let age = about.modified().ok()?.elapsed().unwrap_or_default();
+        let is_removed = age > MAX_STORED_AGE && fs::remove_file(entry.path()).is_ok();
+        (!is_removed).then(|| (entry.path(), about.len()))
+    };
     let entries = folder.read_dir().into_iter().flatten().flatten();
-    let ours = entries.filter(|entry| {
-        entry.file_name().to_str().is_some_and(|name| name.starts_with("holodeck-") && name.ends_with(EXTENSION))
-    });
-    let fresh = ours.filter_map(|entry| {
-        let about = entry.metadata().ok()?;
-        let is_stale = about.modified().ok()?.elapsed().is_ok_and(|age| age > MAX_STORED_AGE);
-        (!is_stale || std::fs::remove_file(entry.path()).is_err()).then(|| (entry.path(), about.len()))
-    });
-    fresh.collect()
+    entries.filter_map(fresh).collect()
 }
 
 fn keep(folder: &Path, body: &[u8]) -> io::Result<()> {
     if stored(folder).iter().map(|(_, size)| size).sum::<u64>() + body.len() as u64 > MAX_STORED_BYTES {
         return Err(io::Error::other("it already holds 50 MiB"));
     }
-    let (now, process) = (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos(), std::process::id());
-    holodeck_core::replace_file(&folder.join(format!("holodeck-{now}-{process}.{EXTENSION}")), body)
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let name = format!("holodeck-{}-{}.{EXTENSION}", now.as_nanos(), process::id());
+    holodeck_core::replace_file(&folder.join(name), body)
 }
 
 impl std::fmt::Debug for Uploader {

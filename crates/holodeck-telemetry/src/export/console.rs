@@ -15,15 +15,17 @@ use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use serde_json::{Value, json};
 
 use super::Pipelines;
-use crate::setup::Stderr;
-use crate::{timestamp, to_json};
+use crate::{Stderr, timestamp, to_json};
 
-/// Spans and logs are shown as they end, in step with the rest of the output.
-pub(crate) fn add<'a>(mut pipelines: Pipelines<'a>, settings: &ConsoleExporter, stderr: &Stderr) -> Pipelines<'a> {
-    let console = Console { settings: settings.clone(), stderr: stderr.clone() };
-    pipelines.traces = pipelines.traces.with_simple_exporter(console.clone());
-    pipelines.logs = pipelines.logs.with_simple_exporter(console.clone());
-    pipelines.with_metrics(console)
+impl Pipelines<'_> {
+    /// Spans and logs are shown as they end, in step with the rest of the output.
+    pub(super) fn with_console(mut self, settings: &ConsoleExporter) -> Self {
+        let (settings, stderr) = (settings.clone(), self.setup.stderr.clone());
+        let console = Console { settings, stderr };
+        self.traces = self.traces.with_simple_exporter(console.clone());
+        self.logs = self.logs.with_simple_exporter(console.clone());
+        self.with_metrics(console)
+    }
 }
 
 #[derive(Clone)]
@@ -34,14 +36,21 @@ struct Console {
 
 impl Console {
     fn show(&self, mut entry: Value, time: Option<SystemTime>) {
-        entry["time"] = time.filter(|_| self.settings.include_timestamps).map(timestamp).into();
-        entry.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, field| !field.is_null()));
-        (self.stderr)(&if self.settings.pretty_print { format!("{entry:#}") } else { entry.to_string() });
+        let time = time.filter(|_| self.settings.include_timestamps);
+        entry["time"] = time.map(timestamp).into();
+        if let Some(fields) = entry.as_object_mut() {
+            fields.retain(|_, field| !field.is_null());
+        }
+        match self.settings.pretty_print {
+            true => (self.stderr)(&format!("{entry:#}")),
+            false => (self.stderr)(&entry.to_string()),
+        }
     }
 }
 
 fn attributes<'a>(attributes: impl IntoIterator<Item = &'a KeyValue>) -> Value {
-    attributes.into_iter().map(|attribute| (attribute.key.as_str(), to_json(&attribute.value))).collect()
+    let field = |entry: &'a KeyValue| (entry.key.as_str(), to_json(&entry.value));
+    attributes.into_iter().map(field).collect()
 }
 
 fn field(value: &AnyValue) -> Value {
@@ -106,10 +115,8 @@ impl PushMetricExporter for Console {
                 }
                 _ => continue,
             };
-            self.show(
-                json!({"metric": metric.name(), "unit": metric.unit(), "points": points}),
-                Some(SystemTime::now()),
-            );
+            let entry = json!({"metric": metric.name(), "unit": metric.unit(), "points": points});
+            self.show(entry, Some(SystemTime::now()));
         }
         Ok(())
     }

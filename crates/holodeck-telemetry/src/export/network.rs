@@ -1,15 +1,16 @@
 //! Sends exports on a thread of their own, so that a collector can delay nothing else.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use holodeck_core::error_text::root_cause;
 use holodeck_core::{CancellationToken, Notices};
-use tokio::runtime::{Handle, Runtime};
+use reqwest::{RequestBuilder, Response};
+use tokio::runtime::{Builder, Handle, Runtime};
 use url::Url;
 
-use crate::SetupError;
 use crate::scrub::Scrubber;
 
 pub(crate) const NETWORK_THREAD: &str = "telemetry-export";
@@ -17,73 +18,37 @@ pub(crate) const NETWORK_THREAD: &str = "telemetry-export";
 const LAST_CHANCE: Duration = Duration::from_millis(800);
 const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(200), Duration::from_millis(800)];
 
+/// What the exports of this process share.
 pub(crate) struct Network {
-    runtime: Option<Runtime>,
     pub(super) handle: Handle,
-    closing: CancellationToken,
-    trouble: Arc<Trouble>,
-}
-
-/// What has gone wrong with the exports of this process.
-pub(crate) struct Trouble {
-    notices: Notices,
-    scrubber: Arc<Scrubber>,
+    pub(super) scrubber: Arc<Scrubber>,
+    /// Once it is cancelled nothing is retried, and nothing waits for long.
+    pub(crate) closing: CancellationToken,
+    pub(crate) has_overflowed: AtomicBool,
     has_warned: AtomicBool,
-    has_overflowed: AtomicBool,
-}
-
-impl Trouble {
-    pub(crate) fn note_overflow(&self) {
-        self.has_overflowed.store(true, Ordering::Relaxed);
-    }
+    notices: Notices,
 }
 
 impl Network {
-    pub(crate) fn start(notices: &Notices, scrubber: &Arc<Scrubber>) -> Result<Self, SetupError> {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(1)
-            .thread_name(NETWORK_THREAD)
-            .enable_all()
-            .build();
-        let runtime = runtime.map_err(|error| SetupError(format!("cannot start the telemetry exporters: {error}")))?;
-        let trouble = Trouble {
-            notices: notices.clone(),
-            scrubber: scrubber.clone(),
-            has_warned: false.into(),
-            has_overflowed: false.into(),
-        };
-        Ok(Self {
+    pub(crate) fn start(notices: &Notices, scrubber: &Arc<Scrubber>) -> io::Result<(Self, Runtime)> {
+        let mut builder = Builder::new_multi_thread();
+        builder.worker_threads(1).thread_name(NETWORK_THREAD);
+        let runtime = builder.enable_all().build()?;
+        let network = Self {
             handle: runtime.handle().clone(),
-            runtime: Some(runtime),
+            scrubber: scrubber.clone(),
             closing: CancellationToken::new(),
-            trouble: Arc::new(trouble),
-        })
+            has_overflowed: false.into(),
+            has_warned: false.into(),
+            notices: notices.clone(),
+        };
+        Ok((network, runtime))
     }
 
-    pub(crate) fn trouble(&self) -> Arc<Trouble> {
-        self.trouble.clone()
-    }
-
-    /// The way to one collector.
-    pub(super) fn link(&self) -> Arc<Link> {
-        let (handle, closing, trouble) = (self.handle.clone(), self.closing.clone(), self.trouble());
-        Arc::new(Link { handle, closing, trouble, given_up: CancellationToken::new(), has_warned: false.into() })
-    }
-
-    /// From now on nothing is retried, and nothing waits for long.
-    pub(crate) fn start_closing(&self) {
-        self.closing.cancel();
-    }
-}
-
-impl Drop for Network {
-    fn drop(&mut self) {
-        // A name lookup may be blocking a thread.
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
-        let trouble = &self.trouble;
+    pub(crate) fn warn_of_overflow(&self) {
         // Behind a dead collector a full queue is no news.
-        if trouble.has_overflowed.load(Ordering::Relaxed) && !trouble.has_warned.load(Ordering::Relaxed) {
-            trouble.notices.warn(
+        if self.has_overflowed.load(Ordering::Relaxed) && !self.has_warned.load(Ordering::Relaxed) {
+            self.notices.warn(
                 "some telemetry was dropped, as it came faster than it could be sent; \
                  raise `observability.traces.max_queue_size` or lower `sample_rate`",
             );
@@ -91,84 +56,88 @@ impl Drop for Network {
     }
 }
 
-/// Why an export did not arrive.
+/// Why an export did not arrive, and whether the same request could succeed later.
 pub(super) struct Undelivered {
     pub(super) cause: String,
-    /// The same request could succeed later.
-    pub(super) is_passing: bool,
+    pub(super) is_retryable: bool,
 }
 
+pub(super) type Delivery = Result<(), Undelivered>;
+
 impl Undelivered {
+    pub(super) fn new(cause: impl Into<String>, is_retryable: bool) -> Self {
+        Self { cause: cause.into(), is_retryable }
+    }
+
     pub(super) fn of_status(status: reqwest::StatusCode) -> Self {
-        Self {
-            cause: format!("it answered {status}"),
-            is_passing: matches!(status.as_u16(), 408 | 429 | 439 | 500 | 502..=504),
-        }
+        let is_retryable = matches!(status.as_u16(), 408 | 429 | 439 | 500 | 502..=504);
+        Self::new(format!("it answered {status}"), is_retryable)
     }
 }
 
 impl From<reqwest::Error> for Undelivered {
     fn from(error: reqwest::Error) -> Self {
-        Self { cause: root_cause(&error.without_url()), is_passing: true }
+        Self::new(root_cause(&error.without_url()), true)
     }
 }
 
+/// The way to one collector.
 pub(super) struct Link {
-    handle: Handle,
-    closing: CancellationToken,
+    network: Arc<Network>,
     given_up: CancellationToken,
     has_warned: AtomicBool,
-    trouble: Arc<Trouble>,
 }
 
 impl Link {
-    /// Runs `attempt` until it succeeds, fails for good or is out of time. It may be
-    /// awaited on any executor.
-    pub(super) async fn deliver<F>(
-        self: &Arc<Self>,
-        attempt: impl Fn() -> F + Send + Sync + 'static,
-    ) -> Result<(), Undelivered>
-    where
-        F: Future<Output = Result<(), Undelivered>> + Send,
-    {
-        let silent = || Undelivered { cause: "it did not answer in time".to_owned(), is_passing: true };
-        let link = self.clone();
-        let delivery = self.handle.spawn(async move {
+    pub(super) fn new(network: &Arc<Network>) -> Arc<Self> {
+        Arc::new(Self { network: network.clone(), given_up: CancellationToken::new(), has_warned: false.into() })
+    }
+
+    /// Sends `request` until `read` accepts the response, or it fails for good or is out of time.
+    /// It may be awaited on any executor.
+    pub(super) async fn deliver<F: Future<Output = Delivery> + Send>(
+        &self,
+        request: RequestBuilder,
+        read: impl Fn(Response) -> F + Send + Sync + 'static,
+    ) -> Delivery {
+        let (closing, given_up) = (self.network.closing.clone(), self.given_up.clone());
+        let task = self.network.handle.spawn(async move {
+            let read = &read;
+            let attempt = |copy: RequestBuilder| async move { read(copy.send().await?).await };
+            let retrying = async {
+                // A request whose body is in memory can always be cloned.
+                for delay in RETRY_DELAYS {
+                    let Some(copy) = request.try_clone() else { break };
+                    match attempt(copy).await {
+                        Err(failure) if failure.is_retryable && !closing.is_cancelled() => {}
+                        settled => return settled,
+                    }
+                    closing.run_until_cancelled(tokio::time::sleep(delay)).await;
+                }
+                attempt(request).await
+            };
             let out_of_time = async {
-                link.closing.cancelled().await;
+                closing.cancelled().await;
                 tokio::time::sleep(LAST_CHANCE).await;
-                link.given_up.cancel();
+                given_up.cancel();
             };
             tokio::select! {
                 biased;
-                () = link.given_up.cancelled() => None,
-                outcome = link.retrying(&attempt) => Some(outcome),
+                () = given_up.cancelled() => None,
+                outcome = retrying => Some(outcome),
                 () = out_of_time => None,
             }
         });
-        delivery.await.ok().flatten().unwrap_or_else(|| Err(silent()))
-    }
-
-    async fn retrying<F: Future<Output = Result<(), Undelivered>>>(
-        &self,
-        attempt: &impl Fn() -> F,
-    ) -> Result<(), Undelivered> {
-        for delay in RETRY_DELAYS {
-            match attempt().await {
-                Err(failure) if failure.is_passing && !self.closing.is_cancelled() => {
-                    self.closing.run_until_cancelled(tokio::time::sleep(delay)).await;
-                }
-                settled => return settled,
-            }
-        }
-        attempt().await
+        let silent = || Err(Undelivered::new("it did not answer in time", true));
+        task.await.ok().flatten().unwrap_or_else(silent)
     }
 
     /// Only the first failure is shown.
     pub(super) fn warn(&self, message: String) {
-        self.trouble.has_warned.store(true, Ordering::Relaxed);
+        let network = &self.network;
+        network.has_warned.store(true, Ordering::Relaxed);
         if !self.has_warned.swap(true, Ordering::Relaxed) {
-            self.trouble.notices.warn(self.trouble.scrubber.text(message));
+            network.notices.warn(network.scrubber.text(message));
         }
     }
 }
@@ -183,13 +152,8 @@ pub(super) fn client_for(url: &Url, timeout: Duration) -> reqwest::ClientBuilder
         client = client.no_proxy();
     }
     // Reading the system's certificates is slow, and fails where there are none.
-    if url.scheme() == "http" { client.tls_certs_only([]) } else { client }
-}
-
-pub(super) fn gzip(bytes: &[u8]) -> Vec<u8> {
-    let mut packed = Vec::new();
-    // Reading a slice into a vector cannot fail.
-    let _ =
-        std::io::Read::read_to_end(&mut flate2::read::GzEncoder::new(bytes, flate2::Compression::fast()), &mut packed);
-    packed
+    match url.scheme() {
+        "http" => client.tls_certs_only([]),
+        _ => client,
+    }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::agent::{OtlpExporter, OtlpProtocol};
-use holodeck_core::{Redactor, Secret, is_secret_name};
+use holodeck_core::{Checker, Redactor, Secret, is_secret_name};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use opentelemetry_proto::tonic::collector::logs::v1::ExportLogsServiceRequest;
 use opentelemetry_proto::tonic::collector::metrics::v1::ExportMetricsServiceRequest;
@@ -22,36 +22,52 @@ use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use url::Url;
 
 use super::Pipelines;
-use super::network::{Link, Network, Undelivered, client_for};
+use super::network::{Link, Undelivered, client_for};
 use super::otlp_wire::Wire;
-use crate::scrub::Scrubber;
 use crate::variables::{pairs, protocol, value};
-use crate::{Setup, SetupError};
+use crate::{KeyValue, SetupError};
 
 pub(crate) const LOCAL_HTTP: &str = "http://localhost:4318";
 /// Collectors refuse a gRPC message of more than 4 MiB.
 const MAX_REQUEST_BYTES: usize = 3 * 1024 * 1024;
 
-/// Each signal's name in variables, its HTTP path and its gRPC method.
-const SIGNALS: [(&str, &str, &str); 3] = [
-    ("TRACES", "/v1/traces", "/opentelemetry.proto.collector.trace.v1.TraceService/Export"),
-    ("METRICS", "/v1/metrics", "/opentelemetry.proto.collector.metrics.v1.MetricsService/Export"),
-    ("LOGS", "/v1/logs", "/opentelemetry.proto.collector.logs.v1.LogsService/Export"),
-];
+/// Each signal's name, and its gRPC service.
+const SIGNALS: [(&str, &str); 3] =
+    [("traces", "trace.v1.TraceService"), ("metrics", "metrics.v1.MetricsService"), ("logs", "logs.v1.LogsService")];
 
-/// `https://` always means TLS, and so does `insecure: false`.
-pub(crate) fn address(endpoint: &str, insecure: bool) -> Result<Url, &'static str> {
-    let (scheme, rest) = endpoint.trim().split_once("://").unwrap_or(("http", endpoint.trim()));
-    let scheme = match &*scheme.to_lowercase() {
-        "http" | "grpc" if insecure => Some("http"),
-        "http" | "grpc" | "https" => Some("https"),
-        _ => None,
-    };
-    let url = scheme.and_then(|scheme| Url::parse(&format!("{scheme}://{rest}")).ok());
-    url.ok_or("is not an address; write one such as http://localhost:4317")
+pub(crate) fn check(settings: &OtlpExporter, check: &mut Checker) {
+    if let Err(cause) = address(&settings.endpoint, settings.insecure) {
+        check.error("endpoint", cause);
+    }
+    for (name, value) in &settings.headers {
+        if let Err(cause) = header(name, value) {
+            check.error(&format!("headers.{name}"), cause);
+        }
+    }
+    if !["gzip", "none", ""].contains(&&*compression(settings)) {
+        check.warn("compression", "has no effect: only `gzip` and `none` are known");
+    }
 }
 
-pub(crate) fn header(name: &str, value: &Secret) -> Result<(HeaderName, HeaderValue), &'static str> {
+fn compression(settings: &OtlpExporter) -> String {
+    let name = settings.compression.as_deref();
+    name.unwrap_or_default().to_lowercase()
+}
+
+/// `https://` always means TLS, and so does `insecure: false`.
+fn address(endpoint: &str, insecure: bool) -> Result<Url, &'static str> {
+    const INVALID: &str = "is not an address; write one such as http://localhost:4317";
+    let endpoint = endpoint.trim();
+    let (scheme, rest) = endpoint.split_once("://").unwrap_or(("http", endpoint));
+    let scheme = match &*scheme.to_lowercase() {
+        "http" | "grpc" if insecure => "http",
+        "http" | "grpc" | "https" => "https",
+        _ => return Err(INVALID),
+    };
+    Url::parse(&format!("{scheme}://{rest}")).or(Err(INVALID))
+}
+
+fn header(name: &str, value: &Secret) -> Result<(HeaderName, HeaderValue), &'static str> {
     let name = HeaderName::try_from(name.trim()).map_err(|_| "is not a valid header name")?;
     let mut value =
         HeaderValue::try_from(value.expose().trim()).map_err(|_| "has a character that no header may hold")?;
@@ -59,128 +75,127 @@ pub(crate) fn header(name: &str, value: &Secret) -> Result<(HeaderName, HeaderVa
     Ok((name, value))
 }
 
-pub(crate) fn add<'a>(
-    pipelines: Pipelines<'a>,
-    settings: &OtlpExporter,
-    setup: &Setup<'_>,
-    network: &Network,
-    scrubber: &Scrubber,
-) -> Result<Pipelines<'a>, SetupError> {
-    let link = network.link();
-    let preference = value(setup.env, "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE").map(str::to_lowercase);
-    let temporality = match preference.as_deref() {
-        Some("delta") => Temporality::Delta,
-        Some("lowmemory") => Temporality::LowMemory,
-        _ => Temporality::Cumulative,
-    };
-    let [traces, metrics, logs] = SIGNALS.map(|signal| {
-        let wire = Arc::new(wire(signal, settings, setup, scrubber)?);
-        Ok(Exporter {
-            signal: signal.0.to_lowercase(),
-            link: link.clone(),
-            wire,
-            resource: Default::default(),
-            temporality,
-        })
-    });
-    Ok(pipelines.with_spans(traces?).with_metrics(metrics?).with_logs(logs?))
+impl Pipelines<'_> {
+    pub(super) fn with_otlp(self, settings: &OtlpExporter) -> Result<Self, SetupError> {
+        let link = Link::new(self.network);
+        let [traces, metrics, logs] = SIGNALS.map(|signal| exporter(signal, settings, &self, &link));
+        Ok(self.with_spans(traces?).with_metrics(metrics?).with_logs(logs?))
+    }
 }
 
-fn wire(
-    (signal, path, method): (&str, &str, &str),
+fn exporter(
+    (signal, service): (&'static str, &str),
     settings: &OtlpExporter,
-    setup: &Setup<'_>,
-    scrubber: &Scrubber,
-) -> Result<Wire, SetupError> {
+    Pipelines { setup, network, .. }: &Pipelines<'_>,
+    link: &Arc<Link>,
+) -> Result<Exporter, SetupError> {
     let env = setup.env;
-    let variable = |key| format!("OTEL_EXPORTER_OTLP_{signal}_{key}");
-    let file_has_address =
-        ![value(env, "OTEL_EXPORTER_OTLP_ENDPOINT"), Some(LOCAL_HTTP), Some(&OtlpExporter::default().endpoint)]
-            .contains(&Some(&settings.endpoint));
+    let variable = |key| format!("OTEL_EXPORTER_OTLP_{}_{key}", signal.to_uppercase());
+    let file_has_address = settings.endpoint != OtlpExporter::default().endpoint
+        && settings.endpoint != LOCAL_HTTP
+        && value(env, "OTEL_EXPORTER_OTLP_ENDPOINT") != Some(&settings.endpoint);
     let own_address = value(env, &variable("ENDPOINT")).filter(|_| !file_has_address);
     let own_protocol = protocol(env, &variable("PROTOCOL"), setup.notices).filter(|_| !file_has_address);
-    let protocol = own_protocol.unwrap_or(settings.protocol);
+    let wire = Wire {
+        is_grpc: own_protocol.unwrap_or(settings.protocol) == OtlpProtocol::Grpc,
+        is_compressed: compression(settings) == "gzip",
+    };
     let mut url = address(own_address.unwrap_or(&settings.endpoint), settings.insecure)
         .map_err(|cause| SetupError(format!("the OTLP endpoint {cause}")))?;
-    match (protocol, own_address) {
-        (OtlpProtocol::Grpc, _) => url.set_path(method),
-        // A signal's own address is used as it stands.
-        (_, Some(_)) => {}
-        _ => {
-            let base = url.path().trim_end_matches('/');
-            let base = SIGNALS.iter().find_map(|(_, path, _)| base.strip_suffix(path)).unwrap_or(base);
-            url.set_path(&format!("{base}{path}"));
-        }
+    // Over HTTP, a signal's own address is used as it stands.
+    if wire.is_grpc {
+        url.set_path(&format!("/opentelemetry.proto.collector.{service}/Export"));
+    } else if own_address.is_none() {
+        let path = url.path().trim_end_matches('/');
+        let without = |(signal, _)| path.strip_suffix(&format!("/v1/{signal}"));
+        let base = SIGNALS.into_iter().find_map(without).unwrap_or(path);
+        url.set_path(&format!("{base}/v1/{signal}"));
     }
 
-    let own_headers = pairs(env, &variable("HEADERS")).into_iter().map(|(name, text)| (name, Secret::new(text)));
+    let own_headers = pairs(env, &variable("HEADERS")).into_iter();
+    let own_headers = own_headers.map(|(name, text)| (name, Secret::new(text)));
     let mut headers = HeaderMap::new();
     for (name, text) in settings.headers.clone().into_iter().chain(own_headers) {
         let (name, value) =
             header(&name, &text).map_err(|cause| SetupError(format!("the OTLP header `{name}` {cause}")))?;
         if is_secret_name(name.as_str()) {
-            scrubber.add(&Redactor::new(text.expose().split(' ').next_back()));
+            let secret = text.expose().split(' ').next_back();
+            network.scrubber.add(&Redactor::new(secret));
         }
         headers.insert(name, value);
     }
+    wire.set_headers(&mut headers);
 
     let mut client = client_for(&url, Duration::from_millis(settings.timeout_ms.into()));
-    if protocol == OtlpProtocol::Grpc {
+    if wire.is_grpc {
         client = client.http2_prior_knowledge();
-        // An HTTP proxy can only tunnel it.
-        client = if url.scheme() == "http" { client.no_proxy() } else { client };
+    }
+    // An HTTP proxy can only tunnel gRPC.
+    if wire.is_grpc && url.scheme() == "http" {
+        client = client.no_proxy();
     }
     let pem = |key| {
         let name = format!("OTEL_EXPORTER_OTLP_{key}");
-        let read = |file| {
-            std::fs::read(file)
-                .map_err(|error| SetupError(format!("{name} names {file}, which cannot be read: {error}")))
-        };
-        value(env, &name).filter(|_| url.scheme() == "https").map(read).transpose()
+        let Some(file) = value(env, &name).filter(|_| url.scheme() == "https") else { return Ok(None) };
+        let unread = |error| format!("{name} names {file}, which cannot be read: {error}");
+        std::fs::read(file).map(Some).map_err(unread).map_err(SetupError)
     };
-    let unusable =
-        |error| SetupError(format!("the OTLP exporter cannot be set up: {}", Undelivered::from(error).cause));
+    let unusable = |error| {
+        let cause = Undelivered::from(error).cause;
+        SetupError(format!("the OTLP exporter cannot be set up: {cause}"))
+    };
     if let Some(roots) = pem("CERTIFICATE")? {
         client = client.tls_certs_only(reqwest::Certificate::from_pem_bundle(&roots).map_err(unusable)?);
     }
     if let Some((certificate, key)) = pem("CLIENT_CERTIFICATE")?.zip(pem("CLIENT_KEY")?) {
-        client = client.identity(reqwest::Identity::from_pem(&[certificate, key].join(&b'\n')).map_err(unusable)?);
+        let identity = reqwest::Identity::from_pem(&[certificate, key].join(&b'\n'));
+        client = client.identity(identity.map_err(unusable)?);
     }
-    let is_compressed = settings.compression.as_deref().is_some_and(|name| name.eq_ignore_ascii_case("gzip"));
-    Ok(Wire { client: client.build().map_err(unusable)?, url, protocol, headers, is_compressed })
+    let preference = value(env, "OTEL_EXPORTER_OTLP_METRICS_TEMPORALITY_PREFERENCE");
+    Ok(Exporter {
+        signal,
+        link: link.clone(),
+        client: client.default_headers(headers).build().map_err(unusable)?,
+        url,
+        wire,
+        resource: Default::default(),
+        temporality: match preference.map(str::to_lowercase).as_deref() {
+            Some("delta") => Temporality::Delta,
+            Some("lowmemory") => Temporality::LowMemory,
+            _ => Temporality::Cumulative,
+        },
+    })
 }
 
 struct Exporter {
-    signal: String,
+    signal: &'static str,
     link: Arc<Link>,
-    wire: Arc<Wire>,
+    client: reqwest::Client,
+    url: Url,
+    wire: Wire,
     resource: ResourceAttributesWithSchema,
     temporality: Temporality,
 }
 
 impl Exporter {
-    async fn send(&self, message: &impl prost::Message) {
-        let (wire, body) = (self.wire.clone(), self.wire.body(message));
-        let attempt = move || {
-            let (wire, body) = (wire.clone(), body.clone());
-            async move { wire.post(body).await }
-        };
-        if let Err(failure) = self.link.deliver(attempt).await {
-            let protocol = if self.wire.protocol == OtlpProtocol::Grpc { "gRPC" } else { "HTTP" };
+    /// A failure is a warning for the user, and no error for the SDK.
+    async fn send(&self, message: impl prost::Message) -> OTelSdkResult {
+        let (signal, wire) = (self.signal, self.wire);
+        let request = self.client.post(self.url.clone()).body(wire.body(&message));
+        let read = move |response| wire.read(response);
+        if let Err(Undelivered { cause, .. }) = self.link.deliver(request, read).await {
+            let origin = self.url.origin().ascii_serialization();
+            let protocol = if wire.is_grpc { "gRPC" } else { "HTTP" };
             self.link.warn(format!(
-                "telemetry ({}) did not reach {} over {protocol}: {}; check the collector and `observability.exporters.otlp`",
-                self.signal,
-                self.wire.url.origin().ascii_serialization(),
-                failure.cause
+                "telemetry ({signal}) did not reach {origin} over {protocol}: {cause}; check the collector and `observability.exporters.otlp`"
             ));
         }
+        Ok(())
     }
 
-    async fn send_spans(&self, spans: Vec<SpanData>) {
-        self.send(&ExportTraceServiceRequest {
-            resource_spans: group_spans_by_resource_and_scope(spans, &self.resource),
-        })
-        .await;
+    async fn send_spans(&self, spans: Vec<SpanData>) -> OTelSdkResult {
+        let resource_spans = group_spans_by_resource_and_scope(spans, &self.resource);
+        self.send(ExportTraceServiceRequest { resource_spans }).await
     }
 }
 
@@ -188,17 +203,17 @@ impl SpanExporter for Exporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let (mut part, mut bytes) = (Vec::new(), 0);
         for span in batch {
-            let attributes = span.attributes.iter().chain(span.events.iter().flat_map(|event| &event.attributes));
-            let size: usize = attributes.map(|entry| entry.key.as_str().len() + entry.value.as_str().len() + 16).sum();
+            let of_events = span.events.iter().flat_map(|event| &event.attributes);
+            let size = |entry: &KeyValue| entry.key.as_str().len() + entry.value.as_str().len() + 16;
+            let size: usize = span.attributes.iter().chain(of_events).map(size).sum();
             if bytes + size > MAX_REQUEST_BYTES && !part.is_empty() {
-                self.send_spans(std::mem::take(&mut part)).await;
+                self.send_spans(std::mem::take(&mut part)).await?;
                 bytes = 0;
             }
             bytes += size;
             part.push(span);
         }
-        self.send_spans(part).await;
-        Ok(())
+        self.send_spans(part).await
     }
 
     fn set_resource(&mut self, resource: &Resource) {
@@ -208,11 +223,8 @@ impl SpanExporter for Exporter {
 
 impl LogExporter for Exporter {
     async fn export(&self, batch: LogBatch<'_>) -> OTelSdkResult {
-        self.send(&ExportLogsServiceRequest {
-            resource_logs: group_logs_by_resource_and_scope(&batch, &self.resource),
-        })
-        .await;
-        Ok(())
+        let resource_logs = group_logs_by_resource_and_scope(&batch, &self.resource);
+        self.send(ExportLogsServiceRequest { resource_logs }).await
     }
 
     fn set_resource(&mut self, resource: &Resource) {
@@ -222,8 +234,7 @@ impl LogExporter for Exporter {
 
 impl PushMetricExporter for Exporter {
     async fn export(&self, metrics: &ResourceMetrics) -> OTelSdkResult {
-        self.send(&ExportMetricsServiceRequest::from(metrics)).await;
-        Ok(())
+        self.send(ExportMetricsServiceRequest::from(metrics)).await
     }
 
     fn force_flush(&self) -> OTelSdkResult {

@@ -1,67 +1,69 @@
 //! One OTLP request. A unary gRPC call is a framed POST over HTTP/2, so both protocols use
 //! the one HTTP and TLS stack that the rest of the program has.
 
-use holodeck_core::agent::OtlpProtocol;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, TE};
+use std::io::Read;
+
+use flate2::{Compression, read::GzEncoder};
 use http::{HeaderMap, HeaderValue};
 use http_body_util::{BodyExt, Limited};
-use opentelemetry_http::Bytes;
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceResponse;
 use percent_encoding::percent_decode;
 use prost::Message;
-use url::Url;
 
-use super::network::{Undelivered, gzip};
+use super::network::{Delivery, Undelivered};
 
 const MAX_REPLY_BYTES: usize = 1024 * 1024;
 /// A compression flag and a length.
 const FRAME_HEADER: usize = 5;
 /// The gRPC statuses that OTLP calls retryable.
-const PASSING_STATUSES: [&str; 6] = ["1", "4", "10", "11", "14", "15"];
+const RETRYABLE_STATUSES: [&str; 6] = ["1", "4", "10", "11", "14", "15"];
 
-/// Where and how one signal is sent.
+#[derive(Clone, Copy)]
 pub(super) struct Wire {
-    pub(super) client: reqwest::Client,
-    pub(super) url: Url,
-    pub(super) protocol: OtlpProtocol,
-    pub(super) headers: HeaderMap,
+    pub(super) is_grpc: bool,
     pub(super) is_compressed: bool,
 }
 
 impl Wire {
-    fn is_grpc(&self) -> bool {
-        self.protocol == OtlpProtocol::Grpc
-    }
-
-    pub(super) fn body(&self, message: &impl Message) -> Bytes {
-        let plain = message.encode_to_vec();
-        let payload = if self.is_compressed { gzip(&plain) } else { plain };
-        if !self.is_grpc() {
-            return payload.into();
-        }
-        let length = u32::try_from(payload.len()).unwrap_or(u32::MAX).to_be_bytes();
-        [&[u8::from(self.is_compressed)], &length[..], &payload].concat().into()
-    }
-
-    pub(super) async fn post(&self, body: Bytes) -> Result<(), Undelivered> {
-        let mut headers = self.headers.clone();
+    pub(super) fn set_headers(self, headers: &mut HeaderMap) {
         let mut set = |name, value| headers.insert(name, HeaderValue::from_static(value));
-        set(CONTENT_TYPE, if self.is_grpc() { "application/grpc" } else { "application/x-protobuf" });
-        if self.is_grpc() {
-            set(TE, "trailers");
-        }
+        let encoding = if self.is_grpc {
+            set("content-type", "application/grpc");
+            set("te", "trailers");
+            "grpc-encoding"
+        } else {
+            set("content-type", "application/x-protobuf");
+            "content-encoding"
+        };
         if self.is_compressed {
-            set(if self.is_grpc() { http::HeaderName::from_static("grpc-encoding") } else { CONTENT_ENCODING }, "gzip");
+            set(encoding, "gzip");
         }
-        let response = self.client.post(self.url.clone()).headers(headers).body(body).send().await?;
+    }
+
+    pub(super) fn body(self, message: &impl Message) -> Vec<u8> {
+        let mut payload = message.encode_to_vec();
+        if self.is_compressed {
+            let plain = std::mem::take(&mut payload);
+            // Reading a slice into a vector cannot fail.
+            let _ = GzEncoder::new(&*plain, Compression::fast()).read_to_end(&mut payload);
+        }
+        if !self.is_grpc {
+            return payload;
+        }
+        let length = u32::try_from(payload.len()).unwrap_or(u32::MAX);
+        let flag = [u8::from(self.is_compressed)];
+        [&flag[..], &length.to_be_bytes(), &payload].concat()
+    }
+
+    pub(super) async fn read(self, response: reqwest::Response) -> Delivery {
         if !response.status().is_success() {
             return Err(Undelivered::of_status(response.status()));
         }
         let (head, body) = http::Response::from(response).into_parts();
+        let cut = |error| Undelivered::new(format!("its answer was cut: {error}"), false);
         let reply = Limited::new(body, MAX_REPLY_BYTES).collect().await;
-        let reply =
-            reply.map_err(|error| Undelivered { cause: format!("its answer was cut: {error}"), is_passing: false })?;
-        if !self.is_grpc() {
+        let reply = reply.map_err(cut)?;
+        if !self.is_grpc {
             return accepted(&reply.to_bytes());
         }
         // A refusal may come as headers alone.
@@ -70,25 +72,27 @@ impl Wire {
     }
 }
 
-fn grpc_status(trailers: &HeaderMap) -> Result<(), Undelivered> {
-    let field = |name| trailers.get(name).map(|value| percent_decode(value.as_bytes()).decode_utf8_lossy());
+fn grpc_status(trailers: &HeaderMap) -> Delivery {
+    let field = |name| Some(percent_decode(trailers.get(name)?.as_bytes()).decode_utf8_lossy());
+    let message = field("grpc-message").unwrap_or_default();
     match field("grpc-status").as_deref() {
         Some("0") => Ok(()),
-        Some(status) => Err(Undelivered {
-            cause: format!("it answered with gRPC status {status}: {}", field("grpc-message").unwrap_or_default()),
-            is_passing: PASSING_STATUSES.contains(&status),
-        }),
-        None => Err(Undelivered { cause: "its answer is not gRPC".to_owned(), is_passing: false }),
+        Some(status) => {
+            let cause = format!("it answered with gRPC status {status}: {message}");
+            Err(Undelivered::new(cause, RETRYABLE_STATUSES.contains(&status)))
+        }
+        None => Err(Undelivered::new("its answer is not gRPC", false)),
     }
 }
 
 /// The replies of all three signals have the same fields.
-fn accepted(reply: &[u8]) -> Result<(), Undelivered> {
-    match ExportTraceServiceResponse::decode(reply).ok().and_then(|reply| reply.partial_success) {
-        Some(part) if part.rejected_spans > 0 => Err(Undelivered {
-            cause: format!("it refused {} items: {}", part.rejected_spans, part.error_message),
-            is_passing: false,
-        }),
-        _ => Ok(()),
+fn accepted(reply: &[u8]) -> Delivery {
+    let reply = ExportTraceServiceResponse::decode(reply).unwrap_or_default();
+    let part = reply.partial_success.unwrap_or_default();
+    let (count, message) = (part.rejected_spans, part.error_message);
+    if count > 0 {
+        let cause = format!("it refused {count} items: {message}");
+        return Err(Undelivered::new(cause, false));
     }
+    Ok(())
 }

@@ -31,7 +31,10 @@ impl ExportedLog {
             _ => LevelFilter::OFF,
         };
         // Existing files name the framework that ran their agent, which is now HoloDeck itself.
-        let ours = |name: &String| if name == "semantic_kernel" { SCOPE.to_owned() } else { words(name) };
+        let ours = |name: &String| match name.as_str() {
+            "semantic_kernel" => SCOPE.to_owned(),
+            name => words(name),
+        };
         let mut namespaces: Vec<_> = settings.filter_namespaces.iter().map(ours).collect();
         if namespaces.is_empty() {
             namespaces.push(SCOPE.to_owned());
@@ -40,18 +43,20 @@ impl ExportedLog {
     }
 
     pub(super) fn wants(&self, about: &Metadata<'_>) -> bool {
-        *about.level() <= self.level && self.namespaces.iter().any(|namespace| is_within(about.target(), namespace))
+        let holds = |namespace: &String| is_within(about.target(), namespace);
+        *about.level() <= self.level && self.namespaces.iter().any(holds)
     }
 
-    pub(super) fn write(&self, entry: &Entry, context: &Context) {
-        let severity = match entry.level {
+    pub(super) fn write(&self, about: &Metadata<'static>, entry: &Entry, context: &Context) {
+        let severity = match *about.level() {
             Level::ERROR => Severity::Error,
             Level::WARN => Severity::Warn,
             Level::INFO => Severity::Info,
             _ => Severity::Debug,
         };
-        let mut record = self.record(severity, &entry.fields, Some(context).filter(|_| self.has_trace_context));
-        record.set_target(entry.target);
+        let context = self.has_trace_context.then_some(context);
+        let mut record = self.record(severity, &entry.fields, context);
+        record.set_target(about.target());
         record.set_body(entry.message.clone().into());
         self.emit(record);
     }
@@ -77,7 +82,8 @@ impl ExportedLog {
             };
             (attribute.key.clone(), value)
         }));
-        if let Some(ids) = context.map(|context| context.span().span_context().clone()).filter(|ids| ids.is_valid()) {
+        let ids = context.map(|context| context.span().span_context().clone());
+        if let Some(ids) = ids.filter(|ids| ids.is_valid()) {
             record.set_trace_context(ids.trace_id(), ids.span_id(), Some(ids.trace_flags()));
         }
         record
@@ -92,7 +98,8 @@ impl ExportedLog {
 
 /// `holodeck.mcp`, `holodeck-mcp` and `holodeck_mcp` are one namespace.
 fn words(name: &str) -> String {
-    name.trim().replace("::", "_").replace(['.', '-'], "_").to_lowercase()
+    let name = name.trim().to_lowercase();
+    name.replace("::", "_").replace(['.', '-'], "_")
 }
 
 fn is_within(target: &str, namespace: &str) -> bool {

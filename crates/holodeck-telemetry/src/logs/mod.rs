@@ -5,29 +5,29 @@ mod local;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use opentelemetry::{Context, KeyValue};
 use tracing::field::{Field, Visit};
 use tracing::span::{Attributes, Id, Record};
-use tracing::{Event, Level, Metadata, Subscriber};
+use tracing::{Event, Metadata, Subscriber};
 
 pub(crate) use exported::ExportedLog;
 pub(crate) use local::LocalLog;
 
-use crate::export::{NETWORK_THREAD, Trouble};
+use crate::export::{NETWORK_THREAD, Network};
 use crate::scrub::Scrubber;
 
 pub(crate) struct Logs {
     pub(crate) local: Option<LocalLog>,
     pub(crate) exported: Option<ExportedLog>,
     pub(crate) scrubber: Arc<Scrubber>,
-    pub(crate) trouble: Option<Arc<Trouble>>,
+    pub(crate) network: Option<Arc<Network>>,
 }
 
 /// An event, already scrubbed.
+#[derive(Default)]
 struct Entry {
-    level: Level,
-    target: &'static str,
     message: String,
     fields: Vec<KeyValue>,
 }
@@ -48,18 +48,24 @@ impl Subscriber for Logs {
     fn event(&self, event: &Event<'_>) {
         let about = event.metadata();
         if is_overflow(about) {
-            return self.trouble.iter().for_each(|trouble| trouble.note_overflow());
+            if let Some(network) = &self.network {
+                network.has_overflowed.store(true, Ordering::Relaxed);
+            }
+            return;
         }
-        let mut entry =
-            Entry { level: *about.level(), target: about.target(), message: String::new(), fields: Vec::new() };
+        let mut entry = Entry::default();
         event.record(&mut entry);
         entry.message = self.scrubber.text(entry.message);
         entry.fields = self.scrubber.attributes(entry.fields);
         let context = Context::current();
-        self.local.iter().filter(|log| log.wants(about)).for_each(|log| log.write(&entry, &context));
+        if let Some(log) = self.local.as_ref().filter(|log| log.wants(about)) {
+            log.write(about, &entry, &context);
+        }
         // What an export logs would cause the next export.
-        if std::thread::current().name() != Some(NETWORK_THREAD) {
-            self.exported.iter().filter(|log| log.wants(about)).for_each(|log| log.write(&entry, &context));
+        if let Some(log) = self.exported.as_ref().filter(|log| log.wants(about))
+            && std::thread::current().name() != Some(NETWORK_THREAD)
+        {
+            log.write(about, &entry, &context);
         }
     }
 
