@@ -1,30 +1,22 @@
 //! The jobs that bring a search tool's index up to date while the agent is served.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
-
 use chrono::{SecondsFormat, Utc};
-use holodeck_core::BackendSelector;
 use holodeck_core::agent::Tool;
+use holodeck_core::{BackendSelector, IndexMap};
 use holodeck_runtime::{AgentRuntime, StartOptions};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
+use tokio::sync::Notify;
 
-use crate::lock;
 use crate::problem::{Kind, Problem};
 use crate::service::Service;
 
 const MAX_JOBS: usize = 4;
 
-/// The latest job of each tool, as clients see it.
 pub(crate) struct Indexes {
-    jobs: Mutex<HashMap<String, Value>>,
-    queue: mpsc::UnboundedSender<Job>,
-}
-
-pub(crate) struct Job {
-    tool: String,
-    is_forced: bool,
+    /// The latest job of each tool, as clients see it, in the order that they came.
+    jobs: Mutex<IndexMap<String, Value>>,
+    added: Notify,
 }
 
 pub(crate) fn has_index(tool: &Tool) -> bool {
@@ -33,70 +25,63 @@ pub(crate) fn has_index(tool: &Tool) -> bool {
 
 impl Indexes {
     /// The agent's start has built every index, which counts as each tool's first job.
-    pub(crate) fn new(tools: &[Tool], was_forced: bool) -> (Self, mpsc::UnboundedReceiver<Job>) {
-        let (queue, jobs) = mpsc::unbounded_channel();
+    pub(crate) fn new(tools: &[Tool], was_forced: bool) -> Self {
         let built = tools.iter().filter(|tool| has_index(tool)).map(|tool| {
             let mut job = pending(tool.name(), was_forced);
             (job["state"], job["completed_at"]) = ("completed".into(), now());
             (tool.name().to_owned(), job)
         });
-        (Self { jobs: Mutex::new(built.collect()), queue }, jobs)
+        Self { jobs: Mutex::new(built.collect()), added: Notify::new() }
     }
 
     pub(crate) fn job(&self, tool: &str) -> Option<Value> {
-        lock(&self.jobs).get(tool).cloned()
+        self.jobs.lock().get(tool).cloned()
     }
 
     pub(crate) fn add(&self, tool: &str, is_forced: bool) -> Result<Value, Problem> {
         let is_open = |job: &Value| job["state"] == "pending" || job["state"] == "in_progress";
-        let mut jobs = lock(&self.jobs);
+        let mut jobs = self.jobs.lock();
         if jobs.get(tool).is_some_and(is_open) {
-            return Err(Problem::new(Kind::Conflict, format!("`{tool}` is being indexed already")));
+            let message = format!("`{tool}` is being indexed already");
+            return Err(Problem::new(Kind::Conflict, message));
         }
         if jobs.values().filter(|job| is_open(job)).count() >= MAX_JOBS {
-            return Err(Problem::new(
-                Kind::Capacity(MAX_JOBS),
-                format!("{MAX_JOBS} tools are being indexed; try again later"),
-            ));
+            let message = format!("{MAX_JOBS} tools are being indexed; try again later");
+            return Err(Problem::new(Kind::Capacity(MAX_JOBS), message));
         }
-        self.queue.send(Job { tool: tool.to_owned(), is_forced }).map_err(|_| Problem::stopping())?;
         let job = pending(tool, is_forced);
+        jobs.shift_remove(tool);
         jobs.insert(tool.to_owned(), job.clone());
+        self.added.notify_one();
         Ok(job)
     }
 
     /// Runs the jobs. Each starts the agent anew beside the one that is serving, which stays if that fails.
-    pub(crate) async fn work(
-        &self,
-        mut jobs: mpsc::UnboundedReceiver<Job>,
-        service: &Service,
-        selector: &BackendSelector,
-        mut options: StartOptions,
-    ) {
-        while let Some(Job { tool, is_forced }) = jobs.recv().await {
-            self.update(&tool, [("state", "in_progress".into()), ("started_at", now())]);
-            (options.ingest.force, options.ingest.forced_tool) = (false, is_forced.then(|| tool.clone()));
-            match AgentRuntime::start(&service.project, selector, &service.notices, &options).await {
-                Ok(runtime) => {
-                    service.replace_runtime(runtime);
-                    self.update(&tool, [("state", "completed".into()), ("completed_at", now())]);
-                }
-                Err(error) => {
-                    let cause = service.redactor.text(&error.to_string()).into_owned();
-                    service.notices.warn(format!("`{tool}` was not indexed again: {cause}"));
-                    self.update(
-                        &tool,
-                        [("state", "failed".into()), ("completed_at", now()), ("error_detail", cause.into())],
-                    );
-                }
+    pub(crate) async fn work(&self, service: &Service, selector: &BackendSelector, mut options: StartOptions) {
+        loop {
+            let Some((tool, is_forced)) = self.start_next() else {
+                self.added.notified().await;
+                continue;
+            };
+            options.ingest.force = false;
+            options.ingest.forced_tool = is_forced.then(|| tool.clone());
+            let started = AgentRuntime::start(&service.project, selector, &service.notices, &options).await;
+            let job = &mut self.jobs.lock()[&tool];
+            (job["state"], job["completed_at"]) = ("completed".into(), now());
+            if let Err(error) = started.map(|runtime| service.replace_runtime(runtime)) {
+                let cause = service.redactor.text(&error.to_string()).into_owned();
+                service.notices.warn(format!("`{tool}` was not indexed again: {cause}"));
+                (job["state"], job["error_detail"]) = ("failed".into(), cause.into());
             }
         }
     }
 
-    fn update(&self, tool: &str, changes: impl IntoIterator<Item = (&'static str, Value)>) {
-        if let Some(job) = lock(&self.jobs).get_mut(tool) {
-            changes.into_iter().for_each(|(key, value)| job[key] = value);
-        }
+    /// The tool that has waited longest, and whether its job is forced.
+    fn start_next(&self) -> Option<(String, bool)> {
+        let mut jobs = self.jobs.lock();
+        let (tool, job) = jobs.iter_mut().find(|(_, job)| job["state"] == "pending")?;
+        (job["state"], job["started_at"]) = ("in_progress".into(), now());
+        Some((tool.clone(), job["force"] == true))
     }
 }
 
@@ -106,5 +91,5 @@ fn pending(tool: &str, is_forced: bool) -> Value {
 }
 
 fn now() -> Value {
-    Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true).into()
+    json!(Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true))
 }

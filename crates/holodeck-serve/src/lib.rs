@@ -3,6 +3,8 @@
 //!
 //! This crate serves the `holodeck` command, and is not a stable API.
 
+#![allow(missing_docs, reason = "no stable API")]
+
 mod http;
 mod indexes;
 mod problem;
@@ -15,10 +17,9 @@ mod tokens;
 mod upload;
 
 #[doc(hidden)]
-pub use {
-    server::Server,
-    settings::{Limits, Protocol, ServeError, Settings},
-};
+pub use {server::Server, settings::ServeError, settings::Settings};
+
+use settings::{Limits, Protocol};
 
 const MIB: usize = 1024 * 1024;
 
@@ -27,11 +28,8 @@ fn new_id() -> String {
     ulid::Ulid::generate().to_string()
 }
 
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
-
 /// `name` as one step of a path.
 fn path_segment(name: &str) -> String {
-    url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
+    let encoded: String = url::form_urlencoded::byte_serialize(name.as_bytes()).collect();
+    encoded.replace('+', "%20")
 }

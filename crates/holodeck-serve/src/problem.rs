@@ -1,8 +1,8 @@
 //! Why a request was not answered, and how each protocol says so.
 
-use axum::Json;
-use axum::http::{HeaderValue, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::body::Body;
+use axum::http::StatusCode;
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use holodeck_core::{BackendError, ErrorKind};
 use serde_json::{Value, json};
 
@@ -39,7 +39,8 @@ pub(crate) enum Kind {
 
 impl Problem {
     pub(crate) fn new(kind: Kind, message: impl ToString) -> Self {
-        Self { kind, message: message.to_string() }
+        let message = message.to_string();
+        Self { kind, message }
     }
 
     pub(crate) fn invalid(field: &'static str, message: impl ToString) -> Self {
@@ -101,53 +102,54 @@ impl Problem {
             _ if self.status().is_server_error() => "server_error",
             _ => "invalid_request_error",
         };
-        let field =
-            if let Kind::Invalid(field) = self.kind { Some(field).filter(|field| !field.is_empty()) } else { None };
+        let field = match self.kind {
+            Kind::Invalid(field) if !field.is_empty() => Some(field),
+            _ => None,
+        };
         json!({"error": {"message": self.message, "type": kind, "param": field, "code": self.code()}})
     }
 
     /// The response to a request for `path`.
     pub(crate) fn render(&self, protocol: Protocol, path: &str) -> Response {
-        let (status, error, message) = (self.status(), self.code(), &self.message);
-        let mut response = match (protocol, self.kind) {
-            (Protocol::OpenAi, Kind::Invalid(_)) => (StatusCode::BAD_REQUEST, Json(self.as_openai())).into_response(),
-            // The model was retried here, and a client that tried again by itself would run the tools twice.
-            (Protocol::OpenAi, Kind::Backend { .. }) => {
-                (status, [("x-should-retry", "false")], Json(self.as_openai())).into_response()
+        let (mut status, error, message) = (self.status(), self.code(), &self.message);
+        let mut content_type = "application/json";
+        let body = match self.kind {
+            _ if protocol == Protocol::OpenAi => self.as_openai(),
+            Kind::Invalid(field) => {
+                let place: &[_] = if field.is_empty() { &["body"] } else { &["body", field] };
+                json!({"detail": [{"loc": place, "msg": message, "type": "value_error"}]})
             }
-            (Protocol::OpenAi, _) => (status, Json(self.as_openai())).into_response(),
-            (_, Kind::Invalid(field)) => {
-                let place: Vec<_> = ["body", field].into_iter().filter(|step| !step.is_empty()).collect();
-                (status, Json(json!({"detail": [{"loc": place, "msg": message, "type": "value_error"}]})))
-                    .into_response()
+            Kind::Capacity(limit) => {
+                json!({"error": error, "message": message, "active_sessions": limit, "max_sessions": limit})
             }
-            (_, Kind::Capacity(limit)) => {
-                let body = json!({"error": error, "message": message, "active_sessions": limit, "max_sessions": limit});
-                (status, Json(body)).into_response()
-            }
-            (_, Kind::Backend { is_retriable }) => {
-                (status, Json(json!({"error": error, "message": message, "retriable": is_retriable}))).into_response()
-            }
+            Kind::Backend { is_retriable } => json!({"error": error, "message": message, "retriable": is_retriable}),
             _ => {
+                content_type = "application/problem+json";
                 let mut details = self.details();
                 details["instance"] = path.into();
-                (status, [(header::CONTENT_TYPE, "application/problem+json")], details.to_string()).into_response()
+                details
             }
         };
-        response.headers_mut().extend(match self.kind {
-            Kind::Capacity(_) | Kind::Unavailable => Some((header::RETRY_AFTER, RETRY_AFTER_SECONDS.into())),
-            Kind::Unauthorized => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
-            _ => None,
-        });
-        response
+        let mut headers = vec![("content-type", content_type.to_owned())];
+        match (protocol, self.kind) {
+            (Protocol::OpenAi, Kind::Invalid(_)) => status = StatusCode::BAD_REQUEST,
+            // The model was retried here, and a client that tried again by itself would run the tools twice.
+            (Protocol::OpenAi, Kind::Backend { .. }) => headers.push(("x-should-retry", "false".into())),
+            (_, Kind::Capacity(_) | Kind::Unavailable) => {
+                headers.push(("retry-after", RETRY_AFTER_SECONDS.to_string()))
+            }
+            (_, Kind::Unauthorized) => headers.push(("www-authenticate", "Bearer".into())),
+            _ => {}
+        }
+        (status, AppendHeaders(headers), Body::from(body.to_string())).into_response()
     }
 }
 
 impl From<&BackendError> for Problem {
     fn from(error: &BackendError) -> Self {
-        let is_lasting =
-            matches!(error.kind(), ErrorKind::Config | ErrorKind::Auth | ErrorKind::Rejected | ErrorKind::LimitReached);
-        Self::new(Kind::Backend { is_retriable: !is_lasting }, error)
+        use ErrorKind::{Auth, Config, LimitReached, Rejected};
+        let is_retriable = !matches!(error.kind(), Config | Auth | Rejected | LimitReached);
+        Self::new(Kind::Backend { is_retriable }, error)
     }
 }
 

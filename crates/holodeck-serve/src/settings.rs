@@ -1,67 +1,80 @@
+//! The flags of `holodeck serve`. Their comments are its help.
+
 use std::time::Duration;
 
-use holodeck_core::Secret;
+use clap::builder::TypedValueParser;
+use clap::{Args, ValueEnum, value_parser};
 use holodeck_runtime::StartError;
 
-/// How an agent is served.
-#[derive(Debug, Clone)]
+#[derive(Args)]
 pub struct Settings {
-    /// What clients speak.
-    pub protocol: Protocol,
-    /// The name or address to listen on.
-    pub host: String,
-    /// The port; 0 picks a free one.
-    pub port: u16,
-    /// Listen beyond loopback even with no token.
-    pub no_auth: bool,
-    /// The origins whose pages may call, or `*`.
-    pub cors_origins: Vec<String>,
-    /// The store as the command line names it. Without one, the environment decides.
-    pub store: Option<Secret>,
-    /// The bounds.
-    pub limits: Limits,
+    /// The port; 0 picks a free one
+    #[arg(short, long, default_value_t = 8000)]
+    pub(crate) port: u16,
+    /// The address to listen on. Beyond loopback it needs HOLODECK_SERVE_TOKEN or --no-auth
+    #[arg(short, long, default_value = "127.0.0.1")]
+    pub(crate) host: String,
+    /// Listen beyond loopback with no token
+    #[arg(long)]
+    pub(crate) no_auth: bool,
+    /// What clients speak
+    #[arg(long, value_enum, ignore_case = true, default_value = "ag-ui")]
+    pub(crate) protocol: Protocol,
+    /// The origins whose web pages may call, with commas between, or *
+    #[arg(long, value_name = "ORIGINS", value_delimiter = ',', default_value = "http://localhost:3000")]
+    pub(crate) cors_origins: Vec<String>,
+    /// Where conversations are kept: `memory` (the default) or a postgres:// URL
+    #[arg(long, value_name = "URL")]
+    pub(crate) store: Option<String>,
+    #[command(flatten)]
+    pub(crate) limits: Limits,
 }
 
-/// What clients speak.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Protocol {
-    /// AG-UI.
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(crate) enum Protocol {
     AgUi,
-    /// HoloDeck's own JSON and server-sent events.
     Rest,
-    /// Chat Completions.
+    #[value(name = "openai")]
     OpenAi,
-    /// The agent as an MCP tool.
     Mcp,
 }
 
-/// The bounds that can be set.
-#[derive(Debug, Clone, Copy)]
-pub struct Limits {
-    /// Turns at once, waiting ones included. The default depends on the backend.
-    pub turns: Option<usize>,
-    /// Conversations that are kept.
-    pub conversations: usize,
-    /// Messages of one conversation that the model sees.
-    pub messages: usize,
-    /// How long a conversation outlasts its last turn.
-    pub idle: Duration,
-    /// The files of one request together.
-    pub upload_bytes: usize,
-    /// All conversations in memory together.
-    pub history_bytes: usize,
+#[derive(Args, Clone, Copy)]
+pub(crate) struct Limits {
+    /// Turns at once, waiting ones included [default: 1024, or four times the backend's own limit]
+    #[arg(long, help_heading = "Limits", value_name = "N", value_parser = within(1..=1_000_000))]
+    pub(crate) max_concurrent_turns: Option<usize>,
+    /// Conversations that are kept
+    #[arg(long, help_heading = "Limits", value_name = "N", default_value_t = Limits::CONVERSATIONS, value_parser = within(1..))]
+    pub(crate) max_conversations: usize,
+    /// The most messages that the model sees; older exchanges are forgotten
+    #[arg(short, long, help_heading = "Limits", value_name = "N", default_value_t = 50, value_parser = within(1..))]
+    pub(crate) max_messages: usize,
+    /// Forget a conversation this long after its last turn
+    #[arg(long, help_heading = "Limits", value_name = "SECONDS", default_value_t = Limits::IDLE_SECONDS, value_parser = value_parser!(u32).range(1..))]
+    pub(crate) idle_timeout: u32,
+    /// The files of one request together
+    #[arg(long, help_heading = "Limits", value_name = "MIB", default_value_t = 100, value_parser = within(0..=512))]
+    pub(crate) max_upload_mib: usize,
+    /// All conversations in memory together
+    #[arg(long, help_heading = "Limits", value_name = "MIB", default_value_t = Limits::HISTORY_MIB, value_parser = within(1..))]
+    pub(crate) max_history_mib: usize,
+}
+
+fn within(range: impl std::ops::RangeBounds<i64>) -> impl TypedValueParser<Value = usize> {
+    value_parser!(u32).range(range).map(|n| n as usize)
 }
 
 impl Limits {
-    /// The default of `conversations`.
-    pub const CONVERSATIONS: u32 = 10_000;
-    /// The default of `idle`.
-    pub const IDLE_SECONDS: u32 = 1800;
-    /// The default of `history_bytes`.
-    pub const HISTORY_MIB: u32 = 1024;
+    pub(crate) const CONVERSATIONS: usize = 10_000;
+    pub(crate) const IDLE_SECONDS: u32 = 1800;
+    pub(crate) const HISTORY_MIB: usize = 1024;
+
+    pub(crate) fn idle(&self) -> Duration {
+        Duration::from_secs(self.idle_timeout.into())
+    }
 }
 
-/// Why an agent could not be served.
 #[derive(Debug, thiserror::Error)]
 pub enum ServeError {
     /// A flag or a variable is wrong.
@@ -70,7 +83,6 @@ pub enum ServeError {
     /// The port or the store could not be had.
     #[error("{0}")]
     Unavailable(String),
-    /// The agent did not start.
     #[error(transparent)]
     Agent(#[from] StartError),
 }

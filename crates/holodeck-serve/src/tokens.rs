@@ -22,10 +22,11 @@ struct Entry {
 impl Tokens {
     /// A variable that is set and blank is an error: it was meant to shut somebody out.
     pub(crate) fn from_env(env: &Environment) -> Result<Self, ServeError> {
-        let entries = env.get(VARIABLE).map(|list| list.trim().trim_end_matches(',').split(','));
+        let Some(list) = env.get(VARIABLE) else { return Ok(Self(Vec::new())) };
+        let entries = list.trim().trim_end_matches(',').split(',');
         let caller = |(index, entry): (usize, &str)| {
-            let (name, token) =
-                entry.split_once(':').map_or(("", entry.trim()), |(name, token)| (name.trim(), token.trim()));
+            let (name, token) = entry.split_once(':').unwrap_or(("", entry));
+            let (name, token) = (name.trim(), token.trim());
             if token.len() < MIN_CHARS || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
                 return Err(ServeError::Config(format!(
                     "entry {} of {VARIABLE} is not a token; write TOKEN or NAME:TOKEN, with commas between, \
@@ -37,7 +38,8 @@ impl Tokens {
             let owner = if name.is_empty() { format!(":{}", &hash[..32]) } else { name.to_owned() };
             Ok(Entry { owner, hash, token: Secret::new(token) })
         };
-        entries.into_iter().flatten().enumerate().map(caller).collect::<Result<_, _>>().map(Self)
+        let entries: Result<_, _> = entries.enumerate().map(caller).collect();
+        entries.map(Self)
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -54,11 +56,14 @@ impl Tokens {
             return Ok(String::new());
         }
         let hash = token.map(|token| sha256_hex(token.expose()));
-        let known = self.0.iter().find(|caller| Some(&caller.hash) == hash.as_ref());
-        known.map(|caller| caller.owner.clone()).ok_or_else(|| {
-            let problem = if token.is_some() { "the token is not known" } else { "a token is needed" };
-            Problem::new(Kind::Unauthorized, format!("{problem}; send it as `Authorization: Bearer TOKEN`"))
-        })
+        let is_sender = |caller: &&Entry| Some(&caller.hash) == hash.as_ref();
+        let problem = match self.0.iter().find(is_sender) {
+            Some(caller) => return Ok(caller.owner.clone()),
+            None if token.is_some() => "the token is not known",
+            None => "a token is needed",
+        };
+        let message = format!("{problem}; send it as `Authorization: Bearer TOKEN`");
+        Err(Problem::new(Kind::Unauthorized, message))
     }
 }
 

@@ -67,6 +67,11 @@ pub(crate) enum ContentError {
 }
 
 impl UserInput {
+    pub(crate) fn of(text: impl Into<String>) -> Self {
+        let (text, files) = (text.into(), Vec::new());
+        Self { text, files }
+    }
+
     /// Reads a `content` that is a string or a list of parts. `read_file` reads a part that is not text.
     pub(crate) fn read(
         content: &Value,
@@ -79,11 +84,13 @@ impl UserInput {
             Value::String(text) => input.text.clone_from(text),
             Value::Array(parts) => {
                 for part in parts {
-                    match (part["type"].as_str(), part["text"].as_str().or(part["refusal"].as_str())) {
-                        (Some("text" | "refusal"), Some(text)) => {
-                            input.text.extend([if input.text.is_empty() { "" } else { "\n" }, text]);
-                        }
-                        _ => read_file(part).and_then(|file| input.attach(file)).map_err(invalid)?,
+                    let text = part["text"].as_str().or(part["refusal"].as_str());
+                    if let (Some("text" | "refusal"), Some(text)) = (part["type"].as_str(), text) {
+                        let gap = if input.text.is_empty() { "" } else { "\n" };
+                        input.text.extend([gap, text]);
+                    } else {
+                        let file = read_file(part).map_err(invalid)?;
+                        input.attach(file).map_err(invalid)?;
                     }
                 }
             }
@@ -107,16 +114,22 @@ impl UserInput {
     }
 
     /// [`check`](Self::check), for a protocol in which files alone make a message.
-    pub(crate) fn check_unless_only_files(&self, field: &'static str) -> Result<(), Problem> {
-        if self.text.is_empty() && !self.files.is_empty() { Ok(()) } else { self.check(field) }
+    pub(crate) fn checked_unless_only_files(self) -> Result<Self, Problem> {
+        if !self.text.is_empty() || self.files.is_empty() {
+            self.check("messages")?;
+        }
+        Ok(self)
     }
 }
 
 impl Upload {
     pub(crate) fn new(name: Option<&str>, media_type: &str, bytes: Vec<u8>) -> Result<Self, ContentError> {
-        let last = name.and_then(|name| name.rsplit(['/', '\\']).next()).filter(|name| !name.trim().is_empty());
-        let name: String = last.unwrap_or("upload").chars().filter(|c| !c.is_control()).take(MAX_NAME_CHARS).collect();
-        let media_type = media_type.split(';').next().unwrap_or_default().trim().to_ascii_lowercase();
+        let last = name.and_then(|name| name.rsplit(['/', '\\']).next());
+        let last = last.filter(|name| !name.trim().is_empty());
+        let shown = last.unwrap_or("upload").chars().filter(|c| !c.is_control());
+        let name: String = shown.take(MAX_NAME_CHARS).collect();
+        let media_type = media_type.split(';').next().unwrap_or_default();
+        let media_type = media_type.trim().to_ascii_lowercase();
         let kind = match media_type.as_str() {
             // Clients send these for a type that they don't know, and Windows the last for CSV.
             "" | "application/octet-stream" | "application/vnd.ms-excel" => kind_of(Path::new(&name)),
@@ -131,9 +144,10 @@ impl Upload {
 
     /// `content` is Base64, or a `data:` URL of it.
     pub(crate) fn encoded(name: Option<&str>, media_type: &str, content: &str) -> Result<Self, ContentError> {
-        let in_url = content.strip_prefix("data:").and_then(|rest| rest.split_once(";base64,"));
-        let (media_type, content) = in_url.unwrap_or((media_type, content));
-        let digits: Vec<_> = content.bytes().filter(|byte| !byte.is_ascii_whitespace()).collect();
+        let url = content.strip_prefix("data:").unwrap_or_default();
+        let (media_type, content) = url.split_once(";base64,").unwrap_or((media_type, content));
+        let mut digits = content.as_bytes().to_vec();
+        digits.retain(|byte| !byte.is_ascii_whitespace());
         let bytes = BASE64.decode(digits).map_err(|_| ContentError::NotInline)?;
         Self::new(name, media_type, bytes)
     }

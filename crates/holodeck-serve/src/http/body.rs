@@ -21,23 +21,27 @@ const LARGEST_BODIES_AT_ONCE: usize = 4;
 /// A parsed value takes many times the room of its text.
 const MAX_JSON_VALUES: usize = 500_000;
 
-pub(super) struct Reader {
+/// A body's share of the memory.
+type Room = Option<OwnedSemaphorePermit>;
+
+pub(crate) struct Reader {
     max_bytes: usize,
     shares: Arc<Semaphore>,
 }
 
 impl Reader {
-    pub(super) fn new(upload_bytes: usize) -> Self {
+    pub(crate) fn new(upload_bytes: usize) -> Self {
         // Base64 with line breaks, and the rest of the request.
         let max_bytes = upload_bytes / 5 * 7 + 2 * MIB;
         let all = max_bytes.saturating_mul(LARGEST_BODIES_AT_ONCE).max(64 * MIB);
         Self { max_bytes, shares: Arc::new(Semaphore::new(all / SHARE_BYTES)) }
     }
 
-    /// The body, and its share of the memory.
-    pub(super) async fn read(&self, body: Body) -> Result<(Vec<u8>, Option<OwnedSemaphorePermit>), Problem> {
+    pub(super) async fn read(&self, body: Body) -> Result<(Vec<u8>, Room), Problem> {
         let too_large = || {
-            Problem::new(Kind::TooLarge, format!("the body is larger than the limit of {} MiB", self.max_bytes / MIB))
+            let limit = self.max_bytes / MIB;
+            let message = format!("the body is larger than the limit of {limit} MiB");
+            Problem::new(Kind::TooLarge, message)
         };
         // A client that is still sending would see a reset and not the error, so some excess is read.
         let most_read = 2 * self.max_bytes;
@@ -47,13 +51,14 @@ impl Reader {
         let (mut chunks, deadline) = (body.into_data_stream(), Instant::now() + TIME_LIMIT);
         let (mut kept, mut length) = (Ok((Vec::new(), None)), 0);
         let stalled = |_| Problem::new(Kind::Stalled, "the body did not arrive in time");
-        while length <= most_read
-            && let Some(chunk) =
-                timeout_at(deadline.min(Instant::now() + STALL_LIMIT), chunks.next()).await.map_err(stalled)?
-        {
+        while length <= most_read {
+            let next = timeout_at(deadline.min(Instant::now() + STALL_LIMIT), chunks.next());
+            let Some(chunk) = next.await.map_err(stalled)? else { break };
             let chunk = chunk.map_err(|_| Problem::bad_request("the body broke off"))?;
             length += chunk.len();
-            kept = if length > self.max_bytes { Err(too_large()) } else { kept };
+            if length > self.max_bytes {
+                kept = Err(too_large());
+            }
             kept = kept.and_then(|(mut bytes, room)| {
                 let room = self.grow(room, length)?;
                 bytes.extend_from_slice(&chunk);
@@ -63,18 +68,18 @@ impl Reader {
         kept
     }
 
-    fn grow(&self, room: Option<OwnedSemaphorePermit>, length: usize) -> Result<Option<OwnedSemaphorePermit>, Problem> {
-        let more = length.saturating_sub(FREE_BYTES) / SHARE_BYTES - room.as_ref().map_or(0, |room| room.num_permits());
+    fn grow(&self, room: Room, length: usize) -> Result<Room, Problem> {
+        let held = room.as_ref().map_or(0, |room| room.num_permits());
+        let more = length.saturating_sub(FREE_BYTES) / SHARE_BYTES - held;
         if more == 0 {
             return Ok(room);
         }
-        let mut grown =
-            self.shares.clone().try_acquire_many_owned(more.try_into().unwrap_or(u32::MAX)).map_err(|_| {
-                Problem::new(
-                    Kind::Capacity(LARGEST_BODIES_AT_ONCE),
-                    "too many large requests are in flight; try again shortly",
-                )
-            })?;
+        let more = more.try_into().unwrap_or(u32::MAX);
+        let Ok(mut grown) = self.shares.clone().try_acquire_many_owned(more) else {
+            let kind = Kind::Capacity(LARGEST_BODIES_AT_ONCE);
+            let message = "too many large requests are in flight; try again shortly";
+            return Err(Problem::new(kind, message));
+        };
         room.into_iter().for_each(|room| grown.merge(room));
         Ok(Some(grown))
     }
@@ -83,17 +88,17 @@ impl Reader {
 /// A body that is a JSON object.
 pub(crate) fn parse_json(body: &[u8]) -> Result<Value, Problem> {
     let body = body.strip_prefix(b"\xef\xbb\xbf").unwrap_or(body);
-    if body.len() > MAX_JSON_VALUES && body.iter().filter(|byte| b",[{".contains(byte)).count() > MAX_JSON_VALUES {
-        return Err(Problem::new(
-            Kind::TooLarge,
-            format!("the body has more than {MAX_JSON_VALUES} commas and brackets"),
-        ));
+    let marks = body.iter().filter(|byte| b",[{".contains(byte));
+    if body.len() > MAX_JSON_VALUES && marks.count() > MAX_JSON_VALUES {
+        let message = format!("the body has more than {MAX_JSON_VALUES} commas and brackets");
+        return Err(Problem::new(Kind::TooLarge, message));
     }
-    match serde_json::from_slice(body) {
-        Ok(object @ Value::Object(_)) => Ok(object),
-        Ok(_) => Err(Problem::invalid("", "the body must be a JSON object")),
-        Err(error) => Err(Problem::invalid("", format!("the body is not valid JSON: {error}"))),
-    }
+    let message = match serde_json::from_slice(body) {
+        Ok(object @ Value::Object(_)) => return Ok(object),
+        Ok(_) => "the body must be a JSON object".to_owned(),
+        Err(error) => format!("the body is not valid JSON: {error}"),
+    };
+    Err(Problem::invalid("", message))
 }
 
 /// Typed members of a JSON object. `null` counts as absent.

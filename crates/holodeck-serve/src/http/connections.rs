@@ -20,38 +20,33 @@ const MAX_BUFFER_BYTES: usize = 64 * 1024;
 /// Beyond those of turns: idle ones, probes, and clients that are about to be told 429.
 const SPARE_CONNECTIONS: usize = 8192;
 
+#[derive(Default)]
 pub(crate) struct Connections {
-    slots: Arc<Semaphore>,
     open: TaskTracker,
-    closing: CancellationToken,
+    /// Cancelled when connections are asked to end.
+    pub(crate) closing: CancellationToken,
 }
 
 impl Connections {
-    pub(crate) fn new(max_turns: usize) -> Self {
-        let slots = Arc::new(Semaphore::new(max_turns + SPARE_CONNECTIONS));
-        Self { slots, open: TaskTracker::new(), closing: CancellationToken::new() }
-    }
-
-    /// Cancelled when connections are asked to end.
-    pub(crate) fn closing(&self) -> CancellationToken {
-        self.closing.clone()
-    }
-
-    pub(crate) async fn accept(&self, mut listener: HttpListener, router: Router) {
+    pub(crate) async fn accept(&self, mut listener: HttpListener, router: Router, turns: usize) {
+        let slots = Arc::new(Semaphore::new(turns + SPARE_CONNECTIONS));
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HEADER_LIMIT).max_buf_size(MAX_BUFFER_BYTES);
-        while let Ok(slot) = self.slots.clone().acquire_owned().await {
+        http.timer(TokioTimer::new()).max_buf_size(MAX_BUFFER_BYTES);
+        http.header_read_timeout(HEADER_LIMIT);
+        while let Ok(slot) = slots.clone().acquire_owned().await {
             let (socket, from) = listener.accept().await;
             let routes = TowerToHyperService::new(router.clone());
             let answer = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
                 request.extensions_mut().insert(ConnectInfo(from));
                 routes.call(request)
             });
-            let (connection, closing) = (http.serve_connection(TokioIo::new(socket), answer), self.closing());
+            let connection = http.serve_connection(TokioIo::new(socket), answer);
+            let closing = self.closing.clone();
             self.open.spawn(async move {
                 let mut connection = std::pin::pin!(connection);
                 // A connection's error is its client's to report.
-                if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+                let ended = closing.run_until_cancelled(connection.as_mut()).await;
+                if ended.is_none() {
                     connection.as_mut().graceful_shutdown();
                     drop(connection.await);
                 }

@@ -9,48 +9,37 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use holodeck_mcp::bearer_token;
 
-use super::body::Reader;
-use super::{App, Origins};
+use super::App;
 use crate::problem::Problem;
 use crate::service::Caller;
 
 /// Probes and browsers have no token to send.
 const OPEN_PATHS: [&str; 6] = ["/health", "/health/agent", "/ready", "/docs", "/redoc", "/openapi.json"];
 
-pub(crate) struct Gate {
-    pub(super) app: Arc<App>,
-    pub(super) origins: Origins,
-    reader: Reader,
+async fn admit(app: &App, request: Request) -> Result<Request, Problem> {
+    let (mut parts, body) = request.into_parts();
+    app.origins.check(&parts.headers)?;
+    if OPEN_PATHS.contains(&parts.uri.path()) {
+        return Ok(Request::from_parts(parts, Body::empty()));
+    }
+    let owner = app.tokens.owner(bearer_token(&parts.headers).as_ref())?;
+    let trace = Caller::trace(|name| parts.headers.get(name)?.to_str().ok());
+    let (bytes, room) = app.reader.read(body).await?;
+    let _room = room.map(Arc::new);
+    parts.extensions.insert(Caller { owner, trace, _room });
+    Ok(Request::from_parts(parts, bytes.into()))
 }
 
-impl Gate {
-    pub(crate) fn new(app: Arc<App>, origins: Origins) -> Self {
-        Self { reader: Reader::new(app.service.limits.upload_bytes), app, origins }
-    }
-
-    async fn admit(&self, request: Request) -> Result<Request, Problem> {
-        let (mut parts, body) = request.into_parts();
-        self.origins.check(&parts.headers)?;
-        if OPEN_PATHS.contains(&parts.uri.path()) {
-            return Ok(Request::from_parts(parts, Body::empty()));
-        }
-        let owner = self.app.tokens.owner(bearer_token(&parts.headers).as_ref())?;
-        let text = |name| parts.headers.get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
-        let trace = text("traceparent").map(|parent| (parent, text("tracestate").unwrap_or_default()));
-        let (bytes, room) = self.reader.read(body).await?;
-        parts.extensions.insert(Caller { owner, trace, _room: room.map(Arc::new) });
-        Ok(Request::from_parts(parts, bytes.into()))
-    }
-}
-
-pub(super) async fn pass(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
+pub(super) async fn pass(State(app): State<Arc<App>>, request: Request, next: Next) -> Response {
     let uri = request.uri().clone();
-    let mut response = match gate.admit(request).await {
+    let mut response = match admit(&app, request).await {
         Ok(request) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };
     let Some(problem) = response.extensions_mut().remove::<Problem>() else { return response };
-    let mut rendered = problem.render(gate.app.protocol, uri.path());
-    rendered.headers_mut().extend(response.headers_mut().remove(header::ALLOW).map(|methods| (header::ALLOW, methods)));
+    let mut rendered = problem.render(app.protocol, uri.path());
+    if let Some(methods) = response.headers_mut().remove(header::ALLOW) {
+        rendered.headers_mut().insert(header::ALLOW, methods);
+    }
     rendered
 }

@@ -20,32 +20,34 @@ pub(crate) struct Origins {
 
 impl Origins {
     pub(crate) fn new(address: SocketAddr, origins: &[String]) -> Result<Self, ServeError> {
-        let origins = origins.iter().map(|origin| origin.trim()).filter(|origin| !origin.is_empty());
-        let named = origins.clone().filter(|origin| *origin != "*");
+        let origins = origins.iter().map(|origin| origin.trim());
+        let admits_any = origins.clone().any(|origin| origin == "*");
+        let named = origins.filter(|origin| !["", "*"].contains(origin));
         let guard = OriginGuard::new(address, named.clone())
             .map_err(|error| ServeError::Config(format!("--cors-origins: {error}")))?;
-        let listed = named.filter_map(|origin| Url::parse(origin).ok()?.origin().ascii_serialization().try_into().ok());
-        Ok(Self { guard, listed: origins.clone().all(|origin| origin != "*").then(|| listed.collect()) })
+        let urls = named.filter_map(|origin| Url::parse(origin).ok());
+        let listed = urls.filter_map(|url| url.origin().ascii_serialization().try_into().ok());
+        let listed = (!admits_any).then(|| listed.collect());
+        Ok(Self { guard, listed })
     }
 
     pub(super) fn check(&self, headers: &HeaderMap) -> Result<(), Problem> {
         let refused = match self.listed {
             Some(_) => self.guard.refuses(headers),
-            None => self
-                .guard
-                .refuses(&headers.get(header::HOST).map(|host| (header::HOST, host.clone())).into_iter().collect()),
+            None => {
+                let host = headers.get(header::HOST).cloned();
+                self.guard.refuses(&HeaderMap::from_iter(host.map(|host| (header::HOST, host))))
+            }
         };
-        refused.map_or(Ok(()), |name| {
-            Err(Problem::new(
-                Kind::Forbidden,
-                format!("this `{name}` is not allowed; the server's --cors-origins lists those that are"),
-            ))
-        })
+        let Some(name) = refused else { return Ok(()) };
+        let message = format!("this `{name}` is not allowed; the server's --cors-origins lists those that are");
+        Err(Problem::new(Kind::Forbidden, message))
     }
 
     pub(super) fn cors(&self) -> CorsLayer {
+        let listed = self.listed.clone();
         CorsLayer::new()
-            .allow_origin(self.listed.clone().map_or_else(AllowOrigin::any, AllowOrigin::list))
+            .allow_origin(listed.map_or_else(AllowOrigin::any, AllowOrigin::list))
             .allow_credentials(self.listed.is_some())
             .allow_methods(AllowMethods::mirror_request())
             .allow_headers(AllowHeaders::mirror_request())

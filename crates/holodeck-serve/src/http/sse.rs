@@ -58,5 +58,7 @@ pub(crate) fn stream(
         Some((frames.0, Some((running, write))))
     });
     let headers = [("content-type", "text/event-stream"), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
-    (headers, Body::from_stream(stream::iter([opening.0]).chain(rest).map(Ok::<_, Infallible>))).into_response()
+    let frames = stream::iter([opening.0]).chain(rest);
+    let body = Body::from_stream(frames.map(Ok::<_, Infallible>));
+    (headers, body).into_response()
 }

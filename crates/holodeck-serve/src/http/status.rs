@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, RawQuery, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -12,7 +11,7 @@ use axum::{Json, Router};
 use holodeck_core::agent::Tool;
 use serde_json::{Value, json};
 
-use super::App;
+use super::{App, Segment};
 use crate::indexes::has_index;
 use crate::problem::{Kind, Problem};
 
@@ -29,7 +28,8 @@ pub(super) fn routes() -> Router<Arc<App>> {
 
 /// `None` if the store does not answer.
 async fn conversations(app: &App) -> Option<usize> {
-    tokio::time::timeout(PROBE_LIMIT, app.service.store.count()).await.ok()?.ok()
+    let count = tokio::time::timeout(PROBE_LIMIT, app.service.store.count());
+    count.await.ok()?.ok()
 }
 
 /// It stays 200 while the store is down, since a restart would not mend that.
@@ -46,10 +46,11 @@ async fn health(State(app): State<Arc<App>>) -> Json<Value> {
     }))
 }
 
-async fn ready(State(app): State<Arc<App>>) -> Response {
-    let is_ready = !app.service.is_stopping() && conversations(&app).await.is_some();
-    (if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(json!({"ready": is_ready})))
-        .into_response()
+async fn ready(State(app): State<Arc<App>>) -> (StatusCode, Json<Value>) {
+    if app.service.is_stopping() || conversations(&app).await.is_none() {
+        return (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"ready": false})));
+    }
+    (StatusCode::OK, Json(json!({"ready": true})))
 }
 
 async fn tools(State(app): State<Arc<App>>) -> Json<Value> {
@@ -64,28 +65,28 @@ async fn tools(State(app): State<Arc<App>>) -> Json<Value> {
     Json(json!({"tools": tools.iter().map(describe).collect::<Value>(), "total": tools.len()}))
 }
 
-fn named(app: &App, name: Result<Path<String>, PathRejection>) -> Result<&Tool, Problem> {
-    let found =
-        name.ok().and_then(|Path(name)| app.service.project.agent.tools.iter().find(|tool| tool.name() == name));
-    found.ok_or_else(|| Problem::new(Kind::NotFound, "the agent has no such tool; /tools lists them"))
+fn named(app: &App, name: Segment) -> Result<&Tool, Problem> {
+    let mut tools = app.service.project.agent.tools.iter();
+    let found = name.ok().and_then(|Path(name)| tools.find(|tool| tool.name() == name));
+    let message = "the agent has no such tool; /tools lists them";
+    found.ok_or_else(|| Problem::new(Kind::NotFound, message))
 }
 
-async fn job(State(app): State<Arc<App>>, name: Result<Path<String>, PathRejection>) -> Result<Json<Value>, Problem> {
+async fn job(State(app): State<Arc<App>>, name: Segment) -> Result<Json<Value>, Problem> {
     let job = app.indexes.job(named(&app, name)?.name());
     job.map(Json).ok_or_else(|| Problem::new(Kind::NotFound, "this tool has no index"))
 }
 
-async fn start_job(
-    State(app): State<Arc<App>>,
-    name: Result<Path<String>, PathRejection>,
-    RawQuery(query): RawQuery,
-) -> Result<Response, Problem> {
+async fn start_job(State(app): State<Arc<App>>, name: Segment, RawQuery(query): RawQuery) -> Result<Response, Problem> {
     let tool = named(&app, name)?;
+    let name = tool.name();
     if !has_index(tool) {
-        return Err(Problem::bad_request(format!("`{}` is not a search tool, so it has no index", tool.name())));
+        let message = format!("`{name}` is not a search tool, so it has no index");
+        return Err(Problem::bad_request(message));
     }
     let query = query.unwrap_or_default().to_ascii_lowercase();
-    let is_forced = match query.split('&').find_map(|pair| pair.strip_prefix("force=")) {
+    let mut pairs = query.split('&');
+    let is_forced = match pairs.find_map(|pair| pair.strip_prefix("force=")) {
         None | Some("false" | "0" | "no" | "off") => false,
         Some("true" | "1" | "yes" | "on") => true,
         Some(_) => return Err(Problem::invalid("force", "`force` must be true or false")),
@@ -93,7 +94,7 @@ async fn start_job(
     if app.service.is_stopping() {
         return Err(Problem::stopping());
     }
-    let job = app.indexes.add(tool.name(), is_forced)?;
+    let job = app.indexes.add(name, is_forced)?;
     let href = job["href"].as_str().unwrap_or_default().to_owned();
     Ok((StatusCode::CREATED, [(header::LOCATION, href)], Json(job)).into_response())
 }

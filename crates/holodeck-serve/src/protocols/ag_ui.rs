@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use crate::http::{self, App, Fields, Frames, parse_json};
 use crate::new_id;
 use crate::problem::Problem;
-use crate::service::{Caller, Delivery, EarlierMessage, HistorySource, TurnRequest, Update};
+use crate::service::{Caller, Delivery, EarlierMessage, HistorySource, Update};
 use crate::upload::{ContentError, Upload, UserInput};
 
 pub(crate) const PATH: &str = "/awp";
@@ -30,18 +30,18 @@ async fn run(
 ) -> Result<Response, Problem> {
     static WARNED_OF_TOOLS: Once = Once::new();
     let run = parse_json(&body)?;
-    let (thread_id, run_id) = (id(&run, "threadId", "thread_id")?, id(&run, "runId", "run_id")?);
+    let thread_id = id(&run, "threadId", "thread_id")?;
+    let run_id = id(&run, "runId", "run_id")?;
     let mut input = latest_message(run.list("messages")?)?;
     input.text.insert_str(0, &context(&run)?);
     let history = HistorySource::Kept(earlier_text(run.list("messages")?));
     if !run.list("tools")?.is_empty() {
-        WARNED_OF_TOOLS
-            .call_once(|| app.service.notices.warn("a client offers `tools`; the agent has only those of its file"));
+        let warning = "a client offers `tools`; the agent has only those of its file";
+        WARNED_OF_TOOLS.call_once(|| app.service.notices.warn(warning));
     }
     drop((run, body));
 
-    let turn = TurnRequest { caller, id: thread_id.clone(), history, input, delivery: Delivery::Stream };
-    let running = app.service.begin(turn).await?;
+    let running = app.service.begin(caller, &thread_id, history, input, Delivery::Stream).await?;
     let mut opening = Frames::default();
     opening.data(json!({"type": "RUN_STARTED", "threadId": thread_id, "runId": run_id}));
     let mut writer = Writer { thread_id, run_id, call_prefix: new_id(), message: None, reasoning: None };
@@ -50,12 +50,11 @@ async fn run(
 
 /// Python clients may write `other_key`.
 fn id(input: &Value, key: &'static str, other_key: &'static str) -> Result<String, Problem> {
-    let id = input.optional_text(other_key)?.map_or_else(|| input.text(key), Ok)?;
+    let other = input.optional_text(other_key)?;
+    let id = other.map_or_else(|| input.text(key), Ok)?;
     if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
-        return Err(Problem::invalid(
-            key,
-            format!("`{key}` must be 1 to {MAX_ID_BYTES} bytes, with no control character"),
-        ));
+        let message = format!("`{key}` must be 1 to {MAX_ID_BYTES} bytes, with no control character");
+        return Err(Problem::invalid(key, message));
     }
     Ok(id.to_owned())
 }
@@ -63,20 +62,21 @@ fn id(input: &Value, key: &'static str, other_key: &'static str) -> Result<Strin
 fn latest_message(messages: &[Value]) -> Result<UserInput, Problem> {
     // After a run that failed, its partial reply may follow the message that is tried again.
     let latest = messages.iter().rfind(|message| message["role"] == "user");
-    let latest =
-        latest.ok_or_else(|| Problem::invalid("messages", "`messages` must have one whose `role` is `user`"))?;
-    let input = UserInput::read(&latest["content"], read_file)?;
-    input.check_unless_only_files("messages").map(|()| input)
+    let message = "`messages` must have one whose `role` is `user`";
+    let latest = latest.ok_or_else(|| Problem::invalid("messages", message))?;
+    UserInput::read(&latest["content"], read_file)?.checked_unless_only_files()
 }
 
 /// The words before the last user message, for a thread that the server has forgotten.
 fn earlier_text(messages: &[Value]) -> Vec<EarlierMessage> {
-    let latest = messages.iter().rposition(|message| message["role"] == "user").unwrap_or_default();
+    let is_users = |message: &Value| message["role"] == "user";
+    let latest = messages.iter().rposition(is_users).unwrap_or_default();
     let read = |message: &Value| {
-        let parts = message["content"].as_array().into_iter().flatten().filter_map(|part| part["text"].as_str());
-        let text = message["content"].as_str().into_iter().chain(parts).collect::<Vec<_>>().join("\n");
+        let parts = message["content"].as_array().into_iter().flatten();
+        let parts: Vec<_> = parts.filter_map(|part| part["text"].as_str()).collect();
+        let text = message["content"].as_str().map_or(parts.join("\n"), str::to_owned);
         match message["role"].as_str().filter(|_| !text.is_empty())? {
-            "user" => Some(EarlierMessage::User(UserInput { text, files: Vec::new() })),
+            "user" => Some(EarlierMessage::User(UserInput::of(text))),
             "assistant" => Some(EarlierMessage::Assistant(text)),
             _ => None,
         }
@@ -90,28 +90,29 @@ fn read_file(part: &Value) -> Result<Upload, ContentError> {
         Some("image" | "document") => {
             let source = &part["source"];
             let is_inline = |value: &&str| source["type"] == "data" || value.starts_with("data:");
-            (source, source["value"].as_str().filter(is_inline), &part["metadata"]["filename"])
+            let data = source["value"].as_str().filter(is_inline);
+            (source, data, &part["metadata"]["filename"])
         }
         _ => return Err(ContentError::UnknownPart("`image`, `document` or `binary`")),
     };
-    let media_type = source["mimeType"].as_str().or(source["mime_type"].as_str()).unwrap_or_default();
-    Upload::encoded(name.as_str(), media_type, data.ok_or(ContentError::NotInline)?)
+    let media_type = source["mimeType"].as_str().or(source["mime_type"].as_str());
+    let data = data.ok_or(ContentError::NotInline)?;
+    Upload::encoded(name.as_str(), media_type.unwrap_or_default(), data)
 }
 
 /// The run's `context` and `state`. They come from the client, so they go with the user's words.
 fn context(input: &Value) -> Result<String, Problem> {
     let mut text = String::new();
     for item in input.list("context")? {
-        text += &format!("Context ({}): {}\n\n", item.text("description")?, item.text("value")?);
+        let (description, value) = (item.text("description")?, item.text("value")?);
+        text += &format!("Context ({description}): {value}\n\n");
     }
     if ![Value::Null, json!({}), json!([])].contains(&input["state"]) {
         text += &format!("State of the application: {}\n\n", input["state"]);
     }
     if text.len() > MAX_CONTEXT_BYTES {
-        return Err(Problem::invalid(
-            "context",
-            format!("`context` and `state` may have {MAX_CONTEXT_BYTES} bytes together"),
-        ));
+        let message = format!("`context` and `state` may have {MAX_CONTEXT_BYTES} bytes together");
+        return Err(Problem::invalid("context", message));
     }
     Ok(text)
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::Body;
+use axum::body::{Body, to_bytes};
 use axum::extract::{self, ConnectInfo};
 use axum::http::Method;
 use axum::routing::any;
@@ -19,22 +19,23 @@ use super::{BREAK, openapi, rest};
 use crate::http::{App, parse_json};
 use crate::new_id;
 use crate::problem::{Kind, Problem, RETRY_AFTER_SECONDS};
-use crate::service::{Caller, Delivery, HistorySource, TurnRequest, Update};
+use crate::service::{Caller, Delivery, HistorySource, Update};
 
 pub(crate) const PATH: &str = "/mcp";
 const MAX_NAME_CHARS: usize = 64;
 
 pub(crate) fn service(app: &Arc<App>, telemetry: &Telemetry) -> Service {
-    let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
-    let tool =
-        AgentTool { app: app.clone(), name: app.service.name().chars().map(plain).take(MAX_NAME_CHARS).collect() };
-    Service::new(McpSpans::server(telemetry).then(tool)).name(app.service.name())
+    let agent = app.service.name();
+    let name = agent.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    let (app, name) = (app.clone(), name.chars().take(MAX_NAME_CHARS).collect());
+    Service::new(McpSpans::server(telemetry).then(AgentTool { app, name })).name(agent)
 }
 
 pub(crate) fn routes(route: HttpRoute, closing: CancellationToken) -> Router<Arc<App>> {
     let handle = move |ConnectInfo(from): ConnectInfo<SocketAddr>, request: extract::Request| async move {
         let is_endless = request.method() == Method::GET;
-        let response = route.handle(from.ip().to_canonical(), with_trace(request).await).await;
+        let request = with_trace(request).await;
+        let response = route.handle(from.ip().to_canonical(), request).await;
         let ended = |body: Body| Body::from_stream(body.into_data_stream().take_until(closing.cancelled_owned()));
         if is_endless { response.map(ended) } else { response }
     };
@@ -43,16 +44,20 @@ pub(crate) fn routes(route: HttpRoute, closing: CancellationToken) -> Router<Arc
 
 /// The chain sees no headers, so a `traceparent` among them goes where MCP has its own.
 async fn with_trace(request: extract::Request) -> extract::Request {
-    let Some((parent, state)) = request.extensions().get::<Caller>().and_then(|caller| caller.trace.clone()) else {
+    let caller = request.extensions().get::<Caller>();
+    let Some((parent, state)) = caller.and_then(|caller| caller.trace.clone()) else {
         return request;
     };
     let (parts, body) = request.into_parts();
     // The gate has read it already.
-    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
-    let traced = parse_json(&body).ok().filter(|message| message["method"] == "tools/call").and_then(|mut message| {
-        let meta = message["params"].as_object_mut()?.entry("_meta").or_insert_with(|| json!({}));
-        let meta = meta.as_object_mut().filter(|meta| !meta.contains_key("traceparent"))?;
-        meta.extend([("traceparent".to_owned(), parent.into()), ("tracestate".to_owned(), state.into())]);
+    let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let traced = parse_json(&body).ok().and_then(|mut message| {
+        let is_call = message["method"] == "tools/call";
+        let params = message["params"].as_object_mut().filter(|_| is_call)?;
+        let meta = params.entry("_meta").or_insert(json!({})).as_object_mut();
+        let meta = meta.filter(|meta| !meta.contains_key("traceparent"))?;
+        meta.insert("traceparent".to_owned(), parent.into());
+        meta.insert("tracestate".to_owned(), state.into());
         Some(message.to_string())
     });
     extract::Request::from_parts(parts, traced.map_or_else(|| body.into(), Body::from))
@@ -67,16 +72,15 @@ impl AgentTool {
     async fn call(&self, request: &Request, cx: &Context) -> Result<Value, Problem> {
         let (id, input) = rest::read_json(request.arguments())?;
         let meta = &request.params["_meta"];
-        let text = |key| meta[key].as_str().map(str::to_owned);
-        let trace = text("traceparent").map(|parent| (parent, text("tracestate").unwrap_or_default()));
-        let caller = Caller { owner: self.app.tokens.owner(cx.caller().token())?, trace, _room: None };
+        let caller = Caller {
+            owner: self.app.tokens.owner(cx.caller().token())?,
+            trace: Caller::trace(|key| meta[key].as_str()),
+            _room: None,
+        };
         let token = &meta["progressToken"];
         let delivery = if token.is_null() { Delivery::Whole } else { Delivery::Preview };
-        let mut running = self
-            .app
-            .service
-            .begin(TurnRequest { caller, id: id.clone(), history: HistorySource::Kept(Vec::new()), input, delivery })
-            .await?;
+        let (service, history) = (&self.app.service, HistorySource::Kept(Vec::new()));
+        let mut running = service.begin(caller, &id, history, input, delivery).await?;
         let mut steps = 0_u64;
         let answer = loop {
             let message = match running.next().await {
@@ -102,8 +106,8 @@ impl AgentTool {
 impl Server for AgentTool {
     async fn get_metadata(&self, _: &Context) -> Result<Metadata, RpcError> {
         let service = &self.app.service;
-        let about =
-            service.project.agent.description.clone().unwrap_or_else(|| format!("Asks the agent {}.", service.name()));
+        let about = service.project.agent.description.clone();
+        let about = about.unwrap_or_else(|| format!("Asks the agent {}.", service.name()));
         let mut metadata = Metadata::default();
         metadata.tools.push(json!({
             "name": self.name,
@@ -121,7 +125,8 @@ impl Server for AgentTool {
             Some(name) if name != self.name => return Err(RpcError::unknown_tool(name)),
             Some(_) => {}
         }
-        self.call(&request, cx).await.or_else(|Problem { kind, message }| match kind {
+        let answer = self.call(&request, cx).await;
+        answer.or_else(|Problem { kind, message }| match kind {
             Kind::Unauthorized => Err(RpcError::new(RpcError::UNAUTHORIZED, message)),
             Kind::Capacity(_) => {
                 let mut error = RpcError::new(RpcError::RATE_LIMITED, message);

@@ -1,4 +1,4 @@
-//! Each protocol turns its requests into a `TurnRequest`, and updates into its own events.
+//! Each protocol begins turns for its requests, and makes its own events of their updates.
 
 pub(crate) mod ag_ui;
 pub(crate) mod mcp;
@@ -8,8 +8,6 @@ pub(crate) mod rest;
 
 use holodeck_core::Usage;
 use serde_json::{Value, json};
-
-use crate::service::Delivery;
 
 /// Parts the model's messages where a protocol has room for only one.
 const BREAK: &str = "\n\n";
@@ -22,8 +20,4 @@ fn token_counts(usage: Option<Usage>) -> Value {
             "total_tokens": usage.total_tokens(),
         })
     })
-}
-
-fn delivery(is_streamed: bool) -> Delivery {
-    if is_streamed { Delivery::Stream } else { Delivery::Whole }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -11,11 +10,11 @@ use axum::{Extension, Json, Router};
 use chrono::Utc;
 use serde_json::{Value, json};
 
-use super::{BREAK, delivery, token_counts};
-use crate::http::{self, App, Fields, Frames, parse_json};
+use super::{BREAK, token_counts};
+use crate::http::{self, App, Fields, Frames, Segment, parse_json};
 use crate::new_id;
 use crate::problem::{Kind, Problem};
-use crate::service::{Answer, Caller, EarlierMessage, HistorySource, TurnRequest, Update};
+use crate::service::{Answer, Caller, Delivery, EarlierMessage, HistorySource, Update};
 use crate::upload::{ContentError, Upload, UserInput};
 
 /// The members of a request that count. A header names the others.
@@ -25,11 +24,12 @@ const MAX_NAMED: usize = 32;
 pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new()
         .route("/v1/chat/completions", post(complete))
-        .route(
-            "/v1/models",
-            get(async |State(app): State<Arc<App>>| Json(json!({"object": "list", "data": [model(&app)]}))),
-        )
+        .route("/v1/models", get(models))
         .route("/v1/models/{*name}", get(named_model))
+}
+
+async fn models(State(app): State<Arc<App>>) -> Json<Value> {
+    Json(json!({"object": "list", "data": [model(&app)]}))
 }
 
 fn model(app: &App) -> Value {
@@ -37,14 +37,12 @@ fn model(app: &App) -> Value {
     json!({"id": app.service.name(), "object": "model", "created": created, "owned_by": "holodeck"})
 }
 
-async fn named_model(
-    State(app): State<Arc<App>>,
-    name: Result<Path<String>, PathRejection>,
-) -> Result<Json<Value>, Problem> {
-    match name {
-        Ok(Path(name)) if name == app.service.name() => Ok(Json(model(&app))),
-        _ => Err(Problem::new(Kind::NotFound, format!("the only model here is `{}`", app.service.name()))),
+async fn named_model(State(app): State<Arc<App>>, name: Segment) -> Result<Json<Value>, Problem> {
+    if name.is_ok_and(|Path(name)| name == app.service.name()) {
+        return Ok(Json(model(&app)));
     }
+    let message = format!("the only model here is `{}`", app.service.name());
+    Err(Problem::new(Kind::NotFound, message))
 }
 
 async fn complete(
@@ -54,29 +52,28 @@ async fn complete(
 ) -> Result<Response, Problem> {
     let request = parse_json(&body)?;
     if !request["n"].is_null() && request["n"] != 1 {
-        return Err(Problem::invalid("n", "the agent gives one answer, so `n` must be 1"));
+        let message = "the agent gives one answer, so `n` must be 1";
+        return Err(Problem::invalid("n", message));
     }
     let (earlier, input) = read_messages(request.list("messages")?)?;
-    let (is_streamed, wants_usage) = (request["stream"] == true, request["stream_options"]["include_usage"] == true);
+    let is_streamed = request["stream"] == true;
+    let wants_usage = request["stream_options"]["include_usage"] == true;
     let ignored = ignored(&request).map(|names| [("x-holodeck-ignored", names)]);
     drop((request, body));
 
     let id = format!("chatcmpl-{}", new_id());
-    let turn = TurnRequest {
-        caller,
-        id: id.clone(),
-        history: HistorySource::Given(earlier),
-        input,
-        delivery: delivery(is_streamed),
-    };
-    let running = app.service.begin(turn).await?;
+    let history = HistorySource::Given(earlier);
+    let delivery = Delivery::streamed_if(is_streamed);
+    let begun = app.service.begin(caller, &id, history, input, delivery);
+    let running = begun.await?;
     let writer = Writer { id, model: app.service.name().to_owned(), created: Utc::now().timestamp(), wants_usage };
     if !is_streamed {
         return Ok((ignored, Json(writer.whole(&running.answer().await?))).into_response());
     }
     let mut opening = Frames::default();
     opening.data(writer.chunk(json!({"role": "assistant", "content": ""}), None));
-    Ok((ignored, http::stream(opening, running, move |update, frames| writer.write(update, frames))).into_response())
+    let write = move |update, frames: &mut _| writer.write(update, frames);
+    Ok((ignored, http::stream(opening, running, write)).into_response())
 }
 
 /// The history and the new message.
@@ -84,29 +81,30 @@ fn read_messages(messages: &[Value]) -> Result<(Vec<EarlierMessage>, UserInput),
     let invalid = |cause| Problem::invalid("messages", cause);
     let mut kept = Vec::new();
     for message in messages {
+        let read = || UserInput::read(&message["content"], read_file);
         match message["role"].as_str() {
-            Some("user") => kept.push(EarlierMessage::User(UserInput::read(&message["content"], read_file)?)),
+            Some("user") => kept.push(EarlierMessage::User(read()?)),
             Some("assistant") => {
-                let text = UserInput::read(&message["content"], read_file)?.text;
+                let text = read()?.text;
                 kept.extend((!text.is_empty()).then_some(EarlierMessage::Assistant(text)));
             }
             Some("system" | "developer" | "tool" | "function") => {}
             _ => return Err(invalid("a message's `role` must be system, developer, user, assistant or tool")),
         }
     }
-    let ends_in_a_result = messages.last().is_some_and(|last| last["role"] == "tool" || last["role"] == "function");
+    let last = messages.last().and_then(|last| last["role"].as_str());
+    let ends_in_a_result = matches!(last, Some("tool" | "function"));
     match kept.pop() {
-        Some(EarlierMessage::User(input)) if !ends_in_a_result => {
-            input.check_unless_only_files("messages").map(|()| (kept, input))
-        }
+        Some(EarlierMessage::User(input)) if !ends_in_a_result => Ok((kept, input.checked_unless_only_files()?)),
         _ => Err(invalid("the last of `messages` must be the user's")),
     }
 }
 
 fn read_file(part: &Value) -> Result<Upload, ContentError> {
+    let (url, file) = (part["image_url"]["url"].as_str(), &part["file"]);
     let (data, name) = match part["type"].as_str() {
-        Some("image_url") => (part["image_url"]["url"].as_str().filter(|url| url.starts_with("data:")), Some("image")),
-        Some("file") => (part["file"]["file_data"].as_str(), part["file"]["filename"].as_str()),
+        Some("image_url") => (url.filter(|url| url.starts_with("data:")), Some("image")),
+        Some("file") => (file["file_data"].as_str(), file["filename"].as_str()),
         _ => return Err(ContentError::UnknownPart("`image_url` or `file`")),
     };
     Upload::encoded(name, "", data.ok_or(ContentError::NotInline)?)
@@ -114,12 +112,18 @@ fn read_file(part: &Value) -> Result<Upload, ContentError> {
 
 /// The names of the request's members that have no effect.
 fn ignored(request: &Value) -> Option<String> {
-    let is_plain = |key: &&str| key.len() <= 64 && key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    let members = request.as_object()?.iter().filter(|(_, value)| !value.is_null()).map(|(key, _)| key.as_str());
+    let is_word = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
+    let mut names = Vec::new();
+    for (key, value) in request.as_object()? {
+        let is_plain = key.len() <= 64 && key.bytes().all(is_word);
+        if is_plain && !value.is_null() && !READ.contains(&&**key) && names.len() < MAX_NAMED {
+            names.push(key.as_str());
+        }
+    }
     let instructs = |message: &Value| message["role"] == "system" || message["role"] == "developer";
-    let system = request["messages"].as_array()?.iter().any(instructs).then_some("system");
-    let names: Vec<_> =
-        members.filter(|key| !READ.contains(key)).filter(is_plain).take(MAX_NAMED).chain(system).collect();
+    if request["messages"].as_array()?.iter().any(instructs) {
+        names.push("system");
+    }
     (!names.is_empty()).then(|| names.join(", "))
 }
 
@@ -156,7 +160,8 @@ impl Writer {
             Update::Text(text) => frames.data(self.chunk(json!({"content": text}), None)),
             Update::Break => frames.data(self.chunk(json!({"content": BREAK}), None)),
             Update::Ended(Ok(answer)) => {
-                frames.data(with_calls(self.chunk(json!({}), Some(finish_reason(&answer))), &answer));
+                let end = self.chunk(json!({}), Some(finish_reason(&answer)));
+                frames.data(with_calls(end, &answer));
                 if self.wants_usage {
                     let mut last = self.envelope("chat.completion.chunk", None);
                     last["usage"] = token_counts(answer.usage);

@@ -27,11 +27,8 @@ pub(super) async fn page(State(app): State<Arc<App>>) -> Html<String> {
     let (document, name) = (document(&app), escaped(app.service.name()));
     let members = |value: &Value| value.as_object().cloned().unwrap_or_default();
     let section = |title: &str, value: &Value| {
-        format!(
-            "<details><summary>{}</summary><pre>{}</pre></details>\n",
-            escaped(title),
-            escaped(&format!("{value:#}"))
-        )
+        let (title, json) = (escaped(title), escaped(&format!("{value:#}")));
+        format!("<details><summary>{title}</summary><pre>{json}</pre></details>\n")
     };
     let mut page = format!(
         "<!doctype html><html lang=en><meta charset=utf-8><title>{name}</title>\
@@ -41,19 +38,21 @@ pub(super) async fn page(State(app): State<Arc<App>>) -> Html<String> {
     for (path, methods) in members(&document["paths"]) {
         for (method, operation) in members(&methods) {
             let summary = operation["summary"].as_str().unwrap_or_default();
-            page += &section(&format!("{} {path}: {summary}", method.to_uppercase()), &operation);
+            let title = format!("{} {path}: {summary}", method.to_uppercase());
+            page += &section(&title, &operation);
         }
     }
     page += "<h2>Schemas</h2>\n";
-    page.extend(members(&document["components"]["schemas"]).iter().map(|(name, schema)| section(name, schema)));
+    for (name, schema) in members(&document["components"]["schemas"]) {
+        page += &section(&name, &schema);
+    }
     Html(page)
 }
 
 /// An object whose first `required` properties must be there.
 fn object<const N: usize>(required: usize, properties: [(&str, Value); N]) -> Value {
-    let names: Vec<_> = properties.iter().take(required).map(|(name, _)| *name).collect();
-    let properties: Map<_, _> = properties.iter().map(|(name, schema)| ((*name).to_owned(), schema.clone())).collect();
-    json!({"type": "object", "required": names, "properties": properties})
+    let names: Vec<_> = properties[..required].iter().map(|pair| pair.0).collect();
+    json!({"type": "object", "required": names, "properties": Value::from_iter(properties)})
 }
 
 fn of(kind: &str) -> Value {
@@ -71,49 +70,40 @@ fn request_with(file: &Value) -> Value {
         "description": "The session_id of an earlier answer, to go on with that conversation",
     });
     let message = json!({"type": "string", "minLength": 1, "maxLength": InputPipeline::MAX_CHARS, "description": "What to say to the agent"});
-    object(
-        1,
-        [
-            ("message", message),
-            ("session_id", id),
-            ("files", json!({"type": "array", "maxItems": MAX_FILES, "items": file})),
-        ],
-    )
+    let files = json!({"type": "array", "maxItems": MAX_FILES, "items": file});
+    let properties = [("message", message), ("session_id", id), ("files", files)];
+    object(1, properties)
 }
 
 pub(super) fn chat_request() -> Value {
     let media_type = json!({"type": "string", "enum": MEDIA_TYPES.map(|(name, _)| name)});
     let content = json!({"type": "string", "description": "The file, as Base64"});
-    request_with(&object(2, [("content", content), ("mime_type", media_type), ("filename", of("string"))]))
+    let file = [("content", content), ("mime_type", media_type), ("filename", of("string"))];
+    request_with(&object(2, file))
 }
 
 pub(super) fn chat_response() -> Value {
-    let call = object(
-        3,
-        [("name", of("string")), ("arguments", of("object")), ("status", json!({"enum": ["success", "error"]}))],
-    );
-    let mut tokens =
-        object(3, ["prompt_tokens", "completion_tokens", "total_tokens"].map(|name| (name, of("integer"))));
+    let call = [("name", of("string")), ("arguments", of("object")), ("status", json!({"enum": ["success", "error"]}))];
+    let counts = ["prompt_tokens", "completion_tokens", "total_tokens"];
+    let mut tokens = object(3, counts.map(|name| (name, of("integer"))));
     tokens["type"] = json!(["object", "null"]);
-    object(
-        7,
-        [
-            ("message_id", of("string")),
-            ("content", of("string")),
-            ("session_id", of("string")),
-            ("tool_calls", list(&call)),
-            ("tokens_used", tokens),
-            ("execution_time_ms", of("integer")),
-            ("truncated", of("boolean")),
-        ],
-    )
+    let properties = [
+        ("message_id", of("string")),
+        ("content", of("string")),
+        ("session_id", of("string")),
+        ("tool_calls", list(&object(3, call))),
+        ("tokens_used", tokens),
+        ("execution_time_ms", of("integer")),
+        ("truncated", of("boolean")),
+    ];
+    object(7, properties)
 }
 
 fn schemas() -> Value {
     let (text, number, flag) = (|| of("string"), || of("integer"), || of("boolean"));
     let state = || json!({"enum": ["pending", "in_progress", "completed", "failed"]});
-    let tool = object(3, [("name", text()), ("type", text()), ("supports_init", flag()), ("init_status", state())]);
-    let fault = object(3, [("loc", list(&text())), ("msg", text()), ("type", text())]);
+    let tool = [("name", text()), ("type", text()), ("supports_init", flag()), ("init_status", state())];
+    let fault = [("loc", list(&text())), ("msg", text()), ("type", text())];
     json!({
         "ChatRequest": chat_request(),
         "ChatForm": request_with(&json!({"type": "string", "format": "binary"})),
@@ -128,13 +118,13 @@ fn schemas() -> Value {
             ("backend_diagnostics", list(&text())),
         ]),
         "Ready": object(1, [("ready", flag())]),
-        "Tools": object(2, [("tools", list(&tool)), ("total", number())]),
+        "Tools": object(2, [("tools", list(&object(3, tool))), ("total", number())]),
         "Job": object(5, [
             ("tool_name", text()), ("state", state()), ("href", text()), ("created_at", text()), ("force", flag()),
             ("started_at", text()), ("completed_at", text()), ("error_detail", text()),
         ]),
         "Problem": object(5, [("type", text()), ("title", text()), ("status", number()), ("detail", text()), ("instance", text())]),
-        "Invalid": object(1, [("detail", list(&fault))]),
+        "Invalid": object(1, [("detail", list(&object(3, fault)))]),
         "Capacity": object(4, [("error", text()), ("message", text()), ("active_sessions", number()), ("max_sessions", number())]),
         "BackendError": object(3, [("error", text()), ("message", text()), ("retriable", flag())]),
     })
@@ -168,12 +158,17 @@ fn error(status: u16) -> Value {
 
 /// `errors` is empty for a route that needs no token.
 fn operation(id: &str, summary: &str, (status, success): (u16, Value), errors: &[u16]) -> Value {
-    let common: &[u16] = if errors.is_empty() { &[403] } else { &[401, 403, 408, 413, 429] };
-    let errors = errors.iter().chain(common).map(|status| (status.to_string(), error(*status)));
-    let mut responses: Map<_, _> = errors.chain([(status.to_string(), success)]).collect();
+    let common: &[u16] = match errors {
+        [] => &[403],
+        _ => &[401, 403, 408, 413, 429],
+    };
+    let mut responses = Map::from_iter([(status.to_string(), success)]);
+    for status in errors.iter().chain(common) {
+        responses.insert(status.to_string(), error(*status));
+    }
     responses.sort_keys();
     let mut operation = json!({"operationId": id, "summary": summary, "responses": responses});
-    if common.len() == 1 {
+    if errors.is_empty() {
         operation["security"] = json!([]);
     }
     operation
@@ -193,11 +188,14 @@ fn document(app: &App) -> Value {
     let health = |id| json!({"get": operation(id, "Whether the server is alive", ok("Health"), &[])});
     let mut ready = operation("ready", "Whether the server takes turns", ok("Ready"), &[]);
     ready["responses"]["503"] = response("It is stopping, or its store has failed", JSON, "Ready");
-    let job = operation("index_job", "A search tool's latest indexing", ok("Job"), &[404]);
+    let summary = "A search tool's latest indexing";
+    let job = operation("index_job", summary, ok("Job"), &[404]);
     let started = (201, response("The job, at Location", JSON, "Job"));
-    let start_job = operation("index", "Index a search tool's sources again", started, &[400, 404, 409, 422, 503]);
+    let summary = "Index a search tool's sources again";
+    let start_job = operation("index", summary, started, &[400, 404, 409, 422, 503]);
     let force = json!({"name": "force", "in": "query", "schema": of("boolean")});
-    let forget = operation("forget", "Forget a conversation", (204, json!({"description": "It is gone"})), &[404, 503]);
+    let gone = (204, json!({"description": "It is gone"}));
+    let forget = operation("forget", "Forget a conversation", gone, &[404, 503]);
     let mut paths = json!({});
     for (id, end, summary) in [
         ("chat", "", "One turn"),
@@ -212,7 +210,7 @@ fn document(app: &App) -> Value {
         };
         let body = if end.contains("multipart") { content(FORM, "ChatForm") } else { content(JSON, "ChatRequest") };
         let turn = operation(id, summary, answer, &[400, 409, 422, 500, 502, 503]);
-        let path = format!("/agent/{}/chat{end}", crate::path_segment(app.service.name()));
+        let path = super::rest::path(app.service.name()) + end;
         paths[path] = json!({"post": with(turn, "requestBody", json!({"required": true, "content": body}))});
     }
     paths["/sessions/{id}"] = json!({"delete": with(forget, "parameters", json!([in_path("id")]))});

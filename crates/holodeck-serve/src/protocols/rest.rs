@@ -1,10 +1,8 @@
 //! JSON, forms and server-sent events.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::rejection::PathRejection;
 use axum::extract::{FromRequest, Multipart, Path, Request, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -13,15 +11,19 @@ use axum::{Extension, Json, Router};
 use serde_json::{Value, json};
 use ulid::Ulid;
 
-use super::{BREAK, delivery, openapi, token_counts};
-use crate::http::{self, App, Fields, Frames, parse_json};
+use super::{BREAK, openapi, token_counts};
+use crate::http::{self, App, Fields, Frames, Segment, parse_json};
 use crate::new_id;
 use crate::problem::{Kind, Problem};
-use crate::service::{Answer, Caller, HistorySource, TurnRequest, Update};
+use crate::service::{Answer, Caller, Delivery, HistorySource, Update};
 use crate::store::Key;
 use crate::upload::{Upload, UserInput};
 
-type Segment = Result<Path<String>, PathRejection>;
+const URL_ENCODED: &[u8] = b"application/x-www-form-urlencoded";
+
+pub(crate) fn path(agent: &str) -> String {
+    format!("/agent/{}/chat", crate::path_segment(agent))
+}
 
 pub(crate) fn routes() -> Router<Arc<App>> {
     Router::new()
@@ -42,61 +44,61 @@ async fn chat<const IS_STREAMED: bool, const IS_FORM: bool>(
     request: Request,
 ) -> Result<Response, Problem> {
     if !name.is_ok_and(|Path(name)| name == app.service.name()) {
-        return Err(Problem::new(Kind::NotFound, format!("the agent served here is `{}`", app.service.name())));
+        let message = format!("the agent served here is `{}`", app.service.name());
+        return Err(Problem::new(Kind::NotFound, message));
     }
     let (id, input) = if IS_FORM {
         read_form(request).await?
     } else {
-        let body = Bytes::from_request(request, &()).await.map_err(|error| Problem::invalid("", error.body_text()))?;
+        let body = Bytes::from_request(request, &()).await;
+        let body = body.map_err(|error| Problem::invalid("", error.body_text()))?;
         read_json(&parse_json(&body)?)?
     };
-    let turn = TurnRequest {
-        caller,
-        id: id.clone(),
-        history: HistorySource::Kept(Vec::new()),
-        input,
-        delivery: delivery(IS_STREAMED),
-    };
-    let running = app.service.begin(turn).await?;
+    let history = HistorySource::Kept(Vec::new());
+    let delivery = Delivery::streamed_if(IS_STREAMED);
+    let begun = app.service.begin(caller, &id, history, input, delivery);
+    let running = begun.await?;
     if !IS_STREAMED {
         return Ok(Json(whole(&running.answer().await?, &id, &new_id())).into_response());
     }
     let (mut opening, message_id) = (Frames::default(), new_id());
-    opening.event("stream_start", &json!({"session_id": id, "message_id": message_id}));
-    Ok(http::stream(opening, running, move |update, frames| write(update, &id, &message_id, frames)))
+    let start = json!({"session_id": id, "message_id": message_id});
+    opening.event("stream_start", &start);
+    let write = move |update, frames: &mut _| write(update, &id, &message_id, frames);
+    Ok(http::stream(opening, running, write))
 }
 
 /// The conversation's id and the message.
 pub(super) fn read_json(body: &Value) -> Result<(String, UserInput), Problem> {
-    let mut input = UserInput { text: body.text("message")?.to_owned(), files: Vec::new() };
+    let mut input = UserInput::of(body.text("message")?);
     input.check("message")?;
     let id = session_id(body.optional_text("session_id")?)?;
     for file in body.list("files")? {
-        let upload = Upload::encoded(file.optional_text("filename")?, file.text("mime_type")?, file.text("content")?);
-        upload.and_then(|upload| input.attach(upload)).map_err(|cause| Problem::invalid("files", cause))?;
+        let (name, media_type) = (file.optional_text("filename")?, file.text("mime_type")?);
+        let upload = Upload::encoded(name, media_type, file.text("content")?);
+        let attached = upload.and_then(|upload| input.attach(upload));
+        attached.map_err(|cause| Problem::invalid("files", cause))?;
     }
     Ok((id, input))
 }
 
 async fn read_form(request: Request) -> Result<(String, UserInput), Problem> {
     // Clients send a form with no file this way.
-    let kind = request.headers().get("content-type").map(|kind| kind.as_bytes()).unwrap_or_default();
-    if kind.starts_with(b"application/x-www-form-urlencoded") {
+    let kind = request.headers().get("content-type");
+    if kind.is_some_and(|kind| kind.as_bytes().starts_with(URL_ENCODED)) {
         let body = Bytes::from_request(request, &()).await;
-        let body = body.map_err(|error| Problem::bad_request(format!("the form cannot be read: {error}")))?;
-        let is_read = |(name, value): &(Cow<'_, str>, Cow<'_, str>)| {
-            name == "message" || name == "session_id" && !value.is_empty()
-        };
-        return read_json(&url::form_urlencoded::parse(&body).filter(is_read).collect());
+        let body = body.map_err(unreadable)?;
+        let fields = url::form_urlencoded::parse(&body)
+            .filter(|(name, value)| name == "message" || name == "session_id" && !value.is_empty());
+        return read_json(&fields.collect());
     }
     let form = Multipart::from_request(request, &()).await;
     let mut form = form.map_err(|_| Problem::invalid("", "the body must be multipart/form-data"))?;
-    let broken = |error| Problem::bad_request(format!("the form cannot be read: {error}"));
     let (mut id, mut input) = (None, UserInput::default());
-    while let Some(field) = form.next_field().await.map_err(broken)? {
+    while let Some(field) = form.next_field().await.map_err(unreadable)? {
         let [name, file_name, media_type] =
             [field.name(), field.file_name(), field.content_type()].map(|text| text.unwrap_or_default().to_owned());
-        let bytes = Vec::from(field.bytes().await.map_err(broken)?);
+        let bytes = Vec::from(field.bytes().await.map_err(unreadable)?);
         let text = |field, bytes| String::from_utf8(bytes).map_err(|_| Problem::invalid(field, "it must be UTF-8"));
         match name.as_str() {
             "message" => input.text = text("message", bytes)?,
@@ -114,10 +116,16 @@ async fn read_form(request: Request) -> Result<(String, UserInput), Problem> {
     Ok((session_id(id.as_deref())?, input))
 }
 
+fn unreadable(cause: impl std::fmt::Display) -> Problem {
+    Problem::bad_request(format!("the form cannot be read: {cause}"))
+}
+
 fn session_id(given: Option<&str>) -> Result<String, Problem> {
     let Some(given) = given else { return Ok(new_id()) };
-    let canonical = Ulid::from_string(given).ok().map(|id| id.to_string()).filter(|id| id.eq_ignore_ascii_case(given));
-    canonical.ok_or_else(|| Problem::invalid("session_id", "`session_id` must be a ULID; leave it out to get one"))
+    let canonical = Ulid::from_string(given).ok().map(|id| id.to_string());
+    let canonical = canonical.filter(|id| id.eq_ignore_ascii_case(given));
+    let message = "`session_id` must be a ULID; leave it out to get one";
+    canonical.ok_or_else(|| Problem::invalid("session_id", message))
 }
 
 pub(super) fn whole(answer: &Answer, session_id: &str, message_id: &str) -> Value {
@@ -133,21 +141,25 @@ pub(super) fn whole(answer: &Answer, session_id: &str, message_id: &str) -> Valu
 }
 
 fn write(update: Update, session_id: &str, message_id: &str, frames: &mut Frames) {
-    let mut say = |delta: &str| frames.event("message_delta", &json!({"delta": delta, "message_id": message_id}));
-    match update {
-        Update::Text(text) => say(&text),
-        Update::Break => say(BREAK),
+    let delta = |text: &str| json!({"delta": text, "message_id": message_id});
+    let (name, data) = match update {
+        Update::Text(text) => ("message_delta", delta(&text)),
+        Update::Break => ("message_delta", delta(BREAK)),
         Update::CallStarted { id, name, arguments } => {
-            frames.event("tool_call_start", &json!({"tool_call_id": id, "name": name, "message_id": message_id}));
-            frames.event("tool_call_args", &json!({"tool_call_id": id, "args_delta": arguments}));
+            let call = json!({"tool_call_id": id, "name": name, "message_id": message_id});
+            frames.event("tool_call_start", &call);
+            let arguments = json!({"tool_call_id": id, "args_delta": arguments});
+            ("tool_call_args", arguments)
         }
         Update::CallFinished { id, status, .. } => {
-            frames.event("tool_call_end", &json!({"tool_call_id": id, "status": status}))
+            let end = json!({"tool_call_id": id, "status": status});
+            ("tool_call_end", end)
         }
-        Update::Ended(Ok(answer)) => frames.event("stream_end", &whole(&answer, session_id, message_id)),
-        Update::Ended(Err(problem)) => frames.event("error", &problem.details()),
-        Update::Reasoning(_) | Update::Retry => {}
-    }
+        Update::Ended(Ok(answer)) => ("stream_end", whole(&answer, session_id, message_id)),
+        Update::Ended(Err(problem)) => ("error", problem.details()),
+        Update::Reasoning(_) | Update::Retry => return,
+    };
+    frames.event(name, &data);
 }
 
 async fn forget(
@@ -156,7 +168,8 @@ async fn forget(
     id: Segment,
 ) -> Result<StatusCode, Problem> {
     if let Some(id) = id.ok().and_then(|Path(id)| session_id(Some(&id)).ok()) {
-        app.service.store.delete(&Key { owner: caller.owner, id }).await?;
+        let owner = caller.owner;
+        app.service.store.delete(&Key { owner, id }).await?;
     }
     Ok(StatusCode::NO_CONTENT)
 }

@@ -3,21 +3,22 @@
 mod relay;
 mod turn;
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::{CancellationToken, Notices, Project, Redactor, Usage};
-use holodeck_runtime::AgentRuntime;
+use holodeck_runtime::{AgentRuntime, SessionTrace};
 use holodeck_telemetry::Telemetry;
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::sync::DropGuard;
 use tokio_util::task::TaskTracker;
 
+use crate::Limits;
 use crate::problem::{Kind, Problem};
-use crate::store::Store;
+use crate::store::{Key, Store};
 use crate::upload::UserInput;
-use crate::{Limits, lock};
 
 const DEFAULT_TURNS: usize = 1024;
 /// By default, how many turns are admitted for each that the backend can run.
@@ -43,7 +44,7 @@ pub(crate) struct Service {
 }
 
 /// Who sent a request.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Caller {
     pub(crate) owner: String,
     /// Its `traceparent` and `tracestate`.
@@ -52,14 +53,12 @@ pub(crate) struct Caller {
     pub(crate) _room: Option<Arc<OwnedSemaphorePermit>>,
 }
 
-/// A request for one turn.
-pub(crate) struct TurnRequest {
-    pub(crate) caller: Caller,
-    /// Names the conversation.
-    pub(crate) id: String,
-    pub(crate) history: HistorySource,
-    pub(crate) input: UserInput,
-    pub(crate) delivery: Delivery,
+impl Caller {
+    /// Reads `traceparent` and `tracestate` with `field`.
+    pub(crate) fn trace<'a>(field: impl Fn(&str) -> Option<&'a str>) -> Option<(String, String)> {
+        let state = field("tracestate").unwrap_or_default();
+        Some((field("traceparent")?.to_owned(), state.to_owned()))
+    }
 }
 
 pub(crate) enum HistorySource {
@@ -84,8 +83,13 @@ pub(crate) enum Delivery {
     Preview,
 }
 
+impl Delivery {
+    pub(crate) fn streamed_if(is_asked: bool) -> Self {
+        if is_asked { Self::Stream } else { Self::Whole }
+    }
+}
+
 /// What a client is told of a turn. Nothing in it holds a secret.
-#[derive(Debug)]
 pub(crate) enum Update {
     Text(String),
     /// The text that follows is a new message.
@@ -107,7 +111,6 @@ pub(crate) enum Update {
     Ended(Result<Answer, Problem>),
 }
 
-#[derive(Debug)]
 pub(crate) struct Answer {
     pub(crate) text: String,
     pub(crate) is_truncated: bool,
@@ -133,9 +136,9 @@ impl Service {
         telemetry: Telemetry,
         notices: Notices,
     ) -> Self {
-        let slots = runtime.max_concurrent_turns();
-        let by_backend = slots.map(|slots| slots.saturating_mul(TURNS_PER_BACKEND_SLOT).min(DEFAULT_TURNS));
-        let max_turns = limits.turns.or(by_backend).unwrap_or(DEFAULT_TURNS);
+        let slots = runtime.max_concurrent_turns().unwrap_or(usize::MAX);
+        let by_backend = DEFAULT_TURNS.min(slots.saturating_mul(TURNS_PER_BACKEND_SLOT));
+        let max_turns = limits.max_concurrent_turns.unwrap_or(by_backend);
         Self {
             project,
             store,
@@ -146,7 +149,7 @@ impl Service {
             telemetry,
             runtime: Mutex::new(Arc::new(runtime)),
             turns: Arc::new(Semaphore::new(max_turns)),
-            backend_slots: Semaphore::new(slots.unwrap_or(usize::MAX).min(Semaphore::MAX_PERMITS)),
+            backend_slots: Semaphore::new(slots.min(Semaphore::MAX_PERMITS)),
             conversions: Semaphore::new(MAX_CONVERSIONS),
             tasks: TaskTracker::new(),
         }
@@ -156,24 +159,44 @@ impl Service {
         &self.project.agent.name
     }
 
-    /// Starts a turn, after any earlier ones of its conversation.
-    pub(crate) async fn begin(self: &Arc<Self>, turn: TurnRequest) -> Result<RunningTurn, Problem> {
+    /// Starts a turn, after any earlier ones of the conversation `id`.
+    pub(crate) async fn begin(
+        self: &Arc<Self>,
+        caller: Caller,
+        id: &str,
+        history: HistorySource,
+        input: UserInput,
+        delivery: Delivery,
+    ) -> Result<RunningTurn, Problem> {
         // Counted before the check, so that a drain cannot end in between.
         let counted = self.tasks.token();
         if self.is_stopping() {
             return Err(Problem::stopping());
         }
-        let permit = self.turns.clone().try_acquire_owned().map_err(|_| {
-            let message = format!("the limit of {} turns at once is reached; try again shortly", self.max_turns);
-            Problem::new(Kind::Capacity(self.max_turns), message)
+        let (permit, limit) = (self.turns.clone().try_acquire_owned(), self.max_turns);
+        let permit = permit.map_err(|_| {
+            let message = format!("the limit of {limit} turns at once is reached; try again shortly");
+            Problem::new(Kind::Capacity(limit), message)
         })?;
         let (cancel, (sender, updates)) = (CancellationToken::new(), mpsc::unbounded_channel());
         let running = RunningTurn { updates, _hang_up: cancel.clone().drop_guard() };
         let (begun, has_begun) = tokio::sync::oneshot::channel();
+        let parent = caller.trace.as_ref();
+        let parent = parent.map(|(parent, state)| (parent.as_str(), state.as_str()));
+        let turn = turn::Turn {
+            service: self.clone(),
+            runtime: self.runtime(),
+            trace: SessionTrace::request(&self.telemetry, self.name(), id, parent),
+            key: Key { owner: caller.owner.clone(), id: id.to_owned() },
+            delivery,
+            cancel,
+            updates: sender,
+        };
         // A task of its own lets a cancelled turn give back its conversation in good order.
-        self.tasks.spawn(turn::Turn { service: self.clone(), cancel, updates: sender }.run(turn, permit, begun));
+        self.tasks.spawn(turn.run(history, input, (permit, caller), begun));
         drop(counted);
-        has_begun.await.unwrap_or_else(|_| Err(crashed())).map(|()| running)
+        has_begun.await.unwrap_or_else(|_| Err(crashed()))?;
+        Ok(running)
     }
 
     pub(crate) fn is_stopping(&self) -> bool {
@@ -187,12 +210,12 @@ impl Service {
     }
 
     pub(crate) fn runtime(&self) -> Arc<AgentRuntime> {
-        lock(&self.runtime).clone()
+        self.runtime.lock().clone()
     }
 
     /// Gives new turns to `runtime`, and stops the old one once its turns have ended.
     pub(crate) fn replace_runtime(&self, runtime: AgentRuntime) {
-        let old = std::mem::replace(&mut *lock(&self.runtime), Arc::new(runtime));
+        let old = std::mem::replace(&mut *self.runtime.lock(), Arc::new(runtime));
         self.tasks.spawn(async move {
             while Arc::strong_count(&old) > 1 {
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -204,7 +227,8 @@ impl Service {
 
 impl RunningTurn {
     pub(crate) async fn next(&mut self) -> Update {
-        self.updates.recv().await.unwrap_or_else(|| Update::Ended(Err(crashed())))
+        let update = self.updates.recv().await;
+        update.unwrap_or_else(|| Update::Ended(Err(crashed())))
     }
 
     pub(crate) async fn answer(mut self) -> Result<Answer, Problem> {

@@ -24,7 +24,8 @@ pub(super) struct Relay {
     /// How much of it came before the latest model call.
     settled: usize,
     is_break_due: bool,
-    failure: Option<BackendError>,
+    /// Why the relay stopped the turn, if it did.
+    pub(super) failure: Option<BackendError>,
 }
 
 impl Relay {
@@ -69,19 +70,16 @@ impl Relay {
             Event::ToolCallStarted(call) => {
                 self.end_message();
                 let arguments = self.arguments(call).to_string();
-                self.send(Update::CallStarted { id: self.masked(&call.id), name: self.name(call), arguments });
+                let (id, name) = (self.masked(&call.id), self.name(call));
+                self.send(Update::CallStarted { id, name, arguments });
             }
             Event::ToolCallFinished(record) => {
-                let (id, result) = (self.masked(&record.call.id), self.masked(&record.output.text));
-                self.send(Update::CallFinished { id, result, status: status(record) });
+                let id = self.masked(&record.call.id);
+                let (result, status) = (self.masked(&record.output.text), status(record));
+                self.send(Update::CallFinished { id, result, status });
             }
             _ => {}
         }
-    }
-
-    /// Why the relay stopped the turn, if it did.
-    pub(super) fn take_failure(&mut self) -> Option<BackendError> {
-        self.failure.take()
     }
 
     /// Sends whatever of `reply` has not been sent: a backend need not have streamed it.
@@ -105,7 +103,8 @@ impl Relay {
 
     /// A retry would follow words that the client already shows, and the two would pass for one reply.
     fn void(&mut self, error: &BackendError) {
-        (self.text, self.reasoning) = (RedactedStream::new(&self.redactor), RedactedStream::new(&self.redactor));
+        self.text = RedactedStream::new(&self.redactor);
+        self.reasoning = RedactedStream::new(&self.redactor);
         if self.sent.len() == self.settled {
             return;
         }
@@ -113,8 +112,12 @@ impl Relay {
         if self.delivery == Delivery::Preview {
             return self.send(Update::Retry);
         }
-        let kind = if error.kind() == ErrorKind::Cancelled { ErrorKind::Transient } else { error.kind() };
-        self.failure = Some(BackendError::new(kind, format!("the reply broke off, and its text is void: {error}")));
+        let kind = match error.kind() {
+            ErrorKind::Cancelled => ErrorKind::Transient,
+            kind => kind,
+        };
+        let cause = format!("the reply broke off, and its text is void: {error}");
+        self.failure = Some(BackendError::new(kind, cause));
         self.stop.cancel();
     }
 
@@ -188,7 +191,7 @@ mod tests {
         redactor.add(&Redactor::new(["fake-token-9"]));
         let mut relay = Relay::new(sender, &redactor, delivery, false, CancellationToken::new());
         events.iter().for_each(|event| relay.on(*event));
-        let has_failed = relay.take_failure().is_some();
+        let has_failed = relay.failure.is_some();
         if !has_failed {
             relay.finish(reply);
         }

@@ -1,15 +1,16 @@
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::{CancellationToken, async_trait};
 use holodeck_runtime::KeptChat;
+use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-use super::{Claim, Key, MAX_QUEUED_TURNS, Store, lost, queue_is_full, too_many_conversations};
+use super::{Claim, Claimed, Key, MAX_QUEUED_TURNS, Store, lost, queue_is_full, too_many_conversations};
 use crate::problem::{Kind, Problem};
-use crate::{Limits, lock};
+use crate::{Limits, MIB};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
 
@@ -56,23 +57,24 @@ impl Conversations {
     }
 
     fn remove_if_over(&mut self, key: &Key, idle: Duration) {
-        if self.entries.get(key).is_some_and(|entry| entry.is_over(idle)) {
+        let entry = self.entries.get(key);
+        if entry.is_some_and(|entry| entry.is_over(idle)) {
             self.remove(key);
         }
     }
 
     fn sweep(&mut self, idle: Duration) {
-        self.bytes -=
-            self.entries.extract_if(|_, entry| entry.is_over(idle)).map(|(_, entry)| entry.bytes).sum::<usize>();
+        let removed = self.entries.extract_if(|_, entry| entry.is_over(idle));
+        self.bytes -= removed.map(|(_, entry)| entry.bytes).sum::<usize>();
     }
 
     fn refusal(&self, key: &Key, limits: &Limits) -> Option<Problem> {
-        if self.bytes >= limits.history_bytes {
+        if self.bytes / MIB >= limits.max_history_mib {
             let message = "the memory for conversations is full; try again later";
             return Some(Problem::new(Kind::Capacity(self.entries.len()), message));
         }
-        let is_full = self.entries.len() >= limits.conversations && !self.entries.contains_key(key);
-        is_full.then(|| too_many_conversations(limits.conversations))
+        let is_full = self.entries.len() >= limits.max_conversations && !self.entries.contains_key(key);
+        is_full.then(|| too_many_conversations(limits.max_conversations))
     }
 }
 
@@ -82,53 +84,60 @@ impl Memory {
     }
 
     fn enqueue(&self, key: &Key) -> Result<Queue, Problem> {
-        let (mut conversations, limits) = (lock(&self.conversations), &self.limits);
-        conversations.remove_if_over(key, limits.idle);
+        let (mut conversations, limits) = (self.conversations.lock(), &self.limits);
+        conversations.remove_if_over(key, limits.idle());
         if conversations.refusal(key, limits).is_some() {
-            conversations.sweep(limits.idle);
+            conversations.sweep(limits.idle());
             conversations.refusal(key, limits).map_or(Ok(()), Err)?;
         }
-        let entry = conversations.entries.entry(key.clone()).or_insert_with(|| Entry {
-            queue: Arc::new(KeptChat::new(limits.messages).into()),
-            bytes: 0,
-            used: Instant::now(),
-        });
+        let new =
+            || Entry { queue: Arc::new(KeptChat::new(limits.max_messages).into()), bytes: 0, used: Instant::now() };
+        let entry = conversations.entries.entry(key.clone()).or_insert_with(new);
         entry.used = Instant::now();
-        if entry.turns() < MAX_QUEUED_TURNS { Ok(entry.queue.clone()) } else { Err(queue_is_full()) }
+        if entry.turns() >= MAX_QUEUED_TURNS {
+            return Err(queue_is_full());
+        }
+        Ok(entry.queue.clone())
     }
 }
 
 #[async_trait]
 impl Store for Memory {
-    async fn claim<'a>(
-        &'a self,
-        key: &Key,
-        cancel: &CancellationToken,
-    ) -> Result<(Box<dyn Claim + 'a>, KeptChat), Problem> {
+    async fn claim(&self, key: &Key, cancel: &CancellationToken) -> Result<Claimed<'_>, Problem> {
         let queue = self.enqueue(key)?;
-        let chat = cancel.run_until_cancelled(queue.lock_owned()).await.ok_or_else(Problem::cancelled)?;
-        // It may have been deleted while this turn waited.
-        let is_ours = |entry: &Entry| Arc::ptr_eq(&entry.queue, OwnedMutexGuard::mutex(&chat));
-        if !lock(&self.conversations).entries.get(key).is_some_and(is_ours) {
-            return Err(lost());
-        }
-        let copy = chat.clone();
-        Ok((Box::new(Held { store: self, key: key.clone(), chat }), copy))
+        let chat = cancel.run_until_cancelled(queue.lock_owned()).await;
+        let chat = chat.ok_or_else(Problem::cancelled)?;
+        let (store, key, copy) = (self, key.clone(), chat.clone());
+        let held = Held { store, key, chat };
+        held.entry(&mut self.conversations.lock())?;
+        Ok((Box::new(held), copy))
     }
 
     async fn delete(&self, key: &Key) -> Result<(), Problem> {
-        lock(&self.conversations).remove(key);
+        self.conversations.lock().remove(key);
         Ok(())
     }
 
     async fn count(&self) -> Result<usize, Problem> {
-        Ok(lock(&self.conversations).entries.values().filter(|entry| !entry.is_over(self.limits.idle)).count())
+        let (conversations, idle) = (self.conversations.lock(), self.limits.idle());
+        let entries = conversations.entries.values();
+        Ok(entries.filter(|entry| !entry.is_over(idle)).count())
     }
 
     async fn maintain(&self) {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
-            lock(&self.conversations).sweep(self.limits.idle);
+            self.conversations.lock().sweep(self.limits.idle());
+        }
+    }
+}
+
+impl Held<'_> {
+    /// The conversation may have been deleted while this turn waited or ran.
+    fn entry<'c>(&self, conversations: &'c mut Conversations) -> Result<&'c mut Entry, Problem> {
+        match conversations.entries.get_mut(&self.key) {
+            Some(entry) if Arc::ptr_eq(&entry.queue, OwnedMutexGuard::mutex(&self.chat)) => Ok(entry),
+            _ => Err(lost()),
         }
     }
 }
@@ -137,9 +146,8 @@ impl Store for Memory {
 impl Claim for Held<'_> {
     async fn commit(mut self: Box<Self>, chat: KeptChat) -> Result<(), Problem> {
         let bytes = chat.history.bytes().max(1);
-        let mut conversations = lock(&self.store.conversations);
-        let is_ours = |entry: &&mut Entry| Arc::ptr_eq(&entry.queue, OwnedMutexGuard::mutex(&self.chat));
-        let entry = conversations.entries.get_mut(&self.key).filter(is_ours).ok_or_else(lost)?;
+        let mut conversations = self.store.conversations.lock();
+        let entry = self.entry(&mut conversations)?;
         entry.used = Instant::now();
         let before = std::mem::replace(&mut entry.bytes, bytes);
         conversations.bytes = conversations.bytes - before + bytes;
@@ -150,6 +158,7 @@ impl Claim for Held<'_> {
     async fn release(self: Box<Self>) {
         let Self { store, key, chat } = *self;
         drop(chat);
-        lock(&store.conversations).remove_if_over(&key, store.limits.idle);
+        let idle = store.limits.idle();
+        store.conversations.lock().remove_if_over(&key, idle);
     }
 }

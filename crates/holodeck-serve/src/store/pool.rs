@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use deadpool_postgres::{Manager, Object, PoolError};
-use holodeck_core::Secret;
+use deadpool_postgres::{BuildError, Manager, Object, PoolError};
+use holodeck_core::{Environment, Notices};
 use holodeck_knowledge::{postgres_cause, postgres_connection};
 use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Config, Row};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::ServeError;
 
+const VARIABLE: &str = "HOLODECK_SERVE_STORE";
 const FORMAT_VERSION: i32 = 1;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 
@@ -28,42 +30,54 @@ pub(super) enum QueryError {
     Pool(PoolError),
 }
 
-pub(super) struct Address {
+pub(crate) struct Database {
     config: Config,
-    manager: Box<dyn Fn(Config) -> Manager + Send + Sync>,
+    tls: MakeRustlsConnect,
 }
 
-impl Address {
-    /// `source` is the flag or variable that gave `url`.
-    pub(super) fn parse(url: &Secret, source: &str) -> Result<Self, ServeError> {
-        if !url.expose().trim().starts_with("postgres") {
+impl Database {
+    /// The one that `--store` or else the environment names, if that is not `memory`.
+    pub(crate) fn named(flag: Option<&str>, env: &Environment, notices: &Notices) -> Result<Option<Self>, ServeError> {
+        let source = if flag.is_some() { "--store" } else { VARIABLE };
+        let variable = env.secret(VARIABLE);
+        let url = match flag.or(variable.as_ref().map(|url| url.expose())) {
+            None | Some("memory") => return Ok(None),
+            Some(url) => url,
+        };
+        if !url.trim().starts_with("postgres") {
             let message = format!("{source} must be `memory`, or a URL such as postgres://user@localhost:5432/name");
             return Err(ServeError::Config(message));
         }
-        let (config, tls) =
-            postgres_connection(url.expose()).map_err(|error| ServeError::Config(format!("{source} {error}")))?;
-        Ok(Self { config, manager: Box::new(move |config| Manager::new(config, tls.clone())) })
+        let (mut config, tls) =
+            postgres_connection(url).map_err(|error| ServeError::Config(format!("{source} {error}")))?;
+        match (config.get_password(), env.get("PGPASSWORD")) {
+            (Some(_), _) if flag.is_some() => notices.warn(format!(
+                "other users of this machine can see the password in --store; put it in PGPASSWORD, or the URL in {VARIABLE}"
+            )),
+            (None, Some(password)) => _ = config.password(password),
+            _ => {}
+        }
+        Ok(Some(Self { config, tls }))
     }
 
-    pub(super) fn password(&self) -> Option<String> {
-        self.config.get_password().map(|password| String::from_utf8_lossy(password).into_owned())
-    }
-
-    pub(super) fn set_password(&mut self, password: &str) {
-        self.config.password(password);
+    pub(crate) fn password(&self) -> Option<String> {
+        Some(String::from_utf8_lossy(self.config.get_password()?).into_owned())
     }
 }
 
 pub(super) struct Pool(deadpool_postgres::Pool);
 
 impl Pool {
-    pub(super) fn new(address: &Address, size: usize) -> Result<Self, ServeError> {
-        let pool = deadpool_postgres::Pool::builder((address.manager)(address.config.clone())).max_size(size).build();
-        pool.map(Self).map_err(|error| ServeError::Unavailable(error.to_string()))
+    pub(super) fn new(database: &Database, size: usize) -> Result<Self, ServeError> {
+        let manager = Manager::new(database.config.clone(), database.tls.clone());
+        let pool = deadpool_postgres::Pool::builder(manager).max_size(size);
+        let unavailable = |error: BuildError| ServeError::Unavailable(error.to_string());
+        pool.build().map(Self).map_err(unavailable)
     }
 
     async fn client(&self) -> Result<Object, QueryError> {
-        timeout(TIME_LIMIT, self.0.get()).await?.map_err(|error| match error {
+        let client = timeout(TIME_LIMIT, self.0.get()).await?;
+        client.map_err(|error| match error {
             PoolError::Backend(error) => error.into(),
             error => QueryError::Pool(error),
         })
@@ -99,10 +113,14 @@ impl Pool {
 async fn create(mut client: Object) -> Result<i32, tokio_postgres::Error> {
     let transaction = client.transaction().await?;
     // Replicas that start together wait here.
-    transaction.batch_execute("SELECT pg_advisory_xact_lock(hashtext('holodeck_serve'))").await?;
-    if transaction.query_one("SELECT to_regclass('holodeck_serve_format') IS NULL", &[]).await?.try_get(0)? {
-        transaction.batch_execute(include_str!("schema.sql")).await?;
+    let lock = "SELECT pg_advisory_xact_lock(hashtext('holodeck_serve'))";
+    transaction.batch_execute(lock).await?;
+    let is_new = "SELECT to_regclass('holodeck_serve_format') IS NULL";
+    if transaction.query_one(is_new, &[]).await?.try_get(0)? {
+        let schema = include_str!("schema.sql");
+        transaction.batch_execute(schema).await?;
     }
-    let version = transaction.query_one("SELECT format_version FROM holodeck_serve_format", &[]).await?.try_get(0)?;
+    let version = "SELECT format_version FROM holodeck_serve_format";
+    let version = transaction.query_one(version, &[]).await?.try_get(0)?;
     transaction.commit().await.map(|()| version)
 }

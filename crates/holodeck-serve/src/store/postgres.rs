@@ -6,20 +6,21 @@
 //! dead cannot overwrite what came after it.
 
 use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::{CancellationToken, Notices, Project, async_trait};
 use holodeck_runtime::KeptChat;
+use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, Type};
 
-use super::pool::{Address, Parameter, Pool, QueryError};
-use super::{Claim, Key, MAX_QUEUED_TURNS, Store, lost, queue_is_full, too_many_conversations};
+use super::pool::{Database, Parameter, Pool, QueryError};
+use super::{Claim, Claimed, Key, MAX_QUEUED_TURNS, Store, lost, queue_is_full, too_many_conversations};
 use crate::problem::{Kind, Problem};
-use crate::{Limits, ServeError, lock};
+use crate::{Limits, ServeError};
 
 const CONNECTIONS: usize = 8;
 const TICKET_SECONDS: f64 = 10.0;
@@ -91,18 +92,26 @@ struct Ticket<'a> {
 
 impl Postgres {
     pub(super) async fn open(
-        address: &Address,
-        project: Arc<Project>,
+        database: &Database,
+        project: &Arc<Project>,
         limits: Limits,
-        notices: Notices,
+        notices: &Notices,
     ) -> Result<Self, ServeError> {
-        let (pool, renewals) = (Pool::new(address, CONNECTIONS)?, Pool::new(address, 1)?);
+        let (pool, renewals) = (Pool::new(database, CONNECTIONS)?, Pool::new(database, 1)?);
         pool.prepare().await?;
-        Ok(Self { pool, renewals, tickets: Mutex::default(), project, limits, notices })
+        Ok(Self {
+            pool,
+            renewals,
+            tickets: Mutex::default(),
+            project: project.clone(),
+            limits,
+            notices: notices.clone(),
+        })
     }
 
     async fn query(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>, Problem> {
-        self.pool.query(sql, parameters).await.map_err(|cause| self.failure(cause))
+        let rows = self.pool.query(sql, parameters).await;
+        rows.map_err(|cause| self.failure(cause))
     }
 
     fn column<'r, T: FromSql<'r>>(&self, row: &'r Row, index: usize) -> Result<T, Problem> {
@@ -112,7 +121,8 @@ impl Postgres {
     /// The cause is for the operator alone.
     fn failure(&self, cause: impl std::fmt::Display) -> Problem {
         self.notices.warn(format!("the PostgreSQL store failed: {cause}"));
-        Problem::new(Kind::Unavailable, "the store of conversations failed; try again")
+        let message = "the store of conversations failed; try again";
+        Problem::new(Kind::Unavailable, message)
     }
 
     fn naming<'a>(&'a self, key: &'a Key) -> [Parameter<'a>; 3] {
@@ -120,23 +130,25 @@ impl Postgres {
     }
 
     async fn draw(&self, key: &Key) -> Result<Ticket<'_>, Problem> {
-        let (idle, most) =
-            (self.limits.idle.as_secs_f64(), i64::try_from(self.limits.conversations).unwrap_or(i64::MAX));
+        let idle = f64::from(self.limits.idle_timeout);
+        let most = self.limits.max_conversations as i64;
         let rest: [Parameter<'_>; 3] = [(&idle, Type::FLOAT8), (&most, Type::INT8), (&TICKET_SECONDS, Type::FLOAT8)];
         let rows = self.query(DRAW, &[self.naming(key), rest].concat()).await?;
-        let row = rows.first().ok_or_else(|| too_many_conversations(self.limits.conversations))?;
+        let full = || too_many_conversations(self.limits.max_conversations);
+        let row = rows.first().ok_or_else(full)?;
         let ticket = Ticket { store: self, number: self.column(row, 0)?, conversation: self.column(row, 1)? };
-        lock(&self.tickets).insert(ticket.number);
+        self.tickets.lock().insert(ticket.number);
         Ok(ticket)
     }
 
     async fn renew(&self) {
         loop {
             sleep(RENEW_EVERY).await;
-            let tickets: Vec<_> = lock(&self.tickets).iter().copied().collect();
+            let tickets: Vec<_> = self.tickets.lock().iter().copied().collect();
+            let seconds: Parameter<'_> = (&TICKET_SECONDS, Type::FLOAT8);
+            let parameters = [(&tickets as _, Type::INT8_ARRAY), seconds];
             if !tickets.is_empty()
-                && let Err(cause) =
-                    self.renewals.query(RENEW, &[(&tickets, Type::INT8_ARRAY), (&TICKET_SECONDS, Type::FLOAT8)]).await
+                && let Err(cause) = self.renewals.query(RENEW, &parameters).await
             {
                 self.failure(cause);
             }
@@ -171,30 +183,28 @@ impl Ticket<'_> {
             if removed.is_empty() && ahead >= MAX_QUEUED_TURNS as i64 {
                 return Err(queue_is_full());
             }
-            cancel.run_until_cancelled(sleep(LOOK_EVERY)).await.ok_or_else(Problem::cancelled)?;
+            let slept = cancel.run_until_cancelled(sleep(LOOK_EVERY)).await;
+            slept.ok_or_else(Problem::cancelled)?;
         };
-        let (project, max_messages) = (store.project.clone(), store.limits.messages);
+        let (project, max_messages) = (store.project.clone(), store.limits.max_messages);
         let Some(content) = content else { return Ok(KeptChat::new(max_messages)) };
         let read = spawn_blocking(move || KeptChat::from_json(&content, &project, max_messages)).await;
-        let unreadable =
-            |cause| Problem::new(Kind::Internal, format!("the stored conversation cannot be read: {cause}"));
-        read.map_err(|error| store.failure(error))?.map_err(unreadable)
+        read.map_err(|error| store.failure(error))?.map_err(|cause| {
+            let message = format!("the stored conversation cannot be read: {cause}");
+            Problem::new(Kind::Internal, message)
+        })
     }
 }
 
 impl Drop for Ticket<'_> {
     fn drop(&mut self) {
-        lock(&self.store.tickets).remove(&self.number);
+        self.store.tickets.lock().remove(&self.number);
     }
 }
 
 #[async_trait]
 impl Store for Postgres {
-    async fn claim<'a>(
-        &'a self,
-        key: &Key,
-        cancel: &CancellationToken,
-    ) -> Result<(Box<dyn Claim + 'a>, KeptChat), Problem> {
+    async fn claim(&self, key: &Key, cancel: &CancellationToken) -> Result<Claimed<'_>, Problem> {
         let ticket = Box::new(self.draw(key).await?);
         match ticket.wait(cancel).await {
             Ok(chat) => Ok((ticket, chat)),
@@ -213,9 +223,10 @@ impl Store for Postgres {
     async fn count(&self) -> Result<usize, Problem> {
         let sql = "SELECT count(*) FROM holodeck_conversations
                    WHERE agent = $1 AND (expires_at > now() OR number IN (SELECT conversation FROM holodeck_turns))";
-        let rows = self.query(sql, &[(&self.project.agent.name, Type::TEXT)]).await?;
-        let count: Option<i64> = rows.first().map(|row| self.column(row, 0)).transpose()?;
-        Ok(count.and_then(|count| count.try_into().ok()).unwrap_or_default())
+        let agent: Parameter<'_> = (&self.project.agent.name, Type::TEXT);
+        let rows = self.query(sql, &[agent]).await?;
+        let count: i64 = rows.first().map_or(Ok(0), |row| self.column(row, 0))?;
+        Ok(count.try_into().unwrap_or_default())
     }
 
     async fn maintain(&self) {
@@ -227,8 +238,10 @@ impl Store for Postgres {
 impl Claim for Ticket<'_> {
     async fn commit(self: Box<Self>, chat: KeptChat) -> Result<(), Problem> {
         let (store, project) = (self.store, self.store.project.clone());
-        let written = spawn_blocking(move || chat.to_json(&project)).await.map_err(|error| store.failure(error))?;
-        let (content, idle) = (written.map_err(|error| store.failure(error))?, store.limits.idle.as_secs_f64());
+        let written = spawn_blocking(move || chat.to_json(&project)).await;
+        let written = written.map_err(|error| store.failure(error))?;
+        let content = written.map_err(|error| store.failure(error))?;
+        let idle = f64::from(store.limits.idle_timeout);
         let rest: [Parameter<'_>; 2] = [(&content, Type::TEXT), (&idle, Type::FLOAT8)];
         let rows = store.query(COMMIT, &[self.naming(), rest].concat()).await?;
         if rows.is_empty() { Err(lost()) } else { Ok(()) }
@@ -236,8 +249,9 @@ impl Claim for Ticket<'_> {
 
     async fn release(self: Box<Self>) {
         // If this fails, the ticket lapses.
-        if self.store.query(RETURN_TICKET, &self.naming()).await.is_ok() {
-            drop(self.store.query(EXPIRE_IF_EMPTY, &[(&self.conversation, Type::INT8)]).await);
+        let (store, naming) = (self.store, self.naming());
+        if store.query(RETURN_TICKET, &naming).await.is_ok() {
+            drop(store.query(EXPIRE_IF_EMPTY, &naming[1..]).await);
         }
     }
 }
