@@ -50,11 +50,17 @@ pub(crate) enum Command {
     /// Serve MCP servers through middleware, on stdio or HTTP
     Proxy(commands::proxy::ProxyArgs),
     /// Find MCP servers, and add them to an agent
-    Mcp(commands::mcp::McpArgs),
+    #[command(subcommand, after_help = "HOLODECK_MCP_REGISTRY names another registry than the public one.")]
+    Mcp(commands::mcp::McpCommand),
     /// Make a file of shared settings
-    Config(commands::config::ConfigArgs),
+    #[command(subcommand)]
+    Config(commands::config::ConfigCommand),
     /// Print a completion script for a shell
-    Completions(commands::completions::CompletionsArgs),
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
     #[command(hide = true)]
     Deploy(Unavailable),
 }
@@ -90,19 +96,6 @@ pub(crate) enum TestSubcommand {
 pub(crate) struct TestCommand {
     #[command(subcommand)]
     pub(crate) subcommand: Option<TestSubcommand>,
-    /// `test run AGENT` is another way to write `test AGENT`.
-    #[arg(value_name = "AGENT", num_args = 0..=2, help = "The agent file [default: agent.yaml]")]
-    words: Vec<PathBuf>,
     #[command(flatten)]
-    flags: TestFlags,
-}
-
-impl TestCommand {
-    /// The files that were named, and the flags.
-    pub(crate) fn into_run(mut self: Box<Self>) -> (Vec<PathBuf>, TestFlags) {
-        if self.words.first().is_some_and(|word| word.as_os_str() == "run") {
-            self.words.remove(0);
-        }
-        (self.words, self.flags)
-    }
+    pub(crate) flags: TestFlags,
 }

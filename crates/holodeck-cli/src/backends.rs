@@ -14,16 +14,17 @@ const PROVIDERS: [(&str, &str); 5] = [
 /// The backends that this build has. The others are known by name, so their agents still
 /// validate, and running one says which feature is missing.
 pub fn default_selector() -> BackendSelector {
-    let selector = PROVIDERS.iter().fold(BackendSelector::new(), |selector, (provider, feature)| {
-        selector.with_unavailable(provider, format!("this program was built without the `{feature}` feature"))
-    });
-    #[cfg(feature = "claude")]
-    let selector = selector.with("anthropic", holodeck_claude::ClaudeFactory::default());
-    #[cfg(feature = "local")]
-    let selector = selector.with("local", holodeck_local::LocalFactory::default());
-    #[cfg(feature = "openai")]
-    let selector = ["openai", "azure_openai", "ollama"]
-        .iter()
-        .fold(selector, |selector, provider| selector.with(provider, holodeck_openai::OpenAiFactory::default()));
+    let mut selector = BackendSelector::new();
+    for (provider, feature) in PROVIDERS {
+        selector = match feature {
+            #[cfg(feature = "claude")]
+            "claude" => selector.with(provider, holodeck_claude::ClaudeFactory::default()),
+            #[cfg(feature = "local")]
+            "local" => selector.with(provider, holodeck_local::LocalFactory::default()),
+            #[cfg(feature = "openai")]
+            "openai" => selector.with(provider, holodeck_openai::OpenAiFactory::default()),
+            _ => selector.with_unavailable(provider, format!("this program was built without the `{feature}` feature")),
+        };
+    }
     selector
 }

@@ -3,20 +3,14 @@ use std::fmt::Display;
 use holodeck_core::LoadError;
 use holodeck_eval::Outcome;
 
-/// The exit codes, which scripts rely on.
+/// The exit codes, which scripts rely on. Each command's help says what they mean there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Exit {
-    /// Every chosen case had a check, and passed.
     Success = 0,
-    /// A case failed, or the agent errored in one.
     Failed = 1,
-    /// Bad configuration or usage, or no case selected.
     Usage = 2,
-    /// The run could not start or finish, or a provider or remote server was out of reach.
     Aborted = 3,
-    /// Nothing failed, but the evidence is lacking.
     Inconclusive = 4,
-    /// A signal stopped it.
     Interrupted = 130,
 }
 
@@ -41,11 +35,24 @@ pub(crate) struct Failure {
 
 impl Failure {
     pub(crate) fn new(exit: Exit, message: impl Display) -> Self {
-        Self { exit, messages: vec![message.to_string()] }
+        let messages = vec![message.to_string()];
+        Self { exit, messages }
     }
 
     pub(crate) fn usage(message: impl Display) -> Self {
         Self::new(Exit::Usage, message)
+    }
+
+    pub(crate) fn failed(message: impl Display) -> Self {
+        Self::new(Exit::Failed, message)
+    }
+
+    pub(crate) fn aborted(message: impl Display) -> Self {
+        Self::new(Exit::Aborted, message)
+    }
+
+    pub(crate) fn interrupted() -> Self {
+        Self::new(Exit::Interrupted, "interrupted")
     }
 }
 

@@ -1,10 +1,16 @@
 //! Flags that several commands take.
 
+use std::path::Path;
+
 use clap::Args;
 use holodeck_core::agent::Tool;
+use holodeck_core::{BackendSelector, Environment, Project};
 use holodeck_eval::Selection;
 use holodeck_knowledge::needs_embedder;
+use holodeck_runtime::{IngestOptions, StartOptions, ToolSource, is_needed_to_run};
+use holodeck_telemetry::{Exporting, apply_variables};
 
+use crate::exit::Failure;
 use crate::terminal::Terminal;
 
 #[derive(Args)]
@@ -33,7 +39,17 @@ impl CaseFlags {
 }
 
 #[derive(Args)]
-pub(crate) struct IngestFlags {
+pub(crate) struct AgentFlags {
+    /// Use this model in place of the agent's
+    #[arg(long, value_name = "PROVIDER/NAME", value_parser = provider_and_name)]
+    model: Option<(String, String)>,
+    /// Turn telemetry on; with no exporter in the agent file it goes to stderr
+    #[arg(short, long)]
+    observability: bool,
+    /// Turn telemetry on, with messages, tool arguments and results in it
+    #[arg(long)]
+    debug: bool,
+
     /// Embed the sources of search tools again
     #[arg(short, long)]
     force_ingest: bool,
@@ -42,9 +58,61 @@ pub(crate) struct IngestFlags {
     embedded_index: bool,
 }
 
-impl IngestFlags {
-    pub(crate) fn options(&self) -> holodeck_runtime::IngestOptions {
-        let mut options = holodeck_runtime::IngestOptions::default();
+impl AgentFlags {
+    /// The agent, with the flags and the `OTEL_*` variables laid over its settings, which its backend reads too.
+    pub(crate) fn load(&self, path: &Path, terminal: &Terminal) -> Result<Project, Failure> {
+        let env = Environment::from_process();
+        let mut project = match &self.model {
+            Some((provider, name)) => Project::load_with_model(path, env, provider, name)?,
+            None => Project::load(path, env)?,
+        };
+        terminal.redact_with(project.redactor());
+        let agent = &mut project.agent;
+        if self.observability || self.debug {
+            let settings = agent.observability.get_or_insert_default();
+            settings.enabled = true;
+            settings.traces.capture_content |= self.debug;
+            settings.traces.capture_evaluation_content |= self.debug;
+        }
+        if let Some(settings) = &mut agent.observability {
+            apply_variables(settings, &agent.name, &project.env, &terminal.notices());
+        }
+        Ok(project)
+    }
+
+    /// The agent for people to talk to, which needs none of its test cases.
+    pub(crate) fn load_live(
+        &self,
+        path: &Path,
+        selector: &BackendSelector,
+        terminal: &Terminal,
+    ) -> Result<Project, Failure> {
+        let (project, ingest) = (self.load(path, terminal)?, self.ingest());
+        let agent = &project.agent;
+        self.warn_if_idle(&agent.tools, terminal);
+        project.require_variables(|path| is_needed_to_run(agent, selector, &ingest, path))?;
+        let warnings = project.document().check(|check| {
+            holodeck_runtime::validate(&project, selector, check);
+            holodeck_runtime::unsupported(agent, &ingest, check, |check, key, cause| check.error(key, cause));
+        })?;
+        for warning in project.warnings().iter().chain(&warnings) {
+            terminal.warn(&warning.to_string());
+        }
+        Ok(project)
+    }
+
+    /// Hosted servers outlive a conversation, and their tools and prompts can be listed.
+    pub(crate) fn live_options(&self, exporting: &Exporting) -> StartOptions {
+        StartOptions {
+            offline: None,
+            telemetry: exporting.telemetry.clone(),
+            tools: ToolSource::AllHosted,
+            ingest: self.ingest(),
+        }
+    }
+
+    pub(crate) fn ingest(&self) -> IngestOptions {
+        let mut options = IngestOptions::default();
         (options.force, options.embedded_index) = (self.force_ingest, self.embedded_index);
         options
     }
@@ -61,7 +129,9 @@ impl IngestFlags {
     }
 }
 
-pub(crate) fn provider_and_name(text: &str) -> Result<(String, String), &'static str> {
-    let parts = text.split_once('/').filter(|(provider, name)| !provider.is_empty() && !name.is_empty());
-    parts.map(|(provider, name)| (provider.into(), name.into())).ok_or("write PROVIDER/NAME, such as ollama/llama3.2")
+fn provider_and_name(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('/') {
+        None | Some(("", _) | (_, "")) => Err("write PROVIDER/NAME, such as ollama/llama3.2"),
+        Some((provider, name)) => Ok((provider.into(), name.into())),
+    }
 }

@@ -21,7 +21,6 @@ mod commands;
 mod exit;
 mod flags;
 mod list_text;
-mod live_agent;
 mod new_file;
 mod observe;
 mod progress;
@@ -51,7 +50,7 @@ pub fn run(selector: BackendSelector) -> ExitCode {
         None => commands::help(Cli::command(), &terminal),
         Some(Command::Init(args)) => commands::init::run(&args, &selector, &terminal),
         Some(Command::Test(args)) => match &args.subcommand {
-            None => commands::test::run(args.into_run(), &selector, &terminal),
+            None => commands::test::run(&args.flags, &selector, &terminal),
             Some(TestSubcommand::View(args)) => commands::view::run(args, &terminal),
             Some(TestSubcommand::Optimize(_)) => commands::unavailable("test optimize"),
         },
@@ -62,10 +61,10 @@ pub fn run(selector: BackendSelector) -> ExitCode {
         Some(Command::Doctor(args)) => commands::doctor::run(&args, &selector, &terminal),
         Some(Command::Mcp(args)) => commands::mcp::run(&args, &terminal),
         Some(Command::Config(args)) => commands::config::run(&args, &terminal),
-        Some(Command::Completions(args)) => commands::completions::run(&args, Cli::command(), &terminal),
+        Some(Command::Completions { shell }) => commands::completions(shell, Cli::command(), &terminal),
         Some(Command::Deploy(_)) => commands::unavailable("deploy"),
         Some(Command::Chat(args)) => chat::run(&args, &selector, &terminal),
-        Some(Command::Validate { agent }) => commands::validate::run(&agent, &selector, &terminal),
+        Some(Command::Validate { agent }) => commands::validate(&agent, &selector, &terminal),
         Some(Command::Proxy(args)) => commands::proxy::run(args, &terminal),
         Some(Command::Schema) => commands::schema(&terminal),
     };
@@ -85,7 +84,7 @@ fn end_early(early: &clap::Error) -> ExitCode {
             Exit::Usage
         }
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Terminal::new(false, false).errors(&[format!("cannot write to standard output: {error}")]);
+            Terminal::new(false, false).error(&format!("cannot write to standard output: {error}"));
             Exit::Aborted
         }
         _ => Exit::Success,

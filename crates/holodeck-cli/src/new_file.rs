@@ -6,7 +6,7 @@ use std::path::Path;
 
 use holodeck_core::AtomicFile;
 
-use crate::exit::{Exit, Failure};
+use crate::exit::Failure;
 use crate::terminal::Terminal;
 
 /// Writes `text` to `path`. Anything else by that name is first renamed to `NAME.bak`.
@@ -57,5 +57,5 @@ pub(crate) fn is_taken(path: &Path) -> bool {
 }
 
 fn failure(path: &Path, error: &io::Error) -> Failure {
-    Failure::new(Exit::Failed, format!("cannot write {}: {error}", path.display()))
+    Failure::failed(format!("cannot write {}: {error}", path.display()))
 }

@@ -8,15 +8,13 @@ use holodeck_eval::{
 };
 use indicatif::ProgressBar;
 
-use crate::terminal::{Terminal, has_colour};
+use crate::terminal::Terminal;
 
 const UNCHECKED: &str = " (no check that can fail; add one or `skip: REASON`, or pass --allow-unchecked)";
 const RULE: &str = "============================================================";
 
 pub(crate) struct Progress {
     terminal: Terminal,
-    is_terminal: bool,
-    has_colour: bool,
     bar: ProgressBar,
     info: RunInfo,
 }
@@ -39,24 +37,15 @@ impl Listener for Progress {
 
 impl Progress {
     pub(crate) fn new(terminal: &Terminal) -> Self {
-        let stdout = io::stdout();
-        Self {
-            terminal: terminal.clone(),
-            is_terminal: stdout.is_terminal(),
-            has_colour: has_colour(&stdout),
-            bar: ProgressBar::hidden(),
-            info: RunInfo::default(),
-        }
-    }
-
-    fn paint(&self, style: Style, text: &str) -> String {
-        style.force_styling(self.has_colour).apply_to(text).to_string()
+        Self { terminal: terminal.clone(), bar: ProgressBar::hidden(), info: RunInfo::default() }
     }
 
     fn start(&mut self, info: &RunInfo) -> Vec<String> {
         self.info = info.clone();
-        self.bar = self.terminal.bar(info.total as u64, "{spinner} [{bar:24}] {pos}/{len} cases, {elapsed}");
-        let line = format!("Testing {} on {}: {}", info.agent_name, info.model, info.extent());
+        let template = "{spinner} [{bar:24}] {pos}/{len} cases, {elapsed}";
+        self.bar = self.terminal.bar(info.total as u64, template);
+        let (agent, model) = (&info.agent_name, &info.model);
+        let line = format!("Testing {agent} on {model}: {}", info.extent());
         if self.terminal.is_quiet() { Vec::new() } else { vec![printable(&line, false).into_owned()] }
     }
 
@@ -72,11 +61,13 @@ impl Progress {
             Status::Unchecked => ("?", "UNCHECKED", Style::new().yellow()),
             Status::Skipped => ("-", "SKIP", Style::new().yellow()),
         };
-        let (count, label) = (format!("Test {}/{}", position + 1, self.info.total), result.label());
-        let label = printable(&label, false);
-        let time = self.paint(Style::new().dim(), &format!("({:.2}s)", result.execution_time_ms as f64 / 1e3));
-        let mut lines = vec![match self.is_terminal {
-            true => format!("{count} {} {label} {time}", self.paint(style.bold(), &format!("{symbol} {word}"))),
+        let count = format!("Test {}/{}", position + 1, self.info.total);
+        let label = printable(&result.label(), false).into_owned();
+        let seconds = result.execution_time_ms as f64 / 1e3;
+        let time = Style::new().dim().apply_to(format!("({seconds:.2}s)"));
+        let mark = style.bold().apply_to(format!("{symbol} {word}"));
+        let mut lines = vec![match io::stdout().is_terminal() {
+            true => format!("{count} {mark} {label} {time}"),
             false => format!("[{count}] {word} {label} {time}"),
         }];
         let verbose = self.terminal.is_verbose();
@@ -85,8 +76,12 @@ impl Progress {
             None if is_wrong || verbose => explain(result, verbose),
             None => wrong_runs(result),
         };
-        lines.extend(result.repeats_text().iter().chain(&details).map(|line| format!("    {line}")));
-        lines.extend(result.warnings.iter().map(|warning| format!("    warning: {}", printable(warning, false))));
+        for line in result.repeats_text().iter().chain(&details) {
+            lines.push(format!("    {line}"));
+        }
+        for warning in &result.warnings {
+            lines.push(format!("    warning: {}", printable(warning, false)));
+        }
         lines
     }
 
@@ -97,18 +92,13 @@ impl Progress {
             Outcome::Failed => Style::new().red(),
             _ => Style::new().yellow(),
         };
-        let headline = match summary.is_empty_shard {
-            true => "Test Results: this shard has no case to run".to_owned(),
-            false => {
-                format!(
-                    "Test Results: {}/{} passed ({})",
-                    summary.passed,
-                    summary.total() - summary.skipped,
-                    summary.pass_rate_text()
-                )
-            }
+        let (passed, run) = (summary.passed, summary.total() - summary.skipped);
+        let results = match summary.is_empty_shard {
+            true => "this shard has no case to run".to_owned(),
+            false => format!("{passed}/{run} passed ({})", summary.pass_rate_text()),
         };
-        let mut lines = vec![RULE.to_owned(), self.paint(style.bold(), &headline)];
+        let headline = style.bold().apply_to(format!("Test Results: {results}"));
+        let mut lines = vec![RULE.to_owned(), headline.to_string()];
         for (name, count, note) in [
             ("Failed", summary.failed, ""),
             ("Errored", summary.errored, ""),

@@ -20,7 +20,7 @@ pub(crate) fn ask<T>(question: &str, default: &str, read: impl Fn(&str) -> Resul
         match asked.and_then(|()| io::stdin().read_line(&mut line)) {
             Ok(0) => return Err(Failure::new(Exit::Interrupted, "no answer came, so nothing was written")),
             Ok(_) => {}
-            Err(error) => return Err(Failure::new(Exit::Failed, format!("cannot read the answer: {error}"))),
+            Err(error) => return Err(Failure::failed(format!("cannot read the answer: {error}"))),
         }
         match read(if line.trim().is_empty() { default } else { line.trim() }) {
             Ok(answer) => return Ok(answer),

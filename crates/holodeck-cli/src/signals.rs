@@ -4,46 +4,44 @@ use std::io;
 use std::time::Duration;
 
 use holodeck_core::CancellationToken;
+use tokio::runtime::Builder;
 
-use crate::exit::{Exit, Failure};
+use crate::exit::Failure;
 
 /// Runs `work`, and cancels its token on Ctrl-C, SIGTERM or SIGHUP. A second signal drops
 /// it, which kills any child process at once.
-pub(crate) fn run_interruptible<T, F>(work: impl FnOnce(CancellationToken) -> F) -> Result<T, Failure>
-where
-    F: Future<Output = Result<T, Failure>>,
-{
-    run_interruptible_on(tokio::runtime::Builder::new_multi_thread(), work)
+pub(crate) fn run_interruptible<T>(
+    work: impl AsyncFnOnce(CancellationToken) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    run_interruptible_on(Builder::new_multi_thread(), drop, work)
 }
 
-/// [`run_interruptible`] on a runtime of the caller's choice.
-pub(crate) fn run_interruptible_on<T, F>(
-    runtime: tokio::runtime::Builder,
-    work: impl FnOnce(CancellationToken) -> F,
-) -> Result<T, Failure>
-where
-    F: Future<Output = Result<T, Failure>>,
-{
+/// [`run_interruptible`] on a runtime of the caller's choice. `on_first` hears of the first signal.
+pub(crate) fn run_interruptible_on<T>(
+    runtime: Builder,
+    on_first: impl FnOnce(Signal),
+    work: impl AsyncFnOnce(CancellationToken) -> Result<T, Failure>,
+) -> Result<T, Failure> {
     with_signals(runtime, async |signals| {
         let interrupt = CancellationToken::new();
         let twice = async {
-            signals.next().await;
+            on_first(signals.next().await);
             interrupt.cancel();
             signals.next().await;
         };
         tokio::select! {
             result = work(interrupt.clone()) => result,
-            () = twice => Err(Failure::new(Exit::Interrupted, "interrupted")),
+            () = twice => Err(Failure::interrupted()),
         }
     })
 }
 
 /// Runs `work`, which decides what each signal means.
 pub(crate) fn with_signals<T>(
-    mut runtime: tokio::runtime::Builder,
+    mut runtime: Builder,
     work: impl AsyncFnOnce(&mut Signals) -> Result<T, Failure>,
 ) -> Result<T, Failure> {
-    let failure = |error: io::Error| Failure::new(Exit::Aborted, format!("cannot start: {error}"));
+    let failure = |error: io::Error| Failure::aborted(format!("cannot start: {error}"));
     let runtime = runtime.enable_all().build().map_err(failure)?;
     // Listening starts before the work does, so no child can be orphaned in between.
     let result = runtime.block_on(async { work(&mut Signals::listen().map_err(failure)?).await });

@@ -3,13 +3,14 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use console::Style;
 use holodeck_core::{Notice, Notices, Redactor};
 use holodeck_eval::printable;
 use indicatif::{HumanBytes, MultiProgress, ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 
 /// More warnings or errors than this are only counted, unless `--verbose` is given.
 const MAX_MESSAGES: usize = 20;
@@ -32,40 +33,41 @@ struct State {
 
 impl Terminal {
     pub(crate) fn new(verbose: bool, quiet: bool) -> Self {
-        Self { bars: MultiProgress::new(), state: Arc::new(Mutex::new(State { verbose, quiet, ..State::default() })) }
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        console::set_colors_enabled(has_colour(&io::stdout()));
+        console::set_colors_enabled_stderr(has_colour(&io::stderr()));
+        let state = State { verbose, quiet, ..State::default() };
+        Self { bars: MultiProgress::new(), state: Arc::new(Mutex::new(state)) }
     }
 
     /// Keeps these secrets out of warnings and errors from now on.
     pub(crate) fn redact_with(&self, redactor: &Redactor) {
-        self.state().redactor = redactor.clone();
+        self.state.lock().redactor = redactor.clone();
     }
 
     /// Takes the file's `verbose` and `quiet`, unless a flag has chosen.
     pub(crate) fn default_verbosity(&self, verbose: bool, quiet: bool) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if !state.verbose && !state.quiet {
             (state.verbose, state.quiet) = (verbose, quiet);
         }
     }
 
     pub(crate) fn is_verbose(&self) -> bool {
-        self.state().verbose
+        self.state.lock().verbose
     }
 
     pub(crate) fn is_quiet(&self) -> bool {
-        self.state().quiet
+        self.state.lock().quiet
     }
 
     /// Writes to stdout. A reader that has gone away is not an error: the reports and the
     /// exit code still count.
     pub(crate) fn print(&self, text: &str) -> io::Result<()> {
-        match self.bars.suspend(|| io::stdout().lock().write_all(text.as_bytes())) {
+        let write = || io::stdout().write_all(text.as_bytes());
+        match self.bars.suspend(write) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(io::Error::new(error.kind(), format!("cannot write to standard output: {error}")))
+                let message = format!("cannot write to standard output: {error}");
+                Err(io::Error::new(error.kind(), message))
             }
             _ => Ok(()),
         }
@@ -73,7 +75,7 @@ impl Terminal {
 
     /// Shows each distinct warning once.
     pub(crate) fn warn(&self, message: &str) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         let is_shown =
             state.warnings.insert(message.to_owned()) && (state.verbose || state.warnings.len() <= MAX_MESSAGES);
         drop(state);
@@ -83,31 +85,50 @@ impl Terminal {
     }
 
     pub(crate) fn note_hidden_warnings(&self) {
-        let hidden = self.state().warnings.len().saturating_sub(MAX_MESSAGES);
+        let hidden = self.state.lock().warnings.len().saturating_sub(MAX_MESSAGES);
         if hidden > 0 && !self.is_verbose() {
-            self.message("warning", Style::new().yellow(), &format!("{hidden} more warnings; --verbose shows them"));
+            let message = format!("{hidden} more warnings; --verbose shows them");
+            self.message("warning", Style::new().yellow(), &message);
         }
     }
 
+    pub(crate) fn error(&self, message: &str) {
+        self.message("error", Style::new().red(), message);
+    }
+
     pub(crate) fn errors(&self, messages: &[String]) {
-        let shown = if self.is_verbose() { messages.len() } else { messages.len().min(MAX_MESSAGES) };
-        let more =
-            (shown < messages.len()).then(|| format!("{} more errors; --verbose shows them", messages.len() - shown));
-        messages[..shown].iter().chain(&more).for_each(|message| self.message("error", Style::new().red(), message));
+        for (shown, message) in messages.iter().enumerate() {
+            if shown == MAX_MESSAGES && !self.is_verbose() {
+                let hidden = messages.len() - shown;
+                return self.error(&format!("{hidden} more errors; --verbose shows them"));
+            }
+            self.error(message);
+        }
     }
 
     fn message(&self, kind: &str, style: Style, message: &str) {
-        let message = self.state().redactor.text(message).into_owned();
-        let kind = style.bold().force_styling(has_colour(&io::stderr())).apply_to(kind);
-        let line = format!("{kind}: {}\n", printable(message.trim_end(), true).replace('\n', "\n  "));
-        // There is nowhere left to report a failure to write to stderr.
-        let _ = self.bars.suspend(|| io::stderr().lock().write_all(line.as_bytes()));
+        let message = self.state.lock().redactor.text(message).into_owned();
+        let kind = style.bold().for_stderr().apply_to(kind);
+        let message = printable(message.trim_end(), true).replace('\n', "\n  ");
+        self.to_stderr(&format!("{kind}: {message}\n"));
     }
 
     /// Writes an entry of the log or of the console exporter, which has been scrubbed.
     pub(crate) fn log(&self, entry: &str) {
+        self.to_stderr(&format!("{}\n", printable(entry, true)));
+    }
+
+    /// Says what a server is doing, unless `--quiet` is given.
+    pub(crate) fn status(&self, line: &str) {
+        if !self.is_quiet() {
+            self.log(line);
+        }
+    }
+
+    fn to_stderr(&self, text: &str) {
+        let write = || io::stderr().write_all(text.as_bytes());
         // There is nowhere left to report a failure to write to stderr.
-        let _ = self.bars.suspend(|| io::stderr().lock().write_all(format!("{}\n", printable(entry, true)).as_bytes()));
+        let _ = self.bars.suspend(write);
     }
 
     /// A progress bar, which is drawn only on a terminal.
@@ -116,7 +137,8 @@ impl Terminal {
             return ProgressBar::hidden();
         }
         let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = self.bars.add(ProgressBar::new(length).with_style(style.progress_chars("=> ")));
+        let style = style.progress_chars("=> ");
+        let bar = self.bars.add(ProgressBar::new(length).with_style(style));
         bar.enable_steady_tick(Duration::from_millis(120));
         bar
     }
@@ -132,14 +154,15 @@ impl Terminal {
     }
 
     fn step(&self, label: String, done: u64, total: u64) {
-        let known = self.state().steps.get(&label).cloned();
+        let known = self.state.lock().steps.get(&label).cloned();
         let bar = known.unwrap_or_else(|| {
             let bar = self.bar(total, "{msg} [{bar:24}] {bytes}/{total_bytes} {eta}");
             bar.set_message(printable(&label, false).into_owned());
             if bar.is_hidden() && !self.is_quiet() {
-                self.message("note", Style::new(), &format!("{label} ({})", HumanBytes(total)));
+                let note = format!("{label} ({})", HumanBytes(total));
+                self.message("note", Style::new(), &note);
             }
-            self.state().steps.insert(label, bar.clone());
+            self.state.lock().steps.insert(label, bar.clone());
             bar
         });
         bar.set_length(total);
@@ -150,7 +173,7 @@ impl Terminal {
     }
 }
 
-pub(crate) fn has_colour(stream: &impl IsTerminal) -> bool {
+fn has_colour(stream: &impl IsTerminal) -> bool {
     let variable = |name| std::env::var_os(name).unwrap_or_default();
     stream.is_terminal() && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
 }

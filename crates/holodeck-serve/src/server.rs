@@ -149,7 +149,8 @@ fn warn_of_access(settings: &Settings, address: SocketAddr, tokens: &Tokens, not
     }
     let mut origins = settings.cors_origins.iter();
     if tokens.is_empty() && origins.any(|origin| origin.trim() == "*") {
-        notices.warn(format!("with `--cors-origins *` any web page can use this agent and its tools; set {VARIABLE} to ask for a bearer token"));
+        let fix = format!("set {VARIABLE} to ask for a bearer token");
+        notices.warn(format!("with `--cors-origins *` any web page can use this agent and its tools; {fix}"));
     }
 }
 

@@ -61,9 +61,10 @@ impl Case {
 
         let was_valid = holodeck_eval::validate(project, source.selector).is_ok();
         replace_file(&path, new.as_bytes()).map_err(|error| refused(error.to_string()))?;
-        let reloaded = load().and_then(|project| {
-            if was_valid { holodeck_eval::validate(project, source.selector).map(drop) } else { Ok(()) }
-        });
+        let reloaded = match load() {
+            Ok(project) if was_valid => holodeck_eval::validate(project, source.selector).map(drop),
+            loaded => loaded.map(drop),
+        };
         if let Err(error) = reloaded {
             replace_file(&path, old.as_bytes()).map_err(|cause| {
                 Failure::usage(format!("{error}; {} could not be put back: {cause}", path.display()))
@@ -105,7 +106,9 @@ fn turn(exchange: &[Message], project: &Project, redactor: &Redactor) -> Map<Str
 }
 
 fn enabled_metrics(project: &Project) -> impl Iterator<Item = &Metric> {
-    project.agent.evaluations.iter().flat_map(|block| &block.metrics).filter(|metric| metric.is_enabled())
+    let blocks = project.agent.evaluations.iter();
+    let metrics = blocks.flat_map(|block| &block.metrics);
+    metrics.filter(|metric| metric.is_enabled())
 }
 
 fn expected_tools(exchange: &[Message], redactor: &Redactor) -> Vec<Value> {

@@ -79,10 +79,8 @@ impl Chat<'_> {
             "save" => self.save(rest, agent)?,
             "test" => self.add_case(rest, agent)?,
             _ => {
-                self.list(
-                    &COMMANDS.map(|(name, arguments, what)| (format!("/{name} {arguments}"), what.to_owned())),
-                    "",
-                );
+                let describe = |(name, rest, what): (_, _, &str)| (format!("/{name} {rest}"), what.into());
+                self.list(&COMMANDS.map(describe), "");
                 self.screen
                     .note("`exit`, `quit` or Ctrl-D leaves. Ctrl-C cancels a reply, and at the prompt it leaves.");
             }
@@ -92,10 +90,11 @@ impl Chat<'_> {
 
     /// Names, each with the first line of its description.
     fn list(&self, entries: &[(String, String)], if_empty: &str) {
-        let width = entries.iter().map(|(name, _)| name.chars().count()).max().unwrap_or_default().min(40);
+        let widths = entries.iter().map(|(name, _)| name.chars().count());
+        let width = widths.max().unwrap_or_default().min(40);
         for (name, description) in entries {
-            self.screen
-                .excerpt("", &format!("  {name:width$}  {}", description.trim().lines().next().unwrap_or_default()));
+            let first = description.trim().lines().next().unwrap_or_default();
+            self.screen.excerpt("", &format!("  {name:width$}  {first}"));
         }
         if entries.is_empty() {
             self.screen.note(if_empty);
@@ -110,33 +109,33 @@ impl Chat<'_> {
     }
 
     fn show_history(&self) {
+        let (screen, history) = (&self.screen, &self.history);
         let indented = |text: &str| text.trim().replace('\n', "\n    ");
-        for (index, exchange) in self.history.exchanges().iter().enumerate() {
-            if index > 0 && index == self.history.dropped() {
-                self.screen.note("[What is above has left the model's context.]");
+        for (index, exchange) in history.exchanges().iter().enumerate() {
+            if index > 0 && index == history.dropped() {
+                screen.note("[What is above has left the model's context.]");
             }
             for message in exchange {
                 match message {
-                    Message::User(said) => self.screen.line(&format!("  You: {}", indented(&said.text))),
+                    Message::User(said) => screen.line(&format!("  You: {}", indented(&said.text))),
                     Message::Assistant(said) => {
                         if !said.text.trim().is_empty() {
-                            self.screen.line(&format!("  Agent: {}", indented(&said.text)));
+                            screen.line(&format!("  Agent: {}", indented(&said.text)));
                         }
-                        said.tool_calls.iter().for_each(|call| self.screen.excerpt("  [Tool Call] ", &signature(call)));
+                        for call in &said.tool_calls {
+                            screen.excerpt("  [Tool Call] ", &signature(call));
+                        }
                     }
                     Message::Tool(result) if result.output.is_error() => {
-                        self.screen.excerpt("  [Tool Error] ", &result.output.text)
+                        screen.excerpt("  [Tool Error] ", &result.output.text)
                     }
-                    Message::Tool(result) => self.screen.excerpt("  [Tool Result] ", &result.output.text),
+                    Message::Tool(result) => screen.excerpt("  [Tool Result] ", &result.output.text),
                     _ => {}
                 }
             }
         }
-        self.screen.note(&format!(
-            "{} of {} messages are in the context.",
-            self.history.context().count(),
-            self.history.max_messages()
-        ));
+        let (used, limit) = (history.context().count(), history.max_messages());
+        screen.note(&format!("{used} of {limit} messages are in the context."));
     }
 
     fn require_conversation(&self) -> Result<(), Failure> {
@@ -168,13 +167,10 @@ impl Chat<'_> {
         let name = ['"', '\''].iter().find_map(|quote| name.strip_prefix(*quote)?.strip_suffix(*quote)).unwrap_or(name);
         let case = case_file::Case::new(name, &self.history, &agent.project);
         let file = case.add(self.source)?;
-        let (turns, filter) =
-            (counted(self.history.exchanges().len(), "turn"), shlex::try_quote(name).unwrap_or_default());
-        self.screen.note(&format!(
-            "Added `{name}` ({turns}) to {}. To run it: {} --filter {filter}",
-            file.display(),
-            self.command_line("test")
-        ));
+        let turns = counted(self.history.exchanges().len(), "turn");
+        let filter = shlex::try_quote(name).unwrap_or_default();
+        let (file, test) = (file.display(), self.command_line("test"));
+        self.screen.note(&format!("Added `{name}` ({turns}) to {file}. To run it: {test} --filter {filter}"));
         if !case.has_check {
             self.screen
                 .note("It has no check yet, as there is no tool to expect and no metric; add an `assert` to it.");
@@ -192,7 +188,8 @@ impl Chat<'_> {
 
     /// The old agent stays until the new one has started, so that a mistake costs nothing.
     async fn reload(&mut self, old: &Agent, cancel: &CancellationToken) -> Result<Step, Failure> {
-        let started = async { self.source.start(self.source.load()?, self.exporting, cancel).await }.await;
+        let source = self.source;
+        let started = async { source.start(source.load()?, self.exporting, cancel).await }.await;
         let new = started.map_err(|mut failure| {
             self.source.terminal.redact_with(old.project.redactor());
             failure.messages.push("the agent was not reloaded, and stays as it was".to_owned());

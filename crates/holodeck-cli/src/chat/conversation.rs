@@ -27,7 +27,6 @@ pub(super) struct Chat<'a> {
     pub(super) spent_usd: f64,
     interrupts: &'a Interrupts,
     keyboard: Keyboard,
-    pipeline: InputPipeline,
 }
 
 impl<'a> Chat<'a> {
@@ -39,8 +38,17 @@ impl<'a> Chat<'a> {
         KeptChat { history, spent_usd }: KeptChat,
         saved: Option<SavedChat>,
     ) -> Self {
-        let (screen, keyboard, pipeline) = (Screen::new(source.terminal), Keyboard::new(), InputPipeline::new());
-        Self { source, exporting, screen, trace, history, saved, spent_usd, interrupts, keyboard, pipeline }
+        Self {
+            source,
+            exporting,
+            screen: Screen::new(source.terminal),
+            trace,
+            history,
+            saved,
+            spent_usd,
+            interrupts,
+            keyboard: Keyboard::new(),
+        }
     }
 
     pub(super) fn greet(&self, project: &Project) {
@@ -49,13 +57,12 @@ impl<'a> Chat<'a> {
             return;
         }
         let (agent, model) = (&project.agent.name, &project.agent.model);
-        self.screen.line(&format!("Chatting with {agent} on {}/{}.", model.provider, model.name));
-        self.screen.note("Type `exit` or `quit` to leave, and /help for the commands.");
+        let (screen, model) = (&self.screen, format!("{}/{}", model.provider, model.name));
+        screen.line(&format!("Chatting with {agent} on {model}."));
+        screen.note("Type `exit` or `quit` to leave, and /help for the commands.");
         if let Some(id) = &self.source.args.resume {
-            self.screen.note(&format!(
-                "Resumed `{id}` with {}; /history shows them.",
-                counted(self.history.context().count(), "message")
-            ));
+            let messages = counted(self.history.context().count(), "message");
+            screen.note(&format!("Resumed `{id}` with {messages}; /history shows them."));
         }
     }
 
@@ -93,13 +100,19 @@ impl<'a> Chat<'a> {
         let failed = |error: io::Error| match error.kind() {
             // Nobody is reading any more, as after `| head`.
             io::ErrorKind::BrokenPipe => Ok(Exit::Success),
-            _ => Err(Failure::new(Exit::Failed, format!("cannot use the terminal: {error}"))),
+            _ => Err(Failure::failed(format!("cannot use the terminal: {error}"))),
         };
-        self.screen.take_failure().map_or(Ok(()), |error| Err(failed(error)))?;
-        let typed = self.keyboard.read(&self.interrupts.next_step()).await.map_err(failed)?;
-        let checked = if let Typed::Line(line) = &typed { Some(self.pipeline.check(line)) } else { None };
+        if let Some(error) = self.screen.take_failure() {
+            return Err(failed(error));
+        }
+        let typed = self.keyboard.read(&self.interrupts.next_step()).await;
+        let typed = typed.map_err(failed)?;
+        let checked = match &typed {
+            Typed::Line(line) => InputPipeline::new().check(line).map_err(|refusal| refusal.to_string()),
+            _ => Err("it is not valid UTF-8; set the terminal to UTF-8".to_owned()),
+        };
         if !self.keyboard.shows(&typed) {
-            self.screen.line(checked.clone().and_then(Result::ok).unwrap_or_default());
+            self.screen.line(checked.as_deref().unwrap_or_default());
         }
         match (&typed, checked) {
             (Typed::End, _) => return Err(Ok(Exit::Success)),
@@ -107,15 +120,15 @@ impl<'a> Chat<'a> {
             (Typed::Line(line), _) if line.trim_ascii().is_empty() => {
                 self.screen.note("Please enter a message, or `exit` to leave.")
             }
-            (_, Some(Ok(message))) => return Ok(Some(message.to_owned())),
-            (_, Some(Err(refusal))) => self.error(&format!("the message was not sent: {refusal}")),
-            (_, None) => self.error("the message was not sent: it is not valid UTF-8; set the terminal to UTF-8"),
+            (_, Ok(message)) => return Ok(Some(message.to_owned())),
+            (_, Err(cause)) => self.refuse(cause),
         }
         Ok(None)
     }
 
-    fn error(&self, message: &str) {
-        self.source.terminal.errors(&[message.to_owned()]);
+    fn refuse(&self, cause: impl std::fmt::Display) {
+        let message = format!("the message was not sent: {cause}");
+        self.source.terminal.error(&message);
     }
 
     async fn turn<'r>(
@@ -126,26 +139,31 @@ impl<'a> Chat<'a> {
         cancel: &CancellationToken,
     ) {
         // An MCP prompt's text has not been through it yet.
-        if let Err(refusal) = self.pipeline.check(message) {
-            return self.error(&format!("the message was not sent: {refusal}"));
+        if let Err(refusal) = InputPipeline::new().check(message) {
+            return self.refuse(refusal);
         }
-        if let Some(budget) = agent.runtime.budget_usd().filter(|budget| self.spent_usd > *budget) {
+        if let Some(budget) = agent.runtime.budget_usd()
+            && self.spent_usd > budget
+        {
             let spent = self.spent_usd;
-            return self.error(&format!(
+            return self.source.terminal.error(&format!(
                 "the chat has cost ${spent:.6}, past `max_budget_usd` of ${budget}; /clear starts anew"
             ));
         }
         let dropped = self.history.make_room();
         if dropped > 0 {
-            let (what, limit) = (counted(dropped, "oldest exchange"), self.history.max_messages());
+            let what = counted(dropped, "oldest exchange");
+            let limit = self.history.max_messages();
             self.screen.note(&format!("[History] The limit of {limit} messages is reached: {what} left the context."));
             close(session).await;
         }
         let open = match session {
             Some(open) => open,
             None => {
-                let opening = agent.runtime.open(self.history.context().cloned().collect(), &Direct, &self.trace);
-                match cancel.run_until_cancelled(opening).await.unwrap_or_else(|| Err(BackendError::cancelled())) {
+                let history = self.history.context().cloned().collect();
+                let opening = agent.runtime.open(history, &Direct, &self.trace);
+                let opened = cancel.run_until_cancelled(opening).await;
+                match opened.unwrap_or_else(|| Err(BackendError::cancelled())) {
                     Ok(opened) => session.insert(opened),
                     Err(error) => return self.unanswered(&error),
                 }
@@ -191,7 +209,7 @@ impl<'a> Chat<'a> {
         if was_cancelled {
             self.screen.note("[Cancelled. That turn is not in the history.]")
         } else {
-            self.error(&error.to_string())
+            self.source.terminal.error(&error.to_string())
         }
     }
 }

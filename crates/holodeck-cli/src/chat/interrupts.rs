@@ -31,7 +31,7 @@ impl Interrupts {
             tokio::select! {
                 biased;
                 exit = chat(&interrupts) => exit,
-                () = watch => Err(Failure::new(Exit::Interrupted, "interrupted")),
+                () = watch => Err(Failure::interrupted()),
             }
         })
     }

@@ -13,14 +13,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 use holodeck_core::{BackendSelector, CancellationToken, Project};
-use holodeck_runtime::{AgentRuntime, KeptChat, SavedChat, SessionTrace, StartOptions, ToolSource};
+use holodeck_runtime::{AgentRuntime, KeptChat, SavedChat, SessionTrace, StartError};
 use holodeck_telemetry::Exporting;
 
 use self::conversation::Chat;
 use self::interrupts::Interrupts;
 use crate::exit::{Exit, Failure};
-use crate::live_agent;
-use crate::observe::{self, ObserveFlags};
+use crate::flags::AgentFlags;
+use crate::observe;
 use crate::terminal::Terminal;
 
 pub(crate) const AFTER_HELP: &str = "\
@@ -43,16 +43,11 @@ pub(crate) struct ChatArgs {
     /// The most messages that the model sees; older exchanges leave its context
     #[arg(short, long, value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(1..))]
     max_messages: u32,
-    /// Use this model in place of the agent's
-    #[arg(long, value_name = "PROVIDER/NAME", value_parser = crate::flags::provider_and_name)]
-    model: Option<(String, String)>,
     #[command(flatten)]
-    observe: ObserveFlags,
+    flags: AgentFlags,
     /// Ignore `execution.quiet`
     #[arg(short = 'Q', long, conflicts_with = "quiet", hide = true)]
     no_quiet: bool,
-    #[command(flatten)]
-    ingest: crate::flags::IngestFlags,
 }
 
 /// What an agent is loaded and started from, at first and again on `/reload`.
@@ -71,12 +66,15 @@ struct Agent {
 pub(crate) fn run(args: &ChatArgs, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
     let source = Source { args, selector, terminal };
     let project = source.load()?;
-    terminal.default_verbosity(project.agent.execution.verbose, project.agent.execution.quiet && !args.no_quiet);
+    let execution = &project.agent.execution;
+    terminal.default_verbosity(execution.verbose, execution.quiet && !args.no_quiet);
 
     let max_messages = args.max_messages as usize;
-    let saved = args.resume.as_deref().map(|id| SavedChat::new(&project, id)).transpose().map_err(Failure::usage)?;
-    let kept = saved.as_ref().map_or(Ok(KeptChat::new(max_messages)), |saved| saved.load(&project, max_messages));
-    let kept = kept.map_err(Failure::usage)?;
+    let (mut saved, mut kept) = (None, KeptChat::new(max_messages));
+    if let Some(id) = &args.resume {
+        let chat = saved.insert(SavedChat::new(&project, id).map_err(Failure::usage)?);
+        kept = chat.load(&project, max_messages).map_err(Failure::usage)?;
+    }
 
     let exporting = &observe::for_agent(&project, terminal)?;
     Interrupts::run(async |interrupts| {
@@ -104,8 +102,8 @@ enum Ending {
 
 impl Source<'_> {
     fn load(&self) -> Result<Project, Failure> {
-        let Self { args, selector, terminal } = self;
-        live_agent::load(&args.agent, args.model.as_ref(), args.observe, &args.ingest, selector, terminal)
+        let ChatArgs { agent, flags, .. } = self.args;
+        flags.load_live(agent, self.selector, self.terminal)
     }
 
     async fn start(
@@ -115,19 +113,12 @@ impl Source<'_> {
         cancel: &CancellationToken,
     ) -> Result<Agent, Failure> {
         exporting.redact_with(project.redactor());
-        self.terminal.redact_with(project.redactor());
-        // Hosted servers outlive `/clear`, and their tools and prompts can be listed.
-        let options = StartOptions {
-            offline: None,
-            telemetry: exporting.telemetry.clone(),
-            tools: ToolSource::AllHosted,
-            ingest: self.args.ingest.options(),
-        };
+        let options = self.args.flags.live_options(exporting);
         let notices = self.terminal.notices();
         let starting = AgentRuntime::start(&project, self.selector, &notices, &options);
         let runtime = match cancel.run_until_cancelled(starting).await {
             None => return Err(Failure::new(Exit::Interrupted, "interrupted while the agent was starting")),
-            Some(Err(holodeck_runtime::StartError::Load(error))) => return Err(error.into()),
+            Some(Err(StartError::Load(error))) => return Err(error.into()),
             Some(started) => started.map_err(Failure::usage)?,
         };
         Ok(Agent { project, runtime })

@@ -12,17 +12,16 @@ fn text(value: &Value) -> &str {
 
 /// Each argument's name, and whether it is required.
 fn arguments(prompt: &Value) -> impl Iterator<Item = (&str, bool)> {
-    prompt["arguments"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|argument| (text(&argument["name"]), argument["required"] == true))
+    let arguments = prompt["arguments"].as_array().into_iter().flatten();
+    arguments.map(|argument| (text(&argument["name"]), argument["required"] == true))
 }
 
 fn usage(server: &str, prompt: &Value) -> String {
-    let shown = arguments(prompt)
-        .map(|(name, is_required)| if is_required { format!(" {name}=…") } else { format!(" [{name}=…]") });
-    format!("{server}/{}{}", text(&prompt["name"]), shown.collect::<String>())
+    let shown = arguments(prompt).map(|(name, is_required)| match is_required {
+        true => format!(" {name}=…"),
+        false => format!(" [{name}=…]"),
+    });
+    format!("{server}/{}{}", text(&prompt["name"]), String::from_iter(shown))
 }
 
 /// How each is called, and what it is for.
@@ -54,14 +53,11 @@ pub(super) async fn fill(line: &str, runtime: &AgentRuntime, cancel: &Cancellati
     let wrong = |cause: String| Failure::usage(format!("{cause}; write `/prompts {}`", usage(server, prompt)));
     let mut given = Map::new();
     for pair in pairs {
-        match pair.split_once('=').filter(|(key, _)| arguments(prompt).any(|(known, _)| known == *key)) {
-            Some((key, value)) => given.insert(key.to_owned(), value.into()),
-            None => {
-                return Err(wrong(format!(
-                    "`{pair}` is not one of the prompt's arguments (quote a value with spaces)"
-                )));
-            }
+        let is_known = |key| arguments(prompt).any(|(known, _)| known == key);
+        let Some((key, value)) = pair.split_once('=').filter(|(key, _)| is_known(*key)) else {
+            return Err(wrong(format!("`{pair}` is not one of the prompt's arguments (quote a value with spaces)")));
         };
+        given.insert(key.to_owned(), value.into());
     }
     if let Some((missing, _)) = arguments(prompt).find(|(key, is_required)| *is_required && !given.contains_key(*key)) {
         return Err(wrong(format!("the prompt needs `{missing}`")));

@@ -1,17 +1,21 @@
 //! The chat on standard output.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use console::Style;
 use holodeck_core::{Event, Redactor, ToolCall, ToolRecord};
 use holodeck_runtime::{bare_tool_name, cut};
+use parking_lot::Mutex;
 
 use super::stream::{SafeStream, safe};
-use crate::terminal::{Terminal, has_colour};
+use crate::terminal::Terminal;
 
 /// The most of a tool's result, or of its arguments, that is shown.
 const MAX_SHOWN_CHARS: usize = 5_000;
+
+const DIM: Style = Style::new().dim();
+const RED: Style = Style::new().red();
 
 /// Clones share it.
 #[derive(Clone)]
@@ -20,7 +24,6 @@ pub(super) struct Screen(Arc<Mutex<State>>);
 struct State {
     is_verbose: bool,
     is_quiet: bool,
-    has_colour: bool,
     redactor: Redactor,
     reply: SafeStream,
     /// `Agent: ` is on the screen, and its text goes on from there.
@@ -37,7 +40,6 @@ impl Screen {
         Self(Arc::new(Mutex::new(State {
             is_verbose: terminal.is_verbose(),
             is_quiet: terminal.is_quiet(),
-            has_colour: has_colour(&io::stdout()),
             reply: SafeStream::new(&redactor),
             redactor,
             is_replying: false,
@@ -47,39 +49,35 @@ impl Screen {
         })))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub(super) fn redact_with(&self, redactor: &Redactor) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         (state.redactor, state.reply) = (redactor.clone(), SafeStream::new(redactor));
     }
 
     /// The first write that failed.
     pub(super) fn take_failure(&self) -> Option<io::Error> {
-        self.state().failure.take()
+        self.0.lock().failure.take()
     }
 
     /// Shows text that may come from anywhere, on lines of its own.
     pub(super) fn line(&self, text: &str) {
-        self.state().line(&Style::new(), text);
+        self.0.lock().line(&Style::new(), text);
     }
 
     /// Shows a remark of the program's own.
     pub(super) fn note(&self, text: &str) {
-        self.state().line(&Style::new().dim(), text);
+        self.0.lock().line(&DIM, text);
     }
 
     /// Shows at most [`MAX_SHOWN_CHARS`] of `text` after `label`.
     pub(super) fn excerpt(&self, label: &str, text: &str) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         let text = state.excerpt(text);
         state.line(&Style::new(), &format!("{label}{text}"));
     }
 
     pub(super) fn on(&self, event: Event<'_>) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         match event {
             Event::ModelCallStarted(_) => state.has_said = false,
             Event::Text(chunk) => {
@@ -90,7 +88,7 @@ impl Screen {
             Event::ModelCallFailed(_) => {
                 state.drop_reply();
                 if std::mem::take(&mut state.has_said) {
-                    state.line(&Style::new().dim(), "[That reply was cut off, and does not count.]");
+                    state.line(&DIM, "[That reply was cut off, and does not count.]");
                 }
             }
             Event::ToolCallStarted(call) if !state.is_quiet => {
@@ -108,7 +106,7 @@ impl Screen {
 
     /// Ends a turn that was answered. A backend need not have streamed the `reply`.
     pub(super) fn answered(&self, reply: &str) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         state.end_reply();
         if !std::mem::take(&mut state.has_said) {
             let reply = safe(reply, &state.redactor);
@@ -120,7 +118,7 @@ impl Screen {
 
     /// Ends a turn that was not.
     pub(super) fn unanswered(&self, was_interrupted: bool) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         // The terminal has echoed `^C`.
         state.is_mid_line |= was_interrupted && io::stdout().is_terminal();
         state.drop_reply();
@@ -137,17 +135,14 @@ impl State {
         self.is_mid_line = !text.ends_with('\n');
     }
 
-    fn paint(&self, style: &Style, text: &str) -> String {
-        style.clone().force_styling(self.has_colour).apply_to(text).to_string()
-    }
-
     fn say(&mut self, text: &str) {
         let text = if self.is_replying { text } else { text.trim_start() };
         if text.is_empty() {
             return;
         }
         if !self.is_replying {
-            self.write(&format!("{} ", self.paint(&Style::new().green().bold(), "Agent:")));
+            let label = Style::new().green().bold().apply_to("Agent:");
+            self.write(&format!("{label} "));
         }
         (self.is_replying, self.has_said) = (true, true);
         self.write(text);
@@ -170,7 +165,8 @@ impl State {
 
     fn line(&mut self, style: &Style, text: &str) {
         self.end_reply();
-        self.write(&format!("{}\n", self.paint(style, &safe(text, &self.redactor))));
+        let text = style.apply_to(safe(text, &self.redactor));
+        self.write(&format!("{text}\n"));
     }
 
     /// Masks, and only then cuts, so that no half of a secret is left.
@@ -180,17 +176,16 @@ impl State {
 
     fn tool_result(&mut self, record: &ToolRecord) {
         let (name, output) = (bare_tool_name(&record.call.name), &record.output);
-        let time = format!("({:.1}s)", record.duration.unwrap_or_default().as_secs_f64());
-        match (output.is_error(), self.is_verbose) {
-            (false, false) => {}
-            (false, true) => {
-                self.line(&Style::new().dim(), &format!("[Tool Result] {} {time}", self.excerpt(&output.text)))
-            }
-            (true, false) => self.line(&Style::new().red(), &format!("[Tool Error] {name} failed; -v shows why")),
-            (true, true) => {
-                self.line(&Style::new().red(), &format!("[Tool Error] {name}: {} {time}", self.excerpt(&output.text)))
-            }
-        }
+        let seconds = record.duration.unwrap_or_default().as_secs_f64();
+        let time = format!("({seconds:.1}s)");
+        let text = || self.excerpt(&output.text);
+        let (style, line) = match (output.is_error(), self.is_verbose) {
+            (false, false) => return,
+            (false, true) => (DIM, format!("[Tool Result] {} {time}", text())),
+            (true, false) => (RED, format!("[Tool Error] {name} failed; -v shows why")),
+            (true, true) => (RED, format!("[Tool Error] {name}: {} {time}", text())),
+        };
+        self.line(&style, &line);
     }
 }
 

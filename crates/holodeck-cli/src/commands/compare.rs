@@ -12,7 +12,7 @@ use holodeck_eval::{Listener, Outcome, RunEvent, Summary};
 
 use super::reports::{is_markdown, refuse_overwriting};
 use crate::exit::{Exit, Failure};
-use crate::terminal::{Terminal, has_colour};
+use crate::terminal::Terminal;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -60,9 +60,13 @@ struct GateFlags {
 
 impl GateFlags {
     fn gate(&self, allow_unchecked: bool, strict: bool) -> Gate {
-        let Self { margin, allow_inconclusive, allow_dropped } = *self;
-        let margin = margin.unwrap_or(Gate::default().margin);
-        Gate { margin, allow_inconclusive, allow_dropped, allow_unchecked, strict }
+        Gate {
+            margin: self.margin.unwrap_or(Gate::default().margin),
+            allow_inconclusive: self.allow_inconclusive,
+            allow_dropped: self.allow_dropped,
+            allow_unchecked,
+            strict,
+        }
     }
 }
 
@@ -77,16 +81,16 @@ enum Format {
 }
 
 pub(crate) fn run(args: &CompareArgs, terminal: &Terminal) -> Result<Exit, Failure> {
-    let aborted = |error| Failure::new(Exit::Aborted, error);
     let output = args.output.as_deref();
     refuse_overwriting(&[("--output", output)], &[&args.base, &args.new])?;
-    if args.format.is_none() && output.is_some_and(|path| path.extension().is_some_and(|end| end == "html")) {
+    let is_html = output.and_then(Path::extension) == Some("html".as_ref());
+    if args.format.is_none() && is_html {
         let fix = "write .md or .json, or see the runs side by side with `holodeck test view`";
         return Err(Failure::usage(format!("a comparison is not written as HTML; {fix}")));
     }
-    let file = output.map(ComparisonFile::create).transpose().map_err(aborted)?;
-    let comparison =
-        Comparison::new(&read(&args.base)?, &read(&args.new)?, args.gate.gate(args.allow_unchecked, args.strict));
+    let file = output.map(ComparisonFile::create).transpose().map_err(Failure::aborted)?;
+    let gate = args.gate.gate(args.allow_unchecked, args.strict);
+    let comparison = Comparison::new(&read(&args.base)?, &read(&args.new)?, gate);
 
     let format = match args.format {
         Some(Format::Markdown) => ComparisonFormat::Markdown,
@@ -98,12 +102,13 @@ pub(crate) fn run(args: &CompareArgs, terminal: &Terminal) -> Result<Exit, Failu
         None if args.format.is_some() => terminal.print(&comparison.render(format)),
         None => show(&comparison, terminal),
     };
-    written.map_err(aborted)?;
+    written.map_err(Failure::aborted)?;
     Ok(comparison.outcome().into())
 }
 
 fn read(path: &Path) -> Result<Snapshot, Failure> {
-    StoredRun::open(path).and_then(|run| Snapshot::of(&run)).map_err(Failure::usage)
+    let run = StoredRun::open(path).map_err(Failure::usage)?;
+    Snapshot::of(&run).map_err(Failure::usage)
 }
 
 fn show(comparison: &Comparison, terminal: &Terminal) -> io::Result<()> {
@@ -112,9 +117,10 @@ fn show(comparison: &Comparison, terminal: &Terminal) -> io::Result<()> {
         Tone::Doubtful => Style::new().yellow(),
         Tone::Bad => Style::new().red(),
     };
-    let style = style.bold().force_styling(has_colour(&io::stdout()));
     let mut lines = comparison.lines(terminal.is_verbose());
-    lines.extend(comparison.headlines().iter().map(|(title, reason)| format!("{}. {reason}", style.apply_to(title))));
+    for (title, reason) in comparison.headlines() {
+        lines.push(format!("{}. {reason}", style.clone().bold().apply_to(title)));
+    }
     terminal.print(&(lines.join("\n") + "\n"))
 }
 
@@ -172,7 +178,10 @@ impl BaselineFlags {
 impl Baseline {
     /// What the finished run comes to.
     pub(crate) fn outcome(&self, summary: &Summary) -> Outcome {
-        self.0.get().copied().filter(|_| !summary.interrupted).unwrap_or_else(|| summary.outcome())
+        match self.0.get() {
+            Some(outcome) if !summary.interrupted => *outcome,
+            _ => summary.outcome(),
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{Subcommand, ValueEnum};
 use holodeck_core::Environment;
 
 use crate::exit::{Exit, Failure};
@@ -11,14 +11,8 @@ use crate::{new_file, questions};
 
 const TEMPLATE: &str = include_str!("../../templates/config.yaml");
 
-#[derive(Args)]
-pub(crate) struct ConfigArgs {
-    #[command(subcommand)]
-    command: ConfigCommand,
-}
-
 #[derive(Subcommand)]
-enum ConfigCommand {
+pub(crate) enum ConfigCommand {
     /// Write a config.yaml with an example of each setting
     Init {
         /// In ~/.holodeck, for all your agents
@@ -39,16 +33,16 @@ enum Scope {
     Global,
 }
 
-pub(crate) fn run(args: &ConfigArgs, terminal: &Terminal) -> Result<Exit, Failure> {
-    let ConfigCommand::Init { global, project, force } = args.command;
+pub(crate) fn run(command: &ConfigCommand, terminal: &Terminal) -> Result<Exit, Failure> {
+    let ConfigCommand::Init { global, project, force } = *command;
     if !global && !project && !questions::can_ask() {
-        return Err(Failure::new(Exit::Usage, "give --project for this folder, or --global for ~/.holodeck"));
+        return Err(Failure::usage("give --project for this folder, or --global for ~/.holodeck"));
     }
     let is_global = global || !project && questions::choose("Settings for", Scope::value_variants())? == Scope::Global;
     let path = if is_global { user_file()? } else { file_in(Path::new("")) };
     if new_file::is_taken(&path) && !force {
         let message = format!("{} exists; --force replaces it, and keeps the old one beside it", path.display());
-        return Err(Failure::new(Exit::Failed, message));
+        return Err(Failure::failed(message));
     }
     new_file::write(&path, TEMPLATE, terminal)?;
     super::report(terminal, &format!("Wrote {}\n", path.display()))
@@ -61,5 +55,5 @@ pub(super) fn file_in(folder: &Path) -> PathBuf {
 
 pub(super) fn user_file() -> Result<PathBuf, Failure> {
     let folder = Environment::from_process().user_folder();
-    folder.map(|folder| file_in(&folder)).ok_or_else(|| Failure::new(Exit::Failed, "there is no home folder; set HOME"))
+    folder.map(|folder| file_in(&folder)).ok_or_else(|| Failure::failed("there is no home folder; set HOME"))
 }

@@ -1,5 +1,4 @@
 pub(crate) mod compare;
-pub(crate) mod completions;
 pub(crate) mod config;
 pub(crate) mod doctor;
 pub(crate) mod init;
@@ -7,19 +6,43 @@ pub(crate) mod mcp;
 pub(crate) mod merge;
 pub(crate) mod old_reports;
 pub(crate) mod proxy;
-pub(crate) mod recording;
 pub(crate) mod reports;
 pub(crate) mod rescore;
 pub(crate) mod serve;
 pub(crate) mod test;
-pub(crate) mod validate;
 pub(crate) mod view;
+
+use std::path::Path;
+
+use holodeck_core::{BackendSelector, Environment, Project};
+use holodeck_eval::{counted, printable};
 
 use crate::exit::{Exit, Failure};
 use crate::terminal::Terminal;
 
 pub(crate) fn help(mut command: clap::Command, terminal: &Terminal) -> Result<Exit, Failure> {
     print(terminal, &command.render_help().to_string())
+}
+
+pub(crate) fn completions(
+    shell: clap_complete::Shell,
+    mut command: clap::Command,
+    terminal: &Terminal,
+) -> Result<Exit, Failure> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command, "holodeck", &mut script);
+    print(terminal, &String::from_utf8_lossy(&script))
+}
+
+pub(crate) fn validate(path: &Path, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
+    let project = load(path, terminal)?;
+    let tools = counted(project.agent.tools.len(), "tool");
+    let cases = counted(project.agent.test_cases.len(), "test case");
+    for warning in holodeck_eval::validate(project, selector)? {
+        terminal.warn(&warning.to_string());
+    }
+    let path = printable(&path.to_string_lossy(), false).into_owned();
+    report(terminal, &format!("{path} is valid: {tools}, {cases}\n"))
 }
 
 pub(crate) fn schema(terminal: &Terminal) -> Result<Exit, Failure> {
@@ -31,14 +54,21 @@ pub(crate) fn unavailable(command: &str) -> Result<Exit, Failure> {
         "deploy" => "; build an image with HoloDeck's Dockerfile, which runs `holodeck serve` (see docs/install.md)",
         _ => "",
     };
-    Err(Failure::new(Exit::Usage, format!("`holodeck {command}` is not available in this version{fix}")))
+    Err(Failure::usage(format!("`holodeck {command}` is not available in this version{fix}")))
+}
+
+fn load(path: &Path, terminal: &Terminal) -> Result<Project, Failure> {
+    let project = Project::load(path, Environment::from_process())?;
+    terminal.redact_with(project.redactor());
+    Ok(project)
 }
 
 /// Prints what a command has done, unless `--quiet` is given.
 fn report(terminal: &Terminal, text: &str) -> Result<Exit, Failure> {
-    if terminal.is_quiet() { Ok(Exit::Success) } else { print(terminal, &holodeck_eval::printable(text, true)) }
+    if terminal.is_quiet() { Ok(Exit::Success) } else { print(terminal, &printable(text, true)) }
 }
 
 fn print(terminal: &Terminal, text: &str) -> Result<Exit, Failure> {
-    terminal.print(text).map(|()| Exit::Success).map_err(|error| Failure::new(Exit::Aborted, error))
+    terminal.print(text).map_err(Failure::aborted)?;
+    Ok(Exit::Success)
 }

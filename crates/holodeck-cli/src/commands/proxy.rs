@@ -1,13 +1,11 @@
 //! `holodeck proxy`. Nothing here writes to stdout, which may be the protocol's.
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
 use clap::Args;
 use holodeck_core::{CancellationToken, Environment, Notice, Notices};
-use holodeck_eval::printable;
 use holodeck_mcp::{HttpService, McpError, Proxy, ProxyOutput};
 
 use crate::exit::{Exit, Failure};
@@ -38,37 +36,36 @@ pub(crate) struct ProxyArgs {
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let port = text.strip_prefix("localhost:").or_else(|| text.strip_prefix(':')).unwrap_or(text).parse::<u16>();
-    let address = port.map(|port| (Ipv4Addr::LOCALHOST, port).into()).or_else(|_| text.parse());
+    let port = text.strip_prefix("localhost:").or(text.strip_prefix(':'));
+    let address = match port.unwrap_or(text).parse::<u16>() {
+        Ok(port) => Ok((Ipv4Addr::LOCALHOST, port).into()),
+        Err(_) => text.parse(),
+    };
     address.map_err(|_| "write a port such as 8000, or an address such as 127.0.0.1:8000")
 }
 
 pub(crate) fn run(args: ProxyArgs, terminal: &Terminal) -> Result<Exit, Failure> {
-    let quiet = terminal.is_quiet();
-    let say = move |line: &str| {
-        if !quiet {
-            write_line(line);
-        }
-    };
+    let (shown, warned) = (terminal.clone(), terminal.clone());
     // The terminal shows a warning once and only the first few, which suits a run that ends.
-    let notices = Notices::new(|notice| {
+    let notices = Notices::new(move |notice| {
         if let Notice::Warning(text) = notice {
-            write_line(&format!("warning: {text}"));
+            warned.log(&format!("warning: {text}"));
         }
     });
     let variables = Environment::from_process();
-    let (output, env) = (ProxyOutput::new(notices, say), variables.clone());
+    let output = ProxyOutput::new(notices, move |line: &str| shown.status(line));
+    let (chain, env) = (args.chain.clone().unwrap_or_default(), variables.clone());
     if args.check {
-        Proxy::check(&args.chain.unwrap_or_default(), env, &output).map_err(failure)?;
-        say("the chain file is valid");
+        Proxy::check(&chain, env, &output).map_err(failure)?;
+        terminal.status("the chain file is valid");
         return Ok(Exit::Success);
     }
     let proxy = match (&args.chain, args.command.split_first()) {
         (None, Some((program, rest))) => Proxy::command(program.clone(), rest, &env, &output),
-        (chain, _) => Proxy::load(&chain.clone().unwrap_or_default(), env, &output).map_err(failure)?,
+        _ => Proxy::load(&chain, env, &output).map_err(failure)?,
     };
     if let Some(address) = args.listen {
-        check_exposure(address, &proxy, args.no_auth)?;
+        check_exposure(address, &proxy, args.no_auth, terminal)?;
     }
     let exporting = crate::observe::for_proxy(&variables, terminal)?;
     let proxy = proxy.behind(holodeck_runtime::McpSpans::server(&exporting.telemetry));
@@ -77,10 +74,10 @@ pub(crate) fn run(args: ProxyArgs, terminal: &Terminal) -> Result<Exit, Failure>
         Some(_) => tokio::runtime::Builder::new_multi_thread(),
         None => tokio::runtime::Builder::new_current_thread(),
     };
-    run_interruptible_on(runtime, |stop| async move {
+    run_interruptible_on(runtime, drop, async |stop| {
         let end = proxy.end();
         let served = match args.listen {
-            Some(address) => listen(proxy, address, &args.allow_origin, &stop, say).await,
+            Some(address) => listen(proxy, address, &args.allow_origin, &stop, terminal).await,
             None => proxy.stdio(stop.clone()).await,
         };
         end.report(served).map_err(failure)?;
@@ -88,17 +85,17 @@ pub(crate) fn run(args: ProxyArgs, terminal: &Terminal) -> Result<Exit, Failure>
     })
 }
 
-fn check_exposure(address: SocketAddr, proxy: &Proxy, no_auth: bool) -> Result<(), Failure> {
+fn check_exposure(address: SocketAddr, proxy: &Proxy, no_auth: bool, terminal: &Terminal) -> Result<(), Failure> {
     let is_loopback = address.ip().to_canonical().is_loopback();
     if no_auth && (is_loopback || proxy.has_auth) {
         let reason = if is_loopback { "the address is on loopback" } else { "the chain has an `auth` step" };
-        write_line(&format!("warning: --no-auth has no effect: {reason}"));
+        terminal.log(&format!("warning: --no-auth has no effect: {reason}"));
     }
     if no_auth || is_loopback || proxy.has_auth {
         return Ok(());
     }
     let fix = "put an `auth` step in front of them all, or pass --no-auth";
-    Err(Failure::new(Exit::Usage, format!("anyone who can reach {address} could use these servers; {fix}")))
+    Err(Failure::usage(format!("anyone who can reach {address} could use these servers; {fix}")))
 }
 
 async fn listen(
@@ -106,23 +103,21 @@ async fn listen(
     address: SocketAddr,
     origins: &[String],
     stop: &CancellationToken,
-    say: impl Fn(&str),
+    terminal: &Terminal,
 ) -> Result<(), McpError> {
     holodeck_mcp::allow_many_connections();
-    let Some(service) = stop.run_until_cancelled(proxy.listen(address, stop.clone())).await else { return Ok(()) };
-    let service = origins.iter().map(String::as_str).try_fold(service?, HttpService::allow_origin)?;
-    say(&format!("listening on {}", service.url()));
+    let listening = proxy.listen(address, stop.clone());
+    let Some(service) = stop.run_until_cancelled(listening).await else { return Ok(()) };
+    let mut origins = origins.iter().map(String::as_str);
+    let service = origins.try_fold(service?, HttpService::allow_origin)?;
+    terminal.status(&format!("listening on {}", service.url()));
     service.run().await
-}
-
-fn write_line(line: &str) {
-    // There is nowhere left to report a failure to write to stderr.
-    let _ = std::io::stderr().write_all(format!("{}\n", printable(line, true)).as_bytes());
 }
 
 fn failure(error: McpError) -> Failure {
     match error {
         McpError::Load(error) => error.into(),
-        error => Failure::new(if error.is_config() { Exit::Usage } else { Exit::Aborted }, error),
+        error if error.is_config() => Failure::usage(error),
+        error => Failure::aborted(error),
     }
 }

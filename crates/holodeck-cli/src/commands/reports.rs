@@ -8,7 +8,7 @@ use holodeck_eval::viewer::HtmlReport;
 use holodeck_eval::{JsonReport, JunitReport, Listener, MarkdownReport};
 
 use super::old_reports::{DEFAULT_HTML, OldReports};
-use crate::exit::{Exit, Failure};
+use crate::exit::Failure;
 use crate::progress::Progress;
 use crate::terminal::Terminal;
 
@@ -44,11 +44,11 @@ impl ReportFlags {
         let _old = old.sparing(inputs);
         let output = match (self.output.as_deref(), self.format) {
             (None, Some(Format::Html)) => Some(Path::new(DEFAULT_HTML)),
-            (None, Some(_)) => return Err(Failure::new(Exit::Usage, "this --format needs --output <PATH>")),
+            (None, Some(_)) => return Err(Failure::usage("this --format needs --output <PATH>")),
             (output, _) => output,
         };
         refuse_overwriting(&[("--output", output), ("--junit", self.junit.as_deref())], inputs)?;
-        self.create(output, terminal).map_err(|error| Failure::new(Exit::Aborted, error))
+        self.create(output, terminal).map_err(Failure::aborted)
     }
 
     fn create(&self, output: Option<&Path>, terminal: &Terminal) -> io::Result<Vec<Box<dyn Listener>>> {
@@ -88,7 +88,7 @@ pub(super) fn refuse_overwriting(outputs: &[(&str, Option<&Path>)], inputs: &[&P
                 "{flag} would overwrite {}, which is an input or the other report; name another file",
                 path.display()
             );
-            return Err(Failure::new(Exit::Usage, message));
+            return Err(Failure::usage(message));
         }
         taken.push(identity(path));
     }

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use holodeck_core::{BackendSelector, Environment, Project};
+use holodeck_core::BackendSelector;
 use holodeck_eval::stored::StoredRun;
 use holodeck_eval::{RunError, RunOptions, Runner, Selection, Suite, SuiteOptions};
 
@@ -28,20 +28,21 @@ pub(crate) fn run(args: &RescoreArgs, selector: &BackendSelector, terminal: &Ter
     let old_reports = OldReports::of_this_command();
     let run = StoredRun::open(&args.run).map_err(RunError::Stored)?;
     let named = Some(run.agent_path()).filter(|path| path.is_file()).unwrap_or(Path::new("agent.yaml"));
-    let project = Project::load(args.agent.as_deref().unwrap_or(named), Environment::from_process())?;
-    terminal.redact_with(project.redactor());
+    let project = super::load(args.agent.as_deref().unwrap_or(named), terminal)?;
 
     let notices = terminal.notices();
     let selection = Selection { repeats: Some(run.info.repeats), ..args.cases.selection() };
     let options = SuiteOptions { selection, strict: args.cases.strict, only_checks: true, ..SuiteOptions::default() };
     let suite = Suite::new(project, selector, options, &notices)?;
     let inputs = suite.input_files();
-    let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).chain([&*args.run]).collect();
+    let inputs = inputs.iter().map(PathBuf::as_path);
+    let inputs: Vec<_> = inputs.chain([&*args.run]).collect();
     let listeners = args.reports.listeners(old_reports, &inputs, terminal)?;
-    let summary = run_interruptible(|interrupt| async move {
+    let summary = run_interruptible(async |interrupt| {
         let options =
             RunOptions { allow_unchecked: args.cases.allow_unchecked, interrupt, notices, ..RunOptions::default() };
-        Ok(Runner::new(options).with_listeners(listeners).rescore(suite, selector, run).await?)
+        let runner = Runner::new(options).with_listeners(listeners);
+        Ok(runner.rescore(suite, selector, run).await?)
     })?;
     Ok(summary.outcome().into())
 }

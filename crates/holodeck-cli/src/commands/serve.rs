@@ -4,15 +4,14 @@ use std::cell::Cell;
 use std::path::PathBuf;
 
 use clap::{ArgAction, Args};
-use holodeck_core::{BackendSelector, CancellationToken, Notice, Notices, Project};
-use holodeck_runtime::{StartError, StartOptions, ToolSource};
+use holodeck_core::{BackendSelector, Notice, Notices, Project};
+use holodeck_runtime::StartError;
 use holodeck_serve::{ServeError, Server, Settings};
 
 use crate::exit::{Exit, Failure};
-use crate::flags::IngestFlags;
-use crate::live_agent;
-use crate::observe::{self, ObserveFlags};
-use crate::signals::{Signal, with_signals};
+use crate::flags::AgentFlags;
+use crate::observe;
+use crate::signals::{Signal, run_interruptible_on};
 use crate::terminal::Terminal;
 
 const AFTER_HELP: &str = "\
@@ -35,65 +34,44 @@ pub(crate) struct ServeArgs {
     agent: PathBuf,
     #[command(flatten)]
     settings: Settings,
-    /// Use this model in place of the agent's
-    #[arg(long, value_name = "PROVIDER/NAME", value_parser = crate::flags::provider_and_name)]
-    model: Option<(String, String)>,
     #[command(flatten)]
-    observe: ObserveFlags,
-    #[command(flatten)]
-    ingest: IngestFlags,
+    flags: AgentFlags,
     /// Print help
     #[arg(long, action = ArgAction::Help)]
     help: Option<bool>,
 }
 
 pub(crate) fn run(args: &ServeArgs, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
-    let project = live_agent::load(&args.agent, args.model.as_ref(), args.observe, &args.ingest, selector, terminal)?;
-    terminal.default_verbosity(project.agent.execution.verbose, project.agent.execution.quiet);
-    terminal.redact_with(project.redactor());
+    let project = args.flags.load_live(&args.agent, selector, terminal)?;
+    let execution = &project.agent.execution;
+    terminal.default_verbosity(execution.verbose, execution.quiet);
     let exporting = observe::for_agent(&project, terminal)?;
-    let options = StartOptions {
-        telemetry: exporting.telemetry.clone(),
-        tools: ToolSource::AllHosted,
-        ingest: args.ingest.options(),
-        ..StartOptions::default()
-    };
+    let options = args.flags.live_options(&exporting);
     let notices = notices(&project, terminal);
-    let say = |line: &str| {
-        if !terminal.is_quiet() {
-            terminal.log(line);
+    let exit = Cell::new(Exit::Success);
+    let on_signal = |signal| {
+        if matches!(signal, Signal::Interrupt) {
+            exit.set(Exit::Interrupted);
         }
+        terminal.status("stopping after the turns in flight; a second signal stops at once");
     };
     holodeck_mcp::allow_many_connections();
-    with_signals(tokio::runtime::Builder::new_multi_thread(), async |signals| {
-        let (stop, exit) = (CancellationToken::new(), Cell::new(Exit::Success));
-        let twice = async {
-            if matches!(signals.next().await, Signal::Interrupt) {
-                exit.set(Exit::Interrupted);
-            }
-            stop.cancel();
-            say("stopping after the turns in flight; a second signal stops at once");
-            signals.next().await;
-        };
-        let serve = async {
-            let starting = Server::start(&args.settings, project, selector, options, notices);
-            if let Some(started) = stop.run_until_cancelled(starting).await {
-                let server = started.map_err(failure)?;
-                say(&format!("listening on {}", server.url()));
-                server.run(&stop).await;
-            }
-            Ok(exit.get())
-        };
-        tokio::select! {
-            result = serve => result,
-            () = twice => Err(Failure::new(Exit::Interrupted, "interrupted")),
+    let runtime = tokio::runtime::Builder::new_multi_thread();
+    run_interruptible_on(runtime, on_signal, async |stop| {
+        let starting = Server::start(&args.settings, project, selector, options, notices);
+        if let Some(started) = stop.run_until_cancelled(starting).await {
+            let server = started.map_err(failure)?;
+            terminal.status(&format!("listening on {}", server.url()));
+            server.run(&stop).await;
         }
+        Ok(exit.get())
     })
 }
 
 /// The terminal shows a warning once and only the first few, which suits a run that ends.
 fn notices(project: &Project, terminal: &Terminal) -> Notices {
-    let (redactor, progress, terminal) = (project.redactor().clone(), terminal.notices(), terminal.clone());
+    let redactor = project.redactor().clone();
+    let (progress, terminal) = (terminal.notices(), terminal.clone());
     Notices::new(move |notice| match notice {
         Notice::Warning(text) => terminal.log(&format!("warning: {}", redactor.text(&text).replace('\n', "\n  "))),
         Notice::Progress { label, done, total, .. } => progress.progress(label, done, total),
@@ -104,6 +82,7 @@ fn notices(project: &Project, terminal: &Terminal) -> Notices {
 fn failure(error: ServeError) -> Failure {
     match error {
         ServeError::Agent(StartError::Load(error)) => error.into(),
-        error => Failure::new(if error.is_config() { Exit::Usage } else { Exit::Failed }, error),
+        error if error.is_config() => Failure::usage(error),
+        error => Failure::failed(error),
     }
 }

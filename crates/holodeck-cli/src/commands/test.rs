@@ -1,14 +1,14 @@
 use std::path::{Path, PathBuf};
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use holodeck_core::agent::Tool;
 use holodeck_core::{BackendSelector, Project};
 use holodeck_eval::{Budget, RunError, RunOptions, Runner, Selection, Suite, SuiteOptions, Unfinished};
+use holodeck_runtime::RecordingMode;
 
 use super::old_reports::OldReports;
 use crate::exit::{Exit, Failure};
-use crate::flags::{CaseFlags, IngestFlags, provider_and_name};
-use crate::live_agent::load_project;
+use crate::flags::{AgentFlags, CaseFlags};
 use crate::signals::run_interruptible;
 use crate::terminal::Terminal;
 
@@ -16,6 +16,9 @@ const MAX_REPEATS: i64 = 1000;
 
 #[derive(Args)]
 pub(crate) struct TestFlags {
+    /// `test run AGENT` is another way to write `test AGENT`.
+    #[arg(value_name = "AGENT", num_args = 0..=2, help = "The agent file [default: agent.yaml]")]
+    words: Vec<PathBuf>,
     #[command(flatten)]
     cases: CaseFlags,
     /// Run only share I of N of those cases; `holodeck merge` joins the shares
@@ -33,9 +36,6 @@ pub(crate) struct TestFlags {
     /// Stop once the run's models have used this many tokens
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     max_tokens: Option<u64>,
-    /// Use this model in place of the agent's
-    #[arg(long, value_name = "PROVIDER/NAME", value_parser = provider_and_name)]
-    model: Option<(String, String)>,
     /// How many cases run at once
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     parallel_test_cases: Option<u32>,
@@ -51,11 +51,38 @@ pub(crate) struct TestFlags {
     #[command(flatten)]
     baseline: super::compare::BaselineFlags,
     #[command(flatten)]
-    recording: super::recording::RecordingFlags,
+    recording: RecordingFlags,
     #[command(flatten)]
-    observe: crate::observe::ObserveFlags,
-    #[command(flatten)]
-    ingest: IngestFlags,
+    agent: AgentFlags,
+}
+
+#[derive(Args)]
+struct RecordingFlags {
+    /// Keep the answers of models, judges and tools in this folder
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["replay", "live"])]
+    record: Option<PathBuf>,
+    /// Answer from this folder, with no key, network or tool server
+    #[arg(long, value_name = "DIR")]
+    replay: Option<PathBuf>,
+    /// With --replay: ask the real model and judges, and replay only the tools
+    #[arg(long, value_name = "WHAT", requires = "replay")]
+    live: Option<Live>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Live {
+    Model,
+}
+
+impl RecordingFlags {
+    fn mode(&self) -> RecordingMode {
+        match (self.record.clone(), self.replay.clone(), self.live) {
+            (Some(folder), ..) => RecordingMode::Record(folder),
+            (_, Some(folder), None) => RecordingMode::Replay(folder),
+            (_, Some(folder), Some(Live::Model)) => RecordingMode::ReplayTools(folder),
+            (None, None, _) => RecordingMode::Off,
+        }
+    }
 }
 
 fn above_zero(text: &str) -> Result<f64, &'static str> {
@@ -63,33 +90,40 @@ fn above_zero(text: &str) -> Result<f64, &'static str> {
 }
 
 fn shard(text: &str) -> Result<(usize, usize), &'static str> {
-    let numbers = text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-    numbers.filter(|(index, count)| (1..=*count).contains(index)).ok_or("write I/N with I from 1 to N, such as 2/4")
+    let (index, count) = text.split_once('/').unwrap_or_default();
+    match (index.parse(), count.parse()) {
+        (Ok(index), Ok(count)) if (1..=count).contains(&index) => Ok((index, count)),
+        _ => Err("write I/N with I from 1 to N, such as 2/4"),
+    }
 }
 
-pub(crate) fn run(
-    (files, flags): (Vec<PathBuf>, TestFlags),
-    selector: &BackendSelector,
-    terminal: &Terminal,
-) -> Result<Exit, Failure> {
+pub(crate) fn run(flags: &TestFlags, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
     let old_reports = OldReports::of_this_command();
-    let project = match &*files {
-        [] => load(Path::new("agent.yaml"), &flags, terminal)?,
-        [file] => load(file, &flags, terminal)?,
-        _ => return Err(Failure::new(Exit::Usage, "`holodeck test` takes one agent file")),
+    let is_run = flags.words.first().is_some_and(|word| word.as_os_str() == "run");
+    let path = match &flags.words[usize::from(is_run)..] {
+        [] => Path::new("agent.yaml"),
+        [file] => file,
+        _ => return Err(Failure::usage("`holodeck test` takes one agent file")),
     };
+    let mut project = flags.agent.load(path, terminal)?;
+    let execution = &mut project.agent.execution;
+    execution.llm_timeout = flags.timeout.unwrap_or(execution.llm_timeout);
+    execution.parallel_test_cases = flags.parallel_test_cases.unwrap_or(execution.parallel_test_cases);
+    terminal.default_verbosity(execution.verbose, execution.quiet);
 
-    warn_of_idle_flags(&flags, &project, terminal);
+    warn_of_idle_flags(flags, &project, terminal);
 
     let notices = terminal.notices();
-    let selection = Selection { shard: flags.shard, repeats: flags.repeat, ..flags.cases.selection() };
-    let resumed =
-        flags.resume.then(|| Unfinished::latest(&project, flags.shard)).transpose().map_err(RunError::Resume)?;
-    let selection = resumed.iter().fold(selection, |given, earlier| given.or(earlier.selection()));
+    let mut selection = Selection { shard: flags.shard, repeats: flags.repeat, ..flags.cases.selection() };
+    let latest = || Unfinished::latest(&project, flags.shard).map_err(RunError::Resume);
+    let resumed = flags.resume.then(latest).transpose()?;
+    if let Some(earlier) = &resumed {
+        selection = selection.or(earlier.selection());
+    }
     let options = SuiteOptions {
         selection,
         strict: flags.cases.strict,
-        ingest: flags.ingest.options(),
+        ingest: flags.agent.ingest(),
         recording: flags.recording.mode(),
         only_checks: false,
     };
@@ -97,22 +131,17 @@ pub(crate) fn run(
     let exporting = crate::observe::for_agent(suite.project(), terminal)?;
     let telemetry = exporting.telemetry.clone();
     let inputs = suite.input_files();
-    let inputs: Vec<_> = inputs.iter().map(PathBuf::as_path).chain(flags.baseline.path()).collect();
+    let inputs = inputs.iter().map(PathBuf::as_path);
+    let inputs: Vec<_> = inputs.chain(flags.baseline.path()).collect();
     let mut listeners = flags.reports.listeners(old_reports, &inputs, terminal)?;
-    let baseline = flags.baseline.follow(&mut listeners, flags.cases.allow_unchecked, flags.cases.strict, terminal)?;
+    let (allow_unchecked, strict) = (flags.cases.allow_unchecked, flags.cases.strict);
+    let baseline = flags.baseline.follow(&mut listeners, allow_unchecked, strict, terminal)?;
     let cli_args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
 
-    let summary = run_interruptible(|interrupt| async move {
+    let summary = run_interruptible(async |interrupt| {
         let budget = Budget { max_cost_usd: flags.max_cost, max_tokens: flags.max_tokens };
-        let options = RunOptions {
-            fail_fast: flags.fail_fast,
-            allow_unchecked: flags.cases.allow_unchecked,
-            budget,
-            cli_args,
-            interrupt,
-            notices,
-            telemetry,
-        };
+        let options =
+            RunOptions { fail_fast: flags.fail_fast, allow_unchecked, budget, cli_args, interrupt, notices, telemetry };
         let runner = Runner::new(options).with_listeners(listeners);
         Ok(match resumed {
             Some(earlier) => runner.resume(suite, selector, earlier).await?,
@@ -125,25 +154,12 @@ pub(crate) fn run(
 fn warn_of_idle_flags(flags: &TestFlags, project: &Project, terminal: &Terminal) {
     let mode = flags.recording.mode();
     let started: &[Tool] = if mode.replays_tools() { &[] } else { project.agent.tools.as_slice() };
-    flags.ingest.warn_if_idle(started, terminal);
+    flags.agent.warn_if_idle(started, terminal);
     for (flag, is_given) in [("--max-cost", flags.max_cost.is_some()), ("--max-tokens", flags.max_tokens.is_some())] {
         if is_given && mode.replays_models() {
             terminal.warn(&format!("`{flag}` has no effect: a replay calls no model"));
         }
     }
-}
-
-/// The agent, with the flags laid over its settings.
-fn load(path: &Path, flags: &TestFlags, terminal: &Terminal) -> Result<Project, Failure> {
-    let mut project = load_project(path, flags.model.as_ref())?;
-    terminal.redact_with(project.redactor());
-    let execution = &mut project.agent.execution;
-    execution.llm_timeout = flags.timeout.unwrap_or(execution.llm_timeout);
-    execution.parallel_test_cases = flags.parallel_test_cases.unwrap_or(execution.parallel_test_cases);
-    terminal.default_verbosity(execution.verbose, execution.quiet);
-
-    flags.observe.apply(&mut project, &terminal.notices());
-    Ok(project)
 }
 
 impl From<RunError> for Failure {

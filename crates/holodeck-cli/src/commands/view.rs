@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use clap::Args;
-use holodeck_core::{Environment, Project};
 use holodeck_eval::printable;
 use holodeck_eval::viewer::Viewer;
 
@@ -36,29 +35,34 @@ pub(crate) struct ViewArgs {
 }
 
 pub(crate) fn run(args: &ViewArgs, terminal: &Terminal) -> Result<Exit, Failure> {
-    let project = Project::load(&args.agent, Environment::from_process())?;
-    terminal.redact_with(project.redactor());
+    let project = super::load(&args.agent, terminal)?;
     if args.seed {
         terminal.warn("`--seed` has no effect: only saved runs are shown");
     }
-    run_interruptible(|stop| async move {
-        let viewer = Viewer::bind(&project, &args.host, args.port, args.no_auth).await.map_err(|error| {
-            let flag = if error.kind() == io::ErrorKind::AddrInUse { "--port" } else { "--host or --port" };
-            let message = format!("cannot listen on {}:{}: {error}; choose another {flag}", args.host, args.port);
-            Failure::new(Exit::Aborted, message)
+    run_interruptible(async move |stop| {
+        let (host, port) = (&args.host, args.port);
+        let bound = Viewer::bind(&project, host, port, args.no_auth).await;
+        let viewer = bound.map_err(|error| {
+            let flag = match error.kind() {
+                io::ErrorKind::AddrInUse => "--port",
+                _ => "--host or --port",
+            };
+            Failure::aborted(format!("cannot listen on {host}:{port}: {error}; choose another {flag}"))
         })?;
         if args.no_auth && viewer.is_private() {
             terminal.warn("`--no-auth` has no effect: no token is needed on loopback");
         } else if args.no_auth {
             terminal.warn("with `--no-auth`, anyone who can reach this machine can read the saved conversations");
         }
-        let (url, name) = (viewer.url(), project.redactor().text(&project.agent.name).into_owned());
+        let name = printable(&project.redactor().text(&project.agent.name), false).into_owned();
         drop(project);
-        super::print(terminal, &format!("The runs of {} are at {url} (Ctrl-C stops)\n", printable(&name, false)))?;
+        let url = viewer.url();
+        let line = format!("The runs of {name} are at {url} (Ctrl-C stops)\n");
+        super::print(terminal, &line)?;
         if !args.no_browser {
             open_browser(url, terminal.clone());
         }
-        viewer.serve(&stop).await.map_err(|error| Failure::new(Exit::Aborted, error))?;
+        viewer.serve(&stop).await.map_err(Failure::aborted)?;
         Ok(Exit::Interrupted)
     })
 }

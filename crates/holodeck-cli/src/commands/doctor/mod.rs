@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use clap::Args;
 use holodeck_core::agent::{Agent, Metric, ModelConfig};
-use holodeck_core::{BackendSelector, Environment, Notices, Project};
+use holodeck_core::{BackendSelector, Notices, Project};
 use holodeck_eval::{RunError, Suite, SuiteOptions};
 use holodeck_runtime::Python;
+use tokio::time::timeout;
 
 use self::report::{Finding, Report};
 use crate::exit::{Exit, Failure};
@@ -48,20 +49,25 @@ struct Doctor<'a> {
 }
 
 pub(crate) fn run(args: &DoctorArgs, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
-    let mut project = Project::load(&args.agent, Environment::from_process())?;
-    terminal.redact_with(project.redactor());
+    let mut project = super::load(&args.agent, terminal)?;
     let report = Report::new(terminal, project.redactor().clone());
     check_files(&project, selector, &report, terminal)?;
     // What a retry would hide is worth knowing here.
     project.agent.execution.max_retries = 0;
 
     let (project, notices) = (&project, terminal.notices());
-    run_interruptible(|interrupt| async move {
-        let (python, limit) = (Python::new(project, &notices), Duration::from_secs(args.timeout.into()));
-        let doctor = Doctor { project, selector, notices, python, limit, report };
+    run_interruptible(async |interrupt| {
+        let doctor = Doctor {
+            project,
+            selector,
+            python: Python::new(project, &notices),
+            notices,
+            limit: Duration::from_secs(args.timeout.into()),
+            report,
+        };
         let finished = interrupt.run_until_cancelled(doctor.examine()).await;
         doctor.python.shutdown().await;
-        finished.ok_or_else(|| Failure::new(Exit::Interrupted, "interrupted"))?;
+        finished.ok_or_else(Failure::interrupted)?;
         doctor.report.finish()
     })
 }
@@ -78,12 +84,16 @@ fn check_files(
         Err(RunError::Load(error)) => error.diagnostics().iter().map(ToString::to_string).collect(),
         _ => Vec::new(),
     };
-    let warnings = warnings.iter().map(ToString::to_string);
-    warnings.filter(|warning| !obstacles.contains(warning)).for_each(|warning| terminal.warn(&warning));
-    match obstacles.is_empty() {
-        true => report.add("files", &Finding::Ok(format!("{} is valid", project.path.display()))),
-        false => report.add("files", &Finding::Failed(obstacles.join("\n"))),
+    for warning in warnings.iter().map(ToString::to_string) {
+        if !obstacles.contains(&warning) {
+            terminal.warn(&warning);
+        }
     }
+    let finding = match obstacles.is_empty() {
+        true => Finding::Ok(format!("{} is valid", project.path.display())),
+        false => Finding::Failed(obstacles.join("\n")),
+    };
+    report.add("files", &finding);
     Ok(())
 }
 
@@ -96,8 +106,10 @@ impl Doctor<'_> {
         let embedder = self.embedder(&metrics).await;
         self.tools(embedder).await;
         self.graders(&metrics).await;
-        if self.project.agent.observability.as_ref().is_some_and(|block| block.enabled) {
-            self.report.add("telemetry", &Finding::Aside("its exporters are not checked".to_owned()));
+        let observability = self.project.agent.observability.as_ref();
+        if observability.is_some_and(|block| block.enabled) {
+            let aside = Finding::Aside("its exporters are not checked".to_owned());
+            self.report.add("telemetry", &aside);
         }
     }
 
@@ -105,9 +117,10 @@ impl Doctor<'_> {
     async fn check(&self, subject: &str, key: &str, check: impl Future<Output = Finding>) {
         let is_below =
             |path: &str| path.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
-        let finding = match self.project.document().unset_variables().iter().find(|unset| is_below(&unset.path)) {
+        let unset = self.project.document().unset_variables();
+        let finding = match unset.iter().find(|unset| is_below(&unset.path)) {
             Some(unset) => Finding::Skipped(format!("not checked until {} is set", unset.name)),
-            None => tokio::time::timeout(self.limit, check).await.unwrap_or_else(|_| {
+            None => timeout(self.limit, check).await.unwrap_or_else(|_| {
                 let seconds = self.limit.as_secs();
                 Finding::Failed(format!("no answer came in {seconds} s; see that it is running, or raise --timeout"))
             }),
@@ -118,16 +131,21 @@ impl Doctor<'_> {
 
 /// Every enabled metric, with its key.
 fn metrics(agent: &Agent) -> Vec<(String, &Metric)> {
-    let mut lists =
-        Vec::from_iter(agent.evaluations.iter().map(|block| ("evaluations.metrics".to_owned(), &block.metrics)));
-    for (index, case) in agent.test_cases.iter().enumerate() {
-        let of_turns =
-            case.turns.iter().flatten().enumerate().map(|(at, turn)| (format!(".turns[{at}]"), &turn.evaluations));
-        let own = [(String::new(), &case.evaluations)].into_iter().chain(of_turns).filter(|(_, list)| !list.is_empty());
-        lists.extend(own.map(|(turn, list)| (format!("test_cases[{index}]{turn}.evaluations"), list)));
+    let mut lists = Vec::new();
+    if let Some(block) = &agent.evaluations {
+        lists.push(("evaluations.metrics".to_owned(), &block.metrics));
     }
-    let all = lists.into_iter().flat_map(|(key, list)| {
-        list.iter().enumerate().map(move |(index, metric)| (format!("{key}[{index}]"), metric))
-    });
-    all.filter(|(_, metric)| metric.is_enabled()).collect()
+    for (index, case) in agent.test_cases.iter().enumerate() {
+        let key = format!("test_cases[{index}]");
+        lists.push((format!("{key}.evaluations"), &case.evaluations));
+        for (at, turn) in case.turns.iter().flatten().enumerate() {
+            lists.push((format!("{key}.turns[{at}].evaluations"), &turn.evaluations));
+        }
+    }
+    let mut enabled = Vec::new();
+    for (key, list) in lists {
+        let metrics = (0..).zip(list).filter(|(_, metric)| metric.is_enabled());
+        enabled.extend(metrics.map(|(index, metric)| (format!("{key}[{index}]"), metric)));
+    }
+    enabled
 }

@@ -19,7 +19,8 @@ impl Doctor<'_> {
         let agent = &self.project.agent;
         let check = async {
             // Only the agent's own backend reads its `claude` and `openai` blocks.
-            let backend = self.selector.create(&self.project.backend_config(self.notices.clone())).await?;
+            let config = self.project.backend_config(self.notices.clone());
+            let backend = self.selector.create(&config).await?;
             let can = backend.capabilities();
             backend.shutdown().await;
             drop(backend);
@@ -27,40 +28,48 @@ impl Doctor<'_> {
             fit.map_err(|error| BackendError::new(ErrorKind::Config, format!("{error}; choose another provider")))?;
             self.ask(&agent.model).await
         };
-        self.check(&subject("model", &agent.model), "model", async { explained(check.await) }).await;
+        let (subject, check) = (subject("model", &agent.model), async { explained(check.await) });
+        self.check(&subject, "model", check).await;
         asked.push(connection(&agent.model));
     }
 
     /// Judges, and the models of simulated users, of prompt tools and of contextual embeddings.
     pub(super) async fn helper_models(&self, metrics: &[(String, &Metric)], asked: &mut Vec<ModelConfig>) {
-        let judges = metrics.iter().filter_map(|(key, metric)| {
-            let key = if metric.judge().is_some() { format!("{key}.model") } else { "evaluations.model".to_owned() };
-            Some(("judge".to_owned(), key, judge_for(metric, self.project)?))
-        });
-        let of_tools = self.project.agent.tools.iter().enumerate().filter_map(|(index, tool)| {
+        let (project, agent) = (self.project, &self.project.agent);
+        let mut helpers = Vec::new();
+        for (key, metric) in metrics {
+            let key = match metric.judge() {
+                Some(_) => format!("{key}.model"),
+                None => "evaluations.model".to_owned(),
+            };
+            helpers.push(("judge".to_owned(), key, judge_for(metric, project)));
+        }
+        if agent.test_cases.iter().any(|case| case.simulated_user.is_some()) {
+            let model = Some(user_model(agent).clone());
+            helpers.push(("simulated user".into(), "evaluations.model".into(), model));
+        }
+        for (index, tool) in agent.tools.iter().enumerate() {
             let model = match tool {
-                Tool::Prompt(tool) => prompt_model(tool, self.project),
+                Tool::Prompt(tool) => prompt_model(tool, project),
                 Tool::HierarchicalDocument(search) if search.contextual_embeddings && needs_embedder(tool) => {
                     search.context_model.clone()
                 }
                 _ => None,
             };
-            Some((format!("tool {}, model", tool.name()), format!("tools[{index}]"), model?))
-        });
-        let agent = &self.project.agent;
-        let simulates = agent.test_cases.iter().any(|case| case.simulated_user.is_some());
-        let user =
-            simulates.then(|| ("simulated user".to_owned(), "evaluations.model".to_owned(), user_model(agent).clone()));
-        for (role, key, model) in judges.chain(user).chain(of_tools) {
-            if !asked.contains(&connection(&model)) {
+            let role = format!("tool {}, model", tool.name());
+            helpers.push((role, format!("tools[{index}]"), model));
+        }
+        for (role, key, model) in helpers {
+            if let Some(model) = model.filter(|model| !asked.contains(&connection(model))) {
                 asked.push(connection(&model));
-                self.check(&subject(&role, &model), &key, async { explained(self.ask(&model).await) }).await;
+                let check = async { explained(self.ask(&model).await) };
+                self.check(&subject(&role, &model), &key, check).await;
             }
         }
     }
 
     async fn ask(&self, model: &ModelConfig) -> Result<String, BackendError> {
-        let Self { project, selector, notices, .. } = self;
+        let (project, selector, notices) = (self.project, self.selector, &self.notices);
         let helper = HelperModel::start(model, "Be brief.", project, Some(selector), notices).await?;
         let answer = helper.ask(QUESTION, self.limit).await;
         helper.shutdown().await;
@@ -81,7 +90,8 @@ impl Doctor<'_> {
         let (config, mut working) = (self.project.embedder_config(self.notices.clone()), None);
         let check = async {
             let embedder = self.selector.create_embedder(&config).await?;
-            let dimensions = embedder.embed(&["hello"]).await?.first().map_or(0, Vec::len);
+            let vectors = embedder.embed(&["hello"]).await?;
+            let dimensions = vectors.first().map_or(0, Vec::len);
             if dimensions == 0 {
                 return Err(BackendError::new(ErrorKind::InvalidReply, "it gave no vector"));
             }
@@ -102,7 +112,8 @@ fn subject(role: &str, model: &ModelConfig) -> String {
 /// What tells one model from another, so that each is asked once.
 fn connection(model: &ModelConfig) -> ModelConfig {
     let mut model = model.clone();
-    (model.temperature, model.top_p, model.max_tokens, model.pricing) = (None, None, None, None);
+    (model.temperature, model.top_p) = (None, None);
+    (model.max_tokens, model.pricing) = (None, None);
     model
 }
 

@@ -9,7 +9,7 @@ use holodeck_core::Redactor;
 use holodeck_eval::printable;
 
 use crate::exit::{Exit, Failure};
-use crate::terminal::{Terminal, has_colour};
+use crate::terminal::Terminal;
 
 pub(super) enum Finding {
     /// Exactly what was seen to work.
@@ -57,7 +57,7 @@ impl<'a> Report<'a> {
         }
         let text = format!("{subject}: {}", text.trim_end());
         let text = printable(&self.redactor.text(&text), true).replace('\n', "\n      ");
-        let mark = style.bold().force_styling(has_colour(&io::stdout())).apply_to(mark);
+        let mark = style.bold().apply_to(mark);
         if let Err(error) = self.terminal.print(&format!("{mark}  {text}\n")) {
             self.write_error.replace(Some(error));
         }
@@ -70,6 +70,6 @@ impl<'a> Report<'a> {
             _ => (format!("\n{failed} failed, {skipped} not checked, {passed} passed.\n"), Exit::Failed),
         };
         let written = self.write_error.into_inner().map_or_else(|| self.terminal.print(&total), Err);
-        written.map(|()| exit).map_err(|error| Failure::new(Exit::Aborted, error))
+        written.map(|()| exit).map_err(Failure::aborted)
     }
 }

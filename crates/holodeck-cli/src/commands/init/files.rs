@@ -54,12 +54,13 @@ pub(super) fn of(choices: &Choices) -> Vec<(&'static str, String)> {
 fn fill(template: &str, choices: &Choices) -> String {
     let (mut filled, mut is_kept) = (String::new(), true);
     for line in template.lines() {
-        match line.split_once("#:").map(|(margin, order)| (margin, order, order.strip_prefix("if "))) {
-            Some((_, _, Some(condition))) => is_kept = holds(condition, choices),
-            Some((_, "end", _)) => is_kept = true,
+        match line.split_once("#:") {
+            Some((_, order)) if order.starts_with("if ") => is_kept = holds(&order[3..], choices),
+            Some((_, "end")) => is_kept = true,
             _ if !is_kept => {}
-            Some((margin, name, _)) => {
-                filled.extend(block(name, choices).lines().flat_map(|line| [margin, line, "\n"]))
+            Some((margin, name)) => {
+                let block = block(name, choices);
+                filled.extend(block.lines().flat_map(|line| [margin, line, "\n"]));
             }
             None => filled.extend([line, "\n"]),
         }
@@ -83,11 +84,15 @@ fn block(name: &str, choices: &Choices) -> String {
     let lines = |lines: Vec<String>| lines.join("\n");
     match name {
         "about" => {
-            let Choices { name, description, author, .. } = choices;
-            let keys = [("name", Some(name)), ("description", description.as_ref()), ("author", author.as_ref())];
-            let line =
-                |(key, text): (_, Option<&String>)| Some(format!("{key}: {}", flow(&literal_text(text?).into())));
-            lines(keys.into_iter().filter_map(line).collect())
+            let mut about = String::new();
+            for (key, text) in [
+                ("name", Some(&choices.name)),
+                ("description", choices.description.as_ref()),
+                ("author", choices.author.as_ref()),
+            ] {
+                about.extend(text.map(|text| format!("{key}: {}\n", flow(&literal_text(text).into()))));
+            }
+            about
         }
         "model" => {
             let anchor = if choices.evals.is_empty() { "" } else { " &model # It is also the judge, below." };

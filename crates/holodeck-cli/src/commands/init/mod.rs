@@ -83,7 +83,7 @@ fn choices(args: &InitArgs) -> Result<Choices, Failure> {
             path if path.is_dir() => format!("{name}/ is not empty; choose another name, or give --force"),
             _ => format!("{name} is a file; choose another name"),
         };
-        Err(Failure::new(Exit::Failed, problem))
+        Err(Failure::failed(problem))
     };
     let name = match &args.name {
         None if asks => questions::ask("Name", DEFAULT_NAME, |answer| free(name(answer).map_err(Failure::usage)?))?,

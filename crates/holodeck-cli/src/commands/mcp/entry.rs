@@ -1,11 +1,8 @@
 //! A server of the registry as a tool of an agent.
 
-use std::collections::BTreeMap;
-
 use clap::ValueEnum;
 use serde_json::{Map, Value, json};
 
-use super::failed;
 use super::registry::{Input, Listing, Package, Remote, Server};
 use super::values::{Values, identifier};
 use crate::exit::Failure;
@@ -13,7 +10,7 @@ use crate::list_text::literal_text;
 use crate::questions::name_of;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(super) enum Transport {
+pub(crate) enum Transport {
     Stdio,
     Http,
     Sse,
@@ -22,9 +19,9 @@ pub(super) enum Transport {
 pub(super) struct Entry {
     /// As it is to be written.
     pub(super) tool: Value,
-    /// What the user has to set, each with its description.
-    pub(super) variables: BTreeMap<String, String>,
+    pub(super) values: Values,
     pub(super) warnings: Vec<String>,
+    left_out: Vec<String>,
 }
 
 enum Way<'a> {
@@ -34,18 +31,17 @@ enum Way<'a> {
 
 /// The ways to reach `server` that an agent file can express, the preferred first.
 fn ways(server: &Server) -> Vec<(Transport, Way<'_>)> {
-    let packages = server.packages.iter().filter(|package| {
-        ["npm", "pypi", "oci"].contains(&&*package.registry_type) && ["stdio", ""].contains(&&*package.transport.kind)
-    });
-    let remotes =
-        [(Transport::Http, "streamable-http"), (Transport::Sse, "sse")].into_iter().flat_map(|(transport, kind)| {
-            server
-                .remotes
-                .iter()
-                .filter(move |remote| remote.kind == kind)
-                .map(move |remote| (transport, Way::Remote(remote)))
-        });
-    packages.map(|package| (Transport::Stdio, Way::Package(package))).chain(remotes).collect()
+    let mut ways = Vec::new();
+    for package in &server.packages {
+        if let ("npm" | "pypi" | "oci", "stdio" | "") = (&*package.registry_type, &*package.transport.kind) {
+            ways.push((Transport::Stdio, Way::Package(package)));
+        }
+    }
+    for (transport, kind) in [(Transport::Http, "streamable-http"), (Transport::Sse, "sse")] {
+        let remotes = server.remotes.iter().filter(|remote| remote.kind == kind);
+        ways.extend(remotes.map(|remote| (transport, Way::Remote(remote))));
+    }
+    ways
 }
 
 pub(super) fn transports(server: &Server) -> Vec<String> {
@@ -57,16 +53,17 @@ pub(super) fn transports(server: &Server) -> Vec<String> {
 pub(super) fn of(listing: &Listing, wanted: Option<Transport>, name: Option<&str>) -> Result<Entry, Failure> {
     let server = &listing.server;
     if listing.status() == "deleted" {
-        return Err(failed("the registry has deleted it"));
+        return Err(Failure::failed("the registry has deleted it"));
     }
-    let name = name.map_or_else(|| identifier(server.name.rsplit('/').next().unwrap_or_default()), str::to_owned);
+    let last_part = server.name.rsplit('/').next().unwrap_or_default();
+    let name = name.map_or_else(|| identifier(last_part), str::to_owned);
     if name.is_empty() || !name.chars().all(is_word) {
-        return Err(failed("give a --name of letters, digits and `_`"));
+        return Err(Failure::failed("give a --name of letters, digits and `_`"));
     }
     let way = ways(server).into_iter().find(|(transport, _)| wanted.is_none_or(|wanted| wanted == *transport));
     let (transport, way) = way.ok_or_else(|| match transports(server).join(" and ") {
-        offered if offered.is_empty() => failed("it has no npm, PyPI or OCI package on stdio, and no remote"),
-        offered => failed(format!("it offers only {offered}; change --transport")),
+        offered if offered.is_empty() => Failure::failed("it has no npm, PyPI or OCI package on stdio, and no remote"),
+        offered => Failure::failed(format!("it offers only {offered}; change --transport")),
     })?;
 
     let mut tool = json!({"type": "mcp", "name": name});
@@ -75,26 +72,19 @@ pub(super) fn of(listing: &Listing, wanted: Option<Transport>, name: Option<&str
     }
     tool["registry_name"] = literal_text(&server.name).into();
     let warnings = (listing.status() == "deprecated").then(|| format!("`{}` is deprecated", server.name));
-    let mut draft =
-        Draft { tool, values: Values::new(&name), warnings: Vec::from_iter(warnings), left_out: Vec::new() };
+    let mut entry =
+        Entry { tool, values: Values::new(&name), warnings: Vec::from_iter(warnings), left_out: Vec::new() };
     match way {
-        Way::Package(package) => draft.package(package)?,
-        Way::Remote(remote) => draft.remote(remote, transport)?,
+        Way::Package(package) => entry.package(package)?,
+        Way::Remote(remote) => entry.remote(remote, transport)?,
     }
-    if !draft.left_out.is_empty() {
-        draft.warnings.push(format!("these optional settings were left out: {}", draft.left_out.join(", ")));
+    if !entry.left_out.is_empty() {
+        entry.warnings.push(format!("these optional settings were left out: {}", entry.left_out.join(", ")));
     }
-    Ok(Entry { tool: draft.tool, variables: draft.values.variables, warnings: draft.warnings })
+    Ok(entry)
 }
 
-struct Draft {
-    tool: Value,
-    values: Values,
-    warnings: Vec<String>,
-    left_out: Vec<String>,
-}
-
-impl Draft {
+impl Entry {
     fn remote(&mut self, remote: &Remote, transport: Transport) -> Result<(), Failure> {
         self.tool["transport"] = name_of(&transport).into();
         self.tool["url"] = self.values.fill(&remote.url, &remote.variables)?.into();
@@ -159,7 +149,7 @@ impl Draft {
         for input in inputs {
             let name = &input.name;
             if name.is_empty() || !name.chars().all(|c| is_word(c) || "-.".contains(c)) {
-                return Err(failed(format!("`{name}` is not a name that `{key}` can have")));
+                return Err(Failure::failed(format!("`{name}` is not a name that `{key}` can have")));
             }
             let keeps_name =
                 key == "env" && name.chars().all(is_word) && !name.starts_with(|c: char| c.is_ascii_digit());
@@ -179,17 +169,19 @@ impl Draft {
 
 /// The word that names `package` and its version, which must not be read as a flag, a path or a URL.
 fn reference(package: &Package) -> Result<String, Failure> {
-    let Package { registry_type: kind, identifier: name, version, .. } = package;
+    let (kind, name, version) = (&package.registry_type, &package.identifier, &package.version);
     let is_made_of = |text: &str, more: &str| text.chars().all(|c| is_word(c) || "-.".contains(c) || more.contains(c));
-    let is_name = !name.starts_with(['-', '.', '/'])
-        && !name.is_empty()
-        && match (&**kind, name.strip_prefix('@').and_then(|scoped| scoped.split_once('/'))) {
-            ("npm", Some((scope, name))) => is_made_of(scope, "") && is_made_of(name, ""),
-            ("oci", _) => is_made_of(name, "/:@"),
-            _ => is_made_of(name, ""),
-        };
+    let scoped = name.strip_prefix('@').and_then(|rest| rest.split_once('/'));
+    let is_name = match (&**kind, scoped) {
+        _ if name.is_empty() || name.starts_with(['-', '.', '/']) => false,
+        ("npm", Some((scope, name))) => is_made_of(scope, "") && is_made_of(name, ""),
+        ("oci", _) => is_made_of(name, "/:@"),
+        _ => is_made_of(name, ""),
+    };
     if !is_name || !is_made_of(version, "+!") || version.starts_with('.') {
-        return Err(failed(format!("`{name}` of version `{version}` is not a valid name for a package of {kind}")));
+        return Err(Failure::failed(format!(
+            "`{name}` of version `{version}` is not a valid name for a package of {kind}"
+        )));
     }
     let host = package.registry_base_url.trim_start_matches("https://").trim_end_matches('/');
     let name = match (&**kind, host) {
@@ -197,7 +189,7 @@ fn reference(package: &Package) -> Result<String, Failure> {
         ("oci", _) if name.starts_with(&format!("{host}/")) => name.clone(),
         ("oci", _) if host.starts_with(is_word) && is_made_of(host, ":") => format!("{host}/{name}"),
         // The public index may have another package of that name.
-        _ => return Err(failed(format!("its package is on {host}, which is not the public index of {kind}"))),
+        _ => return Err(Failure::failed(format!("its package is on {host}, which is not the public index of {kind}"))),
     };
     let has_tag = kind == "oci" && name.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
     Ok(match version.is_empty() || has_tag {

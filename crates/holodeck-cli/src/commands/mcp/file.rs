@@ -7,7 +7,6 @@ use holodeck_core::agent::{MAX_TOOLS, Tool};
 use holodeck_core::{Document, Environment, LoadError, Redactor, read_text, replace_file};
 use serde_json::{Value, json};
 
-use super::failed;
 use crate::exit::Failure;
 use crate::list_text::{Format, with_item, without_item, yaml_item};
 
@@ -20,10 +19,6 @@ pub(super) struct ServerFile {
 }
 
 impl ServerFile {
-    pub(super) fn agent(path: PathBuf) -> Result<Self, Failure> {
-        Self::read(path, "tools")
-    }
-
     /// One that does not exist has no servers.
     pub(super) fn config(path: PathBuf) -> Result<Self, Failure> {
         let key = "mcp_servers";
@@ -33,11 +28,11 @@ impl ServerFile {
         Ok(Self { path, key, items: Vec::new(), redactor: Redactor::default() })
     }
 
-    fn read(path: PathBuf, key: &'static str) -> Result<Self, Failure> {
-        let document = Document::read(&path, &Environment::default()).map_err(failed)?;
-        let root: Value = document.parse().map_err(failed)?;
+    pub(super) fn read(path: PathBuf, key: &'static str) -> Result<Self, Failure> {
+        let document = Document::read(&path, &Environment::default()).map_err(Failure::failed)?;
+        let root: Value = document.parse().map_err(Failure::failed)?;
         if !(root.is_object() || root.is_null()) || !(root[key].is_array() || root[key].is_null()) {
-            return Err(failed(format!("{}: `{key}` must be a list at the top of the file", path.display())));
+            return Err(Failure::failed(format!("{}: `{key}` must be a list at the top of the file", path.display())));
         }
         let items = root[key].as_array().cloned().unwrap_or_default();
         Ok(Self { path, key, items, redactor: document.redactor().clone() })
@@ -57,8 +52,9 @@ impl ServerFile {
     /// Each server without its variables and headers.
     pub(super) fn summaries(&self) -> impl Iterator<Item = Value> {
         self.servers().map(|(_, server)| {
-            let words = [&server["url"], &server["command"]].into_iter();
-            let words = words.chain(server["args"].as_array().into_iter().flatten()).filter(|word| !word.is_null());
+            let args = server["args"].as_array().into_iter().flatten();
+            let words = [&server["url"], &server["command"]].into_iter().chain(args);
+            let words = words.filter(|word| !word.is_null());
             json!({
                 "name": text(&server["name"]),
                 "transport": server["transport"].as_str().unwrap_or("stdio").to_lowercase(),
@@ -72,14 +68,16 @@ impl ServerFile {
     pub(super) fn add(&self, tool: &Value) -> Result<(), Failure> {
         let (name, shown) = (text(&tool["name"]), self.path.display());
         if self.items.iter().any(|item| text(&item["name"]) == name) {
-            return Err(failed(format!("{shown} has a tool named `{name}` already; remove it, or give --name")));
+            return Err(Failure::failed(format!(
+                "{shown} has a tool named `{name}` already; remove it, or give --name"
+            )));
         }
         if self.items.len() >= MAX_TOOLS {
-            return Err(failed(format!("{shown} has {MAX_TOOLS} tools, which is the most; remove one")));
+            return Err(Failure::failed(format!("{shown} has {MAX_TOOLS} tools, which is the most; remove one")));
         }
         check(tool).map_err(|error| {
             let causes: Vec<_> = error.diagnostics().iter().map(|diagnostic| &*diagnostic.message).collect();
-            failed(format!("`{name}` was not added, as it would not be valid: {}", causes.join("; ")))
+            Failure::failed(format!("`{name}` was not added, as it would not be valid: {}", causes.join("; ")))
         })?;
         let by_hand = format!("Add this under `{}` by hand:\n{}", self.key, yaml_item(tool, 0));
         self.edit(&by_hand, |old| {
@@ -90,10 +88,9 @@ impl ServerFile {
 
     /// Removes the server with this name, here or in the registry, and returns its name here.
     pub(super) fn remove(&self, name: &str) -> Result<String, Failure> {
-        let by = |key| self.servers().filter(|(_, server)| text(&server[key]) == name).collect::<Vec<_>>();
-        let names = |servers: &[(usize, &Value)]| {
-            servers.iter().map(|(_, server)| format!("`{}`", text(&server["name"]))).collect::<Vec<_>>().join(", ")
-        };
+        let by = |key| Vec::from_iter(self.servers().filter(|(_, server)| text(&server[key]) == name));
+        let quoted = |(_, server): &(usize, &Value)| format!("`{}`", text(&server["name"]));
+        let names = |servers: &[_]| Vec::from_iter(servers.iter().map(quoted)).join(", ");
         let shown = self.path.display();
         match (&*by("name"), &*by("registry_name")) {
             ([(index, server), ..], _) | ([], [(index, server)]) => {
@@ -101,16 +98,19 @@ impl ServerFile {
                 Ok(text(&server["name"]))
             }
             ([], []) => {
-                let known = Some(names(&self.servers().collect::<Vec<_>>())).filter(|names| !names.is_empty());
-                let known = known.unwrap_or("none".to_owned());
-                Err(failed(format!("{shown} has no MCP server `{name}`; it has {known}")))
+                let known = names(&self.servers().collect::<Vec<_>>());
+                let known = if known.is_empty() { "none" } else { &known };
+                Err(Failure::failed(format!("{shown} has no MCP server `{name}`; it has {known}")))
             }
-            ([], several) => Err(failed(format!("{shown} has `{name}` as {}; name one of them", names(several)))),
+            ([], several) => {
+                Err(Failure::failed(format!("{shown} has `{name}` as {}; name one of them", names(several))))
+            }
         }
     }
 
     fn edit(&self, by_hand: &str, change: impl FnOnce(&str) -> Option<String>) -> Result<(), Failure> {
-        let refused = |cause: &str| failed(format!("{} was not changed: {cause}. {by_hand}", self.path.display()));
+        let refused =
+            |cause: &str| Failure::failed(format!("{} was not changed: {cause}. {by_hand}", self.path.display()));
         let old = match self.path.exists() {
             // The second reading keeps a byte order mark.
             true => read_text(&self.path).ok().and_then(|_| fs::read_to_string(&self.path).ok()),

@@ -20,15 +20,8 @@ use crate::exit::{Exit, Failure};
 use crate::list_text::yaml_item;
 use crate::terminal::Terminal;
 
-#[derive(Args)]
-#[command(after_help = "HOLODECK_MCP_REGISTRY names another registry than the public one.")]
-pub(crate) struct McpArgs {
-    #[command(subcommand)]
-    command: McpCommand,
-}
-
 #[derive(Subcommand)]
-enum McpCommand {
+pub(crate) enum McpCommand {
     /// Find servers in the MCP registry
     Search {
         /// A part of the server's name
@@ -77,7 +70,7 @@ enum McpCommand {
 }
 
 #[derive(Args)]
-struct Target {
+pub(crate) struct Target {
     /// The agent file
     #[arg(long, value_name = "FILE", default_value = "agent.yaml")]
     agent: PathBuf,
@@ -88,29 +81,29 @@ struct Target {
 
 impl Target {
     fn open(&self) -> Result<ServerFile, Failure> {
-        if self.global { ServerFile::config(config::user_file()?) } else { ServerFile::agent(self.agent.clone()) }
+        if self.global {
+            ServerFile::config(config::user_file()?)
+        } else {
+            ServerFile::read(self.agent.clone(), "tools")
+        }
     }
 }
 
-fn failed(message: impl std::fmt::Display) -> Failure {
-    Failure::new(Exit::Failed, message)
-}
-
-pub(crate) fn run(args: &McpArgs, terminal: &Terminal) -> Result<Exit, Failure> {
-    match &args.command {
+pub(crate) fn run(command: &McpCommand, terminal: &Terminal) -> Result<Exit, Failure> {
+    match command {
         McpCommand::Search { query, limit, json } => search(query.as_deref(), usize::from(*limit), *json, terminal),
         McpCommand::List { target, all, json } => list(target, *all, *json, terminal),
         McpCommand::Add { server, target, version, transport, name } => {
             let file = target.open()?;
             let listing = Registry::from_environment()?.get(server, version)?;
             let entry = entry::of(&listing, *transport, name.as_deref())
-                .map_err(|cause| failed(format!("`{server}` cannot be added: {}", cause.messages.concat())))?;
+                .map_err(|cause| Failure::failed(format!("`{server}` cannot be added: {}", cause.messages.concat())))?;
             file.add(&entry.tool)?;
             entry.warnings.iter().for_each(|warning| terminal.warn(warning));
             let env = Environment::from_process();
             let env = env.clone().with_dotenv_files(file.folder()).unwrap_or(env);
             let mut report = format!("Added to {}:\n\n{}", file.path.display(), yaml_item(&entry.tool, 2));
-            for (name, about) in &entry.variables {
+            for (name, about) in &entry.values.variables {
                 if env.get(name).is_some() {
                     terminal.warn(&format!("{name} is already set, and this server will be given its value"));
                 } else {
@@ -144,8 +137,9 @@ fn search(query: Option<&str>, limit: usize, as_json: bool, terminal: &Terminal)
         return print_json(&json!({"servers": servers, "has_more": has_more}), terminal);
     }
     let more = if has_more { "\nThere are more; narrow the search, or raise --limit.\n" } else { "" };
-    let table = table(&servers, &["name", "version", "transports", "status", "description"]);
-    super::print(terminal, &table.map_or("No server was found.\n".to_owned(), |table| table + more))
+    let columns = ["name", "version", "transports", "status", "description"];
+    let table = table(&servers, &columns).map(|table| table + more);
+    super::print(terminal, table.as_deref().unwrap_or("No server was found.\n"))
 }
 
 fn list(target: &Target, all: bool, as_json: bool, terminal: &Terminal) -> Result<Exit, Failure> {
@@ -162,7 +156,8 @@ fn list(target: &Target, all: bool, as_json: bool, terminal: &Terminal) -> Resul
         return print_json(&json!({"servers": servers}), terminal);
     }
     let none = "There are no MCP servers here. `holodeck mcp search` finds some.\n";
-    super::print(terminal, &table(&servers, &["name", "transport", "file", "target"]).unwrap_or(none.to_owned()))
+    let table = table(&servers, &["name", "transport", "file", "target"]);
+    super::print(terminal, table.as_deref().unwrap_or(none))
 }
 
 fn print_json(value: &Value, terminal: &Terminal) -> Result<Exit, Failure> {
@@ -177,17 +172,19 @@ fn print_json(value: &Value, terminal: &Terminal) -> Result<Exit, Failure> {
 /// The `keys` of each row in columns, unless there is no row.
 fn table(rows: &[Value], keys: &[&str]) -> Option<String> {
     let cell = |value: &Value| {
-        let words: Vec<_> = value.as_array().map_or(vec![value], |items| items.iter().collect());
-        let text = words.iter().filter_map(|word| word.as_str()).collect::<Vec<_>>().join(",");
+        let items = value.as_array().map_or(std::slice::from_ref(value), |items| items);
+        let text = Vec::from_iter(items.iter().filter_map(Value::as_str)).join(",");
         printable(&holodeck_runtime::cut(&text, 200), false).into_owned()
     };
-    let mut lines = vec![keys.iter().map(|key| key.to_uppercase()).collect::<Vec<_>>()];
-    lines.extend(rows.iter().map(|row| keys.iter().map(|key| cell(&row[*key])).collect()));
-    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or_default();
-    let widths: Vec<_> = (0..keys.len()).map(width).collect();
-    let padded = lines.iter().map(|line| {
-        let cells: Vec<_> = line.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}")).collect();
-        format!("{}\n", cells.join("  ").trim_end())
-    });
-    (!rows.is_empty()).then(|| padded.collect())
+    let mut lines = vec![String::new(); rows.len() + 1];
+    for key in keys {
+        let mut column = vec![key.to_uppercase()];
+        column.extend(rows.iter().map(|row| cell(&row[*key])));
+        let width = column.iter().map(|cell| cell.chars().count()).max()?;
+        for (line, cell) in lines.iter_mut().zip(column) {
+            *line += &format!("{cell:width$}  ");
+        }
+    }
+    let lines = lines.iter().flat_map(|line| [line.trim_end(), "\n"]);
+    (!rows.is_empty()).then(|| lines.collect())
 }

@@ -10,8 +10,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::failed;
-use crate::exit::{Exit, Failure};
+use crate::exit::Failure;
 use crate::signals::run_interruptible;
 
 const PUBLIC: &str = "https://registry.modelcontextprotocol.io";
@@ -114,10 +113,11 @@ impl Registry {
             let (mut found, mut cursor) = (Vec::new(), None::<String>);
             for _ in 0..MAX_PAGES {
                 let mut url = self.url(&[]);
-                let given = [("search", query), ("cursor", cursor.as_deref())];
+                let lacking = (limit - found.len()).to_string();
                 url.query_pairs_mut()
-                    .extend_pairs([("version", "latest"), ("limit", &(limit - found.len()).to_string())])
-                    .extend_pairs(given.into_iter().filter_map(|(key, value)| Some((key, value?))));
+                    .extend_pairs([("version", "latest"), ("limit", &lacking)])
+                    .extend_pairs(query.map(|query| ("search", query)))
+                    .extend_pairs(cursor.as_ref().map(|cursor| ("cursor", cursor)));
                 let page = self.fetch::<Page>(url).await?.ok_or_else(|| self.failure("has no /v0.1/servers"))?;
                 found.extend(page.servers.into_iter().filter(|listing| listing.status() != "deleted"));
                 let next = page.metadata.as_ref().and_then(|about| about["nextCursor"].as_str());
@@ -136,7 +136,9 @@ impl Registry {
         let listing = bounded(self.fetch(self.url(&[name, "versions", version])))?;
         listing.ok_or_else(|| {
             let version = if version == "latest" { String::new() } else { format!(" of version {version}") };
-            failed(format!("the registry has no server `{name}`{version}; `holodeck mcp search` shows the full names"))
+            Failure::failed(format!(
+                "the registry has no server `{name}`{version}; `holodeck mcp search` shows the full names"
+            ))
         })
     }
 
@@ -155,7 +157,8 @@ impl Registry {
         let client = Client::builder().user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")));
         let client = if is_loopback(&url) { client.no_proxy() } else { client };
         let client = client.redirect(reqwest::redirect::Policy::none()).build().map_err(unreachable)?;
-        let mut response = client.get(url).header("accept", "application/json").send().await.map_err(unreachable)?;
+        let request = client.get(url).header("accept", "application/json");
+        let mut response = request.send().await.map_err(unreachable)?;
         match response.status() {
             StatusCode::NOT_FOUND => return Ok(None),
             status if !status.is_success() => return Err(self.failure(&format!("answered {status}"))),
@@ -177,7 +180,7 @@ impl Registry {
 
     fn failure(&self, cause: &str) -> Failure {
         let origin = self.base.origin().ascii_serialization();
-        failed(format!("the MCP registry at {origin} {cause}; try again, or name another in {VARIABLE}"))
+        Failure::failed(format!("the MCP registry at {origin} {cause}; try again, or name another in {VARIABLE}"))
     }
 }
 
@@ -194,11 +197,14 @@ fn drop_nulls(value: &mut Value) {
 }
 
 fn bounded<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    run_interruptible(|interrupt| async move {
-        match interrupt.run_until_cancelled(tokio::time::timeout(TIME_LIMIT, work)).await {
+    run_interruptible(async |interrupt| {
+        let work = tokio::time::timeout(TIME_LIMIT, work);
+        match interrupt.run_until_cancelled(work).await {
             Some(Ok(result)) => result,
-            Some(Err(_)) => Err(failed(format!("the MCP registry did not answer in {} s", TIME_LIMIT.as_secs()))),
-            None => Err(Failure::new(Exit::Interrupted, "interrupted")),
+            Some(Err(_)) => {
+                Err(Failure::failed(format!("the MCP registry did not answer in {} s", TIME_LIMIT.as_secs())))
+            }
+            None => Err(Failure::interrupted()),
         }
     })
 }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use super::failed;
 use super::registry::Input;
 use crate::exit::Failure;
 use crate::list_text::literal_text;
@@ -57,7 +56,7 @@ impl Values {
             if let Some(value) = fixed(blank) {
                 text += value;
             } else if text.ends_with('$') {
-                return Err(failed(format!(
+                return Err(Failure::failed(format!(
                     "`{template}` has a `$` before a blank, which an agent file cannot express"
                 )));
             } else {
