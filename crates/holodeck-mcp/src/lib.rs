@@ -63,6 +63,20 @@ pub use servers::{CommandLine, Merged, Tools};
 pub use toolbox::{McpToolbox, check_tool};
 pub use wire::{Notification, Request, RpcError};
 
+/// These hold closures, or arguments and headers that may be secret, so `Debug` shows only their names.
+macro_rules! debug_by_name {
+    ($($name:ident)*) => {$(
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+debug_by_name!(CommandLine Endpoint External HttpService Merged Service Tools);
+debug_by_name!(MetadataTransformer RequestTransformer);
+
 #[cfg(doctest)]
 #[doc = include_str!("../chain.md")]
 struct Manual;
