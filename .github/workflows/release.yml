@@ -1,4 +1,4 @@
-# A tag such as v1.0.0 makes a draft release with a binary for each system. A run by hand only builds them.
+# A tag such as v2.0.0 makes a draft release with a binary for each system. A run by hand only builds them.
 name: Release
 
 on:
