@@ -21,11 +21,11 @@ pub(crate) fn sample(id: &str, runs: &str, min_pass_rate: f64) -> CaseResult {
         let run = serde_json::json!({
             "id": id, "test_name": id, "test_input": "", "status": status, "error_source": source,
             "passed": letter == 'P', "execution_time_ms": 100, "cost_usd": 0.25, "timestamp": "",
-            "token_usage": TokenUsage { total_tokens: 10, ..TokenUsage::default() },
+            "token_usage": TokenUsage { prompt_tokens: 10, total_tokens: 10, ..TokenUsage::default() },
             "processed_files": [], "tool_calls": [], "tool_invocations": [], "metric_results": [],
             "errors": [], "checks": if "PFG".contains(letter) { checks } else { serde_json::json!([]) }, "warnings": [], "tags": [],
         });
         serde_json::from_value(run).unwrap()
     };
-    fold(runs.chars().map(run).collect(), Some(min_pass_rate)).unwrap()
+    fold(runs.chars().map(run).collect(), Some(min_pass_rate).filter(|rate| *rate < 1.0)).unwrap()
 }

@@ -116,7 +116,7 @@ fn ordinary_text_is_left_alone() {
 #[test]
 fn a_credential_among_arguments_is_masked_there_and_wherever_it_is_repeated() {
     let plain = json!({
-        "sort_key": "name", "issue_key": "SHOP-1234", "page_token": "f6e5d4c3b2a1", "max_tokens": 5, "author": "Ann",
+        "sort_key": "name", "key": "invoice2024a", "issue_key": "SHOP-1234", "page_token": "f6e5d4c3b2a1", "max_tokens": 5, "author": "Ann",
         "token": "ETH", "pin": 13, "properties": {"password": {"type": "string"}},
     });
     let arguments = |secrets: [Value; 6]| {
@@ -127,7 +127,7 @@ fn a_credential_among_arguments_is_masked_there_and_wherever_it_is_repeated() {
     let mut value = arguments([
         json!("hunter2-x"),
         json!(7),
-        json!("a1b2c3d4e5f6"),
+        json!("a1b2c3d4e5f6a7b8c9d0"),
         json!("me"),
         json!("pw"),
         json!("a=b password=sesame-1"),

@@ -63,6 +63,10 @@ impl<'a> Grading<'a> {
         let mut result = TurnResult::new(self.turns.len(), &turn, &plan.scope);
         let mut finding = turn.error.as_ref().map_or(Finding::Nothing, Finding::of_error);
         result.errors.extend(turn.error.as_ref().map(ToString::to_string));
+        if turn.error.is_none() && turn.reply.seen().is_none() {
+            finding = Finding::NoEvidence;
+            result.errors.push("the reply was not seen".to_owned());
+        }
         for fault in turn.calls().iter().filter(|it| turn.error.is_none() && it.output.status == CallStatus::Fault) {
             finding = finding.max(Finding::of_fault(fault, self.agent));
             result.errors.push(format!("the tool `{}` could not answer: {}", fault.call.name, fault.output.text));
