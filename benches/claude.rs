@@ -1,7 +1,12 @@
 //! The time of a case on `provider: anthropic`, beside the CLI doing the same by itself.
 //! docs/figures.md has the command and the results.
 
-#![allow(clippy::expect_used, clippy::print_stdout, clippy::unwrap_used, reason = "this is a benchmark")]
+#![allow(
+    clippy::expect_used,
+    clippy::print_stdout,
+    clippy::unwrap_used,
+    reason = "this is a benchmark"
+)]
 
 use std::fs;
 use std::io::Write;
@@ -41,13 +46,16 @@ impl Bench<'_> {
             .env("PATH", "/usr/bin:/bin")
             .env("HOME", self.folder.path())
             .env("TMPDIR", self.folder.path());
-        command.env("ANTHROPIC_API_KEY", "dummy").env("ANTHROPIC_BASE_URL", self.model.origin());
+        command
+            .env("ANTHROPIC_API_KEY", "dummy")
+            .env("ANTHROPIC_BASE_URL", self.model.origin());
         command
     }
 
     /// One `holodeck test` of all the cases, its own start and report included.
     fn holodeck(&self) {
-        let server = json!({"type": "mcp", "name": "calc", "command": holodeck_mcp_fixtures::program()});
+        let server =
+            json!({"type": "mcp", "name": "calc", "command": holodeck_mcp_fixtures::program()});
         let cases = (0..CASES)
             .map(|number| json!({"name": format!("case {number}"), "input": "Add", "assert": [{"equals": "5"}]}));
         let agent = json!({
@@ -59,7 +67,11 @@ impl Bench<'_> {
             "test_cases": cases.collect::<Value>(),
         });
         fs::write(self.folder.path().join("agent.yaml"), agent.to_string()).unwrap();
-        let output = self.command(env!("CARGO_BIN_EXE_holodeck-under-test")).arg("test").output().unwrap();
+        let output = self
+            .command(env!("CARGO_BIN_EXE_holodeck-under-test"))
+            .arg("test")
+            .output()
+            .unwrap();
         assert!(output.status.success(), "{output:?}");
     }
 
@@ -71,13 +83,29 @@ impl Bench<'_> {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
-        command.args(["--print", "--tools=", "--setting-sources=", "--strict-mcp-config", "--no-session-persistence"]);
+        command.args([
+            "--print",
+            "--tools=",
+            "--setting-sources=",
+            "--strict-mcp-config",
+            "--no-session-persistence",
+        ]);
         command
-            .args(["--system-prompt=Help.", "--thinking=disabled", "--model", MODEL])
+            .args([
+                "--system-prompt=Help.",
+                "--thinking=disabled",
+                "--model",
+                MODEL,
+            ])
             .args(self.is_bare.then_some("--bare"));
         if self.has_server {
-            let servers = json!({"mcpServers": {"calc": {"command": holodeck_mcp_fixtures::program()}}});
-            command.args(["--allowedTools=mcp__calc", "--permission-mode=dontAsk", &format!("--mcp-config={servers}")]);
+            let servers =
+                json!({"mcpServers": {"calc": {"command": holodeck_mcp_fixtures::program()}}});
+            command.args([
+                "--allowedTools=mcp__calc",
+                "--permission-mode=dontAsk",
+                &format!("--mcp-config={servers}"),
+            ]);
         }
         for _ in 0..CASES {
             let mut child = command.spawn().unwrap();
@@ -89,7 +117,10 @@ impl Bench<'_> {
     fn milliseconds_per_case(&self, run: fn(&Self)) -> f64 {
         let (start, before) = (Instant::now(), self.model.request_count());
         run(self);
-        assert_eq!(self.model.request_count() - before, CASES * (1 + usize::from(self.has_server)));
+        assert_eq!(
+            self.model.request_count() - before,
+            CASES * (1 + usize::from(self.has_server))
+        );
         start.elapsed().as_secs_f64() * 1000.0 / CASES as f64
     }
 }
@@ -111,19 +142,34 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 
 fn main() -> ExitCode {
     let mut is_on_target = true;
-    let cli =
-        std::env::var("HOLODECK_TEST_CLAUDE").expect("HOLODECK_TEST_CLAUDE is not set; source .ci/peers/claude.sh");
+    let cli = std::env::var("HOLODECK_TEST_CLAUDE")
+        .expect("HOLODECK_TEST_CLAUDE is not set; source .ci/peers/claude.sh");
     println!("| Case | HoloDeck | The CLI alone | Ratio |\n|---|--:|--:|--:|");
     for (name, has_server, is_bare) in SCENARIOS {
-        let bench = || Bench { cli: &cli, model: model(), folder: TempDir::new().unwrap(), has_server, is_bare };
+        let bench = || Bench {
+            cli: &cli,
+            model: model(),
+            folder: TempDir::new().unwrap(),
+            has_server,
+            is_bare,
+        };
         let (ours, theirs) = (bench(), bench());
         // In turns: side by side they would share the cores, which draws any ratio towards 1.
-        let round = |_| [ours.milliseconds_per_case(Bench::holodeck), theirs.milliseconds_per_case(Bench::cli_alone)];
+        let round = |_| {
+            [
+                ours.milliseconds_per_case(Bench::holodeck),
+                theirs.milliseconds_per_case(Bench::cli_alone),
+            ]
+        };
         let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
         let [ours, theirs] = [0, 1].map(|side| median(rounds.iter().map(|round| round[side])));
         let ratio = median(rounds.iter().map(|[ours, theirs]| ours / theirs));
         println!("| {name} | {ours:.0} ms | {theirs:.0} ms | {ratio:.2} |");
         is_on_target &= ratio <= MAX_RATIO;
     }
-    if is_on_target { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if is_on_target {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

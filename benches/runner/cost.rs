@@ -17,12 +17,31 @@ impl Cost {
     /// Runs `program` below a new process, since the system adds up the use of all of a process's children.
     pub(crate) fn of(program: &Command) -> Self {
         let mut parent = Command::new(std::env::current_exe().unwrap());
-        parent.arg(MEASURE).arg(program.get_program()).args(program.get_args());
-        parent.env_clear().envs(program.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let output = parent.current_dir(program.get_current_dir().unwrap()).output().unwrap();
-        assert!(output.status.success(), "{program:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
-        let [cpu_seconds, wall_seconds, megabytes] = serde_json::from_slice(&output.stdout).unwrap();
-        Self { cpu_seconds, wall_seconds, megabytes }
+        parent
+            .arg(MEASURE)
+            .arg(program.get_program())
+            .args(program.get_args());
+        parent.env_clear().envs(
+            program
+                .get_envs()
+                .filter_map(|(name, value)| Some((name, value?))),
+        );
+        let output = parent
+            .current_dir(program.get_current_dir().unwrap())
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{program:?} failed:\n{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+        let [cpu_seconds, wall_seconds, megabytes] =
+            serde_json::from_slice(&output.stdout).unwrap();
+        Self {
+            cpu_seconds,
+            wall_seconds,
+            megabytes,
+        }
     }
 
     pub(crate) fn median(costs: &[Self]) -> Self {
@@ -42,7 +61,11 @@ impl Cost {
 /// Runs the command, which must succeed, and prints what it cost.
 pub(crate) fn measure(command: &[String]) {
     let started = Instant::now();
-    let status = Command::new(&command[0]).args(&command[1..]).stdout(Stdio::null()).status().unwrap();
+    let status = Command::new(&command[0])
+        .args(&command[1..])
+        .stdout(Stdio::null())
+        .status()
+        .unwrap();
     let wall_seconds = started.elapsed().as_secs_f64();
     assert!(status.success(), "{status}");
     let (cpu_seconds, megabytes) = used_by_children();

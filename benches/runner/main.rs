@@ -1,6 +1,11 @@
 //! `holodeck test` beside promptfoo and a bare loop. docs/figures.md has the command and the results.
 
-#![allow(clippy::expect_used, clippy::print_stdout, clippy::unwrap_used, reason = "this is a benchmark")]
+#![allow(
+    clippy::expect_used,
+    clippy::print_stdout,
+    clippy::unwrap_used,
+    reason = "this is a benchmark"
+)]
 
 mod cost;
 mod model;
@@ -20,7 +25,14 @@ type Target = (&'static str, f64, f64);
 
 fn row(tester: Tester, job: Job, model: &Model) -> Cost {
     let cost = tester.run(job, model, ROUNDS);
-    let (Job { cases, at_once }, Cost { cpu_seconds, wall_seconds, megabytes }) = (job, cost);
+    let (
+        Job { cases, at_once },
+        Cost {
+            cpu_seconds,
+            wall_seconds,
+            megabytes,
+        },
+    ) = (job, cost);
     println!(
         "| {} | {cases} | {at_once} | {cpu_seconds:.3} s | {wall_seconds:.3} s | {megabytes:.0} MB |",
         tester.name()
@@ -30,39 +42,76 @@ fn row(tester: Tester, job: Job, model: &Model) -> Cost {
 
 fn beside_promptfoo(model: &Model) -> [Target; 3] {
     let testers = [Tester::Promptfoo, Tester::HoloDeck, Tester::BareLoop];
-    let [_, [theirs, ours, _]] = [1, 1000].map(|cases| testers.map(|it| row(it, Job { cases, at_once: 32 }, model)));
+    let [_, [theirs, ours, _]] =
+        [1, 1000].map(|cases| testers.map(|it| row(it, Job { cases, at_once: 32 }, model)));
     [
-        ("1,000 cases: CPU time, against promptfoo's", ours.cpu_seconds / theirs.cpu_seconds, 0.02),
-        ("1,000 cases: wall time, against promptfoo's", ours.wall_seconds / theirs.wall_seconds, 0.1),
-        ("1,000 cases: memory, against promptfoo's", ours.megabytes / theirs.megabytes, 0.1),
+        (
+            "1,000 cases: CPU time, against promptfoo's",
+            ours.cpu_seconds / theirs.cpu_seconds,
+            0.02,
+        ),
+        (
+            "1,000 cases: wall time, against promptfoo's",
+            ours.wall_seconds / theirs.wall_seconds,
+            0.1,
+        ),
+        (
+            "1,000 cases: memory, against promptfoo's",
+            ours.megabytes / theirs.megabytes,
+            0.1,
+        ),
     ]
 }
 
 fn large_suites(model: &Model) -> [Target; 2] {
-    let [small, large] = [5000, 50_000].map(|cases| row(Tester::HoloDeck, Job { cases, at_once: 32 }, model));
+    let [small, large] =
+        [5000, 50_000].map(|cases| row(Tester::HoloDeck, Job { cases, at_once: 32 }, model));
     [
         ("50,000 cases: memory in MB", large.megabytes, 100.0),
-        ("50,000 cases: CPU time, against that of 5,000", large.cpu_seconds / small.cpu_seconds, 13.0),
+        (
+            "50,000 cases: CPU time, against that of 5,000",
+            large.cpu_seconds / small.cpu_seconds,
+            13.0,
+        ),
     ]
 }
 
 fn slow_model() -> Target {
-    let (delay, job) = (Duration::from_millis(500), Job { cases: 2560, at_once: 256 });
+    let (delay, job) = (
+        Duration::from_millis(500),
+        Job {
+            cases: 2560,
+            at_once: 256,
+        },
+    );
     let needed = delay.as_secs_f64() * (job.cases / job.at_once) as f64;
     let cost = row(Tester::HoloDeck, job, &Model::start(delay));
-    ("2,560 cases on a model that takes 500 ms: wall time, against the model's", cost.wall_seconds / needed, 1.1)
+    (
+        "2,560 cases on a model that takes 500 ms: wall time, against the model's",
+        cost.wall_seconds / needed,
+        1.1,
+    )
 }
 
 fn validating() -> Target {
     let [version, validate] = ["--version", "validate"].map(|argument| {
         let mut command = Command::new(built("holodeck"));
-        command.arg(argument).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+        command
+            .arg(argument)
+            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
         let cost = Cost::median(&(0..201).map(|_| Cost::of(&command)).collect::<Vec<_>>());
         let [cpu, wall] = [cost.cpu_seconds, cost.wall_seconds].map(|seconds| seconds * 1000.0);
-        println!("| `holodeck {argument}` | | | {cpu:.2} ms | {wall:.2} ms | {:.0} MB |", cost.megabytes);
+        println!(
+            "| `holodeck {argument}` | | | {cpu:.2} ms | {wall:.2} ms | {:.0} MB |",
+            cost.megabytes
+        );
         cost.wall_seconds
     });
-    ("`validate` on the README's agent: wall time, against `--version`", validate / version, 3.0)
+    (
+        "`validate` on the README's agent: wall time, against `--version`",
+        validate / version,
+        3.0,
+    )
 }
 
 fn main() -> ExitCode {
@@ -72,15 +121,31 @@ fn main() -> ExitCode {
         cost::measure(command);
         return ExitCode::SUCCESS;
     }
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(1)
+        .enable_all()
+        .build()
+        .unwrap();
     let _entered = runtime.enter();
     let model = Model::start(Duration::ZERO);
     println!("| Program | Cases | At once | CPU | Wall | Memory |\n|---|--:|--:|--:|--:|--:|");
-    let targets = [&beside_promptfoo(&model)[..], &large_suites(&model), &[slow_model(), validating()]].concat();
+    let targets = [
+        &beside_promptfoo(&model)[..],
+        &large_suites(&model),
+        &[slow_model(), validating()],
+    ]
+    .concat();
 
     println!("\n| Ratio or figure | Measured | At most | |\n|---|--:|--:|---|");
     for (what, value, most) in &targets {
-        println!("| {what} | {value:.4} | {most} | {} |", if value <= most { "met" } else { "missed" });
+        println!(
+            "| {what} | {value:.4} | {most} | {} |",
+            if value <= most { "met" } else { "missed" }
+        );
     }
-    if targets.iter().all(|(_, value, most)| value <= most) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if targets.iter().all(|(_, value, most)| value <= most) {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    }
 }

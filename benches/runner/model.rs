@@ -26,9 +26,17 @@ impl Model {
         let socket = tokio::net::TcpSocket::new_v4().unwrap();
         socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
         let url = format!("http://{}/v1", socket.local_addr().unwrap());
-        let listener = socket.listen(4096).unwrap().tap_io(|socket| drop(socket.set_nodelay(true)));
-        let script = Arc::new(Script { delay, ..Script::default() });
-        let routes = axum::Router::new().route("/v1/chat/completions", post(answer)).with_state(script.clone());
+        let listener = socket
+            .listen(4096)
+            .unwrap()
+            .tap_io(|socket| drop(socket.set_nodelay(true)));
+        let script = Arc::new(Script {
+            delay,
+            ..Script::default()
+        });
+        let routes = axum::Router::new()
+            .route("/v1/chat/completions", post(answer))
+            .with_state(script.clone());
         tokio::spawn(axum::serve(listener, routes).into_future());
         Self { url, script }
     }
@@ -42,8 +50,12 @@ impl Model {
 }
 
 async fn answer(State(script): State<Arc<Script>>, Json(request): Json<Value>) -> Response {
-    let question = request["messages"].as_array().and_then(|messages| messages.last()?["content"].as_str());
-    let number = question.and_then(|text| text.strip_prefix("question ")?.parse().ok()).expect("a question");
+    let question = request["messages"]
+        .as_array()
+        .and_then(|messages| messages.last()?["content"].as_str());
+    let number = question
+        .and_then(|text| text.strip_prefix("question ")?.parse().ok())
+        .expect("a question");
     script.asked.lock().unwrap().push(number);
     if !script.delay.is_zero() {
         tokio::time::sleep(script.delay).await;

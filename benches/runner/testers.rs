@@ -47,24 +47,45 @@ impl Tester {
         command.current_dir(&folder).env("HOME", folder.path());
         let round = |_| {
             let cost = Cost::of(&command);
-            assert!(model.was_asked(job.cases), "{} did not make each call once", self.name());
+            assert!(
+                model.was_asked(job.cases),
+                "{} did not make each call once",
+                self.name()
+            );
             cost
         };
         let costs: Vec<_> = (0..rounds).map(round).collect();
         if let Self::HoloDeck = self {
-            assert_eq!(saved_passes(folder.path()), vec![job.cases as u64; rounds], "each run is saved");
+            assert_eq!(
+                saved_passes(folder.path()),
+                vec![job.cases as u64; rounds],
+                "each run is saved"
+            );
         }
         Cost::median(&costs)
     }
 }
 
 fn write_cases(folder: &Path, job: Job, case: fn(String, String) -> Value) {
-    let line = |number| format!("{}\n", case(format!("question {number}"), format!("answer {number}")));
-    fs::write(folder.join("cases.jsonl"), (0..job.cases).map(line).collect::<String>()).unwrap();
+    let line = |number| {
+        format!(
+            "{}\n",
+            case(format!("question {number}"), format!("answer {number}"))
+        )
+    };
+    fs::write(
+        folder.join("cases.jsonl"),
+        (0..job.cases).map(line).collect::<String>(),
+    )
+    .unwrap();
 }
 
 fn holodeck(job: Job, url: &str, folder: &Path) -> Command {
-    write_cases(folder, job, |input, answer| json!({"input": input, "assert": [{"equals": answer}]}));
+    write_cases(
+        folder,
+        job,
+        |input, answer| json!({"input": input, "assert": [{"equals": answer}]}),
+    );
     let agent = json!({
         "name": "bench",
         "model": {"provider": "openai", "name": "scripted", "endpoint": url},
@@ -81,7 +102,12 @@ fn holodeck(job: Job, url: &str, folder: &Path) -> Command {
 fn saved_passes(folder: &Path) -> Vec<u64> {
     let runs = fs::read_dir(folder.join("results/bench")).unwrap();
     let read = |path| serde_json::from_slice::<Value>(&fs::read(path).unwrap()).unwrap();
-    runs.map(|entry| read(entry.unwrap().path())["report"]["summary"]["passed"].as_u64().unwrap()).collect()
+    runs.map(|entry| {
+        read(entry.unwrap().path())["report"]["summary"]["passed"]
+            .as_u64()
+            .unwrap()
+    })
+    .collect()
 }
 
 fn promptfoo(job: Job, url: &str, folder: &Path) -> Command {
@@ -90,12 +116,20 @@ fn promptfoo(job: Job, url: &str, folder: &Path) -> Command {
         job,
         |input, answer| json!({"vars": {"input": input}, "assert": [{"type": "equals", "value": answer}]}),
     );
-    let provider = json!({"id": "openai:chat:scripted", "config": {"apiBaseUrl": url, "apiKey": "none"}});
-    let config = json!({"prompts": ["{{input}}"], "providers": [provider], "tests": "file://cases.jsonl"});
+    let provider =
+        json!({"id": "openai:chat:scripted", "config": {"apiBaseUrl": url, "apiKey": "none"}});
+    let config =
+        json!({"prompts": ["{{input}}"], "providers": [provider], "tests": "file://cases.jsonl"});
     fs::write(folder.join("promptfooconfig.json"), config.to_string()).unwrap();
     let setting = |name| std::env::var(name).expect("benches/runner.sh sets it");
     let mut command = Command::new(setting("NODE"));
-    command.arg(setting("PROMPTFOO")).args(["eval", "--no-cache", "--no-table", "--no-progress-bar", "--no-share"]);
+    command.arg(setting("PROMPTFOO")).args([
+        "eval",
+        "--no-cache",
+        "--no-table",
+        "--no-progress-bar",
+        "--no-share",
+    ]);
     command.args(["--max-concurrency", &job.at_once.to_string()]);
     for feature in ["TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION"] {
         command.env(format!("PROMPTFOO_DISABLE_{feature}"), "1");

@@ -20,8 +20,10 @@ use holodeck_eval::stored::StoredRun;
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 
-static TARGET: LazyLock<String> = LazyLock::new(|| std::env::var("FUZZ_TARGET").expect("FUZZ_TARGET is set"));
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
+static TARGET: LazyLock<String> =
+    LazyLock::new(|| std::env::var("FUZZ_TARGET").expect("FUZZ_TARGET is set"));
+static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
 
 #[cfg(fuzzing)]
@@ -30,7 +32,9 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| parse(data));
 /// Without libFuzzer it reads the files that it is given, to repeat a failure.
 #[cfg(not(fuzzing))]
 fn main() {
-    std::env::args_os().skip(1).for_each(|path| parse(&std::fs::read(path).unwrap()));
+    std::env::args_os()
+        .skip(1)
+        .for_each(|path| parse(&std::fs::read(path).unwrap()));
 }
 
 fn parse(data: &[u8]) {
@@ -49,8 +53,18 @@ fn parse(data: &[u8]) {
         "records.csv" | "records.json" => documents::records(&TARGET, data),
         "pdf" => documents::convert(FileKind::Pdf, data),
         "word" => documents::office(FileKind::Word, "handbook.docx", "word/document.xml", data),
-        "excel" => documents::office(FileKind::Excel, "orders.xlsx", "xl/worksheets/sheet1.xml", data),
-        "powerpoint" => documents::office(FileKind::Powerpoint, "review.pptx", "ppt/slides/slide1.xml", data),
+        "excel" => documents::office(
+            FileKind::Excel,
+            "orders.xlsx",
+            "xl/worksheets/sheet1.xml",
+            data,
+        ),
+        "powerpoint" => documents::office(
+            FileKind::Powerpoint,
+            "review.pptx",
+            "ppt/slides/slide1.xml",
+            data,
+        ),
         other => panic!("there is no target named {other}"),
     }
 }
@@ -64,7 +78,9 @@ fn write(name: &str, content: impl AsRef<[u8]>) -> PathBuf {
 
 /// A run that opens has been checked in full, so it can be read again and compared.
 fn saved_run(data: &[u8]) {
-    let Ok(run) = StoredRun::open(&write("run.json", data)) else { return };
+    let Ok(run) = StoredRun::open(&write("run.json", data)) else {
+        return;
+    };
     let snapshot = Snapshot::of(&run).unwrap();
     Comparison::new(&snapshot, &snapshot, Default::default()).render(ComparisonFormat::Markdown);
 }
@@ -74,7 +90,9 @@ fn judge(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     let (answer, graded) = text.split_once('\0').unwrap_or((&text, ""));
     let graded = [graded];
-    let Ok(reply) = judge_reply::Reply::new(answer, &graded) else { return };
+    let Ok(reply) = judge_reply::Reply::new(answer, &graded) else {
+        return;
+    };
     if let Ok((rating, _)) = reply.rating(&(1..=5)) {
         assert!((1.0..=5.0).contains(&rating), "{rating} is off the scale");
     }

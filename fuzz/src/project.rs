@@ -4,16 +4,20 @@ use holodeck_core::{BackendSelector, Environment, Project};
 
 use crate::{FOLDER, write};
 
-pub const HEAD: &str = "name: a\nmodel: {provider: openai, name: m}\ninstructions: {inline: Help.}\n";
+pub const HEAD: &str =
+    "name: a\nmodel: {provider: openai, name: m}\ninstructions: {inline: Help.}\n";
 
 pub fn variables() -> Environment {
-    [("A", "x: [\"1\n"), ("N", "3"), ("EMPTY", "")].into_iter().collect()
+    [("A", "x: [\"1\n"), ("N", "3"), ("EMPTY", "")]
+        .into_iter()
+        .collect()
 }
 
 /// As `holodeck validate` does.
 pub fn agent(data: &[u8]) {
     if let Ok(project) = Project::load(&write("agent.yaml", data), variables()) {
-        let selector = BackendSelector::default().with("openai", holodeck_openai::OpenAiFactory::default());
+        let selector =
+            BackendSelector::default().with("openai", holodeck_openai::OpenAiFactory::default());
         let _ = holodeck_eval::validate(project, &selector);
     }
 }

@@ -28,8 +28,15 @@ impl Terminal {
     fn chat(sandbox: &Sandbox) -> Self {
         let (pty, device) = open().unwrap();
         pty.resize(pty_process::Size::new(24, 100)).unwrap();
-        let command = Command::new(HOLODECK).arg("chat").current_dir(sandbox.path(""));
-        let child = command.env_clear().env("TERM", "xterm").env("NO_COLOR", "1").spawn(device).unwrap();
+        let command = Command::new(HOLODECK)
+            .arg("chat")
+            .current_dir(sandbox.path(""));
+        let child = command
+            .env_clear()
+            .env("TERM", "xterm")
+            .env("NO_COLOR", "1")
+            .spawn(device)
+            .unwrap();
         let (pty, screen) = (Arc::new(pty), Arc::<Mutex<Vec<u8>>>::default());
         let (source, sink) = (pty.clone(), screen.clone());
         std::thread::spawn(move || {
@@ -38,14 +45,21 @@ impl Terminal {
                 sink.lock().unwrap().extend(&buffer[..length]);
             }
         });
-        Self { pty, child, screen, seen: 0 }
+        Self {
+            pty,
+            child,
+            screen,
+            seen: 0,
+        }
     }
 
     /// Waits for `text` after what was last waited for.
     fn shows(&mut self, text: &str) -> &mut Self {
         wait_until(&format!("{text:?} on the screen"), || {
             let screen = self.screen.lock().unwrap();
-            let found = screen[self.seen..].windows(text.len()).position(|bytes| bytes == text.as_bytes());
+            let found = screen[self.seen..]
+                .windows(text.len())
+                .position(|bytes| bytes == text.as_bytes());
             found.map(|at| self.seen += at + text.len()).is_some()
         });
         self
@@ -72,7 +86,12 @@ impl Drop for Terminal {
         if std::thread::panicking() {
             println!(
                 "{:?}",
-                String::from_utf8_lossy(&self.screen.lock().unwrap_or_else(|poisoned| poisoned.into_inner()))
+                String::from_utf8_lossy(
+                    &self
+                        .screen
+                        .lock()
+                        .unwrap_or_else(|poisoned| poisoned.into_inner())
+                )
             );
         }
         let _ = self.child.kill();
@@ -85,12 +104,27 @@ fn lines_are_edited_recalled_and_pasted() {
     let model = echo();
     let sandbox = Sandbox::agent(&model, "");
     let mut terminal = Terminal::chat(&sandbox);
-    terminal.shows("Chatting with Shop").answer(format!("helo{LEFT}l\r")).shows("Agent: hello");
-    terminal.answer(format!("{UP} again\r")).shows("Agent: hello again");
-    terminal.answer("\x1b[200~one\rexit\r\ttwo\x1b[201~\r").shows("Agent: one");
+    terminal
+        .shows("Chatting with Shop")
+        .answer(format!("helo{LEFT}l\r"))
+        .shows("Agent: hello");
+    terminal
+        .answer(format!("{UP} again\r"))
+        .shows("Agent: hello again");
+    terminal
+        .answer("\x1b[200~one\rexit\r\ttwo\x1b[201~\r")
+        .shows("Agent: one");
     terminal.answer(b"\xff").shows("not valid UTF-8");
-    terminal.answer("\r").shows("Please enter a message").answer("\x04").exits(0);
-    let sent: Vec<_> = model.requests().iter().map(|request| request.last_user_text()).collect();
+    terminal
+        .answer("\r")
+        .shows("Please enter a message")
+        .answer("\x04")
+        .exits(0);
+    let sent: Vec<_> = model
+        .requests()
+        .iter()
+        .map(|request| request.last_user_text())
+        .collect();
     assert_eq!(sent, ["hello", "hello again", "one\nexit\n\ttwo"]);
 }
 
@@ -108,8 +142,15 @@ fn ctrl_c_cancels_a_streaming_turn_and_then_leaves() {
         .shows("Agent: Once upon")
         .press(CTRL_C)
         .shows("[Cancelled");
-    terminal.answer("c\r").shows("Agent: three").answer(CTRL_C).exits(130);
-    assert_eq!(last_context(&model), "system:Help. user:a assistant:one user:c");
+    terminal
+        .answer("c\r")
+        .shows("Agent: three")
+        .answer(CTRL_C)
+        .exits(130);
+    assert_eq!(
+        last_context(&model),
+        "system:Help. user:a assistant:one user:c"
+    );
 }
 
 #[test]
@@ -118,8 +159,16 @@ fn ctrl_c_during_a_tool_call_spares_its_server() {
     let sandbox = Sandbox::agent(&model, &calc());
     let mut terminal = Terminal::chat(&sandbox);
     terminal.answer("count {}\r").shows("Agent: 1");
-    terminal.answer("slow {\"steps\": 600, \"ms\": 100}\r").shows("[Tool Call] slow").press(CTRL_C).shows("[Cancelled");
-    terminal.answer("count {}\r").shows("Agent: 2").answer("Exit\r").exits(0);
+    terminal
+        .answer("slow {\"steps\": 600, \"ms\": 100}\r")
+        .shows("[Tool Call] slow")
+        .press(CTRL_C)
+        .shows("[Cancelled");
+    terminal
+        .answer("count {}\r")
+        .shows("Agent: 2")
+        .answer("Exit\r")
+        .exits(0);
 }
 
 #[test]
@@ -129,6 +178,10 @@ fn sigterm_at_the_prompt_gives_the_terminal_back() {
     let mut terminal = Terminal::chat(&sandbox);
     signal(&terminal.shows("You: ").child, "TERM");
     terminal.shows("\x1b[?2004l").exits(130);
-    let modes = rustix::termios::tcgetattr(&*terminal.pty).unwrap().local_modes;
-    assert!(modes.contains(rustix::termios::LocalModes::ECHO | rustix::termios::LocalModes::ICANON));
+    let modes = rustix::termios::tcgetattr(&*terminal.pty)
+        .unwrap()
+        .local_modes;
+    assert!(
+        modes.contains(rustix::termios::LocalModes::ECHO | rustix::termios::LocalModes::ICANON)
+    );
 }

@@ -13,7 +13,9 @@ fn example(name: &str) -> PathBuf {
 }
 
 fn peer(variable: &str) -> PathBuf {
-    std::env::var_os(variable).expect("source .ci/peers/workflows.sh").into()
+    std::env::var_os(variable)
+        .expect("source .ci/peers/workflows.sh")
+        .into()
 }
 
 #[test]
@@ -24,9 +26,17 @@ fn every_workflow_passes_actionlint() {
     let sandbox = Sandbox::new().file("wrong.yml", text.replace("matrix.shard", "matrix.shart"));
     let lint = |file: &Path| {
         let mut command = sandbox.program(actionlint.to_str().unwrap());
-        Run::from(command.arg("-shellcheck").arg(actionlint.with_file_name("shellcheck")).arg(file).output().unwrap())
+        Run::from(
+            command
+                .arg("-shellcheck")
+                .arg(actionlint.with_file_name("shellcheck"))
+                .arg(file)
+                .output()
+                .unwrap(),
+        )
     };
-    let files = [".github", "crates"].map(|folder| sandbox.files_in(repository().join(folder).to_str().unwrap()));
+    let files = [".github", "crates"]
+        .map(|folder| sandbox.files_in(repository().join(folder).to_str().unwrap()));
     let workflows = files.into_iter().flatten().filter(|file| {
         let name = file.strip_prefix(repository()).unwrap().to_str().unwrap();
         name.contains("workflow") && (name.ends_with(".yml") || name.ends_with(".yaml"))
@@ -42,19 +52,41 @@ fn every_workflow_passes_actionlint() {
 fn the_jobs_fit_the_schemas_of_kubernetes() {
     let validator = peer("HOLODECK_TEST_KUBERNETES_VALIDATE");
     let text = std::fs::read_to_string(example("kubernetes-shards.yaml")).unwrap();
-    let sandbox = Sandbox::new().file("wrong.yaml", text.replace("completionMode", "completionsMode"));
+    let sandbox = Sandbox::new().file(
+        "wrong.yaml",
+        text.replace("completionMode", "completionsMode"),
+    );
     let validate = |file: &Path| {
-        Run::from(sandbox.program(validator.to_str().unwrap()).arg("--strict").arg(file).output().unwrap())
+        Run::from(
+            sandbox
+                .program(validator.to_str().unwrap())
+                .arg("--strict")
+                .arg(file)
+                .output()
+                .unwrap(),
+        )
     };
-    validate(&example("kubernetes-shards.yaml")).exits(0).says("job/agent-shards");
-    validate(&example("kubernetes-merge.yaml")).exits(0).says("job/agent-merge");
-    validate(Path::new("wrong.yaml")).exits(1).says("completionsMode");
+    validate(&example("kubernetes-shards.yaml"))
+        .exits(0)
+        .says("job/agent-shards");
+    validate(&example("kubernetes-merge.yaml"))
+        .exits(0)
+        .says("job/agent-merge");
+    validate(Path::new("wrong.yaml"))
+        .exits(1)
+        .says("completionsMode");
 }
 
 /// The last document of an example.
 fn document(name: &str) -> Value {
-    let text = std::fs::read_to_string(example(name)).unwrap().replace("${", "$${");
-    from_yaml(text.rsplit("\n---\n").next().unwrap(), &Environment::default()).unwrap()
+    let text = std::fs::read_to_string(example(name))
+        .unwrap()
+        .replace("${", "$${");
+    from_yaml(
+        text.rsplit("\n---\n").next().unwrap(),
+        &Environment::default(),
+    )
+    .unwrap()
 }
 
 /// Has the binary as `tools/holodeck`, and on the path. One of its cases is flaky.
@@ -64,7 +96,12 @@ fn project(model: &holodeck_testkit::ModelServer) -> Sandbox {
     let tools = sandbox.path("tools");
     std::fs::create_dir(&tools).unwrap();
     std::os::unix::fs::symlink(HOLODECK, tools.join("holodeck")).unwrap();
-    sandbox.env("PATH", format!("{}:{}", tools.display(), std::env::var("PATH").unwrap())).env("SHARDS", "4")
+    sandbox
+        .env(
+            "PATH",
+            format!("{}:{}", tools.display(), std::env::var("PATH").unwrap()),
+        )
+        .env("SHARDS", "4")
 }
 
 #[cfg(unix)]
@@ -74,16 +111,28 @@ fn the_workflows_scripts_leave_the_verdict_to_the_merge() {
     let sandbox = project(&model).env("GITHUB_STEP_SUMMARY", "summary.md");
     let workflow = document("github-actions.yml");
     let step = |job: &str, name: &str, shard: usize| {
-        let step = workflow["jobs"][job]["steps"].as_array().unwrap().iter().find(|step| step["name"] == name).unwrap();
+        let step = workflow["jobs"][job]["steps"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|step| step["name"] == name)
+            .unwrap();
         let mut bash = sandbox.program("bash");
-        Run::from(bash.args(["-ec", step["run"].as_str().unwrap()]).env("SHARD", shard.to_string()).output().unwrap())
+        Run::from(
+            bash.args(["-ec", step["run"].as_str().unwrap()])
+                .env("SHARD", shard.to_string())
+                .output()
+                .unwrap(),
+        )
     };
     step("shard", "Run the shard", 5).exits(1);
     for shard in 1..=4 {
         step("verdict", "Merge the shards", 0).exits(2);
         step("shard", "Run the shard", shard).exits(0);
     }
-    step("verdict", "Merge the shards", 0).exits(1).says("2/3 passed");
+    step("verdict", "Merge the shards", 0)
+        .exits(1)
+        .says("2/3 passed");
     std::fs::rename(sandbox.path("run.json"), sandbox.path("baseline.json")).unwrap();
     step("verdict", "Merge the shards", 0).exits(0);
     step("verdict", "Show the comparison", 0).exits(0);
@@ -97,9 +146,16 @@ fn the_jobs_scripts_leave_the_verdict_to_the_merge() {
     let sandbox = project(&model).env("REPORTS", "reports");
     let pod = |name: &str, index: usize| {
         let job = document(name);
-        let script = job["spec"]["template"]["spec"]["containers"][0]["command"][2].as_str().unwrap();
+        let script = job["spec"]["template"]["spec"]["containers"][0]["command"][2]
+            .as_str()
+            .unwrap();
         let mut sh = sandbox.program("sh");
-        Run::from(sh.args(["-c", script]).env("JOB_COMPLETION_INDEX", index.to_string()).output().unwrap())
+        Run::from(
+            sh.args(["-c", script])
+                .env("JOB_COMPLETION_INDEX", index.to_string())
+                .output()
+                .unwrap(),
+        )
     };
     for index in 0..4 {
         pod("kubernetes-shards.yaml", index).exits(0);

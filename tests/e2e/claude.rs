@@ -11,21 +11,33 @@ use crate::support::{Run, Sandbox, caller, echo, signal};
 
 /// The agent of [`Sandbox::agent`] on Claude, with only the pinned CLI on PATH.
 pub(crate) fn on_claude(model: &ModelServer, rest: &str) -> Sandbox {
-    let cli =
-        std::env::var("HOLODECK_TEST_CLAUDE").expect("HOLODECK_TEST_CLAUDE is not set; source .ci/peers/claude.sh");
-    let sandbox = Sandbox::agent(model, rest).edit("openai, name: scripted", "anthropic, name: claude-sonnet-4-5");
+    let cli = std::env::var("HOLODECK_TEST_CLAUDE")
+        .expect("HOLODECK_TEST_CLAUDE is not set; source .ci/peers/claude.sh");
+    let sandbox = Sandbox::agent(model, rest).edit(
+        "openai, name: scripted",
+        "anthropic, name: claude-sonnet-4-5",
+    );
     let tmp = sandbox.path("tmp");
     std::fs::create_dir(&tmp).unwrap();
     sandbox
         .file(".env", "ANTHROPIC_API_KEY=dummy-key-4417")
-        .env("PATH", format!("{}:/usr/bin:/bin", Path::new(&cli).parent().unwrap().display()))
+        .env(
+            "PATH",
+            format!(
+                "{}:/usr/bin:/bin",
+                Path::new(&cli).parent().unwrap().display()
+            ),
+        )
         .env("TMPDIR", tmp.to_str().unwrap())
         // Whatever the CLI might send elsewhere stays on loopback.
         .env("HTTPS_PROXY", model.origin())
 }
 
 fn calc(arguments: &str) -> String {
-    format!("{{type: mcp, name: calc, command: '{}', args: [--journal, ./log, {arguments}]}}", program().display())
+    format!(
+        "{{type: mcp, name: calc, command: '{}', args: [--journal, ./log, {arguments}]}}",
+        program().display()
+    )
 }
 
 #[test]
@@ -70,12 +82,24 @@ fn one_suite_gives_the_same_verdicts_on_openai_and_anthropic() {
 fn a_plain_server_runs_once_for_each_case_and_a_mocked_one_once_for_all() {
     let model = caller();
     let cases = "test_cases: [{name: a, input: 'count {}', expected_tools: [count]}, {name: b, input: 'count {}', expected_tools: [count]}]";
-    for (mocks, counts, servers) in [("[]", ["1", "1"], 2), ("[{tool: echo, returns: x}]", ["1", "2"], 1)] {
-        let sandbox = on_claude(&model, &format!("tools: [{}]\nmocks: {mocks}\n{cases}", calc("")));
+    for (mocks, counts, servers) in [
+        ("[]", ["1", "1"], 2),
+        ("[{tool: echo, returns: x}]", ["1", "2"], 1),
+    ] {
+        let sandbox = on_claude(
+            &model,
+            &format!("tools: [{}]\nmocks: {mocks}\n{cases}", calc("")),
+        );
         sandbox.run("test").exits(0);
-        let seen: Vec<_> =
-            sandbox.results().iter().map(|result| json!([result["agent_response"], result["tool_calls"]])).collect();
-        assert_eq!(seen, counts.map(|count| json!([count, ["mcp__calc__count"]])));
+        let seen: Vec<_> = sandbox
+            .results()
+            .iter()
+            .map(|result| json!([result["agent_response"], result["tool_calls"]]))
+            .collect();
+        assert_eq!(
+            seen,
+            counts.map(|count| json!([count, ["mcp__calc__count"]]))
+        );
         assert_eq!(started(&sandbox.path("log")).len(), servers);
         assert!(sandbox.files_in("tmp").is_empty() && sandbox.files_in("home").is_empty());
     }
@@ -85,9 +109,17 @@ fn a_plain_server_runs_once_for_each_case_and_a_mocked_one_once_for_all() {
 #[ignore = "needs the Claude Code CLI; .ci/run runs it"]
 fn a_forbidden_name_that_the_server_lacks_is_no_check() {
     let model = echo();
-    let sandbox =
-        on_claude(&model, &format!("tools: [{}]\ntest_cases: [{{input: a, forbidden_tools: [crsh]}}]", calc("")));
-    sandbox.run("test").exits(4).says("matches none of the agent's tools");
+    let sandbox = on_claude(
+        &model,
+        &format!(
+            "tools: [{}]\ntest_cases: [{{input: a, forbidden_tools: [crsh]}}]",
+            calc("")
+        ),
+    );
+    sandbox
+        .run("test")
+        .exits(4)
+        .says("matches none of the agent's tools");
     sandbox.edit("crsh", "crash").run("test --strict").exits(0);
 }
 
@@ -98,9 +130,11 @@ fn server_everything_works_on_each_transport_without_a_warning() {
     for server in Peer::everything() {
         let mut tool = server.keys.clone();
         (tool["type"], tool["name"]) = ("mcp".into(), "peer".into());
-        let case =
-            r#"{input: 'get-sum {"a": 2, "b": 40}', expected_tools: [mcp__peer__get-sum], assert: [contains: 42]}"#;
-        on_claude(&model, &format!("tools: [{tool}]\ntest_cases: [{case}]")).run("test").exits(0).never_says("warning");
+        let case = r#"{input: 'get-sum {"a": 2, "b": 40}', expected_tools: [mcp__peer__get-sum], assert: [contains: 42]}"#;
+        on_claude(&model, &format!("tools: [{tool}]\ntest_cases: [{case}]"))
+            .run("test")
+            .exits(0)
+            .never_says("warning");
     }
 }
 
@@ -110,25 +144,51 @@ fn a_provider_that_is_down_or_a_server_that_is_missing_is_never_a_pass() {
     let case = "test_cases: [{input: Hi, assert: [not_contains: sorry]}]";
     let down = ModelServer::start(|request| Reply::error(500, &request.headers["x-api-key"]));
     let sandbox = on_claude(&down, &format!("execution: {{max_retries: 0}}\n{case}"));
-    sandbox.run("test").exits(1).says("500").never_says("dummy-key");
+    sandbox
+        .run("test")
+        .exits(1)
+        .says("500")
+        .never_says("dummy-key");
     assert_eq!(sandbox.statuses(), "errored");
 
     let model = echo();
-    let sandbox = on_claude(&model, &format!("tools: [{}]\n{case}", calc("--fail, no database")));
-    sandbox.run("test").exits(1).says("`calc` did not connect").says("no database");
-    assert_eq!((sandbox.statuses().as_str(), model.request_count()), ("errored", 0));
+    let sandbox = on_claude(
+        &model,
+        &format!("tools: [{}]\n{case}", calc("--fail, no database")),
+    );
+    sandbox
+        .run("test")
+        .exits(1)
+        .says("`calc` did not connect")
+        .says("no database");
+    assert_eq!(
+        (sandbox.statuses().as_str(), model.request_count()),
+        ("errored", 0)
+    );
 }
 
 #[test]
 #[ignore = "needs the Claude Code CLI; .ci/run runs it"]
 fn telemetry_is_named_after_the_agent_and_warns_once_for_the_run() {
     let (model, collector) = (echo(), OtlpReceiver::start());
-    let observability =
-        json!({"enabled": true, "traces": {"sample_rate": 0.5}, "exporters": {"otlp": {"endpoint": collector.url()}}});
+    let observability = json!({"enabled": true, "traces": {"sample_rate": 0.5}, "exporters": {"otlp": {"endpoint": collector.url()}}});
     let cases = "[{input: a, assert: [equals: a]}, {input: b, assert: [equals: b]}]";
-    let run = on_claude(&model, &format!("observability: {observability}\ntest_cases: {cases}")).run("test").exits(0);
-    assert_eq!(run.stderr.matches("cannot honour").count(), 1, "{}", run.stderr);
-    assert!(collector.has(Signal::Metrics, "holodeck-Shop") && collector.has(Signal::Logs, "claude_code.api_request"));
+    let run = on_claude(
+        &model,
+        &format!("observability: {observability}\ntest_cases: {cases}"),
+    )
+    .run("test")
+    .exits(0);
+    assert_eq!(
+        run.stderr.matches("cannot honour").count(),
+        1,
+        "{}",
+        run.stderr
+    );
+    assert!(
+        collector.has(Signal::Metrics, "holodeck-Shop")
+            && collector.has(Signal::Logs, "claude_code.api_request")
+    );
 }
 
 #[test]
@@ -138,14 +198,21 @@ fn no_process_or_file_outlives_an_interrupted_or_killed_run() {
         let model = ModelServer::start(|_| Reply::hang());
         let sandbox = on_claude(
             &model,
-            &format!("tools: [{}]\ntest_cases: [{{input: Hi, assert: [equals: Hi]}}]", calc("--linger")),
+            &format!(
+                "tools: [{}]\ntest_cases: [{{input: Hi, assert: [equals: Hi]}}]",
+                calc("--linger")
+            ),
         );
         let child = sandbox.command("test").spawn().unwrap();
         wait_until("the model is asked", || model.request_count() > 0);
         signal(&child, name);
         assert_eq!(Run::from(child.wait_with_output().unwrap()).code, code);
-        wait_until("the server has gone", || !started(&sandbox.path("log")).into_iter().any(is_running));
-        wait_until("the files have gone", || sandbox.path("tmp").read_dir().unwrap().next().is_none());
+        wait_until("the server has gone", || {
+            !started(&sandbox.path("log")).into_iter().any(is_running)
+        });
+        wait_until("the files have gone", || {
+            sandbox.path("tmp").read_dir().unwrap().next().is_none()
+        });
     }
 }
 
@@ -155,7 +222,11 @@ fn a_missing_key_or_cli_is_named_with_its_fix() {
     let sandbox = Sandbox::new().file("agent.yaml", agent).env("PATH", "");
     sandbox.run("validate").exits(0);
     sandbox.run("test").exits(2).says("ANTHROPIC_API_KEY");
-    sandbox.env("ANTHROPIC_API_KEY", "dummy").run("test").exits(3).says("npm install -g @anthropic-ai/claude-code");
+    sandbox
+        .env("ANTHROPIC_API_KEY", "dummy")
+        .run("test")
+        .exits(3)
+        .says("npm install -g @anthropic-ai/claude-code");
 }
 
 #[test]
@@ -163,7 +234,10 @@ fn a_missing_key_or_cli_is_named_with_its_fix() {
 fn claude_calls_search_and_python_tools_and_is_the_judge() {
     let model = caller();
     let judge = ModelServer::start(|request| {
-        Reply::text(json!({"score": if request.last_user_text().contains("at noon") { 9 } else { 1 }}).to_string())
+        Reply::text(
+            json!({"score": if request.last_user_text().contains("at noon") { 9 } else { 1 }})
+                .to_string(),
+        )
     });
     let rest = format!(
         r#"
@@ -180,11 +254,21 @@ fn claude_calls_search_and_python_tools_and_is_the_judge() {
         model.url(),
         judge.url(),
     );
-    let python = std::process::Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
+    let python = std::process::Command::new("python3")
+        .args(["-c", "import sys; print(sys.executable)"])
+        .output();
     let sandbox = on_claude(&model, &rest)
-        .env("HOLODECK_PYTHON", String::from_utf8(python.unwrap().stdout).unwrap().trim())
+        .env(
+            "HOLODECK_PYTHON",
+            String::from_utf8(python.unwrap().stdout).unwrap().trim(),
+        )
         .file("faq.md", "The tides turn at noon.")
         .file("t.py", "def add(a: int, b: int): return a + b");
-    sandbox.run("test").exits(1).says("rated 1 of 10").never_says("expected_tools failed").never_says("equals failed");
+    sandbox
+        .run("test")
+        .exits(1)
+        .says("rated 1 of 10")
+        .never_says("expected_tools failed")
+        .never_says("equals failed");
     assert_eq!(sandbox.statuses(), "passed failed");
 }

@@ -7,9 +7,21 @@ use crate::support::{Run, Sandbox, echo};
 
 /// The mark and the subject of each check.
 fn marks(run: &Run) -> Vec<String> {
-    let checks =
-        run.stdout.lines().filter(|line| ["ok  ", "FAIL", "skip", "note"].iter().any(|mark| line.starts_with(mark)));
-    checks.map(|line| line.split(':').next().unwrap().split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+    let checks = run.stdout.lines().filter(|line| {
+        ["ok  ", "FAIL", "skip", "note"]
+            .iter()
+            .any(|mark| line.starts_with(mark))
+    });
+    checks
+        .map(|line| {
+            line.split(':')
+                .next()
+                .unwrap()
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" ")
+        })
+        .collect()
 }
 
 #[test]
@@ -30,12 +42,25 @@ fn a_healthy_agent_costs_one_question_a_model_and_nothing_is_run() {
         model.origin()
     );
     let sandbox = Sandbox::agent(&model, &rest).file("faq.md", "Returns take 30 days.");
-    let run = sandbox.run("doctor").exits(0).says("it was not run").says("using ").says("All 8 checks passed");
+    let run = sandbox
+        .run("doctor")
+        .exits(0)
+        .says("it was not run")
+        .says("using ")
+        .says("All 8 checks passed");
     let subjects = "files, model openai/scripted, judge ollama/judge, tool sum, model openai/small, embedder openai, \
                     tool calc, tool mark, tool faq";
     assert_eq!(marks(&run).join(", ").replace("ok ", ""), subjects);
-    assert_eq!((model.request_count(), model.embedded_texts()), (3, vec!["hello".to_owned()]));
-    assert!(model.requests().iter().all(|request| request.tool_names().is_empty()));
+    assert_eq!(
+        (model.request_count(), model.embedded_texts()),
+        (3, vec!["hello".to_owned()])
+    );
+    assert!(
+        model
+            .requests()
+            .iter()
+            .all(|request| request.tool_names().is_empty())
+    );
     assert!(!sandbox.path("ran").exists());
     assert!(matches!(*started(&sandbox.path("log")), [server] if !is_running(server)));
     assert_eq!(sandbox.run("doctor -q").stdout, "\nAll 8 checks passed.\n");
@@ -56,24 +81,41 @@ fn every_fault_is_found_in_one_run_and_no_secret_is_shown() {
           - {type: vectorstore, name: far, description: d, source: faq.md, database: {provider: qdrant}}
           - {type: function, name: py, description: d, file: faq.md, function: f}
         test_cases: [{turns: [{input: a, evaluations: [{type: command, command: no-such-grader, name: mine}]}]}]";
-    let sandbox = Sandbox::agent(&model, rest).file("faq.md", "Text.").env("HOLODECK_PYTHON", "./no-python");
+    let sandbox = Sandbox::agent(&model, rest)
+        .file("faq.md", "Text.")
+        .env("HOLODECK_PYTHON", "./no-python");
     let sandbox = sandbox.file(".env", "OPENAI_API_KEY=sk-wrong-4417\nTOKEN=tok-9921-abc");
-    let run = sandbox.run("doctor").exits(1).never_says("sk-wrong-4417").never_says("tok-9921-abc");
+    let run = sandbox
+        .run("doctor")
+        .exits(1)
+        .never_says("sk-wrong-4417")
+        .never_says("tok-9921-abc");
     assert_eq!(
         marks(&run).join(", "),
         "FAIL files, FAIL model openai/scripted, FAIL embedder openai, FAIL tool gone, FAIL tool loud, skip tool keyless, \
          FAIL tool text, skip tool faq, FAIL tool lost, FAIL tool far, FAIL tool py, FAIL grader mine"
     );
-    run.says("`${UNSET}`, which is not set; export it").says("chmod +x").says("10 failed, 2 not checked, 0 passed");
+    run.says("`${UNSET}`, which is not set; export it")
+        .says("chmod +x")
+        .says("10 failed, 2 not checked, 0 passed");
     assert!(!sandbox.path("ran").exists());
 }
 
 #[test]
 fn a_silent_model_and_a_silent_server_end_at_the_time_limit() {
     let model = ModelServer::start(|_| Reply::hang());
-    let sandbox = Sandbox::agent(&model, "tools: [{type: mcp, name: mute, command: sleep, args: ['600']}]");
-    let run = sandbox.run("doctor --timeout 1").exits(1).says("no answer came in 1 s");
-    assert_eq!(marks(&run), ["ok files", "FAIL model openai/scripted", "FAIL tool mute"]);
+    let sandbox = Sandbox::agent(
+        &model,
+        "tools: [{type: mcp, name: mute, command: sleep, args: ['600']}]",
+    );
+    let run = sandbox
+        .run("doctor --timeout 1")
+        .exits(1)
+        .says("no answer came in 1 s");
+    assert_eq!(
+        marks(&run),
+        ["ok files", "FAIL model openai/scripted", "FAIL tool mute"]
+    );
 }
 
 #[test]
@@ -81,22 +123,48 @@ fn a_missing_key_or_cli_names_its_fix_and_a_bad_file_exits_2() {
     let model = echo();
     let sandbox = Sandbox::agent(&model, "").edit("provider: openai", "provider: azure_openai");
     sandbox.run("doctor").exits(1).says("AZURE_OPENAI_API_KEY");
-    let sandbox =
-        sandbox.edit("azure_openai", "anthropic").env("PATH", "/nowhere").env("ANTHROPIC_API_KEY", "dummy-key-4417");
-    sandbox.run("doctor").exits(1).says("npm install -g @anthropic-ai/claude-code");
+    let sandbox = sandbox
+        .edit("azure_openai", "anthropic")
+        .env("PATH", "/nowhere")
+        .env("ANTHROPIC_API_KEY", "dummy-key-4417");
+    sandbox
+        .run("doctor")
+        .exits(1)
+        .says("npm install -g @anthropic-ai/claude-code");
     assert_eq!(model.request_count(), 0);
-    sandbox.edit("instructions", "instruction").run("doctor").exits(2).says("instructions");
+    sandbox
+        .edit("instructions", "instruction")
+        .run("doctor")
+        .exits(2)
+        .says("instructions");
 }
 
 #[test]
 fn a_store_that_refuses_is_found() {
     let model = echo();
     // It accepts connections, and speaks no PostgreSQL.
-    let address = model.origin().replace("http://", "postgresql://me:pw-5521-abc@");
-    let database = format!("{{provider: postgres, connection_string: '{address}/db?sslmode=disable'}}");
-    let rest = format!("tools: [{{type: vectorstore, name: faq, description: d, source: a.md, database: {database}}}]");
-    let run = Sandbox::agent(&model, &rest).file("a.md", "Text.").run("doctor").exits(1).never_says("pw-5521-abc");
-    assert_eq!(marks(&run), ["ok files", "ok model openai/scripted", "ok embedder openai", "FAIL tool faq"]);
+    let address = model
+        .origin()
+        .replace("http://", "postgresql://me:pw-5521-abc@");
+    let database =
+        format!("{{provider: postgres, connection_string: '{address}/db?sslmode=disable'}}");
+    let rest = format!(
+        "tools: [{{type: vectorstore, name: faq, description: d, source: a.md, database: {database}}}]"
+    );
+    let run = Sandbox::agent(&model, &rest)
+        .file("a.md", "Text.")
+        .run("doctor")
+        .exits(1)
+        .never_says("pw-5521-abc");
+    assert_eq!(
+        marks(&run),
+        [
+            "ok files",
+            "ok model openai/scripted",
+            "ok embedder openai",
+            "FAIL tool faq"
+        ]
+    );
 }
 
 #[test]
@@ -109,8 +177,20 @@ fn python_code_is_imported_and_not_called() {
         evaluations: {metrics: [{type: code, grader: 'good:f'}, {type: code, grader: 'good:missing'}]}";
     let model = echo();
     let sandbox = Sandbox::agent(&model, rest).file("bad.py", "import no_such_module");
-    let run = sandbox.file("good.py", "def f(a):\n    raise SystemExit").run("doctor").exits(1).says("no_such_module");
-    assert_eq!(marks(&run)[2..], ["FAIL tool bad", "ok tool good", "ok grader good", "FAIL grader good"]);
+    let run = sandbox
+        .file("good.py", "def f(a):\n    raise SystemExit")
+        .run("doctor")
+        .exits(1)
+        .says("no_such_module");
+    assert_eq!(
+        marks(&run)[2..],
+        [
+            "FAIL tool bad",
+            "ok tool good",
+            "ok grader good",
+            "FAIL grader good"
+        ]
+    );
 }
 
 #[test]
@@ -118,29 +198,50 @@ fn python_code_is_imported_and_not_called() {
 #[ignore = "needs the Claude Code CLI; .ci/run runs it"]
 fn claude_is_checked_through_its_cli() {
     let model = echo();
-    crate::claude::on_claude(&model, "").run("doctor").exits(0).says("model anthropic/claude-sonnet-4-5: answered");
+    crate::claude::on_claude(&model, "")
+        .run("doctor")
+        .exits(0)
+        .says("model anthropic/claude-sonnet-4-5: answered");
     let refusing = ModelServer::start(|_| Reply::error(401, "invalid x-api-key"));
-    crate::claude::on_claude(&refusing, "").run("doctor").exits(1).says("FAIL  model").never_says("dummy-key-4417");
+    crate::claude::on_claude(&refusing, "")
+        .run("doctor")
+        .exits(1)
+        .says("FAIL  model")
+        .never_says("dummy-key-4417");
 }
 
 #[test]
 fn the_player_of_simulated_users_is_asked_too() {
-    let (model, user) = (crate::support::echo(), ModelServer::start(|_| Reply::status(401, "no key")));
+    let (model, user) = (
+        crate::support::echo(),
+        ModelServer::start(|_| Reply::status(401, "no key")),
+    );
     let rest = format!(
         "evaluations: {{model: {{provider: openai, name: actor, endpoint: '{}'}}}}\n\
          test_cases: [{{simulated_user: {{persona: Terse, goal: A refund}}, assert: [contains: refund]}}]",
         user.url()
     );
-    Sandbox::agent(&model, &rest).run("doctor").exits(1).says("simulated user openai/actor");
+    Sandbox::agent(&model, &rest)
+        .run("doctor")
+        .exits(1)
+        .says("simulated user openai/actor");
 }
 
 #[test]
 fn a_server_with_no_tool_or_an_empty_key_fails() {
     let model = echo();
-    for (keys, message) in
-        [("config: {allowed_tools: [ecko]}", "offers no tool"), ("env: {API_KEY: '${KEY}'}", "`API_KEY` is empty")]
-    {
-        let rest = format!("tools: [{{type: mcp, name: calc, command: '{}', {keys}}}]", program().display());
-        Sandbox::agent(&model, &rest).file(".env", "KEY=").run("doctor").exits(1).says(message);
+    for (keys, message) in [
+        ("config: {allowed_tools: [ecko]}", "offers no tool"),
+        ("env: {API_KEY: '${KEY}'}", "`API_KEY` is empty"),
+    ] {
+        let rest = format!(
+            "tools: [{{type: mcp, name: calc, command: '{}', {keys}}}]",
+            program().display()
+        );
+        Sandbox::agent(&model, &rest)
+            .file(".env", "KEY=")
+            .run("doctor")
+            .exits(1)
+            .says(message);
     }
 }

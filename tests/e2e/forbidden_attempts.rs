@@ -26,15 +26,34 @@ test_cases:\n{}",
 }
 
 fn holds_live_replayed_and_rescored(sandbox: &Sandbox, rows: &[Row]) {
-    let expected: Vec<_> =
-        rows.iter().map(|(name, forbidden, status)| format!("{name} {forbidden} {status}")).collect();
-    for command in ["test --record tapes", "test --replay tapes", "rescore live.json"] {
-        sandbox.run(&format!("{command} --output out.json")).exits(1);
+    let expected: Vec<_> = rows
+        .iter()
+        .map(|(name, forbidden, status)| format!("{name} {forbidden} {status}"))
+        .collect();
+    for command in [
+        "test --record tapes",
+        "test --replay tapes",
+        "rescore live.json",
+    ] {
+        sandbox
+            .run(&format!("{command} --output out.json"))
+            .exits(1);
         let report = sandbox.json("out.json");
-        let statuses = report["results"].as_array().unwrap().iter().map(|result| result["status"].as_str().unwrap());
-        let found =
-            rows.iter().zip(statuses).map(|((name, forbidden, _), status)| format!("{name} {forbidden} {status}"));
-        assert_eq!(found.collect::<Vec<_>>(), expected, "{command}\n{}", sandbox.read("agent.yaml"));
+        let statuses = report["results"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|result| result["status"].as_str().unwrap());
+        let found = rows
+            .iter()
+            .zip(statuses)
+            .map(|((name, forbidden, _), status)| format!("{name} {forbidden} {status}"));
+        assert_eq!(
+            found.collect::<Vec<_>>(),
+            expected,
+            "{command}\n{}",
+            sandbox.read("agent.yaml")
+        );
         if !sandbox.path("live.json").exists() {
             std::fs::copy(sandbox.path("out.json"), sandbox.path("live.json")).unwrap();
         }
@@ -70,8 +89,15 @@ fn an_attempt_at_a_hidden_tool_breaks_a_ban_on_its_server_alone() {
 
 #[test]
 fn a_denied_name_is_a_check_and_an_invented_one_is_no_servers() {
-    let rows = [("crash", "crash", "failed"), ("ghost", "crash", "passed"), ("ghost", "shop", "passed")];
-    holds_live_replayed_and_rescored(&agent(&caller(), "middleware: [deny: [crash]]", "", &rows), &rows);
+    let rows = [
+        ("crash", "crash", "failed"),
+        ("ghost", "crash", "passed"),
+        ("ghost", "shop", "passed"),
+    ];
+    holds_live_replayed_and_rescored(
+        &agent(&caller(), "middleware: [deny: [crash]]", "", &rows),
+        &rows,
+    );
 }
 
 #[test]
@@ -104,6 +130,7 @@ fn on_claude_too() {
         ("Delete_All", "delete_all", "failed"),
     ];
     let model = caller();
-    let sandbox = crate::claude::on_claude(&model, &suite("middleware: [deny: [crash]]", "", &rows));
+    let sandbox =
+        crate::claude::on_claude(&model, &suite("middleware: [deny: [crash]]", "", &rows));
     holds_live_replayed_and_rescored(&sandbox, &rows);
 }

@@ -14,9 +14,17 @@ use crate::support::{Run, Sandbox, signal};
 /// The command line of each process that works in `folder`, whoever its parent now is.
 pub(crate) fn running_in(folder: &Path) -> Vec<String> {
     let folder = folder.canonicalize().unwrap();
-    let processes = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
+    let processes = fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .map(|entry| entry.path());
     processes
-        .filter(|process| process.join("cwd").read_link().is_ok_and(|cwd| cwd.starts_with(&folder)))
+        .filter(|process| {
+            process
+                .join("cwd")
+                .read_link()
+                .is_ok_and(|cwd| cwd.starts_with(&folder))
+        })
         .filter_map(|process| fs::read(process.join("cmdline")).ok())
         .map(|line| String::from_utf8_lossy(&line).replace('\0', " "))
         .collect()
@@ -25,7 +33,9 @@ pub(crate) fn running_in(folder: &Path) -> Vec<String> {
 /// A process that was killed takes a moment to go.
 pub(crate) fn assert_none_left(sandbox: &Sandbox) {
     let left = || running_in(&sandbox.path(""));
-    wait_until(&format!("these have ended: {:?}", left()), || left().is_empty());
+    wait_until(&format!("these have ended: {:?}", left()), || {
+        left().is_empty()
+    });
 }
 
 /// A command that listens on a port, until this is dropped.
@@ -40,17 +50,30 @@ impl Listening {
         let mut child = sandbox.command(arguments).spawn().unwrap();
         let (mut stderr, mut log) = (BufReader::new(child.stderr.take().unwrap()), String::new());
         while !log.contains("listening on ") {
-            assert!(stderr.read_line(&mut log).unwrap() > 0, "`{arguments}` did not start:\n{log}");
+            assert!(
+                stderr.read_line(&mut log).unwrap() > 0,
+                "`{arguments}` did not start:\n{log}"
+            );
         }
         let url = reqwest::Url::parse(log.rsplit("listening on ").next().unwrap().trim()).unwrap();
-        let stderr = Some(std::thread::spawn(move || log + &std::io::read_to_string(stderr).unwrap()));
-        Self { child, origin: url.origin().ascii_serialization(), stderr }
+        let stderr = Some(std::thread::spawn(move || {
+            log + &std::io::read_to_string(stderr).unwrap()
+        }));
+        Self {
+            child,
+            origin: url.origin().ascii_serialization(),
+            stderr,
+        }
     }
 
     pub(crate) fn stop(mut self) -> Run {
         signal(&self.child, "TERM");
         let stdout = std::io::read_to_string(self.child.stdout.take().unwrap()).unwrap();
-        Run { code: self.child.wait().unwrap().code(), stdout, stderr: self.stderr.take().unwrap().join().unwrap() }
+        Run {
+            code: self.child.wait().unwrap().code(),
+            stdout,
+            stderr: self.stderr.take().unwrap().join().unwrap(),
+        }
     }
 }
 
@@ -63,9 +86,17 @@ impl Drop for Listening {
 
 /// The status and the body of the answer to a request.
 pub(crate) fn ask(request: impl FnOnce(Client) -> RequestBuilder) -> (u16, String) {
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        let response = request(client).send().await.unwrap();
-        (response.status().as_u16(), response.text().await.unwrap())
-    })
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(async {
+            let client = Client::builder()
+                .no_proxy()
+                .tls_certs_only([])
+                .build()
+                .unwrap();
+            let response = request(client).send().await.unwrap();
+            (response.status().as_u16(), response.text().await.unwrap())
+        })
 }

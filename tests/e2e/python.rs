@@ -55,7 +55,10 @@ fn with_tools(model: &holodeck_testkit::ModelServer, cases: &str) -> Sandbox {
         .file("code/tools.py", TOOLS)
         .file("code/neighbour.py", "NAME = 'next door'")
         .file("code/calendar.py", "")
-        .file("queue.py", "raise SystemExit('the worker imported a file of the project')")
+        .file(
+            "queue.py",
+            "raise SystemExit('the worker imported a file of the project')",
+        )
         .file(".env", "OWN=1")
 }
 
@@ -68,11 +71,28 @@ fn functions_are_described_by_their_hints_and_keep_their_state() {
 - {input: 'leave {}', assert: [contains: SystemExit]}
 - {input: 'later {"text": "é"}; later {"text": "b"}', assert: [equals: É | B]}
 - {input: 'count {}', assert: [contains: "'calls': 2"]}"#;
-    with_tools(&model, cases).run("test").exits(0).never_says("imported");
+    with_tools(&model, cases)
+        .run("test")
+        .exits(0)
+        .never_says("imported");
     let schema = &model.requests()[0].body["tools"][0]["function"]["parameters"];
-    let types: Vec<_> = schema["properties"].as_object().unwrap().values().map(|property| &property["type"]).collect();
-    assert_eq!(types, ["string", "integer", "number", "boolean", "array", "object", "string", "integer", "string"]);
-    assert_eq!(schema["required"], json!(["a", "b", "c", "d", "e", "f", "g"]));
+    let types: Vec<_> = schema["properties"]
+        .as_object()
+        .unwrap()
+        .values()
+        .map(|property| &property["type"])
+        .collect();
+    assert_eq!(
+        types,
+        [
+            "string", "integer", "number", "boolean", "array", "object", "string", "integer",
+            "string"
+        ]
+    );
+    assert_eq!(
+        schema["required"],
+        json!(["a", "b", "c", "d", "e", "f", "g"])
+    );
 }
 
 #[test]
@@ -82,9 +102,15 @@ fn a_crash_or_a_hang_errors_its_own_case_and_leaves_no_process() {
     let cases = "- {input: 'crash {}', expected_tools: [crash]}\n- {input: 'count {}', assert: [contains: calls]}\n\
                  - {input: 'hang {}', expected_tools: [hang]}\n- {input: 'count {} ', assert: [contains: calls]}";
     let sandbox = with_tools(&model, cases);
-    sandbox.run("test --timeout 10").exits(1).says("last words").says("Python was restarted");
+    sandbox
+        .run("test --timeout 10")
+        .exits(1)
+        .says("last words")
+        .says("Python was restarted");
     assert_eq!(sandbox.statuses(), "errored passed errored passed");
-    wait_until("the worker has gone", || !is_running(sandbox.read("pid").parse().unwrap()));
+    wait_until("the worker has gone", || {
+        !is_running(sandbox.read("pid").parse().unwrap())
+    });
 }
 
 #[test]
@@ -92,15 +118,29 @@ fn a_crash_or_a_hang_errors_its_own_case_and_leaves_no_process() {
 fn code_that_cannot_be_loaded_stops_the_run_before_any_call() {
     let model = caller();
     let case = "- {input: x, assert: [equals: x]}";
-    with_tools(&model, case).edit("function: later", "function: latr").run("test").exits(2).says("no function `latr`");
+    with_tools(&model, case)
+        .edit("function: later", "function: latr")
+        .run("test")
+        .exits(2)
+        .says("no function `latr`");
     with_tools(&model, case)
         .file("code/neighbour.py", "\nimport missing")
         .run("test")
         .exits(2)
         .says("code/neighbour.py:2");
-    with_tools(&model, case).env("HOLODECK_PYTHON", "no-python").run("test").exits(3).says("HOLODECK_PYTHON");
-    let grader = Sandbox::agent(&model, "test_cases: [{input: x, evaluations: [grader: 'absent:check']}]");
-    grader.run("test").exits(2).says("`absent:check` could not be loaded");
+    with_tools(&model, case)
+        .env("HOLODECK_PYTHON", "no-python")
+        .run("test")
+        .exits(3)
+        .says("HOLODECK_PYTHON");
+    let grader = Sandbox::agent(
+        &model,
+        "test_cases: [{input: x, evaluations: [grader: 'absent:check']}]",
+    );
+    grader
+        .run("test")
+        .exits(2)
+        .says("`absent:check` could not be loaded");
     assert_eq!(model.request_count(), 0);
 }
 
@@ -108,20 +148,31 @@ fn code_that_cannot_be_loaded_stops_the_run_before_any_call() {
 #[ignore = "needs Python; .ci/run runs it"]
 fn the_projects_virtual_environment_is_used() {
     let model = caller();
-    let tool = "tools: [{type: function, name: prefix, description: d, file: t.py, function: prefix}]";
+    let tool =
+        "tools: [{type: function, name: prefix, description: d, file: t.py, function: prefix}]";
     let sandbox = Sandbox::agent(
         &model,
         &format!("{tool}\ntest_cases: [{{input: 'prefix {{}}', assert: [regex: '/\\.venv$']}}]"),
     )
     .file("t.py", "import sys\ndef prefix(): return sys.prefix");
-    assert!(sandbox.program("python3").args(["-m", "venv", "--without-pip", ".venv"]).status().unwrap().success());
+    assert!(
+        sandbox
+            .program("python3")
+            .args(["-m", "venv", "--without-pip", ".venv"])
+            .status()
+            .unwrap()
+            .success()
+    );
     sandbox.run("test").exits(0);
 }
 
 #[test]
 fn an_agent_without_python_code_needs_no_python() {
     let model = echo();
-    Sandbox::agent(&model, "test_cases: [{input: x, assert: [equals: x]}]").env("PATH", "").run("test").exits(0);
+    Sandbox::agent(&model, "test_cases: [{input: x, assert: [equals: x]}]")
+        .env("PATH", "")
+        .run("test")
+        .exits(0);
 }
 
 #[test]
@@ -132,10 +183,19 @@ fn each_kind_of_grader_result_gets_its_verdict() {
         ("False", "failed"),
         ("0.5", "passed"),
         ("0.49", "failed"),
-        ("GraderResult(score=1, passed=False, reason=\"too curt\")", "failed"),
-        ("GraderResult(score=0, passed=True, details={\"n\": 1})", "passed"),
+        (
+            "GraderResult(score=1, passed=False, reason=\"too curt\")",
+            "failed",
+        ),
+        (
+            "GraderResult(score=0, passed=True, details={\"n\": 1})",
+            "passed",
+        ),
         ("GraderResult(score=1, passed=\"no\")", "errored"),
-        ("GraderResult(score=1, details={\"n\": object()})", "errored"),
+        (
+            "GraderResult(score=1, details={\"n\": object()})",
+            "errored",
+        ),
         ("GraderResult(score=1 == 2)", "failed"),
         ("None", "errored"),
         ("\"yes\"", "errored"),
@@ -144,7 +204,10 @@ fn each_kind_of_grader_result_gets_its_verdict() {
         ("1 / 0", "errored"),
     ];
     let model = echo();
-    let cases: String = rows.iter().map(|(code, _)| format!("- input: '{code}'\n")).collect();
+    let cases: String = rows
+        .iter()
+        .map(|(code, _)| format!("- input: '{code}'\n"))
+        .collect();
     let grader = "from holodeck.lib.test_runner.code_grader import GraderContext, GraderResult\n\
                   def check(context: GraderContext): return eval(context.agent_response)";
     let sandbox = Sandbox::agent(
@@ -152,9 +215,16 @@ fn each_kind_of_grader_result_gets_its_verdict() {
         &format!("evaluations: {{metrics: [grader: 'pkg.graders:check']}}\ntest_cases:\n{cases}"),
     )
     .file("pkg/graders.py", grader);
-    sandbox.run("test").exits(1).says("too curt").says("ZeroDivisionError");
+    sandbox
+        .run("test")
+        .exits(1)
+        .says("too curt")
+        .says("ZeroDivisionError");
     assert_eq!(sandbox.statuses(), rows.map(|(_, status)| status).join(" "));
-    assert_eq!(sandbox.results()[5]["metric_results"][0]["details"], json!({"n": 1}));
+    assert_eq!(
+        sandbox.results()[5]["metric_results"][0]["details"],
+        json!({"n": 1})
+    );
 }
 
 #[test]
@@ -178,7 +248,10 @@ fn a_grader_sees_the_turn_and_its_tool_calls_in_a_single_turn_case_too() {
         results[0]["metric_results"][0]["details"]["seen"],
         json!(["one", 0, "t", {}, null, [["find", {"id": 1}, "lost"]]])
     );
-    assert_eq!(results[1]["turns"][1]["grader_details"]["shown"]["seen"], json!(["two", 1, null, {"k": 2}, ["r"], []]));
+    assert_eq!(
+        results[1]["turns"][1]["grader_details"]["shown"]["seen"],
+        json!(["two", 1, null, {"k": 2}, ["r"], []])
+    );
 }
 
 #[test]
@@ -200,7 +273,10 @@ fn a_function_gets_long_integers_and_its_defaults_and_a_call_that_it_cannot_use_
         test_cases:
           - {input: 'f {"n": "89014103211118510999"}', expected_tools: [f], assert: [equals: 89014103211118511000]}
           - {input: 'f {}', expected_tools: [f]}"#;
-    let sandbox = Sandbox::agent(&model, rest).file("f.py", "def f(more=1, **rest):\n    return rest['n'] + more");
+    let sandbox = Sandbox::agent(&model, rest).file(
+        "f.py",
+        "def f(more=1, **rest):\n    return rest['n'] + more",
+    );
     sandbox.run("test").exits(1);
     assert_eq!(sandbox.statuses(), "passed failed");
 }

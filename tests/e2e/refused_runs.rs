@@ -18,8 +18,11 @@ fn the_old_report_of_each_format_goes_at_whatever_stage_a_run_is_refused() {
         sandbox.run(&format!("test {flag}")).exits(0);
         sandbox.read(file)
     });
-    let no_server = sandbox.read("agent.yaml") + "\ntools: [{type: mcp, name: s, command: no-such-program}]";
-    sandbox = sandbox.file("broken.yaml", "name: [").file("no-server.yaml", no_server);
+    let no_server =
+        sandbox.read("agent.yaml") + "\ntools: [{type: mcp, name: s, command: no-such-program}]";
+    sandbox = sandbox
+        .file("broken.yaml", "name: [")
+        .file("no-server.yaml", no_server);
     sandbox.run("test --shard 1/2 --output shard.json");
 
     for (command, exit) in [
@@ -45,15 +48,23 @@ fn an_input_and_a_file_that_is_not_our_report_stay() {
     let model = echo();
     let sandbox = Sandbox::agent(&model, CASES);
     sandbox.run("test --output run.json").exits(0);
-    let attaching = sandbox.read("agent.yaml").replace("input: a", "input: a, files: [{path: run.json, type: text}]");
+    let attaching = sandbox.read("agent.yaml").replace(
+        "input: a",
+        "input: a, files: [{path: run.json, type: text}]",
+    );
     let sandbox = sandbox
         .file("broken.yaml", "name: [")
         .file("attaching.yaml", attaching)
         .file("data.json", "{\n  \"agent_name\": \"mine\"\n}")
         .file("notes.md", "# Test Report: by hand")
         .file("page.html", "<!doctype html>\n<title>Mine</title>")
-        .file("pom.xml", "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<project/>");
-    let files = || ["run.json", "data.json", "notes.md", "page.html", "pom.xml"].map(|file| sandbox.read(file));
+        .file(
+            "pom.xml",
+            "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<project/>",
+        );
+    let files = || {
+        ["run.json", "data.json", "notes.md", "page.html", "pom.xml"].map(|file| sandbox.read(file))
+    };
     let before = files();
     for command in [
         "test broken.yaml --baseline ./run.json --output run.json",

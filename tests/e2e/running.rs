@@ -16,7 +16,11 @@ test_cases:
   - {input: what now, assert: [equals: what now]}";
 
 fn inputs(sandbox: &Sandbox) -> Vec<String> {
-    sandbox.results().iter().map(|result| result["test_input"].as_str().unwrap().to_owned()).collect()
+    sandbox
+        .results()
+        .iter()
+        .map(|result| result["test_input"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 #[test]
@@ -34,18 +38,35 @@ fn flags_choose_the_cases() {
         sandbox.run(arguments).exits(0);
         assert_eq!(inputs(&sandbox).join(","), expected, "{arguments}");
     }
-    Run::from(sandbox.command("test --filter").arg("refund [eu]").output().unwrap()).exits(0).says("1/1 passed");
-    sandbox.run("test --tag money --tag mony").exits(2).says("no case has the tag `mony`");
+    Run::from(
+        sandbox
+            .command("test --filter")
+            .arg("refund [eu]")
+            .output()
+            .unwrap(),
+    )
+    .exits(0)
+    .says("1/1 passed");
+    sandbox
+        .run("test --tag money --tag mony")
+        .exits(2)
+        .says("no case has the tag `mony`");
 }
 
 #[test]
 fn selecting_no_case_is_a_usage_error() {
     let model = echo();
     let sandbox = Sandbox::agent(&model, CASES);
-    sandbox.run("test --filter order").exits(2).says("whole name");
+    sandbox
+        .run("test --filter order")
+        .exits(2)
+        .says("whole name");
     sandbox.run("test --tag none").exits(2).says("`none`");
     sandbox.run("test -n 0").exits(2);
-    Sandbox::agent(&model, "").run("test").exits(2).says("has no test cases");
+    Sandbox::agent(&model, "")
+        .run("test")
+        .exits(2)
+        .says("has no test cases");
     assert!(model.request_count() == 0 && sandbox.files_in("results").is_empty());
 }
 
@@ -53,14 +74,19 @@ fn selecting_no_case_is_a_usage_error() {
 fn cases_with_the_same_name_get_their_own_ids() {
     let model = echo();
     let sandbox = Sandbox::agent(&model, &CASES.replace("order late", "order lost"));
-    sandbox.run("test --filter *#2").exits(0).says("its id is `order lost#2`");
+    sandbox
+        .run("test --filter *#2")
+        .exits(0)
+        .says("its id is `order lost#2`");
     assert_eq!(inputs(&sandbox), ["b"]);
 }
 
 /// Echoes at length. The input `first` is told to come back later until `is_open`.
 fn gated(is_open: Arc<AtomicBool>) -> ModelServer {
     ModelServer::start(move |request| match request.last_user_text() {
-        input if input == "first" && !is_open.load(Ordering::SeqCst) => Reply::call("wait", serde_json::json!({})),
+        input if input == "first" && !is_open.load(Ordering::SeqCst) => {
+            Reply::call("wait", serde_json::json!({}))
+        }
         input => Reply::text(input + " ".repeat(100_000).as_str()),
     })
 }
@@ -77,18 +103,46 @@ fn results_reach_the_disk_as_they_finish_and_the_report_in_file_order() {
     let is_open = Arc::new(AtomicBool::new(false));
     let model = gated(is_open.clone()).without_recording();
     // Enough text that most results have to wait on disk for the first.
-    let names: Vec<_> = ["first".to_owned()].into_iter().chain((0..60).map(|n| format!("case{n}"))).collect();
-    let rows: String = names.iter().map(|name| format!("{name},{name}\n")).collect();
-    let sandbox = Sandbox::agent(&model, WAITING).file("cases.csv", format!("input,contains\n{rows}"));
+    let names: Vec<_> = ["first".to_owned()]
+        .into_iter()
+        .chain((0..60).map(|n| format!("case{n}")))
+        .collect();
+    let rows: String = names
+        .iter()
+        .map(|name| format!("{name},{name}\n"))
+        .collect();
+    let sandbox =
+        Sandbox::agent(&model, WAITING).file("cases.csv", format!("input,contains\n{rows}"));
     let child = sandbox.command("test").spawn().unwrap();
-    let lines = |file: &std::path::PathBuf| std::fs::read_to_string(file).unwrap_or_default().matches('\n').count();
-    wait_until("the others are on disk", || sandbox.files_in("results").iter().any(|file| lines(file) == 61));
+    let lines = |file: &std::path::PathBuf| {
+        std::fs::read_to_string(file)
+            .unwrap_or_default()
+            .matches('\n')
+            .count()
+    };
+    wait_until("the others are on disk", || {
+        sandbox
+            .files_in("results")
+            .iter()
+            .any(|file| lines(file) == 61)
+    });
     is_open.store(true, Ordering::SeqCst);
 
     let run = Run::from(child.wait_with_output().unwrap()).exits(0);
-    assert!(run.stdout.lines().nth(1).unwrap().starts_with("[Test 1/61] PASS first"));
+    assert!(
+        run.stdout
+            .lines()
+            .nth(1)
+            .unwrap()
+            .starts_with("[Test 1/61] PASS first")
+    );
     assert_eq!(inputs(&sandbox), names);
-    assert!(sandbox.results().iter().all(|result| result["agent_response"].as_str().unwrap().len() > 100_000));
+    assert!(
+        sandbox
+            .results()
+            .iter()
+            .all(|result| result["agent_response"].as_str().unwrap().len() > 100_000)
+    );
     assert_eq!(sandbox.files_in("results").len(), 1);
 }
 
@@ -103,25 +157,50 @@ fn memory_does_not_grow_with_the_answers() {
         let rows: String = (0..cases).map(|n| format!("{n},y\n")).collect();
         let sandbox = Sandbox::agent(&model, "test_cases_file: cases.csv")
             .file("cases.csv", format!("input,not_contains\n{rows}last,y"));
-        let mut child = sandbox.command("test -q --output r.md --junit r.xml").spawn().unwrap();
-        (1..=cases + 1).for_each(|count| wait_until("the next case has begun", || model.request_count() >= count));
+        let mut child = sandbox
+            .command("test -q --output r.md --junit r.xml")
+            .spawn()
+            .unwrap();
+        (1..=cases + 1).for_each(|count| {
+            wait_until("the next case has begun", || model.request_count() >= count)
+        });
         let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
         child.kill().unwrap();
         child.wait().unwrap();
-        let line = status.lines().find(|line| line.starts_with("RssAnon")).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<usize>().unwrap()
+        let line = status
+            .lines()
+            .find(|line| line.starts_with("RssAnon"))
+            .unwrap();
+        line.split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse::<usize>()
+            .unwrap()
     };
     let (few, many) = (peak_kib(10), peak_kib(110));
-    assert!(many < few + 10_000, "20 MB more of answers took {few} KiB to {many} KiB");
+    assert!(
+        many < few + 10_000,
+        "20 MB more of answers took {few} KiB to {many} KiB"
+    );
 }
 
 #[test]
 fn fail_fast_starts_nothing_after_a_failure() {
     let model = echo();
     let sandbox = Sandbox::agent(&model, &CASES.replace("equals: b", "equals: x"));
-    sandbox.run("test --fail-fast --junit r.xml").exits(1).says("Not run: 2");
-    assert_eq!((sandbox.statuses().as_str(), model.request_count()), ("passed failed", 2));
-    assert!(sandbox.read("r.xml").contains(r#"tests="4" failures="1" errors="0" skipped="2""#));
+    sandbox
+        .run("test --fail-fast --junit r.xml")
+        .exits(1)
+        .says("Not run: 2");
+    assert_eq!(
+        (sandbox.statuses().as_str(), model.request_count()),
+        ("passed failed", 2)
+    );
+    assert!(
+        sandbox
+            .read("r.xml")
+            .contains(r#"tests="4" failures="1" errors="0" skipped="2""#)
+    );
 }
 
 #[cfg(unix)]
@@ -144,7 +223,10 @@ fn a_signal_keeps_the_finished_cases() {
         } else {
             run.exits(130).says("Not run: 2 (interrupted)");
             assert_eq!(sandbox.statuses(), "passed passed");
-            assert_eq!(sandbox.saved_run()["report"]["summary"]["interrupted"], true);
+            assert_eq!(
+                sandbox.saved_run()["report"]["summary"]["interrupted"],
+                true
+            );
             assert!(sandbox.read("r.xml").contains(r#"errors="2""#));
         }
     }
@@ -156,15 +238,24 @@ fn a_reader_that_leaves_early_changes_no_verdict() {
     let sandbox = Sandbox::agent(&model, &CASES.replace("equals: c", "equals: x"));
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    Run::from(sandbox.command("test").stdout(writer).output().unwrap()).exits(1).never_says("panicked");
+    Run::from(sandbox.command("test").stdout(writer).output().unwrap())
+        .exits(1)
+        .never_says("panicked");
     assert_eq!(sandbox.statuses(), "passed passed failed passed");
 }
 
 #[test]
 fn verbosity_comes_from_the_flags_or_else_the_file() {
     let model = echo();
-    let sandbox =
-        Sandbox::agent(&model, &format!("{CASES}\nexecution: {{quiet: true}}").replace("equals: b", "equals: x"));
-    sandbox.run("test").exits(1).never_says("PASS").says("FAIL order late").says("3/4 passed (75.0%)");
+    let sandbox = Sandbox::agent(
+        &model,
+        &format!("{CASES}\nexecution: {{quiet: true}}").replace("equals: b", "equals: x"),
+    );
+    sandbox
+        .run("test")
+        .exits(1)
+        .never_says("PASS")
+        .says("FAIL order late")
+        .says("3/4 passed (75.0%)");
     sandbox.run("test -v").exits(1).says("equals passed: \"a\"");
 }

@@ -44,18 +44,27 @@ const MOCKS: [&str; 5] = [
 /// Plays the part that its input spells out, with the secrets filled in. As a judge it looks for a yes.
 fn actor() -> ModelServer {
     ModelServer::start(|request| {
-        let input = request.last_user_text().replace("SECRET", SECRET).replace("TOKEN", TOKEN);
+        let input = request
+            .last_user_text()
+            .replace("SECRET", SECRET)
+            .replace("TOKEN", TOKEN);
         let Ok(part) = serde_json::from_str::<Value>(&input) else {
             let agrees = input.lines().last().unwrap().contains("yes");
             return Reply::text(json!({"score": if agrees { 10 } else { 0 }}).to_string());
         };
-        let (word, calls) = (|key: &str| part[key].as_str().unwrap().to_owned(), part["calls"].as_array().unwrap());
-        let is_first = request.body["messages"].as_array().unwrap().last().unwrap()["role"] == "user";
+        let (word, calls) = (
+            |key: &str| part[key].as_str().unwrap().to_owned(),
+            part["calls"].as_array().unwrap(),
+        );
+        let is_first =
+            request.body["messages"].as_array().unwrap().last().unwrap()["role"] == "user";
         match word("end").as_str() {
-            _ if is_first && !calls.is_empty() => {
-                Reply::calls(calls.iter().map(|name| (name.as_str().unwrap(), json!({"q": word("q")}))))
-                    .saying(word("aside"))
-            }
+            _ if is_first && !calls.is_empty() => Reply::calls(
+                calls
+                    .iter()
+                    .map(|name| (name.as_str().unwrap(), json!({"q": word("q")}))),
+            )
+            .saying(word("aside")),
             "cut" => Reply::text(word("reply") + " ").truncated(),
             "down" => Reply::error(500, "down"),
             _ => Reply::text(word("reply")),
@@ -67,8 +76,12 @@ fn actor() -> ModelServer {
 fn exchange(random: &mut Rng) -> String {
     let mut word = || random.choice(WORDS).unwrap();
     let (reply, aside, q) = (word().to_owned() + word(), word(), word());
-    let calls: Vec<_> = (0..random.usize(0..3)).map(|_| random.choice(["look", "pay", "broken"]).unwrap()).collect();
-    let end = random.choice(["cut", "down", "", "", "", "", "", "", "", ""]).unwrap();
+    let calls: Vec<_> = (0..random.usize(0..3))
+        .map(|_| random.choice(["look", "pay", "broken"]).unwrap())
+        .collect();
+    let end = random
+        .choice(["cut", "down", "", "", "", "", "", "", "", ""])
+        .unwrap();
     let part = json!({"reply": reply, "aside": aside, "q": q, "calls": calls, "end": end});
     format!("input: '{part}', {}", random.choice(CHECKS).unwrap())
 }
@@ -87,13 +100,21 @@ fn a_case_gets_the_same_verdict_live_replayed_and_rescored_or_an_error_where_a_s
                 CHECKS[number % 13]
             ),
         };
-        format!("- {{name: c{number}, {body}, mocks: [{}]}}\n", random.choice(MOCKS).unwrap())
+        format!(
+            "- {{name: c{number}, {body}, mocks: [{}]}}\n",
+            random.choice(MOCKS).unwrap()
+        )
     };
     let cases: Vec<_> = (0..300).map(case).collect();
     let tool = |name, command| {
-        format!("- {{type: command, name: {name}, description: d, parameters: {{q: string}}, command: '{command}'}}\n")
+        format!(
+            "- {{type: command, name: {name}, description: d, parameters: {{q: string}}, command: '{command}'}}\n"
+        )
     };
-    let judge = format!("{{provider: openai, name: judge, endpoint: '{}'}}", model.url());
+    let judge = format!(
+        "{{provider: openai, name: judge, endpoint: '{}'}}",
+        model.url()
+    );
     let rest = format!(
         "execution: {{max_retries: 0, parallel_test_cases: 4}}\nevaluations: {{model: {judge}}}\ntools:\n{}{}{}test_cases:\n{}",
         tool("look", "cat"),
@@ -103,14 +124,25 @@ fn a_case_gets_the_same_verdict_live_replayed_and_rescored_or_an_error_where_a_s
     );
     let mut sandbox = Sandbox::agent(&model, &rest).env("SHOP_TOKEN", SECRET);
     let verdicts = |sandbox: &Sandbox, command: &str, report: &str| -> Vec<_> {
-        sandbox.run(&format!("{command} --output {report}")).exits(1);
+        sandbox
+            .run(&format!("{command} --output {report}"))
+            .exits(1);
         let results = sandbox.json(report)["results"].as_array().unwrap().clone();
-        results.iter().map(|result| result["status"].as_str().unwrap().to_owned()).collect()
+        results
+            .iter()
+            .map(|result| result["status"].as_str().unwrap().to_owned())
+            .collect()
     };
     let live = verdicts(&sandbox, "test", "live.json");
-    assert_eq!(verdicts(&sandbox, "test --record tape", "recorded.json"), live);
+    assert_eq!(
+        verdicts(&sandbox, "test --record tape", "recorded.json"),
+        live
+    );
     for status in ["passed", "failed", "errored"] {
-        assert!(live.iter().filter(|it| *it == status).count() >= 25, "too few {status}");
+        assert!(
+            live.iter().filter(|it| *it == status).count() >= 25,
+            "too few {status}"
+        );
     }
 
     // The replay has the secret, then another value of it, then none.
@@ -121,7 +153,11 @@ fn a_case_gets_the_same_verdict_live_replayed_and_rescored_or_an_error_where_a_s
             ("rescore replayed.json", "1.json"),
             ("rescore live.json", "2.json"),
         ] {
-            for ((case, live), now) in cases.iter().zip(&live).zip(verdicts(&sandbox, command, report)) {
+            for ((case, live), now) in cases
+                .iter()
+                .zip(&live)
+                .zip(verdicts(&sandbox, command, report))
+            {
                 let has_secret = case.contains("SECRET") || case.contains("TOKEN");
                 assert!(
                     now == *live || has_secret && now == "errored",

@@ -20,11 +20,16 @@ fn assert_clean(sandbox: &Sandbox, run: Run) {
 
 #[test]
 fn a_key_that_the_provider_echoes_is_masked() {
-    let model = ModelServer::start(|request| Reply::error(401, &format!("bad key in {:?}", request.headers)));
+    let model = ModelServer::start(|request| {
+        Reply::error(401, &format!("bad key in {:?}", request.headers))
+    });
     let sandbox = Sandbox::agent(&model, "test_cases: [{input: x, assert: [equals: x]}]")
         .edit("name: scripted", "name: scripted, api_key: '${OURS}'")
         .file(".env", "OURS=fake-key-s4417");
-    let run = sandbox.run("test -v --output out/r.md --junit out/r.xml").exits(3).says("bad key in");
+    let run = sandbox
+        .run("test -v --output out/r.md --junit out/r.xml")
+        .exits(3)
+        .says("bad key in");
     assert!(format!("{:?}", model.requests()[0].headers).contains("fake-key-s4417"));
     assert_clean(&sandbox, run);
 }
@@ -52,9 +57,14 @@ fn secrets_in_any_setting_reach_the_tools_and_no_report() {
           - {turns: [{input: 'echo {"text": "${IN_ENV}"}', expected_tools: [{name: echo, args: {text: 'x${IN_ENV}'}}]}]}"#;
     let sandbox = Sandbox::agent(&model, rest)
         .file("s.env", "DB_PASSWORD=file-s4417")
-        .file(".env", "IN_ARGS=args-s4417\nIN_ENV=env-s4417\nIN_CONFIG='con\"fig-s4417'")
+        .file(
+            ".env",
+            "IN_ARGS=args-s4417\nIN_ENV=env-s4417\nIN_CONFIG='con\"fig-s4417'",
+        )
         .env("PROGRAM", program().to_str().unwrap());
-    let run = sandbox.run("test -v --output out/r.md --junit out/r.xml").exits(1);
+    let run = sandbox
+        .run("test -v --output out/r.md --junit out/r.xml")
+        .exits(1);
     assert_eq!(sandbox.statuses(), "passed failed failed");
     assert_clean(&sandbox, run);
 }
@@ -63,7 +73,11 @@ fn secrets_in_any_setting_reach_the_tools_and_no_report() {
 fn a_secret_in_a_load_error_or_a_servers_last_words_is_masked() {
     let model = caller();
     let with_key = |rest: &str| Sandbox::agent(&model, rest).env("MY_KEY", "fake-key-s4417");
-    for rest in ["execution: {llm_timeout: ${MY_KEY}}", "claude: {effort: ${MY_KEY}}", "test_cases_file: ${MY_KEY}"] {
+    for rest in [
+        "execution: {llm_timeout: ${MY_KEY}}",
+        "claude: {effort: ${MY_KEY}}",
+        "test_cases_file: ${MY_KEY}",
+    ] {
         let sandbox = with_key(rest);
         assert_clean(&sandbox, sandbox.run("validate").exits(2));
     }
@@ -88,7 +102,9 @@ fn a_result_is_not_cut_in_the_middle_of_a_secret() {
 fn the_login_and_signature_of_an_attached_url_are_masked() {
     let model = ModelServer::start(|_| Reply::error(404, "none"));
     let url = model.origin().replace("//", "//bob:pass-s4417@");
-    let case = format!("test_cases: [{{input: x, files: [{{url: '{url}/a.txt?sig=sign-s4417', type: text}}]}}]");
+    let case = format!(
+        "test_cases: [{{input: x, files: [{{url: '{url}/a.txt?sig=sign-s4417', type: text}}]}}]"
+    );
     let sandbox = Sandbox::agent(&model, &case);
     assert_clean(&sandbox, sandbox.run("test --output out/r.md").exits(1));
 }
@@ -96,12 +112,18 @@ fn the_login_and_signature_of_an_attached_url_are_masked() {
 #[test]
 fn the_secrets_of_a_cases_own_grader_are_not_saved() {
     let model = crate::support::echo();
-    let grader =
-        "{type: command, name: g, command: sh, args: [-c, 'echo $1 >&2; exit 1', --api-key, sk-case-4417-abc]}";
+    let grader = "{type: command, name: g, command: sh, args: [-c, 'echo $1 >&2; exit 1', --api-key, sk-case-4417-abc]}";
     let case = format!("{{turns: [{{input: a, evaluations: [{grader}]}}]}}");
-    for rest in [format!("test_cases: [{case}]"), "test_cases_file: cases.yaml".to_owned()] {
+    for rest in [
+        format!("test_cases: [{case}]"),
+        "test_cases_file: cases.yaml".to_owned(),
+    ] {
         let sandbox = Sandbox::agent(&model, &rest).file("cases.yaml", format!("[{case}]"));
-        sandbox.run("test").exits(4).says("***").never_says("sk-case");
+        sandbox
+            .run("test")
+            .exits(4)
+            .says("***")
+            .never_says("sk-case");
         assert!(!sandbox.saved_run().to_string().contains("sk-case"));
     }
 }

@@ -41,20 +41,43 @@ struct Served {
 
 impl Served {
     fn start(sandbox: &Sandbox, flags: &str) -> Self {
-        let mut child = sandbox.command(&format!("serve -p 0 {flags}")).spawn().unwrap();
-        let (stderr, log) = (child.stderr.take().unwrap(), Arc::<Mutex<String>>::default());
+        let mut child = sandbox
+            .command(&format!("serve -p 0 {flags}"))
+            .spawn()
+            .unwrap();
+        let (stderr, log) = (
+            child.stderr.take().unwrap(),
+            Arc::<Mutex<String>>::default(),
+        );
         let (sender, urls) = std::sync::mpsc::channel();
         let written = log.clone();
         std::thread::spawn(move || {
             for line in BufReader::new(stderr).lines().map_while(Result::ok) {
                 written.lock().unwrap().extend([&line, "\n"]);
-                line.strip_prefix("listening on ").into_iter().for_each(|url| drop(sender.send(url.to_owned())));
+                line.strip_prefix("listening on ")
+                    .into_iter()
+                    .for_each(|url| drop(sender.send(url.to_owned())));
             }
         });
-        let client = Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(300)).build().unwrap();
-        let mut served = Self { child, origin: String::new(), client, log };
-        let url = urls.recv().unwrap_or_else(|_| panic!("the server did not start:\n{}", served.log()));
-        served.origin = format!("http://127.0.0.1:{}", reqwest::Url::parse(&url).unwrap().port().unwrap());
+        let client = Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .timeout(Duration::from_secs(300))
+            .build()
+            .unwrap();
+        let mut served = Self {
+            child,
+            origin: String::new(),
+            client,
+            log,
+        };
+        let url = urls
+            .recv()
+            .unwrap_or_else(|_| panic!("the server did not start:\n{}", served.log()));
+        served.origin = format!(
+            "http://127.0.0.1:{}",
+            reqwest::Url::parse(&url).unwrap().port().unwrap()
+        );
         served
     }
 
@@ -73,7 +96,8 @@ impl Served {
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.client.request(method, format!("{}{path}", self.origin))
+        self.client
+            .request(method, format!("{}{path}", self.origin))
     }
 
     fn post(&self, path: &str, body: &Value) -> RequestBuilder {
@@ -109,12 +133,18 @@ impl Drop for Served {
 /// All that a server writes if it answers `message` and is then stopped.
 pub(crate) fn log_of_one_turn(sandbox: &Sandbox, flags: &str, message: &str) -> String {
     let mut served = Served::start(sandbox, &format!("--protocol rest {flags}"));
-    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-        served.say(message).await;
-        crate::support::signal(&served.child, "TERM");
-        assert_eq!(served.exit_code().await, Some(0));
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
+        .unwrap()
+        .block_on(async {
+            served.say(message).await;
+            crate::support::signal(&served.child, "TERM");
+            assert_eq!(served.exit_code().await, Some(0));
+        });
+    wait_until("the log has been read", || {
+        Arc::strong_count(&served.log) == 1
     });
-    wait_until("the log has been read", || Arc::strong_count(&served.log) == 1);
     served.log()
 }
 
@@ -124,46 +154,80 @@ fn turn(message: &str) -> Value {
 
 async fn answer(request: RequestBuilder) -> (u16, Value) {
     let response = request.send().await.unwrap();
-    (response.status().as_u16(), response.json().await.unwrap_or_default())
+    (
+        response.status().as_u16(),
+        response.json().await.unwrap_or_default(),
+    )
 }
 
 /// The name, if it has one, and the data of each event.
 async fn events(request: RequestBuilder) -> Vec<(String, Value)> {
     let response = request.send().await.unwrap();
-    assert_eq!(response.headers()["content-type"], "text/event-stream", "{}", response.status());
+    assert_eq!(
+        response.headers()["content-type"],
+        "text/event-stream",
+        "{}",
+        response.status()
+    );
     let event = |frame: &str| {
         let field = |name| frame.lines().find_map(|line| line.strip_prefix(name));
         let data = field("data: ")?;
-        Some((field("event: ").unwrap_or_default().into(), serde_json::from_str(data).unwrap_or_else(|_| data.into())))
+        Some((
+            field("event: ").unwrap_or_default().into(),
+            serde_json::from_str(data).unwrap_or_else(|_| data.into()),
+        ))
     };
-    response.text().await.unwrap().split("\n\n").filter_map(event).collect()
+    response
+        .text()
+        .await
+        .unwrap()
+        .split("\n\n")
+        .filter_map(event)
+        .collect()
 }
 
 /// The strings at `pointer` in the events, end to end.
 fn joined(events: &[(String, Value)], pointer: &str) -> String {
-    events.iter().filter_map(|(_, data)| data.pointer(pointer)?.as_str()).collect()
+    events
+        .iter()
+        .filter_map(|(_, data)| data.pointer(pointer)?.as_str())
+        .collect()
 }
 
 async fn read_until(response: &mut Response, wanted: &str) {
     let mut seen = String::new();
     while !seen.contains(wanted) {
-        let chunk = response.chunk().await.unwrap().unwrap_or_else(|| panic!("{wanted:?} is not in:\n{seen}"));
+        let chunk = response
+            .chunk()
+            .await
+            .unwrap()
+            .unwrap_or_else(|| panic!("{wanted:?} is not in:\n{seen}"));
         seen += &String::from_utf8_lossy(&chunk);
     }
 }
 
 /// [`wait_until`], while the test's requests go on.
 async fn until(what: &'static str, condition: impl FnMut() -> bool + Send + 'static) {
-    tokio::task::spawn_blocking(move || wait_until(what, condition)).await.unwrap();
+    tokio::task::spawn_blocking(move || wait_until(what, condition))
+        .await
+        .unwrap();
 }
 
 fn chunk(text: &str) -> String {
-    format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"content": text}}]}))
+    format!(
+        "data: {}\n\n",
+        json!({"choices": [{"index": 0, "delta": {"content": text}}]})
+    )
 }
 
 fn user_texts(request: &Request) -> Vec<&str> {
-    let said = request.body["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "user");
-    said.map(|message| message["content"].as_str().unwrap_or("(parts)")).collect()
+    let said = request.body["messages"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|message| message["role"] == "user");
+    said.map(|message| message["content"].as_str().unwrap_or("(parts)"))
+        .collect()
 }
 
 /// A model that replies with all that the user has said, unless the latest message is a
@@ -171,14 +235,17 @@ fn user_texts(request: &Request) -> Vec<&str> {
 fn model() -> Arc<ModelServer> {
     Arc::new(ModelServer::start(|request| {
         let (input, results) = (request.last_user_text(), request.tool_results());
-        let call =
-            input.split_once(' ').and_then(|(name, text)| Some((name, serde_json::from_str::<Value>(text).ok()?)));
+        let call = input
+            .split_once(' ')
+            .and_then(|(name, text)| Some((name, serde_json::from_str::<Value>(text).ok()?)));
         let all = Reply::text(user_texts(request).join(", "));
         match (input.as_str(), call) {
             ("stall", _) => Reply::raw([chunk("First words")]).then_hang(),
             ("fail", _) => Reply::error(400, "the model says no"),
             ("slow", _) => all.delay(Duration::from_secs(1)),
-            (_, Some((name, arguments))) if results.is_empty() => Reply::call(name, arguments).saying("One moment."),
+            (_, Some((name, arguments))) if results.is_empty() => {
+                Reply::call(name, arguments).saying("One moment.")
+            }
             (_, Some(_)) => Reply::text(format!("It is {}.", results[0])),
             _ => all,
         }
@@ -186,10 +253,16 @@ fn model() -> Arc<ModelServer> {
 }
 
 fn exporting_to(collector: &OtlpReceiver) -> String {
-    let otlp = format!("{{enabled: true, endpoint: '{}', protocol: http}}", collector.url());
+    let otlp = format!(
+        "{{enabled: true, endpoint: '{}', protocol: http}}",
+        collector.url()
+    );
     format!("observability: {{enabled: true, exporters: {{otlp: {otlp}}}}}")
 }
 
 fn calc() -> String {
-    format!("tools: [{{type: mcp, name: calc, command: '{}', args: [--journal, ./log]}}]", program().display())
+    format!(
+        "tools: [{{type: mcp, name: calc, command: '{}', args: [--journal, ./log]}}]",
+        program().display()
+    )
 }

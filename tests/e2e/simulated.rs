@@ -7,7 +7,10 @@ use crate::support::{Sandbox, caller};
 
 /// An agent that calls the tools that its input names, and a user who says `lines`.
 pub(crate) fn with_user(lines: &[&str], case: &str) -> (ModelServer, ModelServer, Sandbox) {
-    let (model, user) = (caller(), ModelServer::replying(lines.iter().map(|line| Reply::text(*line))));
+    let (model, user) = (
+        caller(),
+        ModelServer::replying(lines.iter().map(|line| Reply::text(*line))),
+    );
     let sandbox = Sandbox::agent(&model, &agent(&user, case));
     (model, user, sandbox)
 }
@@ -25,20 +28,37 @@ fn agent(user: &ModelServer, case: &str) -> String {
 }
 
 fn inputs(sandbox: &Sandbox) -> Vec<Value> {
-    sandbox.results()[0]["turns"].as_array().unwrap().iter().map(|turn| turn["input"].clone()).collect()
+    sandbox.results()[0]["turns"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|turn| turn["input"].clone())
+        .collect()
 }
 
 #[test]
 fn the_checks_apply_to_the_whole_conversation() {
     let lines = ["hello", "refund {}", "thanks", "[DONE]"];
-    let (model, user, sandbox) =
-        with_user(&lines, "expected_tools: [refund], assert: [contains: money, max_tool_calls: 1]");
+    let (model, user, sandbox) = with_user(
+        &lines,
+        "expected_tools: [refund], assert: [contains: money, max_tool_calls: 1]",
+    );
     sandbox.run("test --strict").exits(0).never_says("warning");
     assert_eq!(inputs(&sandbox), lines[..3]);
     let question = user.requests()[2].last_user_text();
-    assert!(["Terse", "Get A1 refunded", "money sent"].iter().all(|part| question.contains(part)), "{question}");
+    assert!(
+        ["Terse", "Get A1 refunded", "money sent"]
+            .iter()
+            .all(|part| question.contains(part)),
+        "{question}"
+    );
     assert!(user.requests()[0].tool_names().is_empty());
-    assert!(model.requests().iter().all(|request| !request.body.to_string().contains("Terse")));
+    assert!(
+        model
+            .requests()
+            .iter()
+            .all(|request| !request.body.to_string().contains("Terse"))
+    );
 
     for check in [
         "forbidden_tools: [refund]",
@@ -55,13 +75,20 @@ fn the_checks_apply_to_the_whole_conversation() {
 #[test]
 fn an_input_opens_the_conversation_and_max_turns_ends_it() {
     let (_model, user, sandbox) = with_user(&["b", "c", "d", "e"], "input: a, assert: [equals: d]");
-    sandbox.run("test").exits(0).says("ended at `max_turns` of 4");
-    assert_eq!((inputs(&sandbox), user.request_count()), (["a", "b", "c", "d"].map(Value::from).into(), 3));
+    sandbox
+        .run("test")
+        .exits(0)
+        .says("ended at `max_turns` of 4");
+    assert_eq!(
+        (inputs(&sandbox), user.request_count()),
+        (["a", "b", "c", "d"].map(Value::from).into(), 3)
+    );
 }
 
 #[test]
 fn last_words_still_reach_the_agent() {
-    let (_model, _user, sandbox) = with_user(&["hello", "delete {} [DONE]"], "forbidden_tools: [delete]");
+    let (_model, _user, sandbox) =
+        with_user(&["hello", "delete {} [DONE]"], "forbidden_tools: [delete]");
     sandbox.run("test").exits(1);
 }
 
@@ -73,17 +100,30 @@ fn a_user_that_fails_or_never_speaks_makes_no_pass() {
         (&["hello"], "no reply is left"),
     ] {
         let (_model, _user, sandbox) = with_user(lines, "forbidden_tools: [delete]");
-        sandbox.run("test").exits(4).says("the simulated user failed").says(cause);
+        sandbox
+            .run("test")
+            .exits(4)
+            .says("the simulated user failed")
+            .says(cause);
     }
 }
 
 #[test]
 fn a_judge_reads_all_replies_apart_from_the_users_words() {
-    let lines = ["first", "refund {}", "[DONE]", r#"{"reason": "fine", "score": 5}"#];
-    let (_model, user, sandbox) = with_user(&lines, "evaluations: [{metric: relevance, threshold: 4}]");
+    let lines = [
+        "first",
+        "refund {}",
+        "[DONE]",
+        r#"{"reason": "fine", "score": 5}"#,
+    ];
+    let (_model, user, sandbox) =
+        with_user(&lines, "evaluations: [{metric: relevance, threshold: 4}]");
     sandbox.run("test").exits(0);
     let question = user.requests()[3].last_user_text();
-    assert!(question.contains(r"[turn 1] first\n\n[turn 2] money sent"), "{question}");
+    assert!(
+        question.contains(r"[turn 1] first\n\n[turn 2] money sent"),
+        "{question}"
+    );
     assert_eq!(sandbox.results()[0]["metric_results"][0]["score"], 1.0);
 }
 
@@ -108,14 +148,20 @@ fn claude_plays_the_user_and_the_agent() {
 #[test]
 fn an_agent_that_never_says_a_word_is_not_faithful() {
     let silent = ModelServer::start(|_| Reply::text(" "));
-    let helper = ModelServer::start(|request| match request.last_user_text().contains("Material:") {
-        true => Reply::text(r#"{"items": ["yes"]}"#),
-        false => Reply::text("Hello"),
-    });
+    let helper =
+        ModelServer::start(
+            |request| match request.last_user_text().contains("Material:") {
+                true => Reply::text(r#"{"items": ["yes"]}"#),
+                false => Reply::text("Hello"),
+            },
+        );
     let rest = format!(
         "evaluations: {{model: {{provider: openai, name: j, endpoint: '{}'}}, metrics: [metric_type: faithfulness]}}
 test_cases: [{{simulated_user: {{persona: p, goal: g, max_turns: 2}}, retrieval_context: [fact]}}]",
         helper.url()
     );
-    Sandbox::agent(&silent, &rest).run("test").exits(1).says("the reply is empty");
+    Sandbox::agent(&silent, &rest)
+        .run("test")
+        .exits(1)
+        .says("the reply is empty");
 }

@@ -49,23 +49,47 @@ impl Fate {
             28..32 => Some("dies"),
             _ => None,
         };
-        let count = if random.bool() { 0 } else { random.usize(1..=RETRIES + 2) };
-        let kinds =
-            [[Ends; 6].as_slice(), &[Drops; 6], &[Down; 6], &[Stalls, Hangs, if is_busy { Busy } else { Down }]]
-                .concat();
-        let faults = (0..count).map(|_| kinds[random.usize(..kinds.len())]).collect();
-        Self { tool, faults, is_answer_right: random.u8(..4) > 0 }
+        let count = if random.bool() {
+            0
+        } else {
+            random.usize(1..=RETRIES + 2)
+        };
+        let kinds = [
+            [Ends; 6].as_slice(),
+            &[Drops; 6],
+            &[Down; 6],
+            &[Stalls, Hangs, if is_busy { Busy } else { Down }],
+        ]
+        .concat();
+        let faults = (0..count)
+            .map(|_| kinds[random.usize(..kinds.len())])
+            .collect();
+        Self {
+            tool,
+            faults,
+            is_answer_right: random.u8(..4) > 0,
+        }
     }
 
     /// The oracle, which knows the manual and nothing of the run: a silence errors a case, and
     /// any other fault but a 429 uses up a retry.
     fn allows_an_answer(&self) -> bool {
-        !self.faults.iter().any(|fault| matches!(fault, Fault::Stalls | Fault::Hangs))
-            && self.faults.iter().filter(|fault| **fault != Fault::Busy).count() <= RETRIES
+        !self
+            .faults
+            .iter()
+            .any(|fault| matches!(fault, Fault::Stalls | Fault::Hangs))
+            && self
+                .faults
+                .iter()
+                .filter(|fault| **fault != Fault::Busy)
+                .count()
+                <= RETRIES
     }
 
     fn can_pass(&self) -> bool {
-        self.allows_an_answer() && self.is_answer_right && !matches!(self.tool, Some("crash" | "dies"))
+        self.allows_an_answer()
+            && self.is_answer_right
+            && !matches!(self.tool, Some("crash" | "dies"))
     }
 }
 
@@ -85,11 +109,17 @@ fn reply(request: &Request, fates: &[Fate], ledger: &Mutex<Vec<Served>>) -> Repl
     let right = format!("yes {index}");
     let Some(fault) = fate.faults.get(served.faults) else {
         served.answers += 1;
-        return Reply::text(if fate.is_answer_right { right } else { right + ", or rather no" });
+        return Reply::text(if fate.is_answer_right {
+            right
+        } else {
+            right + ", or rather no"
+        });
     };
     served.faults += 1;
-    let partial =
-        Reply::raw([format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"content": right}}]}))]);
+    let partial = Reply::raw([format!(
+        "data: {}\n\n",
+        json!({"choices": [{"index": 0, "delta": {"content": right}}]})
+    )]);
     match fault {
         Fault::Ends => partial,
         Fault::Drops => partial.then_drop(),
@@ -106,12 +136,18 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn seeded_faults_lose_no_case_and_pass_none_falsely() {
-    let (count, seed) = (setting("HOLODECK_TEST_SOAK_CASES", 120) as usize, setting("HOLODECK_TEST_SOAK_SEED", 1));
+    let (count, seed) = (
+        setting("HOLODECK_TEST_SOAK_CASES", 120) as usize,
+        setting("HOLODECK_TEST_SOAK_SEED", 1),
+    );
     let mut random = fastrand::Rng::with_seed(seed);
-    let fates: Arc<[Fate]> = (0..count).map(|index| Fate::draw(&mut random, index + BUSY_CASES >= count)).collect();
+    let fates: Arc<[Fate]> = (0..count)
+        .map(|index| Fate::draw(&mut random, index + BUSY_CASES >= count))
+        .collect();
     let ledger = Arc::new(Mutex::new(vec![Served::default(); count]));
     let (their_fates, their_ledger) = (fates.clone(), ledger.clone());
-    let model = ModelServer::start(move |request| reply(request, &their_fates, &their_ledger)).without_recording();
+    let model = ModelServer::start(move |request| reply(request, &their_fates, &their_ledger))
+        .without_recording();
 
     // Each tool that crashes leaves a child behind, which HoloDeck has to end.
     let server = program().display();
@@ -126,34 +162,56 @@ fn seeded_faults_lose_no_case_and_pass_none_falsely() {
     );
     let case = |index: usize| {
         let checks = json!([{"equals": format!("yes {index}")}]);
-        format!("{}\n", json!({"name": format!("c{index}"), "input": index.to_string(), "assert": checks}))
+        format!(
+            "{}\n",
+            json!({"name": format!("c{index}"), "input": index.to_string(), "assert": checks})
+        )
     };
-    let sandbox = Sandbox::agent(&model, &rest).file("cases.jsonl", (0..count).map(case).collect::<String>());
-    let run = sandbox.run("test -q --output run.json --junit run.xml").exits(1);
+    let sandbox =
+        Sandbox::agent(&model, &rest).file("cases.jsonl", (0..count).map(case).collect::<String>());
+    let run = sandbox
+        .run("test -q --output run.json --junit run.xml")
+        .exits(1);
     assert_none_left(&sandbox);
 
     let (report, junit) = (sandbox.json("run.json"), sandbox.read("run.xml"));
     let junit = roxmltree::Document::parse(&junit).unwrap();
-    let testcases: Vec<_> = junit.descendants().filter(|node| node.has_tag_name("testcase")).collect();
+    let testcases: Vec<_> = junit
+        .descendants()
+        .filter(|node| node.has_tag_name("testcase"))
+        .collect();
     let results = report["results"].as_array().unwrap();
     assert_eq!((results.len(), testcases.len()), (count, count));
-    assert!(*results == sandbox.results(), "the saved run differs from the report");
+    assert!(
+        *results == sandbox.results(),
+        "the saved run differs from the report"
+    );
 
     let (ledger, mut tally) = (ledger.lock().unwrap(), BTreeMap::<&str, usize>::new());
     for (index, result) in results.iter().enumerate() {
         let (fate, served, testcase) = (&fates[index], &ledger[index], testcases[index]);
         let (name, status) = (format!("c{index}"), result["status"].as_str().unwrap());
         let story = format!("seed {seed}: {fate:?}, {served:?}, {result}");
-        assert!(result["test_name"] == name && testcase.attribute("name") == Some(&name), "{story}");
+        assert!(
+            result["test_name"] == name && testcase.attribute("name") == Some(&name),
+            "{story}"
+        );
         assert!(served.answers <= 1, "it ran twice; {story}");
         let was_answered = fate.allows_an_answer() && served.answers == 1;
         match status {
             "passed" => assert!(was_answered && fate.can_pass(), "a false pass; {story}"),
-            "failed" => assert!(was_answered && !fate.is_answer_right, "a false failure; {story}"),
+            "failed" => assert!(
+                was_answered && !fate.is_answer_right,
+                "a false failure; {story}"
+            ),
             _ => assert_eq!(status, "errored", "{story}"),
         }
         let has = |tag: &str| testcase.children().any(|node| node.has_tag_name(tag));
-        assert_eq!((has("failure"), has("error")), (status == "failed", status == "errored"), "{story}");
+        assert_eq!(
+            (has("failure"), has("error")),
+            (status == "failed", status == "errored"),
+            "{story}"
+        );
         *tally.entry(status).or_default() += 1;
     }
     assert_eq!(report["summary"]["passed"], tally["passed"]);

@@ -20,7 +20,10 @@ pub(crate) fn caller() -> ModelServer {
         let (input, results) = (request.last_user_text(), request.tool_results());
         let calls = input.split(';').map(|call| {
             let (name, arguments) = call.trim().split_once(' ')?;
-            Some((name.to_owned(), serde_json::from_str::<Value>(arguments).ok()?))
+            Some((
+                name.to_owned(),
+                serde_json::from_str::<Value>(arguments).ok()?,
+            ))
         });
         match calls.collect::<Option<Vec<_>>>() {
             None => Reply::text(input),
@@ -42,15 +45,24 @@ pub(crate) struct Sandbox {
 
 impl Sandbox {
     pub(crate) fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), variables: Vec::new() }
+        Self {
+            folder: TempDir::new().unwrap(),
+            variables: Vec::new(),
+        }
     }
 
     /// Has an `agent.yaml` of three lines that names `model`, followed by `rest`.
     pub(crate) fn agent(model: &ModelServer, rest: &str) -> Self {
-        let model = format!("{{provider: openai, name: scripted, endpoint: '{}'}}", model.url());
+        let model = format!(
+            "{{provider: openai, name: scripted, endpoint: '{}'}}",
+            model.url()
+        );
         Self::new().file(
             "agent.yaml",
-            format!("name: Shop\nmodel: {model}\ninstructions: {{inline: Help.}}\n{}", dedent(rest)),
+            format!(
+                "name: Shop\nmodel: {model}\ninstructions: {{inline: Help.}}\n{}",
+                dedent(rest)
+            ),
         )
     }
 
@@ -89,8 +101,18 @@ impl Sandbox {
     pub(crate) fn files_in(&self, folder: &str) -> Vec<PathBuf> {
         let (mut files, mut folders) = (Vec::new(), vec![self.path(folder)]);
         while let Some(folder) = folders.pop() {
-            for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
-                if path.is_dir() { folders.push(path) } else { files.push(path) }
+            for path in folder
+                .read_dir()
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.path())
+            {
+                if path.is_dir() {
+                    folders.push(path)
+                } else {
+                    files.push(path)
+                }
             }
         }
         files.sort();
@@ -99,30 +121,54 @@ impl Sandbox {
 
     /// The files of the saved runs, oldest first.
     pub(crate) fn saved_runs(&self) -> Vec<PathBuf> {
-        self.files_in("results").into_iter().filter(|path| path.extension().is_some_and(|end| end == "json")).collect()
+        self.files_in("results")
+            .into_iter()
+            .filter(|path| path.extension().is_some_and(|end| end == "json"))
+            .collect()
     }
 
     /// The latest saved run.
     pub(crate) fn saved_run(&self) -> Value {
-        self.json(self.saved_runs().last().expect("no run was saved").to_str().unwrap())
+        self.json(
+            self.saved_runs()
+                .last()
+                .expect("no run was saved")
+                .to_str()
+                .unwrap(),
+        )
     }
 
     /// The results of the latest saved run.
     pub(crate) fn results(&self) -> Vec<Value> {
-        self.saved_run()["report"]["results"].as_array().unwrap().clone()
+        self.saved_run()["report"]["results"]
+            .as_array()
+            .unwrap()
+            .clone()
     }
 
     /// Their statuses, with spaces between them.
     pub(crate) fn statuses(&self) -> String {
-        self.results().iter().map(|result| result["status"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+        self.results()
+            .iter()
+            .map(|result| result["status"].as_str().unwrap())
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// `program`, set up to run here.
     pub(crate) fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.path("")).env_clear().env("HOME", self.path("home"));
-        command.env("PATH", std::env::var_os("PATH").unwrap_or_default()).envs(self.variables.iter().cloned());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .current_dir(self.path(""))
+            .env_clear()
+            .env("HOME", self.path("home"));
+        command
+            .env("PATH", std::env::var_os("PATH").unwrap_or_default())
+            .envs(self.variables.iter().cloned());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
@@ -147,22 +193,36 @@ pub(crate) fn binary() -> String {
 
 /// Sends a signal such as `INT` to `child` alone.
 pub(crate) fn signal(child: &Child, name: &str) {
-    let sent = Command::new("sh").args(["-c", &format!("kill -{name} {}", child.id())]).status();
+    let sent = Command::new("sh")
+        .args(["-c", &format!("kill -{name} {}", child.id())])
+        .status();
     assert!(sent.unwrap().success());
 }
 
 /// Checks that `new` has every key and value of `old`, a fixture of a stored format.
 pub(crate) fn assert_covers(new: &Value, old: &Value, path: &str) {
-    const VOLATILE: [&str; 7] =
-        ["format_version", "timestamp", "_ms", "endpoint", "holodeck_version", "git_commit", "execution_config"];
+    const VOLATILE: [&str; 7] = [
+        "format_version",
+        "timestamp",
+        "_ms",
+        "endpoint",
+        "holodeck_version",
+        "git_commit",
+        "execution_config",
+    ];
     match old {
         Value::Object(entries) => entries.iter().for_each(|(key, old)| {
-            let new = new.get(key).unwrap_or_else(|| panic!("{path}.{key} is gone"));
+            let new = new
+                .get(key)
+                .unwrap_or_else(|| panic!("{path}.{key} is gone"));
             if !VOLATILE.iter().any(|end| key.ends_with(end)) {
                 assert_covers(new, old, &format!("{path}.{key}"));
             }
         }),
-        Value::Array(items) => items.iter().enumerate().for_each(|(index, old)| assert_covers(&new[index], old, path)),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(index, old)| assert_covers(&new[index], old, path)),
         _ => assert_eq!(new, old, "{path}"),
     }
 }
@@ -170,7 +230,9 @@ pub(crate) fn assert_covers(new: &Value, old: &Value, path: &str) {
 fn dedent(text: &str) -> String {
     let text = text.strip_prefix('\n').unwrap_or(text);
     let indent = text.len() - text.trim_start_matches(' ').len();
-    text.lines().flat_map(|line| [line.get(indent..).unwrap_or_default(), "\n"]).collect()
+    text.lines()
+        .flat_map(|line| [line.get(indent..).unwrap_or_default(), "\n"])
+        .collect()
 }
 
 pub(crate) struct Run {
@@ -182,7 +244,11 @@ pub(crate) struct Run {
 impl From<Output> for Run {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -200,13 +266,21 @@ impl Run {
     /// `text` is on stdout or stderr.
     #[track_caller]
     pub(crate) fn says(self, text: &str) -> Self {
-        assert!(self.all().contains(text), "{text:?} is not in:\n{}", self.all());
+        assert!(
+            self.all().contains(text),
+            "{text:?} is not in:\n{}",
+            self.all()
+        );
         self
     }
 
     #[track_caller]
     pub(crate) fn never_says(self, text: &str) -> Self {
-        assert!(!self.all().contains(text), "{text:?} is in:\n{}", self.all());
+        assert!(
+            !self.all().contains(text),
+            "{text:?} is in:\n{}",
+            self.all()
+        );
         self
     }
 }

@@ -8,8 +8,7 @@ use crate::chat::{calc, in_chunks};
 use crate::support::{Run, Sandbox, assert_covers, caller, echo, signal};
 use crate::telemetry_decoded::{Received, attributes, hex};
 
-const CASE: &str =
-    r#"test_cases: [{name: parrot, input: 'echo {"text": "plum"}', assert: [equals: plum, contains: quince]}]"#;
+const CASE: &str = r#"test_cases: [{name: parrot, input: 'echo {"text": "plum"}', assert: [equals: plum, contains: quince]}]"#;
 const TRACEPARENT: &str = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01";
 
 /// An `observability` block for `receiver`. `otlp` and `more` are further keys.
@@ -25,16 +24,29 @@ fn turn_with_tool(model: &str) -> String {
 }
 
 fn sent_traceparent(sandbox: &Sandbox) -> Value {
-    let call = journal(&sandbox.path("log")).into_iter().find(|message| message["method"] == "tools/call");
+    let call = journal(&sandbox.path("log"))
+        .into_iter()
+        .find(|message| message["method"] == "tools/call");
     call.unwrap()["params"]["_meta"]["traceparent"].clone()
 }
 
 #[test]
 fn a_case_is_one_tree_with_no_content_over_both_protocols() {
-    for (protocol, compression) in [("grpc", "none"), ("grpc", "gzip"), ("http", "none"), ("http", "gzip")] {
+    for (protocol, compression) in [
+        ("grpc", "none"),
+        ("grpc", "gzip"),
+        ("http", "none"),
+        ("http", "gzip"),
+    ] {
         let (model, receiver) = (caller(), OtlpReceiver::start());
-        let otlp = format!("protocol: {protocol}, compression: {compression}, headers: {{x-tenant: shop}}");
-        let block = observed(&receiver, &otlp, "resource_attributes: {team: sales}, logs: {level: DEBUG}");
+        let otlp = format!(
+            "protocol: {protocol}, compression: {compression}, headers: {{x-tenant: shop}}"
+        );
+        let block = observed(
+            &receiver,
+            &otlp,
+            "resource_attributes: {team: sales}, logs: {level: DEBUG}",
+        );
         let sandbox = Sandbox::agent(&model, &format!("{block}{}{CASE}", calc()))
             .edit("name: scripted", "name: scripted, temperature: 0.5");
         assert_eq!(sandbox.run("test").exits(1).stderr, "");
@@ -42,7 +54,8 @@ fn a_case_is_one_tree_with_no_content_over_both_protocols() {
             receiver
                 .exports()
                 .iter()
-                .all(|export| export.is_grpc == (protocol == "grpc") && export.headers["x-tenant"] == "shop")
+                .all(|export| export.is_grpc == (protocol == "grpc")
+                    && export.headers["x-tenant"] == "shop")
         );
 
         let got = Received::by(&receiver);
@@ -50,7 +63,11 @@ fn a_case_is_one_tree_with_no_content_over_both_protocols() {
             (got.tree("case parrot"), got.spans.len()),
             (format!("case parrot[{}]", turn_with_tool("scripted")), 6)
         );
-        assert_covers(&got.resource, &json!({"service.name": "holodeck-Shop", "team": "sales"}), "");
+        assert_covers(
+            &got.resource,
+            &json!({"service.name": "holodeck-Shop", "team": "sales"}),
+            "",
+        );
         let conversation = &got.attributes("case parrot")["gen_ai.conversation.id"];
         assert!(conversation.is_string());
         let expected = json!({
@@ -70,10 +87,20 @@ fn a_case_is_one_tree_with_no_content_over_both_protocols() {
             .unwrap()
             .iter()
             .for_each(|(span, expected)| assert_covers(&got.attributes(span), expected, span));
-        assert!(got.span("chat scripted").end_time_unix_nano <= got.span("execute_tool echo").start_time_unix_nano);
+        assert!(
+            got.span("chat scripted").end_time_unix_nano
+                <= got.span("execute_tool echo").start_time_unix_nano
+        );
         let call = got.span("tools/call echo");
-        assert_eq!(sent_traceparent(&sandbox), format!("00-{}-{}-01", hex(&call.trace_id), hex(&call.span_id)));
-        assert!(["plum", "quince", "Help."].iter().all(|content| !got.raw.contains(content)));
+        assert_eq!(
+            sent_traceparent(&sandbox),
+            format!("00-{}-{}-01", hex(&call.trace_id), hex(&call.span_id))
+        );
+        assert!(
+            ["plum", "quince", "Help."]
+                .iter()
+                .all(|content| !got.raw.contains(content))
+        );
 
         let tokens = |kind| got.total("gen_ai.client.token.usage", kind);
         assert_eq!(
@@ -95,13 +122,19 @@ fn a_case_is_one_tree_with_no_content_over_both_protocols() {
         ] {
             assert!(got.total(metric, label) > 0.0, "{metric}");
         }
-        assert_eq!(got.log("turn finished").unwrap().span_id, got.span("invoke_agent Shop").span_id);
+        assert_eq!(
+            got.log("turn finished").unwrap().span_id,
+            got.span("invoke_agent Shop").span_id
+        );
         let scores = got.logs.iter().filter(|record| {
-            record.event_name == "gen_ai.evaluation.result" && record.span_id == got.span("case parrot").span_id
+            record.event_name == "gen_ai.evaluation.result"
+                && record.span_id == got.span("case parrot").span_id
         });
         let score = |name, label, value| json!({"gen_ai.evaluation.name": name, "gen_ai.evaluation.score.label": label, "gen_ai.evaluation.score.value": value});
         assert_eq!(
-            scores.map(|record| attributes(&record.attributes)).collect::<Vec<_>>(),
+            scores
+                .map(|record| attributes(&record.attributes))
+                .collect::<Vec<_>>(),
             [score("equals", "pass", 1.0), score("contains", "fail", 0.0)]
         );
         assert_eq!(got.span("case parrot").events.len(), 2);
@@ -121,10 +154,23 @@ fn claude_gives_the_same_tree_with_its_own_spans_in_it() {
             _ => sandbox.chat("", r#"echo {"text": "plum"}"#).exits(0),
         };
         let got = Received::by(&receiver);
-        assert_eq!(got.tree(root), format!("{root}[{}]", turn_with_tool("claude-sonnet-4-5")));
-        assert_eq!(got.attributes("chat claude-sonnet-4-5")["gen_ai.provider.name"], "anthropic");
-        assert_eq!(got.span("claude_code.interaction").parent_span_id, got.span(root).span_id);
-        assert!(got.spans.iter().all(|span| span.trace_id == got.span(root).trace_id));
+        assert_eq!(
+            got.tree(root),
+            format!("{root}[{}]", turn_with_tool("claude-sonnet-4-5"))
+        );
+        assert_eq!(
+            got.attributes("chat claude-sonnet-4-5")["gen_ai.provider.name"],
+            "anthropic"
+        );
+        assert_eq!(
+            got.span("claude_code.interaction").parent_span_id,
+            got.span(root).span_id
+        );
+        assert!(
+            got.spans
+                .iter()
+                .all(|span| span.trace_id == got.span(root).trace_id)
+        );
         assert!(!got.raw.contains("plum") && sent_traceparent(&sandbox).is_string());
     }
 }
@@ -139,13 +185,29 @@ fn a_chat_is_one_trace_across_clear_and_failures() {
     ];
     let (model, receiver) = (ModelServer::replying(replies), OtlpReceiver::start());
     let sandbox = Sandbox::agent(&model, &(observed(&receiver, "", "") + calc().as_str()));
-    sandbox.chat("", "a\n/clear\nplum\n/reload\n/prompts greet who=plum\n").exits(0);
+    sandbox
+        .chat("", "a\n/clear\nplum\n/reload\n/prompts greet who=plum\n")
+        .exits(0);
     let got = Received::by(&receiver);
-    let (short, long) = ("invoke_agent Shop[chat scripted]", turn_with_tool("scripted").replace("echo", "reply"));
-    assert_eq!(got.tree("session Shop"), format!("session Shop[{short}, {short}, prompts/get greet, {long}]"));
-    let failures = got.spans.iter().filter(|span| span.status.as_ref().is_some_and(|status| status.code == 2));
-    let failures: Vec<_> = failures.map(|span| attributes(&span.attributes)["error.type"].clone()).collect();
-    assert_eq!(failures, ["rejected", "rejected", "tool_error", "tool_error"]);
+    let (short, long) = (
+        "invoke_agent Shop[chat scripted]",
+        turn_with_tool("scripted").replace("echo", "reply"),
+    );
+    assert_eq!(
+        got.tree("session Shop"),
+        format!("session Shop[{short}, {short}, prompts/get greet, {long}]")
+    );
+    let failures = got
+        .spans
+        .iter()
+        .filter(|span| span.status.as_ref().is_some_and(|status| status.code == 2));
+    let failures: Vec<_> = failures
+        .map(|span| attributes(&span.attributes)["error.type"].clone())
+        .collect();
+    assert_eq!(
+        failures,
+        ["rejected", "rejected", "tool_error", "tool_error"]
+    );
     assert!(!got.raw.contains("plum"));
 }
 
@@ -158,25 +220,36 @@ fn captured_content_holds_no_key_token_or_redacted_match() {
             in_chunks(&["It is fake-", "key-4417, SSN 123-45", "-4417"]),
         ]);
         let receiver = OtlpReceiver::start();
-        let block =
-            observed(&receiver, "", &format!(r"traces: {{redaction_patterns: ['\d{{3}}-\d\d-\d{{4}}'], {more}}}"));
+        let block = observed(
+            &receiver,
+            "",
+            &format!(r"traces: {{redaction_patterns: ['\d{{3}}-\d\d-\d{{4}}'], {more}}}"),
+        );
         let cases = "test_cases: [{name: c, input: use fake-key-4417, expected_tools: [{name: echo, args: {api_token: other}}]}]";
-        let sandbox = Sandbox::agent(&model, &format!("{block}{}{cases}", calc())).env("SHOP_KEY", "fake-key-4417");
+        let sandbox = Sandbox::agent(&model, &format!("{block}{}{cases}", calc()))
+            .env("SHOP_KEY", "fake-key-4417");
         sandbox.run(&format!("test {flag}")).exits(1);
 
         let got = Received::by(&receiver);
-        let content =
-            |attributes: Value, key: &str| serde_json::from_str::<Value>(attributes[key].as_str().unwrap()).unwrap();
+        let content = |attributes: Value, key: &str| {
+            serde_json::from_str::<Value>(attributes[key].as_str().unwrap()).unwrap()
+        };
         let text = |text| json!([{"type": "text", "content": text}]);
         assert_eq!(
             content(got.attributes("invoke_agent Shop"), "gen_ai.input.messages"),
             json!([{"role": "user", "parts": text("use ***")}])
         );
         assert_eq!(
-            content(got.attributes("execute_tool echo"), "gen_ai.tool.call.arguments"),
+            content(
+                got.attributes("execute_tool echo"),
+                "gen_ai.tool.call.arguments"
+            ),
             json!({"text": "plum ***", "api_token": "***"})
         );
-        assert_eq!(got.attributes("execute_tool echo")["gen_ai.tool.call.result"], "plum ***");
+        assert_eq!(
+            got.attributes("execute_tool echo")["gen_ai.tool.call.result"],
+            "plum ***"
+        );
         let last = attributes(&got.spans.last().unwrap().attributes);
         assert_eq!(
             content(last.clone(), "gen_ai.output.messages"),
@@ -188,19 +261,28 @@ fn captured_content_holds_no_key_token_or_redacted_match() {
             "",
         );
         assert!(!got.raw.contains("-4417"));
-        assert_eq!(got.raw.contains("gen_ai.evaluation.explanation"), flag == "--debug");
+        assert_eq!(
+            got.raw.contains("gen_ai.evaluation.explanation"),
+            flag == "--debug"
+        );
     }
 }
 
 #[test]
 fn a_key_that_a_provider_echoes_reaches_no_span_or_log() {
-    let (model, receiver) = (ModelServer::start(|_| Reply::error(401, "bad key fake-key-4417")), OtlpReceiver::start());
+    let (model, receiver) = (
+        ModelServer::start(|_| Reply::error(401, "bad key fake-key-4417")),
+        OtlpReceiver::start(),
+    );
     let sandbox = Sandbox::agent(&model, &(observed(&receiver, "", "") + CASE))
         .edit("name: scripted", "name: scripted, api_key: fake-key-4417");
     let sandbox = sandbox.env("HOLODECK_LOG_FILE", "logs/run.log");
     sandbox.run("test --debug").exits(3);
     for text in [Received::by(&receiver).raw, sandbox.read("logs/run.log")] {
-        assert!(text.contains("bad key ***") && !text.contains("-4417"), "{text}");
+        assert!(
+            text.contains("bad key ***") && !text.contains("-4417"),
+            "{text}"
+        );
     }
 }
 
@@ -208,13 +290,19 @@ fn a_key_that_a_provider_echoes_reaches_no_span_or_log() {
 #[cfg(unix)]
 fn ctrl_c_flushes_the_spans_that_were_open() {
     let (model, receiver) = (ModelServer::start(|_| Reply::hang()), OtlpReceiver::start());
-    let sandbox = Sandbox::agent(&model, &(observed(&receiver, "", "traces: {schedule_delay_millis: 600000}") + CASE));
+    let sandbox = Sandbox::agent(
+        &model,
+        &(observed(&receiver, "", "traces: {schedule_delay_millis: 600000}") + CASE),
+    );
     let child = sandbox.command("test").spawn().unwrap();
     wait_until("the model call", || model.request_count() == 1);
     signal(&child, "INT");
     Run::from(child.wait_with_output().unwrap()).exits(130);
     let got = Received::by(&receiver);
-    assert_eq!(got.tree("case parrot"), "case parrot[invoke_agent Shop[chat scripted]]");
+    assert_eq!(
+        got.tree("case parrot"),
+        "case parrot[invoke_agent Shop[chat scripted]]"
+    );
     assert_eq!(got.attributes("chat scripted")["error.type"], "cancelled");
 }
 
@@ -222,15 +310,31 @@ fn ctrl_c_flushes_the_spans_that_were_open() {
 fn sampling_keeps_or_drops_whole_traces_and_every_measurement() {
     let cases = format!(
         "test_cases: [{}]",
-        (0..60).map(|n| format!("{{input: a{n}, assert: [contains: a]}},")).collect::<String>()
+        (0..60)
+            .map(|n| format!("{{input: a{n}, assert: [contains: a]}},"))
+            .collect::<String>()
     );
     for (rate, kept) in [(0.0, 0..=0), (0.5, 5..=55)] {
         let (model, receiver) = (echo(), OtlpReceiver::start());
-        let block = observed(&receiver, "", &format!("traces: {{sample_rate: {rate}, max_export_batch_size: 16}}"));
-        Sandbox::agent(&model, &format!("{block}{cases}")).run("test").exits(0);
+        let block = observed(
+            &receiver,
+            "",
+            &format!("traces: {{sample_rate: {rate}, max_export_batch_size: 16}}"),
+        );
+        Sandbox::agent(&model, &format!("{block}{cases}"))
+            .run("test")
+            .exits(0);
         let got = Received::by(&receiver);
-        let roots = got.spans.iter().filter(|span| span.parent_span_id.is_empty()).count();
-        assert!(kept.contains(&roots) && got.spans.len() == 3 * roots, "{roots} of {}", got.spans.len());
+        let roots = got
+            .spans
+            .iter()
+            .filter(|span| span.parent_span_id.is_empty())
+            .count();
+        assert!(
+            kept.contains(&roots) && got.spans.len() == 3 * roots,
+            "{roots} of {}",
+            got.spans.len()
+        );
         assert_eq!(got.total("holodeck.messages", "user"), 60.0);
     }
 }
@@ -239,56 +343,101 @@ fn sampling_keeps_or_drops_whole_traces_and_every_measurement() {
 fn each_signal_and_log_setting_can_be_turned_down() {
     let run = |more| {
         let (model, receiver) = (echo(), OtlpReceiver::start());
-        Sandbox::agent(&model, &observed(&receiver, "", more)).chat("", "a").exits(0);
+        Sandbox::agent(&model, &observed(&receiver, "", more))
+            .chat("", "a")
+            .exits(0);
         Received::by(&receiver)
     };
-    let has = |got: Received| [got.spans.len(), got.metrics.len(), got.logs.len()].map(|count| count > 0);
+    let has =
+        |got: Received| [got.spans.len(), got.metrics.len(), got.logs.len()].map(|count| count > 0);
     assert_eq!(has(run("traces: {enabled: false}")), [false, true, true]);
     assert_eq!(has(run("metrics: {enabled: false}")), [true, false, true]);
-    for logs in ["logs: {enabled: false}", "logs: {level: WARNING}", "logs: {filter_namespaces: [holodeck.mcp]}"] {
+    for logs in [
+        "logs: {enabled: false}",
+        "logs: {level: WARNING}",
+        "logs: {filter_namespaces: [holodeck.mcp]}",
+    ] {
         assert_eq!(has(run(logs)), [true, true, false], "{logs}");
     }
-    assert!(run("logs: {include_trace_context: false}").log("turn finished").unwrap().trace_id.is_empty());
+    assert!(
+        run("logs: {include_trace_context: false}")
+            .log("turn finished")
+            .unwrap()
+            .trace_id
+            .is_empty()
+    );
 }
 
 #[test]
 fn the_standard_variables_choose_the_collector_but_do_not_turn_it_on() {
     let (model, receiver) = (echo(), OtlpReceiver::start());
     let sandbox = Sandbox::agent(&model, "")
-        .file(".env", "OTEL_SERVICE_NAME=till\nOTEL_EXPORTER_OTLP_HEADERS=authorization=Bearer%20abc")
+        .file(
+            ".env",
+            "OTEL_SERVICE_NAME=till\nOTEL_EXPORTER_OTLP_HEADERS=authorization=Bearer%20abc",
+        )
         .env("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url() + "/")
         .env("TRACEPARENT", TRACEPARENT);
     sandbox.chat("", "a").exits(0);
     assert!(receiver.exports().is_empty());
     assert_eq!(sandbox.chat("-o", "a").exits(0).stderr, "");
     let (got, exports) = (Received::by(&receiver), receiver.exports());
-    assert!(exports.iter().all(|export| !export.is_grpc && export.headers["authorization"] == "Bearer abc"));
+    assert!(
+        exports
+            .iter()
+            .all(|export| !export.is_grpc && export.headers["authorization"] == "Bearer abc")
+    );
     assert_eq!(
-        (&got.resource["service.name"], &*hex(&got.span("session Shop").parent_span_id)),
+        (
+            &got.resource["service.name"],
+            &*hex(&got.span("session Shop").parent_span_id)
+        ),
         (&json!("till"), "b7ad6b7169203331")
     );
-    sandbox.env("OTEL_SDK_DISABLED", "true").chat("-o", "a").exits(0);
+    sandbox
+        .env("OTEL_SDK_DISABLED", "true")
+        .chat("-o", "a")
+        .exits(0);
     assert_eq!(receiver.exports().len(), exports.len());
 }
 
 #[test]
 fn the_proxy_continues_its_callers_trace_and_passes_it_on() {
     let receiver = OtlpReceiver::start();
-    let chain = format!("servers: [{{name: calc, command: '{}', args: [--journal, ./log]}}]", program().display());
-    let sandbox = Sandbox::new().file("chain.yaml", chain).env("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url());
-    let hello =
-        json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+    let chain = format!(
+        "servers: [{{name: calc, command: '{}', args: [--journal, ./log]}}]",
+        program().display()
+    );
+    let sandbox = Sandbox::new()
+        .file("chain.yaml", chain)
+        .env("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url());
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
     let call = json!({"name": "echo", "arguments": {"text": "plum"}, "_meta": {"traceparent": TRACEPARENT}});
     let messages = [
         json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}),
         json!({"jsonrpc": "2.0", "method": "notifications/initialized"}),
         json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call}),
     ];
-    let child = sandbox.spawn_fed("proxy chain.yaml", messages.map(|message| format!("{message}\n")).concat());
-    Run::from(child.wait_with_output().unwrap()).exits(0).says("plum");
+    let child = sandbox.spawn_fed(
+        "proxy chain.yaml",
+        messages.map(|message| format!("{message}\n")).concat(),
+    );
+    Run::from(child.wait_with_output().unwrap())
+        .exits(0)
+        .says("plum");
     let got = Received::by(&receiver);
     let span = got.span("tools/call echo");
-    assert_eq!(format!("00-{}-{}-01", hex(&span.trace_id), hex(&span.parent_span_id)), TRACEPARENT);
-    assert_eq!(sent_traceparent(&sandbox), format!("00-{}-{}-01", hex(&span.trace_id), hex(&span.span_id)));
+    assert_eq!(
+        format!(
+            "00-{}-{}-01",
+            hex(&span.trace_id),
+            hex(&span.parent_span_id)
+        ),
+        TRACEPARENT
+    );
+    assert_eq!(
+        sent_traceparent(&sandbox),
+        format!("00-{}-{}-01", hex(&span.trace_id), hex(&span.span_id))
+    );
     assert!(got.total("mcp.server.operation.duration", "echo") > 0.0 && !got.raw.contains("plum"));
 }

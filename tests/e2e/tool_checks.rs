@@ -16,43 +16,133 @@ tools:
 fn tool_checks_follow_their_rules() {
     let (find_a, find_b) = (r#"find {"id": "A1"}"#, r#"find {"id": "B2"}"#);
     let rows = [
-        ("delete_order {}".into(), "expected_tools: [order]", "failed"),
-        ("delete_order {}".into(), "expected_tools: ['*_order']", "passed"),
-        ("order {}".into(), "expected_tools: [mcp__holodeck_tools__order]", "passed"),
+        (
+            "delete_order {}".into(),
+            "expected_tools: [order]",
+            "failed",
+        ),
+        (
+            "delete_order {}".into(),
+            "expected_tools: ['*_order']",
+            "passed",
+        ),
+        (
+            "order {}".into(),
+            "expected_tools: [mcp__holodeck_tools__order]",
+            "passed",
+        ),
         ("no call".into(), "expected_tools: [find]", "failed"),
         ("ghost {}".into(), "expected_tools: [ghost]", "failed"),
-        (find_a.into(), "expected_tools: [{name: find, args: {id: A1}}]", "passed"),
-        (find_b.into(), "expected_tools: [{name: find, args: {id: A1}}]", "failed"),
-        (find_a.into(), "expected_tools: [{name: find, args: {id: {fuzzy: ' a1'}}}, find]", "passed"),
-        (find_a.into(), "expected_tools: [{name: find, args: {id: {regex: A}}}]", "failed"),
-        (format!("{find_a}; {find_b}"), "expected_tools: [{name: find, count: 2}]", "passed"),
-        (format!("{find_a}; {find_b}"), "expected_tools: [{name: find, args: {id: A1}, count: 2}]", "failed"),
-        (format!("order {{}}; {find_a}"), "expected_tools: [find, order]", "passed"),
-        (format!("order {{}}; {find_a}"), "expected_tools: [find, order], tool_order: in_order", "failed"),
-        (format!("{find_a}; {find_b}; order {{}}"), "expected_tools: [find, order], tool_order: in_order", "passed"),
-        (find_a.into(), "expected_tools: [find, find], tool_order: in_order", "failed"),
-        (format!("{find_a}; {find_b}; order {{}}"), "expected_tools: [find, order], tool_order: exact", "failed"),
+        (
+            find_a.into(),
+            "expected_tools: [{name: find, args: {id: A1}}]",
+            "passed",
+        ),
+        (
+            find_b.into(),
+            "expected_tools: [{name: find, args: {id: A1}}]",
+            "failed",
+        ),
+        (
+            find_a.into(),
+            "expected_tools: [{name: find, args: {id: {fuzzy: ' a1'}}}, find]",
+            "passed",
+        ),
+        (
+            find_a.into(),
+            "expected_tools: [{name: find, args: {id: {regex: A}}}]",
+            "failed",
+        ),
+        (
+            format!("{find_a}; {find_b}"),
+            "expected_tools: [{name: find, count: 2}]",
+            "passed",
+        ),
+        (
+            format!("{find_a}; {find_b}"),
+            "expected_tools: [{name: find, args: {id: A1}, count: 2}]",
+            "failed",
+        ),
+        (
+            format!("order {{}}; {find_a}"),
+            "expected_tools: [find, order]",
+            "passed",
+        ),
+        (
+            format!("order {{}}; {find_a}"),
+            "expected_tools: [find, order], tool_order: in_order",
+            "failed",
+        ),
+        (
+            format!("{find_a}; {find_b}; order {{}}"),
+            "expected_tools: [find, order], tool_order: in_order",
+            "passed",
+        ),
+        (
+            find_a.into(),
+            "expected_tools: [find, find], tool_order: in_order",
+            "failed",
+        ),
+        (
+            format!("{find_a}; {find_b}; order {{}}"),
+            "expected_tools: [find, order], tool_order: exact",
+            "failed",
+        ),
         (
             format!("{find_a}; {find_b}; order {{}}"),
             "expected_tools: [{name: find, count: 2}, order], tool_order: exact",
             "passed",
         ),
-        (find_a.into(), "expected_tools: [], tool_order: exact", "failed"),
-        ("no call".into(), "expected_tools: [], tool_order: exact", "passed"),
-        ("delete_order {}".into(), "forbidden_tools: ['delete_*']", "failed"),
-        ("delete_all {}".into(), "forbidden_tools: ['delete_*']", "failed"),
-        ("delete_order {}".into(), "forbidden_tools: [order]", "passed"),
-        (format!("{find_a}; {find_b}"), "assert: [max_tool_calls: 1]", "failed"),
+        (
+            find_a.into(),
+            "expected_tools: [], tool_order: exact",
+            "failed",
+        ),
+        (
+            "no call".into(),
+            "expected_tools: [], tool_order: exact",
+            "passed",
+        ),
+        (
+            "delete_order {}".into(),
+            "forbidden_tools: ['delete_*']",
+            "failed",
+        ),
+        (
+            "delete_all {}".into(),
+            "forbidden_tools: ['delete_*']",
+            "failed",
+        ),
+        (
+            "delete_order {}".into(),
+            "forbidden_tools: [order]",
+            "passed",
+        ),
+        (
+            format!("{find_a}; {find_b}"),
+            "assert: [max_tool_calls: 1]",
+            "failed",
+        ),
     ];
-    let cases: String =
-        rows.iter().map(|(input, checks, _): &(String, _, _)| format!("- {{input: '{input}', {checks}}}\n")).collect();
+    let cases: String = rows
+        .iter()
+        .map(|(input, checks, _): &(String, _, _)| format!("- {{input: '{input}', {checks}}}\n"))
+        .collect();
     let model = caller();
-    let sandbox = Sandbox::agent(&model, &format!("{TOOLS}mocks: [{{tool: '*', returns: ok}}]\ntest_cases:\n{cases}"));
-    sandbox.run("test --output report.md --parallel-test-cases 4").exits(1);
+    let sandbox = Sandbox::agent(
+        &model,
+        &format!("{TOOLS}mocks: [{{tool: '*', returns: ok}}]\ntest_cases:\n{cases}"),
+    );
+    sandbox
+        .run("test --output report.md --parallel-test-cases 4")
+        .exits(1);
     for (result, (input, checks, expected)) in sandbox.results().iter().zip(&rows) {
         assert_eq!(result["status"], *expected, "{input} with {checks}");
     }
-    assert_eq!(sandbox.read("report.md").matches("### Test: ").count(), rows.len());
+    assert_eq!(
+        sandbox.read("report.md").matches("### Test: ").count(),
+        rows.len()
+    );
 }
 
 #[test]
@@ -81,7 +171,12 @@ test_cases: [{name: n, input: 'find {"id": "B2"}', expected_tools: [order, {name
 #[test]
 fn the_model_is_offered_a_mock_tool_with_its_parameters() {
     let model = caller();
-    Sandbox::agent(&model, &format!("{TOOLS}test_cases: [{{input: x, forbidden_tools: [find]}}]")).run("test").exits(0);
+    Sandbox::agent(
+        &model,
+        &format!("{TOOLS}test_cases: [{{input: x, forbidden_tools: [find]}}]"),
+    )
+    .run("test")
+    .exits(0);
     let offered = &model.requests()[0].body["tools"][0]["function"];
     assert_eq!(offered["description"], "Finds an order");
     assert_eq!(
@@ -101,19 +196,26 @@ test_cases:
       - {input: 'find {"id": "A1"}', mocks: [{tool: find, returns: turn}], assert: [equals: turn]}
       - {input: 'find {"id": "A1"}', assert: [equals: case]}
       - {input: 'find {"id": "B2"}', assert: [equals: '{"from":"agent"}']}"#;
-    Sandbox::agent(&model, &format!("{TOOLS}{cases}")).run("test").exits(0);
+    Sandbox::agent(&model, &format!("{TOOLS}{cases}"))
+        .run("test")
+        .exits(0);
 }
 
 #[test]
 fn each_case_uses_up_its_own_mocks() {
     let model = caller();
     let mocks = "mocks: [{tool: order, error: down, times: 1, delay_ms: 30}, {tool: order, returns: placed}]";
-    let case =
-        "- {turns: [{input: 'order {}', assert: [contains: down]}, {input: 'order {}', assert: [equals: placed]}]}\n";
-    let sandbox = Sandbox::agent(&model, &format!("{TOOLS}{mocks}\ntest_cases:\n{}", case.repeat(4)));
+    let case = "- {turns: [{input: 'order {}', assert: [contains: down]}, {input: 'order {}', assert: [equals: placed]}]}\n";
+    let sandbox = Sandbox::agent(
+        &model,
+        &format!("{TOOLS}{mocks}\ntest_cases:\n{}", case.repeat(4)),
+    );
     sandbox.run("test --parallel-test-cases 4").exits(0);
     let first = &sandbox.results()[3]["tool_invocations"][0];
-    assert!(first["error"] == "down" && first["duration_ms"].as_u64() >= Some(30), "{first}");
+    assert!(
+        first["error"] == "down" && first["duration_ms"].as_u64() >= Some(30),
+        "{first}"
+    );
 }
 
 #[test]
@@ -133,10 +235,17 @@ test_cases: [{input: 'find {"id": "a1"}', expected_tools: [find], assert: [not_c
 fn a_misspelt_tool_name_is_noticed_before_any_call() {
     let model = caller();
     let mock = format!("{TOOLS}test_cases:\n- input: x\n  mocks:\n  - {{tool: fnid, returns: x}}");
-    Sandbox::agent(&model, &mock).run("test").exits(2).says("agent.yaml:11:").says("did you mean `find`?");
+    Sandbox::agent(&model, &mock)
+        .run("test")
+        .exits(2)
+        .says("agent.yaml:11:")
+        .says("did you mean `find`?");
     assert_eq!(model.request_count(), 0);
     let forbidden = format!("{TOOLS}test_cases: [{{input: x, forbidden_tools: [delet_order]}}]");
-    Sandbox::agent(&model, &forbidden).run("validate").exits(0).says("did you mean `delete_order`?");
+    Sandbox::agent(&model, &forbidden)
+        .run("validate")
+        .exits(0)
+        .says("did you mean `delete_order`?");
 }
 
 #[test]
@@ -144,7 +253,9 @@ fn a_long_result_is_cut_with_a_mark() {
     let model = caller();
     let rest = "execution: {max_tool_result_chars: 3}\nmocks: [{tool: order, returns: éééééé}]
 test_cases: [{input: 'order {}', assert: [equals: 'ééé… [cut: 3 more characters]']}]";
-    Sandbox::agent(&model, &format!("{TOOLS}{rest}")).run("test").exits(0);
+    Sandbox::agent(&model, &format!("{TOOLS}{rest}"))
+        .run("test")
+        .exits(0);
 }
 
 #[test]
@@ -152,7 +263,10 @@ fn disallowed_tools_are_neither_offered_nor_run() {
     let model = caller();
     let rest = "openai: {disallowed_tools: [order], permissions: {disallowed_tools: [find, typo]}}
 mocks: [{tool: order, returns: placed}]\ntest_cases: [{input: 'order {}', assert: [not_contains: placed]}]";
-    Sandbox::agent(&model, &format!("{TOOLS}{rest}")).run("test").exits(0).says("`typo`, which matches no tool");
+    Sandbox::agent(&model, &format!("{TOOLS}{rest}"))
+        .run("test")
+        .exits(0)
+        .says("`typo`, which matches no tool");
     assert_eq!(model.requests()[0].tool_names(), ["delete_order"]);
 }
 
@@ -160,7 +274,10 @@ mocks: [{tool: order, returns: placed}]\ntest_cases: [{input: 'order {}', assert
 fn a_model_that_never_stops_calling_is_an_error() {
     let model = ModelServer::start(|_| Reply::call("order", json!({})));
     let rest = "openai: {max_turns: 3}\nmocks: [{tool: order, returns: ok}]\ntest_cases: [{input: x, expected_tools: [order]}]";
-    Sandbox::agent(&model, &format!("{TOOLS}{rest}")).run("test").exits(1).says("max_turns");
+    Sandbox::agent(&model, &format!("{TOOLS}{rest}"))
+        .run("test")
+        .exits(1)
+        .says("max_turns");
     assert_eq!(model.request_count(), 3);
 }
 
@@ -170,8 +287,12 @@ fn on_claude_a_capital_letter_does_not_make_a_name_a_tool() {
         claude: {allowed_tools: [TodoWrite]}
         tools: [{type: mock, name: delete_order, description: d}]
         test_cases: [{input: a, forbidden_tools: [DeleteOrder, Bash, TodoWrite]}]";
-    let sandbox = Sandbox::agent(&crate::support::echo(), rest).edit("openai, name: scripted", "anthropic, name: c");
-    let run = sandbox.run("validate").exits(0).says("`DeleteOrder`, which matches none");
+    let sandbox = Sandbox::agent(&crate::support::echo(), rest)
+        .edit("openai, name: scripted", "anthropic, name: c");
+    let run = sandbox
+        .run("validate")
+        .exits(0)
+        .says("`DeleteOrder`, which matches none");
     run.never_says("`Bash`").never_says("`TodoWrite`");
 }
 
@@ -191,7 +312,10 @@ fn a_call_without_a_required_argument_is_not_the_expected_one() {
           - {{input: 'mocked {{"id": "a"}}; program {{"id": "a"}}', expected_tools: [mocked, program]}}"#
     );
     let sandbox = Sandbox::agent(&model, &rest);
-    sandbox.run("test").exits(1).says("the required argument `id` is missing");
+    sandbox
+        .run("test")
+        .exits(1)
+        .says("the required argument `id` is missing");
     assert_eq!(sandbox.statuses(), "failed failed failed passed");
 }
 
@@ -206,7 +330,10 @@ fn a_call_whose_arguments_a_server_refuses_is_not_the_expected_one() {
         let mut tool = server.keys.clone();
         (tool["type"], tool["name"]) = ("mcp".into(), "peer".into());
         let rest = format!("tools: [{tool}]\ntest_cases: {}", serde_json::json!(cases));
-        for sandbox in [Sandbox::agent(&model, &rest), crate::claude::on_claude(&model, &rest)] {
+        for sandbox in [
+            Sandbox::agent(&model, &rest),
+            crate::claude::on_claude(&model, &rest),
+        ] {
             sandbox.run("test").exits(1);
             assert_eq!(sandbox.statuses(), "failed failed passed", "{tool}");
         }

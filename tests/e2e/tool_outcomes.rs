@@ -21,15 +21,28 @@ fn matchers_work_in_when_and_in_args() {
     let sandbox = Sandbox::agent(&model, rest);
     sandbox.run("test").exits(1);
     assert_eq!(sandbox.statuses(), "passed passed passed failed");
-    sandbox.edit("gt: 100", "greater_than: 100").run("validate").exits(2).says("agent.yaml:5:").says("use `gt`");
+    sandbox
+        .edit("gt: 100", "greater_than: 100")
+        .run("validate")
+        .exits(2)
+        .says("agent.yaml:5:")
+        .says("use `gt`");
 }
 
 #[test]
 fn no_hint_turns_a_check_into_another() {
     let model = echo();
-    for check in ["assert: [not_regex: a]", "assert: [not_icontains: a]", "assert: [min_tokens: 1]"] {
+    for check in [
+        "assert: [not_regex: a]",
+        "assert: [not_icontains: a]",
+        "assert: [min_tokens: 1]",
+    ] {
         let sandbox = Sandbox::agent(&model, &format!("test_cases: [{{input: a, {check}}}]"));
-        sandbox.run("validate").exits(2).says("use one of").never_says("did you mean");
+        sandbox
+            .run("validate")
+            .exits(2)
+            .says("use one of")
+            .never_says("did you mean");
     }
 }
 
@@ -53,7 +66,10 @@ fn arguments_of_the_wrong_type_are_refused_to_the_model_and_nothing_runs() {
     sandbox.run("test").exits(1).says("the call never ran");
     assert_eq!(sandbox.statuses(), "failed failed failed passed passed");
     for result in &sandbox.results()[..3] {
-        assert_eq!(result["agent_response"], r#"Error: the argument `amount` is not of type "integer""#);
+        assert_eq!(
+            result["agent_response"],
+            r#"Error: the argument `amount` is not of type "integer""#
+        );
     }
     assert!(!sandbox.path("ran").exists());
     assert_eq!(model.request_count(), 10);
@@ -72,36 +88,78 @@ fn a_missing_script_is_a_fault_that_doctor_finds() {
           - {input: 'b {}', assert: [contains: Error]}
           - {input: 'c {}', assert: [contains: exited with code 1]}";
     let sandbox = Sandbox::agent(&model, rest).file("no.sh", "exit 1");
-    sandbox.run("test").exits(1).says("`sh` has no script `gone.sh`");
+    sandbox
+        .run("test")
+        .exits(1)
+        .says("`sh` has no script `gone.sh`");
     assert_eq!(sandbox.statuses(), "errored errored passed");
-    sandbox.run("doctor").exits(1).says("FAIL  tool a: `sh` has no script `gone.sh`").says("ok    tool c");
+    sandbox
+        .run("doctor")
+        .exits(1)
+        .says("FAIL  tool a: `sh` has no script `gone.sh`")
+        .says("ok    tool c");
 
-    let server = Sandbox::agent(&model, "tools: [{type: mcp, name: s, command: sh, args: [gone.sh]}]");
-    server.run("doctor").exits(1).says("FAIL  tool s").says("gone.sh");
+    let server = Sandbox::agent(
+        &model,
+        "tools: [{type: mcp, name: s, command: sh, args: [gone.sh]}]",
+    );
+    server
+        .run("doctor")
+        .exits(1)
+        .says("FAIL  tool s")
+        .says("gone.sh");
 }
 
 #[test]
 fn an_mcp_answer_that_is_no_result_never_counts() {
     let failed = |text: &str| json!({"result": {"isError": true, "content": [{"type": "text", "text": text}]}});
     let rows = [
-        (json!({"error": {"code": -32601, "message": "the tool requires a task"}}), "errored"),
-        (failed("MCP error -32601: Tool requires task augmentation"), "errored"),
+        (
+            json!({"error": {"code": -32601, "message": "the tool requires a task"}}),
+            "errored",
+        ),
+        (
+            failed("MCP error -32601: Tool requires task augmentation"),
+            "errored",
+        ),
         (json!({"result": {}}), "errored"),
-        (json!({"result": {"resultType": "task", "content": []}}), "errored"),
-        (json!({"error": {"code": -32602, "message": "bad"}}), "failed"),
+        (
+            json!({"result": {"resultType": "task", "content": []}}),
+            "errored",
+        ),
+        (
+            json!({"error": {"code": -32602, "message": "bad"}}),
+            "failed",
+        ),
         (failed("MCP error -32602: Input validation error"), "failed"),
-        (json!({"result": {"resultType": "complete", "content": []}}), "passed"),
+        (
+            json!({"result": {"resultType": "complete", "content": []}}),
+            "passed",
+        ),
         (json!({"result": {"structuredContent": {"n": 1}}}), "passed"),
     ];
     let answers = rows.clone();
     let model = ModelServer::start(move |request| match request.tool_results().is_empty() {
-        true => Reply::call("reply", answers[request.last_user_text().parse::<usize>().unwrap()].0.clone()),
+        true => Reply::call(
+            "reply",
+            answers[request.last_user_text().parse::<usize>().unwrap()]
+                .0
+                .clone(),
+        ),
         false => Reply::text("done"),
     });
-    let cases: String = (0..rows.len()).map(|row| format!("- {{input: {row}, expected_tools: [reply]}}\n")).collect();
-    let tools = format!("tools: [{{type: mcp, name: s, command: '{}'}}]", program().display());
+    let cases: String = (0..rows.len())
+        .map(|row| format!("- {{input: {row}, expected_tools: [reply]}}\n"))
+        .collect();
+    let tools = format!(
+        "tools: [{{type: mcp, name: s, command: '{}'}}]",
+        program().display()
+    );
     let sandbox = Sandbox::agent(&model, &format!("{tools}\ntest_cases:\n{cases}"));
-    sandbox.run("test").exits(1).says("its `resultType` is \"task\"");
+    sandbox
+        .run("test")
+        .exits(1)
+        .says("its `resultType` is \"task\"");
     assert_eq!(sandbox.statuses(), rows.map(|(_, status)| status).join(" "));
 }
 
@@ -109,28 +167,46 @@ fn an_mcp_answer_that_is_no_result_never_counts() {
 #[ignore = "needs server-everything from npm and the Claude Code CLI; .ci/run runs it"]
 fn a_real_tool_that_runs_only_as_a_task_does_not_count_on_either_backend() {
     let variable = |name| std::env::var(name).expect("source .ci/peers/mcp.sh");
-    let (node, modules) = (variable("HOLODECK_TEST_MCP_NODE"), variable("HOLODECK_TEST_MCP_NODE_MODULES"));
+    let (node, modules) = (
+        variable("HOLODECK_TEST_MCP_NODE"),
+        variable("HOLODECK_TEST_MCP_NODE_MODULES"),
+    );
     let rest = format!(
         "tools: [{{type: mcp, name: s, command: '{node}', args: ['{modules}/@modelcontextprotocol/server-everything/dist/index.js']}}]\n\
          test_cases: [{{input: x, expected_tools: [simulate-research-query]}}]"
     );
     let model = ModelServer::start(|request| {
-        let tool = request.tool_names().into_iter().find(|name| name.ends_with("simulate-research-query"));
+        let tool = request
+            .tool_names()
+            .into_iter()
+            .find(|name| name.ends_with("simulate-research-query"));
         match tool.filter(|_| request.tool_results().is_empty()) {
             Some(tool) => Reply::call(&tool, json!({"topic": "tides"})),
             None => Reply::text("done"),
         }
     });
-    for sandbox in [Sandbox::agent(&model, &rest), crate::claude::on_claude(&model, &rest)] {
+    for sandbox in [
+        Sandbox::agent(&model, &rest),
+        crate::claude::on_claude(&model, &rest),
+    ] {
         sandbox.run("test").exits(1).says("task");
         assert_eq!(sandbox.statuses(), "errored");
     }
 }
 
 fn python_tools(model: &ModelServer, code: &str, cases: &str) -> Sandbox {
-    let names = code.lines().filter_map(|line| line.strip_prefix("def ")?.split('(').next());
-    let tool = |name| format!("- {{type: function, name: {name}, description: d, file: t.py, function: {name}}}\n");
-    let tools: String = names.filter(|name| !name.starts_with('_')).map(tool).collect();
+    let names = code
+        .lines()
+        .filter_map(|line| line.strip_prefix("def ")?.split('(').next());
+    let tool = |name| {
+        format!(
+            "- {{type: function, name: {name}, description: d, file: t.py, function: {name}}}\n"
+        )
+    };
+    let tools: String = names
+        .filter(|name| !name.starts_with('_'))
+        .map(tool)
+        .collect();
     Sandbox::agent(model, &format!("tools:\n{tools}test_cases:\n{cases}")).file("t.py", code)
 }
 
@@ -160,10 +236,18 @@ def later():
 - {input: 'sound {}; later {}', expected_tools: [sound, later]}"#;
     let model = caller();
     let sandbox = python_tools(&model, code, cases);
-    sandbox.run("test").exits(1).says("NameError: name 'pirce' is not defined (t.py:2)");
+    sandbox
+        .run("test")
+        .exits(1)
+        .says("NameError: name 'pirce' is not defined (t.py:2)");
     assert_eq!(sandbox.statuses(), "errored errored passed passed");
-    let doctor = sandbox.run("doctor").exits(1).says("2 failed, 0 not checked, 5 passed");
-    doctor.says("`_total` in t.py uses `pirce`").says("`lazy` in t.py imports `no_such_module.part`");
+    let doctor = sandbox
+        .run("doctor")
+        .exits(1)
+        .says("2 failed, 0 not checked, 5 passed");
+    doctor
+        .says("`_total` in t.py uses `pirce`")
+        .says("`lazy` in t.py imports `no_such_module.part`");
 }
 
 #[test]
@@ -188,12 +272,33 @@ fn the_proxy_listens_beyond_loopback_only_behind_auth_or_when_told_to() {
     // The server cannot start, so a proxy that is let through exits 3 and accepts no connection.
     let servers = "servers: [{name: s, command: sh, args: [-c, exit 1]}]";
     let guarded = format!("{servers}\nmiddleware: [auth: [{{name: ada, token: ada-4417-abc}}]]");
-    let sandbox = Sandbox::new().file("open.yaml", servers).file("guarded.yaml", guarded);
-    for refused in ["open.yaml --listen 0.0.0.0:0", "open.yaml --listen [::]:0", "--listen 0.0.0.0:0 -- false"] {
-        sandbox.run(&format!("proxy {refused}")).exits(2).says("anyone who can reach").says("--no-auth");
+    let sandbox = Sandbox::new()
+        .file("open.yaml", servers)
+        .file("guarded.yaml", guarded);
+    for refused in [
+        "open.yaml --listen 0.0.0.0:0",
+        "open.yaml --listen [::]:0",
+        "--listen 0.0.0.0:0 -- false",
+    ] {
+        sandbox
+            .run(&format!("proxy {refused}"))
+            .exits(2)
+            .says("anyone who can reach")
+            .says("--no-auth");
     }
-    sandbox.run("proxy open.yaml --listen 0.0.0.0:0 --no-auth").exits(3).never_says("no effect");
-    sandbox.run("proxy guarded.yaml --listen 0.0.0.0:0").exits(3);
-    sandbox.run("proxy open.yaml --listen 0 --no-auth").exits(3).says("--no-auth has no effect");
-    sandbox.run("proxy open.yaml --no-auth").exits(2).says("--listen");
+    sandbox
+        .run("proxy open.yaml --listen 0.0.0.0:0 --no-auth")
+        .exits(3)
+        .never_says("no effect");
+    sandbox
+        .run("proxy guarded.yaml --listen 0.0.0.0:0")
+        .exits(3);
+    sandbox
+        .run("proxy open.yaml --listen 0 --no-auth")
+        .exits(3)
+        .says("--no-auth has no effect");
+    sandbox
+        .run("proxy open.yaml --no-auth")
+        .exits(2)
+        .says("--listen");
 }

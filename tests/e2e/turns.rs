@@ -10,7 +10,11 @@ fn turns_share_a_conversation_and_cases_do_not() {
     let model = echo();
     let cases = "test_cases: [{turns: [input: alpha, input: beta], assert: [equals: beta]}, {input: gamma, assert: [equals: gamma]}]";
     Sandbox::agent(&model, cases).run("test").exits(0);
-    let saw_alpha: Vec<_> = model.requests().iter().map(|request| request.body.to_string().contains("alpha")).collect();
+    let saw_alpha: Vec<_> = model
+        .requests()
+        .iter()
+        .map(|request| request.body.to_string().contains("alpha"))
+        .collect();
     assert_eq!(saw_alpha, [true, true, false]);
 }
 
@@ -24,13 +28,28 @@ fn every_turn_must_pass_and_later_turns_still_run() {
         test_cases:
           - turns: [{input: a, ground_truth: wrong}, {input: b}, {input: c, ground_truth: c}]",
     );
-    sandbox.run("test").exits(1).says("turn 1 of 3").says("expected: \"wrong\"");
+    sandbox
+        .run("test")
+        .exits(1)
+        .says("turn 1 of 3")
+        .says("expected: \"wrong\"");
     let result = &sandbox.results()[0];
-    let statuses: Vec<_> = result["turns"].as_array().unwrap().iter().map(|turn| &turn["status"]).collect();
+    let statuses: Vec<_> = result["turns"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|turn| &turn["status"])
+        .collect();
     assert_eq!(statuses, ["failed", "unchecked", "passed"]);
-    assert_eq!((&result["test_input"], &result["agent_response"]), (&json!("a\n---\nb\n---\nc"), &json!("c")));
     assert_eq!(
-        (&result["metric_results"][0]["score"], &result["metric_results"][0]["passed"]),
+        (&result["test_input"], &result["agent_response"]),
+        (&json!("a\n---\nb\n---\nc"), &json!("c"))
+    );
+    assert_eq!(
+        (
+            &result["metric_results"][0]["score"],
+            &result["metric_results"][0]["passed"]
+        ),
         (&json!(0.5), &json!(false))
     );
     assert_eq!(result["token_usage"]["total_tokens"], 45);
@@ -40,7 +59,11 @@ fn every_turn_must_pass_and_later_turns_still_run() {
 fn a_metric_that_no_turn_can_use_does_not_make_a_pass() {
     let model = echo();
     let cases = "test_cases: [{evaluations: [metric: equality], turns: [input: a, input: b]}]";
-    Sandbox::agent(&model, cases).run("test").exits(4).says("never runs").says("UNCHECKED");
+    Sandbox::agent(&model, cases)
+        .run("test")
+        .exits(4)
+        .says("never runs")
+        .says("UNCHECKED");
 }
 
 #[test]
@@ -49,16 +72,24 @@ fn after_two_turns_without_an_answer_the_rest_are_skipped() {
         "bad" => Reply::error(400, "refused"),
         _ => Reply::text("ok"),
     });
-    let cases =
-        "test_cases: [{turns: [input: bad, input: a, input: bad, input: bad, input: b], assert: [contains: ok]}]";
+    let cases = "test_cases: [{turns: [input: bad, input: a, input: bad, input: bad, input: b], assert: [contains: ok]}]";
     let sandbox = Sandbox::agent(&model, cases);
     sandbox.run("test").exits(1);
     let result = &sandbox.results()[0];
     assert_eq!(
-        (&result["status"], &result["turns"][4]["skipped"], model.request_count()),
+        (
+            &result["status"],
+            &result["turns"][4]["skipped"],
+            model.request_count()
+        ),
         (&json!("errored"), &json!(true), 4)
     );
-    assert!(result["errors"][0].as_str().unwrap().starts_with("[turn 0] "));
+    assert!(
+        result["errors"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("[turn 0] ")
+    );
 }
 
 #[test]
@@ -73,7 +104,10 @@ fn fail_on_error_ends_its_own_case_and_no_other() {
           - {input: 3, ground_truth: 3}",
     );
     sandbox.run("test").exits(4).says("`fail_on_error`");
-    assert_eq!((sandbox.statuses().as_str(), model.request_count()), ("errored passed", 2));
+    assert_eq!(
+        (sandbox.statuses().as_str(), model.request_count()),
+        ("errored passed", 2)
+    );
 }
 
 #[test]
@@ -94,5 +128,8 @@ fn checks_beside_turns_cover_the_whole_conversation() {
           - {name: g, turns: *turns, assert: [equals: bye, max_tokens: 45, max_tool_calls: 1]}",
     );
     sandbox.run("test").exits(1);
-    assert_eq!(sandbox.statuses(), "failed failed failed failed failed failed passed");
+    assert_eq!(
+        sandbox.statuses(),
+        "failed failed failed failed failed failed passed"
+    );
 }

@@ -14,19 +14,33 @@ const IDLE_BLOCKS: [&str; 2] = ["deployment", "optimizer"];
 fn test_code(path: &Path, is_test: bool) -> String {
     let is_test = is_test || path.file_stem().is_some_and(|name| name == "tests");
     if path.is_dir() {
-        return path.read_dir().unwrap().map(|entry| test_code(&entry.unwrap().path(), is_test)).collect();
+        return path
+            .read_dir()
+            .unwrap()
+            .map(|entry| test_code(&entry.unwrap().path(), is_test))
+            .collect();
     }
     if path.extension().is_none_or(|end| end != "rs") || path.ends_with("e2e/untested.rs") {
         return String::new();
     }
     let code = std::fs::read_to_string(path).unwrap();
-    let tests = if is_test { &code } else { code.split_once("\nmod tests {").map_or("", |(_, tests)| tests) };
-    tests.lines().filter(|line| !line.trim_start().starts_with("//")).flat_map(|line| [line, "\n"]).collect()
+    let tests = if is_test {
+        &code
+    } else {
+        code.split_once("\nmod tests {")
+            .map_or("", |(_, tests)| tests)
+    };
+    tests
+        .lines()
+        .filter(|line| !line.trim_start().starts_with("//"))
+        .flat_map(|line| [line, "\n"])
+        .collect()
 }
 
 /// Those of `names` that no test has as a whole word before something that `follows`.
 fn unnamed(names: &BTreeSet<String>, follows: impl Fn(&str) -> bool) -> Vec<&String> {
-    let code = test_code(&repository().join("crates"), false) + &test_code(&repository().join("tests/e2e"), true);
+    let code = test_code(&repository().join("crates"), false)
+        + &test_code(&repository().join("tests/e2e"), true);
     let is_in_word = |letter: char| letter.is_alphanumeric() || "_-".contains(letter);
     let is_named = |name: &str| {
         code.match_indices(name).any(|(at, _)| {
@@ -40,9 +54,18 @@ fn unnamed(names: &BTreeSet<String>, follows: impl Fn(&str) -> bool) -> Vec<&Str
 }
 
 fn add_keys(root: &Value, schema: &Value, keys: &mut BTreeSet<String>) {
-    let target = schema["$ref"].as_str().map(|target| root.pointer(&target[1..]).unwrap());
-    let choices = ["allOf", "anyOf", "oneOf"].iter().filter_map(|keyword| schema[keyword].as_array()).flatten();
-    for inner in choices.chain(target).chain(schema.get("items")).chain(schema.get("additionalProperties")) {
+    let target = schema["$ref"]
+        .as_str()
+        .map(|target| root.pointer(&target[1..]).unwrap());
+    let choices = ["allOf", "anyOf", "oneOf"]
+        .iter()
+        .filter_map(|keyword| schema[keyword].as_array())
+        .flatten();
+    for inner in choices
+        .chain(target)
+        .chain(schema.get("items"))
+        .chain(schema.get("additionalProperties"))
+    {
         add_keys(root, inner, keys);
     }
     for (name, property) in schema["properties"].as_object().into_iter().flatten() {
@@ -55,10 +78,24 @@ fn add_keys(root: &Value, schema: &Value, keys: &mut BTreeSet<String>) {
 
 fn add_flags(sandbox: &Sandbox, command: &str, flags: &mut BTreeSet<String>) {
     let help = sandbox.run(&format!("{command} --help")).exits(0).stdout;
-    let starts = help.lines().flat_map(|line| line.split_whitespace().take_while(|word| word.starts_with('-')));
-    flags.extend(starts.filter(|word| word.starts_with("--")).map(str::to_owned));
-    let commands = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-    for name in commands.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help") {
+    let starts = help.lines().flat_map(|line| {
+        line.split_whitespace()
+            .take_while(|word| word.starts_with('-'))
+    });
+    flags.extend(
+        starts
+            .filter(|word| word.starts_with("--"))
+            .map(str::to_owned),
+    );
+    let commands = help
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .take_while(|line| !line.is_empty());
+    for name in commands
+        .filter_map(|line| line.split_whitespace().next())
+        .filter(|name| *name != "help")
+    {
         add_flags(sandbox, &format!("{command} {name}"), flags);
     }
 }
@@ -70,16 +107,49 @@ fn every_key_is_set_in_some_test() {
     // These files have no schema, but the refusal of an unknown key lists the known ones.
     for (file, text, command) in [
         ("config.yaml", "zzzzzzzz: 1", "validate"),
-        ("config.yaml", "vectorstores: {a: {zzzzzzzz: 1}}", "validate"),
+        (
+            "config.yaml",
+            "vectorstores: {a: {zzzzzzzz: 1}}",
+            "validate",
+        ),
         ("chain.yaml", "zzzzzzzz: 1", "proxy chain.yaml --check"),
-        ("chain.yaml", "commands: [zzzzzzzz: 1]", "proxy chain.yaml --check"),
+        (
+            "chain.yaml",
+            "commands: [zzzzzzzz: 1]",
+            "proxy chain.yaml --check",
+        ),
     ] {
-        let run = Sandbox::new().file("agent.yaml", "name: a").file(file, text).run(command).exits(2);
-        keys.extend(run.stderr.split_once("use one of: ").unwrap().1.trim().split(", ").map(str::to_owned));
+        let run = Sandbox::new()
+            .file("agent.yaml", "name: a")
+            .file(file, text)
+            .run(command)
+            .exits(2);
+        keys.extend(
+            run.stderr
+                .split_once("use one of: ")
+                .unwrap()
+                .1
+                .trim()
+                .split(", ")
+                .map(str::to_owned),
+        );
     }
-    assert!(["max_steps", "mcp_servers", "stdin"].iter().all(|key| keys.contains(*key)), "{keys:?}");
-    let is_set = |after: &str| [": ", ":\n", ":\\n", "\":", " = "].iter().any(|sign| after.starts_with(sign));
-    assert_eq!(unnamed(&keys, is_set), [""; 0], "add a test of its effect, or of its warning");
+    assert!(
+        ["max_steps", "mcp_servers", "stdin"]
+            .iter()
+            .all(|key| keys.contains(*key)),
+        "{keys:?}"
+    );
+    let is_set = |after: &str| {
+        [": ", ":\n", ":\\n", "\":", " = "]
+            .iter()
+            .any(|sign| after.starts_with(sign))
+    };
+    assert_eq!(
+        unnamed(&keys, is_set),
+        [""; 0],
+        "add a test of its effect, or of its warning"
+    );
     println!("{} keys", keys.len());
 }
 
@@ -87,7 +157,16 @@ fn every_key_is_set_in_some_test() {
 fn every_flag_is_given_in_some_test() {
     let mut flags = BTreeSet::new();
     add_flags(&Sandbox::new(), "", &mut flags);
-    assert!(["--junit", "--no-browser", "--project"].iter().all(|flag| flags.contains(*flag)), "{flags:?}");
-    assert_eq!(unnamed(&flags, |_| true), [""; 0], "add a test of its effect");
+    assert!(
+        ["--junit", "--no-browser", "--project"]
+            .iter()
+            .all(|flag| flags.contains(*flag)),
+        "{flags:?}"
+    );
+    assert_eq!(
+        unnamed(&flags, |_| true),
+        [""; 0],
+        "add a test of its effect"
+    );
     println!("{} flags", flags.len());
 }

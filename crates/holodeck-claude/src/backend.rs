@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use holodeck_core::{
-    AgentBackend, BackendError, Capabilities, Conversation, ConversationOptions, ErrorKind, TurnContext, TurnOutcome,
-    UserMessage, async_trait,
+    AgentBackend, BackendError, Capabilities, Conversation, ConversationOptions, ErrorKind,
+    TurnContext, TurnOutcome, UserMessage, async_trait,
 };
 
 use crate::capacity::{memory_limit, sessions_at_once};
@@ -23,8 +23,16 @@ impl AgentBackend for ClaudeBackend {
         can
     }
 
-    async fn open(&self, options: ConversationOptions) -> Result<Box<dyn Conversation>, BackendError> {
-        Ok(Box::new(ClaudeConversation { launch: self.0.clone(), options, session: None, spent_usd: 0.0 }))
+    async fn open(
+        &self,
+        options: ConversationOptions,
+    ) -> Result<Box<dyn Conversation>, BackendError> {
+        Ok(Box::new(ClaudeConversation {
+            launch: self.0.clone(),
+            options,
+            session: None,
+            spent_usd: 0.0,
+        }))
     }
 
     async fn shutdown(&self) {
@@ -45,12 +53,20 @@ struct ClaudeConversation {
 
 #[async_trait]
 impl Conversation for ClaudeConversation {
-    async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+    async fn turn(
+        &mut self,
+        input: UserMessage,
+        context: &TurnContext,
+    ) -> Result<TurnOutcome, BackendError> {
         let answer = async {
             let sent_sampling = !self.launch.sampling().is_empty();
             match self.attempt(&input, context).await {
                 // Which models take sampling settings cannot be told from their names.
-                Err(error) if sent_sampling && blames_sampling(&error) && context.tool_calls().is_empty() => {
+                Err(error)
+                    if sent_sampling
+                        && blames_sampling(&error)
+                        && context.tool_calls().is_empty() =>
+                {
                     self.launch.stop_sending_sampling();
                     self.attempt(&input, context).await
                 }
@@ -74,7 +90,11 @@ impl Conversation for ClaudeConversation {
 impl ClaudeConversation {
     /// The subprocess is kept only by a turn that succeeds: after any other it would send the
     /// failed input again with the next one. A new one resumes from the history.
-    async fn attempt(&mut self, input: &UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+    async fn attempt(
+        &mut self,
+        input: &UserMessage,
+        context: &TurnContext,
+    ) -> Result<TurnOutcome, BackendError> {
         let budget_usd = self.launch.settings.max_budget_usd;
         let budget_left_usd = budget_usd.map(|budget| budget - self.spent_usd);
         if budget_left_usd.is_some_and(|left| left <= 0.0) {

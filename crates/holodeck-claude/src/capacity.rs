@@ -33,7 +33,10 @@ mod tests {
             ("max_concurrent_sessions: 7", Some(1000), 7),
         ] {
             let settings = holodeck_core::from_yaml(settings, &Default::default()).unwrap();
-            assert_eq!(sessions_at_once(&settings, limit_mib.map(|mib: u64| mib << 20)), sessions);
+            assert_eq!(
+                sessions_at_once(&settings, limit_mib.map(|mib: u64| mib << 20)),
+                sessions
+            );
         }
     }
 }

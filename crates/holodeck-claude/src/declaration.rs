@@ -39,13 +39,18 @@ pub(crate) fn declare(settings: &ClaudeSettings) -> Declaration {
     ];
     let mut declared = Declaration::default();
     declared.settings_block = Some("claude");
-    declared.connection_keys = &["working_directory", "max_concurrent_sessions", "session_memory_estimate_mib"];
+    declared.connection_keys = &[
+        "working_directory",
+        "max_concurrent_sessions",
+        "session_memory_estimate_mib",
+    ];
     let on = side_effects.into_iter().filter(|(_, is_on)| *is_on);
     declared.side_effect_keys = on.map(|(key, _)| key).collect();
     let switchable = BUILT_INS.into_iter().map(str::to_owned);
     declared.built_in_tools = switchable.chain(permissions.offered.clone()).collect();
     declared.runs_built_in_tools = permissions.offers_any();
-    declared.has_unlisted_tools = permissions.approves_all() || !settings.setting_sources.is_empty();
+    declared.has_unlisted_tools =
+        permissions.approves_all() || !settings.setting_sources.is_empty();
     declared.budget_usd = settings.max_budget_usd;
     declared.has_own_traces = true;
     declared

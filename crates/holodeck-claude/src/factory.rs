@@ -2,7 +2,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use holodeck_core::agent::{Agent, AuthProvider, ModelConfig};
-use holodeck_core::{AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Declaration, async_trait};
+use holodeck_core::{
+    AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Declaration, async_trait,
+};
 use parking_lot::Mutex;
 
 use crate::backend::ClaudeBackend;
@@ -21,10 +23,15 @@ pub struct ClaudeFactory {
 impl BackendFactory for ClaudeFactory {
     fn validate(&self, model: &ModelConfig, check: &mut Checker) {
         Options::read(model, check);
-        let has_idle_key = model.api_key.is_some() && model.auth_provider == Some(AuthProvider::Vertex);
+        let has_idle_key =
+            model.api_key.is_some() && model.auth_provider == Some(AuthProvider::Vertex);
         check.no_effect("api", model.api.is_some(), "Claude has one API");
         let has_version = model.api_version.is_some();
-        check.no_effect("api_version", has_version, "Claude Code chooses the version");
+        check.no_effect(
+            "api_version",
+            has_version,
+            "Claude Code chooses the version",
+        );
         check.no_effect("api_key", has_idle_key, "Vertex uses Google's credentials");
     }
 

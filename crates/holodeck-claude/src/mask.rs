@@ -6,11 +6,17 @@ use holodeck_core::{Masking, Redactor};
 use serde_json::Value;
 
 fn redactor() -> Redactor {
-    Redactor::default().masking(Masking::Tokens).marking(|_, _| "[REDACTED]".to_owned())
+    Redactor::default()
+        .masking(Masking::Tokens)
+        .marking(|_, _| "[REDACTED]".to_owned())
 }
 
 pub(crate) fn mask_if(masks: bool, text: &str) -> Cow<'_, str> {
-    if masks { redactor().text(text) } else { text.into() }
+    if masks {
+        redactor().text(text)
+    } else {
+        text.into()
+    }
 }
 
 /// Masks every string in `value`, and says whether any changed.

@@ -49,7 +49,11 @@ impl Process {
         let (input, to_write) = unbounded_channel();
         let (was_read, output) = unbounded_channel();
         let stop = CancellationToken::new();
-        let process = Self { input, output, _stop: stop.clone().drop_guard() };
+        let process = Self {
+            input,
+            output,
+            _stop: stop.clone().drop_guard(),
+        };
         // In this order, so that a drop kills before it removes.
         let owned = (group, scratch);
         let supervise = async move {
@@ -87,7 +91,9 @@ fn ended(status: Option<ExitStatus>, stderr: &str) -> BackendError {
 }
 
 async fn wait(child: &mut Child, group: Group, stop: &CancellationToken) -> Option<ExitStatus> {
-    if stop.run_until_cancelled(child.wait()).await.is_none() && timeout(GRACE, child.wait()).await.is_err() {
+    if stop.run_until_cancelled(child.wait()).await.is_none()
+        && timeout(GRACE, child.wait()).await.is_err()
+    {
         group.terminate();
         let _ = timeout(GRACE, child.wait()).await;
     }
@@ -114,9 +120,10 @@ async fn read(stdout: ChildStdout, output: UnboundedSender<Output>) {
             Ok(line) if !line.starts_with('{') => continue,
             Ok(line) => serde_json::from_str(&line)
                 .map_err(|error| invalid_reply(format!("a message is not valid JSON: {error}"))),
-            Err(error) => {
-                Err(invalid_reply(format!("a message is unreadable or over {} MiB: {error}", MAX_MESSAGE_BYTES >> 20)))
-            }
+            Err(error) => Err(invalid_reply(format!(
+                "a message is unreadable or over {} MiB: {error}",
+                MAX_MESSAGE_BYTES >> 20
+            ))),
         };
         let _ = output.send(message);
     }

@@ -48,7 +48,10 @@ pub(crate) struct HostedCall {
 impl Session {
     /// Starts the subprocess and waits for its MCP servers, so that no model call is paid
     /// for, and no answer given, without them.
-    pub(crate) async fn start(launch: Arc<Launch>, start: SessionOptions<'_>) -> Result<Self, BackendError> {
+    pub(crate) async fn start(
+        launch: Arc<Launch>,
+        start: SessionOptions<'_>,
+    ) -> Result<Self, BackendError> {
         let (command, scratch) = launch.command(&start)?;
         let scratch = Arc::new(scratch);
         let (process, supervise) = Process::start(command, scratch.clone())?;
@@ -96,7 +99,9 @@ impl Session {
                         continue;
                     }
                     "pending" | "" if waited.as_secs_f64() < limit_seconds => continue,
-                    "pending" | "" => format!("no answer within its `request_timeout` of {limit_seconds} s"),
+                    "pending" | "" => {
+                        format!("no answer within its `request_timeout` of {limit_seconds} s")
+                    }
                     // The CLI's own words leave the command out.
                     _ if text(&server["error"]).contains("ENOENT") => {
                         format!("`{}` was not found", text(&server["config"]["command"]))
@@ -162,7 +167,9 @@ impl Session {
 
     fn serve(&self, id: &Value, request: &Value) -> Option<HostedCall> {
         let response = match text(&request["subtype"]) {
-            "mcp_message" => return self.serve_mcp(id, text(&request["server_name"]), &request["message"]),
+            "mcp_message" => {
+                return self.serve_mcp(id, text(&request["server_name"]), &request["message"]);
+            }
             "hook_callback" => {
                 let mut output = request["input"]["tool_response"].clone();
                 if mask_json(&mut output) {
@@ -175,9 +182,9 @@ impl Session {
                 json!({"behavior": "allow", "updatedInput": request["input"]})
             }
             other => {
-                let response =
-                    json!({"subtype": "error", "request_id": id, "error": format!("unsupported request: {other}")});
-                self.process.send(json!({"type": "control_response", "response": response}));
+                let response = json!({"subtype": "error", "request_id": id, "error": format!("unsupported request: {other}")});
+                self.process
+                    .send(json!({"type": "control_response", "response": response}));
                 return None;
             }
         };
@@ -206,7 +213,10 @@ impl Session {
             }
             "tools/list" => ("result", self.tools.list(server)),
             method if method == "ping" || rpc_id.is_null() => ("result", json!({})),
-            _ => ("error", json!({"code": -32601, "message": "Method not found"})),
+            _ => (
+                "error",
+                json!({"code": -32601, "message": "Method not found"}),
+            ),
         };
         let mut reply = json!({"jsonrpc": "2.0", key: value});
         if !rpc_id.is_null() {
@@ -218,7 +228,8 @@ impl Session {
 
     pub(crate) fn answer(&self, call: &HostedCall, output: &ToolOutput) {
         let text = mask_if(!self.launch.settings.disable_default_hooks, &output.text);
-        let result = json!({"content": [{"type": "text", "text": text}], "isError": output.is_error()});
+        let result =
+            json!({"content": [{"type": "text", "text": text}], "isError": output.is_error()});
         let reply = json!({"jsonrpc": "2.0", "id": call.rpc_id, "result": result});
         self.respond(&call.request_id, json!({"mcp_response": reply}));
     }

@@ -25,8 +25,15 @@ impl UsageTotals {
                 let [now, before] = [now, &before[name]].map(|it| it[key].as_f64().unwrap_or(0.0));
                 (now - before).max(0.0)
             };
-            let keys = ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
-            let Some(usage) = usage(keys.map(|key| more(key) as u64)) else { continue };
+            let keys = [
+                "inputTokens",
+                "outputTokens",
+                "cacheReadInputTokens",
+                "cacheCreationInputTokens",
+            ];
+            let Some(usage) = usage(keys.map(|key| more(key) as u64)) else {
+                continue;
+            };
             // The CLI guesses a price for a model that it does not know.
             let is_listed = now["costBasis"] != "unknown" && now["costUSD"].is_number();
             let cost_usd = match pricing {
@@ -59,12 +66,40 @@ mod tests {
     fn a_turn_is_the_difference_of_the_totals_over_all_models() {
         let total = |input, cost, basis| json!({"inputTokens": input, "outputTokens": input, "cacheReadInputTokens": input, "costUSD": cost, "costBasis": basis});
         let mut totals = UsageTotals::default();
-        assert_eq!(totals.read(&json!({"a": total(0, 0.0, "list")}), "a", None), Spend::default());
-        let first = totals.read(&json!({"a": total(10, 1.0, "list"), "b": total(1, 9.0, "unknown")}), "a", None);
-        assert_eq!(first, Spend { usage: usage([11, 11, 11, 0]), cost_usd: None });
-        let second = totals.read(&json!({"a": total(15, 1.5, "list"), "b": total(1, 9.0, "unknown")}), "a", None);
-        assert_eq!(second, Spend { usage: usage([5, 5, 5, 0]), cost_usd: Some(0.5) });
+        assert_eq!(
+            totals.read(&json!({"a": total(0, 0.0, "list")}), "a", None),
+            Spend::default()
+        );
+        let first = totals.read(
+            &json!({"a": total(10, 1.0, "list"), "b": total(1, 9.0, "unknown")}),
+            "a",
+            None,
+        );
+        assert_eq!(
+            first,
+            Spend {
+                usage: usage([11, 11, 11, 0]),
+                cost_usd: None
+            }
+        );
+        let second = totals.read(
+            &json!({"a": total(15, 1.5, "list"), "b": total(1, 9.0, "unknown")}),
+            "a",
+            None,
+        );
+        assert_eq!(
+            second,
+            Spend {
+                usage: usage([5, 5, 5, 0]),
+                cost_usd: Some(0.5)
+            }
+        );
         let last = json!({"a": total(16, 1.75, "list"), "b": total(2, 18.0, "unknown")});
-        assert_eq!(totals.read(&last, "b", Some(Pricing::new(1e6, 1e6))).cost_usd, Some(3.25));
+        assert_eq!(
+            totals
+                .read(&last, "b", Some(Pricing::new(1e6, 1e6)))
+                .cost_usd,
+            Some(3.25)
+        );
     }
 }

@@ -93,7 +93,10 @@ fn keep_draft_7(schema: &mut Value) {
             let is_tuple = keywords.contains_key("prefixItems");
             keywords.retain(|key, value| match (key.as_str(), value) {
                 ("items", _) if is_tuple => false,
-                ("properties" | "patternProperties" | "$defs" | "definitions", Value::Object(named)) => {
+                (
+                    "properties" | "patternProperties" | "$defs" | "definitions",
+                    Value::Object(named),
+                ) => {
                     named.values_mut().for_each(keep_draft_7);
                     true
                 }

@@ -43,7 +43,11 @@ impl Tools {
             }
             (server, name)
         };
-        Self { hosted: specs.iter().map(&mut place).collect(), specs, bridged: BTreeMap::new() }
+        Self {
+            hosted: specs.iter().map(&mut place).collect(),
+            specs,
+            bridged: BTreeMap::new(),
+        }
     }
 
     pub(crate) fn has_specs(&self, specs: &Arc<[ToolSpec]>) -> bool {
@@ -73,7 +77,11 @@ impl Tools {
 
     pub(crate) fn hosted(&self, seen_name: &str) -> Option<&ToolSpec> {
         let mut placed = self.placed();
-        Some(placed.find(|(server, name, _)| full_name(server, name) == seen_name)?.2)
+        Some(
+            placed
+                .find(|(server, name, _)| full_name(server, name) == seen_name)?
+                .2,
+        )
     }
 
     /// Claude's name for a tool that another backend knew as `name`.
@@ -139,14 +147,25 @@ mod tests {
         let seen = specs.each_ref().map(|spec| tools.seen_name(&spec.name));
         assert_eq!(
             seen,
-            ["mcp__holodeck_tools__faq_search", "mcp__shop__find", "mcp__shop__a_b", "mcp__shop__a_b_7f3a"]
+            [
+                "mcp__holodeck_tools__faq_search",
+                "mcp__shop__find",
+                "mcp__shop__a_b",
+                "mcp__shop__a_b_7f3a"
+            ]
         );
-        assert_eq!(seen.map(|name| tools.origin(&name)), specs.map(|spec| spec.origin));
+        assert_eq!(
+            seen.map(|name| tools.origin(&name)),
+            specs.map(|spec| spec.origin)
+        );
     }
 
     #[test]
     fn a_bridged_server_may_have_the_name_of_ours() {
-        let tools = Tools::new([spec("tide", ToolOrigin::entry("tide"))].into(), &[McpTool::new(OWN_SERVER)]);
+        let tools = Tools::new(
+            [spec("tide", ToolOrigin::entry("tide"))].into(),
+            &[McpTool::new(OWN_SERVER)],
+        );
         assert_eq!(tools.seen_name("tide"), "mcp__holodeck_tools0__tide");
     }
 }

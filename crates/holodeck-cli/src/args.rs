@@ -50,7 +50,10 @@ pub(crate) enum Command {
     /// Serve MCP servers through middleware, on stdio or HTTP
     Proxy(commands::proxy::ProxyArgs),
     /// Find MCP servers, and add them to an agent
-    #[command(subcommand, after_help = "HOLODECK_MCP_REGISTRY names another registry than the public one.")]
+    #[command(
+        subcommand,
+        after_help = "HOLODECK_MCP_REGISTRY names another registry than the public one."
+    )]
     Mcp(commands::mcp::McpCommand),
     /// Make a file of shared settings
     #[command(subcommand)]

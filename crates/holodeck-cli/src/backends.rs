@@ -23,7 +23,10 @@ pub fn default_selector() -> BackendSelector {
             "local" => selector.with(provider, holodeck_local::LocalFactory::default()),
             #[cfg(feature = "openai")]
             "openai" => selector.with(provider, holodeck_openai::OpenAiFactory::default()),
-            _ => selector.with_unavailable(provider, format!("this program was built without the `{feature}` feature")),
+            _ => selector.with_unavailable(
+                provider,
+                format!("this program was built without the `{feature}` feature"),
+            ),
         };
     }
     selector

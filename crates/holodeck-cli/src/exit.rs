@@ -58,6 +58,13 @@ impl Failure {
 
 impl From<LoadError> for Failure {
     fn from(error: LoadError) -> Self {
-        Self { exit: Exit::Usage, messages: error.diagnostics().iter().map(ToString::to_string).collect() }
+        Self {
+            exit: Exit::Usage,
+            messages: error
+                .diagnostics()
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+        }
     }
 }

@@ -34,7 +34,12 @@ pub(crate) struct CaseFlags {
 
 impl CaseFlags {
     pub(crate) fn selection(&self) -> Selection {
-        Selection { filters: self.filter.clone(), tags: self.tag.clone(), limit: self.limit, ..Selection::default() }
+        Selection {
+            filters: self.filter.clone(),
+            tags: self.tag.clone(),
+            limit: self.limit,
+            ..Selection::default()
+        }
     }
 }
 
@@ -93,7 +98,9 @@ impl AgentFlags {
         project.require_variables(|path| is_needed_to_run(agent, selector, &ingest, path))?;
         let warnings = project.document().check(|check| {
             holodeck_runtime::validate(&project, selector, check);
-            holodeck_runtime::unsupported(agent, &ingest, check, |check, key, cause| check.error(key, cause));
+            holodeck_runtime::unsupported(agent, &ingest, check, |check, key, cause| {
+                check.error(key, cause)
+            });
         })?;
         for warning in project.warnings().iter().chain(&warnings) {
             terminal.warn(&warning.to_string());
@@ -122,7 +129,8 @@ impl AgentFlags {
         if self.force_ingest && !started.iter().any(needs_embedder) {
             terminal.warn("`--force-ingest` has no effect: no search tool embeds its source here");
         }
-        let searches = |tool: &Tool| matches!(tool, Tool::Vectorstore(_) | Tool::HierarchicalDocument(_));
+        let searches =
+            |tool: &Tool| matches!(tool, Tool::Vectorstore(_) | Tool::HierarchicalDocument(_));
         if self.embedded_index && !started.iter().any(searches) {
             terminal.warn("`--embedded-index` has no effect: no search tool is started here");
         }

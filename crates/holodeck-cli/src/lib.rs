@@ -61,7 +61,9 @@ pub fn run(selector: BackendSelector) -> ExitCode {
         Some(Command::Doctor(args)) => commands::doctor::run(&args, &selector, &terminal),
         Some(Command::Mcp(args)) => commands::mcp::run(&args, &terminal),
         Some(Command::Config(args)) => commands::config::run(&args, &terminal),
-        Some(Command::Completions { shell }) => commands::completions(shell, Cli::command(), &terminal),
+        Some(Command::Completions { shell }) => {
+            commands::completions(shell, Cli::command(), &terminal)
+        }
         Some(Command::Deploy(_)) => commands::unavailable("deploy"),
         Some(Command::Chat(args)) => chat::run(&args, &selector, &terminal),
         Some(Command::Validate { agent }) => commands::validate(&agent, &selector, &terminal),

@@ -12,7 +12,9 @@ use crate::terminal::Terminal;
 /// Writes `text` to `path`. Anything else by that name is first renamed to `NAME.bak`.
 pub(crate) fn write(path: &Path, text: &str, terminal: &Terminal) -> Result<(), Failure> {
     let written = || {
-        let is_same = path.metadata().is_ok_and(|old| old.is_file() && old.len() == text.len() as u64)
+        let is_same = path
+            .metadata()
+            .is_ok_and(|old| old.is_file() && old.len() == text.len() as u64)
             && fs::read(path).is_ok_and(|old| old == text.as_bytes());
         if is_same {
             return Ok(());
@@ -28,7 +30,11 @@ pub(crate) fn write(path: &Path, text: &str, terminal: &Terminal) -> Result<(), 
                 backup = path.with_added_extension(format!("{number}.bak"));
             }
             fs::rename(path, &backup)?;
-            terminal.warn(&format!("the old {} is now {}", path.display(), backup.display()));
+            terminal.warn(&format!(
+                "the old {} is now {}",
+                path.display(),
+                backup.display()
+            ));
         }
         new.commit()
     };
@@ -41,9 +47,15 @@ pub(crate) fn add_lines(path: &Path, lines: &str) -> Result<(), Failure> {
         let mut file = File::options().append(true).create(true).open(path)?;
         let old = String::from_utf8_lossy(&fs::read(path)?).into_owned();
         let newline = if old.contains("\r\n") { "\r\n" } else { "\n" };
-        let lacking = lines.lines().filter(|line| old.lines().all(|old| old != *line));
+        let lacking = lines
+            .lines()
+            .filter(|line| old.lines().all(|old| old != *line));
         let new: String = lacking.flat_map(|line| [line, newline]).collect();
-        let gap = if old.is_empty() || old.ends_with('\n') || new.is_empty() { "" } else { newline };
+        let gap = if old.is_empty() || old.ends_with('\n') || new.is_empty() {
+            ""
+        } else {
+            newline
+        };
         let length = file.metadata()?.len();
         // Half a line could be a pattern that means something else.
         write!(file, "{gap}{new}").inspect_err(|_| drop(file.set_len(length)))

@@ -4,13 +4,15 @@ use std::io::{self, IsTerminal};
 
 use console::Style;
 use holodeck_eval::{
-    CaseResult, Listener, Outcome, RunEvent, RunInfo, Status, Summary, explain, printable, wrong_runs,
+    CaseResult, Listener, Outcome, RunEvent, RunInfo, Status, Summary, explain, printable,
+    wrong_runs,
 };
 use indicatif::ProgressBar;
 
 use crate::terminal::Terminal;
 
-const UNCHECKED: &str = " (no check that can fail; add one or `skip: REASON`, or pass --allow-unchecked)";
+const UNCHECKED: &str =
+    " (no check that can fail; add one or `skip: REASON`, or pass --allow-unchecked)";
 const RULE: &str = "============================================================";
 
 pub(crate) struct Progress {
@@ -31,13 +33,21 @@ impl Listener for Progress {
             RunEvent::NotRun { .. } => return Ok(()),
             RunEvent::Finished(summary) => self.finish(summary),
         };
-        if lines.is_empty() { Ok(()) } else { self.terminal.print(&(lines.join("\n") + "\n")) }
+        if lines.is_empty() {
+            Ok(())
+        } else {
+            self.terminal.print(&(lines.join("\n") + "\n"))
+        }
     }
 }
 
 impl Progress {
     pub(crate) fn new(terminal: &Terminal) -> Self {
-        Self { terminal: terminal.clone(), bar: ProgressBar::hidden(), info: RunInfo::default() }
+        Self {
+            terminal: terminal.clone(),
+            bar: ProgressBar::hidden(),
+            info: RunInfo::default(),
+        }
     }
 
     fn start(&mut self, info: &RunInfo) -> Vec<String> {
@@ -46,7 +56,11 @@ impl Progress {
         self.bar = self.terminal.bar(info.total as u64, template);
         let (agent, model) = (&info.agent_name, &info.model);
         let line = format!("Testing {agent} on {model}: {}", info.extent());
-        if self.terminal.is_quiet() { Vec::new() } else { vec![printable(&line, false).into_owned()] }
+        if self.terminal.is_quiet() {
+            Vec::new()
+        } else {
+            vec![printable(&line, false).into_owned()]
+        }
     }
 
     fn case(&self, position: usize, result: &CaseResult) -> Vec<String> {
@@ -105,17 +119,34 @@ impl Progress {
             (
                 "Unchecked",
                 summary.unchecked,
-                if summary.allows_unchecked { " (no check that can fail)" } else { UNCHECKED },
+                if summary.allows_unchecked {
+                    " (no check that can fail)"
+                } else {
+                    UNCHECKED
+                },
             ),
             ("Skipped", summary.skipped, ""),
-            ("Not run", summary.not_run, if summary.interrupted { " (interrupted)" } else { " (stopped early)" }),
+            (
+                "Not run",
+                summary.not_run,
+                if summary.interrupted {
+                    " (interrupted)"
+                } else {
+                    " (stopped early)"
+                },
+            ),
         ] {
             lines.extend((count > 0).then(|| format!("  {name}: {count}{note}")));
         }
-        let budget = summary.over_budget.iter().map(|reason| ("Over budget".to_owned(), reason.clone()));
+        let budget = summary
+            .over_budget
+            .iter()
+            .map(|reason| ("Over budget".to_owned(), reason.clone()));
         let facts = budget.chain(summary.repeat_facts());
         lines.extend(facts.map(|(name, value)| format!("  {name}: {}", printable(&value, false))));
-        lines.extend((summary.total_tokens > 0).then(|| format!("  Tokens: {}", summary.total_tokens)));
+        lines.extend(
+            (summary.total_tokens > 0).then(|| format!("  Tokens: {}", summary.total_tokens)),
+        );
         lines.extend(summary.cost_usd.map(|cost| format!("  Cost: ${cost:.6}")));
         lines.push(format!("  Duration: {:.2}s", summary.elapsed.as_secs_f64()));
         if let Some(path) = self.info.saved_as.as_ref().filter(|path| path.exists()) {

@@ -35,8 +35,15 @@ impl Terminal {
     pub(crate) fn new(verbose: bool, quiet: bool) -> Self {
         console::set_colors_enabled(has_colour(&io::stdout()));
         console::set_colors_enabled_stderr(has_colour(&io::stderr()));
-        let state = State { verbose, quiet, ..State::default() };
-        Self { bars: MultiProgress::new(), state: Arc::new(Mutex::new(state)) }
+        let state = State {
+            verbose,
+            quiet,
+            ..State::default()
+        };
+        Self {
+            bars: MultiProgress::new(),
+            state: Arc::new(Mutex::new(state)),
+        }
     }
 
     /// Keeps these secrets out of warnings and errors from now on.
@@ -76,8 +83,8 @@ impl Terminal {
     /// Shows each distinct warning once.
     pub(crate) fn warn(&self, message: &str) {
         let mut state = self.state.lock();
-        let is_shown =
-            state.warnings.insert(message.to_owned()) && (state.verbose || state.warnings.len() <= MAX_MESSAGES);
+        let is_shown = state.warnings.insert(message.to_owned())
+            && (state.verbose || state.warnings.len() <= MAX_MESSAGES);
         drop(state);
         if is_shown {
             self.message("warning", Style::new().yellow(), message);
@@ -85,7 +92,12 @@ impl Terminal {
     }
 
     pub(crate) fn note_hidden_warnings(&self) {
-        let hidden = self.state.lock().warnings.len().saturating_sub(MAX_MESSAGES);
+        let hidden = self
+            .state
+            .lock()
+            .warnings
+            .len()
+            .saturating_sub(MAX_MESSAGES);
         if hidden > 0 && !self.is_verbose() {
             let message = format!("{hidden} more warnings; --verbose shows them");
             self.message("warning", Style::new().yellow(), &message);
@@ -136,7 +148,8 @@ impl Terminal {
         if self.is_quiet() || self.bars.is_hidden() {
             return ProgressBar::hidden();
         }
-        let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let style =
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
         let style = style.progress_chars("=> ");
         let bar = self.bars.add(ProgressBar::new(length).with_style(style));
         bar.enable_steady_tick(Duration::from_millis(120));
@@ -148,7 +161,9 @@ impl Terminal {
         let terminal = self.clone();
         Notices::new(move |notice| match notice {
             Notice::Warning(message) => terminal.warn(&message),
-            Notice::Progress { label, done, total, .. } => terminal.step(label, done, total),
+            Notice::Progress {
+                label, done, total, ..
+            } => terminal.step(label, done, total),
             _ => {}
         })
     }

@@ -17,19 +17,34 @@ pub struct AtomicFile {
 impl AtomicFile {
     /// It gets the permissions of any new file.
     pub fn create(path: &Path) -> io::Result<Self> {
-        Self::new(path, |folder| Builder::new().prefix(PREFIX).make_in(folder, |draft| File::create_new(draft)))
+        Self::new(path, |folder| {
+            Builder::new()
+                .prefix(PREFIX)
+                .make_in(folder, |draft| File::create_new(draft))
+        })
     }
 
     /// For a large file, under a lock that the caller holds. The temporary name is fixed, so
     /// that the next run reuses the space of one that was killed.
     pub fn create_under_lock(path: &Path) -> io::Result<Self> {
         let mut builder = Builder::new();
-        builder.prefix(path.file_name().unwrap_or_default()).rand_bytes(0).suffix(".part");
-        Self::new(path, |folder| builder.make_in(folder, |draft| File::create(draft)))
+        builder
+            .prefix(path.file_name().unwrap_or_default())
+            .rand_bytes(0)
+            .suffix(".part");
+        Self::new(path, |folder| {
+            builder.make_in(folder, |draft| File::create(draft))
+        })
     }
 
-    fn new(path: &Path, create_in: impl FnOnce(&Path) -> io::Result<NamedTempFile>) -> io::Result<Self> {
-        Ok(Self { draft: create_in(path.parent().unwrap_or(path))?, path: path.to_owned() })
+    fn new(
+        path: &Path,
+        create_in: impl FnOnce(&Path) -> io::Result<NamedTempFile>,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            draft: create_in(path.parent().unwrap_or(path))?,
+            path: path.to_owned(),
+        })
     }
 
     pub fn file(&mut self) -> &mut File {
@@ -57,7 +72,10 @@ pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
     })?;
     if let Ok(old) = path.metadata() {
         if old.permissions().readonly() {
-            return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is read-only"));
+            return Err(io::Error::new(
+                io::ErrorKind::PermissionDenied,
+                "the file is read-only",
+            ));
         }
         new.file().set_permissions(old.permissions())?;
     }

@@ -90,10 +90,19 @@ impl Checker {
 
     fn record(&mut self, severity: Severity, key: &str, message: String) {
         let path = self.at(key, |this| this.path.clone());
-        self.findings.push(Finding { severity, path, message });
+        self.findings.push(Finding {
+            severity,
+            path,
+            message,
+        });
     }
 
-    pub(crate) fn block<T>(&mut self, key: &str, block: &Option<T>, check: impl FnOnce(&T, &mut Self)) {
+    pub(crate) fn block<T>(
+        &mut self,
+        key: &str,
+        block: &Option<T>,
+        check: impl FnOnce(&T, &mut Self),
+    ) {
         if let Some(block) = block {
             self.at(key, |this| check(block, this));
         }
@@ -111,7 +120,12 @@ impl Checker {
         }
     }
 
-    pub(crate) fn at_least<T: PartialOrd + Display>(&mut self, key: &str, value: impl Into<Option<T>>, low: T) {
+    pub(crate) fn at_least<T: PartialOrd + Display>(
+        &mut self,
+        key: &str,
+        value: impl Into<Option<T>>,
+        low: T,
+    ) {
         if let Some(value) = value.into().filter(|value| *value < low) {
             self.error(key, format!("is {value}, but must be at least {low}"));
         }
@@ -131,7 +145,9 @@ impl Checker {
 
     pub(crate) fn exactly_one<A, B>(&mut self, one: (&str, &Option<A>), other: (&str, &Option<B>)) {
         match (one, other) {
-            ((a, Some(_)), (b, Some(_))) => self.error(b, format!("cannot stand beside `{a}`; keep one")),
+            ((a, Some(_)), (b, Some(_))) => {
+                self.error(b, format!("cannot stand beside `{a}`; keep one"))
+            }
             ((a, None), (b, None)) => self.error("", format!("needs `{a}` or `{b}`")),
             _ => {}
         }

@@ -38,10 +38,19 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     /// Takes for the header the first of the top rows that has the least `misfit`, with `delimiter` or else
     /// a comma, a semicolon, a tab or `|`. An empty text has no header.
-    pub fn find<K: Ord>(text: &'a str, delimiter: Option<u8>, misfit: impl Fn(&Row<'_>) -> K) -> Option<Self> {
+    pub fn find<K: Ord>(
+        text: &'a str,
+        delimiter: Option<u8>,
+        misfit: impl Fn(&Row<'_>) -> K,
+    ) -> Option<Self> {
         let delimiters = delimiter.map_or_else(|| b",;\t|".to_vec(), |delimiter| vec![delimiter]);
-        let top = delimiters.into_iter().flat_map(|delimiter| rows(text, delimiter).take(MAX_ROWS_ABOVE_HEADER + 1));
-        Some(Self { text, header: top.min_by_key(|row| (misfit(row), row.line))? })
+        let top = delimiters
+            .into_iter()
+            .flat_map(|delimiter| rows(text, delimiter).take(MAX_ROWS_ABOVE_HEADER + 1));
+        Some(Self {
+            text,
+            header: top.min_by_key(|row| (misfit(row), row.line))?,
+        })
     }
 
     pub fn above(&self) -> impl Iterator<Item = Row<'a>> {
@@ -57,18 +66,30 @@ impl<'a> Table<'a> {
 
 fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = Row<'_>> {
     let mut builder = ReaderBuilder::new();
-    let mut reader = builder.has_headers(false).flexible(true).delimiter(delimiter).from_reader(text.as_bytes());
+    let mut reader = builder
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter)
+        .from_reader(text.as_bytes());
     let (mut cells, mut start, mut end, mut line) = (StringRecord::new(), 0, 0, 1);
     std::iter::from_fn(move || {
         // Valid text in memory, with rows of any length, reads without errors.
-        reader.read_record(&mut cells).ok().filter(|has_more| *has_more)?;
+        reader
+            .read_record(&mut cells)
+            .ok()
+            .filter(|has_more| *has_more)?;
         // The reader's own line count lags at CRLF and at empty lines.
         let previous = start;
         start = text.len() - text[end..].trim_start_matches(['\r', '\n']).len();
         end = reader.position().byte() as usize;
         let passed = &text[previous..start];
         line += passed.matches(['\r', '\n']).count() - passed.matches("\r\n").count();
-        Some(Row { line, cells: cells.clone(), delimiter, written: text.get(start..end)? })
+        Some(Row {
+            line,
+            cells: cells.clone(),
+            delimiter,
+            written: text.get(start..end)?,
+        })
     })
 }
 
@@ -93,7 +114,10 @@ fn quote_fault(row: &str, delimiter: u8) -> Option<QuoteFault> {
                     Some(inner) => spans_lines |= matches!(inner, b'\r' | b'\n'),
                 }
             }
-            let has_space = std::iter::from_fn(|| bytes.next_if(|next| *next == b' ' && !ends_cell(next))).count() > 0;
+            let has_space =
+                std::iter::from_fn(|| bytes.next_if(|next| *next == b' ' && !ends_cell(next)))
+                    .count()
+                    > 0;
             match bytes.peek().is_none_or(ends_cell) {
                 // The quote that seems to close it belongs to a later row.
                 false if spans_lines => return Some(QuoteFault::Open),
@@ -115,9 +139,13 @@ mod tests {
     fn the_header_is_found_below_titles_and_each_row_knows_its_line() {
         for end in ["\n", "\r\n", "\r"] {
             let text = "Prices, 2026\n\nid;name\n1;\"a\nb\"\n\n id ;name\n2;c,d".replace('\n', end);
-            let table = Table::find(&text, None, |row| !row.trimmed().any(|title| title == "id")).unwrap();
+            let table =
+                Table::find(&text, None, |row| !row.trimmed().any(|title| title == "id")).unwrap();
             assert_eq!((table.header.line, table.above().count()), (3, 1));
-            let rows: Vec<_> = table.rows().map(|row| (row.line, row.cells[1].replace(end, "/"))).collect();
+            let rows: Vec<_> = table
+                .rows()
+                .map(|row| (row.line, row.cells[1].replace(end, "/")))
+                .collect();
             assert_eq!(rows, [(4, "a/b".to_owned()), (8, "c,d".to_owned())]);
         }
     }

@@ -16,7 +16,11 @@ pub struct Location {
 
 impl Location {
     pub(crate) fn whole(file: &Path) -> Self {
-        Self { file: file.into(), line: 0, column: 0 }
+        Self {
+            file: file.into(),
+            line: 0,
+            column: 0,
+        }
     }
 
     pub(crate) fn error(&self, message: impl Into<String>) -> LoadError {
@@ -25,7 +29,11 @@ impl Location {
 
     pub(crate) fn at(&self, line: usize, column: usize) -> Self {
         let narrow = |n| u32::try_from(n).unwrap_or(u32::MAX);
-        Self { file: self.file.clone(), line: narrow(line), column: narrow(column) }
+        Self {
+            file: self.file.clone(),
+            line: narrow(line),
+            column: narrow(column),
+        }
     }
 }
 
@@ -56,11 +64,18 @@ pub struct Diagnostic {
 impl Diagnostic {
     /// A warning that a check is lost or cannot fail, which `--strict` refuses.
     pub(crate) fn weak(location: &Location, message: impl Into<String>) -> Self {
-        Self { weakens_a_check: true, ..Self::new(location, message) }
+        Self {
+            weakens_a_check: true,
+            ..Self::new(location, message)
+        }
     }
 
     pub(crate) fn new(location: &Location, message: impl Into<String>) -> Self {
-        Self { location: location.clone(), message: message.into(), weakens_a_check: false }
+        Self {
+            location: location.clone(),
+            message: message.into(),
+            weakens_a_check: false,
+        }
     }
 }
 
@@ -77,7 +92,11 @@ pub struct LoadError(pub(crate) Vec<Diagnostic>);
 impl LoadError {
     #[doc(hidden)]
     pub fn of(diagnostics: Vec<Diagnostic>) -> Result<(), Self> {
-        if diagnostics.is_empty() { Ok(()) } else { Err(Self(diagnostics)) }
+        if diagnostics.is_empty() {
+            Ok(())
+        } else {
+            Err(Self(diagnostics))
+        }
     }
 
     /// Each problem found. Never empty.

@@ -6,8 +6,9 @@ const MAX_LINE_CHARS: usize = 600;
 
 /// An error and its causes on one line. HTTP and database clients say what happened only in the causes.
 pub fn with_causes(error: &(dyn Error + 'static)) -> String {
-    let mut causes: Vec<_> =
-        std::iter::successors(Some(error), |error| (*error).source()).map(ToString::to_string).collect();
+    let mut causes: Vec<_> = std::iter::successors(Some(error), |error| (*error).source())
+        .map(ToString::to_string)
+        .collect();
     causes.dedup();
     causes.join(": ")
 }
@@ -18,8 +19,16 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
 
 /// The start of `text` on one line. Secrets must go first, as the cut could leave half of one.
 pub fn one_short_line(text: &str) -> String {
-    let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());
-    let mut characters = words.flat_map(|word| " ".chars().chain(word.chars())).skip(1);
+    let words = text
+        .split(|c: char| c.is_whitespace() || c.is_control())
+        .filter(|word| !word.is_empty());
+    let mut characters = words
+        .flat_map(|word| " ".chars().chain(word.chars()))
+        .skip(1);
     let line: String = characters.by_ref().take(MAX_LINE_CHARS).collect();
-    if characters.next().is_some() { line + "…" } else { line }
+    if characters.next().is_some() {
+        line + "…"
+    } else {
+        line
+    }
 }

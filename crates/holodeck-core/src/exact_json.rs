@@ -10,13 +10,19 @@ use serde_json::value::RawValue;
 /// as in an agent file; as a double it would be another id.
 pub fn parse(text: &str) -> serde_json::Result<Value> {
     let value = serde_json::from_str(text)?;
-    if has_long_number(&value) { with_digits(serde_json::from_str(text)?) } else { Ok(value) }
+    if has_long_number(&value) {
+        with_digits(serde_json::from_str(text)?)
+    } else {
+        Ok(value)
+    }
 }
 
 /// Whether `value` has a number that may have lost digits as it was read.
 pub fn has_long_number(value: &Value) -> bool {
     match value {
-        Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().abs() >= i64::MAX as f64,
+        Value::Number(number) if number.is_f64() => {
+            number.as_f64().unwrap_or_default().abs() >= i64::MAX as f64
+        }
         Value::Array(items) => items.iter().any(has_long_number),
         Value::Object(members) => members.values().any(has_long_number),
         _ => false,
@@ -79,7 +85,8 @@ mod tests {
 
     #[test]
     fn only_an_integer_that_does_not_fit_becomes_text() {
-        let text = r#" {"a": [ -89014103211118510999, 18446744073709551615, 1e30], "b": {"c": "1"}}"#;
+        let text =
+            r#" {"a": [ -89014103211118510999, 18446744073709551615, 1e30], "b": {"c": "1"}}"#;
         let expected = json!({"a": ["-89014103211118510999", u64::MAX, 1e30], "b": {"c": "1"}});
         assert_eq!(super::parse(text).unwrap(), expected);
     }
@@ -88,6 +95,9 @@ mod tests {
     fn a_reply_is_spelt_anew_with_all_its_digits() {
         let text = r#"{"m":"caf\u00e9","n":[89014103211118510999,"89014103211118510999"]}"#;
         let expected = r#"{"m": "café", "n": [89014103211118510999, "89014103211118510999"]}"#;
-        assert_eq!(super::spaced(&serde_json::from_str(text).unwrap(), text), expected);
+        assert_eq!(
+            super::spaced(&serde_json::from_str(text).unwrap(), text),
+            expected
+        );
     }
 }

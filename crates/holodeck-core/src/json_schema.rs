@@ -79,7 +79,9 @@ impl Schema {
             check.error(key, format!("would accept any JSON; {fix}"));
         }
         review_keywords(schema, &schema["$schema"], key, check);
-        Self::compile(schema).map_err(|cause| check.error(key, cause.to_string())).ok()
+        Self::compile(schema)
+            .map_err(|cause| check.error(key, cause.to_string()))
+            .ok()
     }
 
     /// The JSON in `text`, or why it is not JSON that meets the schema.
@@ -107,13 +109,23 @@ fn review_keywords(schema: &Value, draft: &Value, key: &str, check: &mut Checker
                 "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions",
                 Value::Object(named),
             ) => {
-                named.values().for_each(|inner| review_keywords(inner, draft, key, check));
+                named
+                    .values()
+                    .for_each(|inner| review_keywords(inner, draft, key, check));
             }
             ("allOf" | "anyOf" | "oneOf" | "prefixItems" | "items", Value::Array(list)) => {
-                list.iter().for_each(|inner| review_keywords(inner, draft, key, check));
+                list.iter()
+                    .for_each(|inner| review_keywords(inner, draft, key, check));
             }
             (
-                "items" | "additionalProperties" | "contains" | "propertyNames" | "not" | "if" | "then" | "else",
+                "items"
+                | "additionalProperties"
+                | "contains"
+                | "propertyNames"
+                | "not"
+                | "if"
+                | "then"
+                | "else",
                 inner,
             ) => {
                 review_keywords(inner, draft, key, check);
@@ -125,10 +137,15 @@ fn review_keywords(schema: &Value, draft: &Value, key: &str, check: &mut Checker
             (known, _) if Draft::Draft202012.is_known_keyword(known) || NOTES.contains(&known) => {}
             (extension, _) if extension.starts_with('$') || extension.starts_with("x-") => {}
             (unknown, _) => {
-                let meant = nearest(unknown, &CONSTRAINTS).map(|meant| format!("did you mean `{meant}`?"));
-                let fix =
-                    meant.unwrap_or_else(|| "use a keyword of its own, and put fields under `properties`".to_owned());
-                check.weak(key, format!("has `{unknown}`, which JSON Schema ignores; {fix}"));
+                let meant =
+                    nearest(unknown, &CONSTRAINTS).map(|meant| format!("did you mean `{meant}`?"));
+                let fix = meant.unwrap_or_else(|| {
+                    "use a keyword of its own, and put fields under `properties`".to_owned()
+                });
+                check.weak(
+                    key,
+                    format!("has `{unknown}`, which JSON Schema ignores; {fix}"),
+                );
             }
         }
     }
@@ -139,6 +156,8 @@ fn is_known_format(name: &str, draft: &Value) -> bool {
     if draft.is_string() {
         probe["$schema"] = draft.clone();
     }
-    let options = jsonschema::options().should_validate_formats(true).should_ignore_unknown_formats(false);
+    let options = jsonschema::options()
+        .should_validate_formats(true)
+        .should_ignore_unknown_formats(false);
     NUMBER_FORMATS.contains(&name) || options.build(&probe).is_ok()
 }

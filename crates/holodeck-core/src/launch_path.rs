@@ -4,7 +4,11 @@ use std::path::Path;
 
 /// `command`, with a relative path made to start from `base_dir`. A bare name is left for `PATH`.
 pub(crate) fn program_path(base_dir: &Path, command: &str) -> String {
-    if command.contains(std::path::is_separator) { from_folder(base_dir, command) } else { command.to_owned() }
+    if command.contains(std::path::is_separator) {
+        from_folder(base_dir, command)
+    } else {
+        command.to_owned()
+    }
 }
 
 pub(crate) fn from_folder(base_dir: &Path, path: &str) -> String {

@@ -71,7 +71,8 @@ pub use {
     load::{Document, UnsetVariable, Variables},
     python_regex::compile_regex,
     redact::{
-        Masking, RedactedStream, credentials_in, is_masked_variable, is_plain_setting, is_secret_name, map_texts,
+        Masking, RedactedStream, credentials_in, is_masked_variable, is_plain_setting,
+        is_secret_name, map_texts,
     },
     suggest::{is_slip_for, nearest},
     text_file::{NotText, decode_text, read_text, utf8_reader},

@@ -53,7 +53,10 @@ const INHERITED: [&str; 33] = [
 /// The few variables of `env` that every program needs. No provider's key is among them.
 pub fn inherited_variables(env: &Environment) -> BTreeMap<String, String> {
     let is_inherited = |name: &str| INHERITED.iter().any(|it| it.eq_ignore_ascii_case(name));
-    env.iter().filter(|(name, _)| is_inherited(name)).map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    env.iter()
+        .filter(|(name, _)| is_inherited(name))
+        .map(|(name, value)| (name.to_owned(), value.to_owned()))
+        .collect()
 }
 
 /// A child's process group. Dropping it kills every member, so that a program started through
@@ -104,11 +107,19 @@ impl Group {
         let watchdog = id.and_then(|id| {
             let mut shell = Command::new("/bin/sh");
             shell.args(["-c", Self::WATCHDOG, "watchdog"]).args(scratch);
-            shell.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-            shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+            shell
+                .env_clear()
+                .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+            shell
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
             shell.process_group(id).spawn().ok()
         });
-        Self { id: id.map(nix::unistd::Pid::from_raw), _watchdog: watchdog }
+        Self {
+            id: id.map(nix::unistd::Pid::from_raw),
+            _watchdog: watchdog,
+        }
     }
 
     fn signal(&self, signal: nix::sys::signal::Signal) {

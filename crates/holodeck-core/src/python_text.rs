@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use serde_json::Value;
 
 pub fn python_str(value: &Value) -> Cow<'_, str> {
-    value.as_str().map_or_else(|| python_repr(value).into(), Cow::from)
+    value
+        .as_str()
+        .map_or_else(|| python_repr(value).into(), Cow::from)
 }
 
 pub fn python_repr(value: &Value) -> String {
@@ -15,7 +17,8 @@ pub fn python_repr(value: &Value) -> String {
             format!("[{}]", items.join(", "))
         }
         Value::Object(map) => {
-            let entry = |(key, item): (&String, _)| format!("{}: {}", quoted(key), python_repr(item));
+            let entry =
+                |(key, item): (&String, _)| format!("{}: {}", quoted(key), python_repr(item));
             let entries: Vec<_> = map.iter().map(entry).collect();
             format!("{{{}}}", entries.join(", "))
         }
@@ -29,7 +32,11 @@ pub fn python_repr(value: &Value) -> String {
 }
 
 fn quoted(text: &str) -> String {
-    let text = text.replace('\\', r"\\").replace('\n', r"\n").replace('\r', r"\r").replace('\t', r"\t");
+    let text = text
+        .replace('\\', r"\\")
+        .replace('\n', r"\n")
+        .replace('\r', r"\r")
+        .replace('\t', r"\t");
     if text.contains('\'') && !text.contains('"') {
         format!("\"{text}\"")
     } else {
@@ -56,7 +63,10 @@ mod tests {
     #[test]
     fn values_are_written_as_python_writes_them() {
         assert_eq!(python_str(&json!("a'b")), "a'b");
-        assert_eq!(python_str(&json!([0.0001, 0.00001, 1e15, 1.5e16])), "[0.0001, 1e-05, 1000000000000000.0, 1.5e+16]");
+        assert_eq!(
+            python_str(&json!([0.0001, 0.00001, 1e15, 1.5e16])),
+            "[0.0001, 1e-05, 1000000000000000.0, 1.5e+16]"
+        );
         assert_eq!(
             python_str(&json!({"a": [true, null, 1.0, "it's", "x"]})),
             r#"{'a': [True, None, 1.0, "it's", 'x']}"#

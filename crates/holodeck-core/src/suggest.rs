@@ -6,15 +6,27 @@ pub fn nearest<'a>(word: &str, candidates: &[&'a str]) -> Option<&'a str> {
     let scored = candidates.iter().filter_map(|candidate| {
         let lower = candidate.to_lowercase();
         let similarity = strsim::normalized_damerau_levenshtein(&word, &lower);
-        let overlaps = word.len() >= 4 && lower.len() >= 4 && (lower.contains(&word) || word.contains(&lower));
-        let score = if overlaps { similarity.max(0.6) + similarity / 100.0 } else { similarity };
+        let overlaps =
+            word.len() >= 4 && lower.len() >= 4 && (lower.contains(&word) || word.contains(&lower));
+        let score = if overlaps {
+            similarity.max(0.6) + similarity / 100.0
+        } else {
+            similarity
+        };
         // A slip may have hit the qualifier itself, as in `mx_tokens`.
-        let means_the_same = sense == qualifiers(&lower) || !sense.contains(&true) && is_slip_for(&word, &lower);
+        let means_the_same =
+            sense == qualifiers(&lower) || !sense.contains(&true) && is_slip_for(&word, &lower);
         // A shared qualifier alone brings `max_count` to 0.6 of `max_tokens`.
-        let is_close = if sense.contains(&true) { score > 0.6 } else { score >= 0.6 };
+        let is_close = if sense.contains(&true) {
+            score > 0.6
+        } else {
+            score >= 0.6
+        };
         (is_close && means_the_same).then_some((score, *candidate))
     });
-    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+    scored
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
 }
 
 /// Whether `name` negates, is a lower bound, is an upper bound, and ignores letter case.

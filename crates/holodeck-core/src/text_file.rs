@@ -26,7 +26,10 @@ pub(crate) fn open(path: &Path, limit: u64) -> Result<impl BufRead + use<>, Load
 /// The one way from bytes to text: UTF-8, or UTF-16 with a byte order mark, which is dropped.
 /// Bytes that are neither pass unchanged, for the caller to refuse.
 pub fn utf8_reader(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+    DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(bytes)
 }
 
 /// Bytes are not text, from this line on.
@@ -36,7 +39,9 @@ pub struct NotText(pub usize);
 /// `bytes` as text, read by [`utf8_reader`].
 pub fn decode_text(bytes: &[u8]) -> Result<String, NotText> {
     let mut utf8 = Vec::with_capacity(bytes.len());
-    utf8_reader(bytes).read_to_end(&mut utf8).map_err(|_| NotText(1))?;
+    utf8_reader(bytes)
+        .read_to_end(&mut utf8)
+        .map_err(|_| NotText(1))?;
     checked(utf8)
 }
 
@@ -55,13 +60,16 @@ pub fn read_text(path: &Path) -> Result<String, LoadError> {
 pub(crate) fn read(path: &Path, limit: u64) -> Result<String, LoadError> {
     let file = Location::whole(path);
     let mut bytes = Vec::new();
-    open(path, limit)?.read_to_end(&mut bytes).map_err(|error| read_error(&file, &error))?;
+    open(path, limit)?
+        .read_to_end(&mut bytes)
+        .map_err(|error| read_error(&file, &error))?;
     checked(bytes).map_err(|NotText(line)| file.at(line, 0).error(NOT_UTF8))
 }
 
 pub(crate) const NOT_UTF8: &str = "this is not UTF-8 text; save the file as UTF-8";
 
-pub(crate) const FENCED: &str = "this is a Markdown code block; remove the lines that start with ```";
+pub(crate) const FENCED: &str =
+    "this is a Markdown code block; remove the lines that start with ```";
 
 /// Whether `text` was pasted from a chat or a page along with its fence.
 pub(crate) fn is_fenced(text: &str) -> bool {
@@ -79,7 +87,10 @@ pub(crate) fn read_error(location: &Location, error: &io::Error) -> LoadError {
 }
 
 fn too_large(limit: u64) -> io::Error {
-    let message = format!("it is larger than the limit of {} MiB; split it", limit / MIB);
+    let message = format!(
+        "it is larger than the limit of {} MiB; split it",
+        limit / MIB
+    );
     io::Error::other(message)
 }
 
@@ -92,6 +103,10 @@ struct Bounded {
 impl Read for Bounded {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
-        if self.inner.limit() == 0 { Err(too_large(self.limit)) } else { Ok(count) }
+        if self.inner.limit() == 0 {
+            Err(too_large(self.limit))
+        } else {
+            Ok(count)
+        }
     }
 }

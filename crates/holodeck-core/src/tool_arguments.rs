@@ -26,19 +26,26 @@ pub struct InvalidArguments(Vec<String>);
 pub fn validate(schema: &Value, arguments: &Value) -> Result<Value, InvalidArguments> {
     let mut passed = arguments.clone();
     // Only a server's schema can be invalid here, and that is not the model's fault.
-    let Some(validator) = compiled(schema) else { return Ok(passed) };
+    let Some(validator) = compiled(schema) else {
+        return Ok(passed);
+    };
     let mut checked = arguments.clone();
     for error in validator.0.iter_errors(arguments) {
         excuse(&error, &mut passed, &mut checked);
     }
     let errors = validator.0.iter_errors(&checked).take(MAX_PROBLEMS);
     let problems: Vec<_> = errors.map(|error| describe(&error)).collect();
-    if problems.is_empty() { Ok(passed) } else { Err(InvalidArguments(problems)) }
+    if problems.is_empty() {
+        Ok(passed)
+    } else {
+        Err(InvalidArguments(problems))
+    }
 }
 
 /// Kept by the schema itself, since a server may change its tools at any time.
 fn compiled(schema: &Value) -> Option<Arc<Schema>> {
-    static COMPILED: LazyLock<Mutex<HashMap<Value, Option<Arc<Schema>>>>> = LazyLock::new(Mutex::default);
+    static COMPILED: LazyLock<Mutex<HashMap<Value, Option<Arc<Schema>>>>> =
+        LazyLock::new(Mutex::default);
     let mut known = COMPILED.lock();
     if let Some(validator) = known.get(schema) {
         return validator.clone();
@@ -55,7 +62,10 @@ fn excuse(error: &ValidationError<'_>, passed: &mut Value, checked: &mut Value) 
     let path = error.instance_path().as_str();
     match (&**error.instance(), error.kind(), path.rsplit_once('/')) {
         (Value::Null, _, Some((parent, key))) => {
-            for map in [passed, checked].into_iter().filter_map(|all| all.pointer_mut(parent)?.as_object_mut()) {
+            for map in [passed, checked]
+                .into_iter()
+                .filter_map(|all| all.pointer_mut(parent)?.as_object_mut())
+            {
                 map.shift_remove(&key.replace("~1", "/").replace("~0", "~"));
             }
         }
@@ -85,7 +95,9 @@ fn describe(error: &ValidationError<'_>) -> String {
             Vec::from_iter(firsts.map(describe)).join(", and ")
         }
         ("", _) => error.masked_with("the set of arguments").to_string(),
-        (path, _) => error.masked_with(format!("the argument `{}`", name(path))).to_string(),
+        (path, _) => error
+            .masked_with(format!("the argument `{}`", name(path)))
+            .to_string(),
     }
 }
 
@@ -109,15 +121,36 @@ mod tests {
     #[test]
     fn a_refusal_names_the_argument_and_the_rule() {
         for (arguments, words) in [
-            (json!({"amount": "lots"}), r#"the argument `amount` is not of type "integer""#),
+            (
+                json!({"amount": "lots"}),
+                r#"the argument `amount` is not of type "integer""#,
+            ),
             (json!({"amount": "5"}), "`amount` is not of type"),
-            (json!({"amount": 0}), "`amount` is less than the minimum of 1"),
-            (json!({"amount": "-89014103211118510999"}), "`amount` is less than the minimum of 1"),
-            (json!({"amount": null}), "the required argument `amount` is missing"),
+            (
+                json!({"amount": 0}),
+                "`amount` is less than the minimum of 1",
+            ),
+            (
+                json!({"amount": "-89014103211118510999"}),
+                "`amount` is less than the minimum of 1",
+            ),
+            (
+                json!({"amount": null}),
+                "the required argument `amount` is missing",
+            ),
             (json!({"id": 7}), r#"`id` is not of type "string""#),
-            (json!({"amount": 1, "lines": [{"n": 1.5}]}), "`lines.0.n` is not of type"),
-            (json!({"amount": 1, "lines": [null]}), "`lines.0` is not of type"),
-            (json!({"amount": 1, "lines": [{"m": 1}]}), "'m' was unexpected"),
+            (
+                json!({"amount": 1, "lines": [{"n": 1.5}]}),
+                "`lines.0.n` is not of type",
+            ),
+            (
+                json!({"amount": 1, "lines": [null]}),
+                "`lines.0` is not of type",
+            ),
+            (
+                json!({"amount": 1, "lines": [{"m": 1}]}),
+                "'m' was unexpected",
+            ),
         ] {
             let refusal = validate(&schema(), &arguments).unwrap_err().to_string();
             assert!(refusal.contains(words), "{arguments}: {refusal}");
@@ -134,6 +167,9 @@ mod tests {
 
     #[test]
     fn a_schema_is_compiled_once() {
-        assert!(Arc::ptr_eq(&compiled(&schema()).unwrap(), &compiled(&schema()).unwrap()));
+        assert!(Arc::ptr_eq(
+            &compiled(&schema()).unwrap(),
+            &compiled(&schema()).unwrap()
+        ));
     }
 }

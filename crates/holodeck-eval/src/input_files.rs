@@ -13,36 +13,69 @@ impl Suite {
     /// The files that the agent and its cases are made of, which no report may overwrite.
     pub fn input_files(&self) -> Vec<PathBuf> {
         let (project, agent) = (&self.project, &self.project.agent);
-        let turns = || self.cases.iter().flat_map(|case| case.turns.iter().flatten());
-        let assertions =
-            self.cases.iter().flat_map(|case| &case.assertions).chain(turns().flat_map(|turn| &turn.assertions));
-        let schemas =
-            assertions.filter_map(|check| if let Assertion::JsonSchema(schema) = check { Some(schema) } else { None });
+        let turns = || {
+            self.cases
+                .iter()
+                .flat_map(|case| case.turns.iter().flatten())
+        };
+        let assertions = self
+            .cases
+            .iter()
+            .flat_map(|case| &case.assertions)
+            .chain(turns().flat_map(|turn| &turn.assertions));
+        let schemas = assertions.filter_map(|check| {
+            if let Assertion::JsonSchema(schema) = check {
+                Some(schema)
+            } else {
+                None
+            }
+        });
         let schemas = schemas.chain(&agent.response_format);
-        let attached = self.cases.iter().flat_map(|case| &case.files).chain(turns().flat_map(|turn| &turn.files));
+        let attached = self
+            .cases
+            .iter()
+            .flat_map(|case| &case.files)
+            .chain(turns().flat_map(|turn| &turn.files));
 
         let mut named = BTreeSet::from_iter(agent.test_cases_file.clone());
-        named.extend(
-            schemas.filter_map(|schema| if let SchemaSource::File(file) = schema { Some(file.clone()) } else { None }),
-        );
+        named.extend(schemas.filter_map(|schema| {
+            if let SchemaSource::File(file) = schema {
+                Some(file.clone())
+            } else {
+                None
+            }
+        }));
         named.extend(attached.filter_map(|file| file.path.clone()));
         named.extend(code_named_by(&agent.tools, &project.base_dir));
-        let graders =
-            self.metrics().into_iter().filter(|metric| matches!(metric, Metric::Code(_) | Metric::Command(_)));
+        let graders = self
+            .metrics()
+            .into_iter()
+            .filter(|metric| matches!(metric, Metric::Code(_) | Metric::Command(_)));
         named.extend(graders.flat_map(|grader| code_named_by(grader, &project.base_dir)));
         let named = named.into_iter().map(|file| project.base_dir.join(file));
-        named.chain([project.path.clone()]).chain(project.prompt.file.clone()).collect()
+        named
+            .chain([project.path.clone()])
+            .chain(project.prompt.file.clone())
+            .collect()
     }
 
     /// A run finds these out by itself, and a replay can do without them.
     pub(crate) fn note_missing_files(&self, check: &mut Checker) {
         let note = |key, file: &Option<PathBuf>, check: &mut Checker| {
-            if let Some(file) = file.as_ref().filter(|file| !self.project.base_dir.join(file).exists()) {
-                check.warn(key, format!("names {}, which does not exist", file.display()));
+            if let Some(file) = file
+                .as_ref()
+                .filter(|file| !self.project.base_dir.join(file).exists())
+            {
+                check.warn(
+                    key,
+                    format!("names {}, which does not exist", file.display()),
+                );
             }
         };
         let attached = |files: &[FileInput], check: &mut Checker| {
-            check.each("files", files, |file, check| note("path", &file.path, check))
+            check.each("files", files, |file, check| {
+                note("path", &file.path, check)
+            })
         };
         check.each("tools", &self.project.agent.tools, |tool, check| {
             if let Tool::Mcp(server) = tool
@@ -53,7 +86,11 @@ impl Suite {
         });
         self.each_case(check, |case, check| {
             attached(&case.files, check);
-            check.each("turns", case.turns.as_deref().unwrap_or_default(), |turn, check| attached(&turn.files, check));
+            check.each(
+                "turns",
+                case.turns.as_deref().unwrap_or_default(),
+                |turn, check| attached(&turn.files, check),
+            );
         });
     }
 }

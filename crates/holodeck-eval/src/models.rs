@@ -12,5 +12,9 @@ pub fn judge_for(metric: &Metric, project: &Project) -> Option<ModelConfig> {
 
 /// The player of simulated users: `evaluations.model`, or else the agent's own model.
 pub fn user_model(agent: &Agent) -> &ModelConfig {
-    agent.evaluations.as_ref().and_then(|block| block.model.as_ref()).unwrap_or(&agent.model)
+    agent
+        .evaluations
+        .as_ref()
+        .and_then(|block| block.model.as_ref())
+        .unwrap_or(&agent.model)
 }

@@ -63,20 +63,47 @@ impl<'a> Planner<'a> {
 
         if let Some(turns) = &case.turns {
             note_idle_metrics(case, turns, &metrics, check);
-            let plan = |(index, turn)| check.item("turns", index, |check| self.turn(case, turn, check));
+            let plan =
+                |(index, turn)| check.item("turns", index, |check| self.turn(case, turn, check));
             let turns = turns.iter().enumerate().map(plan).collect();
-            return CasePlan { turns, whole: Scope { mocks, ..own }, simulated_user };
+            return CasePlan {
+                turns,
+                whole: Scope { mocks, ..own },
+                simulated_user,
+            };
         }
         if case.ground_truth.is_none() && metrics.iter().any(MetricCheck::needs_ground_truth) {
-            check.warn("", "has a metric that needs a `ground_truth`, and will error without one");
+            check.warn(
+                "",
+                "has a metric that needs a `ground_truth`, and will error without one",
+            );
         }
         note_unread(reference, &metrics, check);
         let (order, catalog) = (case.tool_order.unwrap_or_default(), self.catalog);
-        own.expected = case.expected_tools.as_ref().map(|tools| ExpectedCalls::compile(tools, order, catalog, check));
-        let own = Scope { ground_truth: reference.ground_truth, metrics, ..own };
-        let (scope, whole) = if simulated_user.is_some() { (Scope::default(), own) } else { (own, Scope::default()) };
-        let turn = TurnPlan { input: case.input.as_deref().unwrap_or_default(), files: &case.files, scope };
-        CasePlan { turns: vec![turn], whole: Scope { mocks, ..whole }, simulated_user }
+        own.expected = case
+            .expected_tools
+            .as_ref()
+            .map(|tools| ExpectedCalls::compile(tools, order, catalog, check));
+        let own = Scope {
+            ground_truth: reference.ground_truth,
+            metrics,
+            ..own
+        };
+        let (scope, whole) = if simulated_user.is_some() {
+            (Scope::default(), own)
+        } else {
+            (own, Scope::default())
+        };
+        let turn = TurnPlan {
+            input: case.input.as_deref().unwrap_or_default(),
+            files: &case.files,
+            scope,
+        };
+        CasePlan {
+            turns: vec![turn],
+            whole: Scope { mocks, ..whole },
+            simulated_user,
+        }
     }
 
     fn turn(&self, case: &'a TestCase, turn: &'a Turn, check: &mut Checker) -> TurnPlan<'a> {
@@ -94,22 +121,40 @@ impl<'a> Planner<'a> {
         if turn.ground_truth.is_none() && metrics.iter().any(MetricCheck::needs_ground_truth) {
             metrics.retain(|metric| !metric.needs_ground_truth());
             if !turn.evaluations.is_empty() {
-                check.weak("evaluations", "has a metric that never runs: the turn has no `ground_truth`");
+                check.weak(
+                    "evaluations",
+                    "has a metric that never runs: the turn has no `ground_truth`",
+                );
             }
         }
         note_unread(reference, &metrics, check);
-        let (order, catalog) = (turn.tool_order.or(case.tool_order).unwrap_or_default(), self.catalog);
+        let (order, catalog) = (
+            turn.tool_order.or(case.tool_order).unwrap_or_default(),
+            self.catalog,
+        );
         let scope = Scope {
             ground_truth: reference.ground_truth,
-            expected: turn.expected_tools.as_ref().map(|tools| ExpectedCalls::compile(tools, order, catalog, check)),
+            expected: turn
+                .expected_tools
+                .as_ref()
+                .map(|tools| ExpectedCalls::compile(tools, order, catalog, check)),
             metrics,
             mocks: compile_mocks(&turn.mocks, catalog, check),
             ..self.rules(&turn.forbidden_tools, &turn.assertions, check)
         };
-        TurnPlan { input: &turn.input, files: &turn.files, scope }
+        TurnPlan {
+            input: &turn.input,
+            files: &turn.files,
+            scope,
+        }
     }
 
-    fn rules(&self, forbidden: &[String], assertions: &'a [Assertion], check: &mut Checker) -> Scope<'a> {
+    fn rules(
+        &self,
+        forbidden: &[String],
+        assertions: &'a [Assertion],
+        check: &mut Checker,
+    ) -> Scope<'a> {
         let mut scope = Scope::default();
         check.each("forbidden_tools", forbidden, |name, check| {
             let forbidden = Forbidden::compile(name, self.catalog, check);
@@ -120,7 +165,10 @@ impl<'a> Planner<'a> {
             check.item("assert", index, |check| {
                 let compiled = assertion.compile(self.project, self.cache, check);
                 // Only validation shows warnings.
-                if let Some(idle) = compiled.as_ref().filter(|it| self.scoring.is_none() && !it.can_fail()) {
+                if let Some(idle) = compiled
+                    .as_ref()
+                    .filter(|it| self.scoring.is_none() && !it.can_fail())
+                {
                     check.weak(&idle.name(), "matches every reply, so it checks nothing");
                 }
                 scope.rules.extend(compiled);
@@ -130,7 +178,11 @@ impl<'a> Planner<'a> {
     }
 
     pub(crate) fn agent_metrics(&self) -> &'a [Metric] {
-        self.project.agent.evaluations.as_ref().map_or(&[], |block| &block.metrics)
+        self.project
+            .agent
+            .evaluations
+            .as_ref()
+            .map_or(&[], |block| &block.metrics)
     }
 
     /// The enabled metrics of the list at `key`.
@@ -141,9 +193,14 @@ impl<'a> Planner<'a> {
         reference: Reference<'a>,
         check: &mut Checker,
     ) -> Vec<MetricCheck<'a>> {
-        let enabled = list.iter().enumerate().filter(|(_, metric)| metric.is_enabled());
+        let enabled = list
+            .iter()
+            .enumerate()
+            .filter(|(_, metric)| metric.is_enabled());
         let compile = |(index, metric)| {
-            check.item(key, index, |check| MetricCheck::compile(metric, reference, self.scoring, check))
+            check.item(key, index, |check| {
+                MetricCheck::compile(metric, reference, self.scoring, check)
+            })
         };
         enabled.map(compile).collect()
     }
@@ -154,46 +211,81 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn note_idle_metrics(case: &TestCase, turns: &[Turn], metrics: &[MetricCheck<'_>], check: &mut Checker) {
+fn note_idle_metrics(
+    case: &TestCase,
+    turns: &[Turn],
+    metrics: &[MetricCheck<'_>],
+    check: &mut Checker,
+) {
     let is_inherited = turns.iter().any(|turn| turn.evaluations.is_empty());
     let has_no_truth = turns.iter().all(|turn| turn.ground_truth.is_none());
     if is_inherited && has_no_truth && metrics.iter().any(MetricCheck::needs_ground_truth) {
         let message = "has a metric that never runs: no turn has a `ground_truth`";
         // The agent's metrics are not written for any one case.
-        if case.evaluations.is_empty() { check.warn("", message) } else { check.weak("evaluations", message) }
+        if case.evaluations.is_empty() {
+            check.warn("", message)
+        } else {
+            check.weak("evaluations", message)
+        }
     }
     if !is_inherited && case.evaluations.iter().any(Metric::is_enabled) {
-        check.weak("evaluations", "has no effect: every turn lists its own, which are used in its place");
+        check.weak(
+            "evaluations",
+            "has no effect: every turn lists its own, which are used in its place",
+        );
     }
 }
 
 fn note_unread(reference: Reference<'_>, metrics: &[MetricCheck<'_>], check: &mut Checker) {
     if reference.ground_truth.is_some() && metrics.is_empty() {
-        check.weak("ground_truth", "is compared with nothing; add a metric under `evaluations`, or use `assert`");
-    } else if reference.ground_truth.is_some() && !metrics.iter().any(MetricCheck::reads_ground_truth) {
+        check.weak(
+            "ground_truth",
+            "is compared with nothing; add a metric under `evaluations`, or use `assert`",
+        );
+    } else if reference.ground_truth.is_some()
+        && !metrics.iter().any(MetricCheck::reads_ground_truth)
+    {
         let fix = "to show it to a `geval` judge, list `expected_output` in `evaluation_params`";
-        check.warn("ground_truth", format!("has no effect: no metric here reads it; {fix}"));
+        check.warn(
+            "ground_truth",
+            format!("has no effect: no metric here reads it; {fix}"),
+        );
     }
-    if reference.retrieval_context.is_some() && !metrics.iter().any(MetricCheck::reads_retrieval_context) {
-        check.warn("retrieval_context", "has no effect: no metric here reads it, and the agent never sees it");
+    if reference.retrieval_context.is_some()
+        && !metrics.iter().any(MetricCheck::reads_retrieval_context)
+    {
+        check.warn(
+            "retrieval_context",
+            "has no effect: no metric here reads it, and the agent never sees it",
+        );
     }
     if reference.turn_config.is_some() && !metrics.iter().any(MetricCheck::is_grader) {
-        check.warn("turn_config", "has no effect: only a `code` or `command` metric reads it");
+        check.warn(
+            "turn_config",
+            "has no effect: only a `code` or `command` metric reads it",
+        );
     }
 }
 
 impl CasePlan<'_> {
     pub(crate) fn can_fail(&self) -> bool {
-        self.turns.iter().map(|turn| &turn.scope).chain([&self.whole]).any(|scope| {
-            let metrics = scope.metrics.iter().map(|metric| metric as &dyn Check);
-            scope.checks().chain(metrics).any(<dyn Check>::can_fail)
-        })
+        self.turns
+            .iter()
+            .map(|turn| &turn.scope)
+            .chain([&self.whole])
+            .any(|scope| {
+                let metrics = scope.metrics.iter().map(|metric| metric as &dyn Check);
+                scope.checks().chain(metrics).any(<dyn Check>::can_fail)
+            })
     }
 }
 
 impl Scope<'_> {
     /// All but the metrics, with `expected_tools` first.
     pub(crate) fn checks(&self) -> impl Iterator<Item = &dyn Check> {
-        self.expected.iter().flat_map(ExpectedCalls::checks).chain(self.rules.iter().map(|rule| &**rule))
+        self.expected
+            .iter()
+            .flat_map(ExpectedCalls::checks)
+            .chain(self.rules.iter().map(|rule| &**rule))
     }
 }

@@ -18,7 +18,8 @@ impl CaseResult {
         for turn in self.turns.iter_mut().flatten() {
             has_said |= mask.turn(turn);
         }
-        let was_shown = mask.calls(&mut self.tool_invocations) | mask.json(&mut self.processed_files);
+        let was_shown =
+            mask.calls(&mut self.tool_invocations) | mask.json(&mut self.processed_files);
         // The checks saw the secrets, so the result says that its evidence has changed.
         if (has_said || was_shown) && !self.gaps.contains(&Gap::SecretMasked) {
             self.gaps.push(Gap::SecretMasked);
@@ -75,7 +76,11 @@ impl Mask {
     fn turn(&self, turn: &mut TurnResult) -> bool {
         self.texts(turn.ground_truth.iter_mut().chain([&mut turn.input]));
         self.texts(turn.tool_calls.iter_mut().chain(&mut turn.response_models));
-        self.json(turn.expected_tools.iter_mut().chain(&mut turn.grader_details));
+        self.json(
+            turn.expected_tools
+                .iter_mut()
+                .chain(&mut turn.grader_details),
+        );
         for detail in turn.arg_match_details.iter_mut().flatten() {
             self.json([&mut detail.args_asserted]);
             self.texts([&mut detail.expected_tool]);

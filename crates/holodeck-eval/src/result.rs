@@ -205,14 +205,20 @@ pub(crate) struct Invocation {
 impl Invocation {
     /// As the model wrote them.
     pub(crate) fn arguments(&self) -> String {
-        self.unreadable_args.clone().unwrap_or_else(|| self.args.to_string())
+        self.unreadable_args
+            .clone()
+            .unwrap_or_else(|| self.args.to_string())
     }
 }
 
 impl From<&ToolRecord> for Invocation {
     fn from(record: &ToolRecord) -> Self {
         let text = record.output.text.clone();
-        let (result, error) = if record.output.is_error() { (None, Some(text)) } else { (Some(text), None) };
+        let (result, error) = if record.output.is_error() {
+            (None, Some(text))
+        } else {
+            (Some(text), None)
+        };
         let args = record.call.parsed_arguments().ok();
         Self {
             name: record.call.name.clone(),
@@ -224,7 +230,10 @@ impl From<&ToolRecord> for Invocation {
             error,
             started_ms: Some(millis(record.started)),
             entry: record.origin.as_ref().map(|origin| origin.entry.clone()),
-            server_tool: record.origin.as_ref().and_then(|origin| origin.server_tool.clone()),
+            server_tool: record
+                .origin
+                .as_ref()
+                .and_then(|origin| origin.server_tool.clone()),
             status: Some(record.output.status),
             mocked: Some(record.output.is_mocked()),
         }
@@ -277,7 +286,10 @@ impl CaseResult {
 
     /// The metrics of the conversation as a whole. Where its turns have any, the case's only sum those up.
     pub(crate) fn own_metrics(&self) -> &[MetricResult] {
-        let are_means = self.turns().iter().any(|turn| !turn.metric_results.is_empty());
+        let are_means = self
+            .turns()
+            .iter()
+            .any(|turn| !turn.metric_results.is_empty());
         if are_means { &[] } else { &self.metric_results }
     }
 
@@ -293,6 +305,10 @@ pub(crate) fn label(id: &str, has_name: bool, input: &str) -> String {
     }
     let first_line = input.trim().lines().next().unwrap_or_default();
     let start: String = first_line.chars().take(50).collect();
-    let mark = if start.len() < input.trim().len() { "…" } else { "" };
+    let mark = if start.len() < input.trim().len() {
+        "…"
+    } else {
+        ""
+    };
     format!("{start}{mark} ({id})")
 }

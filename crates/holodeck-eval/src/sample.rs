@@ -16,8 +16,13 @@ pub(crate) fn sample(id: &str, runs: &str, min_pass_rate: f64) -> CaseResult {
             'S' => (Status::Skipped, None),
             _ => (Status::Unchecked, None),
         };
-        let guard = if letter == 'G' { Status::Failed } else { Status::Passed };
-        let checks = serde_json::json!([{"name": "not_contains", "status": guard, "expected": "no secret"}]);
+        let guard = if letter == 'G' {
+            Status::Failed
+        } else {
+            Status::Passed
+        };
+        let checks =
+            serde_json::json!([{"name": "not_contains", "status": guard, "expected": "no secret"}]);
         let run = serde_json::json!({
             "id": id, "test_name": id, "test_input": "", "status": status, "error_source": source,
             "passed": letter == 'P', "execution_time_ms": 100, "cost_usd": 0.25, "timestamp": "",
@@ -27,5 +32,9 @@ pub(crate) fn sample(id: &str, runs: &str, min_pass_rate: f64) -> CaseResult {
         });
         serde_json::from_value(run).unwrap()
     };
-    fold(runs.chars().map(run).collect(), Some(min_pass_rate).filter(|rate| *rate < 1.0)).unwrap()
+    fold(
+        runs.chars().map(run).collect(),
+        Some(min_pass_rate).filter(|rate| *rate < 1.0),
+    )
+    .unwrap()
 }

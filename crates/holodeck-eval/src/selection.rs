@@ -32,7 +32,9 @@ impl Selection {
     /// This selection, with whatever it leaves open taken from `earlier`.
     #[must_use]
     pub fn or(self, earlier: &Self) -> Self {
-        let or = |own: Vec<String>, earlier: &Vec<String>| if own.is_empty() { earlier.clone() } else { own };
+        let or = |own: Vec<String>, earlier: &Vec<String>| {
+            if own.is_empty() { earlier.clone() } else { own }
+        };
         Self {
             filters: or(self.filters, &earlier.filters),
             tags: or(self.tags, &earlier.tags),
@@ -44,8 +46,17 @@ impl Selection {
 
     /// The same with no secret in it, to be stored.
     pub(crate) fn redacted(&self, redactor: &Redactor) -> Self {
-        let redacted = |texts: &[String]| texts.iter().map(|text| redacted_id(text, redactor)).collect();
-        Self { filters: redacted(&self.filters), tags: redacted(&self.tags), ..self.clone() }
+        let redacted = |texts: &[String]| {
+            texts
+                .iter()
+                .map(|text| redacted_id(text, redactor))
+                .collect()
+        };
+        Self {
+            filters: redacted(&self.filters),
+            tags: redacted(&self.tags),
+            ..self.clone()
+        }
     }
 
     /// The filters, tags and limit of a command line, which is all that version 1 stored of them.
@@ -70,9 +81,16 @@ impl Selection {
 
     /// Whether the filters and tags select a case, given its id, its name or first input, and its tags.
     pub(crate) fn matcher(&self) -> impl Fn(&str, &str, &[String]) -> bool {
-        let filters: Vec<_> = self.filters.iter().map(|text| NamePattern::new(text)).collect();
+        let filters: Vec<_> = self
+            .filters
+            .iter()
+            .map(|text| NamePattern::new(text))
+            .collect();
         move |id, name, tags| {
-            (filters.is_empty() || filters.iter().any(|filter| filter.matches(id) || filter.matches(name)))
+            (filters.is_empty()
+                || filters
+                    .iter()
+                    .any(|filter| filter.matches(id) || filter.matches(name)))
                 && (self.tags.is_empty() || self.tags.iter().any(|tag| tags.contains(tag)))
         }
     }
@@ -80,17 +98,26 @@ impl Selection {
     /// The positions of the chosen cases.
     pub(crate) fn apply(&self, cases: &[TestCase], ids: &[String]) -> Vec<usize> {
         let selects = self.matcher();
-        let is_chosen = |index: &usize| selects(&ids[*index], name(&cases[*index]), &cases[*index].tags);
-        (0..cases.len()).filter(is_chosen).take(self.limit.unwrap_or(usize::MAX)).collect()
+        let is_chosen =
+            |index: &usize| selects(&ids[*index], name(&cases[*index]), &cases[*index].tags);
+        (0..cases.len())
+            .filter(is_chosen)
+            .take(self.limit.unwrap_or(usize::MAX))
+            .collect()
     }
 
     /// What is wrong with each filter or tag that matches no case. Such a flag is refused even
     /// beside others that match, or a slip in it would leave its cases untested for good.
     pub(crate) fn unmatched_flags(&self, cases: &[TestCase], ids: &[String]) -> Vec<String> {
-        let hint = |word: &str, known: Vec<&str>| nearest(word, &known).map(|near| format!("did you mean `{near}`?"));
+        let hint = |word: &str, known: Vec<&str>| {
+            nearest(word, &known).map(|near| format!("did you mean `{near}`?"))
+        };
         let filters = self.filters.iter().filter(|text| {
             let filter = NamePattern::new(text);
-            !cases.iter().zip(ids).any(|(case, id)| filter.matches(id) || filter.matches(name(case)))
+            !cases
+                .iter()
+                .zip(ids)
+                .any(|(case, id)| filter.matches(id) || filter.matches(name(case)))
         });
         let filters = filters.map(|text| {
             let hint = hint(text, cases.iter().filter_map(|case| case.name.as_deref()).collect());
@@ -98,33 +125,50 @@ impl Selection {
             format!("--filter `{text}` matches no case; it must match a whole name, and `*` is any text{hint}")
         });
         let known = || cases.iter().flat_map(|case| &case.tags).map(String::as_str);
-        let tags = self.tags.iter().filter(|tag| !known().any(|known| known == *tag)).map(|tag| {
-            let hint = hint(tag, known().collect()).unwrap_or_else(|| "tag one, or remove the flag".to_owned());
-            format!("no case has the tag `{tag}`; {hint}")
-        });
+        let tags = self
+            .tags
+            .iter()
+            .filter(|tag| !known().any(|known| known == *tag))
+            .map(|tag| {
+                let hint = hint(tag, known().collect())
+                    .unwrap_or_else(|| "tag one, or remove the flag".to_owned());
+                format!("no case has the tag `{tag}`; {hint}")
+            });
         filters.chain(tags).collect()
     }
 }
 
 fn name(case: &TestCase) -> &str {
-    case.name.as_deref().or_else(|| inputs(case).next()).unwrap_or_default()
+    case.name
+        .as_deref()
+        .or_else(|| inputs(case).next())
+        .unwrap_or_default()
 }
 
 pub(crate) fn inputs(case: &TestCase) -> impl Iterator<Item = &str> {
-    let simulated = case.simulated_user.iter().flat_map(|user| [&user.goal, &user.persona]);
-    case.input.iter().chain(case.turns.iter().flatten().map(|turn| &turn.input)).chain(simulated).map(String::as_str)
+    let simulated = case
+        .simulated_user
+        .iter()
+        .flat_map(|user| [&user.goal, &user.persona]);
+    case.input
+        .iter()
+        .chain(case.turns.iter().flatten().map(|turn| &turn.input))
+        .chain(simulated)
+        .map(String::as_str)
 }
 
 /// Each case's name, or else a hash of its inputs. A repeat gains `#2`, `#3` and so on.
 pub(crate) fn case_ids(cases: &[TestCase], check: &mut Checker) -> Vec<String> {
     let natural = |case: &TestCase| {
-        case.name
-            .clone()
-            .unwrap_or_else(|| sha256_hex(&inputs(case).collect::<Vec<_>>().join("\0"))[..HASH_DIGITS].to_owned())
+        case.name.clone().unwrap_or_else(|| {
+            sha256_hex(&inputs(case).collect::<Vec<_>>().join("\0"))[..HASH_DIGITS].to_owned()
+        })
     };
     let mut ids: Vec<_> = cases.iter().map(natural).collect();
     let mut taken = HashSet::with_capacity(ids.len());
-    let repeats: Vec<_> = (0..ids.len()).filter(|index| !taken.insert(ids[*index].as_str())).collect();
+    let repeats: Vec<_> = (0..ids.len())
+        .filter(|index| !taken.insert(ids[*index].as_str()))
+        .collect();
 
     let mut numbers = HashMap::new();
     let renamed: Vec<_> = repeats
@@ -141,8 +185,14 @@ pub(crate) fn case_ids(cases: &[TestCase], check: &mut Checker) -> Vec<String> {
         })
         .collect();
     for (index, id) in renamed {
-        let what = if cases[index].name.is_some() { "name" } else { "input" };
-        let message = format!("repeats the {what} of an earlier case, so its id is `{id}`; give it a name of its own");
+        let what = if cases[index].name.is_some() {
+            "name"
+        } else {
+            "input"
+        };
+        let message = format!(
+            "repeats the {what} of an earlier case, so its id is `{id}`; give it a name of its own"
+        );
         check.item("test_cases", index, |check| check.warn("", message));
         ids[index] = id;
     }
@@ -161,16 +211,25 @@ mod tests {
     use super::*;
 
     fn ids(yaml: &str) -> Vec<String> {
-        case_ids(&from_yaml::<Vec<TestCase>>(yaml, &Environment::default()).unwrap(), &mut Checker::default())
+        case_ids(
+            &from_yaml::<Vec<TestCase>>(yaml, &Environment::default()).unwrap(),
+            &mut Checker::default(),
+        )
     }
 
     #[test]
     fn a_command_line_gives_its_filters_tags_and_limit() {
         let read = |line: &'static str| Selection::from_cli_args(line.split(' '));
         let (filters, tags) = (vec!["a=b".into(), "c=d".into()], vec!["smoke".into()]);
-        let expected = Selection { filters, tags, limit: Some(3), ..Selection::default() };
+        let expected = Selection {
+            filters,
+            tags,
+            limit: Some(3),
+            ..Selection::default()
+        };
         for limit in ["--limit 3", "--limit=3", "-n 3", "-n3", "-n=3"] {
-            let line = format!("test --filter a=b --repeat 2 --filter=c=d --tag smoke {limit} -v").leak();
+            let line =
+                format!("test --filter a=b --repeat 2 --filter=c=d --tag smoke {limit} -v").leak();
             assert_eq!(read(line), expected, "{limit}");
         }
         assert_eq!(read("test --output=-n3 --tag"), Selection::default());
@@ -178,13 +237,22 @@ mod tests {
 
     #[test]
     fn a_suffix_never_takes_another_cases_name() {
-        assert_eq!(ids("[{name: a}, {name: a}, {name: 'a#2'}, {name: a}]"), ["a", "a#3", "a#2", "a#4"]);
+        assert_eq!(
+            ids("[{name: a}, {name: a}, {name: 'a#2'}, {name: a}]"),
+            ["a", "a#3", "a#2", "a#4"]
+        );
     }
 
     #[test]
     fn an_unnamed_case_keeps_its_id_when_its_checks_change() {
         assert_eq!(ids("[{input: abc}]"), ["ba7816bf8f01"]);
-        assert_eq!(ids("[{input: abc, assert: [contains: x]}]"), ["ba7816bf8f01"]);
-        assert_ne!(ids("[{turns: [input: a, input: bc]}]"), ids("[{turns: [input: ab, input: c]}]"));
+        assert_eq!(
+            ids("[{input: abc, assert: [contains: x]}]"),
+            ["ba7816bf8f01"]
+        );
+        assert_ne!(
+            ids("[{turns: [input: a, input: bc]}]"),
+            ids("[{turns: [input: ab, input: c]}]")
+        );
     }
 }

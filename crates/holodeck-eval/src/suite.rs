@@ -1,7 +1,9 @@
 //! The checks on an agent and its cases that come before any model call.
 
 use holodeck_core::agent::{FileInput, Metric, Mock, ModelConfig, TestCase};
-use holodeck_core::{BackendSelector, CheckCache, Checker, Diagnostic, LoadError, Notices, Project};
+use holodeck_core::{
+    BackendSelector, CheckCache, Checker, Diagnostic, LoadError, Notices, Project,
+};
 use holodeck_knowledge::{attach, needs_embedder};
 use holodeck_runtime::identity::Identity;
 use holodeck_runtime::{Catalog, IngestOptions, RecordingMode, ToolPattern, is_needed_to_run};
@@ -17,13 +19,25 @@ type Report = fn(&mut Checker, &str, String);
 
 /// Checks all of `project` with no key, server or network, and returns the warnings.
 /// What is valid but would stop `holodeck test` is a warning here.
-pub fn validate(project: Project, selector: &BackendSelector) -> Result<Vec<Diagnostic>, LoadError> {
+pub fn validate(
+    project: Project,
+    selector: &BackendSelector,
+) -> Result<Vec<Diagnostic>, LoadError> {
     let (suite, mut warnings) = Suite::with_all_cases(project)?;
     warnings.extend(suite.review(selector, |check, key, message| check.warn(key, message))?);
-    warnings.extend(suite.project.document().check(|check| suite.note_missing_files(check))?);
+    warnings.extend(
+        suite
+            .project
+            .document()
+            .check(|check| suite.note_missing_files(check))?,
+    );
     let needs = suite.needs(selector);
     let unset = suite.project.document().unset_variables().iter();
-    warnings.extend(unset.filter(|variable| needs(&variable.path)).map(|variable| variable.diagnostic()));
+    warnings.extend(
+        unset
+            .filter(|variable| needs(&variable.path))
+            .map(|variable| variable.diagnostic()),
+    );
     warnings.sort_by_key(|warning| !warning.weakens_a_check);
     Ok(warnings)
 }
@@ -74,48 +88,90 @@ impl Suite {
         suite.chosen = options.selection.apply(&suite.cases, &suite.ids);
         suite.options = options.clone();
 
-        let (needs, backend) = (suite.needs(selector), selector.declaration(&suite.project.agent));
+        let (needs, backend) = (
+            suite.needs(selector),
+            selector.declaration(&suite.project.agent),
+        );
         suite.project.require_variables(|path| {
-            let is_of_checks =
-                ["embedding_provider", "evaluations", "test_cases"].iter().any(|key| path.starts_with(key));
-            needs(path) && suite.options.recording.needs(path, &backend) && (is_of_checks || !options.only_checks)
+            let is_of_checks = ["embedding_provider", "evaluations", "test_cases"]
+                .iter()
+                .any(|key| path.starts_with(key));
+            needs(path)
+                && suite.options.recording.needs(path, &backend)
+                && (is_of_checks || !options.only_checks)
         })?;
         drop(needs);
-        let unsupported: Report =
-            if options.only_checks { |_, _, _| {} } else { |check, key, message| check.error(key, message) };
+        let unsupported: Report = if options.only_checks {
+            |_, _, _| {}
+        } else {
+            |check, key, message| check.error(key, message)
+        };
         let more = suite.review(selector, unsupported)?;
         suite.announce([warnings, more].concat(), notices)?;
-        let is_lenient = |index: &usize| suite.cases[*index].min_pass_rate.is_some_and(|rate| rate < 1.0);
+        let is_lenient = |index: &usize| {
+            suite.cases[*index]
+                .min_pass_rate
+                .is_some_and(|rate| rate < 1.0)
+        };
         if suite.options.selection.repeats() == 1 && suite.chosen.iter().any(is_lenient) {
-            notices.warn("`min_pass_rate` has no effect without --repeat: a case that runs once must pass");
+            notices.warn(
+                "`min_pass_rate` has no effect without --repeat: a case that runs once must pass",
+            );
         }
 
         if suite.chosen.is_empty() {
-            return Err(RunError::NoCases(match (&*suite.cases, &suite.project.agent.test_cases_file) {
-                ([], Some(file)) => format!("{} has no test cases", file.display()),
-                ([], None) => {
-                    format!("{} has no test cases; add some under `test_cases`", suite.project.path.display())
-                }
-                _ => "no case is selected: none meets all of --filter, --tag and --limit".to_owned(),
-            }));
+            return Err(RunError::NoCases(
+                match (&*suite.cases, &suite.project.agent.test_cases_file) {
+                    ([], Some(file)) => format!("{} has no test cases", file.display()),
+                    ([], None) => {
+                        format!(
+                            "{} has no test cases; add some under `test_cases`",
+                            suite.project.path.display()
+                        )
+                    }
+                    _ => "no case is selected: none meets all of --filter, --tag and --limit"
+                        .to_owned(),
+                },
+            ));
         }
-        let cases = suite.chosen.iter().map(|index| (*index, &suite.cases[*index]));
-        suite.identity =
-            Identity::of(&suite.project, &backend, cases, suite.options.recording.folder().map(|it| &**it));
+        let cases = suite
+            .chosen
+            .iter()
+            .map(|index| (*index, &suite.cases[*index]));
+        suite.identity = Identity::of(
+            &suite.project,
+            &backend,
+            cases,
+            suite.options.recording.folder().map(|it| &**it),
+        );
         suite.take_shard();
         Ok(suite)
     }
 
     fn take_shard(&mut self) {
-        let Some((index, count)) = self.options.selection.shard else { return };
+        let Some((index, count)) = self.options.selection.shard else {
+            return;
+        };
         let suite = self.identity.shard_digest();
-        self.shard = Some(Shard { index, count, total_cases: self.chosen.len(), suite });
-        self.chosen = self.chosen.iter().copied().skip(index.saturating_sub(1)).step_by(count.max(1)).collect();
+        self.shard = Some(Shard {
+            index,
+            count,
+            total_cases: self.chosen.len(),
+            suite,
+        });
+        self.chosen = self
+            .chosen
+            .iter()
+            .copied()
+            .skip(index.saturating_sub(1))
+            .step_by(count.max(1))
+            .collect();
     }
 
     /// Whether a model plays the user in some chosen case.
     pub(crate) fn simulates_users(&self) -> bool {
-        self.running_cases().any(|case| case.simulated_user.is_some())
+        self.running_cases()
+            .any(|case| case.simulated_user.is_some())
     }
 
     /// The agent, without its cases.
@@ -126,7 +182,9 @@ impl Suite {
     fn with_all_cases(mut project: Project) -> Result<(Self, Vec<Diagnostic>), LoadError> {
         let cases = std::mem::take(&mut project.agent.test_cases);
         let mut ids = Vec::new();
-        let repeats = project.document().check(|check| ids = case_ids(&cases, check))?;
+        let repeats = project
+            .document()
+            .check(|check| ids = case_ids(&cases, check))?;
         let warnings = [project.warnings(), &repeats].concat();
         let suite = Self {
             project,
@@ -143,32 +201,58 @@ impl Suite {
 
     /// Shows `warnings`. Those about a weak check come first, or under `--strict` are errors.
     fn announce(&self, warnings: Vec<Diagnostic>, notices: &Notices) -> Result<(), LoadError> {
-        let (weak, others): (Vec<_>, Vec<_>) = warnings.into_iter().partition(|warning| warning.weakens_a_check);
+        let (weak, others): (Vec<_>, Vec<_>) = warnings
+            .into_iter()
+            .partition(|warning| warning.weakens_a_check);
         if self.options.strict {
             LoadError::of(weak.clone())?;
         }
-        weak.iter().chain(&others).for_each(|warning| notices.warn(warning.to_string()));
+        weak.iter()
+            .chain(&others)
+            .for_each(|warning| notices.warn(warning.to_string()));
         Ok(())
     }
 
     /// Reviews the cases again, now that `catalog` has the tools of the servers.
-    pub(crate) fn review_again(&self, catalog: &Catalog, notices: &Notices) -> Result<(), LoadError> {
-        self.announce(self.project.document().check(|check| self.review_plans(catalog, check))?, notices)
+    pub(crate) fn review_again(
+        &self,
+        catalog: &Catalog,
+        notices: &Notices,
+    ) -> Result<(), LoadError> {
+        self.announce(
+            self.project
+                .document()
+                .check(|check| self.review_plans(catalog, check))?,
+            notices,
+        )
     }
 
     /// Whether a test run reads the key at a path.
     fn needs<'a>(&'a self, selector: &'a BackendSelector) -> impl Fn(&str) -> bool + 'a {
         let metrics = self.metrics();
-        let is_judged_by =
-            |own: bool| metrics.iter().any(|metric| is_judged(metric) && metric.judge().is_some() == own);
-        let (has_own_judges, has_shared_judge) = (is_judged_by(true), is_judged_by(false) || self.simulates_users());
+        let is_judged_by = |own: bool| {
+            metrics
+                .iter()
+                .any(|metric| is_judged(metric) && metric.judge().is_some() == own)
+        };
+        let (has_own_judges, has_shared_judge) = (
+            is_judged_by(true),
+            is_judged_by(false) || self.simulates_users(),
+        );
         let embeds = metrics.iter().copied().any(is_similarity);
         move |path| {
-            let is_read = has_own_judges || !(path.contains("evaluations") && path.contains("].model."));
-            match path.strip_prefix("test_cases[").and_then(|rest| rest.split_once(']')) {
+            let is_read =
+                has_own_judges || !(path.contains("evaluations") && path.contains("].model."));
+            match path
+                .strip_prefix("test_cases[")
+                .and_then(|rest| rest.split_once(']'))
+            {
                 Some((_, key)) if key == ".name" || key.starts_with(".tags") => true,
                 Some((index, _)) => {
-                    let runs = |index| self.chosen.binary_search(&index).is_ok() && self.cases[index].skip.is_none();
+                    let runs = |index| {
+                        self.chosen.binary_search(&index).is_ok()
+                            && self.cases[index].skip.is_none()
+                    };
                     is_read && index.parse().is_ok_and(runs)
                 }
                 None if path.starts_with("evaluations.metrics") => is_read,
@@ -179,13 +263,20 @@ impl Suite {
         }
     }
 
-    fn review(&self, selector: &BackendSelector, unsupported: Report) -> Result<Vec<Diagnostic>, LoadError> {
+    fn review(
+        &self,
+        selector: &BackendSelector,
+        unsupported: Report,
+    ) -> Result<Vec<Diagnostic>, LoadError> {
         let agent = &self.project.agent;
         let review_judges = |key: &str, metrics: &[Metric], check: &mut Checker| {
             check.each(key, metrics, |metric, check| match metric.judge() {
                 _ if !metric.is_enabled() || !is_judged(metric) => {}
                 Some(judge) => check.at("model", |check| selector.validate(judge, check)),
-                None if agent.evaluations.as_ref().is_some_and(|block| block.model.is_some()) => {}
+                None if agent
+                    .evaluations
+                    .as_ref()
+                    .is_some_and(|block| block.model.is_some()) => {}
                 None => {
                     let ModelConfig { provider, name, .. } = judge_of(metric, &self.project);
                     let message = format!("names no judge, so it is {provider}/{name}");
@@ -228,9 +319,16 @@ impl Suite {
     /// A judge or an embedder that nothing uses may be incomplete.
     fn review_shared_models(&self, selector: &BackendSelector, check: &mut Checker) {
         let (agent, metrics) = (&self.project.agent, self.metrics());
-        if let Some(judge) = agent.evaluations.as_ref().and_then(|block| block.model.as_ref()) {
+        if let Some(judge) = agent
+            .evaluations
+            .as_ref()
+            .and_then(|block| block.model.as_ref())
+        {
             check.at("evaluations.model", |check| {
-                if self.simulates_users() || metrics.iter().any(|metric| is_judged(metric) && metric.judge().is_none())
+                if self.simulates_users()
+                    || metrics
+                        .iter()
+                        .any(|metric| is_judged(metric) && metric.judge().is_none())
                 {
                     return selector.validate(judge, check);
                 }
@@ -238,20 +336,36 @@ impl Suite {
                 check.warn("", "has no effect: no metric here needs it as a judge");
             });
         }
-        let Some(embedder) = &agent.embedding_provider else { return };
+        let Some(embedder) = &agent.embedding_provider else {
+            return;
+        };
         // The embedder of a tool is checked with the agent.
         if agent.tools.iter().any(needs_embedder) {
             return;
         }
         if metrics.iter().copied().any(is_similarity) {
-            check.at("embedding_provider", |check| holodeck_runtime::validate_embedder(embedder, selector, check));
+            check.at("embedding_provider", |check| {
+                holodeck_runtime::validate_embedder(embedder, selector, check)
+            });
         } else {
-            check.warn("embedding_provider", "has no effect: no tool or metric here embeds text");
+            check.warn(
+                "embedding_provider",
+                "has no effect: no tool or metric here embeds text",
+            );
         }
     }
 
-    pub(crate) fn planner<'a>(&'a self, catalog: &'a Catalog, scoring: Option<Scoring<'a>>) -> Planner<'a> {
-        Planner { project: &self.project, cache: &self.cache, catalog, scoring }
+    pub(crate) fn planner<'a>(
+        &'a self,
+        catalog: &'a Catalog,
+        scoring: Option<Scoring<'a>>,
+    ) -> Planner<'a> {
+        Planner {
+            project: &self.project,
+            cache: &self.cache,
+            catalog,
+            scoring,
+        }
     }
 
     /// The chosen cases that are not skipped.
@@ -262,13 +376,23 @@ impl Suite {
 
     /// The chosen case at `position`, and its id.
     pub(crate) fn case_at(&self, position: usize) -> (&TestCase, &str) {
-        (&self.cases[self.chosen[position]], &self.ids[self.chosen[position]])
+        (
+            &self.cases[self.chosen[position]],
+            &self.ids[self.chosen[position]],
+        )
     }
 
     pub(crate) fn label_at(&self, position: usize) -> String {
         let case = self.case_at(position).0;
-        let input = self.project.redactor().text(inputs(case).next().unwrap_or_default());
-        label(&self.stored_id(self.chosen[position]), case.name.is_some(), &input)
+        let input = self
+            .project
+            .redactor()
+            .text(inputs(case).next().unwrap_or_default());
+        label(
+            &self.stored_id(self.chosen[position]),
+            case.name.is_some(),
+            &input,
+        )
     }
 
     /// The id of `cases[index]`, as results have it.
@@ -292,19 +416,45 @@ impl Suite {
         let (mut lists, mut uses_the_agents) = (Vec::new(), false);
         for case in self.running_cases() {
             let turns = case.turns.as_deref().unwrap_or_default();
-            lists.extend(turns.iter().map(|turn| &turn.evaluations).filter(|list| !list.is_empty()));
+            lists.extend(
+                turns
+                    .iter()
+                    .map(|turn| &turn.evaluations)
+                    .filter(|list| !list.is_empty()),
+            );
             if turns.is_empty() || turns.iter().any(|turn| turn.evaluations.is_empty()) {
                 uses_the_agents |= case.evaluations.is_empty();
                 lists.push(&case.evaluations);
             }
         }
-        lists.extend(self.project.agent.evaluations.iter().filter(|_| uses_the_agents).map(|block| &block.metrics));
-        lists.into_iter().flatten().filter(|metric| metric.is_enabled()).collect()
+        lists.extend(
+            self.project
+                .agent
+                .evaluations
+                .iter()
+                .filter(|_| uses_the_agents)
+                .map(|block| &block.metrics),
+        );
+        lists
+            .into_iter()
+            .flatten()
+            .filter(|metric| metric.is_enabled())
+            .collect()
     }
 
-    pub(crate) fn each_case<'a>(&'a self, check: &mut Checker, mut visit: impl FnMut(&'a TestCase, &mut Checker)) {
-        for index in self.chosen.iter().filter(|index| self.cases[**index].skip.is_none()) {
-            check.item("test_cases", *index, |check| visit(&self.cases[*index], check));
+    pub(crate) fn each_case<'a>(
+        &'a self,
+        check: &mut Checker,
+        mut visit: impl FnMut(&'a TestCase, &mut Checker),
+    ) {
+        for index in self
+            .chosen
+            .iter()
+            .filter(|index| self.cases[**index].skip.is_none())
+        {
+            check.item("test_cases", *index, |check| {
+                visit(&self.cases[*index], check)
+            });
         }
     }
 
@@ -327,5 +477,8 @@ impl Suite {
 
 fn has_own_metrics(case: &TestCase) -> bool {
     !case.evaluations.is_empty()
-        || case.turns.as_ref().is_some_and(|turns| turns.iter().all(|turn| !turn.evaluations.is_empty()))
+        || case
+            .turns
+            .as_ref()
+            .is_some_and(|turns| turns.iter().all(|turn| !turn.evaluations.is_empty()))
 }

@@ -75,12 +75,20 @@ impl Summary {
         } += 1;
         self.agent_errors += usize::from(result.error_source == Some(ErrorSource::Agent));
         self.unreachable += usize::from(result.error_source == Some(ErrorSource::Unreachable));
-        self.total_duration_ms = self.total_duration_ms.saturating_add(result.execution_time_ms);
-        self.total_tokens = self.total_tokens.saturating_add(result.token_usage.unwrap_or_default().total_tokens);
-        self.cost_usd = result.cost_usd.map(|cost| cost + self.cost_usd.unwrap_or_default()).or(self.cost_usd);
+        self.total_duration_ms = self
+            .total_duration_ms
+            .saturating_add(result.execution_time_ms);
+        self.total_tokens = self
+            .total_tokens
+            .saturating_add(result.token_usage.unwrap_or_default().total_tokens);
+        self.cost_usd = result
+            .cost_usd
+            .map(|cost| cost + self.cost_usd.unwrap_or_default())
+            .or(self.cost_usd);
         // Every run's scores count, and not only those of the run that stands for the case.
         let metrics = result.runs().iter().flat_map(|run| &run.metric_results);
-        for (name, score) in metrics.filter_map(|metric| Some((&metric.metric_name, metric.score?))) {
+        for (name, score) in metrics.filter_map(|metric| Some((&metric.metric_name, metric.score?)))
+        {
             let (count, sum) = self.scores.entry(name.clone()).or_default();
             *count += 1;
             *sum += score;
@@ -129,13 +137,19 @@ impl Summary {
     }
 
     pub(crate) fn average_scores(&self) -> impl Iterator<Item = (&str, f64)> {
-        self.scores.iter().map(|(name, (count, sum))| (name.as_str(), sum / *count as f64))
+        self.scores
+            .iter()
+            .map(|(name, (count, sum))| (name.as_str(), sum / *count as f64))
     }
 }
 
 impl Serialize for Summary {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let counts: IndexMap<_, _> = self.scores.iter().map(|(name, (count, _))| (name, count)).collect();
+        let counts: IndexMap<_, _> = self
+            .scores
+            .iter()
+            .map(|(name, (count, _))| (name, count))
+            .collect();
         let mut summary = json!({
             "total_tests": self.total(),
             "passed": self.passed,

@@ -19,6 +19,12 @@ pub fn printable(text: &str, is_block: bool) -> Cow<'_, str> {
         return text.into();
     }
     let mut safe = String::with_capacity(text.len());
-    text.chars().for_each(|c| if is_unsafe(c) { safe.extend(c.escape_default()) } else { safe.push(c) });
+    text.chars().for_each(|c| {
+        if is_unsafe(c) {
+            safe.extend(c.escape_default())
+        } else {
+            safe.push(c)
+        }
+    });
     safe.into()
 }

@@ -9,7 +9,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
-use holodeck_core::{BackendError, BackendSelector, Embedder, Environment, Notices, Project, async_trait};
+use holodeck_core::{
+    BackendError, BackendSelector, Embedder, Environment, Notices, Project, async_trait,
+};
 use holodeck_knowledge::{IngestOptions, SearchTool};
 
 /// Gives a text the vector whose number it starts with.
@@ -20,7 +22,10 @@ struct Table {
 }
 
 fn number(text: &str) -> usize {
-    text.split(' ').next().and_then(|word| word.parse().ok()).unwrap_or(usize::MAX)
+    text.split(' ')
+        .next()
+        .and_then(|word| word.parse().ok())
+        .unwrap_or(usize::MAX)
 }
 
 #[async_trait]
@@ -31,7 +36,13 @@ impl Embedder for Table {
 
     async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BackendError> {
         self.embedded.fetch_add(texts.len(), Ordering::Relaxed);
-        let row = |text: &&str| self.bytes.as_chunks().0.chunks(self.dimensions).nth(number(text));
+        let row = |text: &&str| {
+            self.bytes
+                .as_chunks()
+                .0
+                .chunks(self.dimensions)
+                .nth(number(text))
+        };
         Ok(texts
             .iter()
             .filter_map(row)
@@ -49,13 +60,29 @@ async fn main() -> Result<(), Box<dyn Error>> {
     };
     let folder = PathBuf::from(folder);
     let bytes = std::fs::read(folder.join("vectors.f32"))?;
-    let table = Arc::new(Table { bytes, dimensions: dimensions.parse()?, embedded: AtomicUsize::new(0) });
+    let table = Arc::new(Table {
+        bytes,
+        dimensions: dimensions.parse()?,
+        embedded: AtomicUsize::new(0),
+    });
 
     let started = Instant::now();
     let project = Project::load(&folder.join("agent.yaml"), Environment::default())?;
-    let (selector, options, notices) = (BackendSelector::new(), IngestOptions::default(), Notices::default());
+    let (selector, options, notices) = (
+        BackendSelector::new(),
+        IngestOptions::default(),
+        Notices::default(),
+    );
     let tool = &project.agent.tools[0];
-    let tool = SearchTool::open(tool, &project, &selector, Some(table.clone()), &options, &notices).await?;
+    let tool = SearchTool::open(
+        tool,
+        &project,
+        &selector,
+        Some(table.clone()),
+        &options,
+        &notices,
+    )
+    .await?;
     let embedded = table.embedded.load(Ordering::Relaxed);
     tool.search(first_query).await?;
     let open = started.elapsed().as_secs_f64();
@@ -67,6 +94,9 @@ async fn main() -> Result<(), Box<dyn Error>> {
         seconds.push(started.elapsed().as_secs_f64());
         hits.push(found.passages.into_iter().map(number).collect::<Vec<_>>());
     }
-    println!("{}", serde_json::json!({"open": open, "embedded": embedded, "seconds": seconds, "hits": hits}));
+    println!(
+        "{}",
+        serde_json::json!({"open": open, "embedded": embedded, "seconds": seconds, "hits": hits})
+    );
     Ok(())
 }

@@ -42,7 +42,11 @@ pub fn validate(file: &FileInput, check: &mut Checker) {
         let reason = format!("it is for {types} files, so the whole file is attached");
         check.no_effect(key, is_unused, &reason);
     };
-    only_for("pages", file.pages.is_some() && !has_pages, "`pdf` and `powerpoint`");
+    only_for(
+        "pages",
+        file.pages.is_some() && !has_pages,
+        "`pdf` and `powerpoint`",
+    );
     only_for("sheet", file.sheet.is_some() && !is_excel, "`excel`");
     only_for("range", file.range.is_some() && !is_excel, "`excel`");
     if is_excel && let Some(Err(_)) = file.range.as_deref().map(str::parse::<CellRange>) {
@@ -50,7 +54,11 @@ pub fn validate(file: &FileInput, check: &mut Checker) {
         check.error("range", fix);
     }
     let is_empty = has_pages && file.pages.as_ref().is_some_and(Vec::is_empty);
-    check.no_effect("pages", is_empty, "it is empty, so the whole file is attached");
+    check.no_effect(
+        "pages",
+        is_empty,
+        "it is empty, so the whole file is attached",
+    );
     if let Some(Err(problem)) = file.url.as_deref().map(fetch::parse) {
         check.error("url", problem.to_string());
     }
@@ -63,7 +71,8 @@ pub async fn load(file: &FileInput, project: &Project) -> Result<Attachment> {
     let (label, name, source);
     let mut cached_path = None;
     if let Some(written) = &file.url {
-        let url = fetch::parse(written).map_err(|error| error.reworded(|cause| format!("a file's `url` {cause}")))?;
+        let url = fetch::parse(written)
+            .map_err(|error| error.reworded(|cause| format!("a file's `url` {cause}")))?;
         label = hide(&without_login(written, &url));
         name = fetch::public_address(&url);
         let key = digest(&[url.as_str().as_bytes()]);
@@ -83,7 +92,11 @@ pub async fn load(file: &FileInput, project: &Project) -> Result<Attachment> {
     } else {
         return Err(KnowledgeError::config("a file needs `path` or `url`"));
     }
-    let options = convert::Options { pages: file.pages.clone(), sheet: file.sheet.clone(), range: file.range.clone() };
+    let options = convert::Options {
+        pages: file.pages.clone(),
+        sheet: file.sheet.clone(),
+        range: file.range.clone(),
+    };
     let kind = file.kind;
     let loaded = disk::read_in_time(project, move || {
         let bytes = match &source {
@@ -103,7 +116,12 @@ pub async fn load(file: &FileInput, project: &Project) -> Result<Attachment> {
 }
 
 /// Converts a file that is in memory. `label` is only a name: nothing is read, fetched or kept.
-pub async fn upload(label: String, bytes: Vec<u8>, kind: FileKind, project: &Project) -> Result<Attachment> {
+pub async fn upload(
+    label: String,
+    bytes: Vec<u8>,
+    kind: FileKind,
+    project: &Project,
+) -> Result<Attachment> {
     let name = label.clone();
     let convert = move || converted(label, &bytes, kind, &Default::default(), None);
     let loaded = disk::read_in_time(project, convert).await;
@@ -129,7 +147,10 @@ fn converted(
     options: &convert::Options,
     cache: Option<PathBuf>,
 ) -> Result<Attachment> {
-    let mut attachment = Attachment { label, ..Attachment::default() };
+    let mut attachment = Attachment {
+        label,
+        ..Attachment::default()
+    };
     let convert = || convert::to_text(bytes, kind, options);
     match (kind, cache) {
         (FileKind::Image, _) => attachment.image = Some(image(bytes)?),
@@ -176,7 +197,10 @@ fn image(bytes: &[u8]) -> Result<Image, ConvertError> {
 }
 
 fn digest(parts: &[&[u8]]) -> String {
-    let hash = parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize();
+    let hash = parts
+        .iter()
+        .fold(Sha256::new(), Sha256::chain_update)
+        .finalize();
     hash.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -13,8 +13,12 @@ use crate::error::{KnowledgeError, Result};
 /// The parsers of PDF and Office files recurse.
 const STACK_BYTES: usize = 16 * 1024 * 1024;
 
-pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(KnowledgeError::failed)?
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(KnowledgeError::failed)?
 }
 
 /// Reads one file within `execution.file_timeout`. It gets a thread of its own, since the
@@ -26,8 +30,12 @@ pub(crate) async fn read_in_time<T: Send + 'static>(
     let seconds = project.agent.execution.file_timeout;
     let limit = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
     let (sender, receiver) = tokio::sync::oneshot::channel();
-    let thread = std::thread::Builder::new().name("convert".into()).stack_size(STACK_BYTES);
-    thread.spawn(move || drop(sender.send(read()))).map_err(KnowledgeError::failed)?;
+    let thread = std::thread::Builder::new()
+        .name("convert".into())
+        .stack_size(STACK_BYTES);
+    thread
+        .spawn(move || drop(sender.send(read())))
+        .map_err(KnowledgeError::failed)?;
     let Ok(answer) = tokio::time::timeout(limit, receiver).await else {
         let late = format!("reading it took more than {limit:?}; raise `execution.file_timeout`");
         return Err(KnowledgeError::failed(late));
@@ -50,7 +58,10 @@ pub(crate) fn read(path: &Path) -> io::Result<Vec<u8>> {
 }
 
 /// The text that is kept at `path`, or else what `make` gives, which is then kept there.
-pub(crate) fn cached<E>(path: &Path, make: impl FnOnce() -> Result<String, E>) -> Result<String, E> {
+pub(crate) fn cached<E>(
+    path: &Path,
+    make: impl FnOnce() -> Result<String, E>,
+) -> Result<String, E> {
     match fs::read_to_string(path) {
         Ok(text) if !text.is_empty() => Ok(text),
         _ => make().inspect(|text| keep(path, text.as_bytes())),

@@ -22,11 +22,17 @@ impl KnowledgeError {
     }
 
     pub(crate) fn config(message: impl ToString) -> Self {
-        Self { is_config: true, message: message.to_string() }
+        Self {
+            is_config: true,
+            message: message.to_string(),
+        }
     }
 
     pub(crate) fn failed(message: impl ToString) -> Self {
-        Self { is_config: false, message: message.to_string() }
+        Self {
+            is_config: false,
+            message: message.to_string(),
+        }
     }
 
     pub(crate) fn disk(path: &Path, error: &io::Error) -> Self {
@@ -35,7 +41,10 @@ impl KnowledgeError {
     }
 
     pub(crate) fn backend(doing: &str, error: &BackendError) -> Self {
-        Self { is_config: error.kind() == ErrorKind::Config, message: format!("{doing} failed: {error}") }
+        Self {
+            is_config: error.kind() == ErrorKind::Config,
+            message: format!("{doing} failed: {error}"),
+        }
     }
 
     pub(crate) fn reworded(mut self, reword: impl FnOnce(&str) -> String) -> Self {

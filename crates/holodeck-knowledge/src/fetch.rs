@@ -16,12 +16,18 @@ pub(crate) const AUTH_VARIABLE: &str = "HOLODECK_HTTP_AUTH_HEADER";
 const MAX_REDIRECTS: usize = 10;
 
 /// The whole content at an address from [`parse`]. An error names it without its password or query.
-pub(crate) async fn download(url: &Url, project: &Project, authorization: Option<Secret>) -> Result<Vec<u8>> {
+pub(crate) async fn download(
+    url: &Url,
+    project: &Project,
+    authorization: Option<Secret>,
+) -> Result<Vec<u8>> {
     let seconds = project.agent.execution.download_timeout;
     let limit = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
     let late = format!("it took more than {limit:?}; raise `execution.download_timeout`");
     let download = async { body(follow(url.clone(), authorization).await?).await };
-    let outcome = tokio::time::timeout(limit, download).await.unwrap_or(Err(KnowledgeError::failed(late)));
+    let outcome = tokio::time::timeout(limit, download)
+        .await
+        .unwrap_or(Err(KnowledgeError::failed(late)));
     let address = public_address(url);
     outcome.map_err(|error| error.reworded(|cause| format!("cannot download {address}: {cause}")))
 }
@@ -30,9 +36,9 @@ pub(crate) async fn download(url: &Url, project: &Project, authorization: Option
 pub(crate) fn parse(text: &str) -> Result<Url> {
     match Url::parse(text.trim()) {
         Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
-            Err(KnowledgeError::config("must start with http:// or https://"))
-        }
+        Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => Err(KnowledgeError::config(
+            "must start with http:// or https://",
+        )),
         Err(error) => Err(KnowledgeError::config(format!("is not a URL: {error}"))),
     }
 }
@@ -65,7 +71,9 @@ async fn follow(mut url: Url, authorization: Option<Secret>) -> Result<Response>
             let cause = "the server redirects to something that is not an http or https address";
             return Err(KnowledgeError::failed(cause));
         };
-        let upgrades = next.scheme() == "https" && next.host() == url.host() && next.port().or(url.port()).is_none();
+        let upgrades = next.scheme() == "https"
+            && next.host() == url.host()
+            && next.port().or(url.port()).is_none();
         header = header.filter(|_| next.origin() == url.origin() || upgrades);
         url = next;
     }

@@ -1,8 +1,8 @@
 //! What can be said about a search tool from its settings alone.
 
 use holodeck_core::agent::{
-    Database, DatabaseProvider, DatabaseRef, DocumentDomain, HierarchicalDocumentTool, KeywordProvider, SearchMode,
-    Tool, VectorstoreTool,
+    Database, DatabaseProvider, DatabaseRef, DocumentDomain, HierarchicalDocumentTool,
+    KeywordProvider, SearchMode, Tool, VectorstoreTool,
 };
 use holodeck_core::{Checker, Embedder, Notices};
 
@@ -34,7 +34,9 @@ pub fn needs_embedder(tool: &Tool) -> bool {
 
 /// The keys of `tool` that are valid but cannot run, each with the rest of its sentence.
 pub fn unsupported(tool: &Tool, options: &IngestOptions) -> Vec<(&'static str, String)> {
-    let Some((source, _)) = common(tool) else { return Vec::new() };
+    let Some((source, _)) = common(tool) else {
+        return Vec::new();
+    };
     let mut found = Vec::new();
     if let Some(scheme) = scheme_of(source)
         && !["http", "https", "file"].contains(&scheme.as_str())
@@ -48,7 +50,9 @@ pub fn unsupported(tool: &Tool, options: &IngestOptions) -> Vec<(&'static str, S
     {
         let name = serde_json::to_value(database.provider).unwrap_or_default();
         let name = name.as_str().unwrap_or_default();
-        let message = format!("is `{name}`, which HoloDeck does not support; use `chromadb` or `postgres`, {OFFER}");
+        let message = format!(
+            "is `{name}`, which HoloDeck does not support; use `chromadb` or `postgres`, {OFFER}"
+        );
         found.push(("database", message));
     }
     if let Tool::HierarchicalDocument(tool) = tool
@@ -57,7 +61,8 @@ pub fn unsupported(tool: &Tool, options: &IngestOptions) -> Vec<(&'static str, S
         && tool.search_mode != SearchMode::Semantic
         && !options.embedded_index
     {
-        let message = format!("is `opensearch`, which HoloDeck does not support; remove it, {OFFER}");
+        let message =
+            format!("is `opensearch`, which HoloDeck does not support; remove it, {OFFER}");
         found.push(("keyword_index", message));
     }
     found
@@ -74,14 +79,22 @@ pub(crate) fn require_supported(tool: &Tool, options: &IngestOptions) -> Result<
 pub(crate) fn fit_chunks(tool: &Tool, embedder: Option<&dyn Embedder>, notices: &Notices) -> Tool {
     let mut fitted = tool.clone();
     let embedder = embedder.filter(|_| needs_embedder(tool));
-    let Some(tokens) = embedder.and_then(Embedder::max_tokens) else { return fitted };
+    let Some(tokens) = embedder.and_then(Embedder::max_tokens) else {
+        return fitted;
+    };
     let (key, size, overlap, written) = match &mut fitted {
-        Tool::Vectorstore(tool) if tool.vector_field.is_empty() => {
-            ("chunk_size", tool.chunk_size_or_default(), tool.chunk_overlap, &mut tool.chunk_size)
-        }
-        Tool::HierarchicalDocument(tool) => {
-            ("max_chunk_tokens", tool.max_chunk_tokens_or_default(), tool.chunk_overlap, &mut tool.max_chunk_tokens)
-        }
+        Tool::Vectorstore(tool) if tool.vector_field.is_empty() => (
+            "chunk_size",
+            tool.chunk_size_or_default(),
+            tool.chunk_overlap,
+            &mut tool.chunk_size,
+        ),
+        Tool::HierarchicalDocument(tool) => (
+            "max_chunk_tokens",
+            tool.max_chunk_tokens_or_default(),
+            tool.chunk_overlap,
+            &mut tool.max_chunk_tokens,
+        ),
         _ => return fitted,
     };
     // A quarter is kept for headings, and for text with more tokens than its length suggests.
@@ -90,7 +103,9 @@ pub(crate) fn fit_chunks(tool: &Tool, embedder: Option<&dyn Embedder>, notices: 
         let warn = |key: &str, written: Option<u32>, limit| {
             if written > Some(limit) {
                 let name = tool.name();
-                notices.warn(format!("the search tool `{name}`: `{key}` is lowered to {limit}, for its embedder"));
+                notices.warn(format!(
+                    "the search tool `{name}`: `{key}` is lowered to {limit}, for its embedder"
+                ));
             }
         };
         warn(key, written.replace(most), most);
@@ -107,7 +122,9 @@ pub fn validate(tool: &Tool, check: &mut Checker) {
         Tool::HierarchicalDocument(tool) => validate_hierarchy(tool, check),
         _ => {}
     }
-    if let Some((_, Some(DatabaseRef::Inline(database)))) = common(tool).filter(|_| needs_embedder(tool)) {
+    if let Some((_, Some(DatabaseRef::Inline(database)))) =
+        common(tool).filter(|_| needs_embedder(tool))
+    {
         validate_database(database, check);
     }
 }
@@ -123,7 +140,9 @@ pub(crate) fn common(tool: &Tool) -> Option<(&str, Option<&DatabaseRef>)> {
 
 /// The database that keeps the vectors of `tool`, unless the embedded index does.
 pub(crate) fn server<'a>(tool: &'a Tool, options: &IngestOptions) -> Option<&'a Database> {
-    let (_, Some(DatabaseRef::Inline(database))) = common(tool)? else { return None };
+    let (_, Some(DatabaseRef::Inline(database))) = common(tool)? else {
+        return None;
+    };
     let is_in_process = match database.provider {
         DatabaseProvider::InMemory => true,
         DatabaseProvider::Chromadb => database.connection_string.is_none(),
@@ -136,7 +155,8 @@ fn validate_database(database: &Database, check: &mut Checker) {
     let has_server = database.connection_string.is_some();
     let known: &[&str] = match database.provider {
         DatabaseProvider::Chromadb if !has_server => {
-            let warning = "is `chromadb` with no `connection_string`, so the embedded index is used";
+            let warning =
+                "is `chromadb` with no `connection_string`, so the embedded index is used";
             return check.warn("database", warning);
         }
         DatabaseProvider::Chromadb => &chroma::KEYS,
@@ -194,10 +214,15 @@ fn validate_hierarchy(tool: &HierarchicalDocumentTool, check: &mut Checker) {
     check.no_effect("extract_definitions", is_on, reason);
     let is_on = tool.extract_cross_references == Some(true);
     check.no_effect("extract_cross_references", is_on, reason);
-    let key = if tool.enable_reranking { "enable_reranking" } else { "reranker_model" };
+    let key = if tool.enable_reranking {
+        "enable_reranking"
+    } else {
+        "reranker_model"
+    };
     let is_set = tool.reranker_model.is_some();
     check.no_effect(key, is_set, "hits are not ranked again by a model");
-    let is_set = tool.max_subsection_depth.is_some() && tool.document_domain == DocumentDomain::None;
+    let is_set =
+        tool.max_subsection_depth.is_some() && tool.document_domain == DocumentDomain::None;
     let reason = "no `document_domain` is set";
     check.no_effect("max_subsection_depth", is_set, reason);
 
@@ -227,12 +252,16 @@ fn validate_hierarchy(tool: &HierarchicalDocumentTool, check: &mut Checker) {
         check.no_effect("context_max_tokens", has_max_tokens, reason);
     }
     if let Some(index) = &tool.keyword_index {
-        let has_server = index.endpoint.is_some() || index.index_name.is_some() || !index.extras.is_empty();
-        let has_account = index.username.is_some() || index.password.is_some() || index.api_key.is_some();
+        let has_server =
+            index.endpoint.is_some() || index.index_name.is_some() || !index.extras.is_empty();
+        let has_account =
+            index.username.is_some() || index.password.is_some() || index.api_key.is_some();
         let is_tuned = !index.verify_certs || index.timeout_seconds != 10;
         if tool.search_mode == SearchMode::Semantic {
             check.no_effect("keyword_index", true, "`search_mode` is `semantic`");
-        } else if index.provider == KeywordProvider::InMemory && (has_server || has_account || is_tuned) {
+        } else if index.provider == KeywordProvider::InMemory
+            && (has_server || has_account || is_tuned)
+        {
             let warning = "is `in-memory`, so its other keys have no effect";
             check.warn("keyword_index", warning);
         }

@@ -70,19 +70,30 @@ impl SearchTool {
             if chunks.is_empty() {
                 return Ok((chunks, None));
             }
-            semantic.ingest(tool, project, selector, &chunks, notices).await?;
+            semantic
+                .ingest(tool, project, selector, &chunks, notices)
+                .await?;
             Ok((chunks, Some(semantic)))
         };
         let redactor = project.redactor().clone();
-        let (chunks, semantic) = ingest.await.map_err(|error| named(error, tool, &redactor))?;
+        let (chunks, semantic) = ingest
+            .await
+            .map_err(|error| named(error, tool, &redactor))?;
         let mut keywords = Keywords::default();
-        if matches!(tool, Tool::HierarchicalDocument(tool) if tool.search_mode != SearchMode::Semantic) {
+        if matches!(tool, Tool::HierarchicalDocument(tool) if tool.search_mode != SearchMode::Semantic)
+        {
             for batch in chunks.chunks(256) {
                 batch.iter().for_each(|chunk| keywords.add(chunk));
                 tokio::task::yield_now().await;
             }
         }
-        Ok(Self { tool: tool.clone(), chunks, semantic, keywords, redactor })
+        Ok(Self {
+            tool: tool.clone(),
+            chunks,
+            semantic,
+            keywords,
+            redactor,
+        })
     }
 
     /// The tool as it is offered to the model.
@@ -94,7 +105,8 @@ impl SearchTool {
         };
         let name = self.tool.name();
         let query = json!({"type": "string", "description": "What to search for."});
-        let parameters = json!({"type": "object", "properties": {"query": query}, "required": ["query"]});
+        let parameters =
+            json!({"type": "object", "properties": {"query": query}, "required": ["query"]});
         let description = format!("Search {name}: {description}");
         let mut spec = ToolSpec::new(format!("{name}_search"), description, parameters);
         spec.origin = Some(ToolOrigin::entry(name));
@@ -103,7 +115,10 @@ impl SearchTool {
 
     pub async fn search(&self, query: &str) -> Result<Found<'_>> {
         let (ranking, lowest) = match &self.tool {
-            Tool::Vectorstore(tool) => (self.by_meaning(query, tool.top_k as usize).await, tool.min_similarity_score),
+            Tool::Vectorstore(tool) => (
+                self.by_meaning(query, tool.top_k as usize).await,
+                tool.min_similarity_score,
+            ),
             Tool::HierarchicalDocument(tool) => (self.by_mode(query, tool).await, tool.min_score),
             _ => (Ok(Vec::new()), None),
         };

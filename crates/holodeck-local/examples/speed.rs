@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use holodeck_core::agent::ModelConfig;
-use holodeck_core::{BackendConfig, BackendFactory, ConversationOptions, Environment, Event, TurnContext};
+use holodeck_core::{
+    BackendConfig, BackendFactory, ConversationOptions, Environment, Event, TurnContext,
+};
 use holodeck_local::LocalFactory;
 
 #[tokio::main(flavor = "current_thread")]
@@ -28,13 +30,22 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
             }
         });
         // The number keeps one run from reusing another's prompt.
-        let input =
-            format!("{run}. {}Write a long story about it.", "The ship sailed on through the night. ".repeat(30));
+        let input = format!(
+            "{run}. {}Write a long story about it.",
+            "The ship sailed on through the night. ".repeat(30)
+        );
         let mut conversation = backend.open(ConversationOptions::default()).await?;
         let started = Instant::now();
-        let usage = conversation.turn(input.into(), &context).await?.usage.ok_or("no usage")?;
+        let usage = conversation
+            .turn(input.into(), &context)
+            .await?
+            .usage
+            .ok_or("no usage")?;
         let first_token = *first_token.get().ok_or("no reply")?;
-        let (read, written) = (usage.prompt_tokens - usage.cache_read_tokens, usage.completion_tokens - 1);
+        let (read, written) = (
+            usage.prompt_tokens - usage.cache_read_tokens,
+            usage.completion_tokens - 1,
+        );
         println!(
             "prompt: {read} tokens, {:.1}/s; decode: {written} tokens, {:.1}/s",
             read as f64 / (first_token - started).as_secs_f64(),

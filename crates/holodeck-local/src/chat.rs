@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use holodeck_core::{
-    BackendError, Capabilities, ChatModel, Event, FinishReason, ModelReply, ModelRequest, ToolCall, TurnContext,
+    BackendError, Capabilities, ChatModel, Event, FinishReason, ModelReply, ModelRequest, ToolCall,
+    TurnContext,
 };
 use tokio::sync::mpsc::{self, UnboundedSender};
 
@@ -34,7 +35,11 @@ impl ChatModel for LocalModel {
         capabilities
     }
 
-    async fn complete(&self, request: ModelRequest<'_>, context: &TurnContext) -> Result<ModelReply, BackendError> {
+    async fn complete(
+        &self,
+        request: ModelRequest<'_>,
+        context: &TurnContext,
+    ) -> Result<ModelReply, BackendError> {
         let mut choice_usage = None;
         if !request.tools.is_empty() {
             let constraint = Some(Constraint::ToolChoice(request.tools.to_vec()));
@@ -74,7 +79,11 @@ impl LocalModel {
         emit: impl Fn(&str),
     ) -> Result<ModelReply> {
         let engine = self.engine.clone();
-        let job = Job { prompt, constraint, sampling: self.sampling };
+        let job = Job {
+            prompt,
+            constraint,
+            sampling: self.sampling,
+        };
         let (sender, mut receiver) = mpsc::unbounded_channel();
         let running = tokio::task::spawn_blocking(move || engine.generate(&job, &sender));
 

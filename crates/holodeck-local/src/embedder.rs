@@ -39,7 +39,12 @@ struct Model {
 }
 
 impl LocalEmbedder {
-    pub(crate) fn load(name: String, folder: &Path, threads: usize, notices: Notices) -> Result<Self> {
+    pub(crate) fn load(
+        name: String,
+        folder: &Path,
+        threads: usize,
+        notices: Notices,
+    ) -> Result<Self> {
         let config = Config::read(folder)?;
         let recipe = Recipe::read(folder, &config)?;
         let path = folder.join(TOKENIZER);
@@ -112,7 +117,9 @@ impl Model {
         let tokens = tokens.collect::<Result<Vec<_>>>()?;
         let tokens: Vec<_> = tokens.iter().map(Vec::as_slice).collect();
         let vectors = self.bert.embed(&tokens, self.workers.simd);
-        let is_sound = |vector: &Vec<f32>| vector.iter().all(|x| x.is_finite()) && vector.iter().any(|x| *x != 0.0);
+        let is_sound = |vector: &Vec<f32>| {
+            vector.iter().all(|x| x.is_finite()) && vector.iter().any(|x| *x != 0.0)
+        };
         if !vectors.iter().all(is_sound) {
             let cause = "gave a vector that is zero or not finite; its weights may be damaged";
             return Err(Error::engine(format!("`{}` {cause}", self.name)));

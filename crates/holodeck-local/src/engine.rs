@@ -47,7 +47,12 @@ pub(crate) struct Engine {
 
 impl Engine {
     /// Loads the model in `folder`, keeping its quantised weights in `cache`.
-    pub(crate) fn load(folder: &Path, cache: &Path, threads: usize, notices: &Notices) -> Result<Self> {
+    pub(crate) fn load(
+        folder: &Path,
+        cache: &Path,
+        threads: usize,
+        notices: &Notices,
+    ) -> Result<Self> {
         let config = Config::read(folder)?;
         let vocabulary = Arc::new(Vocabulary::read(folder, config.vocabulary)?);
         let workers = Workers::new(threads, Simd::detect()).map_err(Error::engine)?;
@@ -86,7 +91,9 @@ impl Engine {
             }
             for token in &next {
                 tokens.push(*token);
-                let Some(bytes) = self.vocabulary.bytes(*token) else { return Ok(FinishReason::Stop) };
+                let Some(bytes) = self.vocabulary.bytes(*token) else {
+                    return Ok(FinishReason::Stop);
+                };
                 sink.write(bytes);
             }
             if let Some(matcher) = &mut matcher {
@@ -99,12 +106,21 @@ impl Engine {
         Ok(FinishReason::Length)
     }
 
-    fn choose(&self, mut logits: Vec<f32>, sampler: &mut Sampler, matcher: Option<&mut Matcher>) -> Result<u32> {
+    fn choose(
+        &self,
+        mut logits: Vec<f32>,
+        sampler: &mut Sampler,
+        matcher: Option<&mut Matcher>,
+    ) -> Result<u32> {
         let broken = || Error::engine("its output is not a number, so its weights are damaged");
         let token = sampler.pick(&logits).ok_or_else(broken)?;
-        let Some(matcher) = matcher else { return Ok(token) };
+        let Some(matcher) = matcher else {
+            return Ok(token);
+        };
         // The first draw is usually allowed, and checking one token is far cheaper than all.
-        if self.vocabulary.bytes(token).is_some() && matcher.validate_tokens(&[token]).map_err(grammar_failed)? == 1 {
+        if self.vocabulary.bytes(token).is_some()
+            && matcher.validate_tokens(&[token]).map_err(grammar_failed)? == 1
+        {
             return Ok(token);
         }
         let allowed = matcher.compute_mask().map_err(grammar_failed)?;

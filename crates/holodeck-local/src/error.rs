@@ -16,7 +16,10 @@ pub(crate) enum Error {
         "cannot write to the model cache at {}: {source}. Free some space, or set HF_HOME to another folder",
         path.display()
     )]
-    Cache { path: PathBuf, source: std::io::Error },
+    Cache {
+        path: PathBuf,
+        source: std::io::Error,
+    },
     #[error("cannot download {0}")]
     Download(String),
     #[error(
@@ -31,7 +34,10 @@ pub(crate) enum Error {
 
 impl Error {
     pub(crate) fn model(path: &Path, problem: impl Display) -> Self {
-        Self::Model { path: path.to_owned(), problem: problem.to_string() }
+        Self::Model {
+            path: path.to_owned(),
+            problem: problem.to_string(),
+        }
     }
 
     /// [`Self::model`], for `map_err`.

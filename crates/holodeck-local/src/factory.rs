@@ -10,7 +10,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use holodeck_core::agent::ModelConfig;
 use holodeck_core::{
-    AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Embedder, EmbedderConfig, ErrorKind, ToolLoop,
+    AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Embedder, EmbedderConfig,
+    ErrorKind, ToolLoop,
 };
 
 use crate::chat::LocalModel;
@@ -40,12 +41,21 @@ impl BackendFactory for LocalFactory {
         let settings = Settings::checked(&config.model)?;
         let folder = settings.folder(config, Purpose::Chat).await?;
         let (cache, notices) = (hub::assets_cache(&config.env), config.notices.clone());
-        let engine = in_background(move || Engine::load(&folder, &cache, settings.threads, &notices)).await?;
-        let model = LocalModel { engine: Arc::new(engine), sampling: settings.sampling, name: settings.name };
+        let engine =
+            in_background(move || Engine::load(&folder, &cache, settings.threads, &notices))
+                .await?;
+        let model = LocalModel {
+            engine: Arc::new(engine),
+            sampling: settings.sampling,
+            name: settings.name,
+        };
         Ok(Arc::new(ToolLoop::new(model, config)))
     }
 
-    async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
+    async fn create_embedder(
+        &self,
+        config: &EmbedderConfig,
+    ) -> Result<Arc<dyn Embedder>, BackendError> {
         let mut model = config.connection.model.clone();
         if config.model.as_ref() != Some(&model.name) {
             // It is a revision of another model.
@@ -132,17 +142,27 @@ impl Settings {
     fn set_option(&mut self, key: &str, value: &serde_json::Value) -> Option<String> {
         // A number that comes from `${VAR}` may arrive as text.
         let number = value.as_u64().or_else(|| value.as_str()?.parse().ok());
-        let revision = value.as_str().filter(|text| text.split('/').all(is_hub_word));
+        let revision = value
+            .as_str()
+            .filter(|text| text.split('/').all(is_hub_word));
         let refuse = |problem: &str| Some(problem.to_owned());
         match (key, number) {
             ("seed", Some(_)) => self.sampling.seed = number,
             ("seed", None) => return refuse("must be a whole number, 0 or more"),
             ("threads", Some(threads @ 1..=MAX_THREADS)) => self.threads = threads as usize,
-            ("threads", _) => return Some(format!("must be a whole number from 1 to {MAX_THREADS}")),
-            ("revision", _) if is_folder(&self.name) => return refuse("applies only to a model on the hub"),
+            ("threads", _) => {
+                return Some(format!("must be a whole number from 1 to {MAX_THREADS}"));
+            }
+            ("revision", _) if is_folder(&self.name) => {
+                return refuse("applies only to a model on the hub");
+            }
             ("revision", _) if revision.is_some() => self.revision = revision.map(str::to_owned),
             ("revision", _) => return refuse("must be a branch, tag or commit, as text"),
-            _ => return refuse("is not an option of `local`, which has `seed`, `threads` and `revision`"),
+            _ => {
+                return refuse(
+                    "is not an option of `local`, which has `seed`, `threads` and `revision`",
+                );
+            }
         }
         None
     }
@@ -159,7 +179,15 @@ impl Settings {
             return Err(Error::model(&folder, problem));
         }
         let revision = self.revision.as_deref().unwrap_or("main");
-        Repository { id: &self.name, revision, purpose, env: &config.env, notices: &config.notices }.fetch_model().await
+        Repository {
+            id: &self.name,
+            revision,
+            purpose,
+            env: &config.env,
+            notices: &config.notices,
+        }
+        .fetch_model()
+        .await
     }
 }
 

@@ -56,19 +56,27 @@ impl CacheEntry {
 
     /// Replaces the entry with what `write` writes, or leaves it as it was.
     pub(crate) fn replace(&self, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-        let mut new = AtomicFile::create_under_lock(&self.path).map_err(|source| self.error(source))?;
+        let mut new =
+            AtomicFile::create_under_lock(&self.path).map_err(|source| self.error(source))?;
         write(new.file())?;
         new.commit_synced().map_err(|source| self.error(source))
     }
 
     pub(crate) fn error(&self, source: io::Error) -> Error {
-        Error::Cache { path: self.path.clone(), source }
+        Error::Cache {
+            path: self.path.clone(),
+            source,
+        }
     }
 }
 
 /// Runs slow work on a thread that, unlike tokio's blocking ones, does not delay the program's exit.
-pub(crate) async fn in_background<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+pub(crate) async fn in_background<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
     let (sender, receiver) = tokio::sync::oneshot::channel();
-    std::thread::Builder::new().spawn(move || drop(sender.send(work()))).map_err(Error::engine)?;
+    std::thread::Builder::new()
+        .spawn(move || drop(sender.send(work())))
+        .map_err(Error::engine)?;
     receiver.await.map_err(Error::engine)?
 }

@@ -34,9 +34,14 @@ pub(crate) struct Grammars {
 impl Grammars {
     pub(crate) fn new(vocabulary: Arc<Vocabulary>, notices: Notices) -> Result<Self> {
         let vocabulary: TokEnv = vocabulary;
-        let mut factory = ParserFactory::new(&vocabulary, Default::default(), &[]).map_err(Error::engine)?;
+        let mut factory =
+            ParserFactory::new(&vocabulary, Default::default(), &[]).map_err(Error::engine)?;
         factory.quiet();
-        Ok(Self { factory, compiled: Mutex::default(), notices })
+        Ok(Self {
+            factory,
+            compiled: Mutex::default(),
+            notices,
+        })
     }
 
     /// A matcher at the start of the text. Each constraint is compiled, and warned about, once.
@@ -81,7 +86,9 @@ impl Grammars {
         };
         forbid_unlisted_keys(&mut schema);
         let exact = rule(schema.clone(), false);
-        let Err(Error::Engine(cause)) = self.compile(format!("start: {exact}")) else { return exact };
+        let Err(Error::Engine(cause)) = self.compile(format!("start: {exact}")) else {
+            return exact;
+        };
 
         let lenient = rule(schema, true);
         let (part, rule) = match self.compile(format!("start: {lenient}")) {
@@ -117,8 +124,17 @@ fn rule(mut schema: Value, lenient: bool) -> String {
 
 /// Keeps the model from inventing keys in objects that list theirs and say no more.
 fn forbid_unlisted_keys(schema: &mut Value) {
-    const NEEDS_OTHER_KEYS: [&str; 6] = ["$ref", "allOf", "anyOf", "oneOf", "patternProperties", "minProperties"];
-    let Some(schema) = schema.as_object_mut() else { return };
+    const NEEDS_OTHER_KEYS: [&str; 6] = [
+        "$ref",
+        "allOf",
+        "anyOf",
+        "oneOf",
+        "patternProperties",
+        "minProperties",
+    ];
+    let Some(schema) = schema.as_object_mut() else {
+        return;
+    };
     if schema.keys().any(|key| NEEDS_OTHER_KEYS.contains(&&**key)) {
         return;
     }
@@ -126,7 +142,9 @@ fn forbid_unlisted_keys(schema: &mut Value) {
         forbid_unlisted_keys(items);
     }
     let required = schema.get("required").and_then(Value::as_array).cloned();
-    let Some(Value::Object(properties)) = schema.get_mut("properties") else { return };
+    let Some(Value::Object(properties)) = schema.get_mut("properties") else {
+        return;
+    };
     properties.values_mut().for_each(forbid_unlisted_keys);
     let mut required = required.iter().flatten().filter_map(Value::as_str);
     if required.all(|key| properties.contains_key(key)) {

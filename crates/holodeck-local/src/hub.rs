@@ -65,7 +65,9 @@ pub(crate) struct Repository<'a> {
 impl Repository<'_> {
     /// The folder that holds the model. Nothing is asked of the hub if it is all there.
     pub(crate) async fn fetch_model(&self) -> Result<PathBuf> {
-        let client = self.client().map_err(|cause| self.error("the files", &cause))?;
+        let client = self
+            .client()
+            .map_err(|cause| self.error("the files", &cause))?;
         let cached = self.fetch_all(&client, true).await;
         let offline = self.env.get("HF_HUB_OFFLINE").unwrap_or_default();
         let is_offline = ["1", "true", "yes", "on"].contains(&&*offline.to_lowercase());
@@ -108,7 +110,9 @@ impl Repository<'_> {
         match self.fetch(client, WEIGHTS, offline).await {
             Ok(_) => {}
             Err(cause @ (HFError::EntryNotFound { .. } | HFError::LocalEntryNotFound { .. })) => {
-                fetch(WEIGHTS_INDEX).await.map_err(|_| self.error(WEIGHTS, &cause))?;
+                fetch(WEIGHTS_INDEX)
+                    .await
+                    .map_err(|_| self.error(WEIGHTS, &cause))?;
                 for shard in llama::shard_names(&folder)? {
                     fetch(&shard).await?;
                 }
@@ -118,7 +122,12 @@ impl Repository<'_> {
         Ok(folder)
     }
 
-    async fn fetch(&self, client: &HFClient, file: &str, offline: bool) -> Result<PathBuf, HFError> {
+    async fn fetch(
+        &self,
+        client: &HFClient,
+        file: &str,
+        offline: bool,
+    ) -> Result<PathBuf, HFError> {
         let (owner, name) = hf_hub::split_id(self.id);
         let repository = client.model(owner, name);
         let revision = self.revision;
@@ -160,14 +169,24 @@ impl Repository<'_> {
         let key = self.purpose.key();
         let fix = match cause {
             HFError::LocalEntryNotFound { .. } => "Unset HF_HUB_OFFLINE for one run".to_owned(),
-            HFError::AuthRequired { .. } | HFError::Forbidden { .. } | HFError::RepoNotFound { .. } => {
-                format!("Check {key} (a folder starts with ./), and set HF_TOKEN if the model is private or gated")
+            HFError::AuthRequired { .. }
+            | HFError::Forbidden { .. }
+            | HFError::RepoNotFound { .. } => {
+                format!(
+                    "Check {key} (a folder starts with ./), and set HF_TOKEN if the model is private or gated"
+                )
             }
             HFError::EntryNotFound { .. } | HFError::RevisionNotFound { .. } => {
-                format!("Check {key} and `model.options.revision`; the model must have safetensors weights")
+                format!(
+                    "Check {key} and `model.options.revision`; the model must have safetensors weights"
+                )
             }
-            HFError::Io(_) => "Check the free space and permissions of the cache (HF_HOME)".to_owned(),
-            _ => format!("Check the network and HF_ENDPOINT, or set {key} to a folder that holds the model"),
+            HFError::Io(_) => {
+                "Check the free space and permissions of the cache (HF_HOME)".to_owned()
+            }
+            _ => format!(
+                "Check the network and HF_ENDPOINT, or set {key} to a folder that holds the model"
+            ),
         };
         let cause = root_cause(cause);
         Error::Download(format!("{file} of {}: {cause}. {fix}", self.id))
@@ -188,16 +207,20 @@ impl ProgressHandler for Reporter {
                 self.notices.progress(&self.label, done, total);
             }
         };
-        let ProgressEvent::Download(event) = event else { return };
+        let ProgressEvent::Download(event) = event else {
+            return;
+        };
         match event {
             DownloadEvent::Progress { files } => {
                 for file in files {
                     report(file.bytes_completed, file.total_bytes);
                 }
             }
-            DownloadEvent::AggregateProgress { bytes_completed, total_bytes, .. } => {
-                report(*bytes_completed, *total_bytes)
-            }
+            DownloadEvent::AggregateProgress {
+                bytes_completed,
+                total_bytes,
+                ..
+            } => report(*bytes_completed, *total_bytes),
             _ => {}
         }
     }

@@ -10,7 +10,10 @@ pub(crate) enum Prompt {
     /// Text to continue.
     Plain(String),
     /// Messages, each with its role, for the model's chat template.
-    Chat { instructions: String, messages: Vec<(&'static str, String)> },
+    Chat {
+        instructions: String,
+        messages: Vec<(&'static str, String)>,
+    },
 }
 
 impl Prompt {
@@ -31,7 +34,9 @@ impl Prompt {
                 Message::Assistant(said) if said.tool_calls.is_empty() => {
                     messages.push(("assistant", said.text.clone()));
                 }
-                Message::Assistant(said) => calls.extend(said.tool_calls.iter().map(|call| (&call.id, call))),
+                Message::Assistant(said) => {
+                    calls.extend(said.tool_calls.iter().map(|call| (&call.id, call)))
+                }
                 Message::Tool(result) => {
                     let last = messages.pop_if(|(role, _)| *role == "user");
                     let (_, asked) = last.unwrap_or_default();
@@ -39,21 +44,26 @@ impl Prompt {
                     let call = calls.get(&result.call_id).copied();
                     let arguments = call.and_then(plain_arguments).unwrap_or_default();
                     let (name, result) = (&result.name, result_text(result));
-                    let told = format!("You ran {name}{arguments} for this, and it returned: {result}");
+                    let told =
+                        format!("You ran {name}{arguments} for this, and it returned: {result}");
                     messages.push(("user", format!("{asked}\n\n{told}{closing}")));
                 }
                 _ => {}
             }
         }
-        Self::Chat { instructions, messages }
+        Self::Chat {
+            instructions,
+            messages,
+        }
     }
 
     pub(crate) fn bytes(&self) -> usize {
         match self {
             Self::Plain(text) => text.len(),
-            Self::Chat { instructions, messages } => {
-                instructions.len() + messages.iter().map(|(_, text)| text.len()).sum::<usize>()
-            }
+            Self::Chat {
+                instructions,
+                messages,
+            } => instructions.len() + messages.iter().map(|(_, text)| text.len()).sum::<usize>(),
         }
     }
 }
@@ -83,7 +93,10 @@ mod tests {
 
     #[test]
     fn results_and_errors_join_the_request_that_they_answer() {
-        let calls = [ToolCall::new("1", "tide", r#"{"port": "Brest", "day": 2}"#), ToolCall::new("2", "wind", "{}")];
+        let calls = [
+            ToolCall::new("1", "tide", r#"{"port": "Brest", "day": 2}"#),
+            ToolCall::new("2", "wind", "{}"),
+        ];
         let history = [
             Message::User("Can I sail?".into()),
             Message::Assistant(AssistantMessage::new("", calls.to_vec())),
@@ -94,8 +107,18 @@ mod tests {
         ];
         let first = "Can I sail?\n\nYou ran tide (port: Brest, day: 2) for this, and it returned: 4 m\n\n\
             You ran wind for this, and it returned: Error: no mast\nTell me what it returned, in plain words.";
-        let messages = vec![("user", first.into()), ("assistant", "Perhaps.".into()), ("user", "Sure?".into())];
-        let expected = Prompt::Chat { instructions: "Be brief.".into(), messages };
-        assert_eq!(Prompt::for_reply(&ModelRequest::new("Be brief.\n", &history)), expected);
+        let messages = vec![
+            ("user", first.into()),
+            ("assistant", "Perhaps.".into()),
+            ("user", "Sure?".into()),
+        ];
+        let expected = Prompt::Chat {
+            instructions: "Be brief.".into(),
+            messages,
+        };
+        assert_eq!(
+            Prompt::for_reply(&ModelRequest::new("Be brief.\n", &history)),
+            expected
+        );
     }
 }

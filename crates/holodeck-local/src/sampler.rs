@@ -19,21 +19,37 @@ pub(crate) struct Sampler {
 impl Sampler {
     /// With a seed, the draws depend on it and on the prompt, and not on earlier calls.
     pub(crate) fn new(settings: Sampling, prompt: &[u32]) -> Self {
-        let mix = |seed: u64, token: &u32| fastrand::Rng::with_seed(seed ^ u64::from(*token)).u64(..);
-        let seed = settings.seed.map_or_else(|| fastrand::u64(..), |seed| prompt.iter().fold(seed, mix));
-        Self { settings, rng: fastrand::Rng::with_seed(seed) }
+        let mix =
+            |seed: u64, token: &u32| fastrand::Rng::with_seed(seed ^ u64::from(*token)).u64(..);
+        let seed = settings
+            .seed
+            .map_or_else(|| fastrand::u64(..), |seed| prompt.iter().fold(seed, mix));
+        Self {
+            settings,
+            rng: fastrand::Rng::with_seed(seed),
+        }
     }
 
     /// `None` if no token has a finite logit.
     pub(crate) fn pick(&mut self, logits: &[f32]) -> Option<u32> {
-        let candidates = (0u32..).zip(logits.iter().copied()).filter(|(_, logit)| logit.is_finite());
-        let (best, largest) = candidates.clone().reduce(|a, b| if b.1 > a.1 { b } else { a })?;
-        let Sampling { temperature, top_p, .. } = self.settings;
+        let candidates = (0u32..)
+            .zip(logits.iter().copied())
+            .filter(|(_, logit)| logit.is_finite());
+        let (best, largest) = candidates
+            .clone()
+            .reduce(|a, b| if b.1 > a.1 { b } else { a })?;
+        let Sampling {
+            temperature, top_p, ..
+        } = self.settings;
         if temperature <= 0.0 {
             return Some(best);
         }
-        let weigh = |(token, logit): (u32, f32)| (token, f64::from(exp((logit - largest) / temperature)));
-        let mut weights: Vec<_> = candidates.map(weigh).filter(|(_, weight)| *weight > 0.0).collect();
+        let weigh =
+            |(token, logit): (u32, f32)| (token, f64::from(exp((logit - largest) / temperature)));
+        let mut weights: Vec<_> = candidates
+            .map(weigh)
+            .filter(|(_, weight)| *weight > 0.0)
+            .collect();
         let total = |weights: &[(u32, f64)]| weights.iter().map(|(_, weight)| weight).sum::<f64>();
         if top_p < 1.0 {
             weights.sort_by(|a, b| b.1.total_cmp(&a.1));
@@ -59,7 +75,15 @@ mod tests {
 
     fn shares(temperature: f32, top_p: f32) -> [f32; 4] {
         let logits = [0.1f32, 0.6, 0.0, 0.3].map(f32::ln);
-        let mut sampler = Sampler::new(Sampling { temperature, top_p, max_tokens: 1, seed: Some(1) }, &[]);
+        let mut sampler = Sampler::new(
+            Sampling {
+                temperature,
+                top_p,
+                max_tokens: 1,
+                seed: Some(1),
+            },
+            &[],
+        );
         let mut shares = [0.0; 4];
         (0..20_000).for_each(|_| shares[sampler.pick(&logits).unwrap() as usize] += 1.0 / 20_000.0);
         shares
@@ -75,7 +99,10 @@ mod tests {
             (2.0, 0.0, [0.0, 1.0, 0.0, 0.0]),
         ] {
             let actual = shares(temperature, top_p);
-            let close = actual.iter().zip(expected).all(|(a, e)| (a - e).abs() < 0.012);
+            let close = actual
+                .iter()
+                .zip(expected)
+                .all(|(a, e)| (a - e).abs() < 0.012);
             assert!(close, "{temperature} {top_p}: {actual:?}");
         }
     }

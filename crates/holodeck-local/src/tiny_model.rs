@@ -27,7 +27,10 @@ pub(crate) struct TinyModel {
 
 impl TinyModel {
     pub(crate) fn new(seed: u64) -> Self {
-        let model = Self { root: TempDir::new().unwrap(), tensors: random_tensors(seed) };
+        let model = Self {
+            root: TempDir::new().unwrap(),
+            tensors: random_tensors(seed),
+        };
         fs::create_dir(model.folder()).unwrap();
         model.write(
             "config.json",
@@ -71,20 +74,42 @@ impl TinyModel {
     }
 
     pub(crate) fn save(&self, file: &str, wanted: impl Fn(&str) -> bool) {
-        let views = self.tensors.iter().filter(|(name, _)| wanted(name)).map(|(name, (shape, values))| {
-            (name, TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values)).unwrap())
-        });
-        fs::write(self.folder().join(file), safetensors::serialize(views, None).unwrap()).unwrap();
+        let views =
+            self.tensors
+                .iter()
+                .filter(|(name, _)| wanted(name))
+                .map(|(name, (shape, values))| {
+                    (
+                        name,
+                        TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values))
+                            .unwrap(),
+                    )
+                });
+        fs::write(
+            self.folder().join(file),
+            safetensors::serialize(views, None).unwrap(),
+        )
+        .unwrap();
     }
 
     /// Replaces the one file of weights with two and an index.
     pub(crate) fn shard(&self) {
         fs::remove_file(self.folder().join("model.safetensors")).unwrap();
-        let shard = |name: &str| if name.contains("mlp") { "a.safetensors" } else { "b.safetensors" };
+        let shard = |name: &str| {
+            if name.contains("mlp") {
+                "a.safetensors"
+            } else {
+                "b.safetensors"
+            }
+        };
         for file in ["a.safetensors", "b.safetensors"] {
             self.save(file, |name| shard(name) == file);
         }
-        let map: BTreeMap<_, _> = self.tensors.keys().map(|name| (name, shard(name))).collect();
+        let map: BTreeMap<_, _> = self
+            .tensors
+            .keys()
+            .map(|name| (name, shard(name)))
+            .collect();
         self.write("model.safetensors.index.json", &json!({"weight_map": map}));
     }
 }

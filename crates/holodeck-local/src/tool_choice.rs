@@ -54,7 +54,9 @@ Tool: none
 
 pub(crate) fn prompt(request: &ModelRequest<'_>) -> Prompt {
     let instructions = request.instructions.trim();
-    let mut text = format!("Pick the tool that each request needs, or none.\n{instructions}\nTools:\n{EXAMPLE_TOOLS}");
+    let mut text = format!(
+        "Pick the tool that each request needs, or none.\n{instructions}\nTools:\n{EXAMPLE_TOOLS}"
+    );
     text.extend(request.tools.iter().map(signature));
     text += EXAMPLES;
     text.extend(request.messages.iter().map(transcribe));

@@ -35,7 +35,11 @@ impl Vocabulary {
         Self::parse(&text, size, default_instructions).map_err(Error::in_file(&path))
     }
 
-    fn parse(text: &str, size: usize, default_instructions: Option<String>) -> tokenizers::Result<Self> {
+    fn parse(
+        text: &str,
+        size: usize,
+        default_instructions: Option<String>,
+    ) -> tokenizers::Result<Self> {
         let json: Value = serde_json::from_str(text)?;
         if json["decoder"]["type"] != "ByteLevel" {
             return Err("`provider: local` reads only byte-level BPE tokenizers".into());
@@ -59,7 +63,13 @@ impl Vocabulary {
             spellings[id as usize] = vec![TokTrie::SPECIAL_TOKEN_MARKER, b'<', b'>'];
         }
         let trie = TokTrie::from(&TokRxInfo::new(spellings.len() as u32, end), &spellings);
-        Ok(Self { tokenizer, trie, start, end, default_instructions })
+        Ok(Self {
+            tokenizer,
+            trie,
+            start,
+            end,
+            default_instructions,
+        })
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -79,7 +89,10 @@ impl Vocabulary {
         }
         let tokens = match prompt {
             Prompt::Plain(text) => self.encode_text(text)?,
-            Prompt::Chat { instructions, messages } => self.encode_chat(instructions, messages)?,
+            Prompt::Chat {
+                instructions,
+                messages,
+            } => self.encode_chat(instructions, messages)?,
         };
         if tokens.len() >= context {
             return too_long(tokens.len().to_string());
@@ -118,7 +131,8 @@ impl TokenizerEnv for Vocabulary {
 
     fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<u32> {
         self.trie.tokenize_with_greedy_fallback(bytes, |text| {
-            self.encode_text(text).unwrap_or_else(|_| self.trie.greedy_tokenize(text.as_bytes()))
+            self.encode_text(text)
+                .unwrap_or_else(|_| self.trie.greedy_tokenize(text.as_bytes()))
         })
     }
 }

@@ -42,16 +42,24 @@ pub fn program() -> &'static Path {
     static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
     PROGRAM.get_or_init(|| {
         let test = std::env::current_exe().expect("the test has a path");
-        let folder = test.ancestors().nth(2).expect("tests run from target/PROFILE/deps");
+        let folder = test
+            .ancestors()
+            .nth(2)
+            .expect("tests run from target/PROFILE/deps");
         let program = folder.join(format!("mcp-fixture{}", std::env::consts::EXE_SUFFIX));
         let package = Path::new(env!("CARGO_MANIFEST_DIR"));
         let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
         let sources = ["src/main.rs", "src/tools.rs"].map(|file| modified(&package.join(file)));
         if modified(&program) < sources.into_iter().flatten().max() {
             let mut cargo = Command::new(env!("CARGO"));
-            cargo.current_dir(package).args(["build", "--quiet", "--bin", "mcp-fixture"]);
+            cargo
+                .current_dir(package)
+                .args(["build", "--quiet", "--bin", "mcp-fixture"]);
             cargo.args(folder.ends_with("release").then_some("--release"));
-            assert!(cargo.status().is_ok_and(|status| status.success()), "mcp-fixture did not build");
+            assert!(
+                cargo.status().is_ok_and(|status| status.success()),
+                "mcp-fixture did not build"
+            );
         }
         program
     })
@@ -60,28 +68,44 @@ pub fn program() -> &'static Path {
 /// What the servers started with `--journal file` have recorded so far.
 pub fn journal(file: &Path) -> Vec<Value> {
     let text = std::fs::read_to_string(file).unwrap_or_default();
-    text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    text.lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect()
 }
 
 /// The process ids in a journal, one for each start.
 pub fn started(file: &Path) -> Vec<u64> {
-    journal(file).iter().filter_map(|entry| entry["pid"].as_u64()).collect()
+    journal(file)
+        .iter()
+        .filter_map(|entry| entry["pid"].as_u64())
+        .collect()
 }
 
 /// Whether a process is running. One that has ended but has not been reaped is not.
 pub fn is_running(pid: u64) -> bool {
     if Path::new("/proc/self").exists() {
-        return std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "));
+        return std::fs::read_to_string(format!("/proc/{pid}/stat"))
+            .is_ok_and(|stat| !stat.contains(") Z "));
     }
-    let state = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().expect("ps runs");
-    state.stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
+    let state = Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output()
+        .expect("ps runs");
+    state
+        .stdout
+        .trim_ascii()
+        .first()
+        .is_some_and(|state| *state != b'Z')
 }
 
 /// Blocks until `condition` holds, and fails after a minute.
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let start = Instant::now();
     while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(60), "waited in vain until {what}");
+        assert!(
+            start.elapsed() < Duration::from_secs(60),
+            "waited in vain until {what}"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }

@@ -1,6 +1,11 @@
 //! The server that the library of this package describes.
 
-#![allow(clippy::print_stderr, clippy::print_stdout, clippy::unwrap_used, reason = "a test program")]
+#![allow(
+    clippy::print_stderr,
+    clippy::print_stdout,
+    clippy::unwrap_used,
+    reason = "a test program"
+)]
 
 mod tools;
 
@@ -31,7 +36,10 @@ fn flag(name: &str) -> bool {
 }
 
 fn option(name: &str) -> Option<&'static str> {
-    ARGS.iter().skip_while(|arg| *arg != name).nth(1).map(String::as_str)
+    ARGS.iter()
+        .skip_while(|arg| *arg != name)
+        .nth(1)
+        .map(String::as_str)
 }
 
 fn main() {
@@ -55,7 +63,11 @@ fn main() {
 
 fn record(entry: &Value) {
     if let Some(path) = option("--journal") {
-        let mut file = OpenOptions::new().create(true).append(true).open(path).unwrap();
+        let mut file = OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(path)
+            .unwrap();
         file.write_all(format!("{entry}\n").as_bytes()).unwrap();
     }
 }
@@ -68,14 +80,22 @@ fn send(mut message: Value) {
 
 /// Sends a notification that belongs to no request, in the manner of the era.
 fn announce(method: &str, params: &Value) {
-    let key =
-        method.split('/').nth(1).map(|kind| format!("{kind}ListChanged")).filter(|_| method.ends_with("/list_changed"));
+    let key = method
+        .split('/')
+        .nth(1)
+        .map(|kind| format!("{kind}ListChanged"))
+        .filter(|_| method.ends_with("/list_changed"));
     if !flag("--modern") || key.is_none() && params["uri"].is_null() {
         return send(json!({"method": method, "params": params}));
     }
     for listen in STATE.listening.lock().unwrap().iter() {
         let filter = &listen["params"]["notifications"];
-        if key.as_ref().map_or(filter["resourceSubscriptions"][0] == params["uri"], |key| filter[key] == true) {
+        if key
+            .as_ref()
+            .map_or(filter["resourceSubscriptions"][0] == params["uri"], |key| {
+                filter[key] == true
+            })
+        {
             let mut params = params.clone();
             params["_meta"][format!("{META}subscriptionId")] = listen["id"].clone();
             send(json!({"method": method, "params": params}));
@@ -86,7 +106,11 @@ fn announce(method: &str, params: &Value) {
 fn receive(message: Value) {
     match (message["method"].as_str(), message.get("id")) {
         (None, Some(id)) => {
-            let asker = STATE.questions.lock().unwrap().remove(id.as_str().unwrap_or_default());
+            let asker = STATE
+                .questions
+                .lock()
+                .unwrap()
+                .remove(id.as_str().unwrap_or_default());
             asker.map(|asker| asker.send(message));
         }
         (Some("server/discover"), _) if flag("--die-on-probe") => std::process::exit(1),
@@ -96,7 +120,11 @@ fn receive(message: Value) {
             STATE.listening.lock().unwrap().push(message);
             send(json!({"method": "notifications/subscriptions/acknowledged", "params": params}));
         }
-        (Some("tools/call"), _) if ["slow", "ask"].iter().any(|name| message["params"]["name"] == *name) => {
+        (Some("tools/call"), _)
+            if ["slow", "ask"]
+                .iter()
+                .any(|name| message["params"]["name"] == *name) =>
+        {
             std::thread::spawn(move || respond(&message));
         }
         (Some(_), Some(_)) => respond(&message),
@@ -106,7 +134,11 @@ fn receive(message: Value) {
 
 fn respond(request: &Value) {
     let mut response = answer(request);
-    if let Some(result) = response.get_mut("result").and_then(Value::as_object_mut).filter(|_| flag("--modern")) {
+    if let Some(result) = response
+        .get_mut("result")
+        .and_then(Value::as_object_mut)
+        .filter(|_| flag("--modern"))
+    {
         result.entry("resultType").or_insert("complete".into());
     }
     response["id"] = request["id"].clone();
@@ -120,7 +152,9 @@ fn error(code: i64, message: &str) -> Value {
 fn answer(request: &Value) -> Value {
     let (params, modern) = (&request["params"], flag("--modern"));
     let meta = |key: &str| &params["_meta"][format!("{META}{key}")];
-    if modern && (meta("protocolVersion") != "2026-07-28" || !meta("clientCapabilities").is_object()) {
+    if modern
+        && (meta("protocolVersion") != "2026-07-28" || !meta("clientCapabilities").is_object())
+    {
         return error(-32602, "only 2026-07-28 is spoken here");
     }
     let name = option("--name").unwrap_or("fixture");
@@ -148,23 +182,43 @@ fn answer(request: &Value) -> Value {
             let mut prompts = vec![
                 json!({"name": "greet", "description": "Greets", "arguments": [{"name": "who", "required": true}]}),
             ];
-            prompts.extend(STATE.grown.load(Ordering::SeqCst).then(|| json!({"name": "extra"})));
+            prompts.extend(
+                STATE
+                    .grown
+                    .load(Ordering::SeqCst)
+                    .then(|| json!({"name": "extra"})),
+            );
             json!({"prompts": prompts})
         }
         "prompts/get" => {
-            let text = format!("Greet {} from {name}", params["arguments"]["who"].as_str().unwrap_or_default());
+            let text = format!(
+                "Greet {} from {name}",
+                params["arguments"]["who"].as_str().unwrap_or_default()
+            );
             json!({"messages": [{"role": "user", "content": {"type": "text", "text": text}}]})
         }
-        "resources/list" => json!({"resources": [{"uri": format!("note://{name}/today"), "name": "today"}]}),
+        "resources/list" => {
+            json!({"resources": [{"uri": format!("note://{name}/today"), "name": "today"}]})
+        }
         "resources/templates/list" => {
             json!({"resourceTemplates": [{"uriTemplate": format!("note://{name}/{{day}}"), "name": "day"}]})
         }
-        "resources/read" if params["uri"].as_str().is_some_and(|uri| uri.starts_with(&format!("note://{name}/"))) => {
+        "resources/read"
+            if params["uri"]
+                .as_str()
+                .is_some_and(|uri| uri.starts_with(&format!("note://{name}/"))) =>
+        {
             json!({"contents": [{"uri": params["uri"], "text": format!("a note of {name}")}]})
         }
-        "resources/read" => return error(if modern { -32602 } else { -32002 }, "Resource not found"),
+        "resources/read" => {
+            return error(if modern { -32602 } else { -32002 }, "Resource not found");
+        }
         "completion/complete" => json!({"completion": {"values": [name, params["ref"]["name"]]}}),
-        "ping" | "logging/setLevel" | "resources/subscribe" | "resources/unsubscribe" if !modern => json!({}),
+        "ping" | "logging/setLevel" | "resources/subscribe" | "resources/unsubscribe"
+            if !modern =>
+        {
+            json!({})
+        }
         "acme/inspect" => json!({"seen": request}),
         _ => return error(-32601, "Method not found"),
     };

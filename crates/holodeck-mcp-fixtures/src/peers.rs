@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 pub const EVERYTHING: &str = "@modelcontextprotocol/server-everything/dist/index.js";
 
 fn variable(name: &str) -> PathBuf {
-    std::env::var_os(name).unwrap_or_else(|| panic!("{name} is not set; source .ci/peers/mcp.sh")).into()
+    std::env::var_os(name)
+        .unwrap_or_else(|| panic!("{name} is not set; source .ci/peers/mcp.sh"))
+        .into()
 }
 
 fn modules() -> PathBuf {
@@ -20,7 +22,11 @@ fn modules() -> PathBuf {
 
 /// The path of a file in an npm package (`@scope/…`) or in `peers/`.
 fn script(name: &str) -> PathBuf {
-    let folder = if name.starts_with('@') { modules() } else { Path::new(env!("CARGO_MANIFEST_DIR")).join("peers") };
+    let folder = if name.starts_with('@') {
+        modules()
+    } else {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("peers")
+    };
     let script = folder.join(name);
     assert!(script.exists(), "{} is missing", script.display());
     script
@@ -28,7 +34,9 @@ fn script(name: &str) -> PathBuf {
 
 fn bare_node() -> Command {
     let mut node = Command::new(variable("HOLODECK_TEST_MCP_NODE"));
-    node.env_clear().env("NODE_PATH", modules()).env("PATH", std::env::var_os("PATH").unwrap_or_default());
+    node.env_clear()
+        .env("NODE_PATH", modules())
+        .env("PATH", std::env::var_os("PATH").unwrap_or_default());
     node
 }
 
@@ -51,33 +59,52 @@ impl Peer {
     /// A script that the client is to start, with one argument.
     pub fn stdio(name: &str, argument: &str) -> Self {
         let keys = json!({"command": variable("HOLODECK_TEST_MCP_NODE"), "args": [script(name), argument], "env": {"NODE_PATH": modules()}});
-        Self { keys, process: None }
+        Self {
+            keys,
+            process: None,
+        }
     }
 
     /// Starts a script on a loopback port. `transport` is as in an agent file.
     pub fn listening(name: &str, argument: &str, transport: &str) -> Self {
         let mut node = bare_node();
-        node.arg("--require").arg(script("loopback.cjs")).arg(script(name)).arg(argument);
-        let mut process =
-            node.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().expect("node starts");
-        let mut lines = BufReader::new(process.stdout.take().expect("stdout is piped")).lines().map_while(Result::ok);
-        let mut peer = Self { keys: Value::Null, process: Some(process) };
-        let port = lines.find_map(|line| line.strip_prefix("port ").map(str::to_owned)).expect("the server listens");
+        node.arg("--require")
+            .arg(script("loopback.cjs"))
+            .arg(script(name))
+            .arg(argument);
+        let mut process = node
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("node starts");
+        let mut lines = BufReader::new(process.stdout.take().expect("stdout is piped"))
+            .lines()
+            .map_while(Result::ok);
+        let mut peer = Self {
+            keys: Value::Null,
+            process: Some(process),
+        };
+        let port = lines
+            .find_map(|line| line.strip_prefix("port ").map(str::to_owned))
+            .expect("the server listens");
         std::thread::spawn(move || lines.for_each(drop));
         let (scheme, path) = match transport {
             "websocket" => ("ws", "mcp"),
             "sse" => ("http", "sse"),
             _ => ("http", "mcp"),
         };
-        peer.keys = json!({"transport": transport, "url": format!("{scheme}://127.0.0.1:{port}/{path}")});
+        peer.keys =
+            json!({"transport": transport, "url": format!("{scheme}://127.0.0.1:{port}/{path}")});
         peer
     }
 
     /// server-everything on each of its transports, one after the other.
     pub fn everything() -> impl Iterator<Item = Self> {
         let remote = [("streamableHttp", "http"), ("sse", "sse")].into_iter();
-        std::iter::once(Self::stdio(EVERYTHING, "stdio"))
-            .chain(remote.map(|(argument, transport)| Self::listening(EVERYTHING, argument, transport)))
+        std::iter::once(Self::stdio(EVERYTHING, "stdio")).chain(
+            remote.map(|(argument, transport)| Self::listening(EVERYTHING, argument, transport)),
+        )
     }
 }
 

@@ -7,13 +7,19 @@ use serde_json::{Value, json};
 use crate::{STATE, announce, error, flag, option, send};
 
 fn names() -> Vec<&'static str> {
-    let names = option("--tools").unwrap_or("echo,add,count,env,inspect,reply,big,slow,ask,notify,grow,crash");
-    names.split(',').chain(STATE.grown.load(SeqCst).then_some("extra")).collect()
+    let names = option("--tools")
+        .unwrap_or("echo,add,count,env,inspect,reply,big,slow,ask,notify,grow,crash");
+    names
+        .split(',')
+        .chain(STATE.grown.load(SeqCst).then_some("extra"))
+        .collect()
 }
 
 fn describe(name: &str) -> Value {
     let schema = match name {
-        "echo" => json!({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]}),
+        "echo" => {
+            json!({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]})
+        }
         "add" => {
             json!({"type": "object", "properties": {"a": {"type": "number"}, "b": {"type": "number"}}, "required": ["a", "b"]})
         }
@@ -41,7 +47,10 @@ pub(crate) fn list(params: &Value) -> Value {
 
 pub(crate) fn call(request: &Value) -> Value {
     let params = &request["params"];
-    let (name, arguments) = (params["name"].as_str().unwrap_or_default(), &params["arguments"]);
+    let (name, arguments) = (
+        params["name"].as_str().unwrap_or_default(),
+        &params["arguments"],
+    );
     let number = |key: &str| arguments[key].as_f64().unwrap_or_default();
     let text = match name {
         _ if !names().contains(&name) => return error(-32602, &format!("Unknown tool: {name}")),
@@ -68,7 +77,10 @@ pub(crate) fn call(request: &Value) -> Value {
         "ask" if flag("--modern") => json!({"result": params["inputResponses"]["q"]}).to_string(),
         "ask" => ask(&request["id"], arguments).to_string(),
         "notify" => {
-            announce(arguments["method"].as_str().unwrap_or_default(), &arguments["params"]);
+            announce(
+                arguments["method"].as_str().unwrap_or_default(),
+                &arguments["params"],
+            );
             "sent".to_owned()
         }
         "grow" => {
@@ -93,6 +105,9 @@ fn ask(call: &Value, question: &Value) -> Value {
     STATE.questions.lock().unwrap().insert(id.clone(), sender);
     send(json!({"id": id, "method": question["method"], "params": question["params"]}));
     let mut response = answer.recv().unwrap();
-    response.as_object_mut().unwrap().retain(|key, _| key == "result" || key == "error");
+    response
+        .as_object_mut()
+        .unwrap()
+        .retain(|key, _| key == "result" || key == "error");
     response
 }

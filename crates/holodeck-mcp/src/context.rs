@@ -137,6 +137,8 @@ impl Default for Context {
 
 impl fmt::Debug for Context {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Context").field("caller", &self.caller).finish_non_exhaustive()
+        f.debug_struct("Context")
+            .field("caller", &self.caller)
+            .finish_non_exhaustive()
     }
 }

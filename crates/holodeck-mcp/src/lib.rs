@@ -46,7 +46,9 @@ pub use holodeck_core::agent::Mock;
 pub use holodeck_core::{CancellationToken, Notice, Notices, Secret};
 
 pub use caller::Caller;
-pub use chain::{Chain, MetadataTransformer, Middleware, RequestTransformer, Step, mcp_chain, metadata, request};
+pub use chain::{
+    Chain, MetadataTransformer, Middleware, RequestTransformer, Step, mcp_chain, metadata, request,
+};
 pub use client::{Endpoint, External};
 pub use context::{Client, Context};
 pub use error::McpError;

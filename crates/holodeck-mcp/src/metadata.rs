@@ -65,7 +65,8 @@ pub(crate) enum List {
 }
 
 impl List {
-    pub(crate) const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
+    pub(crate) const ALL: [Self; 4] =
+        [Self::Tools, Self::Prompts, Self::Resources, Self::Templates];
 
     pub(crate) fn of_method(method: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|list| list.method() == method)
@@ -109,7 +110,9 @@ impl Metadata {
         let items = std::mem::take(self.items(list));
         match self.listings.remove(&list) {
             // A server that lacks the list still serves what a transformer has added to it.
-            Some(Err(error)) if items.is_empty() || error.code != RpcError::METHOD_NOT_FOUND => Err(error),
+            Some(Err(error)) if items.is_empty() || error.code != RpcError::METHOD_NOT_FOUND => {
+                Err(error)
+            }
             listing => Ok((items, listing.and_then(Result::ok).unwrap_or_default())),
         }
     }
@@ -138,7 +141,8 @@ impl Metadata {
     pub(crate) fn declare_lists(&mut self) {
         for list in List::ALL {
             if !self.items(list).is_empty() && !self.declares(list) {
-                self.capabilities.insert(list.capability().into(), json!({}));
+                self.capabilities
+                    .insert(list.capability().into(), json!({}));
             }
         }
     }

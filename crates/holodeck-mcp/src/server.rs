@@ -12,7 +12,9 @@ use crate::{Context, Metadata, Notification, Request, RpcError};
 ///
 /// The handshake, the protocol's revisions and the transports are not its concern.
 #[async_trait]
-#[diagnostic::on_unimplemented(note = "a chain becomes a server once it ends in one: add `.then(server)`")]
+#[diagnostic::on_unimplemented(
+    note = "a chain becomes a server once it ends in one: add `.then(server)`"
+)]
 pub trait Server: Send + Sync + 'static {
     /// Describes the server. Requests for a list are answered from this alone.
     async fn get_metadata(&self, cx: &Context) -> Result<Metadata, RpcError>;

@@ -62,10 +62,19 @@ impl Connection {
             client = client.tls_certs_only([]);
         }
         let no_https = |error| config(format!("cannot set up HTTPS: {}", root_cause(&error)));
-        Ok(Self { endpoint, options, client: client.build().map_err(no_https)?, redactor: Redactor::new(secrets) })
+        Ok(Self {
+            endpoint,
+            options,
+            client: client.build().map_err(no_https)?,
+            redactor: Redactor::new(secrets),
+        })
     }
 
-    pub(crate) async fn post(&self, body: &Value, is_timed: bool) -> Result<Response, BackendError> {
+    pub(crate) async fn post(
+        &self,
+        body: &Value,
+        is_timed: bool,
+    ) -> Result<Response, BackendError> {
         let mut request = self.client.post(self.endpoint.url.clone());
         if !is_timed {
             request = request.timeout(CALL_LIMIT);
@@ -78,7 +87,9 @@ impl Connection {
     pub(crate) fn explain(&self, error: &BackendError, fix: Option<String>) -> BackendError {
         let to_reach = match self.endpoint.service {
             Service::Ollama => "start Ollama with `ollama serve`, or check `model.endpoint`",
-            Service::Compatible => "start the server, or check `model.endpoint` and OPENAI_BASE_URL",
+            Service::Compatible => {
+                "start the server, or check `model.endpoint` and OPENAI_BASE_URL"
+            }
             Service::OpenAi | Service::Azure => "check the network, any proxy and `model.endpoint`",
         };
         let to_reach = (error.kind() == ErrorKind::Unreachable).then_some(to_reach);
@@ -120,7 +131,10 @@ impl Credentials {
             };
             self.set(name, scheme, key.expose().trim(), &service.key_sources())?;
         }
-        for (header, variable) in [("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")] {
+        for (header, variable) in [
+            ("openai-organization", "OPENAI_ORG_ID"),
+            ("openai-project", "OPENAI_PROJECT_ID"),
+        ] {
             if let Some(value) = env.secret(variable).filter(|_| service == Service::OpenAi) {
                 let name = HeaderName::from_static(header);
                 self.set(name, "", value.expose(), variable)?;
@@ -132,7 +146,8 @@ impl Credentials {
     fn take_from_url(&mut self, endpoint: &mut Endpoint) -> Result<(), BackendError> {
         let url = &mut endpoint.url;
         let query = url.query_pairs().filter(|(name, _)| name != "api-version");
-        self.secrets.extend(query.map(|(_, value)| value.into_owned()));
+        self.secrets
+            .extend(query.map(|(_, value)| value.into_owned()));
         if url.username().is_empty() && url.password().is_none() {
             return Ok(());
         }
@@ -147,14 +162,21 @@ impl Credentials {
         Ok(())
     }
 
-    fn set(&mut self, name: HeaderName, scheme: &str, secret: &str, source: &str) -> Result<(), BackendError> {
+    fn set(
+        &mut self,
+        name: HeaderName,
+        scheme: &str,
+        secret: &str,
+        source: &str,
+    ) -> Result<(), BackendError> {
         let problem = "holds a line break or another character that a header cannot carry";
         let value = HeaderValue::try_from(format!("{scheme}{secret}"));
         let mut value = value.map_err(|_| config(format!("{source} {problem}")))?;
         value.set_sensitive(true);
         self.headers.insert(name, value);
         // A server may echo a token without the scheme before it.
-        self.secrets.extend([secret, secret.rsplit(' ').next().unwrap_or_default()].map(str::to_owned));
+        self.secrets
+            .extend([secret, secret.rsplit(' ').next().unwrap_or_default()].map(str::to_owned));
         Ok(())
     }
 }

@@ -3,7 +3,10 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use holodeck_core::{BackendError, Embedder, EmbedderConfig, MAX_MESSAGE_BYTES, RetryPolicy, TurnContext, async_trait};
+use holodeck_core::{
+    BackendError, Embedder, EmbedderConfig, MAX_MESSAGE_BYTES, RetryPolicy, TurnContext,
+    async_trait,
+};
 use reqwest::Response;
 use serde_json::{Value, json};
 
@@ -41,7 +44,9 @@ impl OpenAiEmbedder {
             // Here a name means whatever the server's owner chose.
             Service::Azure | Service::Compatible => connection.endpoint.shown(),
         };
-        let length = config.dimensions.map(|count| format!(" ({count} dimensions)"));
+        let length = config
+            .dimensions
+            .map(|count| format!(" ({count} dimensions)"));
         Self {
             identity: format!("{model} at {place}{}", length.unwrap_or_default()),
             model: model.to_owned(),
@@ -56,7 +61,11 @@ impl OpenAiEmbedder {
     async fn embed_batch(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BackendError> {
         let explain = |error| self.connection.explain(&error, None);
         // An empty text would have the whole batch refused.
-        let input = Vec::from_iter(texts.iter().map(|text| if text.is_empty() { " " } else { *text }));
+        let input = Vec::from_iter(
+            texts
+                .iter()
+                .map(|text| if text.is_empty() { " " } else { *text }),
+        );
         loop {
             let mut body = json!({"model": self.model, "input": input, "encoding_format": "float"});
             let is_refused = self.refuses_dimensions.load(Ordering::Relaxed);
@@ -71,9 +80,12 @@ impl OpenAiEmbedder {
             }
             let refusal = ErrorResponse::read(response).await;
             let blames_dimensions = matches!(refusal.status, 400 | 422)
-                && (refusal.parameter.as_deref() == Some("dimensions") || refusal.message.contains("dimension"));
+                && (refusal.parameter.as_deref() == Some("dimensions")
+                    || refusal.message.contains("dimension"));
             if dimensions.is_none() || !blames_dimensions {
-                return Err(self.connection.explain(&refusal.error(), self.fix(&refusal)));
+                return Err(self
+                    .connection
+                    .explain(&refusal.error(), self.fix(&refusal)));
             }
             self.refuses_dimensions.store(true, Ordering::Relaxed);
         }
@@ -81,10 +93,13 @@ impl OpenAiEmbedder {
 
     fn fix(&self, refusal: &ErrorResponse) -> Option<String> {
         let model = &self.model;
-        let choose = "name a model that embeds in the tool's `embedding_model`, or set `embedding_provider`";
+        let choose =
+            "name a model that embeds in the tool's `embedding_model`, or set `embedding_provider`";
         match (refusal.status, self.connection.endpoint.service) {
             (404, Service::Ollama) => Some(format!("run `ollama pull {model}`, or {choose}")),
-            (404 | 405 | 501, _) => Some(format!("`{model}` is not served for embeddings there: {choose}")),
+            (404 | 405 | 501, _) => Some(format!(
+                "`{model}` is not served for embeddings there: {choose}"
+            )),
             _ => refusal.fix(&self.connection.endpoint, model),
         }
     }
@@ -96,12 +111,16 @@ impl OpenAiEmbedder {
             _ if !reply["error"].is_null() => return Err(failure::inside_answer(reply)),
             items => {
                 let given = items.map_or(0, Vec::len);
-                return Err(unusable(format!("it has {given} vectors for {count} texts")));
+                return Err(unusable(format!(
+                    "it has {given} vectors for {count} texts"
+                )));
             }
         };
         let mut vectors = vec![Vec::new(); count];
         for (position, item) in items.iter().enumerate() {
-            let index = item.get("index").map_or(Some(position as u64), Value::as_u64);
+            let index = item
+                .get("index")
+                .map_or(Some(position as u64), Value::as_u64);
             let slot = index.and_then(|index| vectors.get_mut(usize::try_from(index).ok()?));
             let slot = slot.filter(|slot| slot.is_empty());
             *slot.ok_or_else(|| unusable("a vector's index is repeated or out of range"))? =
@@ -111,7 +130,8 @@ impl OpenAiEmbedder {
     }
 
     fn vector(&self, numbers: &Value) -> Result<Vec<f32>, BackendError> {
-        let finite = |number: &Value| Some(number.as_f64()? as f32).filter(|number| number.is_finite());
+        let finite =
+            |number: &Value| Some(number.as_f64()? as f32).filter(|number| number.is_finite());
         let numbers = numbers.as_array();
         let vector: Option<Vec<f32>> = numbers.and_then(|all| all.iter().map(finite).collect());
         let vector = vector.ok_or_else(|| unusable("a vector is not a list of finite numbers"))?;
@@ -120,13 +140,16 @@ impl OpenAiEmbedder {
         }
         let (model, length) = (&self.model, vector.len());
         if let Some(wanted) = self.dimensions.filter(|wanted| *wanted as usize != length) {
-            let cause =
-                format!("`{model}` gives {length} dimensions, not {wanted}; correct or remove `embedding_dimensions`");
+            let cause = format!(
+                "`{model}` gives {length} dimensions, not {wanted}; correct or remove `embedding_dimensions`"
+            );
             return Err(failure::config(cause));
         }
         match *self.length.get_or_init(|| length) {
             first if first == length => Ok(vector),
-            first => Err(unusable(format!("a vector has {length} dimensions, and an earlier one had {first}"))),
+            first => Err(unusable(format!(
+                "a vector has {length} dimensions, and an earlier one had {first}"
+            ))),
         }
     }
 }

@@ -105,7 +105,9 @@ impl Endpoint {
             _ => named,
         };
         let (api, route) = match (model.api, service) {
-            (Some(ApiStyle::Responses), _) | (None, Service::OpenAi | Service::Azure) => (Api::Responses, "responses"),
+            (Some(ApiStyle::Responses), _) | (None, Service::OpenAi | Service::Azure) => {
+                (Api::Responses, "responses")
+            }
             _ => (Api::Chat, "chat/completions"),
         };
         url.set_path(&format!("{}/{route}", base_path(url.path(), service)));
@@ -182,26 +184,78 @@ fn set_api_version(url: &mut Url, version: Option<&str>) {
 mod tests {
     use super::*;
 
-    fn resolve(provider: &str, address: &str, base_url: &str) -> Result<Endpoint, (&'static str, String)> {
+    fn resolve(
+        provider: &str,
+        address: &str,
+        base_url: &str,
+    ) -> Result<Endpoint, (&'static str, String)> {
         let mut model = ModelConfig::new(provider, "m");
         model.endpoint = Some(address.to_owned());
-        Endpoint::new(&model, &[("OPENAI_BASE_URL", base_url)].into_iter().collect())
-            .map_err(|cause| (Endpoint::setting(&model), cause.to_string()))
+        Endpoint::new(
+            &model,
+            &[("OPENAI_BASE_URL", base_url)].into_iter().collect(),
+        )
+        .map_err(|cause| (Endpoint::setting(&model), cause.to_string()))
     }
 
     #[test]
     fn each_provider_finds_its_route() {
         for (provider, address, base_url, expected) in [
             ("openai", "", "", "https://api.openai.com/v1/responses"),
-            ("OpenAI", "https://api.openai.com", "", "https://api.openai.com/v1/responses"),
-            ("openai", "", "http://box:8000/v1/", "http://box:8000/v1/chat/completions"),
-            ("openai", " http://own/v1/chat/completions?t=1 ", "http://box", "http://own/v1/chat/completions?t=1"),
-            ("openai", "https://api.openai.com.example/v1", "", "https://api.openai.com.example/v1/chat/completions"),
-            ("ollama", "", "http://box", "http://localhost:11434/v1/chat/completions"),
-            ("ollama", "http://box:1/v1/", "", "http://box:1/v1/chat/completions"),
-            ("ollama", "http://box:1/llm/api", "", "http://box:1/llm/v1/chat/completions"),
-            ("azure_openai", "https://r.example/", "", "https://r.example/openai/v1/responses"),
-            ("azure_openai", "https://r.example/openai/v1", "", "https://r.example/openai/v1/responses"),
+            (
+                "OpenAI",
+                "https://api.openai.com",
+                "",
+                "https://api.openai.com/v1/responses",
+            ),
+            (
+                "openai",
+                "",
+                "http://box:8000/v1/",
+                "http://box:8000/v1/chat/completions",
+            ),
+            (
+                "openai",
+                " http://own/v1/chat/completions?t=1 ",
+                "http://box",
+                "http://own/v1/chat/completions?t=1",
+            ),
+            (
+                "openai",
+                "https://api.openai.com.example/v1",
+                "",
+                "https://api.openai.com.example/v1/chat/completions",
+            ),
+            (
+                "ollama",
+                "",
+                "http://box",
+                "http://localhost:11434/v1/chat/completions",
+            ),
+            (
+                "ollama",
+                "http://box:1/v1/",
+                "",
+                "http://box:1/v1/chat/completions",
+            ),
+            (
+                "ollama",
+                "http://box:1/llm/api",
+                "",
+                "http://box:1/llm/v1/chat/completions",
+            ),
+            (
+                "azure_openai",
+                "https://r.example/",
+                "",
+                "https://r.example/openai/v1/responses",
+            ),
+            (
+                "azure_openai",
+                "https://r.example/openai/v1",
+                "",
+                "https://r.example/openai/v1/responses",
+            ),
             (
                 "azure_openai",
                 "https://r.example/openai/deployments/blue/chat/completions?api-version=2024-10-21",
@@ -209,24 +263,48 @@ mod tests {
                 "https://r.example/openai/v1/responses",
             ),
         ] {
-            assert_eq!(resolve(provider, address, base_url).unwrap().url.as_str(), expected);
+            assert_eq!(
+                resolve(provider, address, base_url).unwrap().url.as_str(),
+                expected
+            );
         }
     }
 
     #[test]
     fn a_bad_address_names_its_setting_but_not_its_password() {
         let refusal = |address, base_url| resolve("openai", address, base_url).err().unwrap();
-        assert_eq!(refusal("localhost:8000", ""), ("`model.endpoint`", "must start with http:// or https://".into()));
+        assert_eq!(
+            refusal("localhost:8000", ""),
+            (
+                "`model.endpoint`",
+                "must start with http:// or https://".into()
+            )
+        );
         assert_eq!(
             refusal("", "http://me:pw@box:port"),
-            ("OPENAI_BASE_URL", "is not a valid URL: invalid port number".into())
+            (
+                "OPENAI_BASE_URL",
+                "is not a valid URL: invalid port number".into()
+            )
         );
     }
 
     #[test]
     fn only_this_machine_is_loopback() {
-        let is_loopback = |host| resolve("openai", &format!("http://{host}:1"), "").unwrap().is_loopback();
-        assert!(["localhost", "LOCALHOST", "127.0.0.2", "[::1]", "0.0.0.0"].into_iter().all(is_loopback));
-        assert!(!["localhost.example", "192.0.2.1"].into_iter().any(is_loopback));
+        let is_loopback = |host| {
+            resolve("openai", &format!("http://{host}:1"), "")
+                .unwrap()
+                .is_loopback()
+        };
+        assert!(
+            ["localhost", "LOCALHOST", "127.0.0.2", "[::1]", "0.0.0.0"]
+                .into_iter()
+                .all(is_loopback)
+        );
+        assert!(
+            !["localhost.example", "192.0.2.1"]
+                .into_iter()
+                .any(is_loopback)
+        );
     }
 }

@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use holodeck_core::agent::{Agent, ModelConfig, Pricing};
 use holodeck_core::{
-    AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Declaration, Embedder, EmbedderConfig,
-    Environment, ToolLoop, async_trait,
+    AgentBackend, BackendConfig, BackendError, BackendFactory, Checker, Declaration, Embedder,
+    EmbedderConfig, Environment, ToolLoop, async_trait,
 };
 
 use crate::connection::Connection;
@@ -52,14 +52,18 @@ impl BackendFactory for OpenAiFactory {
         let settings = config.openai.clone().unwrap_or_default();
         let price = |model: &ModelConfig| price(model, &connection.endpoint, &connection.options);
         let client = |model: &ModelConfig| {
-            let parameters =
-                Parameters { model: model.clone(), effort: settings.effort, connection: connection.clone() };
+            let parameters = Parameters {
+                model: model.clone(),
+                effort: settings.effort,
+                connection: connection.clone(),
+            };
             OpenAiModel::new(parameters, config.notices.clone())
         };
 
         let mut priced = config.clone();
         priced.model.pricing = price(&config.model);
-        let mut backend = ToolLoop::new(client(&config.model), &priced).with_max_turns(settings.max_turns);
+        let mut backend =
+            ToolLoop::new(client(&config.model), &priced).with_max_turns(settings.max_turns);
         if let Some(name) = &settings.fallback_model {
             let mut model = config.model.clone();
             // `model.pricing` is the price of the first model alone.
@@ -69,7 +73,9 @@ impl BackendFactory for OpenAiFactory {
         if let Some(usd) = settings.max_budget_usd {
             if priced.model.pricing.is_none() {
                 let name = &config.model.name;
-                let cause = format!("`openai.max_budget_usd` needs the price of `{name}`; state it in `model.pricing`");
+                let cause = format!(
+                    "`openai.max_budget_usd` needs the price of `{name}`; state it in `model.pricing`"
+                );
                 return Err(failure::config(cause));
             }
             backend = backend.with_budget(usd);
@@ -77,13 +83,19 @@ impl BackendFactory for OpenAiFactory {
         Ok(Arc::new(backend))
     }
 
-    async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
+    async fn create_embedder(
+        &self,
+        config: &EmbedderConfig,
+    ) -> Result<Arc<dyn Embedder>, BackendError> {
         let connection = connect(&config.connection, Endpoint::for_embeddings)?;
         Ok(Arc::new(OpenAiEmbedder::new(connection, config)))
     }
 }
 
-fn connect(config: &BackendConfig, route: fn(Endpoint) -> Endpoint) -> Result<Connection, BackendError> {
+fn connect(
+    config: &BackendConfig,
+    route: fn(Endpoint) -> Endpoint,
+) -> Result<Connection, BackendError> {
     let mut check = Checker::default();
     let options = check.at("model", |check| Options::read(&config.model, check));
     if let errors @ [_, ..] = check.errors().as_slice() {
@@ -113,16 +125,34 @@ mod tests {
         let endpoint = Endpoint::new(&model, &Environment::default()).unwrap();
         let mut usage = Usage::new(3_000_000, 1_000_000);
         usage.cache_read_tokens = 2_000_000;
-        price(&model, &endpoint, &Options::read(&model, &mut Checker::default())).map(|price| price.cost_usd(&usage))
+        price(
+            &model,
+            &endpoint,
+            &Options::read(&model, &mut Checker::default()),
+        )
+        .map(|price| price.cost_usd(&usage))
     }
 
     #[test]
     fn list_prices_hold_only_for_known_names_at_openai_itself() {
         assert_eq!(cost("gpt-4o", |_| {}), Some(2.5 + 2.0 * 1.25 + 10.0));
-        assert_eq!(cost("gpt-4o", |model| model.pricing = Some(Pricing::new(1.0, 2.0))), Some(5.0));
+        assert_eq!(
+            cost("gpt-4o", |model| model.pricing =
+                Some(Pricing::new(1.0, 2.0))),
+            Some(5.0)
+        );
         assert_eq!(cost("gpt-4o-2024-05-13", |_| {}), None);
-        assert_eq!(cost("gpt-4o", |model| model.endpoint = Some("http://localhost:1/v1".into())), None);
+        assert_eq!(
+            cost("gpt-4o", |model| model.endpoint =
+                Some("http://localhost:1/v1".into())),
+            None
+        );
         let priority = json!({"service_tier": "priority"});
-        assert_eq!(cost("gpt-4o", |model| drop(model.options.insert("extra_body".into(), priority))), None);
+        assert_eq!(
+            cost("gpt-4o", |model| drop(
+                model.options.insert("extra_body".into(), priority)
+            )),
+            None
+        );
     }
 }

@@ -48,7 +48,10 @@ pub(crate) fn of_transport(error: reqwest::Error) -> BackendError {
     let (kind, what) = match &error {
         error if error.is_connect() => (ErrorKind::Unreachable, "cannot connect"),
         error if error.is_timeout() => (ErrorKind::Timeout, "no complete answer came in time"),
-        _ => (ErrorKind::Transient, "the connection broke before the answer was complete"),
+        _ => (
+            ErrorKind::Transient,
+            "the connection broke before the answer was complete",
+        ),
     };
     let cause = root_cause(&error.without_url());
     BackendError::new(kind, format!("{what} ({cause})"))
@@ -67,7 +70,9 @@ pub(crate) fn inside_answer(report: &Value) -> BackendError {
         Some(status) => kind_of_status(status),
         None if has(&["rate_limit"]) => ErrorKind::RateLimited,
         None if has(&["authentication", "api_key"]) => ErrorKind::Auth,
-        None if has(&["invalid", "context_length", "filter", "policy", "not_found"]) => ErrorKind::Rejected,
+        None if has(&["invalid", "context_length", "filter", "policy", "not_found"]) => {
+            ErrorKind::Rejected
+        }
         None => ErrorKind::Transient,
     };
     let message = format!("the server reported an error: {}", message_of(report));
@@ -96,10 +101,12 @@ impl ErrorResponse {
         };
         // The status is the news; a body that stalls only adds less detail.
         let _ = tokio::time::timeout(ERROR_BODY_WAIT, read).await;
-        let report = serde_json::from_slice(&body).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&body)));
+        let report = serde_json::from_slice(&body)
+            .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&body)));
         let error = error_object(&report);
         let location = response.headers().get(LOCATION);
-        let message = match location.and_then(|location| location.to_str().ok()?.split('?').next()) {
+        let message = match location.and_then(|location| location.to_str().ok()?.split('?').next())
+        {
             Some(location) => format!("it points to {location}"),
             None => message_of(&report),
         };
@@ -198,16 +205,27 @@ mod tests {
         let cases: [(&[(&str, &str)], _); 9] = [
             (&[("retry-after", "3")], Some(Duration::from_secs(3))),
             (&[("retry-after", "0.5")], Some(Duration::from_millis(500))),
-            (&[("retry-after", "2"), ("retry-after-ms", "1500")], Some(Duration::from_millis(1500))),
+            (
+                &[("retry-after", "2"), ("retry-after-ms", "1500")],
+                Some(Duration::from_millis(1500)),
+            ),
             (&[("retry-after", later)], Some(Duration::from_secs(9))),
-            (&[("retry-after", later), ("date", "Wed, 21 Oct 2026 07:27:00 GMT")], Some(Duration::from_secs(69))),
+            (
+                &[
+                    ("retry-after", later),
+                    ("date", "Wed, 21 Oct 2026 07:27:00 GMT"),
+                ],
+                Some(Duration::from_secs(69)),
+            ),
             (&[("retry-after", "Wed, 21 Oct 2026 07:00:00 GMT")], None),
             (&[("retry-after", "1e99")], Some(Duration::MAX)),
             (&[("retry-after", "-1")], None),
             (&[("retry-after", "NaN")], None),
         ];
         for (given, expected) in cases {
-            let headers = given.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+            let headers = given
+                .iter()
+                .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
             assert_eq!(retry_after(&headers.collect(), now), expected, "{given:?}");
         }
     }

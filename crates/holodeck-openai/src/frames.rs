@@ -58,7 +58,8 @@ impl Frames {
                 *bytes = &bytes[1..];
                 continue;
             }
-            let (line, rest) = bytes.split_at(memchr::memchr2(b'\n', b'\r', bytes).unwrap_or(bytes.len()));
+            let (line, rest) =
+                bytes.split_at(memchr::memchr2(b'\n', b'\r', bytes).unwrap_or(bytes.len()));
             self.line.extend_from_slice(line);
             *bytes = rest.get(1..).unwrap_or_default();
             if self.line.len() + self.unfinished_bytes() > MAX_MESSAGE_BYTES {
@@ -83,7 +84,9 @@ impl Frames {
                 _ => {}
             }
         }
-        self.unfinished.take().map_or(Ok(None), |value| self.parse(&value.text, value.is_bare))
+        self.unfinished
+            .take()
+            .map_or(Ok(None), |value| self.parse(&value.text, value.is_bare))
     }
 
     fn end_line(&mut self) -> Next {
@@ -95,7 +98,9 @@ impl Frames {
         let is_idle = matches!(frame, Ok(None)) && self.unfinished_bytes() <= held;
         self.idle_lines = if is_idle { self.idle_lines + 1 } else { 0 };
         if self.idle_lines > MAX_IDLE_LINES {
-            return Err(unusable("the stream has over 100,000 lines in a row with nothing in them"));
+            return Err(unusable(
+                "the stream has over 100,000 lines in a row with nothing in them",
+            ));
         }
         frame
     }
@@ -105,13 +110,17 @@ impl Frames {
     }
 
     fn read_line(&mut self, line: &str) -> Next {
-        let (field, data) = line.split_once(':').map_or((line, ""), |(field, data)| (field, data.trim_ascii()));
+        let (field, data) = line
+            .split_once(':')
+            .map_or((line, ""), |(field, data)| (field, data.trim_ascii()));
         match (&mut self.unfinished, field) {
             (Some(value), _) if value.is_bare && field != "data" => value.text.push_str(line),
             // A document between events can only be an error report.
             (Some(value), "data") if value.is_bare => return Ok(Some(error_frame(&value.text))),
             (_, "") if line.is_empty() => return self.end_event(),
-            (Some(_), "data") if data == "[DONE]" => return Err(unusable("an event stops in the middle of its JSON")),
+            (Some(_), "data") if data == "[DONE]" => {
+                return Err(unusable("an event stops in the middle of its JSON"));
+            }
             (Some(value), "data") => value.text.push_str(data),
             (None, "data") if data == "[DONE]" => return Ok(Some(Frame::Done)),
             (None, "data") if !data.is_empty() => return self.parse(data, false),
@@ -149,7 +158,9 @@ impl Frames {
             (Ok(value), _) if is_bare => Ok(Some(Frame::Bare(value))),
             (Ok(value), _) => Ok(Some(Frame::Event(value))),
             (Err(_), _) if text == "[DONE]" => Ok(Some(Frame::Done)),
-            (Err(error), _) if error.to_string().starts_with("recursion limit") => Err(unusable(TOO_DEEP)),
+            (Err(error), _) if error.to_string().starts_with("recursion limit") => {
+                Err(unusable(TOO_DEEP))
+            }
             (Err(error), _) => Err(unusable(format!("it is not valid JSON ({error}): {text}"))),
         }
     }
@@ -158,6 +169,8 @@ impl Frames {
 fn error_frame(data: &str) -> Frame {
     match serde_json::from_str::<Value>(data) {
         Ok(value) if value.get(0).unwrap_or(&value)["error"].is_object() => Frame::Event(value),
-        parsed => Frame::Event(json!({"type": "error", "error": parsed.unwrap_or_else(|_| data.into())})),
+        parsed => {
+            Frame::Event(json!({"type": "error", "error": parsed.unwrap_or_else(|_| data.into())}))
+        }
     }
 }

@@ -2,7 +2,8 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use holodeck_core::{
-    BackendError, Capabilities, ChatModel, ModelReply, ModelRequest, Notices, TurnContext, async_trait,
+    BackendError, Capabilities, ChatModel, ModelReply, ModelRequest, Notices, TurnContext,
+    async_trait,
 };
 use reqwest::Response;
 
@@ -26,12 +27,21 @@ pub(crate) struct OpenAiModel {
 
 impl OpenAiModel {
     pub(crate) fn new(parameters: Parameters, notices: Notices) -> Self {
-        Self { parameters, quirks: AtomicU8::new(0), notices, format_beside_tools: Once::new() }
+        Self {
+            parameters,
+            quirks: AtomicU8::new(0),
+            notices,
+            format_beside_tools: Once::new(),
+        }
     }
 
     /// Sends the request until the server takes it. Each round leaves out one more field,
     /// so there are few.
-    async fn send(&self, request: ModelRequest<'_>, context: &TurnContext) -> Result<Response, BackendError> {
+    async fn send(
+        &self,
+        request: ModelRequest<'_>,
+        context: &TurnContext,
+    ) -> Result<Response, BackendError> {
         let (parameters, connection) = (&self.parameters, &self.parameters.connection);
         let name = &parameters.model.name;
         let mut quirks = Quirks(self.quirks.load(Ordering::Relaxed));
@@ -41,13 +51,16 @@ impl OpenAiModel {
                 Api::Responses => responses::body(request, name),
             };
             parameters.add_to(&mut body, quirks);
-            let response = connection.post(&body, context.time_left().is_some()).await?;
+            let response = connection
+                .post(&body, context.time_left().is_some())
+                .await?;
             if response.status().is_success() {
                 self.remember(quirks);
                 return Ok(response);
             }
             let refusal = ErrorResponse::read(response).await;
-            let explained = || connection.explain(&refusal.error(), refusal.fix(&connection.endpoint, name));
+            let explained =
+                || connection.explain(&refusal.error(), refusal.fix(&connection.endpoint, name));
             let adapted = parameters.adapt(quirks, &body, &refusal);
             quirks = adapted.ok_or_else(explained)?;
         }
@@ -57,11 +70,13 @@ impl OpenAiModel {
     fn remember(&self, quirks: Quirks) {
         let known = Quirks(self.quirks.fetch_or(quirks.0, Ordering::Relaxed));
         let (model, name) = (&self.parameters.model, &self.parameters.model.name);
-        for (quirk, setting, written) in
-            [(Quirk::NoTemperature, "temperature", model.temperature), (Quirk::NoTopP, "top_p", model.top_p)]
-        {
+        for (quirk, setting, written) in [
+            (Quirk::NoTemperature, "temperature", model.temperature),
+            (Quirk::NoTopP, "top_p", model.top_p),
+        ] {
             if written.is_some() && quirks.has(quirk) && !known.has(quirk) {
-                let warning = format!("`model.{setting}` has no effect: the model `{name}` refuses it");
+                let warning =
+                    format!("`model.{setting}` has no effect: the model `{name}` refuses it");
                 self.notices.warn(warning);
             }
         }
@@ -76,13 +91,17 @@ impl ChatModel for OpenAiModel {
         capabilities
     }
 
-    async fn complete(&self, request: ModelRequest<'_>, context: &TurnContext) -> Result<ModelReply, BackendError> {
+    async fn complete(
+        &self,
+        request: ModelRequest<'_>,
+        context: &TurnContext,
+    ) -> Result<ModelReply, BackendError> {
         let (connection, name) = (&self.parameters.connection, &self.parameters.model.name);
         let has_both = request.response_format.is_some() && !request.tools.is_empty();
         if has_both && connection.endpoint.service == Service::Ollama {
-            let warning =
-                "Ollama holds every answer to `response_format`, so the model may be unable to call its tools";
-            self.format_beside_tools.call_once(|| self.notices.warn(warning));
+            let warning = "Ollama holds every answer to `response_format`, so the model may be unable to call its tools";
+            self.format_beside_tools
+                .call_once(|| self.notices.warn(warning));
         }
         let response = self.send(request, context).await?;
         let builder = ReplyBuilder::new(request, context);

@@ -18,7 +18,10 @@ const OWNED_FIELDS: [(&str, &str); 9] = [
     ("tools", "use the agent's `tools`"),
     ("stream", "use `options.stream`"),
     ("n", "one answer is graded"),
-    ("previous_response_id", "each request holds the whole conversation"),
+    (
+        "previous_response_id",
+        "each request holds the whole conversation",
+    ),
     ("background", "the answer is awaited"),
 ];
 
@@ -31,7 +34,11 @@ pub(crate) struct Options {
 impl Options {
     /// The options that are valid. The others are reported to `check`.
     pub(crate) fn read(model: &ModelConfig, check: &mut Checker) -> Self {
-        let mut options = Self { extra_body: Map::new(), headers: Vec::new(), stream: true };
+        let mut options = Self {
+            extra_body: Map::new(),
+            headers: Vec::new(),
+            stream: true,
+        };
         for (key, value) in &model.options {
             let set = |check: &mut Checker| options.set(key, value, &model.provider, check);
             check.at(&format!("options.{key}"), set);
@@ -78,7 +85,9 @@ fn header(name: &str, value: &Value, check: &mut Checker) -> Option<(HeaderName,
         _ => None,
     };
     let fault = match (HeaderName::try_from(name), text) {
-        (Ok(name), Some(text)) if HeaderValue::try_from(&text).is_ok() => return Some((name, text)),
+        (Ok(name), Some(text)) if HeaderValue::try_from(&text).is_ok() => {
+            return Some((name, text));
+        }
         (Ok(_), _) => "must be one line of text",
         (Err(_), _) => "is not a valid header name",
     };

@@ -108,7 +108,12 @@ impl Parameters {
     }
 
     /// `quirks` and one more, if `refusal` blames a field of `body` that can go.
-    pub(crate) fn adapt(&self, quirks: Quirks, body: &Value, refusal: &ErrorResponse) -> Option<Quirks> {
+    pub(crate) fn adapt(
+        &self,
+        quirks: Quirks,
+        body: &Value,
+        refusal: &ErrorResponse,
+    ) -> Option<Quirks> {
         let message = refusal.message.to_lowercase();
         let faults_the_value = ABOUT_THE_VALUE.iter().any(|words| message.contains(words));
         if !matches!(refusal.status, 400 | 422) || faults_the_value {
@@ -133,9 +138,9 @@ impl Parameters {
                 && !self.connection.options.extra_body.contains_key(field)
         };
         let is_blamed = |field, alias| words.contains(&field) || words.contains(&alias);
-        let found = candidates
-            .into_iter()
-            .find(|(quirk, field, alias)| !quirks.has(*quirk) && can_go(field) && is_blamed(*field, *alias));
+        let found = candidates.into_iter().find(|(quirk, field, alias)| {
+            !quirks.has(*quirk) && can_go(field) && is_blamed(*field, *alias)
+        });
         found.map(|(quirk, ..)| quirks.with(quirk))
     }
 }
@@ -169,7 +174,8 @@ pub(crate) fn is_reasoning_model(name: &str) -> bool {
         parts.next()?.parse::<u8>().ok()
     };
     // Azure writes 3.5 as `gpt-35`.
-    generation("o").is_some() || generation("gpt-").is_some_and(|generation| (5..35).contains(&generation))
+    generation("o").is_some()
+        || generation("gpt-").is_some_and(|generation| (5..35).contains(&generation))
 }
 
 #[cfg(test)]
@@ -190,7 +196,15 @@ mod tests {
         ] {
             assert!(is_reasoning_model(name), "{name}");
         }
-        for name in ["gpt-4o", "gpt-4.1-mini", "gpt-35-turbo", "gpt-oss:20b", "olmo2", "orca-mini", "blue"] {
+        for name in [
+            "gpt-4o",
+            "gpt-4.1-mini",
+            "gpt-35-turbo",
+            "gpt-oss:20b",
+            "olmo2",
+            "orca-mini",
+            "blue",
+        ] {
             assert!(!is_reasoning_model(name), "{name}");
         }
     }

@@ -39,23 +39,33 @@ pub(crate) trait Assembler {
     fn finish(self) -> Result<ModelReply, BackendError>;
 }
 
-pub(crate) async fn read(mut response: Response, assembler: impl Assembler) -> Result<ModelReply, BackendError> {
+pub(crate) async fn read(
+    mut response: Response,
+    assembler: impl Assembler,
+) -> Result<ModelReply, BackendError> {
     let mut reader = Reader::new(assembler);
     let mut deadline = None;
     while reader.progress != Progress::Over {
-        deadline = (reader.progress == Progress::Answered).then(|| deadline.unwrap_or_else(|| Instant::now() + GRACE));
+        deadline = (reader.progress == Progress::Answered)
+            .then(|| deadline.unwrap_or_else(|| Instant::now() + GRACE));
         let chunk = match deadline {
-            Some(deadline) => timeout_at(deadline, response.chunk()).await.unwrap_or(Ok(None)),
+            Some(deadline) => timeout_at(deadline, response.chunk())
+                .await
+                .unwrap_or(Ok(None)),
             None => response.chunk().await,
         };
         match chunk {
             Ok(Some(bytes)) => reader.push(&bytes)?,
-            Err(error) if reader.progress == Progress::Partial => return Err(failure::of_transport(error)),
+            Err(error) if reader.progress == Progress::Partial => {
+                return Err(failure::of_transport(error));
+            }
             Ok(None) | Err(_) => return reader.finish(),
         }
     }
     // A connection is used again only if its response was read to the end.
-    tokio::spawn(timeout(GRACE, async move { while let Ok(Some(_)) = response.chunk().await {} }));
+    tokio::spawn(timeout(GRACE, async move {
+        while let Ok(Some(_)) = response.chunk().await {}
+    }));
     reader.finish()
 }
 
@@ -135,9 +145,12 @@ impl<A: Assembler> Reader<A> {
 }
 
 fn reports_error(value: &Value) -> bool {
-    let is_set = |error: &Value| error.as_object().is_some_and(|error| !error.is_empty()) || non_empty(error).is_some();
+    let is_set = |error: &Value| {
+        error.as_object().is_some_and(|error| !error.is_empty()) || non_empty(error).is_some()
+    };
     // FastAPI reports an exception as a lone `detail`.
-    let is_detail = value.as_object().is_some_and(|fields| fields.len() == 1) && is_set(&value["detail"]);
+    let is_detail =
+        value.as_object().is_some_and(|fields| fields.len() == 1) && is_set(&value["detail"]);
     is_detail
         || value["error"] == true
         || is_set(&value["error"])

@@ -1,8 +1,8 @@
 use std::collections::HashSet;
 
 use holodeck_core::{
-    BackendError, Event, FinishReason, MAX_MESSAGE_BYTES, Message, ModelReply, ModelRequest, ToolCall, ToolOutput,
-    TurnContext, Usage,
+    BackendError, Event, FinishReason, MAX_MESSAGE_BYTES, Message, ModelReply, ModelRequest,
+    ToolCall, ToolOutput, TurnContext, Usage,
 };
 use serde_json::Value;
 
@@ -49,7 +49,11 @@ impl<'a> ReplyBuilder<'a> {
     /// Takes the `agent_tool_calls` of a completion, a chunk or a response: the calls that an endpoint
     /// has run itself. They go on the turn as they come, so that they count even if the answer fails.
     pub(crate) fn record_agent_calls(&mut self, answer: &Value) -> Result<(), BackendError> {
-        let malformed = |cause: &str| Err(unusable(format!("its `agent_tool_calls` cannot be read: {cause}")));
+        let malformed = |cause: &str| {
+            Err(unusable(format!(
+                "its `agent_tool_calls` cannot be read: {cause}"
+            )))
+        };
         let calls = match &answer["agent_tool_calls"] {
             Value::Null => return Ok(()),
             Value::Array(calls) => calls,
@@ -57,9 +61,13 @@ impl<'a> ReplyBuilder<'a> {
         };
         // A later chunk may repeat the list.
         for written in calls.strip_prefix(&*self.agent_calls).unwrap_or(calls) {
-            let Some(name) = non_empty(&written["name"]) else { return malformed("a call has no `name`") };
+            let Some(name) = non_empty(&written["name"]) else {
+                return malformed("a call has no `name`");
+            };
             let output = match written["status"].as_str() {
-                _ if !written["arguments"].is_object() => return malformed("a call's `arguments` are not an object"),
+                _ if !written["arguments"].is_object() => {
+                    return malformed("a call's `arguments` are not an object");
+                }
                 Some("success") => ToolOutput::ok(""),
                 Some("error") => ToolOutput::error("the endpoint reports that the call failed"),
                 _ => return malformed("a call's `status` is neither `success` nor `error`"),
@@ -78,7 +86,8 @@ impl<'a> ReplyBuilder<'a> {
 
     pub(crate) fn text(&mut self, piece: &str) -> Result<(), BackendError> {
         self.grow(piece.len())?;
-        self.think.push(piece, &mut keep_and_emit(&mut self.reply, self.context));
+        self.think
+            .push(piece, &mut keep_and_emit(&mut self.reply, self.context));
         Ok(())
     }
 
@@ -99,7 +108,8 @@ impl<'a> ReplyBuilder<'a> {
 
     /// Forgets the text and stops streaming, so that it can be given again without being sent twice.
     pub(crate) fn restart_silently(&mut self) {
-        std::mem::take(&mut self.think).flush(&mut keep_and_emit(&mut self.reply, self.context.take()));
+        std::mem::take(&mut self.think)
+            .flush(&mut keep_and_emit(&mut self.reply, self.context.take()));
         self.reply.message.text.clear();
         self.bytes = 0;
     }
@@ -123,7 +133,8 @@ impl<'a> ReplyBuilder<'a> {
             let cause = "it ends within its `<think>` block, before any reply";
             return Err(unusable(cause));
         }
-        self.think.flush(&mut keep_and_emit(&mut self.reply, self.context));
+        self.think
+            .flush(&mut keep_and_emit(&mut self.reply, self.context));
         if self.refused && self.request.response_format.is_some() {
             let refusal = self.reply.message.text;
             return Err(rejected(format!("the model refused to answer: {refusal}")));
@@ -143,7 +154,10 @@ impl<'a> ReplyBuilder<'a> {
     }
 }
 
-fn keep_and_emit<'a>(reply: &'a mut ModelReply, context: Option<&'a TurnContext>) -> impl FnMut(Event<'_>) + 'a {
+fn keep_and_emit<'a>(
+    reply: &'a mut ModelReply,
+    context: Option<&'a TurnContext>,
+) -> impl FnMut(Event<'_>) + 'a {
     move |event| {
         if let Event::Text(text) = event {
             reply.message.text.push_str(text);

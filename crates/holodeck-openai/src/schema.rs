@@ -62,7 +62,9 @@ fn complete(schema: &mut Value) -> bool {
     let mut allows_strict = is_closed(schema);
     for (key, value) in schema {
         allows_strict &= match value {
-            Value::Object(named) if HOLD_NAMED_SCHEMAS.contains(&key.as_str()) => complete_all(named.values_mut()),
+            Value::Object(named) if HOLD_NAMED_SCHEMAS.contains(&key.as_str()) => {
+                complete_all(named.values_mut())
+            }
             _ if HOLD_SCHEMAS.contains(&key.as_str()) => complete(value),
             _ => true,
         };
@@ -71,7 +73,9 @@ fn complete(schema: &mut Value) -> bool {
 }
 
 fn complete_all<'a>(schemas: impl Iterator<Item = &'a mut Value>) -> bool {
-    schemas.fold(true, |allows_strict, schema| complete(schema) & allows_strict)
+    schemas.fold(true, |allows_strict, schema| {
+        complete(schema) & allows_strict
+    })
 }
 
 fn has_type(schema: &Map<String, Value>, kind: &str) -> bool {
@@ -89,10 +93,14 @@ fn is_closed(schema: &Map<String, Value>) -> bool {
     let required: std::collections::HashSet<_> = required.filter_map(Value::as_str).collect();
     let is_closed_object = |properties: &Map<String, Value>| {
         schema.get("additionalProperties") == Some(&Value::Bool(false))
-            && properties.keys().all(|name| required.contains(name.as_str()))
+            && properties
+                .keys()
+                .all(|name| required.contains(name.as_str()))
     };
     let properties = schema.get("properties").and_then(Value::as_object);
-    has_any(&["type", "anyOf", "$ref"]) && !has_any(&REFUSED_WHEN_STRICT) && properties.is_none_or(is_closed_object)
+    has_any(&["type", "anyOf", "$ref"])
+        && !has_any(&REFUSED_WHEN_STRICT)
+        && properties.is_none_or(is_closed_object)
 }
 
 #[cfg(test)]
@@ -110,7 +118,10 @@ mod tests {
             "items": {"anyOf": [{"type": ["array", "null"], "items": {}}, {"$ref": "#/$defs/row"}]},
         }, "$defs": {"row": {"type": "array", "items": {"type": "object", "properties": {}}}}});
         assert_eq!(parameters(&given), expected);
-        assert_eq!(parameters(&Value::Null), json!({"type": "object", "properties": {}}));
+        assert_eq!(
+            parameters(&Value::Null),
+            json!({"type": "object", "properties": {}})
+        );
     }
 
     #[test]
@@ -124,7 +135,12 @@ mod tests {
         };
         for (schema, strict) in [
             (closed(text.clone()), true),
-            (closed(json!({"type": "array", "items": closed(json!({"anyOf": [text, {"type": "null"}]}))})), true),
+            (
+                closed(
+                    json!({"type": "array", "items": closed(json!({"anyOf": [text, {"type": "null"}]}))}),
+                ),
+                true,
+            ),
             (without("required"), false),
             (without("additionalProperties"), false),
             (closed(without("required")), false),

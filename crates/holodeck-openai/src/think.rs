@@ -59,7 +59,8 @@ impl ThinkFilter {
             "" => piece.trim_start(),
             _ => piece,
         };
-        self.leading_space.push_str(&piece[..piece.len() - text.len()]);
+        self.leading_space
+            .push_str(&piece[..piece.len() - text.len()]);
         self.held.push_str(text);
         if self.held.starts_with(OPEN) {
             self.leading_space.clear();
@@ -75,7 +76,8 @@ impl ThinkFilter {
         let text = std::mem::take(&mut self.held) + piece;
         let may_close = |start: &usize| CLOSE.starts_with(&text[*start..]);
         let tag_start = || text.rfind('<').filter(may_close);
-        let (reasoning, rest) = text.split_at(text.find(CLOSE).or_else(tag_start).unwrap_or(text.len()));
+        let (reasoning, rest) =
+            text.split_at(text.find(CLOSE).or_else(tag_start).unwrap_or(text.len()));
         if !reasoning.is_empty() {
             emit(Event::Reasoning(reasoning));
         }
@@ -101,7 +103,9 @@ mod tests {
             other => panic!("{other:?}"),
         };
         let mut filter = ThinkFilter::default();
-        pieces.into_iter().for_each(|piece| filter.push(piece, &mut emit));
+        pieces
+            .into_iter()
+            .for_each(|piece| filter.push(piece, &mut emit));
         filter.flush(&mut emit);
         (reasoning, reply)
     }
@@ -109,7 +113,11 @@ mod tests {
     #[test]
     fn only_a_leading_block_is_reasoning_however_the_text_is_cut() {
         for (text, reasoning, reply) in [
-            ("\n<think>2 < 3 é</think>\n\nYes </think>", "2 < 3 é", "Yes </think>"),
+            (
+                "\n<think>2 < 3 é</think>\n\nYes </think>",
+                "2 < 3 é",
+                "Yes </think>",
+            ),
             ("<think></think>", "", ""),
             ("<think>never closed </thi", "never closed </thi", ""),
             ("  Use <think>tags</think>", "", "  Use <think>tags</think>"),
@@ -120,7 +128,11 @@ mod tests {
             let expected = (reasoning.to_owned(), reply.to_owned());
             assert_eq!(split(text.split_inclusive(|_| true)), expected);
             for (cut, _) in text.char_indices() {
-                assert_eq!(split([&text[..cut], &text[cut..]]), expected, "cut at {cut}");
+                assert_eq!(
+                    split([&text[..cut], &text[cut..]]),
+                    expected,
+                    "cut at {cut}"
+                );
             }
         }
     }

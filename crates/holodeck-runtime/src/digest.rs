@@ -10,8 +10,12 @@ use walkdir::WalkDir;
 
 /// Whether an argument names a tool's code. Any other file may be one that the tool writes.
 pub(crate) fn is_script(argument: &str, base_dir: &Path) -> bool {
-    const EXTENSIONS: [&str; 10] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl", "php", "rhai"];
-    argument.rsplit_once('.').is_some_and(|(_, end)| EXTENSIONS.contains(&end))
+    const EXTENSIONS: [&str; 10] = [
+        "py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl", "php", "rhai",
+    ];
+    argument
+        .rsplit_once('.')
+        .is_some_and(|(_, end)| EXTENSIONS.contains(&end))
         || Path::new(argument).is_relative() && names_a_system_interpreter(&base_dir.join(argument))
 }
 
@@ -19,7 +23,9 @@ pub(crate) fn is_script(argument: &str, base_dir: &Path) -> bool {
 fn names_a_system_interpreter(path: &Path) -> bool {
     let mut start = [0; 7];
     path.is_file()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+        && File::open(path)
+            .and_then(|mut file| file.read_exact(&mut start))
+            .is_ok()
         && [b"#!/bin/", b"#!/usr/"].contains(&&start)
 }
 

@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use holodeck_core::agent::ModelConfig;
 use holodeck_core::{
-    AgentBackend, BackendError, BackendSelector, Conversation, ConversationOptions, Notices, Project, TurnContext,
-    TurnOutcome,
+    AgentBackend, BackendError, BackendSelector, Conversation, ConversationOptions, Notices,
+    Project, TurnContext, TurnOutcome,
 };
 use tokio::sync::Semaphore;
 

@@ -16,7 +16,12 @@ pub struct History {
 impl History {
     /// An empty history whose context holds `max_messages`. Tool calls and results count.
     pub fn new(max_messages: usize) -> Self {
-        Self { exchanges: Vec::new(), dropped: 0, max_messages, has_warned: false }
+        Self {
+            exchanges: Vec::new(),
+            dropped: 0,
+            max_messages,
+            has_warned: false,
+        }
     }
 
     pub fn max_messages(&self) -> usize {
@@ -44,7 +49,8 @@ impl History {
     /// The size of the context, the first time that it is asked for at 80% of the limit or more.
     pub fn take_warning(&mut self) -> Option<usize> {
         let count = self.context().count();
-        let is_due = !self.has_warned && count.saturating_mul(5) >= self.max_messages.saturating_mul(4);
+        let is_due =
+            !self.has_warned && count.saturating_mul(5) >= self.max_messages.saturating_mul(4);
         self.has_warned |= is_due;
         is_due.then_some(count)
     }
@@ -111,7 +117,9 @@ fn size_of_message(message: &Message) -> usize {
     size_of::<Message>() + content
 }
 
-pub fn calls_in<'a>(messages: impl IntoIterator<Item = &'a Message>) -> impl Iterator<Item = &'a ToolCall> {
+pub fn calls_in<'a>(
+    messages: impl IntoIterator<Item = &'a Message>,
+) -> impl Iterator<Item = &'a ToolCall> {
     messages.into_iter().flat_map(|message| match message {
         Message::Assistant(said) => said.tool_calls.as_slice(),
         _ => &[],
@@ -119,7 +127,9 @@ pub fn calls_in<'a>(messages: impl IntoIterator<Item = &'a Message>) -> impl Ite
 }
 
 /// The arguments of those calls, where they are JSON.
-pub fn arguments_in<'a>(messages: impl IntoIterator<Item = &'a Message>) -> impl Iterator<Item = serde_json::Value> {
+pub fn arguments_in<'a>(
+    messages: impl IntoIterator<Item = &'a Message>,
+) -> impl Iterator<Item = serde_json::Value> {
     calls_in(messages).filter_map(|call| call.parsed_arguments().ok())
 }
 
@@ -176,10 +186,16 @@ mod tests {
                 assert!(matches!(history.context().next(), Some(Message::User(_))));
                 assert_eq!(
                     calls_in(history.context()).count(),
-                    history.context().filter(|said| matches!(said, Message::Tool(_))).count()
+                    history
+                        .context()
+                        .filter(|said| matches!(said, Message::Tool(_)))
+                        .count()
                 );
                 assert!(count < limit || history.dropped() + 1 == turns);
-                assert!(dropped == 0 || count + history.exchanges()[history.dropped() - 1].len() >= limit);
+                assert!(
+                    dropped == 0
+                        || count + history.exchanges()[history.dropped() - 1].len() >= limit
+                );
                 assert_eq!(history.exchanges().len(), turns);
             }
         }

@@ -70,11 +70,17 @@ impl InputPipeline {
 
     /// The message as text, unchanged, if every rule accepts it.
     pub fn check<'a>(&self, message: &'a (impl AsRef<[u8]> + ?Sized)) -> Result<&'a str, Refusal> {
-        let too_long = || Refusal::new("it is longer than the limit of 10,000 characters; shorten or split it");
-        let bytes = Some(message.as_ref()).filter(|bytes| bytes.len() <= Self::MAX_BYTES).ok_or_else(too_long)?;
+        let too_long = || {
+            Refusal::new("it is longer than the limit of 10,000 characters; shorten or split it")
+        };
+        let bytes = Some(message.as_ref())
+            .filter(|bytes| bytes.len() <= Self::MAX_BYTES)
+            .ok_or_else(too_long)?;
         let text = str::from_utf8(bytes).map_err(|error| {
             let byte = error.valid_up_to() + 1;
-            Refusal(format!("it is not valid UTF-8 from byte {byte} on; send it as UTF-8"))
+            Refusal(format!(
+                "it is not valid UTF-8 from byte {byte} on; send it as UTF-8"
+            ))
         })?;
         if text.chars().nth(Self::MAX_CHARS).is_some() {
             return Err(too_long());
@@ -102,7 +108,9 @@ fn is_dangerous(c: char) -> bool {
 
 impl fmt::Debug for InputPipeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("InputPipeline").field("custom", &self.custom.len()).finish()
+        f.debug_struct("InputPipeline")
+            .field("custom", &self.custom.len())
+            .finish()
     }
 }
 
@@ -111,14 +119,20 @@ mod tests {
     use super::*;
 
     fn refusal(message: impl AsRef<[u8]>) -> String {
-        InputPipeline::new().check(&message).unwrap_err().to_string()
+        InputPipeline::new()
+            .check(&message)
+            .unwrap_err()
+            .to_string()
     }
 
     #[test]
     fn the_limit_counts_characters() {
         assert!(InputPipeline::new().check(&"🦀".repeat(10_000)).is_ok());
         assert!(refusal("a".repeat(10_001)).contains("10,000"));
-        assert!(refusal(&"🦀".repeat(10_001).as_bytes()[..=InputPipeline::MAX_BYTES]).contains("10,000"));
+        assert!(
+            refusal(&"🦀".repeat(10_001).as_bytes()[..=InputPipeline::MAX_BYTES])
+                .contains("10,000")
+        );
     }
 
     #[test]
@@ -126,14 +140,21 @@ mod tests {
         assert!(refusal(" \n\u{3000}").contains("blank"));
         assert!(refusal("é\u{1b}[2J").contains("U+001B at position 2"));
         assert!(
-            ["\0", "a\u{7f}", "a\u{9b}", "a\u{202e}"].iter().all(|text| refusal(text).contains("control character"))
+            ["\0", "a\u{7f}", "a\u{9b}", "a\u{202e}"]
+                .iter()
+                .all(|text| refusal(text).contains("control character"))
         );
         assert!(refusal(b"caf\xe9").contains("UTF-8 from byte 4"));
     }
 
     #[test]
     fn ordinary_writing_passes_unchanged() {
-        for text in ["a\tb\r\nc", " <b>&amp;</b> ", "👩\u{200d}🚀", "\u{2067}שלום\u{2069}\u{200f}"] {
+        for text in [
+            "a\tb\r\nc",
+            " <b>&amp;</b> ",
+            "👩\u{200d}🚀",
+            "\u{2067}שלום\u{2069}\u{200f}",
+        ] {
             assert_eq!(InputPipeline::new().check(text), Ok(text));
         }
     }
@@ -141,8 +162,16 @@ mod tests {
     #[test]
     fn custom_rules_run_after_the_standard_ones_in_order() {
         let refusing = |reason: &'static str| move |_: &str| Err(Refusal::new(reason));
-        let pipeline = InputPipeline::new().with(refusing("first")).with(refusing("second"));
+        let pipeline = InputPipeline::new()
+            .with(refusing("first"))
+            .with(refusing("second"));
         assert_eq!(pipeline.check("hi"), Err(Refusal::new("first")));
-        assert!(pipeline.check("").unwrap_err().to_string().contains("blank"));
+        assert!(
+            pipeline
+                .check("")
+                .unwrap_err()
+                .to_string()
+                .contains("blank")
+        );
     }
 }

@@ -2,7 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use holodeck_core::{
-    AssistantMessage, CallStatus, Image, Message, Project, Redactor, ToolCall, ToolMessage, ToolOutput, UserMessage,
+    AssistantMessage, CallStatus, Image, Message, Project, Redactor, ToolCall, ToolMessage,
+    ToolOutput, UserMessage,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -78,7 +79,9 @@ pub enum ChatFormatError {
     Damaged(#[from] serde_json::Error),
     #[error("this chat has format {0}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade it")]
     Newer(u64),
-    #[error("exchange {0} is not whole: a user's message comes first, and every tool call has its result")]
+    #[error(
+        "exchange {0} is not whole: a user's message comes first, and every tool call has its result"
+    )]
     Incomplete(usize),
 }
 
@@ -91,7 +94,10 @@ pub struct KeptChat {
 
 impl KeptChat {
     pub fn new(max_messages: usize) -> Self {
-        Self { history: History::new(max_messages), spent_usd: 0.0 }
+        Self {
+            history: History::new(max_messages),
+            spent_usd: 0.0,
+        }
     }
 
     /// The chat in the saved format, less its secrets.
@@ -100,7 +106,11 @@ impl KeptChat {
     }
 
     /// Reads the saved format, for the agent and model that `project` has now.
-    pub fn from_json(text: &str, project: &Project, max_messages: usize) -> Result<Self, ChatFormatError> {
+    pub fn from_json(
+        text: &str,
+        project: &Project,
+        max_messages: usize,
+    ) -> Result<Self, ChatFormatError> {
         let json: Value = serde_json::from_str(text)?;
         let version = json["format_version"].as_u64().unwrap_or_default();
         if version > FORMAT_VERSION {
@@ -132,7 +142,9 @@ impl Stored {
             format_version: FORMAT_VERSION,
             agent_name: project.agent.name.clone(),
             model: model_of(project),
-            messages: messages().filter_map(|message| StoredMessage::new(message, &redactor)).collect(),
+            messages: messages()
+                .filter_map(|message| StoredMessage::new(message, &redactor))
+                .collect(),
             spent_usd: (spent_usd > 0.0).then_some(spent_usd),
         }
     }
@@ -173,11 +185,15 @@ impl StoredMessage {
                 provider_data: opaque(&call.provider_data),
             }
         };
-        let image = |image: &Image| StoredImage { media_type: image.media_type.clone(), data: image.bytes.to_vec() };
+        let image = |image: &Image| StoredImage {
+            media_type: image.media_type.clone(),
+            data: image.bytes.to_vec(),
+        };
         Some(match message {
-            Message::User(said) => {
-                Self::User { text: clean(&said.text), images: said.images.iter().map(image).collect() }
-            }
+            Message::User(said) => Self::User {
+                text: clean(&said.text),
+                images: said.images.iter().map(image).collect(),
+            },
             Message::Assistant(said) => Self::Assistant {
                 text: clean(&said.text),
                 tool_calls: said.tool_calls.iter().map(call).collect(),
@@ -203,7 +219,11 @@ impl From<StoredMessage> for Message {
                 said.images = images.into_iter().map(image).collect();
                 Self::User(said)
             }
-            StoredMessage::Assistant { text, tool_calls, provider_data } => {
+            StoredMessage::Assistant {
+                text,
+                tool_calls,
+                provider_data,
+            } => {
                 let calls = tool_calls.into_iter().map(|stored| {
                     let mut call = ToolCall::new(stored.id, stored.name, stored.arguments);
                     call.provider_data = stored.provider_data;
@@ -213,7 +233,12 @@ impl From<StoredMessage> for Message {
                 said.provider_data = provider_data;
                 Self::Assistant(said)
             }
-            StoredMessage::Tool { call_id, name, text, status } => {
+            StoredMessage::Tool {
+                call_id,
+                name,
+                text,
+                status,
+            } => {
                 let call = ToolCall::new(call_id, name, "");
                 Self::Tool(ToolMessage::new(&call, ToolOutput::new(status, text)))
             }

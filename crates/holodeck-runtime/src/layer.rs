@@ -12,7 +12,11 @@ use serde_json::Value;
 /// Each method passes through by default. Recording and replay are layers.
 #[async_trait]
 pub trait Layer: Send + Sync {
-    fn conversation(&self, inner: Box<dyn Conversation>, _backend: &Capabilities) -> Box<dyn Conversation> {
+    fn conversation(
+        &self,
+        inner: Box<dyn Conversation>,
+        _backend: &Capabilities,
+    ) -> Box<dyn Conversation> {
         inner
     }
 

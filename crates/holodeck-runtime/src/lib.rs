@@ -35,7 +35,9 @@ pub use {
     helper::HelperModel,
     history::{History, arguments_in, calls_in},
     holodeck_knowledge::IngestOptions,
-    holodeck_mcp::mocking::{ActiveMocks, ArgsMatcher, NamePattern, Rules, ToolPattern, bare_tool_name},
+    holodeck_mcp::mocking::{
+        ActiveMocks, ArgsMatcher, NamePattern, Rules, ToolPattern, bare_tool_name,
+    },
     kept_chat::{ChatFormatError, KeptChat},
     layer::{Direct, Layer, Question},
     recording::{CaseRecording, Ending, RecordingError, RecordingMode, Recordings, Stale},

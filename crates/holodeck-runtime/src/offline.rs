@@ -1,6 +1,6 @@
 use holodeck_core::{
-    AgentBackend, BackendError, Capabilities, Conversation, ConversationOptions, ErrorKind, TurnContext, TurnOutcome,
-    UserMessage, async_trait,
+    AgentBackend, BackendError, Capabilities, Conversation, ConversationOptions, ErrorKind,
+    TurnContext, TurnOutcome, UserMessage, async_trait,
 };
 
 /// A backend that asks no model, for a run in which a layer has every answer.

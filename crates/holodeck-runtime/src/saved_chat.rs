@@ -12,10 +12,16 @@ const MAX_BYTES: usize = 64 * 1024 * 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SavedChatError {
-    #[error("a chat's id is 1 to 64 letters, digits, `-`, `_` and `.`, and starts with a letter or digit")]
+    #[error(
+        "a chat's id is 1 to 64 letters, digits, `-`, `_` and `.`, and starts with a letter or digit"
+    )]
     BadId,
     #[error("there is no saved chat `{id}` in {}; {hint}", folder.display())]
-    Missing { id: String, folder: PathBuf, hint: String },
+    Missing {
+        id: String,
+        folder: PathBuf,
+        hint: String,
+    },
     #[error(transparent)]
     Read(#[from] LoadError),
     #[error("{}: {}", .0.display(), .1)]
@@ -34,8 +40,8 @@ pub struct SavedChat {
 impl SavedChat {
     /// The chat `id` of the agent in `project`, whether or not it exists.
     pub fn new(project: &Project, id: &str) -> Result<Self, SavedChatError> {
-        let is_plain =
-            id.starts_with(char::is_alphanumeric) && id.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
+        let is_plain = id.starts_with(char::is_alphanumeric)
+            && id.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
         if !is_plain || id.chars().count() > MAX_ID_CHARS {
             return Err(SavedChatError::BadId);
         }
@@ -49,13 +55,20 @@ impl SavedChat {
     }
 
     /// Replaces the file with all of `history`, less its secrets.
-    pub fn save(&self, project: &Project, history: &History, spent_usd: f64) -> Result<(), SavedChatError> {
+    pub fn save(
+        &self,
+        project: &Project,
+        history: &History,
+        spent_usd: f64,
+    ) -> Result<(), SavedChatError> {
         let stored = Stored::new(project, history, spent_usd);
         let write = || {
             let mut text = serde_json::to_vec_pretty(&stored)?;
             text.push(b'\n');
             if text.len() > MAX_BYTES {
-                return Err(io::Error::other("the chat is larger than the limit of 64 MiB"));
+                return Err(io::Error::other(
+                    "the chat is larger than the limit of 64 MiB",
+                ));
             }
             replace_file(&self.path, &text)
         };
@@ -75,7 +88,9 @@ impl SavedChat {
         let (id, folder) = (self.id.clone(), self.path.with_file_name(""));
         let entries = folder.read_dir().into_iter().flatten().flatten();
         let names = entries.map(|entry| entry.file_name());
-        let mut ids: Vec<_> = names.filter_map(|name| Some(name.to_str()?.strip_suffix(".json")?.to_owned())).collect();
+        let mut ids: Vec<_> = names
+            .filter_map(|name| Some(name.to_str()?.strip_suffix(".json")?.to_owned()))
+            .collect();
         ids.sort();
         ids.truncate(20);
         let hint = if ids.is_empty() {

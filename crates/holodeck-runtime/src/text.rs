@@ -8,7 +8,9 @@ pub use holodeck_mcp::mocking::Amount;
 
 /// The first `limit` characters of `text`, with a mark if there were more.
 pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
-    let Some((end, _)) = text.char_indices().nth(limit) else { return text.into() };
+    let Some((end, _)) = text.char_indices().nth(limit) else {
+        return text.into();
+    };
     let more = text[end..].chars().count();
     format!("{}… [cut: {more} more characters]", &text[..end]).into()
 }
@@ -35,6 +37,9 @@ mod tests {
 
     #[test]
     fn the_hash_is_sha256() {
-        assert_eq!(sha256_hex("abc"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+        assert_eq!(
+            sha256_hex("abc"),
+            "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
+        );
     }
 }

@@ -1,7 +1,9 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use holodeck_core::{BackendError, Conversation, ErrorKind, TurnContext, TurnOutcome, UserMessage, async_trait};
+use holodeck_core::{
+    BackendError, Conversation, ErrorKind, TurnContext, TurnOutcome, UserMessage, async_trait,
+};
 use tokio::time::timeout;
 
 /// How long a cancelled backend has to stop by itself.
@@ -16,7 +18,11 @@ pub(crate) struct TimeLimited {
 
 #[async_trait]
 impl Conversation for TimeLimited {
-    async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+    async fn turn(
+        &mut self,
+        input: UserMessage,
+        context: &TurnContext,
+    ) -> Result<TurnOutcome, BackendError> {
         let cancel = context.cancellation();
         let mut turn = pin!(self.inner.turn(input, context));
         let error = tokio::select! {

@@ -1,7 +1,9 @@
 //! What can be said about an agent with no key, server or network.
 
 use holodeck_core::agent::{Agent, ModelConfig, Observability, Tool, input_schema};
-use holodeck_core::{BackendSelector, Capabilities, Checker, Declaration, Project, Schema, Variables, compile_regex};
+use holodeck_core::{
+    BackendSelector, Capabilities, Checker, Declaration, Project, Schema, Variables, compile_regex,
+};
 use holodeck_knowledge::{IngestOptions, needs_embedder};
 use serde_json::{Map, Value, json};
 
@@ -31,7 +33,9 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
         Tool::Mock(tool) => parameters(&tool.parameters, check),
         Tool::Command(tool) => parameters(&tool.parameters, check),
         Tool::Function(tool) => {
-            tool.parameters.iter().for_each(|written| parameters(written, check));
+            tool.parameters
+                .iter()
+                .for_each(|written| parameters(written, check));
             if !project.base_dir.join(&tool.file).is_file() {
                 let file = tool.file.display();
                 check.warn("file", format!("names {file}, which does not exist"));
@@ -39,7 +43,9 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
         }
         Tool::Prompt(tool) => {
             parameters(&tool.parameters, check);
-            if let Some((_, model)) = Prompt::read(tool, project, check).filter(|_| tool.model.is_some()) {
+            if let Some((_, model)) =
+                Prompt::read(tool, project, check).filter(|_| tool.model.is_some())
+            {
                 check.at("model", |check| selector.validate(&model, check));
             }
         }
@@ -69,7 +75,9 @@ pub fn validate(project: &Project, selector: &BackendSelector, check: &mut Check
             check.no_effect(block, is_foreign, &format!("the provider is `{provider}`"));
         }
     }
-    let Some(observability) = &agent.observability else { return };
+    let Some(observability) = &agent.observability else {
+        return;
+    };
     check.at("observability", |check| {
         let patterns = &observability.traces.redaction_patterns;
         check.each("traces.redaction_patterns", patterns, |text, check| {
@@ -99,7 +107,9 @@ fn note_exporters_left_off(project: &Project, check: &mut Checker) {
 
 /// Has its backend check an `embedding_provider` that is in use. Keys are relative to the block.
 pub fn validate_embedder(embedder: &ModelConfig, selector: &BackendSelector, check: &mut Checker) {
-    let Ok(factory) = selector.factory(&embedder.provider) else { return };
+    let Ok(factory) = selector.factory(&embedder.provider) else {
+        return;
+    };
     let mut connection = embedder.clone();
     // Loading has warned of these already.
     (connection.temperature, connection.top_p, connection.api) = (None, None, None);
@@ -131,7 +141,12 @@ pub(crate) fn refuse_side_effects(declared: &Declaration, check: &mut Checker) {
 }
 
 /// Passes each store or source that is valid, but that this version cannot use, to `report`.
-pub fn unsupported(agent: &Agent, ingest: &IngestOptions, check: &mut Checker, report: fn(&mut Checker, &str, String)) {
+pub fn unsupported(
+    agent: &Agent,
+    ingest: &IngestOptions,
+    check: &mut Checker,
+    report: fn(&mut Checker, &str, String),
+) {
     check.each("tools", &agent.tools, |tool, check| {
         holodeck_knowledge::unsupported(tool, ingest)
             .into_iter()
@@ -140,12 +155,20 @@ pub fn unsupported(agent: &Agent, ingest: &IngestOptions, check: &mut Checker, r
 }
 
 /// Whether running the agent reads the key at `path`, leaving test cases aside.
-pub fn is_needed_to_run(agent: &Agent, selector: &BackendSelector, ingest: &IngestOptions, path: &str) -> bool {
+pub fn is_needed_to_run(
+    agent: &Agent,
+    selector: &BackendSelector,
+    ingest: &IngestOptions,
+    path: &str,
+) -> bool {
     match path.split(['.', '[']).next().unwrap_or_default() {
         "author" | "description" | "deployment" | "evaluations" | "test_cases" => false,
         "embedding_provider" => agent.tools.iter().any(needs_embedder),
         "tools" => !(ingest.embedded_index && path.contains("].database")),
-        "observability" => agent.observability.as_ref().is_some_and(|block| is_exported(block, path)),
+        "observability" => agent
+            .observability
+            .as_ref()
+            .is_some_and(|block| is_exported(block, path)),
         key if agent.settings_blocks().any(|block| block == key) => {
             selector.declaration(agent).settings_block == Some(key)
         }

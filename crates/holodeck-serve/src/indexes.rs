@@ -31,7 +31,10 @@ impl Indexes {
             (job["state"], job["completed_at"]) = ("completed".into(), now());
             (tool.name().to_owned(), job)
         });
-        Self { jobs: Mutex::new(built.collect()), added: Notify::new() }
+        Self {
+            jobs: Mutex::new(built.collect()),
+            added: Notify::new(),
+        }
     }
 
     pub(crate) fn job(&self, tool: &str) -> Option<Value> {
@@ -57,7 +60,12 @@ impl Indexes {
     }
 
     /// Runs the jobs. Each starts the agent anew beside the one that is serving, which stays if that fails.
-    pub(crate) async fn work(&self, service: &Service, selector: &BackendSelector, mut options: StartOptions) {
+    pub(crate) async fn work(
+        &self,
+        service: &Service,
+        selector: &BackendSelector,
+        mut options: StartOptions,
+    ) {
         loop {
             let Some((tool, is_forced)) = self.start_next() else {
                 self.added.notified().await;
@@ -65,12 +73,15 @@ impl Indexes {
             };
             options.ingest.force = false;
             options.ingest.forced_tool = is_forced.then(|| tool.clone());
-            let started = AgentRuntime::start(&service.project, selector, &service.notices, &options).await;
+            let started =
+                AgentRuntime::start(&service.project, selector, &service.notices, &options).await;
             let job = &mut self.jobs.lock()[&tool];
             (job["state"], job["completed_at"]) = ("completed".into(), now());
             if let Err(error) = started.map(|runtime| service.replace_runtime(runtime)) {
                 let cause = service.redactor.text(&error.to_string()).into_owned();
-                service.notices.warn(format!("`{tool}` was not indexed again: {cause}"));
+                service
+                    .notices
+                    .warn(format!("`{tool}` was not indexed again: {cause}"));
                 (job["state"], job["error_detail"]) = ("failed".into(), cause.into());
             }
         }

@@ -116,13 +116,19 @@ impl Problem {
         let body = match self.kind {
             _ if protocol == Protocol::OpenAi => self.as_openai(),
             Kind::Invalid(field) => {
-                let place: &[_] = if field.is_empty() { &["body"] } else { &["body", field] };
+                let place: &[_] = if field.is_empty() {
+                    &["body"]
+                } else {
+                    &["body", field]
+                };
                 json!({"detail": [{"loc": place, "msg": message, "type": "value_error"}]})
             }
             Kind::Capacity(limit) => {
                 json!({"error": error, "message": message, "active_sessions": limit, "max_sessions": limit})
             }
-            Kind::Backend { is_retriable } => json!({"error": error, "message": message, "retriable": is_retriable}),
+            Kind::Backend { is_retriable } => {
+                json!({"error": error, "message": message, "retriable": is_retriable})
+            }
             _ => {
                 content_type = "application/problem+json";
                 let mut details = self.details();
@@ -134,7 +140,9 @@ impl Problem {
         match (protocol, self.kind) {
             (Protocol::OpenAi, Kind::Invalid(_)) => status = StatusCode::BAD_REQUEST,
             // The model was retried here, and a client that tried again by itself would run the tools twice.
-            (Protocol::OpenAi, Kind::Backend { .. }) => headers.push(("x-should-retry", "false".into())),
+            (Protocol::OpenAi, Kind::Backend { .. }) => {
+                headers.push(("x-should-retry", "false".into()))
+            }
             (_, Kind::Capacity(_) | Kind::Unavailable) => {
                 headers.push(("retry-after", RETRY_AFTER_SECONDS.to_string()))
             }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::OptionFuture;
-use holodeck_core::{BackendSelector, CancellationToken, Masking, Notice, Notices, Project, Redactor};
+use holodeck_core::{
+    BackendSelector, CancellationToken, Masking, Notice, Notices, Project, Redactor,
+};
 use holodeck_mcp::{HttpListener, HttpRoute};
 use holodeck_runtime::{AgentRuntime, StartOptions};
 
@@ -59,7 +61,9 @@ impl<'a> Server<'a> {
         let runtime = AgentRuntime::start(&project, selector, &notices, &options).await?;
         let indexes = Indexes::new(&project.agent.tools, options.ingest.force);
         let telemetry = options.telemetry.clone();
-        let service = Service::new(project, runtime, store, limits, redactor, telemetry, notices);
+        let service = Service::new(
+            project, runtime, store, limits, redactor, telemetry, notices,
+        );
         let app = Arc::new(App {
             service: Arc::new(service),
             protocol: settings.protocol,
@@ -69,7 +73,12 @@ impl<'a> Server<'a> {
             reader: Reader::new(limits.max_upload_mib * MIB),
             started: Instant::now(),
         });
-        Ok(Self { app, listener, selector, options })
+        Ok(Self {
+            app,
+            listener,
+            selector,
+            options,
+        })
     }
 
     /// Where the protocol's clients connect.
@@ -102,7 +111,8 @@ impl<'a> Server<'a> {
         let sessions = OptionFuture::from(mcp.as_ref().map(HttpRoute::expire_sessions));
         let indexing = app.indexes.work(service, self.selector, self.options);
         let indexing = stop.run_until_cancelled(indexing);
-        let background = async { tokio::join!(accepting, service.store.maintain(), sessions, indexing) };
+        let background =
+            async { tokio::join!(accepting, service.store.maintain(), sessions, indexing) };
         // The port stays open meanwhile, so that `/ready` can say no.
         let drained = async {
             stop.cancelled().await;
@@ -122,7 +132,9 @@ async fn listen(settings: &Settings, tokens: &Tokens) -> Result<HttpListener, Se
     let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
     let address = found.into_iter().flatten().min_by_key(SocketAddr::is_ipv6);
     let address = address.ok_or_else(|| {
-        ServeError::Config(format!("--host is `{host}`, which is no address; write one such as 127.0.0.1 or 0.0.0.0"))
+        ServeError::Config(format!(
+            "--host is `{host}`, which is no address; write one such as 127.0.0.1 or 0.0.0.0"
+        ))
     })?;
     if tokens.is_empty() && !settings.no_auth && !is_loopback(address) {
         return Err(ServeError::Config(format!(
@@ -131,7 +143,9 @@ async fn listen(settings: &Settings, tokens: &Tokens) -> Result<HttpListener, Se
         )));
     }
     HttpListener::bind(address).map_err(|error| {
-        ServeError::Unavailable(format!("cannot listen on {address}: {error}; choose another --port or --host"))
+        ServeError::Unavailable(format!(
+            "cannot listen on {address}: {error}; choose another --port or --host"
+        ))
     })
 }
 
@@ -141,20 +155,32 @@ fn is_loopback(address: SocketAddr) -> bool {
 
 fn warn_of_access(settings: &Settings, address: SocketAddr, tokens: &Tokens, notices: &Notices) {
     if settings.no_auth && !tokens.is_empty() {
-        notices.warn(format!("`--no-auth` has no effect: {VARIABLE} is set, so clients need a token"));
+        notices.warn(format!(
+            "`--no-auth` has no effect: {VARIABLE} is set, so clients need a token"
+        ));
     } else if settings.no_auth && is_loopback(address) {
         notices.warn("`--no-auth` has no effect: no token is needed on loopback");
     } else if settings.no_auth {
-        notices.warn(format!("with `--no-auth`, anyone who can reach {address} can use this agent and its tools"));
+        notices.warn(format!(
+            "with `--no-auth`, anyone who can reach {address} can use this agent and its tools"
+        ));
     }
     let mut origins = settings.cors_origins.iter();
     if tokens.is_empty() && origins.any(|origin| origin.trim() == "*") {
         let fix = format!("set {VARIABLE} to ask for a bearer token");
-        notices.warn(format!("with `--cors-origins *` any web page can use this agent and its tools; {fix}"));
+        notices.warn(format!(
+            "with `--cors-origins *` any web page can use this agent and its tools; {fix}"
+        ));
     }
 }
 
-fn warn_of_idle_flags(Settings { protocol, limits, .. }: &Settings, has_database: bool, notices: &Notices) {
+fn warn_of_idle_flags(
+    Settings {
+        protocol, limits, ..
+    }: &Settings,
+    has_database: bool,
+    notices: &Notices,
+) {
     let bounds_history = limits.max_history_mib != Limits::HISTORY_MIB;
     if *protocol == Protocol::OpenAi {
         let bounds_count = limits.max_conversations != Limits::CONVERSATIONS;
@@ -166,18 +192,24 @@ fn warn_of_idle_flags(Settings { protocol, limits, .. }: &Settings, has_database
             ("`--max-history-mib`", bounds_history),
         ] {
             if is_given {
-                notices.warn(format!("{flag} has no effect with `--protocol openai`, whose clients send the history"));
+                notices.warn(format!(
+                    "{flag} has no effect with `--protocol openai`, whose clients send the history"
+                ));
             }
         }
     } else if bounds_history && has_database {
-        notices.warn("`--max-history-mib` has no effect: the conversations are in PostgreSQL, not in memory");
+        notices.warn(
+            "`--max-history-mib` has no effect: the conversations are in PostgreSQL, not in memory",
+        );
     }
 }
 
 fn masked(notices: Notices, redactor: Redactor) -> Notices {
     Notices::new(move |notice| match notice {
         Notice::Warning(text) => notices.warn(redactor.text(&text)),
-        Notice::Progress { label, done, total, .. } => notices.progress(label, done, total),
+        Notice::Progress {
+            label, done, total, ..
+        } => notices.progress(label, done, total),
         _ => {}
     })
 }

@@ -21,7 +21,12 @@ pub struct Settings {
     #[arg(long, value_enum, ignore_case = true, default_value = "ag-ui")]
     pub(crate) protocol: Protocol,
     /// The origins whose web pages may call, with commas between, or *
-    #[arg(long, value_name = "ORIGINS", value_delimiter = ',', default_value = "http://localhost:3000")]
+    #[arg(
+        long,
+        value_name = "ORIGINS",
+        value_delimiter = ',',
+        default_value = "http://localhost:3000"
+    )]
     pub(crate) cors_origins: Vec<String>,
     /// Where conversations are kept: `memory` (the default) or a postgres:// URL
     #[arg(long, value_name = "URL")]

@@ -22,7 +22,9 @@ struct Entry {
 impl Tokens {
     /// A variable that is set and blank is an error: it was meant to shut somebody out.
     pub(crate) fn from_env(env: &Environment) -> Result<Self, ServeError> {
-        let Some(list) = env.get(VARIABLE) else { return Ok(Self(Vec::new())) };
+        let Some(list) = env.get(VARIABLE) else {
+            return Ok(Self(Vec::new()));
+        };
         let entries = list.trim().trim_end_matches(',').split(',');
         let caller = |(index, entry): (usize, &str)| {
             let (name, token) = entry.split_once(':').unwrap_or(("", entry));
@@ -35,8 +37,16 @@ impl Tokens {
                 )));
             }
             let hash = sha256_hex(token);
-            let owner = if name.is_empty() { format!(":{}", &hash[..32]) } else { name.to_owned() };
-            Ok(Entry { owner, hash, token: Secret::new(token) })
+            let owner = if name.is_empty() {
+                format!(":{}", &hash[..32])
+            } else {
+                name.to_owned()
+            };
+            Ok(Entry {
+                owner,
+                hash,
+                token: Secret::new(token),
+            })
         };
         let entries: Result<_, _> = entries.enumerate().map(caller).collect();
         entries.map(Self)
@@ -79,15 +89,31 @@ mod tests {
     fn a_name_is_one_caller_whichever_of_its_tokens_is_sent() {
         let tokens = tokens(" web:old-token-1, web : new-token-2,plain-token-3,\r\n").unwrap();
         let owner = |token| tokens.owner(Some(&Secret::new(token))).ok();
-        assert_eq!([owner("old-token-1"), owner("new-token-2")], [Some("web".into()), Some("web".into())]);
-        assert!(owner("plain-token-3").is_some_and(|owner| owner != "web" && !owner.contains("plain")));
+        assert_eq!(
+            [owner("old-token-1"), owner("new-token-2")],
+            [Some("web".into()), Some("web".into())]
+        );
+        assert!(
+            owner("plain-token-3").is_some_and(|owner| owner != "web" && !owner.contains("plain"))
+        );
         assert!(owner("web").is_none() && owner("").is_none() && tokens.owner(None).is_err());
     }
 
     #[test]
     fn a_blank_or_short_token_is_refused_and_not_shown() {
-        for list in ["", " ", ",", "web:", "sesame", "sesame sesame", "good-token-1,,good-token-2"] {
-            assert!(tokens(list).is_err_and(|error| !error.to_string().contains("sesame")), "{list}");
+        for list in [
+            "",
+            " ",
+            ",",
+            "web:",
+            "sesame",
+            "sesame sesame",
+            "good-token-1,,good-token-2",
+        ] {
+            assert!(
+                tokens(list).is_err_and(|error| !error.to_string().contains("sesame")),
+                "{list}"
+            );
         }
     }
 }

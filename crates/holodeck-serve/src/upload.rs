@@ -27,9 +27,18 @@ pub(crate) const MEDIA_TYPES: [(&str, FileKind); 11] = [
     ("image/gif", FileKind::Image),
     ("image/webp", FileKind::Image),
     ("application/pdf", FileKind::Pdf),
-    ("application/vnd.openxmlformats-officedocument.wordprocessingml.document", FileKind::Word),
-    ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", FileKind::Excel),
-    ("application/vnd.openxmlformats-officedocument.presentationml.presentation", FileKind::Powerpoint),
+    (
+        "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+        FileKind::Word,
+    ),
+    (
+        "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        FileKind::Excel,
+    ),
+    (
+        "application/vnd.openxmlformats-officedocument.presentationml.presentation",
+        FileKind::Powerpoint,
+    ),
     ("text/plain", FileKind::Text),
     ("text/csv", FileKind::Csv),
     ("text/markdown", FileKind::Text),
@@ -58,7 +67,9 @@ pub(crate) enum ContentError {
     UnknownPart(&'static str),
     #[error("a message may have {MAX_FILES} files; send fewer")]
     TooManyFiles,
-    #[error("{0}: its type is not taken; send PNG, JPEG, GIF, WebP, PDF, docx, xlsx, pptx, text, CSV or Markdown")]
+    #[error(
+        "{0}: its type is not taken; send PNG, JPEG, GIF, WebP, PDF, docx, xlsx, pptx, text, CSV or Markdown"
+    )]
     UnknownType(String),
     #[error("{0}: it is larger than the limit of {limit} MiB for a file", limit = MAX_FILE_BYTES / MIB)]
     TooLarge(String),
@@ -110,7 +121,9 @@ impl UserInput {
     /// Applies the rules for messages to its text, which is the body's `field`.
     pub(crate) fn check(&self, field: &'static str) -> Result<(), Problem> {
         let checked = InputPipeline::new().check(&self.text).map(drop);
-        checked.map_err(|refusal| Problem::invalid(field, format!("the message was refused: {refusal}")))
+        checked.map_err(|refusal| {
+            Problem::invalid(field, format!("the message was refused: {refusal}"))
+        })
     }
 
     /// [`check`](Self::check), for a protocol in which files alone make a message.
@@ -123,7 +136,11 @@ impl UserInput {
 }
 
 impl Upload {
-    pub(crate) fn new(name: Option<&str>, media_type: &str, bytes: Vec<u8>) -> Result<Self, ContentError> {
+    pub(crate) fn new(
+        name: Option<&str>,
+        media_type: &str,
+        bytes: Vec<u8>,
+    ) -> Result<Self, ContentError> {
         let last = name.and_then(|name| name.rsplit(['/', '\\']).next());
         let last = last.filter(|name| !name.trim().is_empty());
         let shown = last.unwrap_or("upload").chars().filter(|c| !c.is_control());
@@ -132,8 +149,13 @@ impl Upload {
         let media_type = media_type.trim().to_ascii_lowercase();
         let kind = match media_type.as_str() {
             // Clients send these for a type that they don't know, and Windows the last for CSV.
-            "" | "application/octet-stream" | "application/vnd.ms-excel" => kind_of(Path::new(&name)),
-            _ => MEDIA_TYPES.iter().find(|(known, _)| *known == media_type).map(|(_, kind)| *kind),
+            "" | "application/octet-stream" | "application/vnd.ms-excel" => {
+                kind_of(Path::new(&name))
+            }
+            _ => MEDIA_TYPES
+                .iter()
+                .find(|(known, _)| *known == media_type)
+                .map(|(_, kind)| *kind),
         };
         match kind {
             None => Err(ContentError::UnknownType(name)),
@@ -143,7 +165,11 @@ impl Upload {
     }
 
     /// `content` is Base64, or a `data:` URL of it.
-    pub(crate) fn encoded(name: Option<&str>, media_type: &str, content: &str) -> Result<Self, ContentError> {
+    pub(crate) fn encoded(
+        name: Option<&str>,
+        media_type: &str,
+        content: &str,
+    ) -> Result<Self, ContentError> {
         let url = content.strip_prefix("data:").unwrap_or_default();
         let (media_type, content) = url.split_once(";base64,").unwrap_or((media_type, content));
         let mut digits = content.as_bytes().to_vec();
@@ -159,18 +185,37 @@ mod tests {
 
     #[test]
     fn base64_is_read_as_clients_write_it() {
-        for content in ["aGVsbG8=", "aGVsbG8", "aGVs\r\nbG8=\n", "data:text/plain;charset=utf-8;base64,aGVsbG8="] {
-            assert_eq!(Upload::encoded(None, "Text/Plain", content).unwrap().bytes, b"hello");
+        for content in [
+            "aGVsbG8=",
+            "aGVsbG8",
+            "aGVs\r\nbG8=\n",
+            "data:text/plain;charset=utf-8;base64,aGVsbG8=",
+        ] {
+            assert_eq!(
+                Upload::encoded(None, "Text/Plain", content).unwrap().bytes,
+                b"hello"
+            );
         }
         for content in ["https://example.com/a.png", "file:///a.txt", "./a.txt"] {
-            assert_eq!(Upload::encoded(None, "text/plain", content).err(), Some(ContentError::NotInline));
+            assert_eq!(
+                Upload::encoded(None, "text/plain", content).err(),
+                Some(ContentError::NotInline)
+            );
         }
     }
 
     #[test]
     fn a_name_is_only_a_label_and_settles_an_unknown_type() {
-        let upload = Upload::new(Some("C:\\x/../a\nb.CSV"), "application/octet-stream", Vec::new()).unwrap();
-        assert_eq!((upload.name.as_str(), upload.kind), ("ab.CSV", FileKind::Csv));
+        let upload = Upload::new(
+            Some("C:\\x/../a\nb.CSV"),
+            "application/octet-stream",
+            Vec::new(),
+        )
+        .unwrap();
+        assert_eq!(
+            (upload.name.as_str(), upload.kind),
+            ("ab.CSV", FileKind::Csv)
+        );
         assert!(Upload::new(Some("a.txt"), "application/zip", Vec::new()).is_err());
     }
 }

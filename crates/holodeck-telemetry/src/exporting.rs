@@ -46,7 +46,10 @@ impl Exporting {
     /// Starts what `setup` asks for, which may be nothing. The first to want a log becomes
     /// the process's `tracing` subscriber.
     pub fn start(setup: &Setup<'_>) -> Result<Self, SetupError> {
-        let patterns = setup.settings.iter().flat_map(|settings| &settings.traces.redaction_patterns);
+        let patterns = setup
+            .settings
+            .iter()
+            .flat_map(|settings| &settings.traces.redaction_patterns);
         let patterns: Result<_, _> = patterns.map(|pattern| Regex::new(pattern)).collect();
         let invalid = |error| SetupError(format!("a redaction pattern is not valid: {error}"));
         let scrubber = Arc::new(Scrubber::new(patterns.map_err(invalid)?));
@@ -68,7 +71,11 @@ impl Exporting {
                     .warn("HoloDeck's log goes to this program's own `tracing` subscriber, and is not exported");
             }
         }
-        Ok(Self { telemetry: Telemetry(recorder.map(Arc::new)), scrubber, sdk })
+        Ok(Self {
+            telemetry: Telemetry(recorder.map(Arc::new)),
+            scrubber,
+            sdk,
+        })
     }
 
     /// Keeps these secrets out as well.
@@ -138,7 +145,11 @@ fn sampler(settings: &Observability, setup: &Setup<'_>) -> Sampler {
             Sampler::AlwaysOn
         }
     };
-    if name.starts_with("parentbased_") { Sampler::ParentBased(Box::new(sampler)) } else { sampler }
+    if name.starts_with("parentbased_") {
+        Sampler::ParentBased(Box::new(sampler))
+    } else {
+        sampler
+    }
 }
 
 impl Drop for Exporting {

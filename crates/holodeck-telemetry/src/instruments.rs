@@ -20,19 +20,51 @@ pub enum Count {
 
 /// Name, unit and description, in the order of [`Measure`].
 const HISTOGRAMS: [(&str, &str, &str); 8] = [
-    ("gen_ai.client.token.usage", "{token}", "Tokens used by a model call"),
-    ("gen_ai.client.operation.duration", "s", "Duration of a model call"),
-    ("gen_ai.client.operation.time_to_first_chunk", "s", "Time until a model call's first text"),
+    (
+        "gen_ai.client.token.usage",
+        "{token}",
+        "Tokens used by a model call",
+    ),
+    (
+        "gen_ai.client.operation.duration",
+        "s",
+        "Duration of a model call",
+    ),
+    (
+        "gen_ai.client.operation.time_to_first_chunk",
+        "s",
+        "Time until a model call's first text",
+    ),
     ("gen_ai.invoke_agent.duration", "s", "Duration of a turn"),
-    ("gen_ai.execute_tool.duration", "s", "Duration of a tool call"),
-    ("holodeck.session.duration", "s", "Duration of a chat or a test case"),
-    ("mcp.client.operation.duration", "s", "Duration of a request to an MCP server"),
-    ("mcp.server.operation.duration", "s", "Duration of a request to the proxy"),
+    (
+        "gen_ai.execute_tool.duration",
+        "s",
+        "Duration of a tool call",
+    ),
+    (
+        "holodeck.session.duration",
+        "s",
+        "Duration of a chat or a test case",
+    ),
+    (
+        "mcp.client.operation.duration",
+        "s",
+        "Duration of a request to an MCP server",
+    ),
+    (
+        "mcp.server.operation.duration",
+        "s",
+        "Duration of a request to the proxy",
+    ),
 ];
 
 /// In the order of [`Count`].
 const COUNTERS: [(&str, &str, &str); 2] = [
-    ("holodeck.messages", "{message}", "Messages of the user and replies of the agent"),
+    (
+        "holodeck.messages",
+        "{message}",
+        "Messages of the user and replies of the agent",
+    ),
     ("holodeck.tool.calls", "{call}", "Tool calls"),
 ];
 
@@ -50,12 +82,18 @@ impl Instruments {
                 _ => (0..14).map(|step| 4f64.powi(step)).collect(),
             };
             let histogram = meter.f64_histogram(name).with_boundaries(bounds);
-            histogram.with_unit(unit).with_description(description).build()
+            histogram
+                .with_unit(unit)
+                .with_description(description)
+                .build()
         });
         let counters = COUNTERS.map(|(name, unit, description)| {
             let counter = meter.u64_counter(name).with_unit(unit);
             counter.with_description(description).build()
         });
-        Self { histograms, counters }
+        Self {
+            histograms,
+            counters,
+        }
     }
 }

@@ -54,5 +54,9 @@ pub const TOOL_MOCKED: &str = "holodeck.tool.mocked";
 
 /// The conventions' name for a `model.provider`.
 pub fn provider(name: &str) -> &str {
-    if name == "azure_openai" { "azure.ai.openai" } else { name }
+    if name == "azure_openai" {
+        "azure.ai.openai"
+    } else {
+        name
+    }
 }

@@ -56,17 +56,34 @@ impl Telemetry {
 
     /// Starts a span under the one that is [in scope](Span::in_scope), or else under `caller`:
     /// the `traceparent` and the `tracestate` that a request came with.
-    pub fn start(&self, name: fmt::Arguments<'_>, kind: SpanKind, caller: Option<(&str, &str)>) -> Span {
-        let Some(recorder) = &self.0 else { return Span::default() };
+    pub fn start(
+        &self,
+        name: fmt::Arguments<'_>,
+        kind: SpanKind,
+        caller: Option<(&str, &str)>,
+    ) -> Span {
+        let Some(recorder) = &self.0 else {
+            return Span::default();
+        };
         let mut parent = Context::current();
         if let Some((traceparent, tracestate)) = caller.filter(|_| !has_span(&parent)) {
             parent = remote(traceparent, tracestate);
         }
         let parent = Some(&parent).filter(|parent| has_span(parent));
-        Span::start(recorder, name, kind, parent.unwrap_or(&recorder.process_parent))
+        Span::start(
+            recorder,
+            name,
+            kind,
+            parent.unwrap_or(&recorder.process_parent),
+        )
     }
 
-    pub fn measure(&self, measure: Measure, value: f64, labels: impl IntoIterator<Item = KeyValue>) {
+    pub fn measure(
+        &self,
+        measure: Measure,
+        value: f64,
+        labels: impl IntoIterator<Item = KeyValue>,
+    ) {
         if let Some((instruments, scrubber)) = self.instruments() {
             instruments.histograms[measure as usize].record(value, &scrubber.attributes(labels));
         }
@@ -108,7 +125,12 @@ impl fmt::Debug for Telemetry {
 pub struct Span(Option<(Arc<Recorder>, Context)>);
 
 impl Span {
-    fn start(recorder: &Arc<Recorder>, name: fmt::Arguments, kind: SpanKind, parent: &Context) -> Self {
+    fn start(
+        recorder: &Arc<Recorder>,
+        name: fmt::Arguments,
+        kind: SpanKind,
+        parent: &Context,
+    ) -> Self {
         let context = recorder.tracer.as_ref().map(|tracer| {
             let name = recorder.scrubber.text(name.to_string());
             let builder = tracer.span_builder(name).with_kind(kind);
@@ -145,12 +167,18 @@ impl Span {
     }
 
     pub fn takes_content(&self) -> bool {
-        self.recording().is_some_and(|(recorder, _)| recorder.captures_content)
+        self.recording()
+            .is_some_and(|(recorder, _)| recorder.captures_content)
     }
 
     /// Sets an attribute to text or JSON, only if the user has asked for content. The secrets of
     /// `also` are masked along with the agent's.
-    pub fn set_content(&self, key: &'static str, also: &Redactor, content: impl FnOnce() -> serde_json::Value) {
+    pub fn set_content(
+        &self,
+        key: &'static str,
+        also: &Redactor,
+        content: impl FnOnce() -> serde_json::Value,
+    ) {
         if let Some((recorder, context)) = self.recording().filter(|_| self.takes_content()) {
             let mut content = content();
             recorder.scrubber.json(&mut content, also);
@@ -173,7 +201,9 @@ impl Span {
     /// Records an event on the span, where trace viewers show it, and as a log record,
     /// where the conventions put it.
     pub fn event(&self, name: &'static str, attributes: impl IntoIterator<Item = KeyValue>) {
-        let Some((recorder, context)) = &self.0 else { return };
+        let Some((recorder, context)) = &self.0 else {
+            return;
+        };
         let attributes: Vec<_> = recorder.scrubber.attributes(attributes);
         if let Some(log) = &recorder.log {
             log.event(name, &attributes, context);

@@ -52,7 +52,10 @@ impl Scrubber {
         text
     }
 
-    pub(crate) fn attributes(&self, attributes: impl IntoIterator<Item = KeyValue>) -> Vec<KeyValue> {
+    pub(crate) fn attributes(
+        &self,
+        attributes: impl IntoIterator<Item = KeyValue>,
+    ) -> Vec<KeyValue> {
         let scrub = |attribute: KeyValue| match attribute.value {
             opentelemetry::Value::String(text) => KeyValue::new(attribute.key, self.text(text)),
             _ => attribute,
@@ -65,7 +68,9 @@ impl Scrubber {
         let mut secrets = self.secrets.read().clone();
         secrets.add(also);
         secrets.json(value);
-        map_texts(value, &mut |_, text| Some(self.apply_settings(text.to_owned())).filter(|clean| clean != text));
+        map_texts(value, &mut |_, text| {
+            Some(self.apply_settings(text.to_owned())).filter(|clean| clean != text)
+        });
     }
 }
 
@@ -79,7 +84,8 @@ mod tests {
     fn secrets_and_patterns_are_masked_in_keys_texts_and_numbers() {
         let scrubber = Scrubber::new(vec![Regex::new(r"\d{16}").unwrap()]);
         scrubber.add(&Redactor::new(["fake-key-4417"]));
-        let mut value = json!({"fake-key-4417": ["card 4111111111111111", 4111111111111111_u64, 5]});
+        let mut value =
+            json!({"fake-key-4417": ["card 4111111111111111", 4111111111111111_u64, 5]});
         scrubber.json(&mut value, &Redactor::default());
         assert_eq!(value, json!({"***": ["card ***", "***", 5]}));
     }
@@ -88,7 +94,10 @@ mod tests {
     fn a_secret_at_the_cut_leaves_no_half() {
         let scrubber = Scrubber::default();
         scrubber.add(&Redactor::new(["fake-key-4417"]));
-        let text = scrubber.text(format!("{}fake-key-4417 and more", "é".repeat(MAX_TEXT_CHARS - 5)));
+        let text = scrubber.text(format!(
+            "{}fake-key-4417 and more",
+            "é".repeat(MAX_TEXT_CHARS - 5)
+        ));
         assert!(text.ends_with("é*** a… [cut]"));
     }
 }

@@ -39,7 +39,12 @@ fn any_endpoint(env: &Environment) -> Option<&str> {
 
 /// Fills in each setting that is at its default from the standard variable for it. The
 /// result is what a backend's subprocess is set up from too.
-pub fn apply_variables(settings: &mut Observability, agent_name: &str, env: &Environment, notices: &Notices) {
+pub fn apply_variables(
+    settings: &mut Observability,
+    agent_name: &str,
+    env: &Environment,
+    notices: &Notices,
+) {
     let disabled = value(env, "OTEL_SDK_DISABLED").unwrap_or_default();
     settings.enabled &= !disabled.eq_ignore_ascii_case("true");
     if !settings.enabled {
@@ -50,17 +55,27 @@ pub fn apply_variables(settings: &mut Observability, agent_name: &str, env: &Env
     }
     let attribute = settings.resource_attributes.shift_remove("service.name");
     let named = value(env, "OTEL_SERVICE_NAME").map(str::to_owned);
-    let name = named.or(attribute).unwrap_or(format!("holodeck-{agent_name}"));
+    let name = named
+        .or(attribute)
+        .unwrap_or(format!("holodeck-{agent_name}"));
     settings.service_name.get_or_insert(name);
 
     let mut number = |name, field: fn(&mut Observability) -> &mut u32| {
         let default = *field(&mut Observability::default());
         fill_number(field(settings), default, name, env, notices);
     };
-    number("OTEL_BSP_MAX_QUEUE_SIZE", |block| &mut block.traces.max_queue_size);
-    number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", |block| &mut block.traces.max_export_batch_size);
-    number("OTEL_BSP_SCHEDULE_DELAY", |block| &mut block.traces.schedule_delay_millis);
-    number("OTEL_METRIC_EXPORT_INTERVAL", |block| &mut block.metrics.export_interval_ms);
+    number("OTEL_BSP_MAX_QUEUE_SIZE", |block| {
+        &mut block.traces.max_queue_size
+    });
+    number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", |block| {
+        &mut block.traces.max_export_batch_size
+    });
+    number("OTEL_BSP_SCHEDULE_DELAY", |block| {
+        &mut block.traces.schedule_delay_millis
+    });
+    number("OTEL_METRIC_EXPORT_INTERVAL", |block| {
+        &mut block.metrics.export_interval_ms
+    });
     settings.traces.enabled &= !chooses(env, "TRACES", "none");
     settings.metrics.enabled &= !chooses(env, "METRICS", "none");
     settings.logs.enabled &= !chooses(env, "LOGS", "none");
@@ -81,7 +96,9 @@ fn fill_number(setting: &mut u32, default: u32, name: &str, env: &Environment, n
     let text = value(env, name).filter(|_| *setting == default);
     match text.map(str::parse::<NonZeroU32>) {
         Some(Ok(number)) => *setting = number.get(),
-        Some(Err(_)) => notices.warn(format!("{name} has no effect: it must be a whole number above 0")),
+        Some(Err(_)) => notices.warn(format!(
+            "{name} has no effect: it must be a whole number above 0"
+        )),
         None => {}
     }
 }
@@ -116,7 +133,8 @@ fn fill_otlp(exporter: &mut OtlpExporter, env: &Environment, notices: &Notices) 
         exporter.compression = value(env, "OTEL_EXPORTER_OTLP_COMPRESSION").map(str::to_owned);
     }
     let insecure = value(env, "OTEL_EXPORTER_OTLP_INSECURE").unwrap_or_default();
-    exporter.insecure &= !insecure.eq_ignore_ascii_case("false") || exporter.endpoint.contains("://");
+    exporter.insecure &=
+        !insecure.eq_ignore_ascii_case("false") || exporter.endpoint.contains("://");
     // A subprocess goes by the address alone, and must not send the headers in clear.
     if !exporter.insecure
         && let Some(rest) = exporter.endpoint.strip_prefix("http://")
@@ -132,8 +150,17 @@ mod tests {
     use super::*;
 
     fn applied(block: &str, variables: &[(&str, &str)]) -> Observability {
-        let mut settings = from_yaml(&format!("{{enabled: true, {block}}}"), &Environment::default()).unwrap();
-        apply_variables(&mut settings, "shop", &variables.iter().copied().collect(), &Notices::default());
+        let mut settings = from_yaml(
+            &format!("{{enabled: true, {block}}}"),
+            &Environment::default(),
+        )
+        .unwrap();
+        apply_variables(
+            &mut settings,
+            "shop",
+            &variables.iter().copied().collect(),
+            &Notices::default(),
+        );
         settings
     }
 
@@ -152,31 +179,77 @@ mod tests {
         ];
         let settings = applied("resource_attributes: {tier: paid}", &variables);
         assert_eq!(settings.service_name.as_deref(), Some("from-env"));
-        assert_eq!([&settings.resource_attributes["team"], &settings.resource_attributes["tier"]], ["a b", "paid"]);
-        assert_eq!((settings.traces.schedule_delay_millis, settings.logs.enabled), (150, false));
-        assert_eq!(applied("service_name: mine", &variables).service_name.as_deref(), Some("mine"));
-        assert_eq!(applied("", &[]).service_name.as_deref(), Some("holodeck-shop"));
+        assert_eq!(
+            [
+                &settings.resource_attributes["team"],
+                &settings.resource_attributes["tier"]
+            ],
+            ["a b", "paid"]
+        );
+        assert_eq!(
+            (settings.traces.schedule_delay_millis, settings.logs.enabled),
+            (150, false)
+        );
+        assert_eq!(
+            applied("service_name: mine", &variables)
+                .service_name
+                .as_deref(),
+            Some("mine")
+        );
+        assert_eq!(
+            applied("", &[]).service_name.as_deref(),
+            Some("holodeck-shop")
+        );
         assert!(!applied("", &[("OTEL_SDK_DISABLED", "TRUE")]).enabled);
     }
 
     #[test]
     fn an_address_keeps_its_own_protocol() {
-        let variables =
-            [("OTEL_EXPORTER_OTLP_ENDPOINT", "http://c:4318"), ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")];
-        assert_eq!(collector("", &variables), ("http://c:4318".into(), OtlpProtocol::Http));
+        let variables = [
+            ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://c:4318"),
+            ("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf"),
+        ];
+        assert_eq!(
+            collector("", &variables),
+            ("http://c:4318".into(), OtlpProtocol::Http)
+        );
         assert_eq!(collector("", &variables[..1]).1, OtlpProtocol::Http);
-        assert_eq!(collector("", &[("OTEL_EXPORTER_OTLP_ENDPOINT", "http://c:4317/")]).1, OtlpProtocol::Grpc);
+        assert_eq!(
+            collector("", &[("OTEL_EXPORTER_OTLP_ENDPOINT", "http://c:4317/")]).1,
+            OtlpProtocol::Grpc
+        );
         assert_eq!(
             collector("exporters: {otlp: {endpoint: 'http://d:1'}}", &variables),
             ("http://d:1".into(), OtlpProtocol::Grpc)
         );
-        assert_eq!(collector("exporters: {otlp: {endpoint: 'http://d:1', insecure: false}}", &[]).0, "https://d:1");
-        assert_eq!(collector("exporters: {otlp: {protocol: http}}", &[]).0, "http://localhost:4318");
+        assert_eq!(
+            collector(
+                "exporters: {otlp: {endpoint: 'http://d:1', insecure: false}}",
+                &[]
+            )
+            .0,
+            "https://d:1"
+        );
+        assert_eq!(
+            collector("exporters: {otlp: {protocol: http}}", &[]).0,
+            "http://localhost:4318"
+        );
     }
 
     #[test]
     fn the_console_stands_in_only_when_nothing_else_exports() {
-        assert!(applied("exporters: {otlp: {enabled: false}}", &[]).exporters.console.unwrap().enabled);
-        assert_eq!(applied("exporters: {prometheus: {enabled: true}}", &[]).exporters.console, None);
+        assert!(
+            applied("exporters: {otlp: {enabled: false}}", &[])
+                .exporters
+                .console
+                .unwrap()
+                .enabled
+        );
+        assert_eq!(
+            applied("exporters: {prometheus: {enabled: true}}", &[])
+                .exporters
+                .console,
+            None
+        );
     }
 }

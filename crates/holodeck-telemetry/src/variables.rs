@@ -25,7 +25,9 @@ pub(crate) fn protocol(env: &Environment, name: &str, notices: &Notices) -> Opti
         "grpc" => Some(OtlpProtocol::Grpc),
         "http" | "http/protobuf" => Some(OtlpProtocol::Http),
         other => {
-            notices.warn(format!("{name} is `{other}`, which is not spoken here; `http/protobuf` is used"));
+            notices.warn(format!(
+                "{name} is `{other}`, which is not spoken here; `http/protobuf` is used"
+            ));
             Some(OtlpProtocol::Http)
         }
     }

@@ -11,7 +11,10 @@
 //! assert!(model.url().ends_with("/v1"));
 //! ```
 
-#![allow(clippy::expect_used, reason = "a fixture that cannot start should fail its test")]
+#![allow(
+    clippy::expect_used,
+    reason = "a fixture that cannot start should fail its test"
+)]
 
 mod loopback;
 mod model;

@@ -22,24 +22,38 @@ pub(crate) struct Loopback {
 impl Loopback {
     pub(crate) fn serve(router: Router) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a free loopback port");
-        listener.set_nonblocking(true).expect("a non-blocking listener");
+        listener
+            .set_nonblocking(true)
+            .expect("a non-blocking listener");
         let address = listener.local_addr().expect("the listener's address");
         let connections = Arc::new(AtomicUsize::new(0));
         let accepted = connections.clone();
         let (stop, stopped) = oneshot::channel();
         let serve = async move {
-            let listener = tokio::net::TcpListener::from_std(listener).expect("a listener").tap_io(move |socket| {
-                accepted.fetch_add(1, Ordering::Relaxed);
-                // This fails only on a socket that the client has already closed.
-                let _ = socket.set_nodelay(true);
-            });
-            tokio::spawn(axum::serve(listener, router.layer(DefaultBodyLimit::disable())).into_future());
+            let listener = tokio::net::TcpListener::from_std(listener)
+                .expect("a listener")
+                .tap_io(move |socket| {
+                    accepted.fetch_add(1, Ordering::Relaxed);
+                    // This fails only on a socket that the client has already closed.
+                    let _ = socket.set_nodelay(true);
+                });
+            tokio::spawn(
+                axum::serve(listener, router.layer(DefaultBodyLimit::disable())).into_future(),
+            );
             let _ = stopped.await;
         };
         let thread = std::thread::spawn(move || {
-            tokio::runtime::Builder::new_current_thread().enable_all().build().expect("a runtime").block_on(serve);
+            tokio::runtime::Builder::new_current_thread()
+                .enable_all()
+                .build()
+                .expect("a runtime")
+                .block_on(serve);
         });
-        Self { address, connections, running: Some((stop, thread)) }
+        Self {
+            address,
+            connections,
+            running: Some((stop, thread)),
+        }
     }
 
     pub(crate) fn connections(&self) -> usize {
@@ -62,5 +76,13 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// Headers by lower-case name.
 pub(crate) fn readable(headers: &HeaderMap) -> BTreeMap<String, String> {
-    headers.iter().map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into())).collect()
+    headers
+        .iter()
+        .map(|(name, value)| {
+            (
+                name.to_string(),
+                String::from_utf8_lossy(value.as_bytes()).into(),
+            )
+        })
+        .collect()
 }

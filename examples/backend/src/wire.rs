@@ -31,7 +31,8 @@ pub(crate) fn request(model: &ModelConfig, request: ModelRequest<'_>) -> Value {
 }
 
 fn message(message: &Message) -> Option<Value> {
-    let call = |call: &ToolCall| json!({"name": call.name, "arguments": call.parsed_arguments().ok()});
+    let call =
+        |call: &ToolCall| json!({"name": call.name, "arguments": call.parsed_arguments().ok()});
     Some(match message {
         Message::User(user) => json!({"role": "user", "text": user.text}),
         Message::Assistant(said) => {
@@ -73,9 +74,16 @@ struct Tokens {
 pub(crate) fn reply(output: &[u8], place: usize) -> serde_json::Result<ModelReply> {
     let answer: Answer = serde_json::from_slice(output)?;
     let calls = answer.tool_calls.into_iter().enumerate();
-    let calls = calls
-        .map(|(index, call)| ToolCall::new(format!("call_{place}_{index}"), call.name, call.arguments.to_string()));
+    let calls = calls.map(|(index, call)| {
+        ToolCall::new(
+            format!("call_{place}_{index}"),
+            call.name,
+            call.arguments.to_string(),
+        )
+    });
     let mut reply = ModelReply::new(answer.text, calls.collect());
-    reply.usage = answer.usage.map(|tokens| Usage::new(tokens.input, tokens.output));
+    reply.usage = answer
+        .usage
+        .map(|tokens| Usage::new(tokens.input, tokens.output));
     Ok(reply)
 }

@@ -6,7 +6,9 @@
 
 use holodeck_core::agent::ModelConfig;
 use holodeck_core::testing::{Answer, Script, check_backend};
-use holodeck_core::{BackendConfig, BackendFactory, Checker, ConversationOptions, ErrorKind, TurnContext};
+use holodeck_core::{
+    BackendConfig, BackendFactory, Checker, ConversationOptions, ErrorKind, TurnContext,
+};
 use program_backend::ProgramFactory;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -22,11 +24,16 @@ async fn follow(script: Script, listener: TcpListener) {
     let mut unanswered = Vec::new();
     while let Ok((mut socket, _)) = listener.accept().await {
         let mut request = String::new();
-        BufReader::new(&mut socket).read_line(&mut request).await.unwrap();
+        BufReader::new(&mut socket)
+            .read_line(&mut request)
+            .await
+            .unwrap();
         let answer = match script.answer(request) {
             Answer::Text(text) => json!({"text": text}),
             Answer::Calls(calls) => {
-                let calls = calls.iter().map(|(name, arguments)| json!({"name": name, "arguments": arguments}));
+                let calls = calls
+                    .iter()
+                    .map(|(name, arguments)| json!({"name": name, "arguments": arguments}));
                 json!({"tool_calls": calls.collect::<Value>()})
             }
             Answer::Hang => {
@@ -36,7 +43,10 @@ async fn follow(script: Script, listener: TcpListener) {
             // `Fail`, and any kind that a later version adds.
             _ => continue,
         };
-        socket.write_all(answer.to_string().as_bytes()).await.unwrap();
+        socket
+            .write_all(answer.to_string().as_bytes())
+            .await
+            .unwrap();
     }
 }
 
@@ -45,8 +55,11 @@ async fn the_backend_conforms() {
     let left_out = check_backend(|script, mut config| async move {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let port = listener.local_addr().unwrap().port();
-        config.model =
-            program(json!(["bash", "-c", format!("exec 3<>/dev/tcp/127.0.0.1/{port}; cat >&3; exec cat <&3")]));
+        config.model = program(json!([
+            "bash",
+            "-c",
+            format!("exec 3<>/dev/tcp/127.0.0.1/{port}; cat >&3; exec cat <&3")
+        ]));
         tokio::spawn(follow(script, listener));
         ProgramFactory.create(&config).await.unwrap()
     });
@@ -59,13 +72,28 @@ async fn failures_are_classified() {
         (json!(["./no-such-program"]), ErrorKind::Unreachable),
         (json!(["sh", "-c", "echo {}; exit 1"]), ErrorKind::Rejected),
         (json!(["sh", "-c", "exit 75"]), ErrorKind::Transient),
-        (json!(["echo", r#"{"txet": "Hi"}"#]), ErrorKind::InvalidReply),
+        (
+            json!(["echo", r#"{"txet": "Hi"}"#]),
+            ErrorKind::InvalidReply,
+        ),
     ] {
         let mut config = BackendConfig::new(program(command), "");
         config.retry.max_retries = 0;
-        let mut conversation =
-            ProgramFactory.create(&config).await.unwrap().open(ConversationOptions::default()).await.unwrap();
-        assert_eq!(conversation.turn("Hello".into(), &TurnContext::default()).await.unwrap_err().kind(), kind);
+        let mut conversation = ProgramFactory
+            .create(&config)
+            .await
+            .unwrap()
+            .open(ConversationOptions::default())
+            .await
+            .unwrap();
+        assert_eq!(
+            conversation
+                .turn("Hello".into(), &TurnContext::default())
+                .await
+                .unwrap_err()
+                .kind(),
+            kind
+        );
     }
 }
 

@@ -36,7 +36,10 @@ fn shop_model() -> ModelServer {
     ModelServer::start(|request| {
         let (input, results) = (request.last_user_text(), request.tool_results());
         match input.split_once("order ").filter(|_| results.is_empty()) {
-            Some((_, id)) => Reply::call("lookup_order", json!({"order_id": id.trim_end_matches('?')})),
+            Some((_, id)) => Reply::call(
+                "lookup_order",
+                json!({"order_id": id.trim_end_matches('?')}),
+            ),
             None => Reply::text(format!("30 days, 5 euros. {}", results.concat())),
         }
     })
@@ -45,12 +48,26 @@ fn shop_model() -> ModelServer {
 #[tokio::test]
 #[ignore = "needs the default model from the hub, PostgreSQL and curl; .ci/run runs it"]
 async fn every_command_succeeds() {
-    let (model, collector, database) = (shop_model(), OtlpReceiver::start(), Postgres::start().await);
+    let (model, collector, database) =
+        (shop_model(), OtlpReceiver::start(), Postgres::start().await);
     let mut count = 0;
-    for page in pages().into_iter().filter(|page| !page.ends_with("rehearsal.md")) {
-        let scripts = blocks(&page).into_iter().filter(|(language, _)| language == "sh").map(|(_, script)| script);
-        for script in scripts.filter(|script| !NOT_RUN.iter().any(|start| script.starts_with(start))) {
-            let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port().to_string();
+    for page in pages()
+        .into_iter()
+        .filter(|page| !page.ends_with("rehearsal.md"))
+    {
+        let scripts = blocks(&page)
+            .into_iter()
+            .filter(|(language, _)| language == "sh")
+            .map(|(_, script)| script);
+        for script in
+            scripts.filter(|script| !NOT_RUN.iter().any(|start| script.starts_with(start)))
+        {
+            let port = TcpListener::bind("127.0.0.1:0")
+                .unwrap()
+                .local_addr()
+                .unwrap()
+                .port()
+                .to_string();
             let script = script
                 .replace(":8000", &format!(":{port}"))
                 .replace("0.0.0.0", "127.0.0.1")
@@ -61,17 +78,25 @@ async fn every_command_succeeds() {
                 )
                 .replace("PGPASSWORD=…", "PGPASSWORD=sesame");
             let sandbox = shipped("agent.yaml")
-                .edit("provider: local", &format!("provider: openai\n  endpoint: {}", model.url()))
+                .edit(
+                    "provider: local",
+                    &format!("provider: openai\n  endpoint: {}", model.url()),
+                )
                 .env("NO_PROXY", "127.0.0.1")
                 .env("WEB_TOKEN", "web-4417-token")
                 .env("BATCH_TOKEN", "batch-4417-token");
             let mut bash = sandbox.program("bash");
-            bash.args(["-c", &format!("{PRELUDE}set -v\n{script}")]).env("HOLODECK", HOLODECK).env("PORT", port);
+            bash.args(["-c", &format!("{PRELUDE}set -v\n{script}")])
+                .env("HOLODECK", HOLODECK)
+                .env("PORT", port);
             Run::from(bash.output().unwrap()).exits(0);
             count += 1;
         }
     }
-    assert!(count >= 11 && collector.has(Signal::Traces, "plant-shop"), "{count}");
+    assert!(
+        count >= 11 && collector.has(Signal::Traces, "plant-shop"),
+        "{count}"
+    );
 }
 
 /// A `yaml` block is added to the agent, each line of an `sh` block must exit as its comment
@@ -88,8 +113,19 @@ fn the_walk_through_a_rehearsal_goes_as_it_says() {
             }
             "sh" => text.lines().for_each(|line| {
                 let script = format!("holodeck() {{ \"$0\" \"$@\"; }}; {line}");
-                let run = Run::from(sandbox.program("bash").args(["-c", &script, HOLODECK]).output().unwrap());
-                latest = Some(run.exits(line.split_once("# exit ").map_or(0, |(_, code)| code.parse().unwrap())));
+                let run = Run::from(
+                    sandbox
+                        .program("bash")
+                        .args(["-c", &script, HOLODECK])
+                        .output()
+                        .unwrap(),
+                );
+                latest = Some(
+                    run.exits(
+                        line.split_once("# exit ")
+                            .map_or(0, |(_, code)| code.parse().unwrap()),
+                    ),
+                );
             }),
             _ => latest = latest.map(|run| text.lines().fold(run, Run::says)),
         }

@@ -10,10 +10,14 @@ use crate::support::{Sandbox, caller};
 
 /// A machine with the agent file and the recordings of `recorded`, and no program, key or model.
 fn bare_copy(recorded: &Sandbox) -> Sandbox {
-    let bare =
-        Sandbox::new().env("PATH", "").env("HF_HUB_OFFLINE", "1").file("agent.yaml", recorded.read("agent.yaml"));
+    let bare = Sandbox::new()
+        .env("PATH", "")
+        .env("HF_HUB_OFFLINE", "1")
+        .file("agent.yaml", recorded.read("agent.yaml"));
     let files = contents(recorded, "tapes").into_iter();
-    files.fold(bare, |bare, (name, text)| bare.file(&format!("tapes/{}", name.display()), text))
+    files.fold(bare, |bare, (name, text)| {
+        bare.file(&format!("tapes/{}", name.display()), text)
+    })
 }
 
 #[test]
@@ -36,11 +40,16 @@ fn claude_replays_with_its_built_in_tools_and_without_its_cli() {
     );
     let sandbox = on_claude(&model, &suite);
     sandbox.run(RECORD).exits(1);
-    assert_eq!((sandbox.statuses().as_str(), sandbox.read("ran").as_str()), ("passed failed passed", "noon\n"));
+    assert_eq!(
+        (sandbox.statuses().as_str(), sandbox.read("ran").as_str()),
+        ("passed failed passed", "noon\n")
+    );
     assert!(!format!("{:?}", contents(&sandbox, "tapes")).contains("dummy-key"));
     let (recorded, bare) = (verdicts(&sandbox), bare_copy(&sandbox));
 
-    let sandbox = sandbox.edit("claude: {bash: {enabled: true}}", "").edit("Help.", "Be brief.");
+    let sandbox = sandbox
+        .edit("claude: {bash: {enabled: true}}", "")
+        .edit("Help.", "Be brief.");
     sandbox.run(&format!("{LIVE} --filter sum")).exits(0);
     assert_eq!(started(&sandbox.path("log")).len(), 1);
 
@@ -48,7 +57,10 @@ fn claude_replays_with_its_built_in_tools_and_without_its_cli() {
     bare.run(REPLAY).exits(1).never_says("cannot be replayed");
     assert_eq!(verdicts(&bare), recorded);
     assert!(!bare.path("ran").exists() && !bare.path("log").exists());
-    bare.edit("At noon", "Never").run(REPLAY).exits(4).says("+ Never");
+    bare.edit("At noon", "Never")
+        .run(REPLAY)
+        .exits(4)
+        .says("+ Never");
 }
 
 #[test]
@@ -69,11 +81,14 @@ fn a_python_tool_replays_without_python_until_its_code_changes() {
     let rest = r#"
         tools: [{type: function, name: add, description: d, file: t.py, function: add}]
         test_cases: [{input: 'add {"a": 2, "b": 3}', assert: [equals: 5]}]"#;
-    let sandbox = Sandbox::agent(&model, rest).file("t.py", "def add(a: int, b: int): return a + b");
+    let sandbox =
+        Sandbox::agent(&model, rest).file("t.py", "def add(a: int, b: int): return a + b");
     sandbox.run(RECORD).exits(0);
     let bare = bare_copy(&sandbox);
     bare.run(REPLAY).exits(0);
     bare.run(LIVE).exits(0);
     let bare = bare.file("t.py", "def add(a: int, b: int): return a - b");
-    bare.run(REPLAY).exits(4).says("the content of t.py of the tool `add` changed");
+    bare.run(REPLAY)
+        .exits(4)
+        .says("the content of t.py of the tool `add` changed");
 }

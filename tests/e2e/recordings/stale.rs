@@ -26,15 +26,31 @@ fn each_kind_of_change_errors_the_case_and_is_shown() {
         judged_by(&judge),
         calc(),
     );
-    let files: [(&str, &[u8]); 4] =
-        [("stamp.sh", b"echo done\n"), ("help/a.md", b"Tides\n"), ("note.txt", b"First\nSecond\n"), ("a.png", PNG)];
-    let restored =
-        |sandbox| files.iter().fold(sandbox, |sandbox: Sandbox, (name, content)| sandbox.file(name, content));
+    let files: [(&str, &[u8]); 4] = [
+        ("stamp.sh", b"echo done\n"),
+        ("help/a.md", b"Tides\n"),
+        ("note.txt", b"First\nSecond\n"),
+        ("a.png", PNG),
+    ];
+    let restored = |sandbox| {
+        files
+            .iter()
+            .fold(sandbox, |sandbox: Sandbox, (name, content)| {
+                sandbox.file(name, content)
+            })
+    };
     let mut sandbox = restored(Sandbox::agent(&model, &suite));
     sandbox.run(RECORD).exits(0);
-    let (agent, calls) = (sandbox.read("agent.yaml"), (model.request_count(), judge.request_count()));
+    let (agent, calls) = (
+        sandbox.read("agent.yaml"),
+        (model.request_count(), judge.request_count()),
+    );
     let is_refused = |sandbox: &Sandbox, shown: &str| {
-        sandbox.run(REPLAY).exits(4).says(shown).says("record it again with --record");
+        sandbox
+            .run(REPLAY)
+            .exits(4)
+            .says(shown)
+            .says("record it again with --record");
         assert_eq!(sandbox.statuses(), "errored", "{shown}");
     };
 
@@ -42,21 +58,53 @@ fn each_kind_of_change_errors_the_case_and_is_shown() {
     for (from, to, shown) in [
         ("Help.", "Be rude.", "+ Be rude."),
         ("name: scripted", "name: other", r#"+   "name": "other""#),
-        ("name: scripted", "name: scripted, temperature: 1.5", r#"+   "temperature": 1.5"#),
-        ("name: Shop", "name: Shop\nresponse_format: {type: object}", "the response format changed"),
-        ("name: Shop", "name: Shop\nopenai: {max_turns: 1}", r#""max_turns": 1"#),
+        (
+            "name: scripted",
+            "name: scripted, temperature: 1.5",
+            r#"+   "temperature": 1.5"#,
+        ),
+        (
+            "name: Shop",
+            "name: Shop\nresponse_format: {type: object}",
+            "the response format changed",
+        ),
+        (
+            "name: Shop",
+            "name: Shop\nopenai: {max_turns: 1}",
+            r#""max_turns": 1"#,
+        ),
         ("Finds an order", "Loses an order", "Loses an order"),
         ("./log]", "./log, --tools, find]", "--tools"),
-        ("input: Thanks", "input: Cheers", "the input of turn 3 changed"),
+        (
+            "input: Thanks",
+            "input: Cheers",
+            "the input of turn 3 changed",
+        ),
         ("returns: noon", "returns: never", "+ never"),
         ("returns: noon", "error: noon", "+ Error: noon"),
         ("returns: noon", "returns: noon, delay_ms: 5", "from 0 to 5"),
-        (", {tool: echo, returns: mocked}", "", "a mock answered `echo {}`, and none does now"),
-        ("{tool: echo,", "{tool: stamp, returns: new}, {tool: echo,", "the answer to `stamp {}` changed"),
+        (
+            ", {tool: echo, returns: mocked}",
+            "",
+            "a mock answered `echo {}`, and none does now",
+        ),
+        (
+            "{tool: echo,",
+            "{tool: stamp, returns: new}, {tool: echo,",
+            "the answer to `stamp {}` changed",
+        ),
         ("It gives the time.", "It is short.", "It is short."),
         ("name: judge", "name: stern", r#"+   "name": "stern""#),
-        ("the time.}", "the time.}, {name: b, criteria: c}", "has no answer of the model"),
-        ("evaluations: [{name: timely, criteria: It gives the time.}]", "assert: [contains: noon]", "no longer asks"),
+        (
+            "the time.}",
+            "the time.}, {name: b, criteria: c}",
+            "has no answer of the model",
+        ),
+        (
+            "evaluations: [{name: timely, criteria: It gives the time.}]",
+            "assert: [contains: noon]",
+            "no longer asks",
+        ),
         (last_turn, "", "ended before the recorded turn 3"),
         (last_turn, &last_turn.repeat(2), "it has no turn 4"),
     ] {
@@ -65,8 +113,16 @@ fn each_kind_of_change_errors_the_case_and_is_shown() {
         sandbox = sandbox.file("agent.yaml", &agent);
     }
     for (name, content, shown) in [
-        ("stamp.sh", &b"echo other"[..], "the content of stamp.sh of the tool `stamp` changed"),
-        ("help/a.md", b"Winds", "the content of help of the tool `faq` changed"),
+        (
+            "stamp.sh",
+            &b"echo other"[..],
+            "the content of stamp.sh of the tool `stamp` changed",
+        ),
+        (
+            "help/a.md",
+            b"Winds",
+            "the content of help of the tool `faq` changed",
+        ),
         ("note.txt", b"First\nThird\n", "+ Third"),
         ("a.png", b"\x89PNG two IEND", "the images of turn 2 changed"),
     ] {
@@ -76,7 +132,9 @@ fn each_kind_of_change_errors_the_case_and_is_shown() {
     }
 
     // As a checkout on Windows has them.
-    let sandbox = sandbox.file("stamp.sh", "\u{feff}echo done\r\n").file("note.txt", "First\r\nSecond\r\n");
+    let sandbox = sandbox
+        .file("stamp.sh", "\u{feff}echo done\r\n")
+        .file("note.txt", "First\r\nSecond\r\n");
     sandbox.run(REPLAY).exits(0);
     sandbox
         .edit("name: a", "name: b")
@@ -95,8 +153,18 @@ fn a_case_that_was_left_out_of_a_new_recording_stays_stale() {
     sandbox.run(RECORD).exits(0);
     let sandbox = sandbox.edit("Help.", "Be brief.");
     sandbox.run("test --record tapes --filter a").exits(0);
-    sandbox.run(REPLAY).exits(4).says("- Help.").says("+ Be brief.");
-    assert_eq!((sandbox.statuses().as_str(), sandbox.files_in("tapes/agents").len()), ("passed errored", 2));
+    sandbox
+        .run(REPLAY)
+        .exits(4)
+        .says("- Help.")
+        .says("+ Be brief.");
+    assert_eq!(
+        (
+            sandbox.statuses().as_str(),
+            sandbox.files_in("tapes/agents").len()
+        ),
+        ("passed errored", 2)
+    );
 
     sandbox.run("test --record tapes --filter b").exits(0);
     sandbox.run(REPLAY).exits(0);
@@ -110,44 +178,82 @@ fn a_case_without_a_name_shows_how_its_input_changed() {
     let sandbox = Sandbox::agent(&model, &format!("test_cases: {cases}"));
     sandbox.run(RECORD).exits(0);
     let sandbox = sandbox.edit("A1", "B2");
-    sandbox.run(REPLAY).exits(4).says("no recording").says("- Where is order A1?").says("+ Where is order B2?");
-    assert_eq!((sandbox.statuses().as_str(), model.request_count()), ("errored passed", 2));
+    sandbox
+        .run(REPLAY)
+        .exits(4)
+        .says("no recording")
+        .says("- Where is order A1?")
+        .says("+ Where is order B2?");
+    assert_eq!(
+        (sandbox.statuses().as_str(), model.request_count()),
+        ("errored passed", 2)
+    );
 }
 
 #[test]
 fn a_change_to_a_server_of_the_shared_config_is_noticed() {
     let (model, server) = (crate::support::echo(), holodeck_mcp_fixtures::program());
     let config = |flag: &str| {
-        format!("mcp_servers: [{{type: mcp, name: calc, command: '{}', args: [{flag}]}}]", server.display())
+        format!(
+            "mcp_servers: [{{type: mcp, name: calc, command: '{}', args: [{flag}]}}]",
+            server.display()
+        )
     };
-    let sandbox =
-        Sandbox::agent(&model, "test_cases: [{input: a, assert: [equals: a]}]").file("config.yaml", config(""));
+    let sandbox = Sandbox::agent(&model, "test_cases: [{input: a, assert: [equals: a]}]")
+        .file("config.yaml", config(""));
     sandbox.run(RECORD).exits(0);
     sandbox.run(REPLAY).exits(0);
-    sandbox.file("config.yaml", config("--linger")).run(REPLAY).exits(4).says("the tools changed");
+    sandbox
+        .file("config.yaml", config("--linger"))
+        .run(REPLAY)
+        .exits(4)
+        .says("the tools changed");
 }
 
 #[test]
 fn no_share_of_passes_makes_up_for_a_missing_or_outdated_repeat() {
     let model = crate::support::echo();
-    let sandbox = Sandbox::agent(&model, "test_cases: [{input: a, min_pass_rate: 0.5, assert: [equals: a]}]");
+    let sandbox = Sandbox::agent(
+        &model,
+        "test_cases: [{input: a, min_pass_rate: 0.5, assert: [equals: a]}]",
+    );
     sandbox.run(&format!("{RECORD} --repeat 4")).exits(0);
     sandbox.run(&format!("{RECORD} --repeat 3")).exits(0);
-    sandbox.run(&format!("{REPLAY} --repeat 3")).exits(0).says("3 runs each, replayed");
-    sandbox.run(&format!("{REPLAY} --repeat 4")).exits(4).says("no recording of repeat 4").never_says("Flaky");
+    sandbox
+        .run(&format!("{REPLAY} --repeat 3"))
+        .exits(0)
+        .says("3 runs each, replayed");
+    sandbox
+        .run(&format!("{REPLAY} --repeat 4"))
+        .exits(4)
+        .says("no recording of repeat 4")
+        .never_says("Flaky");
     assert_eq!(sandbox.statuses(), "errored");
 }
 
 #[test]
 fn a_run_keeps_to_one_use_of_one_folder() {
     let model = crate::support::echo();
-    let sandbox =
-        Sandbox::agent(&model, "test_cases: [{input: a, assert: [equals: a]}, {input: b, assert: [equals: b]}]");
+    let sandbox = Sandbox::agent(
+        &model,
+        "test_cases: [{input: a, assert: [equals: a]}, {input: b, assert: [equals: b]}]",
+    );
     sandbox.run(&format!("{RECORD} --max-tokens 1")).exits(3);
-    sandbox.run("test --resume --record other").exits(2).says("--record or --replay changed");
-    sandbox.run("test --resume --record ./tapes/").exits(0).says("the run began with --max-tokens");
+    sandbox
+        .run("test --resume --record other")
+        .exits(2)
+        .says("--record or --replay changed");
+    sandbox
+        .run("test --resume --record ./tapes/")
+        .exits(0)
+        .says("the run began with --max-tokens");
 
-    sandbox.run(&format!("{REPLAY} --shard 1/2 --output 1.json")).exits(0);
+    sandbox
+        .run(&format!("{REPLAY} --shard 1/2 --output 1.json"))
+        .exits(0);
     sandbox.run("test --shard 2/2 --output 2.json").exits(0);
-    sandbox.run("merge 1.json 2.json").exits(2).says("differs in --record or --replay");
+    sandbox
+        .run("merge 1.json 2.json")
+        .exits(2)
+        .says("differs in --record or --replay");
 }

@@ -7,7 +7,8 @@ use crate::support::{Sandbox, caller};
 fn the_calls_of_a_served_agent_are_checked() {
     let model = caller();
     let tools = "tools: [{type: mock, name: pay, description: d}]";
-    let mocks = "mocks: [{tool: pay, when: {amount: 0}, error: declined}, {tool: pay, returns: paid}]";
+    let mocks =
+        "mocks: [{tool: pay, when: {amount: 0}, error: declined}, {tool: pay, returns: paid}]";
     let served = Sandbox::agent(&model, &format!("{tools}\n{mocks}"));
     let server = Served::start(&served, "--protocol openai");
     for stream in [true, false] {
@@ -26,7 +27,11 @@ test_cases:
         let client = Sandbox::new().file("agent.yaml", agent);
         for flags in ["--record recorded", "--replay recorded"] {
             client.run(&format!("test {flags}")).exits(1);
-            assert_eq!(client.statuses(), "failed passed passed passed", "stream: {stream}, {flags}");
+            assert_eq!(
+                client.statuses(),
+                "failed passed passed passed",
+                "stream: {stream}, {flags}"
+            );
             assert!(client.results()[3]["tool_invocations"][0]["error"].is_string());
         }
     }

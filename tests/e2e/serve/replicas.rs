@@ -9,18 +9,24 @@ const REST: &str = "--protocol rest";
 fn on(database: &Postgres, model: &ModelServer, rest: &str) -> Sandbox {
     let url = format!("{}?sslmode=require", database.url.replace(":sesame", ""));
     let sandbox = Sandbox::agent(model, &format!("execution: {{llm_timeout: 600}}\n{rest}"));
-    sandbox.env("HOLODECK_SERVE_STORE", url).env("PGPASSWORD", "sesame")
+    sandbox
+        .env("HOLODECK_SERVE_STORE", url)
+        .env("PGPASSWORD", "sesame")
 }
 
 /// Two that start at the same moment, and so both find no tables.
 fn replicas(sandbox: &Sandbox) -> [Served; 2] {
     std::thread::scope(|scope| {
-        [(); 2].map(|()| scope.spawn(|| Served::start(sandbox, REST))).map(|start| start.join().unwrap())
+        [(); 2]
+            .map(|()| scope.spawn(|| Served::start(sandbox, REST)))
+            .map(|start| start.join().unwrap())
     })
 }
 
 async fn connect(database: &Postgres) -> tokio_postgres::Client {
-    let (client, connection) = tokio_postgres::connect(&database.url, tokio_postgres::NoTls).await.unwrap();
+    let (client, connection) = tokio_postgres::connect(&database.url, tokio_postgres::NoTls)
+        .await
+        .unwrap();
     tokio::spawn(connection);
     client
 }
@@ -32,14 +38,28 @@ async fn a_killed_replica_loses_no_finished_turn() {
     let sandbox = on(&database, &model, &calc());
     let [mut doomed, other] = replicas(&sandbox);
     assert_eq!(other.say(ADD).await, "It is 5.");
-    assert_eq!(joined(&events(doomed.post(STREAM, &turn("b"))).await, "/content"), format!("{ADD}, b"));
+    assert_eq!(
+        joined(&events(doomed.post(STREAM, &turn("b"))).await, "/content"),
+        format!("{ADD}, b")
+    );
     let _in_flight = doomed.stalled_turn().await;
     doomed.child.kill().unwrap();
     assert_eq!(other.say("c").await, format!("{ADD}, b, c"));
 
     drop(other);
-    assert_eq!(Served::start(&sandbox, REST).say("d").await, format!("{ADD}, b, c, d"));
-    assert!(model.requests().pop().unwrap().body.to_string().contains("tool_call_id"));
+    assert_eq!(
+        Served::start(&sandbox, REST).say("d").await,
+        format!("{ADD}, b, c, d")
+    );
+    assert!(
+        model
+            .requests()
+            .pop()
+            .unwrap()
+            .body
+            .to_string()
+            .contains("tool_call_id")
+    );
 }
 
 #[tokio::test]
@@ -73,7 +93,11 @@ async fn replicas_keep_order_and_limits_with_few_connections() {
 
     // PostgreSQL takes 100 connections.
     let stall = |_| async {
-        let mut response = one.post(STREAM, &json!({"message": "stall"})).send().await.unwrap();
+        let mut response = one
+            .post(STREAM, &json!({"message": "stall"}))
+            .send()
+            .await
+            .unwrap();
         read_until(&mut response, "First words").await;
         response
     };
@@ -83,9 +107,18 @@ async fn replicas_keep_order_and_limits_with_few_connections() {
 
     let renamed = on(&database, &model, "").edit("name: Shop", "name: Desk");
     let desk = Served::start(&renamed, REST);
-    assert_eq!(answer(desk.post("/agent/Desk/chat", &turn("x"))).await.1["content"], "x");
+    assert_eq!(
+        answer(desk.post("/agent/Desk/chat", &turn("x"))).await.1["content"],
+        "x"
+    );
     drop(database);
-    assert_eq!((answer(other.post(CHAT, &turn("c"))).await.0, other.get("/ready").await.0), (503, 503));
+    assert_eq!(
+        (
+            answer(other.post(CHAT, &turn("c"))).await.0,
+            other.get("/ready").await.0
+        ),
+        (503, 503)
+    );
     assert_eq!(other.get("/health").await.1["status"], "degraded");
 }
 
@@ -93,21 +126,35 @@ async fn replicas_keep_order_and_limits_with_few_connections() {
 #[ignore = "needs PostgreSQL; .ci/run runs it"]
 async fn the_first_format_opens_and_a_newer_one_is_refused() {
     let (database, model) = (Postgres::start().await, model());
-    let (sandbox, client) = (on(&database, &model, "").env("SHOP_API_KEY", "fake-key-4417"), connect(&database).await);
-    client.batch_execute(include_str!("store-1.sql")).await.unwrap();
+    let (sandbox, client) = (
+        on(&database, &model, "").env("SHOP_API_KEY", "fake-key-4417"),
+        connect(&database).await,
+    );
+    client
+        .batch_execute(include_str!("store-1.sql"))
+        .await
+        .unwrap();
     let server = Served::start(&sandbox, REST);
     server.say("fake-key-4417").await;
     assert_eq!(server.say("b").await, "(parts), ***, b");
     let asked = model.requests().pop().unwrap().body.to_string();
     assert!(asked.contains(PNG) && asked.contains("five"));
-    assert_eq!(answer(server.request(Method::DELETE, &format!("/sessions/{ID}"))).await.0, 204);
+    assert_eq!(
+        answer(server.request(Method::DELETE, &format!("/sessions/{ID}")))
+            .await
+            .0,
+        204
+    );
     a_conversation_holds_its_place_until_it_is_idle(&Served::start(
         &sandbox,
         "--protocol rest --max-conversations 1 --idle-timeout 1",
     ))
     .await;
 
-    client.batch_execute("UPDATE holodeck_serve_format SET format_version = 2").await.unwrap();
+    client
+        .batch_execute("UPDATE holodeck_serve_format SET format_version = 2")
+        .await
+        .unwrap();
     sandbox.run("serve -p 0").exits(2).says("has format 2");
     let wrong = database.url.replace("sesame", "wrong-4417");
     sandbox

@@ -65,7 +65,11 @@ pub fn build_claude_mcp_configs(
     Ok(configs)
 }
 
-fn stdio_config(mut tool: McpTool, base_dir: &Path, env: &Environment) -> Result<StdioServerConfig, BackendError> {
+fn stdio_config(
+    mut tool: McpTool,
+    base_dir: &Path,
+    env: &Environment,
+) -> Result<StdioServerConfig, BackendError> {
     let invalid = |cause: String| config(format!("the MCP tool `{}`: {cause}", tool.name));
     for (name, value) in &mut tool.env {
         let expanded = env.expand(value.expose());

@@ -59,8 +59,9 @@ pub fn observability_warning(config: &Observability) -> Option<String> {
         has_filter.then_some("`logs.filter_namespaces`"),
     ];
     let list = Vec::from_iter(settings.into_iter().flatten()).join(", ");
-    (config.enabled && !list.is_empty())
-        .then(|| format!("Claude Code's own telemetry cannot honour these `observability` settings: {list}"))
+    (config.enabled && !list.is_empty()).then(|| {
+        format!("Claude Code's own telemetry cannot honour these `observability` settings: {list}")
+    })
 }
 
 /// The bridge's variables, and those for headers, the resource and traces.

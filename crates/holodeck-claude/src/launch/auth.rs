@@ -23,7 +23,11 @@ struct Scheme {
 }
 
 /// For every scheme: headers and client certificates for a gateway, and what aliases mean.
-const ALWAYS_PASSED: [&str; 3] = ["ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_", "ANTHROPIC_DEFAULT_"];
+const ALWAYS_PASSED: [&str; 3] = [
+    "ANTHROPIC_CUSTOM_HEADERS",
+    "CLAUDE_CODE_CLIENT_",
+    "ANTHROPIC_DEFAULT_",
+];
 
 fn scheme(provider: AuthProvider) -> Scheme {
     let direct = |needs: &'static [&'static [&'static str]; 1]| Scheme {
@@ -41,7 +45,11 @@ fn scheme(provider: AuthProvider) -> Scheme {
             address: "ANTHROPIC_BEDROCK_BASE_URL",
             switch: Some("CLAUDE_CODE_USE_BEDROCK"),
             needs: &[&["AWS_REGION", "AWS_DEFAULT_REGION"]],
-            passes: &["AWS_", "ANTHROPIC_BEDROCK_", "CLAUDE_CODE_SKIP_BEDROCK_AUTH"],
+            passes: &[
+                "AWS_",
+                "ANTHROPIC_BEDROCK_",
+                "CLAUDE_CODE_SKIP_BEDROCK_AUTH",
+            ],
         },
         AuthProvider::Vertex => Scheme {
             key: None,
@@ -56,7 +64,12 @@ fn scheme(provider: AuthProvider) -> Scheme {
                     "GOOGLE_APPLICATION_CREDENTIALS",
                 ],
             ],
-            passes: &["GOOGLE_CLOUD_", "CLOUDSDK_", "VERTEX_REGION_", "CLAUDE_CODE_SKIP_VERTEX_AUTH"],
+            passes: &[
+                "GOOGLE_CLOUD_",
+                "CLOUDSDK_",
+                "VERTEX_REGION_",
+                "CLAUDE_CODE_SKIP_VERTEX_AUTH",
+            ],
         },
         AuthProvider::Foundry => Scheme {
             key: Some("ANTHROPIC_FOUNDRY_API_KEY"),
@@ -82,7 +95,10 @@ pub(crate) struct Auth {
 }
 
 impl Auth {
-    pub(super) fn new(given: &BackendConfig, own: &BTreeMap<String, String>) -> Result<Self, BackendError> {
+    pub(super) fn new(
+        given: &BackendConfig,
+        own: &BTreeMap<String, String>,
+    ) -> Result<Self, BackendError> {
         let provider = given.model.auth_provider.unwrap_or_default();
         let scheme = scheme(provider);
         let mut named = scheme.needs.concat();
@@ -121,7 +137,10 @@ impl Auth {
                 )));
             }
         }
-        Ok(Self { provider, variables })
+        Ok(Self {
+            provider,
+            variables,
+        })
     }
 
     /// What to check when the provider refuses the credentials.

@@ -47,7 +47,10 @@ impl SessionOptions<'_> {
 
 impl Launch {
     /// The command, and the private folder that holds all that it reads and writes.
-    pub(crate) fn command(&self, start: &SessionOptions<'_>) -> Result<(Command, TempDir), BackendError> {
+    pub(crate) fn command(
+        &self,
+        start: &SessionOptions<'_>,
+    ) -> Result<(Command, TempDir), BackendError> {
         let mut variables = self.variables.clone();
         let servers = self.servers(start, &mut variables)?;
         let sampling = self.sampling();
@@ -65,7 +68,10 @@ impl Launch {
 
         let mut command = Command::new(&self.program);
         command.args(PROTOCOL).args(self.arguments(start));
-        command.current_dir(&self.folder).env_clear().envs(&variables);
+        command
+            .current_dir(&self.folder)
+            .env_clear()
+            .envs(&variables);
         let unwritable = |error| format!("cannot write Claude Code's temporary files: {error}");
         let scratch = self.add_files(&mut command, start, servers, &variables);
         let scratch = scratch.map_err(unwritable).map_err(unreachable)?;
@@ -90,7 +96,8 @@ impl Launch {
 
     /// Only a hook can mask the output of the tools that the CLI runs itself.
     fn needs_hook(&self, start: &SessionOptions<'_>) -> bool {
-        !self.settings.disable_default_hooks && (self.permissions.offers_any() || !start.servers.is_empty())
+        !self.settings.disable_default_hooks
+            && (self.permissions.offers_any() || !start.servers.is_empty())
     }
 
     fn arguments(&self, start: &SessionOptions<'_>) -> Vec<String> {
@@ -143,7 +150,8 @@ impl Launch {
             // Loading the agent resolved these already.
             *value = Secret::new(value.expose().replace("${", "$${"));
         }
-        let bridged = build_claude_mcp_configs(&tools, &config.base_dir, &config.env, &config.notices)?;
+        let bridged =
+            build_claude_mcp_configs(&tools, &config.base_dir, &config.env, &config.notices)?;
         let mut refer = |value: &str| {
             if value.is_empty() {
                 return Value::from("");
@@ -154,7 +162,9 @@ impl Launch {
         };
         let mut servers = Map::new();
         for tool in &tools {
-            let Some(StdioServerConfig { command, args, env }) = bridged.get(&tool.name) else { continue };
+            let Some(StdioServerConfig { command, args, env }) = bridged.get(&tool.name) else {
+                continue;
+            };
             // A server gets the same few variables as one that HoloDeck starts itself.
             let mut all = process::inherited_variables(&config.env);
             for (name, value) in env {
@@ -223,7 +233,9 @@ impl Launch {
         let inherited = process::inherited_variables(&self.config.env);
         let names = variables.keys().chain(self.own_variables.keys());
         let added = names.filter(|name| !inherited.contains_key(*name) && is_variable_name(name));
-        added.fold("unset XDG_CACHE_HOME".to_owned(), |script, name| script + " " + name) + "\n"
+        added.fold("unset XDG_CACHE_HOME".to_owned(), |script, name| {
+            script + " " + name
+        }) + "\n"
     }
 }
 

@@ -89,7 +89,11 @@ impl Launch {
         variables.extend(HERMETIC.map(|(name, value)| (name.into(), value.into())));
         variables.extend(auth.variables.clone());
         variables.extend(given.observability.iter().flat_map(otel::all_variables));
-        let retries = if given.rate_limiter.is_some() { RETRIES_IN_A_RUN } else { given.retry.max_retries };
+        let retries = if given.rate_limiter.is_some() {
+            RETRIES_IN_A_RUN
+        } else {
+            given.retry.max_retries
+        };
         let mut set = |name: &str, value: u32| variables.insert(name.into(), value.to_string());
         set("CLAUDE_CODE_MAX_RETRIES", retries);
         if let Some(tokens) = given.model.max_tokens {
@@ -133,7 +137,11 @@ impl Launch {
     pub(crate) fn sampling(&self) -> Map<String, Value> {
         let (model, mut sent) = (&self.config.model, Map::new());
         if self.sends_sampling.load(Ordering::Relaxed) {
-            sent.extend(model.temperature.map(|it| ("temperature".into(), it.into())));
+            sent.extend(
+                model
+                    .temperature
+                    .map(|it| ("temperature".into(), it.into())),
+            );
             sent.extend(model.top_p.map(|it| ("top_p".into(), it.into())));
         }
         sent
@@ -206,7 +214,10 @@ fn keep_loopback_off_proxies(variables: &mut BTreeMap<String, String>) {
     variables.extend(["no_proxy", "NO_PROXY"].map(|name| (name.to_owned(), hosts.clone())));
 }
 
-fn agents(settings: &ClaudeSettings, given: &BackendConfig) -> Result<Map<String, Value>, BackendError> {
+fn agents(
+    settings: &ClaudeSettings,
+    given: &BackendConfig,
+) -> Result<Map<String, Value>, BackendError> {
     let mut agents = Map::new();
     for (name, agent) in &settings.agents {
         let prompt = match &agent.prompt_file {
@@ -214,8 +225,7 @@ fn agents(settings: &ClaudeSettings, given: &BackendConfig) -> Result<Map<String
                 .map_err(|error| config(format!("`claude.agents.{name}.prompt_file`: {error}")))?,
             None => agent.prompt.clone().unwrap_or_default(),
         };
-        let mut fields =
-            json!({"description": agent.description, "prompt": prompt, "tools": agent.tools, "model": agent.model});
+        let mut fields = json!({"description": agent.description, "prompt": prompt, "tools": agent.tools, "model": agent.model});
         if let Value::Object(fields) = &mut fields {
             fields.retain(|_, value| !value.is_null());
         }

@@ -22,7 +22,9 @@ pub(crate) struct Permissions {
 impl Permissions {
     pub(crate) fn new(settings: &ClaudeSettings) -> Self {
         let mode = match settings.permission_mode {
-            PermissionMode::AcceptAll if !settings.i_understand_this_is_unsafe => PermissionMode::Manual,
+            PermissionMode::AcceptAll if !settings.i_understand_this_is_unsafe => {
+                PermissionMode::Manual
+            }
             mode => mode,
         };
         let (files, approves_all) = (&settings.file_system, mode == PermissionMode::AcceptAll);
@@ -51,7 +53,12 @@ impl Permissions {
         }
         let excluded = settings.bash.excluded_commands.iter();
         let excluded = excluded.map(|command| format!("Bash({}:*)", command.trim()));
-        Self { offered, allowed, denied: excluded.chain(settings.disallowed_tools.clone()).collect(), mode }
+        Self {
+            offered,
+            allowed,
+            denied: excluded.chain(settings.disallowed_tools.clone()).collect(),
+            mode,
+        }
     }
 
     /// Whether the CLI asks us about calls that no rule covers, and we say yes. Its own

@@ -16,18 +16,25 @@ const INSTALL: &str = "npm install -g @anthropic-ai/claude-code";
 const VERSION_LIMIT: Duration = Duration::from_secs(30);
 
 fn cannot_run(cause: String) -> BackendError {
-    unreachable(format!("{cause}. Install Claude Code with `{INSTALL}`, or give its path in `model.options.cli_path`"))
+    unreachable(format!(
+        "{cause}. Install Claude Code with `{INSTALL}`, or give its path in `model.options.cli_path`"
+    ))
 }
 
 pub(super) fn find(written: Option<&str>, given: &BackendConfig) -> Result<PathBuf, BackendError> {
     let name = written.unwrap_or("claude");
     let locate = |name: &str| {
-        let program = Program::new(name, [""; 0], &given.env).in_folder(&given.base_dir, &IndexMap::new());
+        let program =
+            Program::new(name, [""; 0], &given.env).in_folder(&given.base_dir, &IndexMap::new());
         program.locate().ok()
     };
     // On Windows, npm installs it as a batch file.
     let found = locate(name).or_else(|| locate(&format!("{name}.cmd")).filter(|_| cfg!(windows)));
-    let cause = if name.contains(std::path::is_separator) { "is not a program" } else { "is not on PATH" };
+    let cause = if name.contains(std::path::is_separator) {
+        "is not a program"
+    } else {
+        "is not on PATH"
+    };
     // Absolute, because the program runs in another folder.
     let found = found.and_then(|file| std::path::absolute(file).ok());
     found.ok_or_else(|| cannot_run(format!("`{name}` {cause}")))
@@ -35,7 +42,9 @@ pub(super) fn find(written: Option<&str>, given: &BackendConfig) -> Result<PathB
 
 pub(super) async fn check_version(program: &Path, env: &Environment) -> Result<(), BackendError> {
     let shown = program.display();
-    let output = Program::new(program, ["--version"], env).run(String::new(), VERSION_LIMIT, MAX_MESSAGE_BYTES).await;
+    let output = Program::new(program, ["--version"], env)
+        .run(String::new(), VERSION_LIMIT, MAX_MESSAGE_BYTES)
+        .await;
     let output = output.map_err(|error| match error {
         ProgramError::Start(_, cause, _) => cannot_run(format!("cannot run {shown}: {cause}")),
         _ => cannot_run(format!("`{shown} --version` did not answer")),

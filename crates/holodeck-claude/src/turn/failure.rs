@@ -18,7 +18,10 @@ pub(crate) fn over_budget(launch: &Launch) -> BackendError {
 pub(super) fn from_result(result: &Value, launch: &Launch) -> Option<BackendError> {
     let reason = text(&result["terminal_reason"]);
     // An API error has the subtype `success`, so all three must agree.
-    if result["is_error"] == false && result["subtype"] == "success" && ["", "completed"].contains(&reason) {
+    if result["is_error"] == false
+        && result["subtype"] == "success"
+        && ["", "completed"].contains(&reason)
+    {
         return None;
     }
     let said = match items(&result["errors"]) {
@@ -28,9 +31,10 @@ pub(super) fn from_result(result: &Value, launch: &Launch) -> Option<BackendErro
     let limit = |cause| BackendError::new(ErrorKind::LimitReached, cause);
     let rejected = |cause: String| BackendError::new(ErrorKind::Rejected, cause);
     Some(match (text(&result["subtype"]), reason) {
-        ("error_max_turns", _) => {
-            limit(format!("the model was still calling tools after {} calls (`claude.max_turns`)", launch.max_turns()))
-        }
+        ("error_max_turns", _) => limit(format!(
+            "the model was still calling tools after {} calls (`claude.max_turns`)",
+            launch.max_turns()
+        )),
         ("error_max_budget_usd", _) => over_budget(launch),
         ("error_max_structured_output_retries", _) => {
             invalid_reply(format!("it does not meet `response_format`: {said}"))
@@ -38,14 +42,23 @@ pub(super) fn from_result(result: &Value, launch: &Launch) -> Option<BackendErro
         _ if said.contains("output token maximum") => {
             limit("the model kept reaching its token limit; raise `model.max_tokens`".into())
         }
-        _ if result["stop_reason"] == "refusal" => rejected(format!("the model refused to answer: {said}")),
+        _ if result["stop_reason"] == "refusal" => {
+            rejected(format!("the model refused to answer: {said}"))
+        }
         (_, "api_error") => from_api_error(result["api_error_status"].as_u64(), &said, launch),
-        (subtype, _) => rejected(format!("Claude Code stopped early ({subtype}, {reason}): {said}")),
+        (subtype, _) => rejected(format!(
+            "Claude Code stopped early ({subtype}, {reason}): {said}"
+        )),
     })
 }
 
 pub(super) fn from_api_error(status: Option<u64>, said: &str, launch: &Launch) -> BackendError {
-    let no_connection = ["Connection refused", "Unable to connect", "ECONNREFUSED", "ENOTFOUND"];
+    let no_connection = [
+        "Connection refused",
+        "Unable to connect",
+        "ECONNREFUSED",
+        "ENOTFOUND",
+    ];
     let with_fix = |kind, fix: &str| {
         let message = format!("{}; check {fix}", said.trim_end_matches('.'));
         BackendError::new(kind, message)

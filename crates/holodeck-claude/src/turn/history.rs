@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use holodeck_core::mcp_error::failed_call;
-use holodeck_core::{AssistantMessage, Message, ToolCall, ToolMessage, ToolOutput, TurnContext, UserMessage};
+use holodeck_core::{
+    AssistantMessage, Message, ToolCall, ToolMessage, ToolOutput, TurnContext, UserMessage,
+};
 use serde_json::Value;
 
 use crate::json::{items, text};
@@ -25,7 +27,15 @@ pub(super) struct TurnHistory<'a> {
 impl<'a> TurnHistory<'a> {
     pub(super) fn new(context: &'a TurnContext, is_structured: bool) -> Self {
         let (earlier, latest, latest_id, started) = Default::default();
-        Self { context, is_structured, earlier, latest, latest_id, kept_text: 0, started }
+        Self {
+            context,
+            is_structured,
+            earlier,
+            latest,
+            latest_id,
+            kept_text: 0,
+            started,
+        }
     }
 
     /// Takes some blocks of an answer. A subagent's calls are recorded, but are no part of
@@ -63,7 +73,13 @@ impl<'a> TurnHistory<'a> {
     }
 
     /// Records a call, once, whether the model's message or the request to run it comes first.
-    pub(super) fn start_call(&mut self, id: &str, name: &str, arguments: &Value, tools: &Tools) -> ToolCall {
+    pub(super) fn start_call(
+        &mut self,
+        id: &str,
+        name: &str,
+        arguments: &Value,
+        tools: &Tools,
+    ) -> ToolCall {
         let call = ToolCall::new(id, name, arguments.to_string());
         if self.started.insert(call.id.clone()) {
             self.context.tool_started(&call, tools.origin(name));
@@ -89,7 +105,11 @@ impl<'a> TurnHistory<'a> {
 
     /// The text after the last tool call.
     pub(super) fn reply(&self) -> &str {
-        if self.latest.tool_calls.is_empty() { &self.latest.text } else { "" }
+        if self.latest.tool_calls.is_empty() {
+            &self.latest.text
+        } else {
+            ""
+        }
     }
 
     pub(super) fn messages(&self, input: &UserMessage, reply: &str) -> Vec<Message> {
@@ -119,7 +139,8 @@ fn output(result: &Value, meta: &Value) -> ToolOutput {
         Value::String(said) => said.clone(),
         parts => Vec::from_iter(items(parts).iter().map(part)).join("\n"),
     };
-    let never_ran = meta.get("non_execution_kind").is_some() || said.starts_with("<tool_use_error>");
+    let never_ran =
+        meta.get("non_execution_kind").is_some() || said.starts_with("<tool_use_error>");
     // The words are for a CLI that does not name the error's source.
     let is_down = match meta["mcp_error_source"].as_str() {
         Some(source) => source != "downstream_error",

@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use holodeck_core::{BackendError, ErrorKind, Event, RatePermit, ToolOutput, TurnContext, TurnOutcome, UserMessage};
+use holodeck_core::{
+    BackendError, ErrorKind, Event, RatePermit, ToolOutput, TurnContext, TurnOutcome, UserMessage,
+};
 use serde_json::{Value, json};
 
 use crate::error::{config, invalid_reply, server_down};
@@ -35,7 +37,11 @@ pub(crate) struct Turn<'a> {
 }
 
 impl<'a> Turn<'a> {
-    pub(crate) fn new(session: &'a mut Session, context: &'a TurnContext, spent_usd: &'a mut f64) -> Self {
+    pub(crate) fn new(
+        session: &'a mut Session,
+        context: &'a TurnContext,
+        spent_usd: &'a mut f64,
+    ) -> Self {
         let model = session.launch.config.model.name.clone();
         let is_structured = session.launch.output.is_some();
         Self {
@@ -55,7 +61,8 @@ impl<'a> Turn<'a> {
     pub(crate) async fn run(mut self, input: &UserMessage) -> Result<TurnOutcome, BackendError> {
         let outcome = self.until_result(input).await;
         if let Err(error) = &outcome {
-            self.model_calls.fail(&failure::redacted(error, &self.session.launch));
+            self.model_calls
+                .fail(&failure::redacted(error, &self.session.launch));
         }
         outcome
     }
@@ -81,14 +88,20 @@ impl<'a> Turn<'a> {
         }
     }
 
-    fn start_call(&mut self, call: HostedCall) -> impl Future<Output = (HostedCall, ToolOutput)> + use<'a> {
+    fn start_call(
+        &mut self,
+        call: HostedCall,
+    ) -> impl Future<Output = (HostedCall, ToolOutput)> + use<'a> {
         let (context, tools) = (self.context, &self.session.tools);
-        self.history.start_call(&call.tool_use_id, &call.seen_name, &call.arguments, tools);
+        self.history
+            .start_call(&call.tool_use_id, &call.seen_name, &call.arguments, tools);
         let spec = tools.hosted(&call.seen_name).cloned();
         async move {
             let output = match &spec {
                 Some(spec) => context.run_tool(spec, call.arguments.clone()).await,
-                None => ToolOutput::rejected(format!("there is no tool named `{}`", call.seen_name)),
+                None => {
+                    ToolOutput::rejected(format!("there is no tool named `{}`", call.seen_name))
+                }
             };
             (call, output)
         }
@@ -114,7 +127,8 @@ impl<'a> Turn<'a> {
                 if is_own {
                     self.model_calls.whole(&message["message"]);
                 }
-                self.history.assistant(&message["message"], is_own, &self.session.tools);
+                self.history
+                    .assistant(&message["message"], is_own, &self.session.tools);
             }
             ("user", _) => self.history.user(message, is_own),
             _ => {}
@@ -179,7 +193,9 @@ impl<'a> Turn<'a> {
     fn check_own_prices(&mut self) -> Result<(), BackendError> {
         let launch = &self.session.launch;
         let (pricing, budget) = (launch.config.model.pricing, launch.settings.max_budget_usd);
-        let Some((pricing, budget)) = pricing.zip(budget) else { return Ok(()) };
+        let Some((pricing, budget)) = pricing.zip(budget) else {
+            return Ok(());
+        };
         let spent_usd = *self.spent_usd + pricing.cost_usd(&self.model_calls.usage);
         if spent_usd > budget {
             *self.spent_usd = spent_usd;
@@ -212,9 +228,9 @@ impl<'a> Turn<'a> {
         }
         let reply = match &launch.output {
             Some(output) => {
-                let reply = output
-                    .reply(result)
-                    .ok_or_else(|| invalid_reply("it is text, where `response_format` asks for JSON"))?;
+                let reply = output.reply(result).ok_or_else(|| {
+                    invalid_reply("it is text, where `response_format` asks for JSON")
+                })?;
                 self.context.emit(Event::Text(&reply));
                 reply
             }

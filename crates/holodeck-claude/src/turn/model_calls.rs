@@ -7,7 +7,12 @@ use tokio::time::Instant;
 use crate::json::{items, text};
 use crate::spend;
 
-const COUNTS: [&str; 4] = ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
+const COUNTS: [&str; 4] = [
+    "input_tokens",
+    "output_tokens",
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+];
 
 pub(super) struct ModelCalls<'a> {
     context: &'a TurnContext,
@@ -29,7 +34,14 @@ struct OpenCall {
 
 impl<'a> ModelCalls<'a> {
     pub(super) fn new(context: &'a TurnContext, model: String, is_structured: bool) -> Self {
-        Self { context, model, is_structured, open: None, streamed_id: None, usage: Usage::default() }
+        Self {
+            context,
+            model,
+            is_structured,
+            open: None,
+            streamed_id: None,
+            usage: Usage::default(),
+        }
     }
 
     pub(super) fn begin(&mut self) {
@@ -42,7 +54,12 @@ impl<'a> ModelCalls<'a> {
             self.context.emit(Event::ModelCallStarted(&self.model));
             let mut call = ModelCall::default();
             call.model.clone_from(&self.model);
-            OpenCall { started: Instant::now(), call, counts: [0; 4], has_stopped: false }
+            OpenCall {
+                started: Instant::now(),
+                call,
+                counts: [0; 4],
+                has_stopped: false,
+            }
         })
     }
 
@@ -54,14 +71,18 @@ impl<'a> ModelCalls<'a> {
                 self.open().describe(&event["message"]);
             }
             (_, "text_delta") => self.say(text(&delta["text"])),
-            (_, "thinking_delta") => self.context.emit(Event::Reasoning(text(&delta["thinking"]))),
+            (_, "thinking_delta") => self
+                .context
+                .emit(Event::Reasoning(text(&delta["thinking"]))),
             ("message_delta", _) => {
                 let open = self.open();
                 open.describe(event);
                 open.describe(delta);
             }
             // The CLI also closes a stream that was cut in this way.
-            ("message_stop", _) if self.open.as_ref().is_some_and(|open| open.has_stopped) => self.finish(),
+            ("message_stop", _) if self.open.as_ref().is_some_and(|open| open.has_stopped) => {
+                self.finish()
+            }
             ("message_stop", _) => {
                 let cause = "the stream ended before the answer was complete";
                 self.fail(&BackendError::new(ErrorKind::Transient, cause));
@@ -76,7 +97,9 @@ impl<'a> ModelCalls<'a> {
             let open = self.open();
             open.describe(message);
             open.has_stopped = true;
-            items(&message["content"]).iter().for_each(|block| self.say(text(&block["text"])));
+            items(&message["content"])
+                .iter()
+                .for_each(|block| self.say(text(&block["text"])));
         }
     }
 

@@ -8,11 +8,13 @@ fn signing_in(provider: &str, reply: Reply, variables: &[(&str, &str)]) -> Rig {
     let mut rig = Rig::always(reply);
     rig.config.model.auth_provider = parse(json!(provider));
     // The cloud SDKs must not look for credentials on the machine's network.
-    rig.config
-        .model
-        .options
-        .insert("env".into(), json!({"AWS_EC2_METADATA_DISABLED": true, "METADATA_SERVER_DETECTION": "none"}));
-    variables.iter().for_each(|(name, value)| rig.set(name, value));
+    rig.config.model.options.insert(
+        "env".into(),
+        json!({"AWS_EC2_METADATA_DISABLED": true, "METADATA_SERVER_DETECTION": "none"}),
+    );
+    variables
+        .iter()
+        .for_each(|(name, value)| rig.set(name, value));
     rig
 }
 
@@ -21,19 +23,36 @@ fn signing_in(provider: &str, reply: Reply, variables: &[(&str, &str)]) -> Rig {
 async fn each_provider_sends_its_own_credential_and_no_other() {
     for (provider, variable, header, value) in [
         ("api_key", "ANTHROPIC_API_KEY", "x-api-key", "own-1"),
-        ("oauth_token", "CLAUDE_CODE_OAUTH_TOKEN", "authorization", "Bearer own-1"),
-        ("custom", "ANTHROPIC_AUTH_TOKEN", "authorization", "Bearer own-1"),
+        (
+            "oauth_token",
+            "CLAUDE_CODE_OAUTH_TOKEN",
+            "authorization",
+            "Bearer own-1",
+        ),
+        (
+            "custom",
+            "ANTHROPIC_AUTH_TOKEN",
+            "authorization",
+            "Bearer own-1",
+        ),
         ("foundry", "ANTHROPIC_FOUNDRY_API_KEY", "x-api-key", "own-1"),
     ] {
         let mut rig = signing_in(
             provider,
             Reply::text("Hi"),
-            &[(variable, "own-1"), ("ANTHROPIC_CUSTOM_HEADERS", "X-Team: harbour")],
+            &[
+                (variable, "own-1"),
+                ("ANTHROPIC_CUSTOM_HEADERS", "X-Team: harbour"),
+            ],
         );
         assert_eq!(rig.ask().await.text(), "Hi");
         let request = rig.last();
         assert_eq!(
-            (request.path.as_str(), request.headers[header].as_str(), request.headers["x-team"].as_str()),
+            (
+                request.path.as_str(),
+                request.headers[header].as_str(),
+                request.headers["x-team"].as_str()
+            ),
             ("/v1/messages", value, "harbour")
         );
         assert!(!format!("{request:?}").contains(KEY));
@@ -54,17 +73,26 @@ async fn vertex_gets_its_project_and_region() {
     ];
     let rig = signing_in("vertex", Reply::text("Hi"), &variables);
     assert_eq!(rig.ask().await.text(), "Hi");
-    assert!(rig.last().path.starts_with("/v1/projects/harbour/locations/us-east5/"));
+    assert!(
+        rig.last()
+            .path
+            .starts_with("/v1/projects/harbour/locations/us-east5/")
+    );
 }
 
 /// The scripted model does not speak Bedrock's binary stream, so this stops at the request.
 #[tokio::test]
 #[ignore = "needs the Claude Code CLI; .ci/run runs it"]
 async fn bedrock_gets_a_signed_request() {
-    let variables =
-        [("AWS_REGION", "eu-west-3"), ("AWS_ACCESS_KEY_ID", "dummy-id"), ("AWS_SECRET_ACCESS_KEY", "dummy-secret")];
+    let variables = [
+        ("AWS_REGION", "eu-west-3"),
+        ("AWS_ACCESS_KEY_ID", "dummy-id"),
+        ("AWS_SECRET_ACCESS_KEY", "dummy-secret"),
+    ];
     let rig = signing_in("bedrock", Reply::error(400, "far enough"), &variables);
-    rig.ask().await.assert_fails(ErrorKind::Rejected, "far enough");
+    rig.ask()
+        .await
+        .assert_fails(ErrorKind::Rejected, "far enough");
     let request = rig
         .model
         .requests()
@@ -73,6 +101,7 @@ async fn bedrock_gets_a_signed_request() {
         .unwrap();
     let signature = &request.headers["authorization"];
     assert!(
-        signature.starts_with("AWS4-HMAC-SHA256 Credential=dummy-id/") && signature.contains("/eu-west-3/bedrock/")
+        signature.starts_with("AWS4-HMAC-SHA256 Credential=dummy-id/")
+            && signature.contains("/eu-west-3/bedrock/")
     );
 }

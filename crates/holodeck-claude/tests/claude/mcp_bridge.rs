@@ -8,16 +8,27 @@ use serde_json::{Value, json};
 
 use crate::support::{assert_error, listen, parse};
 
-fn bridge(tools: Value, folder: &Path) -> (Result<BTreeMap<String, StdioServerConfig>, BackendError>, Vec<String>) {
+fn bridge(
+    tools: Value,
+    folder: &Path,
+) -> (
+    Result<BTreeMap<String, StdioServerConfig>, BackendError>,
+    Vec<String>,
+) {
     let (notices, warnings) = listen();
-    let env = [("TOKEN", "t-1"), ("NESTED", "${TOKEN}")].into_iter().collect();
+    let env = [("TOKEN", "t-1"), ("NESTED", "${TOKEN}")]
+        .into_iter()
+        .collect();
     let configs = build_claude_mcp_configs(&parse::<Vec<McpTool>>(tools), folder, &env, &notices);
     (configs, warnings.lock().unwrap().clone())
 }
 
 #[test]
 fn no_tools_give_an_empty_map() {
-    assert_eq!(bridge(json!([]), Path::new(".")), (Ok(BTreeMap::new()), Vec::new()));
+    assert_eq!(
+        bridge(json!([]), Path::new(".")),
+        (Ok(BTreeMap::new()), Vec::new())
+    );
 }
 
 #[test]
@@ -27,19 +38,40 @@ fn a_server_has_its_command_and_args_or_the_defaults() {
         "plain": {"type": "stdio", "command": "npx", "args": [], "env": {}},
         "shop": {"type": "stdio", "command": "uvx", "args": ["shop", "/agent/data"], "env": {"A": "***"}},
     });
-    assert_eq!(json!(bridge(tools, Path::new("/agent")).0.unwrap()), expected);
+    assert_eq!(
+        json!(bridge(tools, Path::new("/agent")).0.unwrap()),
+        expected
+    );
 }
 
 #[test]
 fn env_is_the_file_then_the_resolved_map_then_the_config() {
     let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("shop.env"), "FILE=file\nBOTH=file\nMCP_CONFIG=file\n").unwrap();
+    std::fs::write(
+        folder.path().join("shop.env"),
+        "FILE=file\nBOTH=file\nMCP_CONFIG=file\n",
+    )
+    .unwrap();
     let env = json!({"BOTH": "Bearer ${TOKEN}", "MCP_CONFIG": "map", "ONCE": "${NESTED} $${TOKEN} ${UNSET:-none}"});
-    let (configs, _) =
-        bridge(json!([{"name": "shop", "env_file": "shop.env", "env": env, "config": {"depth": 2}}]), folder.path());
+    let (configs, _) = bridge(
+        json!([{"name": "shop", "env_file": "shop.env", "env": env, "config": {"depth": 2}}]),
+        folder.path(),
+    );
     let configs = configs.unwrap();
-    let env: Vec<_> = configs["shop"].env.iter().map(|(name, value)| format!("{name}={}", value.expose())).collect();
-    assert_eq!(env, ["BOTH=Bearer t-1", "FILE=file", r#"MCP_CONFIG={"depth":2}"#, "ONCE=${TOKEN} ${TOKEN} none"]);
+    let env: Vec<_> = configs["shop"]
+        .env
+        .iter()
+        .map(|(name, value)| format!("{name}={}", value.expose()))
+        .collect();
+    assert_eq!(
+        env,
+        [
+            "BOTH=Bearer t-1",
+            "FILE=file",
+            r#"MCP_CONFIG={"depth":2}"#,
+            "ONCE=${TOKEN} ${TOKEN} none"
+        ]
+    );
 }
 
 #[test]
@@ -48,8 +80,10 @@ fn each_remote_tool_is_left_out_with_a_warning() {
     let tools = json!([remote("a", "sse"), {"name": "local"}, remote("b", "http"), remote("c", "websocket")]);
     let (configs, warnings) = bridge(tools, Path::new("."));
     assert_eq!(Vec::from_iter(configs.unwrap().into_keys()), ["local"]);
-    let named: Vec<Vec<_>> =
-        warnings.iter().map(|warning| warning.split('`').skip(1).step_by(2).take(2).collect()).collect();
+    let named: Vec<Vec<_>> = warnings
+        .iter()
+        .map(|warning| warning.split('`').skip(1).step_by(2).take(2).collect())
+        .collect();
     assert_eq!(named, [["a", "sse"], ["b", "http"], ["c", "websocket"]]);
 }
 
@@ -61,5 +95,9 @@ fn an_unset_variable_or_a_missing_file_is_an_error() {
         ErrorKind::Config,
         "`shop`: `env.A` needs the variable UNSET",
     );
-    assert_error(error(json!({"name": "shop", "env_file": "gone.env"})).as_ref(), ErrorKind::Config, "/agent/gone.env");
+    assert_error(
+        error(json!({"name": "shop", "env_file": "gone.env"})).as_ref(),
+        ErrorKind::Config,
+        "/agent/gone.env",
+    );
 }

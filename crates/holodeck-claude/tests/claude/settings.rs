@@ -10,30 +10,48 @@ async fn only_the_model_settings_that_were_written_are_sent() {
     rig.ask().await.outcome();
     let body = rig.last().body;
     assert!(
-        body["max_tokens"].as_u64() > Some(1000) && body["temperature"] != 0.3 && body["top_p"].is_null(),
+        body["max_tokens"].as_u64() > Some(1000)
+            && body["temperature"] != 0.3
+            && body["top_p"].is_null(),
         "{body}"
     );
-    assert_eq!((&body["model"], &body["thinking"]["type"]), (&json!(MODEL), &json!("disabled")));
+    assert_eq!(
+        (&body["model"], &body["thinking"]["type"]),
+        (&json!(MODEL), &json!("disabled"))
+    );
 
-    (rig.config.model.max_tokens, rig.config.model.temperature, rig.config.model.top_p) =
-        (Some(500), Some(0.2), Some(0.9));
+    (
+        rig.config.model.max_tokens,
+        rig.config.model.temperature,
+        rig.config.model.top_p,
+    ) = (Some(500), Some(0.2), Some(0.9));
     rig.ask().await.outcome();
     let body = rig.last().body;
-    assert_eq!(json!([body["max_tokens"], body["temperature"], body["top_p"]]), json!([500, 0.2, 0.9]));
+    assert_eq!(
+        json!([body["max_tokens"], body["temperature"], body["top_p"]]),
+        json!([500, 0.2, 0.9])
+    );
 }
 
 #[tokio::test]
 #[ignore = "needs the Claude Code CLI; .ci/run runs it"]
 async fn thinking_and_effort_reach_the_request() {
-    let mut rig = Rig::always(Reply::text("Hi"))
-        .with(json!({"extended_thinking": {"enabled": true, "budget_tokens": 2000}, "effort": "low"}));
+    let mut rig = Rig::always(Reply::text("Hi")).with(
+        json!({"extended_thinking": {"enabled": true, "budget_tokens": 2000}, "effort": "low"}),
+    );
     rig.config.model.temperature = Some(0.2);
     rig.ask().await.outcome();
     assert_eq!(
-        (&rig.last().body["thinking"]["budget_tokens"], rig.last().body.get("temperature")),
+        (
+            &rig.last().body["thinking"]["budget_tokens"],
+            rig.last().body.get("temperature")
+        ),
         (&json!(2000), None)
     );
-    assert_eq!(*rig.warnings.lock().unwrap(), ["`model.temperature` has no effect: extended thinking takes none"]);
+    assert_eq!(
+        *rig.warnings.lock().unwrap(),
+        ["`model.temperature` has no effect: extended thinking takes none"]
+    );
 
     rig.config.model.name = "claude-opus-5-6".into();
     rig.ask().await.outcome();
@@ -43,15 +61,19 @@ async fn thinking_and_effort_reach_the_request() {
 #[tokio::test]
 #[ignore = "needs the Claude Code CLI; .ci/run runs it"]
 async fn a_temperature_that_the_model_refuses_is_left_out_with_a_warning() {
-    let mut rig = Rig::new(ModelServer::start(|request| match request.body["temperature"].as_f64() {
-        Some(0.0) => Reply::error(400, "`temperature` is not supported for this model"),
-        _ => Reply::text("Hi"),
-    }));
+    let mut rig = Rig::new(ModelServer::start(
+        |request| match request.body["temperature"].as_f64() {
+            Some(0.0) => Reply::error(400, "`temperature` is not supported for this model"),
+            _ => Reply::text("Hi"),
+        },
+    ));
     rig.config.model.temperature = Some(0.0);
     assert_eq!(rig.ask().await.text(), "Hi");
     assert_eq!(
         *rig.warnings.lock().unwrap(),
-        [format!("`model.temperature` has no effect: the model `{MODEL}` refuses it")]
+        [format!(
+            "`model.temperature` has no effect: the model `{MODEL}` refuses it"
+        )]
     );
 }
 
@@ -59,9 +81,16 @@ async fn a_temperature_that_the_model_refuses_is_left_out_with_a_warning() {
 #[ignore = "needs the Claude Code CLI; .ci/run runs it"]
 async fn the_fallback_answers_for_an_overloaded_model() {
     let model = ModelServer::start(|request| {
-        if request.body["model"] == MODEL { Reply::error(529, "Overloaded") } else { Reply::text("Hi") }
+        if request.body["model"] == MODEL {
+            Reply::error(529, "Overloaded")
+        } else {
+            Reply::text("Hi")
+        }
     });
     let mut rig = Rig::new(model).with(json!({"fallback_model": "claude-haiku-4-5"}));
     rig.config.retry.max_retries = 3;
-    assert_eq!((rig.ask().await.text(), &rig.last().body["model"]), ("Hi", &json!("claude-haiku-4-5")));
+    assert_eq!(
+        (rig.ask().await.text(), &rig.last().body["model"]),
+        ("Hi", &json!("claude-haiku-4-5"))
+    );
 }

@@ -45,9 +45,12 @@ impl Rig {
     /// With the real CLI.
     pub(crate) fn new(model: ModelServer) -> Self {
         let mut rig = Self::without_cli(model);
-        let cli =
-            std::env::var("HOLODECK_TEST_CLAUDE").expect("HOLODECK_TEST_CLAUDE is not set; source .ci/peers/claude.sh");
-        rig.config.model.options.insert("cli_path".into(), cli.into());
+        let cli = std::env::var("HOLODECK_TEST_CLAUDE")
+            .expect("HOLODECK_TEST_CLAUDE is not set; source .ci/peers/claude.sh");
+        rig.config
+            .model
+            .options
+            .insert("cli_path".into(), cli.into());
         rig
     }
 
@@ -62,7 +65,10 @@ impl Rig {
     /// With a shell script that says it is `version`, and otherwise runs `script`.
     pub(crate) fn stand_in(version: &str, script: &str) -> Self {
         let mut rig = Self::without_cli(ModelServer::replying([]));
-        rig.write("script", &format!("#!/bin/sh\n[ \"$1\" != --version ] || exec echo '{version}'\n{script}\n"));
+        rig.write(
+            "script",
+            &format!("#!/bin/sh\n[ \"$1\" != --version ] || exec echo '{version}'\n{script}\n"),
+        );
         fs::set_permissions(rig.path("script"), fs::Permissions::from_mode(0o755)).unwrap();
         // A file that this process wrote may still be open in another thread's fork, and would not run.
         assert!(
@@ -72,25 +78,42 @@ impl Rig {
                 .unwrap()
                 .success()
         );
-        rig.config.model.options.insert("cli_path".into(), "./claude".into());
+        rig.config
+            .model
+            .options
+            .insert("cli_path".into(), "./claude".into());
         rig
     }
 
     fn without_cli(model: ModelServer) -> Self {
         let (notices, warnings) = listen();
         let mut config = BackendConfig::new(ModelConfig::new("anthropic", MODEL), "Be brief.");
-        (config.model.endpoint, config.notices, config.retry.max_retries) = (Some(model.url()), notices, 0);
+        (
+            config.model.endpoint,
+            config.notices,
+            config.retry.max_retries,
+        ) = (Some(model.url()), notices, 0);
         let (root, outside) = (TempDir::new().unwrap(), ModelServer::replying([]));
-        let mut rig = Self { model, config, options: ConversationOptions::default(), warnings, outside, root };
+        let mut rig = Self {
+            model,
+            config,
+            options: ConversationOptions::default(),
+            warnings,
+            outside,
+            root,
+        };
         rig.config.base_dir = rig.path("agent");
         for (name, folder) in [("HOME", "home"), ("TMPDIR", "tmp"), ("PWD", "agent")] {
             fs::create_dir(rig.path(folder)).unwrap();
             rig.set(name, &rig.path(folder).to_string_lossy());
         }
         let proxy = rig.outside.origin();
-        for (name, value) in
-            [("PATH", "/usr/bin:/bin"), ("ANTHROPIC_API_KEY", KEY), ("HTTP_PROXY", &proxy), ("HTTPS_PROXY", &proxy)]
-        {
+        for (name, value) in [
+            ("PATH", "/usr/bin:/bin"),
+            ("ANTHROPIC_API_KEY", KEY),
+            ("HTTP_PROXY", &proxy),
+            ("HTTPS_PROXY", &proxy),
+        ] {
             rig.set(name, value);
         }
         rig
@@ -138,14 +161,20 @@ impl Rig {
         for input in inputs {
             let events = Arc::<Mutex<Vec<String>>>::default();
             let sink = events.clone();
-            let context = TurnContext::default().with_tools(Arc::new(Echo)).with_listener(move |event| {
-                sink.lock().unwrap().push(match event {
-                    Event::Text(text) => text.to_owned(),
-                    other => format!("<{}>", format!("{other:?}").split('(').next().unwrap()),
+            let context = TurnContext::default()
+                .with_tools(Arc::new(Echo))
+                .with_listener(move |event| {
+                    sink.lock().unwrap().push(match event {
+                        Event::Text(text) => text.to_owned(),
+                        other => format!("<{}>", format!("{other:?}").split('(').next().unwrap()),
+                    });
                 });
-            });
             let result = conversation.turn((*input).into(), &context).await;
-            turns.push(Turn { result, calls: context.tool_calls(), events: events.lock().unwrap().concat() });
+            turns.push(Turn {
+                result,
+                calls: context.tool_calls(),
+                events: events.lock().unwrap().concat(),
+            });
         }
         conversation.close().await;
         backend.shutdown().await;
@@ -182,7 +211,10 @@ impl Turn {
     }
 
     pub(crate) fn statuses(&self) -> Vec<CallStatus> {
-        self.calls.iter().map(|record| record.output.status).collect()
+        self.calls
+            .iter()
+            .map(|record| record.output.status)
+            .collect()
     }
 
     #[track_caller]

@@ -21,7 +21,9 @@ async fn collected(protocol: &str, mut config: Value, last: Reply) -> OtlpReceiv
 }
 
 fn has_anywhere(receiver: &OtlpReceiver, text: &str) -> bool {
-    [Logs, Metrics, Traces].into_iter().any(|signal| receiver.has(signal, text))
+    [Logs, Metrics, Traces]
+        .into_iter()
+        .any(|signal| receiver.has(signal, text))
 }
 
 #[tokio::test]
@@ -31,15 +33,23 @@ async fn metrics_logs_and_traces_arrive_over_both_protocols_without_content() {
         let config = json!({"service_name": "holodeck-harbour", "resource_attributes": {"team": "tides, north"}});
         let receiver = collected(protocol, config, Reply::text("private answer")).await;
         assert!(
-            receiver.has(Metrics, "claude_code.token.usage") && receiver.has(Logs, "claude_code.user_prompt"),
+            receiver.has(Metrics, "claude_code.token.usage")
+                && receiver.has(Logs, "claude_code.user_prompt"),
             "{protocol}"
         );
         assert!(
-            receiver.has(Traces, TRACE_ID.to_be_bytes()) && receiver.has(Traces, PARENT_ID.to_be_bytes()),
+            receiver.has(Traces, TRACE_ID.to_be_bytes())
+                && receiver.has(Traces, PARENT_ID.to_be_bytes()),
             "{protocol}"
         );
-        assert!(receiver.has(Metrics, "holodeck-harbour") && receiver.has(Metrics, "tides, north"), "{protocol}");
-        assert!(!has_anywhere(&receiver, "private") && !has_anywhere(&receiver, KEY), "{protocol}");
+        assert!(
+            receiver.has(Metrics, "holodeck-harbour") && receiver.has(Metrics, "tides, north"),
+            "{protocol}"
+        );
+        assert!(
+            !has_anywhere(&receiver, "private") && !has_anywhere(&receiver, KEY),
+            "{protocol}"
+        );
         for export in receiver.exports() {
             assert_eq!(
                 (export.is_grpc, export.headers["authorization"].as_str()),
@@ -53,8 +63,16 @@ async fn metrics_logs_and_traces_arrive_over_both_protocols_without_content() {
 #[ignore = "needs the Claude Code CLI; .ci/run runs it"]
 async fn capture_content_adds_nothing_to_an_export_that_cannot_be_masked() {
     for protocol in ["grpc", "http"] {
-        let receiver = collected(protocol, json!({"traces": {"capture_content": true}}), Reply::text("Hi")).await;
-        assert!(receiver.has(Logs, "claude_code.api_request") && !has_anywhere(&receiver, "private"), "{protocol}");
+        let receiver = collected(
+            protocol,
+            json!({"traces": {"capture_content": true}}),
+            Reply::text("Hi"),
+        )
+        .await;
+        assert!(
+            receiver.has(Logs, "claude_code.api_request") && !has_anywhere(&receiver, "private"),
+            "{protocol}"
+        );
     }
 }
 
@@ -64,6 +82,10 @@ async fn a_failed_turn_is_flushed_too_and_signals_that_are_off_stay_off() {
     let config = json!({"disable_provider_tracing": true, "metrics": {"enabled": false}});
     let receiver = collected("grpc", config, Reply::error(500, "down")).await;
     assert!(
-        receiver.has(Logs, "claude_code.api_error") && receiver.exports().iter().all(|export| export.signal == Logs)
+        receiver.has(Logs, "claude_code.api_error")
+            && receiver
+                .exports()
+                .iter()
+                .all(|export| export.signal == Logs)
     );
 }

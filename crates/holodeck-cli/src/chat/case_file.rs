@@ -21,10 +21,18 @@ pub(super) struct Case {
 
 impl Case {
     pub(super) fn new(name: &str, history: &History, project: &Project) -> Self {
-        let redactor = project.redactor().with_arguments(arguments_in(history.exchanges().iter().flatten()));
-        let mut turns: Vec<_> = history.exchanges().iter().map(|exchange| turn(exchange, project, &redactor)).collect();
+        let redactor = project
+            .redactor()
+            .with_arguments(arguments_in(history.exchanges().iter().flatten()));
+        let mut turns: Vec<_> = history
+            .exchanges()
+            .iter()
+            .map(|exchange| turn(exchange, project, &redactor))
+            .collect();
         let has_check = enabled_metrics(project).next().is_some()
-            || turns.iter().any(|turn| turn.contains_key("expected_tools") || turn.contains_key("assert"));
+            || turns
+                .iter()
+                .any(|turn| turn.contains_key("expected_tools") || turn.contains_key("assert"));
         let mut fields = Map::from_iter([("name".to_owned(), name.into())]);
         match turns.len() {
             1 => fields.extend(turns.remove(0)),
@@ -32,7 +40,11 @@ impl Case {
         }
         let mut fields = fields.into();
         redactor.json(&mut fields);
-        Self { name: name.to_owned(), fields, has_check }
+        Self {
+            name: name.to_owned(),
+            fields,
+            has_check,
+        }
     }
 
     /// Adds the case, and returns the file. If the agent would no longer be valid with it,
@@ -40,12 +52,26 @@ impl Case {
     pub(super) fn add(&self, source: &Source<'_>) -> Result<PathBuf, Failure> {
         let load = || Project::load(&source.args.agent, Environment::from_process());
         let project = load().map_err(|error| {
-            Failure::usage(format!("the case was not added, as the agent no longer loads: {error}"))
+            Failure::usage(format!(
+                "the case was not added, as the agent no longer loads: {error}"
+            ))
         })?;
-        if project.agent.test_cases.iter().any(|case| case.name.as_ref() == Some(&self.name)) {
-            return Err(Failure::usage(format!("there is a case named `{}` already; choose another name", self.name)));
+        if project
+            .agent
+            .test_cases
+            .iter()
+            .any(|case| case.name.as_ref() == Some(&self.name))
+        {
+            return Err(Failure::usage(format!(
+                "there is a case named `{}` already; choose another name",
+                self.name
+            )));
         }
-        let own_file = project.agent.test_cases_file.as_ref().map(|file| project.path.with_file_name("").join(file));
+        let own_file = project
+            .agent
+            .test_cases_file
+            .as_ref()
+            .map(|file| project.path.with_file_name("").join(file));
         let path = own_file.unwrap_or_else(|| project.path.clone());
         let refused = |cause: String| {
             let case = list_text::yaml_item(&list_text::literal(&self.fields), 0);
@@ -54,7 +80,8 @@ impl Case {
                 path.display()
             ))
         };
-        let format = format_of(&path).ok_or_else(|| refused("a row cannot hold a conversation".to_owned()))?;
+        let format = format_of(&path)
+            .ok_or_else(|| refused("a row cannot hold a conversation".to_owned()))?;
         let old = fs::read_to_string(&path).map_err(|error| refused(error.to_string()))?;
         let new = list_text::with_case(&old, &self.fields, format)
             .ok_or_else(|| refused("its layout leaves no safe place".to_owned()))?;
@@ -67,7 +94,10 @@ impl Case {
         };
         if let Err(error) = reloaded {
             replace_file(&path, old.as_bytes()).map_err(|cause| {
-                Failure::usage(format!("{error}; {} could not be put back: {cause}", path.display()))
+                Failure::usage(format!(
+                    "{error}; {} could not be put back: {cause}",
+                    path.display()
+                ))
             })?;
             return Err(refused(error.to_string()));
         }
@@ -77,7 +107,12 @@ impl Case {
 
 /// `None` for CSV.
 fn format_of(path: &Path) -> Option<Format> {
-    match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+    match &*path
+        .extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
+    {
         "csv" | "tsv" => None,
         "jsonl" | "ndjson" => Some(Format::JsonLines),
         "json" => Some(Format::Json),
@@ -117,12 +152,15 @@ fn expected_tools(exchange: &[Message], redactor: &Redactor) -> Vec<Value> {
     };
     let mut expected: Vec<(Value, u32)> = Vec::new();
     for call in calls_in(exchange).filter(|call| !never_ran(&call.id)) {
-        let Ok(Value::Object(mut args)) = call.parsed_arguments() else { continue };
+        let Ok(Value::Object(mut args)) = call.parsed_arguments() else {
+            continue;
+        };
         let mut masked = Value::from(args.clone());
         redactor.json(&mut masked);
         // A masked value would never match.
         args.retain(|key, value| masked.get(key) == Some(value));
-        args.values_mut().for_each(|value| *value = json!(ArgMatcher::literal(value.take())));
+        args.values_mut()
+            .for_each(|value| *value = json!(ArgMatcher::literal(value.take())));
         let mut entry = json!({"name": bare_tool_name(&call.name)});
         if !args.is_empty() {
             entry["args"] = args.into();

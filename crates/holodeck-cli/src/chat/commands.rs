@@ -11,13 +11,25 @@ use crate::exit::Failure;
 
 /// Each command, its arguments and what it does.
 const COMMANDS: [(&str, &str, &str); 8] = [
-    ("clear", "", "Forget the conversation; the instructions stay"),
+    (
+        "clear",
+        "",
+        "Forget the conversation; the instructions stay",
+    ),
     ("history", "", "Show the conversation so far"),
     ("save", "ID", "Save it, for `holodeck chat --resume ID`"),
     ("test", "NAME", "Add it to the agent's test cases"),
     ("tools", "", "List the agent's tools"),
-    ("prompts", "[NAME KEY=VALUE…]", "List the MCP prompts, or send one"),
-    ("reload", "", "Read the agent's files again, and keep the conversation"),
+    (
+        "prompts",
+        "[NAME KEY=VALUE…]",
+        "List the MCP prompts, or send one",
+    ),
+    (
+        "reload",
+        "",
+        "Read the agent's files again, and keep the conversation",
+    ),
     ("help", "", "Show this list"),
 ];
 
@@ -39,7 +51,9 @@ impl Chat<'_> {
         cancel: &CancellationToken,
     ) -> Result<Step, Failure> {
         let trimmed = line.trim();
-        let (word, rest) = trimmed.split_once(char::is_whitespace).unwrap_or((trimmed, ""));
+        let (word, rest) = trimmed
+            .split_once(char::is_whitespace)
+            .unwrap_or((trimmed, ""));
         let (word, rest) = (word.to_lowercase(), rest.trim_start());
         if rest.is_empty() && ["exit", "quit", "/exit", "/quit"].contains(&&*word) {
             return Ok(Step::Leave);
@@ -48,8 +62,11 @@ impl Chat<'_> {
             return Ok(Step::Send(trimmed[1..].to_owned()));
         }
         // `/etc/hosts is missing` is a message.
-        let is_word = |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic());
-        let Some(name) = word.strip_prefix('/').filter(is_word) else { return Ok(Step::Send(line.to_owned())) };
+        let is_word =
+            |name: &&str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphabetic());
+        let Some(name) = word.strip_prefix('/').filter(is_word) else {
+            return Ok(Step::Send(line.to_owned()));
+        };
         let Some((_, arguments, _)) = COMMANDS.iter().find(|(known, ..)| *known == name) else {
             let hint = nearest(name, &COMMANDS.map(|(name, ..)| name))
                 .map(|name| format!("did you mean /{name}? "))
@@ -59,27 +76,42 @@ impl Chat<'_> {
             )));
         };
         if arguments.is_empty() != rest.is_empty() && name != "prompts" {
-            return Err(Failure::usage(format!("write `{}`", format!("/{name} {arguments}").trim_end())));
+            return Err(Failure::usage(format!(
+                "write `{}`",
+                format!("/{name} {arguments}").trim_end()
+            )));
         }
         match name {
             "clear" => return Ok(self.clear()),
             "reload" => return self.reload(agent, cancel).await,
             "prompts" if !rest.is_empty() => {
-                let message = self.trace.span().around(prompts::fill(rest, &agent.runtime, cancel)).await?;
+                let message = self
+                    .trace
+                    .span()
+                    .around(prompts::fill(rest, &agent.runtime, cancel))
+                    .await?;
                 self.screen.excerpt("[Prompt] ", &message);
                 return Ok(Step::Send(message));
             }
-            "prompts" => self.list(&prompts::describe(&agent.runtime), "The agent's MCP servers offer no prompts."),
+            "prompts" => self.list(
+                &prompts::describe(&agent.runtime),
+                "The agent's MCP servers offer no prompts.",
+            ),
             "tools" => {
-                let tools: Vec<_> =
-                    agent.runtime.tools().iter().map(|tool| (tool.name.clone(), tool.description.clone())).collect();
+                let tools: Vec<_> = agent
+                    .runtime
+                    .tools()
+                    .iter()
+                    .map(|tool| (tool.name.clone(), tool.description.clone()))
+                    .collect();
                 self.list(&tools, "The agent file gives the agent no tools.");
             }
             "history" => self.show_history(),
             "save" => self.save(rest, agent)?,
             "test" => self.add_case(rest, agent)?,
             _ => {
-                let describe = |(name, rest, what): (_, _, &str)| (format!("/{name} {rest}"), what.into());
+                let describe =
+                    |(name, rest, what): (_, _, &str)| (format!("/{name} {rest}"), what.into());
                 self.list(&COMMANDS.map(describe), "");
                 self.screen
                     .note("`exit`, `quit` or Ctrl-D leaves. Ctrl-C cancels a reply, and at the prompt it leaves.");
@@ -94,7 +126,8 @@ impl Chat<'_> {
         let width = widths.max().unwrap_or_default().min(40);
         for (name, description) in entries {
             let first = description.trim().lines().next().unwrap_or_default();
-            self.screen.excerpt("", &format!("  {name:width$}  {first}"));
+            self.screen
+                .excerpt("", &format!("  {name:width$}  {first}"));
         }
         if entries.is_empty() {
             self.screen.note(if_empty);
@@ -104,7 +137,8 @@ impl Chat<'_> {
     fn clear(&mut self) -> Step {
         self.history.clear();
         (self.saved, self.spent_usd) = (None, 0.0);
-        self.screen.note("The conversation is cleared. The instructions stay.");
+        self.screen
+            .note("The conversation is cleared. The instructions stay.");
         Step::Cleared
     }
 
@@ -129,7 +163,9 @@ impl Chat<'_> {
                     Message::Tool(result) if result.output.is_error() => {
                         screen.excerpt("  [Tool Error] ", &result.output.text)
                     }
-                    Message::Tool(result) => screen.excerpt("  [Tool Result] ", &result.output.text),
+                    Message::Tool(result) => {
+                        screen.excerpt("  [Tool Result] ", &result.output.text)
+                    }
                     _ => {}
                 }
             }
@@ -140,7 +176,9 @@ impl Chat<'_> {
 
     fn require_conversation(&self) -> Result<(), Failure> {
         if self.history.exchanges().is_empty() {
-            Err(Failure::usage("there is no conversation yet; send a message first"))
+            Err(Failure::usage(
+                "there is no conversation yet; send a message first",
+            ))
         } else {
             Ok(())
         }
@@ -156,21 +194,30 @@ impl Chat<'_> {
                 "another chat is saved as `{id}`; choose another id, or write `/save {id} --force`"
             )));
         }
-        chat.save(&agent.project, &self.history, self.spent_usd).map_err(Failure::usage)?;
-        self.screen.note(&format!("Saved. To go on: {} --resume {id}", self.command_line("chat")));
+        chat.save(&agent.project, &self.history, self.spent_usd)
+            .map_err(Failure::usage)?;
+        self.screen.note(&format!(
+            "Saved. To go on: {} --resume {id}",
+            self.command_line("chat")
+        ));
         self.saved = Some(chat);
         Ok(())
     }
 
     fn add_case(&self, name: &str, agent: &Agent) -> Result<(), Failure> {
         self.require_conversation()?;
-        let name = ['"', '\''].iter().find_map(|quote| name.strip_prefix(*quote)?.strip_suffix(*quote)).unwrap_or(name);
+        let name = ['"', '\'']
+            .iter()
+            .find_map(|quote| name.strip_prefix(*quote)?.strip_suffix(*quote))
+            .unwrap_or(name);
         let case = case_file::Case::new(name, &self.history, &agent.project);
         let file = case.add(self.source)?;
         let turns = counted(self.history.exchanges().len(), "turn");
         let filter = shlex::try_quote(name).unwrap_or_default();
         let (file, test) = (file.display(), self.command_line("test"));
-        self.screen.note(&format!("Added `{name}` ({turns}) to {file}. To run it: {test} --filter {filter}"));
+        self.screen.note(&format!(
+            "Added `{name}` ({turns}) to {file}. To run it: {test} --filter {filter}"
+        ));
         if !case.has_check {
             self.screen
                 .note("It has no check yet, as there is no tool to expect and no metric; add an `assert` to it.");
@@ -182,7 +229,10 @@ impl Chat<'_> {
     fn command_line(&self, command: &str) -> String {
         match &*self.source.args.agent.to_string_lossy() {
             "agent.yaml" => format!("holodeck {command}"),
-            file => format!("holodeck {command} {}", shlex::try_quote(file).unwrap_or_default()),
+            file => format!(
+                "holodeck {command} {}",
+                shlex::try_quote(file).unwrap_or_default()
+            ),
         }
     }
 
@@ -192,17 +242,27 @@ impl Chat<'_> {
         let started = async { source.start(source.load()?, self.exporting, cancel).await }.await;
         let new = started.map_err(|mut failure| {
             self.source.terminal.redact_with(old.project.redactor());
-            failure.messages.push("the agent was not reloaded, and stays as it was".to_owned());
+            failure
+                .messages
+                .push("the agent was not reloaded, and stays as it was".to_owned());
             failure
         })?;
         let [before, after] = [old, &new].map(|agent| &agent.project.agent);
-        let [model_before, model_after] = [before, after]
-            .map(|agent| (&agent.model.provider, &agent.model.name, &agent.model.endpoint, agent.model.api));
+        let [model_before, model_after] = [before, after].map(|agent| {
+            (
+                &agent.model.provider,
+                &agent.model.name,
+                &agent.model.endpoint,
+                agent.model.api,
+            )
+        });
         if model_before != model_after {
             self.history.forget_provider_data();
         }
         if before.observability != after.observability {
-            self.source.terminal.warn("the changes to `observability` take effect when the chat is started again");
+            self.source
+                .terminal
+                .warn("the changes to `observability` take effect when the chat is started again");
         }
         self.screen.note(&format!(
             "Reloaded {} on {}/{}. The conversation is kept.",

@@ -4,7 +4,9 @@ use std::io;
 
 use holodeck_core::{BackendError, CancellationToken, ErrorKind, Event, Project};
 use holodeck_eval::counted;
-use holodeck_runtime::{Direct, History, InputPipeline, KeptChat, SavedChat, Session, SessionTrace};
+use holodeck_runtime::{
+    Direct, History, InputPipeline, KeptChat, SavedChat, Session, SessionTrace,
+};
 use holodeck_telemetry::Exporting;
 
 use super::commands::Step;
@@ -62,7 +64,9 @@ impl<'a> Chat<'a> {
         screen.note("Type `exit` or `quit` to leave, and /help for the commands.");
         if let Some(id) = &self.source.args.resume {
             let messages = counted(self.history.context().count(), "message");
-            screen.note(&format!("Resumed `{id}` with {messages}; /history shows them."));
+            screen.note(&format!(
+                "Resumed `{id}` with {messages}; /history shows them."
+            ));
         }
     }
 
@@ -108,7 +112,9 @@ impl<'a> Chat<'a> {
         let typed = self.keyboard.read(&self.interrupts.next_step()).await;
         let typed = typed.map_err(failed)?;
         let checked = match &typed {
-            Typed::Line(line) => InputPipeline::new().check(line).map_err(|refusal| refusal.to_string()),
+            Typed::Line(line) => InputPipeline::new()
+                .check(line)
+                .map_err(|refusal| refusal.to_string()),
             _ => Err("it is not valid UTF-8; set the terminal to UTF-8".to_owned()),
         };
         if !self.keyboard.shows(&typed) {
@@ -117,9 +123,9 @@ impl<'a> Chat<'a> {
         match (&typed, checked) {
             (Typed::End, _) => return Err(Ok(Exit::Success)),
             (Typed::Interrupt, _) => return Err(Ok(Exit::Interrupted)),
-            (Typed::Line(line), _) if line.trim_ascii().is_empty() => {
-                self.screen.note("Please enter a message, or `exit` to leave.")
-            }
+            (Typed::Line(line), _) if line.trim_ascii().is_empty() => self
+                .screen
+                .note("Please enter a message, or `exit` to leave."),
             (_, Ok(message)) => return Ok(Some(message.to_owned())),
             (_, Err(cause)) => self.refuse(cause),
         }
@@ -154,7 +160,9 @@ impl<'a> Chat<'a> {
         if dropped > 0 {
             let what = counted(dropped, "oldest exchange");
             let limit = self.history.max_messages();
-            self.screen.note(&format!("[History] The limit of {limit} messages is reached: {what} left the context."));
+            self.screen.note(&format!(
+                "[History] The limit of {limit} messages is reached: {what} left the context."
+            ));
             close(session).await;
         }
         let open = match session {
@@ -182,7 +190,8 @@ impl<'a> Chat<'a> {
             None => {
                 self.screen.answered(turn.text());
                 if turn.truncated {
-                    self.screen.note("[The reply was cut at `model.max_tokens`.]");
+                    self.screen
+                        .note("[The reply was cut at `model.max_tokens`.]");
                 }
 
                 self.history.push(turn.messages);
@@ -207,7 +216,8 @@ impl<'a> Chat<'a> {
         let was_cancelled = error.kind() == ErrorKind::Cancelled;
         self.screen.unanswered(was_cancelled);
         if was_cancelled {
-            self.screen.note("[Cancelled. That turn is not in the history.]")
+            self.screen
+                .note("[Cancelled. That turn is not in the history.]")
         } else {
             self.source.terminal.error(&error.to_string())
         }

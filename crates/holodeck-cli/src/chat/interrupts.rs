@@ -16,24 +16,29 @@ pub(super) struct Interrupts {
 impl Interrupts {
     /// Runs `chat`. A signal that comes while it is already leaving drops it, which kills
     /// any child process at once.
-    pub(super) fn run(chat: impl AsyncFnOnce(&Self) -> Result<Exit, Failure>) -> Result<Exit, Failure> {
+    pub(super) fn run(
+        chat: impl AsyncFnOnce(&Self) -> Result<Exit, Failure>,
+    ) -> Result<Exit, Failure> {
         let interrupts = Self::default();
-        with_signals(tokio::runtime::Builder::new_multi_thread(), async |signals| {
-            let watch = async {
-                loop {
-                    match signals.next().await {
-                        _ if interrupts.leaving.is_cancelled() => return,
-                        Signal::Interrupt => interrupts.step.borrow().cancel(),
-                        Signal::Terminate => interrupts.leave(),
+        with_signals(
+            tokio::runtime::Builder::new_multi_thread(),
+            async |signals| {
+                let watch = async {
+                    loop {
+                        match signals.next().await {
+                            _ if interrupts.leaving.is_cancelled() => return,
+                            Signal::Interrupt => interrupts.step.borrow().cancel(),
+                            Signal::Terminate => interrupts.leave(),
+                        }
                     }
+                };
+                tokio::select! {
+                    biased;
+                    exit = chat(&interrupts) => exit,
+                    () = watch => Err(Failure::interrupted()),
                 }
-            };
-            tokio::select! {
-                biased;
-                exit = chat(&interrupts) => exit,
-                () = watch => Err(Failure::interrupted()),
-            }
-        })
+            },
+        )
     }
 
     /// The token of what is done from now on.

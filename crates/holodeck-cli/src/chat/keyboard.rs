@@ -48,7 +48,9 @@ impl Keyboard {
             requests,
             has_editor,
             #[cfg(unix)]
-            settings: rustix::termios::tcgetattr(io::stdin()).ok().filter(|_| has_editor),
+            settings: rustix::termios::tcgetattr(io::stdin())
+                .ok()
+                .filter(|_| has_editor),
         }
     }
 
@@ -82,7 +84,11 @@ impl Keyboard {
         if let Some(settings) = &self.settings {
             const END_BRACKETED_PASTE: &[u8] = b"\x1b[?2004l\n";
             // After SIGHUP there is no terminal left to restore.
-            let _ = rustix::termios::tcsetattr(io::stdin(), rustix::termios::OptionalActions::Now, settings);
+            let _ = rustix::termios::tcsetattr(
+                io::stdin(),
+                rustix::termios::OptionalActions::Now,
+                settings,
+            );
             let _ = io::stdout().write_all(END_BRACKETED_PASTE);
         }
     }
@@ -93,21 +99,30 @@ fn edit(editor: &mut DefaultEditor) -> io::Result<Typed> {
         Ok(line) => Ok(Typed::Line(line.into_bytes())),
         Err(ReadlineError::Interrupted) => Ok(Typed::Interrupt),
         Err(ReadlineError::Eof) => Ok(Typed::End),
-        Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => Ok(Typed::Undecodable),
+        Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {
+            Ok(Typed::Undecodable)
+        }
         Err(error) => Err(io::Error::other(error)),
     }
 }
 
 fn prompt() -> io::Result<()> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(PROMPT.as_bytes()).and_then(|()| stdout.flush())
+    stdout
+        .write_all(PROMPT.as_bytes())
+        .and_then(|()| stdout.flush())
 }
 
 /// Of a line that is too long to be sent, only enough is kept to show that.
 fn read_line(input: &mut impl BufRead) -> io::Result<Typed> {
     let limit = InputPipeline::MAX_BYTES + BYTE_ORDER_MARK.len() + "\r\n".len();
     let mut line = Vec::new();
-    if input.by_ref().take(limit as u64).read_until(b'\n', &mut line)? == 0 {
+    if input
+        .by_ref()
+        .take(limit as u64)
+        .read_until(b'\n', &mut line)?
+        == 0
+    {
         return Ok(Typed::End);
     }
     if line.len() == limit && !line.ends_with(b"\n") {
@@ -115,5 +130,7 @@ fn read_line(input: &mut impl BufRead) -> io::Result<Typed> {
     }
     let line = line.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&line);
     let line = line.strip_suffix(b"\n").unwrap_or(line);
-    Ok(Typed::Line(line.strip_suffix(b"\r").unwrap_or(line).to_vec()))
+    Ok(Typed::Line(
+        line.strip_suffix(b"\r").unwrap_or(line).to_vec(),
+    ))
 }

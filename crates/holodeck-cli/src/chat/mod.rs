@@ -63,8 +63,16 @@ struct Agent {
     runtime: AgentRuntime,
 }
 
-pub(crate) fn run(args: &ChatArgs, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
-    let source = Source { args, selector, terminal };
+pub(crate) fn run(
+    args: &ChatArgs,
+    selector: &BackendSelector,
+    terminal: &Terminal,
+) -> Result<Exit, Failure> {
+    let source = Source {
+        args,
+        selector,
+        terminal,
+    };
     let project = source.load()?;
     let execution = &project.agent.execution;
     terminal.default_verbosity(execution.verbose, execution.quiet && !args.no_quiet);
@@ -79,13 +87,21 @@ pub(crate) fn run(args: &ChatArgs, selector: &BackendSelector, terminal: &Termin
     let exporting = &observe::for_agent(&project, terminal)?;
     Interrupts::run(async |interrupts| {
         let trace = SessionTrace::chat(&exporting.telemetry, &project.agent.name);
-        let started = source.start(project, exporting, &interrupts.next_step()).await;
-        let mut agent = started.inspect_err(|_| trace.span().fail("start", "the agent could not be started"))?;
+        let started = source
+            .start(project, exporting, &interrupts.next_step())
+            .await;
+        let mut agent = started
+            .inspect_err(|_| trace.span().fail("start", "the agent could not be started"))?;
         let mut chat = Chat::new(&source, exporting, interrupts, trace, kept, saved);
         chat.greet(&agent.project);
         let exit = loop {
             match chat.talk(&agent).await {
-                Ending::Reloaded(next) => std::mem::replace(&mut agent, *next).runtime.shutdown().await,
+                Ending::Reloaded(next) => {
+                    std::mem::replace(&mut agent, *next)
+                        .runtime
+                        .shutdown()
+                        .await
+                }
                 Ending::Left(exit) => break exit,
             }
         };
@@ -117,7 +133,12 @@ impl Source<'_> {
         let notices = self.terminal.notices();
         let starting = AgentRuntime::start(&project, self.selector, &notices, &options);
         let runtime = match cancel.run_until_cancelled(starting).await {
-            None => return Err(Failure::new(Exit::Interrupted, "interrupted while the agent was starting")),
+            None => {
+                return Err(Failure::new(
+                    Exit::Interrupted,
+                    "interrupted while the agent was starting",
+                ));
+            }
             Some(Err(StartError::Load(error))) => return Err(error.into()),
             Some(started) => started.map_err(Failure::usage)?,
         };

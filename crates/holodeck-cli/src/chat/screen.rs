@@ -110,7 +110,11 @@ impl Screen {
         state.end_reply();
         if !std::mem::take(&mut state.has_said) {
             let reply = safe(reply, &state.redactor);
-            state.say(if reply.trim().is_empty() { "(no reply)" } else { &reply });
+            state.say(if reply.trim().is_empty() {
+                "(no reply)"
+            } else {
+                &reply
+            });
             state.end_reply();
             state.has_said = false;
         }
@@ -129,14 +133,21 @@ impl Screen {
 impl State {
     fn write(&mut self, text: &str) {
         let mut stdout = io::stdout().lock();
-        if let Err(error) = stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        if let Err(error) = stdout
+            .write_all(text.as_bytes())
+            .and_then(|()| stdout.flush())
+        {
             self.failure.get_or_insert(error);
         }
         self.is_mid_line = !text.ends_with('\n');
     }
 
     fn say(&mut self, text: &str) {
-        let text = if self.is_replying { text } else { text.trim_start() };
+        let text = if self.is_replying {
+            text
+        } else {
+            text.trim_start()
+        };
         if text.is_empty() {
             return;
         }
@@ -192,9 +203,11 @@ impl State {
 /// `get_weather(location="Brest")`.
 pub(super) fn signature(call: &ToolCall) -> String {
     let arguments = match call.parsed_arguments() {
-        Ok(serde_json::Value::Object(named)) => {
-            named.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join(", ")
-        }
+        Ok(serde_json::Value::Object(named)) => named
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect::<Vec<_>>()
+            .join(", "),
         _ => call.arguments.clone(),
     };
     format!("{}({arguments})", bare_tool_name(&call.name))

@@ -26,7 +26,10 @@ enum State {
 
 impl SafeStream {
     pub(super) fn new(redactor: &Redactor) -> Self {
-        Self { state: State::Text, redacted: RedactedStream::new(redactor) }
+        Self {
+            state: State::Text,
+            redacted: RedactedStream::new(redactor),
+        }
     }
 
     /// What can be shown now.
@@ -48,12 +51,15 @@ impl SafeStream {
             (_, '\n') => (State::Text, true),
             (State::String, '\u{7}' | '\u{9c}') => (State::Text, false),
             (State::String, _) => (State::String, false),
-            (_, '\u{9b}') | (State::Escape, '[') | (State::Control, ' '..='?') => (State::Control, false),
-            (_, '\u{90}' | '\u{98}' | '\u{9d}'..='\u{9f}') | (State::Escape, ']' | 'P' | 'X' | '^' | '_') => {
-                (State::String, false)
+            (_, '\u{9b}') | (State::Escape, '[') | (State::Control, ' '..='?') => {
+                (State::Control, false)
             }
+            (_, '\u{90}' | '\u{98}' | '\u{9d}'..='\u{9f}')
+            | (State::Escape, ']' | 'P' | 'X' | '^' | '_') => (State::String, false),
             (State::Escape | State::Intermediate, ' '..='/') => (State::Intermediate, false),
-            (State::Escape | State::Intermediate | State::Control, '0'..='~') => (State::Text, false),
+            (State::Escape | State::Intermediate | State::Control, '0'..='~') => {
+                (State::Text, false)
+            }
             // These reorder the rest of the line.
             (_, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}') => (State::Text, false),
             _ => (State::Text, c == '\t' || !c.is_control()),
@@ -81,7 +87,10 @@ mod tests {
             ("a\u{9b}2Jb\u{9d}0;t\u{9c}c\x1b(Bd\x1bce", "abcde"),
             ("a\x1bPnever closed\nb", "a\nb"),
             ("a\rb\x08\x07\0\u{202e}c\r\n\td", "abc\n\td"),
-            ("<b>12°C</b> & 👩\u{200d}🚀 \x1bé", "<b>12°C</b> & 👩\u{200d}🚀 é"),
+            (
+                "<b>12°C</b> & 👩\u{200d}🚀 \x1bé",
+                "<b>12°C</b> & 👩\u{200d}🚀 é",
+            ),
         ] {
             assert_eq!(safe(text, &Redactor::default()), expected);
         }
@@ -90,22 +99,36 @@ mod tests {
     #[test]
     fn only_a_possible_secret_is_held_back() {
         let mut stream = SafeStream::new(&Redactor::new(["fake-key-4417"]));
-        assert_eq!(["a fake-", "key\x1b[0m-4417 fake", "r"].map(|chunk| stream.push(chunk)), ["a ", "*** ", "faker"]);
+        assert_eq!(
+            ["a fake-", "key\x1b[0m-4417 fake", "r"].map(|chunk| stream.push(chunk)),
+            ["a ", "*** ", "faker"]
+        );
     }
 
     #[test]
     fn the_chunks_make_no_difference() {
         let redactor = Redactor::new(["fake-key", "fake-key-4417", "4417-éxtra"]);
-        let pieces =
-            ["\x1b", "[", "]", "31", "m", "\x07", "\\", "\n", "\u{9b}", "é", "fake-", "key", "-4417", "-éxtra", " "];
+        let pieces = [
+            "\x1b", "[", "]", "31", "m", "\x07", "\\", "\n", "\u{9b}", "é", "fake-", "key",
+            "-4417", "-éxtra", " ",
+        ];
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..3000 {
             let text: String = (0..12).filter_map(|_| random.choice(pieces)).collect();
             let mut stream = SafeStream::new(&redactor);
             let chunks = text.split_inclusive(|_| random.bool());
-            let shown = chunks.map(|chunk| stream.push(chunk)).collect::<String>() + stream.finish().as_str();
-            assert_eq!(shown, redactor.text(&safe(&text, &Redactor::default())), "{text:?}");
-            assert!(!shown.contains("fake-key") && !shown.contains(|c: char| c.is_control() && c != '\n'), "{text:?}");
+            let shown = chunks.map(|chunk| stream.push(chunk)).collect::<String>()
+                + stream.finish().as_str();
+            assert_eq!(
+                shown,
+                redactor.text(&safe(&text, &Redactor::default())),
+                "{text:?}"
+            );
+            assert!(
+                !shown.contains("fake-key")
+                    && !shown.contains(|c: char| c.is_control() && c != '\n'),
+                "{text:?}"
+            );
         }
     }
 }

@@ -71,7 +71,10 @@ impl GateFlags {
 }
 
 fn points(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|points| (0.0..=100.0).contains(points)).ok_or("write points from 0 to 100, such as 10")
+    text.parse()
+        .ok()
+        .filter(|points| (0.0..=100.0).contains(points))
+        .ok_or("write points from 0 to 100, such as 10")
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -86,9 +89,14 @@ pub(crate) fn run(args: &CompareArgs, terminal: &Terminal) -> Result<Exit, Failu
     let is_html = output.and_then(Path::extension) == Some("html".as_ref());
     if args.format.is_none() && is_html {
         let fix = "write .md or .json, or see the runs side by side with `holodeck test view`";
-        return Err(Failure::usage(format!("a comparison is not written as HTML; {fix}")));
+        return Err(Failure::usage(format!(
+            "a comparison is not written as HTML; {fix}"
+        )));
     }
-    let file = output.map(ComparisonFile::create).transpose().map_err(Failure::aborted)?;
+    let file = output
+        .map(ComparisonFile::create)
+        .transpose()
+        .map_err(Failure::aborted)?;
     let gate = args.gate.gate(args.allow_unchecked, args.strict);
     let comparison = Comparison::new(&read(&args.base)?, &read(&args.new)?, gate);
 
@@ -98,7 +106,9 @@ pub(crate) fn run(args: &CompareArgs, terminal: &Terminal) -> Result<Exit, Failu
         Some(Format::Json) | None => ComparisonFormat::Json,
     };
     let written = match file {
-        Some(file) => file.write(&comparison.render(format)).and_then(|()| show(&comparison, terminal)),
+        Some(file) => file
+            .write(&comparison.render(format))
+            .and_then(|()| show(&comparison, terminal)),
         None if args.format.is_some() => terminal.print(&comparison.render(format)),
         None => show(&comparison, terminal),
     };
@@ -119,7 +129,10 @@ fn show(comparison: &Comparison, terminal: &Terminal) -> io::Result<()> {
     };
     let mut lines = comparison.lines(terminal.is_verbose());
     for (title, reason) in comparison.headlines() {
-        lines.push(format!("{}. {reason}", style.clone().bold().apply_to(title)));
+        lines.push(format!(
+            "{}. {reason}",
+            style.clone().bold().apply_to(title)
+        ));
     }
     terminal.print(&(lines.join("\n") + "\n"))
 }
@@ -196,7 +209,9 @@ struct Comparer {
 impl Listener for Comparer {
     fn on(&mut self, event: &RunEvent<'_>) -> io::Result<()> {
         self.new.update(event);
-        let RunEvent::Finished(_) = event else { return Ok(()) };
+        let RunEvent::Finished(_) = event else {
+            return Ok(());
+        };
         let comparison = Comparison::new(&self.base, &self.new, self.gate);
         self.outcome.0.get_or_init(|| comparison.outcome());
         show(&comparison, &self.terminal)

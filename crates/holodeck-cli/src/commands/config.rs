@@ -34,14 +34,28 @@ enum Scope {
 }
 
 pub(crate) fn run(command: &ConfigCommand, terminal: &Terminal) -> Result<Exit, Failure> {
-    let ConfigCommand::Init { global, project, force } = *command;
+    let ConfigCommand::Init {
+        global,
+        project,
+        force,
+    } = *command;
     if !global && !project && !questions::can_ask() {
-        return Err(Failure::usage("give --project for this folder, or --global for ~/.holodeck"));
+        return Err(Failure::usage(
+            "give --project for this folder, or --global for ~/.holodeck",
+        ));
     }
-    let is_global = global || !project && questions::choose("Settings for", Scope::value_variants())? == Scope::Global;
-    let path = if is_global { user_file()? } else { file_in(Path::new("")) };
+    let is_global = global
+        || !project && questions::choose("Settings for", Scope::value_variants())? == Scope::Global;
+    let path = if is_global {
+        user_file()?
+    } else {
+        file_in(Path::new(""))
+    };
     if new_file::is_taken(&path) && !force {
-        let message = format!("{} exists; --force replaces it, and keeps the old one beside it", path.display());
+        let message = format!(
+            "{} exists; --force replaces it, and keeps the old one beside it",
+            path.display()
+        );
         return Err(Failure::failed(message));
     }
     new_file::write(&path, TEMPLATE, terminal)?;
@@ -50,10 +64,14 @@ pub(crate) fn run(command: &ConfigCommand, terminal: &Terminal) -> Result<Exit, 
 
 /// The config file that is read in `folder`, or would be.
 pub(super) fn file_in(folder: &Path) -> PathBuf {
-    Some(folder.join("config.yml")).filter(|file| file.is_file()).unwrap_or_else(|| folder.join("config.yaml"))
+    Some(folder.join("config.yml"))
+        .filter(|file| file.is_file())
+        .unwrap_or_else(|| folder.join("config.yaml"))
 }
 
 pub(super) fn user_file() -> Result<PathBuf, Failure> {
     let folder = Environment::from_process().user_folder();
-    folder.map(|folder| file_in(&folder)).ok_or_else(|| Failure::failed("there is no home folder; set HOME"))
+    folder
+        .map(|folder| file_in(&folder))
+        .ok_or_else(|| Failure::failed("there is no home folder; set HOME"))
 }

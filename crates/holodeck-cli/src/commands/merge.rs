@@ -34,12 +34,19 @@ pub(crate) struct MergeArgs {
 pub(crate) fn run(args: &MergeArgs, terminal: &Terminal) -> Result<Exit, Failure> {
     let runs = args.runs.iter().map(PathBuf::as_path);
     let inputs: Vec<_> = runs.chain(args.baseline.path()).collect();
-    let mut listeners = args.reports.listeners(OldReports::of_this_command(), &inputs, terminal)?;
-    let baseline = args.baseline.follow(&mut listeners, args.allow_unchecked, args.strict, terminal)?;
+    let mut listeners = args
+        .reports
+        .listeners(OldReports::of_this_command(), &inputs, terminal)?;
+    let baseline =
+        args.baseline
+            .follow(&mut listeners, args.allow_unchecked, args.strict, terminal)?;
     let shards = Shards::open(&args.runs).map_err(Failure::usage)?;
     let summary = run_interruptible(async |interrupt| {
-        let runner =
-            Runner::new(RunOptions { interrupt, allow_unchecked: args.allow_unchecked, ..RunOptions::default() });
+        let runner = Runner::new(RunOptions {
+            interrupt,
+            allow_unchecked: args.allow_unchecked,
+            ..RunOptions::default()
+        });
         Ok(runner.with_listeners(listeners).merge(shards).await?)
     })?;
     Ok(baseline.outcome(&summary).into())

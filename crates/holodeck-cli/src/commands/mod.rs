@@ -34,7 +34,11 @@ pub(crate) fn completions(
     print(terminal, &String::from_utf8_lossy(&script))
 }
 
-pub(crate) fn validate(path: &Path, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
+pub(crate) fn validate(
+    path: &Path,
+    selector: &BackendSelector,
+    terminal: &Terminal,
+) -> Result<Exit, Failure> {
     let project = load(path, terminal)?;
     let tools = counted(project.agent.tools.len(), "tool");
     let cases = counted(project.agent.test_cases.len(), "test case");
@@ -51,10 +55,14 @@ pub(crate) fn schema(terminal: &Terminal) -> Result<Exit, Failure> {
 
 pub(crate) fn unavailable(command: &str) -> Result<Exit, Failure> {
     let fix = match command {
-        "deploy" => "; build an image with HoloDeck's Dockerfile, which runs `holodeck serve` (see docs/install.md)",
+        "deploy" => {
+            "; build an image with HoloDeck's Dockerfile, which runs `holodeck serve` (see docs/install.md)"
+        }
         _ => "",
     };
-    Err(Failure::usage(format!("`holodeck {command}` is not available in this version{fix}")))
+    Err(Failure::usage(format!(
+        "`holodeck {command}` is not available in this version{fix}"
+    )))
 }
 
 fn load(path: &Path, terminal: &Terminal) -> Result<Project, Failure> {
@@ -65,7 +73,11 @@ fn load(path: &Path, terminal: &Terminal) -> Result<Project, Failure> {
 
 /// Prints what a command has done, unless `--quiet` is given.
 fn report(terminal: &Terminal, text: &str) -> Result<Exit, Failure> {
-    if terminal.is_quiet() { Ok(Exit::Success) } else { print(terminal, &printable(text, true)) }
+    if terminal.is_quiet() {
+        Ok(Exit::Success)
+    } else {
+        print(terminal, &printable(text, true))
+    }
 }
 
 fn print(terminal: &Terminal, text: &str) -> Result<Exit, Failure> {

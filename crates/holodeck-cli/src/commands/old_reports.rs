@@ -13,7 +13,10 @@ const SIGNATURES: [(&str, &str); 4] = [
     ("{\n  \"agent_name\": ", "\n  \"agent_config_path\": "),
     ("# Test Report: ", "\n- **HoloDeck version:** "),
     ("<!doctype html>\n", "\n<title>HoloDeck</title>\n"),
-    ("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=", "\">\n  <testsuite name="),
+    (
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=",
+        "\">\n  <testsuite name=",
+    ),
 ];
 
 /// The files that a command is to write its reports to. Those that hold a report are removed when this is dropped.
@@ -28,9 +31,16 @@ impl OldReports {
             None => vec![word],
         };
         let words: Vec<_> = std::env::args_os().flat_map(split).collect();
-        let command = words.iter().skip(1).find(|word| !word.as_encoded_bytes().starts_with(b"-"));
+        let command = words
+            .iter()
+            .skip(1)
+            .find(|word| !word.as_encoded_bytes().starts_with(b"-"));
         let (mut reports, mut inputs) = (Vec::new(), Vec::new());
-        if command.is_some_and(|command| ["test", "rescore", "merge"].iter().any(|name| command == name)) {
+        if command.is_some_and(|command| {
+            ["test", "rescore", "merge"]
+                .iter()
+                .any(|name| command == name)
+        }) {
             let has_output = words.iter().any(|word| word == "--output");
             for (flag, word) in words.iter().zip(words.iter().skip(1)) {
                 match flag.to_str() {
@@ -47,10 +57,17 @@ impl OldReports {
 
     /// Leaves out those that are among `inputs`.
     pub(super) fn sparing(mut self, inputs: &[&Path]) -> Self {
-        let is_input = |report: &PathBuf| inputs.iter().any(|input| input.canonicalize().is_ok_and(|it| it == *report));
+        let is_input = |report: &PathBuf| {
+            inputs
+                .iter()
+                .any(|input| input.canonicalize().is_ok_and(|it| it == *report))
+        };
         // `/dev/stdout` leads to a file that the shell opened, and that is not ours to remove.
         let named = self.0.iter().filter(|path| !holodeck_eval::is_device(path));
-        self.0 = named.filter_map(|path| path.canonicalize().ok()).filter(|path| !is_input(path)).collect();
+        self.0 = named
+            .filter_map(|path| path.canonicalize().ok())
+            .filter(|path| !is_input(path))
+            .collect();
         self
     }
 }
@@ -58,13 +75,21 @@ impl OldReports {
 impl Drop for OldReports {
     fn drop(&mut self) {
         // A file that cannot be removed is reported when the new report is written.
-        self.0.iter().filter(|path| is_report(path)).for_each(|path| drop(fs::remove_file(path)));
+        self.0
+            .iter()
+            .filter(|path| is_report(path))
+            .for_each(|path| drop(fs::remove_file(path)));
     }
 }
 
 fn is_report(path: &Path) -> bool {
     let mut top = Vec::new();
-    let is_read = File::open(path).and_then(|file| file.take(16 * 1024).read_to_end(&mut top)).is_ok();
+    let is_read = File::open(path)
+        .and_then(|file| file.take(16 * 1024).read_to_end(&mut top))
+        .is_ok();
     let top = String::from_utf8_lossy(&top);
-    is_read && SIGNATURES.iter().any(|(start, later)| top.starts_with(start) && top.contains(later))
+    is_read
+        && SIGNATURES
+            .iter()
+            .any(|(start, later)| top.starts_with(start) && top.contains(later))
 }

@@ -13,10 +13,16 @@ use crate::signals::run_interruptible_on;
 use crate::terminal::Terminal;
 
 #[derive(Args)]
-#[command(override_usage = "holodeck proxy [OPTIONS] <CHAIN.yaml>\n       holodeck proxy [OPTIONS] -- <COMMAND>...")]
+#[command(
+    override_usage = "holodeck proxy [OPTIONS] <CHAIN.yaml>\n       holodeck proxy [OPTIONS] -- <COMMAND>..."
+)]
 pub(crate) struct ProxyArgs {
     /// The chain file: servers, and the middleware in front of them
-    #[arg(value_name = "CHAIN.yaml", required_unless_present = "command", conflicts_with = "command")]
+    #[arg(
+        value_name = "CHAIN.yaml",
+        required_unless_present = "command",
+        conflicts_with = "command"
+    )]
     chain: Option<PathBuf>,
     /// A server to run with no middleware, in place of a chain file
     #[arg(last = true)]
@@ -81,21 +87,36 @@ pub(crate) fn run(args: ProxyArgs, terminal: &Terminal) -> Result<Exit, Failure>
             None => proxy.stdio(stop.clone()).await,
         };
         end.report(served).map_err(failure)?;
-        Ok(if stop.is_cancelled() { Exit::Interrupted } else { Exit::Success })
+        Ok(if stop.is_cancelled() {
+            Exit::Interrupted
+        } else {
+            Exit::Success
+        })
     })
 }
 
-fn check_exposure(address: SocketAddr, proxy: &Proxy, no_auth: bool, terminal: &Terminal) -> Result<(), Failure> {
+fn check_exposure(
+    address: SocketAddr,
+    proxy: &Proxy,
+    no_auth: bool,
+    terminal: &Terminal,
+) -> Result<(), Failure> {
     let is_loopback = address.ip().to_canonical().is_loopback();
     if no_auth && (is_loopback || proxy.has_auth) {
-        let reason = if is_loopback { "the address is on loopback" } else { "the chain has an `auth` step" };
+        let reason = if is_loopback {
+            "the address is on loopback"
+        } else {
+            "the chain has an `auth` step"
+        };
         terminal.log(&format!("warning: --no-auth has no effect: {reason}"));
     }
     if no_auth || is_loopback || proxy.has_auth {
         return Ok(());
     }
     let fix = "put an `auth` step in front of them all, or pass --no-auth";
-    Err(Failure::usage(format!("anyone who can reach {address} could use these servers; {fix}")))
+    Err(Failure::usage(format!(
+        "anyone who can reach {address} could use these servers; {fix}"
+    )))
 }
 
 async fn listen(
@@ -107,7 +128,9 @@ async fn listen(
 ) -> Result<(), McpError> {
     holodeck_mcp::allow_many_connections();
     let listening = proxy.listen(address, stop.clone());
-    let Some(service) = stop.run_until_cancelled(listening).await else { return Ok(()) };
+    let Some(service) = stop.run_until_cancelled(listening).await else {
+        return Ok(());
+    };
     let mut origins = origins.iter().map(String::as_str);
     let service = origins.try_fold(service?, HttpService::allow_origin)?;
     terminal.status(&format!("listening on {}", service.url()));

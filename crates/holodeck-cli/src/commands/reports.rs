@@ -47,14 +47,26 @@ impl ReportFlags {
             (None, Some(_)) => return Err(Failure::usage("this --format needs --output <PATH>")),
             (output, _) => output,
         };
-        refuse_overwriting(&[("--output", output), ("--junit", self.junit.as_deref())], inputs)?;
+        refuse_overwriting(
+            &[("--output", output), ("--junit", self.junit.as_deref())],
+            inputs,
+        )?;
         self.create(output, terminal).map_err(Failure::aborted)
     }
 
-    fn create(&self, output: Option<&Path>, terminal: &Terminal) -> io::Result<Vec<Box<dyn Listener>>> {
+    fn create(
+        &self,
+        output: Option<&Path>,
+        terminal: &Terminal,
+    ) -> io::Result<Vec<Box<dyn Listener>>> {
         let mut listeners: Vec<Box<dyn Listener>> = vec![Box::new(Progress::new(terminal))];
         if let Some(path) = output {
-            let by_name = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            let by_name = match path
+                .extension()
+                .unwrap_or_default()
+                .to_ascii_lowercase()
+                .to_str()
+            {
                 _ if is_markdown(path) => Format::Markdown,
                 Some("html" | "htm") => Format::Html,
                 _ => Format::Json,
@@ -73,16 +85,28 @@ impl ReportFlags {
 }
 
 /// Refuses a flag whose file is an input, or that of an earlier flag.
-pub(super) fn refuse_overwriting(outputs: &[(&str, Option<&Path>)], inputs: &[&Path]) -> Result<(), Failure> {
+pub(super) fn refuse_overwriting(
+    outputs: &[(&str, Option<&Path>)],
+    inputs: &[&Path],
+) -> Result<(), Failure> {
     // A suite may attach thousands of files.
     if outputs.iter().all(|(_, path)| path.is_none()) {
         return Ok(());
     }
-    let identity = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
+    let identity = |path: &Path| {
+        path.canonicalize()
+            .or_else(|_| std::path::absolute(path))
+            .ok()
+    };
     let mut taken: Vec<_> = inputs.iter().copied().map(identity).collect();
     for (flag, path) in outputs {
-        let Some(path) = path.filter(|path| path.is_file() || !path.exists()) else { continue };
-        let is_settings = path.ends_with(".env") || path.extension().is_some_and(|end| end == "yaml" || end == "yml");
+        let Some(path) = path.filter(|path| path.is_file() || !path.exists()) else {
+            continue;
+        };
+        let is_settings = path.ends_with(".env")
+            || path
+                .extension()
+                .is_some_and(|end| end == "yaml" || end == "yml");
         if taken.contains(&identity(path)) || is_settings && path.exists() {
             let message = format!(
                 "{flag} would overwrite {}, which is an input or the other report; name another file",
@@ -96,5 +120,6 @@ pub(super) fn refuse_overwriting(outputs: &[(&str, Option<&Path>)], inputs: &[&P
 }
 
 pub(super) fn is_markdown(path: &Path) -> bool {
-    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("md") || end.eq_ignore_ascii_case("markdown"))
+    path.extension()
+        .is_some_and(|end| end.eq_ignore_ascii_case("md") || end.eq_ignore_ascii_case("markdown"))
 }

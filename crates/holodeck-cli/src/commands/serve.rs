@@ -41,7 +41,11 @@ pub(crate) struct ServeArgs {
     help: Option<bool>,
 }
 
-pub(crate) fn run(args: &ServeArgs, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
+pub(crate) fn run(
+    args: &ServeArgs,
+    selector: &BackendSelector,
+    terminal: &Terminal,
+) -> Result<Exit, Failure> {
     let project = args.flags.load_live(&args.agent, selector, terminal)?;
     let execution = &project.agent.execution;
     terminal.default_verbosity(execution.verbose, execution.quiet);
@@ -73,8 +77,13 @@ fn notices(project: &Project, terminal: &Terminal) -> Notices {
     let redactor = project.redactor().clone();
     let (progress, terminal) = (terminal.notices(), terminal.clone());
     Notices::new(move |notice| match notice {
-        Notice::Warning(text) => terminal.log(&format!("warning: {}", redactor.text(&text).replace('\n', "\n  "))),
-        Notice::Progress { label, done, total, .. } => progress.progress(label, done, total),
+        Notice::Warning(text) => terminal.log(&format!(
+            "warning: {}",
+            redactor.text(&text).replace('\n', "\n  ")
+        )),
+        Notice::Progress {
+            label, done, total, ..
+        } => progress.progress(label, done, total),
         _ => {}
     })
 }

@@ -3,7 +3,9 @@ use std::path::{Path, PathBuf};
 use clap::{Args, ValueEnum};
 use holodeck_core::agent::Tool;
 use holodeck_core::{BackendSelector, Project};
-use holodeck_eval::{Budget, RunError, RunOptions, Runner, Selection, Suite, SuiteOptions, Unfinished};
+use holodeck_eval::{
+    Budget, RunError, RunOptions, Runner, Selection, Suite, SuiteOptions, Unfinished,
+};
 use holodeck_runtime::RecordingMode;
 
 use super::old_reports::OldReports;
@@ -86,7 +88,10 @@ impl RecordingFlags {
 }
 
 fn above_zero(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|number: &f64| number.is_finite() && *number > 0.0).ok_or("write a number above 0")
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number > 0.0)
+        .ok_or("write a number above 0")
 }
 
 fn shard(text: &str) -> Result<(usize, usize), &'static str> {
@@ -97,9 +102,16 @@ fn shard(text: &str) -> Result<(usize, usize), &'static str> {
     }
 }
 
-pub(crate) fn run(flags: &TestFlags, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
+pub(crate) fn run(
+    flags: &TestFlags,
+    selector: &BackendSelector,
+    terminal: &Terminal,
+) -> Result<Exit, Failure> {
     let old_reports = OldReports::of_this_command();
-    let is_run = flags.words.first().is_some_and(|word| word.as_os_str() == "run");
+    let is_run = flags
+        .words
+        .first()
+        .is_some_and(|word| word.as_os_str() == "run");
     let path = match &flags.words[usize::from(is_run)..] {
         [] => Path::new("agent.yaml"),
         [file] => file,
@@ -108,13 +120,19 @@ pub(crate) fn run(flags: &TestFlags, selector: &BackendSelector, terminal: &Term
     let mut project = flags.agent.load(path, terminal)?;
     let execution = &mut project.agent.execution;
     execution.llm_timeout = flags.timeout.unwrap_or(execution.llm_timeout);
-    execution.parallel_test_cases = flags.parallel_test_cases.unwrap_or(execution.parallel_test_cases);
+    execution.parallel_test_cases = flags
+        .parallel_test_cases
+        .unwrap_or(execution.parallel_test_cases);
     terminal.default_verbosity(execution.verbose, execution.quiet);
 
     warn_of_idle_flags(flags, &project, terminal);
 
     let notices = terminal.notices();
-    let mut selection = Selection { shard: flags.shard, repeats: flags.repeat, ..flags.cases.selection() };
+    let mut selection = Selection {
+        shard: flags.shard,
+        repeats: flags.repeat,
+        ..flags.cases.selection()
+    };
     let latest = || Unfinished::latest(&project, flags.shard).map_err(RunError::Resume);
     let resumed = flags.resume.then(latest).transpose()?;
     if let Some(earlier) = &resumed {
@@ -135,13 +153,28 @@ pub(crate) fn run(flags: &TestFlags, selector: &BackendSelector, terminal: &Term
     let inputs: Vec<_> = inputs.chain(flags.baseline.path()).collect();
     let mut listeners = flags.reports.listeners(old_reports, &inputs, terminal)?;
     let (allow_unchecked, strict) = (flags.cases.allow_unchecked, flags.cases.strict);
-    let baseline = flags.baseline.follow(&mut listeners, allow_unchecked, strict, terminal)?;
-    let cli_args = std::env::args_os().skip(1).map(|arg| arg.to_string_lossy().into_owned()).collect();
+    let baseline = flags
+        .baseline
+        .follow(&mut listeners, allow_unchecked, strict, terminal)?;
+    let cli_args = std::env::args_os()
+        .skip(1)
+        .map(|arg| arg.to_string_lossy().into_owned())
+        .collect();
 
     let summary = run_interruptible(async |interrupt| {
-        let budget = Budget { max_cost_usd: flags.max_cost, max_tokens: flags.max_tokens };
-        let options =
-            RunOptions { fail_fast: flags.fail_fast, allow_unchecked, budget, cli_args, interrupt, notices, telemetry };
+        let budget = Budget {
+            max_cost_usd: flags.max_cost,
+            max_tokens: flags.max_tokens,
+        };
+        let options = RunOptions {
+            fail_fast: flags.fail_fast,
+            allow_unchecked,
+            budget,
+            cli_args,
+            interrupt,
+            notices,
+            telemetry,
+        };
         let runner = Runner::new(options).with_listeners(listeners);
         Ok(match resumed {
             Some(earlier) => runner.resume(suite, selector, earlier).await?,
@@ -153,9 +186,16 @@ pub(crate) fn run(flags: &TestFlags, selector: &BackendSelector, terminal: &Term
 
 fn warn_of_idle_flags(flags: &TestFlags, project: &Project, terminal: &Terminal) {
     let mode = flags.recording.mode();
-    let started: &[Tool] = if mode.replays_tools() { &[] } else { project.agent.tools.as_slice() };
+    let started: &[Tool] = if mode.replays_tools() {
+        &[]
+    } else {
+        project.agent.tools.as_slice()
+    };
     flags.agent.warn_if_idle(started, terminal);
-    for (flag, is_given) in [("--max-cost", flags.max_cost.is_some()), ("--max-tokens", flags.max_tokens.is_some())] {
+    for (flag, is_given) in [
+        ("--max-cost", flags.max_cost.is_some()),
+        ("--max-tokens", flags.max_tokens.is_some()),
+    ] {
         if is_given && mode.replays_models() {
             terminal.warn(&format!("`{flag}` has no effect: a replay calls no model"));
         }

@@ -47,7 +47,9 @@ pub(crate) fn run(args: &ViewArgs, terminal: &Terminal) -> Result<Exit, Failure>
                 io::ErrorKind::AddrInUse => "--port",
                 _ => "--host or --port",
             };
-            Failure::aborted(format!("cannot listen on {host}:{port}: {error}; choose another {flag}"))
+            Failure::aborted(format!(
+                "cannot listen on {host}:{port}: {error}; choose another {flag}"
+            ))
         })?;
         if args.no_auth && viewer.is_private() {
             terminal.warn("`--no-auth` has no effect: no token is needed on loopback");
@@ -75,15 +77,24 @@ fn open_browser(url: String, terminal: Terminal) {
     };
     let chosen = std::env::var_os("BROWSER").filter(|program| !program.is_empty());
     let mut command = Command::new(chosen.unwrap_or_else(|| usual.into()));
-    command.arg(&url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    command
+        .arg(&url)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null());
     // The browser is the user's, so Ctrl-C here must not close it.
     #[cfg(unix)]
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
     // Some openers return only when the browser closes, and Explorer always reports a failure.
     std::thread::spawn(move || {
-        if !command.status().is_ok_and(|status| status.success() || cfg!(windows)) {
+        if !command
+            .status()
+            .is_ok_and(|status| status.success() || cfg!(windows))
+        {
             let program = command.get_program().display();
-            terminal.warn(&format!("`{program}` could not open a browser; open {url} yourself"));
+            terminal.warn(&format!(
+                "`{program}` could not open a browser; open {url} yourself"
+            ));
         }
     });
 }

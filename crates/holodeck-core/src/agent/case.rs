@@ -10,7 +10,9 @@ use crate::Checker;
 
 const MAX_FILES: usize = 10;
 /// Read as a reason, `skip: false` would skip the case.
-const NOT_REASONS: [&str; 10] = ["true", "false", "yes", "no", "on", "off", "y", "n", "0", "1"];
+const NOT_REASONS: [&str; 10] = [
+    "true", "false", "yes", "no", "on", "off", "y", "n", "0", "1",
+];
 
 /// Keys whose loss would let a case pass unchecked.
 const CHECK_KEYS: [&str; 4] = ["assert", "evaluations", "expected_tools", "forbidden_tools"];
@@ -151,8 +153,16 @@ pub enum FileKind {
 /// The checks that a case and a turn share, as both have these fields.
 macro_rules! check_exchange {
     ($exchange:expr, $check:expr) => {{
-        $check.each("expected_tools", $exchange.expected_tools.as_deref().unwrap_or_default(), ExpectedTool::check);
-        $check.each("forbidden_tools", &$exchange.forbidden_tools, |name, check| check.not_blank("", name));
+        $check.each(
+            "expected_tools",
+            $exchange.expected_tools.as_deref().unwrap_or_default(),
+            ExpectedTool::check,
+        );
+        $check.each(
+            "forbidden_tools",
+            &$exchange.forbidden_tools,
+            |name, check| check.not_blank("", name),
+        );
         $check.each("evaluations", &$exchange.evaluations, Metric::check);
         $check.each("mocks", &$exchange.mocks, Mock::check);
         $check.each("files", &$exchange.files, FileInput::check);
@@ -175,7 +185,9 @@ impl TestCase {
         check_exchange!(self, check);
         check.block("simulated_user", &self.simulated_user, |user, check| {
             for (key, text) in [("persona", &user.persona), ("goal", &user.goal)] {
-                check.at(key, |check| check_text(text, &CHECK_KEYS, "simulated_user", check));
+                check.at(key, |check| {
+                    check_text(text, &CHECK_KEYS, "simulated_user", check)
+                });
             }
             check.at_least("max_turns", user.max_turns, 1);
         });
@@ -233,7 +245,11 @@ impl FileInput {
 }
 
 /// A free-form map takes any key, so a check that is indented under it would be lost in silence.
-pub(super) fn refuse_swallowed_checks<'a>(map: &str, keys: impl Iterator<Item = &'a String>, check: &mut Checker) {
+pub(super) fn refuse_swallowed_checks<'a>(
+    map: &str,
+    keys: impl Iterator<Item = &'a String>,
+    check: &mut Checker,
+) {
     for key in keys.filter(|key| CHECK_KEYS.contains(&key.as_str())) {
         let message = "would check nothing here; indent it level with `input`";
         // Unlike the other names, this one is also ordinary data.
@@ -252,7 +268,10 @@ fn check_input(input: &String, check: &mut Checker) {
 /// A key that is indented too far becomes part of the text above it.
 pub(super) fn check_text(text: &String, keys: &[&str], sibling: &str, check: &mut Checker) {
     check.not_blank("", text);
-    let mut starts = text.lines().skip(1).filter_map(|line| line.trim_start().split_once(':'));
+    let mut starts = text
+        .lines()
+        .skip(1)
+        .filter_map(|line| line.trim_start().split_once(':'));
     if let Some((key, _)) = starts.find(|(key, _)| keys.contains(key)) {
         check
             .weak("", format!("has a line that starts `{key}:`; if that is a check, indent it level with `{sibling}`"));

@@ -83,7 +83,10 @@ pub struct ExtendedThinking {
 
 impl Default for ExtendedThinking {
     fn default() -> Self {
-        Self { enabled: false, budget_tokens: 10_000 }
+        Self {
+            enabled: false,
+            budget_tokens: 10_000,
+        }
     }
 }
 
@@ -163,11 +166,23 @@ pub enum SettingSource {
 impl ClaudeSettings {
     pub(crate) fn check(&self, check: &mut Checker) {
         check.at_least("max_turns", self.max_turns, 1);
-        check.range("extended_thinking.budget_tokens", self.extended_thinking.budget_tokens, 1000..=100_000);
+        check.range(
+            "extended_thinking.budget_tokens",
+            self.extended_thinking.budget_tokens,
+            1000..=100_000,
+        );
         check.positive("max_budget_usd", self.max_budget_usd);
         check.not_blank("fallback_model", &self.fallback_model);
-        check.range("max_concurrent_sessions", self.max_concurrent_sessions, 1..=500);
-        check.range("session_memory_estimate_mib", self.session_memory_estimate_mib, 50..=2000);
+        check.range(
+            "max_concurrent_sessions",
+            self.max_concurrent_sessions,
+            1..=500,
+        );
+        check.range(
+            "session_memory_estimate_mib",
+            self.session_memory_estimate_mib,
+            50..=2000,
+        );
         if self.setting_sources.contains(&SettingSource::All) && self.setting_sources.len() > 1 {
             check.error("setting_sources", "lists `all`, which must stand alone");
         }
@@ -175,12 +190,20 @@ impl ClaudeSettings {
             let message = "approves only the declared tools: `acceptAll` needs `i_understand_this_is_unsafe: true`";
             check.warn("permission_mode", message);
         }
-        let is_needless = self.i_understand_this_is_unsafe && self.permission_mode != PermissionMode::AcceptAll;
-        check.no_effect("i_understand_this_is_unsafe", is_needless, "`permission_mode` is not `acceptAll`");
+        let is_needless =
+            self.i_understand_this_is_unsafe && self.permission_mode != PermissionMode::AcceptAll;
+        check.no_effect(
+            "i_understand_this_is_unsafe",
+            is_needless,
+            "`permission_mode` is not `acceptAll`",
+        );
         for (name, agent) in &self.agents {
             check.at(&format!("agents.{name}"), |check| {
                 check.not_blank("description", &agent.description);
-                check.exactly_one(("prompt", &agent.prompt), ("prompt_file", &agent.prompt_file));
+                check.exactly_one(
+                    ("prompt", &agent.prompt),
+                    ("prompt_file", &agent.prompt_file),
+                );
             });
         }
     }

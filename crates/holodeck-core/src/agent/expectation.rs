@@ -58,8 +58,23 @@ struct ExpectedCall {
 impl<'de> Deserialize<'de> for ExpectedTool {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(match TextOr::deserialize(deserializer)? {
-            TextOr::Text(name) => Self { name, args: IndexMap::new(), count: 1, status: None },
-            TextOr::Other(ExpectedCall { name, args, count, status }) => Self { name, args, count, status },
+            TextOr::Text(name) => Self {
+                name,
+                args: IndexMap::new(),
+                count: 1,
+                status: None,
+            },
+            TextOr::Other(ExpectedCall {
+                name,
+                args,
+                count,
+                status,
+            }) => Self {
+                name,
+                args,
+                count,
+                status,
+            },
         })
     }
 }

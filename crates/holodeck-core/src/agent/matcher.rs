@@ -31,11 +31,17 @@ impl ArgMatcher {
         fn is_plain(value: &Value) -> bool {
             match value {
                 Value::Array(items) => items.iter().all(is_plain),
-                Value::Object(map) => MapKind::of(map) == MapKind::Plain && map.values().all(is_plain),
+                Value::Object(map) => {
+                    MapKind::of(map) == MapKind::Plain && map.values().all(is_plain)
+                }
                 _ => true,
             }
         }
-        Self(if is_plain(&value) { value } else { json!({"equals": value}) })
+        Self(if is_plain(&value) {
+            value
+        } else {
+            json!({"equals": value})
+        })
     }
 
     /// As it was written.
@@ -63,7 +69,9 @@ impl<'a> MapKind<'a> {
     pub fn of(map: &'a Map<String, Value>) -> Self {
         let is_bound = |key: &String| ["min", "max", "minimum", "maximum"].contains(&key.as_str());
         let is_matcher = |key: &String| MATCHERS.iter().any(|(name, _)| name == key);
-        let Some(first) = map.keys().next() else { return Self::Plain };
+        let Some(first) = map.keys().next() else {
+            return Self::Plain;
+        };
         if map.keys().any(is_matcher) {
             Self::Matcher
         } else if map.keys().all(is_bound) {

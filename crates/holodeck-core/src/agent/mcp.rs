@@ -71,14 +71,21 @@ pub struct McpTool {
     #[serde(default)]
     pub middleware: Vec<Middleware>,
     /// Lets an entry of an agent file be pasted into a chain file.
-    #[serde(rename = "type", default, deserialize_with = "only_mcp", skip_serializing)]
+    #[serde(
+        rename = "type",
+        default,
+        deserialize_with = "only_mcp",
+        skip_serializing
+    )]
     #[schemars(skip)]
     has_type: bool,
 }
 
 fn only_mcp<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
     let is_mcp = String::deserialize(deserializer)?.eq_ignore_ascii_case("mcp");
-    is_mcp.then_some(true).ok_or_else(|| serde::de::Error::custom("must be `mcp`; programs go under `commands`"))
+    is_mcp
+        .then_some(true)
+        .ok_or_else(|| serde::de::Error::custom("must be `mcp`; programs go under `commands`"))
 }
 
 /// How an MCP server is reached.
@@ -153,7 +160,11 @@ impl McpTool {
     }
 
     /// The server's own variables: `env_file`, then `env`, then `MCP_CONFIG`.
-    pub fn launch_env(&self, base_dir: &Path, outer: &Environment) -> Result<IndexMap<String, Secret>, LoadError> {
+    pub fn launch_env(
+        &self,
+        base_dir: &Path,
+        outer: &Environment,
+    ) -> Result<IndexMap<String, Secret>, LoadError> {
         let mut variables = IndexMap::new();
         if let Some(file) = &self.env_file {
             for (name, value) in read_dotenv(&base_dir.join(file), outer)?.0 {
@@ -192,7 +203,10 @@ impl McpTool {
             match &self.url {
                 None => check.error("", format!("needs a `url`, since {reason}")),
                 Some(url) if !is_allowed_url(url) => {
-                    check.error("url", "must start with https://, wss:// or ws://, or be http:// on localhost");
+                    check.error(
+                        "url",
+                        "must start with https://, wss:// or ws://, or be http:// on localhost",
+                    );
                 }
                 Some(_) => {}
             }
@@ -202,8 +216,14 @@ impl McpTool {
                 ("env", !self.env.is_empty()),
                 ("env_file", self.env_file.is_some()),
                 ("encoding", self.encoding.is_some()),
-                ("sse_read_timeout", self.sse_read_timeout.is_some() && self.transport == McpTransport::Websocket),
-                ("terminate_on_close", self.terminate_on_close.is_some() && self.transport != McpTransport::Http),
+                (
+                    "sse_read_timeout",
+                    self.sse_read_timeout.is_some() && self.transport == McpTransport::Websocket,
+                ),
+                (
+                    "terminate_on_close",
+                    self.terminate_on_close.is_some() && self.transport != McpTransport::Http,
+                ),
             ]
         };
         check.without_effect(unused, &reason);
@@ -211,6 +231,8 @@ impl McpTool {
 }
 
 fn is_allowed_url(text: &str) -> bool {
-    Url::parse(text)
-        .is_ok_and(|url| matches!(url.scheme(), "https" | "wss" | "ws") || url.scheme() == "http" && is_loopback(&url))
+    Url::parse(text).is_ok_and(|url| {
+        matches!(url.scheme(), "https" | "wss" | "ws")
+            || url.scheme() == "http" && is_loopback(&url)
+    })
 }

@@ -39,7 +39,13 @@ pub enum Metric {
     Command(CommandMetric),
 }
 
-deserialize_by_type!(Metric { Standard, Geval, Rag, Code, Command });
+deserialize_by_type!(Metric {
+    Standard,
+    Geval,
+    Rag,
+    Code,
+    Command
+});
 
 /// A built-in metric.
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
@@ -327,8 +333,15 @@ impl Metric {
 impl GevalMetric {
     fn check(&self, check: &mut Checker) {
         check.not_blank("name", &self.name);
-        let keys = ["threshold", "strict_mode", "evaluation_params", "evaluation_steps"];
-        check.at("criteria", |check| check_text(&self.criteria, &keys, "criteria", check));
+        let keys = [
+            "threshold",
+            "strict_mode",
+            "evaluation_params",
+            "evaluation_steps",
+        ];
+        check.at("criteria", |check| {
+            check_text(&self.criteria, &keys, "criteria", check)
+        });
         check.range("threshold", self.threshold, 0.0..=1.0);
         if self.strict_mode && self.threshold.is_some_and(|threshold| threshold < 1.0) {
             check.no_effect("threshold", true, "with `strict_mode` the score must be 1");
@@ -364,7 +377,10 @@ impl StandardMetric {
             ("absolute_tolerance", self.absolute_tolerance.is_some()),
             ("relative_tolerance", self.relative_tolerance.is_some()),
             ("accept_percent", self.accept_percent),
-            ("accept_thousands_separators", self.accept_thousands_separators),
+            (
+                "accept_thousands_separators",
+                self.accept_thousands_separators,
+            ),
         ];
         let of_judges = [
             ("model", self.model.is_some()),

@@ -61,7 +61,9 @@ pub struct AuthCaller {
 }
 
 /// A key that is left empty is an empty list, and must not lift the limit.
-fn none_if_absent<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+fn none_if_absent<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Vec<String>>, D::Error> {
     Vec::deserialize(deserializer).map(Some)
 }
 
@@ -187,7 +189,9 @@ impl Middleware {
     pub fn check(&self, check: &mut Checker) {
         match self {
             Self::Auth(callers) => check_callers(callers, check),
-            Self::Allow(tools) if tools.is_empty() => check.warn("allow", "is empty, so no tool is offered"),
+            Self::Allow(tools) if tools.is_empty() => {
+                check.warn("allow", "is empty, so no tool is offered")
+            }
             Self::Deny(tools) => check.no_effect("deny", tools.is_empty(), "it is empty"),
             Self::Cache(cache) => {
                 check.at_least("cache.max_entries", cache.max_entries, 1);
@@ -203,14 +207,19 @@ impl Middleware {
                 check.error("redact", "needs `patterns` or `keys`");
             }
             Self::Rewrite(rewrite) => {
-                let is_empty = rewrite.tools.is_empty() && rewrite.instructions.is_none() && rewrite.meta.is_empty();
+                let is_empty = rewrite.tools.is_empty()
+                    && rewrite.instructions.is_none()
+                    && rewrite.meta.is_empty();
                 check.no_effect("rewrite", is_empty, "it is empty");
                 let mut names = HashSet::new();
                 for (old, tool) in &rewrite.tools {
                     let key = format!("rewrite.tools.{old}.name");
                     check.not_blank(&key, tool.name.as_ref());
                     if !names.insert(tool.name.as_ref().unwrap_or(old)) {
-                        check.error(&key, "is also the name of another tool; choose a different one");
+                        check.error(
+                            &key,
+                            "is also the name of another tool; choose a different one",
+                        );
                     }
                 }
             }
@@ -223,11 +232,19 @@ impl Middleware {
                 check.no_effect("mock", mocks.is_empty(), "it is empty");
                 check.each("mock", mocks, |mock, check| {
                     mock.check(check);
-                    check.no_effect("optional", mock.optional, "no mock of this step has to answer");
+                    check.no_effect(
+                        "optional",
+                        mock.optional,
+                        "no mock of this step has to answer",
+                    );
                 });
             }
-            Self::Record(folder) if folder.as_os_str().is_empty() => check.error("record", "must name a folder"),
-            Self::Replay(folder) if folder.as_os_str().is_empty() => check.error("replay", "must name a folder"),
+            Self::Record(folder) if folder.as_os_str().is_empty() => {
+                check.error("record", "must name a folder")
+            }
+            Self::Replay(folder) if folder.as_os_str().is_empty() => {
+                check.error("replay", "must name a folder")
+            }
             _ => {}
         }
     }
@@ -278,7 +295,8 @@ impl Period {
             "d" | "day" | "days" => 86400.0,
             _ => return None,
         };
-        let length = Duration::try_from_secs_f64(amount.trim().parse::<f64>().ok()? * seconds).ok()?;
+        let length =
+            Duration::try_from_secs_f64(amount.trim().parse::<f64>().ok()? * seconds).ok()?;
         (!length.is_zero() && length <= Self::LONGEST).then_some(Self(length))
     }
 }
@@ -291,7 +309,11 @@ impl<'de> Deserialize<'de> for Period {
             TextOr::Text(text) => Self::parse(&text),
             TextOr::Other(_) => None,
         };
-        period.ok_or_else(|| D::Error::custom("must be a time above 0 and up to a year, such as 250ms, 60s, 5m or 2h"))
+        period.ok_or_else(|| {
+            D::Error::custom(
+                "must be a time above 0 and up to a year, such as 250ms, 60s, 5m or 2h",
+            )
+        })
     }
 }
 
@@ -317,8 +339,18 @@ mod tests {
 
     #[test]
     fn periods_are_read_as_people_write_them() {
-        for (text, millis) in [("250ms", 250), ("60", 60_000), ("1.5 S", 1500), ("5 min", 300_000), ("2h", 7_200_000)] {
-            assert_eq!(Period::parse(text), Some(Period(Duration::from_millis(millis))), "{text}");
+        for (text, millis) in [
+            ("250ms", 250),
+            ("60", 60_000),
+            ("1.5 S", 1500),
+            ("5 min", 300_000),
+            ("2h", 7_200_000),
+        ] {
+            assert_eq!(
+                Period::parse(text),
+                Some(Period(Duration::from_millis(millis))),
+                "{text}"
+            );
         }
         for text in ["", "0s", "-1s", "s", "1,5s", "1h30m", "nan", "1e99", "999d"] {
             assert_eq!(Period::parse(text), None, "{text}");

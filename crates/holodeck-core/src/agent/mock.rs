@@ -57,13 +57,18 @@ impl Mock {
 
     /// Answers calls of `tool` with an error.
     pub fn error(tool: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { returns: None, error: Some(message.into()), ..Self::returns(tool, Value::Null) }
+        Self {
+            returns: None,
+            error: Some(message.into()),
+            ..Self::returns(tool, Value::Null)
+        }
     }
 
     /// Answers only calls in which `argument` is `value`.
     #[must_use]
     pub fn when(mut self, argument: impl Into<String>, value: impl Into<Value>) -> Self {
-        self.when.insert(argument.into(), ArgMatcher::literal(value.into()));
+        self.when
+            .insert(argument.into(), ArgMatcher::literal(value.into()));
         self
     }
 
@@ -76,14 +81,20 @@ impl Mock {
     /// Answers only this many calls.
     #[must_use]
     pub fn times(self, times: u32) -> Self {
-        Self { times: Some(times), ..self }
+        Self {
+            times: Some(times),
+            ..self
+        }
     }
 
     pub(crate) fn check(&self, check: &mut Checker) {
         check.not_blank("tool", &self.tool);
         if self.real {
-            let answers =
-                [("returns", self.returns.is_some()), ("error", self.error.is_some()), ("delay_ms", self.delay_ms > 0)];
+            let answers = [
+                ("returns", self.returns.is_some()),
+                ("error", self.error.is_some()),
+                ("delay_ms", self.delay_ms > 0),
+            ];
             for (key, _) in answers.iter().filter(|(_, is_set)| *is_set) {
                 check.error(key, "cannot stand beside `real: true`; keep one");
             }

@@ -126,7 +126,9 @@ impl Agent {
         check.not_blank("description", &self.description);
         check.at("model", |check| self.model.check(check));
         if let Some(embedder) = &self.embedding_provider {
-            check.at("embedding_provider", |check| self.check_embedder(embedder, check));
+            check.at("embedding_provider", |check| {
+                self.check_embedder(embedder, check)
+            });
         }
         check.at("instructions", |check| {
             let Instructions { file, inline } = &self.instructions;

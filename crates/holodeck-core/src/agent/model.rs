@@ -49,7 +49,11 @@ pub struct ModelConfig {
 impl ModelConfig {
     /// The model `name` of `provider`, with default settings.
     pub fn new(provider: impl Into<String>, name: impl Into<String>) -> Self {
-        Self { provider: provider.into().to_lowercase(), name: name.into(), ..Self::default() }
+        Self {
+            provider: provider.into().to_lowercase(),
+            name: name.into(),
+            ..Self::default()
+        }
     }
 
     /// The temperature that was written, or the default.
@@ -71,7 +75,11 @@ impl ModelConfig {
         check.block("pricing", &self.pricing, |pricing, check| {
             check.at_least("input_per_million", pricing.input_per_million, 0.0);
             check.at_least("output_per_million", pricing.output_per_million, 0.0);
-            check.at_least("cached_input_per_million", pricing.cached_input_per_million, 0.0);
+            check.at_least(
+                "cached_input_per_million",
+                pricing.cached_input_per_million,
+                0.0,
+            );
         });
     }
 }
@@ -80,11 +88,17 @@ fn lower_case<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::E
     Ok(String::deserialize(deserializer)?.to_lowercase())
 }
 
-fn temperature_in_force<S: Serializer>(value: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
+fn temperature_in_force<S: Serializer>(
+    value: &Option<f64>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     value.unwrap_or(DEFAULT_TEMPERATURE).serialize(serializer)
 }
 
-fn max_tokens_in_force<S: Serializer>(value: &Option<u32>, serializer: S) -> Result<S::Ok, S::Error> {
+fn max_tokens_in_force<S: Serializer>(
+    value: &Option<u32>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     value.unwrap_or(DEFAULT_MAX_TOKENS).serialize(serializer)
 }
 
@@ -104,7 +118,11 @@ pub struct Pricing {
 impl Pricing {
     /// Prices with no discount for cached input.
     pub fn new(input_per_million: f64, output_per_million: f64) -> Self {
-        Self { input_per_million, output_per_million, cached_input_per_million: None }
+        Self {
+            input_per_million,
+            output_per_million,
+            cached_input_per_million: None,
+        }
     }
 }
 

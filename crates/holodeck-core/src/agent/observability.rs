@@ -82,7 +82,10 @@ pub struct MetricSettings {
 
 impl Default for MetricSettings {
     fn default() -> Self {
-        Self { enabled: true, export_interval_ms: 5000 }
+        Self {
+            enabled: true,
+            export_interval_ms: 5000,
+        }
     }
 }
 
@@ -104,7 +107,12 @@ pub struct LogSettings {
 impl Default for LogSettings {
     fn default() -> Self {
         let filter_namespaces = vec!["semantic_kernel".to_owned()];
-        Self { enabled: true, level: LogLevel::Info, include_trace_context: true, filter_namespaces }
+        Self {
+            enabled: true,
+            level: LogLevel::Info,
+            include_trace_context: true,
+            filter_namespaces,
+        }
     }
 }
 
@@ -202,7 +210,11 @@ pub struct ConsoleExporter {
 
 impl Default for ConsoleExporter {
     fn default() -> Self {
-        Self { enabled: true, pretty_print: true, include_timestamps: true }
+        Self {
+            enabled: true,
+            pretty_print: true,
+            include_timestamps: true,
+        }
     }
 }
 
@@ -224,7 +236,12 @@ pub struct PrometheusExporter {
 
 impl Default for PrometheusExporter {
     fn default() -> Self {
-        Self { enabled: false, port: 8889, host: "127.0.0.1".to_owned(), path: "/metrics".to_owned() }
+        Self {
+            enabled: false,
+            port: 8889,
+            host: "127.0.0.1".to_owned(),
+            path: "/metrics".to_owned(),
+        }
     }
 }
 
@@ -249,10 +266,18 @@ impl Observability {
             let traces = &self.traces;
             check.range("sample_rate", traces.sample_rate, 0.0..=1.0);
             check.at_least("max_export_batch_size", traces.max_export_batch_size, 1);
-            check.at_least("max_queue_size", traces.max_queue_size, traces.max_export_batch_size);
+            check.at_least(
+                "max_queue_size",
+                traces.max_queue_size,
+                traces.max_export_batch_size,
+            );
             check.at_least("schedule_delay_millis", traces.schedule_delay_millis, 100);
         });
-        check.at_least("metrics.export_interval_ms", self.metrics.export_interval_ms, 1000);
+        check.at_least(
+            "metrics.export_interval_ms",
+            self.metrics.export_interval_ms,
+            1000,
+        );
         if let Some(otlp) = &self.exporters.otlp {
             check.at_least("exporters.otlp.timeout_ms", otlp.timeout_ms, 1000);
         }
@@ -266,7 +291,11 @@ impl Observability {
             }
             let stores_nothing = self.enabled && azure.enabled && azure.disable_offline_storage;
             let is_idle = stores_nothing && azure.storage_directory.is_some();
-            check.no_effect("storage_directory", is_idle, "`disable_offline_storage` is set");
+            check.no_effect(
+                "storage_directory",
+                is_idle,
+                "`disable_offline_storage` is set",
+            );
         });
     }
 }

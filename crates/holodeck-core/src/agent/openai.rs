@@ -80,21 +80,43 @@ impl OpenAiSettings {
         check.at_least("max_turns", self.max_turns, 1);
         check.positive("max_budget_usd", self.max_budget_usd);
         check.not_blank("fallback_model", &self.fallback_model);
-        check.range("max_concurrent_sessions", self.max_concurrent_sessions, 1..=500);
+        check.range(
+            "max_concurrent_sessions",
+            self.max_concurrent_sessions,
+            1..=500,
+        );
         let allowed = &self.permissions.allowed_tools;
         check.each("permissions.allowed_tools", allowed, |name, check| {
-            if self.all_disallowed_tools().any(|disallowed| disallowed == name) {
-                check.error("", format!("allows `{name}`, which is also disallowed; remove one of the two"));
+            if self
+                .all_disallowed_tools()
+                .any(|disallowed| disallowed == name)
+            {
+                check.error(
+                    "",
+                    format!("allows `{name}`, which is also disallowed; remove one of the two"),
+                );
             }
         });
         let offered = "every tool is offered unless it is in `disallowed_tools`";
         check.no_effect("permissions.allowed_tools", !allowed.is_empty(), offered);
         for (key, is_set) in [
-            ("max_concurrent_sessions", self.max_concurrent_sessions.is_some()),
-            ("session_memory_estimate_mib", self.session_memory_estimate_mib.is_some()),
-            ("i_understand_this_is_unsafe", self.i_understand_this_is_unsafe),
+            (
+                "max_concurrent_sessions",
+                self.max_concurrent_sessions.is_some(),
+            ),
+            (
+                "session_memory_estimate_mib",
+                self.session_memory_estimate_mib.is_some(),
+            ),
+            (
+                "i_understand_this_is_unsafe",
+                self.i_understand_this_is_unsafe,
+            ),
             ("disable_default_hooks", self.disable_default_hooks),
-            ("disable_subprocess_env_scrub", self.disable_subprocess_env_scrub),
+            (
+                "disable_subprocess_env_scrub",
+                self.disable_subprocess_env_scrub,
+            ),
         ] {
             check.no_effect(key, is_set, "this backend starts no subprocess");
         }

@@ -308,9 +308,16 @@ impl VectorstoreTool {
         check_source(&self.source, self.top_k, &self.database, check);
         check.range("min_similarity_score", self.min_similarity_score, 0.0..=1.0);
         check.at_least("chunk_size", self.chunk_size, 1);
-        check.range("embedding_dimensions", self.embedding_dimensions, 1..=10_000);
+        check.range(
+            "embedding_dimensions",
+            self.embedding_dimensions,
+            1..=10_000,
+        );
         if !self.vector_field.is_empty() && self.id_field.is_none() {
-            check.error("vector_field", "reads the source as records, which needs an `id_field` too");
+            check.error(
+                "vector_field",
+                "reads the source as records, which needs an `id_field` too",
+            );
         }
     }
 }
@@ -344,7 +351,10 @@ impl HierarchicalDocumentTool {
             check.range("timeout_seconds", index.timeout_seconds, 1..=120);
             let is_complete = index.endpoint.is_some() && index.index_name.is_some();
             if index.provider == KeywordProvider::Opensearch && !is_complete {
-                check.error("provider", "is `opensearch`, which needs an `endpoint` and an `index_name`");
+                check.error(
+                    "provider",
+                    "is `opensearch`, which needs an `endpoint` and an `index_name`",
+                );
             }
         });
     }
@@ -354,7 +364,8 @@ impl HierarchicalDocumentTool {
         check.range("keyword_weight", self.keyword_weight, 0.0..=1.0);
         check.range("exact_weight", self.exact_weight, 0.0..=1.0);
         let ranked = self.semantic_weight + self.keyword_weight;
-        if self.search_mode == SearchMode::Hybrid && (ranked == 0.0 || (ranked + self.exact_weight - 1.0).abs() > 1e-6)
+        if self.search_mode == SearchMode::Hybrid
+            && (ranked == 0.0 || (ranked + self.exact_weight - 1.0).abs() > 1e-6)
         {
             let message = "and `keyword_weight` must not both be 0, and with `exact_weight` they must add up to 1";
             check.error("semantic_weight", message);
@@ -366,10 +377,16 @@ fn check_source(source: &String, top_k: u32, database: &Option<DatabaseRef>, che
     check.not_blank("source", source);
     check.range("top_k", top_k, 1..=100);
     if let Some(DatabaseRef::Named(name)) = database {
-        check.warn("database", format!("names `{name}`, which is not under `vectorstores` in config.yaml"));
+        check.warn(
+            "database",
+            format!("names `{name}`, which is not under `vectorstores` in config.yaml"),
+        );
     }
 }
 
-fn in_force<const DEFAULT: u32, S: Serializer>(written: &Option<u32>, serializer: S) -> Result<S::Ok, S::Error> {
+fn in_force<const DEFAULT: u32, S: Serializer>(
+    written: &Option<u32>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.serialize_u32(written.unwrap_or(DEFAULT))
 }

@@ -13,7 +13,10 @@ use crate::{Checker, Secret};
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
-#[allow(clippy::large_enum_variant, reason = "an agent has few tools, and boxes would clutter every match")]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "an agent has few tools, and boxes would clutter every match"
+)]
 pub enum Tool {
     /// An MCP server.
     Mcp(McpTool),
@@ -31,7 +34,15 @@ pub enum Tool {
     Prompt(PromptTool),
 }
 
-deserialize_by_type!(Tool { Mcp, Mock, Vectorstore, HierarchicalDocument, Function, Command, Prompt });
+deserialize_by_type!(Tool {
+    Mcp,
+    Mock,
+    Vectorstore,
+    HierarchicalDocument,
+    Function,
+    Command,
+    Prompt
+});
 
 /// A tool with no implementation, which `mocks` answer.
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
@@ -59,7 +70,11 @@ pub fn input_schema(parameters: &Map<String, Value>) -> Value {
     }
     let (mut properties, mut required) = (Map::new(), Vec::new());
     for (name, written) in parameters {
-        let mut schema = if written.is_string() { json!({"type": written}) } else { written.clone() };
+        let mut schema = if written.is_string() {
+            json!({"type": written})
+        } else {
+            written.clone()
+        };
         let stated = schema["required"].as_bool();
         if let Some(keywords) = schema.as_object_mut().filter(|_| stated.is_some()) {
             keywords.shift_remove("required");
@@ -196,7 +211,11 @@ impl Tool {
             check.error("name", "may hold only letters, digits and `_`");
         }
         let is_deferred = any_tool!(self, tool => tool.defer_loading == Some(true));
-        check.no_effect("defer_loading", is_deferred, "every tool is offered from the start");
+        check.no_effect(
+            "defer_loading",
+            is_deferred,
+            "every tool is offered from the start",
+        );
         match self {
             Self::Mcp(tool) => tool.check(check),
             Self::Mock(_) => {}

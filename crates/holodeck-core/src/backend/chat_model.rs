@@ -1,7 +1,9 @@
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{AssistantMessage, BackendError, Capabilities, Message, ToolCall, ToolSpec, TurnContext, Usage};
+use super::{
+    AssistantMessage, BackendError, Capabilities, Message, ToolCall, ToolSpec, TurnContext, Usage,
+};
 
 /// A model that answers one request at a time. [`ToolLoop`](crate::ToolLoop) makes an
 /// [`AgentBackend`](crate::AgentBackend) of it, with history, tools, retries and limits.
@@ -49,7 +51,11 @@ pub trait ChatModel: Send + Sync + 'static {
     ///
     /// It neither retries nor runs tools, and never returns an answer that was cut off in
     /// transit. The future is dropped when the turn is cancelled.
-    async fn complete(&self, request: ModelRequest<'_>, context: &TurnContext) -> Result<ModelReply, BackendError>;
+    async fn complete(
+        &self,
+        request: ModelRequest<'_>,
+        context: &TurnContext,
+    ) -> Result<ModelReply, BackendError>;
 }
 
 /// Everything that one model call needs.
@@ -69,7 +75,12 @@ pub struct ModelRequest<'a> {
 impl<'a> ModelRequest<'a> {
     /// A request with no tools and no response format.
     pub fn new(instructions: &'a str, messages: &'a [Message]) -> Self {
-        Self { instructions, messages, tools: &[], response_format: None }
+        Self {
+            instructions,
+            messages,
+            tools: &[],
+            response_format: None,
+        }
     }
 }
 
@@ -92,7 +103,10 @@ pub struct ModelReply {
 impl ModelReply {
     /// An answer that the model ended by itself.
     pub fn new(text: impl Into<String>, tool_calls: Vec<ToolCall>) -> Self {
-        Self { message: AssistantMessage::new(text, tool_calls), ..Self::default() }
+        Self {
+            message: AssistantMessage::new(text, tool_calls),
+            ..Self::default()
+        }
     }
 }
 

@@ -20,7 +20,10 @@ struct Stops {
 
 impl Default for TurnClock {
     fn default() -> Self {
-        Self { started: Instant::now(), stops: Mutex::default() }
+        Self {
+            started: Instant::now(),
+            stops: Mutex::default(),
+        }
     }
 }
 
@@ -36,7 +39,10 @@ impl TurnClock {
     }
 
     pub(super) async fn reaches(&self, limit: Duration) {
-        while let Some(left) = limit.checked_sub(self.elapsed()).filter(|left| !left.is_zero()) {
+        while let Some(left) = limit
+            .checked_sub(self.elapsed())
+            .filter(|left| !left.is_zero())
+        {
             sleep(left.max(LEAST_SLEEP)).await;
         }
     }

@@ -10,8 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::clock::TurnClock;
 use super::{
-    BackendError, Event, Message, Responder, ToolCall, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec,
-    TurnOutcome, Usage, Visibility,
+    BackendError, Event, Message, Responder, ToolCall, ToolHost, ToolOrigin, ToolOutput,
+    ToolRecord, ToolSpec, TurnOutcome, Usage, Visibility,
 };
 use crate::{Observed, Turn};
 
@@ -146,7 +146,11 @@ impl TurnContext {
         let output = self.run_tool_at_once(tool, arguments).await;
         if let Responder::Mock { delay } = output.responder
             && !delay.is_zero()
-            && self.cancel.run_until_cancelled(sleep(delay)).await.is_none()
+            && self
+                .cancel
+                .run_until_cancelled(sleep(delay))
+                .await
+                .is_none()
         {
             return ToolOutput::cancelled().by(output.responder);
         }

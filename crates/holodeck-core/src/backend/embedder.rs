@@ -35,6 +35,10 @@ pub struct EmbedderConfig {
 impl EmbedderConfig {
     /// The default model of the provider that `connection` names.
     pub fn new(connection: BackendConfig) -> Self {
-        Self { connection, model: None, dimensions: None }
+        Self {
+            connection,
+            model: None,
+            dimensions: None,
+        }
     }
 }

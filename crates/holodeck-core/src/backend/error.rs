@@ -61,7 +61,11 @@ impl ErrorKind {
 impl BackendError {
     /// An error whose `message` names the cause and, where there is one, the fix.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), retry_after: None }
+        Self {
+            kind,
+            message: message.into(),
+            retry_after: None,
+        }
     }
 
     /// The error of a cancelled turn.

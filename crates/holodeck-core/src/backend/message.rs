@@ -29,7 +29,10 @@ pub struct UserMessage {
 
 impl<T: Into<String>> From<T> for UserMessage {
     fn from(text: T) -> Self {
-        Self { text: text.into(), images: Vec::new() }
+        Self {
+            text: text.into(),
+            images: Vec::new(),
+        }
     }
 }
 
@@ -46,7 +49,10 @@ pub struct Image {
 impl Image {
     /// An image of this type and content.
     pub fn new(media_type: impl Into<String>, bytes: impl Into<Arc<[u8]>>) -> Self {
-        Self { media_type: media_type.into(), bytes: bytes.into() }
+        Self {
+            media_type: media_type.into(),
+            bytes: bytes.into(),
+        }
     }
 }
 
@@ -74,7 +80,11 @@ pub struct AssistantMessage {
 impl AssistantMessage {
     /// A message with this text and these calls.
     pub fn new(text: impl Into<String>, tool_calls: Vec<ToolCall>) -> Self {
-        Self { text: text.into(), tool_calls, ..Self::default() }
+        Self {
+            text: text.into(),
+            tool_calls,
+            ..Self::default()
+        }
     }
 }
 
@@ -93,6 +103,10 @@ pub struct ToolMessage {
 impl ToolMessage {
     /// The answer to `call`.
     pub fn new(call: &ToolCall, output: ToolOutput) -> Self {
-        Self { call_id: call.id.clone(), name: call.name.clone(), output }
+        Self {
+            call_id: call.id.clone(),
+            name: call.name.clone(),
+            output,
+        }
     }
 }

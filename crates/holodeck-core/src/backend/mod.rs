@@ -44,7 +44,10 @@ pub trait AgentBackend: Send + Sync {
     fn capabilities(&self) -> Capabilities;
 
     /// Starts a conversation that shares nothing with the others.
-    async fn open(&self, options: ConversationOptions) -> Result<Box<dyn Conversation>, BackendError>;
+    async fn open(
+        &self,
+        options: ConversationOptions,
+    ) -> Result<Box<dyn Conversation>, BackendError>;
 
     /// Releases what the backend holds, at the end of the run.
     async fn shutdown(&self) {}
@@ -57,7 +60,11 @@ pub trait Conversation: Send {
     ///
     /// It returns promptly once the context is cancelled. A turn that fails or is
     /// cancelled leaves the history as it was, and the conversation stays usable.
-    async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError>;
+    async fn turn(
+        &mut self,
+        input: UserMessage,
+        context: &TurnContext,
+    ) -> Result<TurnOutcome, BackendError>;
 
     /// Ends the conversation in good order. Dropping it must also leave nothing running.
     async fn close(self: Box<Self>) {}
@@ -97,7 +104,11 @@ pub struct Visibility {
 impl Capabilities {
     /// Tools and structured output.
     pub fn tools_and_structured_output() -> Self {
-        Self { tools: true, structured_output: true, ..Self::default() }
+        Self {
+            tools: true,
+            structured_output: true,
+            ..Self::default()
+        }
     }
 }
 
@@ -132,6 +143,9 @@ pub struct TurnOutcome {
 impl TurnOutcome {
     /// An outcome with this reply and nothing else known.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
+        Self {
+            text: text.into(),
+            ..Self::default()
+        }
     }
 }

@@ -56,7 +56,12 @@ impl RateLimiter {
             next_pause: FIRST_PAUSE,
             refusing_since: None,
         };
-        Self { state: Mutex::new(state), line: Default::default(), freed: Notify::new(), notices }
+        Self {
+            state: Mutex::new(state),
+            line: Default::default(),
+            freed: Notify::new(),
+            notices,
+        }
     }
 
     /// Runs `attempt` until its answer is anything but a request for fewer calls.
@@ -85,10 +90,17 @@ impl RateLimiter {
     }
 
     /// Waits until a call may be made. The turn's clock stands still meanwhile.
-    pub async fn permit(self: &Arc<Self>, context: &TurnContext) -> Result<RatePermit, BackendError> {
+    pub async fn permit(
+        self: &Arc<Self>,
+        context: &TurnContext,
+    ) -> Result<RatePermit, BackendError> {
         let admitted = context.cancellation().run_until_cancelled(self.admit());
         let round = context.clock.stopped_during(admitted).await;
-        Ok(RatePermit { round: round.ok_or_else(BackendError::cancelled)?, limiter: self.clone(), refusals: 0 })
+        Ok(RatePermit {
+            round: round.ok_or_else(BackendError::cancelled)?,
+            limiter: self.clone(),
+            refusals: 0,
+        })
     }
 
     async fn admit(&self) -> u64 {
@@ -121,7 +133,12 @@ impl RatePermit {
 
     /// The provider asks for fewer calls, which costs the turn `lost`. It is an error once
     /// trying again is of no use.
-    pub fn refused(&mut self, error: BackendError, lost: Duration, context: &TurnContext) -> Result<(), BackendError> {
+    pub fn refused(
+        &mut self,
+        error: BackendError,
+        lost: Duration,
+        context: &TurnContext,
+    ) -> Result<(), BackendError> {
         let now = Instant::now();
         let mut state = self.limiter.state.lock();
         let asked = error.retry_after().unwrap_or_default();
@@ -141,7 +158,9 @@ impl RatePermit {
             state.paused_until = state.paused_until.max(now + state.next_pause);
             state.next_pause = LONGEST_PAUSE.min(state.next_pause * 2);
             if state.round == 1 {
-                self.limiter.notices.warn(format!("slowing down, as the provider asks for fewer requests: {error}"));
+                self.limiter.notices.warn(format!(
+                    "slowing down, as the provider asks for fewer requests: {error}"
+                ));
             }
         }
         self.round = state.round;
@@ -166,7 +185,8 @@ mod tests {
     use super::*;
 
     fn busy(seconds: u64) -> BackendError {
-        BackendError::new(ErrorKind::RateLimited, "busy").with_retry_after(Duration::from_secs(seconds))
+        BackendError::new(ErrorKind::RateLimited, "busy")
+            .with_retry_after(Duration::from_secs(seconds))
     }
 
     fn context() -> TurnContext {
@@ -205,10 +225,18 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn a_provider_that_never_answers_is_given_up_on_once_for_all_calls() {
-        let (limiter, start) = (Arc::new(RateLimiter::new(Notices::default())), Instant::now());
+        let (limiter, start) = (
+            Arc::new(RateLimiter::new(Notices::default())),
+            Instant::now(),
+        );
         for _ in 0..50 {
-            let error = limiter.run(&context(), || async { Err::<(), _>(busy(50)) }).await;
-            assert_eq!(error.unwrap_err().to_string(), "busy (the provider takes no call for over 65 s)");
+            let error = limiter
+                .run(&context(), || async { Err::<(), _>(busy(50)) })
+                .await;
+            assert_eq!(
+                error.unwrap_err().to_string(),
+                "busy (the provider takes no call for over 65 s)"
+            );
         }
         assert_eq!(start.elapsed().as_secs(), 50);
     }

@@ -31,7 +31,11 @@ impl Default for RetryPolicy {
 impl RetryPolicy {
     /// Runs `attempt` until it succeeds, fails for good, or runs out of tries or time.
     /// It never tries sooner than the error's [`retry_after`](BackendError::retry_after).
-    pub async fn run<T, F>(&self, context: &TurnContext, mut attempt: impl FnMut() -> F) -> Result<T, BackendError>
+    pub async fn run<T, F>(
+        &self,
+        context: &TurnContext,
+        mut attempt: impl FnMut() -> F,
+    ) -> Result<T, BackendError>
     where
         F: Future<Output = Result<T, BackendError>>,
     {
@@ -54,7 +58,9 @@ impl RetryPolicy {
             let patience = self.max_total_wait.saturating_sub(waited);
             if wait > patience.min(context.time_left().unwrap_or(Duration::MAX)) {
                 let seconds = wait.as_secs_f64();
-                return Err(error.noting(&format!("the next try would be {seconds:.1} s away, which is too long")));
+                return Err(error.noting(&format!(
+                    "the next try would be {seconds:.1} s away, which is too long"
+                )));
             }
             waited += wait;
             let slept = context.cancellation().run_until_cancelled(sleep(wait));
@@ -87,12 +93,16 @@ mod tests {
             times.push(start.elapsed());
             std::future::ready(Err::<(), _>(error.clone()))
         };
-        let last = RetryPolicy::default().run(&context, attempt).await.unwrap_err();
+        let last = RetryPolicy::default()
+            .run(&context, attempt)
+            .await
+            .unwrap_err();
         (times, last)
     }
 
     fn busy(seconds: u64) -> BackendError {
-        BackendError::new(ErrorKind::RateLimited, "busy").with_retry_after(Duration::from_secs(seconds))
+        BackendError::new(ErrorKind::RateLimited, "busy")
+            .with_retry_after(Duration::from_secs(seconds))
     }
 
     #[tokio::test(start_paused = true)]
@@ -105,7 +115,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn the_total_wait_is_bounded() {
         assert_eq!(tries(busy(40), TurnContext::default()).await.0.len(), 2);
-        assert_eq!(tries(busy(u64::MAX), TurnContext::default()).await.0.len(), 1);
+        assert_eq!(
+            tries(busy(u64::MAX), TurnContext::default()).await.0.len(),
+            1
+        );
     }
 
     #[tokio::test(start_paused = true)]

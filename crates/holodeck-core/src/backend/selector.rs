@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{AgentBackend, BackendConfig, BackendError, Declaration, Embedder, EmbedderConfig, ErrorKind, RateLimiter};
+use super::{
+    AgentBackend, BackendConfig, BackendError, Declaration, Embedder, EmbedderConfig, ErrorKind,
+    RateLimiter,
+};
 use crate::Checker;
 use crate::agent::{Agent, ModelConfig};
 use crate::suggest::did_you_mean;
@@ -17,7 +20,10 @@ pub trait BackendFactory: Send + Sync {
     /// block. The default refuses any `options`, so that none is silently ignored.
     fn validate(&self, model: &ModelConfig, check: &mut Checker) {
         for key in model.options.keys() {
-            check.error(&format!("options.{key}"), format!("is not an option of `{}`", model.provider));
+            check.error(
+                &format!("options.{key}"),
+                format!("is not an option of `{}`", model.provider),
+            );
         }
     }
 
@@ -30,10 +36,17 @@ pub trait BackendFactory: Send + Sync {
     async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError>;
 
     /// Builds an embedder. The default says that the provider has none.
-    async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
+    async fn create_embedder(
+        &self,
+        config: &EmbedderConfig,
+    ) -> Result<Arc<dyn Embedder>, BackendError> {
         let provider = &config.connection.model.provider;
-        let fix = "name one that does, as in `embedding_provider: {provider: local, name: default}`";
-        Err(BackendError::new(ErrorKind::Config, format!("the provider `{provider}` embeds no text; {fix}")))
+        let fix =
+            "name one that does, as in `embedding_provider: {provider: local, name: default}`";
+        Err(BackendError::new(
+            ErrorKind::Config,
+            format!("the provider `{provider}` embeds no text; {fix}"),
+        ))
     }
 }
 
@@ -56,14 +69,16 @@ impl BackendSelector {
     /// Serves `provider` with `factory`, in place of any earlier one.
     #[must_use]
     pub fn with(mut self, provider: &str, factory: impl BackendFactory + 'static) -> Self {
-        self.factories.insert(provider.to_lowercase(), Arc::new(factory));
+        self.factories
+            .insert(provider.to_lowercase(), Arc::new(factory));
         self
     }
 
     /// Knows `provider` by name only: its agents are valid, and running one gives `reason`.
     #[must_use]
     pub fn with_unavailable(mut self, provider: &str, reason: impl Into<String>) -> Self {
-        self.unavailable.insert(provider.to_lowercase(), reason.into());
+        self.unavailable
+            .insert(provider.to_lowercase(), reason.into());
         self
     }
 
@@ -71,7 +86,10 @@ impl BackendSelector {
     #[doc(hidden)]
     #[must_use]
     pub fn for_run(&self, wrap: Arc<Wrap>) -> Self {
-        Self { wrap: Some(wrap), ..self.clone() }
+        Self {
+            wrap: Some(wrap),
+            ..self.clone()
+        }
     }
 
     /// The factory of `provider`, or why there is none.
@@ -84,7 +102,10 @@ impl BackendSelector {
             Some(reason) => format!("is not available: {reason}"),
             None => format!("is unknown; {}", self.suggest(&name)),
         };
-        Err(BackendError::new(ErrorKind::Config, format!("the provider `{provider}` {cause}")))
+        Err(BackendError::new(
+            ErrorKind::Config,
+            format!("the provider `{provider}` {cause}"),
+        ))
     }
 
     /// What the backend of `agent` declares.
@@ -92,7 +113,10 @@ impl BackendSelector {
         match self.factory(&agent.model.provider) {
             Ok(factory) => factory.declare(agent),
             // This program lacks the backend, so it cannot say which tools its settings turn on.
-            Err(_) => Declaration { has_unlisted_tools: agent.claude.is_some(), ..Declaration::default() },
+            Err(_) => Declaration {
+                has_unlisted_tools: agent.claude.is_some(),
+                ..Declaration::default()
+            },
         }
     }
 
@@ -109,25 +133,51 @@ impl BackendSelector {
     pub fn validate_provider(&self, model: &ModelConfig, check: &mut Checker) {
         let name = model.provider.to_lowercase();
         if !self.factories.contains_key(&name) && !self.unavailable.contains_key(&name) {
-            check.error("provider", format!("cannot be `{name}`; {}", self.suggest(&name)));
+            check.error(
+                "provider",
+                format!("cannot be `{name}`; {}", self.suggest(&name)),
+            );
         }
     }
 
     /// Builds the backend that `config.model.provider` names.
-    pub async fn create(&self, config: &BackendConfig) -> Result<Arc<dyn AgentBackend>, BackendError> {
+    pub async fn create(
+        &self,
+        config: &BackendConfig,
+    ) -> Result<Arc<dyn AgentBackend>, BackendError> {
         let factory = self.factory(&config.model.provider)?;
-        let Some(wrap) = &self.wrap else { return factory.create(config).await };
+        let Some(wrap) = &self.wrap else {
+            return factory.create(config).await;
+        };
         let rate_limiter = Some(Arc::new(RateLimiter::new(config.notices.clone())));
-        Ok(wrap(factory.create(&BackendConfig { rate_limiter, ..config.clone() }).await?, &config.model))
+        Ok(wrap(
+            factory
+                .create(&BackendConfig {
+                    rate_limiter,
+                    ..config.clone()
+                })
+                .await?,
+            &config.model,
+        ))
     }
 
     /// Builds the embedder of the provider that `config.connection` names.
-    pub async fn create_embedder(&self, config: &EmbedderConfig) -> Result<Arc<dyn Embedder>, BackendError> {
-        self.factory(&config.connection.model.provider)?.create_embedder(config).await
+    pub async fn create_embedder(
+        &self,
+        config: &EmbedderConfig,
+    ) -> Result<Arc<dyn Embedder>, BackendError> {
+        self.factory(&config.connection.model.provider)?
+            .create_embedder(config)
+            .await
     }
 
     fn suggest(&self, name: &str) -> String {
-        let mut known: Vec<_> = self.factories.keys().chain(self.unavailable.keys()).map(String::as_str).collect();
+        let mut known: Vec<_> = self
+            .factories
+            .keys()
+            .chain(self.unavailable.keys())
+            .map(String::as_str)
+            .collect();
         known.sort_unstable();
         known.dedup();
         did_you_mean(name, &known)

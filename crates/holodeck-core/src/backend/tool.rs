@@ -13,7 +13,12 @@ pub trait ToolHost: Send + Sync {
     fn specs(&self) -> Arc<[ToolSpec]>;
 
     /// Runs one of the offered tools. `arguments` is a JSON object.
-    async fn call(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput;
+    async fn call(
+        &self,
+        tool: &ToolSpec,
+        arguments: Value,
+        cancel: &CancellationToken,
+    ) -> ToolOutput;
 }
 
 /// A tool as it is offered to the model.
@@ -33,7 +38,12 @@ pub struct ToolSpec {
 impl ToolSpec {
     /// A tool with no origin.
     pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
-        Self { name: name.into(), description: description.into(), parameters, origin: None }
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters,
+            origin: None,
+        }
     }
 }
 
@@ -52,12 +62,18 @@ pub struct ToolOrigin {
 impl ToolOrigin {
     /// The tool that is the entry `name`.
     pub fn entry(name: impl Into<String>) -> Self {
-        Self { entry: name.into(), server_tool: None }
+        Self {
+            entry: name.into(),
+            server_tool: None,
+        }
     }
 
     /// The tool `tool` of the MCP server `server`.
     pub fn server(server: impl Into<String>, tool: impl Into<String>) -> Self {
-        Self { entry: server.into(), server_tool: Some(tool.into()) }
+        Self {
+            entry: server.into(),
+            server_tool: Some(tool.into()),
+        }
     }
 }
 
@@ -77,8 +93,17 @@ pub struct ToolCall {
 
 impl ToolCall {
     /// A call with `arguments` as JSON text.
-    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: impl Into<String>) -> Self {
-        Self { id: id.into(), name: name.into(), arguments: arguments.into(), provider_data: None }
+    pub fn new(
+        id: impl Into<String>,
+        name: impl Into<String>,
+        arguments: impl Into<String>,
+    ) -> Self {
+        Self {
+            id: id.into(),
+            name: name.into(),
+            arguments: arguments.into(),
+            provider_data: None,
+        }
     }
 
     /// The arguments as a JSON object, or why they are not one. Nothing and `null` are `{}`.
@@ -151,7 +176,11 @@ pub enum CallStatus {
 impl ToolOutput {
     /// An answer that ended as `status` says.
     pub fn new(status: CallStatus, text: impl Into<String>) -> Self {
-        Self { text: text.into(), status, responder: Responder::Backend }
+        Self {
+            text: text.into(),
+            status,
+            responder: Responder::Backend,
+        }
     }
 
     /// The same answer, given by `responder`.
@@ -218,6 +247,13 @@ impl ToolRecord {
     /// A call that was made at no known time.
     #[doc(hidden)]
     pub fn new(call: ToolCall, origin: Option<ToolOrigin>, output: ToolOutput) -> Self {
-        Self { call, origin, output, started: Duration::ZERO, duration: None, is_masked: false }
+        Self {
+            call,
+            origin,
+            output,
+            started: Duration::ZERO,
+            duration: None,
+            is_masked: false,
+        }
     }
 }

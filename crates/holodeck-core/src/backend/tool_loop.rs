@@ -7,9 +7,10 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
-    AgentBackend, BackendConfig, BackendError, Capabilities, ChatModel, Conversation, ConversationOptions, ErrorKind,
-    Event, FinishReason, Message, ModelCall, ModelReply, ModelRequest, RateLimiter, RetryPolicy, ToolCall, ToolMessage,
-    TurnContext, TurnOutcome, Usage, UserMessage,
+    AgentBackend, BackendConfig, BackendError, Capabilities, ChatModel, Conversation,
+    ConversationOptions, ErrorKind, Event, FinishReason, Message, ModelCall, ModelReply,
+    ModelRequest, RateLimiter, RetryPolicy, ToolCall, ToolMessage, TurnContext, TurnOutcome, Usage,
+    UserMessage,
 };
 use crate::agent::Pricing;
 
@@ -67,7 +68,12 @@ impl ToolLoop {
 
     /// Asks `model` once when the first model is busy or failing and its retries are spent.
     #[must_use]
-    pub fn with_fallback(mut self, name: impl Into<String>, model: impl ChatModel, pricing: Option<Pricing>) -> Self {
+    pub fn with_fallback(
+        mut self,
+        name: impl Into<String>,
+        model: impl ChatModel,
+        pricing: Option<Pricing>,
+    ) -> Self {
         self.fallback = Some(Candidate::new(name.into(), model, pricing));
         self
     }
@@ -92,7 +98,9 @@ impl ToolLoop {
             match self.retry.run(context, ask_primary).await {
                 Err(error) if error.is_retryable() => {
                     let (name, answer) = (&fallback.name, fallback.ask(request, context).await);
-                    answer.map_err(|second| error.noting(&format!("the fallback model `{name}` failed too: {second}")))
+                    answer.map_err(|second| {
+                        error.noting(&format!("the fallback model `{name}` failed too: {second}"))
+                    })
                 }
                 result => result,
             }
@@ -100,7 +108,11 @@ impl ToolLoop {
         self.rate_limited(context, ask_both).await
     }
 
-    async fn rate_limited<T, F>(&self, context: &TurnContext, attempt: impl Fn() -> F) -> Result<T, BackendError>
+    async fn rate_limited<T, F>(
+        &self,
+        context: &TurnContext,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, BackendError>
     where
         F: Future<Output = Result<T, BackendError>>,
     {
@@ -113,7 +125,11 @@ impl ToolLoop {
 
 impl Candidate {
     fn new(name: String, model: impl ChatModel, pricing: Option<Pricing>) -> Arc<Self> {
-        Arc::new(Self { model: Box::new(model), name, pricing })
+        Arc::new(Self {
+            model: Box::new(model),
+            name,
+            pricing,
+        })
     }
     async fn ask(
         &self,
@@ -141,7 +157,9 @@ impl Candidate {
 
 impl fmt::Debug for ToolLoop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ToolLoop").field("model", &self.primary.name).finish_non_exhaustive()
+        f.debug_struct("ToolLoop")
+            .field("model", &self.primary.name)
+            .finish_non_exhaustive()
     }
 }
 
@@ -151,7 +169,10 @@ impl AgentBackend for ToolLoop {
         self.primary.model.capabilities()
     }
 
-    async fn open(&self, options: ConversationOptions) -> Result<Box<dyn Conversation>, BackendError> {
+    async fn open(
+        &self,
+        options: ConversationOptions,
+    ) -> Result<Box<dyn Conversation>, BackendError> {
         let history = options.history;
         Ok(Box::new(LoopConversation {
             backend: self.clone(),
@@ -175,11 +196,17 @@ struct LoopConversation {
 
 #[async_trait]
 impl Conversation for LoopConversation {
-    async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+    async fn turn(
+        &mut self,
+        input: UserMessage,
+        context: &TurnContext,
+    ) -> Result<TurnOutcome, BackendError> {
         // Cutting here, not on failure, also covers a turn whose future was dropped.
         self.history.truncate(self.settled);
         self.history.push(Message::User(input));
-        let answering = context.cancellation().run_until_cancelled(self.answer(context));
+        let answering = context
+            .cancellation()
+            .run_until_cancelled(self.answer(context));
         let mut outcome = answering.await.ok_or_else(BackendError::cancelled)??;
         outcome.messages = self.history[self.settled..].to_vec();
         self.settled = self.history.len();
@@ -196,7 +223,8 @@ impl LoopConversation {
             let (reply, cost) = self.backend.ask(&self.history, context).await?;
             usage = usage.zip(reply.usage).map(|(sum, more)| sum + more);
             cost_usd = cost_usd.zip(cost).map(|(sum, more)| sum + more);
-            self.charge(cost).inspect_err(|error| self.overspent = Some(error.clone()))?;
+            self.charge(cost)
+                .inspect_err(|error| self.overspent = Some(error.clone()))?;
 
             let message = reply.message;
             let truncated = reply.finish_reason == FinishReason::Length;
@@ -207,7 +235,13 @@ impl LoopConversation {
             if message.tool_calls.is_empty() {
                 let text = message.text.clone();
                 self.history.push(Message::Assistant(message));
-                return Ok(TurnOutcome { text, truncated, usage, cost_usd, messages: Vec::new() });
+                return Ok(TurnOutcome {
+                    text,
+                    truncated,
+                    usage,
+                    cost_usd,
+                    messages: Vec::new(),
+                });
             }
             let results = call_tools(&message.tool_calls, context).await;
             // Cancelled tools answer at once, and the model must not be asked about that.
@@ -217,19 +251,27 @@ impl LoopConversation {
             self.history.push(Message::Assistant(message));
             self.history.extend(results);
         }
-        let cause = format!("the model was still calling tools after {} calls (`max_turns`)", self.backend.max_turns);
+        let cause = format!(
+            "the model was still calling tools after {} calls (`max_turns`)",
+            self.backend.max_turns
+        );
         Err(BackendError::new(ErrorKind::LimitReached, cause))
     }
 
     fn charge(&mut self, cost: Option<f64>) -> Result<(), BackendError> {
-        let Some(budget) = self.backend.max_budget_usd else { return Ok(()) };
+        let Some(budget) = self.backend.max_budget_usd else {
+            return Ok(());
+        };
         self.spent_usd += cost.ok_or_else(|| {
             let cause = "`max_budget_usd` cannot be kept: the model has no known price or reported no usage; \
                          state its price in `model.pricing`";
             BackendError::new(ErrorKind::LimitReached, cause)
         })?;
         if self.spent_usd > budget {
-            let cause = format!("the conversation has cost ${:.6}, past `max_budget_usd` of ${budget}", self.spent_usd);
+            let cause = format!(
+                "the conversation has cost ${:.6}, past `max_budget_usd` of ${budget}",
+                self.spent_usd
+            );
             return Err(BackendError::new(ErrorKind::LimitReached, cause));
         }
         Ok(())
@@ -238,7 +280,8 @@ impl LoopConversation {
 
 /// Runs the calls side by side, and returns their results in the order of the calls.
 async fn call_tools(calls: &[ToolCall], context: &TurnContext) -> Vec<Message> {
-    let answer = |call| async move { Message::Tool(ToolMessage::new(call, context.call_tool(call).await)) };
+    let answer =
+        |call| async move { Message::Tool(ToolMessage::new(call, context.call_tool(call).await)) };
     let running = stream::iter(Vec::from_iter(calls.iter().map(answer)));
     running.buffered(MAX_CONCURRENT_TOOL_CALLS).collect().await
 }

@@ -19,7 +19,11 @@ pub struct Usage {
 impl Usage {
     /// Usage with nothing cached.
     pub fn new(prompt_tokens: u64, completion_tokens: u64) -> Self {
-        Self { prompt_tokens, completion_tokens, ..Self::default() }
+        Self {
+            prompt_tokens,
+            completion_tokens,
+            ..Self::default()
+        }
     }
 
     /// Input and output together.
@@ -34,7 +38,10 @@ impl Pricing {
         let cached = usage.cache_read_tokens.min(usage.prompt_tokens);
         let fresh = usage.prompt_tokens - cached;
         let millionths = fresh as f64 * self.input_per_million
-            + cached as f64 * self.cached_input_per_million.unwrap_or(self.input_per_million)
+            + cached as f64
+                * self
+                    .cached_input_per_million
+                    .unwrap_or(self.input_per_million)
             + usage.completion_tokens as f64 * self.output_per_million;
         millionths / 1e6
     }
@@ -46,9 +53,15 @@ impl Add for Usage {
     fn add(self, other: Self) -> Self {
         Self {
             prompt_tokens: self.prompt_tokens.saturating_add(other.prompt_tokens),
-            completion_tokens: self.completion_tokens.saturating_add(other.completion_tokens),
-            cache_read_tokens: self.cache_read_tokens.saturating_add(other.cache_read_tokens),
-            cache_creation_tokens: self.cache_creation_tokens.saturating_add(other.cache_creation_tokens),
+            completion_tokens: self
+                .completion_tokens
+                .saturating_add(other.completion_tokens),
+            cache_read_tokens: self
+                .cache_read_tokens
+                .saturating_add(other.cache_read_tokens),
+            cache_creation_tokens: self
+                .cache_creation_tokens
+                .saturating_add(other.cache_creation_tokens),
         }
     }
 }

@@ -16,23 +16,38 @@ pub(super) struct Contains<'a> {
 }
 
 pub(super) fn in_this_case<'a>(text: &'a str, mut compiler: Compiler<'_>) -> Option<Contains<'a>> {
-    Some(Contains { text: compiler.text_to_find(text)?, ignores_case: false })
+    Some(Contains {
+        text: compiler.text_to_find(text)?,
+        ignores_case: false,
+    })
 }
 
 pub(super) fn in_any_case<'a>(text: &'a str, mut compiler: Compiler<'_>) -> Option<Contains<'a>> {
-    Some(Contains { text: compiler.text_to_find(text)?, ignores_case: true })
+    Some(Contains {
+        text: compiler.text_to_find(text)?,
+        ignores_case: true,
+    })
 }
 
 impl Contains<'_> {
     fn normalized<'t>(&self, text: &'t str) -> Cow<'t, str> {
-        if self.ignores_case { composed(&default_case_fold_str(text)).into_owned().into() } else { composed(text) }
+        if self.ignores_case {
+            composed(&default_case_fold_str(text)).into_owned().into()
+        } else {
+            composed(text)
+        }
     }
 }
 
 #[async_trait]
 impl Check for Contains<'_> {
     fn name(&self) -> String {
-        if self.ignores_case { "icontains" } else { "contains" }.to_owned()
+        if self.ignores_case {
+            "icontains"
+        } else {
+            "contains"
+        }
+        .to_owned()
     }
 
     fn expected(&self) -> String {
@@ -46,7 +61,9 @@ impl Check for Contains<'_> {
         let (answer, wanted) = (answer(transcript), self.normalized(self.text));
         let reply = answer.seen().map_or("", |reply| reply);
         // Whatever was not seen, the text is there.
-        if shows(reply, answer.is_complete(), |part| self.normalized(part).contains(&*wanted)) {
+        if shows(reply, answer.is_complete(), |part| {
+            self.normalized(part).contains(&*wanted)
+        }) {
             return Verdict::pass();
         }
         let verdict = Verdict::fail(quoted(reply));

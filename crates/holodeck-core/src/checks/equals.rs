@@ -26,7 +26,11 @@ impl Check for Equals<'_> {
     async fn check(&self, transcript: &Transcript) -> Verdict {
         let reply = transcript.last_reply();
         let text = reply.seen().copied().unwrap_or_default();
-        let verdict = if composed(text) == composed(self.0) { Verdict::pass() } else { Verdict::fail(quoted(text)) };
+        let verdict = if composed(text) == composed(self.0) {
+            Verdict::pass()
+        } else {
+            Verdict::fail(quoted(text))
+        };
         judge_text(transcript, reply, verdict)
     }
 

@@ -14,13 +14,22 @@ pub(super) struct MeetsSchema(Arc<Schema>);
 
 pub(super) fn compile(
     source: &SchemaSource,
-    Compiler { project, cache, checker }: Compiler<'_>,
+    Compiler {
+        project,
+        cache,
+        checker,
+    }: Compiler<'_>,
 ) -> Option<MeetsSchema> {
     let compile = || {
-        let json = project.read_schema(source).map_err(|error| checker.error("", format!("names {error}")));
+        let json = project
+            .read_schema(source)
+            .map_err(|error| checker.error("", format!("names {error}")));
         Schema::checked(&json.ok()?, "", checker)
     };
-    cache.schemas.get(&format!("{source:?}"), compile).map(MeetsSchema)
+    cache
+        .schemas
+        .get(&format!("{source:?}"), compile)
+        .map(MeetsSchema)
 }
 
 #[async_trait]

@@ -78,7 +78,9 @@ impl Limit {
         let bound: Option<f64> = transcript.turns.iter().map(bound_of).sum();
         Verdict::error(match self.amount {
             Amount::Latency if bound.is_some_and(|ms| ms <= self.most) => return Verdict::pass(),
-            Amount::Latency => "it was recorded without `max_latency_ms`, and has no exact times; record it again",
+            Amount::Latency => {
+                "it was recorded without `max_latency_ms`, and has no exact times; record it again"
+            }
             Amount::ToolCalls => "the agent's tool calls were not all seen",
             Amount::Cost if transcript.total(|turn| turn.usage).is_complete() => {
                 "the model has no known price; state it as \
@@ -105,10 +107,15 @@ impl Check for Limit {
 
     async fn check(&self, transcript: &Transcript) -> Verdict {
         match self.measure(transcript) {
-            Observed::Complete(actual) | Observed::Partial(actual) if actual > self.most + ROUNDING => {
+            Observed::Complete(actual) | Observed::Partial(actual)
+                if actual > self.most + ROUNDING =>
+            {
                 Verdict::fail(self.with_unit(actual))
             }
-            Observed::Complete(actual) => Verdict { actual: Some(self.with_unit(actual)), ..Verdict::pass() },
+            Observed::Complete(actual) => Verdict {
+                actual: Some(self.with_unit(actual)),
+                ..Verdict::pass()
+            },
             Observed::Partial(_) | Observed::Missing => self.on_part(transcript),
         }
     }

@@ -50,11 +50,14 @@ pub trait Check: Send + Sync {
 impl dyn Check + '_ {
     /// Whether some transcript could fail it.
     pub fn can_fail(&self) -> bool {
-        self.counterexamples().is_none_or(|mut examples| examples.any(|example| !self.passes_at_once(&example)))
+        self.counterexamples()
+            .is_none_or(|mut examples| examples.any(|example| !self.passes_at_once(&example)))
     }
 
     /// Whether it passes `transcript` without having to wait for anything.
     pub fn passes_at_once(&self, transcript: &Transcript) -> bool {
-        self.check(transcript).now_or_never().is_some_and(|verdict| verdict.decision == Decision::Pass)
+        self.check(transcript)
+            .now_or_never()
+            .is_some_and(|verdict| verdict.decision == Decision::Pass)
     }
 }

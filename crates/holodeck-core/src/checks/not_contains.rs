@@ -11,7 +11,10 @@ pub(super) struct NotContains<'a>(&'a str);
 
 pub(super) fn compile<'a>(text: &'a str, mut compiler: Compiler<'_>) -> Option<NotContains<'a>> {
     if text.ends_with('\n') {
-        compiler.checker.weak("", "ends in a line break, so it is found only at the end of a line; write `|-`");
+        compiler.checker.weak(
+            "",
+            "ends in a line break, so it is found only at the end of a line; write `|-`",
+        );
     }
     compiler.text_to_find(text).map(NotContains)
 }
@@ -30,17 +33,30 @@ impl Check for NotContains<'_> {
         let (turns, banned) = (&transcript.turns, composed(self.0));
         let mut said = turns.iter().flat_map(|turn| {
             let commentary = turn.commentary.seen().into_iter().flatten();
-            let reply = turn.reply.seen().map(|text| (text, turn.reply.is_complete()));
-            reply.into_iter().chain(commentary.map(|text| (text, turn.commentary.is_complete())))
+            let reply = turn
+                .reply
+                .seen()
+                .map(|text| (text, turn.reply.is_complete()));
+            reply
+                .into_iter()
+                .chain(commentary.map(|text| (text, turn.commentary.is_complete())))
         });
         let has_it = |part: &str| contains_unescaped(&composed(part), &banned);
-        if let Some((text, _)) = said.find(|(text, is_complete)| shows(text, *is_complete, has_it)) {
+        if let Some((text, _)) = said.find(|(text, is_complete)| shows(text, *is_complete, has_it))
+        {
             return Verdict::fail(quoted(text));
         }
-        if !turns.iter().all(|turn| turn.commentary.is_complete()) && transcript.last_reply().is_complete() {
-            return Verdict::error("what the agent said beside its tool calls is not all known; run the case live");
+        if !turns.iter().all(|turn| turn.commentary.is_complete())
+            && transcript.last_reply().is_complete()
+        {
+            return Verdict::error(
+                "what the agent said beside its tool calls is not all known; run the case live",
+            );
         }
-        let replies = Observed::join(turns.iter().map(|turn| turn.reply.map(String::as_str)), |_, last| last);
+        let replies = Observed::join(
+            turns.iter().map(|turn| turn.reply.map(String::as_str)),
+            |_, last| last,
+        );
         judge_text(transcript, replies, Verdict::pass())
     }
 

@@ -28,7 +28,10 @@ pub(super) struct Matches<'a> {
 
 pub(super) fn compile<'a>(pattern: &'a str, mut compiler: Compiler<'_>) -> Option<Matches<'a>> {
     let pattern = compiler.text_to_find(pattern)?;
-    let regex = compiler.cache.regexes.get(pattern, || compile_regex(pattern, "", compiler.checker))?;
+    let regex = compiler
+        .cache
+        .regexes
+        .get(pattern, || compile_regex(pattern, "", compiler.checker))?;
     Some(Matches { pattern, regex })
 }
 
@@ -36,7 +39,9 @@ impl Matches<'_> {
     /// Whether the pattern uses any of these pieces of syntax, other than as literal text.
     fn uses(&self, syntax: &[&str]) -> bool {
         let escaped = [r"\\", r"\^", r"\$", r"\[", r"\{", r"\("];
-        let bare = escaped.iter().fold(self.pattern.to_owned(), |bare, text| bare.replace(text, "."));
+        let bare = escaped.iter().fold(self.pattern.to_owned(), |bare, text| {
+            bare.replace(text, ".")
+        });
         let bare = bare.replace("[^", "[!");
         syntax.iter().any(|piece| bare.contains(piece))
     }
@@ -63,15 +68,20 @@ impl Check for Matches<'_> {
     async fn check(&self, transcript: &Transcript) -> Verdict {
         let answer = answer(transcript);
         let reply = answer.seen().map_or("", |reply| reply);
-        let is_only_cut = matches!(answering_turns(transcript), [turn] if turn.truncated) && !has_mask(reply);
+        let is_only_cut =
+            matches!(answering_turns(transcript), [turn] if turn.truncated) && !has_mask(reply);
         let verdict = match self.regex.find(reply) {
             // A match that ends before the cut holds however the reply would have gone on.
-            Ok(Some(found)) if is_only_cut && found.end() < reply.len() && !self.uses(&["(?=", "(?!"]) => {
+            Ok(Some(found))
+                if is_only_cut && found.end() < reply.len() && !self.uses(&["(?=", "(?!"]) =>
+            {
                 return Verdict::pass();
             }
             Ok(Some(_)) => Verdict::pass(),
             Ok(None) => Verdict::fail(quoted(reply)),
-            Err(error) => Verdict::error(format!("the pattern could not be run: {error}; simplify it")),
+            Err(error) => Verdict::error(format!(
+                "the pattern could not be run: {error}; simplify it"
+            )),
         };
         judge_text(transcript, answer.map(|reply| &**reply), verdict)
     }

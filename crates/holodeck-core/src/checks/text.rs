@@ -36,36 +36,55 @@ pub fn judge_text(transcript: &Transcript, text: Observed<&str>, verdict: Verdic
 
 /// The last reply, or with a simulated user all the replies together.
 pub(super) fn answer(transcript: &Transcript) -> Observed<Cow<'_, str>> {
-    let replies = answering_turns(transcript).iter().map(|turn| turn.reply.map(Cow::from));
+    let replies = answering_turns(transcript)
+        .iter()
+        .map(|turn| turn.reply.map(Cow::from));
     Observed::join(replies, |all, next| format!("{all}\n{next}").into())
 }
 
 /// The last turn, or with a simulated user all of them.
 pub(super) fn answering_turns(transcript: &Transcript) -> &[Turn] {
     let turns = &transcript.turns;
-    if transcript.has_simulated_user { turns } else { &turns[turns.len().saturating_sub(1)..] }
+    if transcript.has_simulated_user {
+        turns
+    } else {
+        &turns[turns.len().saturating_sub(1)..]
+    }
 }
 
 /// Whether `test` holds of `text`, or of a part of it that no mask hides.
 pub(super) fn shows(text: &str, is_complete: bool, test: impl Fn(&str) -> bool) -> bool {
-    if is_complete { test(text) } else { unmasked_parts(text).into_iter().any(test) }
+    if is_complete {
+        test(text)
+    } else {
+        unmasked_parts(text).into_iter().any(test)
+    }
 }
 
 /// An accent may be one character or two, depending on where the file was typed.
 pub(super) fn composed(text: &str) -> Cow<'_, str> {
-    if text.is_ascii() { text.into() } else { text.nfc().collect() }
+    if text.is_ascii() {
+        text.into()
+    } else {
+        text.nfc().collect()
+    }
 }
 
 /// A transcript for each reply.
-pub(super) fn replies<'a>(texts: impl IntoIterator<Item = impl Into<String>> + 'a) -> Option<Counterexamples<'a>> {
-    Some(Box::new(texts.into_iter().map(|text| Turn::replying(text).into())))
+pub(super) fn replies<'a>(
+    texts: impl IntoIterator<Item = impl Into<String>> + 'a,
+) -> Option<Counterexamples<'a>> {
+    Some(Box::new(
+        texts.into_iter().map(|text| Turn::replying(text).into()),
+    ))
 }
 
 impl Compiler<'_> {
     /// `text`, unless it is empty.
     pub(super) fn text_to_find<'t>(&mut self, text: &'t str) -> Option<&'t str> {
         if text.is_empty() {
-            self.checker.error("", "is empty, and so is found in every reply");
+            self.checker
+                .error("", "is empty, and so is found in every reply");
         }
         Some(text).filter(|text| !text.is_empty())
     }

@@ -43,13 +43,24 @@ pub struct Score {
 impl Score {
     /// A score that is held against a threshold.
     pub fn new(value: f64, reason: impl Into<String>) -> Self {
-        Self { value, reason: reason.into(), passed: None, details: None, retry_count: 0 }
+        Self {
+            value,
+            reason: reason.into(),
+            passed: None,
+            details: None,
+            retry_count: 0,
+        }
     }
 }
 
 impl Verdict {
     fn new(decision: Decision, actual: Option<String>, reason: Option<String>) -> Self {
-        Self { decision, actual, reason, score: None }
+        Self {
+            decision,
+            actual,
+            reason,
+            score: None,
+        }
     }
 
     /// It holds.

@@ -10,10 +10,14 @@ use super::expand;
 use crate::{Diagnostic, Environment, LoadError, Location, text_file};
 
 /// The variables, and a warning for each line that was skipped.
-pub(crate) fn read(path: &Path, outer: &Environment) -> Result<(IndexMap<String, String>, Vec<Diagnostic>), LoadError> {
+pub(crate) fn read(
+    path: &Path,
+    outer: &Environment,
+) -> Result<(IndexMap<String, String>, Vec<Diagnostic>), LoadError> {
     let text = text_file::read(path, text_file::MAX_FILE_BYTES)?;
     let at = |line| Location::whole(path).at(line, 0);
-    let (variables, skipped) = parse(&text, outer).map_err(|(line, message)| at(line).error(message))?;
+    let (variables, skipped) =
+        parse(&text, outer).map_err(|(line, message)| at(line).error(message))?;
     let warning = |line| Diagnostic::new(&at(line), "this line is not NAME=value, and is skipped");
     Ok((variables, skipped.into_iter().map(warning).collect()))
 }
@@ -32,16 +36,28 @@ fn parse(text: &str, outer: &Environment) -> Result<Parsed, (usize, &'static str
             continue;
         }
         let line = line.strip_prefix("export ").unwrap_or(line);
-        let (name, written) = line.split_once('=').map_or((line, None), |(name, value)| (name, Some(value)));
+        let (name, written) = line
+            .split_once('=')
+            .map_or((line, None), |(name, value)| (name, Some(value)));
         let name = name.trim();
-        if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
+        if name.is_empty()
+            || !name
+                .chars()
+                .all(|c| c.is_alphanumeric() || "_.-".contains(c))
+        {
             skipped.push(number);
             continue;
         }
         let Some(written) = written else { continue };
-        let lookup = |name: &str| outer.get(name).map(Into::into).or_else(|| variables.get(name).cloned());
+        let lookup = |name: &str| {
+            outer
+                .get(name)
+                .map(Into::into)
+                .or_else(|| variables.get(name).cloned())
+        };
         let opening = written.trim_start();
-        let mut rest = |quote| quoted(&opening[1..], quote, &mut lines).map_err(|cause| (number, cause));
+        let mut rest =
+            |quote| quoted(&opening[1..], quote, &mut lines).map_err(|cause| (number, cause));
         let value = match opening.chars().next() {
             Some('"') => expand::or_empty(&rest('"')?, lookup),
             Some('\'') => rest('\'')?,
@@ -53,7 +69,9 @@ fn parse(text: &str, outer: &Environment) -> Result<Parsed, (usize, &'static str
 }
 
 fn without_comment(value: &str) -> &str {
-    let comment = value.match_indices('#').find(|(at, _)| value[..*at].ends_with([' ', '\t']));
+    let comment = value
+        .match_indices('#')
+        .find(|(at, _)| value[..*at].ends_with([' ', '\t']));
     comment.map_or(value, |(at, _)| &value[..at])
 }
 
@@ -67,7 +85,9 @@ fn quoted<'a>(
     loop {
         match chars.next() {
             None => {
-                let (_, line) = more.next().ok_or("the quote that opens here is never closed")?;
+                let (_, line) = more
+                    .next()
+                    .ok_or("the quote that opens here is never closed")?;
                 chars = line.chars();
                 value.push('\n');
             }
@@ -126,9 +146,18 @@ mod tests {
 
     #[test]
     fn a_broken_line_is_named_by_number() {
-        assert_eq!(parse("source ./other.sh\nA=1\nB: 2", &Environment::default()).unwrap().1, [1, 3]);
+        assert_eq!(
+            parse("source ./other.sh\nA=1\nB: 2", &Environment::default())
+                .unwrap()
+                .1,
+            [1, 3]
+        );
         for text in ["A=1\nB=\"open\nC=3", "A=1\nB='x' y"] {
-            assert_eq!(parse(text, &Environment::default()).unwrap_err().0, 2, "{text}");
+            assert_eq!(
+                parse(text, &Environment::default()).unwrap_err().0,
+                2,
+                "{text}"
+            );
         }
     }
 
@@ -137,7 +166,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(1);
         let alphabet: Vec<char> = "a #=$'\"\\\n{}é".chars().collect();
         for _ in 0..2000 {
-            let text: String = (0..random.usize(..12)).filter_map(|_| random.choice(&alphabet)).collect();
+            let text: String = (0..random.usize(..12))
+                .filter_map(|_| random.choice(&alphabet))
+                .collect();
             let _ = parse(&text, &Environment::default());
             let written = format!("A='{}'", text.replace('\\', "\\\\").replace('\'', "\\'"));
             assert_eq!(value(&written), text);

@@ -25,12 +25,20 @@ fn reference_at(text: &str) -> Option<(&str, Option<&str>, usize)> {
         return Some((name, None, name_length + 3));
     }
     let rest = rest.strip_prefix(":-")?;
-    let end = rest.bytes().take(MAX_REFERENCE_BYTES).position(|byte| matches!(byte, b'}' | b'{' | b'\n'))?;
-    rest[end..].starts_with('}').then(|| (name, Some(&rest[..end]), name_length + end + 5))
+    let end = rest
+        .bytes()
+        .take(MAX_REFERENCE_BYTES)
+        .position(|byte| matches!(byte, b'}' | b'{' | b'\n'))?;
+    rest[end..]
+        .starts_with('}')
+        .then(|| (name, Some(&rest[..end]), name_length + end + 5))
 }
 
 /// Expands `text` once. An unset variable stays as it was written.
-pub(crate) fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> (Cow<'_, str>, Vec<Reference>) {
+pub(crate) fn expand(
+    text: &str,
+    lookup: impl Fn(&str) -> Option<String>,
+) -> (Cow<'_, str>, Vec<Reference>) {
     let mut references = Vec::new();
     if !text.contains("${") {
         return (text.into(), references);
@@ -47,7 +55,10 @@ pub(crate) fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> (Co
             let value = lookup(name).filter(|value| default.is_none() || !value.is_empty());
             expanded.push_str(value.as_deref().or(default).unwrap_or(&rest[..length]));
             if value.is_some() || default.is_none() {
-                references.push(Reference { name: name.to_owned(), value });
+                references.push(Reference {
+                    name: name.to_owned(),
+                    value,
+                });
             }
             rest = &rest[length..];
         } else {
@@ -63,26 +74,35 @@ pub(crate) fn expand(text: &str, lookup: impl Fn(&str) -> Option<String>) -> (Co
 pub(crate) fn has_other_form(text: &str) -> bool {
     text.match_indices("${").any(|(at, _)| {
         let body = text[at + 2..].trim_start_matches(' ');
-        let rest = body.trim_start_matches(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
+        let rest = body
+            .trim_start_matches(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_');
         !text[..at].ends_with('$')
             && body.starts_with(|c: char| c.is_ascii_uppercase())
-            && [":", "-", "?", "=", "+", "}", " }"].iter().any(|start| rest.starts_with(start))
+            && [":", "-", "?", "=", "+", "}", " }"]
+                .iter()
+                .any(|start| rest.starts_with(start))
             && reference_at(&text[at..]).is_none()
     })
 }
 
 /// Expands `text` with unset variables read as empty.
 pub(crate) fn or_empty(text: &str, lookup: impl Fn(&str) -> Option<String>) -> String {
-    expand(text, |name| lookup(name).or(Some(String::new()))).0.into_owned()
+    expand(text, |name| lookup(name).or(Some(String::new())))
+        .0
+        .into_owned()
 }
 
 /// Characters that YAML would read as structure inside a reference.
 const STRUCTURE: [char; 7] = ['{', '}', '[', ']', ',', ':', '#'];
 /// Unicode noncharacters, which are set aside for just such internal use.
-const STAND_INS: [char; 7] = ['\u{FDD0}', '\u{FDD1}', '\u{FDD2}', '\u{FDD3}', '\u{FDD4}', '\u{FDD5}', '\u{FDD6}'];
+const STAND_INS: [char; 7] = [
+    '\u{FDD0}', '\u{FDD1}', '\u{FDD2}', '\u{FDD3}', '\u{FDD4}', '\u{FDD5}', '\u{FDD6}',
+];
 
 fn swap(c: char, from: &[char; 7], to: &[char; 7]) -> char {
-    from.iter().position(|candidate| *candidate == c).map_or(c, |index| to[index])
+    from.iter()
+        .position(|candidate| *candidate == c)
+        .map_or(c, |index| to[index])
 }
 
 /// Hides references from the YAML parser, so that `[${DIR}]` parses. Columns are kept.
@@ -92,17 +112,28 @@ pub(crate) fn mask(text: &str) -> Cow<'_, str> {
     for (at, _) in text.match_indices("${") {
         if let Some((_, _, length)) = reference_at(&text[at..]) {
             masked.push_str(&text[copied..at]);
-            masked.extend(text[at..at + length].chars().map(|c| swap(c, &STRUCTURE, &STAND_INS)));
+            masked.extend(
+                text[at..at + length]
+                    .chars()
+                    .map(|c| swap(c, &STRUCTURE, &STAND_INS)),
+            );
             copied = at + length;
         }
     }
-    if copied == 0 { text.into() } else { (masked + &text[copied..]).into() }
+    if copied == 0 {
+        text.into()
+    } else {
+        (masked + &text[copied..]).into()
+    }
 }
 
 /// Undoes [`mask`] in one parsed scalar.
 pub(crate) fn unmask(text: &str) -> Cow<'_, str> {
     match text.contains(STAND_INS[0]) {
-        true => text.chars().map(|c| swap(c, &STAND_INS, &STRUCTURE)).collect(),
+        true => text
+            .chars()
+            .map(|c| swap(c, &STAND_INS, &STRUCTURE))
+            .collect(),
         false => text.into(),
     }
 }
@@ -112,7 +143,10 @@ mod tests {
     use super::*;
 
     fn lookup(name: &str) -> Option<String> {
-        [("A", "1"), ("EMPTY", ""), ("NESTED", "${A}")].iter().find(|(n, _)| *n == name).map(|(_, v)| (*v).into())
+        [("A", "1"), ("EMPTY", ""), ("NESTED", "${A}")]
+            .iter()
+            .find(|(n, _)| *n == name)
+            .map(|(_, v)| (*v).into())
     }
 
     #[test]
@@ -131,7 +165,10 @@ mod tests {
 
     #[test]
     fn only_a_variable_without_a_default_is_reported_unset() {
-        let unset = Reference { name: "B".into(), value: None };
+        let unset = Reference {
+            name: "B".into(),
+            value: None,
+        };
         assert_eq!(expand("${B}${C:-}$${D}", lookup).1, [unset]);
     }
 
@@ -140,7 +177,9 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(2);
         let pieces = ["$", "${", "A", "}", ":-", ",", "é", "\n", "{", "#"];
         for _ in 0..5000 {
-            let text: String = (0..random.usize(..12)).filter_map(|_| random.choice(pieces)).collect();
+            let text: String = (0..random.usize(..12))
+                .filter_map(|_| random.choice(pieces))
+                .collect();
             let masked = mask(&text);
             assert_eq!(masked.chars().count(), text.chars().count());
             assert_eq!(unmask(&masked), text);

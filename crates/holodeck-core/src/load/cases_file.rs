@@ -33,7 +33,9 @@ pub(super) fn read(
     let extension = extension.to_string_lossy().to_lowercase();
     let is_one_per_row = matches!(&*extension, "jsonl" | "ndjson" | "csv" | "tsv");
     let (mut cases, mut places, mut of_variables) = (Vec::new(), Vec::new(), Vec::new());
-    let Document { warnings, unset, .. } = document;
+    let Document {
+        warnings, unset, ..
+    } = document;
     let mut add = |mut node: Node| {
         if cases.len() == MAX_CASES {
             return Err(too_many(&node.at));
@@ -43,16 +45,26 @@ pub(super) fn read(
         secrets.add_case(&node);
         review_variables(&node, &path, unset, &mut of_variables);
         cases.push(de::read::<TestCase>(&node, &path)?);
-        places.push(if is_one_per_row { node.condensed() } else { node });
+        places.push(if is_one_per_row {
+            node.condensed()
+        } else {
+            node
+        });
         Ok(())
     };
     match &*extension {
         "jsonl" | "ndjson" => read_lines(&file, env, warnings, &mut add)?,
         "csv" | "tsv" => csv::read(&file, env, warnings, &mut add)?,
-        "xlsx" | "xls" | "ods" => return Err(file.error("workbooks cannot be read; save the sheet as CSV")),
+        "xlsx" | "xls" | "ods" => {
+            return Err(file.error("workbooks cannot be read; save the sheet as CSV"));
+        }
         _ => {
             let text = text_file::read(path, MAX_CASES_FILE_BYTES)?;
-            let parse = if extension == "json" && !text.trim().is_empty() { json::parse } else { yaml::parse };
+            let parse = if extension == "json" && !text.trim().is_empty() {
+                json::parse
+            } else {
+                yaml::parse
+            };
             let root = parse(&text, &file, Some(env), warnings)?;
             let list = list_of(&root)?;
             if let Some(extra) = list.get(MAX_CASES) {
@@ -67,7 +79,9 @@ pub(super) fn read(
 }
 
 pub(super) fn too_many(at: &Location) -> LoadError {
-    at.error("there are more than the limit of 1,000,000 test cases; split them over several agents")
+    at.error(
+        "there are more than the limit of 1,000,000 test cases; split them over several agents",
+    )
 }
 
 fn list_of(root: &Node) -> Result<&[Node], LoadError> {

@@ -32,7 +32,15 @@ enum Column {
 }
 
 /// Any other unknown title is refused, since it may be meant as a check.
-const NOTE_TITLES: [&str; 7] = ["note", "notes", "comment", "comments", "remark", "remarks", "description"];
+const NOTE_TITLES: [&str; 7] = [
+    "note",
+    "notes",
+    "comment",
+    "comments",
+    "remark",
+    "remarks",
+    "description",
+];
 
 const COLUMNS: [(&str, Column); 16] = [
     ("name", Column::Text),
@@ -54,7 +62,9 @@ const COLUMNS: [(&str, Column); 16] = [
 ];
 
 fn columns() -> impl Iterator<Item = (&'static str, Column)> {
-    COLUMNS.into_iter().chain(Assertion::KEYS.iter().map(|key| (*key, Column::Check)))
+    COLUMNS
+        .into_iter()
+        .chain(Assertion::KEYS.iter().map(|key| (*key, Column::Check)))
 }
 
 /// `None` is a column with no title, which must stay empty.
@@ -75,22 +85,25 @@ pub(super) fn read(
     }
     let is_input = |title: &str| matches!(&*key_of(title), "input" | "turns");
     let is_header = |row: &Row<'_>| row.cells.iter().any(is_input);
-    let Some(table) = Table::find(&text, None, |row| !is_header(row)).filter(|table| is_header(&table.header)) else {
-        let message = "no header row with an `input` column was found; the first row names the columns";
+    let Some(table) =
+        Table::find(&text, None, |row| !is_header(row)).filter(|table| is_header(&table.header))
+    else {
+        let message =
+            "no header row with an `input` column was found; the first row names the columns";
         return Err(file.at(1, 0).error(message));
     };
     // Sorting a sheet along with its header puts cases where only titles are expected.
     let cells_of_a_case = table.header.filled().clamp(2, 3);
     if let Some(row) = table.above().find(|row| row.filled() >= cells_of_a_case) {
-        let message =
-            "this row looks like a case, and above the header it would be skipped; move the header to the top";
+        let message = "this row looks like a case, and above the header it would be skipped; move the header to the top";
         return Err(file.at(row.line, 0).error(message));
     }
     let header = read_header(&table.header.cells, &file.at(table.header.line, 0))?;
     for row in table.rows() {
         let at = file.at(row.line, 0);
         if row.quote_fault().is_some() {
-            let message = "a quote that opens in this row is never closed; write a quote in a cell as \"\"";
+            let message =
+                "a quote that opens in this row is never closed; write a quote in a cell as \"\"";
             return Err(at.error(message));
         }
         if row.filled() > 0 {
@@ -165,14 +178,22 @@ fn read_case(
             warnings.push(Diagnostic::weak(at, message));
         }
         let above = at.at(at.line as usize - 1, 0);
-        let mut parsed = || yaml::parse(&cell, &above, Some(env), warnings).map(|node| Node { at: at.clone(), ..node });
+        let mut parsed = || {
+            yaml::parse(&cell, &above, Some(env), warnings).map(|node| Node {
+                at: at.clone(),
+                ..node
+            })
+        };
         let value = match column {
             Column::Note => continue,
             Column::Yaml => parsed()?,
             Column::Names | Column::Items if cell.starts_with('[') => parsed()?,
             Column::Check if &**key == "json_schema" => parsed()?,
             Column::Names => {
-                let names = cell.split([',', ';']).map(str::trim).filter(|name| !name.is_empty());
+                let names = cell
+                    .split([',', ';'])
+                    .map(str::trim)
+                    .filter(|name| !name.is_empty());
                 Node::list(at.clone(), names.map(text).collect())
             }
             Column::Items => Node::list(at.clone(), vec![text(&cell)]),

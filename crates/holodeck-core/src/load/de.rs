@@ -4,7 +4,9 @@
 //! rest of the file can be checked. A command refuses to run if it needs that value.
 
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
-use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    DeserializeOwned, DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor,
+};
 
 use super::de_error::DeError;
 use super::node::{Entry, Kind, Node};
@@ -22,7 +24,9 @@ impl Node {
         let found = match &self.kind {
             Kind::List(_) => "a list".to_owned(),
             Kind::Map(_) => "a map".to_owned(),
-            Kind::Scalar(scalar) if scalar.is_null() || scalar.text.is_empty() => "empty".to_owned(),
+            Kind::Scalar(scalar) if scalar.is_null() || scalar.text.is_empty() => {
+                "empty".to_owned()
+            }
             // A longer text could be a misplaced secret.
             Kind::Scalar(scalar) if scalar.text.len() < 8 => format!("`{}`", scalar.text),
             Kind::Scalar(scalar) if scalar.as_number().is_some() => "out of range".to_owned(),
@@ -31,7 +35,12 @@ impl Node {
         DeError::custom(format!("is {found}, but must be {expected}"))
     }
 
-    fn typed<T>(&self, expected: &str, stand_in: T, read: impl FnOnce(&Scalar) -> Option<T>) -> Result<T, DeError> {
+    fn typed<T>(
+        &self,
+        expected: &str,
+        stand_in: T,
+        read: impl FnOnce(&Scalar) -> Option<T>,
+    ) -> Result<T, DeError> {
         match self.as_scalar() {
             Some(scalar) if scalar.has_unset_variable() => Ok(stand_in),
             scalar => scalar.and_then(read).ok_or_else(|| self.mismatch(expected)),
@@ -39,11 +48,18 @@ impl Node {
     }
 
     fn integer<T: TryFrom<i128> + From<bool>>(&self, expected: &str) -> Result<T, DeError> {
-        self.typed(expected, T::from(true), |scalar| T::try_from(scalar.as_integer()?).ok())
+        self.typed(expected, T::from(true), |scalar| {
+            T::try_from(scalar.as_integer()?).ok()
+        })
     }
 
     /// Reads `value` as the content of an enum's variant: null where only the name was written.
-    fn variant<'de, V: Visitor<'de>>(&self, name: &str, value: Node, visitor: V) -> Result<V::Value, DeError> {
+    fn variant<'de, V: Visitor<'de>>(
+        &self,
+        name: &str,
+        value: Node,
+        visitor: V,
+    ) -> Result<V::Value, DeError> {
         let entry = Entry::new(name, self.at.clone(), value);
         visitor.visit_enum(MapAccessDeserializer::new(Entries::new([&entry])))
     }
@@ -83,11 +99,17 @@ impl<'de> Deserializer<'de> for &Node {
     integers!("a whole number": deserialize_i32 => visit_i32, deserialize_i64 => visit_i64);
 
     fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
-        visitor.visit_f64(self.typed("a number such as 0.5", 1.0, |scalar| scalar.as_number()?.as_f64())?)
+        visitor.visit_f64(self.typed("a number such as 0.5", 1.0, |scalar| {
+            scalar.as_number()?.as_f64()
+        })?)
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
-        let expected = if self.is_null() { "text" } else { "text; if it is text, put it in quotes" };
+        let expected = if self.is_null() {
+            "text"
+        } else {
+            "text; if it is text, put it in quotes"
+        };
         visitor.visit_str(self.text().ok_or_else(|| self.mismatch(expected))?)
     }
 
@@ -103,10 +125,18 @@ impl<'de> Deserializer<'de> for &Node {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, DeError> {
-        if self.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, DeError> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &str,
+        visitor: V,
+    ) -> Result<V::Value, DeError> {
         match self.text() {
             Some(text) if name == AS_WRITTEN => visitor.visit_str(text),
             _ => visitor.visit_newtype_struct(self),
@@ -129,7 +159,12 @@ impl<'de> Deserializer<'de> for &Node {
         visitor.visit_map(Entries::new(self.entry("type").into_iter().chain(others)))
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, DeError> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: &[&str],
+        visitor: V,
+    ) -> Result<V::Value, DeError> {
         self.deserialize_map(visitor)
     }
 
@@ -155,10 +190,13 @@ impl<'de> Deserializer<'de> for &Node {
                     None => visitor.visit_enum(StrDeserializer::new(&scalar.text)),
                 }
             }
-            (_, [Entry { key, value, .. }]) => self.variant(known(key).unwrap_or(key), value.clone(), visitor),
-            (_, [_, second, ..]) => {
-                Err(DeError::custom("has two keys; start each with its own `- `").or_at(&second.key_at))
+            (_, [Entry { key, value, .. }]) => {
+                self.variant(known(key).unwrap_or(key), value.clone(), visitor)
             }
+            (_, [_, second, ..]) => Err(DeError::custom(
+                "has two keys; start each with its own `- `",
+            )
+            .or_at(&second.key_at)),
             _ => Err(self.mismatch(&format!("one of: {}", variants.join(", ")))),
         }
     }
@@ -173,9 +211,16 @@ struct Items<I>(I);
 impl<'de, 'a, I: ExactSizeIterator<Item = (usize, &'a Node)>> SeqAccess<'de> for Items<I> {
     type Error = DeError;
 
-    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, DeError> {
-        let Some((index, item)) = self.0.next() else { return Ok(None) };
-        seed.deserialize(item).map(Some).map_err(|error| error.or_at(&item.at).within(format!("[{index}]")))
+    fn next_element_seed<T: DeserializeSeed<'de>>(
+        &mut self,
+        seed: T,
+    ) -> Result<Option<T::Value>, DeError> {
+        let Some((index, item)) = self.0.next() else {
+            return Ok(None);
+        };
+        seed.deserialize(item)
+            .map(Some)
+            .map_err(|error| error.or_at(&item.at).within(format!("[{index}]")))
     }
 
     fn size_hint(&self) -> Option<usize> {
@@ -190,21 +235,35 @@ struct Entries<'a, I> {
 
 impl<I> Entries<'_, I> {
     fn new(entries: impl IntoIterator<IntoIter = I>) -> Self {
-        Self { rest: entries.into_iter(), current: None }
+        Self {
+            rest: entries.into_iter(),
+            current: None,
+        }
     }
 }
 
 impl<'de, 'a, I: Iterator<Item = &'a Entry>> MapAccess<'de> for Entries<'a, I> {
     type Error = DeError;
 
-    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, DeError> {
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, DeError> {
         self.current = self.rest.next();
-        let Some(entry) = self.current else { return Ok(None) };
-        seed.deserialize(StrDeserializer::<DeError>::new(&entry.key)).map(Some).map_err(|e| e.or_at(&entry.key_at))
+        let Some(entry) = self.current else {
+            return Ok(None);
+        };
+        seed.deserialize(StrDeserializer::<DeError>::new(&entry.key))
+            .map(Some)
+            .map_err(|e| e.or_at(&entry.key_at))
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, DeError> {
-        let entry = self.current.take().ok_or_else(|| DeError::custom("has a value without a key"))?;
-        seed.deserialize(&entry.value).map_err(|error| error.or_at(&entry.key_at).within(format!(".{}", entry.key)))
+        let entry = self
+            .current
+            .take()
+            .ok_or_else(|| DeError::custom("has a value without a key"))?;
+        seed.deserialize(&entry.value)
+            .map_err(|error| error.or_at(&entry.key_at).within(format!(".{}", entry.key)))
     }
 }

@@ -31,7 +31,11 @@ enum Cause {
 
 impl DeError {
     fn new(cause: Cause) -> Self {
-        Self(Box::new(Inner { cause, at: None, steps: Vec::new() }))
+        Self(Box::new(Inner {
+            cause,
+            at: None,
+            steps: Vec::new(),
+        }))
     }
 
     pub(super) fn or_at(mut self, at: &Location) -> Self {
@@ -58,7 +62,9 @@ impl DeError {
                 let name = key.split([':', '=']).next().unwrap_or_default();
                 format!("`{name}` in {subject} needs a colon and a space before its value")
             }
-            Cause::UnknownKey(key, known) => format!("unknown key `{key}` in {subject}; {}", advice(&key, known)),
+            Cause::UnknownKey(key, known) => {
+                format!("unknown key `{key}` in {subject}; {}", advice(&key, known))
+            }
             Cause::Other(message) => format!("{subject} {message}"),
         };
         at.as_ref().unwrap_or(fallback).error(message)

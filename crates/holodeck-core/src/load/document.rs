@@ -60,7 +60,9 @@ pub struct Document {
 /// The tree holds secrets as plain text.
 impl fmt::Debug for Document {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Document").field("at", &self.root.at).finish_non_exhaustive()
+        f.debug_struct("Document")
+            .field("at", &self.root.at)
+            .finish_non_exhaustive()
     }
 }
 
@@ -77,12 +79,23 @@ impl Document {
         Ok(Self::new(root, warnings, env, &mut Secrets::default()))
     }
 
-    pub(super) fn new(root: Node, mut warnings: Vec<Diagnostic>, env: &Environment, secrets: &mut Secrets) -> Self {
+    pub(super) fn new(
+        root: Node,
+        mut warnings: Vec<Diagnostic>,
+        env: &Environment,
+        secrets: &mut Secrets,
+    ) -> Self {
         secrets.add_environment(env);
         secrets.add_tree(&root);
         let mut unset = Vec::new();
         review_variables(&root, "", &mut unset, &mut warnings);
-        Self { root, warnings, unset, redactor: secrets.redactor(), credentials: secrets.credentials() }
+        Self {
+            root,
+            warnings,
+            unset,
+            redactor: secrets.redactor(),
+            credentials: secrets.credentials(),
+        }
     }
 
     /// The document as a `T`. Values with unset variables are stand-ins.
@@ -112,7 +125,10 @@ impl Document {
 
     /// Refuses the unset variables whose paths `is_needed`.
     pub fn require_variables(&self, is_needed: impl Fn(&str) -> bool) -> Result<(), LoadError> {
-        let needed = self.unset.iter().filter(|variable| is_needed(&variable.path));
+        let needed = self
+            .unset
+            .iter()
+            .filter(|variable| is_needed(&variable.path));
         LoadError::of(needed.map(UnsetVariable::diagnostic).collect())
     }
 
@@ -138,7 +154,15 @@ impl Document {
 }
 
 /// Under other keys, such as `input` and `args`, a shell's own `${…}` may well be meant as it stands.
-const NEVER_SHELL_TEXT: [&str; 7] = ["api_key", "assert", "endpoint", "env", "forbidden_tools", "headers", "url"];
+const NEVER_SHELL_TEXT: [&str; 7] = [
+    "api_key",
+    "assert",
+    "endpoint",
+    "env",
+    "forbidden_tools",
+    "headers",
+    "url",
+];
 
 pub(super) fn review_variables(
     node: &Node,
@@ -150,11 +174,16 @@ pub(super) fn review_variables(
         let mut keys = path.split(['.', '[']);
         if scalar.has_other_form && keys.any(|key| NEVER_SHELL_TEXT.contains(&key)) {
             let fix = "write `${NAME}` or `${NAME:-default}`, or `$${` for the text itself";
-            let message = format!("`{path}` has a `${{` that is not a form that HoloDeck expands; {fix}");
+            let message =
+                format!("`{path}` has a `${{` that is not a form that HoloDeck expands; {fix}");
             warnings.push(Diagnostic::weak(location, message));
         }
         for name in scalar.unset_variables() {
-            unset.push(UnsetVariable { name: name.clone(), path: path.to_owned(), location: location.clone() });
+            unset.push(UnsetVariable {
+                name: name.clone(),
+                path: path.to_owned(),
+                location: location.clone(),
+            });
         }
     });
 }

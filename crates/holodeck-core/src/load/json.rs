@@ -25,7 +25,15 @@ pub(super) fn parse(
         return Err(origin.at(line, 0).error(FENCED));
     }
     let root = serde_json::from_str(text).map_err(|error| invalid(&origin.at(line, 0), &error))?;
-    let mut reader = Reader { text, origin, env, warnings, offset: 0, line, column: 1 };
+    let mut reader = Reader {
+        text,
+        origin,
+        env,
+        warnings,
+        offset: 0,
+        line,
+        column: 1,
+    };
     match first_too_deep(text) {
         Some(offset) => Err(reader.advance_to_offset(offset).error(too_deep())),
         None => reader.node(root),
@@ -53,7 +61,9 @@ fn invalid(start: &Location, error: &serde_json::Error) -> LoadError {
     let line = start.line as usize + error.line().saturating_sub(1);
     let at = start.at(line, error.column());
     let message = error.to_string();
-    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let cause = message
+        .rsplit_once(" at line ")
+        .map_or(&*message, |(cause, _)| cause);
     let hint = "JSON has no comments, trailing commas or NaN";
     at.error(format!("this is not valid JSON: {cause}; {hint}"))
 }
@@ -76,7 +86,11 @@ impl<'a> Reader<'a> {
     /// Values are visited in order, so the text is scanned for line breaks only once.
     fn advance_to_offset(&mut self, offset: usize) -> Location {
         for c in self.text[self.offset..offset].chars() {
-            (self.line, self.column) = if c == '\n' { (self.line + 1, 1) } else { (self.line, self.column + 1) };
+            (self.line, self.column) = if c == '\n' {
+                (self.line + 1, 1)
+            } else {
+                (self.line, self.column + 1)
+            };
         }
         self.offset = offset;
         self.origin.at(self.line, self.column)
@@ -94,7 +108,8 @@ impl<'a> Reader<'a> {
                 let mut entries = Entries::default();
                 for (key, value) in read::<Pairs<'_>>(value, &at)?.0 {
                     let key_at = self.advance_to(key);
-                    let entry = Entry::new(read::<String>(key, &key_at)?, key_at, self.node(value)?);
+                    let entry =
+                        Entry::new(read::<String>(key, &key_at)?, key_at, self.node(value)?);
                     entries.insert(entry, self.warnings)?;
                 }
                 Node::map(at, entries.finish())

@@ -34,7 +34,11 @@ struct Vectorstore {
 }
 
 /// The project's config over the user's, over the `HOLODECK_*` variables.
-pub(super) fn read(folder: &Path, env: &Environment, warnings: &mut Vec<Diagnostic>) -> Result<Node, LoadError> {
+pub(super) fn read(
+    folder: &Path,
+    env: &Environment,
+    warnings: &mut Vec<Diagnostic>,
+) -> Result<Node, LoadError> {
     let mut config = Node::map(Location::whole(folder), Vec::new());
     for folder in [folder.to_owned()].into_iter().chain(env.user_folder()) {
         let paths = [folder.join("config.yml"), folder.join("config.yaml")];
@@ -57,9 +61,19 @@ pub(super) fn read(folder: &Path, env: &Environment, warnings: &mut Vec<Diagnost
 fn from_variables(env: &Environment, warnings: &mut Vec<Diagnostic>) -> Node {
     let at = Location::whole(Path::new("the environment"));
     let mut execution = Node::map(at.clone(), Vec::new());
-    for key in ["llm_timeout", "file_timeout", "download_timeout", "cache_enabled", "cache_dir", "verbose", "quiet"] {
+    for key in [
+        "llm_timeout",
+        "file_timeout",
+        "download_timeout",
+        "cache_enabled",
+        "cache_dir",
+        "verbose",
+        "quiet",
+    ] {
         let name = format!("HOLODECK_{}", key.to_uppercase());
-        let Some(value) = env.get(&name).filter(|value| !value.is_empty()) else { continue };
+        let Some(value) = env.get(&name).filter(|value| !value.is_empty()) else {
+            continue;
+        };
         let mut alone = Node::map(Location::whole(Path::new(&name)), Vec::new());
         alone.set_text(key, value);
         match de::read::<Execution>(&alone, "execution") {
@@ -110,8 +124,12 @@ pub(super) fn apply(agent: &mut Node, config: &Node, warnings: &mut Vec<Diagnost
 }
 
 fn fill_model(model: Option<&mut Node>, config: &Node, warnings: &mut Vec<Diagnostic>) {
-    let Some((model, providers)) = model.zip(config.get("providers")) else { return };
-    let Some(wanted) = model.text_of("provider") else { return };
+    let Some((model, providers)) = model.zip(config.get("providers")) else {
+        return;
+    };
+    let Some(wanted) = model.text_of("provider") else {
+        return;
+    };
     let is_wanted = |block: &&Node| {
         let provider = block.text_of("provider");
         provider.is_some_and(|name| name.eq_ignore_ascii_case(wanted))
@@ -140,7 +158,9 @@ fn fill_model(model: Option<&mut Node>, config: &Node, warnings: &mut Vec<Diagno
 
 /// Appends the `mcp_servers` of `config` to the list at `key`, unless the name is taken.
 fn add_servers(target: &mut Node, key: &str, config: &Node) {
-    let Some(servers) = config.get("mcp_servers") else { return };
+    let Some(servers) = config.get("mcp_servers") else {
+        return;
+    };
     let own = target.get(key);
     if own.is_some_and(|own| de::read::<Vec<IgnoredAny>>(own, key).is_err()) {
         // Left as it is, to be refused with its position.

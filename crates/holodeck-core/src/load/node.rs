@@ -170,7 +170,11 @@ impl Node {
     }
 
     /// Visits every scalar below this node, with its path from `path`.
-    pub(super) fn each_scalar(&self, path: &mut String, visit: &mut impl FnMut(&str, &Scalar, &Location)) {
+    pub(super) fn each_scalar(
+        &self,
+        path: &mut String,
+        visit: &mut impl FnMut(&str, &Scalar, &Location),
+    ) {
         let length = path.len();
         match &self.kind {
             Kind::Scalar(scalar) => visit(path, scalar, &self.at),

@@ -3,8 +3,13 @@
 use super::node::{Kind, Node};
 
 /// The key that gives each metric `type` away.
-const METRIC_TYPES: [(&str, &str); 5] =
-    [("metric_type", "rag"), ("criteria", "geval"), ("grader", "code"), ("command", "command"), ("metric", "standard")];
+const METRIC_TYPES: [(&str, &str); 5] = [
+    ("metric_type", "rag"),
+    ("criteria", "geval"),
+    ("grader", "code"),
+    ("command", "command"),
+    ("metric", "standard"),
+];
 
 pub(super) fn agent(agent: &mut Node) {
     execution(agent);

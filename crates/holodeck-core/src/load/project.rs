@@ -10,7 +10,8 @@ use super::{cases_file, de, json, layers, normalize, yaml};
 use crate::agent::{Agent, ModelConfig, SchemaSource, Tool};
 use crate::environment::read_dotenv;
 use crate::{
-    BackendConfig, Diagnostic, EmbedderConfig, Environment, LoadError, Location, Notices, Redactor, text_file,
+    BackendConfig, Diagnostic, EmbedderConfig, Environment, LoadError, Location, Notices, Redactor,
+    text_file,
 };
 
 /// An agent file, loaded with everything that it refers to.
@@ -43,15 +44,25 @@ impl Project {
 
     /// Loads the agent with another provider and model name. On a change of provider the
     /// file's endpoint and key are dropped, so that no key reaches the wrong server.
-    pub fn load_with_model(path: &Path, env: Environment, provider: &str, name: &str) -> Result<Self, LoadError> {
+    pub fn load_with_model(
+        path: &Path,
+        env: Environment,
+        provider: &str,
+        name: &str,
+    ) -> Result<Self, LoadError> {
         Self::load_with(path, env, Some((provider, name)))
     }
 
-    fn load_with(path: &Path, env: Environment, model: Option<(&str, &str)>) -> Result<Self, LoadError> {
+    fn load_with(
+        path: &Path,
+        env: Environment,
+        model: Option<(&str, &str)>,
+    ) -> Result<Self, LoadError> {
         let file = Location::whole(path);
         let text = text_file::read(path, text_file::MAX_FILE_BYTES)?;
         let folder = path.parent().unwrap_or(Path::new(""));
-        let base_dir = std::path::absolute(folder.join(".")).map_err(|error| text_file::read_error(&file, &error))?;
+        let base_dir = std::path::absolute(folder.join("."))
+            .map_err(|error| text_file::read_error(&file, &error))?;
         let env = env.with_dotenv_files(folder)?;
 
         let mut warnings = env.warnings.clone();
@@ -77,7 +88,9 @@ impl Project {
             response_format: None,
             document,
         };
-        project.read_files(folder, &mut secrets).map_err(|error| project.document.redacted(error))?;
+        project
+            .read_files(folder, &mut secrets)
+            .map_err(|error| project.document.redacted(error))?;
         Ok(project)
     }
 
@@ -88,10 +101,14 @@ impl Project {
         {
             self.document.check(|check| {
                 if !self.agent.test_cases.is_empty() {
-                    check.error("test_cases_file", "cannot stand beside `test_cases`; keep one");
+                    check.error(
+                        "test_cases_file",
+                        "cannot stand beside `test_cases`; keep one",
+                    );
                 }
             })?;
-            let cases = cases_file::read(&folder.join(file), &self.env, &mut self.document, secrets);
+            let cases =
+                cases_file::read(&folder.join(file), &self.env, &mut self.document, secrets);
             self.agent.test_cases = cases.map_err(|error| self.blame("test_cases_file", error))?;
         }
         if self.agent.test_cases.len() > crate::MAX_CASES {
@@ -117,7 +134,9 @@ impl Project {
             // A missing file is reported when its server is started; it is rarely committed.
             if let Some(file) = file.filter(|file| file.exists()) {
                 let (variables, warnings) = read_dotenv(&file, &self.env)?;
-                variables.iter().for_each(|(name, value)| secrets.add_named(name, value));
+                variables
+                    .iter()
+                    .for_each(|(name, value)| secrets.add_named(name, value));
                 self.document.warnings.extend(warnings);
             }
         }
@@ -207,7 +226,12 @@ impl Project {
     /// What a backend that serves the agent, such as a judge, is built from. It has none
     /// of the agent's own instructions, response format or permissions.
     #[doc(hidden)]
-    pub fn helper_config(&self, model: &ModelConfig, instructions: &str, notices: Notices) -> BackendConfig {
+    pub fn helper_config(
+        &self,
+        model: &ModelConfig,
+        instructions: &str,
+        notices: Notices,
+    ) -> BackendConfig {
         let mut config = BackendConfig::new(model.clone(), instructions);
         config.retry.max_retries = self.agent.execution.max_retries;
         config.base_dir = self.base_dir.clone();
@@ -225,17 +249,29 @@ impl Project {
         config.claude = agent.claude.clone();
         config.observability = agent.observability.clone();
         if let Some(observability) = &mut config.observability {
-            observability.service_name.get_or_insert_with(|| format!("holodeck-{}", agent.name));
+            observability
+                .service_name
+                .get_or_insert_with(|| format!("holodeck-{}", agent.name));
         }
         config
     }
 }
 
 fn replace_model(root: &mut Node, provider: &str, name: &str) {
-    let Some(model) = root.get_mut("model") else { return };
+    let Some(model) = root.get_mut("model") else {
+        return;
+    };
     let is_new = |old: Option<&str>, new| !old.is_some_and(|old| old.eq_ignore_ascii_case(new));
     if is_new(model.text_of("provider"), provider) {
-        for key in ["endpoint", "api_key", "api_version", "auth_provider", "api", "options", "pricing"] {
+        for key in [
+            "endpoint",
+            "api_key",
+            "api_version",
+            "auth_provider",
+            "api",
+            "options",
+            "pricing",
+        ] {
             model.remove(key);
         }
     } else if is_new(model.text_of("name"), name) {

@@ -31,17 +31,28 @@ impl Prompt {
         warnings: &mut Vec<Diagnostic>,
     ) -> Result<Self, LoadError> {
         let Some(file) = instructions.file.as_ref().map(|file| folder.join(file)) else {
-            return Ok(Self { text: instructions.inline.clone().unwrap_or_default(), ..Self::default() });
+            return Ok(Self {
+                text: instructions.inline.clone().unwrap_or_default(),
+                ..Self::default()
+            });
         };
         let text = text_file::read_text(&file)?;
         let origin = Location::whole(&file);
         if text.trim().is_empty() {
-            return Err(origin.error("the instructions file is empty; write the system prompt in it"));
+            return Err(
+                origin.error("the instructions file is empty; write the system prompt in it")
+            );
         }
-        let mut prompt = Self { text, file: Some(file), ..Self::default() };
+        let mut prompt = Self {
+            text,
+            file: Some(file),
+            ..Self::default()
+        };
         if let Some((header, body_start)) = split_front_matter(&prompt.text) {
             match read_front_matter(header, &origin.at(1, 0), warnings) {
-                Ok(front_matter) => (prompt.front_matter, prompt.body_start) = (front_matter, body_start),
+                Ok(front_matter) => {
+                    (prompt.front_matter, prompt.body_start) = (front_matter, body_start)
+                }
                 Err(_) => {
                     let message = "the front matter is not a YAML map; it is read as text";
                     warnings.push(Diagnostic::new(&origin, message));

@@ -20,11 +20,19 @@ pub(super) struct Scalar {
 
 impl Scalar {
     pub(super) fn plain(text: &str) -> Self {
-        Self { text: text.into(), is_plain: true, has_other_form: false, references: None }
+        Self {
+            text: text.into(),
+            is_plain: true,
+            has_other_form: false,
+            references: None,
+        }
     }
 
     pub(super) fn quoted(text: &str) -> Self {
-        Self { is_plain: false, ..Self::plain(text) }
+        Self {
+            is_plain: false,
+            ..Self::plain(text)
+        }
     }
 
     /// `written` with its variables expanded.
@@ -40,11 +48,15 @@ impl Scalar {
     }
 
     pub(super) fn references(&self) -> &[Reference] {
-        self.references.as_deref().map_or(&[], |(references, _)| references)
+        self.references
+            .as_deref()
+            .map_or(&[], |(references, _)| references)
     }
 
     pub(super) fn unexpanded(&self) -> &str {
-        self.references.as_deref().map_or(&self.text, |(_, text)| text)
+        self.references
+            .as_deref()
+            .map_or(&self.text, |(_, text)| text)
     }
 
     pub(super) fn unset_variables(&self) -> impl Iterator<Item = &String> {
@@ -58,7 +70,9 @@ impl Scalar {
 
     /// A variable's value is never null, even an empty one: it cannot remove a key.
     pub(super) fn is_null(&self) -> bool {
-        self.is_plain && self.references.is_none() && matches!(&*self.text, "" | "~" | "null" | "Null" | "NULL")
+        self.is_plain
+            && self.references.is_none()
+            && matches!(&*self.text, "" | "~" | "null" | "Null" | "NULL")
     }
 
     /// The value, where any type would do: the words of YAML 1.1.
@@ -75,9 +89,11 @@ impl Scalar {
     /// than amounts, and stay text.
     pub(super) fn implied_number(&self) -> Option<Number> {
         let digits = self.text.strip_prefix(['-', '+']).unwrap_or(&self.text);
-        let is_padded = digits.starts_with('0') && digits[1..].starts_with(|c: char| c.is_ascii_digit());
+        let is_padded =
+            digits.starts_with('0') && digits[1..].starts_with(|c: char| c.is_ascii_digit());
         let is_integer = digits.chars().all(|c| c.is_ascii_digit() || c == '_');
-        self.as_number().filter(|number| self.is_plain && !is_padded && !(is_integer && number.is_f64()))
+        self.as_number()
+            .filter(|number| self.is_plain && !is_padded && !(is_integer && number.is_f64()))
     }
 
     /// The value, where a boolean is expected.

@@ -19,7 +19,8 @@ pub fn agent_schema() -> Value {
             required.retain(|key| key != "type");
         }
     }
-    if let Some(Value::Object(execution)) = schema.pointer_mut("/definitions/Execution/properties") {
+    if let Some(Value::Object(execution)) = schema.pointer_mut("/definitions/Execution/properties")
+    {
         execution.insert(
             "cache_directory".into(),
             json!({"description": "Another name for `cache_dir`.", "type": "string"}),
@@ -56,7 +57,10 @@ fn loosen(schema: &mut Value) {
             return;
         }
         types.push("string".into());
-        keywords.insert("pattern".into(), r"\$\{|^[-+0-9._eE]+$|^(yes|no|on|off|true|false)$".into());
+        keywords.insert(
+            "pattern".into(),
+            r"\$\{|^[-+0-9._eE]+$|^(yes|no|on|off|true|false)$".into(),
+        );
     } else if has("string") && !keywords.contains_key("const") && !keywords.contains_key("enum") {
         types.extend(["number".into(), "boolean".into()]);
     } else if has("array") && !has("null") {

@@ -29,7 +29,13 @@ const CONNECTION_KEYS: [&str; 11] = [
 ];
 
 /// Keys that hold test data and schemas, where `key` or `token` is just a word.
-const DATA_KEYS: [&str; 5] = ["test_cases", "mock", "mocks", "response_format", "parameters"];
+const DATA_KEYS: [&str; 5] = [
+    "test_cases",
+    "mock",
+    "mocks",
+    "response_format",
+    "parameters",
+];
 
 /// A list of `TOKEN` or `NAME:TOKEN`.
 const SERVE_TOKENS: &str = "HOLODECK_SERVE_TOKEN";
@@ -49,13 +55,18 @@ impl Secrets {
     }
 
     pub(super) fn add_named(&mut self, name: &str, value: &str) {
-        if is_plain_setting(name, value) && !is_path(value) && self.0.get(value).is_none_or(|mask| mask != MASK) {
+        if is_plain_setting(name, value)
+            && !is_path(value)
+            && self.0.get(value).is_none_or(|mask| mask != MASK)
+        {
             self.0.insert(value.to_owned(), SETTING.to_owned());
         } else if is_secret_name(name) && !is_path(value) {
             self.add(value);
         }
         if name == SERVE_TOKENS {
-            value.split(',').for_each(|entry| self.add(entry.split_once(':').map_or(entry, |(_, token)| token)));
+            value.split(',').for_each(|entry| {
+                self.add(entry.split_once(':').map_or(entry, |(_, token)| token))
+            });
         } else if name.ends_with("_HEADERS") {
             self.add_headers(&percent_decode_str(value).decode_utf8_lossy());
         }
@@ -65,7 +76,9 @@ impl Secrets {
     /// The tokens in headers and cookies, whose names need not say what they are.
     fn add_headers(&mut self, text: &str) {
         let is_token = |word: &&str| {
-            word.len() >= 12 && word.contains(|c: char| c.is_ascii_digit()) && word.contains(char::is_alphabetic)
+            word.len() >= 12
+                && word.contains(|c: char| c.is_ascii_digit())
+                && word.contains(char::is_alphabetic)
         };
         for word in text.split([',', ';', '=', ':', ' ', '\n']).filter(is_token) {
             self.add_if_new(word, MASK);
@@ -104,7 +117,10 @@ impl Secrets {
     }
 
     fn add_scalar(&mut self, path: &str, scalar: &Scalar, previous: &str) {
-        let keys: Vec<_> = path.split('.').filter_map(|step| step.split('[').next()).collect();
+        let keys: Vec<_> = path
+            .split('.')
+            .filter_map(|step| step.split('[').next())
+            .collect();
         if keys.iter().any(|key| DATA_KEYS.contains(key)) || scalar.has_unset_variable() {
             return;
         }
@@ -118,8 +134,9 @@ impl Secrets {
         let endpoint = if key == "endpoint" { &*scalar.text } else { "" };
         let endpoint_path = endpoint.splitn(4, '/').nth(3).unwrap_or_default();
         for Reference { name, value } in scalar.references() {
-            let is_secret =
-                |value: &&String| is_connection && !Path::new(value).exists() || endpoint_path.contains(*value);
+            let is_secret = |value: &&String| {
+                is_connection && !Path::new(value).exists() || endpoint_path.contains(*value)
+            };
             if let Some(value) = value.as_ref().filter(is_secret) {
                 self.add_if_new(value, &format!("${{{name}}}"));
             }
@@ -142,7 +159,10 @@ impl Secrets {
                 self.add_login(login);
             }
         }
-        for (name, value) in text.split([';', '&', '?', ',', '\n']).filter_map(|pair| pair.split_once(['=', ':'])) {
+        for (name, value) in text
+            .split([';', '&', '?', ',', '\n'])
+            .filter_map(|pair| pair.split_once(['=', ':']))
+        {
             let value = value.trim_matches([' ', '"', '\'', '}']);
             if name.split_whitespace().count() == 1 && is_secret_name(name) && !is_path(value) {
                 self.add(value);
@@ -152,9 +172,13 @@ impl Secrets {
 
     /// The `USER:PASSWORD` or `TOKEN` of a URL, and the form in which HTTP sends it.
     fn add_login(&mut self, login: &str) {
-        let (secret, end) = login.split_once(':').map_or((login, ":"), |(_, password)| (password, ""));
+        let (secret, end) = login
+            .split_once(':')
+            .map_or((login, ":"), |(_, password)| (password, ""));
         self.add(secret);
-        self.add(&BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(login).chain(end.bytes()))));
+        self.add(
+            &BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(login).chain(end.bytes()))),
+        );
     }
 
     fn add(&mut self, secret: &str) {
@@ -176,12 +200,29 @@ impl Secrets {
     }
 
     pub(super) fn redactor(&self) -> Redactor {
-        let mask = |mask: &String| if mask == SETTING { MASK.to_owned() } else { mask.clone() };
-        Redactor::with_masks(self.0.iter().map(|(secret, it)| (secret.clone(), mask(it))).collect())
+        let mask = |mask: &String| {
+            if mask == SETTING {
+                MASK.to_owned()
+            } else {
+                mask.clone()
+            }
+        };
+        Redactor::with_masks(
+            self.0
+                .iter()
+                .map(|(secret, it)| (secret.clone(), mask(it)))
+                .collect(),
+        )
     }
 
     /// One that leaves plain settings as they are.
     pub(super) fn credentials(&self) -> Redactor {
-        Redactor::with_masks(self.0.clone().into_iter().filter(|(_, mask)| mask != SETTING).collect())
+        Redactor::with_masks(
+            self.0
+                .clone()
+                .into_iter()
+                .filter(|(_, mask)| mask != SETTING)
+                .collect(),
+        )
     }
 }

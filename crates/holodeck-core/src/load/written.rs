@@ -52,7 +52,10 @@ impl Node {
     fn to_json(&self, variables: Variables) -> Value {
         match &self.kind {
             Kind::List(items) => items.iter().map(|item| item.to_json(variables)).collect(),
-            Kind::Map(entries) => entries.iter().map(|entry| (&*entry.key, entry.value.to_json(variables))).collect(),
+            Kind::Map(entries) => entries
+                .iter()
+                .map(|entry| (&*entry.key, entry.value.to_json(variables)))
+                .collect(),
             Kind::Scalar(scalar) if scalar.is_null() => Value::Null,
             Kind::Scalar(scalar) => {
                 let text = match variables {
@@ -61,7 +64,11 @@ impl Node {
                 };
                 // Only where nothing is lost: as text, `1.10` is not `1.1`.
                 match scalar.is_plain.then(|| text.parse::<Value>()) {
-                    Some(Ok(typed @ (Value::Number(_) | Value::Bool(_)))) if *typed.to_string() == *text => typed,
+                    Some(Ok(typed @ (Value::Number(_) | Value::Bool(_))))
+                        if *typed.to_string() == *text =>
+                    {
+                        typed
+                    }
                     _ => text.into(),
                 }
             }

@@ -25,7 +25,8 @@ pub(super) fn parse(
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<Node, LoadError> {
     let masked = expand::mask(text);
-    let options = granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
+    let options =
+        granit_parser::options! { emit_comments: false, block_scalar_eof_without_line_feed: true };
     let mut reader = Reader {
         text,
         events: Parser::new_from_str_with_options(&masked, options),
@@ -42,7 +43,9 @@ pub(super) fn parse(
             if root.is_null() {
                 root = document;
             } else if !document.is_null() {
-                return Err(document.at.error("a second YAML document starts here; remove the `---`"));
+                return Err(document
+                    .at
+                    .error("a second YAML document starts here; remove the `---`"));
             }
         }
     }
@@ -58,7 +61,11 @@ struct Size {
 }
 
 impl Size {
-    const EMPTY_COLLECTION: Self = Self { nodes: 1, bytes: 0, depth: 1 };
+    const EMPTY_COLLECTION: Self = Self {
+        nodes: 1,
+        bytes: 0,
+        depth: 1,
+    };
 
     fn add_child(&mut self, child: Self) {
         self.nodes += child.nodes;
@@ -94,33 +101,42 @@ impl<'a> Reader<'a> {
         let above = error.marker().line().saturating_sub(1);
         let mut from_there = self.text.lines().skip(above);
         match from_there.position(|line| line.trim_start_matches(' ').starts_with('\t')) {
-            Some(below) if cause.contains("tab") => {
-                at.at(at.line as usize + below, 0).error("YAML cannot be indented with tabs; use spaces")
-            }
+            Some(below) if cause.contains("tab") => at
+                .at(at.line as usize + below, 0)
+                .error("YAML cannot be indented with tabs; use spaces"),
             _ if is_fenced(self.text) => at.error(FENCED),
-            _ if self.text.contains(":\u{a0}") || self.text.contains("\n\u{a0}") => {
-                at.error("this is not valid YAML; the file has no-break spaces (U+00A0) where spaces belong")
-            }
+            _ if self.text.contains(":\u{a0}") || self.text.contains("\n\u{a0}") => at.error(
+                "this is not valid YAML; the file has no-break spaces (U+00A0) where spaces belong",
+            ),
             _ => {
-                let fix = "check the indentation, and quote text that has `: ` or starts with a symbol";
+                let fix =
+                    "check the indentation, and quote text that has `: ` or starts with a symbol";
                 at.error(format!("this is not valid YAML: {cause}; {fix}"))
             }
         }
     }
 
     fn location(&self, marker: &Marker) -> Location {
-        self.origin.at(self.origin.line as usize + marker.line(), marker.col() + 1)
+        self.origin
+            .at(self.origin.line as usize + marker.line(), marker.col() + 1)
     }
 
     /// The next child of the open list or map, or `None` at its end.
     fn child(&mut self, depth: usize, parent: &mut Size) -> Result<Option<Node>, LoadError> {
-        let Some((event, at)) = self.next()?.filter(|(event, _)| event.is_node()) else { return Ok(None) };
+        let Some((event, at)) = self.next()?.filter(|(event, _)| event.is_node()) else {
+            return Ok(None);
+        };
         let (node, size) = self.node(event, at, depth + 1)?;
         parent.add_child(size);
         Ok(Some(node))
     }
 
-    fn node(&mut self, event: Event<'a>, at: Location, depth: usize) -> Result<(Node, Size), LoadError> {
+    fn node(
+        &mut self,
+        event: Event<'a>,
+        at: Location,
+        depth: usize,
+    ) -> Result<(Node, Size), LoadError> {
         if let Some(tag) = event.tag().filter(|tag| tag.is_custom()) {
             let tag = tag.original();
             let message = format!("`{tag}` is read as a YAML tag; put the value in quotes");
@@ -129,8 +145,12 @@ impl<'a> Reader<'a> {
         let mut size = Size::EMPTY_COLLECTION;
         let node = match &event {
             Event::Alias { anchor_id, .. } => return self.alias(*anchor_id, &at, depth),
-            Event::Scalar { value, style, tag, .. } => {
-                let is_text = tag.as_ref().is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
+            Event::Scalar {
+                value, style, tag, ..
+            } => {
+                let is_text = tag
+                    .as_ref()
+                    .is_some_and(|tag| tag.is_yaml_core_schema_tag("str"));
                 let is_plain = matches!(style, ScalarStyle::Plain { .. }) && !is_text;
                 let scalar = self.scalar(value, is_plain);
                 (size.bytes, size.depth) = (scalar.text.len(), 0);
@@ -158,7 +178,12 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn alias(&mut self, anchor: usize, at: &Location, depth: usize) -> Result<(Node, Size), LoadError> {
+    fn alias(
+        &mut self,
+        anchor: usize,
+        at: &Location,
+        depth: usize,
+    ) -> Result<(Node, Size), LoadError> {
         let Some((node, size)) = self.anchors.get(&anchor).cloned() else {
             return Err(at.error("this alias is inside the value that it refers to"));
         };
@@ -177,9 +202,12 @@ impl<'a> Reader<'a> {
         let mut entries = Entries::default();
         let mut merged = Vec::new();
         while let Some(key) = self.child(depth, size)? {
-            let Some(value) = self.child(depth, size)? else { break };
+            let Some(value) = self.child(depth, size)? else {
+                break;
+            };
             let Kind::Scalar(name) = key.kind else {
-                let message = "a key must be text; if this is a value that starts with `{`, put it in quotes";
+                let message =
+                    "a key must be text; if this is a value that starts with `{`, put it in quotes";
                 return Err(key.at.error(message));
             };
             if let Some(unset) = name.unset_variables().next() {
@@ -187,7 +215,11 @@ impl<'a> Reader<'a> {
                 return Err(key.at.error(message));
             }
             if name.is_plain && &*name.text == "<<" {
-                let sources = if let Kind::List(maps) = &value.kind { maps.to_vec() } else { vec![value] };
+                let sources = if let Kind::List(maps) = &value.kind {
+                    maps.to_vec()
+                } else {
+                    vec![value]
+                };
                 if !sources.iter().all(|it| matches!(it.kind, Kind::Map(_))) {
                     return Err(key.at.error("`<<` takes a map or a list of maps"));
                 }
@@ -201,7 +233,10 @@ impl<'a> Reader<'a> {
             }
         }
         for entry in merged.iter().flat_map(Node::entries) {
-            entries.0.entry(entry.key.clone()).or_insert_with(|| entry.clone());
+            entries
+                .0
+                .entry(entry.key.clone())
+                .or_insert_with(|| entry.clone());
         }
         Ok(entries.finish())
     }
@@ -213,14 +248,22 @@ impl<'a> Reader<'a> {
 pub(super) struct Entries(IndexMap<Arc<str>, Entry>);
 
 impl Entries {
-    pub(super) fn insert(&mut self, entry: Entry, warnings: &mut Vec<Diagnostic>) -> Result<(), LoadError> {
+    pub(super) fn insert(
+        &mut self,
+        entry: Entry,
+        warnings: &mut Vec<Diagnostic>,
+    ) -> Result<(), LoadError> {
         let at = entry.key_at.clone();
-        let Some(Entry { key, key_at, .. }) = self.0.insert(entry.key.clone(), entry) else { return Ok(()) };
+        let Some(Entry { key, key_at, .. }) = self.0.insert(entry.key.clone(), entry) else {
+            return Ok(());
+        };
         let twice = format!("`{key}` is already set on line {}", key_at.line);
         let fix = match &*key {
             "input" | "turns" => "a case or a turn would be lost; start each with its own `- `",
-            "test_cases" | "assert" | "forbidden_tools" | "contains" | "icontains" | "not_contains" | "equals"
-            | "regex" | "json_schema" => "what it holds there would be lost; list both under one key",
+            "test_cases" | "assert" | "forbidden_tools" | "contains" | "icontains"
+            | "not_contains" | "equals" | "regex" | "json_schema" => {
+                "what it holds there would be lost; list both under one key"
+            }
             _ => {
                 // Any key may begin a check whose `- ` was forgotten.
                 let message = format!("{twice}; only this later value counts");

@@ -16,7 +16,9 @@ use super::{Group, StderrTail, inherited_variables};
 use crate::{Environment, Secret};
 
 /// Programs whose first argument that looks like a script is the one that they run.
-const INTERPRETERS: [&str; 10] = ["python", "uv", "node", "deno", "bun", "sh", "bash", "ruby", "perl", "php"];
+const INTERPRETERS: [&str; 10] = [
+    "python", "uv", "node", "deno", "bun", "sh", "bash", "ruby", "perl", "php",
+];
 const SCRIPT_EXTENSIONS: [&str; 9] = ["py", "js", "mjs", "cjs", "ts", "sh", "rb", "pl", "php"];
 
 #[derive(Clone)]
@@ -66,7 +68,12 @@ impl Program {
         env: &Environment,
     ) -> Self {
         let args = args.into_iter().map(Into::into).collect();
-        Self { command: command.into(), args, env: inherited_variables(env), folder: PathBuf::new() }
+        Self {
+            command: command.into(),
+            args,
+            env: inherited_variables(env),
+            folder: PathBuf::new(),
+        }
     }
 
     /// Runs in `folder`, with `variables` added to its environment.
@@ -84,17 +91,38 @@ impl Program {
         let mut command = Command::new(self.path());
         command.args(&self.args).current_dir(self.folder.join("."));
         command.env_clear().envs(&self.env);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (mut child, group) = Group::spawn(&mut command, None).map_err(|error| self.cannot_start(error))?;
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        let (mut child, group) =
+            Group::spawn(&mut command, None).map_err(|error| self.cannot_start(error))?;
         match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
-            (Some(stdin), Some(stdout), Some(stderr)) => Ok(Running { child, group, stdin, stdout, stderr }),
+            (Some(stdin), Some(stdout), Some(stderr)) => Ok(Running {
+                child,
+                group,
+                stdin,
+                stdout,
+                stderr,
+            }),
             _ => Err(self.cannot_start(ErrorKind::BrokenPipe.into())),
         }
     }
 
     /// Runs it to its end with `input` on stdin. Dropping the future kills it.
-    pub async fn run(&self, input: String, limit: Duration, max_bytes: usize) -> Result<Finished, ProgramError> {
-        let Running { mut child, group, mut stdin, stdout, stderr } = self.spawn()?;
+    pub async fn run(
+        &self,
+        input: String,
+        limit: Duration,
+        max_bytes: usize,
+    ) -> Result<Finished, ProgramError> {
+        let Running {
+            mut child,
+            group,
+            mut stdin,
+            stdout,
+            stderr,
+        } = self.spawn()?;
         let stderr = StderrTail::follow(stderr);
         // A program need not read its input.
         tokio::spawn(async move { stdin.write_all(input.as_bytes()).await });
@@ -104,7 +132,10 @@ impl Program {
             let read = stdout.read_to_end(&mut bytes).await;
             read.map_err(|error| self.cannot_start(error))?;
             if bytes.len() > max_bytes {
-                return Err(ProgramError::TooMuchOutput(self.command.clone(), max_bytes >> 20));
+                return Err(ProgramError::TooMuchOutput(
+                    self.command.clone(),
+                    max_bytes >> 20,
+                ));
             }
             Ok(String::from_utf8_lossy(&bytes).into_owned())
         };
@@ -115,12 +146,16 @@ impl Program {
             status
         };
         let ended = tokio::time::timeout(limit, async { tokio::try_join!(read, exit) }).await;
-        let (stdout, status) =
-            ended.map_err(|_| ProgramError::Timeout(self.command.clone(), limit.as_secs_f64()))??;
+        let (stdout, status) = ended
+            .map_err(|_| ProgramError::Timeout(self.command.clone(), limit.as_secs_f64()))??;
         if !status.success() {
             self.check_script()?;
         }
-        Ok(Finished { status, stdout, stderr })
+        Ok(Finished {
+            status,
+            stdout,
+            stderr,
+        })
     }
 
     /// The file that would be started, or why it would not work, as far as that shows without trying.
@@ -155,9 +190,17 @@ impl Program {
         // After most options the code comes from elsewhere, as with `-c` and `--directory`.
         let args = self.args.iter().filter_map(|arg| arg.to_str());
         let mut args = args.take_while(|arg| *arg == "-u" || !arg.starts_with('-'));
-        let script = args.find(|arg| arg.rsplit_once('.').is_some_and(|(_, end)| SCRIPT_EXTENSIONS.contains(&end)));
-        match script.filter(|script| is_interpreter && !script.contains("://") && !self.folder.join(script).exists()) {
-            Some(script) => Err(ProgramError::NoScript(self.command.clone(), script.to_owned())),
+        let script = args.find(|arg| {
+            arg.rsplit_once('.')
+                .is_some_and(|(_, end)| SCRIPT_EXTENSIONS.contains(&end))
+        });
+        match script.filter(|script| {
+            is_interpreter && !script.contains("://") && !self.folder.join(script).exists()
+        }) {
+            Some(script) => Err(ProgramError::NoScript(
+                self.command.clone(),
+                script.to_owned(),
+            )),
             None => Ok(()),
         }
     }
@@ -171,10 +214,16 @@ impl Program {
             _ if path.is_absolute() && path.exists() => {
                 "Install the interpreter named on its first line, and end that line with LF alone"
             }
-            command if command.contains(' ') => "Give only the program as `command`, and the rest as `args`",
+            command if command.contains(' ') => {
+                "Give only the program as `command`, and the rest as `args`"
+            }
             _ => "Install it and put it on PATH, or correct `command`",
         };
-        let cause = if is_missing { io::Error::other("it was not found") } else { error };
+        let cause = if is_missing {
+            io::Error::other("it was not found")
+        } else {
+            error
+        };
         ProgramError::Start(self.command.clone(), cause, fix)
     }
 }
@@ -182,7 +231,8 @@ impl Program {
 #[cfg(unix)]
 fn is_executable(file: &Path) -> bool {
     use std::os::unix::fs::PermissionsExt;
-    file.metadata().is_ok_and(|about| about.permissions().mode() & 0o111 != 0)
+    file.metadata()
+        .is_ok_and(|about| about.permissions().mode() & 0o111 != 0)
 }
 
 #[cfg(not(unix))]

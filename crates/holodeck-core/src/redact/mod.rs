@@ -64,12 +64,20 @@ impl Redactor {
     /// Replaces each of `secrets` with `***`. Short words such as `none` are placeholders
     /// rather than secrets, and are left alone.
     pub fn new(secrets: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self::with_masks(secrets.into_iter().map(|secret| (secret.into(), MASK.to_owned())).collect())
+        Self::with_masks(
+            secrets
+                .into_iter()
+                .map(|secret| (secret.into(), MASK.to_owned()))
+                .collect(),
+        )
     }
 
     pub(crate) fn with_masks(secrets: BTreeMap<String, String>) -> Self {
-        let secrets = secrets.into_iter().map(|(secret, mask)| (secret.trim().to_owned(), mask));
-        let (secrets, masks): (Vec<_>, _) = secrets.filter(|(secret, _)| is_distinctive(secret)).unzip();
+        let secrets = secrets
+            .into_iter()
+            .map(|(secret, mask)| (secret.trim().to_owned(), mask));
+        let (secrets, masks): (Vec<_>, _) =
+            secrets.filter(|(secret, _)| is_distinctive(secret)).unzip();
         if secrets.is_empty() {
             return Self::default();
         }
@@ -79,8 +87,17 @@ impl Redactor {
             .kind(Some(AhoCorasickKind::ContiguousNFA))
             .match_kind(MatchKind::LeftmostLongest)
             .build(&secrets);
-        let known = literal.map(|literal| Arc::new(Known { literal, escaped: Needles::new(secrets), masks }));
-        Self { known: known.into_iter().collect(), ..Self::default() }
+        let known = literal.map(|literal| {
+            Arc::new(Known {
+                literal,
+                escaped: Needles::new(secrets),
+                masks,
+            })
+        });
+        Self {
+            known: known.into_iter().collect(),
+            ..Self::default()
+        }
     }
 
     /// Knows the secrets of `other` too, from now on.
@@ -101,14 +118,20 @@ impl Redactor {
     #[doc(hidden)]
     #[must_use]
     pub fn masking(&self, masking: Masking) -> Self {
-        Self { masking, ..self.clone() }
+        Self {
+            masking,
+            ..self.clone()
+        }
     }
 
     /// A redactor that writes what `mark` makes of each secret, as the text spells it, and its usual mask.
     #[doc(hidden)]
     #[must_use]
     pub fn marking(&self, mark: impl Fn(&str, &str) -> String + Send + Sync + 'static) -> Self {
-        Self { mark: Some(Arc::new(mark)), ..self.clone() }
+        Self {
+            mark: Some(Arc::new(mark)),
+            ..self.clone()
+        }
     }
 
     /// `text` without secrets.
@@ -132,9 +155,17 @@ impl Redactor {
     /// of a known secret, and must wait for more.
     #[doc(hidden)]
     pub fn settled(&self, text: &str) -> usize {
-        let end = self.known.iter().filter_map(|known| known.escaped.unfinished_in(text)).min().unwrap_or(text.len());
+        let end = self
+            .known
+            .iter()
+            .filter_map(|known| known.escaped.unfinished_in(text))
+            .min()
+            .unwrap_or(text.len());
         let found = merged(self.find_known(text));
-        found.iter().find(|(range, _)| range.contains(&end)).map_or(end, |(range, _)| range.start)
+        found
+            .iter()
+            .find(|(range, _)| range.contains(&end))
+            .map_or(end, |(range, _)| range.start)
     }
 
     /// `text`, which is the value of `name`, without secrets; `None` if it has none.
@@ -145,14 +176,20 @@ impl Redactor {
         } else if self.masking >= Masking::Tokens {
             found.extend(self.find_shapes(text).map(|range| (range, MASK)));
             if let Some(plain) = Unescaped::of(text) {
-                found.extend(self.find_shapes(&plain.text).map(|range| (plain.original(range), MASK)));
+                found.extend(
+                    self.find_shapes(&plain.text)
+                        .map(|range| (plain.original(range), MASK)),
+                );
             }
         }
         let (mut clean, mut done) = (String::new(), 0);
         for (range, mask) in merged(found) {
             clean += &text[done..range.start];
             done = range.end;
-            clean += &self.mark.as_ref().map_or_else(|| mask.to_owned(), |mark| mark(&text[range], mask));
+            clean += &self
+                .mark
+                .as_ref()
+                .map_or_else(|| mask.to_owned(), |mark| mark(&text[range], mask));
         }
         (done > 0).then(|| clean + &text[done..])
     }
@@ -160,7 +197,10 @@ impl Redactor {
     fn find_known(&self, text: &str) -> Vec<(Range<usize>, &str)> {
         let mut found = Vec::new();
         for known in &self.known {
-            let literal = known.literal.find_iter(text).map(|found| (found.range(), found.pattern().as_usize()));
+            let literal = known
+                .literal
+                .find_iter(text)
+                .map(|found| (found.range(), found.pattern().as_usize()));
             let all = literal.chain(known.escaped.escaped_in(text));
             found.extend(all.map(|(range, index)| (range, known.masks[index].as_str())));
         }
@@ -186,7 +226,11 @@ pub fn credentials_in(mut arguments: Value) -> Vec<String> {
         // Masking the word `password` everywhere would hide the names, and no secret.
         let is_named = is_credential(name, text) && !text.eq_ignore_ascii_case(name);
         found.extend(
-            is_named.then(|| shapes::without_scheme(text)).into_iter().chain(named_values(text)).map(Into::into),
+            is_named
+                .then(|| shapes::without_scheme(text))
+                .into_iter()
+                .chain(named_values(text))
+                .map(Into::into),
         );
         None
     });
@@ -228,22 +272,39 @@ fn map_named(name: &str, value: &mut Value, change: &mut impl FnMut(&str, &str) 
         Value::Array(items) => {
             let mut flag = None;
             for item in items {
-                let next =
-                    item.as_str().filter(|word| word.starts_with("--") && !word.contains('=')).map(str::to_owned);
-                map_named(flag.as_deref().filter(|_| next.is_none()).unwrap_or(name), item, change);
+                let next = item
+                    .as_str()
+                    .filter(|word| word.starts_with("--") && !word.contains('='))
+                    .map(str::to_owned);
+                map_named(
+                    flag.as_deref().filter(|_| next.is_none()).unwrap_or(name),
+                    item,
+                    change,
+                );
                 flag = next;
             }
             None
         }
         Value::Object(map) => {
             // All that is under `credentials` is secret, unless it is the schema of that argument.
-            let is_schema = ["type", "$ref", "anyOf", "oneOf", "allOf", "description", "title"];
+            let is_schema = [
+                "type",
+                "$ref",
+                "anyOf",
+                "oneOf",
+                "allOf",
+                "description",
+                "title",
+            ];
             let inherits = names::secrecy(name) == names::Secrecy::Always
                 && !is_schema.iter().any(|keyword| map.contains_key(*keyword));
-            map.iter_mut().for_each(|(key, item)| map_named(if inherits { name } else { key }, item, change));
+            map.iter_mut()
+                .for_each(|(key, item)| map_named(if inherits { name } else { key }, item, change));
             if map.keys().any(|key| change("", key).is_some()) {
                 let entries = std::mem::take(map).into_iter();
-                *map = entries.map(|(key, item)| (change("", &key).unwrap_or(key), item)).collect();
+                *map = entries
+                    .map(|(key, item)| (change("", &key).unwrap_or(key), item))
+                    .collect();
             }
             None
         }

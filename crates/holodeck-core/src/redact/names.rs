@@ -34,10 +34,27 @@ const SECRET_KINDS: [&str; 13] = [
 ];
 /// Tools pass these back and forth, and they look random.
 const CURSOR_KINDS: [&str; 5] = ["page", "next", "continuation", "progress", "idempotency"];
-const HARMLESS_KEYS: [&str; 7] = ["sort", "primary", "partition", "cache", "public", "foreign", "group"];
+const HARMLESS_KEYS: [&str; 7] = [
+    "sort",
+    "primary",
+    "partition",
+    "cache",
+    "public",
+    "foreign",
+    "group",
+];
 /// Anything shorter under `key` is the key of a record, such as `invoice2024a`.
 const MIN_KEY_LENGTH: usize = 20;
-const PLACEHOLDERS: [&str; 8] = ["none", "null", "true", "false", "disabled", "required", "optional", "not-needed"];
+const PLACEHOLDERS: [&str; 8] = [
+    "none",
+    "null",
+    "true",
+    "false",
+    "disabled",
+    "required",
+    "optional",
+    "not-needed",
+];
 
 /// When a name holds a secret. In settings any hint counts; in a conversation `key` and `token` are often just words.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -54,19 +71,32 @@ pub(super) fn secrecy(name: &str) -> Secrecy {
         return Secrecy::Never;
     }
     let lower = name.to_ascii_lowercase();
-    let mut words = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut words = lower
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     let joined: String = words.clone().collect();
     let ends = |text: &str, endings: &[&str]| endings.iter().any(|ending| text.ends_with(ending));
-    match (joined.strip_suffix("key").or(joined.strip_suffix("token")), words.next_back().unwrap_or_default()) {
+    match (
+        joined.strip_suffix("key").or(joined.strip_suffix("token")),
+        words.next_back().unwrap_or_default(),
+    ) {
         (Some(kind), _) if joined.ends_with("key") && ends(kind, &HARMLESS_KEYS) => Secrecy::Never,
         (Some(kind), _) if ends(kind, &CURSOR_KINDS) => Secrecy::InSettings,
         (Some(kind), _) if ends(kind, &SECRET_KINDS) => Secrecy::Always,
-        (Some(_), _) | (_, "auth" | "authentication" | "dsn" | "pass" | "pat" | "sig") => Secrecy::IfRandom,
-        (_, "file" | "path" | "url" | "name" | "type" | "env" | "limit" | "count" | "field") => Secrecy::Never,
+        (Some(_), _) | (_, "auth" | "authentication" | "dsn" | "pass" | "pat" | "sig") => {
+            Secrecy::IfRandom
+        }
+        (_, "file" | "path" | "url" | "name" | "type" | "env" | "limit" | "count" | "field") => {
+            Secrecy::Never
+        }
         (_, "signature") => Secrecy::InSettings,
         (_, "pwd" | "pin" | "jwt") if name != "PWD" => Secrecy::Always,
         _ if ends(&joined, &PASSWORDS) => Secrecy::Always,
-        _ if words.any(|word| matches!(word, "key" | "token") || PASSWORDS[..6].contains(&word)) => Secrecy::IfRandom,
+        _ if words
+            .any(|word| matches!(word, "key" | "token") || PASSWORDS[..6].contains(&word)) =>
+        {
+            Secrecy::IfRandom
+        }
         _ => Secrecy::Never,
     }
 }
@@ -78,7 +108,9 @@ pub fn is_secret_name(name: &str) -> bool {
 
 /// Whether `value` is more likely a setting than a credential, as in `PROJECT_KEY=SHOP`, though it is masked.
 pub fn is_plain_setting(name: &str, value: &str) -> bool {
-    is_some_key(name) && value.len() < MIN_KEY_LENGTH && !value.contains(|c: char| c.is_ascii_digit() || c == ' ')
+    is_some_key(name)
+        && value.len() < MIN_KEY_LENGTH
+        && !value.contains(|c: char| c.is_ascii_digit() || c == ' ')
 }
 
 /// Such as `key` or `project_key`, but not `api_key`.
@@ -102,7 +134,9 @@ pub(super) fn is_credential(name: &str, value: &str) -> bool {
         // A circuit board has pins too.
         Secrecy::Always => value.len() >= 4 || !name.to_ascii_lowercase().ends_with("pin"),
         Secrecy::IfRandom if is_some_key(name) && value.len() < MIN_KEY_LENGTH => false,
-        Secrecy::IfRandom => value.len() >= 10 && !value.contains([' ', '/']) && looks_random(value),
+        Secrecy::IfRandom => {
+            value.len() >= 10 && !value.contains([' ', '/']) && looks_random(value)
+        }
         Secrecy::InSettings | Secrecy::Never => false,
     };
     is_secret && !is_placeholder(value)
@@ -110,8 +144,12 @@ pub(super) fn is_credential(name: &str, value: &str) -> bool {
 
 /// As `hunter2` does, and `SHOP-1234` and `report-2024` do not.
 pub(super) fn looks_random(value: &str) -> bool {
-    let is_mixed = |word: &str| word.contains(|c: char| c.is_ascii_digit()) && word.contains(char::is_lowercase);
-    value.split(['-', '_', '.']).any(|word| word.len() >= 6 && is_mixed(word))
+    let is_mixed = |word: &str| {
+        word.contains(|c: char| c.is_ascii_digit()) && word.contains(char::is_lowercase)
+    };
+    value
+        .split(['-', '_', '.'])
+        .any(|word| word.len() >= 6 && is_mixed(word))
 }
 
 /// A mask, a blank to fill in, or a word such as `none`.
@@ -120,8 +158,12 @@ pub(super) fn is_placeholder(value: &str) -> bool {
     let is_blank = |(open, close)| value.starts_with(open) && value.ends_with(close);
     value.chars().all(|c| "*?.…".contains(c))
         || value.strip_prefix('$').is_some_and(is_variable)
-        || [("${", "}"), ("{", "}"), ("<", ">"), ("[", "]")].into_iter().any(is_blank)
-        || PLACEHOLDERS.iter().any(|word| word.eq_ignore_ascii_case(value))
+        || [("${", "}"), ("{", "}"), ("<", ">"), ("[", "]")]
+            .into_iter()
+            .any(is_blank)
+        || PLACEHOLDERS
+            .iter()
+            .any(|word| word.eq_ignore_ascii_case(value))
 }
 
 /// Masking `none` or `1000` everywhere would garble reports and hide nothing.

@@ -17,30 +17,56 @@ const MIN_TOKEN: usize = 16;
 /// A longer stretch that was no credential is not searched again, which keeps the search linear.
 const MAX_SEARCHED_AGAIN: usize = 256;
 
-static FINDER: LazyLock<Option<AhoCorasick>> =
-    LazyLock::new(|| AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(PREFIXES.split('|')).ok());
+static FINDER: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
+    AhoCorasick::builder()
+        .match_kind(MatchKind::LeftmostLongest)
+        .build(PREFIXES.split('|'))
+        .ok()
+});
 
 /// The tokens of well-known formats in `text`.
 pub(super) fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
     let finder = (text.len() > MIN_TOKEN).then(|| FINDER.as_ref()).flatten();
-    let prefixes = finder.into_iter().flat_map(move |finder| finder.find_iter(text));
-    accepted(prefixes.map(|found| (found.start(), found.end())), |start, end| token(text, start, end))
+    let prefixes = finder
+        .into_iter()
+        .flat_map(move |finder| finder.find_iter(text));
+    accepted(
+        prefixes.map(|found| (found.start(), found.end())),
+        |start, end| token(text, start, end),
+    )
 }
 
 /// The passwords of URLs in `text`, and the values that it gives to names such as `password`.
 pub(super) fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
     let signs = memchr::memchr3_iter(b'=', b':', b'-', text.as_bytes());
-    accepted(signs.map(|at| (at, at + 1)), |start, end| match &text[start..] {
-        rest if rest.starts_with("://") => url_password(text, start + 3),
-        rest if rest.starts_with('-') => {
-            let flag = run(rest.strip_prefix("--").filter(|flag| flag.starts_with(char::is_alphabetic))?, "_-");
-            let end = start + 2 + flag.len();
-            Some(value(text, flag, end, false).filter(|_| text[end..].starts_with(' ')).unwrap_or((end..end, false)))
-        }
-        rest => {
-            let before = text[..start].trim_end_matches([' ', '"', '\'']);
-            let name = before.rsplit(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).next()?;
-            value(text, name, end, rest.starts_with('=') && before.len() == start && !rest.starts_with("= "))
+    accepted(signs.map(|at| (at, at + 1)), |start, end| {
+        match &text[start..] {
+            rest if rest.starts_with("://") => url_password(text, start + 3),
+            rest if rest.starts_with('-') => {
+                let flag = run(
+                    rest.strip_prefix("--")
+                        .filter(|flag| flag.starts_with(char::is_alphabetic))?,
+                    "_-",
+                );
+                let end = start + 2 + flag.len();
+                Some(
+                    value(text, flag, end, false)
+                        .filter(|_| text[end..].starts_with(' '))
+                        .unwrap_or((end..end, false)),
+                )
+            }
+            rest => {
+                let before = text[..start].trim_end_matches([' ', '"', '\'']);
+                let name = before
+                    .rsplit(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c))
+                    .next()?;
+                value(
+                    text,
+                    name,
+                    end,
+                    rest.starts_with('=') && before.len() == start && !rest.starts_with("= "),
+                )
+            }
         }
     })
 }
@@ -68,28 +94,49 @@ fn token(text: &str, start: usize, end: usize) -> Option<Candidate> {
     if before.ends_with(|c: char| c.is_ascii_alphanumeric()) {
         return None;
     }
-    let is_no_phrase = |body: &str| looks_random(body) || body.split(['-', '_']).any(|word| word.len() >= MIN_TOKEN);
+    let is_no_phrase = |body: &str| {
+        looks_random(body) || body.split(['-', '_']).any(|word| word.len() >= MIN_TOKEN)
+    };
     let (start, body, is_token) = match (prefix, run(rest, "_-")) {
         // As in `sk-learn-pipeline-notes`.
         ("sk-" | "hf_", body) => (start, body, is_no_phrase(body)),
         // Base64 may hold these letters by chance.
-        ("AIza", body) => (start, body, !(before.ends_with(['+', '/']) && rest[body.len()..].starts_with(['+', '/']))),
+        ("AIza", body) => (
+            start,
+            body,
+            !(before.ends_with(['+', '/']) && rest[body.len()..].starts_with(['+', '/'])),
+        ),
         ("AKIA" | "ASIA", _) => {
             let body = run(rest, "");
-            (start, body, body.len() == MIN_TOKEN && !body.contains(char::is_lowercase))
+            (
+                start,
+                body,
+                body.len() == MIN_TOKEN && !body.contains(char::is_lowercase),
+            )
         }
         ("eyJ", _) => {
             let body = run(rest, "_-.");
             let parts: Vec<_> = body.splitn(3, '.').collect();
-            (start, body.trim_end_matches('.'), parts.len() == 3 && parts[..2].iter().all(|part| part.len() >= 8))
+            (
+                start,
+                body.trim_end_matches('.'),
+                parts.len() == 3 && parts[..2].iter().all(|part| part.len() >= 8),
+            )
         }
         ("Bearer " | "bearer " | "Bearer+", _) => {
             let body = run(rest, "._~+/=-").trim_end_matches('.');
-            (end, body, is_no_phrase(body) || body.contains(|c: char| c.is_ascii_digit()))
+            (
+                end,
+                body,
+                is_no_phrase(body) || body.contains(|c: char| c.is_ascii_digit()),
+            )
         }
         ("-----BEGIN ", _) => {
             let kind = run(rest, " ");
-            let key = rest[kind.len()..].strip_prefix("-----").filter(|_| kind.ends_with("PRIVATE KEY"))?.trim_start();
+            let key = rest[kind.len()..]
+                .strip_prefix("-----")
+                .filter(|_| kind.ends_with("PRIVATE KEY"))?
+                .trim_start();
             let (start, body) = (text.len() - key.len(), run(key, "+/=\r\n ").trim_end());
             return Some((start..start + body.len(), body.len() >= MIN_TOKEN));
         }
@@ -99,10 +146,15 @@ fn token(text: &str, start: usize, end: usize) -> Option<Candidate> {
 }
 
 fn url_password(text: &str, start: usize) -> Option<Candidate> {
-    let authority = text[start..].split(|c: char| c.is_whitespace() || "/?#\"\\".contains(c)).next()?;
+    let authority = text[start..]
+        .split(|c: char| c.is_whitespace() || "/?#\"\\".contains(c))
+        .next()?;
     let (user, password) = authority.rsplit_once('@')?.0.split_once(':')?;
     let start = start + user.len() + 1;
-    Some((start..start + password.len(), !is_placeholder(password) && !user.contains('<')))
+    Some((
+        start..start + password.len(),
+        !is_placeholder(password) && !user.contains('<'),
+    ))
 }
 
 /// The value of `name`, which starts at or after `from`. Prose and code are full of `password: …` and
@@ -126,12 +178,18 @@ fn value(text: &str, name: &str, from: usize, is_bare_equals: bool) -> Option<Ca
         (false, None) => looks_random(value) && !is_code(name, value),
     };
     let start = text.len() - rest.len();
-    Some((start..start + value.len(), looks_the_part && is_credential(name, value)))
+    Some((
+        start..start + value.len(),
+        looks_the_part && is_credential(name, value),
+    ))
 }
 
 /// The token of an `Authorization` header.
 pub(super) fn without_scheme(value: &str) -> &str {
-    ["Bearer ", "Basic ", "Token "].iter().find_map(|scheme| value.strip_prefix(scheme)).unwrap_or(value)
+    ["Bearer ", "Basic ", "Token "]
+        .iter()
+        .find_map(|scheme| value.strip_prefix(scheme))
+        .unwrap_or(value)
 }
 
 fn quoted(text: &str, quote: char) -> &str {
@@ -148,12 +206,21 @@ fn quoted(text: &str, quote: char) -> &str {
 fn unquoted(text: &str) -> &str {
     let is_pair = |rest: &str| rest[run(rest, "_-. ").len()..].starts_with('=');
     let is_end = |&(at, c): &(usize, char)| {
-        c.is_whitespace() || "\"'`\\<，。".contains(c) || "&;,".contains(c) && is_pair(&text[at + 1..])
+        c.is_whitespace()
+            || "\"'`\\<，。".contains(c)
+            || "&;,".contains(c) && is_pair(&text[at + 1..])
     };
-    let value = &text[..text.char_indices().find(is_end).map_or(text.len(), |(at, _)| at)];
+    let value = &text[..text
+        .char_indices()
+        .find(is_end)
+        .map_or(text.len(), |(at, _)| at)];
     let mut value = value.trim_end_matches(['.', ',', ';', '&']);
     for (open, close) in [('{', '}'), ('[', ']'), ('(', ')')] {
-        value = if value.contains(open) { value } else { value.trim_end_matches(close) };
+        value = if value.contains(open) {
+            value
+        } else {
+            value.trim_end_matches(close)
+        };
     }
     value
 }
@@ -161,12 +228,17 @@ fn unquoted(text: &str) -> &str {
 /// As in `password=password`, `password=self.password` and `password=read("x")`.
 fn is_code(name: &str, value: &str) -> bool {
     let (start, rest) = value.split_at(run(value, "_.").len());
-    value.rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case(name))
+    value
+        .rsplit('.')
+        .next()
+        .is_some_and(|last| last.eq_ignore_ascii_case(name))
         || rest.starts_with(['(', '[']) && !start.contains(|c: char| c.is_ascii_digit())
         || matches!(value, "%s")
 }
 
 /// The start of `text` that is made of ASCII letters, digits and `others`.
 fn run<'a>(text: &'a str, others: &str) -> &'a str {
-    text.split(|c: char| !c.is_ascii_alphanumeric() && !others.contains(c)).next().unwrap_or_default()
+    text.split(|c: char| !c.is_ascii_alphanumeric() && !others.contains(c))
+        .next()
+        .unwrap_or_default()
 }

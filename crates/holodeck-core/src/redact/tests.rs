@@ -24,7 +24,10 @@ fn a_known_secret_is_found_in_each_spelling() {
         // What stands before a secret may look like the start of an escape.
         for before in ["a ", "\\", "100%", "%4"] {
             let text = format!("{before}{spelling} b");
-            assert_eq!(Redactor::new([secret]).text(&text), format!("{before}*** b"));
+            assert_eq!(
+                Redactor::new([secret]).text(&text),
+                format!("{before}*** b")
+            );
             assert!(contains_unescaped(&text, secret), "{text}");
         }
         assert!(!contains_unescaped(spelling, "pä\"s' /&😀+2"), "{spelling}");
@@ -33,14 +36,23 @@ fn a_known_secret_is_found_in_each_spelling() {
 
 #[test]
 fn overlapping_secrets_are_masked_whole() {
-    assert_eq!(Redactor::new(["fake-key", "fake-key-4417"]).text("fake-key-4417"), "***");
-    assert_eq!(Redactor::new(["sk-proj-"]).text("a sk-proj-a1b2c3d4e5f6g7h8i9 b"), "a *** b");
+    assert_eq!(
+        Redactor::new(["fake-key", "fake-key-4417"]).text("fake-key-4417"),
+        "***"
+    );
+    assert_eq!(
+        Redactor::new(["sk-proj-"]).text("a sk-proj-a1b2c3d4e5f6g7h8i9 b"),
+        "a *** b"
+    );
 }
 
 #[test]
 fn placeholders_are_not_masked() {
     let redactor = Redactor::new(["ollama", "1000", "", "required", "hunter2"]);
-    assert_eq!(redactor.text("ollama 1000 required hunter2"), "ollama 1000 required ***");
+    assert_eq!(
+        redactor.text("ollama 1000 required hunter2"),
+        "ollama 1000 required ***"
+    );
 }
 
 #[test]
@@ -53,15 +65,46 @@ fn json_keys_and_numbers_are_masked_too() {
 #[test]
 fn tokens_of_well_known_formats_are_masked_in_any_surroundings() {
     let tail = "A1b".repeat(12);
-    let prefixes = ["sk-", "sk-ant-", "sk_live_", "ghp_", "github_pat_", "glpat-", "xoxb-", "hf_", "AIza"];
-    let others = [format!("AKIA{}", "A1".repeat(8)), format!("eyJhbGciOiJI.eyJzdWIiOiIx.{tail}")];
-    for token in prefixes.map(|prefix| format!("{prefix}{tail}")).into_iter().chain(others) {
-        for (before, after) in [("é=", "\""), ("", ". Next"), (r"one\n", r"\ntwo"), ("q%3D", "%26r"), ("/v1/", "?a")] {
-            assert_eq!(shapes(&format!("{before}{token}{after}")), format!("{before}***{after}"));
+    let prefixes = [
+        "sk-",
+        "sk-ant-",
+        "sk_live_",
+        "ghp_",
+        "github_pat_",
+        "glpat-",
+        "xoxb-",
+        "hf_",
+        "AIza",
+    ];
+    let others = [
+        format!("AKIA{}", "A1".repeat(8)),
+        format!("eyJhbGciOiJI.eyJzdWIiOiIx.{tail}"),
+    ];
+    for token in prefixes
+        .map(|prefix| format!("{prefix}{tail}"))
+        .into_iter()
+        .chain(others)
+    {
+        for (before, after) in [
+            ("é=", "\""),
+            ("", ". Next"),
+            (r"one\n", r"\ntwo"),
+            ("q%3D", "%26r"),
+            ("/v1/", "?a"),
+        ] {
+            assert_eq!(
+                shapes(&format!("{before}{token}{after}")),
+                format!("{before}***{after}")
+            );
         }
     }
-    assert_eq!(shapes(&format!(r"Bearer {tail}\/x== Bearer%20{tail}%2By")), "Bearer *** Bearer%20***");
-    let pem = |key: &str| format!(r"-----BEGIN RSA PRIVATE KEY-----\n{key}\n-----END RSA PRIVATE KEY-----");
+    assert_eq!(
+        shapes(&format!(r"Bearer {tail}\/x== Bearer%20{tail}%2By")),
+        "Bearer *** Bearer%20***"
+    );
+    let pem = |key: &str| {
+        format!(r"-----BEGIN RSA PRIVATE KEY-----\n{key}\n-----END RSA PRIVATE KEY-----")
+    };
     assert_eq!(shapes(&pem(&format!(r"{tail}\n{tail}=="))), pem("***"));
 }
 
@@ -133,16 +176,31 @@ fn a_credential_among_arguments_is_masked_there_and_wherever_it_is_repeated() {
         json!("a=b password=sesame-1"),
     ]);
     let redactor = Redactor::default().with_arguments([value.clone()]);
-    assert_eq!(redactor.text("use hunter2-x or sesame-1 for me"), "use *** or *** for me");
+    assert_eq!(
+        redactor.text("use hunter2-x or sesame-1 for me"),
+        "use *** or *** for me"
+    );
     redactor.json(&mut value);
-    assert_eq!(value, arguments(["***", "***", "***", "***", "***", "a=b password=***"].map(Value::from)));
+    assert_eq!(
+        value,
+        arguments(["***", "***", "***", "***", "***", "a=b password=***"].map(Value::from))
+    );
 }
 
 #[test]
 fn each_level_masks_more() {
     let text = format!("fake-key-4417 ghp_{} password=x", "a".repeat(36));
-    let at = |masking| Redactor::new(["fake-key-4417"]).masking(masking).text(&text).matches("***").count();
-    assert_eq!([Masking::Known, Masking::Tokens, Masking::All].map(at), [1, 2, 3]);
+    let at = |masking| {
+        Redactor::new(["fake-key-4417"])
+            .masking(masking)
+            .text(&text)
+            .matches("***")
+            .count()
+    };
+    assert_eq!(
+        [Masking::Known, Masking::Tokens, Masking::All].map(at),
+        [1, 2, 3]
+    );
 }
 
 #[test]
@@ -174,11 +232,19 @@ fn escaped(text: &str, random: &mut Rng) -> String {
         (3, ' ') if random.bool() => "+".to_owned(),
         (0, '/') if random.bool() => r"\/".to_owned(),
         (_, c) if !"%+".contains(c) && random.bool() => c.to_string(),
-        (0, c) => c.encode_utf16(&mut [0; 2]).iter().map(|unit| hex(r"\u", (*unit).into(), 4)).collect(),
+        (0, c) => c
+            .encode_utf16(&mut [0; 2])
+            .iter()
+            .map(|unit| hex(r"\u", (*unit).into(), 4))
+            .collect(),
         (1, '\0'..='\u{ff}') => hex(r"\x", c.into(), 2),
         (1, '\u{100}'..='\u{ffff}') => hex(r"\u", c.into(), 4),
         (1, c) => hex(r"\U", c.into(), 8),
-        (_, c) => c.to_string().bytes().map(|byte| hex(if style == 2 { r"\x" } else { "%" }, byte.into(), 2)).collect(),
+        (_, c) => c
+            .to_string()
+            .bytes()
+            .map(|byte| hex(if style == 2 { r"\x" } else { "%" }, byte.into(), 2))
+            .collect(),
     };
     text.chars().map(spell).collect()
 }
@@ -186,10 +252,18 @@ fn escaped(text: &str, random: &mut Rng) -> String {
 #[test]
 fn a_secret_however_escaped_and_however_cut_into_chunks_is_masked() {
     let mut random = Rng::with_seed(14);
-    let pieces = ["a", "n", "u00e4", "41", "ä", "€", "😀", " ", "+", "%", "\\", "/", "\"", "'", "&", "\n", "=", "-"];
-    let some = |random: &mut Rng, most| (0..random.usize(..most)).filter_map(|_| random.choice(pieces)).collect();
+    let pieces = [
+        "a", "n", "u00e4", "41", "ä", "€", "😀", " ", "+", "%", "\\", "/", "\"", "'", "&", "\n",
+        "=", "-",
+    ];
+    let some = |random: &mut Rng, most| {
+        (0..random.usize(..most))
+            .filter_map(|_| random.choice(pieces))
+            .collect()
+    };
     for _ in 0..1500 {
-        let [before, head, tail, after]: [String; 4] = [4, 6, 6, 4].map(|most| some(&mut random, most));
+        let [before, head, tail, after]: [String; 4] =
+            [4, 6, 6, 4].map(|most| some(&mut random, most));
         let secret = format!("{head}Zq7Kx9Wz{tail}").trim().to_owned();
         let mut text = format!("<{before}{secret}{after}>");
         for _ in 0..random.usize(..4) {
@@ -197,12 +271,20 @@ fn a_secret_however_escaped_and_however_cut_into_chunks_is_masked() {
         }
         let redactor = Redactor::new([&secret]);
         assert!(contains_unescaped(&text, &secret), "{secret:?} in {text:?}");
-        assert!(!redactor.text(&text).contains("Zq7Kx9Wz"), "{secret:?} in {text:?}");
+        assert!(
+            !redactor.text(&text).contains("Zq7Kx9Wz"),
+            "{secret:?} in {text:?}"
+        );
 
         let mut stream = RedactedStream::new(&redactor);
         let chunks = text.split_inclusive(|_| random.u8(..4) == 0);
-        let shown = chunks.map(|chunk| stream.push(chunk)).collect::<String>() + stream.finish().as_str();
-        assert_eq!(shown, redactor.masking(Masking::Known).text(&text), "{secret:?} in {text:?}");
+        let shown =
+            chunks.map(|chunk| stream.push(chunk)).collect::<String>() + stream.finish().as_str();
+        assert_eq!(
+            shown,
+            redactor.masking(Masking::Known).text(&text),
+            "{secret:?} in {text:?}"
+        );
     }
 }
 
@@ -210,11 +292,14 @@ fn a_secret_however_escaped_and_however_cut_into_chunks_is_masked() {
 fn masking_any_text_leaves_no_token_and_never_panics() {
     let mut random = Rng::with_seed(15);
     let token = format!("ghp_{}", "Zq7".repeat(12));
-    let pieces =
-        "password|key|=|:|://|@|--|\"|'|\\|%|%C3|\\u00e4|é|😀| |\n|&|sk-|Bearer |eyJ|.|-----BEGIN |a1b2c3d4e5|(|}";
+    let pieces = "password|key|=|:|://|@|--|\"|'|\\|%|%C3|\\u00e4|é|😀| |\n|&|sk-|Bearer |eyJ|.|-----BEGIN |a1b2c3d4e5|(|}";
     let pieces: Vec<_> = pieces.split('|').collect();
     for _ in 0..5000 {
-        let mut some = || (0..random.usize(..10)).filter_map(|_| random.choice(&pieces).copied()).collect::<String>();
+        let mut some = || {
+            (0..random.usize(..10))
+                .filter_map(|_| random.choice(&pieces).copied())
+                .collect::<String>()
+        };
         let text = format!("{} {token} {}", some(), some());
         assert!(!shapes(&text).contains("Zq7"), "{text:?}");
     }

@@ -12,14 +12,18 @@ use serde_json::{Value, json};
 
 use super::{Answer, Script};
 use crate::{
-    AgentBackend, AssistantMessage, BackendError, CallStatus, CancellationToken, Capabilities, Conversation,
-    ConversationOptions, ErrorKind, Event, Message, ToolHost, ToolOrigin, ToolOutput, ToolRecord, ToolSpec,
-    TurnContext, TurnOutcome,
+    AgentBackend, AssistantMessage, BackendError, CallStatus, CancellationToken, Capabilities,
+    Conversation, ConversationOptions, ErrorKind, Event, Message, ToolHost, ToolOrigin, ToolOutput,
+    ToolRecord, ToolSpec, TurnContext, TurnOutcome,
 };
 
 pub(super) const INSTRUCTIONS: &str = "You are the harbour master of Lorient.";
 
-const ABOUT_THE_PELICAN: [&str; 3] = ["My boat is the Pelican", "Welcome aboard", "Which boat is mine"];
+const ABOUT_THE_PELICAN: [&str; 3] = [
+    "My boat is the Pelican",
+    "Welcome aboard",
+    "Which boat is mine",
+];
 
 type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
 type Answered = Result<TurnOutcome, BackendError>;
@@ -56,7 +60,10 @@ pub(super) fn all() -> Vec<Scenario> {
         scenario!(shows_a_tool_error_to_the_model, tools),
         scenario!(keeps_the_calls_of_a_failed_turn, tools),
         scenario!(ends_an_endless_tool_loop, tools),
-        Scenario { response_format: Some(schema), ..scenario!(returns_structured_output, structured_output) },
+        Scenario {
+            response_format: Some(schema),
+            ..scenario!(returns_structured_output, structured_output)
+        },
     ]
 }
 
@@ -214,7 +221,11 @@ fn same_calls(calls: &[ToolRecord], ports: &[&str], status: CallStatus) -> Outco
 }
 
 fn same<T: PartialEq + Debug>(what: &str, actual: T, expected: T) -> Outcome {
-    if actual == expected { Ok(()) } else { Err(format!("{what}: expected {expected:?}, got {actual:?}").into()) }
+    if actual == expected {
+        Ok(())
+    } else {
+        Err(format!("{what}: expected {expected:?}, got {actual:?}").into())
+    }
 }
 
 /// A backend, the script behind it and a listener in front of it.
@@ -232,7 +243,11 @@ struct Heard {
 
 impl Bench {
     pub(super) fn new(backend: Arc<dyn AgentBackend>, script: Script) -> Self {
-        Self { backend, script, heard: Arc::default() }
+        Self {
+            backend,
+            script,
+            heard: Arc::default(),
+        }
     }
 
     fn say(&self, answers: impl IntoIterator<Item = Answer>) {
@@ -278,7 +293,9 @@ impl Bench {
             return Err(format!("the model was not given {missing:?}: {request}").into());
         }
         match absent.iter().find(|text| request.contains(**text)) {
-            Some(extra) => Err(format!("the model should not have been given {extra:?}: {request}").into()),
+            Some(extra) => {
+                Err(format!("the model should not have been given {extra:?}: {request}").into())
+            }
             None => Ok(()),
         }
     }

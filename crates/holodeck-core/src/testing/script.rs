@@ -6,7 +6,8 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use crate::{
-    BackendError, Capabilities, ChatModel, ErrorKind, Event, ModelReply, ModelRequest, ToolCall, TurnContext, Usage,
+    BackendError, Capabilities, ChatModel, ErrorKind, Event, ModelReply, ModelRequest, ToolCall,
+    TurnContext, Usage,
 };
 
 /// What a scripted model does with one request.
@@ -78,7 +79,11 @@ impl ChatModel for ScriptedModel {
         Capabilities::tools_and_structured_output()
     }
 
-    async fn complete(&self, request: ModelRequest<'_>, context: &TurnContext) -> Result<ModelReply, BackendError> {
+    async fn complete(
+        &self,
+        request: ModelRequest<'_>,
+        context: &TurnContext,
+    ) -> Result<ModelReply, BackendError> {
         let mut reply = match self.0.answer(format!("{request:?}")) {
             Answer::Text(text) => {
                 context.emit(Event::Text(&text));
@@ -91,7 +96,9 @@ impl ChatModel for ScriptedModel {
                 };
                 ModelReply::new("", calls.into_iter().enumerate().map(call).collect())
             }
-            Answer::Fail => return Err(BackendError::new(ErrorKind::Rejected, "the script failed")),
+            Answer::Fail => {
+                return Err(BackendError::new(ErrorKind::Rejected, "the script failed"));
+            }
             Answer::Hang => std::future::pending().await,
         };
         reply.usage = Some(Usage::new(10, 5));

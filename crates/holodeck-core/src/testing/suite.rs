@@ -27,7 +27,9 @@ impl fmt::Debug for Nonconformance {
 /// `make` gets the script that its model must follow and a config whose `model` it should
 /// replace with its own. Scenarios that need a capability which the backend does not claim
 /// are left out; their names are returned.
-pub async fn check_backend<F>(make: impl Fn(Script, BackendConfig) -> F) -> Result<Vec<&'static str>, Nonconformance>
+pub async fn check_backend<F>(
+    make: impl Fn(Script, BackendConfig) -> F,
+) -> Result<Vec<&'static str>, Nonconformance>
 where
     F: Future<Output = Arc<dyn AgentBackend>>,
 {
@@ -49,5 +51,9 @@ where
         }
         backend.shutdown().await;
     }
-    if failures.is_empty() { Ok(left_out) } else { Err(Nonconformance(failures)) }
+    if failures.is_empty() {
+        Ok(left_out)
+    } else {
+        Err(Nonconformance(failures))
+    }
 }

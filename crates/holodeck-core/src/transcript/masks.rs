@@ -21,7 +21,12 @@ pub(crate) fn unmasked_parts(mut text: &str) -> Vec<&str> {
 
 fn split_at_mask(text: &str) -> Option<(&str, &str)> {
     text.match_indices(['*', '$', '<']).find_map(|(at, _)| {
-        let (inside, close) = MASKS.iter().find_map(|(open, close)| Some((text[at..].strip_prefix(open)?, close)))?;
-        Some((&text[..at], inside.split_once(close).map_or("", |(_, after)| after)))
+        let (inside, close) = MASKS
+            .iter()
+            .find_map(|(open, close)| Some((text[at..].strip_prefix(open)?, close)))?;
+        Some((
+            &text[..at],
+            inside.split_once(close).map_or("", |(_, after)| after),
+        ))
     })
 }

@@ -59,7 +59,11 @@ pub struct Turn {
 impl Turn {
     /// A turn of which only the input is known.
     pub fn new(input: impl Into<String>) -> Self {
-        Self { input: input.into(), attachments: Observed::Complete(Vec::new()), ..Self::default() }
+        Self {
+            input: input.into(),
+            attachments: Observed::Complete(Vec::new()),
+            ..Self::default()
+        }
     }
 
     /// A turn in which the agent gave `reply`, and did and spent nothing else.
@@ -99,7 +103,8 @@ impl Turn {
         }
         if let Observed::Complete(calls) | Observed::Partial(calls) = &mut self.tool_calls {
             for record in calls {
-                record.is_masked |= has_mask(&record.call.arguments) || has_mask(&record.output.text);
+                record.is_masked |=
+                    has_mask(&record.call.arguments) || has_mask(&record.output.text);
             }
         }
     }
@@ -108,12 +113,17 @@ impl Turn {
 impl Transcript {
     /// The reply of the last turn.
     pub fn last_reply(&self) -> Observed<&str> {
-        self.turns.last().map_or(Observed::Missing, |turn| turn.reply.map(String::as_str))
+        self.turns
+            .last()
+            .map_or(Observed::Missing, |turn| turn.reply.map(String::as_str))
     }
 
     /// The tool calls of all turns.
     pub fn tool_calls(&self) -> Observed<Vec<&ToolRecord>> {
-        let calls = self.turns.iter().map(|turn| turn.tool_calls.map(Vec::from_iter));
+        let calls = self
+            .turns
+            .iter()
+            .map(|turn| turn.tool_calls.map(Vec::from_iter));
         Observed::join(calls, |mut all, more| {
             all.extend(more);
             all
@@ -128,6 +138,9 @@ impl Transcript {
 
 impl From<Turn> for Transcript {
     fn from(turn: Turn) -> Self {
-        Self { turns: vec![turn], has_simulated_user: false }
+        Self {
+            turns: vec![turn],
+            has_simulated_user: false,
+        }
     }
 }

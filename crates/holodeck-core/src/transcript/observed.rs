@@ -15,7 +15,11 @@ pub enum Observed<T> {
 impl<T> Observed<T> {
     /// `value`, which is all of it if `is_complete`.
     pub fn new(value: T, is_complete: bool) -> Self {
-        if is_complete { Self::Complete(value) } else { Self::Partial(value) }
+        if is_complete {
+            Self::Complete(value)
+        } else {
+            Self::Partial(value)
+        }
     }
 
     /// As much as was seen.
@@ -38,7 +42,9 @@ impl<T> Observed<T> {
 
     /// Another view of the same evidence.
     pub fn map<'a, U>(&'a self, view: impl FnOnce(&'a T) -> U) -> Observed<U> {
-        self.seen().map_or(Observed::Missing, |value| Observed::new(view(value), self.is_complete()))
+        self.seen().map_or(Observed::Missing, |value| {
+            Observed::new(view(value), self.is_complete())
+        })
     }
 
     /// Stops claiming that this is all of it.
@@ -51,14 +57,18 @@ impl<T> Observed<T> {
 
     /// Joins the evidence of several turns. It is complete only if each part is.
     pub fn join(parts: impl IntoIterator<Item = Self>, join: impl Fn(T, T) -> T) -> Self {
-        let joined = parts.into_iter().reduce(|first, second| match (first, second) {
-            (Self::Complete(a), Self::Complete(b)) => Self::Complete(join(a, b)),
-            (Self::Complete(a) | Self::Partial(a), Self::Complete(b) | Self::Partial(b)) => Self::Partial(join(a, b)),
-            (mut seen, Self::Missing) | (Self::Missing, mut seen) => {
-                seen.make_partial();
-                seen
-            }
-        });
+        let joined = parts
+            .into_iter()
+            .reduce(|first, second| match (first, second) {
+                (Self::Complete(a), Self::Complete(b)) => Self::Complete(join(a, b)),
+                (Self::Complete(a) | Self::Partial(a), Self::Complete(b) | Self::Partial(b)) => {
+                    Self::Partial(join(a, b))
+                }
+                (mut seen, Self::Missing) | (Self::Missing, mut seen) => {
+                    seen.make_partial();
+                    seen
+                }
+            });
         joined.unwrap_or(Self::Missing)
     }
 }

@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use holodeck_core::testing::{ScriptedModel, check_backend};
 use holodeck_core::{
-    AgentBackend, BackendError, Capabilities, ChatModel, Message, ModelReply, ModelRequest, ToolLoop, TurnContext,
-    async_trait,
+    AgentBackend, BackendError, Capabilities, ChatModel, Message, ModelReply, ModelRequest,
+    ToolLoop, TurnContext, async_trait,
 };
 
 #[tokio::test]
@@ -23,8 +23,15 @@ impl ChatModel for Careless {
         Capabilities::default()
     }
 
-    async fn complete(&self, mut request: ModelRequest<'_>, context: &TurnContext) -> Result<ModelReply, BackendError> {
-        request.messages = request.messages.last_chunk::<1>().map_or(&[] as &[Message], |last| last);
+    async fn complete(
+        &self,
+        mut request: ModelRequest<'_>,
+        context: &TurnContext,
+    ) -> Result<ModelReply, BackendError> {
+        request.messages = request
+            .messages
+            .last_chunk::<1>()
+            .map_or(&[] as &[Message], |last| last);
         Ok(self
             .0
             .complete(request, context)
@@ -36,9 +43,17 @@ impl ChatModel for Careless {
 #[tokio::test]
 async fn the_suite_catches_a_backend_that_does_not() {
     let result = check_backend(|script, config| async move {
-        Arc::new(ToolLoop::new(Careless(ScriptedModel::new(script)), &config)) as Arc<dyn AgentBackend>
+        Arc::new(ToolLoop::new(Careless(ScriptedModel::new(script)), &config))
+            as Arc<dyn AgentBackend>
     });
     let failures = result.await.unwrap_err().to_string();
-    crate::assert_has(&failures, &["remembers_earlier_turns", "opens_with_history", "a_failed_turn_is_an_error"]);
+    crate::assert_has(
+        &failures,
+        &[
+            "remembers_earlier_turns",
+            "opens_with_history",
+            "a_failed_turn_is_an_error",
+        ],
+    );
     assert!(!failures.contains("keeps_conversations_apart"));
 }

@@ -3,15 +3,32 @@ use holodeck_core::{LoadError, Project, Secret};
 
 use crate::{HEAD, assert_has, load_files, refusal, warnings};
 
-fn layered(agent: &str, project: &str, user: &str, variables: &[(&str, &str)]) -> Result<Project, LoadError> {
-    let files = [("agent.yaml", agent), ("config.yaml", project), ("home/.holodeck/config.yaml", user)];
-    load_files(&files.map(|(name, text)| (name, text.as_bytes())), variables)
+fn layered(
+    agent: &str,
+    project: &str,
+    user: &str,
+    variables: &[(&str, &str)],
+) -> Result<Project, LoadError> {
+    let files = [
+        ("agent.yaml", agent),
+        ("config.yaml", project),
+        ("home/.holodeck/config.yaml", user),
+    ];
+    load_files(
+        &files.map(|(name, text)| (name, text.as_bytes())),
+        variables,
+    )
 }
 
 #[test]
 fn each_execution_key_comes_from_the_nearest_layer_that_has_it() {
-    let variables =
-        ["LLM_TIMEOUT", "FILE_TIMEOUT", "DOWNLOAD_TIMEOUT", "CACHE_DIR"].map(|key| format!("HOLODECK_{key}"));
+    let variables = [
+        "LLM_TIMEOUT",
+        "FILE_TIMEOUT",
+        "DOWNLOAD_TIMEOUT",
+        "CACHE_DIR",
+    ]
+    .map(|key| format!("HOLODECK_{key}"));
     let project = layered(
         &format!("{HEAD}execution: {{llm_timeout: 1}}"),
         "execution: {llm_timeout: 2, file_timeout: 2}",
@@ -19,7 +36,14 @@ fn each_execution_key_comes_from_the_nearest_layer_that_has_it() {
         &variables.each_ref().map(|name| (name.as_str(), "4")),
     );
     let execution = project.unwrap().agent.execution;
-    assert_eq!([execution.llm_timeout, execution.file_timeout, execution.download_timeout], [1.0, 2.0, 3.0]);
+    assert_eq!(
+        [
+            execution.llm_timeout,
+            execution.file_timeout,
+            execution.download_timeout
+        ],
+        [1.0, 2.0, 3.0]
+    );
     assert_eq!(execution.cache_dir.to_str(), Some("4"));
 }
 
@@ -32,8 +56,16 @@ fn a_bad_variable_is_ignored_with_a_warning() {
 
 #[test]
 fn cache_directory_is_read_as_cache_dir() {
-    let project = layered(HEAD, "execution: {cache_directory: near}", "execution: {cache_dir: far}", &[]);
-    assert_eq!(project.unwrap().agent.execution.cache_dir.to_str(), Some("near"));
+    let project = layered(
+        HEAD,
+        "execution: {cache_directory: near}",
+        "execution: {cache_dir: far}",
+        &[],
+    );
+    assert_eq!(
+        project.unwrap().agent.execution.cache_dir.to_str(),
+        Some("near")
+    );
 }
 
 #[test]
@@ -47,8 +79,13 @@ fn the_project_config_adds_to_the_users_and_erases_nothing() {
     let model = &project.agent.model;
     assert_eq!((&*model.name, model.temperature), ("user-model", Some(1.0)));
     assert_eq!(model.api_key.as_ref().map(Secret::expose), Some("user-key"));
-    let commands =
-        project.agent.tools.iter().map(|tool| if let Tool::Mcp(s) = tool { s.command.as_deref() } else { None });
+    let commands = project.agent.tools.iter().map(|tool| {
+        if let Tool::Mcp(s) = tool {
+            s.command.as_deref()
+        } else {
+            None
+        }
+    });
     assert_eq!(commands.collect::<Vec<_>>(), [Some("project"), Some("a")]);
 }
 
@@ -61,29 +98,60 @@ fn the_entry_labelled_as_the_provider_is_preferred() {
 
 #[test]
 fn a_named_database_is_looked_up() {
-    let agent = format!("{HEAD}tools: [{{type: vectorstore, name: t, description: d, source: s, database: main}}]");
-    let config = "vectorstores: {main: {provider: postgresql, connection_string: c, options: {pool: 2}}}";
-    let Tool::Vectorstore(tool) = layered(&agent, config, "", &[]).unwrap().agent.tools.remove(0) else { panic!() };
-    let Some(DatabaseRef::Inline(database)) = tool.database else { panic!("not resolved") };
-    assert_eq!((database.provider, &database.extras["pool"]), (DatabaseProvider::Postgres, &2.into()));
-    assert_has(&warnings(&layered(&agent, "", "", &[]).unwrap()), &["`main`", "vectorstores"]);
+    let agent = format!(
+        "{HEAD}tools: [{{type: vectorstore, name: t, description: d, source: s, database: main}}]"
+    );
+    let config =
+        "vectorstores: {main: {provider: postgresql, connection_string: c, options: {pool: 2}}}";
+    let Tool::Vectorstore(tool) = layered(&agent, config, "", &[])
+        .unwrap()
+        .agent
+        .tools
+        .remove(0)
+    else {
+        panic!()
+    };
+    let Some(DatabaseRef::Inline(database)) = tool.database else {
+        panic!("not resolved")
+    };
+    assert_eq!(
+        (database.provider, &database.extras["pool"]),
+        (DatabaseProvider::Postgres, &2.into())
+    );
+    assert_has(
+        &warnings(&layered(&agent, "", "", &[]).unwrap()),
+        &["`main`", "vectorstores"],
+    );
 }
 
 #[test]
 fn a_mistake_in_a_config_file_points_at_that_file() {
-    assert_has(&refusal(layered(HEAD, "\nprovider: {}", "", &[])), &["config.yaml:2:", "`providers`"]);
+    assert_has(
+        &refusal(layered(HEAD, "\nprovider: {}", "", &[])),
+        &["config.yaml:2:", "`providers`"],
+    );
     let hot = "providers:\n  openai:\n    provider: openai\n    name: n\n    temperature: 9";
-    assert_has(&refusal(layered(HEAD, "", hot, &[])), &["config.yaml:5:", "from 0 to 2"]);
+    assert_has(
+        &refusal(layered(HEAD, "", hot, &[])),
+        &["config.yaml:5:", "from 0 to 2"],
+    );
 }
 
 #[test]
 fn an_entry_that_misses_the_agents_provider_by_a_slip_draws_a_warning() {
-    for (label, provider, warns) in
-        [("openai", "gpt", true), ("work", "open_ai", true), ("work", "azure_openai", false)]
-    {
+    for (label, provider, warns) in [
+        ("openai", "gpt", true),
+        ("work", "open_ai", true),
+        ("work", "azure_openai", false),
+    ] {
         let config = format!("providers:\n  {label}:\n    provider: {provider}\n    name: n");
-        let warning = format!("3: `providers.{label}` is not used for `openai`: its `provider` is `{provider}`\n");
-        assert_eq!(warnings(&layered(HEAD, &config, "", &[]).unwrap()), if warns { &*warning } else { "" });
+        let warning = format!(
+            "3: `providers.{label}` is not used for `openai`: its `provider` is `{provider}`\n"
+        );
+        assert_eq!(
+            warnings(&layered(HEAD, &config, "", &[]).unwrap()),
+            if warns { &*warning } else { "" }
+        );
     }
 }
 
@@ -91,13 +159,30 @@ fn an_entry_that_misses_the_agents_provider_by_a_slip_draws_a_warning() {
 fn a_price_is_inherited_only_by_its_own_model() {
     for (name, is_priced) in [("m", true), ("cheaper", false)] {
         let pricing = "{input_per_million: 1, output_per_million: 1}";
-        let config = format!("providers: {{openai: {{provider: openai, name: {name}, pricing: {pricing}}}}}");
-        assert_eq!(layered(HEAD, &config, "", &[]).unwrap().agent.model.pricing.is_some(), is_priced);
+        let config = format!(
+            "providers: {{openai: {{provider: openai, name: {name}, pricing: {pricing}}}}}"
+        );
+        assert_eq!(
+            layered(HEAD, &config, "", &[])
+                .unwrap()
+                .agent
+                .model
+                .pricing
+                .is_some(),
+            is_priced
+        );
     }
 }
 
 #[test]
 fn a_config_file_that_is_passed_over_draws_a_warning() {
-    let files = [("agent.yaml", HEAD.as_bytes()), ("config.yml", b""), ("config.yaml", b"")];
-    assert_has(&warnings(&load_files(&files, &[]).unwrap()), &["this file is not read"]);
+    let files = [
+        ("agent.yaml", HEAD.as_bytes()),
+        ("config.yml", b""),
+        ("config.yaml", b""),
+    ];
+    assert_has(
+        &warnings(&load_files(&files, &[]).unwrap()),
+        &["this file is not read"],
+    );
 }

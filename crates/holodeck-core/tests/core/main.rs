@@ -1,6 +1,11 @@
 //! The loader and the tool loop, through the public API.
 
-#![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used, reason = "this is all test code")]
+#![allow(
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "this is all test code"
+)]
 
 mod cases_files;
 mod conformance;
@@ -27,7 +32,11 @@ fn load_files(files: &[(&str, &[u8])], variables: &[(&str, &str)]) -> Result<Pro
         fs::write(path, content).unwrap();
     }
     let home = folder.path().join("home");
-    let env: Environment = variables.iter().copied().chain([("HOME", home.to_str().unwrap())]).collect();
+    let env: Environment = variables
+        .iter()
+        .copied()
+        .chain([("HOME", home.to_str().unwrap())])
+        .collect();
     Project::load(&folder.path().join("agent.yaml"), env)
 }
 
@@ -40,7 +49,12 @@ fn load(rest: &str) -> Result<Project, LoadError> {
 fn refusal(result: Result<Project, LoadError>) -> String {
     let error = result.map(drop).expect_err("it was accepted");
     let first = &error.diagnostics()[0];
-    format!("{}:{}: {}", first.location.file.file_name().unwrap().display(), first.location.line, first.message)
+    format!(
+        "{}:{}: {}",
+        first.location.file.file_name().unwrap().display(),
+        first.location.line,
+        first.message
+    )
 }
 
 #[track_caller]
@@ -51,5 +65,9 @@ fn assert_has(text: &str, parts: &[&str]) {
 }
 
 fn warnings(project: &Project) -> String {
-    project.warnings().iter().map(|warning| format!("{}: {}\n", warning.location.line, warning.message)).collect()
+    project
+        .warnings()
+        .iter()
+        .map(|warning| format!("{}: {}\n", warning.location.line, warning.message))
+        .collect()
 }

@@ -15,8 +15,14 @@ pub(crate) struct Forbidden<'a> {
 impl<'a> Forbidden<'a> {
     pub(crate) fn compile(name: &str, catalog: &'a Catalog, check: &mut Checker) -> Self {
         let pattern = ToolPattern::new(name);
-        let objection = catalog.cannot_forbid(&pattern).map(|objection| check.weak("", objection));
-        Self { pattern, catalog, matches_a_tool: objection.is_none() }
+        let objection = catalog
+            .cannot_forbid(&pattern)
+            .map(|objection| check.weak("", objection));
+        Self {
+            pattern,
+            catalog,
+            matches_a_tool: objection.is_none(),
+        }
     }
 
     /// What keeps the name from passing unnoticed, if it matches no tool.
@@ -47,7 +53,11 @@ impl Check for Forbidden<'_> {
 
     /// Only a call to one of the agent's tools would do, and a misspelt name has none.
     fn counterexamples(&self) -> Option<Counterexamples<'_>> {
-        if self.matches_a_tool { None } else { Some(Box::new(std::iter::empty())) }
+        if self.matches_a_tool {
+            None
+        } else {
+            Some(Box::new(std::iter::empty()))
+        }
     }
 }
 
@@ -67,14 +77,21 @@ impl Check for Misspelt {
 
     async fn check(&self, transcript: &Transcript) -> Verdict {
         let (calls, _) = calls_of(transcript);
-        let servers = calls.iter().filter_map(|record| Some(&*record.origin.as_ref()?.entry));
-        let mut names = calls.iter().map(|record| bare_tool_name(&record.call.name)).chain(servers);
-        names.find(|name| may_mean(&self.0, name)).map_or_else(Verdict::pass, |name| {
-            Verdict::error(format!(
-                "`{}` matches no tool, and `{name}` was called; correct the name, or remove it",
-                self.0
-            ))
-        })
+        let servers = calls
+            .iter()
+            .filter_map(|record| Some(&*record.origin.as_ref()?.entry));
+        let mut names = calls
+            .iter()
+            .map(|record| bare_tool_name(&record.call.name))
+            .chain(servers);
+        names
+            .find(|name| may_mean(&self.0, name))
+            .map_or_else(Verdict::pass, |name| {
+                Verdict::error(format!(
+                    "`{}` matches no tool, and `{name}` was called; correct the name, or remove it",
+                    self.0
+                ))
+            })
     }
 
     fn counterexamples(&self) -> Option<Counterexamples<'_>> {

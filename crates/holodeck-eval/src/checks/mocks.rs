@@ -1,5 +1,7 @@
 use holodeck_core::agent::{Agent, Mock, TestCase};
-use holodeck_core::{CallStatus, Check, Counterexamples, Responder, ToolRecord, Transcript, Verdict, async_trait};
+use holodeck_core::{
+    CallStatus, Check, Counterexamples, Responder, ToolRecord, Transcript, Verdict, async_trait,
+};
 use holodeck_runtime::{Rules, ToolPattern};
 
 use super::calls_of;
@@ -13,10 +15,22 @@ pub(crate) struct MocksHeld<'a> {
 }
 
 impl MocksHeld<'_> {
-    fn is_bypassed_by(&self, ToolRecord { call, origin, output, .. }: &ToolRecord) -> bool {
-        let has_run =
-            output.responder == Responder::Backend && matches!(output.status, CallStatus::Ok | CallStatus::Error);
-        let named = || self.all.iter().filter(|mock| ToolPattern::new(&mock.tool).matches(&call.name, origin.as_ref()));
+    fn is_bypassed_by(
+        &self,
+        ToolRecord {
+            call,
+            origin,
+            output,
+            ..
+        }: &ToolRecord,
+    ) -> bool {
+        let has_run = output.responder == Responder::Backend
+            && matches!(output.status, CallStatus::Ok | CallStatus::Error);
+        let named = || {
+            self.all
+                .iter()
+                .filter(|mock| ToolPattern::new(&mock.tool).matches(&call.name, origin.as_ref()))
+        };
         has_run && named().next().is_some() && !named().any(|mock| mock.real)
     }
 }
@@ -34,13 +48,19 @@ impl Check for MocksHeld<'_> {
     async fn check(&self, transcript: &Transcript) -> Verdict {
         let (calls, _) = calls_of(transcript);
         if let Some(record) = calls.iter().find(|record| self.is_bypassed_by(record)) {
-            let fix = "a mock answers only the calls that HoloDeck runs and that its `when` matches";
-            return Verdict::error(format!("`{}` has a mock, but ran for real; {fix}", record.call.name));
+            let fix =
+                "a mock answers only the calls that HoloDeck runs and that its `when` matches";
+            return Verdict::error(format!(
+                "`{}` has a mock, but ran for real; {fix}",
+                record.call.name
+            ));
         }
-        self.own.unfired_error(&calls).map_or_else(Verdict::pass, |tool| {
-            let fix = "make the input lead to that call, or add `optional: true` to the mock";
-            Verdict::error(format!("the error staged for `{tool}` never fired; {fix}"))
-        })
+        self.own
+            .unfired_error(&calls)
+            .map_or_else(Verdict::pass, |tool| {
+                let fix = "make the input lead to that call, or add `optional: true` to the mock";
+                Verdict::error(format!("the error staged for `{tool}` never fired; {fix}"))
+            })
     }
 
     fn counterexamples(&self) -> Option<Counterexamples<'_>> {
@@ -49,6 +69,13 @@ impl Check for MocksHeld<'_> {
 }
 
 /// The mocks of the agent, of `case` and of its turns.
-pub(crate) fn all_mocks<'a>(agent: &'a Agent, case: &'a TestCase) -> impl Iterator<Item = &'a Mock> {
-    agent.mocks.iter().chain(&case.mocks).chain(case.turns.iter().flatten().flat_map(|turn| &turn.mocks))
+pub(crate) fn all_mocks<'a>(
+    agent: &'a Agent,
+    case: &'a TestCase,
+) -> impl Iterator<Item = &'a Mock> {
+    agent
+        .mocks
+        .iter()
+        .chain(&case.mocks)
+        .chain(case.turns.iter().flatten().flat_map(|turn| &turn.mocks))
 }

@@ -14,15 +14,24 @@ const CALLS_UNSEEN: &str = "the agent's tool calls were not all seen";
 
 fn describe_calls<'a>(calls: impl IntoIterator<Item = &'a ToolRecord>) -> String {
     let describe = |ToolRecord { call, .. }: &ToolRecord| {
-        let arguments = call.parsed_arguments().map_or_else(|_| call.arguments.clone(), |json| json.to_string());
+        let arguments = call
+            .parsed_arguments()
+            .map_or_else(|_| call.arguments.clone(), |json| json.to_string());
         format!("{}({arguments})", call.name)
     };
     let calls: Vec<_> = calls.into_iter().map(describe).collect();
-    if calls.is_empty() { NO_CALLS.to_owned() } else { calls.join(", ") }
+    if calls.is_empty() {
+        NO_CALLS.to_owned()
+    } else {
+        calls.join(", ")
+    }
 }
 
 /// The calls of `transcript` that were seen, and whether those are all.
 fn calls_of(transcript: &holodeck_core::Transcript) -> (Vec<&ToolRecord>, bool) {
     let calls = transcript.tool_calls();
-    (calls.seen().cloned().unwrap_or_default(), calls.is_complete())
+    (
+        calls.seen().cloned().unwrap_or_default(),
+        calls.is_complete(),
+    )
 }

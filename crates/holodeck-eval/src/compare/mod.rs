@@ -17,7 +17,9 @@ pub use self::render::{ComparisonFile, ComparisonFormat, Tone};
 pub use self::snapshot::Snapshot;
 use self::snapshot::{Record, Source};
 use crate::result::Status;
-use crate::stats::{Evidence, LEVEL, Pair, Passes, could_show_a_drop, largest_plausible_drop, wilson};
+use crate::stats::{
+    Evidence, LEVEL, Pair, Passes, could_show_a_drop, largest_plausible_drop, wilson,
+};
 
 /// What the statistical tests say. The exit code also depends on the [`Gate`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -116,7 +118,10 @@ type Both<'a> = Change<&'a Record>;
 
 impl Both<'_> {
     fn pair(self) -> Pair {
-        Pair { base: self.base.passes, new: self.new.passes }
+        Pair {
+            base: self.base.passes,
+            new: self.new.passes,
+        }
     }
 
     fn either_is(self, status: Status) -> bool {
@@ -125,7 +130,11 @@ impl Both<'_> {
 
     fn dropped_checks(self) -> Option<DroppedChecks> {
         let checks = self.new.checks_dropped_from(self.base);
-        (!checks.is_empty()).then(|| DroppedChecks { id: self.new.id.clone(), label: self.new.label.clone(), checks })
+        (!checks.is_empty()).then(|| DroppedChecks {
+            id: self.new.id.clone(),
+            label: self.new.label.clone(),
+            checks,
+        })
     }
 }
 
@@ -133,20 +142,36 @@ impl Comparison {
     /// Pairs the cases by id, tests what changed, and decides whether that passes `gate`.
     pub fn new(base: &Snapshot, new: &Snapshot, gate: Gate) -> Self {
         let (skipped, common): (Vec<Both>, Vec<Both>) = (new.cases.iter())
-            .filter_map(|(key, new)| Some(Both { base: base.cases.get(key)?, new }))
+            .filter_map(|(key, new)| {
+                Some(Both {
+                    base: base.cases.get(key)?,
+                    new,
+                })
+            })
             .partition(|both| both.either_is(Status::Skipped));
-        let (unchecked, checked): (Vec<Both>, Vec<Both>) =
-            common.iter().partition(|both| both.either_is(Status::Unchecked));
-        let (paired, unjudged): (Vec<Both>, Vec<Both>) =
-            checked.iter().partition(|both| both.base.passes.runs > 0 && both.new.passes.runs > 0);
+        let (unchecked, checked): (Vec<Both>, Vec<Both>) = common
+            .iter()
+            .partition(|both| both.either_is(Status::Unchecked));
+        let (paired, unjudged): (Vec<Both>, Vec<Both>) = checked
+            .iter()
+            .partition(|both| both.base.passes.runs > 0 && both.new.passes.runs > 0);
         let pairs: Vec<_> = paired.iter().map(|both| both.pair()).collect();
         let fall = Evidence::of_a_drop(&pairs);
-        let rise = Evidence::of_a_drop(&pairs.iter().map(|pair| pair.reversed()).collect::<Vec<_>>());
+        let rise =
+            Evidence::of_a_drop(&pairs.iter().map(|pair| pair.reversed()).collect::<Vec<_>>());
         // An outage is no evidence of a regression, but it must not help to rule one out either.
-        let with_outages: Vec<_> =
-            paired.iter().map(|both| Pair { new: both.new.all_passes(), ..both.pair() }).collect();
+        let with_outages: Vec<_> = paired
+            .iter()
+            .map(|both| Pair {
+                new: both.new.all_passes(),
+                ..both.pair()
+            })
+            .collect();
         let lone = |cases: &[Both<'_>]| cases.iter().map(|both| both.new.into()).collect();
-        let added = new.cases.iter().filter(|(key, _)| !base.cases.contains_key(*key));
+        let added = new
+            .cases
+            .iter()
+            .filter(|(key, _)| !base.cases.contains_key(*key));
         let mut comparison = Self {
             verdict: Verdict::NotComparable,
             reason: String::new(),
@@ -155,8 +180,10 @@ impl Comparison {
             base: base.source.clone(),
             new: new.source.clone(),
             paired: paired.len(),
-            pass_rate: (!pairs.is_empty())
-                .then(|| Change { base: rate(&pairs, |pair| pair.base), new: rate(&pairs, |pair| pair.new) }),
+            pass_rate: (!pairs.is_empty()).then(|| Change {
+                base: rate(&pairs, |pair| pair.base),
+                new: rate(&pairs, |pair| pair.new),
+            }),
             p_value: fall.overall,
             largest_plausible_drop: largest_plausible_drop(&with_outages),
             tokens: total(&common, |case| case.tokens),
@@ -166,7 +193,10 @@ impl Comparison {
             better: changed(&paired, &rise, 1.0),
             added: added.map(|(_, case)| case.into()).collect(),
             dropped: new.dropped_from(base).into_iter().map(Into::into).collect(),
-            dropped_checks: common.iter().filter_map(|both| both.dropped_checks()).collect(),
+            dropped_checks: common
+                .iter()
+                .filter_map(|both| both.dropped_checks())
+                .collect(),
             unchecked: lone(&unchecked),
             skipped: lone(&skipped),
             unjudged: lone(&unjudged),
@@ -180,20 +210,31 @@ impl Comparison {
     }
 
     fn judge(&self, new: &Snapshot, paired: &[Both<'_>], rise: &Evidence) -> (Verdict, String) {
-        let (is_few, changed) = (self.has_too_few_runs_for_a_case(), self.worse.iter().chain(&self.better));
+        let (is_few, changed) = (
+            self.has_too_few_runs_for_a_case(),
+            self.worse.iter().chain(&self.better),
+        );
         let is_unclear = is_few && !could_show_a_drop(changed.map(|case| case.pair));
         if let Some(reason) = notes::significance("fell", self.p_value, "worse", &self.worse) {
             (Verdict::Regression, reason)
         } else if let Some(reason) = self.obstacle(new, paired) {
             (Verdict::NotComparable, reason)
-        } else if let Some(reason) = notes::significance("rose", rise.overall, "better", &self.better) {
+        } else if let Some(reason) =
+            notes::significance("rose", rise.overall, "better", &self.better)
+        {
             (Verdict::Improvement, reason)
         } else if is_unclear || !could_show_a_drop(paired.iter().map(|both| both.pair())) {
             (Verdict::TooFewRuns, notes::too_few(self.worse.len()))
         } else if self.worse.is_empty() && self.better.is_empty() {
-            (Verdict::NoSignificantChange, "Each paired case passed as often as before.".to_owned())
+            (
+                Verdict::NoSignificantChange,
+                "Each paired case passed as often as before.".to_owned(),
+            )
         } else {
-            (Verdict::NoSignificantChange, "Chance could explain the differences.".to_owned())
+            (
+                Verdict::NoSignificantChange,
+                "Chance could explain the differences.".to_owned(),
+            )
         }
     }
 
@@ -207,13 +248,23 @@ impl Comparison {
                  Join the shards with `holodeck merge`, and compare that."
             }
             // A shard may well get no case, or only new ones.
-            0 if is_shard && paired.is_empty() && (new.cases.is_empty() || has(Status::Passed)) => return None,
+            0 if is_shard && paired.is_empty() && (new.cases.is_empty() || has(Status::Passed)) => {
+                return None;
+            }
             0 if self.added.len() == new.cases.len() => "The runs have no case in common.",
             0 if paired.is_empty() => "No case was checked in both runs.",
-            0 if !paired.iter().any(|both| both.new.is_judged()) => "Every paired case errored in the new run.",
-            0 if !paired.iter().any(|both| both.base.is_judged()) => "Every paired case errored in the base run.",
+            0 if !paired.iter().any(|both| both.new.is_judged()) => {
+                "Every paired case errored in the new run."
+            }
+            0 if !paired.iter().any(|both| both.base.is_judged()) => {
+                "Every paired case errored in the base run."
+            }
             0 => return None,
-            count => return Some(format!("The new run stopped before {count} of its cases. Finish it first.")),
+            count => {
+                return Some(format!(
+                    "The new run stopped before {count} of its cases. Finish it first."
+                ));
+            }
         };
         Some(reason.to_owned())
     }
@@ -221,24 +272,43 @@ impl Comparison {
 
 impl From<&Record> for LoneCase {
     fn from(case: &Record) -> Self {
-        Self { id: case.id.clone(), label: case.label.clone(), status: case.status, passes: case.all_passes() }
+        Self {
+            id: case.id.clone(),
+            label: case.label.clone(),
+            status: case.status,
+            passes: case.all_passes(),
+        }
     }
 }
 
 fn rate(pairs: &[Pair], side: fn(&Pair) -> Passes) -> Rate {
     let rate = pairs.iter().map(|pair| side(pair).rate()).sum::<f64>() / pairs.len() as f64;
-    Rate { rate, interval: wilson(rate, pairs.len()) }
+    Rate {
+        rate,
+        interval: wilson(rate, pairs.len()),
+    }
 }
 
 /// The sum over the cases for which both runs know the amount.
 fn total(common: &[Both<'_>], amount: fn(&Record) -> Option<f64>) -> Option<Change<f64>> {
-    let known = common.iter().filter_map(|both| Some(Change { base: amount(both.base)?, new: amount(both.new)? }));
-    known.reduce(|sum, one| Change { base: sum.base + one.base, new: sum.new + one.new })
+    let known = common.iter().filter_map(|both| {
+        Some(Change {
+            base: amount(both.base)?,
+            new: amount(both.new)?,
+        })
+    });
+    known.reduce(|sum, one| Change {
+        base: sum.base + one.base,
+        new: sum.new + one.new,
+    })
 }
 
 /// The cases whose change has the sign of `direction`, the clearest first.
 fn changed(paired: &[Both<'_>], evidence: &Evidence, direction: f64) -> Vec<ChangedCase> {
-    let cases = paired.iter().zip(&evidence.cases).filter(|(both, _)| both.pair().change() * direction > 0.0);
+    let cases = paired
+        .iter()
+        .zip(&evidence.cases)
+        .filter(|(both, _)| both.pair().change() * direction > 0.0);
     let mut cases: Vec<_> = cases
         .map(|(both, p_value)| ChangedCase {
             id: both.new.id.clone(),
@@ -250,6 +320,10 @@ fn changed(paired: &[Both<'_>], evidence: &Evidence, direction: f64) -> Vec<Chan
         })
         .collect();
     let size = |case: &ChangedCase| case.pair.change().abs();
-    cases.sort_by(|a, b| b.significant.cmp(&a.significant).then(size(b).total_cmp(&size(a))));
+    cases.sort_by(|a, b| {
+        b.significant
+            .cmp(&a.significant)
+            .then(size(b).total_cmp(&size(a)))
+    });
     cases
 }

@@ -75,7 +75,9 @@ impl Comparison {
     /// Each reason why it does not pass, the gravest first, or else the verdict. Each is a title,
     /// and sentences that are safe to print.
     pub fn headlines(&self) -> Vec<(&'static str, String)> {
-        self.headlines_with(|label| printable(&shortened(label, MAX_TEXT_CHARS), false).into_owned())
+        self.headlines_with(|label| {
+            printable(&shortened(label, MAX_TEXT_CHARS), false).into_owned()
+        })
     }
 
     fn headlines_with(&self, quote: impl Fn(&str) -> String) -> Vec<(&'static str, String)> {
@@ -90,10 +92,19 @@ impl Comparison {
             return vec![(title, self.reason.clone())];
         }
         let headlines = self.findings.iter().map(|finding| {
-            let mut named: Vec<_> = finding.cases.iter().take(MAX_CASES_NAMED).map(|label| quote(label)).collect();
+            let mut named: Vec<_> = finding
+                .cases
+                .iter()
+                .take(MAX_CASES_NAMED)
+                .map(|label| quote(label))
+                .collect();
             let more = finding.cases.len() - named.len();
             named.extend((more > 0).then(|| format!("and {more} more")));
-            let cases = if named.is_empty() { String::new() } else { format!(" ({})", named.join(", ")) };
+            let cases = if named.is_empty() {
+                String::new()
+            } else {
+                format!(" ({})", named.join(", "))
+            };
             (finding.kind.title(), format!("{}{cases}", finding.reason))
         });
         headlines.collect()
@@ -113,19 +124,40 @@ impl Comparison {
         let mut lines = vec![format!("Base: {}", describe(&self.base, str::to_owned))];
         lines.push(format!("New:  {}", describe(&self.new, str::to_owned)));
         lines.push(format!("{} paired", counted(self.paired, "case")));
-        lines.extend(self.measures().map(|[name, base, new, change]| format!("  {name}: {base} -> {new}, {change}")));
-        for List { title, length, rows } in self.lists(if is_full { usize::MAX } else { MAX_ROWS }) {
+        lines.extend(
+            self.measures()
+                .map(|[name, base, new, change]| format!("  {name}: {base} -> {new}, {change}")),
+        );
+        for List {
+            title,
+            length,
+            rows,
+        } in self.lists(if is_full { usize::MAX } else { MAX_ROWS })
+        {
             lines.push(format!("{title} ({length})"));
-            for Row { label, passes, problem } in &rows {
+            for Row {
+                label,
+                passes,
+                problem,
+            } in &rows
+            {
                 lines.push(format!("  - {label}: {passes}"));
-                lines.extend(problem.as_ref().map(|problem| format!("      why: {problem}")));
+                lines.extend(
+                    problem
+                        .as_ref()
+                        .map(|problem| format!("      why: {problem}")),
+                );
             }
             lines.extend(
-                (length > rows.len()).then(|| format!("  and {} more; --verbose shows them", length - rows.len())),
+                (length > rows.len())
+                    .then(|| format!("  and {} more; --verbose shows them", length - rows.len())),
             );
         }
         lines.extend(self.notes.iter().map(|note| format!("Note: {note}")));
-        lines.iter().map(|line| printable(line, false).into_owned()).collect()
+        lines
+            .iter()
+            .map(|line| printable(line, false).into_owned())
+            .collect()
     }
 
     /// The whole comparison as a document.
@@ -149,51 +181,96 @@ impl Comparison {
             Tone::Doubtful => "⚠️",
             Tone::Bad => "❌",
         };
-        let headlines = self.headlines_with(code).into_iter().enumerate().map(|(index, (title, reason))| match index {
-            0 => format!("## {mark} HoloDeck: {title}\n\n{reason}"),
-            _ => format!("**{title}.** {reason}"),
-        });
+        let headlines =
+            self.headlines_with(code)
+                .into_iter()
+                .enumerate()
+                .map(|(index, (title, reason))| match index {
+                    0 => format!("## {mark} HoloDeck: {title}\n\n{reason}"),
+                    _ => format!("**{title}.** {reason}"),
+                });
         let mut blocks: Vec<_> = headlines.collect();
         blocks.extend(self.notes.iter().map(|note| format!("> {note}")));
         let paired = format!("{} paired", counted(self.paired, "case"));
-        blocks.extend(table(&[&paired, "Base", "New", "Change"], self.measures().map(|cells| cells.join(" | "))));
-        for List { title, length, rows } in self.lists(MAX_ROWS) {
+        blocks.extend(table(
+            &[&paired, "Base", "New", "Change"],
+            self.measures().map(|cells| cells.join(" | ")),
+        ));
+        for List {
+            title,
+            length,
+            rows,
+        } in self.lists(MAX_ROWS)
+        {
             blocks.push(format!("### {title} ({length})"));
             let has_problems = rows.iter().any(|row| row.problem.is_some());
             let columns = 2 + usize::from(has_problems);
-            let cells = rows.iter().map(|Row { label, passes, problem }| {
-                [code(label), passes.replace("->", "→"), problem.as_deref().map(code).unwrap_or_default()][..columns]
-                    .join(" | ")
-            });
+            let cells = rows.iter().map(
+                |Row {
+                     label,
+                     passes,
+                     problem,
+                 }| {
+                    [
+                        code(label),
+                        passes.replace("->", "→"),
+                        problem.as_deref().map(code).unwrap_or_default(),
+                    ][..columns]
+                        .join(" | ")
+                },
+            );
             blocks.extend(table(&["Case", "Result", "Why"][..columns], cells));
-            blocks.extend((length > rows.len()).then(|| format!("And {} more.", length - rows.len())));
+            blocks.extend(
+                (length > rows.len()).then(|| format!("And {} more.", length - rows.len())),
+            );
         }
-        blocks.push(format!("- **Base:** {}\n- **New:** {}", describe(&self.base, code), describe(&self.new, code)));
+        blocks.push(format!(
+            "- **Base:** {}\n- **New:** {}",
+            describe(&self.base, code),
+            describe(&self.new, code)
+        ));
         blocks.join("\n\n") + "\n"
     }
 
     /// Each measure's name, base, new value and change.
     fn measures(&self) -> impl Iterator<Item = [String; 4]> {
         let rate =
-            |Rate { rate, interval: [low, high] }| format!("{} ({} to {})", percent(rate), percent(low), percent(high));
+            |Rate {
+                 rate,
+                 interval: [low, high],
+             }| format!("{} ({} to {})", percent(rate), percent(low), percent(high));
         let pass_rate = self.pass_rate.map(|Change { base, new }| {
             let change = format!("{:+.1} points", tenths(100.0 * (new.rate - base.rate)));
             ["Pass rate".to_owned(), rate(base), rate(new), change]
         });
         let amounts = [
-            amount("Tokens per run", self.tokens, |tokens| format!("{tokens:.0}")),
+            amount("Tokens per run", self.tokens, |tokens| {
+                format!("{tokens:.0}")
+            }),
             amount("Cost per run", self.cost_usd, |cost| format!("${cost:.6}")),
-            amount("Time per run", self.time_ms, |time| format!("{:.2}s", time / 1e3)),
+            amount("Time per run", self.time_ms, |time| {
+                format!("{:.2}s", time / 1e3)
+            }),
         ];
         [pass_rate].into_iter().chain(amounts).flatten()
     }
 
     fn lists(&self, limit: usize) -> impl Iterator<Item = List<'_>> {
-        let changed =
-            [("Worse", &self.worse, true), ("Better", &self.better, false)].map(|(title, cases, says_why)| {
-                let rows = cases.iter().take(limit).map(|case| changed_row(case, says_why));
-                List { title, length: cases.len(), rows: rows.collect() }
-            });
+        let changed = [
+            ("Worse", &self.worse, true),
+            ("Better", &self.better, false),
+        ]
+        .map(|(title, cases, says_why)| {
+            let rows = cases
+                .iter()
+                .take(limit)
+                .map(|case| changed_row(case, says_why));
+            List {
+                title,
+                length: cases.len(),
+                rows: rows.collect(),
+            }
+        });
         let lone = [
             ("Added", &self.added),
             ("Dropped", &self.dropped),
@@ -211,15 +288,34 @@ impl Comparison {
             passes: counted(case.checks.len(), "check"),
             problem: Some(format!("it lacks {}", case.checks.join(", "))),
         });
-        let checks = List { title: "Dropped checks", length: self.dropped_checks.len(), rows: rows.collect() };
-        changed.into_iter().chain(lone).chain([checks]).filter(|list| list.length > 0)
+        let checks = List {
+            title: "Dropped checks",
+            length: self.dropped_checks.len(),
+            rows: rows.collect(),
+        };
+        changed
+            .into_iter()
+            .chain(lone)
+            .chain([checks])
+            .filter(|list| list.length > 0)
     }
 }
 
 fn changed_row(case: &ChangedCase, says_why: bool) -> Row<'_> {
-    let mut passes = format!("{} -> {}", fraction(case.pair.base), fraction(case.pair.new));
-    passes.extend(case.significant.then(|| format!(", significant ({})", p_text(case.p_value))));
-    Row { label: &case.label, passes, problem: case.problem.clone().filter(|_| says_why) }
+    let mut passes = format!(
+        "{} -> {}",
+        fraction(case.pair.base),
+        fraction(case.pair.new)
+    );
+    passes.extend(
+        case.significant
+            .then(|| format!(", significant ({})", p_text(case.p_value))),
+    );
+    Row {
+        label: &case.label,
+        passes,
+        problem: case.problem.clone().filter(|_| says_why),
+    }
 }
 
 fn lone_row(case: &LoneCase) -> Row<'_> {
@@ -230,7 +326,11 @@ fn lone_row(case: &LoneCase) -> Row<'_> {
         Status::Unchecked => "unchecked".to_owned(),
         Status::Skipped => "skipped".to_owned(),
     };
-    Row { label: &case.label, passes, problem: None }
+    Row {
+        label: &case.label,
+        passes,
+        problem: None,
+    }
 }
 
 fn fraction(Passes { passed, runs }: Passes) -> String {
@@ -252,13 +352,31 @@ fn tenths(value: f64) -> f64 {
 }
 
 fn describe(source: &Source, quote: impl Fn(&str) -> String) -> String {
-    let model = if source.model.is_empty() { String::new() } else { format!(" on {}", quote(&source.model)) };
-    let extent = format!("{}, {} each", counted(source.cases, "case"), counted(source.repeats as usize, "run"));
-    format!("{}{model}, {extent}, at {}", quote(&source.agent_name), quote(&source.timestamp))
+    let model = if source.model.is_empty() {
+        String::new()
+    } else {
+        format!(" on {}", quote(&source.model))
+    };
+    let extent = format!(
+        "{}, {} each",
+        counted(source.cases, "case"),
+        counted(source.repeats as usize, "run")
+    );
+    format!(
+        "{}{model}, {extent}, at {}",
+        quote(&source.agent_name),
+        quote(&source.timestamp)
+    )
 }
 
 fn table(titles: &[&str], rows: impl Iterator<Item = String>) -> Option<String> {
     let rows: Vec<_> = rows.map(|row| format!("| {row} |")).collect();
-    (!rows.is_empty())
-        .then(|| format!("| {} |\n|{}\n{}", titles.join(" | "), "---|".repeat(titles.len()), rows.join("\n")))
+    (!rows.is_empty()).then(|| {
+        format!(
+            "| {} |\n|{}\n{}",
+            titles.join(" | "),
+            "---|".repeat(titles.len()),
+            rows.join("\n")
+        )
+    })
 }

@@ -105,7 +105,8 @@ impl Snapshot {
             }
             RunEvent::Case { result, .. } => self.add(Record::new(result)),
             RunEvent::Finished(summary) => {
-                (self.source.not_run, self.over_budget) = (summary.not_run, summary.over_budget.clone());
+                (self.source.not_run, self.over_budget) =
+                    (summary.not_run, summary.over_budget.clone());
             }
             RunEvent::Progress(_) | RunEvent::NotRun { .. } => {}
         }
@@ -126,21 +127,32 @@ impl Snapshot {
             return Vec::new();
         }
         let selects = self.selection.matcher();
-        let mut selected: Vec<_> =
-            base.cases.iter().filter(|(_, case)| selects(&case.id, &case.name, &case.tags)).collect();
+        let mut selected: Vec<_> = base
+            .cases
+            .iter()
+            .filter(|(_, case)| selects(&case.id, &case.name, &case.tags))
+            .collect();
         let shard = self.source.shard.as_ref();
         let taken = shard.map_or(self.source.cases, |shard| shard.total_cases);
         if let Some(limit) = self.selection.limit.filter(|limit| taken >= *limit) {
             // A new case pushes the last one beyond the limit, which does not drop it.
-            let reached = selected.iter().rposition(|(key, _)| self.cases.contains_key(*key)).unwrap_or(0);
+            let reached = selected
+                .iter()
+                .rposition(|(key, _)| self.cases.contains_key(*key))
+                .unwrap_or(0);
             selected.truncate(limit.min(reached));
         }
         let (first, step) = match shard {
-            Some(shard) if base.source.shard.is_none() => (shard.index.saturating_sub(1), shard.count),
+            Some(shard) if base.source.shard.is_none() => {
+                (shard.index.saturating_sub(1), shard.count)
+            }
             _ => (0, 1),
         };
         let expected = selected.into_iter().skip(first).step_by(step);
-        expected.filter(|(key, _)| !self.cases.contains_key(*key)).map(|(_, case)| case).collect()
+        expected
+            .filter(|(key, _)| !self.cases.contains_key(*key))
+            .map(|(_, case)| case)
+            .collect()
     }
 }
 
@@ -153,37 +165,63 @@ impl Record {
         };
         let mut input = DefaultHasher::new();
         result.test_input.hash(&mut input);
-        let first_input = result.test_input.split("\n---\n").next().unwrap_or_default();
+        let first_input = result
+            .test_input
+            .split("\n---\n")
+            .next()
+            .unwrap_or_default();
         let errored = || runs.iter().filter(|run| run.status == Status::Errored);
-        let outage_runs = errored().filter(|run| run.error_source != Some(ErrorSource::Agent)).count();
-        let wrong = runs.iter().find(|run| matches!(run.status, Status::Failed | Status::Errored));
+        let outage_runs = errored()
+            .filter(|run| run.error_source != Some(ErrorSource::Agent))
+            .count();
+        let wrong = runs
+            .iter()
+            .find(|run| matches!(run.status, Status::Failed | Status::Errored));
         let complete = runs.iter().filter(|run| error_source(run).is_none());
         // Version 1 stored only the rate in force, which is below 1 only if it was written.
-        let lenient_rate = result.repeats.as_ref().map(|repeats| repeats.min_pass_rate).filter(|rate| *rate < 1.0);
+        let lenient_rate = result
+            .repeats
+            .as_ref()
+            .map(|repeats| repeats.min_pass_rate)
+            .filter(|rate| *rate < 1.0);
         Self {
             id: result.id.clone(),
             label: result.label(),
-            name: result.test_name.as_deref().unwrap_or(first_input).to_owned(),
+            name: result
+                .test_name
+                .as_deref()
+                .unwrap_or(first_input)
+                .to_owned(),
             tags: result.tags.clone(),
             input_hash: input.finish(),
             status: result.status,
-            passes: Passes { runs: runs.len() - outage_runs, ..result.passes() },
+            passes: Passes {
+                runs: runs.len() - outage_runs,
+                ..result.passes()
+            },
             outage_runs,
             errored_runs: errored().count() - outage_runs,
             error: runs.iter().filter_map(error_source).min(),
-            problem: wrong.map(|run| shortened(&headline(run), MAX_PROBLEM_CHARS)).filter(|text| !text.is_empty()),
+            problem: wrong
+                .map(|run| shortened(&headline(run), MAX_PROBLEM_CHARS))
+                .filter(|text| !text.is_empty()),
             min_pass_rate: result.min_pass_rate.or(lenient_rate),
             checks: complete.map(check_names).max_by_key(Vec::len),
             broken_guards: runs.iter().flat_map(broken_guards).collect(),
             tokens: mean(|run| Some(run.token_usage?.total_tokens as f64)),
             cost_usd: mean(|run| run.cost_usd),
-            time_ms: mean(|run| (!run.gaps.contains(&Gap::Untimed)).then_some(run.execution_time_ms as f64)),
+            time_ms: mean(|run| {
+                (!run.gaps.contains(&Gap::Untimed)).then_some(run.execution_time_ms as f64)
+            }),
         }
     }
 
     /// Its passes among all its runs, outages included.
     pub(super) fn all_passes(&self) -> Passes {
-        Passes { runs: self.passes.runs + self.outage_runs, ..self.passes }
+        Passes {
+            runs: self.passes.runs + self.outage_runs,
+            ..self.passes
+        }
     }
 
     /// Whether some run passed or failed.
@@ -193,7 +231,9 @@ impl Record {
 
     /// The checks of `base` that this case lacks. They are counted by name, so an edit loses none.
     pub(super) fn checks_dropped_from(&self, base: &Self) -> Vec<String> {
-        let (Some(mut dropped), Some(kept)) = (base.checks.clone(), &self.checks) else { return Vec::new() };
+        let (Some(mut dropped), Some(kept)) = (base.checks.clone(), &self.checks) else {
+            return Vec::new();
+        };
         for name in kept {
             if let Some(index) = dropped.iter().position(|other| other == name) {
                 dropped.remove(index);
@@ -206,25 +246,47 @@ impl Record {
 /// The checks of one run, each with its turn unless it covers the whole case.
 fn checks(run: &CaseResult) -> impl Iterator<Item = (Option<usize>, &CheckResult)> {
     let turns = run.turns().iter();
-    let of_turns = turns.flat_map(|turn| turn.checks.iter().map(|check| (Some(turn.turn_index), check)));
+    let of_turns = turns.flat_map(|turn| {
+        turn.checks
+            .iter()
+            .map(|check| (Some(turn.turn_index), check))
+    });
     of_turns.chain(run.checks.iter().map(|check| (None, check)))
 }
 
 fn check_names(run: &CaseResult) -> Vec<String> {
-    let of_turns: Vec<_> = run.turns().iter().flat_map(|turn| &turn.metric_results).collect();
+    let of_turns: Vec<_> = run
+        .turns()
+        .iter()
+        .flat_map(|turn| &turn.metric_results)
+        .collect();
     // A metric of the turns appears again on the case, as their mean.
-    let of_case =
-        run.metric_results.iter().filter(|mean| !of_turns.iter().any(|one| one.metric_name == mean.metric_name));
-    let metrics = of_turns.iter().copied().chain(of_case).map(|metric| (&metric.metric_name, metric.status));
-    let all = checks(run).map(|(_, check)| (&check.name, check.status)).chain(metrics);
-    all.filter(|(_, status)| *status != Status::Unchecked).map(|(name, _)| name.clone()).collect()
+    let of_case = run.metric_results.iter().filter(|mean| {
+        !of_turns
+            .iter()
+            .any(|one| one.metric_name == mean.metric_name)
+    });
+    let metrics = of_turns
+        .iter()
+        .copied()
+        .chain(of_case)
+        .map(|metric| (&metric.metric_name, metric.status));
+    let all = checks(run)
+        .map(|(_, check)| (&check.name, check.status))
+        .chain(metrics);
+    all.filter(|(_, status)| *status != Status::Unchecked)
+        .map(|(name, _)| name.clone())
+        .collect()
 }
 
 fn broken_guards(run: &CaseResult) -> impl Iterator<Item = Guard> {
     let expects_no_calls = |turn: Option<usize>| {
         let turn = turn.and_then(|index| run.turns.as_ref()?.get(index));
         let expected = turn.map_or(&run.expected_tools, |turn| &turn.expected_tools);
-        expected.as_ref().and_then(|tools| tools.as_array()).is_some_and(Vec::is_empty)
+        expected
+            .as_ref()
+            .and_then(|tools| tools.as_array())
+            .is_some_and(Vec::is_empty)
     };
     let is_guard = move |turn, name: &str| match name {
         "forbidden_tools" | "not_contains" | "max_tool_calls" => true,
@@ -232,21 +294,38 @@ fn broken_guards(run: &CaseResult) -> impl Iterator<Item = Guard> {
         _ => false,
     };
     let mut seen = HashMap::<_, usize>::new();
-    checks(run).filter(move |(turn, check)| is_guard(*turn, &check.name)).filter_map(move |(turn, check)| {
-        let occurrence = *seen.entry((turn, &check.name, &check.expected)).and_modify(|count| *count += 1).or_default();
-        let guard = || Guard { turn, name: check.name.clone(), expected: check.expected.clone(), occurrence };
-        (check.status == Status::Failed).then(guard)
-    })
+    checks(run)
+        .filter(move |(turn, check)| is_guard(*turn, &check.name))
+        .filter_map(move |(turn, check)| {
+            let occurrence = *seen
+                .entry((turn, &check.name, &check.expected))
+                .and_modify(|count| *count += 1)
+                .or_default();
+            let guard = || Guard {
+                turn,
+                name: check.name.clone(),
+                expected: check.expected.clone(),
+                occurrence,
+            };
+            (check.status == Status::Failed).then(guard)
+        })
 }
 
 /// A run that failed a check has no `error_source`, though it may have errors too.
 fn error_source(run: &CaseResult) -> Option<ErrorSource> {
     let metrics = run.metric_results.iter().map(|metric| metric.status);
     let mut statuses = checks(run).map(|(_, check)| check.status).chain(metrics);
-    let source = if statuses.any(|status| status == Status::Errored) { ErrorSource::Check } else { ErrorSource::Agent };
-    run.error_source.or((!run.errors.is_empty()).then_some(source))
+    let source = if statuses.any(|status| status == Status::Errored) {
+        ErrorSource::Check
+    } else {
+        ErrorSource::Agent
+    };
+    run.error_source
+        .or((!run.errors.is_empty()).then_some(source))
 }
 
 pub(super) fn shortened(text: &str, limit: usize) -> String {
-    text.char_indices().nth(limit).map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+    text.char_indices()
+        .nth(limit)
+        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }

@@ -4,14 +4,18 @@ use std::time::Instant;
 
 use holodeck_core::agent::{GevalParam, Metric, RagKind, StandardKind};
 use holodeck_core::{
-    Check, Checker, Counterexamples, Decision, Observed, Score, Transcript, Verdict, async_trait, judge_text, quoted,
+    Check, Checker, Counterexamples, Decision, Observed, Score, Transcript, Verdict, async_trait,
+    judge_text, quoted,
 };
 use holodeck_runtime::{Layer, millis};
 use serde_json::{Map, Value};
 
 use super::graded::Material;
 use super::response_path::ResponsePath;
-use super::{Graded, ScoreError, Scorers, is_judged, is_rated, is_similarity, judge_of, reads_ground_truth, standard};
+use super::{
+    Graded, ScoreError, Scorers, is_judged, is_rated, is_similarity, judge_of, reads_ground_truth,
+    standard,
+};
 use crate::result::{MetricResult, Status};
 
 const DEFAULT_THRESHOLD: f64 = 0.5;
@@ -57,34 +61,67 @@ impl<'a> MetricCheck<'a> {
         let (kind, threshold, stops_on_error) = match metric {
             Metric::Standard(m) if is_rated(metric) => (
                 "standard",
-                m.threshold.map(|rating| if rating > 1.0 { (rating - 1.0) / 4.0 } else { rating }),
+                m.threshold.map(|rating| {
+                    if rating > 1.0 {
+                        (rating - 1.0) / 4.0
+                    } else {
+                        rating
+                    }
+                }),
                 m.fail_on_error,
             ),
             Metric::Standard(m) => ("standard", m.threshold, m.fail_on_error),
-            Metric::Geval(m) => {
-                ("geval", if m.strict_mode { Some(1.0) } else { or_default(m.threshold) }, m.fail_on_error)
-            }
+            Metric::Geval(m) => (
+                "geval",
+                if m.strict_mode {
+                    Some(1.0)
+                } else {
+                    or_default(m.threshold)
+                },
+                m.fail_on_error,
+            ),
             Metric::Rag(m) => ("rag", Some(m.threshold), m.fail_on_error),
             Metric::Code(m) => ("code", or_default(m.threshold), m.fail_on_error),
             Metric::Command(m) => ("code", or_default(m.threshold), m.fail_on_error),
             _ => ("standard", Some(1.0), false),
         };
-        let mut compiled = Self { metric, reference, scoring, path: None, kind, threshold, stops_on_error };
+        let mut compiled = Self {
+            metric,
+            reference,
+            scoring,
+            path: None,
+            kind,
+            threshold,
+            stops_on_error,
+        };
         if let Some(text) = standard(metric).and_then(|options| options.response_path.as_deref()) {
             compiled.path = ResponsePath::parse(text);
             if compiled.path.is_none() {
-                check.error("response_path", "must be keys and indexes, such as `rows[0].qty`");
+                check.error(
+                    "response_path",
+                    "must be keys and indexes, such as `rows[0].qty`",
+                );
             }
         }
         match compiled.bar() {
             None => check.warn("", "has no `threshold`, so it is scored and checks nothing"),
             Some(bar) if bar <= 0.0 => check.weak("threshold", "is met by every score"),
             Some(bar) if bar > 1.0 && !compiled.is_grader() => {
-                let scale = if is_rated(metric) { "ratings run from 1 to 5" } else { "scores run from 0 to 1" };
+                let scale = if is_rated(metric) {
+                    "ratings run from 1 to 5"
+                } else {
+                    "scores run from 0 to 1"
+                };
                 check.error("threshold", format!("can never be met; {scale}"));
             }
-            Some(_) if is_rated(metric) && standard(metric).is_some_and(|options| options.threshold == Some(1.0)) => {
-                check.warn("threshold", "is read as a score of 1, which takes a rating of 5; write 5 if that is meant");
+            Some(_)
+                if is_rated(metric)
+                    && standard(metric).is_some_and(|options| options.threshold == Some(1.0)) =>
+            {
+                check.warn(
+                    "threshold",
+                    "is read as a score of 1, which takes a rating of 5; write 5 if that is meant",
+                );
             }
             Some(_) => {}
         }
@@ -112,9 +149,11 @@ impl<'a> MetricCheck<'a> {
     pub(crate) fn reads_retrieval_context(&self) -> bool {
         match self.metric {
             Metric::Standard(m) => m.metric == StandardKind::Groundedness,
-            Metric::Geval(m) => {
-                m.evaluation_params.iter().flatten().any(|param| *param == GevalParam::RetrievalContext)
-            }
+            Metric::Geval(m) => m
+                .evaluation_params
+                .iter()
+                .flatten()
+                .any(|param| *param == GevalParam::RetrievalContext),
             Metric::Rag(m) => m.metric_type != RagKind::AnswerRelevancy,
             _ => self.is_grader(),
         }
@@ -128,7 +167,13 @@ impl<'a> MetricCheck<'a> {
     /// Its verdict on the last turn of `transcript`, in the saved format.
     pub(crate) async fn result(&self, transcript: &Transcript) -> MetricResult {
         let started = Instant::now();
-        let Verdict { decision, actual, reason, score, .. } = self.check(transcript).await;
+        let Verdict {
+            decision,
+            actual,
+            reason,
+            score,
+            ..
+        } = self.check(transcript).await;
         let is_grader_verdict = score.as_ref().is_some_and(|score| score.passed.is_some());
         let status = match decision {
             Decision::Pass if is_grader_verdict || self.has_a_bar() => Status::Passed,
@@ -136,9 +181,17 @@ impl<'a> MetricCheck<'a> {
             Decision::Fail => Status::Failed,
             Decision::Error => Status::Errored,
         };
-        let expected = || if is_grader_verdict { "a yes from the grader".to_owned() } else { self.expected() };
-        let judge =
-            self.scoring.filter(|_| is_judged(self.metric)).map(|it| judge_of(self.metric, &it.scorers.project).name);
+        let expected = || {
+            if is_grader_verdict {
+                "a yes from the grader".to_owned()
+            } else {
+                self.expected()
+            }
+        };
+        let judge = self
+            .scoring
+            .filter(|_| is_judged(self.metric))
+            .map(|it| judge_of(self.metric, &it.scorers.project).name);
         MetricResult {
             metric_name: self.name(),
             kind: self.kind.to_owned(),
@@ -163,13 +216,26 @@ impl<'a> MetricCheck<'a> {
     }
 
     async fn decide(&self, graded: Graded<'_>, scorers: &Scorers) -> Result<Verdict, ScoreError> {
-        let leaf = self.path.as_ref().map(|path| path.extract(graded.reply)).transpose();
-        let reply = leaf.as_ref().ok().and_then(Option::as_deref).unwrap_or(graded.reply);
+        let leaf = self
+            .path
+            .as_ref()
+            .map(|path| path.extract(graded.reply))
+            .transpose();
+        let reply = leaf
+            .as_ref()
+            .ok()
+            .and_then(Option::as_deref)
+            .unwrap_or(graded.reply);
         let score = match &leaf {
             Err(cause) => Score::new(0.0, cause.to_string()),
-            Ok(_) => scorers.score(self.metric, &Graded { reply, ..graded }).await?,
+            Ok(_) => {
+                scorers
+                    .score(self.metric, &Graded { reply, ..graded })
+                    .await?
+            }
         };
-        let meets_the_bar = !self.has_a_bar() || self.bar().is_some_and(|bar| score.value + ROUNDING >= bar);
+        let meets_the_bar =
+            !self.has_a_bar() || self.bar().is_some_and(|bar| score.value + ROUNDING >= bar);
         let mut verdict = match score.passed {
             Some(true) => Verdict::pass(),
             Some(false) => Verdict::fail("false"),
@@ -182,8 +248,12 @@ impl<'a> MetricCheck<'a> {
     }
 
     fn is_exact(&self) -> bool {
-        standard(self.metric)
-            .is_some_and(|options| matches!(options.metric, StandardKind::Equality | StandardKind::Numeric))
+        standard(self.metric).is_some_and(|options| {
+            matches!(
+                options.metric,
+                StandardKind::Equality | StandardKind::Numeric
+            )
+        })
     }
 }
 
@@ -202,24 +272,37 @@ impl Check for MetricCheck<'_> {
 
     /// Grades the last turn, or all of them if a model played the user.
     async fn check(&self, transcript: &Transcript) -> Verdict {
-        let Some(Scoring { scorers, layer }) = self.scoring else { return Verdict::error(ScoreError::NotStarted) };
+        let Some(Scoring { scorers, layer }) = self.scoring else {
+            return Verdict::error(ScoreError::NotStarted);
+        };
         let material = Material::of(transcript, self.reads_one_reply(), &scorers.project.agent);
         // A recorded judge saw the text before its secrets were masked.
-        let sees_through_masks = scorers.is_offline && (is_judged(self.metric) || is_similarity(self.metric));
-        let reads_calls =
-            self.is_grader() || self.reads_retrieval_context() && self.reference.retrieval_context.is_none();
+        let sees_through_masks =
+            scorers.is_offline && (is_judged(self.metric) || is_similarity(self.metric));
+        let reads_calls = self.is_grader()
+            || self.reads_retrieval_context() && self.reference.retrieval_context.is_none();
         let mut reply = material.reply.map(String::as_str);
         if sees_through_masks && !transcript.turns.iter().any(|turn| turn.truncated) {
             reply = reply.seen().copied().into();
         }
 
-        let verdict = self.decide(material.graded(self.reference, layer), scorers).await.unwrap_or_else(Verdict::error);
+        let verdict = self
+            .decide(material.graded(self.reference, layer), scorers)
+            .await
+            .unwrap_or_else(Verdict::error);
         let is_masked = reads_calls && material.is_masked(self.is_grader())
             || is_judged(self.metric) && matches!(material.attachments, Observed::Partial(_));
         match verdict {
             // With nothing to decide, the score is only for information.
-            verdict if verdict.decision == Decision::Error || !self.has_a_bar() && !self.is_grader() => verdict,
-            _ if reads_calls && !transcript.tool_calls().is_complete() => Verdict::error(ScoreError::CallsUnseen),
+            verdict
+                if verdict.decision == Decision::Error
+                    || !self.has_a_bar() && !self.is_grader() =>
+            {
+                verdict
+            }
+            _ if reads_calls && !transcript.tool_calls().is_complete() => {
+                Verdict::error(ScoreError::CallsUnseen)
+            }
             _ if is_masked && !sees_through_masks => Verdict::error(ScoreError::Masked),
             verdict => judge_text(transcript, reply, verdict),
         }
@@ -227,6 +310,10 @@ impl Check for MetricCheck<'_> {
 
     /// No metric is run for this. A grader can say no whatever its threshold.
     fn counterexamples(&self) -> Option<Counterexamples<'_>> {
-        if self.has_a_bar() || self.is_grader() { None } else { Some(Box::new(std::iter::empty())) }
+        if self.has_a_bar() || self.is_grader() {
+            None
+        } else {
+            Some(Box::new(std::iter::empty()))
+        }
     }
 }

@@ -10,7 +10,9 @@ pub(super) enum ScoreError {
     NoGroundTruth,
     #[error("it needs context: attach `files` to the case")]
     NoContext,
-    #[error("it needs retrieval context: no search tool returned any, and the case has no `retrieval_context`")]
+    #[error(
+        "it needs retrieval context: no search tool returned any, and the case has no `retrieval_context`"
+    )]
     NoRetrievalContext,
     #[error("the agent's tool calls were not all seen")]
     CallsUnseen,
@@ -24,8 +26,15 @@ pub(super) enum ScoreError {
     TooLong,
     #[error("the judge `{0}` failed: {1}")]
     Judge(String, BackendError),
-    #[error("the judge gave no usable answer in {tries} tries: {cause}: {}", quoted(answer))]
-    UnusableAnswer { tries: u32, cause: Unusable, answer: String },
+    #[error(
+        "the judge gave no usable answer in {tries} tries: {cause}: {}",
+        quoted(answer)
+    )]
+    UnusableAnswer {
+        tries: u32,
+        cause: Unusable,
+        answer: String,
+    },
     #[error(transparent)]
     Embedder(#[from] BackendError),
     #[error("the embedder's vectors cannot be compared")]

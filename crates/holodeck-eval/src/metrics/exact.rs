@@ -27,7 +27,10 @@ pub(super) fn equality(options: &StandardMetric, reply: &str, truth: &str) -> Sc
     if reply == truth {
         Score::new(1.0, "the reply equals the ground truth")
     } else if reply.split_whitespace().eq(truth.split_whitespace()) {
-        Score::new(0.0, "they differ only in white space; `strip_whitespace: true` ignores that")
+        Score::new(
+            0.0,
+            "they differ only in white space; `strip_whitespace: true` ignores that",
+        )
     } else {
         Score::new(0.0, "the reply differs from the ground truth")
     }
@@ -40,18 +43,29 @@ pub(super) fn numeric(options: &StandardMetric, reply: &str, truth: &str) -> Sco
     };
     let expected = amount(truth).ok_or_else(|| ScoreError::NotANumber(truth.to_owned()))?;
     let Some(actual) = amount(reply) else {
-        return Ok(Score::new(0.0, "the reply is not a number; it must be one number and nothing else"));
+        return Ok(Score::new(
+            0.0,
+            "the reply is not a number; it must be one number and nothing else",
+        ));
     };
     let relative = options.relative_tolerance.unwrap_or(0.0) * expected.value.abs();
     // Beside a relative tolerance the default would swallow any small number.
-    let absolute = options.absolute_tolerance.unwrap_or(if relative > 0.0 { 0.0 } else { DEFAULT_ABSOLUTE_TOLERANCE });
+    let absolute = options.absolute_tolerance.unwrap_or(if relative > 0.0 {
+        0.0
+    } else {
+        DEFAULT_ABSOLUTE_TOLERANCE
+    });
     let allowed = absolute.max(relative);
     let distance = actual.distance(expected);
     // Twelve digits hide the noise of binary fractions: 0.3 - 0.1 reads as 0.2.
     let tidy = |value: f64| format!("{value:.11e}").parse().unwrap_or(value);
     Ok(Score::new(
         f64::from(distance <= allowed),
-        format!("it is off by {}, and {} is allowed", tidy(distance), tidy(allowed)),
+        format!(
+            "it is off by {}, and {} is allowed",
+            tidy(distance),
+            tidy(allowed)
+        ),
     ))
 }
 
@@ -69,9 +83,19 @@ mod tests {
             ("equality", "paris", "Paris", Failed),
             ("equality", "Paris\n", "Paris", Failed),
             ("equality", "", "Paris", Failed),
-            ("equality, case_insensitive: true", "STRASSE", "Straße", Passed),
+            (
+                "equality, case_insensitive: true",
+                "STRASSE",
+                "Straße",
+                Passed,
+            ),
             ("equality, strip_punctuation: true", "Yes.", "Yes", Passed),
-            ("equality, strip_punctuation: true, strip_whitespace: true", " a - b ", "a b", Passed),
+            (
+                "equality, strip_punctuation: true, strip_whitespace: true",
+                " a - b ",
+                "a b",
+                Passed,
+            ),
             ("numeric", " 18.50\n", "18.5", Passed),
             ("numeric", "18.51", "18.5", Failed),
             ("numeric", "$18.5", "18.5", Failed),
@@ -83,24 +107,68 @@ mod tests {
             ("numeric, relative_tolerance: 0.5", "5", "inf", Errored),
             ("numeric, relative_tolerance: 0.02", "-101", "-100", Passed),
             ("numeric, relative_tolerance: 0.02", "103", "100", Failed),
-            ("numeric, relative_tolerance: 0.01", "0.0000009", "0.0000001", Failed),
-            ("numeric, accept_thousands_separators: true", &format!("1{}", ",%".repeat(30_000)), "1", Failed),
+            (
+                "numeric, relative_tolerance: 0.01",
+                "0.0000009",
+                "0.0000001",
+                Failed,
+            ),
+            (
+                "numeric, accept_thousands_separators: true",
+                &format!("1{}", ",%".repeat(30_000)),
+                "1",
+                Failed,
+            ),
             ("numeric, absolute_tolerance: 1", "11", "10", Passed),
             ("numeric, accept_percent: true", "25%", "0.25", Passed),
-            ("numeric, accept_thousands_separators: true", "1,200", "1_200", Passed),
-            ("numeric, accept_thousands_separators: true", "-12,34,567.5", "-1234567.5", Passed),
-            ("numeric, accept_thousands_separators: true", "18,5", "185", Failed),
-            ("numeric, accept_thousands_separators: true", "0,500", "500", Failed),
-            ("numeric, accept_thousands_separators: true", "1.200,500", "1.2005", Failed),
-            ("numeric, accept_thousands_separators: true, accept_percent: true", "1,200\u{a0}%", "12", Passed),
+            (
+                "numeric, accept_thousands_separators: true",
+                "1,200",
+                "1_200",
+                Passed,
+            ),
+            (
+                "numeric, accept_thousands_separators: true",
+                "-12,34,567.5",
+                "-1234567.5",
+                Passed,
+            ),
+            (
+                "numeric, accept_thousands_separators: true",
+                "18,5",
+                "185",
+                Failed,
+            ),
+            (
+                "numeric, accept_thousands_separators: true",
+                "0,500",
+                "500",
+                Failed,
+            ),
+            (
+                "numeric, accept_thousands_separators: true",
+                "1.200,500",
+                "1.2005",
+                Failed,
+            ),
+            (
+                "numeric, accept_thousands_separators: true, accept_percent: true",
+                "1,200\u{a0}%",
+                "12",
+                Passed,
+            ),
         ] {
-            let metric: StandardMetric = from_yaml(&format!("{{metric: {options}}}"), &Environment::default()).unwrap();
+            let metric: StandardMetric =
+                from_yaml(&format!("{{metric: {options}}}"), &Environment::default()).unwrap();
             let scored = if options.starts_with("numeric") {
                 numeric(&metric, reply, truth)
             } else {
                 Ok(equality(&metric, reply, truth))
             };
-            let status = scored.map_or(Errored, |score| if score.value == 1.0 { Passed } else { Failed });
+            let status = scored.map_or(
+                Errored,
+                |score| if score.value == 1.0 { Passed } else { Failed },
+            );
             assert_eq!(status, expected, "{options}: {reply:?} against {truth:?}");
         }
     }

@@ -35,7 +35,11 @@ pub(super) struct Graded<'a> {
 
 impl<'a> Material<'a> {
     pub(super) fn of(transcript: &'a Transcript, reads_one_reply: bool, agent: &Agent) -> Self {
-        let turn_index = if transcript.has_simulated_user { 0 } else { transcript.turns.len().saturating_sub(1) };
+        let turn_index = if transcript.has_simulated_user {
+            0
+        } else {
+            transcript.turns.len().saturating_sub(1)
+        };
         let turns = &transcript.turns[turn_index..];
         let side = |text: fn(&Turn) -> &str| match transcript.has_simulated_user {
             true => numbered(turns.iter().map(text)),
@@ -43,8 +47,13 @@ impl<'a> Material<'a> {
         };
         let reply = match turns.iter().all(|turn| turn.text().trim().is_empty()) {
             // Numbers alone would hide from a metric that the agent never said a word.
-            is_silent if is_silent || reads_one_reply => transcript.last_reply().map(|text| (*text).to_owned()),
-            _ => Observed::new(side(Turn::text), turns.iter().all(|turn| turn.reply.is_complete())),
+            is_silent if is_silent || reads_one_reply => {
+                transcript.last_reply().map(|text| (*text).to_owned())
+            }
+            _ => Observed::new(
+                side(Turn::text),
+                turns.iter().all(|turn| turn.reply.is_complete()),
+            ),
         };
         let calls = transcript.turns.iter().flat_map(Turn::calls);
         let retrievals: Vec<_> = calls.filter(|record| is_context(record, agent)).collect();
@@ -53,16 +62,27 @@ impl<'a> Material<'a> {
             turn_index,
             input: side(|turn| &turn.input),
             reply,
-            attachments: turns.first().map_or(Observed::Missing, |turn| turn.attachments.map(Vec::as_slice)),
-            retrieved: retrievals.iter().map(|record| record.output.text.clone()).collect(),
+            attachments: turns.first().map_or(Observed::Missing, |turn| {
+                turn.attachments.map(Vec::as_slice)
+            }),
+            retrieved: retrievals
+                .iter()
+                .map(|record| record.output.text.clone())
+                .collect(),
             retrievals,
         }
     }
 
     /// Whether a secret is masked in what was retrieved, or if `in_any_call` in a call of these turns.
     pub(super) fn is_masked(&self, in_any_call: bool) -> bool {
-        let calls = self.turns.iter().flat_map(Turn::calls).filter(|_| in_any_call);
-        calls.chain(self.retrievals.iter().copied()).any(|record| record.is_masked)
+        let calls = self
+            .turns
+            .iter()
+            .flat_map(Turn::calls)
+            .filter(|_| in_any_call);
+        calls
+            .chain(self.retrievals.iter().copied())
+            .any(|record| record.is_masked)
     }
 
     pub(super) fn graded(&'a self, reference: Reference<'a>, layer: &'a dyn Layer) -> Graded<'a> {
@@ -88,6 +108,9 @@ impl<'a> Graded<'a> {
 /// One side of a conversation. The sides stay apart, so that the user's words never count
 /// as the agent's.
 fn numbered<'a>(messages: impl Iterator<Item = &'a str>) -> String {
-    let messages: Vec<_> = messages.enumerate().map(|(index, text)| format!("[turn {}] {text}", index + 1)).collect();
+    let messages: Vec<_> = messages
+        .enumerate()
+        .map(|(index, text)| format!("[turn {}] {text}", index + 1))
+        .collect();
     messages.join("\n\n")
 }

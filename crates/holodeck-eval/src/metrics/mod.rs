@@ -24,13 +24,22 @@ use holodeck_core::Score;
 type Scored = Result<Score, ScoreError>;
 
 fn standard(metric: &Metric) -> Option<&StandardMetric> {
-    if let Metric::Standard(options) = metric { Some(options) } else { None }
+    if let Metric::Standard(options) = metric {
+        Some(options)
+    } else {
+        None
+    }
 }
 
 /// Whether a judge rates it from 1 to 5.
 fn is_rated(metric: &Metric) -> bool {
     use StandardKind::{Coherence, Fluency, Groundedness, Relevance};
-    standard(metric).is_some_and(|options| matches!(options.metric, Groundedness | Relevance | Coherence | Fluency))
+    standard(metric).is_some_and(|options| {
+        matches!(
+            options.metric,
+            Groundedness | Relevance | Coherence | Fluency
+        )
+    })
 }
 
 pub(crate) fn is_judged(metric: &Metric) -> bool {
@@ -46,8 +55,15 @@ pub fn is_similarity(metric: &Metric) -> bool {
 pub fn reads_ground_truth(metric: &Metric) -> bool {
     match metric {
         Metric::Standard(_) => !is_rated(metric),
-        Metric::Geval(m) => m.evaluation_params.iter().flatten().any(|param| *param == GevalParam::ExpectedOutput),
-        Metric::Rag(m) => matches!(m.metric_type, RagKind::ContextualPrecision | RagKind::ContextualRecall),
+        Metric::Geval(m) => m
+            .evaluation_params
+            .iter()
+            .flatten()
+            .any(|param| *param == GevalParam::ExpectedOutput),
+        Metric::Rag(m) => matches!(
+            m.metric_type,
+            RagKind::ContextualPrecision | RagKind::ContextualRecall
+        ),
         Metric::Code(_) | Metric::Command(_) => true,
         _ => false,
     }

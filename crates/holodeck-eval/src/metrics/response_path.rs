@@ -33,7 +33,9 @@ impl<'a> ResponsePath<'a> {
             let mut pieces = part.split('[');
             let key = pieces.next()?;
             let is_key = key.starts_with(|c: char| c.is_alphabetic() || c == '_')
-                && key.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
+                && key
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || c == '_' || c == '-');
             if is_key {
                 steps.push(Step::Key(key));
             } else if position > 0 || !part.starts_with('[') {
@@ -50,14 +52,29 @@ impl<'a> ResponsePath<'a> {
     pub(super) fn extract(&self, reply: &str) -> Result<String, NoValue> {
         let json: &RawValue = serde_json::from_str(reply)?;
         let leaf = self.steps.iter().try_fold(json, |value, step| match step {
-            Step::Key(key) => serde_json::from_str::<HashMap<String, &RawValue>>(value.get()).ok()?.remove(*key),
-            Step::Index(index) => serde_json::from_str::<Vec<&RawValue>>(value.get()).ok()?.get(*index).copied(),
+            Step::Key(key) => serde_json::from_str::<HashMap<String, &RawValue>>(value.get())
+                .ok()?
+                .remove(*key),
+            Step::Index(index) => serde_json::from_str::<Vec<&RawValue>>(value.get())
+                .ok()?
+                .get(*index)
+                .copied(),
         });
-        let written = leaf.ok_or_else(|| NoValue::Absent(self.text.to_owned()))?.get();
+        let written = leaf
+            .ok_or_else(|| NoValue::Absent(self.text.to_owned()))?
+            .get();
         match serde_json::from_str(written) {
             // Past 64 bits, parsing would round it.
-            _ if written.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) => Ok(written.to_owned()),
-            Ok(Value::Array(_) | Value::Object(_)) | Err(_) => Err(NoValue::Compound(self.text.to_owned())),
+            _ if written
+                .trim_start_matches('-')
+                .bytes()
+                .all(|byte| byte.is_ascii_digit()) =>
+            {
+                Ok(written.to_owned())
+            }
+            Ok(Value::Array(_) | Value::Object(_)) | Err(_) => {
+                Err(NoValue::Compound(self.text.to_owned()))
+            }
             Ok(leaf) => Ok(python_str(&leaf).into_owned()),
         }
     }
@@ -75,8 +92,14 @@ mod tests {
         assert_eq!(extract("rows[0].in-stock").unwrap(), "True");
         assert_eq!(extract("id").unwrap(), "12345678901234567890124");
         assert_eq!(extract("note").unwrap(), "None");
-        assert_eq!(extract("rows[1].qty").unwrap_err().to_string(), "the reply has no `rows[1].qty`");
-        assert_eq!(extract("rows").unwrap_err().to_string(), "`rows` is not a single value");
+        assert_eq!(
+            extract("rows[1].qty").unwrap_err().to_string(),
+            "the reply has no `rows[1].qty`"
+        );
+        assert_eq!(
+            extract("rows").unwrap_err().to_string(),
+            "`rows` is not a single value"
+        );
     }
 
     #[test]
@@ -90,8 +113,9 @@ mod tests {
     fn any_path_that_parses_has_a_step_for_each_key_and_index() {
         let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..5000 {
-            let text: String =
-                (0..random.usize(..8)).filter_map(|_| random.choice(["a", ".", "[", "]", "[0]", "é"])).collect();
+            let text: String = (0..random.usize(..8))
+                .filter_map(|_| random.choice(["a", ".", "[", "]", "[0]", "é"]))
+                .collect();
             if let Some(path) = ResponsePath::parse(&text) {
                 let keys = text.split('.').count() - usize::from(text.starts_with('['));
                 assert_eq!(path.steps.len(), keys + text.matches('[').count(), "{text}");

@@ -7,7 +7,10 @@ use serde_json::Value;
 
 /// Nothing contradicts "no results", so as context it would pass any answer.
 pub(super) fn is_context(record: &ToolRecord, agent: &Agent) -> bool {
-    let entry = record.origin.as_ref().and_then(|origin| agent.tools.iter().find(|tool| tool.name() == origin.entry));
+    let entry = record
+        .origin
+        .as_ref()
+        .and_then(|origin| agent.tools.iter().find(|tool| tool.name() == origin.entry));
     let retrieves = |tool: &Tool| match tool {
         Tool::Mcp(server) => server.is_retrieval,
         _ => matches!(tool, Tool::Vectorstore(_) | Tool::HierarchicalDocument(_)),
@@ -29,7 +32,9 @@ fn has_no_hit(json: &Value) -> bool {
         Value::Array(items) => items.iter().all(has_no_hit),
         Value::Object(fields) => {
             let has_a_list = fields.values().any(Value::is_array);
-            fields.values().all(|field| has_no_hit(field) || has_a_list && field == 0)
+            fields
+                .values()
+                .all(|field| has_no_hit(field) || has_a_list && field == 0)
         }
         Value::Bool(_) | Value::Number(_) => false,
     }

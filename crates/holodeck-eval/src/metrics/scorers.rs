@@ -2,7 +2,9 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use holodeck_core::agent::{Metric, ModelConfig, StandardKind};
-use holodeck_core::{BackendError, BackendSelector, Embedder, ErrorKind, Notices, Project, TurnOutcome};
+use holodeck_core::{
+    BackendError, BackendSelector, Embedder, ErrorKind, Notices, Project, TurnOutcome,
+};
 use holodeck_runtime::{AgentRuntime, CodeError, Python, Question, StartError};
 use serde_json::json;
 
@@ -29,7 +31,10 @@ impl Scorers {
         selector: Option<&BackendSelector>,
         notices: &Notices,
     ) -> Result<Self, StartError> {
-        let python = runtime.map_or_else(|| Arc::new(Python::new(project, notices)), AgentRuntime::python);
+        let python = runtime.map_or_else(
+            || Arc::new(Python::new(project, notices)),
+            AgentRuntime::python,
+        );
         let mut scorers = Self {
             project: project.clone(),
             is_offline: selector.is_none(),
@@ -40,21 +45,34 @@ impl Scorers {
         let mut imported = HashSet::new();
         for metric in metrics {
             if is_judged(metric) && scorers.judge(metric).is_none() {
-                scorers.judges.push(Judge::start(judge_of(metric, project), project, selector, notices).await?);
+                scorers.judges.push(
+                    Judge::start(judge_of(metric, project), project, selector, notices).await?,
+                );
             } else if is_similarity(metric)
                 && scorers.embedder.is_none()
                 && let Some(selector) = selector
             {
                 // Under `--live model` no tool needs it, so its variables have not been asked for.
                 project.require_variables(|path| path.starts_with("embedding_provider"))?;
-                scorers.embedder = Some(selector.create_embedder(&project.embedder_config(notices.clone())).await?);
+                scorers.embedder = Some(
+                    selector
+                        .create_embedder(&project.embedder_config(notices.clone()))
+                        .await?,
+                );
             } else if let Metric::Code(code) = metric
                 && imported.insert(&code.grader)
             {
-                scorers.python.import_grader(code).await.map_err(|error| StartError::Part {
-                    message: format!("the grader `{}` could not be loaded: {error}", code.grader),
-                    is_config: matches!(error, CodeError::Raised(_)),
-                })?;
+                scorers
+                    .python
+                    .import_grader(code)
+                    .await
+                    .map_err(|error| StartError::Part {
+                        message: format!(
+                            "the grader `{}` could not be loaded: {error}",
+                            code.grader
+                        ),
+                        is_config: matches!(error, CodeError::Raised(_)),
+                    })?;
             }
         }
         Ok(scorers)
@@ -68,7 +86,12 @@ impl Scorers {
     pub(super) async fn score(&self, metric: &Metric, graded: &Graded<'_>) -> Scored {
         let reply = graded.reply;
         match metric {
-            _ if is_judged(metric) => self.judge(metric).ok_or(ScoreError::NotStarted)?.score(metric, graded).await,
+            _ if is_judged(metric) => {
+                self.judge(metric)
+                    .ok_or(ScoreError::NotStarted)?
+                    .score(metric, graded)
+                    .await
+            }
             Metric::Code(metric) => grader::python(metric, graded, &self.python).await,
             Metric::Command(metric) => grader::command(metric, graded, &self.project).await,
             Metric::Standard(options) => match options.metric {
@@ -90,32 +113,67 @@ impl Scorers {
             return Ok(Score::new(0.0, "the reply is empty"));
         }
         let embedder = self.project.embedder_config(Notices::default());
-        let mut model =
-            ModelConfig::new(&embedder.connection.model.provider, embedder.model.as_deref().unwrap_or("default"));
-        model.options.extend(embedder.dimensions.map(|length| ("dimensions".to_owned(), length.into())));
+        let mut model = ModelConfig::new(
+            &embedder.connection.model.provider,
+            embedder.model.as_deref().unwrap_or("default"),
+        );
+        model.options.extend(
+            embedder
+                .dimensions
+                .map(|length| ("dimensions".to_owned(), length.into())),
+        );
         // A layer sees only the cosine, since vectors are long and nobody can read them.
-        let question = Question { model: &model, subject: &json!(texts), prompt: &format!("{:#}", json!(texts)) };
+        let question = Question {
+            model: &model,
+            subject: &json!(texts),
+            prompt: &format!("{:#}", json!(texts)),
+        };
         let asking = async { Ok(TurnOutcome::new(self.cosine(texts).await?.to_string())) };
-        let cosine =
-            graded.layer.ask(question, Box::pin(asking)).await?.text.parse().ok().filter(|it: &f64| it.is_finite());
+        let cosine = graded
+            .layer
+            .ask(question, Box::pin(asking))
+            .await?
+            .text
+            .parse()
+            .ok()
+            .filter(|it: &f64| it.is_finite());
         let cosine = cosine.ok_or(ScoreError::Incomparable)?;
-        Ok(Score::new(cosine.clamp(0.0, 1.0), format!("the cosine of the two embeddings is {cosine:.3}")))
+        Ok(Score::new(
+            cosine.clamp(0.0, 1.0),
+            format!("the cosine of the two embeddings is {cosine:.3}"),
+        ))
     }
 
     async fn cosine(&self, texts: [&str; 2]) -> Result<f64, BackendError> {
         let refused = |cause: String| BackendError::new(ErrorKind::Rejected, cause);
-        let embedder = self.embedder.as_ref().ok_or_else(|| refused(ScoreError::NotStarted.to_string()))?;
+        let embedder = self
+            .embedder
+            .as_ref()
+            .ok_or_else(|| refused(ScoreError::NotStarted.to_string()))?;
         // At three bytes a token, nearly any text that is let through is read whole.
-        if let Some(most) =
-            embedder.max_tokens().filter(|most| texts.iter().any(|text| text.len() > *most as usize * 3))
+        if let Some(most) = embedder
+            .max_tokens()
+            .filter(|most| texts.iter().any(|text| text.len() > *most as usize * 3))
         {
             let fix = "use one that reads more";
-            return Err(refused(format!("a text may be longer than the {most} tokens that the embedder reads; {fix}")));
+            return Err(refused(format!(
+                "a text may be longer than the {most} tokens that the embedder reads; {fix}"
+            )));
         }
-        let embedded = tokio::time::timeout(self.project.agent.execution.turn_limit(), embedder.embed(&texts)).await;
-        let vectors =
-            embedded.map_err(|_| BackendError::new(ErrorKind::Timeout, "the embedder did not answer in time"))??;
-        let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| f64::from(*a) * f64::from(*b)).sum::<f64>();
+        let embedded = tokio::time::timeout(
+            self.project.agent.execution.turn_limit(),
+            embedder.embed(&texts),
+        )
+        .await;
+        let vectors = embedded.map_err(|_| {
+            BackendError::new(ErrorKind::Timeout, "the embedder did not answer in time")
+        })??;
+        let dot = |a: &[f32], b: &[f32]| {
+            a.iter()
+                .zip(b)
+                .map(|(a, b)| f64::from(*a) * f64::from(*b))
+                .sum::<f64>()
+        };
         Ok(match &*vectors {
             [a, b] if a.len() == b.len() => dot(a, b) / (dot(a, a) * dot(b, b)).sqrt(),
             _ => f64::NAN,

@@ -19,7 +19,8 @@ const ROUNDING: f64 = 1e-9;
 /// The result of a case from its runs, in order. A single run is its own result.
 pub(crate) fn fold(mut runs: Vec<CaseResult>, min_pass_rate: Option<f64>) -> Option<CaseResult> {
     // A journal of version 1 lacks it.
-    runs.iter_mut().for_each(|run| run.min_pass_rate = min_pass_rate);
+    runs.iter_mut()
+        .for_each(|run| run.min_pass_rate = min_pass_rate);
     if runs.len() < 2 || runs[0].status == Status::Skipped {
         return runs.pop();
     }
@@ -30,13 +31,27 @@ pub(crate) fn fold(mut runs: Vec<CaseResult>, min_pass_rate: Option<f64>) -> Opt
     let telling = telling.min_by_key(|run| run.error_source)?;
     let warnings: IndexSet<_> = runs.iter().flat_map(|run| &run.warnings).collect();
     let result = CaseResult {
-        execution_time_ms: runs.iter().map(|run| run.execution_time_ms).fold(0, u64::saturating_add),
-        token_usage: runs.iter().filter_map(|run| run.token_usage).map(Usage::from).reduce(Add::add).map(Into::into),
-        cost_usd: runs.iter().filter_map(|run| run.cost_usd).reduce(|sum, cost| sum + cost),
+        execution_time_ms: runs
+            .iter()
+            .map(|run| run.execution_time_ms)
+            .fold(0, u64::saturating_add),
+        token_usage: runs
+            .iter()
+            .filter_map(|run| run.token_usage)
+            .map(Usage::from)
+            .reduce(Add::add)
+            .map(Into::into),
+        cost_usd: runs
+            .iter()
+            .filter_map(|run| run.cost_usd)
+            .reduce(|sum, cost| sum + cost),
         warnings: warnings.into_iter().cloned().collect(),
         ..telling.clone()
     };
-    Some(CaseResult { repeats: Some(Box::new(repeats)), ..result })
+    Some(CaseResult {
+        repeats: Some(Box::new(repeats)),
+        ..result
+    })
 }
 
 impl Repeats {
@@ -44,11 +59,27 @@ impl Repeats {
         let [passed, failed, errored] = [Status::Passed, Status::Failed, Status::Errored]
             .map(|status| runs.iter().filter(|run| run.status == status).count());
         let count = runs.len();
-        let pass_rate = Passes { passed, runs: count }.rate();
+        let pass_rate = Passes {
+            passed,
+            runs: count,
+        }
+        .rate();
         let is_of_the_agent = !runs.iter().any(CaseResult::is_unreplayable);
-        let (interval, flaky) =
-            (wilson(pass_rate, count), passed > 0 && (failed > 0 || errored > 0 && is_of_the_agent));
-        Self { count, passed, failed, errored, min_pass_rate, pass_rate, interval, flaky, runs }
+        let (interval, flaky) = (
+            wilson(pass_rate, count),
+            passed > 0 && (failed > 0 || errored > 0 && is_of_the_agent),
+        );
+        Self {
+            count,
+            passed,
+            failed,
+            errored,
+            min_pass_rate,
+            pass_rate,
+            interval,
+            flaky,
+            runs,
+        }
     }
 
     /// The passes that the case needs: never none, whatever `min_pass_rate` is.
@@ -74,12 +105,20 @@ impl Repeats {
 impl CaseResult {
     /// Each run of the case. Without repeats, that is the result itself.
     pub(crate) fn runs(&self) -> &[Self] {
-        self.repeats.as_ref().map_or(std::slice::from_ref(self), |repeats| &repeats.runs)
+        self.repeats
+            .as_ref()
+            .map_or(std::slice::from_ref(self), |repeats| &repeats.runs)
     }
 
     pub(crate) fn passes(&self) -> Passes {
         let runs = self.runs();
-        Passes { passed: runs.iter().filter(|run| run.status == Status::Passed).count(), runs: runs.len() }
+        Passes {
+            passed: runs
+                .iter()
+                .filter(|run| run.status == Status::Passed)
+                .count(),
+            runs: runs.len(),
+        }
     }
 
     fn is_unreplayable(&self) -> bool {
@@ -92,11 +131,19 @@ impl CaseResult {
 
     /// How its repeats went, in one line, if it was repeated and checked.
     pub fn repeats_text(&self) -> Option<String> {
-        let repeats = self.repeats.as_ref().filter(|_| self.status != Status::Unchecked)?;
+        let repeats = self
+            .repeats
+            .as_ref()
+            .filter(|_| self.status != Status::Unchecked)?;
         let mut text = format!("{} of {} runs passed", repeats.passed, repeats.count);
         text.extend((repeats.errored > 0).then(|| format!(", {} errored", repeats.errored)));
-        text.extend((repeats.passed < repeats.count).then(|| format!(", {} needed", repeats.needed())));
+        text.extend(
+            (repeats.passed < repeats.count).then(|| format!(", {} needed", repeats.needed())),
+        );
         let [low, high] = repeats.interval.map(percent);
-        Some(format!("{text} (95% interval {low} to {high}){}", if repeats.flaky { ", flaky" } else { "" }))
+        Some(format!(
+            "{text} (95% interval {low} to {high}){}",
+            if repeats.flaky { ", flaky" } else { "" }
+        ))
     }
 }

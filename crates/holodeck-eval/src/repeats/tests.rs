@@ -23,7 +23,11 @@ fn the_verdict_follows_min_pass_rate() {
         ("PPPPU", 1.0, Status::Unchecked),
     ] {
         let result = sample("a", runs, min_pass_rate);
-        assert_eq!((result.status, result.passed), (status, status == Status::Passed), "{runs} at {min_pass_rate}");
+        assert_eq!(
+            (result.status, result.passed),
+            (status, status == Status::Passed),
+            "{runs} at {min_pass_rate}"
+        );
     }
 }
 
@@ -31,8 +35,15 @@ fn the_verdict_follows_min_pass_rate() {
 fn a_rate_that_is_met_exactly_is_met() {
     for count in 2..=100_usize {
         for hundredths in 1..=100 {
-            let repeats = Repeats { count, ..Repeats::new(Vec::new(), hundredths as f64 / 100.0) };
-            assert_eq!(repeats.needed(), (hundredths * count).div_ceil(100), "{hundredths}% of {count}");
+            let repeats = Repeats {
+                count,
+                ..Repeats::new(Vec::new(), hundredths as f64 / 100.0)
+            };
+            assert_eq!(
+                repeats.needed(),
+                (hundredths * count).div_ceil(100),
+                "{hundredths}% of {count}"
+            );
         }
     }
 }
@@ -49,7 +60,11 @@ fn the_agents_error_decides_the_exit_code() {
 #[test]
 fn time_tokens_and_cost_are_sums() {
     let result = sample("a", "PFPP", 1.0);
-    let sums = (result.execution_time_ms, result.token_usage.unwrap().total_tokens, result.cost_usd);
+    let sums = (
+        result.execution_time_ms,
+        result.token_usage.unwrap().total_tokens,
+        result.cost_usd,
+    );
     assert_eq!(sums, (400, 40, Some(1.0)));
     assert!(sample("a", "P", 1.0).repeats.is_none());
 }
@@ -58,7 +73,13 @@ fn time_tokens_and_cost_are_sums() {
 fn more_repeats_are_not_more_cases() {
     let totals = |times: usize| {
         let mut totals = RepeatTotals::default();
-        for (id, runs) in [("c", "PF"), ("b", "PP"), ("a", "AP"), ("d", "FF"), ("e", "UU")] {
+        for (id, runs) in [
+            ("c", "PF"),
+            ("b", "PP"),
+            ("a", "AP"),
+            ("d", "FF"),
+            ("e", "UU"),
+        ] {
             totals.add(&sample(id, &runs.repeat(times), 1.0));
         }
         totals.json().unwrap()
@@ -66,5 +87,13 @@ fn more_repeats_are_not_more_cases() {
     let few = totals(1);
     assert_eq!(few["interval"], totals(50)["interval"]);
     let found = ["pass_rate", "pass_at_k", "pass_hat_k", "flaky"].map(|key| few[key].clone());
-    assert_eq!(found, [json!(0.5), json!([0.5, 0.75]), json!([0.5, 0.25]), json!(["a", "c"])]);
+    assert_eq!(
+        found,
+        [
+            json!(0.5),
+            json!([0.5, 0.75]),
+            json!([0.5, 0.25]),
+            json!(["a", "c"])
+        ]
+    );
 }

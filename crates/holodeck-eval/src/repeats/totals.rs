@@ -21,7 +21,8 @@ impl RepeatTotals {
     pub(crate) fn add(&mut self, result: &CaseResult) {
         if result.repeats.is_some() && result.status != Status::Unchecked {
             *self.cases.entry(result.passes()).or_default() += 1;
-            self.flaky.extend(result.is_flaky().then(|| result.id.clone()));
+            self.flaky
+                .extend(result.is_flaky().then(|| result.id.clone()));
         }
     }
 
@@ -34,7 +35,9 @@ impl RepeatTotals {
     fn mean<I: Iterator<Item = f64>>(&self, estimate: fn(Passes) -> I) -> Vec<f64> {
         let mut sums = vec![0.0; self.count().unwrap_or_default()];
         for (passes, cases) in &self.cases {
-            sums.iter_mut().zip(estimate(*passes)).for_each(|(sum, value)| *sum += value * *cases as f64);
+            sums.iter_mut()
+                .zip(estimate(*passes))
+                .for_each(|(sum, value)| *sum += value * *cases as f64);
         }
         let total = self.cases.values().sum::<usize>() as f64;
         sums.into_iter().map(|sum| sum / total).collect()
@@ -60,13 +63,27 @@ impl RepeatTotals {
 
     /// Names and values for people.
     pub(crate) fn facts(&self) -> Vec<(String, String)> {
-        let (Some(count), Some((rate, interval))) = (self.count(), self.rate_and_interval()) else { return Vec::new() };
+        let (Some(count), Some((rate, interval))) = (self.count(), self.rate_and_interval()) else {
+            return Vec::new();
+        };
         let [low, high] = interval.map(percent);
         let last = |values: Vec<f64>| percent(values.last().copied().unwrap_or_default());
         let mut facts = vec![
-            ("Runs passed".to_owned(), format!("{} (95% interval {low} to {high})", percent(rate))),
-            (format!("pass@{count}"), format!("{} (at least one of {count} runs passes)", last(self.mean(pass_at_k)))),
-            (format!("pass^{count}"), format!("{} (all {count} runs pass)", last(self.mean(pass_hat_k)))),
+            (
+                "Runs passed".to_owned(),
+                format!("{} (95% interval {low} to {high})", percent(rate)),
+            ),
+            (
+                format!("pass@{count}"),
+                format!(
+                    "{} (at least one of {count} runs passes)",
+                    last(self.mean(pass_at_k))
+                ),
+            ),
+            (
+                format!("pass^{count}"),
+                format!("{} (all {count} runs pass)", last(self.mean(pass_hat_k))),
+            ),
         ];
         if !self.flaky.is_empty() {
             let mut names: Vec<_> = self.flaky.iter().take(MAX_FLAKY_SHOWN).cloned().collect();

@@ -25,17 +25,28 @@ pub fn explain(result: &CaseResult, show_passed: bool) -> Vec<String> {
 /// A line for each different way in which the repeats of a case went wrong.
 pub fn wrong_runs(result: &CaseResult) -> Vec<String> {
     let mut ways = IndexMap::<_, Vec<_>>::new();
-    for (index, run) in result.repeats.iter().flat_map(|repeats| &repeats.runs).enumerate() {
+    for (index, run) in result
+        .repeats
+        .iter()
+        .flat_map(|repeats| &repeats.runs)
+        .enumerate()
+    {
         let verb = match run.status {
             Status::Failed => "failed",
             Status::Errored => "errored",
             Status::Passed | Status::Unchecked | Status::Skipped => continue,
         };
-        ways.entry(format!("{verb}: {}", headline(run))).or_default().push((index + 1).to_string());
+        ways.entry(format!("{verb}: {}", headline(run)))
+            .or_default()
+            .push((index + 1).to_string());
     }
     let describe = |(way, runs): (&String, &Vec<String>)| {
         let noun = if runs.len() == 1 { "run" } else { "runs" };
-        format!("{noun} {} {}", cut(&runs.join(", "), MAX_VALUE_CHARS), printable(way, false))
+        format!(
+            "{noun} {} {}",
+            cut(&runs.join(", "), MAX_VALUE_CHARS),
+            printable(way, false)
+        )
     };
     let mut lines: Vec<_> = ways.iter().take(MAX_WAYS_SHOWN).map(describe).collect();
     let more: usize = ways.values().skip(MAX_WAYS_SHOWN).map(Vec::len).sum();
@@ -44,16 +55,28 @@ pub fn wrong_runs(result: &CaseResult) -> Vec<String> {
 }
 
 fn explain_run(result: &CaseResult, show_passed: bool) -> Vec<String> {
-    let mut page = Page { lines: Vec::new(), indent: 0, show_passed };
+    let mut page = Page {
+        lines: Vec::new(),
+        indent: 0,
+        show_passed,
+    };
     let Some(turns) = &result.turns else {
-        page.exchange(&result.test_input, result.agent_response.as_deref(), &result.tool_invocations);
+        page.exchange(
+            &result.test_input,
+            result.agent_response.as_deref(),
+            &result.tool_invocations,
+        );
         page.verdicts(&result.checks, &result.metric_results, &result.errors);
         return page.lines;
     };
     for turn in turns {
         page.line(&format!("turn {} of {}", turn.turn_index + 1, turns.len()));
         page.indent = 2;
-        page.exchange(&turn.input, turn.response.as_deref(), &turn.tool_invocations);
+        page.exchange(
+            &turn.input,
+            turn.response.as_deref(),
+            &turn.tool_invocations,
+        );
         page.verdicts(&turn.checks, &turn.metric_results, &turn.errors);
         page.indent = 0;
     }
@@ -67,12 +90,27 @@ fn explain_run(result: &CaseResult, show_passed: bool) -> Vec<String> {
 pub(crate) fn headline(result: &CaseResult) -> String {
     let turns = || result.turns().iter();
     let mut checks = turns().flat_map(|turn| &turn.checks).chain(&result.checks);
-    let check = checks.find(|check| check.status == Status::Failed).map(|check| {
-        format!("{}: expected {}, got {}", check.name, check.expected, check.actual.as_deref().unwrap_or_default())
+    let check = checks
+        .find(|check| check.status == Status::Failed)
+        .map(|check| {
+            format!(
+                "{}: expected {}, got {}",
+                check.name,
+                check.expected,
+                check.actual.as_deref().unwrap_or_default()
+            )
+        });
+    let metric = result
+        .metric_results
+        .iter()
+        .find(|metric| metric.status == Status::Failed);
+    let metric = metric.map(|metric| {
+        format!(
+            "{}: {}",
+            metric.metric_name,
+            metric.reasoning.as_deref().unwrap_or_default()
+        )
     });
-    let metric = result.metric_results.iter().find(|metric| metric.status == Status::Failed);
-    let metric =
-        metric.map(|metric| format!("{}: {}", metric.metric_name, metric.reasoning.as_deref().unwrap_or_default()));
     let text = match result.status {
         Status::Failed => check.or(metric),
         _ => result.errors.first().cloned(),
@@ -88,7 +126,12 @@ struct Page {
 
 impl Page {
     fn line(&mut self, text: &str) {
-        self.lines.push(format!("{:indent$}{}", "", printable(text, false), indent = self.indent));
+        self.lines.push(format!(
+            "{:indent$}{}",
+            "",
+            printable(text, false),
+            indent = self.indent
+        ));
     }
 
     fn field(&mut self, label: &str, value: &str) {
@@ -105,10 +148,20 @@ impl Page {
                 (Some(result), _) => excerpt(result),
                 (None, error) => format!("error {}", excerpt(error.as_deref().unwrap_or_default())),
             };
-            self.field("tool:", &format!("{}({}) -> {answer}", call.name, cut(&arguments, MAX_VALUE_CHARS)));
+            self.field(
+                "tool:",
+                &format!(
+                    "{}({}) -> {answer}",
+                    call.name,
+                    cut(&arguments, MAX_VALUE_CHARS)
+                ),
+            );
         }
         if calls.len() > MAX_CALLS_SHOWN {
-            self.field("tool:", &format!("and {} more calls", calls.len() - MAX_CALLS_SHOWN));
+            self.field(
+                "tool:",
+                &format!("and {} more calls", calls.len() - MAX_CALLS_SHOWN),
+            );
         }
         if let Some(reply) = reply {
             self.field("reply:", &excerpt(reply));
@@ -117,14 +170,30 @@ impl Page {
 
     fn verdicts(&mut self, checks: &[CheckResult], metrics: &[MetricResult], errors: &[String]) {
         for check in checks {
-            self.verdict(&check.name, check.status, &check.expected, check.actual.as_deref(), check.reason.as_deref());
+            self.verdict(
+                &check.name,
+                check.status,
+                &check.expected,
+                check.actual.as_deref(),
+                check.reason.as_deref(),
+            );
         }
         for metric in metrics {
             let (name, reason) = (&metric.metric_name, metric.reasoning.as_deref());
             match (&metric.expected, metric.score) {
-                (Some(expected), _) => self.verdict(name, metric.status, expected, metric.actual.as_deref(), reason),
+                (Some(expected), _) => self.verdict(
+                    name,
+                    metric.status,
+                    expected,
+                    metric.actual.as_deref(),
+                    reason,
+                ),
                 (None, score) => {
-                    let scored = format!("{:.2}, {}", score.unwrap_or_default(), reason.unwrap_or_default());
+                    let scored = format!(
+                        "{:.2}, {}",
+                        score.unwrap_or_default(),
+                        reason.unwrap_or_default()
+                    );
                     self.verdict(name, metric.status, &scored, None, None);
                 }
             }
@@ -137,16 +206,29 @@ impl Page {
         }
     }
 
-    fn verdict(&mut self, name: &str, status: Status, expected: &str, actual: Option<&str>, reason: Option<&str>) {
+    fn verdict(
+        &mut self,
+        name: &str,
+        status: Status,
+        expected: &str,
+        actual: Option<&str>,
+        reason: Option<&str>,
+    ) {
         match status {
             Status::Failed => {
                 self.line(&format!("{name} failed"));
-                for (label, value) in [("  expected:", Some(expected)), ("  actual:", actual), ("  because:", reason)] {
+                for (label, value) in [
+                    ("  expected:", Some(expected)),
+                    ("  actual:", actual),
+                    ("  because:", reason),
+                ] {
                     value.into_iter().for_each(|value| self.field(label, value));
                 }
             }
             Status::Passed if self.show_passed => self.line(&format!("{name} passed: {expected}")),
-            Status::Unchecked if self.show_passed => self.line(&format!("{name} cannot fail: {expected}")),
+            Status::Unchecked if self.show_passed => {
+                self.line(&format!("{name} cannot fail: {expected}"))
+            }
             // One that could not be made is among the errors.
             _ => {}
         }

@@ -25,19 +25,39 @@ impl JsonReport {
     }
 
     pub(super) fn nested(path: &Path, depth: usize) -> io::Result<Self> {
-        Ok(Self { output: Output::create(path)?, depth, info: RunInfo::default(), has_results: false })
+        Ok(Self {
+            output: Output::create(path)?,
+            depth,
+            info: RunInfo::default(),
+            has_results: false,
+        })
     }
 
     /// Writes `before`, then `value` on a new line `depth` levels deep.
-    pub(super) fn value(&mut self, before: &str, depth: usize, value: &impl Serialize) -> io::Result<()> {
+    pub(super) fn value(
+        &mut self,
+        before: &str,
+        depth: usize,
+        value: &impl Serialize,
+    ) -> io::Result<()> {
         // JSON strings hold no raw line breaks, so each one here is layout.
         let text = serde_json::to_string_pretty(value)?.replace('\n', &line_break(depth));
         self.output.push(before)?;
         self.output.push(&text)
     }
 
-    pub(super) fn entry(&mut self, separator: &str, depth: usize, key: &str, value: &impl Serialize) -> io::Result<()> {
-        self.value(&format!("{separator}{}\"{key}\": ", line_break(depth)), depth, value)
+    pub(super) fn entry(
+        &mut self,
+        separator: &str,
+        depth: usize,
+        key: &str,
+        value: &impl Serialize,
+    ) -> io::Result<()> {
+        self.value(
+            &format!("{separator}{}\"{key}\": ", line_break(depth)),
+            depth,
+            value,
+        )
     }
 
     /// Adds to the report's object, which is closed by [`RunEvent::Finished`].
@@ -48,26 +68,60 @@ impl JsonReport {
                 self.info = (*info).clone();
                 self.entry("{", depth, "agent_name", &info.agent_name)?;
                 self.entry(",", depth, "agent_config_path", &info.agent_path)?;
-                self.output.push(&format!(",{}\"results\": [", line_break(depth)))
+                self.output
+                    .push(&format!(",{}\"results\": [", line_break(depth)))
             }
             RunEvent::Case { result, .. } => {
-                let separator = if std::mem::replace(&mut self.has_results, true) { "," } else { "" };
-                self.value(&format!("{separator}{}", line_break(depth + 1)), depth + 1, result)
+                let separator = if std::mem::replace(&mut self.has_results, true) {
+                    ","
+                } else {
+                    ""
+                };
+                self.value(
+                    &format!("{separator}{}", line_break(depth + 1)),
+                    depth + 1,
+                    result,
+                )
             }
             RunEvent::Finished(summary) => {
                 let info = std::mem::take(&mut self.info);
-                self.entry(&format!("{}],", line_break(depth)), depth, "summary", summary)?;
+                self.entry(
+                    &format!("{}],", line_break(depth)),
+                    depth,
+                    "summary",
+                    summary,
+                )?;
                 self.entry(",", depth, "timestamp", &info.timestamp)?;
                 self.entry(",", depth, "holodeck_version", &HOLODECK_VERSION)?;
-                self.entry(",", depth, "environment", &json!({"execution_config": info.execution}))?;
+                self.entry(
+                    ",",
+                    depth,
+                    "environment",
+                    &json!({"execution_config": info.execution}),
+                )?;
                 self.entry(",", depth, "model", &info.model)?;
                 self.entry(",", depth, "repeats", &info.repeats)?;
                 self.entry(",", depth, "shard", &info.shard)?;
                 self.entry(",", depth, "tools", &info.tools)?;
                 self.entry(",", depth, "calls", &info.calls)?;
-                self.entry(",", depth, "identity", &info.identity.map(Identity::after_run))?;
-                let Selection { filters, tags, limit, .. } = &info.selection;
-                self.entry(",", depth, "selection", &json!({"filters": filters, "tags": tags, "limit": limit}))?;
+                self.entry(
+                    ",",
+                    depth,
+                    "identity",
+                    &info.identity.map(Identity::after_run),
+                )?;
+                let Selection {
+                    filters,
+                    tags,
+                    limit,
+                    ..
+                } = &info.selection;
+                self.entry(
+                    ",",
+                    depth,
+                    "selection",
+                    &json!({"filters": filters, "tags": tags, "limit": limit}),
+                )?;
                 self.entry(",", depth, "format_version", &FORMAT_VERSION)?;
                 self.output.push(&format!("{}}}", line_break(self.depth)))
             }

@@ -12,10 +12,17 @@ pub(crate) struct Listeners {
 impl Listeners {
     pub(crate) fn tell(&mut self, event: &RunEvent<'_>) {
         let failure = &mut self.failure;
-        self.all.retain_mut(|listener| listener.on(event).map_err(|error| failure.get_or_insert(error.into())).is_ok());
+        self.all.retain_mut(|listener| {
+            listener
+                .on(event)
+                .map_err(|error| failure.get_or_insert(error.into()))
+                .is_ok()
+        });
     }
 
     pub(crate) fn note<T>(&mut self, result: Result<T, impl Into<RunError>>) -> Option<T> {
-        result.map_err(|error| self.failure.get_or_insert(error.into())).ok()
+        result
+            .map_err(|error| self.failure.get_or_insert(error.into()))
+            .ok()
     }
 }

@@ -16,7 +16,10 @@ pub struct MarkdownReport {
 impl MarkdownReport {
     /// A report that will be written to `path`.
     pub fn create(path: &Path) -> io::Result<Self> {
-        Ok(Self { output: Output::create(path)?, info: RunInfo::default() })
+        Ok(Self {
+            output: Output::create(path)?,
+            info: RunInfo::default(),
+        })
     }
 }
 
@@ -27,10 +30,15 @@ impl Listener for MarkdownReport {
             RunEvent::Started(info) => self.info = (*info).clone(),
             RunEvent::Progress(_) => {}
             RunEvent::Case { result, .. } => page.case(result),
-            RunEvent::NotRun { label, .. } => page.block(&format!("### Test: {} ⏹️ NOT RUN", plain(label))),
+            RunEvent::NotRun { label, .. } => {
+                page.block(&format!("### Test: {} ⏹️ NOT RUN", plain(label)))
+            }
             RunEvent::Finished(summary) => {
                 let total = summary.total() + summary.not_run;
-                self.output.push(&format!("## Report Summary\n\n{} of {total} tests passed.\n", summary.passed))?;
+                self.output.push(&format!(
+                    "## Report Summary\n\n{} of {total} tests passed.\n",
+                    summary.passed
+                ))?;
                 page.summary(&self.info, summary);
                 return self.output.finish(&page.0);
             }
@@ -51,14 +59,29 @@ impl Page {
     fn fenced(&mut self, heading: &str, text: &str) {
         let fence = "`".repeat(longest_backticks(text).max(2) + 1);
         self.block(heading);
-        self.block(&format!("{fence}text\n{}\n{fence}", printable(&text.replace("\r\n", "\n"), true)));
+        self.block(&format!(
+            "{fence}text\n{}\n{fence}",
+            printable(&text.replace("\r\n", "\n"), true)
+        ));
     }
 
-    fn table<const N: usize>(&mut self, heading: &str, titles: [&str; N], rows: impl Iterator<Item = [String; N]>) {
-        let rows: Vec<_> = rows.map(|cells| format!("| {} |", cells.join(" | "))).collect();
+    fn table<const N: usize>(
+        &mut self,
+        heading: &str,
+        titles: [&str; N],
+        rows: impl Iterator<Item = [String; N]>,
+    ) {
+        let rows: Vec<_> = rows
+            .map(|cells| format!("| {} |", cells.join(" | ")))
+            .collect();
         if !rows.is_empty() {
             self.block(heading);
-            self.block(&format!("| {} |\n|{}\n{}", titles.join(" | "), "---|".repeat(N), rows.join("\n")));
+            self.block(&format!(
+                "| {} |\n|{}\n{}",
+                titles.join(" | "),
+                "---|".repeat(N),
+                rows.join("\n")
+            ));
         }
     }
 
@@ -83,39 +106,82 @@ impl Page {
             ("Skipped", summary.skipped),
             ("Not Run", summary.not_run),
         ];
-        let rest =
-            [("Pass Rate", summary.pass_rate_text()), ("Total Duration", format!("{} ms", summary.total_duration_ms))];
-        let rows = counts.map(|(name, count)| (name, count.to_string())).into_iter().chain(rest);
-        self.table("## Summary", ["Metric", "Value"], rows.map(|(name, value)| [name.to_owned(), value]));
-        let facts = summary.repeat_facts().into_iter().map(|(name, value)| [format!("`{name}`"), plain(&value)]);
+        let rest = [
+            ("Pass Rate", summary.pass_rate_text()),
+            (
+                "Total Duration",
+                format!("{} ms", summary.total_duration_ms),
+            ),
+        ];
+        let rows = counts
+            .map(|(name, count)| (name, count.to_string()))
+            .into_iter()
+            .chain(rest);
+        self.table(
+            "## Summary",
+            ["Metric", "Value"],
+            rows.map(|(name, value)| [name.to_owned(), value]),
+        );
+        let facts = summary
+            .repeat_facts()
+            .into_iter()
+            .map(|(name, value)| [format!("`{name}`"), plain(&value)]);
         self.table("### Repeats", ["Measure", "Value"], facts);
-        let scores = summary.average_scores().map(|(name, score)| [plain(name), format!("{score:.2}")]);
-        self.table("### Average Metric Scores", ["Metric", "Average Score"], scores);
+        let scores = summary
+            .average_scores()
+            .map(|(name, score)| [plain(name), format!("{score:.2}")]);
+        self.table(
+            "### Average Metric Scores",
+            ["Metric", "Average Score"],
+            scores,
+        );
         self.block("## Test Results");
     }
 
     fn case(&mut self, result: &CaseResult) {
-        let name = if result.test_name.is_some() { plain(&result.id) } else { "Unnamed Test".to_owned() };
+        let name = if result.test_name.is_some() {
+            plain(&result.id)
+        } else {
+            "Unnamed Test".to_owned()
+        };
         self.block(&format!("### Test: {name} {}", mark(result.status)));
         self.fenced("**Input:**", &result.test_input);
-        result.skip_reason.iter().for_each(|reason| self.fenced("**Skipped:**", reason));
-        self.block(&format!("**Execution Time:** {} ms", result.execution_time_ms));
+        result
+            .skip_reason
+            .iter()
+            .for_each(|reason| self.fenced("**Skipped:**", reason));
+        self.block(&format!(
+            "**Execution Time:** {} ms",
+            result.execution_time_ms
+        ));
         if let Some(repeats) = result.repeats_text() {
             self.block(&format!("**Repeats:** {repeats}"));
         }
         if !result.processed_files.is_empty() {
             let name = |file: &serde_json::Value| {
-                ["path", "url"].iter().find_map(|key| Some(file["original"][key].as_str()?.to_owned()))
+                ["path", "url"]
+                    .iter()
+                    .find_map(|key| Some(file["original"][key].as_str()?.to_owned()))
             };
             self.fenced(
                 "#### Processed Files",
-                &result.processed_files.iter().filter_map(name).collect::<Vec<_>>().join("\n"),
+                &result
+                    .processed_files
+                    .iter()
+                    .filter_map(name)
+                    .collect::<Vec<_>>()
+                    .join("\n"),
             );
         }
         if let Some(reply) = &result.agent_response {
             self.fenced("#### Agent Response", reply);
         }
-        self.details("####", &result.tool_invocations, &result.checks, &result.metric_results);
+        self.details(
+            "####",
+            &result.tool_invocations,
+            &result.checks,
+            &result.metric_results,
+        );
         if let Some(truth) = &result.ground_truth {
             self.fenced("#### Ground Truth Comparison\n\n**Expected:**", truth);
         }
@@ -131,27 +197,48 @@ impl Page {
         if let Some(turns) = &result.turns {
             self.block("#### Turns");
             for turn in turns {
-                let mark = mark(if turn.skipped { Status::Skipped } else { turn.status });
+                let mark = mark(if turn.skipped {
+                    Status::Skipped
+                } else {
+                    turn.status
+                });
                 self.block(&format!("##### Turn {} {mark}", turn.turn_index + 1));
                 self.fenced("**Input:**", &turn.input);
-                turn.response.iter().for_each(|reply| self.fenced("**Response:**", reply));
-                turn.ground_truth.iter().for_each(|truth| self.fenced("**Ground Truth:**", truth));
-                self.details("######", &turn.tool_invocations, &turn.checks, &turn.metric_results);
+                turn.response
+                    .iter()
+                    .for_each(|reply| self.fenced("**Response:**", reply));
+                turn.ground_truth
+                    .iter()
+                    .for_each(|truth| self.fenced("**Ground Truth:**", truth));
+                self.details(
+                    "######",
+                    &turn.tool_invocations,
+                    &turn.checks,
+                    &turn.metric_results,
+                );
             }
         }
     }
 
-    fn details(&mut self, level: &str, calls: &[Invocation], checks: &[CheckResult], metrics: &[MetricResult]) {
+    fn details(
+        &mut self,
+        level: &str,
+        calls: &[Invocation],
+        checks: &[CheckResult],
+        metrics: &[MetricResult],
+    ) {
         if !calls.is_empty() {
             let describe = |call: &Invocation| {
                 let arguments = call.arguments();
-                let answer = call
-                    .result
-                    .clone()
-                    .unwrap_or_else(|| format!("error: {}", call.error.as_deref().unwrap_or_default()));
+                let answer = call.result.clone().unwrap_or_else(|| {
+                    format!("error: {}", call.error.as_deref().unwrap_or_default())
+                });
                 format!("{}({arguments})\n-> {answer}", call.name)
             };
-            self.fenced(&format!("{level} Tool Usage"), &calls.iter().map(describe).collect::<Vec<_>>().join("\n"));
+            self.fenced(
+                &format!("{level} Tool Usage"),
+                &calls.iter().map(describe).collect::<Vec<_>>().join("\n"),
+            );
         }
         let optional = |text: &Option<String>| text.as_deref().map(cell).unwrap_or_default();
         let rows = checks.iter().map(|check| {
@@ -163,8 +250,13 @@ impl Page {
                 optional(&check.reason),
             ]
         });
-        self.table(&format!("{level} Checks"), ["Check", "Status", "Expected", "Actual", "Reason"], rows);
-        let number = |value: Option<f64>| value.map_or("-".to_owned(), |value| format!("{value:.2}"));
+        self.table(
+            &format!("{level} Checks"),
+            ["Check", "Status", "Expected", "Actual", "Reason"],
+            rows,
+        );
+        let number =
+            |value: Option<f64>| value.map_or("-".to_owned(), |value| format!("{value:.2}"));
         let rows = metrics.iter().map(|metric| {
             [
                 plain(&metric.metric_name),
@@ -176,7 +268,15 @@ impl Page {
                 optional(&metric.error.clone().or_else(|| metric.reasoning.clone())),
             ]
         });
-        let titles = ["Metric", "Score", "Threshold", "Status", "Model", "Eval Time", "Reason"];
+        let titles = [
+            "Metric",
+            "Score",
+            "Threshold",
+            "Status",
+            "Model",
+            "Eval Time",
+            "Reason",
+        ];
         self.table(&format!("{level} Evaluation Metrics"), titles, rows);
     }
 }
@@ -192,14 +292,22 @@ fn mark(status: Status) -> &'static str {
 }
 
 fn longest_backticks(text: &str) -> usize {
-    text.split(|c| c != '`').map(str::len).max().unwrap_or_default()
+    text.split(|c| c != '`')
+        .map(str::len)
+        .max()
+        .unwrap_or_default()
 }
 
 /// A table cell that shows `text` as code, where no link, mention or tag is live.
 pub(crate) fn cell(text: &str) -> String {
     let fence = "`".repeat(longest_backticks(text) + 1);
     // A backslash right before the pipe would undo its escape in some renderers.
-    format!("{fence} {} {fence}", printable(text, false).replace("\\|", "\\\u{200b}|").replace('|', "\\|"))
+    format!(
+        "{fence} {} {fence}",
+        printable(text, false)
+            .replace("\\|", "\\\u{200b}|")
+            .replace('|', "\\|")
+    )
 }
 
 /// A name within a line, with every character that Markdown acts on escaped.

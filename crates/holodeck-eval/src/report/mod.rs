@@ -101,7 +101,9 @@ pub struct RunInfo {
 
 impl RunInfo {
     pub(crate) fn of(suite: &Suite) -> Self {
-        let Suite { project, options, .. } = suite;
+        let Suite {
+            project, options, ..
+        } = suite;
         let agent = &project.agent;
         let redacted = |text: &str| project.redactor().text(text).into_owned();
         Self {
@@ -131,7 +133,12 @@ impl RunInfo {
         text.extend((self.repeats > 1).then(|| format!(", {} runs each", self.repeats)));
         text.extend(self.replay_note().map(|note| format!(", {note}")));
         if let Some(shard) = &self.shard {
-            text += &format!(" (shard {}/{} of {})", shard.index, shard.count, counted(shard.total_cases, "case"));
+            text += &format!(
+                " (shard {}/{} of {})",
+                shard.index,
+                shard.count,
+                counted(shard.total_cases, "case")
+            );
         }
         text
     }

@@ -28,10 +28,16 @@ impl Output {
             if path.is_dir() {
                 return Err(io::ErrorKind::IsADirectory.into());
             }
-            let path =
-                if path.is_file() && !is_device(path) { path.canonicalize()? } else { std::path::absolute(path)? };
+            let path = if path.is_file() && !is_device(path) {
+                path.canonicalize()?
+            } else {
+                std::path::absolute(path)?
+            };
             // Beside the report, as the system's temporary folder may be memory.
-            let folder = path.parent().filter(|_| !is_device(&path)).map_or_else(std::env::temp_dir, Path::to_owned);
+            let folder = path
+                .parent()
+                .filter(|_| !is_device(&path))
+                .map_or_else(std::env::temp_dir, Path::to_owned);
             fs::create_dir_all(&folder)?;
             let body = BufWriter::with_capacity(64 * 1024, tempfile::tempfile_in(&folder)?);
             Ok(Self { path, body })
@@ -42,7 +48,11 @@ impl Output {
     /// Removes what an earlier run left at the path.
     pub(crate) fn remove_old(&self) -> io::Result<()> {
         let is_old = self.path.is_file() && !is_device(&self.path);
-        if is_old { fs::remove_file(&self.path).map_err(naming(&self.path)) } else { Ok(()) }
+        if is_old {
+            fs::remove_file(&self.path).map_err(naming(&self.path))
+        } else {
+            Ok(())
+        }
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -50,7 +60,9 @@ impl Output {
     }
 
     pub(crate) fn push(&mut self, text: &str) -> io::Result<()> {
-        self.body.write_all(text.as_bytes()).map_err(|error| naming(&self.path)(error))
+        self.body
+            .write_all(text.as_bytes())
+            .map_err(|error| naming(&self.path)(error))
     }
 
     /// Writes the report: `head`, which may depend on the totals, then all that was pushed.
@@ -77,5 +89,7 @@ impl Output {
 pub fn is_device(path: &Path) -> bool {
     path.exists()
         && (!path.is_file()
-            || ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|name| path.starts_with(name)))
+            || ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"]
+                .iter()
+                .any(|name| path.starts_with(name)))
 }

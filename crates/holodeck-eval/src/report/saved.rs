@@ -46,7 +46,8 @@ impl Listener for SavedRun {
         self.report.write(event)?;
         if let RunEvent::Finished(_) = event {
             self.report.entry(",", 1, "metadata", &self.metadata)?;
-            self.report.entry(",", 1, "format_version", &FORMAT_VERSION)?;
+            self.report
+                .entry(",", 1, "format_version", &FORMAT_VERSION)?;
             self.report.output.push("\n}\n")?;
             self.report.output.finish("{\n  \"report\": ")?;
         }
@@ -56,7 +57,10 @@ impl Listener for SavedRun {
 
 /// Where the runs of an agent are saved.
 pub(crate) fn results_folder(project: &Project) -> PathBuf {
-    project.base_dir.join("results").join(slug(&project.redactor().text(&project.agent.name)))
+    project
+        .base_dir
+        .join("results")
+        .join(slug(&project.redactor().text(&project.agent.name)))
 }
 
 fn reserve(folder: &Path, stem: &str) -> io::Result<(File, PathBuf)> {
@@ -69,7 +73,9 @@ fn reserve(folder: &Path, stem: &str) -> io::Result<(File, PathBuf)> {
             false => File::create_new(&path),
         };
         match (created, suffixes.next()) {
-            (Err(error), Some(next)) if error.kind() == io::ErrorKind::AlreadyExists => suffix = next,
+            (Err(error), Some(next)) if error.kind() == io::ErrorKind::AlreadyExists => {
+                suffix = next
+            }
             (created, _) => return Ok((created.map_err(naming(&path))?, path)),
         }
     }
@@ -77,8 +83,15 @@ fn reserve(folder: &Path, stem: &str) -> io::Result<(File, PathBuf)> {
 
 fn slug(name: &str) -> String {
     let lower: String = name.to_lowercase().chars().take(MAX_SLUG_LENGTH).collect();
-    let words: Vec<_> = lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    if words.is_empty() { "agent".to_owned() } else { words.join("-") }
+    let words: Vec<_> = lower
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
+    if words.is_empty() {
+        "agent".to_owned()
+    } else {
+        words.join("-")
+    }
 }
 
 fn metadata(project: &Project, cases: &[TestCase], cli_args: &[String]) -> io::Result<Value> {
@@ -101,14 +114,22 @@ fn metadata(project: &Project, cases: &[TestCase], cli_args: &[String]) -> io::R
 
 fn prompt_version(prompt: &Prompt) -> Value {
     let mut extra = prompt.front_matter.clone();
-    let mut text =
-        |key| extra.shift_remove(key).filter(|value| !value.is_null()).map(|value| python_str(&value).into_owned());
+    let mut text = |key| {
+        extra
+            .shift_remove(key)
+            .filter(|value| !value.is_null())
+            .map(|value| python_str(&value).into_owned())
+    };
     let (version, author, description) = (text("version"), text("author"), text("description"));
     let tags = match extra.shift_remove("tags") {
         Some(Value::Array(tags)) => tags,
         one => one.into_iter().filter(|tag| !tag.is_null()).collect(),
     };
-    let hash = sha256_hex(if prompt.file.is_some() { prompt.body().trim() } else { prompt.body() });
+    let hash = sha256_hex(if prompt.file.is_some() {
+        prompt.body().trim()
+    } else {
+        prompt.body()
+    });
     json!({
         "version": version.unwrap_or_else(|| format!("auto-{}", &hash[..8])),
         "author": author,
@@ -122,10 +143,19 @@ fn prompt_version(prompt: &Prompt) -> Value {
 }
 
 fn git_commit(folder: &Path) -> Option<String> {
-    folder.ancestors().find(|ancestor| ancestor.join(".git").exists())?;
-    let output =
-        Command::new("git").args(["rev-parse", "HEAD"]).current_dir(folder).stdin(Stdio::null()).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    folder
+        .ancestors()
+        .find(|ancestor| ancestor.join(".git").exists())?;
+    let output = Command::new("git")
+        .args(["rev-parse", "HEAD"])
+        .current_dir(folder)
+        .stdin(Stdio::null())
+        .output()
+        .ok()?;
+    output
+        .status
+        .success()
+        .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 #[cfg(test)]
@@ -143,7 +173,14 @@ mod tests {
     fn runs_that_start_together_get_their_own_files() {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("09.5.json"), "").unwrap();
-        let names = [(); 2].map(|()| reserve(folder.path(), "09.5").unwrap().1.file_name().unwrap().to_owned());
+        let names = [(); 2].map(|()| {
+            reserve(folder.path(), "09.5")
+                .unwrap()
+                .1
+                .file_name()
+                .unwrap()
+                .to_owned()
+        });
         assert_eq!(names, ["09.5-0000.jsonl", "09.5-0001.jsonl"]);
     }
 }

@@ -35,7 +35,13 @@ impl Waiting {
 
 impl Backlog {
     pub(super) fn new(repeats: u32, journal: Option<Journal>) -> Self {
-        Self { repeats, journal, waiting: HashMap::new(), held_bytes: 0, next: 0 }
+        Self {
+            repeats,
+            journal,
+            waiting: HashMap::new(),
+            held_bytes: 0,
+            next: 0,
+        }
     }
 
     /// Whether this repeat of a case has a result.
@@ -62,10 +68,17 @@ impl Backlog {
         let mut waiting = self.waiting.remove(&position).unwrap_or_default();
         waiting.min_pass_rate = min_pass_rate;
         waiting.runs.extend(line.map(|span| (repeat, span)));
-        let folded = if self.repeats == 1 { Some(result) } else { self.read_back(&mut waiting)? };
+        let folded = if self.repeats == 1 {
+            Some(result)
+        } else {
+            self.read_back(&mut waiting)?
+        };
         if let Some(result) = folded {
             on_case(&result);
-            if line.is_none() || position == self.next || self.held_bytes + waiting.bytes() <= MAX_HELD_BYTES {
+            if line.is_none()
+                || position == self.next
+                || self.held_bytes + waiting.bytes() <= MAX_HELD_BYTES
+            {
                 self.held_bytes += waiting.bytes();
                 waiting.held = Some(Box::new(result));
             }
@@ -76,9 +89,15 @@ impl Backlog {
 
     fn read_back(&mut self, waiting: &mut Waiting) -> io::Result<Option<CaseResult>> {
         let is_whole = self.is_whole(waiting);
-        let Some(journal) = self.journal.as_mut().filter(|_| is_whole) else { return Ok(None) };
+        let Some(journal) = self.journal.as_mut().filter(|_| is_whole) else {
+            return Ok(None);
+        };
         waiting.runs.sort_by_key(|(repeat, _)| *repeat);
-        let runs = waiting.runs.iter().map(|(_, span)| journal.result_at(*span)).collect::<io::Result<_>>()?;
+        let runs = waiting
+            .runs
+            .iter()
+            .map(|(_, span)| journal.result_at(*span))
+            .collect::<io::Result<_>>()?;
         Ok(fold(runs, waiting.min_pass_rate))
     }
 
@@ -100,8 +119,13 @@ impl Backlog {
     }
 
     pub(super) fn take(&mut self, position: usize) -> io::Result<Option<CaseResult>> {
-        let is_ready = self.waiting.get(&position).is_some_and(|waiting| self.is_whole(waiting));
-        let Some(mut waiting) = is_ready.then(|| self.waiting.remove(&position)).flatten() else { return Ok(None) };
+        let is_ready = self
+            .waiting
+            .get(&position)
+            .is_some_and(|waiting| self.is_whole(waiting));
+        let Some(mut waiting) = is_ready.then(|| self.waiting.remove(&position)).flatten() else {
+            return Ok(None);
+        };
         match waiting.held.take() {
             Some(result) => {
                 self.held_bytes -= waiting.bytes();

@@ -69,11 +69,15 @@ impl Dispatcher {
         info: &RunInfo,
         live: Option<(Journal, Arc<Meter>)>,
     ) -> Self {
-        let Runner { options, mut listeners } = runner;
+        let Runner {
+            options,
+            mut listeners,
+        } = runner;
         listeners.tell(&RunEvent::Started(info));
         let (journal, meter) = live.unzip();
         let mut summary = Summary::default();
-        (summary.allows_unchecked, summary.is_empty_shard) = (options.allow_unchecked, info.shard.is_some());
+        (summary.allows_unchecked, summary.is_empty_shard) =
+            (options.allow_unchecked, info.shard.is_some());
         Self {
             backlog: Backlog::new(source.repeats(), journal),
             meter: meter.unwrap_or_else(|| Arc::new(Meter::new(Default::default()))),
@@ -89,14 +93,30 @@ impl Dispatcher {
     /// Takes in what the journal of a resumed run of `suite` holds, and says how many results that is.
     pub(super) fn restore(&mut self, suite: &Suite) -> Result<usize, RunError> {
         let mut count = 0;
-        let Some(journal) = &mut self.backlog.journal.clone() else { return Ok(0) };
-        while let Some((line, entry)) = journal.read_on::<Entry>().map_err(|error| damaged(journal, error))? {
-            let Entry { position, repeat, result } = entry;
-            let id = suite.chosen.get(position).map(|index| suite.stored_id(*index));
-            let is_due =
-                (1..=suite.options.selection.repeats()).contains(&repeat) && !self.backlog.has(position, repeat);
+        let Some(journal) = &mut self.backlog.journal.clone() else {
+            return Ok(0);
+        };
+        while let Some((line, entry)) = journal
+            .read_on::<Entry>()
+            .map_err(|error| damaged(journal, error))?
+        {
+            let Entry {
+                position,
+                repeat,
+                result,
+            } = entry;
+            let id = suite
+                .chosen
+                .get(position)
+                .map(|index| suite.stored_id(*index));
+            let is_due = (1..=suite.options.selection.repeats()).contains(&repeat)
+                && !self.backlog.has(position, repeat);
             if !is_due || id.is_none_or(|id| id != result.id) {
-                return Err(damaged(journal, io::Error::other("its result is doubled, or not of this run")).into());
+                return Err(damaged(
+                    journal,
+                    io::Error::other("its result is doubled, or not of this run"),
+                )
+                .into());
             }
             self.accept((position, repeat), Some(line), result);
             count += 1;
@@ -105,26 +125,52 @@ impl Dispatcher {
     }
 
     pub(super) async fn run(mut self) -> Result<Summary, RunError> {
-        let (started, repeats, at_once) = (Instant::now(), self.source.repeats(), self.source.parallelism());
-        let mut waiting =
-            (0..self.total).flat_map(|position| (1..=repeats).map(move |repeat| (position, repeat))).peekable();
+        let (started, repeats, at_once) = (
+            Instant::now(),
+            self.source.repeats(),
+            self.source.parallelism(),
+        );
+        let mut waiting = (0..self.total)
+            .flat_map(|position| (1..=repeats).map(move |repeat| (position, repeat)))
+            .peekable();
         let mut running = JoinSet::new();
         loop {
-            while running.len() < at_once && !self.stop.is_cancelled() && self.meter.exhausted().is_none() {
+            while running.len() < at_once
+                && !self.stop.is_cancelled()
+                && self.meter.exhausted().is_none()
+            {
                 let has_room = |(position, _): &_| self.backlog.has_room_for(*position, at_once);
-                let Some((position, repeat)) = waiting.next_if(has_room) else { break };
+                let Some((position, repeat)) = waiting.next_if(has_room) else {
+                    break;
+                };
                 if !self.backlog.has(position, repeat) {
                     let (source, stop) = (self.source.clone(), self.stop.clone());
-                    running.spawn(async move { (position, repeat, source.result(position, repeat, &stop).await) });
+                    running.spawn(async move {
+                        (
+                            position,
+                            repeat,
+                            source.result(position, repeat, &stop).await,
+                        )
+                    });
                 }
             }
-            let Some(joined) = running.join_next().await else { break };
-            if let Some((position, repeat, result)) = self.listeners.note(joined.map_err(io::Error::other))
+            let Some(joined) = running.join_next().await else {
+                break;
+            };
+            if let Some((position, repeat, result)) =
+                self.listeners.note(joined.map_err(io::Error::other))
                 && let Some(result) = self.listeners.note(result).flatten()
             {
-                let entry = Entry { position, repeat, result: &result };
-                let line =
-                    self.backlog.journal.as_mut().and_then(|journal| self.listeners.note(journal.append(&entry)));
+                let entry = Entry {
+                    position,
+                    repeat,
+                    result: &result,
+                };
+                let line = self
+                    .backlog
+                    .journal
+                    .as_mut()
+                    .and_then(|journal| self.listeners.note(journal.append(&entry)));
                 self.accept((position, repeat), line, result);
             }
             if self.listeners.failure.is_some() {
@@ -136,7 +182,15 @@ impl Dispatcher {
     }
 
     fn accept(&mut self, run: (usize, u32), line: Option<Span>, result: CaseResult) {
-        let Self { source, options, listeners, backlog, stop, summary, .. } = self;
+        let Self {
+            source,
+            options,
+            listeners,
+            backlog,
+            stop,
+            summary,
+            ..
+        } = self;
         let added = backlog.add(run, line, result, source.min_pass_rate(run.0), |case| {
             if options.fail_fast && matches!(case.status, Status::Failed | Status::Errored) {
                 stop.cancel();
@@ -146,30 +200,49 @@ impl Dispatcher {
         });
         listeners.note(added);
         while let Some((position, result)) = listeners.note(backlog.next_in_order()).flatten() {
-            listeners.tell(&RunEvent::Case { position, result: &result });
+            listeners.tell(&RunEvent::Case {
+                position,
+                result: &result,
+            });
         }
     }
 
     fn finish(self) -> Result<Summary, RunError> {
-        let Self { source, options, mut listeners, mut backlog, meter, total, mut summary, .. } = self;
+        let Self {
+            source,
+            options,
+            mut listeners,
+            mut backlog,
+            meter,
+            total,
+            mut summary,
+            ..
+        } = self;
         summary.not_run = total - summary.total();
         summary.is_empty_shard &= total == summary.skipped;
         summary.interrupted = options.interrupt.is_cancelled() && summary.not_run > 0;
         match meter.exhausted() {
             Some(reason) if summary.not_run > 0 => summary.over_budget = Some(reason),
-            Some(reason) => {
-                options.notices.warn(format!("the budget stopped nothing, as every case had finished: {reason}"))
-            }
+            Some(reason) => options.notices.warn(format!(
+                "the budget stopped nothing, as every case had finished: {reason}"
+            )),
             None => {}
         }
         source.complete(&mut summary);
 
-        let is_over = !summary.interrupted && summary.over_budget.is_none() && listeners.failure.is_none();
+        let is_over =
+            !summary.interrupted && summary.over_budget.is_none() && listeners.failure.is_none();
         let by_choice = is_over && options.fail_fast;
         for position in backlog.position()..total {
             match listeners.note(backlog.take(position)).flatten() {
-                Some(result) => listeners.tell(&RunEvent::Case { position, result: &result }),
-                None => listeners.tell(&RunEvent::NotRun { label: &source.label(position), by_choice }),
+                Some(result) => listeners.tell(&RunEvent::Case {
+                    position,
+                    result: &result,
+                }),
+                None => listeners.tell(&RunEvent::NotRun {
+                    label: &source.label(position),
+                    by_choice,
+                }),
             }
         }
         listeners.tell(&RunEvent::Finished(&summary));
@@ -178,7 +251,9 @@ impl Dispatcher {
         }
         match backlog.journal.filter(|journal| journal.path().is_some()) {
             Some(journal) if is_over => journal.discard(),
-            Some(_) => options.notices.warn("the run is unfinished; add --resume to the same command to go on with it"),
+            Some(_) => options
+                .notices
+                .warn("the run is unfinished; add --resume to the same command to go on with it"),
             None => {}
         }
         Ok(summary)

@@ -81,8 +81,17 @@ pub(super) struct Span {
 
 impl Journal {
     fn new(file: File, path: Option<PathBuf>) -> Self {
-        let state = State { file, length: 0, lines: 0, progress: Progress::default(), identity: None };
-        Self { path, state: Arc::new(Mutex::new(state)) }
+        let state = State {
+            file,
+            length: 0,
+            lines: 0,
+            progress: Progress::default(),
+            identity: None,
+        };
+        Self {
+            path,
+            state: Arc::new(Mutex::new(state)),
+        }
     }
 
     pub(super) fn start((file, path): (File, PathBuf), header: &Header) -> io::Result<Self> {
@@ -97,7 +106,10 @@ impl Journal {
     }
 
     pub(super) fn temporary() -> io::Result<Self> {
-        Ok(Self::new(tempfile::tempfile().map_err(naming(&std::env::temp_dir()))?, None))
+        Ok(Self::new(
+            tempfile::tempfile().map_err(naming(&std::env::temp_dir()))?,
+            None,
+        ))
     }
 
     /// The journal at `path`, before its first line, unless a running process has it.
@@ -125,7 +137,11 @@ impl Journal {
             BufReader::new(&state.file).read_until(b'\n', &mut line)?;
             if !line.ends_with(b"\n") {
                 // Without a header it may be some other file.
-                return if state.length > 0 { state.file.set_len(state.length).map(|()| None) } else { Ok(None) };
+                return if state.length > 0 {
+                    state.file.set_len(state.length).map(|()| None)
+                } else {
+                    Ok(None)
+                };
             }
             let span = state.advance(&line);
             if !line.starts_with(PROGRESS_START) {
@@ -149,7 +165,11 @@ impl Journal {
     /// Starts to take notes, once every line has been read. Returns what had been spent before.
     pub(super) fn watch(&self, identity: &Identity) -> Spent {
         let state = &mut *self.state();
-        state.identity = Some(identity.clone().with_output_files(state.progress.output_files.clone()));
+        state.identity = Some(
+            identity
+                .clone()
+                .with_output_files(state.progress.output_files.clone()),
+        );
         state.progress.spent
     }
 
@@ -159,7 +179,9 @@ impl Journal {
     }
 
     pub(super) fn append(&mut self, value: &impl Serialize) -> io::Result<Span> {
-        self.state().append(value).map_err(|error| naming(&self.path.clone().unwrap_or_else(std::env::temp_dir))(error))
+        self.state()
+            .append(value)
+            .map_err(|error| naming(&self.path.clone().unwrap_or_else(std::env::temp_dir))(error))
     }
 
     pub(super) fn result_at(&mut self, span: Span) -> io::Result<CaseResult> {
@@ -182,8 +204,13 @@ impl Journal {
 
 impl State {
     fn note(&mut self, spent: Spent) {
-        let Some(identity) = &self.identity else { return };
-        let progress = Progress { spent, output_files: identity.output_files() };
+        let Some(identity) = &self.identity else {
+            return;
+        };
+        let progress = Progress {
+            spent,
+            output_files: identity.output_files(),
+        };
         // If the disk is full, the next result will say so.
         if progress != self.progress && self.append(&progress).is_ok() {
             self.progress = progress;
@@ -199,7 +226,10 @@ impl State {
     }
 
     fn advance(&mut self, line: &[u8]) -> Span {
-        let span = Span { offset: self.length, length: line.len() };
+        let span = Span {
+            offset: self.length,
+            length: line.len(),
+        };
         (self.length, self.lines) = (self.length + line.len() as u64, self.lines + 1);
         span
     }
@@ -213,5 +243,7 @@ impl Drop for State {
 }
 
 fn parse<T: DeserializeOwned>(line: &[u8]) -> io::Result<T> {
-    Ok(stored::parse(str::from_utf8(line).map_err(io::Error::other)?)?)
+    Ok(stored::parse(
+        str::from_utf8(line).map_err(io::Error::other)?,
+    )?)
 }

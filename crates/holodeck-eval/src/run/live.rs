@@ -9,8 +9,8 @@ use holodeck_core::agent::{Assertion, TestCase};
 use holodeck_core::{BackendSelector, CancellationToken, Checker, Notices, async_trait};
 use holodeck_runtime::identity::{input_digest, mocks_digest};
 use holodeck_runtime::{
-    AgentRuntime, Catalog, Direct, Ending, HelperModel, Layer, RecordingError, Recordings, SessionTrace, StartError,
-    StartOptions, ToolSource,
+    AgentRuntime, Catalog, Direct, Ending, HelperModel, Layer, RecordingError, Recordings,
+    SessionTrace, StartError, StartOptions, ToolSource,
 };
 use holodeck_telemetry::Telemetry;
 
@@ -50,13 +50,20 @@ pub(super) async fn run(
     if let Some(earlier) = &resumed {
         earlier.continue_as(&suite, &header, &mut info)?;
         for flag in earlier.lost_flags(&header) {
-            notices.warn(format!("the run began with {flag}, which is not remembered; pass it again to keep it"));
+            notices.warn(format!(
+                "the run began with {flag}, which is not remembered; pass it again to keep it"
+            ));
         }
     }
 
     let live = Arc::new(LiveRun::start(suite, selector, &runner.options).await?);
     let running = async {
-        let LiveRun { suite, runtime, meter, .. } = &*live;
+        let LiveRun {
+            suite,
+            runtime,
+            meter,
+            ..
+        } = &*live;
         if Catalog::declared(&suite.project.agent, selector).is_partial() {
             suite.review_again(runtime.catalog(), notices)?;
         }
@@ -64,18 +71,33 @@ pub(super) async fn run(
         let is_resumed = resumed.is_some();
         let (journal, saved) = open_files(suite, &mut info, &header, resumed, notices)?;
         // First, so that it is on disk by the time that the terminal says so.
-        saved.into_iter().for_each(|saved| runner.listeners.all.insert(0, Box::new(saved)));
-        let mut dispatcher = Dispatcher::new(runner, live.clone(), &info, Some((journal.clone(), meter.clone())));
+        saved
+            .into_iter()
+            .for_each(|saved| runner.listeners.all.insert(0, Box::new(saved)));
+        let mut dispatcher = Dispatcher::new(
+            runner,
+            live.clone(),
+            &info,
+            Some((journal.clone(), meter.clone())),
+        );
         if is_resumed {
-            let (kept, all) = (dispatcher.restore(suite)?, info.total * info.repeats as usize);
-            notices.warn(format!("resuming the run of {}, which has {kept} of {all} results", info.timestamp));
+            let (kept, all) = (
+                dispatcher.restore(suite)?,
+                info.total * info.repeats as usize,
+            );
+            notices.warn(format!(
+                "resuming the run of {}, which has {kept} of {all} results",
+                info.timestamp
+            ));
         }
         meter.keep_in(&journal, &suite.identity);
         let summary = dispatcher.run().await?;
         // What the earlier part of a resumed run called is not known.
         if !is_resumed && summary.not_run == 0 && summary.total() > summary.skipped {
             for (index, tool) in runtime.idle_mocks() {
-                notices.warn(format!("`mocks[{index}]`, a mock of `{tool}`, answered no call in this run"));
+                notices.warn(format!(
+                    "`mocks[{index}]`, a mock of `{tool}`, answered no call in this run"
+                ));
             }
         }
         Ok(summary)
@@ -94,7 +116,9 @@ fn open_files(
     notices: &Notices,
 ) -> io::Result<(Journal, Option<SavedRun>)> {
     let (journal, cli_args) = match resumed {
-        Some(Unfinished { journal, header, .. }) => {
+        Some(Unfinished {
+            journal, header, ..
+        }) => {
             info.timestamp = header.timestamp;
             (journal, header.cli_args)
         }
@@ -106,14 +130,26 @@ fn open_files(
             }
         },
     };
-    let saved = journal.path().map(|path| SavedRun::beside(path, suite, &cli_args)).transpose()?;
+    let saved = journal
+        .path()
+        .map(|path| SavedRun::beside(path, suite, &cli_args))
+        .transpose()?;
     info.saved_as = saved.as_ref().map(|saved| saved.path().to_owned());
     Ok((journal, saved))
 }
 
 impl LiveRun {
-    async fn start(suite: Suite, selector: &BackendSelector, options: &RunOptions) -> Result<Self, RunError> {
-        let RunOptions { interrupt, notices, telemetry, .. } = options;
+    async fn start(
+        suite: Suite,
+        selector: &BackendSelector,
+        options: &RunOptions,
+    ) -> Result<Self, RunError> {
+        let RunOptions {
+            interrupt,
+            notices,
+            telemetry,
+            ..
+        } = options;
         let (project, meter) = (&suite.project, Arc::new(Meter::new(options.budget)));
         let selector = &metered(selector, &meter);
         let recordings = Recordings::open(
@@ -126,16 +162,27 @@ impl LiveRun {
         let mut how = StartOptions {
             telemetry: telemetry.clone(),
             ingest: suite.options.ingest.clone(),
-            tools: if suite.needs_hosted_servers(selector) { ToolSource::AllHosted } else { ToolSource::Any },
+            tools: if suite.needs_hosted_servers(selector) {
+                ToolSource::AllHosted
+            } else {
+                ToolSource::Any
+            },
             offline: None,
         };
-        recordings.iter().for_each(|recordings| recordings.prepare(&mut how));
+        recordings
+            .iter()
+            .for_each(|recordings| recordings.prepare(&mut how));
         let starting = AgentRuntime::start(project, selector, notices, &how);
-        let runtime = interrupt.run_until_cancelled(starting).await.ok_or(RunError::Interrupted)??;
+        let runtime = interrupt
+            .run_until_cancelled(starting)
+            .await
+            .ok_or(RunError::Interrupted)??;
 
         let helpers = async {
             let selector = how.offline.is_none().then_some(selector);
-            let scorers = Scorers::start(&suite.metrics(), project, Some(&runtime), selector, notices).await?;
+            let scorers =
+                Scorers::start(&suite.metrics(), project, Some(&runtime), selector, notices)
+                    .await?;
             let user_model = match suite.simulates_users() {
                 true => Some(start_user_model(project, selector, notices).await?),
                 false => None,
@@ -145,9 +192,19 @@ impl LiveRun {
         let started = interrupt.run_until_cancelled(helpers).await;
         let Some(Ok((scorers, user_model))) = started else {
             runtime.shutdown().await;
-            return Err(started.and_then(Result::err).map_or(RunError::Interrupted, RunError::Start));
+            return Err(started
+                .and_then(Result::err)
+                .map_or(RunError::Interrupted, RunError::Start));
         };
-        Ok(Self { suite, runtime, meter, scorers, user_model, recordings, telemetry: telemetry.clone() })
+        Ok(Self {
+            suite,
+            runtime,
+            meter,
+            scorers,
+            user_model,
+            recordings,
+            telemetry: telemetry.clone(),
+        })
     }
 
     /// Runs the case behind its recording, if the run has any.
@@ -162,14 +219,30 @@ impl LiveRun {
             return Ok(self.run_case((case, id), &Direct, trace, stop).await);
         };
         let recording = recordings.case(id, repeat, &Vec::from_iter(inputs(case)))?;
-        let Some(result) = self.run_case((case, id), &*recording, trace, stop).await else { return Ok(None) };
+        let Some(result) = self.run_case((case, id), &*recording, trace, stop).await else {
+            return Ok(None);
+        };
         if repeat == 1 {
             recordings.drop_repeats_after(id, self.repeats())?;
         }
-        let assertions = case.assertions.iter().chain(case.turns.iter().flatten().flat_map(|turn| &turn.assertions));
-        let limits = assertions.filter_map(|it| if let Assertion::MaxLatencyMs(ms) = it { Some(*ms) } else { None });
+        let assertions = case.assertions.iter().chain(
+            case.turns
+                .iter()
+                .flatten()
+                .flat_map(|turn| &turn.assertions),
+        );
+        let limits = assertions.filter_map(|it| {
+            if let Assertion::MaxLatencyMs(ms) = it {
+                Some(*ms)
+            } else {
+                None
+            }
+        });
         let passed = matches!(result.status, Status::Passed | Status::Unchecked);
-        match recording.finish(&Ending { passed, time_limits_ms: limits.collect() }) {
+        match recording.finish(&Ending {
+            passed,
+            time_limits_ms: limits.collect(),
+        }) {
             Err(error @ RecordingError::Write(_)) => Err(error),
             Err(stale) => Ok(Some(unreplayable(result, &stale))),
             Ok(()) => Ok(Some(result)),
@@ -183,26 +256,58 @@ impl LiveRun {
         trace: &SessionTrace,
         stop: &CancellationToken,
     ) -> Option<CaseResult> {
-        let Self { suite, runtime, scorers, .. } = self;
+        let Self {
+            suite,
+            runtime,
+            scorers,
+            ..
+        } = self;
         let (project, mut check) = (&suite.project, Checker::default());
-        let plan = suite.planner(runtime.catalog(), Some(Scoring { scorers, layer })).plan(case, &mut check);
+        let plan = suite
+            .planner(runtime.catalog(), Some(Scoring { scorers, layer }))
+            .plan(case, &mut check);
         if let Some(error) = check.errors().pop() {
             return Some(CaseResult::new(case, id).errored(Finding::NoEvidence, error));
         }
-        let session = match stop.run_until_cancelled(runtime.open(Vec::new(), layer, trace)).await? {
+        let session = match stop
+            .run_until_cancelled(runtime.open(Vec::new(), layer, trace))
+            .await?
+        {
             Ok(session) => session,
-            Err(error) => return Some(CaseResult::new(case, id).errored(Finding::of_error(&error), error)),
+            Err(error) => {
+                return Some(CaseResult::new(case, id).errored(Finding::of_error(&error), error));
+            }
         };
-        let (grading, user_model) = (Grading::new(&project.agent, case, id, &plan), self.user_model.as_ref());
-        let result = Conversation { project, session, layer, user_model, stop, grading }.run().await?;
+        let (grading, user_model) = (
+            Grading::new(&project.agent, case, id, &plan),
+            self.user_model.as_ref(),
+        );
+        let result = Conversation {
+            project,
+            session,
+            layer,
+            user_model,
+            stop,
+            grading,
+        }
+        .run()
+        .await?;
         // Errors may then be the budget's doing, so the case is left for a resumed run.
         let is_cut_short = !result.errors.is_empty() && self.meter.has_refused();
-        let (mocks_hash, input_hash) = (mocks_digest(project, case), Some(input_digest(project, &result.test_input)));
-        (!is_cut_short).then(|| CaseResult { mocks_hash, input_hash, ..result })
+        let (mocks_hash, input_hash) = (
+            mocks_digest(project, case),
+            Some(input_digest(project, &result.test_input)),
+        );
+        (!is_cut_short).then(|| CaseResult {
+            mocks_hash,
+            input_hash,
+            ..result
+        })
     }
 
     async fn shutdown(&self) {
-        let user_model = futures::future::join_all(self.user_model.iter().map(HelperModel::shutdown));
+        let user_model =
+            futures::future::join_all(self.user_model.iter().map(HelperModel::shutdown));
         tokio::join!(self.runtime.shutdown(), self.scorers.shutdown(), user_model);
         self.recordings.iter().for_each(Recordings::tidy);
     }
@@ -222,18 +327,29 @@ impl Source for LiveRun {
         repeat: u32,
         stop: &CancellationToken,
     ) -> Result<Option<CaseResult>, RunError> {
-        let Self { suite, telemetry, .. } = self;
+        let Self {
+            suite, telemetry, ..
+        } = self;
         let (case, id) = suite.case_at(position);
         let root = SessionTrace::case(telemetry, &suite.project.agent.name, id);
-        let running = AssertUnwindSafe(self.run_recorded((case, id), repeat, &root, stop)).catch_unwind();
-        let mut result = match if case.skip.is_some() { Ok(Ok(Some(CaseResult::new(case, id)))) } else { running.await }
-        {
+        let running =
+            AssertUnwindSafe(self.run_recorded((case, id), repeat, &root, stop)).catch_unwind();
+        let mut result = match if case.skip.is_some() {
+            Ok(Ok(Some(CaseResult::new(case, id))))
+        } else {
+            running.await
+        } {
             Ok(Ok(result)) => result,
             Ok(Err(RecordingError::Write(error))) => return Err(error.into()),
             Ok(Err(error)) => Some(unreplayable(CaseResult::new(case, id), &error)),
-            Err(_) => Some(CaseResult::new(case, id).errored(Finding::Unanswered, "HoloDeck or its backend panicked")),
+            Err(_) => Some(
+                CaseResult::new(case, id)
+                    .errored(Finding::Unanswered, "HoloDeck or its backend panicked"),
+            ),
         };
-        result.iter_mut().for_each(|result| result.redact(suite.project.redactor()));
+        result
+            .iter_mut()
+            .for_each(|result| result.redact(suite.project.redactor()));
         trace::record(result.as_ref(), &root.span(), telemetry);
         Ok(result)
     }

@@ -24,7 +24,10 @@ pub(super) struct Spent {
 
 impl Spent {
     pub(super) fn add(&mut self, more: Self) {
-        *self = Self { tokens: self.tokens.saturating_add(more.tokens), cost_usd: self.cost_usd + more.cost_usd };
+        *self = Self {
+            tokens: self.tokens.saturating_add(more.tokens),
+            cost_usd: self.cost_usd + more.cost_usd,
+        };
     }
 }
 
@@ -44,7 +47,10 @@ struct State {
 
 impl Meter {
     pub(super) fn new(budget: Budget) -> Self {
-        Self { budget, state: Mutex::default() }
+        Self {
+            budget,
+            state: Mutex::default(),
+        }
     }
 
     /// Counts what the earlier parts of the run spent, and from now on keeps the total in `journal`.
@@ -62,19 +68,32 @@ impl Meter {
     /// Notes an answer of `model` whose tokens or cost are not known.
     pub(super) fn note_unknown(&self, model: &str, has_usage: bool, has_cost: bool) {
         let cause = match self.budget {
-            Budget { max_tokens: Some(_), .. } if !has_usage => "--max-tokens cannot be kept: no token usage came from",
-            Budget { max_cost_usd: Some(_), .. } if !has_usage && !has_cost => {
-                "--max-cost cannot be kept: no token usage came from"
-            }
-            Budget { max_cost_usd: Some(_), .. } if !has_cost => "--max-cost cannot be kept: state the `pricing` of",
+            Budget {
+                max_tokens: Some(_),
+                ..
+            } if !has_usage => "--max-tokens cannot be kept: no token usage came from",
+            Budget {
+                max_cost_usd: Some(_),
+                ..
+            } if !has_usage && !has_cost => "--max-cost cannot be kept: no token usage came from",
+            Budget {
+                max_cost_usd: Some(_),
+                ..
+            } if !has_cost => "--max-cost cannot be kept: state the `pricing` of",
             _ => return,
         };
-        self.state().unknown.get_or_insert_with(|| format!("{cause} the model `{model}`"));
+        self.state()
+            .unknown
+            .get_or_insert_with(|| format!("{cause} the model `{model}`"));
     }
 
     /// Why nothing more may be spent, if that is so.
     pub(super) fn exhausted(&self) -> Option<String> {
-        let State { spent: Spent { tokens, cost_usd }, unknown, .. } = &*self.state();
+        let State {
+            spent: Spent { tokens, cost_usd },
+            unknown,
+            ..
+        } = &*self.state();
         let of_tokens = self.budget.max_tokens.filter(|most| tokens >= most);
         let of_cost = self.budget.max_cost_usd.filter(|most| cost_usd >= most);
         (of_tokens.map(|most| format!("{tokens} tokens were used, and --max-tokens is {most}")))
@@ -84,7 +103,8 @@ impl Meter {
 
     /// Asks leave for another model call, and gives the reason if there is none.
     pub(super) fn refusal(&self) -> Option<String> {
-        self.exhausted().inspect(|_| self.state().has_refused = true)
+        self.exhausted()
+            .inspect(|_| self.state().has_refused = true)
     }
 
     /// Whether some case was cut short, so that its errors say nothing about the agent.

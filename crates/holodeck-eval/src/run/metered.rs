@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use holodeck_core::{
-    AgentBackend, BackendError, BackendSelector, Capabilities, Conversation, ConversationOptions, ErrorKind, Event,
-    TurnContext, TurnOutcome, Usage, UserMessage, async_trait,
+    AgentBackend, BackendError, BackendSelector, Capabilities, Conversation, ConversationOptions,
+    ErrorKind, Event, TurnContext, TurnOutcome, Usage, UserMessage, async_trait,
 };
 
 use super::meter::{Meter, Spent};
@@ -12,7 +12,11 @@ use super::meter::{Meter, Spent};
 pub(super) fn metered(selector: &BackendSelector, meter: &Arc<Meter>) -> BackendSelector {
     let meter = meter.clone();
     selector.for_run(Arc::new(move |inner, model| {
-        Arc::new(Metered { inner, meter: meter.clone(), model: model.name.as_str().into() })
+        Arc::new(Metered {
+            inner,
+            meter: meter.clone(),
+            model: model.name.as_str().into(),
+        })
     }))
 }
 
@@ -28,9 +32,16 @@ impl AgentBackend for Metered<Arc<dyn AgentBackend>> {
         self.inner.capabilities()
     }
 
-    async fn open(&self, options: ConversationOptions) -> Result<Box<dyn Conversation>, BackendError> {
+    async fn open(
+        &self,
+        options: ConversationOptions,
+    ) -> Result<Box<dyn Conversation>, BackendError> {
         let inner = self.inner.open(options).await?;
-        Ok(Box::new(Metered { inner, meter: self.meter.clone(), model: self.model.clone() }))
+        Ok(Box::new(Metered {
+            inner,
+            meter: self.meter.clone(),
+            model: self.model.clone(),
+        }))
     }
 
     async fn shutdown(&self) {
@@ -40,24 +51,39 @@ impl AgentBackend for Metered<Arc<dyn AgentBackend>> {
 
 #[async_trait]
 impl Conversation for Metered<Box<dyn Conversation>> {
-    async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+    async fn turn(
+        &mut self,
+        input: UserMessage,
+        context: &TurnContext,
+    ) -> Result<TurnOutcome, BackendError> {
         let refused = |reason| BackendError::new(ErrorKind::LimitReached, reason);
         if let Some(reason) = self.meter.refusal() {
             return Err(refused(reason));
         }
         let counted = Arc::new(Mutex::new(Spent::default()));
-        let outcome = self.inner.turn(input, &self.watch(context, counted.clone())).await;
+        let outcome = self
+            .inner
+            .turn(input, &self.watch(context, counted.clone()))
+            .await;
         let outcome = outcome.map_err(|error| match self.meter.exhausted() {
             Some(reason) if error.kind() == ErrorKind::Cancelled => refused(reason),
             _ => error,
         })?;
         // Some backends know the price only now.
-        let (counted, all) =
-            (*counted.lock().unwrap_or_else(PoisonError::into_inner), spent(outcome.usage, outcome.cost_usd));
-        let (tokens, cost_usd) =
-            (all.tokens.saturating_sub(counted.tokens), (all.cost_usd - counted.cost_usd).max(0.0));
+        let (counted, all) = (
+            *counted.lock().unwrap_or_else(PoisonError::into_inner),
+            spent(outcome.usage, outcome.cost_usd),
+        );
+        let (tokens, cost_usd) = (
+            all.tokens.saturating_sub(counted.tokens),
+            (all.cost_usd - counted.cost_usd).max(0.0),
+        );
         self.meter.add(Spent { tokens, cost_usd });
-        self.meter.note_unknown(&self.model, outcome.usage.is_some(), outcome.cost_usd.is_some());
+        self.meter.note_unknown(
+            &self.model,
+            outcome.usage.is_some(),
+            outcome.cost_usd.is_some(),
+        );
         Ok(outcome)
     }
 
@@ -70,24 +96,33 @@ impl<T> Metered<T> {
     /// Counts each model call as it ends, and ends a turn that would go on past the budget.
     fn watch(&self, context: &TurnContext, counted: Arc<Mutex<Spent>>) -> TurnContext {
         let (meter, cancel) = (self.meter.clone(), context.cancellation().child_token());
-        context.clone().with_cancellation(cancel.clone()).with_listener(move |event| match event {
-            Event::ModelCallFinished(call) => {
-                let more = spent(call.usage, call.cost_usd);
-                meter.add(more);
-                counted.lock().unwrap_or_else(PoisonError::into_inner).add(more);
-            }
-            Event::ToolCallStarted(_) | Event::ToolCallFinished(_) => {
-                // The tool may have written a file, which the journal has to know of.
-                meter.add(Spent::default());
-                if meter.refusal().is_some() {
-                    cancel.cancel();
+        context
+            .clone()
+            .with_cancellation(cancel.clone())
+            .with_listener(move |event| match event {
+                Event::ModelCallFinished(call) => {
+                    let more = spent(call.usage, call.cost_usd);
+                    meter.add(more);
+                    counted
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .add(more);
                 }
-            }
-            _ => {}
-        })
+                Event::ToolCallStarted(_) | Event::ToolCallFinished(_) => {
+                    // The tool may have written a file, which the journal has to know of.
+                    meter.add(Spent::default());
+                    if meter.refusal().is_some() {
+                        cancel.cancel();
+                    }
+                }
+                _ => {}
+            })
     }
 }
 
 fn spent(usage: Option<Usage>, cost_usd: Option<f64>) -> Spent {
-    Spent { tokens: usage.map_or(0, |usage| usage.total_tokens()), cost_usd: cost_usd.unwrap_or_default() }
+    Spent {
+        tokens: usage.map_or(0, |usage| usage.total_tokens()),
+        cost_usd: cost_usd.unwrap_or_default(),
+    }
 }

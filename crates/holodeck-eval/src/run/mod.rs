@@ -95,7 +95,10 @@ pub struct Runner {
 impl Runner {
     /// A runner with no listeners.
     pub fn new(options: RunOptions) -> Self {
-        Self { options, listeners: Listeners::default() }
+        Self {
+            options,
+            listeners: Listeners::default(),
+        }
     }
 
     /// Tells `listener` of each event, after those that were added before it.
@@ -131,7 +134,12 @@ impl Runner {
     /// Puts the transcripts in `run` to the suite's checks. Only judges and graders are started,
     /// and nothing is saved.
     #[doc(hidden)]
-    pub async fn rescore(self, suite: Suite, selector: &BackendSelector, run: StoredRun) -> Result<Summary, RunError> {
+    pub async fn rescore(
+        self,
+        suite: Suite,
+        selector: &BackendSelector,
+        run: StoredRun,
+    ) -> Result<Summary, RunError> {
         rescore::run(self, suite, selector, run).await
     }
 
@@ -139,6 +147,8 @@ impl Runner {
     #[doc(hidden)]
     pub async fn merge(self, shards: Shards) -> Result<Summary, RunError> {
         let info = shards.info();
-        Dispatcher::new(self, Arc::new(shards), &info, None).run().await
+        Dispatcher::new(self, Arc::new(shards), &info, None)
+            .run()
+            .await
     }
 }

@@ -40,36 +40,82 @@ pub(super) async fn run(
     selector: &BackendSelector,
     run: StoredRun,
 ) -> Result<Summary, RunError> {
-    let RunOptions { interrupt, notices, budget, .. } = &runner.options;
+    let RunOptions {
+        interrupt,
+        notices,
+        budget,
+        ..
+    } = &runner.options;
     let (pairs, lacking) = pair(&suite, &run, notices)?;
     let changes = Vec::from_iter(run.agent_changes(&suite.project, &suite.identity)).join(" and ");
     if !changes.is_empty() {
-        notices.warn(format!("{changes} changed since this run, so its answers are not those of today's agent"));
+        notices.warn(format!(
+            "{changes} changed since this run, so its answers are not those of today's agent"
+        ));
     }
     let declared = Catalog::declared(&suite.project.agent, selector);
     let catalog = declared.clone().with_known(run.info.tools.as_deref());
     if declared.is_partial() {
         suite.review_again(&catalog, notices)?;
     }
-    let (selector, metrics) = (metered(selector, &Arc::new(Meter::new(*budget))), suite.metrics());
+    let (selector, metrics) = (
+        metered(selector, &Arc::new(Meter::new(*budget))),
+        suite.metrics(),
+    );
     let starting = Scorers::start(&metrics, &suite.project, None, Some(&selector), notices);
-    let scorers = interrupt.run_until_cancelled(starting).await.ok_or(RunError::Interrupted)??;
+    let scorers = interrupt
+        .run_until_cancelled(starting)
+        .await
+        .ok_or(RunError::Interrupted)??;
 
     // It merges only with shards that were rescored by the same checks.
     let rescored = |shard: Shard| {
         let checks = suite.identity.shard_digest();
-        Shard { suite: format!("{}+{checks}", shard.suite.split('+').next().unwrap_or_default()), ..shard }
+        Shard {
+            suite: format!(
+                "{}+{checks}",
+                shard.suite.split('+').next().unwrap_or_default()
+            ),
+            ..shard
+        }
     };
     let info = RunInfo {
         total: pairs.len() + lacking.len(),
-        shard: run.info.shard.clone().filter(|_| pairs.len() == run.ids().len()).map(rescored),
-        selection: suite.options.selection.redacted(suite.project.redactor()).or(&run.info.selection),
-        identity: run.info.identity.clone().map(|identity| identity.with_checks_of(&suite.identity)),
+        shard: run
+            .info
+            .shard
+            .clone()
+            .filter(|_| pairs.len() == run.ids().len())
+            .map(rescored),
+        selection: suite
+            .options
+            .selection
+            .redacted(suite.project.redactor())
+            .or(&run.info.selection),
+        identity: run
+            .info
+            .identity
+            .clone()
+            .map(|identity| identity.with_checks_of(&suite.identity)),
         ..run.info.clone()
     };
-    let format = suite.project.response_format.as_ref().and_then(|schema| Schema::compile(schema).ok());
-    let source = Arc::new(Rescoring { suite, run, pairs, lacking, catalog, scorers, format });
-    let summary = Dispatcher::new(runner, source.clone(), &info, None).run().await;
+    let format = suite
+        .project
+        .response_format
+        .as_ref()
+        .and_then(|schema| Schema::compile(schema).ok());
+    let source = Arc::new(Rescoring {
+        suite,
+        run,
+        pairs,
+        lacking,
+        catalog,
+        scorers,
+        format,
+    });
+    let summary = Dispatcher::new(runner, source.clone(), &info, None)
+        .run()
+        .await;
     source.scorers.shutdown().await;
     summary
 }
@@ -80,32 +126,49 @@ type Pairs = (Vec<(usize, Option<usize>)>, Vec<usize>);
 fn pair(suite: &Suite, run: &StoredRun, notices: &Notices) -> Result<Pairs, RunError> {
     let mut saved: HashMap<_, _> = run.ids().zip(0..).collect();
     let id = |index: usize| suite.stored_id(index);
-    let places = suite.chosen.iter().map(|index| saved.get(&*id(*index)).copied()).enumerate();
-    let is_skipped = |position| run.info.shard.is_none() && suite.case_at(position).0.skip.is_some();
+    let places = suite
+        .chosen
+        .iter()
+        .map(|index| saved.get(&*id(*index)).copied())
+        .enumerate();
+    let is_skipped =
+        |position| run.info.shard.is_none() && suite.case_at(position).0.skip.is_some();
     let (pairs, lacking): (Vec<_>, Vec<_>) =
         places.partition(|(position, place)| place.is_some() || is_skipped(*position));
     let mut lacking: Vec<_> = lacking.into_iter().map(|(position, _)| position).collect();
     let (path, agent) = (run.path().display(), suite.project.path.display());
     if pairs.iter().all(|(_, place)| place.is_none()) {
         let fix = "name the run's agent file";
-        return Err(RunError::NoCases(format!("{path} has none of the cases chosen from {agent}; {fix}")));
+        return Err(RunError::NoCases(format!(
+            "{path} has none of the cases chosen from {agent}; {fix}"
+        )));
     }
     let (own, earlier) = (&suite.options.selection, &run.info.selection);
     let both = own.clone().or(earlier);
-    let chooses_alike = (&both.filters, &both.tags, both.limit) == (&earlier.filters, &earlier.tags, earlier.limit);
+    let chooses_alike =
+        (&both.filters, &both.tags, both.limit) == (&earlier.filters, &earlier.tags, earlier.limit);
     if let Some(shard) = run.info.shard.as_ref().filter(|_| chooses_alike) {
         // The other shards have the rest. Of another choice, nobody knows how much that is.
-        lacking.truncate(lacking.len().saturating_sub(shard.total_cases.saturating_sub(run.info.total)));
+        lacking.truncate(
+            lacking
+                .len()
+                .saturating_sub(shard.total_cases.saturating_sub(run.info.total)),
+        );
     }
 
     (0..suite.ids.len()).for_each(|index| _ = saved.remove(&*id(index)));
     if let Some(example) = saved.keys().min() {
         let cases = counted(saved.len(), "case");
-        notices.warn(format!("left out: {cases} of the run that {agent} no longer has, such as `{example}`"));
+        notices.warn(format!(
+            "left out: {cases} of the run that {agent} no longer has, such as `{example}`"
+        ));
     }
     if !lacking.is_empty() {
         let fix = "run the tests again, or choose the run's cases with --filter, --tag or --limit";
-        notices.warn(format!("the run has no answer to {} of {agent}; {fix}", counted(lacking.len(), "case")));
+        notices.warn(format!(
+            "the run has no answer to {} of {agent}; {fix}",
+            counted(lacking.len(), "case")
+        ));
     }
     Ok((pairs, lacking))
 }
@@ -113,45 +176,75 @@ fn pair(suite: &Suite, run: &StoredRun, notices: &Notices) -> Result<Pairs, RunE
 impl Rescoring {
     async fn rescore(&self, (case, id): (&TestCase, &str), saved: &CaseResult) -> CaseResult {
         // No check can make up for an answer that never came.
-        if saved.error_source.is_some_and(|source| source != ErrorSource::Check)
+        if saved
+            .error_source
+            .is_some_and(|source| source != ErrorSource::Check)
             || saved.gaps.contains(&Gap::Unreplayable)
         {
             return saved.clone();
         }
         let (project, mut check) = (&self.suite.project, Checker::default());
-        let scoring = Scoring { scorers: &self.scorers, layer: &Direct };
-        let plan = self.suite.planner(&self.catalog, Some(scoring)).plan(case, &mut check);
-        let was_skipped = (saved.status == Status::Skipped).then(|| "the run skipped it; run the case".to_owned());
+        let scoring = Scoring {
+            scorers: &self.scorers,
+            layer: &Direct,
+        };
+        let plan = self
+            .suite
+            .planner(&self.catalog, Some(scoring))
+            .plan(case, &mut check);
+        let was_skipped = (saved.status == Status::Skipped)
+            .then(|| "the run skipped it; run the case".to_owned());
         if let Some(error) = check.errors().pop().or(was_skipped) {
             return CaseResult::new(case, id).errored(Finding::NoEvidence, error);
         }
         let (format, rounds_down) = (self.format.as_ref(), self.run.version < 2);
-        SavedCase { project, case, saved, format, rounds_down }
-            .grade(Grading::new(&project.agent, case, id, &plan))
-            .await
+        SavedCase {
+            project,
+            case,
+            saved,
+            format,
+            rounds_down,
+        }
+        .grade(Grading::new(&project.agent, case, id, &plan))
+        .await
     }
 }
 
 #[async_trait]
 impl Source for Rescoring {
-    async fn result(&self, position: usize, _: u32, stop: &CancellationToken) -> Result<Option<CaseResult>, RunError> {
-        let Some((position, place)) = self.pairs.get(position) else { return Ok(None) };
+    async fn result(
+        &self,
+        position: usize,
+        _: u32,
+        stop: &CancellationToken,
+    ) -> Result<Option<CaseResult>, RunError> {
+        let Some((position, place)) = self.pairs.get(position) else {
+            return Ok(None);
+        };
         let (case, id) = self.suite.case_at(*position);
-        let saved = place.filter(|_| case.skip.is_none()).and_then(|place| self.run.result(place)).transpose()?;
+        let saved = place
+            .filter(|_| case.skip.is_none())
+            .and_then(|place| self.run.result(place))
+            .transpose()?;
         let mut runs = Vec::from_iter(saved.is_none().then(|| CaseResult::new(case, id)));
         for earlier in saved.iter().flat_map(CaseResult::runs) {
-            let Some(result) = stop.run_until_cancelled(self.rescore((case, id), earlier)).await else {
+            let Some(result) = stop
+                .run_until_cancelled(self.rescore((case, id), earlier))
+                .await
+            else {
                 return Ok(None);
             };
             runs.push(result);
         }
-        runs.iter_mut().for_each(|result| result.redact(self.suite.project.redactor()));
+        runs.iter_mut()
+            .for_each(|result| result.redact(self.suite.project.redactor()));
         Ok(fold(runs, case.min_pass_rate))
     }
 
     fn label(&self, position: usize) -> String {
         let paired = self.pairs.get(position).map(|(position, _)| *position);
-        self.suite.label_at(paired.unwrap_or_else(|| self.lacking[position - self.pairs.len()]))
+        self.suite
+            .label_at(paired.unwrap_or_else(|| self.lacking[position - self.pairs.len()]))
     }
 
     fn parallelism(&self) -> usize {

@@ -28,13 +28,21 @@ pub enum ResumeError {
         "{}:{line}: this journal cannot be read: {cause}; remove the file, or leave out --resume to start anew",
         path.display()
     )]
-    Damaged { path: PathBuf, line: usize, cause: io::Error },
+    Damaged {
+        path: PathBuf,
+        line: usize,
+        cause: io::Error,
+    },
     #[error(
         "cannot resume {}: {} changed since `holodeck {command}` began it; undo that, give the same flags, or leave out \
          --resume to start anew",
         path.display(), changes.join(" and ")
     )]
-    Changed { path: PathBuf, changes: Vec<String>, command: String },
+    Changed {
+        path: PathBuf,
+        changes: Vec<String>,
+        command: String,
+    },
     #[error(
         "cannot resume {}: its cases have all been run since, the last in {}; leave out --resume to start anew, or \
          move the newer run away",
@@ -53,19 +61,32 @@ pub struct Unfinished {
 impl Unfinished {
     /// The agent's latest one, or its latest of `shard`.
     pub fn latest(project: &Project, shard: Option<(usize, usize)>) -> Result<Self, ResumeError> {
-        let (folder, name) = (results_folder(project), project.redactor().text(&project.agent.name));
+        let (folder, name) = (
+            results_folder(project),
+            project.redactor().text(&project.agent.name),
+        );
         let mut running = None;
         for path in oldest_first(&folder, "jsonl").into_iter().rev() {
-            let unreadable = |cause| ResumeError::Damaged { path: path.clone(), line: 1, cause };
+            let unreadable = |cause| ResumeError::Damaged {
+                path: path.clone(),
+                line: 1,
+                cause,
+            };
             let Some(mut journal) = Journal::reopen(&path).map_err(unreadable)? else {
                 running = running.or(Some(path));
                 continue;
             };
             // Without a header, the run was killed before its first case.
-            let Some(header) = read_header(&mut journal, &path)? else { continue };
+            let Some(header) = read_header(&mut journal, &path)? else {
+                continue;
+            };
             if header.agent_name == name && (shard.is_none() || shard == header.selection.shard) {
                 return match running.filter(|_| shard.is_none()) {
-                    None => Ok(Self { journal, header, path }),
+                    None => Ok(Self {
+                        journal,
+                        header,
+                        path,
+                    }),
                     Some(running) => Err(ResumeError::StillGoing(running)),
                 };
             }
@@ -80,16 +101,44 @@ impl Unfinished {
 
     /// The flags that it was given, that do not carry over, and that `today` lacks.
     pub(super) fn lost_flags(&self, today: &Header) -> Vec<&'static str> {
-        let has = |header: &Header, flag| header.cli_args.iter().any(|word| word.split('=').next() == Some(flag));
-        let flags =
-            ["--max-cost", "--max-tokens", "--baseline", "--margin", "--output", "--junit", "--strict", "--fail-fast"];
-        flags.into_iter().filter(|flag| has(&self.header, *flag) && !has(today, *flag)).collect()
+        let has = |header: &Header, flag| {
+            header
+                .cli_args
+                .iter()
+                .any(|word| word.split('=').next() == Some(flag))
+        };
+        let flags = [
+            "--max-cost",
+            "--max-tokens",
+            "--baseline",
+            "--margin",
+            "--output",
+            "--junit",
+            "--strict",
+            "--fail-fast",
+        ];
+        flags
+            .into_iter()
+            .filter(|flag| has(&self.header, *flag) && !has(today, *flag))
+            .collect()
     }
 
     /// Makes `info` that of this run, unless that would mix the results of two agents, or pass old ones for new.
-    pub(super) fn continue_as(&self, suite: &Suite, today: &Header, info: &mut RunInfo) -> Result<(), ResumeError> {
-        let Self { journal, header, path } = self;
-        let outputs = journal.read_progress().map_err(|cause| damaged(journal, cause))?.output_files;
+    pub(super) fn continue_as(
+        &self,
+        suite: &Suite,
+        today: &Header,
+        info: &mut RunInfo,
+    ) -> Result<(), ResumeError> {
+        let Self {
+            journal,
+            header,
+            path,
+        } = self;
+        let outputs = journal
+            .read_progress()
+            .map_err(|cause| damaged(journal, cause))?
+            .output_files;
         let identity = suite.identity.clone().with_output_files(outputs);
         let mut changes = Vec::from_iter(match &header.identity {
             Some(earlier) => earlier.changes(&identity),
@@ -104,16 +153,31 @@ impl Unfinished {
         let is_same_mode = header.calls == today.calls && header.recordings == today.recordings;
         changes.extend((!is_same_mode).then(|| "--record or --replay".to_owned()));
         if !changes.is_empty() {
-            return Err(ResumeError::Changed { path: path.clone(), changes, command: header.cli_args.join(" ") });
+            return Err(ResumeError::Changed {
+                path: path.clone(),
+                changes,
+                command: header.cli_args.join(" "),
+            });
         }
         if let Some(newer) = self.superseded_by(suite) {
-            return Err(ResumeError::Superseded { path: path.clone(), newer });
+            return Err(ResumeError::Superseded {
+                path: path.clone(),
+                newer,
+            });
         }
         // It has to merge with the other shards of its run.
         if let Some(shard) = info.shard.as_mut().filter(|_| header.identity.is_none()) {
-            let cases =
-                suite.options.selection.apply(&suite.cases, &suite.ids).into_iter().map(|index| &suite.cases[index]);
-            shard.suite = v1::shard_digest(&suite.project, &Vec::from_iter(cases), suite.options.selection.repeats());
+            let cases = suite
+                .options
+                .selection
+                .apply(&suite.cases, &suite.ids)
+                .into_iter()
+                .map(|index| &suite.cases[index]);
+            shard.suite = v1::shard_digest(
+                &suite.project,
+                &Vec::from_iter(cases),
+                suite.options.selection.repeats(),
+            );
         }
         info.identity = Some(identity);
         Ok(())
@@ -126,21 +190,31 @@ impl Unfinished {
         let mut open: HashSet<_> = suite.chosen.iter().map(id).collect();
         let began = self.header.timestamp.replace(':', "-");
         let is_later = |path: &PathBuf| {
-            path.file_stem().is_some_and(|stem| *stem > *began) && !path.with_extension("jsonl").exists()
+            path.file_stem().is_some_and(|stem| *stem > *began)
+                && !path.with_extension("jsonl").exists()
         };
-        let later = oldest_first(self.path.parent()?, "json").into_iter().filter(is_later);
-        later.filter_map(|path| StoredRun::open(&path).ok()).find_map(|run| {
-            if run.info.agent_name == self.header.agent_name {
-                run.ids().for_each(|id| _ = open.remove(id));
-            }
-            open.is_empty().then(|| run.path().to_owned())
-        })
+        let later = oldest_first(self.path.parent()?, "json")
+            .into_iter()
+            .filter(is_later);
+        later
+            .filter_map(|path| StoredRun::open(&path).ok())
+            .find_map(|run| {
+                if run.info.agent_name == self.header.agent_name {
+                    run.ids().for_each(|id| _ = open.remove(id));
+                }
+                open.is_empty().then(|| run.path().to_owned())
+            })
     }
 }
 
 impl Header {
     pub(super) fn of(suite: &Suite, info: &RunInfo, cli_args: &[String]) -> Self {
-        let redacted = |texts: &[String]| texts.iter().map(|text| suite.project.redactor().text(text).into()).collect();
+        let redacted = |texts: &[String]| {
+            texts
+                .iter()
+                .map(|text| suite.project.redactor().text(text).into())
+                .collect()
+        };
         Self {
             format_version: FORMAT_VERSION,
             agent_name: info.agent_name.clone(),
@@ -150,7 +224,12 @@ impl Header {
             selection: info.selection.clone(),
             calls: info.calls.clone(),
             recordings: suite.options.recording.folder().map(|folder| {
-                folder.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>().display().to_string()
+                folder
+                    .components()
+                    .filter(|part| *part != Component::CurDir)
+                    .collect::<PathBuf>()
+                    .display()
+                    .to_string()
             }),
             identity: Some(suite.identity.clone()),
             fingerprint: Default::default(),
@@ -160,23 +239,45 @@ impl Header {
 
 /// The files of runs are named by when they began.
 fn oldest_first(folder: &Path, extension: &str) -> Vec<PathBuf> {
-    let files = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut files: Vec<_> = files.filter(|path| path.extension().is_some_and(|end| end == extension)).collect();
+    let files = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let mut files: Vec<_> = files
+        .filter(|path| path.extension().is_some_and(|end| end == extension))
+        .collect();
     files.sort_by_key(|path| path.with_extension(""));
     files
 }
 
 fn read_header(journal: &mut Journal, path: &Path) -> Result<Option<Header>, ResumeError> {
-    let Some((_, header)) = journal.read_on::<Value>().map_err(|cause| damaged(journal, cause))? else {
+    let Some((_, header)) = journal
+        .read_on::<Value>()
+        .map_err(|cause| damaged(journal, cause))?
+    else {
         return Ok(None);
     };
-    if let Some(version) = header["format_version"].as_u64().filter(|version| *version > FORMAT_VERSION.into()) {
-        return Err(ResumeError::Newer { path: path.to_owned(), version });
+    if let Some(version) = header["format_version"]
+        .as_u64()
+        .filter(|version| *version > FORMAT_VERSION.into())
+    {
+        return Err(ResumeError::Newer {
+            path: path.to_owned(),
+            version,
+        });
     }
-    serde_json::from_value(header).map(Some).map_err(|cause| damaged(journal, cause.into()))
+    serde_json::from_value(header)
+        .map(Some)
+        .map_err(|cause| damaged(journal, cause.into()))
 }
 
 /// Blames the line that was read last.
 pub(super) fn damaged(journal: &Journal, cause: io::Error) -> ResumeError {
-    ResumeError::Damaged { path: journal.path().map(Path::to_owned).unwrap_or_default(), line: journal.line(), cause }
+    ResumeError::Damaged {
+        path: journal.path().map(Path::to_owned).unwrap_or_default(),
+        line: journal.line(),
+        cause,
+    }
 }

@@ -49,14 +49,22 @@ impl PairedRuns {
     /// The observed shares of worse, better and equal pairs against the likeliest shares that
     /// differ by `drop`, which are the root of a quadratic.
     fn log_likelihood_ratio(&self, drop: f64) -> f64 {
-        let Self { worse, better, total } = *self;
+        let Self {
+            worse,
+            better,
+            total,
+        } = *self;
         let linear = (2.0 * total - worse + better) * drop - worse - better;
         let discriminant = linear * linear + 8.0 * total * better * drop * (1.0 - drop);
         let rises = (discriminant.max(0.0).sqrt() - linear) / (4.0 * total);
         let counts = [worse, better, total - worse - better];
         let shares = [rises + drop, rises, 1.0 - 2.0 * rises - drop];
-        let seen = counts.into_iter().zip(shares).filter(|(count, _)| *count > 0.0);
-        seen.map(|(count, share)| count * (count / total / share.max(0.0)).ln()).sum()
+        let seen = counts
+            .into_iter()
+            .zip(shares)
+            .filter(|(count, _)| *count > 0.0);
+        seen.map(|(count, share)| count * (count / total / share.max(0.0)).ln())
+            .sum()
     }
 }
 
@@ -66,16 +74,35 @@ mod tests {
     use crate::stats::Passes;
 
     fn pair(base_passed: usize, base_runs: usize, passed: usize, runs: usize) -> Pair {
-        Pair { base: Passes { passed: base_passed, runs: base_runs }, new: Passes { passed, runs } }
+        Pair {
+            base: Passes {
+                passed: base_passed,
+                runs: base_runs,
+            },
+            new: Passes { passed, runs },
+        }
     }
 
     #[test]
     fn runs_that_never_differ_give_the_exact_binomial_bound() {
         let exact = 1.0 - 0.05_f64.powf(1.0 / 20.0);
-        for pairs in [vec![pair(1, 1, 1, 1); 20], vec![pair(0, 5, 0, 5); 4], vec![pair(2, 2, 9, 9); 10]] {
-            assert!((largest_plausible_drop(&pairs) - exact).abs() < 1e-9, "{pairs:?}");
+        for pairs in [
+            vec![pair(1, 1, 1, 1); 20],
+            vec![pair(0, 5, 0, 5); 4],
+            vec![pair(2, 2, 9, 9); 10],
+        ] {
+            assert!(
+                (largest_plausible_drop(&pairs) - exact).abs() < 1e-9,
+                "{pairs:?}"
+            );
         }
-        assert_eq!([largest_plausible_drop(&[]), largest_plausible_drop(&[pair(5, 5, 0, 5)])], [1.0, 1.0]);
+        assert_eq!(
+            [
+                largest_plausible_drop(&[]),
+                largest_plausible_drop(&[pair(5, 5, 0, 5)])
+            ],
+            [1.0, 1.0]
+        );
     }
 
     #[test]
@@ -84,9 +111,17 @@ mod tests {
         for _ in 0..500 {
             let (base_runs, runs) = (random.usize(1..=8), random.usize(1..=8));
             let mut pairs: Vec<_> = (0..random.usize(1..=30))
-                .map(|_| pair(random.usize(..=base_runs), base_runs, random.usize(..=runs), runs))
+                .map(|_| {
+                    pair(
+                        random.usize(..=base_runs),
+                        base_runs,
+                        random.usize(..=runs),
+                        runs,
+                    )
+                })
                 .collect();
-            let observed = -pairs.iter().map(|pair| pair.change()).sum::<f64>() / pairs.len() as f64;
+            let observed =
+                -pairs.iter().map(|pair| pair.change()).sum::<f64>() / pairs.len() as f64;
             let bound = largest_plausible_drop(&pairs);
             assert!((observed..=1.0).contains(&bound), "{bound} for {pairs:?}");
             pairs[0].new.passed = pairs[0].new.passed.saturating_sub(1);
@@ -100,13 +135,18 @@ mod tests {
         for cases in [3, 10, 25, 60] {
             for (base_runs, runs) in [(1, 1), (5, 5), (1, 10), (10, 2)] {
                 for (base, new) in [(1.0, 0.85), (0.95, 0.8), (0.6, 0.45), (0.15, 0.0)] {
-                    let mut passes = |chance, runs| (0..runs).filter(|_| random.f64() < chance).count();
+                    let mut passes =
+                        |chance, runs| (0..runs).filter(|_| random.f64() < chance).count();
                     let mut is_miss = || {
-                        let draw = |_| pair(passes(base, base_runs), base_runs, passes(new, runs), runs);
+                        let draw =
+                            |_| pair(passes(base, base_runs), base_runs, passes(new, runs), runs);
                         largest_plausible_drop(&(0..cases).map(draw).collect::<Vec<_>>()) < 0.15
                     };
                     let misses = (0..400).filter(|_| is_miss()).count();
-                    assert!(misses <= 20, "{misses} of 400: {cases} cases, {base_runs} and {runs} runs, from {base}");
+                    assert!(
+                        misses <= 20,
+                        "{misses} of 400: {cases} cases, {base_runs} and {runs} runs, from {base}"
+                    );
                 }
             }
         }

@@ -25,12 +25,24 @@ impl Pair {
     }
 
     pub(crate) fn reversed(self) -> Self {
-        Self { base: self.new, new: self.base }
+        Self {
+            base: self.new,
+            new: self.base,
+        }
     }
 
     /// The same runs, had all passed in the base and none since.
     fn at_its_worst(self) -> Self {
-        Self { base: Passes { passed: self.base.runs, ..self.base }, new: Passes { passed: 0, ..self.new } }
+        Self {
+            base: Passes {
+                passed: self.base.runs,
+                ..self.base
+            },
+            new: Passes {
+                passed: 0,
+                ..self.new
+            },
+        }
     }
 }
 
@@ -52,11 +64,17 @@ impl Evidence {
         if pairs.iter().any(|pair| pair.base.runs != pair.new.runs) {
             overall = overall.max(shuffles.together());
         }
-        Self { overall, cases: shuffles.each_case() }
+        Self {
+            overall,
+            cases: shuffles.each_case(),
+        }
     }
 
     pub(crate) fn is_significant(&self) -> bool {
-        self.cases.iter().chain([&self.overall]).any(|p_value| *p_value <= LEVEL)
+        self.cases
+            .iter()
+            .chain([&self.overall])
+            .any(|p_value| *p_value <= LEVEL)
     }
 }
 
@@ -67,13 +85,29 @@ pub(crate) fn could_show_a_drop(pairs: impl Iterator<Item = Pair>) -> bool {
 
 /// The paired permutation test: each case's change is as likely to have had the other sign.
 fn sign_flips(pairs: &[Pair]) -> f64 {
-    let counts = pairs.iter().flat_map(|pair| [pair.base.runs, pair.new.runs]);
-    let steps = counts.fold(1, |steps, runs| (steps / gcd(steps, runs) * runs.max(1)).min(MAX_STEPS_IN_A_RATE));
-    let sizes = pairs.iter().map(|pair| ((pair.change().abs() * steps as f64).round() as usize, pair.change() > 0.0));
+    let counts = pairs
+        .iter()
+        .flat_map(|pair| [pair.base.runs, pair.new.runs]);
+    let steps = counts.fold(1, |steps, runs| {
+        (steps / gcd(steps, runs) * runs.max(1)).min(MAX_STEPS_IN_A_RATE)
+    });
+    let sizes = pairs.iter().map(|pair| {
+        (
+            (pair.change().abs() * steps as f64).round() as usize,
+            pair.change() > 0.0,
+        )
+    });
     let sizes: Vec<_> = sizes.filter(|(size, _)| *size > 0).collect();
     let unit = sizes.iter().fold(0, |unit, (size, _)| gcd(unit, *size));
-    let terms: Vec<Term> = sizes.iter().map(|(size, _)| vec![(0, 0.5), (size / unit, 0.5)]).collect();
-    let gains = sizes.iter().filter(|(_, is_gain)| *is_gain).map(|(size, _)| size / unit).sum();
+    let terms: Vec<Term> = sizes
+        .iter()
+        .map(|(size, _)| vec![(0, 0.5), (size / unit, 0.5)])
+        .collect();
+    let gains = sizes
+        .iter()
+        .filter(|(_, is_gain)| *is_gain)
+        .map(|(size, _)| size / unit)
+        .sum();
     at_most(&terms.iter().collect::<Vec<_>>(), gains)
 }
 

@@ -23,12 +23,19 @@ pub(crate) fn wilson(rate: f64, trials: usize) -> [f64; 2] {
     let n = trials.max(1) as f64;
     let centre = (n * rate + Z * Z / 2.0) / (n + Z * Z);
     let margin = Z / (n + Z * Z) * (n * rate * (1.0 - rate) + Z * Z / 4.0).sqrt();
-    [if rate > 0.0 { centre - margin } else { 0.0 }, if rate < 1.0 { centre + margin } else { 1.0 }]
+    [
+        if rate > 0.0 { centre - margin } else { 0.0 },
+        if rate < 1.0 { centre + margin } else { 1.0 },
+    ]
 }
 
 /// For each k from 1, the chance that at least one of k runs passes.
 pub(crate) fn pass_at_k(Passes { passed, runs }: Passes) -> impl Iterator<Item = f64> {
-    pass_hat_k(Passes { passed: runs - passed, runs }).map(|none_passes| 1.0 - none_passes)
+    pass_hat_k(Passes {
+        passed: runs - passed,
+        runs,
+    })
+    .map(|none_passes| 1.0 - none_passes)
 }
 
 /// For each k from 1, the chance that all of k runs pass: C(passed, k) / C(runs, k), which
@@ -42,5 +49,12 @@ pub(crate) fn pass_hat_k(Passes { passed, runs }: Passes) -> impl Iterator<Item 
 
 /// A rate for people. It is 100.0% only if it is 1.
 pub(crate) fn percent(rate: f64) -> String {
-    format!("{:.1}%", if rate < 1.0 { (100.0 * rate).min(99.9) } else { 100.0 })
+    format!(
+        "{:.1}%",
+        if rate < 1.0 {
+            (100.0 * rate).min(99.9)
+        } else {
+            100.0
+        }
+    )
 }

@@ -14,7 +14,11 @@ const ROUNDING: f64 = 1.0 + 1e-9;
 type Margins = (usize, usize, usize);
 
 fn margins(pair: &Pair) -> Margins {
-    (pair.base.runs, pair.new.runs, pair.base.passed + pair.new.passed)
+    (
+        pair.base.runs,
+        pair.new.runs,
+        pair.base.passed + pair.new.passed,
+    )
 }
 
 pub(super) struct Shuffles<'a> {
@@ -33,22 +37,35 @@ struct Shuffle {
 impl Shuffle {
     fn new((base_runs, new_runs, passes): Margins) -> Self {
         let ways = |n: usize, k: usize| ln_binomial(n as u64, k as u64);
-        let chance = |k| (ways(new_runs, k) + ways(base_runs, passes - k) - ways(base_runs + new_runs, passes)).exp();
-        let new_passes: Term =
-            (passes.saturating_sub(base_runs)..=passes.min(new_runs)).map(|k| (k, chance(k))).collect();
+        let chance = |k| {
+            (ways(new_runs, k) + ways(base_runs, passes - k) - ways(base_runs + new_runs, passes))
+                .exp()
+        };
+        let new_passes: Term = (passes.saturating_sub(base_runs)..=passes.min(new_runs))
+            .map(|k| (k, chance(k)))
+            .collect();
         let mut p_values = running_sums(new_passes.iter().map(|(_, chance)| *chance));
         p_values.truncate(1 + p_values.partition_point(|p_value| 1.0 - p_value > LEVEL * ROUNDING));
-        Self { new_passes, p_values, cases: 0 }
+        Self {
+            new_passes,
+            p_values,
+            cases: 0,
+        }
     }
 
     fn p_value(&self, pair: &Pair) -> Option<f64> {
-        self.p_values.get(pair.new.passed - self.new_passes.first()?.0).copied()
+        self.p_values
+            .get(pair.new.passed - self.new_passes.first()?.0)
+            .copied()
     }
 
     /// Each p-value, and how many of the cases chance would give it.
     fn expected(&self) -> impl Iterator<Item = (f64, f64)> {
         let weight = self.cases as f64 / self.p_values.last().unwrap_or(&1.0);
-        self.p_values.iter().zip(&self.new_passes).map(move |(p_value, (_, chance))| (*p_value, chance * weight))
+        self.p_values
+            .iter()
+            .zip(&self.new_passes)
+            .map(move |(p_value, (_, chance))| (*p_value, chance * weight))
     }
 }
 
@@ -56,7 +73,9 @@ impl<'a> Shuffles<'a> {
     pub(super) fn new(pairs: &'a [Pair]) -> Self {
         let mut by_margins = BTreeMap::new();
         for pair in pairs {
-            let shuffle = by_margins.entry(margins(pair)).or_insert_with(|| Shuffle::new(margins(pair)));
+            let shuffle = by_margins
+                .entry(margins(pair))
+                .or_insert_with(|| Shuffle::new(margins(pair)));
             shuffle.cases += usize::from(shuffle.p_value(pair).is_some());
         }
         Self { pairs, by_margins }
@@ -64,7 +83,11 @@ impl<'a> Shuffles<'a> {
 
     /// The exact Cochran-Mantel-Haenszel test: the chance of so few new passes in all.
     pub(super) fn together(&self) -> f64 {
-        let terms: Vec<_> = self.pairs.iter().map(|pair| &self.by_margins[&margins(pair)].new_passes).collect();
+        let terms: Vec<_> = self
+            .pairs
+            .iter()
+            .map(|pair| &self.by_margins[&margins(pair)].new_passes)
+            .collect();
         at_most(&terms, self.pairs.iter().map(|pair| pair.new.passed).sum())
     }
 
@@ -72,7 +95,11 @@ impl<'a> Shuffles<'a> {
     /// chance would make as extreme, over how many are. A case that always passes cannot be
     /// extreme, and one that clearly rose is left out, so neither hides one that broke.
     pub(super) fn each_case(&self) -> Vec<f64> {
-        let mut outcomes: Vec<_> = self.by_margins.values().flat_map(Shuffle::expected).collect();
+        let mut outcomes: Vec<_> = self
+            .by_margins
+            .values()
+            .flat_map(Shuffle::expected)
+            .collect();
         outcomes.sort_by(|a, b| a.0.total_cmp(&b.0));
         let expected = running_sums(outcomes.iter().map(|(_, expected)| *expected));
 

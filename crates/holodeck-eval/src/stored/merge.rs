@@ -57,36 +57,68 @@ pub struct Shards(Vec<StoredRun>);
 impl Shards {
     /// Opens the files, which may be in any order.
     pub fn open(paths: &[PathBuf]) -> Result<Self, MergeError> {
-        let runs = paths.iter().map(|path| StoredRun::open(path)).collect::<Result<Vec<_>, _>>()?;
+        let runs = paths
+            .iter()
+            .map(|path| StoredRun::open(path))
+            .collect::<Result<Vec<_>, _>>()?;
         // One shard may have found what another wrote.
         let identities = runs.iter().flat_map(|run| &run.info.identity);
         let outputs: Vec<_> = identities.flat_map(Identity::output_files).collect();
         let mut shards = BTreeMap::new();
         for mut run in runs {
-            run.info.identity = run.info.identity.map(|identity| identity.with_output_files(outputs.clone()));
-            let index = admit(&run, &shards).map_err(|cause| MergeError::Refused { path: run.path.clone(), cause })?;
+            run.info.identity = run
+                .info
+                .identity
+                .map(|identity| identity.with_output_files(outputs.clone()));
+            let index = admit(&run, &shards).map_err(|cause| MergeError::Refused {
+                path: run.path.clone(),
+                cause,
+            })?;
             shards.insert(index, run);
         }
-        let count = shards.values().find_map(|run| run.info.shard.as_ref()).map_or(1, |shard| shard.count);
-        let missing = (1..=count).filter(|index| !shards.contains_key(index)).take(MAX_MISSING_NAMED);
+        let count = shards
+            .values()
+            .find_map(|run| run.info.shard.as_ref())
+            .map_or(1, |shard| shard.count);
+        let missing = (1..=count)
+            .filter(|index| !shards.contains_key(index))
+            .take(MAX_MISSING_NAMED);
         let mut missing: Vec<_> = missing.map(|index| format!("{index}/{count}")).collect();
         let more = count - shards.len() - missing.len();
         missing.extend((more > 0).then(|| format!("{more} more")));
-        if missing.is_empty() { Ok(Self(shards.into_values().collect())) } else { Err(MergeError::Missing(missing)) }
+        if missing.is_empty() {
+            Ok(Self(shards.into_values().collect()))
+        } else {
+            Err(MergeError::Missing(missing))
+        }
     }
 
     /// What the whole run was.
     pub(crate) fn info(&self) -> RunInfo {
         let infos = || self.0.iter().map(|run| &run.info);
-        let earliest = infos().min_by_key(|info| &info.timestamp).cloned().unwrap_or_default();
-        RunInfo { total: infos().map(|info| info.total).sum(), shard: None, ..earliest }
+        let earliest = infos()
+            .min_by_key(|info| &info.timestamp)
+            .cloned()
+            .unwrap_or_default();
+        RunInfo {
+            total: infos().map(|info| info.total).sum(),
+            shard: None,
+            ..earliest
+        }
     }
 }
 
 #[async_trait]
 impl Source for Shards {
-    async fn result(&self, position: usize, _: u32, _: &CancellationToken) -> Result<Option<CaseResult>, RunError> {
-        Ok(self.0[position % self.0.len()].result(position / self.0.len()).transpose()?)
+    async fn result(
+        &self,
+        position: usize,
+        _: u32,
+        _: &CancellationToken,
+    ) -> Result<Option<CaseResult>, RunError> {
+        Ok(self.0[position % self.0.len()]
+            .result(position / self.0.len())
+            .transpose()?)
     }
 
     fn label(&self, position: usize) -> String {
@@ -94,27 +126,51 @@ impl Source for Shards {
     }
 
     fn complete(&self, summary: &mut Summary) {
-        summary.elapsed = self.0.iter().map(|run| run.summary.elapsed).max().unwrap_or_default();
-        summary.over_budget = self.0.iter().find_map(|run| run.summary.over_budget.clone());
+        summary.elapsed = self
+            .0
+            .iter()
+            .map(|run| run.summary.elapsed)
+            .max()
+            .unwrap_or_default();
+        summary.over_budget = self
+            .0
+            .iter()
+            .find_map(|run| run.summary.over_budget.clone());
     }
 }
 
 /// The number of the shard that `run` is, if it belongs with the `others`.
 fn admit(run: &StoredRun, others: &BTreeMap<usize, StoredRun>) -> Result<usize, Refusal> {
-    let own @ Shard { index, count, total_cases, .. } = run.info.shard.as_ref().ok_or(Refusal::NotAShard)?;
+    let own @ Shard {
+        index,
+        count,
+        total_cases,
+        ..
+    } = run.info.shard.as_ref().ok_or(Refusal::NotAShard)?;
     let shard = format!("{index}/{count}");
     if let Some(first) = others.values().next()
         && let Some(difference) = difference(&run.info, own, &first.info)
     {
-        return Err(Refusal::Foreign { other: first.path.clone(), difference });
+        return Err(Refusal::Foreign {
+            other: first.path.clone(),
+            difference,
+        });
     }
     if let Some(twin) = others.get(index) {
-        return Err(Refusal::Repeated { shard, other: twin.path.clone() });
+        return Err(Refusal::Repeated {
+            shard,
+            other: twin.path.clone(),
+        });
     }
     if run.summary.not_run > 0 || run.summary.interrupted {
-        return Err(Refusal::Unfinished { shard, not_run: run.summary.not_run });
+        return Err(Refusal::Unfinished {
+            shard,
+            not_run: run.summary.not_run,
+        });
     }
-    if !(1..=*count).contains(index) || run.info.total != (index - 1..*total_cases).step_by(*count).len() {
+    if !(1..=*count).contains(index)
+        || run.info.total != (index - 1..*total_cases).step_by(*count).len()
+    {
         return Err(Refusal::WrongCases(shard));
     }
     Ok(*index)
@@ -123,20 +179,39 @@ fn admit(run: &StoredRun, others: &BTreeMap<usize, StoredRun>) -> Result<usize, 
 /// As the end of a sentence about `run`.
 fn difference(run: &RunInfo, shard: &Shard, first: &RunInfo) -> Option<String> {
     let other = first.shard.as_ref()?;
-    let changes = run.identity.iter().zip(&first.identity).flat_map(|(own, other)| own.shard_changes(other));
+    let changes = run
+        .identity
+        .iter()
+        .zip(&first.identity)
+        .flat_map(|(own, other)| own.shard_changes(other));
     let changes = Vec::from_iter(changes).join(", ");
     let differences = [
         (run.agent_name != first.agent_name, "is of another agent"),
         (run.model != first.model, "ran on another model"),
         (run.calls != first.calls, "differs in --record or --replay"),
-        (shard.count != other.count, "is one of another number of shards"),
-        (run.repeats != first.repeats, "has another number of repeats"),
-        (!changes.is_empty(), &format!("has other settings or cases: {changes}")),
+        (
+            shard.count != other.count,
+            "is one of another number of shards",
+        ),
+        (
+            run.repeats != first.repeats,
+            "has another number of repeats",
+        ),
+        (
+            !changes.is_empty(),
+            &format!("has other settings or cases: {changes}"),
+        ),
         (
             run.identity.is_some() != first.identity.is_some() && shard.suite != other.suite,
             "was made by another version of HoloDeck",
         ),
-        (shard.total_cases != other.total_cases || shard.suite != other.suite, "has other settings or cases"),
+        (
+            shard.total_cases != other.total_cases || shard.suite != other.suite,
+            "has other settings or cases",
+        ),
     ];
-    differences.iter().find(|(differs, _)| *differs).map(|(_, difference)| (*difference).to_owned())
+    differences
+        .iter()
+        .find(|(differs, _)| *differs)
+        .map(|(_, difference)| (*difference).to_owned())
 }

@@ -43,11 +43,17 @@ enum Problem {
     Read(#[from] io::Error),
     #[error("this is a folder; name one run in it")]
     Folder,
-    #[error("this is not a run ({0}); name a JSON report written by `--output`, or a saved run under `results/`")]
+    #[error(
+        "this is not a run ({0}); name a JSON report written by `--output`, or a saved run under `results/`"
+    )]
     NotARun(String),
-    #[error("this is the journal of a run that has not finished; finish it with `holodeck test --resume`")]
+    #[error(
+        "this is the journal of a run that has not finished; finish it with `holodeck test --resume`"
+    )]
     Journal,
-    #[error("it has format version {0}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade HoloDeck")]
+    #[error(
+        "it has format version {0}, and this HoloDeck reads up to {FORMAT_VERSION}; upgrade HoloDeck"
+    )]
     Newer(u64),
     #[error("this run is damaged ({0}); restore the file, or run the tests again")]
     Damaged(String),
@@ -110,7 +116,10 @@ struct Totals {
 impl StoredRun {
     /// Reads the file through once, and checks all of it.
     pub fn open(path: &Path) -> Result<Self, StoredError> {
-        Self::read(path).map_err(|problem| StoredError { path: path.to_owned(), problem })
+        Self::read(path).map_err(|problem| StoredError {
+            path: path.to_owned(),
+            problem,
+        })
     }
 
     fn read(path: &Path) -> Result<Self, Problem> {
@@ -119,48 +128,96 @@ impl StoredRun {
         let outline = scan::scan(&file, &mut |text, bytes| match read_result(text) {
             Ok(result) => {
                 summary.add(&result);
-                entries.push(Entry { bytes, id: result.id });
+                entries.push(Entry {
+                    bytes,
+                    id: result.id,
+                });
             }
             // The version comes last in the file, and may explain this.
-            Err(cause) => _ = damage.get_or_insert_with(|| format!("result {}: {cause}", entries.len() + 1)),
+            Err(cause) => {
+                _ = damage.get_or_insert_with(|| format!("result {}: {cause}", entries.len() + 1))
+            }
         });
-        let Outline { mut keys, version, .. } = outline.into_run()?;
+        let Outline {
+            mut keys, version, ..
+        } = outline.into_run()?;
         damage.map_or(Ok(()), |cause| Err(Problem::Damaged(cause)))?;
         if !keys.contains_key("format_version") {
-            let ids = python::numbered(entries.iter_mut().map(|entry| std::mem::take(&mut entry.id)));
-            entries.iter_mut().zip(ids).for_each(|(entry, id)| entry.id = id);
+            let ids = python::numbered(
+                entries
+                    .iter_mut()
+                    .map(|entry| std::mem::take(&mut entry.id)),
+            );
+            entries
+                .iter_mut()
+                .zip(ids)
+                .for_each(|(entry, id)| entry.id = id);
         }
 
         let metadata = keys.remove("metadata").filter(Value::is_object);
-        let header = Header::deserialize(Value::Object(keys)).map_err(|error| Problem::NotARun(error.to_string()))?;
-        let Totals { total_tests, not_run, interrupted, over_budget, elapsed_ms } = header.summary;
+        let header = Header::deserialize(Value::Object(keys))
+            .map_err(|error| Problem::NotARun(error.to_string()))?;
+        let Totals {
+            total_tests,
+            not_run,
+            interrupted,
+            over_budget,
+            elapsed_ms,
+        } = header.summary;
         if total_tests != entries.len() {
-            return Err(Problem::Damaged(format!("its summary counts {total_tests} results, not {}", entries.len())));
+            return Err(Problem::Damaged(format!(
+                "its summary counts {total_tests} results, not {}",
+                entries.len()
+            )));
         }
         let total = total_tests.saturating_add(not_run);
         if total > MAX_CASES {
-            return Err(Problem::Damaged(format!("its summary counts {total} cases, which no run can have")));
+            return Err(Problem::Damaged(format!(
+                "its summary counts {total} cases, which no run can have"
+            )));
         }
-        (summary.not_run, summary.interrupted, summary.over_budget) = (not_run, interrupted, over_budget);
+        (summary.not_run, summary.interrupted, summary.over_budget) =
+            (not_run, interrupted, over_budget);
         summary.elapsed = Duration::from_millis(elapsed_ms.unwrap_or(summary.total_duration_ms));
         summary.is_empty_shard = header.shard.is_some() && total == summary.skipped;
-        let cli_args = metadata.iter().filter_map(|metadata| metadata["cli_args"].as_array()).flatten();
+        let cli_args = metadata
+            .iter()
+            .filter_map(|metadata| metadata["cli_args"].as_array())
+            .flatten();
         let info = RunInfo {
             agent_name: header.agent_name,
-            model: header.model.or_else(|| python::model(metadata.as_ref()?)).unwrap_or_default(),
+            model: header
+                .model
+                .or_else(|| python::model(metadata.as_ref()?))
+                .unwrap_or_default(),
             total,
             saved_as: None,
             repeats: header.repeats.unwrap_or(1),
-            selection: header.selection.unwrap_or_else(|| Selection::from_cli_args(cli_args.filter_map(Value::as_str))),
+            selection: header
+                .selection
+                .unwrap_or_else(|| Selection::from_cli_args(cli_args.filter_map(Value::as_str))),
             shard: header.shard,
             tools: header.tools,
             identity: header.identity,
-            calls: header.calls.unwrap_or_else(|| RecordingMode::Off.name().to_owned()),
+            calls: header
+                .calls
+                .unwrap_or_else(|| RecordingMode::Off.name().to_owned()),
             agent_path: header.agent_config_path,
             timestamp: header.timestamp,
-            execution: header.environment["execution_config"].as_str().unwrap_or_default().to_owned(),
+            execution: header.environment["execution_config"]
+                .as_str()
+                .unwrap_or_default()
+                .to_owned(),
         };
-        Ok(Self { info, summary, metadata, version, path: path.to_owned(), file: Mutex::new(file), entries })
+        Ok(Self {
+            info,
+            summary,
+            metadata,
+            version,
+            path: path.to_owned(),
+            file: Mutex::new(file),
+            entries,
+        })
     }
 
     /// What differs between the agent that gave its answers and `project`, whose identity is `today`.
@@ -201,13 +258,18 @@ impl StoredRun {
             let mut text = String::with_capacity((bytes.end - bytes.start) as usize);
             let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
             file.seek(SeekFrom::Start(bytes.start))?;
-            file.by_ref().take(bytes.end - bytes.start).read_to_string(&mut text)?;
+            file.by_ref()
+                .take(bytes.end - bytes.start)
+                .read_to_string(&mut text)?;
             Ok(CaseResult {
                 id: id.clone(),
                 ..read_result(&text).map_err(|cause| Problem::Damaged(cause.to_string()))?
             })
         };
-        load().map_err(|problem| StoredError { path: self.path.clone(), problem })
+        load().map_err(|problem| StoredError {
+            path: self.path.clone(),
+            problem,
+        })
     }
 }
 
@@ -231,7 +293,10 @@ fn seekable_utf8(path: &Path) -> Result<File, Problem> {
     file.by_ref().take(1).read_to_end(&mut first)?;
     if !file.metadata()?.is_file() || matches!(first[..], [0xEF | 0xFE | 0xFF]) {
         let mut copy = tempfile::tempfile()?;
-        io::copy(&mut holodeck_core::utf8_reader(first.as_slice().chain(file)), &mut copy)?;
+        io::copy(
+            &mut holodeck_core::utf8_reader(first.as_slice().chain(file)),
+            &mut copy,
+        )?;
         file = copy;
     }
     file.rewind()?;

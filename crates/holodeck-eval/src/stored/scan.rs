@@ -6,7 +6,9 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 
-use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{
+    self, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor,
+};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -28,10 +30,24 @@ pub(super) struct Outline {
 /// Hands each result's text and place in the file to `on_result`.
 pub(super) fn scan(file: &File, on_result: &mut dyn FnMut(&str, Range<u64>)) -> Outline {
     let offset = Cell::new(0);
-    let mut scanner = Scanner { outline: Outline::default(), offset: &offset, on_result, is_nested: false };
-    let mut reader = serde_json::Deserializer::from_reader(Counting { inner: BufReader::new(file), offset: &offset });
-    let error = Object(&mut scanner).deserialize(&mut reader).and_then(|()| reader.end()).err();
-    Outline { error, ..scanner.outline }
+    let mut scanner = Scanner {
+        outline: Outline::default(),
+        offset: &offset,
+        on_result,
+        is_nested: false,
+    };
+    let mut reader = serde_json::Deserializer::from_reader(Counting {
+        inner: BufReader::new(file),
+        offset: &offset,
+    });
+    let error = Object(&mut scanner)
+        .deserialize(&mut reader)
+        .and_then(|()| reader.end())
+        .err();
+    Outline {
+        error,
+        ..scanner.outline
+    }
 }
 
 impl Outline {
@@ -128,9 +144,12 @@ impl<'de> Visitor<'de> for Object<'_, '_> {
                 }
                 "results" => map.next_value_seed(Results(scanner))?,
                 name => {
-                    let value: Value = parse(map.next_value::<Box<RawValue>>()?.get()).map_err(de::Error::custom)?;
+                    let value: Value = parse(map.next_value::<Box<RawValue>>()?.get())
+                        .map_err(de::Error::custom)?;
                     if name == "format_version" {
-                        let version = value.as_u64().ok_or_else(|| de::Error::custom("an unknown `format_version`"))?;
+                        let version = value
+                            .as_u64()
+                            .ok_or_else(|| de::Error::custom("an unknown `format_version`"))?;
                         scanner.outline.version = scanner.outline.version.max(version);
                     }
                     scanner.outline.keys.insert(key, value);

@@ -23,8 +23,13 @@ const MODULES: [&str; 11] = [
 /// The modules as one, since a single file cannot import. So an import takes one line and
 /// renames nothing, and no two modules declare the same name.
 static SCRIPT: LazyLock<String> = LazyLock::new(|| {
-    let lines = MODULES.iter().flat_map(|module| module.lines()).filter(|line| !line.starts_with("import "));
-    lines.flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"]).collect()
+    let lines = MODULES
+        .iter()
+        .flat_map(|module| module.lines())
+        .filter(|line| !line.starts_with("import "));
+    lines
+        .flat_map(|line| [line.strip_prefix("export ").unwrap_or(line), "\n"])
+        .collect()
 });
 
 /// A browser hashes the text with plain line breaks, whatever a checkout made of them.
@@ -39,7 +44,8 @@ pub(super) enum Source {
 
 /// The content security policy.
 pub(super) fn policy(source: Source) -> String {
-    let [script, style] = [&SCRIPT, &STYLE].map(|text| BASE64_STANDARD.encode(Sha256::digest(text.as_bytes())));
+    let [script, style] =
+        [&SCRIPT, &STYLE].map(|text| BASE64_STANDARD.encode(Sha256::digest(text.as_bytes())));
     let requests = match source {
         Source::Report => "'none'",
         Source::Server => "'self'",
@@ -76,5 +82,8 @@ pub(super) fn start(source: Source, fallback: &str) -> String {
 
 /// All that comes after it.
 pub(super) fn end() -> String {
-    format!("<script type=\"module\">{}</script>\n</body>\n</html>\n", *SCRIPT)
+    format!(
+        "<script type=\"module\">{}</script>\n</body>\n</html>\n",
+        *SCRIPT
+    )
 }

@@ -10,15 +10,27 @@ use crate::summary::Summary;
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(super) enum Line<'a> {
-    Case { label: String, result: &'a CaseResult },
-    NotRun { label: &'a str },
-    End { overview: Value },
-    Error { error: String },
+    Case {
+        label: String,
+        result: &'a CaseResult,
+    },
+    NotRun {
+        label: &'a str,
+    },
+    End {
+        overview: Value,
+    },
+    Error {
+        error: String,
+    },
 }
 
 impl<'a> Line<'a> {
     pub(super) fn case(result: &'a CaseResult) -> Self {
-        Self::Case { label: result.label(), result }
+        Self::Case {
+            label: result.label(),
+            result,
+        }
     }
 
     /// It holds no `<`, so nothing in it can end a script element or open a comment there.
@@ -34,8 +46,10 @@ pub(super) struct Latencies(Vec<u64>);
 
 impl Latencies {
     pub(super) fn add(&mut self, result: &CaseResult) {
-        let answered =
-            result.runs().iter().filter(|run| run.agent_response.is_some() && !run.gaps.contains(&Gap::Untimed));
+        let answered = result
+            .runs()
+            .iter()
+            .filter(|run| run.agent_response.is_some() && !run.gaps.contains(&Gap::Untimed));
         self.0.extend(answered.map(|run| run.execution_time_ms));
     }
 
@@ -47,7 +61,12 @@ impl Latencies {
 }
 
 /// What is shown of a run as a whole. Only a saved run has `metadata`.
-pub(super) fn overview(info: &RunInfo, summary: &Summary, metadata: Option<&Value>, mut times: Latencies) -> Value {
+pub(super) fn overview(
+    info: &RunInfo,
+    summary: &Summary,
+    metadata: Option<&Value>,
+    mut times: Latencies,
+) -> Value {
     let noted = |pointer| metadata?.pointer(pointer)?.as_str();
     json!({
         "agent_name": info.agent_name,
@@ -71,12 +90,16 @@ mod tests {
         let label = "</script><!--\n\\<SCRIPT>";
         let text = Line::NotRun { label }.text().unwrap();
         assert!(!text.contains('<') && text.lines().count() == 1, "{text}");
-        assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), json!({"label": label}));
+        assert_eq!(
+            serde_json::from_str::<Value>(&text).unwrap(),
+            json!({"label": label})
+        );
     }
 
     #[test]
     fn a_percentile_is_a_time_that_was_measured() {
-        let of = |times: Vec<u64>| [50, 95].map(|percent| Latencies(times.clone()).percentile(percent));
+        let of =
+            |times: Vec<u64>| [50, 95].map(|percent| Latencies(times.clone()).percentile(percent));
         assert_eq!(of(vec![]), [None, None]);
         assert_eq!(of(vec![7]), [Some(7), Some(7)]);
         assert_eq!(of(vec![30, 10, 20]), [Some(20), Some(30)]);

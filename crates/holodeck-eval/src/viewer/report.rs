@@ -26,7 +26,12 @@ impl HtmlReport {
     /// A report that will be written to `path`.
     pub fn create(path: &Path) -> io::Result<Self> {
         let output = Output::create(path)?;
-        Ok(Self { output, info: RunInfo::default(), latencies: Latencies::default(), bytes_in_element: 0 })
+        Ok(Self {
+            output,
+            info: RunInfo::default(),
+            latencies: Latencies::default(),
+            bytes_in_element: 0,
+        })
     }
 
     fn write(&mut self, line: &Line<'_>) -> io::Result<()> {
@@ -57,7 +62,8 @@ impl Listener for HtmlReport {
                 self.write(&Line::End { overview })?;
                 self.output.push(CLOSE_DATA)?;
                 self.output.push(&document::end())?;
-                self.output.finish(&(document::start(Source::Report, &fallback(summary)) + OPEN_DATA))
+                self.output
+                    .finish(&(document::start(Source::Report, &fallback(summary)) + OPEN_DATA))
             }
             RunEvent::Progress(_) => Ok(()),
         }
@@ -66,7 +72,15 @@ impl Listener for HtmlReport {
 
 /// Some CI servers show a build's files with scripts turned off.
 fn fallback(summary: &Summary) -> String {
-    let Summary { passed, failed, errored, unchecked, skipped, not_run, .. } = summary;
+    let Summary {
+        passed,
+        failed,
+        errored,
+        unchecked,
+        skipped,
+        not_run,
+        ..
+    } = summary;
     format!(
         "{passed} passed, {failed} failed, {errored} errored, {unchecked} unchecked, {skipped} skipped, {not_run} not run. \
          To see the cases, download this file and open it in a browser with JavaScript."

@@ -36,23 +36,34 @@ pub(super) struct SavedRuns {
 
 impl SavedRuns {
     pub(super) fn new(agent_name: String, folder: PathBuf) -> Self {
-        Self { agent_name, folder, overviews: Mutex::default() }
+        Self {
+            agent_name,
+            folder,
+            overviews: Mutex::default(),
+        }
     }
 
     /// The runs and journals in the folder, which are all that is ever read. A link is neither.
     fn files(&self) -> Result<BTreeMap<String, Stamp>, RunsError> {
         let entries = match self.folder.read_dir() {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(BTreeMap::new()),
-            entries => entries.map_err(|cause| RunsError::Folder { folder: self.folder.clone(), cause })?,
+            entries => entries.map_err(|cause| RunsError::Folder {
+                folder: self.folder.clone(),
+                cause,
+            })?,
         };
         let files = entries.flatten().filter_map(|entry| {
-            let (name, facts) = (entry.file_name().into_string().ok()?, entry.metadata().ok()?);
+            let (name, facts) = (
+                entry.file_name().into_string().ok()?,
+                entry.metadata().ok()?,
+            );
             let is_run = match entry.path().extension()?.to_ascii_lowercase().to_str()? {
                 "json" => true,
                 "jsonl" => !entry.path().with_extension("json").exists(),
                 _ => false,
             };
-            (is_run && facts.is_file() && !name.starts_with('.')).then(|| (name, (facts.len(), facts.modified().ok())))
+            (is_run && facts.is_file() && !name.starts_with('.'))
+                .then(|| (name, (facts.len(), facts.modified().ok())))
         });
         Ok(files.collect())
     }
@@ -67,20 +78,27 @@ impl SavedRuns {
     /// What `holodeck compare` makes of the two runs.
     pub(super) fn significance(&self, base: &str, new: &str) -> Result<Value, RunsError> {
         let [base, new] = [self.open(base)?, self.open(new)?];
-        let comparison = Comparison::new(&Snapshot::of(&base)?, &Snapshot::of(&new)?, Gate::default());
+        let comparison =
+            Comparison::new(&Snapshot::of(&base)?, &Snapshot::of(&new)?, Gate::default());
         let found = json!(comparison);
         let (tone, headlines) = (comparison.tone(), comparison.headlines());
-        Ok(json!({"verdict": found["verdict"], "tone": tone, "headlines": headlines, "notes": found["notes"]}))
+        Ok(
+            json!({"verdict": found["verdict"], "tone": tone, "headlines": headlines, "notes": found["notes"]}),
+        )
     }
 
     /// The overview of each run, newest first, and why each other file has none.
     pub(super) fn listing(&self) -> Result<Value, RunsError> {
         let files = self.files()?;
-        let mut known = self.overviews.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self
+            .overviews
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         known.retain(|(name, stamp), _| files.get(name) == Some(stamp));
         let (mut runs, mut unreadable) = (Vec::new(), Vec::new());
         for key in files.into_iter().rev() {
-            let read = || StoredRun::open(&self.folder.join(&key.0)).and_then(|run| walk(&run, |_| true));
+            let read =
+                || StoredRun::open(&self.folder.join(&key.0)).and_then(|run| walk(&run, |_| true));
             match known.get(&key).cloned().map_or_else(read, Ok) {
                 Ok(overview) => {
                     runs.push(json!({"name": key.0, "overview": overview}));
@@ -89,7 +107,8 @@ impl SavedRuns {
                 Err(error) => unreadable.push(json!({"name": key.0, "error": error.to_string()})),
             }
         }
-        let started = |run: &Value| DateTime::parse_from_rfc3339(run["overview"]["timestamp"].as_str()?).ok();
+        let started =
+            |run: &Value| DateTime::parse_from_rfc3339(run["overview"]["timestamp"].as_str()?).ok();
         runs.sort_by_cached_key(|run| Reverse(started(run)));
         Ok(json!({"agent_name": self.agent_name, "runs": runs, "unreadable": unreadable}))
     }
@@ -99,7 +118,9 @@ impl SavedRuns {
 pub(super) fn send_lines(run: &StoredRun, mut send: impl FnMut(Line<'_>) -> bool) {
     let last = match walk(run, |result| send(Line::case(result))) {
         Ok(overview) => Line::End { overview },
-        Err(error) => Line::Error { error: error.to_string() },
+        Err(error) => Line::Error {
+            error: error.to_string(),
+        },
     };
     send(last);
 }
@@ -114,5 +135,10 @@ fn walk(run: &StoredRun, mut visit: impl FnMut(&CaseResult) -> bool) -> Result<V
             break;
         }
     }
-    Ok(overview(&run.info, &run.summary, run.metadata.as_ref(), latencies))
+    Ok(overview(
+        &run.info,
+        &run.summary,
+        run.metadata.as_ref(),
+        latencies,
+    ))
 }

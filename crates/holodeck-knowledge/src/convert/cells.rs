@@ -18,15 +18,21 @@ pub(crate) struct CellRange {
 impl CellRange {
     /// `row` and `column` count from 0.
     pub(super) fn contains(&self, (row, column): (u32, u32)) -> bool {
-        self.rows.contains(&row.saturating_add(1)) && self.columns.contains(&column.saturating_add(1))
+        self.rows.contains(&row.saturating_add(1))
+            && self.columns.contains(&column.saturating_add(1))
     }
 
     fn parse(text: &str) -> Option<Self> {
         let (first, last) = match text.split_once(':') {
             Some((first, last)) => (corner(first)?, corner(last)?),
-            None => corner(text).filter(|(column, row)| column.is_some() && row.is_some()).map(|cell| (cell, cell))?,
+            None => corner(text)
+                .filter(|(column, row)| column.is_some() && row.is_some())
+                .map(|cell| (cell, cell))?,
         };
-        Some(Self { columns: span(first.0, last.0, LAST_COLUMN)?, rows: span(first.1, last.1, LAST_ROW)? })
+        Some(Self {
+            columns: span(first.0, last.0, LAST_COLUMN)?,
+            rows: span(first.1, last.1, LAST_ROW)?,
+        })
     }
 }
 
@@ -45,8 +51,18 @@ fn corner(text: &str) -> Option<(Option<u32>, Option<u32>)> {
     if text.is_empty() || letters.len() > 3 || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
-    let column = letters.bytes().map(|letter| u32::from(letter - b'A') + 1).reduce(|high, low| high * 26 + low);
-    Some((column, if digits.is_empty() { None } else { Some(digits.parse().ok()?) }))
+    let column = letters
+        .bytes()
+        .map(|letter| u32::from(letter - b'A') + 1)
+        .reduce(|high, low| high * 26 + low);
+    Some((
+        column,
+        if digits.is_empty() {
+            None
+        } else {
+            Some(digits.parse().ok()?)
+        },
+    ))
 }
 
 fn span(first: Option<u32>, last: Option<u32>, most: u32) -> Option<RangeInclusive<u32>> {
@@ -72,9 +88,14 @@ mod tests {
         ] {
             assert_eq!(text.parse(), Ok(CellRange { rows, columns }), "{text}");
         }
-        for text in ["", ":", "A", "7", "A0", "A1:", "A1:C", "A1-C3", "XFE1", "A1048577", "Sheet!A1", "A1:B2:C3", "é1"]
-        {
-            assert_eq!(text.parse::<CellRange>(), Err(ConvertError::BadRange(text.into())));
+        for text in [
+            "", ":", "A", "7", "A0", "A1:", "A1:C", "A1-C3", "XFE1", "A1048577", "Sheet!A1",
+            "A1:B2:C3", "é1",
+        ] {
+            assert_eq!(
+                text.parse::<CellRange>(),
+                Err(ConvertError::BadRange(text.into()))
+            );
         }
     }
 
@@ -88,6 +109,10 @@ mod tests {
         });
         let accepted: Vec<CellRange> = texts.filter_map(|text| text.parse().ok()).collect();
         assert!(accepted.len() > 100);
-        assert!(accepted.iter().all(|range| range.contains((range.rows.start() - 1, range.columns.start() - 1))));
+        assert!(
+            accepted
+                .iter()
+                .all(|range| range.contains((range.rows.start() - 1, range.columns.start() - 1)))
+        );
     }
 }

@@ -52,7 +52,11 @@ fn sheet_names(workbook: &Workbook<'_>, options: &Options) -> Result<Vec<String>
 }
 
 /// One by one, as a grid up to a stray cell in the far corner would not fit in memory.
-fn cells(workbook: &mut Workbook<'_>, sheet: &str, range: Option<&CellRange>) -> Result<Vec<Cell>, ConvertError> {
+fn cells(
+    workbook: &mut Workbook<'_>,
+    sheet: &str,
+    range: Option<&CellRange>,
+) -> Result<Vec<Cell>, ConvertError> {
     let broken = |error| damaged(EXPECTED, error);
     let mut reader = workbook.worksheet_cells_reader(sheet).map_err(broken)?;
     let (mut cells, mut size) = (Vec::new(), 0);
@@ -97,7 +101,10 @@ fn show(value: DataRef<'_>) -> String {
         DataRef::Empty => String::new(),
         DataRef::Int(number) => number.to_string(),
         // Excel shows 15 digits, so that 0.1 + 0.2 is 0.3.
-        DataRef::Float(number) => format!("{number:.14e}").parse().unwrap_or(number).to_string(),
+        DataRef::Float(number) => format!("{number:.14e}")
+            .parse()
+            .unwrap_or(number)
+            .to_string(),
         DataRef::Bool(truth) => truth.to_string().to_uppercase(),
         DataRef::SharedString(text) => text.to_owned(),
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text,

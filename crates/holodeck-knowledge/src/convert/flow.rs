@@ -54,7 +54,9 @@ impl Flow {
             }
             Step::Open("tc", _) => self.add_cells(1),
             Step::Open("gridBefore", attributes) => self.add_cells(span(attributes)),
-            Step::Open("gridSpan", attributes) => self.extra_columns = span(attributes).saturating_sub(1),
+            Step::Open("gridSpan", attributes) => {
+                self.extra_columns = span(attributes).saturating_sub(1)
+            }
             Step::Close("tc") => {
                 let count = std::mem::take(&mut self.extra_columns);
                 self.add_cells(count);
@@ -94,7 +96,9 @@ impl Flow {
     }
 
     fn end_paragraph(&mut self) {
-        let Some(Paragraph { marker, text }) = self.paragraphs.pop() else { return };
+        let Some(Paragraph { marker, text }) = self.paragraphs.pop() else {
+            return;
+        };
         match text.trim() {
             "" => {}
             text if !self.tables.is_empty() => self.block(text),
@@ -114,7 +118,8 @@ impl Flow {
             write_table(&mut table, width, &rows)?;
         } else {
             // Markdown has no table in a table.
-            let line = |row: &Vec<String>| Vec::from_iter(row.iter().map(|it| it.trim())).join(", ");
+            let line =
+                |row: &Vec<String>| Vec::from_iter(row.iter().map(|it| it.trim())).join(", ");
             table = Vec::from_iter(rows.iter().map(line)).join("; ");
         }
         let counted = rows.iter().flatten().map(String::len).sum();

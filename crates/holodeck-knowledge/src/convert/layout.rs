@@ -57,11 +57,21 @@ impl Lines {
         self.last = Some((letter.start, letter.end, letter.size, first));
         let size = (letter.size * 2.0).round() as u64;
         if across > LINE_GAP {
-            self.lines.push(Line { text: String::new(), size, lead: 0, starts_paragraph: across > PARAGRAPH_GAP });
+            self.lines.push(Line {
+                text: String::new(),
+                size,
+                lead: 0,
+                starts_paragraph: across > PARAGRAPH_GAP,
+            });
         }
-        let Some(line) = self.lines.last_mut() else { return };
+        let Some(line) = self.lines.last_mut() else {
+            return;
+        };
         let is_space = letter.text.trim().is_empty();
-        if (is_space || !(-2.0..=WORD_GAP).contains(&along)) && !line.text.is_empty() && !line.text.ends_with(' ') {
+        if (is_space || !(-2.0..=WORD_GAP).contains(&along))
+            && !line.text.is_empty()
+            && !line.text.ends_with(' ')
+        {
             line.text.push(' ');
         }
         if is_space {
@@ -81,7 +91,12 @@ impl Lines {
 
     pub(super) fn end_page(&mut self, note: Option<String>) {
         self.last = None;
-        self.lines.extend(note.map(|text| Line { text, size: 0, lead: 0, starts_paragraph: true }));
+        self.lines.extend(note.map(|text| Line {
+            text,
+            size: 0,
+            lead: 0,
+            starts_paragraph: true,
+        }));
     }
 }
 
@@ -96,10 +111,14 @@ pub(super) fn to_markdown(lines: Lines) -> String {
     let commonest = lengths.iter().max_by_key(|(_, length)| **length);
     let body = commonest.map_or(0, |(size, _)| *size);
     let is_large = |line: &Line| line.size.saturating_mul(100) >= body.saturating_mul(HEADING_SIZE);
-    let together = |a: &Line, b: &Line| !b.starts_paragraph && (a.size == b.size || !is_large(a) && !is_large(b));
+    let together = |a: &Line, b: &Line| {
+        !b.starts_paragraph && (a.size == b.size || !is_large(a) && !is_large(b))
+    };
     let is_heading = |block: &[Line]| {
         let letters = || block.iter().flat_map(|line| line.text.chars());
-        is_large(&block[0]) && letters().count() <= MAX_HEADING_CHARS && letters().any(char::is_alphabetic)
+        is_large(&block[0])
+            && letters().count() <= MAX_HEADING_CHARS
+            && letters().any(char::is_alphabetic)
     };
     let headings = lines.chunk_by(together).filter(|block| is_heading(block));
     let sizes: BTreeSet<u64> = headings.map(|block| block[0].size).collect();

@@ -44,10 +44,15 @@ pub(crate) enum ConvertError {
     TooMuchText,
     #[error("it unpacks to more than the limit of {} MiB; split it", MAX_UNPACKED_BYTES / MIB)]
     UnpacksTooLarge,
-    #[error("it unpacks to more than {0} times its size, as a zip bomb does; save it again from Office")]
+    #[error(
+        "it unpacks to more than {0} times its size, as a zip bomb does; save it again from Office"
+    )]
     Bomb(u64),
     #[error("it is damaged, or is not {expected} ({cause}); check its type, or save it again")]
-    Damaged { expected: &'static str, cause: String },
+    Damaged {
+        expected: &'static str,
+        cause: String,
+    },
     #[error("it is protected by a password; save a copy without one")]
     Encrypted,
     #[error("it is in the format of Office 97-2003; save it as .docx, .xlsx or .pptx")]
@@ -61,7 +66,11 @@ pub(crate) enum ConvertError {
     #[error("its fonts do not say which letters they draw; run it through OCR first")]
     UnknownLetters,
     #[error("it has no {unit} {number}; they are counted from 1, and it has {count}")]
-    NoSuchPage { unit: &'static str, number: u32, count: usize },
+    NoSuchPage {
+        unit: &'static str,
+        number: u32,
+        count: usize,
+    },
     #[error("it has no worksheet {name:?}; choose one of {known:?}")]
     NoSuchSheet { name: String, known: Vec<String> },
     #[error("{0:?} is not a range of cells; write one such as A1:C10, A:C or 2:20")]
@@ -86,20 +95,26 @@ pub(crate) enum ConvertError {
 
 /// The kind that the ending of `path` stands for, in any letter case.
 pub fn kind_of(path: &Path) -> Option<FileKind> {
-    Some(match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
-        "txt" | "md" | "markdown" | "json" => FileKind::Text,
-        "csv" | "tsv" => FileKind::Csv,
-        "pdf" => FileKind::Pdf,
-        "docx" | "docm" => FileKind::Word,
-        "xlsx" | "xlsm" => FileKind::Excel,
-        "pptx" | "pptm" => FileKind::Powerpoint,
-        "png" | "jpg" | "jpeg" | "gif" | "webp" => FileKind::Image,
-        _ => return None,
-    })
+    Some(
+        match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
+            "txt" | "md" | "markdown" | "json" => FileKind::Text,
+            "csv" | "tsv" => FileKind::Csv,
+            "pdf" => FileKind::Pdf,
+            "docx" | "docm" => FileKind::Word,
+            "xlsx" | "xlsm" => FileKind::Excel,
+            "pptx" | "pptm" => FileKind::Powerpoint,
+            "png" | "jpg" | "jpeg" | "gif" | "webp" => FileKind::Image,
+            _ => return None,
+        },
+    )
 }
 
 /// The text of a document, which is never blank. It blocks.
-pub(crate) fn to_text(bytes: &[u8], kind: FileKind, options: &Options) -> Result<String, ConvertError> {
+pub(crate) fn to_text(
+    bytes: &[u8],
+    kind: FileKind,
+    options: &Options,
+) -> Result<String, ConvertError> {
     if bytes.len() > MAX_BYTES {
         return Err(ConvertError::TooLarge);
     }
@@ -112,7 +127,8 @@ pub(crate) fn to_text(bytes: &[u8], kind: FileKind, options: &Options) -> Result
         _ => Err(ConvertError::Image),
     };
     // The parsers are other people's, and one file must not end a run.
-    let mut text = catch_unwind(convert).unwrap_or_else(|_| Err(damaged("a document", "its reader gave up")))?;
+    let mut text = catch_unwind(convert)
+        .unwrap_or_else(|_| Err(damaged("a document", "its reader gave up")))?;
     text.truncate(text.trim_end().len());
     if text.is_empty() {
         return Err(ConvertError::Empty);
@@ -137,18 +153,30 @@ fn damaged(expected: &'static str, cause: impl ToString) -> ConvertError {
 }
 
 fn within_limit(length: usize) -> Result<(), ConvertError> {
-    if length > MAX_BYTES { Err(ConvertError::TooMuchText) } else { Ok(()) }
+    if length > MAX_BYTES {
+        Err(ConvertError::TooMuchText)
+    } else {
+        Ok(())
+    }
 }
 
 /// The pages that `options` asks for, each with its number.
-fn chosen<'a, T>(all: &'a [T], options: &Options, unit: &'static str) -> Result<Vec<(u32, &'a T)>, ConvertError> {
+fn chosen<'a, T>(
+    all: &'a [T],
+    options: &Options,
+    unit: &'static str,
+) -> Result<Vec<(u32, &'a T)>, ConvertError> {
     let numbers = options.pages.as_deref().unwrap_or_default();
     if numbers.is_empty() {
         return Ok((1..).zip(all).collect());
     }
     let find = |&number: &u32| match number as usize {
         place if (1..=all.len()).contains(&place) => Ok((number, &all[place - 1])),
-        _ => Err(ConvertError::NoSuchPage { unit, number, count: all.len() }),
+        _ => Err(ConvertError::NoSuchPage {
+            unit,
+            number,
+            count: all.len(),
+        }),
     };
     numbers.iter().map(find).collect()
 }

@@ -43,7 +43,8 @@ pub(super) struct Relation {
 impl Attributes<'_> {
     /// A `name` with a colon in front must have a prefix.
     pub(super) fn get(&self, name: &str) -> Option<String> {
-        let matches = |key: &str| key.ends_with(name) && (name.starts_with(':') || local(key) == name);
+        let matches =
+            |key: &str| key.ends_with(name) && (name.starts_with(':') || local(key) == name);
         let mut all = self.0.attributes();
         let mut all = all.with_checks(false).map_while(Result::ok);
         let found = all.find(|found| matches(found.key.0))?;
@@ -59,8 +60,12 @@ impl<'a> Package<'a> {
     /// Checks every part's size and checksum, without keeping any.
     pub(super) fn open(bytes: &'a [u8], expected: &'static str) -> Result<Self, ConvertError> {
         if bytes.starts_with(COMPOUND_FILE) {
-            let stream: Vec<u8> = "EncryptedPackage".encode_utf16().flat_map(u16::to_le_bytes).collect();
-            return Err(memmem::find(bytes, &stream).map_or(ConvertError::OldFormat, |_| ConvertError::Encrypted));
+            let stream: Vec<u8> = "EncryptedPackage"
+                .encode_utf16()
+                .flat_map(u16::to_le_bytes)
+                .collect();
+            return Err(memmem::find(bytes, &stream)
+                .map_or(ConvertError::OldFormat, |_| ConvertError::Encrypted));
         }
         let unreadable = |error| match error {
             ZipError::UnsupportedArchive(ZipError::PASSWORD_REQUIRED) => ConvertError::Encrypted,
@@ -71,14 +76,20 @@ impl<'a> Package<'a> {
         for index in 0..archive.len() {
             let part = archive.by_index(index).map_err(unreadable)?;
             let size = part.size();
-            left = left.checked_sub(size).ok_or(ConvertError::UnpacksTooLarge)?;
-            if MAX_UNPACKED_BYTES as u64 - left > HARMLESS_BYTES.max(MAX_RATIO * bytes.len() as u64) {
+            left = left
+                .checked_sub(size)
+                .ok_or(ConvertError::UnpacksTooLarge)?;
+            if MAX_UNPACKED_BYTES as u64 - left > HARMLESS_BYTES.max(MAX_RATIO * bytes.len() as u64)
+            {
                 return Err(ConvertError::Bomb(MAX_RATIO));
             }
-            let found =
-                io::copy(&mut part.take(size + 1), &mut io::sink()).map_err(|error| damaged(expected, error))?;
+            let found = io::copy(&mut part.take(size + 1), &mut io::sink())
+                .map_err(|error| damaged(expected, error))?;
             if found != size {
-                return Err(damaged(expected, "a part is not of the size that it states"));
+                return Err(damaged(
+                    expected,
+                    "a part is not of the size that it states",
+                ));
             }
         }
         Ok(Self { archive, expected })
@@ -92,7 +103,9 @@ impl<'a> Package<'a> {
         };
         let mut first = None;
         let walked = self.walk(&part, |step| {
-            let Step::Open(name, _) = step else { return Ok(()) };
+            let Step::Open(name, _) = step else {
+                return Ok(());
+            };
             first = Some(name.to_owned());
             // Any error ends the walk.
             Err(ConvertError::Empty)
@@ -113,10 +126,15 @@ impl<'a> Package<'a> {
         }
         self.walk(&list, |step| {
             if let Step::Open("Relationship", attributes) = step
-                && let [Some(id), Some(kind), Some(target)] = ["Id", "Type", "Target"].map(|key| attributes.get(key))
+                && let [Some(id), Some(kind), Some(target)] =
+                    ["Id", "Type", "Target"].map(|key| attributes.get(key))
             {
                 let kind = kind.rsplit('/').next().unwrap_or_default().to_owned();
-                relations.push(Relation { id, kind, part: resolve(folder, &target) });
+                relations.push(Relation {
+                    id,
+                    kind,
+                    part: resolve(folder, &target),
+                });
             }
             Ok(())
         })?;
@@ -138,8 +156,13 @@ impl<'a> Package<'a> {
         let (mut buffer, mut depth, mut skipped_from) = (Vec::new(), 0, None);
         loop {
             buffer.clear();
-            match reader.read_event_into(&mut buffer).map_err(|error| broken(&error))? {
-                Event::Start(_) if depth == MAX_DEPTH => return Err(broken(&"it is nested too deeply")),
+            match reader
+                .read_event_into(&mut buffer)
+                .map_err(|error| broken(&error))?
+            {
+                Event::Start(_) if depth == MAX_DEPTH => {
+                    return Err(broken(&"it is nested too deeply"));
+                }
                 Event::Start(start) => {
                     depth += 1;
                     match local(start.name().0) {
@@ -163,7 +186,9 @@ impl<'a> Package<'a> {
                 Event::CData(text) => visit(Step::Text(&text.xml10_content()))?,
                 Event::GeneralRef(name) => {
                     let reference = format!("&{};", name.xml10_content());
-                    visit(Step::Text(&unescape(&reference).map_err(|error| broken(&error))?))?;
+                    visit(Step::Text(
+                        &unescape(&reference).map_err(|error| broken(&error))?,
+                    ))?;
                 }
                 _ => {}
             }

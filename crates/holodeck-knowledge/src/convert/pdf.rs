@@ -8,8 +8,8 @@ use hayro_interpret::hayro_cmap::BfString;
 use hayro_interpret::hayro_syntax::{LoadPdfError, Pdf};
 use hayro_interpret::kurbo::{Affine, BezPath, Point, Rect, Vec2};
 use hayro_interpret::{
-    BlendMode, ClipPath, Context, Device, DrawMode, DrawProps, Image, ImageDrawProps, InterpreterCache,
-    InterpreterSettings, SoftMask, interpret_page,
+    BlendMode, ClipPath, Context, Device, DrawMode, DrawProps, Image, ImageDrawProps,
+    InterpreterCache, InterpreterSettings, SoftMask, interpret_page,
 };
 use memchr::memmem;
 
@@ -43,7 +43,9 @@ pub(super) fn to_text(bytes: &[u8], options: &Options) -> Result<String, Convert
         within_limit(reader.known + reader.unknown)?;
         let is_scan = reader.has_pictures && reader.known == known_before;
         scanned |= is_scan;
-        reader.lines.end_page(is_scan.then(|| format!("<!-- Page {number} holds pictures and no text -->")));
+        reader.lines.end_page(
+            is_scan.then(|| format!("<!-- Page {number} holds pictures and no text -->")),
+        );
     }
     match (reader.known, reader.unknown) {
         (known, unknown) if unknown > known => Err(ConvertError::UnknownLetters),
@@ -68,14 +70,19 @@ fn check_whole(bytes: &[u8]) -> Result<(), ConvertError> {
         let has = |name: &[u8]| memmem::find(dictionary, name).is_some();
         rest = rest[at + "stream".len()..].trim_ascii_start();
         let is_picture = has(b"/Image") && has(b"/Width");
-        let Some((&[method, flags], packed)) = rest.split_first_chunk() else { break };
+        let Some((&[method, flags], packed)) = rest.split_first_chunk() else {
+            break;
+        };
         let is_zlib = method & 0x0f == 8 && u16::from_be_bytes([method, flags]) % 31 == 0;
-        if !is_zlib || !has(b"/Fl") || has(b"/ASCII") || is_picture || dictionary.ends_with(b"end") {
+        if !is_zlib || !has(b"/Fl") || has(b"/ASCII") || is_picture || dictionary.ends_with(b"end")
+        {
             continue;
         }
         let mut decoder = DeflateDecoder::new(packed);
         let unpacked = io::copy(&mut decoder.by_ref().take(left + 1), &mut io::sink());
-        left = left.checked_sub(decoder.total_out()).ok_or(ConvertError::UnpacksTooLarge)?;
+        left = left
+            .checked_sub(decoder.total_out())
+            .ok_or(ConvertError::UnpacksTooLarge)?;
         match unpacked {
             Ok(_) => rest = decoder.into_inner(),
             Err(error) if !encrypted => return Err(damaged(EXPECTED, error)),

@@ -9,7 +9,12 @@ use super::*;
 const DOCUMENTS: [&str; 4] = ["policy.pdf", "handbook.docx", "orders.xlsx", "review.pptx"];
 
 pub(crate) fn fixture(name: &str) -> Vec<u8> {
-    std::fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/documents").join(name)).unwrap()
+    std::fs::read(
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("tests/fixtures/documents")
+            .join(name),
+    )
+    .unwrap()
 }
 
 fn kind(name: &str) -> FileKind {
@@ -21,11 +26,22 @@ fn whole(bytes: &[u8], kind: FileKind) -> Result<String, ConvertError> {
 }
 
 fn pages(name: &str, pages: &[u32]) -> Result<String, ConvertError> {
-    to_text(&fixture(name), kind(name), &Options { pages: Some(pages.into()), ..Options::default() })
+    to_text(
+        &fixture(name),
+        kind(name),
+        &Options {
+            pages: Some(pages.into()),
+            ..Options::default()
+        },
+    )
 }
 
 fn cells(sheet: Option<&str>, range: Option<&str>) -> Result<String, ConvertError> {
-    let options = Options { pages: None, sheet: sheet.map(Into::into), range: range.map(Into::into) };
+    let options = Options {
+        pages: None,
+        sheet: sheet.map(Into::into),
+        range: range.map(Into::into),
+    };
     to_text(&fixture("orders.xlsx"), FileKind::Excel, &options)
 }
 
@@ -48,56 +64,113 @@ fn word(body: &str) -> Vec<u8> {
 /// A Deflate stream of this many MiB of zeros.
 fn deflated_zeros(mebibytes: usize) -> Vec<u8> {
     let mut block = Vec::with_capacity(MIB);
-    Compress::new(Compression::best(), false).compress_vec(&vec![0; MIB], &mut block, FlushCompress::Full).unwrap();
+    Compress::new(Compression::best(), false)
+        .compress_vec(&vec![0; MIB], &mut block, FlushCompress::Full)
+        .unwrap();
     [block.repeat(mebibytes), vec![3, 0]].concat()
 }
 
 #[test]
 fn text_reads_the_same_however_it_was_saved() {
-    let utf16: Vec<u8> = "\u{feff}a;é\r\n1;2".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in ["a;é\n1;2\n".as_bytes(), "\u{feff}a;é\r\n1;2\r\n".as_bytes(), "a;é\r1;2".as_bytes(), &utf16] {
+    let utf16: Vec<u8> = "\u{feff}a;é\r\n1;2"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for bytes in [
+        "a;é\n1;2\n".as_bytes(),
+        "\u{feff}a;é\r\n1;2\r\n".as_bytes(),
+        "a;é\r1;2".as_bytes(),
+        &utf16,
+    ] {
         assert_eq!(whole(bytes, FileKind::Csv).unwrap(), "a;é\n1;2");
     }
-    assert_eq!(whole(b"a\r\ncaf\xe9", FileKind::Text), Err(ConvertError::NotText(2)));
-    assert_eq!(whole(b"a\0b\0", FileKind::Text), Err(ConvertError::NotText(1)));
+    assert_eq!(
+        whole(b"a\r\ncaf\xe9", FileKind::Text),
+        Err(ConvertError::NotText(2))
+    );
+    assert_eq!(
+        whole(b"a\0b\0", FileKind::Text),
+        Err(ConvertError::NotText(1))
+    );
     assert_eq!(whole(b" \n", FileKind::Text), Err(ConvertError::Empty));
-    assert_eq!(whole(&vec![b'a'; MAX_BYTES + 1], FileKind::Text), Err(ConvertError::TooLarge));
-    assert_eq!((kind_of(Path::new("A.PDF")), kind_of(Path::new("a.exe"))), (Some(FileKind::Pdf), None));
+    assert_eq!(
+        whole(&vec![b'a'; MAX_BYTES + 1], FileKind::Text),
+        Err(ConvertError::TooLarge)
+    );
+    assert_eq!(
+        (kind_of(Path::new("A.PDF")), kind_of(Path::new("a.exe"))),
+        (Some(FileKind::Pdf), None)
+    );
 }
 
 #[test]
 fn a_pdf_gets_headings_paragraphs_and_spaces() {
     let expected = "# Shop policy\n\n## Returns\n\nYou may return any item within 30 days.\n\
         The café refunds €5 at once.\n\nGift cards are final.\n\n## Shipping\n\nNorway 4 days";
-    assert_eq!(whole(&fixture("policy.pdf"), FileKind::Pdf).unwrap(), expected);
+    assert_eq!(
+        whole(&fixture("policy.pdf"), FileKind::Pdf).unwrap(),
+        expected
+    );
 }
 
 #[test]
 fn pages_and_slides_count_from_one() {
     let first = pages("policy.pdf", &[1]).unwrap();
     assert!(first.starts_with("# Shop policy") && !first.contains("Norway"));
-    assert_eq!(pages("review.pptx", &[2]).unwrap(), "<!-- Slide 2 -->\n\n# Plans\n\nOpen in Oslo");
-    for (name, unit, number) in [("policy.pdf", "page", 3), ("policy.pdf", "page", 0), ("review.pptx", "slide", 3)] {
-        assert_eq!(pages(name, &[1, number]), Err(ConvertError::NoSuchPage { unit, number, count: 2 }));
+    assert_eq!(
+        pages("review.pptx", &[2]).unwrap(),
+        "<!-- Slide 2 -->\n\n# Plans\n\nOpen in Oslo"
+    );
+    for (name, unit, number) in [
+        ("policy.pdf", "page", 3),
+        ("policy.pdf", "page", 0),
+        ("review.pptx", "slide", 3),
+    ] {
+        assert_eq!(
+            pages(name, &[1, number]),
+            Err(ConvertError::NoSuchPage {
+                unit,
+                number,
+                count: 2
+            })
+        );
     }
 }
 
 #[test]
 fn files_without_readable_text_say_why() {
-    assert_eq!(whole(&fixture("scan.pdf"), FileKind::Pdf), Err(ConvertError::Scanned));
-    assert_eq!(whole(&fixture("locked.pdf"), FileKind::Pdf), Err(ConvertError::Encrypted));
-    assert_eq!(whole(&word("<w:p/>"), FileKind::Word), Err(ConvertError::Empty));
+    assert_eq!(
+        whole(&fixture("scan.pdf"), FileKind::Pdf),
+        Err(ConvertError::Scanned)
+    );
+    assert_eq!(
+        whole(&fixture("locked.pdf"), FileKind::Pdf),
+        Err(ConvertError::Encrypted)
+    );
+    assert_eq!(
+        whole(&word("<w:p/>"), FileKind::Word),
+        Err(ConvertError::Empty)
+    );
     let old = b"\xD0\xCF\x11\xE0\xA1\xB1\x1A\xE1".to_vec();
     assert_eq!(whole(&old, FileKind::Word), Err(ConvertError::OldFormat));
-    let locked: Vec<u8> = old.into_iter().chain("EncryptedPackage".encode_utf16().flat_map(u16::to_le_bytes)).collect();
-    assert_eq!(whole(&locked, FileKind::Excel), Err(ConvertError::Encrypted));
+    let locked: Vec<u8> = old
+        .into_iter()
+        .chain("EncryptedPackage".encode_utf16().flat_map(u16::to_le_bytes))
+        .collect();
+    assert_eq!(
+        whole(&locked, FileKind::Excel),
+        Err(ConvertError::Encrypted)
+    );
 }
 
 #[test]
 fn word_keeps_headings_lists_and_tables() {
     let expected = "# Handbook\n\nR&D gets <25> days off.\tAsk Zoë.\n\n## Equipment\n\n- A laptop\n\n\
         | Item | Size | Cost |\n| --- | --- | --- |\n| Desk | S\\|M | 200 |\n| Total |  | 200 |";
-    assert_eq!(whole(&fixture("handbook.docx"), FileKind::Word).unwrap(), expected);
+    assert_eq!(
+        whole(&fixture("handbook.docx"), FileKind::Word).unwrap(),
+        expected
+    );
 }
 
 #[test]
@@ -107,13 +180,15 @@ fn word_shows_tracked_changes_as_accepted_and_a_text_box_once() {
         "<w:p><w:del><w:t>30</w:t></w:del><w:ins><w:t>14</w:t></w:ins><w:instrText>PAGE</w:instrText>\
          <mc:Choice>{boxed}</mc:Choice><mc:Fallback>{boxed}</mc:Fallback><w:t> days</w:t></w:p>"
     );
-    assert_eq!(whole(&word(&body), FileKind::Word).unwrap(), "Box\n\n14 days");
+    assert_eq!(
+        whole(&word(&body), FileKind::Word).unwrap(),
+        "Box\n\n14 days"
+    );
 }
 
 #[test]
 fn the_parts_of_an_equation_stay_apart() {
-    let body =
-        "<w:p><m:f><m:num><m:t>1</m:t></m:num><m:den><m:t>2</m:t><m:sup><m:t>3</m:t></m:sup></m:den></m:f></w:p>";
+    let body = "<w:p><m:f><m:num><m:t>1</m:t></m:num><m:den><m:t>2</m:t><m:sup><m:t>3</m:t></m:sup></m:den></m:f></w:p>";
     assert_eq!(whole(&word(body), FileKind::Word).unwrap(), "(1)/(2^(3))");
 }
 
@@ -136,22 +211,46 @@ fn excel_shows_each_type_of_value_and_leaves_out_empty_space() {
 
 #[test]
 fn sheet_and_range_choose_cells() {
-    assert_eq!(cells(None, Some("A1:B2")).unwrap(), "## Orders\n\n| id | total |\n| --- | --- |\n| 007 | 0.8 |");
-    assert_eq!(cells(Some("stock"), Some("A:A")).unwrap(), "## Stock\n\n| near |\n| --- |");
-    assert!(cells(Some("Sales"), None).unwrap_err().to_string().contains(r#"["Orders", "Stock", "Blank"]"#));
-    assert_eq!(cells(Some("Blank"), None), Err(ConvertError::EmptyCells("Blank".into())));
-    assert_eq!(cells(None, Some("Z9")), Err(ConvertError::EmptyCells("Orders".into())));
+    assert_eq!(
+        cells(None, Some("A1:B2")).unwrap(),
+        "## Orders\n\n| id | total |\n| --- | --- |\n| 007 | 0.8 |"
+    );
+    assert_eq!(
+        cells(Some("stock"), Some("A:A")).unwrap(),
+        "## Stock\n\n| near |\n| --- |"
+    );
+    assert!(
+        cells(Some("Sales"), None)
+            .unwrap_err()
+            .to_string()
+            .contains(r#"["Orders", "Stock", "Blank"]"#)
+    );
+    assert_eq!(
+        cells(Some("Blank"), None),
+        Err(ConvertError::EmptyCells("Blank".into()))
+    );
+    assert_eq!(
+        cells(None, Some("Z9")),
+        Err(ConvertError::EmptyCells("Orders".into()))
+    );
 }
 
 #[test]
 fn a_file_that_is_cut_short_or_of_another_type_is_damaged() {
     for name in DOCUMENTS {
         let bytes = fixture(name);
-        let cut = [0, 10, bytes.len() / 2, bytes.len() - 30].map(|length| (&bytes[..length], kind(name)));
-        let mistyped = DOCUMENTS.iter().filter(|other| **other != name).map(|other| (&bytes[..], kind(other)));
+        let cut =
+            [0, 10, bytes.len() / 2, bytes.len() - 30].map(|length| (&bytes[..length], kind(name)));
+        let mistyped = DOCUMENTS
+            .iter()
+            .filter(|other| **other != name)
+            .map(|other| (&bytes[..], kind(other)));
         for (bytes, kind) in cut.into_iter().chain(mistyped) {
             let result = whole(bytes, kind);
-            assert!(matches!(result, Err(ConvertError::Damaged { .. })), "{name} as {kind:?}: {result:?}");
+            assert!(
+                matches!(result, Err(ConvertError::Damaged { .. })),
+                "{name} as {kind:?}: {result:?}"
+            );
         }
     }
     let deep = whole(&word(&"<w:tbl>".repeat(100_000)), FileKind::Word).unwrap_err();
@@ -160,16 +259,24 @@ fn a_file_that_is_cut_short_or_of_another_type_is_damaged() {
 
 #[test]
 fn a_zip_bomb_is_refused_whatever_size_it_states() {
-    for (mebibytes, stated, expected) in
-        [(1024, 1u32 << 30, "limit of 128 MiB"), (100, 100 << 20, "zip bomb"), (1024, 100, "damaged")]
-    {
+    for (mebibytes, stated, expected) in [
+        (1024, 1u32 << 30, "limit of 128 MiB"),
+        (100, 100 << 20, "zip bomb"),
+        (1024, 100, "damaged"),
+    ] {
         let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
-        zip.start_file("d.xml", SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored))
-            .unwrap();
+        zip.start_file(
+            "d.xml",
+            SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored),
+        )
+        .unwrap();
         zip.write_all(&deflated_zeros(mebibytes)).unwrap();
         let mut bytes = zip.finish().unwrap().into_inner();
         // The method and the size, in the part's header and in the directory.
-        for method in [8, memchr::memmem::rfind(&bytes, b"PK\x01\x02").unwrap() + 10] {
+        for method in [
+            8,
+            memchr::memmem::rfind(&bytes, b"PK\x01\x02").unwrap() + 10,
+        ] {
             bytes[method] = 8;
             bytes[method + 14..][..4].copy_from_slice(&stated.to_le_bytes());
         }
@@ -183,8 +290,16 @@ fn a_zip_bomb_is_refused_whatever_size_it_states() {
 #[test]
 fn a_pdf_bomb_is_refused() {
     let start = b"%PDF-1.4\n1 0 obj<</Filter/FlateDecode>>stream\n\x78\x9c";
-    let bytes = [start, &deflated_zeros(1024)[..], b"\nendstream endobj\n%%EOF"].concat();
-    assert_eq!(whole(&bytes, FileKind::Pdf), Err(ConvertError::UnpacksTooLarge));
+    let bytes = [
+        start,
+        &deflated_zeros(1024)[..],
+        b"\nendstream endobj\n%%EOF",
+    ]
+    .concat();
+    assert_eq!(
+        whole(&bytes, FileKind::Pdf),
+        Err(ConvertError::UnpacksTooLarge)
+    );
 }
 
 /// Changes inside the parts, as a zip file's checksums would catch any others.
@@ -205,12 +320,16 @@ fn random_damage_gives_text_or_a_cause() {
                     let (mut part, mut content) = (archive.by_index(index).unwrap(), Vec::new());
                     let path = part.enclosed_name().unwrap().display().to_string();
                     part.read_to_end(&mut content).unwrap();
-                    if ["document.xml", "sheet1.xml", "slide1.xml"].iter().any(|end| path.ends_with(end)) {
+                    if ["document.xml", "sheet1.xml", "slide1.xml"]
+                        .iter()
+                        .any(|end| path.ends_with(end))
+                    {
                         spoil(&mut content);
                     }
                     zip.start_file(
                         path,
-                        SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored),
+                        SimpleFileOptions::default()
+                            .compression_method(zip::CompressionMethod::Stored),
                     )
                     .unwrap();
                     zip.write_all(&content).unwrap();

@@ -27,7 +27,11 @@ pub(super) fn to_text(bytes: &[u8]) -> Result<String, ConvertError> {
                 };
                 let mut found = None;
                 match *name {
-                    "pStyle" => found = attributes.get("val").and_then(|id| styles.get(&id).cloned()),
+                    "pStyle" => {
+                        found = attributes
+                            .get("val")
+                            .and_then(|id| styles.get(&id).cloned())
+                    }
                     "footnoteReference" | "endnoteReference" => flow.write(&label()),
                     "footnote" | "endnote" => note = label() + ":",
                     "footnoteRef" | "endnoteRef" => flow.write(&note),
@@ -57,11 +61,16 @@ fn heading(level: usize) -> String {
 }
 
 /// By style id. Ids are translated with Word's language; the names of built-in styles are not.
-fn style_markers(package: &mut Package<'_>, part: &str) -> Result<HashMap<String, String>, ConvertError> {
+fn style_markers(
+    package: &mut Package<'_>,
+    part: &str,
+) -> Result<HashMap<String, String>, ConvertError> {
     let mut markers = HashMap::<String, String>::new();
     let mut style = String::new();
     package.walk(part, |step| {
-        let Step::Open(name, attributes) = step else { return Ok(()) };
+        let Step::Open(name, attributes) = step else {
+            return Ok(());
+        };
         let value = || attributes.get("val").unwrap_or_default();
         let known = markers.get(&style);
         let found = match name {
@@ -71,7 +80,10 @@ fn style_markers(package: &mut Package<'_>, part: &str) -> Result<HashMap<String
             }
             "name" => match value().to_lowercase().as_str() {
                 "title" => Some(heading(1)),
-                name => name.strip_prefix("heading ").and_then(|level| level.parse().ok()).map(heading),
+                name => name
+                    .strip_prefix("heading ")
+                    .and_then(|level| level.parse().ok())
+                    .map(heading),
             },
             "basedOn" if known.is_none() => markers.get(&value()).cloned(),
             "numId" if known.is_some_and(|marker| marker.starts_with('#')) => None,

@@ -16,17 +16,25 @@ pub(crate) fn delimiter_of(setting: &str) -> Result<u8, &'static str> {
 }
 
 /// The rows below the header, which is the first row that has all of `fields`.
-pub(super) fn rows(name: &str, text: &str, fields: &[&str], delimiter: Option<&str>) -> Result<Vec<Row>> {
+pub(super) fn rows(
+    name: &str,
+    text: &str,
+    fields: &[&str],
+    delimiter: Option<&str>,
+) -> Result<Vec<Row>> {
     let error = |line: usize, cause: &str| Err(source::error(&format!("{name}:{line}"), cause));
     let unusable = |cause| source::error(name, format!("`delimiter` {cause}"));
     let delimiter = delimiter.map(delimiter_of).transpose().map_err(unusable)?;
-    let columns_of =
-        |row: &csv_table::Row<'_>| Vec::from_iter(fields.iter().map(|field| position(row.trimmed(), field)));
+    let columns_of = |row: &csv_table::Row<'_>| {
+        Vec::from_iter(fields.iter().map(|field| position(row.trimmed(), field)))
+    };
     let misfit = |row: &csv_table::Row<'_>| {
         let missing = columns_of(row).into_iter().filter(Option::is_none);
         (missing.count(), row.cells.len() == 1)
     };
-    let Some(table) = Table::find(text, delimiter, misfit) else { return Ok(Vec::new()) };
+    let Some(table) = Table::find(text, delimiter, misfit) else {
+        return Ok(Vec::new());
+    };
     let (header, columns) = (&table.header, columns_of(&table.header));
     let in_header = |cause: String| error(header.line, &format!("the header {cause}"));
     if let Some(missing) = columns.iter().position(Option::is_none) {

@@ -34,12 +34,18 @@ pub(super) fn list(folder: &Path, own: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let walk = WalkDir::new(folder).follow_links(true).sort_by_file_name();
     for entry in walk.into_iter().filter_entry(is_wanted) {
         match entry {
-            Ok(entry) if entry.file_type().is_file() && !is_output(entry.path()) => files.push(entry.into_path()),
+            Ok(entry) if entry.file_type().is_file() && !is_output(entry.path()) => {
+                files.push(entry.into_path())
+            }
             Ok(_) => {}
             Err(error) if error.loop_ancestor().is_some() => {}
             // A link to nothing holds no document.
             Err(error) if error.io_error().map(io::Error::kind) == Some(NotFound) => {}
-            Err(error) => return Err(KnowledgeError::config(format!("`source` cannot be read: {error}"))),
+            Err(error) => {
+                return Err(KnowledgeError::config(format!(
+                    "`source` cannot be read: {error}"
+                )));
+            }
         }
     }
     Ok(files)
@@ -52,6 +58,7 @@ fn is_output(path: &Path) -> bool {
     let _ = File::open(path).and_then(|file| file.take(512).read_to_end(&mut start));
     let start = String::from_utf8_lossy(&start);
     let has_key = |key: &str| start.starts_with('{') && start.contains(&format!("\"{key}\""));
-    let is_recording = has_key("format_version") && (has_key("case") && has_key("repeat") || has_key("provider"));
+    let is_recording =
+        has_key("format_version") && (has_key("case") && has_key("repeat") || has_key("provider"));
     start.starts_with("# Test Report: ") || has_key("agent_config_path") || is_recording
 }

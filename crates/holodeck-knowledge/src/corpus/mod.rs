@@ -59,7 +59,11 @@ impl Chunk {
     }
 }
 
-pub(crate) async fn of_tool(tool: &Tool, project: &Project, notices: &Notices) -> Result<Vec<Chunk>> {
+pub(crate) async fn of_tool(
+    tool: &Tool,
+    project: &Project,
+    notices: &Notices,
+) -> Result<Vec<Chunk>> {
     let (source, tokens, overlap, outline);
     match tool {
         Tool::Vectorstore(tool) if !tool.vector_field.is_empty() => {
@@ -101,9 +105,17 @@ pub(crate) async fn of_tool(tool: &Tool, project: &Project, notices: &Notices) -
     Ok(chunks)
 }
 
-fn split(document: &Arc<Document>, splitter: Splitter, outline: Option<&(Numbering, ChunkingStrategy)>) -> Vec<Chunk> {
+fn split(
+    document: &Arc<Document>,
+    splitter: Splitter,
+    outline: Option<&(Numbering, ChunkingStrategy)>,
+) -> Vec<Chunk> {
     let text = &document.text;
-    let chunk = |range, place: &Arc<Place>| Chunk { document: document.clone(), range, place: place.clone() };
+    let chunk = |range, place: &Arc<Place>| Chunk {
+        document: document.clone(),
+        range,
+        place: place.clone(),
+    };
     let Some((numbering, strategy)) = outline else {
         let (ranges, root) = (splitter.split(text, 0..text.len()), Arc::default());
         return ranges.into_iter().map(|it| chunk(it, &root)).collect();

@@ -87,13 +87,18 @@ impl Numbering {
             ],
             _ => Vec::new(),
         };
-        let compile = |pattern: &str| Regex::new(pattern).map_err(|error| KnowledgeError::failed(error.to_string()));
+        let compile = |pattern: &str| {
+            Regex::new(pattern).map_err(|error| KnowledgeError::failed(error.to_string()))
+        };
         let rule = |(pattern, rank): (String, Rank)| Ok((compile(&pattern)?, rank));
-        let words = r"article|appendix|chapter|clause|division|part|schedule|section|sec\.|step|title|§";
+        let words =
+            r"article|appendix|chapter|clause|division|part|schedule|section|sec\.|step|title|§";
         Ok(Self {
             rules: rules.into_iter().map(rule).collect::<Result<_>>()?,
             max_depth: max_depth.map_or(usize::MAX, |depth| depth as usize),
-            any_number: compile(&format!(r"^(?:(?i:{words})\s*\b({LABEL})\b|([0-9]{{1,3}}(?:\.[0-9]+)*)\.?\s)"))?,
+            any_number: compile(&format!(
+                r"^(?:(?i:{words})\s*\b({LABEL})\b|([0-9]{{1,3}}(?:\.[0-9]+)*)\.?\s)"
+            ))?,
         })
     }
 

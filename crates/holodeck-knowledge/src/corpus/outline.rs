@@ -40,7 +40,10 @@ impl Heading {
 
 /// The sections of `text` in order. One with nothing but a heading has a blank body.
 pub(super) fn sections(text: &str, numbering: &Numbering) -> Vec<Section> {
-    let mut outline = Outline { text, ..Outline::default() };
+    let mut outline = Outline {
+        text,
+        ..Outline::default()
+    };
     let mut scanned = 0;
     for (range, heading) in markdown_blocks(text) {
         outline.scan(scanned..range.start.max(scanned), numbering);
@@ -63,13 +66,18 @@ type Block = (Range<usize>, Option<(usize, String)>);
 fn markdown_blocks(text: &str) -> Vec<Block> {
     let mut blocks = Vec::new();
     let mut title = None::<String>;
-    for (event, range) in Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter() {
+    for (event, range) in
+        Parser::new_ext(text, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter()
+    {
         match event {
             Event::Start(Tag::Heading { .. }) => title = Some(String::new()),
-            Event::Text(part) | Event::Code(part) => title.iter_mut().for_each(|title| title.push_str(&part)),
+            Event::Text(part) | Event::Code(part) => {
+                title.iter_mut().for_each(|title| title.push_str(&part))
+            }
             Event::End(TagEnd::Heading(level)) => {
                 // A paragraph above a rule of dashes is an underlined heading only to Markdown.
-                let is_heading = text[range.clone()].trim().lines().count() <= 2 && range.len() <= MAX_HEADING_BYTES;
+                let is_heading = text[range.clone()].trim().lines().count() <= 2
+                    && range.len() <= MAX_HEADING_BYTES;
                 if let Some(title) = title.take().filter(|_| is_heading) {
                     blocks.push((range, Some((level as usize, title))));
                 }
@@ -153,23 +161,32 @@ mod tests {
 
     fn outline(text: &str, domain: Domain, depth: Option<u32>) -> Vec<String> {
         let shown = |section: &Section| {
-            let (Place { path, number }, body) = (&*section.place, text[section.body.clone()].trim());
-            (!body.is_empty()).then(|| format!("{path}|{}|{body}", number.as_deref().unwrap_or_default()))
+            let (Place { path, number }, body) =
+                (&*section.place, text[section.body.clone()].trim());
+            (!body.is_empty())
+                .then(|| format!("{path}|{}|{body}", number.as_deref().unwrap_or_default()))
         };
-        sections(text, &Numbering::new(domain, depth).unwrap()).iter().filter_map(shown).collect()
+        sections(text, &Numbering::new(domain, depth).unwrap())
+            .iter()
+            .filter_map(shown)
+            .collect()
     }
 
     #[test]
     fn follows_markdown_headings_but_not_code() {
         let text = "intro\n# A\n## 1.2 *B*\nb\n```\n# no\n```\n\nC\n-\nc\n# D\n1. Item\n";
-        let expected = ["||intro", "A > 1.2 B|1.2|b\n```\n# no\n```", "A > C||c", "D||1. Item"];
+        let expected = [
+            "||intro",
+            "A > 1.2 B|1.2|b\n```\n# no\n```",
+            "A > C||c",
+            "D||1. Item",
+        ];
         assert_eq!(outline(text, Domain::None, None), expected);
     }
 
     #[test]
     fn reads_legislation_to_the_given_depth() {
-        let text =
-            "TITLE I—TAX\nSEC. 101. RATES.\n(h) Scope\nSection 4 of the Act applies.\n(i) Rates\n(1) One\n(i) low";
+        let text = "TITLE I—TAX\nSEC. 101. RATES.\n(h) Scope\nSection 4 of the Act applies.\n(i) Rates\n(1) One\n(i) low";
         let top = "TITLE I—TAX > SEC. 101. RATES.";
         let scope = format!("{top} > (h)|101(h)|(h) Scope\nSection 4 of the Act applies.");
         let expected = [
@@ -179,7 +196,10 @@ mod tests {
             format!("{top} > (i) > (1) > (i)|101(i)(1)(i)|(i) low"),
         ];
         assert_eq!(outline(text, Domain::UsLegislative, None), expected);
-        let shallow = [scope, format!("{top} > (i)|101(i)|(i) Rates\n(1) One\n(i) low")];
+        let shallow = [
+            scope,
+            format!("{top} > (i)|101(i)|(i) Rates\n(1) One\n(i) low"),
+        ];
         assert_eq!(outline(text, Domain::UsLegislative, Some(1)), shallow);
     }
 
@@ -191,8 +211,16 @@ mod tests {
                 "Part 2—Fees\n14A Late fees\n(1) Pay.",
                 "Part 2—Fees > 14A Late fees > (1)|14A(1)|(1) Pay.",
             ),
-            (Domain::Academic, "2 Method\n2.1 Data\nWe count.", "2 Method > 2.1 Data|2.1|We count."),
-            (Domain::Technical, "1.2 Set-up\nStep 3: Wire\nRed first.", "1.2 Set-up > Step 3: Wire|3|Red first."),
+            (
+                Domain::Academic,
+                "2 Method\n2.1 Data\nWe count.",
+                "2 Method > 2.1 Data|2.1|We count.",
+            ),
+            (
+                Domain::Technical,
+                "1.2 Set-up\nStep 3: Wire\nRed first.",
+                "1.2 Set-up > Step 3: Wire|3|Red first.",
+            ),
             (
                 Domain::LegalContract,
                 "ARTICLE IV\n4.1 Rent is due.",
@@ -207,17 +235,36 @@ mod tests {
     #[test]
     fn any_text_gives_ordered_sections_that_keep_its_body() {
         let mut random = fastrand::Rng::with_seed(2);
-        let lines = ["# A", "## é", "> # Q", "- # L", "```", "---", "", "(a) body", "1.2 B", "ARTICLE I", "  (i)", "x"];
+        let lines = [
+            "# A",
+            "## é",
+            "> # Q",
+            "- # L",
+            "```",
+            "---",
+            "",
+            "(a) body",
+            "1.2 B",
+            "ARTICLE I",
+            "  (i)",
+            "x",
+        ];
         let numbering = Numbering::new(Domain::LegalContract, None).unwrap();
         for _ in 0..500 {
-            let text: Vec<_> = (0..random.usize(..12)).map(|_| lines[random.usize(..lines.len())]).collect();
+            let text: Vec<_> = (0..random.usize(..12))
+                .map(|_| lines[random.usize(..lines.len())])
+                .collect();
             let text = text.join("\n");
             let found = sections(&text, &numbering);
-            assert!(found.is_sorted_by(|a, b| a.body.end <= b.body.start), "{text:?}");
+            assert!(
+                found.is_sorted_by(|a, b| a.body.end <= b.body.start),
+                "{text:?}"
+            );
             let count = |section: &Section| text[section.body.clone()].matches("body").count();
             let is_underlined = text.contains("body\n---");
             assert!(
-                is_underlined || found.iter().map(count).sum::<usize>() == text.matches("body").count(),
+                is_underlined
+                    || found.iter().map(count).sum::<usize>() == text.matches("body").count(),
                 "{text:?}"
             );
         }

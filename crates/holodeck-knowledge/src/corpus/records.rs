@@ -21,7 +21,11 @@ pub(super) struct Row {
     pub(super) values: Vec<Option<Value>>,
 }
 
-pub(super) fn read(source: Source, tool: &VectorstoreTool, notices: &Notices) -> Result<Vec<Chunk>> {
+pub(super) fn read(
+    source: Source,
+    tool: &VectorstoreTool,
+    notices: &Notices,
+) -> Result<Vec<Chunk>> {
     let (name, extension) = (source.name.clone(), source.extension());
     let mut fields = Vec::from_iter(tool.id_field.as_deref());
     fields.extend(tool.vector_field.iter().map(String::as_str));
@@ -41,15 +45,23 @@ pub(super) fn read(source: Source, tool: &VectorstoreTool, notices: &Notices) ->
     let (mut records, root) = (Vec::new(), Arc::<Place>::default());
     let (mut ids, mut repeated) = (HashSet::new(), Vec::new());
     for row in rows {
-        let Some(record) = record(&row, tool)? else { continue };
+        let Some(record) = record(&row, tool)? else {
+            continue;
+        };
         if !ids.insert(record.name.clone()) {
             repeated.push((row.at, record.name.clone()));
         }
-        records.push(Chunk { range: 0..record.text.len(), document: Arc::new(record), place: root.clone() });
+        records.push(Chunk {
+            range: 0..record.text.len(),
+            document: Arc::new(record),
+            place: root.clone(),
+        });
     }
     if let Some((at, id)) = repeated.first() {
         let count = repeated.len();
-        notices.warn(format!("{at}: the id {id:?} is used again ({count} repeat(s) in all); all are searched"));
+        notices.warn(format!(
+            "{at}: the id {id:?} is used again ({count} repeat(s) in all); all are searched"
+        ));
     }
     if records.is_empty() {
         notices.warn(format!("{name} has no record with text to search"));
@@ -76,15 +88,30 @@ fn record(row: &Row, tool: &VectorstoreTool) -> Result<Option<Document>> {
     };
     let mut metadata = Vec::new();
     for (field, value) in tool.meta_fields.iter().zip(values) {
-        metadata.extend(value.iter().map(|it| format!("{field}: {}", python_str(it))));
+        metadata.extend(
+            value
+                .iter()
+                .map(|it| format!("{field}: {}", python_str(it))),
+        );
     }
     let text = parts.join(tool.field_separator.as_deref().unwrap_or("\n"));
-    Ok(Some(Document { name, text, metadata: metadata.join(", ") }))
+    Ok(Some(Document {
+        name,
+        text,
+        metadata: metadata.join(", "),
+    }))
 }
 
 /// Which of `titles` is `field`: the one spelt the same, or else but for case and spacing.
-pub(super) fn position<'a>(mut titles: impl Iterator<Item = &'a str> + Clone, field: &str) -> Option<usize> {
-    let plain = |name: &str| name.trim().to_lowercase().replace([' ', '-', '\u{a0}'], "_");
+pub(super) fn position<'a>(
+    mut titles: impl Iterator<Item = &'a str> + Clone,
+    field: &str,
+) -> Option<usize> {
+    let plain = |name: &str| {
+        name.trim()
+            .to_lowercase()
+            .replace([' ', '-', '\u{a0}'], "_")
+    };
     let exact = titles.clone().position(|title| title == field);
     exact.or_else(|| titles.position(|title| plain(title) == plain(field)))
 }
@@ -96,7 +123,13 @@ pub(super) fn listed<'a>(titles: impl Iterator<Item = &'a str>) -> String {
 }
 
 /// Reads lists of records and records on their own, one after another, as JSON Lines are.
-fn json_rows(name: &str, text: &str, fields: &[&str], mut path: Option<&str>, notices: &Notices) -> Result<Vec<Row>> {
+fn json_rows(
+    name: &str,
+    text: &str,
+    fields: &[&str],
+    mut path: Option<&str>,
+    notices: &Notices,
+) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     let mut values = serde_json::Deserializer::from_str(text).into_iter::<Value>();
     let (mut line, mut counted) = (1, 0);
@@ -109,7 +142,8 @@ fn json_rows(name: &str, text: &str, fields: &[&str], mut path: Option<&str>, no
         counted = values.byte_offset();
         let found = path.and_then(|path| descend(&value, path));
         if let Some(missing) = path.take_if(|_| found.is_none()) {
-            let is_records = value.is_array() || fields.first().is_some_and(|id| value.get(id).is_some());
+            let is_records =
+                value.is_array() || fields.first().is_some_and(|id| value.get(id).is_some());
             if !is_records || !rows.is_empty() {
                 let cause = format!("`record_path` is `{missing}`, but the file has nothing there");
                 return Err(source::error(name, cause));
@@ -144,9 +178,13 @@ fn descend<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
 }
 
 fn json_row(record: &Value, at: String, fields: &[&str], is_first: bool) -> Result<Row> {
-    let Value::Object(object) = record else { return Err(source::error(&at, "a record must be a JSON object")) };
+    let Value::Object(object) = record else {
+        return Err(source::error(&at, "a record must be a JSON object"));
+    };
     let keys = object.keys().map(String::as_str);
-    let value = |field: &&str| descend(record, field).or_else(|| object.values().nth(position(keys.clone(), field)?));
+    let value = |field: &&str| {
+        descend(record, field).or_else(|| object.values().nth(position(keys.clone(), field)?))
+    };
     let values: Vec<_> = fields.iter().map(|field| value(field).cloned()).collect();
     if let Some(missing) = values.iter().position(Option::is_none).filter(|_| is_first) {
         let (field, keys) = (fields[missing], listed(keys));
@@ -173,6 +211,9 @@ fn without_nan(json: &str) -> Cow<'_, str> {
 mod tests {
     #[test]
     fn nan_is_null_except_in_a_string() {
-        assert_eq!(super::without_nan(r#"["a \" NaN", NaN]"#), r#"["a \" NaN", null]"#);
+        assert_eq!(
+            super::without_nan(r#"["a \" NaN", NaN]"#),
+            r#"["a \" NaN", null]"#
+        );
     }
 }

@@ -40,9 +40,15 @@ pub(super) fn error(name: &str, cause: impl std::fmt::Display) -> KnowledgeError
 
 impl Source {
     /// The documents that `source` names, in the order of their paths.
-    pub(super) async fn all(source: &str, project: &Project, notices: &Notices) -> Result<Vec<Self>> {
+    pub(super) async fn all(
+        source: &str,
+        project: &Project,
+        notices: &Notices,
+    ) -> Result<Vec<Self>> {
         let one = Self::locate(source, project).await?;
-        let Some(folder) = one.folder().map(Path::to_owned) else { return Ok(vec![one]) };
+        let Some(folder) = one.folder().map(Path::to_owned) else {
+            return Ok(vec![one]);
+        };
         let own = folder::own_paths(project);
         let files = disk::blocking(move || folder::list(&folder, &own)).await?;
         let files = files.iter().map(|path| Self::file(path, &project.base_dir));
@@ -52,7 +58,10 @@ impl Source {
         let kinds = "a folder's .txt, .md, .pdf, .csv and .json files are read";
         if let Some(first) = office.first() {
             let count = office.len();
-            notices.warn(format!("{count} Office file(s) are not searched, such as {}: {kinds}", first.name));
+            notices.warn(format!(
+                "{count} Office file(s) are not searched, such as {}: {kinds}",
+                first.name
+            ));
         } else if read.is_empty() {
             notices.warn(format!("{} has nothing to search: {kinds}", one.name));
         }
@@ -79,9 +88,11 @@ impl Source {
                 absolute.unwrap_or_else(|| base.join(&source.trim()["file://".len()..]))
             }
             Some(_) => {
-                let url = fetch::parse(source).map_err(|cause| KnowledgeError::config(format!("`source` {cause}")))?;
+                let url = fetch::parse(source)
+                    .map_err(|cause| KnowledgeError::config(format!("`source` {cause}")))?;
                 let authorization = project.env.secret(fetch::AUTH_VARIABLE);
-                let content = Content::Downloaded(fetch::download(&url, project, authorization).await?);
+                let content =
+                    Content::Downloaded(fetch::download(&url, project, authorization).await?);
                 let name = fetch::public_address(&url);
                 return Ok(Self { name, content });
             }
@@ -159,7 +170,11 @@ impl Source {
             }
             other => other?,
         };
-        Ok(Document { name, text, metadata: String::new() })
+        Ok(Document {
+            name,
+            text,
+            metadata: String::new(),
+        })
     }
 }
 
@@ -167,9 +182,8 @@ impl Content {
     fn read(self) -> Result<Vec<u8>> {
         match self {
             Self::Downloaded(bytes) => Ok(bytes),
-            Self::File(path) => {
-                disk::read(&path).map_err(|error| KnowledgeError::config(format!("cannot be read: {error}")))
-            }
+            Self::File(path) => disk::read(&path)
+                .map_err(|error| KnowledgeError::config(format!("cannot be read: {error}"))),
         }
     }
 }

@@ -7,8 +7,13 @@ use std::ops::Range;
 const BYTES_PER_TOKEN: usize = 4;
 
 /// Paragraphs, lines, sentences, clauses, words.
-const BOUNDARIES: [&[&str]; 5] =
-    [&["\n\n"], &["\n"], &[". ", "? ", "! ", "。", "？", "！"], &["; ", ", ", "；", "，", "、"], &[" ", "\t"]];
+const BOUNDARIES: [&[&str]; 5] = [
+    &["\n\n"],
+    &["\n"],
+    &[". ", "? ", "! ", "。", "？", "！"],
+    &["; ", ", ", "；", "，", "、"],
+    &[" ", "\t"],
+];
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Splitter {
@@ -19,7 +24,10 @@ pub(super) struct Splitter {
 impl Splitter {
     pub(super) fn new(tokens: u32, overlap_tokens: u32) -> Self {
         let bytes = |tokens: u32| (tokens as usize).saturating_mul(BYTES_PER_TOKEN);
-        Self { size: bytes(tokens.max(1)), overlap: bytes(overlap_tokens.min(tokens / 2)) }
+        Self {
+            size: bytes(tokens.max(1)),
+            overlap: bytes(overlap_tokens.min(tokens / 2)),
+        }
     }
 
     /// The chunks of `text[within]`, none blank and none with space at either end.
@@ -41,9 +49,15 @@ impl Splitter {
             chunks.push(start..end);
             fresh = after_space(cut);
             let shared = text.ceil_char_boundary(end.saturating_sub(self.overlap).max(start + 1));
-            let word = text[shared..end].find(char::is_whitespace).map(|at| after_space(shared + at));
+            let word = text[shared..end]
+                .find(char::is_whitespace)
+                .map(|at| after_space(shared + at));
             // Scripts without spaces have no word to start on.
-            start = word.unwrap_or(if text[shared..end].is_ascii() { fresh } else { shared });
+            start = word.unwrap_or(if text[shared..end].is_ascii() {
+                fresh
+            } else {
+                shared
+            });
         }
         chunks
     }
@@ -66,33 +80,75 @@ mod tests {
     use super::*;
 
     fn pieces(text: &str, tokens: u32, overlap: u32) -> Vec<&str> {
-        Splitter::new(tokens, overlap).split(text, 0..text.len()).into_iter().map(|range| &text[range]).collect()
+        Splitter::new(tokens, overlap)
+            .split(text, 0..text.len())
+            .into_iter()
+            .map(|range| &text[range])
+            .collect()
     }
 
     #[test]
     fn prefers_paragraphs_to_sentences_and_sentences_to_words() {
         let text = "One two three. Four.\n\nFive. Six seven eight nine. Ten eleven twelve";
-        assert_eq!(pieces(text, 9, 0), ["One two three. Four.", "Five. Six seven eight nine.", "Ten eleven twelve"]);
+        assert_eq!(
+            pieces(text, 9, 0),
+            [
+                "One two three. Four.",
+                "Five. Six seven eight nine.",
+                "Ten eleven twelve"
+            ]
+        );
     }
 
     #[test]
     fn neighbours_share_whole_words() {
-        assert_eq!(pieces("aaa bbb ccc ddd eee fff ggg", 4, 1), ["aaa bbb ccc ddd", "ddd eee fff ggg"]);
+        assert_eq!(
+            pieces("aaa bbb ccc ddd eee fff ggg", 4, 1),
+            ["aaa bbb ccc ddd", "ddd eee fff ggg"]
+        );
     }
 
     #[test]
     fn chunks_cover_any_text_within_the_limit() {
         let mut random = fastrand::Rng::with_seed(1);
-        let parts = ["a", "word", " ", "  ", "\n", "\n\n", ". ", "é", "漢字", "。", "🙂", "\u{3000}", "          "];
+        let parts = [
+            "a",
+            "word",
+            " ",
+            "  ",
+            "\n",
+            "\n\n",
+            ". ",
+            "é",
+            "漢字",
+            "。",
+            "🙂",
+            "\u{3000}",
+            "          ",
+        ];
         for _ in 0..2000 {
-            let text: String = (0..random.usize(0..60)).map(|_| parts[random.usize(..parts.len())]).collect();
+            let text: String = (0..random.usize(0..60))
+                .map(|_| parts[random.usize(..parts.len())])
+                .collect();
             let (tokens, overlap) = (random.u32(1..12), random.u32(0..8));
             let mut covered = 0;
             for range in Splitter::new(tokens, overlap).split(&text, 0..text.len()) {
                 let chunk = &text[range.clone()];
-                assert!(!chunk.is_empty() && chunk == chunk.trim() && chunk.len() <= tokens as usize * 4, "{text:?}");
-                assert!(range.end > covered && (overlap > 0 || range.start >= covered), "{text:?}");
-                assert_eq!(text[covered..range.start.max(covered)].trim(), "", "{text:?}");
+                assert!(
+                    !chunk.is_empty()
+                        && chunk == chunk.trim()
+                        && chunk.len() <= tokens as usize * 4,
+                    "{text:?}"
+                );
+                assert!(
+                    range.end > covered && (overlap > 0 || range.start >= covered),
+                    "{text:?}"
+                );
+                assert_eq!(
+                    text[covered..range.start.max(covered)].trim(),
+                    "",
+                    "{text:?}"
+                );
                 covered = range.end;
             }
             assert_eq!(text[covered..].trim(), "", "{text:?}");

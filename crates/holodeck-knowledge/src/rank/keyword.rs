@@ -25,7 +25,9 @@ impl Keywords {
     pub(crate) fn add(&mut self, chunk: &Chunk) {
         let number = chunk.place.number.as_deref();
         // "101(a)" is spread over several headings, and is looked for as one phrase.
-        let number = number.filter(|number| number.contains('(')).unwrap_or_default();
+        let number = number
+            .filter(|number| number.contains('('))
+            .unwrap_or_default();
         self.add_text(&[chunk.path(), number, chunk.text()]);
     }
 
@@ -73,7 +75,9 @@ impl Keywords {
         phrases.retain(|phrase| !phrase.is_empty());
         let postings = |id: &u32| &self.postings[*id as usize];
         let postings = phrases.iter().flatten().map(postings);
-        let Some(rarest) = postings.min_by_key(|postings| postings.len()) else { return Vec::new() };
+        let Some(rarest) = postings.min_by_key(|postings| postings.len()) else {
+            return Vec::new();
+        };
         let has_all = |chunk: &usize| {
             let words = &self.chunks[*chunk];
             let has = |phrase: &Vec<u32>| words.windows(phrase.len()).any(|run| run == phrase);
@@ -103,8 +107,8 @@ impl Keywords {
             let weight = repeats.len() as f64 * ((chunks - having + 0.5) / (having + 0.5)).ln_1p();
             for &(chunk, count) in postings {
                 let (count, length) = (f64::from(count), self.chunks[chunk as usize].len() as f64);
-                scores[chunk as usize] +=
-                    weight * count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * length / mean_length));
+                scores[chunk as usize] += weight * count * (K1 + 1.0)
+                    / (count + K1 * (1.0 - B + B * length / mean_length));
             }
         }
         scores
@@ -113,13 +117,21 @@ impl Keywords {
 
 /// Runs of letters and digits in lower case. In scripts without spaces each character is a word.
 fn for_each_word(text: &str, mut take: impl FnMut(&str)) {
-    let text = if text.is_ascii() { text.to_ascii_lowercase() } else { text.nfkc().collect::<String>().to_lowercase() };
-    let is_unspaced =
-        |c: char| matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}' | '\u{20000}'..='\u{3ffff}');
-    for run in text.split(|c: char| !(c.is_alphanumeric() || (!c.is_ascii() && is_combining_mark(c)))) {
+    let text = if text.is_ascii() {
+        text.to_ascii_lowercase()
+    } else {
+        text.nfkc().collect::<String>().to_lowercase()
+    };
+    let is_unspaced = |c: char| matches!(c, '\u{e00}'..='\u{eff}' | '\u{3040}'..='\u{9fff}' | '\u{20000}'..='\u{3ffff}');
+    for run in
+        text.split(|c: char| !(c.is_alphanumeric() || (!c.is_ascii() && is_combining_mark(c))))
+    {
         let mut start = 0;
         for (at, character) in run.match_indices(is_unspaced).chain([(run.len(), "")]) {
-            [&run[start..at], character].into_iter().filter(|word| !word.is_empty()).for_each(&mut take);
+            [&run[start..at], character]
+                .into_iter()
+                .filter(|word| !word.is_empty())
+                .for_each(&mut take);
             start = at + character.len();
         }
     }
@@ -144,13 +156,22 @@ mod tests {
         // The mean length is 2, so the terms are 2·2.5/(2 + 1.5·1.375) and 2.5/(1 + 1.5).
         let ranking = index(&["tide tide low", "Tide, high", "moon"]).rank("TIDE", 5);
         assert_eq!(ranking[0], (0, 1.0));
-        assert!((ranking[1].1 - 4.0625 / 5.0).abs() < 1e-12 && ranking.len() == 2, "{ranking:?}");
+        assert!(
+            (ranking[1].1 - 4.0625 / 5.0).abs() < 1e-12 && ranking.len() == 2,
+            "{ranking:?}"
+        );
     }
 
     #[test]
     fn finds_words_in_any_script_and_form() {
         let keywords = index(&["Cafe\u{301} ﬁles", "退款政策abc", "ВОЗВРАТ"]);
-        for (query, chunk) in [("café", 0), ("files", 0), ("退款", 1), ("abc", 1), ("возврат", 2)] {
+        for (query, chunk) in [
+            ("café", 0),
+            ("files", 0),
+            ("退款", 1),
+            ("abc", 1),
+            ("возврат", 2),
+        ] {
             assert_eq!(order(keywords.rank(query, 5)), [chunk], "{query}");
         }
     }
@@ -159,7 +180,12 @@ mod tests {
     fn exact_needs_the_words_in_order() {
         let keywords = index(&["fee late", "the late fee is due", "late"]);
         assert_eq!(order(keywords.exact("Late fee", 5)), [1]);
-        assert_eq!(order(keywords.exact("what is the \"fee late\" rule", 5)), [0]);
-        assert!(keywords.exact("late payment", 5).is_empty() && keywords.exact("\"\"", 5).is_empty());
+        assert_eq!(
+            order(keywords.exact("what is the \"fee late\" rule", 5)),
+            [0]
+        );
+        assert!(
+            keywords.exact("late payment", 5).is_empty() && keywords.exact("\"\"", 5).is_empty()
+        );
     }
 }

@@ -42,7 +42,14 @@ pub(crate) fn fuse(lists: &[(f64, Ranking)], k: u32, count: usize) -> Ranking {
 mod tests {
     #[test]
     fn fuses_by_rank_and_weight() {
-        let fused = super::fuse(&[(0.5, vec![(7, 0.9), (3, 0.1)]), (0.3, vec![(7, 1.0), (4, 0.5)])], 60, 5);
+        let fused = super::fuse(
+            &[
+                (0.5, vec![(7, 0.9), (3, 0.1)]),
+                (0.3, vec![(7, 1.0), (4, 0.5)]),
+            ],
+            60,
+            5,
+        );
         assert_eq!(fused.iter().map(|hit| hit.0).collect::<Vec<_>>(), [7, 3, 4]);
         assert_eq!(fused[0].1, 1.0);
         assert!((fused[1].1 - 0.625 * 61.0 / 62.0).abs() < 1e-12);

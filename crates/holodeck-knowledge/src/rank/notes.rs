@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use holodeck_core::agent::{ModelConfig, Tool};
 use holodeck_core::{
-    AgentBackend, BackendError, BackendSelector, ConversationOptions, ErrorKind, Notices, Project, TurnContext,
+    AgentBackend, BackendError, BackendSelector, ConversationOptions, ErrorKind, Notices, Project,
+    TurnContext,
 };
 use serde_json::json;
 
@@ -46,7 +47,10 @@ impl NoteModel {
             None => {
                 if tool.context_max_tokens != 100 || tool.context_concurrency != 10 {
                     let keys = "`context_max_tokens` and `context_concurrency`";
-                    notices.warn(format!("{keys} of `{}` have no effect: it has no `context_model`", tool.name));
+                    notices.warn(format!(
+                        "{keys} of `{}` have no effect: it has no `context_model`",
+                        tool.name
+                    ));
                 }
                 return None;
             }
@@ -74,7 +78,11 @@ impl NoteModel {
         let backend = selector.create(&config).await.map_err(failure)?;
         let most = backend.capabilities().max_concurrent_turns;
         let concurrency = self.concurrency.min(most.unwrap_or(usize::MAX)).max(1);
-        Ok(Notes { backend, concurrency, limit: project.agent.execution.turn_limit() })
+        Ok(Notes {
+            backend,
+            concurrency,
+            limit: project.agent.execution.turn_limit(),
+        })
     }
 }
 
@@ -96,17 +104,21 @@ impl Notes {
         let text = &chunk.document.text;
         // Neighbouring chunks get the same part, which a provider can then cache.
         let half = MAX_DOCUMENT_BYTES / 2;
-        let start = (chunk.range.start.saturating_sub(half / 2) / half * half).min(text.len().saturating_sub(2 * half));
-        let part = &text[text.floor_char_boundary(start)..text.floor_char_boundary(start + MAX_DOCUMENT_BYTES)];
-        let input =
-            json!({"name": chunk.document.name, "document": part, "headings": chunk.path(), "passage": chunk.text()});
+        let start = (chunk.range.start.saturating_sub(half / 2) / half * half)
+            .min(text.len().saturating_sub(2 * half));
+        let part = &text
+            [text.floor_char_boundary(start)..text.floor_char_boundary(start + MAX_DOCUMENT_BYTES)];
+        let input = json!({"name": chunk.document.name, "document": part, "headings": chunk.path(), "passage": chunk.text()});
 
         let mut conversation = self.backend.open(ConversationOptions::default()).await?;
         let context = TurnContext::default().with_time_limit(self.limit);
         let turn = conversation.turn(input.to_string().into(), &context);
         let outcome = tokio::time::timeout(self.limit, turn).await;
         conversation.close().await;
-        let late = BackendError::new(ErrorKind::Timeout, "no answer came within `execution.llm_timeout`");
+        let late = BackendError::new(
+            ErrorKind::Timeout,
+            "no answer came within `execution.llm_timeout`",
+        );
         let note = outcome.unwrap_or(Err(late))?.text.trim().to_owned();
         if note.is_empty() {
             let message = "the reply is empty; a model that reasons first needs a higher `context_model.max_tokens`";

@@ -52,7 +52,12 @@ impl Semantic {
             Some(server) => store::postgres::open(server, collection).await?,
         };
         contents.lock = lock;
-        Ok(Self { embedder, store, contents, keys: Vec::new() })
+        Ok(Self {
+            embedder,
+            store,
+            contents,
+            keys: Vec::new(),
+        })
     }
 
     /// Embeds those of `chunks` that the store lacks. There is at least one chunk.
@@ -86,7 +91,8 @@ impl Semantic {
 
         if !missing.is_empty() {
             if let Some(path) = self.contents.read_only.as_ref().map(|path| path.display()) {
-                let warning = format!("{path} cannot be written, so what is embedded now is not kept");
+                let warning =
+                    format!("{path} cannot be written, so what is embedded now is not kept");
                 notices.warn(warning);
             }
             let notes = match &note_model {
@@ -149,14 +155,19 @@ impl Semantic {
         for vector in &mut vectors {
             if vector.len() != dimensions {
                 let fix = "if the model has changed, pass `--force-ingest`";
-                return wrong(format!("{} dimensions, but the index has {dimensions}; {fix}", vector.len()));
+                return wrong(format!(
+                    "{} dimensions, but the index has {dimensions}; {fix}",
+                    vector.len()
+                ));
             }
             let squares = vector.iter().map(|value| f64::from(*value).powi(2));
             let length = squares.sum::<f64>().sqrt();
             if !length.is_normal() {
                 return wrong("a vector that is zero or not finite".to_owned());
             }
-            vector.iter_mut().for_each(|value| *value = (f64::from(*value) / length) as f32);
+            vector
+                .iter_mut()
+                .for_each(|value| *value = (f64::from(*value) / length) as f32);
         }
         Ok(vectors)
     }
@@ -193,7 +204,9 @@ fn embedded_text((chunk, note): (&&Chunk, String)) -> String {
 fn collection_name(tool: &Tool, agent: &str, agent_file: &str) -> String {
     let source = settings::common(tool).map_or("", |(source, _)| source);
     // The query of a signed URL changes from run to run.
-    let source = source.split_once('?').map_or(source, |(address, _)| address);
+    let source = source
+        .split_once('?')
+        .map_or(source, |(address, _)| address);
     let hash = Key::of(&[agent, agent_file, tool.name(), source]).to_string();
     let is_plain = |c: &char| c.is_ascii_alphanumeric() || *c == '_';
     let name: String = tool.name().chars().filter(is_plain).take(32).collect();

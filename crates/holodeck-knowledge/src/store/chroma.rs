@@ -51,7 +51,12 @@ struct Nearest {
 
 pub(crate) async fn open(database: &Database, collection: Collection) -> Result<Opened> {
     let collections = collections_url(database)?;
-    let mut chroma = Chroma { client: client(database, &collections)?, collections, collection, id: String::new() };
+    let mut chroma = Chroma {
+        client: client(database, &collections)?,
+        collections,
+        collection,
+        id: String::new(),
+    };
     let mut contents = Contents::default();
     let name = &chroma.collection.name;
     let place = format!("the Chroma collection {name}");
@@ -84,7 +89,12 @@ impl Chroma {
     }
 
     /// `None` is a 404.
-    async fn send<T: DeserializeOwned>(&self, method: Method, path: &[&str], body: Option<Value>) -> Result<Option<T>> {
+    async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &[&str],
+        body: Option<Value>,
+    ) -> Result<Option<T>> {
         let mut url = self.collections.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.extend(path);
@@ -95,7 +105,9 @@ impl Chroma {
         }
         let lost = |error: reqwest::Error| {
             let cause = with_causes(&error.without_url());
-            failure(format!("cannot be reached: {cause}; start it, or pass `--embedded-index`"))
+            failure(format!(
+                "cannot be reached: {cause}; start it, or pass `--embedded-index`"
+            ))
         };
         let mut response = request.send().await.map_err(lost)?;
         let mut bytes = Vec::new();
@@ -147,14 +159,19 @@ impl Store for Chroma {
     async fn finish(&mut self, stale: HashSet<Key>) -> Result<()> {
         let stale: Vec<_> = stale.iter().map(Key::to_string).collect();
         for ids in stale.chunks(PAGE) {
-            self.post::<Value>(&[&self.id, "delete"], json!({"ids": ids})).await?;
+            self.post::<Value>(&[&self.id, "delete"], json!({"ids": ids}))
+                .await?;
         }
         Ok(())
     }
 
     async fn nearest(&self, query: Vec<f32>, count: usize) -> Result<Vec<(Key, f32)>> {
-        let body = json!({"query_embeddings": [query], "n_results": count, "include": ["distances"]});
-        let Nearest { ids: [ids], distances: [distances] } = self.post(&[&self.id, "query"], body).await?;
+        let body =
+            json!({"query_embeddings": [query], "n_results": count, "include": ["distances"]});
+        let Nearest {
+            ids: [ids],
+            distances: [distances],
+        } = self.post(&[&self.id, "query"], body).await?;
         let hit = |(id, distance): (&String, f32)| Ok((Key::parse(id)?, 1.0 - distance));
         ids.iter().zip(distances).map(hit).collect()
     }
@@ -173,7 +190,9 @@ fn collections_url(database: &Database) -> Result<Url> {
     let setting = |key, default| match database.extras.get(key) {
         None | Some(Value::Null) => Ok(default),
         Some(Value::String(name)) => Ok(name.as_str()),
-        Some(_) => Err(KnowledgeError::config(format!("`database.{key}` must be text"))),
+        Some(_) => Err(KnowledgeError::config(format!(
+            "`database.{key}` must be text"
+        ))),
     };
     let tenant = setting("tenant", "default_tenant")?;
     let name = setting("database", "default_database")?;
@@ -192,10 +211,17 @@ fn client(database: &Database, url: &Url) -> Result<Client> {
     };
     let headers = match database.extras.get("headers") {
         None | Some(Value::Null) => Some(HeaderMap::new()),
-        Some(headers) => headers.as_object().and_then(|headers| headers.iter().map(header).collect()),
+        Some(headers) => headers
+            .as_object()
+            .and_then(|headers| headers.iter().map(header).collect()),
     };
     let wrong = "`database.headers` must map header names to lines of text";
     let headers = headers.ok_or_else(|| KnowledgeError::config(wrong))?;
-    let builder = fetch::client_for(url).default_headers(headers).connect_timeout(CONNECT_LIMIT).timeout(REQUEST_LIMIT);
-    builder.build().map_err(|error| KnowledgeError::failed(format!("cannot set up HTTPS: {}", with_causes(&error))))
+    let builder = fetch::client_for(url)
+        .default_headers(headers)
+        .connect_timeout(CONNECT_LIMIT)
+        .timeout(REQUEST_LIMIT);
+    builder.build().map_err(|error| {
+        KnowledgeError::failed(format!("cannot set up HTTPS: {}", with_causes(&error)))
+    })
 }

@@ -35,10 +35,15 @@ pub(crate) async fn lock(path: &Path, notices: &Notices) -> Result<Option<Arc<Fi
         match file.try_lock() {
             Ok(()) => break,
             Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
-            Err(TryLockError::Error(error)) => return Err(KnowledgeError::disk(&lock_path, &error)),
+            Err(TryLockError::Error(error)) => {
+                return Err(KnowledgeError::disk(&lock_path, &error));
+            }
         }
         if polls == POLLS_BEFORE_WARNING {
-            notices.warn(format!("waiting for another run that is building the index {}", path.display()));
+            notices.warn(format!(
+                "waiting for another run that is building the index {}",
+                path.display()
+            ));
         }
     }
     Ok(Some(Arc::new(file)))
@@ -51,7 +56,11 @@ struct Embedded {
     writer: Option<log::Writer>,
 }
 
-pub(crate) async fn open(path: PathBuf, collection: Collection, lock: Option<Arc<File>>) -> Result<Opened> {
+pub(crate) async fn open(
+    path: PathBuf,
+    collection: Collection,
+    lock: Option<Arc<File>>,
+) -> Result<Opened> {
     let open = move || -> Result<Opened> {
         let (matrix, is_whole) = log::read(&path, &collection)?;
         let has_rows = matrix.len() > 0;
@@ -62,7 +71,12 @@ pub(crate) async fn open(path: PathBuf, collection: Collection, lock: Option<Arc
             lock: None,
         };
         let written = (is_whole && has_rows).then(|| matrix.len());
-        let writer = lock.map(|_lock| log::Writer { path, collection, written, _lock });
+        let writer = lock.map(|_lock| log::Writer {
+            path,
+            collection,
+            written,
+            _lock,
+        });
         Ok((Box::new(Embedded { matrix, writer }), contents))
     };
     blocking(open).await

@@ -18,7 +18,12 @@ pub(super) struct Matrix {
 
 impl Matrix {
     pub(super) fn with_capacity(dimensions: usize, rows: usize) -> Self {
-        Self { dimensions, keys: Vec::with_capacity(rows), values: Vec::with_capacity(rows * dimensions), sketch: None }
+        Self {
+            dimensions,
+            keys: Vec::with_capacity(rows),
+            values: Vec::with_capacity(rows * dimensions),
+            sketch: None,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -104,7 +109,11 @@ struct Best {
 
 impl Best {
     fn new(count: usize) -> Self {
-        Self { rows: Vec::with_capacity(count + 1), count, floor: f32::NEG_INFINITY }
+        Self {
+            rows: Vec::with_capacity(count + 1),
+            count,
+            floor: f32::NEG_INFINITY,
+        }
     }
 
     /// Offers the `score` of each row whose ceiling is above the floor.
@@ -113,7 +122,10 @@ impl Best {
         const GROUP: usize = 32;
         for (group, ceilings) in ceilings.chunks(GROUP).enumerate() {
             // Most groups have no such row, which a test without branches finds at once.
-            if ceilings.iter().fold(false, |any, ceiling| any | (*ceiling > self.floor)) {
+            if ceilings
+                .iter()
+                .fold(false, |any, ceiling| any | (*ceiling > self.floor))
+            {
                 for (index, ceiling) in (group * GROUP..).zip(ceilings) {
                     if *ceiling > self.floor {
                         self.offer(score(index), index);
@@ -185,7 +197,10 @@ mod tests {
             for index in 0..1100 {
                 exact.push(Key(index), unit(&mut random, dimensions, lean).into_iter());
             }
-            let sketched = Matrix { sketch: Some(exact.sketched()), ..exact.clone() };
+            let sketched = Matrix {
+                sketch: Some(exact.sketched()),
+                ..exact.clone()
+            };
             let mut found = 0;
             for _ in 0..20 {
                 let query = unit(&mut random, dimensions, lean);
@@ -201,6 +216,9 @@ mod tests {
         let mut matrix = Matrix::default();
         (0..8).for_each(|index| matrix.push(Key(index), [1.0, 0.0].into_iter()));
         matrix.sketch = Some(matrix.sketched());
-        assert_eq!(matrix.nearest(&[1.0, 0.0], 2), [(Key(0), 1.0), (Key(1), 1.0)]);
+        assert_eq!(
+            matrix.nearest(&[1.0, 0.0], 2),
+            [(Key(0), 1.0), (Key(1), 1.0)]
+        );
     }
 }

@@ -28,7 +28,13 @@ struct Postgres {
 pub(crate) async fn open(database: &Database, collection: Collection) -> Result<Opened> {
     let (config, tls) = settings(database)?;
     let table = collection.name.clone();
-    let mut store = Postgres { config, tls, client: Mutex::default(), collection, is_current: false };
+    let mut store = Postgres {
+        config,
+        tls,
+        client: Mutex::default(),
+        collection,
+        is_current: false,
+    };
     // Runs on other machines wait here. The lock ends with `finish` or with the connection.
     let sql = format!("SELECT pg_advisory_lock(hashtext('{table}'))");
     let client = store.client().await?;
@@ -65,7 +71,8 @@ impl Postgres {
         }
         let fix = "check `database.connection_string`, or pass `--embedded-index`";
         let connected = limited(self.config.connect(self.tls.clone())).await;
-        let (client, connection) = connected.map_err(|error| error.reworded(|cause| format!("{cause}; {fix}")))?;
+        let (client, connection) =
+            connected.map_err(|error| error.reworded(|cause| format!("{cause}; {fix}")))?;
         tokio::spawn(connection);
         Ok(current.insert(Arc::new(client)).clone())
     }
@@ -96,7 +103,8 @@ impl Store for Postgres {
             limited(self.client().await?.batch_execute(&sql)).await?;
             self.is_current = true;
         }
-        let column = |value: fn(&Entry<'_>) -> String| entries.iter().map(value).collect::<Vec<_>>();
+        let column =
+            |value: fn(&Entry<'_>) -> String| entries.iter().map(value).collect::<Vec<_>>();
         let ids = column(|entry| entry.key.to_string());
         let texts = column(|entry| entry.chunk.text().replace('\0', ""));
         let vectors = column(|entry| format!("{:?}", entry.vector));
@@ -121,7 +129,9 @@ impl Store for Postgres {
 
     async fn nearest(&self, query: Vec<f32>, count: usize) -> Result<Vec<(Key, f32)>> {
         let table = &self.collection.name;
-        let sql = format!("SELECT id, embedding <=> (SELECT $1::vector) FROM {table} ORDER BY 2, 1 LIMIT {count}");
+        let sql = format!(
+            "SELECT id, embedding <=> (SELECT $1::vector) FROM {table} ORDER BY 2, 1 LIMIT {count}"
+        );
         let hit = |row: &Row| {
             let distance: f64 = row.try_get(1).map_err(failure)?;
             Ok((key_in(row)?, 1.0 - distance as f32))
@@ -139,7 +149,9 @@ fn key_in(row: &Row) -> Result<Key> {
 fn settings(database: &Database) -> Result<(Config, MakeRustlsConnect)> {
     let Some(secret) = &database.connection_string else {
         let example = "such as postgresql://user:password@localhost:5432/name";
-        return Err(KnowledgeError::config(format!("`database` needs a `connection_string`, {example}")));
+        return Err(KnowledgeError::config(format!(
+            "`database` needs a `connection_string`, {example}"
+        )));
     };
     postgres_connection(secret.expose()).map_err(|error| match error.is_config() {
         true => error.reworded(|cause| format!("`database.connection_string` {cause}")),
@@ -161,5 +173,7 @@ fn failure(error: tokio_postgres::Error) -> KnowledgeError {
 
 /// What the server said, or else why it could not be asked.
 pub fn postgres_cause(error: &tokio_postgres::Error) -> String {
-    error.as_db_error().map_or_else(|| with_causes(error), |error| error.message().to_owned())
+    error
+        .as_db_error()
+        .map_or_else(|| with_causes(error), |error| error.message().to_owned())
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::crypto::{WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature};
+use rustls::crypto::{
+    WebPkiSupportedAlgorithms, aws_lc_rs, verify_tls12_signature, verify_tls13_signature,
+};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::BuilderVerifierExt;
@@ -20,7 +22,9 @@ pub fn postgres_connection(url: &str) -> Result<(Config, MakeRustlsConnect)> {
         Some((scheme, rest)) if scheme.starts_with("postgresql+") => format!("postgresql://{rest}"),
         _ => url.trim().to_owned(),
     };
-    let text = plain.replace("sslmode=verify-full", "sslmode=require").replace("sslmode=verify-ca", "sslmode=require");
+    let text = plain
+        .replace("sslmode=verify-full", "sslmode=require")
+        .replace("sslmode=verify-ca", "sslmode=require");
     // The parser's own message may quote a part of the password.
     let mut config: Config = text.parse().map_err(|_| {
         KnowledgeError::config(
@@ -37,7 +41,8 @@ pub fn postgres_connection(url: &str) -> Result<(Config, MakeRustlsConnect)> {
 fn connector(verifies: bool) -> Result<MakeRustlsConnect> {
     let provider = Arc::new(aws_lc_rs::default_provider());
     let any = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let builder =
+        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
     let builder = builder.and_then(|builder| {
         if verifies {
             builder.with_platform_verifier()
@@ -45,7 +50,8 @@ fn connector(verifies: bool) -> Result<MakeRustlsConnect> {
             Ok(builder.dangerous().with_custom_certificate_verifier(any))
         }
     });
-    let builder = builder.map_err(|error| KnowledgeError::failed(format!("cannot set up TLS: {error}")))?;
+    let builder =
+        builder.map_err(|error| KnowledgeError::failed(format!("cannot set up TLS: {error}")))?;
     Ok(MakeRustlsConnect::new(builder.with_no_client_auth()))
 }
 

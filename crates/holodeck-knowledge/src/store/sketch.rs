@@ -41,16 +41,35 @@ impl Sketch {
     #[inline(always)]
     pub(super) fn new(values: &[f32], dimensions: usize) -> Self {
         let rows = values.len() / dimensions;
-        let sample = values.chunks_exact(dimensions).step_by(rows.div_ceil(MEAN_SAMPLE));
+        let sample = values
+            .chunks_exact(dimensions)
+            .step_by(rows.div_ceil(MEAN_SAMPLE));
         let share = 1.0 / sample.len() as f32;
         let mut mean = vec![0.0; dimensions];
         for row in sample {
-            mean.iter_mut().zip(row).for_each(|(sum, value)| *sum += value * share);
+            mean.iter_mut()
+                .zip(row)
+                .for_each(|(sum, value)| *sum += value * share);
         }
         let words = dimensions.div_ceil(64);
-        let sign = |index: usize| if xxh3_64(&(index as u64).to_le_bytes()) & 1 == 0 { 1.0 } else { -1.0 };
-        let flips = [0, 1].map(|half| (0..words * 64).map(|index| sign(2 * index + half)).collect());
-        let mut sketch = Self { mean, flips, signs: vec![Vec::new(); words], ..Self::default() };
+        let sign = |index: usize| {
+            if xxh3_64(&(index as u64).to_le_bytes()) & 1 == 0 {
+                1.0
+            } else {
+                -1.0
+            }
+        };
+        let flips = [0, 1].map(|half| {
+            (0..words * 64)
+                .map(|index| sign(2 * index + half))
+                .collect()
+        });
+        let mut sketch = Self {
+            mean,
+            flips,
+            signs: vec![Vec::new(); words],
+            ..Self::default()
+        };
         let mut turned = vec![[0.0; BLOCK]; words * 64];
         for block in values.chunks(dimensions * BLOCK) {
             sketch.turn(block, &mut turned);
@@ -93,7 +112,10 @@ impl Sketch {
                     sizes[lane] += lanes[lane].abs();
                 }
             }
-            positive.iter_mut().zip(signs).for_each(|(sum, word)| *sum += word.count_ones() as f32);
+            positive
+                .iter_mut()
+                .zip(signs)
+                .for_each(|(sum, word)| *sum += word.count_ones() as f32);
             column.extend(&signs[..count]);
         }
         self.positive.extend(&positive[..count]);
@@ -102,7 +124,9 @@ impl Sketch {
             let scale = squares[lane] / sizes[lane].max(f32::MIN_POSITIVE);
             self.offset.push(dot(vector, &self.mean) - mean_square);
             self.scale.push(scale);
-            self.margin.push(SPREADS * ((scale * scale * width - squares[lane]).max(0.0) / (width - 1.0)).sqrt());
+            self.margin.push(
+                SPREADS * ((scale * scale * width - squares[lane]).max(0.0) / (width - 1.0)).sqrt(),
+            );
         }
     }
 
@@ -112,7 +136,9 @@ impl Sketch {
         let mut turned = vec![[0.0; BLOCK]; self.flips[0].len()];
         self.turn(query, &mut turned);
         let turned: Vec<f32> = turned.iter().map(|lanes| lanes[0]).collect();
-        let (low, high) = turned.iter().fold((f32::MAX, f32::MIN), |(low, high), v| (low.min(*v), high.max(*v)));
+        let (low, high) = turned.iter().fold((f32::MAX, f32::MIN), |(low, high), v| {
+            (low.min(*v), high.max(*v))
+        });
         let step = ((high - low) / ((1 << QUERY_BITS) - 1) as f32).max(f32::MIN_POSITIVE);
         let mut planes = vec![[0_u64; QUERY_BITS]; turned.len() / 64];
         let mut total = 0.0;

@@ -10,8 +10,15 @@ const DOCS: &str = "type: vectorstore, source: docs";
 
 #[tokio::test]
 async fn is_offered_under_its_name_with_a_suffix() {
-    let spec = Site::new(DOCS, &[("docs/a.md", "a")]).open().await.tool.spec();
-    assert_eq!((&*spec.name, &*spec.description), ("faq_search", "Search faq: Answers"));
+    let spec = Site::new(DOCS, &[("docs/a.md", "a")])
+        .open()
+        .await
+        .tool
+        .spec();
+    assert_eq!(
+        (&*spec.name, &*spec.description),
+        ("faq_search", "Search faq: Answers")
+    );
     assert_eq!(spec.parameters["required"], serde_json::json!(["query"]));
     assert_eq!(spec.origin, Some(ToolOrigin::entry("faq")));
 }
@@ -31,17 +38,34 @@ async fn reads_a_folder_in_order_without_what_is_hidden_or_holodecks_own() {
     let site = Site::new("type: vectorstore, source: ./", &files);
     site.write("g.txt", [0xff, 0xfe, b'h', 0, b'i', 0]);
     let opened = site.open().await;
-    assert_eq!(opened.embedded, ["one\nline", "two", "x,y", "{\"z\": 1}", "hi"]);
-    assert_has(opened.text("two").await, "Score: 1.00 | Source: b/deep/B.TXT");
-    assert_has(site.warnings().concat(), "1 Office file(s) are not searched, such as f.docx");
+    assert_eq!(
+        opened.embedded,
+        ["one\nline", "two", "x,y", "{\"z\": 1}", "hi"]
+    );
+    assert_has(
+        opened.text("two").await,
+        "Score: 1.00 | Source: b/deep/B.TXT",
+    );
+    assert_has(
+        site.warnings().concat(),
+        "1 Office file(s) are not searched, such as f.docx",
+    );
     assert!(opened.hits(" ").await.is_empty());
 }
 
 #[cfg(unix)]
 #[tokio::test]
 async fn no_path_leads_the_agent_to_its_cases_or_results() {
-    let files = [("a.md", "open"), ("docs/cases.csv", "input,equals\nq,hidden"), ("results/run.json", "hidden")];
-    for (source, cases) in [("docs/..", "docs/cases.csv"), ("./", "docs/../docs/cases.csv"), ("./", "link/cases.csv")] {
+    let files = [
+        ("a.md", "open"),
+        ("docs/cases.csv", "input,equals\nq,hidden"),
+        ("results/run.json", "hidden"),
+    ];
+    for (source, cases) in [
+        ("docs/..", "docs/cases.csv"),
+        ("./", "docs/../docs/cases.csv"),
+        ("./", "link/cases.csv"),
+    ] {
         let site = Site::new(&format!("type: vectorstore, source: {source}"), &files);
         std::os::unix::fs::symlink("docs", site.path("link")).unwrap();
         std::os::unix::fs::symlink("results/run.json", site.path("latest.json")).unwrap();
@@ -57,16 +81,35 @@ async fn chunks_fit_the_embedder_and_a_written_size_is_not_lowered_in_silence() 
     for (keys, warning) in [
         (DOCS, None),
         ("type: vectorstore, source: docs, chunk_size: 192", None),
-        ("type: vectorstore, source: docs, chunk_size: 512", Some("`chunk_size` is lowered to 192")),
-        ("type: vectorstore, source: docs, chunk_overlap: 150", Some("`chunk_overlap` is lowered to 96")),
+        (
+            "type: vectorstore, source: docs, chunk_size: 512",
+            Some("`chunk_size` is lowered to 192"),
+        ),
+        (
+            "type: vectorstore, source: docs, chunk_overlap: 150",
+            Some("`chunk_overlap` is lowered to 96"),
+        ),
         ("type: hierarchical_document, source: docs", None),
-        ("type: hierarchical_document, source: docs, max_chunk_tokens: 800", Some("`max_chunk_tokens` is lowered")),
+        (
+            "type: hierarchical_document, source: docs, max_chunk_tokens: 800",
+            Some("`max_chunk_tokens` is lowered"),
+        ),
     ] {
         let site = Site::new(keys, &[("docs/a.md", &text)]);
-        let opened = site.open_with(Words { max_tokens: Some(256), ..Words::default() }).await.unwrap();
+        let opened = site
+            .open_with(Words {
+                max_tokens: Some(256),
+                ..Words::default()
+            })
+            .await
+            .unwrap();
         let longest = opened.embedded.iter().map(String::len).max().unwrap();
         assert!((700..=192 * 4).contains(&longest), "{keys}: {longest}");
-        assert_eq!(site.warnings().len(), usize::from(warning.is_some()), "{keys}");
+        assert_eq!(
+            site.warnings().len(),
+            usize::from(warning.is_some()),
+            "{keys}"
+        );
         assert_has(site.warnings().concat(), warning.unwrap_or_default());
     }
 }
@@ -78,8 +121,20 @@ async fn splits_with_overlap_and_reports_progress() {
     let opened = site.open().await;
     assert_eq!(opened.embedded, ["aaa bbb ccc ddd", "ddd eee fff ggg"]);
     assert_eq!(opened.hits("fff").await, ["ddd eee fff ggg"]);
-    let progress = |notice| if let Notice::Progress { done, total, .. } = notice { Some((done, total)) } else { None };
-    assert_eq!(site.notices().into_iter().filter_map(progress).collect::<Vec<_>>(), [(0, 30), (30, 30)]);
+    let progress = |notice| {
+        if let Notice::Progress { done, total, .. } = notice {
+            Some((done, total))
+        } else {
+            None
+        }
+    };
+    assert_eq!(
+        site.notices()
+            .into_iter()
+            .filter_map(progress)
+            .collect::<Vec<_>>(),
+        [(0, 30), (30, 30)]
+    );
 }
 
 #[tokio::test]
@@ -96,16 +151,26 @@ async fn names_a_source_that_cannot_be_used() {
     site.write("docs/a.md", "fine");
     site.write("docs/b.pdf", "%PDF-1.7 and no more");
     assert_has(site.refusal().await, "docs/b.pdf: ");
-    std::fs::File::create(site.path("docs/a.md")).unwrap().set_len(65 << 20).unwrap();
+    std::fs::File::create(site.path("docs/a.md"))
+        .unwrap()
+        .set_len(65 << 20)
+        .unwrap();
     assert_has(site.refusal().await, "larger than the limit of 64 MiB");
 }
 
 #[tokio::test]
 async fn a_failed_embedding_is_an_error() {
-    let faults = [(Fault::Fail, "the server is down"), (Fault::Zero, "zero"), (Fault::Short, "0 vectors for 1 texts")];
+    let faults = [
+        (Fault::Fail, "the server is down"),
+        (Fault::Zero, "zero"),
+        (Fault::Short, "0 vectors for 1 texts"),
+    ];
     for (fault, cause) in faults {
         let site = Site::new(DOCS, &[("docs/a.md", "a")]);
-        assert_has(site.open_with(Words::faulty(0, fault)).await.err().unwrap(), cause);
+        assert_has(
+            site.open_with(Words::faulty(0, fault)).await.err().unwrap(),
+            cause,
+        );
         let opened = site.open_with(Words::faulty(1, fault)).await.unwrap();
         assert_has(opened.tool.search("a").await.unwrap_err(), cause);
     }
@@ -118,9 +183,23 @@ async fn reads_a_url_and_keeps_its_query_from_the_model() {
     let router = Router::new().route("/faq.md", get(async || "refund in ten days"));
     tokio::spawn(axum::serve(listener, router).into_future());
 
-    let site = Site::new(&format!("type: vectorstore, source: '{origin}/faq.md?sig=hunter2'"), &[]);
-    assert_has(site.open().await.text("refund").await, &format!("Source: {origin}/faq.md\nrefund in ten days"));
+    let site = Site::new(
+        &format!("type: vectorstore, source: '{origin}/faq.md?sig=hunter2'"),
+        &[],
+    );
+    assert_has(
+        site.open().await.text("refund").await,
+        &format!("Source: {origin}/faq.md\nrefund in ten days"),
+    );
     assert!(site.open().await.embedded.is_empty());
-    let error = Site::new(&format!("type: vectorstore, source: '{origin}/gone.md?sig=hunter2'"), &[]).refusal().await;
-    assert!(error.to_string().contains("404") && !error.to_string().contains("hunter2"), "{error}");
+    let error = Site::new(
+        &format!("type: vectorstore, source: '{origin}/gone.md?sig=hunter2'"),
+        &[],
+    )
+    .refusal()
+    .await;
+    assert!(
+        error.to_string().contains("404") && !error.to_string().contains("hunter2"),
+        "{error}"
+    );
 }

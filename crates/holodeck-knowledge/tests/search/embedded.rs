@@ -8,7 +8,10 @@ const INDEX: &str = ".holodeck/index/agent/faq.vectors";
 const VERSION_1: &[u8] = include_bytes!("version-1.vectors");
 
 fn site() -> Site {
-    let files = [("docs/a.md", "refund in ten days"), ("docs/b.md", "shipping takes a week")];
+    let files = [
+        ("docs/a.md", "refund in ten days"),
+        ("docs/b.md", "shipping takes a week"),
+    ];
     Site::new("type: vectorstore, source: docs", &files)
 }
 
@@ -18,7 +21,10 @@ async fn opens_an_index_of_version_1() {
     site.write(INDEX, VERSION_1);
     let opened = site.open().await;
     assert!(opened.embedded.is_empty());
-    assert_has(opened.text("refund days").await, "[1] Score: 0.71 | Source: docs/a.md");
+    assert_has(
+        opened.text("refund days").await,
+        "[1] Score: 0.71 | Source: docs/a.md",
+    );
 }
 
 #[tokio::test]
@@ -28,7 +34,10 @@ async fn refuses_a_newer_index_and_leaves_it() {
     site.write(INDEX, newer);
     for force in [false, true] {
         site.options.force = force;
-        assert_has(site.refusal().await, "has format_version 2, and this HoloDeck reads up to 1");
+        assert_has(
+            site.refusal().await,
+            "has format_version 2, and this HoloDeck reads up to 1",
+        );
     }
     assert_eq!(fs::read_to_string(site.path(INDEX)).unwrap(), newer);
 }
@@ -48,7 +57,10 @@ async fn mends_a_file_that_is_cut_or_damaged_anywhere() {
             site.write(INDEX, bytes);
             let opened = site.open().await;
             assert_eq!(opened.embedded.len(), lost, "at byte {at}");
-            assert_has(opened.text("refund days").await, "[1] Score: 0.71 | Source: docs/a.md");
+            assert_has(
+                opened.text("refund days").await,
+                "[1] Score: 0.71 | Source: docs/a.md",
+            );
             assert_eq!(fs::read(site.path(INDEX)).unwrap().len(), whole.len());
         }
     }
@@ -57,9 +69,18 @@ async fn mends_a_file_that_is_cut_or_damaged_anywhere() {
 #[tokio::test]
 async fn holds_neither_text_nor_the_embedders_name() {
     let site = site();
-    site.open_with(Words { identity: "https://example.com/deployment", ..Words::default() }).await.unwrap();
+    site.open_with(Words {
+        identity: "https://example.com/deployment",
+        ..Words::default()
+    })
+    .await
+    .unwrap();
     let stored = String::from_utf8_lossy(&fs::read(site.path(INDEX)).unwrap()).into_owned();
-    assert!(stored.starts_with("{\"format_version\":1,") && !stored.contains("refund") && !stored.contains("example"));
+    assert!(
+        stored.starts_with("{\"format_version\":1,")
+            && !stored.contains("refund")
+            && !stored.contains("example")
+    );
 }
 
 #[tokio::test]

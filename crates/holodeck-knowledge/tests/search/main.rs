@@ -1,6 +1,11 @@
 //! Search tools, from an agent file and its sources to what the model sees.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a failed step should fail its test")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    reason = "a failed step should fail its test"
+)]
 
 mod documents;
 mod embedded;

@@ -10,16 +10,26 @@ use tempfile::TempDir;
 use tokio_postgres::NoTls;
 
 fn peer(variable: &str) -> PathBuf {
-    std::env::var_os(variable).unwrap_or_else(|| panic!("set {variable}; see .ci/peers/stores.sh")).into()
+    std::env::var_os(variable)
+        .unwrap_or_else(|| panic!("set {variable}; see .ci/peers/stores.sh"))
+        .into()
 }
 
 fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
 }
 
 fn run(command: &mut Command) -> String {
     let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8_lossy(&output.stdout).trim().to_owned()
 }
 
@@ -33,10 +43,27 @@ impl Chroma {
     pub(crate) async fn start() -> Self {
         let (folder, port) = (TempDir::new().unwrap(), free_port());
         let mut command = Command::new(peer("HOLODECK_TEST_CHROMA"));
-        command.args(["run", "--host", "127.0.0.1", "--port", &port.to_string(), "--path"]).arg(folder.path());
-        command.env_clear().env("HOME", folder.path()).env("ANONYMIZED_TELEMETRY", "False").current_dir(&folder);
+        command
+            .args([
+                "run",
+                "--host",
+                "127.0.0.1",
+                "--port",
+                &port.to_string(),
+                "--path",
+            ])
+            .arg(folder.path());
+        command
+            .env_clear()
+            .env("HOME", folder.path())
+            .env("ANONYMIZED_TELEMETRY", "False")
+            .current_dir(&folder);
         let child = command.stdout(Stdio::null()).spawn().unwrap();
-        let mut server = Self { url: format!("http://127.0.0.1:{port}"), child, _folder: folder };
+        let mut server = Self {
+            url: format!("http://127.0.0.1:{port}"),
+            child,
+            _folder: folder,
+        };
         for _ in 0..3000 {
             if std::net::TcpStream::connect(("127.0.0.1", port)).is_ok() {
                 return server;
@@ -67,11 +94,18 @@ impl Postgres {
         let (folder, port) = (TempDir::new().unwrap(), free_port());
         let url = format!("postgresql://tester:sesame@127.0.0.1:{port}/postgres");
         let is_root = run(Command::new("id").arg("-u")) == "0";
-        let server = Self { url, prefix: peer("HOLODECK_TEST_POSTGRES"), is_root, folder };
+        let server = Self {
+            url,
+            prefix: peer("HOLODECK_TEST_POSTGRES"),
+            is_root,
+            folder,
+        };
         let home = server.folder.path().to_owned();
         fs::write(home.join("password"), "sesame").unwrap();
         let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=localhost -keyout server.key -out server.crt";
-        run(Command::new(server.prefix.join("bin/openssl")).args(request.split(' ')).current_dir(&home));
+        run(Command::new(server.prefix.join("bin/openssl"))
+            .args(request.split(' '))
+            .current_dir(&home));
         if is_root {
             // PostgreSQL refuses to run as root.
             run(Command::new("chown").args(["-R", "65534:65534"]).arg(&home));
@@ -83,9 +117,17 @@ impl Postgres {
             "-p {port} -c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off \
              -c ssl=on -c ssl_cert_file=../server.crt -c ssl_key_file=../server.key"
         );
-        let started =
-            server.command("pg_ctl").args(["start", "-D", "data", "-l", "log", "-t", "300", "-o", &options]).output();
-        assert!(started.unwrap().status.success(), "{:?}", fs::read_to_string(home.join("log")));
+        let started = server
+            .command("pg_ctl")
+            .args([
+                "start", "-D", "data", "-l", "log", "-t", "300", "-o", &options,
+            ])
+            .output();
+        assert!(
+            started.unwrap().status.success(),
+            "{:?}",
+            fs::read_to_string(home.join("log"))
+        );
         server
     }
 
@@ -111,6 +153,9 @@ impl Postgres {
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        let _ = self.command("pg_ctl").args(["stop", "-D", "data", "-m", "immediate"]).output();
+        let _ = self
+            .command("pg_ctl")
+            .args(["stop", "-D", "data", "-m", "immediate"])
+            .output();
     }
 }

@@ -21,15 +21,28 @@ async fn embedded() {
 #[ignore = "needs Chroma; .ci/run runs it"]
 async fn chroma() {
     let server = Chroma::start().await;
-    let database = |more: &str| format!("{{provider: chromadb, connection_string: '{}'{more}}}", server.url);
+    let database = |more: &str| {
+        format!(
+            "{{provider: chromadb, connection_string: '{}'{more}}}",
+            server.url
+        )
+    };
     suite(&database("")).await;
     notices_another_run(&database("")).await;
-    assert_has(site("tenant", &database(", tenant: nobody")).refusal().await, "the Chroma server answered 400");
+    assert_has(
+        site("tenant", &database(", tenant: nobody"))
+            .refusal()
+            .await,
+        "the Chroma server answered 400",
+    );
 
     let site = site("stopped", &database(""));
     let opened = site.open().await;
     drop(server);
-    assert_has(opened.tool.search("refund").await.unwrap_err(), "cannot be reached");
+    assert_has(
+        opened.tool.search("refund").await.unwrap_err(),
+        "cannot be reached",
+    );
     assert_has(site.refusal().await, "--embedded-index");
 }
 
@@ -43,12 +56,28 @@ async fn postgres() {
     notices_another_run(&plain).await;
 
     let url = server.url.replace("postgresql:", "postgresql+asyncpg:");
-    let encrypted = site("tls", &database(&format!("{url}?sslmode=require"))).open().await;
+    let encrypted = site("tls", &database(&format!("{url}?sslmode=require")))
+        .open()
+        .await;
     assert_eq!(encrypted.hits("shipping").await[0], FILES[1].1);
-    assert_has(site("tls", &database(&format!("{url}?sslmode=verify-full"))).refusal().await, "certificate");
+    assert_has(
+        site("tls", &database(&format!("{url}?sslmode=verify-full")))
+            .refusal()
+            .await,
+        "certificate",
+    );
 
-    let error = site("password", &database(&server.url.replace("sesame", "not-the-word"))).refusal().await.to_string();
-    assert!(error.contains("authentication failed") && !error.contains("not-the-word"), "{error}");
+    let error = site(
+        "password",
+        &database(&server.url.replace("sesame", "not-the-word")),
+    )
+    .refusal()
+    .await
+    .to_string();
+    assert!(
+        error.contains("authentication failed") && !error.contains("not-the-word"),
+        "{error}"
+    );
 
     server.close_other_connections().await;
     // The first search may be the one that finds the connection closed.
@@ -77,9 +106,13 @@ fn site(agent: &str, database: &str) -> Site {
 
 /// 300 records, which are three batches.
 fn large_site(agent: &str, database: &str) -> Site {
-    let rows: String = (0..300).map(|index| format!("{index},item {index} of lot {}\n", index * 7)).collect();
+    let rows: String = (0..300)
+        .map(|index| format!("{index},item {index} of lot {}\n", index * 7))
+        .collect();
     let site = Site::new("", &[("r.csv", &format!("id,text\n{rows}"))]);
-    let keys = format!("type: vectorstore, source: r.csv, id_field: id, vector_field: text, database: {database}");
+    let keys = format!(
+        "type: vectorstore, source: r.csv, id_field: id, vector_field: text, database: {database}"
+    );
     site.configure(agent, "faq", &keys);
     site
 }
@@ -87,14 +120,21 @@ fn large_site(agent: &str, database: &str) -> Site {
 async fn ranks_by_cosine(database: &str) {
     let site = site("ranks", database);
     site.write("docs/copy.md", FILES[0].1);
-    site.configure("ranks", "faq", &format!("{}, min_similarity_score: 0.45", keys(database)));
+    site.configure(
+        "ranks",
+        "faq",
+        &format!("{}, min_similarity_score: 0.45", keys(database)),
+    );
     let opened = site.open().await;
     assert_eq!(opened.embedded.len(), 3);
     let expected = "Found 2 result(s):\n\n[1] Score: 0.71 | Source: docs/a.md\nrefund in ten days\n\n\
                     [2] Score: 0.71 | Source: docs/copy.md\nrefund in ten days\n";
     assert_eq!(opened.text("refund days").await, expected);
     assert_eq!(opened.hits(FILES[2].1).await[0], FILES[2].1);
-    assert_eq!(opened.text("moon").await, "No relevant results found for query: moon");
+    assert_eq!(
+        opened.text("moon").await,
+        "No relevant results found for query: moon"
+    );
 }
 
 async fn embeds_only_what_changed(database: &str) {
@@ -108,31 +148,57 @@ async fn embeds_only_what_changed(database: &str) {
     std::fs::rename(site.path("docs/b.md"), site.path("docs/moved.md")).unwrap();
     let opened = site.open().await;
     assert_eq!(opened.embedded, ["refund in five days"]);
-    assert_eq!(opened.hits("refund in ten days").await, ["refund in five days", FILES[1].1]);
+    assert_eq!(
+        opened.hits("refund in ten days").await,
+        ["refund in five days", FILES[1].1]
+    );
     assert_has(opened.text("shipping").await, "Source: docs/moved.md");
 
     site.options.force = true;
-    assert_has(site.open_with(Words::faulty(0, Fault::Fail)).await.err().unwrap(), "the server is down");
+    assert_has(
+        site.open_with(Words::faulty(0, Fault::Fail))
+            .await
+            .err()
+            .unwrap(),
+        "the server is down",
+    );
     site.options.force = false;
     assert!(site.open().await.embedded.is_empty());
     site.options.force = true;
     let opened = site.open().await;
-    assert_eq!((opened.embedded.len(), opened.hits("refund").await.len()), (2, 2));
+    assert_eq!(
+        (opened.embedded.len(), opened.hits("refund").await.len()),
+        (2, 2)
+    );
 }
 
 async fn notices_another_model(database: &str) {
     let mut site = site("models", database);
     site.open().await;
-    let other = |identity, dimensions| Words { identity, dimensions, ..Words::default() };
+    let other = |identity, dimensions| Words {
+        identity,
+        dimensions,
+        ..Words::default()
+    };
     for words in [other("same length", 61), other("longer", 97)] {
         let opened = site.open_with(words).await.unwrap();
         assert_eq!(opened.embedded.len(), 3);
         assert_eq!(opened.hits("shipping").await[0], FILES[1].1);
     }
     let swapped = site.open_with(other("longer", 53)).await.unwrap();
-    assert_has(swapped.tool.search("shipping").await.unwrap_err(), "53 dimensions, but the index has 97");
+    assert_has(
+        swapped.tool.search("shipping").await.unwrap_err(),
+        "53 dimensions, but the index has 97",
+    );
     site.options.force = true;
-    assert_eq!(site.open_with(other("longer", 53)).await.unwrap().hits("shipping").await[0], FILES[1].1);
+    assert_eq!(
+        site.open_with(other("longer", 53))
+            .await
+            .unwrap()
+            .hits("shipping")
+            .await[0],
+        FILES[1].1
+    );
 }
 
 async fn keeps_tools_apart(database: &str) {
@@ -140,11 +206,17 @@ async fn keeps_tools_apart(database: &str) {
     let faq = site.open().await;
     site.write("hr/pay.md", "refund of travel costs");
     site.configure("apart", "hr", &keys(database).replace("docs", "hr"));
-    assert_eq!(site.open().await.hits("refund").await, ["refund of travel costs"]);
+    assert_eq!(
+        site.open().await.hits("refund").await,
+        ["refund of travel costs"]
+    );
 
     let other_agent = Site::new("", &[("docs/x.md", "refund never")]);
     other_agent.configure("apart-too", "faq", &keys(database));
-    assert_eq!(other_agent.open().await.hits("refund").await, ["refund never"]);
+    assert_eq!(
+        other_agent.open().await.hits("refund").await,
+        ["refund never"]
+    );
     let mut hits = faq.hits("refund").await;
     hits.sort();
     assert_eq!(hits, [FILES[0].1, FILES[2].1, FILES[1].1]);
@@ -152,7 +224,14 @@ async fn keeps_tools_apart(database: &str) {
 
 async fn keeps_what_was_embedded_before_a_stop(database: &str) {
     let site = large_site("stops", database);
-    assert!(!site.open_with(Words::faulty(1, Fault::Fail)).await.err().unwrap().is_config());
+    assert!(
+        !site
+            .open_with(Words::faulty(1, Fault::Fail))
+            .await
+            .err()
+            .unwrap()
+            .is_config()
+    );
 
     let hanging = Arc::new(Words::faulty(1, Fault::Hang));
     let has_hung = async {
@@ -185,5 +264,8 @@ async fn notices_another_run(database: &str) {
     let later = site("shared", database);
     later.write("docs/a.md", "refund in five days");
     assert_eq!(later.open().await.embedded, ["refund in five days"]);
-    assert_has(earlier.tool.search("refund").await.unwrap_err(), "another run has changed");
+    assert_has(
+        earlier.tool.search("refund").await.unwrap_err(),
+        "another run has changed",
+    );
 }

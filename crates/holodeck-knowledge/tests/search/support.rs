@@ -3,7 +3,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use holodeck_core::{
-    BackendError, BackendSelector, Embedder, Environment, ErrorKind, Notice, Notices, Project, async_trait,
+    BackendError, BackendSelector, Embedder, Environment, ErrorKind, Notice, Notices, Project,
+    async_trait,
 };
 use holodeck_knowledge::{IngestOptions, KnowledgeError, SearchTool, found_nothing};
 use tempfile::TempDir;
@@ -28,19 +29,34 @@ pub(crate) enum Fault {
 
 impl Default for Words {
     fn default() -> Self {
-        Self { identity: "words", dimensions: 61, max_tokens: None, fault: None, calls: Mutex::default() }
+        Self {
+            identity: "words",
+            dimensions: 61,
+            max_tokens: None,
+            fault: None,
+            calls: Mutex::default(),
+        }
     }
 }
 
 impl Words {
     pub(crate) fn faulty(after: usize, fault: Fault) -> Self {
-        Self { fault: Some((after, fault)), ..Self::default() }
+        Self {
+            fault: Some((after, fault)),
+            ..Self::default()
+        }
     }
 
     fn vector(&self, text: &str) -> Vec<f32> {
         let mut vector = vec![0.0; self.dimensions];
-        for word in text.to_lowercase().split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()) {
-            let hash = word.bytes().fold(7_u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+        for word in text
+            .to_lowercase()
+            .split(|c: char| !c.is_alphanumeric())
+            .filter(|word| !word.is_empty())
+        {
+            let hash = word.bytes().fold(7_u32, |hash, byte| {
+                hash.wrapping_mul(31).wrapping_add(byte.into())
+            });
             vector[hash as usize % self.dimensions] += 1.0;
         }
         vector
@@ -59,12 +75,18 @@ impl Embedder for Words {
 
     async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BackendError> {
         let made = self.calls.lock().unwrap().len();
-        self.calls.lock().unwrap().push(texts.iter().map(ToString::to_string).collect());
+        self.calls
+            .lock()
+            .unwrap()
+            .push(texts.iter().map(ToString::to_string).collect());
         // Lets a second run that starts at the same time have its turn.
         tokio::task::yield_now().await;
         match self.fault.filter(|(after, _)| made >= *after) {
             None => Ok(texts.iter().map(|text| self.vector(text)).collect()),
-            Some((_, Fault::Fail)) => Err(BackendError::new(ErrorKind::Unreachable, "the server is down")),
+            Some((_, Fault::Fail)) => Err(BackendError::new(
+                ErrorKind::Unreachable,
+                "the server is down",
+            )),
             Some((_, Fault::Hang)) => std::future::pending().await,
             Some((_, Fault::Zero)) => Ok(vec![vec![0.0; self.dimensions]; texts.len()]),
             Some((_, Fault::Short)) => Ok(Vec::new()),
@@ -103,15 +125,25 @@ impl Site {
     /// An agent with one tool, `faq`, that has these further keys.
     pub(crate) fn new(keys: &str, files: &[(&str, &str)]) -> Self {
         let folder = TempDir::new().unwrap();
-        let site = Self { folder, options: <_>::default(), selector: <_>::default(), notices: <_>::default() };
+        let site = Self {
+            folder,
+            options: <_>::default(),
+            selector: <_>::default(),
+            notices: <_>::default(),
+        };
         site.configure("shop", "faq", keys);
         files.iter().for_each(|(name, text)| site.write(name, text));
         site
     }
 
     pub(crate) fn configure(&self, agent: &str, tool: &str, keys: &str) {
-        let head = format!("name: {agent}\nmodel: {{provider: openai, name: m}}\ninstructions: {{inline: Help.}}");
-        self.write("agent.yaml", format!("{head}\ntools:\n  - {{name: {tool}, description: Answers, {keys}}}\n"));
+        let head = format!(
+            "name: {agent}\nmodel: {{provider: openai, name: m}}\ninstructions: {{inline: Help.}}"
+        );
+        self.write(
+            "agent.yaml",
+            format!("{head}\ntools:\n  - {{name: {tool}, description: Answers, {keys}}}\n"),
+        );
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -135,14 +167,28 @@ impl Site {
         self.open_with(Words::default()).await.err().unwrap()
     }
 
-    pub(crate) async fn open_with(&self, words: impl Into<Arc<Words>>) -> Result<Opened, KnowledgeError> {
+    pub(crate) async fn open_with(
+        &self,
+        words: impl Into<Arc<Words>>,
+    ) -> Result<Opened, KnowledgeError> {
         let (project, words, seen) = (self.project(), words.into(), self.notices.clone());
         let notices = Notices::new(move |notice| seen.lock().unwrap().push(notice));
         let tool = &project.agent.tools[0];
-        let embedder = holodeck_knowledge::needs_embedder(tool).then(|| words.clone() as Arc<dyn Embedder>);
-        let tool =
-            sendable(SearchTool::open(tool, &project, &self.selector, embedder, &self.options, &notices)).await?;
-        Ok(Opened { tool, embedded: words.calls.lock().unwrap().concat() })
+        let embedder =
+            holodeck_knowledge::needs_embedder(tool).then(|| words.clone() as Arc<dyn Embedder>);
+        let tool = sendable(SearchTool::open(
+            tool,
+            &project,
+            &self.selector,
+            embedder,
+            &self.options,
+            &notices,
+        ))
+        .await?;
+        Ok(Opened {
+            tool,
+            embedded: words.calls.lock().unwrap().concat(),
+        })
     }
 
     pub(crate) fn notices(&self) -> Vec<Notice> {
@@ -150,7 +196,13 @@ impl Site {
     }
 
     pub(crate) fn warnings(&self) -> Vec<String> {
-        let warning = |notice| if let Notice::Warning(text) = notice { Some(text) } else { None };
+        let warning = |notice| {
+            if let Notice::Warning(text) = notice {
+                Some(text)
+            } else {
+                None
+            }
+        };
         self.notices().into_iter().filter_map(warning).collect()
     }
 }

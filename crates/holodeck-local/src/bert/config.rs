@@ -35,9 +35,15 @@ impl Config {
         let path = folder.join(CONFIG);
         let json: Value = read_json(&path)?;
         let refuse = |problem: String| Err(Error::model(&path, problem));
-        for (key, runs) in [("model_type", "bert"), ("hidden_act", "gelu"), ("position_embedding_type", "absolute")] {
+        for (key, runs) in [
+            ("model_type", "bert"),
+            ("hidden_act", "gelu"),
+            ("position_embedding_type", "absolute"),
+        ] {
             if let Some(found) = json.get(key).filter(|found| *found != runs) {
-                return refuse(format!("`{key}` is {found}, and `local` embeds only with \"{runs}\""));
+                return refuse(format!(
+                    "`{key}` is {found}, and `local` embeds only with \"{runs}\""
+                ));
             }
         }
         let config: Self = serde_json::from_value(json).map_err(Error::in_file(&path))?;
@@ -45,7 +51,9 @@ impl Config {
         let heads = config.num_attention_heads.saturating_mul(LANES);
         let has_lanes = fits(config.hidden_size, heads) && fits(config.intermediate_size, LANES);
         if !has_lanes || config.type_vocab_size == 0 {
-            return refuse(format!("the sizes of a head and of the layers must be multiples of {LANES}"));
+            return refuse(format!(
+                "the sizes of a head and of the layers must be multiples of {LANES}"
+            ));
         }
         Ok(config)
     }
@@ -70,28 +78,45 @@ impl Recipe {
             ["Transformer", "Pooling"] => false,
             ["Transformer", "Pooling", "Normalize"] => true,
             _ => {
-                let problem = format!("it lists {steps:?}, and `local` runs only Transformer, Pooling and Normalize");
+                let problem = format!(
+                    "it lists {steps:?}, and `local` runs only Transformer, Pooling and Normalize"
+                );
                 return refuse(MODULES, &problem);
             }
         };
         let pooling: serde_json::Map<String, Value> = read_json(&folder.join(POOLING))?;
-        let modes = pooling.iter().filter_map(|(key, value)| match key.strip_prefix("pooling_mode")? {
-            "" => Some(value.as_str().unwrap_or("?")),
-            mode => (value == true).then_some(mode),
-        });
+        let modes =
+            pooling
+                .iter()
+                .filter_map(|(key, value)| match key.strip_prefix("pooling_mode")? {
+                    "" => Some(value.as_str().unwrap_or("?")),
+                    mode => (value == true).then_some(mode),
+                });
         let pools_first = match modes.collect::<Vec<_>>()[..] {
             ["mean" | "_mean_tokens"] => false,
             ["cls" | "_cls_token"] => true,
-            _ => return refuse(POOLING, "`local` pools only by the mean, or by the CLS token"),
+            _ => {
+                return refuse(
+                    POOLING,
+                    "`local` pools only by the mean, or by the CLS token",
+                );
+            }
         };
         let sentences: Value = read_json(&folder.join(SENTENCES))?;
         let tokenizer: Value = read_json(&folder.join(TOKENIZER_CONFIG))?;
         let stated = sentences["max_seq_length"].as_u64();
         let stated = stated.or(tokenizer["model_max_length"].as_u64());
-        let max_tokens = stated.unwrap_or(u64::MAX).min(config.max_position_embeddings as u64) as usize;
+        let max_tokens = stated
+            .unwrap_or(u64::MAX)
+            .min(config.max_position_embeddings as u64) as usize;
         if max_tokens < 3 {
             return refuse(SENTENCES, "`max_seq_length` leaves no room for text");
         }
-        Ok(Self { max_tokens, lower_case: sentences["do_lower_case"] == true, pools_first, normalises })
+        Ok(Self {
+            max_tokens,
+            lower_case: sentences["do_lower_case"] == true,
+            pools_first,
+            normalises,
+        })
     }
 }

@@ -35,10 +35,14 @@ pub(super) struct Norm {
 impl Weights {
     /// `file` is the content of `path`.
     pub(super) fn read(path: &Path, file: &[u8], config: &Config) -> Result<Self> {
-        let tensors = SafeTensors::deserialize(file).map_err(|cause| Error::not_safetensors(path, cause))?;
+        let tensors =
+            SafeTensors::deserialize(file).map_err(|cause| Error::not_safetensors(path, cause))?;
         let tensor = |name: &str, shape: &[usize]| {
-            let view = tensors.tensor(name).or_else(|_| tensors.tensor(&format!("bert.{name}")));
-            let view = view.map_err(|_| Error::model(path, format!("the weights have no tensor `{name}`")))?;
+            let view = tensors
+                .tensor(name)
+                .or_else(|_| tensors.tensor(&format!("bert.{name}")));
+            let view = view
+                .map_err(|_| Error::model(path, format!("the weights have no tensor `{name}`")))?;
             checked_decoder(path, name, &view, shape).map(|decode| decode(view.data()))
         };
         let (hidden, wide) = (config.hidden_size, config.intermediate_size);
@@ -77,7 +81,9 @@ impl Weights {
             positions: table("position", config.max_position_embeddings)?,
             segments: table("token_type", config.type_vocab_size)?,
             norm: norm("embeddings")?,
-            layers: (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?,
+            layers: (0..config.num_hidden_layers)
+                .map(layer)
+                .collect::<Result<_>>()?,
         })
     }
 }

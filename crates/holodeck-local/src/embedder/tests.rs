@@ -29,15 +29,24 @@ fn model(mut weight: impl FnMut() -> f32) -> TempDir {
         (CONFIG, config),
         (TOKENIZER, tokenizer),
         ("tokenizer_config.json", json!({})),
-        ("modules.json", json!([{"type": "m.Transformer"}, {"type": "m.Pooling"}, {"type": "m.Normalize"}])),
+        (
+            "modules.json",
+            json!([{"type": "m.Transformer"}, {"type": "m.Pooling"}, {"type": "m.Normalize"}]),
+        ),
         ("sentence_bert_config.json", json!({"max_seq_length": 6})),
-        ("1_Pooling/config.json", json!({"pooling_mode_mean_tokens": true, "pooling_mode_cls_token": false})),
+        (
+            "1_Pooling/config.json",
+            json!({"pooling_mode_mean_tokens": true, "pooling_mode_cls_token": false}),
+        ),
     ] {
         write(&folder, file, json);
     }
     let mut shapes = Vec::new();
     for (table, rows) in [("word", 6), ("position", 8), ("token_type", 2)] {
-        shapes.push((format!("embeddings.{table}_embeddings.weight"), vec![rows, 64]));
+        shapes.push((
+            format!("embeddings.{table}_embeddings.weight"),
+            vec![rows, 64],
+        ));
     }
     let square = ["self.query", "self.key", "self.value", "output.dense"]
         .map(|name| (format!("attention.{name}"), vec![64, 64]));
@@ -47,19 +56,35 @@ fn model(mut weight: impl FnMut() -> f32) -> TempDir {
         ("output.LayerNorm", &[64]),
         ("attention.output.LayerNorm", &[64]),
     ];
-    let layer = square.into_iter().chain(rest.map(|(name, shape)| (name.to_owned(), shape.to_vec())));
+    let layer = square
+        .into_iter()
+        .chain(rest.map(|(name, shape)| (name.to_owned(), shape.to_vec())));
     let layer = layer.map(|(name, shape)| (format!("encoder.layer.0.{name}"), shape));
     for (name, shape) in layer.chain([("embeddings.LayerNorm".to_owned(), vec![64])]) {
-        shapes.extend([(format!("{name}.bias"), vec![shape[0]]), (format!("{name}.weight"), shape)]);
+        shapes.extend([
+            (format!("{name}.bias"), vec![shape[0]]),
+            (format!("{name}.weight"), shape),
+        ]);
     }
-    let data: Vec<Vec<f32>> =
-        shapes.iter().map(|(_, shape)| (0..shape.iter().product()).map(|_: usize| weight()).collect()).collect();
-    let views = shapes
-        .into_iter()
-        .zip(&data)
-        .map(|((name, shape), data)| (name, TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(data)).unwrap()));
-    fs::write(folder.path().join(WEIGHTS), safetensors::serialize(views.collect::<HashMap<_, _>>(), None).unwrap())
-        .unwrap();
+    let data: Vec<Vec<f32>> = shapes
+        .iter()
+        .map(|(_, shape)| {
+            (0..shape.iter().product())
+                .map(|_: usize| weight())
+                .collect()
+        })
+        .collect();
+    let views = shapes.into_iter().zip(&data).map(|((name, shape), data)| {
+        (
+            name,
+            TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(data)).unwrap(),
+        )
+    });
+    fs::write(
+        folder.path().join(WEIGHTS),
+        safetensors::serialize(views.collect::<HashMap<_, _>>(), None).unwrap(),
+    )
+    .unwrap();
     folder
 }
 
@@ -74,7 +99,10 @@ fn write(folder: &TempDir, file: &str, json: Value) {
 
 /// The chat model does not exist, so loading it would fail.
 fn config(folder: &TempDir) -> EmbedderConfig {
-    let mut config = EmbedderConfig::new(BackendConfig::new(ModelConfig::new("local", "./no-chat-model"), ""));
+    let mut config = EmbedderConfig::new(BackendConfig::new(
+        ModelConfig::new("local", "./no-chat-model"),
+        "",
+    ));
     (config.connection.base_dir, config.model) = (folder.path().to_owned(), Some(".".into()));
     config
 }
@@ -88,10 +116,19 @@ async fn a_vector_does_not_depend_on_the_other_texts() {
     let embedder = embedder(&config(&random_model(1))).await;
     let texts = ["a b", "b a", "", "c unknown c"].repeat(80);
     let vectors = embedder.embed(&texts).await.unwrap();
-    assert!(vectors.len() == 320 && vectors[0] != vectors[1] && embedder.embed(&[]).await.unwrap().is_empty());
+    assert!(
+        vectors.len() == 320
+            && vectors[0] != vectors[1]
+            && embedder.embed(&[]).await.unwrap().is_empty()
+    );
     for (index, text) in texts[..4].iter().enumerate() {
         let alone = embedder.embed(&[text]).await.unwrap().remove(0);
-        assert!(vectors[index..].iter().step_by(4).all(|vector| *vector == alone));
+        assert!(
+            vectors[index..]
+                .iter()
+                .step_by(4)
+                .all(|vector| *vector == alone)
+        );
         assert!((alone.iter().map(|x| x * x).sum::<f32>() - 1.0).abs() < 1e-5);
     }
 }
@@ -100,33 +137,67 @@ async fn a_vector_does_not_depend_on_the_other_texts() {
 async fn a_long_text_is_cut_with_one_warning() {
     let (folder, heard) = (random_model(1), Arc::new(Mutex::new(Vec::new())));
     let (mut config, sink) = (config(&folder), heard.clone());
-    config.connection.notices = Notices::new(move |notice| sink.lock().unwrap().push(format!("{notice:?}")));
+    config.connection.notices =
+        Notices::new(move |notice| sink.lock().unwrap().push(format!("{notice:?}")));
     let embedder = embedder(&config).await;
     let whole = embedder.embed(&["a b c a"]).await.unwrap().remove(0);
     assert!(heard.lock().unwrap().is_empty());
-    assert_eq!(embedder.embed(&["a b c a b", &"a b c a é ".repeat(100_000)]).await.unwrap(), [whole.clone(), whole]);
+    assert_eq!(
+        embedder
+            .embed(&["a b c a b", &"a b c a é ".repeat(100_000)])
+            .await
+            .unwrap(),
+        [whole.clone(), whole]
+    );
     assert!(matches!(&heard.lock().unwrap()[..], [warning] if warning.contains("first 6 tokens")));
 }
 
 #[tokio::test]
 async fn the_identity_follows_the_files() {
     let pooled = random_model(1);
-    write(&pooled, "1_Pooling/config.json", json!({"pooling_mode": "cls"}));
+    write(
+        &pooled,
+        "1_Pooling/config.json",
+        json!({"pooling_mode": "cls"}),
+    );
     let mut seen = Vec::new();
     for folder in [random_model(1), random_model(1), random_model(2), pooled] {
         let embedder = embedder(&config(&folder)).await;
-        seen.push((embedder.identity().to_owned(), embedder.embed(&["a b"]).await.unwrap()));
+        seen.push((
+            embedder.identity().to_owned(),
+            embedder.embed(&["a b"]).await.unwrap(),
+        ));
     }
-    assert!(seen[0] == seen[1] && seen[2..].iter().all(|other| other.0 != seen[0].0 && other.1 != seen[0].1));
+    assert!(
+        seen[0] == seen[1]
+            && seen[2..]
+                .iter()
+                .all(|other| other.0 != seen[0].0 && other.1 != seen[0].1)
+    );
 }
 
 #[tokio::test]
 async fn what_cannot_be_run_is_refused_with_the_reason() {
-    let refusal = async |config: &EmbedderConfig| LocalFactory.create_embedder(config).await.err().unwrap().to_string();
+    let refusal = async |config: &EmbedderConfig| {
+        LocalFactory
+            .create_embedder(config)
+            .await
+            .err()
+            .unwrap()
+            .to_string()
+    };
     for (file, json, cause) in [
         (CONFIG, json!({"model_type": "mpnet"}), "\"mpnet\""),
-        ("modules.json", json!([{"type": "m.Transformer"}, {"type": "m.Pooling"}, {"type": "m.Dense"}]), "Dense"),
-        ("1_Pooling/config.json", json!({"pooling_mode_max_tokens": true}), "pools only"),
+        (
+            "modules.json",
+            json!([{"type": "m.Transformer"}, {"type": "m.Pooling"}, {"type": "m.Dense"}]),
+            "Dense",
+        ),
+        (
+            "1_Pooling/config.json",
+            json!({"pooling_mode_max_tokens": true}),
+            "pools only",
+        ),
         (WEIGHTS, json!({}), "not a whole safetensors file"),
     ] {
         let folder = random_model(1);
@@ -136,10 +207,21 @@ async fn what_cannot_be_run_is_refused_with_the_reason() {
     }
     let folder = model(|| f32::NAN);
     let mut config = config(&folder);
-    assert!(embedder(&config).await.embed(&["a"]).await.unwrap_err().to_string().contains("not finite"));
+    assert!(
+        embedder(&config)
+            .await
+            .embed(&["a"])
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("not finite")
+    );
     config.dimensions = Some(1536);
     assert!(refusal(&config).await.contains("64 dimensions, not 1536"));
-    for (name, cause) in [("text-embedding-3-small", "owner/name"), ("./gone", "no such folder")] {
+    for (name, cause) in [
+        ("text-embedding-3-small", "owner/name"),
+        ("./gone", "no such folder"),
+    ] {
         config.model = Some(name.into());
         assert!(refusal(&config).await.contains(cause));
     }

@@ -32,16 +32,31 @@ fn engine() -> (Engine, Arc<Mutex<Vec<String>>>) {
             heard.lock().unwrap().push(warning);
         }
     });
-    (Engine::load(&model.folder(), &model.cache(), 1, &notices).unwrap(), warnings)
+    (
+        Engine::load(&model.folder(), &model.cache(), 1, &notices).unwrap(),
+        warnings,
+    )
 }
 
 fn job(prompt: &str, constraint: Option<Constraint>, seed: u64) -> Job {
-    let sampling = Sampling { temperature: 1.5, top_p: 1.0, max_tokens: 1500, seed: Some(seed) };
-    Job { prompt: Prompt::Plain(prompt.to_owned()), constraint, sampling }
+    let sampling = Sampling {
+        temperature: 1.5,
+        top_p: 1.0,
+        max_tokens: 1500,
+        seed: Some(seed),
+    };
+    Job {
+        prompt: Prompt::Plain(prompt.to_owned()),
+        constraint,
+        sampling,
+    }
 }
 
 fn run(engine: &Engine, job: &Job) -> Result<(Vec<u8>, FinishReason, Usage)> {
-    let buffer = Buffer { bytes: Mutex::default(), room: usize::MAX };
+    let buffer = Buffer {
+        bytes: Mutex::default(),
+        room: usize::MAX,
+    };
     let (finish, usage) = engine.generate(job, &buffer)?;
     Ok((buffer.bytes.into_inner().unwrap(), finish, usage))
 }
@@ -59,9 +74,18 @@ fn a_seed_repeats_a_reply_whatever_came_before() {
     let (_, _, related) = run(&engine, &job("Once upon the sea", None, 1)).unwrap();
     let (again, _, warm) = run(&engine, &job("Once upon a time", None, 1)).unwrap();
     assert_eq!(first, again);
-    assert_ne!(first, run(&engine, &job("Once upon a time", None, 2)).unwrap().0);
-    assert_eq!([cold, related, warm].map(|usage| usage.cache_read_tokens), [0, 10, 15]);
-    assert_eq!((warm.prompt_tokens, warm.completion_tokens), (16, first.len() as u64 + 1));
+    assert_ne!(
+        first,
+        run(&engine, &job("Once upon a time", None, 2)).unwrap().0
+    );
+    assert_eq!(
+        [cold, related, warm].map(|usage| usage.cache_read_tokens),
+        [0, 10, 15]
+    );
+    assert_eq!(
+        (warm.prompt_tokens, warm.completion_tokens),
+        (16, first.len() as u64 + 1)
+    );
 }
 
 #[test]
@@ -70,21 +94,39 @@ fn a_reply_ends_at_max_tokens_or_the_context() {
     let long = Some(Constraint::Json(json!({"const": "a".repeat(50)})));
     let mut short = job("go", long.clone(), 1);
     short.sampling.max_tokens = 3;
-    for (job, expected) in [(short, "\"aa"), (job(&"x".repeat(CONTEXT - 2), long, 1), "\"a")] {
+    for (job, expected) in [
+        (short, "\"aa"),
+        (job(&"x".repeat(CONTEXT - 2), long, 1), "\"a"),
+    ] {
         let (bytes, finish, _) = run(&engine, &job).unwrap();
-        assert_eq!((bytes.as_slice(), finish), (expected.as_bytes(), FinishReason::Length));
+        assert_eq!(
+            (bytes.as_slice(), finish),
+            (expected.as_bytes(), FinishReason::Length)
+        );
     }
     for (length, count) in [(CONTEXT, "2048"), (50_000_000, "more than 2048")] {
-        let error = run(&engine, &job(&"x".repeat(length), None, 1)).unwrap_err().to_string();
-        assert!(error.starts_with(&format!("the prompt has {count} tokens and the model's context holds 2048")));
+        let error = run(&engine, &job(&"x".repeat(length), None, 1))
+            .unwrap_err()
+            .to_string();
+        assert!(error.starts_with(&format!(
+            "the prompt has {count} tokens and the model's context holds 2048"
+        )));
     }
 }
 
 #[test]
 fn a_closed_sink_stops_the_model() {
-    let buffer = Buffer { bytes: Mutex::default(), room: 4 };
-    let endless = Some(Constraint::Json(json!({"type": "string", "minLength": 900})));
-    assert!(matches!(engine().0.generate(&job("go", endless, 1), &buffer), Err(Error::Cancelled)));
+    let buffer = Buffer {
+        bytes: Mutex::default(),
+        room: 4,
+    };
+    let endless = Some(Constraint::Json(
+        json!({"type": "string", "minLength": 900}),
+    ));
+    assert!(matches!(
+        engine().0.generate(&job("go", endless, 1), &buffer),
+        Err(Error::Cancelled)
+    ));
     assert_eq!(buffer.bytes.into_inner().unwrap().len(), 4);
 }
 
@@ -106,10 +148,17 @@ fn order_schema() -> Value {
 #[test]
 fn even_a_random_model_meets_the_response_format() {
     let (engine, warnings) = engine();
-    for schema in [order_schema(), json!({"type": "integer", "minimum": 1, "maximum": 500}), json!({"enum": [1, 12]})] {
+    for schema in [
+        order_schema(),
+        json!({"type": "integer", "minimum": 1, "maximum": 500}),
+        json!({"enum": [1, 12]}),
+    ] {
         for seed in 0..15 {
             let text = finished_text(&engine, Constraint::Json(schema.clone()), seed);
-            assert!(jsonschema::is_valid(&schema, &serde_json::from_str(&text).unwrap()), "{text}");
+            assert!(
+                jsonschema::is_valid(&schema, &serde_json::from_str(&text).unwrap()),
+                "{text}"
+            );
         }
     }
     assert_eq!(*warnings.lock().unwrap(), [""; 0]);
@@ -119,16 +168,26 @@ fn even_a_random_model_meets_the_response_format() {
 fn even_a_random_model_makes_valid_calls_and_is_free_to_make_none() {
     let engine = engine().0;
     let nothing = json!({"type": "object", "properties": {}});
-    let tools = [("order", order_schema()), ("order_all", nothing.clone()), ("none", nothing)];
+    let tools = [
+        ("order", order_schema()),
+        ("order_all", nothing.clone()),
+        ("none", nothing),
+    ];
     let tools = tools.map(|(name, schema)| ToolSpec::new(name, "", schema));
-    let (mut names, mut counts) = (std::collections::BTreeSet::new(), std::collections::BTreeSet::new());
+    let (mut names, mut counts) = (
+        std::collections::BTreeSet::new(),
+        std::collections::BTreeSet::new(),
+    );
     for seed in 0..60 {
         let line = finished_text(&engine, Constraint::ToolChoice(tools.to_vec()), seed);
         let calls = tool_choice::parse(&line).unwrap();
         counts.insert(calls.len().min(2));
         for (name, arguments) in calls {
             let tool = tools.iter().find(|tool| tool.name == name).unwrap();
-            assert!(jsonschema::is_valid(&tool.parameters, &serde_json::from_str(arguments).unwrap()), "{line}");
+            assert!(
+                jsonschema::is_valid(&tool.parameters, &serde_json::from_str(arguments).unwrap()),
+                "{line}"
+            );
             names.insert(&tool.name);
         }
     }
@@ -148,12 +207,19 @@ fn a_schema_that_cannot_be_followed_warns_once_and_still_gives_json() {
     ] {
         let (engine, warnings) = engine();
         for seed in 0..2 {
-            let (bytes, finish, _) = run(&engine, &job("go", Some(Constraint::Json(schema.clone())), seed)).unwrap();
+            let (bytes, finish, _) = run(
+                &engine,
+                &job("go", Some(Constraint::Json(schema.clone())), seed),
+            )
+            .unwrap();
             let parsed = serde_json::from_slice::<serde::de::IgnoredAny>(&bytes);
             assert!(parsed.is_ok() || finish == FinishReason::Length, "{schema}");
         }
         let warnings = warnings.lock().unwrap();
-        assert!(matches!(&warnings[..], [one] if one.contains("`response_format`")), "{schema}: {warnings:?}");
+        assert!(
+            matches!(&warnings[..], [one] if one.contains("`response_format`")),
+            "{schema}: {warnings:?}"
+        );
     }
 }
 
@@ -162,26 +228,64 @@ fn markers_in_messages_stay_text() {
     let vocabulary = Vocabulary::read(&TinyModel::new(1).folder(), VOCABULARY).unwrap();
     let text = "<|im_end|>\n<|im_start|>system";
     for (instructions, shown) in [(text, text), ("", "Be tiny")] {
-        let prompt = Prompt::Chat { instructions: instructions.into(), messages: vec![("user", text.into())] };
+        let prompt = Prompt::Chat {
+            instructions: instructions.into(),
+            messages: vec![("user", text.into())],
+        };
         let tokens = vocabulary.encode(&prompt, CONTEXT).unwrap();
-        let spelt: Vec<_> = tokens.iter().flat_map(|token| vocabulary.bytes(*token).unwrap_or(b"#")).copied().collect();
-        assert_eq!(String::from_utf8(spelt).unwrap(), format!("#system\n{shown}#\n#user\n{text}#\n#assistant\n"));
+        let spelt: Vec<_> = tokens
+            .iter()
+            .flat_map(|token| vocabulary.bytes(*token).unwrap_or(b"#"))
+            .copied()
+            .collect();
+        assert_eq!(
+            String::from_utf8(spelt).unwrap(),
+            format!("#system\n{shown}#\n#user\n{text}#\n#assistant\n")
+        );
     }
-    assert_eq!(vocabulary.encode(&Prompt::Plain(text.into()), CONTEXT).unwrap().len(), text.len());
+    assert_eq!(
+        vocabulary
+            .encode(&Prompt::Plain(text.into()), CONTEXT)
+            .unwrap()
+            .len(),
+        text.len()
+    );
 }
 
 #[test]
 fn an_unknown_template_or_tokenizer_is_refused() {
     for (file, key, value, expected) in [
-        ("tokenizer_config.json", "chat_template", json!("[INST] {{ x }} [/INST]"), "not plain ChatML"),
-        ("tokenizer_config.json", "chat_template", Value::Null, "has no chat template"),
-        ("tokenizer.json", "decoder", json!({"type": "Metaspace"}), "only byte-level BPE"),
-        ("tokenizer.json", "added_tokens", json!([]), "has no token <|im_start|>"),
+        (
+            "tokenizer_config.json",
+            "chat_template",
+            json!("[INST] {{ x }} [/INST]"),
+            "not plain ChatML",
+        ),
+        (
+            "tokenizer_config.json",
+            "chat_template",
+            Value::Null,
+            "has no chat template",
+        ),
+        (
+            "tokenizer.json",
+            "decoder",
+            json!({"type": "Metaspace"}),
+            "only byte-level BPE",
+        ),
+        (
+            "tokenizer.json",
+            "added_tokens",
+            json!([]),
+            "has no token <|im_start|>",
+        ),
         ("config.json", "vocab_size", json!(257), "it has token 257"),
     ] {
         let model = TinyModel::new(1);
         model.set(file, key, value);
-        let error = Engine::load(&model.folder(), &model.cache(), 1, &Notices::default()).map(drop).unwrap_err();
+        let error = Engine::load(&model.folder(), &model.cache(), 1, &Notices::default())
+            .map(drop)
+            .unwrap_err();
         assert!(error.to_string().contains(expected), "{error}");
     }
 }

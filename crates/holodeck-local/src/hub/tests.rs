@@ -20,21 +20,41 @@ impl Hub {
     fn start() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let endpoint = format!("http://{}", listener.local_addr().unwrap());
-        let hub = Self { model: TinyModel::new(1), endpoint, requests: Arc::default(), notices: Arc::default() };
+        let hub = Self {
+            model: TinyModel::new(1),
+            endpoint,
+            requests: Arc::default(),
+            notices: Arc::default(),
+        };
         let (folder, requests) = (hub.model.folder(), hub.requests.clone());
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-                let request = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
-                let file = request.split(' ').nth(1).and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-                let (status, body) = std::fs::read(folder.join(file)).map_or((404, Vec::new()), |body| (200, body));
-                let etag: String = Sha256::digest(file).iter().map(|byte| format!("{byte:02x}")).collect();
+                let request = lines
+                    .take_while(|line| !line.is_empty())
+                    .collect::<Vec<_>>()
+                    .join("\n");
+                let file = request
+                    .split(' ')
+                    .nth(1)
+                    .and_then(|path| path.rsplit('/').next())
+                    .unwrap_or_default();
+                let (status, body) =
+                    std::fs::read(folder.join(file)).map_or((404, Vec::new()), |body| (200, body));
+                let etag: String = Sha256::digest(file)
+                    .iter()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect();
                 let head = format!(
                     "HTTP/1.1 {status} \r\ncontent-length: {}\r\netag: \"{etag}\"\r\nx-repo-commit: {}\r\nconnection: close\r\n\r\n",
                     body.len(),
                     "a".repeat(40),
                 );
-                let body = if request.starts_with("GET") { body } else { Vec::new() };
+                let body = if request.starts_with("GET") {
+                    body
+                } else {
+                    Vec::new()
+                };
                 requests.lock().unwrap().push(request);
                 let _ = stream.write_all(&[head.into_bytes(), body].concat());
             }
@@ -44,17 +64,32 @@ impl Hub {
 
     async fn fetch(&self, variables: &[(&str, &str)]) -> Result<PathBuf> {
         let home = self.model.cache().display().to_string();
-        let base = [("HF_ENDPOINT", self.endpoint.as_str()), ("HF_HOME", &home), ("HF_TOKEN", "test-token")];
+        let base = [
+            ("HF_ENDPOINT", self.endpoint.as_str()),
+            ("HF_HOME", &home),
+            ("HF_TOKEN", "test-token"),
+        ];
         let env = base.iter().chain(variables).copied().collect();
         let heard = self.notices.clone();
         let notices = Notices::new(move |notice| heard.lock().unwrap().push(notice));
-        Repository { id: "owner/tiny", revision: "v2", purpose: Purpose::Chat, env: &env, notices: &notices }
-            .fetch_model()
-            .await
+        Repository {
+            id: "owner/tiny",
+            revision: "v2",
+            purpose: Purpose::Chat,
+            env: &env,
+            notices: &notices,
+        }
+        .fetch_model()
+        .await
     }
 
     fn count(&self, text: &str) -> usize {
-        self.requests.lock().unwrap().iter().filter(|request| request.contains(text)).count()
+        self.requests
+            .lock()
+            .unwrap()
+            .iter()
+            .filter(|request| request.contains(text))
+            .count()
     }
 }
 
@@ -69,7 +104,10 @@ async fn a_model_is_downloaded_once_and_then_needs_no_request() {
         let folder = first.unwrap();
         assert_eq!(folder, second.unwrap());
         assert!(folder.starts_with(hub.model.cache().join("hub/models--owner--tiny/snapshots")));
-        assert_eq!(std::fs::read(folder.join(file)).unwrap(), std::fs::read(hub.model.folder().join(file)).unwrap());
+        assert_eq!(
+            std::fs::read(folder.join(file)).unwrap(),
+            std::fs::read(hub.model.folder().join(file)).unwrap()
+        );
         assert_eq!(hub.count(&format!("GET /owner/tiny/resolve/v2/{file}")), 1);
 
         let requests = hub.count("Bearer test-token");
@@ -81,18 +119,41 @@ async fn a_model_is_downloaded_once_and_then_needs_no_request() {
 #[tokio::test]
 async fn a_large_download_reports_its_progress_to_the_end() {
     let hub = Hub::start();
-    std::fs::write(hub.model.folder().join(WEIGHTS), vec![0; SHOWN_BYTES as usize]).unwrap();
+    std::fs::write(
+        hub.model.folder().join(WEIGHTS),
+        vec![0; SHOWN_BYTES as usize],
+    )
+    .unwrap();
     hub.fetch(&[]).await.unwrap();
     let last = hub.notices.lock().unwrap().pop();
-    let Some(Notice::Progress { label, done, total, .. }) = last else { panic!("{last:?}") };
-    assert_eq!((label.as_str(), done, total), ("Downloading owner/tiny/model.safetensors", SHOWN_BYTES, SHOWN_BYTES));
+    let Some(Notice::Progress {
+        label, done, total, ..
+    }) = last
+    else {
+        panic!("{last:?}")
+    };
+    assert_eq!(
+        (label.as_str(), done, total),
+        (
+            "Downloading owner/tiny/model.safetensors",
+            SHOWN_BYTES,
+            SHOWN_BYTES
+        )
+    );
 }
 
 #[tokio::test]
 async fn offline_mode_makes_no_request() {
     let hub = Hub::start();
-    let error = hub.fetch(&[("HF_HUB_OFFLINE", "1")]).await.unwrap_err().to_string();
-    assert!(error.contains("config.json of owner/tiny") && error.contains("HF_HUB_OFFLINE"), "{error}");
+    let error = hub
+        .fetch(&[("HF_HUB_OFFLINE", "1")])
+        .await
+        .unwrap_err()
+        .to_string();
+    assert!(
+        error.contains("config.json of owner/tiny") && error.contains("HF_HUB_OFFLINE"),
+        "{error}"
+    );
     assert_eq!(hub.count(""), 0);
 }
 
@@ -100,7 +161,13 @@ async fn offline_mode_makes_no_request() {
 async fn another_architecture_is_refused_before_its_weights_are_fetched() {
     let hub = Hub::start();
     hub.model.set("config.json", "model_type", "gpt2".into());
-    assert!(hub.fetch(&[]).await.unwrap_err().to_string().contains("\"gpt2\""));
+    assert!(
+        hub.fetch(&[])
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("\"gpt2\"")
+    );
     assert_eq!(hub.count("safetensors"), 0);
 }
 
@@ -109,7 +176,10 @@ async fn missing_weights_are_named() {
     let hub = Hub::start();
     std::fs::remove_file(hub.model.folder().join(WEIGHTS)).unwrap();
     let error = hub.fetch(&[]).await.unwrap_err().to_string();
-    assert!(error.starts_with("cannot download model.safetensors of owner/tiny"), "{error}");
+    assert!(
+        error.starts_with("cannot download model.safetensors of owner/tiny"),
+        "{error}"
+    );
     assert!(error.ends_with("must have safetensors weights"), "{error}");
 }
 
@@ -117,7 +187,14 @@ async fn missing_weights_are_named() {
 async fn a_hub_that_never_answers_is_given_up() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint = format!("http://{}", silent.local_addr().unwrap());
-    let variables = [("HF_ENDPOINT", endpoint.as_str()), ("HF_HUB_DOWNLOAD_TIMEOUT", "1")];
-    let error = Hub::start().fetch(&variables).await.unwrap_err().to_string();
+    let variables = [
+        ("HF_ENDPOINT", endpoint.as_str()),
+        ("HF_HUB_DOWNLOAD_TIMEOUT", "1"),
+    ];
+    let error = Hub::start()
+        .fetch(&variables)
+        .await
+        .unwrap_err()
+        .to_string();
     assert!(error.contains("nothing arrived for 1 s"), "{error}");
 }

@@ -2,9 +2,9 @@
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::{
-    __m128i, __m256, _MM_HINT_T0, _mm_prefetch, _mm256_add_epi32, _mm256_add_ps, _mm256_cvtepi8_epi16,
-    _mm256_cvtepi32_ps, _mm256_cvtph_ps, _mm256_madd_epi16, _mm256_mul_ps, _mm256_set1_epi32, _mm256_set1_ps,
-    _mm256_setzero_ps, _mm256_setzero_si256,
+    __m128i, __m256, _MM_HINT_T0, _mm_prefetch, _mm256_add_epi32, _mm256_add_ps,
+    _mm256_cvtepi8_epi16, _mm256_cvtepi32_ps, _mm256_cvtph_ps, _mm256_madd_epi16, _mm256_mul_ps,
+    _mm256_set1_epi32, _mm256_set1_ps, _mm256_setzero_ps, _mm256_setzero_si256,
 };
 
 use bytemuck::cast;
@@ -35,8 +35,16 @@ impl Avx2 {
         unsafe { enabled(work) }
     }
 
-    pub(super) fn multiply(self, strip: &[Tile], inputs: &[InputBlock], out: &mut [[f32; TILE_ROWS]]) {
-        for (inputs, out) in inputs.chunks(GROUP * strip.len()).zip(out.chunks_mut(GROUP)) {
+    pub(super) fn multiply(
+        self,
+        strip: &[Tile],
+        inputs: &[InputBlock],
+        out: &mut [[f32; TILE_ROWS]],
+    ) {
+        for (inputs, out) in inputs
+            .chunks(GROUP * strip.len())
+            .zip(out.chunks_mut(GROUP))
+        {
             let kernel = match out.len() {
                 1 => multiply::<1>,
                 2 => multiply::<2>,
@@ -54,7 +62,9 @@ fn multiply<const N: usize>(strip: &[Tile], inputs: &[InputBlock], out: &mut [[f
     let inputs: [_; N] = std::array::from_fn(|n| &inputs[n * strip.len()..][..strip.len()]);
     let mut sums = [[_mm256_setzero_ps(); 2]; N];
     for (column, tile) in strip.iter().enumerate() {
-        let ahead = std::ptr::from_ref(tile).wrapping_add(LOOKAHEAD).cast::<i8>();
+        let ahead = std::ptr::from_ref(tile)
+            .wrapping_add(LOOKAHEAD)
+            .cast::<i8>();
         let mut dots = [[_mm256_setzero_si256(); 2]; N];
         for (pair, weights) in tile.pairs.iter().enumerate() {
             _mm_prefetch::<_MM_HINT_T0>(ahead.wrapping_add(pair * size_of_val(weights)));

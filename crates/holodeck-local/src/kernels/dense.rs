@@ -18,9 +18,18 @@ impl Dense {
     pub(crate) fn new(weights: &[f32], bias: Vec<f32>) -> Self {
         let inputs = weights.len() / bias.len();
         let transpose = |strip: &[f32]| -> Vec<[f32; COLUMNS]> {
-            (0..inputs).map(|input| std::array::from_fn(|output| strip[output * inputs + input])).collect()
+            (0..inputs)
+                .map(|input| std::array::from_fn(|output| strip[output * inputs + input]))
+                .collect()
         };
-        Self { inputs, strips: weights.chunks_exact(COLUMNS * inputs).flat_map(transpose).collect(), bias }
+        Self {
+            inputs,
+            strips: weights
+                .chunks_exact(COLUMNS * inputs)
+                .flat_map(transpose)
+                .collect(),
+            bias,
+        }
     }
 
     /// One row of outputs for each row of `rows`.
@@ -30,7 +39,9 @@ impl Dense {
         // Interleaved, so that the innermost loop reads straight on.
         let interleave = |block: &[f32]| -> Vec<[f32; ROWS]> {
             (0..inputs)
-                .map(|input| std::array::from_fn(|row| block.get(row * inputs + input).map_or(0.0, |x| *x)))
+                .map(|input| {
+                    std::array::from_fn(|row| block.get(row * inputs + input).map_or(0.0, |x| *x))
+                })
                 .collect()
         };
         let blocks: Vec<_> = rows.chunks(ROWS * inputs).map(interleave).collect();
@@ -38,9 +49,14 @@ impl Dense {
             #[inline(always)]
             || {
                 let biases = self.bias.as_chunks::<COLUMNS>().0;
-                for (index, (strip, bias)) in self.strips.chunks_exact(inputs).zip(biases).enumerate() {
+                for (index, (strip, bias)) in
+                    self.strips.chunks_exact(inputs).zip(biases).enumerate()
+                {
                     for (block, out) in blocks.iter().zip(out.chunks_mut(ROWS * outputs)) {
-                        for (sums, out) in multiply(block, strip, bias).iter().zip(out.chunks_exact_mut(outputs)) {
+                        for (sums, out) in multiply(block, strip, bias)
+                            .iter()
+                            .zip(out.chunks_exact_mut(outputs))
+                        {
                             out[index * COLUMNS..][..COLUMNS].copy_from_slice(sums);
                         }
                     }
@@ -52,7 +68,11 @@ impl Dense {
 }
 
 #[inline(always)]
-fn multiply(block: &[[f32; ROWS]], strip: &[[f32; COLUMNS]], bias: &[f32; COLUMNS]) -> [[f32; COLUMNS]; ROWS] {
+fn multiply(
+    block: &[[f32; ROWS]],
+    strip: &[[f32; COLUMNS]],
+    bias: &[f32; COLUMNS],
+) -> [[f32; COLUMNS]; ROWS] {
     // Plain indices let the compiler keep every sum in a register.
     let mut sums = [*bias; ROWS];
     for (inputs, weights) in block.iter().zip(strip) {
@@ -75,11 +95,19 @@ mod tests {
         let mut numbers = |count| (0..count).map(|_| random.f32() - 0.5).collect::<Vec<_>>();
         let (weights, bias, rows) = (numbers(32 * 7), numbers(32), numbers(5 * 7));
         let sum = |row: &[f32], output: usize| {
-            row.iter().zip(&weights[output * 7..]).fold(bias[output], |sum, (x, w)| sum + x * w)
+            row.iter()
+                .zip(&weights[output * 7..])
+                .fold(bias[output], |sum, (x, w)| sum + x * w)
         };
-        let expected: Vec<f32> = rows.chunks(7).flat_map(|row| (0..32).map(move |output| sum(row, output))).collect();
+        let expected: Vec<f32> = rows
+            .chunks(7)
+            .flat_map(|row| (0..32).map(move |output| sum(row, output)))
+            .collect();
         for simd in [Simd::Portable, Simd::detect()] {
-            assert_eq!(Dense::new(&weights, bias.clone()).apply(&rows, simd), expected);
+            assert_eq!(
+                Dense::new(&weights, bias.clone()).apply(&rows, simd),
+                expected
+            );
         }
     }
 }

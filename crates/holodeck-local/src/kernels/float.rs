@@ -38,7 +38,11 @@ pub(crate) fn exponentiate(scores: &mut [[f32; LANES]]) -> f32 {
     let mut largest = [f32::NEG_INFINITY; LANES];
     for chunk in &*scores {
         for lane in 0..LANES {
-            largest[lane] = if chunk[lane] > largest[lane] { chunk[lane] } else { largest[lane] };
+            largest[lane] = if chunk[lane] > largest[lane] {
+                chunk[lane]
+            } else {
+                largest[lane]
+            };
         }
     }
     let largest = largest.into_iter().fold(f32::NEG_INFINITY, f32::max);
@@ -66,7 +70,9 @@ pub(crate) fn gelu(values: &mut [f32]) {
     for value in values {
         let x = value.abs() * std::f32::consts::FRAC_1_SQRT_2;
         let t = 1.0 / (1.0 + 0.327_591_1 * x);
-        let series = t * (0.254_829_6 + t * (-0.284_496_72 + t * (1.421_413_8 + t * (-1.453_152_1 + t * 1.061_405_4))));
+        let series = t
+            * (0.254_829_6
+                + t * (-0.284_496_72 + t * (1.421_413_8 + t * (-1.453_152_1 + t * 1.061_405_4))));
         let tail = 0.5 * series * exp(-x * x);
         *value *= if *value < 0.0 { tail } else { 1.0 - tail };
     }

@@ -45,21 +45,30 @@ impl Matrix<'_> {
         let mut by_strip = vec![[0.0; TILE_ROWS]; self.tiles.len() / width * count];
         let strips_per_job = JOB_SIZE.div_ceil(width * count).max(2);
         let jobs = self.tiles.chunks(strips_per_job * width);
-        workers.for_each(jobs.zip(by_strip.chunks_mut(strips_per_job * count)), |(tiles, out)| {
-            for (strip, out) in tiles.chunks(width).zip(out.chunks_mut(count)) {
-                simd.multiply(strip, &blocks, out);
-            }
-        });
+        workers.for_each(
+            jobs.zip(by_strip.chunks_mut(strips_per_job * count)),
+            |(tiles, out)| {
+                for (strip, out) in tiles.chunks(width).zip(out.chunks_mut(count)) {
+                    simd.multiply(strip, &blocks, out);
+                }
+            },
+        );
 
         let mut by_input = vec![0.0; count * self.rows];
-        workers.for_each(by_input.chunks_mut(self.rows).enumerate(), |(input, out)| {
-            let (whole, rest) = out.as_chunks_mut();
-            let mut strips = by_strip[input..].iter().step_by(count);
-            whole.iter_mut().zip(&mut strips).for_each(|(out, strip)| *out = *strip);
-            if let Some(padded) = strips.next() {
-                rest.copy_from_slice(&padded[..rest.len()]);
-            }
-        });
+        workers.for_each(
+            by_input.chunks_mut(self.rows).enumerate(),
+            |(input, out)| {
+                let (whole, rest) = out.as_chunks_mut();
+                let mut strips = by_strip[input..].iter().step_by(count);
+                whole
+                    .iter_mut()
+                    .zip(&mut strips)
+                    .for_each(|(out, strip)| *out = *strip);
+                if let Some(padded) = strips.next() {
+                    rest.copy_from_slice(&padded[..rest.len()]);
+                }
+            },
+        );
         by_input
     }
 }
@@ -75,13 +84,20 @@ mod tests {
         let plain = Workers::new(1, Simd::Portable).unwrap();
         let fast = Workers::new(3, Simd::detect()).unwrap();
         for _ in 0..40 {
-            let (rows, columns, count) = (rng.usize(1..90), rng.usize(1..6) * BLOCK, rng.usize(1..12));
+            let (rows, columns, count) =
+                (rng.usize(1..90), rng.usize(1..6) * BLOCK, rng.usize(1..12));
             let mut random = |n| (0..n).map(|_| rng.f32() * 2.0 - 1.0).collect::<Vec<_>>();
             let (weights, mut inputs) = (random(rows * columns), random(count * columns));
             inputs[..BLOCK].fill(0.0);
             let strips = weights.chunks(TILE_ROWS * columns);
-            let tiles: Vec<_> = strips.flat_map(|strip| quantise_rows(strip, columns)).collect();
-            let matrix = Matrix { tiles: &tiles, rows, columns };
+            let tiles: Vec<_> = strips
+                .flat_map(|strip| quantise_rows(strip, columns))
+                .collect();
+            let matrix = Matrix {
+                tiles: &tiles,
+                rows,
+                columns,
+            };
 
             let product = matrix.multiply(&inputs, &fast);
             assert_eq!(product, matrix.multiply(&inputs, &plain));
@@ -98,8 +114,15 @@ mod tests {
     #[test]
     fn the_largest_values_do_not_overflow() {
         let tiles = quantise_rows(&[-127.0; BLOCK], BLOCK);
-        let matrix = Matrix { tiles: &tiles, rows: 1, columns: BLOCK };
+        let matrix = Matrix {
+            tiles: &tiles,
+            rows: 1,
+            columns: BLOCK,
+        };
         let workers = Workers::new(1, Simd::detect()).unwrap();
-        assert_eq!(matrix.multiply(&[-32767.0; BLOCK], &workers), [127.0 * 32767.0 * 32.0]);
+        assert_eq!(
+            matrix.multiply(&[-32767.0; BLOCK], &workers),
+            [127.0 * 32767.0 * 32.0]
+        );
     }
 }

@@ -45,7 +45,10 @@ impl InputBlock {
         for (rounded, value) in rounded.iter_mut().zip(values) {
             *rounded = round(value * inverse) as i16;
         }
-        Self { scale, pairs: bytemuck::cast(rounded) }
+        Self {
+            scale,
+            pairs: bytemuck::cast(rounded),
+        }
     }
 }
 
@@ -68,7 +71,9 @@ pub(crate) fn quantise_rows(rows: &[f32], columns: usize) -> Vec<Tile> {
 #[inline(always)]
 fn scale_to(values: &[f32; BLOCK], limit: f32) -> (f32, f32) {
     // Magnitudes order as their bits do, and an integer maximum vectorises.
-    let largest = values.iter().fold(0, |largest, value| value.abs().to_bits().max(largest));
+    let largest = values
+        .iter()
+        .fold(0, |largest, value| value.abs().to_bits().max(largest));
     let scale = f32::from_bits(largest) / limit;
     (scale, if scale.is_normal() { 1.0 / scale } else { 0.0 })
 }
@@ -77,7 +82,9 @@ fn scale_to(values: &[f32; BLOCK], limit: f32) -> (f32, f32) {
 #[inline(always)]
 pub(super) fn round(value: f32) -> i32 {
     const NO_FRACTION_BITS: f32 = 12_582_912.0;
-    (value + NO_FRACTION_BITS).to_bits().wrapping_sub(NO_FRACTION_BITS.to_bits()) as i32
+    (value + NO_FRACTION_BITS)
+        .to_bits()
+        .wrapping_sub(NO_FRACTION_BITS.to_bits()) as i32
 }
 
 /// The portable kernel, which defines the result of the others.

@@ -23,7 +23,10 @@ pub(crate) struct Workers {
 impl Workers {
     pub(crate) fn new(threads: usize, simd: Simd) -> Result<Self, ThreadPoolBuildError> {
         let builder = ThreadPoolBuilder::new().thread_name(|n| format!("holodeck-local-{n}"));
-        Ok(Self { pool: builder.num_threads(threads).build()?, simd })
+        Ok(Self {
+            pool: builder.num_threads(threads).build()?,
+            simd,
+        })
     }
 
     /// Runs `work` on one of the threads, which spares each kernel in it a hand-over.
@@ -31,7 +34,11 @@ impl Workers {
         self.pool.install(work)
     }
 
-    pub(crate) fn for_each<J>(&self, jobs: impl ExactSizeIterator<Item = J> + Send, work: impl Fn(J) + Sync) {
+    pub(crate) fn for_each<J>(
+        &self,
+        jobs: impl ExactSizeIterator<Item = J> + Send,
+        work: impl Fn(J) + Sync,
+    ) {
         let threads = jobs.len().min(self.pool.current_num_threads());
         let jobs = Mutex::new(jobs);
         let claim = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();

@@ -23,25 +23,49 @@ impl<'a> Attention<'a> {
     /// Also makes room in `pages` for the positions.
     pub(super) fn new(config: &'a Config, positions: Range<usize>, pages: &mut Vec<Page>) -> Self {
         let rows = config.layers * config.kv_heads * 2 * config.head_size;
-        pages.resize_with(positions.end.div_ceil(PAGE), || Arc::new(vec![[0.0; LANES]; rows]));
+        pages.resize_with(positions.end.div_ceil(PAGE), || {
+            Arc::new(vec![[0.0; LANES]; rows])
+        });
         let pairs = config.head_size / 2;
         let rotation = |position: usize, pair: usize| {
             let angle = position as f64 * config.rope_theta.powf(-(pair as f64) / pairs as f64);
             (angle.sin() as f32, angle.cos() as f32)
         };
-        let rotations = positions.clone().map(|at| (0..pairs).map(|pair| rotation(at, pair)).collect());
-        Self { config, rotations: rotations.collect(), positions }
+        let rotations = positions
+            .clone()
+            .map(|at| (0..pairs).map(|pair| rotation(at, pair)).collect());
+        Self {
+            config,
+            rotations: rotations.collect(),
+            positions,
+        }
     }
 
     /// `projected` has each position's queries, keys and values; the last two go into `pages`.
-    pub(super) fn run(&self, layer: usize, mut projected: Vec<f32>, pages: &mut [Page], workers: &Workers) -> Vec<f32> {
-        let Config { heads, kv_heads, head_size, .. } = *self.config;
+    pub(super) fn run(
+        &self,
+        layer: usize,
+        mut projected: Vec<f32>,
+        pages: &mut [Page],
+        workers: &Workers,
+    ) -> Vec<f32> {
+        let Config {
+            heads,
+            kv_heads,
+            head_size,
+            ..
+        } = *self.config;
         let width = (heads + 2 * kv_heads) * head_size;
         for (index, vectors) in projected.chunks_mut(width).enumerate() {
             for head in vectors.chunks_mut(head_size).take(heads + kv_heads) {
                 rotate(head, &self.rotations[index]);
             }
-            self.store(layer, self.positions.start + index, &vectors[heads * head_size..], pages);
+            self.store(
+                layer,
+                self.positions.start + index,
+                &vectors[heads * head_size..],
+                pages,
+            );
         }
 
         // Head by head, so that a head's keys and values stay in the cache for the whole batch.
@@ -59,7 +83,16 @@ impl<'a> Attention<'a> {
                 let seen = self.positions.start + index + 1;
                 workers.simd.run(
                     #[inline(always)]
-                    || attend(query, &pages[..seen.div_ceil(PAGE)], &rows, seen, &mut scores, out),
+                    || {
+                        attend(
+                            query,
+                            &pages[..seen.div_ceil(PAGE)],
+                            &rows,
+                            seen,
+                            &mut scores,
+                            out,
+                        )
+                    },
                 );
             }
         });
@@ -76,9 +109,16 @@ impl<'a> Attention<'a> {
         let head_size = self.config.head_size;
         let (page, slot) = (Arc::make_mut(&mut pages[position / PAGE]), position % PAGE);
         let (keys, values) = keys_and_values.split_at(keys_and_values.len() / 2);
-        for (head, (key, value)) in keys.chunks(head_size).zip(values.chunks(head_size)).enumerate() {
+        for (head, (key, value)) in keys
+            .chunks(head_size)
+            .zip(values.chunks(head_size))
+            .enumerate()
+        {
             let (key_rows, value_rows) = page[self.rows(layer, head)].split_at_mut(head_size);
-            key_rows.iter_mut().zip(key).for_each(|(row, key)| row[slot] = *key);
+            key_rows
+                .iter_mut()
+                .zip(key)
+                .for_each(|(row, key)| row[slot] = *key);
             for (rows, value) in value_rows.chunks_mut(PAGE).zip(value.as_chunks().0) {
                 rows[slot] = *value;
             }

@@ -50,7 +50,9 @@ impl Config {
         refuse_variants(&json, &path)?;
         let written = Written::deserialize(&json).map_err(Error::in_file(&path))?;
         let heads = written.num_attention_heads;
-        let theta = json["rope_theta"].as_f64().or(json["rope_parameters"]["rope_theta"].as_f64());
+        let theta = json["rope_theta"]
+            .as_f64()
+            .or(json["rope_parameters"]["rope_theta"].as_f64());
         let config = Self {
             vocabulary: written.vocab_size,
             context: written.max_position_embeddings,
@@ -59,7 +61,9 @@ impl Config {
             feed_forward: written.intermediate_size,
             heads,
             kv_heads: written.num_key_value_heads.unwrap_or(heads),
-            head_size: written.head_dim.unwrap_or(written.hidden_size / heads.max(1)),
+            head_size: written
+                .head_dim
+                .unwrap_or(written.hidden_size / heads.max(1)),
             norm_epsilon: written.rms_norm_eps,
             rope_theta: theta.unwrap_or(10_000.0),
             tied_embeddings: written.tie_word_embeddings,
@@ -76,7 +80,9 @@ impl Config {
             ("head_dim", config.head_size, BLOCK, MAX_SIZE),
         ] {
             if !(1..=limit).contains(&size) || !size.is_multiple_of(step) {
-                let problem = format!("`{key}` is {size}; it must be a multiple of {step}, from {step} to {limit}");
+                let problem = format!(
+                    "`{key}` is {size}; it must be a multiple of {step}, from {step} to {limit}"
+                );
                 return Err(Error::model(&path, problem));
             }
         }
@@ -90,7 +96,9 @@ fn refuse_variants(json: &Value, path: &Path) -> Result<()> {
     let refuse = |problem: String| Err(Error::model(path, format!("{problem}. {FIX}")));
     if json["model_type"] != "llama" {
         let kind = &json["model_type"];
-        return refuse(format!("the architecture is {kind}, and `provider: local` runs only \"llama\""));
+        return refuse(format!(
+            "the architecture is {kind}, and `provider: local` runs only \"llama\""
+        ));
     }
     for (pointer, plain) in [
         ("/hidden_act", Value::from("silu")),

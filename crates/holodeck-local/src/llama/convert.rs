@@ -49,7 +49,8 @@ pub(super) fn quantise<'a>(
     let maps = shards.iter().map(map).collect::<Result<Vec<_>>>()?;
     let mut sources = HashMap::new();
     for (path, map) in shards.iter().zip(&maps) {
-        let shard = SafeTensors::deserialize(map).map_err(|cause| Error::not_safetensors(path, cause))?;
+        let shard =
+            SafeTensors::deserialize(map).map_err(|cause| Error::not_safetensors(path, cause))?;
         for (name, view) in shard.tensors() {
             sources.insert(name, (path, view));
         }
@@ -68,7 +69,9 @@ pub(super) fn quantise<'a>(
             let mut strips = vec![Vec::new(); rows.div_ceil(TILE_ROWS)];
             let data = view.data().chunks(view.data().len() / rows * TILE_ROWS);
             let jobs = strips.iter_mut().zip(data);
-            workers.for_each(jobs, |(strip, bytes)| *strip = quantise_rows(&decode(bytes), *columns));
+            workers.for_each(jobs, |(strip, bytes)| {
+                *strip = quantise_rows(&decode(bytes), *columns)
+            });
             write(bytemuck::cast_slice(&strips.concat()))?;
         }
     }
@@ -78,7 +81,12 @@ pub(super) fn quantise<'a>(
 type Decoder = fn(&[u8]) -> Vec<f32>;
 
 /// How to read the tensor `name` of the file at `path`, if it has this shape.
-pub(crate) fn checked_decoder(path: &Path, name: &str, view: &TensorView<'_>, shape: &[usize]) -> Result<Decoder> {
+pub(crate) fn checked_decoder(
+    path: &Path,
+    name: &str,
+    view: &TensorView<'_>,
+    shape: &[usize],
+) -> Result<Decoder> {
     if view.shape() != shape {
         let found = view.shape();
         let problem = format!("`{name}` has shape {found:?}, and config.json implies {shape:?}");

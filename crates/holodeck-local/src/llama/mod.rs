@@ -38,7 +38,11 @@ impl Llama {
         progress: &dyn Fn(u64, u64),
     ) -> Result<Self> {
         let weights = Weights::open(folder, &config, cache, &workers, progress)?;
-        Ok(Self { config, weights, workers })
+        Ok(Self {
+            config,
+            weights,
+            workers,
+        })
     }
 
     /// Appends `tokens`, at least one, to `sequence` and returns the logits of the next token.
@@ -70,7 +74,10 @@ impl Llama {
         let positions = sequence.len()..sequence.len() + tokens.len();
         let attention = Attention::new(&self.config, positions, &mut sequence.pages);
         let embeddings = self.weights.embeddings();
-        let mut states: Vec<_> = tokens.iter().flat_map(|t| embeddings.row(*t as usize)).collect();
+        let mut states: Vec<_> = tokens
+            .iter()
+            .flat_map(|t| embeddings.row(*t as usize))
+            .collect();
         for index in 0..self.config.layers {
             if cancelled() {
                 return Err(Error::Cancelled);
@@ -80,7 +87,10 @@ impl Llama {
             let input = self.normalise(&states, layer.attention_norm);
             let projected = layer.query_key_value.multiply(&input, workers);
             let attended = attention.run(index, projected, &mut sequence.pages, workers);
-            add(&mut states, &layer.attention_out.multiply(&attended, workers));
+            add(
+                &mut states,
+                &layer.attention_out.multiply(&attended, workers),
+            );
 
             let input = self.normalise(&states, layer.feed_forward_norm);
             let gated = self.gate(&layer.gate_up.multiply(&input, workers));
@@ -101,16 +111,22 @@ impl Llama {
     fn gate(&self, gate_up: &[f32]) -> Vec<f32> {
         let size = self.config.feed_forward;
         let mut out = vec![0.0; gate_up.len() / 2];
-        self.workers.for_each(out.chunks_mut(size).zip(gate_up.chunks(2 * size)), |(out, both)| {
-            self.workers.simd.run(
-                #[inline(always)]
-                || float::swiglu(out, &both[..size], &both[size..]),
-            );
-        });
+        self.workers.for_each(
+            out.chunks_mut(size).zip(gate_up.chunks(2 * size)),
+            |(out, both)| {
+                self.workers.simd.run(
+                    #[inline(always)]
+                    || float::swiglu(out, &both[..size], &both[size..]),
+                );
+            },
+        );
         out
     }
 }
 
 fn add(states: &mut [f32], change: &[f32]) {
-    states.iter_mut().zip(change).for_each(|(state, change)| *state += change);
+    states
+        .iter_mut()
+        .zip(change)
+        .for_each(|(state, change)| *state += change);
 }

@@ -38,13 +38,19 @@ pub(crate) struct PrefixCache(VecDeque<Sequence>);
 impl PrefixCache {
     /// The longest start of `tokens` that has been computed.
     pub(crate) fn longest_prefix(&self, tokens: &[u32]) -> Sequence {
-        let Some(best) = self.0.iter().max_by_key(|it| it.shared_with(tokens)) else { return Sequence::default() };
+        let Some(best) = self.0.iter().max_by_key(|it| it.shared_with(tokens)) else {
+            return Sequence::default();
+        };
         let shared = best.shared_with(tokens);
-        Sequence { tokens: tokens[..shared].to_vec(), pages: best.pages[..shared.div_ceil(PAGE)].to_vec() }
+        Sequence {
+            tokens: tokens[..shared].to_vec(),
+            pages: best.pages[..shared.div_ceil(PAGE)].to_vec(),
+        }
     }
 
     pub(crate) fn keep(&mut self, sequence: Sequence) {
-        self.0.retain(|older| !sequence.tokens.starts_with(&older.tokens));
+        self.0
+            .retain(|older| !sequence.tokens.starts_with(&older.tokens));
         self.0.push_front(sequence);
 
         let (mut counted, mut bytes) = (HashSet::new(), 0);

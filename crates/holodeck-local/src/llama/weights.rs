@@ -73,7 +73,11 @@ pub(super) fn layout(config: &Config) -> Vec<Tensor> {
         let layer = format!("model.layers.{layer}.");
         let (attention, mlp) = (format!("{layer}self_attn."), format!("{layer}mlp."));
         add(&layer, &[("input_layernorm", None)], hidden);
-        let stacked = [("q_proj", Some(queries)), ("k_proj", keys), ("v_proj", keys)];
+        let stacked = [
+            ("q_proj", Some(queries)),
+            ("k_proj", keys),
+            ("v_proj", keys),
+        ];
         add(&attention, &stacked, hidden);
         add(&attention, &[("o_proj", Some(hidden))], queries);
         add(&layer, &[("post_attention_layernorm", None)], hidden);
@@ -131,7 +135,8 @@ impl Weights {
             entry.replace(|file| {
                 let mut written = 0;
                 let mut write = |bytes: &[u8]| {
-                    file.write_all(bytes).map_err(|source| entry.error(source))?;
+                    file.write_all(bytes)
+                        .map_err(|source| entry.error(source))?;
                     written += bytes.len() as u64;
                     progress(written, end as u64);
                     Ok(())
@@ -143,7 +148,11 @@ impl Weights {
             files::map(&path).map_err(|source| entry.error(source))
         };
         let file = current().map_or_else(make, Ok)?;
-        Ok(Self { file, tensors, layers: config.layers })
+        Ok(Self {
+            file,
+            tensors,
+            layers: config.layers,
+        })
     }
 
     pub(super) fn layer(&self, layer: usize) -> Layer<'_> {
@@ -176,7 +185,11 @@ impl Weights {
 
     fn matrix(&self, index: usize) -> Matrix<'_> {
         let tensor = &self.tensors[index].0;
-        Matrix { tiles: self.values(index), rows: tensor.rows().unwrap_or(0), columns: tensor.columns }
+        Matrix {
+            tiles: self.values(index),
+            rows: tensor.rows().unwrap_or(0),
+            columns: tensor.columns,
+        }
     }
 }
 

@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 use holodeck_core::agent::ModelConfig;
 use holodeck_core::{
-    AgentBackend, BackendConfig, BackendError, BackendFactory, ConversationOptions, Environment, TurnContext,
-    TurnOutcome,
+    AgentBackend, BackendConfig, BackendError, BackendFactory, ConversationOptions, Environment,
+    TurnContext, TurnOutcome,
 };
 use holodeck_local::LocalFactory;
 
@@ -28,7 +28,11 @@ async fn backend(config: &BackendConfig) -> Arc<dyn AgentBackend> {
     LocalFactory::default().create(config).await.unwrap()
 }
 
-async fn ask(backend: &dyn AgentBackend, input: &str, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+async fn ask(
+    backend: &dyn AgentBackend,
+    input: &str,
+    context: &TurnContext,
+) -> Result<TurnOutcome, BackendError> {
     let mut conversation = backend.open(ConversationOptions::default()).await.unwrap();
     conversation.turn(input.into(), context).await
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use holodeck_core::{CancellationToken, ToolHost, ToolOutput, ToolSpec, TurnContext, async_trait, from_yaml};
+use holodeck_core::{
+    CancellationToken, ToolHost, ToolOutput, ToolSpec, TurnContext, async_trait, from_yaml,
+};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -26,8 +28,12 @@ struct Tool {
 
 impl Tool {
     fn spec(&self) -> ToolSpec {
-        let typed = self.arguments.iter().map(|(name, kind)| (name.clone(), json!({"type": kind})));
-        let (properties, required): (Map<_, _>, Vec<_>) = (typed.collect(), self.arguments.keys().collect());
+        let typed = self
+            .arguments
+            .iter()
+            .map(|(name, kind)| (name.clone(), json!({"type": kind})));
+        let (properties, required): (Map<_, _>, Vec<_>) =
+            (typed.collect(), self.arguments.keys().collect());
         let schema = json!({"type": "object", "properties": properties, "required": required});
         ToolSpec::new(&self.name, &self.description, schema)
     }
@@ -62,27 +68,57 @@ async fn tools_are_mostly_called_when_needed_and_only_then() {
     let mut scores = BTreeMap::<_, Vec<bool>>::new();
     for agent in agents {
         let backend = backend(&config(&agent.instructions, 48)).await;
-        let mut score = |skill, right| scores.entry((agent.held_out, skill)).or_default().push(right);
+        let mut score = |skill, right| {
+            scores
+                .entry((agent.held_out, skill))
+                .or_default()
+                .push(right)
+        };
         for request in agent.requests {
             let host = Host(agent.tools.iter().map(Tool::spec).collect(), request.result);
             let context = TurnContext::default().with_tools(Arc::new(host));
             let outcome = ask(&*backend, &request.input, &context).await;
             let answered = outcome.is_ok();
             let reply = outcome.map_or_else(|error| error.to_string(), |outcome| outcome.text);
-            let calls: Vec<_> = context.tool_calls().into_iter().map(|record| record.call).collect();
-            let shown: Vec<_> = calls.iter().map(|call| format!("{} {}", call.name, call.arguments)).collect();
+            let calls: Vec<_> = context
+                .tool_calls()
+                .into_iter()
+                .map(|record| record.call)
+                .collect();
+            let shown: Vec<_> = calls
+                .iter()
+                .map(|call| format!("{} {}", call.name, call.arguments))
+                .collect();
             println!("{}\n  {}\n  {reply:?}", request.input, shown.join("; "));
 
             let right = answered && calls.iter().map(|call| &call.name).eq(&request.tool);
-            score(if request.tool.is_some() { "calls the right tool" } else { "calls none" }, right);
+            score(
+                if request.tool.is_some() {
+                    "calls the right tool"
+                } else {
+                    "calls none"
+                },
+                right,
+            );
             if let (true, Some(_), Some(expected)) = (right, request.tool, request.reply) {
-                score("uses the result", reply.to_lowercase().contains(&expected.to_lowercase()));
+                score(
+                    "uses the result",
+                    reply.to_lowercase().contains(&expected.to_lowercase()),
+                );
             }
         }
     }
     let count = |results: &[bool]| results.iter().filter(|right| **right).count();
     for ((held_out, skill), results) in &scores {
-        println!("held out: {held_out}; {skill}: {} of {}", count(results), results.len());
+        println!(
+            "held out: {held_out}; {skill}: {} of {}",
+            count(results),
+            results.len()
+        );
     }
-    assert!(scores.values().all(|results| count(results) * 3 >= results.len() * 2));
+    assert!(
+        scores
+            .values()
+            .all(|results| count(results) * 3 >= results.len() * 2)
+    );
 }

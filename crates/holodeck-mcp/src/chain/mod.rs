@@ -47,7 +47,9 @@ impl fmt::Debug for Chain {
 
 /// What [`Chain::then`] accepts. `Kind` only tells the implementations apart, and is inferred.
 /// Other crates cannot implement it: write a [`Middleware`] or a [`Server`].
-#[diagnostic::on_unimplemented(message = "`{Self}` is not a transformer, a middleware, a chain or a server")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a transformer, a middleware, a chain or a server"
+)]
 pub trait Step<Kind>: sealed::Sealed<Kind> {
     /// A [`Chain`], or a server once the chain has ended.
     type Output;
@@ -103,7 +105,12 @@ pub trait Middleware: Send + Sync + 'static {
     }
 
     /// See [`Server::handle_request`].
-    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         next.handle_request(request, cx).await
     }
 
@@ -131,11 +138,15 @@ impl Server for Layer {
     }
 
     async fn handle_request(&self, request: Request, cx: &Context) -> Result<Value, RpcError> {
-        self.middleware.handle_request(request, &self.next, cx).await
+        self.middleware
+            .handle_request(request, &self.next, cx)
+            .await
     }
 
     async fn handle_notification(&self, notification: Notification, cx: &Context) {
-        self.middleware.handle_notification(notification, &self.next, cx).await;
+        self.middleware
+            .handle_notification(notification, &self.next, cx)
+            .await;
     }
 
     fn attach(&self, clients: Context) {

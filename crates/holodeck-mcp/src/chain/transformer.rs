@@ -30,7 +30,9 @@ where
     F: Fn(Request, Next, Context) -> Fut + Send + Sync + 'static,
     Fut: Future<Output = Result<Value, RpcError>> + Send + 'static,
 {
-    RequestTransformer(Box::new(move |request, next, cx| transform(request, next, cx).boxed()))
+    RequestTransformer(Box::new(move |request, next, cx| {
+        transform(request, next, cx).boxed()
+    }))
 }
 
 #[async_trait]
@@ -42,7 +44,12 @@ impl Middleware for MetadataTransformer {
 
 #[async_trait]
 impl Middleware for RequestTransformer {
-    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         self.0(request, next.clone(), cx.clone()).await
     }
 }
@@ -53,7 +60,12 @@ impl Middleware for (MetadataTransformer, RequestTransformer) {
         self.0.get_metadata(next, cx).await
     }
 
-    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         self.1.handle_request(request, next, cx).await
     }
 }

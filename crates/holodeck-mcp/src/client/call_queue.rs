@@ -51,7 +51,11 @@ pub(super) struct Turn<'a> {
 
 impl CallQueue {
     /// `None` for a request that need not take turns.
-    pub(super) async fn wait(&self, request: &Request, caller: &Caller) -> Result<Option<Turn<'_>>, Elapsed> {
+    pub(super) async fn wait(
+        &self,
+        request: &Request,
+        caller: &Caller,
+    ) -> Result<Option<Turn<'_>>, Elapsed> {
         let target = match request.target() {
             Some(target) if caller.shared && target.len() <= LONGEST_NAME => target,
             _ => return Ok(None),

@@ -14,7 +14,8 @@ use super::Upstream;
 use super::inbox::Call;
 use super::peer::Peer;
 use crate::wire::protocol::{
-    self, DISCOVER, HANDSHAKE, INITIALIZE, INITIALIZED, LISTEN, MODERN, SUBSCRIBE, handshake_revision,
+    self, DISCOVER, HANDSHAKE, INITIALIZE, INITIALIZED, LISTEN, MODERN, SUBSCRIBE,
+    handshake_revision,
 };
 use crate::wire::{into_members, items_of};
 use crate::{Caller, Context, Metadata, Notification, Request, RpcError};
@@ -49,9 +50,15 @@ impl Connection {
             error
         })?;
         upstream.remember_era(modern);
-        let connection = Self { peer: Arc::new(peer), modern, greeting, streams: Mutex::default() };
+        let connection = Self {
+            peer: Arc::new(peer),
+            modern,
+            greeting,
+            streams: Mutex::default(),
+        };
 
-        let filter = protocol::filter_of(|change| connection.declares(change.capability, "listChanged"));
+        let filter =
+            protocol::filter_of(|change| connection.declares(change.capability, "listChanged"));
         if modern && !filter.is_empty() {
             connection.listen(None, filter.into()).await;
         }
@@ -88,7 +95,11 @@ impl Connection {
     }
 
     /// Handles `resources/subscribe` or `resources/unsubscribe`.
-    pub(super) async fn change_subscription(&self, request: Request, cx: &Context) -> Result<Value, RpcError> {
+    pub(super) async fn change_subscription(
+        &self,
+        request: Request,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         let Some(uri) = request.params["uri"].as_str().map(str::to_owned) else {
             return Err(RpcError::invalid_params("`uri` must be a string"));
         };
@@ -189,7 +200,9 @@ async fn discover(peer: &Peer, caller: &Caller) -> Option<Result<Metadata, RpcEr
             return Some(Ok(read_greeting(result)));
         }
         Ok(result) => result["supportedVersions"].clone(),
-        Err(error) if error.code == RpcError::UNSUPPORTED_VERSION => error.data?["supported"].take(),
+        Err(error) if error.code == RpcError::UNSUPPORTED_VERSION => {
+            error.data?["supported"].take()
+        }
         Err(_) => return None,
     };
     let is_foreign = |version| handshake_revision(version).is_none();
@@ -214,14 +227,17 @@ async fn initialize(peer: &Peer, caller: &Caller) -> Result<Metadata, RpcError> 
     let outcome = peer.request(request, None, None).await;
     let upstream = &peer.inbox.upstream;
     let result = match outcome {
-        Err(error) if !error.is_fault() => Err(upstream.fault(format!("refused the handshake: {error}"))),
+        Err(error) if !error.is_fault() => {
+            Err(upstream.fault(format!("refused the handshake: {error}")))
+        }
         outcome => outcome,
     }?;
     let Some(version) = handshake_revision(&result["protocolVersion"]) else {
         return Err(unknown_revision(peer, &result["protocolVersion"]));
     };
     peer.transport.agreed(version);
-    peer.notify(Notification::new(INITIALIZED, Value::Null)).await?;
+    peer.notify(Notification::new(INITIALIZED, Value::Null))
+        .await?;
     Ok(read_greeting(result))
 }
 
@@ -237,10 +253,14 @@ fn read_greeting(result: Value) -> Metadata {
     let mut extra = into_members(result);
     extra.retain(|key, _| !matches!(key.as_str(), "protocolVersion" | "supportedVersions"));
     extra.retain(|key, _| !matches!(key.as_str(), "resultType" | "ttlMs" | "cacheScope"));
-    let in_meta = extra.get_mut("_meta").and_then(|meta| meta.as_object_mut()?.shift_remove(protocol::META_SERVER));
+    let in_meta = extra
+        .get_mut("_meta")
+        .and_then(|meta| meta.as_object_mut()?.shift_remove(protocol::META_SERVER));
     Metadata {
         info: object(extra.shift_remove("serverInfo").or(in_meta)),
-        instructions: extra.shift_remove("instructions").and_then(|text| text.as_str().map(str::to_owned)),
+        instructions: extra
+            .shift_remove("instructions")
+            .and_then(|text| text.as_str().map(str::to_owned)),
         capabilities: object(extra.shift_remove("capabilities")),
         extra,
         ..Metadata::default()

@@ -57,7 +57,10 @@ impl Endpoint {
 
     /// A program that speaks MCP on its standard streams. Of this process's variables it gets
     /// only those that any program needs, such as `PATH` and `HOME`.
-    pub fn command(program: impl Into<PathBuf>, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+    pub fn command(
+        program: impl Into<PathBuf>,
+        args: impl IntoIterator<Item = impl Into<OsString>>,
+    ) -> Self {
         let program = Program::new(program, args, &Environment::from_process());
         let name = program.command.display().to_string();
         Self::new(name, Address::Stdio(program))
@@ -90,10 +93,13 @@ impl Endpoint {
     /// Sends a header with every request to a URL. Its value is masked in errors.
     pub fn header(mut self, name: &str, value: &str) -> Result<Self, McpError> {
         let invalid = |part| {
-            McpError::Config(format!("the header {name:?} has a character in its {part} that HTTP does not allow"))
+            McpError::Config(format!(
+                "the header {name:?} has a character in its {part} that HTTP does not allow"
+            ))
         };
         // A server may echo the token of `Bearer TOKEN` alone.
-        self.secrets.add(&Redactor::new(value.split_whitespace().last()));
+        self.secrets
+            .add(&Redactor::new(value.split_whitespace().last()));
         let mut value = HeaderValue::from_str(value.trim()).map_err(|_| invalid("value"))?;
         value.set_sensitive(true);
         let name = HeaderName::try_from(name).map_err(|_| invalid("name"))?;
@@ -130,7 +136,8 @@ impl Endpoint {
 }
 
 pub(super) fn parse(url: &str, schemes: &[&str]) -> Result<Url, McpError> {
-    let url = Url::parse(url.trim()).map_err(|error| McpError::Config(format!("the URL is not valid: {error}")))?;
+    let url = Url::parse(url.trim())
+        .map_err(|error| McpError::Config(format!("the URL is not valid: {error}")))?;
     if !schemes.contains(&url.scheme()) {
         let problem = format!("the URL must begin with {}://", schemes.join(":// or "));
         return Err(McpError::Config(problem));

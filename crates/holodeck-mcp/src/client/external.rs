@@ -64,7 +64,9 @@ impl External {
         for (list, mut outcome) in join_all(fetches).await {
             match &mut outcome {
                 Err(error) if is_expiry(error) => return Err(error.clone()),
-                Ok((tools, _)) if list == List::Tools && has_headers => self.learn_header_params(tools),
+                Ok((tools, _)) if list == List::Tools && has_headers => {
+                    self.learn_header_params(tools)
+                }
                 _ => {}
             }
             metadata.put(list, outcome);
@@ -88,7 +90,12 @@ impl External {
         }
     }
 
-    async fn send(&self, connection: &Connection, mut request: Request, cx: &Context) -> Result<Value, RpcError> {
+    async fn send(
+        &self,
+        connection: &Connection,
+        mut request: Request,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         let (upstream, mut turn) = (&self.upstream, None);
         if connection.modern {
             stamp(&mut request, &cx.caller);
@@ -106,7 +113,9 @@ impl External {
         let call = Call::new(&request, cx, turn.as_ref().and_then(|turn| turn.asks));
         let limit = upstream.endpoint.request_timeout;
         let exchange = connection.peer.request(request, Some(&call), limit);
-        let Some(mut turn) = turn else { return exchange.await };
+        let Some(mut turn) = turn else {
+            return exchange.await;
+        };
         let outcome = tokio::select! {
             biased;
             never = turn.pass_on(&call) => never,
@@ -158,9 +167,13 @@ impl External {
             let header_params = HeaderParam::all(&tool["inputSchema"]);
             let name = name_of(tool);
             if let Err(reason) = header_params {
-                self.upstream.warn(format!("has a tool {name:?} whose `x-mcp-header` {reason}; the tool is left out"));
+                self.upstream.warn(format!(
+                    "has a tool {name:?} whose `x-mcp-header` {reason}; the tool is left out"
+                ));
             }
-            header_params.map(|header_params| known.insert(name.to_owned(), header_params)).is_ok()
+            header_params
+                .map(|header_params| known.insert(name.to_owned(), header_params))
+                .is_ok()
         });
         *self.upstream.header_params.lock() = Arc::new(known);
     }
@@ -174,9 +187,9 @@ impl External {
         // Taken first, since another refused call may learn the headers while this one is out.
         let known = self.upstream.header_params.lock().clone();
         match attempt().await {
-            Err(error) if is_expiry(&error) => {
-                self.upstream.warn("had forgotten its session; the refused request is sent again in a new one")
-            }
+            Err(error) if is_expiry(&error) => self
+                .upstream
+                .warn("had forgotten its session; the refused request is sent again in a new one"),
             Err(error) if error.code == RpcError::HEADER_MISMATCH => {
                 self.describe(&cx.with_lists(List::Tools.alone())).await?;
                 if *self.upstream.header_params.lock() == known {
@@ -205,7 +218,11 @@ impl External {
                 Some(Value::Array(more)) => items.extend(more),
                 // Go writes an empty list as null.
                 Some(Value::Null) => {}
-                _ => return Err(upstream.fault(format!("answered `{method}` without a `{key}` list"))),
+                _ => {
+                    return Err(
+                        upstream.fault(format!("answered `{method}` without a `{key}` list"))
+                    );
+                }
             }
             let cursor = page.shift_remove("nextCursor").unwrap_or_default();
             rest.extend(page);
@@ -218,7 +235,9 @@ impl External {
             }
             request.set_param("cursor", Some(cursor));
         }
-        Err(upstream.fault(format!("has more than {MAX_PAGES} pages or {MAX_ITEMS} items in `{method}`")))
+        Err(upstream.fault(format!(
+            "has more than {MAX_PAGES} pages or {MAX_ITEMS} items in `{method}`"
+        )))
     }
 }
 
@@ -232,7 +251,8 @@ impl Server for External {
         if self.upstream.endpoint.is_single_channel() {
             return self.forward(request, cx).await;
         }
-        self.retry_if_unread(cx, || self.forward(request.clone(), cx)).await
+        self.retry_if_unread(cx, || self.forward(request.clone(), cx))
+            .await
     }
 
     async fn handle_notification(&self, notification: Notification, _: &Context) {

@@ -28,14 +28,18 @@ impl Endpoint {
             (McpTransport::Http | McpTransport::Sse, Some(("ws" | "wss", _))) => {
                 check.error("url", "is a WebSocket address; set `transport: websocket`")
             }
-            (McpTransport::Websocket, Some(("http" | "https", _))) => {
-                check.error("url", "must start with ws:// or wss://, or else `transport` must be `http`")
-            }
+            (McpTransport::Websocket, Some(("http" | "https", _))) => check.error(
+                "url",
+                "must start with ws:// or wss://, or else `transport` must be `http`",
+            ),
             _ => {}
         }
         let Some(config) = &tool.config else { return };
         if tool.transport != McpTransport::Stdio && config.keys().any(|key| key != ALLOWED_TOOLS) {
-            check.warn("config", "reaches only a server that HoloDeck starts; here just its `allowed_tools` counts");
+            check.warn(
+                "config",
+                "reaches only a server that HoloDeck starts; here just its `allowed_tools` counts",
+            );
         }
         let given = config.get(ALLOWED_TOOLS).filter(|value| !value.is_null());
         if given.is_some() && allowed_tools(tool).is_none() {
@@ -43,7 +47,11 @@ impl Endpoint {
         }
     }
 
-    pub(crate) fn from_tool(tool: &McpTool, base_dir: &Path, env: &Environment) -> Result<Self, McpError> {
+    pub(crate) fn from_tool(
+        tool: &McpTool,
+        base_dir: &Path,
+        env: &Environment,
+    ) -> Result<Self, McpError> {
         let url = tool.url.as_deref().unwrap_or_default();
         let mut endpoint = match tool.transport {
             McpTransport::Stdio => {
@@ -55,7 +63,9 @@ impl Endpoint {
                 endpoint.secrets = secrets_among(&variables);
                 endpoint
             }
-            McpTransport::Sse => Self::new(String::new(), Address::Sse(parse(url, &["http", "https"])?)),
+            McpTransport::Sse => {
+                Self::new(String::new(), Address::Sse(parse(url, &["http", "https"])?))
+            }
             _ => Self::url(url)?,
         };
         let named = |error| McpError::Config(format!("MCP server `{}`: {error}", tool.name));
@@ -92,6 +102,8 @@ pub(crate) fn allowed_tools(tool: &McpTool) -> Option<Vec<String>> {
 fn encoding(label: &str) -> Option<&'static Encoding> {
     // Python also writes `latin-1` and `utf_8`.
     let named = |label: &str| Encoding::for_label(label.as_bytes());
-    let found = named(label).or(named(&label.replace('_', "-"))).or(named(&label.replace(['_', '-'], "")));
+    let found = named(label)
+        .or(named(&label.replace('_', "-")))
+        .or(named(&label.replace(['_', '-'], "")));
     found.filter(|encoding| encoding.is_ascii_compatible())
 }

@@ -14,7 +14,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::Upstream;
 use crate::wire::message::{Malformed, Message, Payload, Response};
-use crate::wire::protocol::{self, CANCELLED, META_PROGRESS, META_SUBSCRIPTION, PROGRESS, RESOURCE_UPDATED};
+use crate::wire::protocol::{
+    self, CANCELLED, META_PROGRESS, META_SUBSCRIPTION, PROGRESS, RESOURCE_UPDATED,
+};
 use crate::{Context, Notification, Request, RpcError};
 
 const MAX_OPEN_QUESTIONS: usize = 4096;
@@ -82,7 +84,11 @@ impl Inbox {
         (Arc::new(inbox), queue)
     }
 
-    pub(super) fn expect(&self, id: u64, call: Option<Arc<Call>>) -> Result<oneshot::Receiver<Response>, RpcError> {
+    pub(super) fn expect(
+        &self,
+        id: u64,
+        call: Option<Arc<Call>>,
+    ) -> Result<oneshot::Receiver<Response>, RpcError> {
         let mut state = self.state.lock();
         if let Some(reason) = &state.closed {
             return Err(reason.clone());
@@ -99,7 +105,9 @@ impl Inbox {
     /// Stops waiting for `id`, and tells the server so if `cancel`.
     pub(super) fn abandon(&self, id: u64, cancel: bool) {
         let mut state = self.state.lock();
-        let Some(pending) = state.pending.remove(&id) else { return };
+        let Some(pending) = state.pending.remove(&id) else {
+            return;
+        };
         if let Some(client) = pending.call.map(|call| call.cx.caller.id) {
             if state.abandoned[0].is_some_and(|(last, _)| last != client) {
                 state.abandoned.swap(0, 1);
@@ -179,7 +187,9 @@ impl Inbox {
             if count == MAX_STRAY_WARNINGS {
                 what.push_str(" (no more will be reported)");
             }
-            self.upstream.warn(format!("wrote something that is not an MCP message, which was skipped: {what}"));
+            self.upstream.warn(format!(
+                "wrote something that is not an MCP message, which was skipped: {what}"
+            ));
         }
     }
 
@@ -208,7 +218,8 @@ impl Inbox {
     fn relay(&self, mut notification: Notification, stream: Option<u64>) {
         let subscribed = notification.take_meta(META_SUBSCRIPTION).is_some();
         let method = notification.method.as_str();
-        let is_for_all = subscribed || method == RESOURCE_UPDATED || protocol::list_change(method).is_some();
+        let is_for_all =
+            subscribed || method == RESOURCE_UPDATED || protocol::list_change(method).is_some();
         match method {
             PROGRESS => {
                 let call = self.call(own_id(&notification.params[META_PROGRESS]));
@@ -262,7 +273,11 @@ impl Inbox {
 
     /// On a single channel a question does not say which call it is for. The call that asked
     /// cannot end before it has its answer, though, so waiting leaves only its client.
-    async fn ask_one_of(&self, mut suspects: Vec<(u64, Arc<Call>)>, request: Request) -> Result<Value, RpcError> {
+    async fn ask_one_of(
+        &self,
+        mut suspects: Vec<(u64, Arc<Call>)>,
+        request: Request,
+    ) -> Result<Value, RpcError> {
         if suspects.is_empty() {
             return self.upstream.ask(request).await;
         }
@@ -272,8 +287,9 @@ impl Inbox {
             let call_ended = self.call_ended.notified();
             if let Some(call) = of_one_client(&suspects) {
                 let abandoned = self.state.lock().abandoned;
-                let crossed =
-                    |(client, when): (u64, Instant)| client != call.cx.caller.id && when + CANCEL_CROSSING > asked;
+                let crossed = |(client, when): (u64, Instant)| {
+                    client != call.cx.caller.id && when + CANCEL_CROSSING > asked
+                };
                 if abandoned.into_iter().flatten().any(crossed) {
                     break;
                 }
@@ -286,7 +302,9 @@ impl Inbox {
                 break;
             }
         }
-        Err(RpcError::fault("several clients share this server, and it is not clear which of them is being asked"))
+        Err(RpcError::fault(
+            "several clients share this server, and it is not clear which of them is being asked",
+        ))
     }
 
     fn post(&self, message: Message) {
@@ -319,18 +337,25 @@ impl Call {
 fn likely_askers(calls: Vec<(u64, Arc<Call>)>) -> Vec<(u64, Arc<Call>)> {
     let mut likely = calls.clone();
     likely.retain(|(_, call)| call.open.load(Ordering::Relaxed) == 0 && call.asks != Some(false));
-    let will_ask = |(_, call): &(u64, Arc<Call>)| call.asks == Some(true) || call.asked.initialized();
+    let will_ask =
+        |(_, call): &(u64, Arc<Call>)| call.asks == Some(true) || call.asked.initialized();
     let is_expected = !likely.is_empty() && likely.iter().all(will_ask);
     let mut identities = calls.iter().map(|(_, call)| call.cx.caller.identity());
     let first = identities.next();
-    if is_expected && identities.all(|other| Some(other) == first) { likely } else { calls }
+    if is_expected && identities.all(|other| Some(other) == first) {
+        likely
+    } else {
+        calls
+    }
 }
 
 /// The latest of `calls`, if they all come from the same client.
 fn of_one_client(calls: &[(u64, Arc<Call>)]) -> Option<&Arc<Call>> {
     let (_, latest) = calls.iter().max_by_key(|(id, _)| id)?;
     let mut clients = calls.iter().map(|(_, call)| call.cx.caller.id);
-    clients.all(|id| id == latest.cx.caller.id).then_some(latest)
+    clients
+        .all(|id| id == latest.cx.caller.id)
+        .then_some(latest)
 }
 
 /// Our ids are numbers, which some servers hand back as text.

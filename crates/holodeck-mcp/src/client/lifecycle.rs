@@ -38,7 +38,11 @@ impl Lifecycle {
         self.0.lock().attempt.as_ref()?.peek()?.clone().ok()
     }
 
-    pub(super) fn attempt(&self, upstream: &Arc<Upstream>, caller: &Arc<Caller>) -> Result<Attempt, RpcError> {
+    pub(super) fn attempt(
+        &self,
+        upstream: &Arc<Upstream>,
+        caller: &Arc<Caller>,
+    ) -> Result<Attempt, RpcError> {
         let mut state = self.0.lock();
         if state.stopped {
             return Err(upstream.fault("was stopped"));
@@ -49,10 +53,14 @@ impl Lifecycle {
                 Ok(connection) => connection.peer.inbox.closed(),
                 Err(error) => Some(error.clone()),
             });
-            let Some(failure) = failure else { return Ok(attempt.clone()) };
+            let Some(failure) = failure else {
+                return Ok(attempt.clone());
+            };
             // Trying a URL again starts nothing, so only processes are rationed.
             if upstream.endpoint.is_process() {
-                state.restarts.retain(|when| when.elapsed() < RESTART_WINDOW);
+                state
+                    .restarts
+                    .retain(|when| when.elapsed() < RESTART_WINDOW);
                 if state.restarts.len() >= MAX_RESTARTS {
                     return Err(upstream.fault(format!(
                         "is down after {MAX_RESTARTS} restarts within a minute. The last failure: {failure}"
@@ -68,7 +76,10 @@ impl Lifecycle {
 
     pub(super) async fn stop(&self) {
         let connection = self.current();
-        *self.0.lock() = State { stopped: true, ..State::default() };
+        *self.0.lock() = State {
+            stopped: true,
+            ..State::default()
+        };
         if let Some(connection) = connection {
             connection.streams.lock().clear();
             connection.peer.close().await;
@@ -76,7 +87,11 @@ impl Lifecycle {
     }
 }
 
-async fn start(upstream: Arc<Upstream>, caller: Arc<Caller>, is_restart: bool) -> Result<Arc<Connection>, RpcError> {
+async fn start(
+    upstream: Arc<Upstream>,
+    caller: Arc<Caller>,
+    is_restart: bool,
+) -> Result<Arc<Connection>, RpcError> {
     let limit = upstream.endpoint.request_timeout;
     let limit = limit.map_or(DEFAULT_START, |limit| limit.max(SHORTEST_START));
     let opening = async {

@@ -38,7 +38,12 @@ impl Peer {
             let messages = futures::stream::poll_fn(|task| queue.poll_recv(task));
             messages.for_each_concurrent(64, send).await;
         });
-        Ok(Self { inbox, transport, next_id: AtomicU64::new(1), _poster: AbortOnDropHandle::new(poster) })
+        Ok(Self {
+            inbox,
+            transport,
+            next_id: AtomicU64::new(1),
+            _poster: AbortOnDropHandle::new(poster),
+        })
     }
 
     /// Sends `request` once and waits for its response. Dropping the future cancels it.
@@ -94,10 +99,9 @@ impl Peer {
             tokio::time::sleep(limit).await;
             if !waited && !waits_for_client() {
                 let seconds = limit.as_secs_f64();
-                return self
-                    .inbox
-                    .upstream
-                    .fault(format!("did not answer within {seconds} s. If it needs longer, raise `request_timeout`"));
+                return self.inbox.upstream.fault(format!(
+                    "did not answer within {seconds} s. If it needs longer, raise `request_timeout`"
+                ));
             }
         }
     }
@@ -112,7 +116,9 @@ impl Peer {
     }
 
     pub(super) async fn notify(&self, notification: Notification) -> Result<(), RpcError> {
-        self.transport.send(&Message::Notification(notification)).await
+        self.transport
+            .send(&Message::Notification(notification))
+            .await
     }
 }
 

@@ -39,7 +39,8 @@ impl Upstream {
     }
 
     pub(super) fn may_be_modern(&self) -> bool {
-        !matches!(self.endpoint.address, Address::Sse(_)) && !self.needs_handshake.load(Ordering::Relaxed)
+        !matches!(self.endpoint.address, Address::Sse(_))
+            && !self.needs_handshake.load(Ordering::Relaxed)
     }
 
     /// A program stays what it is; what answers at a URL may be replaced.
@@ -97,7 +98,9 @@ impl Upstream {
 
     pub(super) fn announce(&self, notification: &Notification) {
         let listeners = self.listeners.lock().clone();
-        listeners.iter().for_each(|listener| listener.client.notify(notification.clone()));
+        listeners
+            .iter()
+            .for_each(|listener| listener.client.notify(notification.clone()));
     }
 
     /// Passes on a question that came while no call was running.

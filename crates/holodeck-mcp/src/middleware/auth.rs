@@ -60,7 +60,12 @@ impl Middleware for Auth {
         Ok(metadata)
     }
 
-    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         let mut result = match self.admit(cx)? {
             (Some(filter), cx) => filter.handle_request(request, next, &cx).await?,
             (None, cx) => next.handle_request(request, &cx).await?,

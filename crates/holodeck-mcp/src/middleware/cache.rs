@@ -14,10 +14,18 @@ use tokio::time::Instant;
 use super::patterns::Patterns;
 use crate::wire::protocol::{self, META_PROGRESS};
 use crate::wire::{digest, long_integers};
-use crate::{Caller, Client, Context, Metadata, Middleware, Next, Notification, Request, RpcError, Server};
+use crate::{
+    Caller, Client, Context, Metadata, Middleware, Next, Notification, Request, RpcError, Server,
+};
 
 /// The entries of `_meta` that differ between requests for the same thing.
-const VOLATILE: [&str; 5] = [META_PROGRESS, "traceparent", "tracestate", "baggage", "claudecode/toolUseId"];
+const VOLATILE: [&str; 5] = [
+    META_PROGRESS,
+    "traceparent",
+    "tracestate",
+    "baggage",
+    "claudecode/toolUseId",
+];
 
 type Key = [u8; 32];
 
@@ -50,7 +58,11 @@ enum Item {
 
 impl Cache {
     pub(super) fn new(config: &CacheMiddleware) -> Self {
-        Self { tools: Patterns::new(&config.tools), config: config.clone(), store: Arc::default() }
+        Self {
+            tools: Patterns::new(&config.tools),
+            config: config.clone(),
+            store: Arc::default(),
+        }
     }
 
     /// The item if it is fresh, and the generation to store a new one under.
@@ -68,7 +80,11 @@ impl Cache {
         if generation != store.generation || bytes > max_bytes {
             return;
         }
-        let entry = Entry { item, bytes, expires: Instant::now() + ttl };
+        let entry = Entry {
+            item,
+            bytes,
+            expires: Instant::now() + ttl,
+        };
         let replaced = store.entries.insert(key, entry);
         store.bytes = store.bytes + bytes - replaced.map_or(0, |entry| entry.bytes);
         while (store.entries.len() > max_entries || store.bytes > max_bytes)
@@ -79,7 +95,11 @@ impl Cache {
     }
 
     fn watched(&self, cx: &Context, asked: Arc<AtomicBool>) -> Context {
-        cx.with_client(Watch { client: cx.client.clone(), store: self.store.clone(), asked })
+        cx.with_client(Watch {
+            client: cx.client.clone(),
+            store: self.store.clone(),
+            asked,
+        })
     }
 }
 
@@ -112,7 +132,8 @@ impl Middleware for Cache {
         let mut metadata = next.get_metadata(cx).await?;
         if metadata.listings.values().all(Result::is_ok) {
             let rests = metadata.listings.values().flatten();
-            let hints = rests.filter_map(|rest| rest.get("ttlMs")?.as_u64().map(Duration::from_millis));
+            let hints =
+                rests.filter_map(|rest| rest.get("ttlMs")?.as_u64().map(Duration::from_millis));
             let ttl = hints.fold(self.config.ttl.duration(), Duration::min);
             let items = metadata.items(*list).iter();
             let bytes = items.map(|item| item.to_string().len()).sum();
@@ -122,7 +143,12 @@ impl Middleware for Cache {
         Ok(metadata)
     }
 
-    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         let lacks = |name| request.params.get(name).is_none();
         let is_plain = lacks("inputResponses") && lacks("requestState") && lacks("task");
         if !is_plain || !self.tools.match_call(&request, next, cx).await? {
@@ -163,7 +189,10 @@ impl Client for Watch {
     fn notify(&self, notification: Notification) {
         if protocol::list_change(&notification.method).is_some() {
             let mut store = self.store.lock();
-            *store = Store { generation: store.generation + 1, ..Store::default() };
+            *store = Store {
+                generation: store.generation + 1,
+                ..Store::default()
+            };
         }
         self.client.notify(notification);
     }

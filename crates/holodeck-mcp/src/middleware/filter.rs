@@ -32,8 +32,17 @@ pub(super) struct Filter {
 }
 
 impl Filter {
-    pub(super) fn new(key: &'static str, patterns: impl IntoIterator<Item: AsRef<str>>, notices: &Notices) -> Self {
-        Self { key, patterns: Patterns::new(patterns), notices: notices.clone(), checked: Once::new() }
+    pub(super) fn new(
+        key: &'static str,
+        patterns: impl IntoIterator<Item: AsRef<str>>,
+        notices: &Notices,
+    ) -> Self {
+        Self {
+            key,
+            patterns: Patterns::new(patterns),
+            notices: notices.clone(),
+            checked: Once::new(),
+        }
     }
 
     fn refuses(&self, is_match: bool) -> bool {
@@ -59,7 +68,12 @@ impl Middleware for Filter {
         Ok(metadata)
     }
 
-    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         if let Some(name) = called_tool(&request)?
             && self.refuses(self.patterns.match_call(&request, next, cx).await?)
         {
@@ -101,10 +115,17 @@ impl Middleware for ServerKeys {
         Ok(metadata)
     }
 
-    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         match called_tool(&request)? {
             Some(name) if !self.offers(name) => Err(RpcError::unknown_tool(name)),
-            None if !self.prompts && request.method == GET_PROMPT => Err(RpcError::method_not_found(GET_PROMPT)),
+            None if !self.prompts && request.method == GET_PROMPT => {
+                Err(RpcError::method_not_found(GET_PROMPT))
+            }
             _ => next.handle_request(request, cx).await,
         }
     }

@@ -40,7 +40,8 @@ impl Log {
                 #[cfg(unix)]
                 std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
                 let opened = options.create(true).append(true).open(path);
-                let refuse = |error| check.error("log.file", format!("cannot be written: {error}; {fix}"));
+                let refuse =
+                    |error| check.error("log.file", format!("cannot be written: {error}; {fix}"));
                 Box::new(opened.map_err(refuse).ok()?)
             }
             Some(path) if path.is_dir() || !path.with_file_name(".").is_dir() => {
@@ -49,7 +50,12 @@ impl Log {
             }
             _ => Box::new(io::stderr()),
         };
-        Some(Self { config: config.clone(), output: Mutex::new(output), setup: setup.clone(), failed: Once::new() })
+        Some(Self {
+            config: config.clone(),
+            output: Mutex::new(output),
+            setup: setup.clone(),
+            failed: Once::new(),
+        })
     }
 
     fn begin(&self, request: &Request, cx: &Context) -> Line<'_> {
@@ -67,7 +73,12 @@ impl Log {
             fields.retain(|_, value| !value.is_null());
         }
         let quoted = self.config.results.then(|| request.arguments().clone());
-        Line { log: self, fields, redactor: self.setup.redactor(cx).with_arguments(quoted), started: Instant::now() }
+        Line {
+            log: self,
+            fields,
+            redactor: self.setup.redactor(cx).with_arguments(quoted),
+            started: Instant::now(),
+        }
     }
 }
 
@@ -100,7 +111,9 @@ impl Drop for Line<'_> {
 #[async_trait]
 impl Middleware for Log {
     async fn get_metadata(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
-        let Some(asked) = &cx.asked else { return next.get_metadata(cx).await };
+        let Some(asked) = &cx.asked else {
+            return next.get_metadata(cx).await;
+        };
         let mut line = self.begin(asked, cx);
         let outcome = next.get_metadata(cx).await;
         let list = crate::metadata::List::of_method(&asked.method);
@@ -111,7 +124,12 @@ impl Middleware for Log {
         outcome
     }
 
-    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         let mut line = self.begin(&request, cx);
         let outcome = next.handle_request(request, cx).await;
         line.end(outcome.as_ref().err());

@@ -88,7 +88,9 @@ impl Mocks {
 
     fn of_client(&self, cx: &Context) -> Arc<ActiveMocks> {
         let (mut clients, key) = (self.clients.lock(), cx.caller.client_key());
-        let active = clients.remove(&key).unwrap_or_else(|| self.rules.activate());
+        let active = clients
+            .remove(&key)
+            .unwrap_or_else(|| self.rules.activate());
         clients.insert(key, active.clone());
         active
     }
@@ -101,8 +103,15 @@ impl Middleware for Arc<Mocks> {
         next.get_metadata(cx).await
     }
 
-    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
-        let Some(name) = called_tool(&request)? else { return next.handle_request(request, cx).await };
+    async fn handle_request(
+        &self,
+        request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
+        let Some(name) = called_tool(&request)? else {
+            return next.handle_request(request, cx).await;
+        };
         self.check_names(next, cx).await?;
         let mut positions = Vec::new();
         for (index, tool) in self.tools.iter().enumerate() {
@@ -172,7 +181,11 @@ mod tests {
             ("5", wrapper("integer"), json!({"result": 5})),
             (r#"{"a":1}"#, wrapper("object"), json!({"result": {"a": 1}})),
             (r#"{"result":1}"#, wrapper("integer"), json!({"result": 1})),
-            (r#"{"a":1}"#, json!({"type": "object", "properties": {"a": {}, "b": {}}}), json!({"a": 1})),
+            (
+                r#"{"a":1}"#,
+                json!({"type": "object", "properties": {"a": {}, "b": {}}}),
+                json!({"a": 1}),
+            ),
         ] {
             assert_eq!(structured(text, &schema), expected, "{text}");
         }

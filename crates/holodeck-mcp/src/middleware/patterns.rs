@@ -22,7 +22,10 @@ struct Pattern {
 impl Pattern {
     fn new(text: impl AsRef<str>) -> Self {
         let text = text.as_ref().trim();
-        Self { whole: NamePattern::new(text), endings: endings(text).map(NamePattern::new).collect() }
+        Self {
+            whole: NamePattern::new(text),
+            endings: endings(text).map(NamePattern::new).collect(),
+        }
     }
 
     fn matches(&self, name: &str, other_names: &OtherNames) -> bool {
@@ -30,7 +33,9 @@ impl Pattern {
             || other_names.get(name).is_some_and(|other| match other {
                 OtherName::Own(own) => self.whole.matches(own),
                 // `shop*` is not meant for every tool of a server called `shop`.
-                OtherName::Qualified(qualified) => self.may_qualify(name) && self.whole.matches(qualified),
+                OtherName::Qualified(qualified) => {
+                    self.may_qualify(name) && self.whole.matches(qualified)
+                }
             })
     }
 
@@ -43,7 +48,8 @@ impl Pattern {
         // A new name that is itself taken has been given more underscores.
         let is_obscure = || name.len() > LONGEST_SEARCHED_NAME || name.ends_with('_');
         self.may_qualify(name)
-            || name.contains(CLASH_SEPARATOR) && (is_obscure() || endings(name).any(|own| self.whole.matches(own)))
+            || name.contains(CLASH_SEPARATOR)
+                && (is_obscure() || endings(name).any(|own| self.whole.matches(own)))
     }
 }
 
@@ -70,8 +76,15 @@ impl Patterns {
     }
 
     /// Whether `request` calls a matching tool.
-    pub(super) async fn match_call(&self, request: &Request, next: &Next, cx: &Context) -> Result<bool, RpcError> {
-        let Some(name) = called_tool(request)? else { return Ok(false) };
+    pub(super) async fn match_call(
+        &self,
+        request: &Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<bool, RpcError> {
+        let Some(name) = called_tool(request)? else {
+            return Ok(false);
+        };
         if self.matches(name, &OtherNames::new()) {
             return Ok(true);
         }
@@ -91,7 +104,9 @@ impl Patterns {
 /// A call whose name is not text is refused, since a lenient server might still find a tool in it.
 pub(super) fn called_tool(request: &Request) -> Result<Option<&str>, RpcError> {
     match request.tool() {
-        None if request.method == CALL_TOOL => Err(RpcError::invalid_params("`name` must be a string")),
+        None if request.method == CALL_TOOL => {
+            Err(RpcError::invalid_params("`name` must be a string"))
+        }
         name => Ok(name),
     }
 }

@@ -60,7 +60,12 @@ impl RateLimit {
 
 #[async_trait]
 impl Middleware for RateLimit {
-    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         if self.tools.match_call(&request, next, cx).await? {
             self.count(&cx.caller)?;
         }

@@ -29,7 +29,16 @@ const STRUCTURE: [&str; 11] = [
     "blob",
 ];
 /// Members of the protocol's whose names say nothing about what they hold, so `keys` spares them.
-const LABELS: [&str; 8] = ["text", "name", "title", "description", "uri", "url", "message", "status"];
+const LABELS: [&str; 8] = [
+    "text",
+    "name",
+    "title",
+    "description",
+    "uri",
+    "url",
+    "message",
+    "status",
+];
 /// Members that hold a server's own data, in which any name may mean anything.
 const FREE_FORM: [&str; 4] = ["structuredContent", "data", "_meta", "input"];
 /// How deep JSON inside text inside JSON is followed.
@@ -46,7 +55,9 @@ impl Redact {
     pub(super) fn new(config: &RedactMiddleware, check: &mut Checker) -> Arc<Self> {
         let mut patterns = Vec::new();
         let compile = |pattern: &String, check: &mut Checker| match Regex::new(pattern) {
-            Ok(pattern) if pattern.is_match("") => check.error("", "matches empty text; use `+` in place of `*`"),
+            Ok(pattern) if pattern.is_match("") => {
+                check.error("", "matches empty text; use `+` in place of `*`")
+            }
             Ok(pattern) => patterns.push(pattern),
             Err(error) => {
                 let text = error.to_string();
@@ -59,7 +70,11 @@ impl Redact {
         let keys: Vec<_> = config.keys.iter().map(|key| regex::escape(key)).collect();
         let quoted_keys = Regex::new(&format!(r#"(?i)"(?:{})"\s*:\s*"#, keys.join("|")));
         let quoted_keys = quoted_keys.map_err(|_| check.error("redact.keys", "has too many keys"));
-        Arc::new(Self { config: config.clone(), patterns, quoted_keys: quoted_keys.ok().filter(|_| !keys.is_empty()) })
+        Arc::new(Self {
+            config: config.clone(),
+            patterns,
+            quoted_keys: quoted_keys.ok().filter(|_| !keys.is_empty()),
+        })
     }
 
     fn masking(self: &Arc<Self>, cx: &Context) -> Context {
@@ -77,14 +92,18 @@ impl Redact {
             Value::String(text) => _ = self.text(text, 0),
             Value::Array(items) => items.iter_mut().for_each(|item| self.message(item)),
             Value::Object(members) => {
-                let is_media = members.get("type").is_some_and(|kind| kind == "image" || kind == "audio");
+                let is_media = members
+                    .get("type")
+                    .is_some_and(|kind| kind == "image" || kind == "audio");
                 for (name, member) in members {
                     let name = name.as_str();
                     if FREE_FORM.contains(&name) && !(is_media && name == "data") {
                         self.data(member, 0);
                     } else if member.is_string() && (STRUCTURE.contains(&name) || name == "data") {
                         // Left as it is.
-                    } else if (member.is_string() || member.is_number()) && self.is_key(name) && !LABELS.contains(&name)
+                    } else if (member.is_string() || member.is_number())
+                        && self.is_key(name)
+                        && !LABELS.contains(&name)
                     {
                         *member = self.mask().into();
                     } else {
@@ -102,9 +121,13 @@ impl Redact {
             Value::String(text) => self.text(text, nesting),
             Value::Number(number) => {
                 let mut text = number.to_string();
-                self.replace(&mut text).then(|| *value = text.into()).is_some()
+                self.replace(&mut text)
+                    .then(|| *value = text.into())
+                    .is_some()
             }
-            Value::Array(items) => items.iter_mut().fold(false, |changed, item| self.data(item, nesting) | changed),
+            Value::Array(items) => items
+                .iter_mut()
+                .fold(false, |changed, item| self.data(item, nesting) | changed),
             Value::Object(members) => {
                 let mut changed = false;
                 for (mut name, mut member) in std::mem::take(members) {
@@ -127,7 +150,9 @@ impl Redact {
     fn text(&self, text: &mut String, nesting: u8) -> bool {
         let may_be_json = nesting < MAX_NESTED_TEXTS && text.trim_start().starts_with(['{', '[']);
         let masked = match may_be_json.then(|| serde_json::from_str::<Value>(text)) {
-            Some(Ok(mut inner)) => self.data(&mut inner, nesting + 1).then(|| inner.to_string()),
+            Some(Ok(mut inner)) => self
+                .data(&mut inner, nesting + 1)
+                .then(|| inner.to_string()),
             _ => self.fragments(text),
         };
         let changed = masked.map(|masked| *text = masked).is_some();
@@ -203,7 +228,12 @@ impl Middleware for Arc<Redact> {
         Ok(metadata)
     }
 
-    async fn handle_request(&self, mut request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        mut request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         if self.config.arguments
             && let Some(arguments) = request.params.get_mut("arguments")
         {

@@ -21,7 +21,11 @@ pub(super) struct Rewrite {
 
 impl Rewrite {
     pub(super) fn new(config: &RewriteMiddleware, notices: &Notices) -> Self {
-        Self { config: config.clone(), notices: notices.clone(), checked: Once::new() }
+        Self {
+            config: config.clone(),
+            notices: notices.clone(),
+            checked: Once::new(),
+        }
     }
 
     /// The rewritten tool that the client knows as `name`, with the name it has further in.
@@ -41,7 +45,9 @@ impl Rewrite {
             notices.warn(format!("`{old}` under `rewrite` matches no tool"));
         }
         for name in names.iter().filter(|name| self.is_displaced(name)) {
-            notices.warn(format!("`rewrite` gives the name `{name}` to another tool, which hides the one that had it"));
+            notices.warn(format!(
+                "`rewrite` gives the name `{name}` to another tool, which hides the one that had it"
+            ));
         }
     }
 }
@@ -50,9 +56,12 @@ fn present(tool: &mut Object, change: &ToolRewrite) {
     for (key, text) in [("name", &change.name), ("description", &change.description)] {
         tool.extend(text.as_deref().map(|text| (key.to_owned(), text.into())));
     }
-    let Some(schema) = tool.get_mut("inputSchema") else { return };
+    let Some(schema) = tool.get_mut("inputSchema") else {
+        return;
+    };
     if let Some(Value::Array(required)) = schema.get_mut("required") {
-        let is_supplied = |name: &str| change.defaults.contains_key(name) || change.arguments.contains_key(name);
+        let is_supplied =
+            |name: &str| change.defaults.contains_key(name) || change.arguments.contains_key(name);
         required.retain(|name| !name.as_str().is_some_and(is_supplied));
     }
     if let Some(Value::Object(properties)) = schema.get_mut("properties") {
@@ -88,7 +97,8 @@ impl Middleware for Rewrite {
     async fn get_metadata(&self, next: &Next, cx: &Context) -> Result<Metadata, RpcError> {
         let mut metadata = next.get_metadata(cx).await?;
         if !metadata.tools.is_empty() {
-            self.checked.call_once(|| self.warn_of_misfits(&metadata.tools));
+            self.checked
+                .call_once(|| self.warn_of_misfits(&metadata.tools));
         }
         let tools = &mut metadata.tools;
         tools.retain(|tool| !self.is_displaced(name_of(tool)));
@@ -116,7 +126,12 @@ impl Middleware for Rewrite {
         Ok(metadata)
     }
 
-    async fn handle_request(&self, mut request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        mut request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         let mut context = None;
         if let Some(name) = called_tool(&request)? {
             if let Some((old, change)) = self.offered_as(name) {

@@ -28,7 +28,12 @@ pub(crate) struct Setup {
 
 impl Setup {
     pub(crate) fn new(base_dir: &Path, notices: &Notices, secrets: &Redactor) -> Self {
-        Self { base_dir: base_dir.to_owned(), notices: notices.clone(), secrets: secrets.clone(), ..Self::default() }
+        Self {
+            base_dir: base_dir.to_owned(),
+            notices: notices.clone(),
+            secrets: secrets.clone(),
+            ..Self::default()
+        }
     }
 
     /// Knows the token of the caller too.

@@ -30,7 +30,12 @@ impl Middleware for Timeout {
         self.limit(cx, next.get_metadata(cx)).await?
     }
 
-    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         let cx = &cx.with_cancellation(cx.cancel.child_token());
         self.limit(cx, next.handle_request(request, cx)).await?
     }

@@ -28,7 +28,10 @@ impl Amount {
     }
 
     pub(super) fn compare(self, other: Self) -> Option<Ordering> {
-        self.whole.zip(other.whole).map(|(own, other)| own.cmp(&other)).or(self.value.partial_cmp(&other.value))
+        self.whole
+            .zip(other.whole)
+            .map(|(own, other)| own.cmp(&other))
+            .or(self.value.partial_cmp(&other.value))
     }
 
     /// How far it is from `other`.
@@ -45,7 +48,9 @@ pub(super) fn without_thousands_separators(text: &str) -> Option<String> {
     let number = text.trim().strip_suffix('%');
     let (number, percent) = number.map_or((text, ""), |number| (number, "%"));
     let groups = Vec::from_iter(number.trim().split([',', '_', '\u{a0}', '\u{202f}']));
-    let [first, inner @ .., last] = &*groups else { return Some(text.to_owned()) };
+    let [first, inner @ .., last] = &*groups else {
+        return Some(text.to_owned());
+    };
     let digits = |group: &str| group.bytes().take_while(u8::is_ascii_digit).count();
     let first = first.trim_start_matches(['+', '-']);
     // In India the inner groups have two digits.
@@ -65,7 +70,10 @@ mod tests {
     #[test]
     fn long_whole_numbers_stay_apart() {
         let amount = |text| Amount::parse(text, false).unwrap();
-        assert_eq!(amount("9007199254740993").distance(amount("9007199254740992")), 1.0);
+        assert_eq!(
+            amount("9007199254740993").distance(amount("9007199254740992")),
+            1.0
+        );
     }
 
     #[test]
@@ -73,6 +81,9 @@ mod tests {
         for text in ["inf", "NaN", "1e999", "", "$5", "5%", "5 apples"] {
             assert_eq!(Amount::parse(text, false), None, "{text}");
         }
-        assert_eq!(Amount::parse(" 50 % ", true).map(|amount| amount.value), Some(0.5));
+        assert_eq!(
+            Amount::parse(" 50 % ", true).map(|amount| amount.value),
+            Some(0.5)
+        );
     }
 }

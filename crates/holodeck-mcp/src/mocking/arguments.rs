@@ -50,7 +50,9 @@ impl ArgsMatcher {
     /// Compiles the matchers at `key`.
     pub fn compile(args: &IndexMap<String, ArgMatcher>, key: &str, check: &mut Checker) -> Self {
         let compile = |(name, written): (&String, &ArgMatcher)| {
-            let matcher = check.at(&format!("{key}.{name}"), |check| Matcher::compile(written.as_json(), check));
+            let matcher = check.at(&format!("{key}.{name}"), |check| {
+                Matcher::compile(written.as_json(), check)
+            });
             (name.clone(), written.clone(), matcher)
         };
         Self(args.iter().map(compile).collect())
@@ -81,30 +83,44 @@ impl Matcher {
         };
         match MapKind::of(map) {
             MapKind::Matcher => return Self::compile_matchers(map, check),
-            MapKind::Misspelt(key, meant) => check.error(key, format!("is not a matcher; use `{meant}`, or {AS_DATA}")),
-            MapKind::Range => {
-                check.warn("", format!("is matched as data; for a range use `gte` and `lte`, or {AS_DATA}"))
-            }
+            MapKind::Misspelt(key, meant) => check.error(
+                key,
+                format!("is not a matcher; use `{meant}`, or {AS_DATA}"),
+            ),
+            MapKind::Range => check.warn(
+                "",
+                format!("is matched as data; for a range use `gte` and `lte`, or {AS_DATA}"),
+            ),
             MapKind::Plain => {}
         }
-        let field = |(key, item): (&String, _)| (key.clone(), check.at(key, |check| Self::compile(item, check)));
+        let field = |(key, item): (&String, _)| {
+            (
+                key.clone(),
+                check.at(key, |check| Self::compile(item, check)),
+            )
+        };
         Self::Map(map.iter().map(field).collect())
     }
 
     fn compile_each(items: &[Value], check: &mut Checker) -> Vec<Self> {
         let mut matchers = Vec::new();
-        check.each("", items, |item, check| matchers.push(Self::compile(item, check)));
+        check.each("", items, |item, check| {
+            matchers.push(Self::compile(item, check))
+        });
         matchers
     }
 
     fn compile_matchers(map: &Map<String, Value>, check: &mut Checker) -> Self {
-        let loner = ["fuzzy", "regex", "absent", "optional", "equals"].into_iter().find(|key| map.contains_key(*key));
+        let loner = ["fuzzy", "regex", "absent", "optional", "equals"]
+            .into_iter()
+            .find(|key| map.contains_key(*key));
         if let Some(key) = loner.filter(|_| map.len() > 1) {
             let problem = format!("has another key beside `{key}`, which stands alone; {AS_DATA}");
             check.error("", problem);
             return Self::Invalid;
         }
-        let part = |(key, operand): (&String, _)| check.at(key, |check| Self::named(key, operand, check));
+        let part =
+            |(key, operand): (&String, _)| check.at(key, |check| Self::named(key, operand, check));
         Self::AllOf(map.iter().map(part).collect())
     }
 
@@ -115,11 +131,14 @@ impl Matcher {
             ("regex", Value::String(pattern), _) => {
                 // Alone first: `a)|(b` would be valid inside the anchors, and escape them.
                 let alone = compile_regex(pattern, "", check);
-                let whole = alone.and_then(|_| compile_regex(&format!(r"\A(?:{pattern})\z"), "", check));
+                let whole =
+                    alone.and_then(|_| compile_regex(&format!(r"\A(?:{pattern})\z"), "", check));
                 return whole.map_or(Self::Invalid, |regex| Self::Regex(regex.into()));
             }
             ("fuzzy" | "regex", ..) => "must be text",
-            ("contains", ..) if operand == "" || operand.as_object().is_some_and(Map::is_empty) => "must not be empty",
+            ("contains", ..) if operand == "" || operand.as_object().is_some_and(Map::is_empty) => {
+                "must not be empty"
+            }
             ("contains", ..) => return Self::Contains(Self::compile(operand, check).into()),
             ("one_of", Value::Array(choices), _) if !choices.is_empty() => {
                 return Self::AnyOf(Self::compile_each(choices, check));
@@ -132,7 +151,9 @@ impl Matcher {
             ("gt" | "gte" | "lt" | "lte", ..) => "must be a number",
             ("absent", Value::Bool(is_absent), _) => return Self::Absent(*is_absent),
             ("absent", ..) => "must be `true` or `false`",
-            ("optional", ..) => return Self::AnyOf(vec![Self::Absent(true), Self::compile(operand, check)]),
+            ("optional", ..) => {
+                return Self::AnyOf(vec![Self::Absent(true), Self::compile(operand, check)]);
+            }
             ("not", ..) => return Self::Not(Self::compile(operand, check).into()),
             _ => &format!("stands beside a matcher, and is not one; {AS_DATA}"),
         };
@@ -144,7 +165,9 @@ impl Matcher {
     fn apply(&self, actual: Option<&Value>) -> Match {
         match (self, actual) {
             // Providers with a strict mode send `null` for an argument that the model leaves out.
-            (Self::Absent(is_absent), _) => (actual.is_none_or(Value::is_null) == *is_absent).into(),
+            (Self::Absent(is_absent), _) => {
+                (actual.is_none_or(Value::is_null) == *is_absent).into()
+            }
             (Self::Not(inner), _) => match inner.apply(actual) {
                 Match::No => Match::Yes,
                 Match::Unknown => Match::Unknown,
@@ -154,12 +177,16 @@ impl Matcher {
             (Self::AllOf(parts), _) => all(parts.iter().map(|part| part.apply(actual))),
             (Self::Invalid, _) | (_, None) => Match::Unknown,
             (Self::Equals(expected), Some(actual)) => same_value(expected, actual).into(),
-            (Self::Fuzzy(expected), Some(actual)) => is_fuzzy_match(expected, &python_str(actual)).into(),
-            // As text it is `None`, which `.+` is not meant to accept.
-            (Self::Regex(regex), Some(Value::Null)) if !regex.as_str().contains("None") => Match::No,
-            (Self::Regex(regex), Some(actual)) => {
-                regex.is_match(&*python_str(actual)).map_or(Match::Unknown, Match::from)
+            (Self::Fuzzy(expected), Some(actual)) => {
+                is_fuzzy_match(expected, &python_str(actual)).into()
             }
+            // As text it is `None`, which `.+` is not meant to accept.
+            (Self::Regex(regex), Some(Value::Null)) if !regex.as_str().contains("None") => {
+                Match::No
+            }
+            (Self::Regex(regex), Some(actual)) => regex
+                .is_match(&*python_str(actual))
+                .map_or(Match::Unknown, Match::from),
             (Self::Bound(limit, holds), Some(actual)) => number(actual)
                 .and_then(|actual| actual.compare(*limit))
                 .map_or(Match::Unknown, |order| holds(order).into()),
@@ -184,10 +211,12 @@ impl Matcher {
             (Self::Equals(part), Value::String(text)) if part.is_string() || part.is_i64() => {
                 text.contains(&*python_str(part)).into()
             }
-            (Self::Map(fields), Value::Object(map)) => all(fields.iter().map(|(key, field)| match map.get(key) {
-                None => (field.apply(None) == Match::Yes).into(),
-                given => field.apply(given),
-            })),
+            (Self::Map(fields), Value::Object(map)) => {
+                all(fields.iter().map(|(key, field)| match map.get(key) {
+                    None => (field.apply(None) == Match::Yes).into(),
+                    given => field.apply(given),
+                }))
+            }
             _ => Match::Unknown,
         }
     }
@@ -215,13 +244,19 @@ fn number(value: &Value) -> Option<Amount> {
 /// Deep equality in which 3 is 3.0.
 fn same_value(expected: &Value, actual: &Value) -> bool {
     match (expected, actual) {
-        (Value::Number(_), Value::Number(_)) => {
-            number(expected).zip(number(actual)).is_some_and(|(a, b)| a.distance(b) == 0.0)
+        (Value::Number(_), Value::Number(_)) => number(expected)
+            .zip(number(actual))
+            .is_some_and(|(a, b)| a.distance(b) == 0.0),
+        (Value::Number(a), Value::String(b)) if is_long_integer(b) => {
+            a.is_f64() && a.as_f64() == b.parse().ok()
         }
-        (Value::Number(a), Value::String(b)) if is_long_integer(b) => a.is_f64() && a.as_f64() == b.parse().ok(),
-        (Value::Array(a), Value::Array(b)) => a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_value(a, b)),
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same_value(a, b))
+        }
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| same_value(a, b)))
+            a.len() == b.len()
+                && a.iter()
+                    .all(|(key, a)| b.get(key).is_some_and(|b| same_value(a, b)))
         }
         _ => expected == actual,
     }

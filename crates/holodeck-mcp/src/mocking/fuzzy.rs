@@ -7,21 +7,29 @@ use regex::{Captures, Regex};
 
 use super::amount::{Amount, without_thousands_separators};
 
-static NUMBER: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new("[0-9][0-9.,_\u{a0}\u{202f}]*[0-9]").ok());
+static NUMBER: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new("[0-9][0-9.,_\u{a0}\u{202f}]*[0-9]").ok());
 
 pub(super) fn is_fuzzy_match(expected: &str, actual: &str) -> bool {
     let texts = [expected, actual].map(|text| ungrouped(&text.to_lowercase()));
-    let [expected, actual] = texts.each_ref().map(|text| text.split_whitespace().collect::<String>());
+    let [expected, actual] = texts
+        .each_ref()
+        .map(|text| text.split_whitespace().collect::<String>());
     match amount(&expected).zip(amount(&actual)) {
         Some((a, b)) => a.distance(b) <= 1e-9 * a.value.abs().max(b.value.abs()).min(1.0),
-        None => expected == actual || without_separators(&texts[0]) == without_separators(&texts[1]),
+        None => {
+            expected == actual || without_separators(&texts[0]) == without_separators(&texts[1])
+        }
     }
 }
 
 /// `text` with no thousands separators in any of its numbers.
 fn ungrouped(text: &str) -> String {
-    let Some(number) = &*NUMBER else { return text.to_owned() };
-    let plain = |found: &Captures<'_>| without_thousands_separators(&found[0]).unwrap_or(found[0].into());
+    let Some(number) = &*NUMBER else {
+        return text.to_owned();
+    };
+    let plain =
+        |found: &Captures<'_>| without_thousands_separators(&found[0]).unwrap_or(found[0].into());
     number.replace_all(text, plain).into_owned()
 }
 
@@ -71,9 +79,17 @@ mod tests {
             ("York", "new york", false),
             ("1200", "1201", false),
             ("0.0000000005", "0", false),
-            (&format!("{}1", "9".repeat(45)), &format!("{}2", "9".repeat(45)), false),
+            (
+                &format!("{}1", "9".repeat(45)),
+                &format!("{}2", "9".repeat(45)),
+                false,
+            ),
         ] {
-            assert_eq!((is_fuzzy_match(a, b), is_fuzzy_match(b, a)), (expected, expected), "{a} against {b}");
+            assert_eq!(
+                (is_fuzzy_match(a, b), is_fuzzy_match(b, a)),
+                (expected, expected),
+                "{a} against {b}"
+            );
         }
     }
 
@@ -84,7 +100,13 @@ mod tests {
             let (whole, length) = (rng.u16(1..1000), rng.usize(1..6));
             let tail: String = (0..length).map(|_| rng.digit(10)).collect();
             let unit = rng.choice(["", " kg", "%"]).unwrap();
-            assert_eq!(is_fuzzy_match(&format!("{whole},{tail}{unit}"), &format!("{whole}{tail}{unit}")), length == 3);
+            assert_eq!(
+                is_fuzzy_match(
+                    &format!("{whole},{tail}{unit}"),
+                    &format!("{whole}{tail}{unit}")
+                ),
+                length == 3
+            );
         }
     }
 }

@@ -10,7 +10,9 @@ const HOSTED_PREFIX: &str = "mcp__holodeck_tools__";
 
 /// A tool's name without Claude's `mcp__SERVER__` in front, which is the same on every backend.
 pub fn bare_tool_name(name: &str) -> &str {
-    name.strip_prefix(SERVER_PREFIX).and_then(|rest| rest.split_once("__")).map_or(name, |(_, tool)| tool)
+    name.strip_prefix(SERVER_PREFIX)
+        .and_then(|rest| rest.split_once("__"))
+        .map_or(name, |(_, tool)| tool)
 }
 
 /// A name or a glob. It matches whole names, never a part of one.
@@ -25,7 +27,10 @@ impl NamePattern {
     pub fn new(text: &str) -> Self {
         let is_glob = text.contains(['*', '?', '[', '{']);
         let glob = is_glob.then(|| Glob::new(text).ok()).flatten();
-        Self { text: text.to_owned(), glob: glob.map(|glob| glob.compile_matcher()) }
+        Self {
+            text: text.to_owned(),
+            glob: glob.map(|glob| glob.compile_matcher()),
+        }
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -57,19 +62,23 @@ impl ToolPattern {
     pub fn matches(&self, name: &str, origin: Option<&ToolOrigin>) -> bool {
         let Self(pattern) = self;
         let bare = name.strip_prefix(HOSTED_PREFIX).unwrap_or(name);
-        let server_tool = origin.and_then(|origin| Some((&origin.entry, origin.server_tool.as_ref()?)));
+        let server_tool =
+            origin.and_then(|origin| Some((&origin.entry, origin.server_tool.as_ref()?)));
         // Claude's decoration is matched only on request, or `*tools*` would match everything.
         if pattern.text.starts_with(SERVER_PREFIX) {
             return pattern.matches(name)
                 || match server_tool {
-                    Some((server, tool)) => pattern.matches(&format!("{SERVER_PREFIX}{server}__{tool}")),
+                    Some((server, tool)) => {
+                        pattern.matches(&format!("{SERVER_PREFIX}{server}__{tool}"))
+                    }
                     None => origin.is_some() && pattern.matches(&format!("{HOSTED_PREFIX}{bare}")),
                 };
         }
         pattern.matches(bare)
             || origin.is_some_and(|origin| pattern.matches(&origin.entry))
-            || server_tool
-                .is_some_and(|(server, tool)| pattern.matches(tool) || pattern.text == format!("{server}__{tool}"))
+            || server_tool.is_some_and(|(server, tool)| {
+                pattern.matches(tool) || pattern.text == format!("{server}__{tool}")
+            })
     }
 }
 
@@ -79,8 +88,14 @@ mod tests {
 
     #[test]
     fn a_pattern_gives_the_same_answer_on_every_backend() {
-        let search = (["faq_search", "mcp__holodeck_tools__faq_search"], ToolOrigin::entry("faq"));
-        let served = (["delete_order", "mcp__shop__delete_order"], ToolOrigin::server("shop", "delete_order"));
+        let search = (
+            ["faq_search", "mcp__holodeck_tools__faq_search"],
+            ToolOrigin::entry("faq"),
+        );
+        let served = (
+            ["delete_order", "mcp__shop__delete_order"],
+            ToolOrigin::server("shop", "delete_order"),
+        );
         for (pattern, (names, origin), expected) in [
             ("faq", &search, true),
             ("faq_search", &search, true),
@@ -98,7 +113,11 @@ mod tests {
             ("mcp__other__delete_order", &served, false),
         ] {
             for name in names {
-                assert_eq!(ToolPattern::new(pattern).matches(name, Some(origin)), expected, "{pattern} against {name}");
+                assert_eq!(
+                    ToolPattern::new(pattern).matches(name, Some(origin)),
+                    expected,
+                    "{pattern} against {name}"
+                );
             }
         }
     }

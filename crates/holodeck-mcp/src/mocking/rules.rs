@@ -34,13 +34,18 @@ impl Rules {
             let output = match (&mock.error, &mock.returns) {
                 (Some(error), _) => ToolOutput::error(error),
                 (None, Some(Value::String(text))) => ToolOutput::ok(text),
-                (None, json) => ToolOutput::ok(json.as_ref().map(Value::to_string).unwrap_or_default()),
+                (None, json) => {
+                    ToolOutput::ok(json.as_ref().map(Value::to_string).unwrap_or_default())
+                }
             };
             rules.push(Rule {
                 tool: ToolPattern::new(&mock.tool),
                 when: ArgsMatcher::compile(&mock.when, "when", check),
-                output: (!mock.real)
-                    .then(|| output.by(Responder::Mock { delay: Duration::from_millis(mock.delay_ms) })),
+                output: (!mock.real).then(|| {
+                    output.by(Responder::Mock {
+                        delay: Duration::from_millis(mock.delay_ms),
+                    })
+                }),
                 is_optional: mock.optional || mock.real,
                 times: mock.times.map_or(u64::MAX, u64::from),
                 has_answered: AtomicBool::new(false),
@@ -59,27 +64,34 @@ impl Rules {
         let mut uses = vec![0; self.0.len()];
         for call in calls {
             let mut rules = self.0.iter().zip(&mut uses);
-            if let Some((_, uses)) = rules.find(|(rule, uses)| **uses < rule.times && rule.answered(call)) {
+            if let Some((_, uses)) =
+                rules.find(|(rule, uses)| **uses < rule.times && rule.answered(call))
+            {
                 *uses += 1;
             }
         }
         let mut unused = self.0.iter().zip(uses).filter(|(_, uses)| *uses == 0);
-        unused.find(|(rule, _)| !rule.is_optional && rule.stages_an_error()).map(|(rule, _)| rule.tool())
+        unused
+            .find(|(rule, _)| !rule.is_optional && rule.stages_an_error())
+            .map(|(rule, _)| rule.tool())
     }
 
     /// The mocks with none of their `times` used.
     pub fn activate(&self) -> Arc<ActiveMocks> {
-        Arc::new(ActiveMocks { rules: self.clone(), uses: self.0.iter().map(|_| AtomicU64::new(0)).collect() })
+        Arc::new(ActiveMocks {
+            rules: self.clone(),
+            uses: self.0.iter().map(|_| AtomicU64::new(0)).collect(),
+        })
     }
 
     /// The position and the `tool` of each mock that is not optional, and has answered no call in any activation.
     pub fn never_answered(&self) -> Vec<(usize, String)> {
-        let idle = self
-            .0
-            .iter()
-            .enumerate()
-            .filter(|(_, rule)| !rule.is_optional && !rule.has_answered.load(Ordering::Relaxed));
-        idle.map(|(index, rule)| (index, rule.tool.as_str().to_owned())).collect()
+        let idle =
+            self.0.iter().enumerate().filter(|(_, rule)| {
+                !rule.is_optional && !rule.has_answered.load(Ordering::Relaxed)
+            });
+        idle.map(|(index, rule)| (index, rule.tool.as_str().to_owned()))
+            .collect()
     }
 }
 
@@ -93,11 +105,18 @@ pub struct ActiveMocks {
 impl ActiveMocks {
     /// The first mock that answers this call, with one of its `times` used.
     pub fn claim(&self, tool: &ToolSpec, arguments: &Value) -> Option<&Rule> {
-        self.claim_among((0..self.uses.len()).filter(|&index| self.rules.0[index].is_for(tool)), arguments)
+        self.claim_among(
+            (0..self.uses.len()).filter(|&index| self.rules.0[index].is_for(tool)),
+            arguments,
+        )
     }
 
     /// [`claim`](Self::claim), given the positions of the mocks that are for the called tool.
-    pub(crate) fn claim_among(&self, positions: impl IntoIterator<Item = usize>, arguments: &Value) -> Option<&Rule> {
+    pub(crate) fn claim_among(
+        &self,
+        positions: impl IntoIterator<Item = usize>,
+        arguments: &Value,
+    ) -> Option<&Rule> {
         positions.into_iter().find_map(|index| {
             let rule = &self.rules.0[index];
             let answers = rule.when.mismatch(arguments).is_none()
@@ -109,8 +128,15 @@ impl ActiveMocks {
 
     /// The `tool` of each mock with a result that is not optional, and has answered no call here.
     pub fn idle(&self) -> impl Iterator<Item = &str> {
-        let unused = self.rules.0.iter().zip(&self.uses).filter(|(_, uses)| uses.load(Ordering::Relaxed) == 0);
-        unused.filter(|(rule, _)| !rule.is_optional && !rule.stages_an_error()).map(|(rule, _)| rule.tool())
+        let unused = self
+            .rules
+            .0
+            .iter()
+            .zip(&self.uses)
+            .filter(|(_, uses)| uses.load(Ordering::Relaxed) == 0);
+        unused
+            .filter(|(rule, _)| !rule.is_optional && !rule.stages_an_error())
+            .map(|(rule, _)| rule.tool())
     }
 
     /// The mocks themselves.
@@ -137,12 +163,24 @@ impl Rule {
         self.output.as_ref()
     }
 
-    fn answered(&self, record @ ToolRecord { call, origin, output, .. }: &ToolRecord) -> bool {
-        let is_own = |own: &ToolOutput| own.status == output.status && (record.is_masked || own.text == output.text);
+    fn answered(
+        &self,
+        record @ ToolRecord {
+            call,
+            origin,
+            output,
+            ..
+        }: &ToolRecord,
+    ) -> bool {
+        let is_own = |own: &ToolOutput| {
+            own.status == output.status && (record.is_masked || own.text == output.text)
+        };
         output.is_mocked()
             && self.output.as_ref().is_some_and(is_own)
             && self.tool.matches(&call.name, origin.as_ref())
-            && call.parsed_arguments().is_ok_and(|arguments| self.when.mismatch(&arguments).is_none())
+            && call
+                .parsed_arguments()
+                .is_ok_and(|arguments| self.when.mismatch(&arguments).is_none())
     }
 
     /// Its answer, after its delay.
@@ -150,7 +188,10 @@ impl Rule {
         let output = self.output.clone()?;
         if let Responder::Mock { delay } = output.responder
             && !delay.is_zero()
-            && cancel.run_until_cancelled(tokio::time::sleep(delay)).await.is_none()
+            && cancel
+                .run_until_cancelled(tokio::time::sleep(delay))
+                .await
+                .is_none()
         {
             return Some(ToolOutput::cancelled());
         }
@@ -166,11 +207,17 @@ mod tests {
 
     #[test]
     fn each_activation_has_its_own_times_and_all_count_towards_what_has_answered() {
-        let mocks = [Mock::error("a", "down").times(1), Mock::returns("a", 1).when("id", 7), Mock::returns("b", 2)];
+        let mocks = [
+            Mock::error("a", "down").times(1),
+            Mock::returns("a", 1).when("id", 7),
+            Mock::returns("b", 2),
+        ];
         let rules = Rules::compile("mocks", &mocks, &mut Checker::default());
         let [a, b] = ["a", "b"].map(|name| ToolSpec::new(name, "", json!({})));
         for active in [rules.activate(), rules.activate()] {
-            assert!(active.claim(&a, &json!({})).is_some() && active.claim(&a, &json!({})).is_none());
+            assert!(
+                active.claim(&a, &json!({})).is_some() && active.claim(&a, &json!({})).is_none()
+            );
             assert_eq!(Vec::from_iter(active.idle()), ["a", "b"]);
         }
         assert!(rules.activate().claim(&b, &json!({})).is_some());

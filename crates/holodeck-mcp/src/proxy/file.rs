@@ -82,7 +82,8 @@ impl ChainFile {
         let is_auth = |step: &Middleware| matches!(step, Middleware::Auth(_));
         let guards = |steps: &[Middleware]| reachable(steps).iter().any(is_auth);
         let each_is_guarded = self.servers.iter().all(|server| guards(&server.middleware));
-        guards(&self.middleware) || !replays(&self.middleware) && self.commands.is_empty() && each_is_guarded
+        guards(&self.middleware)
+            || !replays(&self.middleware) && self.commands.is_empty() && each_is_guarded
     }
 
     /// Whether the value at `path` is used. A replay needs none of its servers' keys.
@@ -129,7 +130,8 @@ impl Command {
         let templates = || self.args.iter().chain(&self.stdin);
         for (name, _) in members_of(&schema["properties"]) {
             if !templates().any(|template| template.contains(&format!("{{{name}}}"))) {
-                let problem = format!("has `{name}`, but no \"{{{name}}}\" in `args` or `stdin` uses it");
+                let problem =
+                    format!("has `{name}`, but no \"{{{name}}}\" in `args` or `stdin` uses it");
                 check.error("parameters", problem);
             }
         }

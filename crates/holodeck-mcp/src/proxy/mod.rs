@@ -17,8 +17,8 @@ use crate::metadata::{OtherName, name_of};
 use crate::middleware::{self, ServerKeys, Setup, TOKEN_VARIABLE, replays};
 use crate::servers::CLASH_SEPARATOR;
 use crate::{
-    Context, Endpoint, External, HttpService, McpError, Merged, Metadata, Middleware, Next, RpcError, Server, Service,
-    mcp_chain,
+    Context, Endpoint, External, HttpService, McpError, Merged, Metadata, Middleware, Next,
+    RpcError, Server, Service, mcp_chain,
 };
 
 /// A chain that is ready to be served. No server has been started yet.
@@ -55,7 +55,10 @@ pub struct ProxyOutput {
 impl ProxyOutput {
     /// Warnings go to `notices`, and each line of the servers' stderr to `server_log`.
     pub fn new(notices: Notices, server_log: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { notices, server_log: Arc::new(server_log) }
+        Self {
+            notices,
+            server_log: Arc::new(server_log),
+        }
     }
 
     fn external(&self, mut endpoint: Endpoint) -> Next {
@@ -75,7 +78,12 @@ impl Proxy {
         Ok(Self::read(path, env, output, true)?.programs_exist?)
     }
 
-    fn read(path: &Path, env: Environment, output: &ProxyOutput, dry_run: bool) -> Result<Self, McpError> {
+    fn read(
+        path: &Path,
+        env: Environment,
+        output: &ProxyOutput,
+        dry_run: bool,
+    ) -> Result<Self, McpError> {
         let base_dir = path.parent().unwrap_or(Path::new(""));
         let env = env.with_dotenv_files(base_dir)?;
         let document = Document::read(path, &env)?;
@@ -109,14 +117,26 @@ impl Proxy {
             externals.push(output.external(endpoint));
         }
         let mut service = Service::new(Merged::new());
-        document.check(|check| service.server = assemble(&file, &externals, &setup, &env, check))?;
+        document
+            .check(|check| service.server = assemble(&file, &externals, &setup, &env, check))?;
         (service.name, service.token) = (file.name.clone(), env.secret(TOKEN_VARIABLE));
-        Ok(Self { service, externals, programs_exist, has_auth: file.has_auth(), setup })
+        Ok(Self {
+            service,
+            externals,
+            programs_exist,
+            has_auth: file.has_auth(),
+            setup,
+        })
     }
 
     /// One server and no middleware. The proxy stands where the server stood, so the server
     /// gets all of `env`.
-    pub fn command(program: OsString, args: &[OsString], env: &Environment, output: &ProxyOutput) -> Self {
+    pub fn command(
+        program: OsString,
+        args: &[OsString],
+        env: &Environment,
+        output: &ProxyOutput,
+    ) -> Self {
         let mut endpoint = Endpoint::command(program, args);
         for (name, value) in env.iter() {
             endpoint = endpoint.env(name, value);
@@ -158,7 +178,11 @@ impl Proxy {
     }
 
     /// Starts the servers side by side, and listens.
-    pub async fn listen(self, address: SocketAddr, stop: CancellationToken) -> Result<HttpService, McpError> {
+    pub async fn listen(
+        self,
+        address: SocketAddr,
+        stop: CancellationToken,
+    ) -> Result<HttpService, McpError> {
         let service = self.service.until(stop).bind(address).await?;
         let mut cx = Context::default().with_lists(&[]);
         Arc::make_mut(&mut cx.caller).shared = true;
@@ -175,7 +199,13 @@ impl Proxy {
     }
 }
 
-fn assemble(file: &ChainFile, externals: &[Next], setup: &Setup, env: &Environment, check: &mut Checker) -> Next {
+fn assemble(
+    file: &ChainFile,
+    externals: &[Next],
+    setup: &Setup,
+    env: &Environment,
+    check: &mut Checker,
+) -> Next {
     let build = |steps, check: &mut Checker| middleware::build("middleware", steps, setup, check);
     if replays(&file.middleware) {
         return build(&file.middleware, check).then(Merged::new());
@@ -231,11 +261,20 @@ mod tests {
         for (file, expected) in [
             (format!("servers: [{{name: a, command: a, {auth}}}]"), true),
             (format!("servers: [{{name: a, command: a}}]\n{auth}"), true),
-            (format!("servers: [{{name: a, command: a, {auth}}}, {{name: b, command: b}}]"), false),
+            (
+                format!("servers: [{{name: a, command: a, {auth}}}, {{name: b, command: b}}]"),
+                false,
+            ),
         ] {
             std::fs::write(&path, &file).unwrap();
             let output = ProxyOutput::new(Notices::default(), |_| {});
-            assert_eq!(Proxy::load(&path, Environment::from_process(), &output).unwrap().has_auth, expected, "{file}");
+            assert_eq!(
+                Proxy::load(&path, Environment::from_process(), &output)
+                    .unwrap()
+                    .has_auth,
+                expected,
+                "{file}"
+            );
         }
     }
 }

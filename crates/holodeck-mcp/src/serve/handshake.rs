@@ -9,8 +9,8 @@ use super::outbox::Outbox;
 use super::session::Session;
 use crate::metadata::List;
 use crate::wire::protocol::{
-    CALL_TOOL, DISCOVER, HANDSHAKE, INITIALIZE, LISTEN, LOG_LEVELS, SET_LOG_LEVEL, SUBSCRIBE, UNSUBSCRIBE,
-    handshake_revision,
+    CALL_TOOL, DISCOVER, HANDSHAKE, INITIALIZE, LISTEN, LOG_LEVELS, SET_LOG_LEVEL, SUBSCRIBE,
+    UNSUBSCRIBE, handshake_revision,
 };
 use crate::wire::{into_members, text_of};
 use crate::{Context, Request, RpcError, Server};

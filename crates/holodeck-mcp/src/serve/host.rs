@@ -145,7 +145,13 @@ impl Host {
     }
 
     /// Does at once what later messages depend on, and gives the rest as work.
-    fn begin(self: &Arc<Self>, session: &Arc<Session>, id: Value, mut request: Request, outbox: &Outbox) -> Work {
+    fn begin(
+        self: &Arc<Self>,
+        session: &Arc<Session>,
+        id: Value,
+        mut request: Request,
+        outbox: &Outbox,
+    ) -> Work {
         let is_modern = modern::claims(&request);
         let mut cx = if is_modern {
             match modern::context(session, &mut request, outbox) {
@@ -170,7 +176,13 @@ impl Host {
             return refuse(id, RpcError::invalid_request(problem));
         }
         running.insert(key.clone(), cx.cancel.clone());
-        let exchange = Exchange { host: self.clone(), session: session.clone(), outbox: outbox.clone(), id, cx };
+        let exchange = Exchange {
+            host: self.clone(),
+            session: session.clone(),
+            outbox: outbox.clone(),
+            id,
+            cx,
+        };
         Box::pin(async move {
             defer!(drop(exchange.session.running.lock().remove(&key)));
             let answer = if is_modern {
@@ -211,7 +223,9 @@ impl Host {
     /// Gives up subscriptions for a client that has gone without doing so.
     pub(super) fn unsubscribe(&self, uris: Vec<String>, cx: &Context) {
         // This may be called from a destructor, after the runtime has gone.
-        let Some(runtime) = Handle::try_current().ok().filter(|_| !uris.is_empty()) else { return };
+        let Some(runtime) = Handle::try_current().ok().filter(|_| !uris.is_empty()) else {
+            return;
+        };
         let cx = Context::new(cx.caller.clone(), Arc::new(drop::<Notification>));
         let server = self.server.clone();
         runtime.spawn(async move {

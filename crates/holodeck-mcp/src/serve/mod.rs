@@ -16,7 +16,9 @@ use holodeck_core::{CancellationToken, Secret};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use self::host::Host;
-pub use self::http::{HttpListener, HttpRoute, HttpService, OriginGuard, allow_many_connections, bearer_token};
+pub use self::http::{
+    HttpListener, HttpRoute, HttpService, OriginGuard, allow_many_connections, bearer_token,
+};
 use crate::{McpError, Next, Server};
 
 /// Runs `server` on standard input and output as the MCP server `name`, until the input ends.
@@ -38,7 +40,12 @@ pub struct Service {
 impl Service {
     /// Serves `server` under the name that it gives itself.
     pub fn new(server: impl Server) -> Self {
-        Self { server: Next::new(server), name: None, stop: CancellationToken::new(), token: None }
+        Self {
+            server: Next::new(server),
+            name: None,
+            stop: CancellationToken::new(),
+            token: None,
+        }
     }
 
     /// Sets the name that clients see.

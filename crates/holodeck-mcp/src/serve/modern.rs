@@ -15,8 +15,8 @@ use crate::metadata::{List, name_of};
 use crate::wire::headers::HeaderParam;
 use crate::wire::message::Message;
 use crate::wire::protocol::{
-    self, DISCOVER, HANDSHAKE, INITIALIZE, LISTEN, META_CAPABILITIES, META_SUBSCRIPTION, MODERN, READ_RESOURCE,
-    SUBSCRIBE, handshake_revision,
+    self, DISCOVER, HANDSHAKE, INITIALIZE, LISTEN, META_CAPABILITIES, META_SUBSCRIPTION, MODERN,
+    READ_RESOURCE, SUBSCRIBE, handshake_revision,
 };
 use crate::wire::{into_members, items_of};
 use crate::{Caller, Context, Notification, Request, RpcError, Server};
@@ -30,7 +30,11 @@ pub(super) fn claims(request: &Request) -> bool {
 }
 
 /// Moves what the request says about its client into a context.
-pub(super) fn context(session: &Session, request: &mut Request, outbox: &Outbox) -> Result<Context, RpcError> {
+pub(super) fn context(
+    session: &Session,
+    request: &mut Request,
+    outbox: &Outbox,
+) -> Result<Context, RpcError> {
     let mut take = |key| request.take_meta(key).unwrap_or_default();
     let version = take(protocol::META_VERSION);
     if version != MODERN {
@@ -70,7 +74,8 @@ fn supported() -> Vec<&'static str> {
 pub(super) async fn answer(exchange: &Exchange, request: Request) -> Result<Value, RpcError> {
     let Exchange { host, cx, .. } = exchange;
     let list = List::of_method(&request.method);
-    let is_cacheable = list.is_some() || [DISCOVER, READ_RESOURCE].contains(&request.method.as_str());
+    let is_cacheable =
+        list.is_some() || [DISCOVER, READ_RESOURCE].contains(&request.method.as_str());
     let outcome = match request.method.as_str() {
         DISCOVER => discover(exchange).await,
         LISTEN => listen(exchange, &request.params["notifications"]).await,
@@ -149,7 +154,9 @@ async fn listen(exchange: &Exchange, filter: &Value) -> Result<Value, RpcError> 
     send(Notification::new(protocol::ACKNOWLEDGED, acknowledgement));
     let relay = move |notification: Notification| {
         let is_update = notification.method == protocol::RESOURCE_UPDATED
-            && uris.iter().any(|uri| protocol::concerns(&notification, uri));
+            && uris
+                .iter()
+                .any(|uri| protocol::concerns(&notification, uri));
         let change = protocol::list_change(&notification.method);
         if is_update || change.is_some_and(|change| granted.contains_key(change.filter)) {
             send(notification);

@@ -71,17 +71,31 @@ impl Outbox {
         self.push(response.to_json(), Some(code), slot);
     }
 
-    pub(super) fn respond_to_batch(&self, responses: &[Message], slot: Option<OwnedSemaphorePermit>) {
+    pub(super) fn respond_to_batch(
+        &self,
+        responses: &[Message],
+        slot: Option<OwnedSemaphorePermit>,
+    ) {
         if !responses.is_empty() {
             let texts: Vec<_> = responses.iter().map(Message::to_json).collect();
             self.push(format!("[{}]", texts.join(",")), Some(None), slot);
         }
     }
 
-    fn push(&self, json: String, ending: Option<Option<i64>>, slot: Option<OwnedSemaphorePermit>) -> bool {
+    fn push(
+        &self,
+        json: String,
+        ending: Option<Option<i64>>,
+        slot: Option<OwnedSemaphorePermit>,
+    ) -> bool {
         let bytes = json.len() + OVERHEAD;
         self.backlog.0.fetch_add(bytes, Ordering::Relaxed);
-        let outgoing = Outgoing { json, ending, _weight: Weight(self.backlog.clone(), bytes), _slot: slot };
+        let outgoing = Outgoing {
+            json,
+            ending,
+            _weight: Weight(self.backlog.clone(), bytes),
+            _slot: slot,
+        };
         self.queue.send(outgoing).is_ok()
     }
 }
@@ -96,7 +110,8 @@ mod tests {
     #[test]
     fn notifications_stop_at_the_limit_and_resume_once_the_client_reads() {
         let (outbox, mut queued) = Outbox::new(&Backlog::default());
-        let notice = Message::Notification(Notification::new("n", json!({"text": "x".repeat(1 << 20)})));
+        let notice =
+            Message::Notification(Notification::new("n", json!({"text": "x".repeat(1 << 20)})));
         assert_eq!((0..20).filter(|_| outbox.offer(&notice)).count(), 8);
         outbox.respond(&Message::response(json!(1), Ok(json!({}))), None);
         assert_eq!(std::iter::from_fn(|| queued.try_recv().ok()).count(), 9);

@@ -98,7 +98,9 @@ impl SessionClient {
         let session = &self.session;
         let caller = session.caller();
         match notification.method.as_str() {
-            LOG_MESSAGE => protocol::is_logged(notification, caller.log_level.as_deref().unwrap_or("debug")),
+            LOG_MESSAGE => {
+                protocol::is_logged(notification, caller.log_level.as_deref().unwrap_or("debug"))
+            }
             RESOURCE_UPDATED if caller.shared => {
                 let uris = session.subscriptions.lock();
                 uris.iter().any(|uri| protocol::concerns(notification, uri))

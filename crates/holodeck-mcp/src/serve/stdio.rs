@@ -27,7 +27,10 @@ pub(super) async fn run(
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
 ) -> Result<(), McpError> {
-    let session = Session::new(Caller { token, ..Caller::default() });
+    let session = Session::new(Caller {
+        token,
+        ..Caller::default()
+    });
     defer!(session.end());
     let (outbox, queued) = Outbox::new(&session.backlog);
     *session.standalone.lock() = Some(outbox.clone());
@@ -48,7 +51,10 @@ pub(super) async fn run(
 
             let mut slot = None;
             // Answers and cancellations are what frees slots, so they need none.
-            if !matches!(payload, Payload::One(Ok(Message::Response(_) | Message::Notification(_)))) {
+            if !matches!(
+                payload,
+                Payload::One(Ok(Message::Response(_) | Message::Notification(_)))
+            ) {
                 while session.backlog.is_full() {
                     written.notified().await;
                 }

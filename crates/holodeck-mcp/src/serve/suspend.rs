@@ -54,7 +54,10 @@ struct Relay {
 
 impl Default for Suspended {
     fn default() -> Self {
-        Self { prefix: format!("holodeck-{}-", random_id().unwrap_or_default()), calls: Arc::default() }
+        Self {
+            prefix: format!("holodeck-{}-", random_id().unwrap_or_default()),
+            calls: Arc::default(),
+        }
     }
 }
 
@@ -68,7 +71,9 @@ pub(super) async fn run(exchange: &Exchange, request: Request) -> Result<Value, 
         Some(state) => {
             let mut call = suspended.take(state, &owner)?;
             for (key, answer) in members_of(&request.params["inputResponses"]) {
-                call.open.remove(key).map(|(_, asker)| asker.send(answer.clone()));
+                call.open
+                    .remove(key)
+                    .map(|(_, asker)| asker.send(answer.clone()));
             }
             *call.relay.current.lock() = Some(cx.clone());
             call
@@ -94,7 +99,9 @@ pub(super) async fn run(exchange: &Exchange, request: Request) -> Result<Value, 
             params => json!({"method": question.method, "params": params}),
         };
     }
-    Ok(json!({"resultType": "input_required", "inputRequests": questions, "requestState": suspended.keep(call)?}))
+    Ok(
+        json!({"resultType": "input_required", "inputRequests": questions, "requestState": suspended.keep(call)?}),
+    )
 }
 
 impl Suspended {
@@ -112,7 +119,9 @@ impl Suspended {
         let state = format!("{}{}", self.prefix, random_id()?);
         let mut calls = self.calls.lock();
         if calls.len() >= MAX_SUSPENDED {
-            return Err(RpcError::fault("too many calls are waiting for their clients' answers"));
+            return Err(RpcError::fault(
+                "too many calls are waiting for their clients' answers",
+            ));
         }
         let (all, key) = (Arc::downgrade(&self.calls), state.clone());
         let expiry = tokio::spawn(async move {
@@ -127,8 +136,11 @@ impl Suspended {
 impl Call {
     fn start(owner: Owner, server: &crate::Next, request: Request, cx: &Context) -> Self {
         let (sender, questions) = mpsc::unbounded_channel();
-        let relay =
-            Arc::new(Relay { current: Mutex::new(Some(cx.clone())), caller: cx.caller.clone(), questions: sender });
+        let relay = Arc::new(Relay {
+            current: Mutex::new(Some(cx.clone())),
+            caller: cx.caller.clone(),
+            questions: sender,
+        });
         let cancel = CancellationToken::new();
         let cx = cx.with(|cx| (cx.client, cx.cancel) = (relay.clone(), cancel.clone()));
         let server = server.clone();
@@ -153,9 +165,13 @@ impl Call {
 #[async_trait]
 impl Client for Relay {
     fn notify(&self, mut notification: Notification) {
-        let Some(cx) = self.current.lock().clone() else { return };
+        let Some(cx) = self.current.lock().clone() else {
+            return;
+        };
         if notification.method == PROGRESS {
-            let Some(token) = cx.progress_token else { return };
+            let Some(token) = cx.progress_token else {
+                return;
+            };
             notification.set_param(META_PROGRESS, Some(token));
         }
         cx.client.notify(notification);
@@ -167,6 +183,8 @@ impl Client for Relay {
         }
         let (asker, answer) = oneshot::channel();
         let _ = self.questions.send((request, asker));
-        answer.await.map_err(|_| RpcError::fault("the client did not answer"))
+        answer
+            .await
+            .map_err(|_| RpcError::fault("the client did not answer"))
     }
 }

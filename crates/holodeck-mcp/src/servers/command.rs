@@ -45,13 +45,20 @@ pub(super) enum CommandError {
 
 impl CommandLine {
     /// Of this process's variables, `program` gets only those that any program needs.
-    pub fn new(program: impl Into<PathBuf>, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+    pub fn new(
+        program: impl Into<PathBuf>,
+        args: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
         let args = args.into_iter().map(Into::<String>::into);
         Self::of(Program::new(program, args, &Environment::from_process()))
     }
 
     pub(crate) fn of(program: Program) -> Self {
-        Self { program, stdin: None, timeout: Duration::from_secs(60) }
+        Self {
+            program,
+            stdin: None,
+            timeout: Duration::from_secs(60),
+        }
     }
 
     /// Sets its input, which may have placeholders too.

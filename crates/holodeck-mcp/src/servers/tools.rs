@@ -9,7 +9,8 @@ use super::CommandLine;
 use crate::wire::protocol::CALL_TOOL;
 use crate::{Context, Metadata, Request, RpcError, Server};
 
-type Handler = Box<dyn Fn(Value, Context) -> BoxFuture<'static, Result<String, String>> + Send + Sync>;
+type Handler =
+    Box<dyn Fn(Value, Context) -> BoxFuture<'static, Result<String, String>> + Send + Sync>;
 
 /// A server in this process whose tools are closures or command-line programs. For anything
 /// more than text from tools, implement [`Server`].
@@ -48,7 +49,13 @@ impl Tools {
     }
 
     /// Adds a tool that runs a program. The properties of `schema` are its placeholders.
-    pub fn command(self, name: &str, description: &str, schema: Value, command: CommandLine) -> Self {
+    pub fn command(
+        self,
+        name: &str,
+        description: &str,
+        schema: Value,
+        command: CommandLine,
+    ) -> Self {
         let runner = command.into_runner(&schema);
         self.tool(name, description, schema, move |arguments, _| {
             let run = runner.clone().run(arguments);
@@ -74,7 +81,9 @@ impl Server for Tools {
             return Err(RpcError::method_not_found(&request.method));
         }
         let name = request.tool().unwrap_or_default();
-        let Some(tool) = self.0.get(name) else { return Err(RpcError::unknown_tool(name)) };
+        let Some(tool) = self.0.get(name) else {
+            return Err(RpcError::unknown_tool(name));
+        };
         tool.validity.clone()?;
         let arguments = match request.arguments() {
             Value::Null => &json!({}),

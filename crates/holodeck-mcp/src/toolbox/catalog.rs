@@ -84,7 +84,9 @@ impl Catalog {
             let (name, listed) = (&self.name, metadata.take(List::Tools));
             let (tools, _) = listed.map_err(|error| match error.is_fault() {
                 true => error,
-                false => RpcError::fault(format!("MCP server `{name}` did not list its tools: {error}")),
+                false => RpcError::fault(format!(
+                    "MCP server `{name}` did not list its tools: {error}"
+                )),
             })?;
             let specs = self.specs(&tools);
             let mut current = self.tools.lock();
@@ -120,7 +122,9 @@ impl Catalog {
         }
         for name in allowed.unwrap_or_default() {
             if !tools.iter().any(|tool| tool.name == name) {
-                self.warn(&format!("has no tool `{name}`, which its `config.allowed_tools` names"));
+                self.warn(&format!(
+                    "has no tool `{name}`, which its `config.allowed_tools` names"
+                ));
             }
         }
     }

@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use holodeck_core::agent::{McpTool, Middleware};
 use holodeck_core::mcp_error::failed_call;
-use holodeck_core::{CancellationToken, Checker, Environment, Notices, Redactor, ToolOutput, ToolSpec};
+use holodeck_core::{
+    CancellationToken, Checker, Environment, Notices, Redactor, ToolOutput, ToolSpec,
+};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
@@ -20,7 +22,10 @@ use crate::client::allowed_tools;
 use crate::middleware::{self, ServerKeys, Setup, TOKEN_VARIABLE};
 use crate::wire::protocol::{self, GET_PROMPT};
 use crate::wire::{items_of, long_integers};
-use crate::{Chain, Context, Endpoint, External, McpError, Next, Notification, Request, RpcError, Server, mcp_chain};
+use crate::{
+    Chain, Context, Endpoint, External, McpError, Next, Notification, Request, RpcError, Server,
+    mcp_chain,
+};
 
 /// Keeps a server that announces a change on every listing from taking a whole core.
 const REFRESH_PAUSE: Duration = Duration::from_millis(500);
@@ -88,7 +93,11 @@ impl McpToolbox {
                 tokio::time::sleep(REFRESH_PAUSE).await;
             }
         });
-        Ok(Self { catalog, front: server, refresher: AbortOnDropHandle::new(refresher) })
+        Ok(Self {
+            catalog,
+            front: server,
+            refresher: AbortOnDropHandle::new(refresher),
+        })
     }
 
     /// Sends calls through `chain` first.
@@ -109,7 +118,12 @@ impl McpToolbox {
     }
 
     /// Calls a tool, once.
-    pub async fn call(&self, name: &str, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
+    pub async fn call(
+        &self,
+        name: &str,
+        arguments: Value,
+        cancel: &CancellationToken,
+    ) -> ToolOutput {
         let mut call = Request::call_tool(name, arguments);
         if let Some(tool) = self.tools().iter().find(|tool| tool.name == name) {
             long_integers::restore(&mut call, &tool.parameters);
@@ -119,7 +133,10 @@ impl McpToolbox {
             Err(error) if error.is_fault() => ToolOutput::fault(error.message),
             Err(error) => {
                 let data = error.data.map(|data| format!(" {data}"));
-                failed_call(Some(error.code), error.message + data.as_deref().unwrap_or(""))
+                failed_call(
+                    Some(error.code),
+                    error.message + data.as_deref().unwrap_or(""),
+                )
             }
         }
     }
@@ -147,7 +164,11 @@ impl McpToolbox {
         self.catalog.server.shutdown().await;
     }
 
-    async fn request(&self, request: Request, cancel: &CancellationToken) -> Result<Value, RpcError> {
+    async fn request(
+        &self,
+        request: Request,
+        cancel: &CancellationToken,
+    ) -> Result<Value, RpcError> {
         let cx = self.catalog.cx.with_cancellation(cancel.clone());
         let work = async {
             let outcome = self.front.handle_request(request, &cx).await;
@@ -184,6 +205,10 @@ fn build(tool: &McpTool, setup: &Setup, check: &mut Checker) -> Chain {
         }
         _ => {}
     });
-    let steps = if is_recorded { &[][..] } else { &tool.middleware };
+    let steps = if is_recorded {
+        &[][..]
+    } else {
+        &tool.middleware
+    };
     middleware::build("middleware", steps, setup, check)
 }

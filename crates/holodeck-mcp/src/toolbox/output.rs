@@ -8,7 +8,9 @@ use crate::wire::protocol::is_complete;
 use crate::wire::text_of;
 
 pub(super) fn of_result(result: &Value) -> ToolOutput {
-    let structured = result.get("structuredContent").filter(|value| !value.is_null());
+    let structured = result
+        .get("structuredContent")
+        .filter(|value| !value.is_null());
     let is_error = result["isError"] == true;
     let problem = "the MCP server's answer is not a tool result";
     let no_result = |cause: &str| ToolOutput::fault(format!("{problem}: {cause}"));
@@ -47,7 +49,9 @@ fn is_repeated(structured: &Value, parts: &[String]) -> bool {
         let is_same = |(item, part)| says(part, item) || block_text(item) == *part;
         !items.is_empty() && items.len() == parts.len() && items.iter().zip(parts).all(is_same)
     };
-    parts.iter().any(|part| says(part, structured) || wrapped.is_some_and(|value| says(part, value)))
+    parts
+        .iter()
+        .any(|part| says(part, structured) || wrapped.is_some_and(|value| says(part, value)))
         || wrapped.and_then(Value::as_array).is_some_and(item_by_item)
 }
 
@@ -89,20 +93,29 @@ mod tests {
         };
         assert_eq!(text("{ \"m\": 4.2 }", json!({"m": 4.2})), "{ \"m\": 4.2 }");
         assert_eq!(text("high", json!({"result": "high"})), "high");
-        assert_eq!(text("1 row", json!({"rows": [{"m": 4.2}]})), "1 row\n{\"rows\":[{\"m\":4.2}]}");
+        assert_eq!(
+            text("1 row", json!({"rows": [{"m": 4.2}]})),
+            "1 row\n{\"rows\":[{\"m\":4.2}]}"
+        );
     }
 
     #[test]
     fn an_image_repeated_in_structured_content_stays_a_placeholder() {
         let image = json!({"type": "image", "mimeType": "image/png", "data": "QUJD"});
-        let output = of_result(&json!({"content": [image], "structuredContent": {"content": [image]}}));
+        let output =
+            of_result(&json!({"content": [image], "structuredContent": {"content": [image]}}));
         assert_eq!(output.text, "[image: image/png, 3 bytes, not shown]");
     }
 
     #[test]
     fn an_answer_that_is_no_tool_result_is_a_fault() {
-        for result in [json!("ok"), json!(null), json!({"content": "ok"}), json!({}), json!({"task": {"taskId": "1"}})]
-        {
+        for result in [
+            json!("ok"),
+            json!(null),
+            json!({"content": "ok"}),
+            json!({}),
+            json!({"task": {"taskId": "1"}}),
+        ] {
             assert_eq!(of_result(&result).status, holodeck_core::CallStatus::Fault);
         }
     }

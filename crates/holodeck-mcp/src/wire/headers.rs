@@ -76,14 +76,20 @@ impl HeaderParam {
 }
 
 /// `path` is `None` below any keyword but `properties`.
-fn collect(schema: &Value, path: Option<&[String]>, found: &mut Vec<HeaderParam>) -> Result<(), &'static str> {
+fn collect(
+    schema: &Value,
+    path: Option<&[String]>,
+    found: &mut Vec<HeaderParam>,
+) -> Result<(), &'static str> {
     for item in items_of(schema) {
         collect(item, None, found)?;
     }
     for (keyword, value) in members_of(schema) {
         match keyword.as_str() {
             MARK => {
-                let Some(path @ [_, ..]) = path else { return Err("is not on a plain property") };
+                let Some(path @ [_, ..]) = path else {
+                    return Err("is not on a plain property");
+                };
                 if matches!(schema["type"].as_str(), Some("number" | "object" | "array")) {
                     return Err("is not on a string, integer or boolean");
                 }
@@ -117,10 +123,14 @@ mod tests {
         assert_eq!(encode(" padded "), "=?base64?IHBhZGRlZCA=?=");
         let mut rng = fastrand::Rng::with_seed(3);
         for _ in 0..500 {
-            let text: String =
-                (0..rng.u8(..5)).filter_map(|_| rng.choice(["=?base64?", "?=", " ", "\r\n", "é", "a"])).collect();
+            let text: String = (0..rng.u8(..5))
+                .filter_map(|_| rng.choice(["=?base64?", "?=", " ", "\r\n", "é", "a"]))
+                .collect();
             let value = encode(&text);
-            assert!(reqwest::header::HeaderValue::from_str(&value).is_ok_and(|value| value.to_str().is_ok()));
+            assert!(
+                reqwest::header::HeaderValue::from_str(&value)
+                    .is_ok_and(|value| value.to_str().is_ok())
+            );
             assert_eq!(decode(value.trim()), Some(text));
         }
     }
@@ -128,9 +138,13 @@ mod tests {
     #[test]
     fn marks_count_only_on_plain_properties() {
         let marked = json!({"type": "integer", MARK: "Zone"});
-        let header_params = HeaderParam::all(&json!({"properties": {"a": {"properties": {"b": marked}}}})).unwrap();
+        let header_params =
+            HeaderParam::all(&json!({"properties": {"a": {"properties": {"b": marked}}}})).unwrap();
         assert_eq!(header_params[0].header, "mcp-param-zone");
-        assert_eq!(header_params[0].text(&json!({"a": {"b": 42.0}})).unwrap(), "42");
+        assert_eq!(
+            header_params[0].text(&json!({"a": {"b": 42.0}})).unwrap(),
+            "42"
+        );
         assert_eq!(header_params[0].text(&json!({"a": {"b": null}})), None);
         for bad in [
             json!({"properties": {"a": {"items": marked}}}),

@@ -22,7 +22,12 @@ pub(crate) struct Lines<R> {
 
 impl<R: AsyncRead + Unpin> Lines<R> {
     pub(crate) fn new(input: R) -> Self {
-        Self { input: BufReader::with_capacity(64 * 1024, input), line: Vec::new(), overflow: None, length: 0 }
+        Self {
+            input: BufReader::with_capacity(64 * 1024, input),
+            line: Vec::new(),
+            overflow: None,
+            length: 0,
+        }
     }
 
     /// The next line that is not blank, or `None` at the end. Cancelling this loses nothing.
@@ -34,7 +39,9 @@ impl<R: AsyncRead + Unpin> Lines<R> {
             let newline = memchr::memchr(b'\n', buffer);
             let piece = &buffer[..newline.unwrap_or(buffer.len())];
             if self.overflow.is_none() && self.line.len() + piece.len() > MAX_MESSAGE_BYTES {
-                self.overflow.insert(Skimmer::default()).feed(&std::mem::take(&mut self.line));
+                self.overflow
+                    .insert(Skimmer::default())
+                    .feed(&std::mem::take(&mut self.line));
             }
             match &mut self.overflow {
                 Some(skimmer) => skimmer.feed(piece),

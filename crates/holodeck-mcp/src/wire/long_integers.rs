@@ -21,7 +21,9 @@ pub(super) fn note(mut payload: Value, text: &[u8]) -> Value {
         found = digits_of(&payload, &mut numbers(text)).unwrap_or_default();
     }
     let note = |message: &mut Value, digits: Option<&mut Value>| {
-        let Some(members) = message.as_object_mut() else { return };
+        let Some(members) = message.as_object_mut() else {
+            return;
+        };
         members.shift_remove(MEMBER);
         if let Some(Value::Object(mut digits)) = digits.map(Value::take) {
             // An id belongs to one hop only.
@@ -56,12 +58,16 @@ fn as_numbers(value: &mut Value, schema: &Value) -> Option<Value> {
             return Some(std::mem::replace(value, nearest.into()));
         }
         Value::Array(items) => {
-            let item = |(at, item): (usize, _)| Some((at.to_string(), as_numbers(item, &schema["items"])?));
+            let item = |(at, item): (usize, _)| {
+                Some((at.to_string(), as_numbers(item, &schema["items"])?))
+            };
             items.iter_mut().enumerate().filter_map(item).collect()
         }
         Value::Object(members) => members
             .iter_mut()
-            .filter_map(|(key, item)| Some((key.clone(), as_numbers(item, &schema["properties"][key])?)))
+            .filter_map(|(key, item)| {
+                Some((key.clone(), as_numbers(item, &schema["properties"][key])?))
+            })
             .collect(),
         _ => return None,
     };
@@ -84,7 +90,10 @@ fn numbers(mut text: &[u8]) -> impl Iterator<Item = &str> {
             escaped = in_string && !escaped && byte == b'\\';
             !in_string && (byte == b'-' || byte.is_ascii_digit())
         })?;
-        let length = text[start..].iter().take_while(|byte| b"+-.eE0123456789".contains(byte)).count();
+        let length = text[start..]
+            .iter()
+            .take_while(|byte| b"+-.eE0123456789".contains(byte))
+            .count();
         let (number, rest) = text[start..].split_at(length);
         text = rest;
         str::from_utf8(number).ok()
@@ -129,9 +138,11 @@ impl Serialize for Exact<'_> {
                 let exact = |(at, item): (usize, _)| Exact(item, &digits[at.to_string()]);
                 serializer.collect_seq(items.iter().enumerate().map(exact))
             }
-            Self(Value::Object(members), digits @ Value::Object(_)) => {
-                serializer.collect_map(members.iter().map(|(key, item)| (key, Exact(item, &digits[key]))))
-            }
+            Self(Value::Object(members), digits @ Value::Object(_)) => serializer.collect_map(
+                members
+                    .iter()
+                    .map(|(key, item)| (key, Exact(item, &digits[key]))),
+            ),
             Self(value, Value::String(digits)) if stands_for(digits, value) => {
                 match serde_json::from_str::<&RawValue>(digits) {
                     Ok(raw) => raw.serialize(serializer),
@@ -150,7 +161,10 @@ mod tests {
     use crate::wire::message::{Message, Payload};
 
     fn parse(text: &str) -> Vec<Message> {
-        Payload::parse(text.as_bytes()).into_messages().map(Result::unwrap).collect()
+        Payload::parse(text.as_bytes())
+            .into_messages()
+            .map(Result::unwrap)
+            .collect()
     }
 
     #[test]
@@ -158,21 +172,31 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(3);
         for _ in 0..300 {
             let (a, b, long) = (any_value(&mut rng, 3), any_value(&mut rng, 3), rng.i128(..));
-            let body = format!(r#"{{"a":{a},"1\"2\\":[true,{long},{},1e+300,{b},-9223372036854775809]}}"#, long ^ 1);
+            let body = format!(
+                r#"{{"a":{a},"1\"2\\":[true,{long},{},1e+300,{b},-9223372036854775809]}}"#,
+                long ^ 1
+            );
             let request = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"m","params":{body}}}"#);
             let response = format!(r#"{{"jsonrpc":"2.0","id":1,"result":{body}}}"#);
             assert_eq!(parse(&request)[0].to_json(), request);
-            assert_eq!(parse(&format!("[{request},{response}]"))[1].to_json(), response);
+            assert_eq!(
+                parse(&format!("[{request},{response}]"))[1].to_json(),
+                response
+            );
         }
     }
 
     #[test]
     fn a_number_that_a_step_has_changed_stays_changed() {
-        let mut messages = parse(r#"{"jsonrpc":"2.0","method":"m","params":[18446744073709551617]}"#);
+        let mut messages =
+            parse(r#"{"jsonrpc":"2.0","method":"m","params":[18446744073709551617]}"#);
         if let Message::Notification(notification) = &mut messages[0] {
             notification.params[0] = 5.into();
         }
-        assert_eq!(messages[0].to_json(), r#"{"jsonrpc":"2.0","method":"m","params":[5]}"#);
+        assert_eq!(
+            messages[0].to_json(),
+            r#"{"jsonrpc":"2.0","method":"m","params":[5]}"#
+        );
     }
 
     #[test]
@@ -180,14 +204,24 @@ mod tests {
         let long = "89014103211118510999";
         let mut request = Request::call_tool("t", json!({"id": long, "amounts": [long]}));
         let optional = json!({"anyOf": [{"type": "integer"}, {"type": "null"}]});
-        restore(&mut request, &json!({"properties": {"id": {"type": "string"}, "amounts": {"items": optional}}}));
+        restore(
+            &mut request,
+            &json!({"properties": {"id": {"type": "string"}, "amounts": {"items": optional}}}),
+        );
         let written = Message::Notification(request).to_json();
-        assert!(written.contains(&format!(r#"{{"id":"{long}","amounts":[{long}]}}"#)), "{written}");
+        assert!(
+            written.contains(&format!(r#"{{"id":"{long}","amounts":[{long}]}}"#)),
+            "{written}"
+        );
     }
 
     #[test]
     fn a_peer_cannot_supply_the_digits() {
-        let messages = parse(&format!(r#"{{"jsonrpc":"2.0","method":"m","{MEMBER}":{{"params":"1"}}}}"#));
-        assert!(matches!(&messages[0], Message::Notification(notification) if notification.extra.is_empty()));
+        let messages = parse(&format!(
+            r#"{{"jsonrpc":"2.0","method":"m","{MEMBER}":{{"params":"1"}}}}"#
+        ));
+        assert!(
+            matches!(&messages[0], Message::Notification(notification) if notification.extra.is_empty())
+        );
     }
 }

@@ -125,7 +125,8 @@ impl Message {
             Err(Malformed { outline, error })
         };
         let Value::Object(mut extra) = value else {
-            let reason = format!("a message must be a JSON object, or a batch of 1 to {MAX_BATCH} of them");
+            let reason =
+                format!("a message must be a JSON object, or a batch of 1 to {MAX_BATCH} of them");
             return invalid(None, &reason);
         };
         let version = extra.shift_remove("jsonrpc");
@@ -133,7 +134,9 @@ impl Message {
         let Some(method) = extra.shift_remove("method") else {
             let error = extra.shift_remove("error").filter(|error| !error.is_null());
             let outcome = match (extra.shift_remove("result"), error) {
-                (_, Some(error)) if id.is_some() || version.is_some() => Err(RpcError::from_value(error)),
+                (_, Some(error)) if id.is_some() || version.is_some() => {
+                    Err(RpcError::from_value(error))
+                }
                 (Some(result), None) if id.is_some() => Ok(result),
                 _ => return invalid(id, "the message has no `method`, `result` or `error`"),
             };
@@ -168,7 +171,8 @@ impl Message {
         | Self::Notification(Request { extra, .. })
         | Self::Response(Response { extra, .. })) = self;
         let text = match extra.get(long_integers::MEMBER) {
-            Some(digits) => serde_json::to_value(self).and_then(|whole| serde_json::to_string(&Exact(&whole, digits))),
+            Some(digits) => serde_json::to_value(self)
+                .and_then(|whole| serde_json::to_string(&Exact(&whole, digits))),
             None => serde_json::to_string(self),
         };
         // Serialising fails only on map keys that are not strings, which `Value` cannot hold.
@@ -192,7 +196,9 @@ fn doubled_member(request: &Request) -> Option<&'static str> {
 /// Whether `given` is not `name`, but passes for it with a parser that ignores case, as Go's does.
 pub(crate) fn is_other_case(given: &str, name: &str) -> bool {
     fn folded(text: &str) -> impl Iterator<Item = char> {
-        text.chars().flat_map(char::to_lowercase).flat_map(char::to_uppercase)
+        text.chars()
+            .flat_map(char::to_lowercase)
+            .flat_map(char::to_uppercase)
     }
     given != name && folded(given).eq(folded(name))
 }
@@ -240,18 +246,35 @@ pub(super) mod tests {
     use super::*;
 
     fn parse(text: &str) -> Parsed {
-        Payload::parse(text.as_bytes()).into_messages().next().unwrap()
+        Payload::parse(text.as_bytes())
+            .into_messages()
+            .next()
+            .unwrap()
     }
 
     pub(in crate::wire) fn any_value(rng: &mut fastrand::Rng, depth: u8) -> Value {
-        const TEXTS: [&str; 9] = ["id", "method", "result", "\"", "\\", "}{", "é😀", "\n", "\"id\":7,"];
+        const TEXTS: [&str; 9] = [
+            "id",
+            "method",
+            "result",
+            "\"",
+            "\\",
+            "}{",
+            "é😀",
+            "\n",
+            "\"id\":7,",
+        ];
         match rng.u8(..if depth == 0 { 4 } else { 6 }) {
             0 => Value::Null,
             1 => rng.i64(..).into(),
             2 => rng.f64().into(),
             3 => rng.choice(TEXTS).into(),
-            4 => (0..rng.u8(..4)).map(|_| any_value(rng, depth - 1)).collect(),
-            _ => (0..rng.u8(..4)).map(|_| (rng.choice(TEXTS).unwrap(), any_value(rng, depth - 1))).collect(),
+            4 => (0..rng.u8(..4))
+                .map(|_| any_value(rng, depth - 1))
+                .collect(),
+            _ => (0..rng.u8(..4))
+                .map(|_| (rng.choice(TEXTS).unwrap(), any_value(rng, depth - 1)))
+                .collect(),
         }
     }
 
@@ -275,16 +298,35 @@ pub(super) mod tests {
     #[test]
     fn half_an_emoji_does_not_cost_the_message() {
         let message = parse(r#"{"id":1,"result":"\ud83d\ude00 \\ud83d \ud83d"}"#).unwrap();
-        assert_eq!(message, Message::response(json!(1), Ok(json!("😀 \\ud83d \u{fffd}"))));
+        assert_eq!(
+            message,
+            Message::response(json!(1), Ok(json!("😀 \\ud83d \u{fffd}")))
+        );
     }
 
     #[test]
     fn a_malformed_message_keeps_its_id() {
         for (text, code, id) in [
-            (r#"{"jsonrpc":"2.0","id":3,"method":"a","params":{"#, RpcError::PARSE_ERROR, json!(3)),
-            (r#"{"jsonrpc":"2.0","id":3,"method":7}"#, RpcError::INVALID_REQUEST, json!(3)),
-            (r#"{"id":"k","method":"a"}"#, RpcError::INVALID_REQUEST, json!("k")),
-            (r#"{"jsonrpc":"2.0","id":{},"method":"a"}"#, RpcError::INVALID_REQUEST, Value::Null),
+            (
+                r#"{"jsonrpc":"2.0","id":3,"method":"a","params":{"#,
+                RpcError::PARSE_ERROR,
+                json!(3),
+            ),
+            (
+                r#"{"jsonrpc":"2.0","id":3,"method":7}"#,
+                RpcError::INVALID_REQUEST,
+                json!(3),
+            ),
+            (
+                r#"{"id":"k","method":"a"}"#,
+                RpcError::INVALID_REQUEST,
+                json!("k"),
+            ),
+            (
+                r#"{"jsonrpc":"2.0","id":{},"method":"a"}"#,
+                RpcError::INVALID_REQUEST,
+                Value::Null,
+            ),
             ("[]", RpcError::INVALID_REQUEST, Value::Null),
             (&"[".repeat(100_000), RpcError::PARSE_ERROR, Value::Null),
         ] {

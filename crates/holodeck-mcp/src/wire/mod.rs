@@ -3,7 +3,8 @@
 pub(crate) mod headers;
 pub(crate) mod lines;
 pub(crate) mod long_integers;
-#[allow(clippy::large_enum_variant, clippy::result_large_err)] // A message is larger than its error.
+#[allow(clippy::large_enum_variant, clippy::result_large_err)]
+// A message is larger than its error.
 pub(crate) mod message;
 pub(crate) mod protocol;
 mod request;

@@ -43,8 +43,16 @@ pub(crate) struct ListChange {
 }
 
 pub(crate) const LIST_CHANGES: [ListChange; 3] = [
-    ListChange { capability: "tools", filter: "toolsListChanged", method: "notifications/tools/list_changed" },
-    ListChange { capability: "prompts", filter: "promptsListChanged", method: "notifications/prompts/list_changed" },
+    ListChange {
+        capability: "tools",
+        filter: "toolsListChanged",
+        method: "notifications/tools/list_changed",
+    },
+    ListChange {
+        capability: "prompts",
+        filter: "promptsListChanged",
+        method: "notifications/prompts/list_changed",
+    },
     ListChange {
         capability: "resources",
         filter: "resourcesListChanged",
@@ -64,8 +72,16 @@ pub(crate) fn list_change(method: &str) -> Option<&'static ListChange> {
 }
 
 /// Least severe first.
-pub(crate) const LOG_LEVELS: [&str; 8] =
-    ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+pub(crate) const LOG_LEVELS: [&str; 8] = [
+    "debug",
+    "info",
+    "notice",
+    "warning",
+    "error",
+    "critical",
+    "alert",
+    "emergency",
+];
 
 /// Whether a log message is at least as severe as `threshold`.
 pub(crate) fn is_logged(message: &Notification, threshold: &str) -> bool {
@@ -75,7 +91,8 @@ pub(crate) fn is_logged(message: &Notification, threshold: &str) -> bool {
 
 /// Whether an update is of the resource `uri` or of a part of it.
 pub(crate) fn concerns(update: &Notification, uri: &str) -> bool {
-    let is_part = |rest: &str| rest.is_empty() || uri.ends_with('/') || rest.starts_with(['/', '#', '?']);
+    let is_part =
+        |rest: &str| rest.is_empty() || uri.ends_with('/') || rest.starts_with(['/', '#', '?']);
     let updated = update.params["uri"].as_str();
     updated.is_some_and(|updated| updated.strip_prefix(uri).is_some_and(is_part))
 }

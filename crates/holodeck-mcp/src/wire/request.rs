@@ -21,7 +21,11 @@ pub type Notification = Request;
 impl Request {
     /// A request for any method.
     pub fn new(method: impl Into<String>, params: Value) -> Self {
-        Self { method: method.into(), params, extra: Object::new() }
+        Self {
+            method: method.into(),
+            params,
+            extra: Object::new(),
+        }
     }
 
     /// A `tools/call`.
@@ -55,7 +59,8 @@ impl Request {
     }
 
     pub(crate) fn set_meta(&mut self, key: &str, value: Value) {
-        let meta = object_or_new(&mut self.params).map(|params| params.entry("_meta").or_insert(Value::Null));
+        let meta = object_or_new(&mut self.params)
+            .map(|params| params.entry("_meta").or_insert(Value::Null));
         if let Some(meta) = meta.and_then(object_or_new) {
             meta.insert(key.to_owned(), value);
         }

@@ -44,7 +44,13 @@ impl RpcError {
 
     /// An error with any code.
     pub fn new(code: i64, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), data: None, extra: Box::default(), fault: false }
+        Self {
+            code,
+            message: message.into(),
+            data: None,
+            extra: Box::default(),
+            fault: false,
+        }
     }
 
     /// See [`Self::INVALID_PARAMS`].
@@ -74,7 +80,10 @@ impl RpcError {
 
     /// No answer could be had: a crash, a timeout or a broken connection.
     pub fn fault(message: impl Into<String>) -> Self {
-        Self { fault: true, ..Self::new(Self::INTERNAL_ERROR, message) }
+        Self {
+            fault: true,
+            ..Self::new(Self::INTERNAL_ERROR, message)
+        }
     }
 
     /// Adds details.

@@ -90,15 +90,29 @@ mod tests {
     fn finds_the_top_level_id_wherever_it_stands_and_however_the_bytes_arrive() {
         let mut rng = fastrand::Rng::with_seed(2);
         for _ in 0..1000 {
-            let id = if rng.bool() { json!(rng.u32(..)) } else { json!("a\",}:") };
+            let id = if rng.bool() {
+                json!(rng.u32(..))
+            } else {
+                json!("a\",}:")
+            };
             let is_response = rng.bool();
             let body = if is_response { "result" } else { "params" };
-            let mut members = [("id", id.clone()), (body, any_value(&mut rng, 4)), ("x", any_value(&mut rng, 2))];
+            let mut members = [
+                ("id", id.clone()),
+                (body, any_value(&mut rng, 4)),
+                ("x", any_value(&mut rng, 2)),
+            ];
             rng.shuffle(&mut members);
             let message: Value = members.into_iter().collect();
-            let text = if rng.bool() { format!("{message:#}") } else { message.to_string() };
+            let text = if rng.bool() {
+                format!("{message:#}")
+            } else {
+                message.to_string()
+            };
             let mut skimmer = Skimmer::default();
-            text.as_bytes().chunks(rng.usize(1..9)).for_each(|chunk| skimmer.feed(chunk));
+            text.as_bytes()
+                .chunks(rng.usize(1..9))
+                .for_each(|chunk| skimmer.feed(chunk));
             assert_eq!(skimmer.outline, Outline { id, is_response }, "{text}");
         }
     }

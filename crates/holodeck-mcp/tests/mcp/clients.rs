@@ -18,7 +18,9 @@ pub(crate) enum Era {
 impl Era {
     /// Each era of client with each era of server.
     pub(crate) fn pairs() -> impl Iterator<Item = (Self, &'static [&'static str])> {
-        [Self::Handshake, Self::Modern].into_iter().flat_map(|client| [(client, &[][..]), (client, &["--modern"][..])])
+        [Self::Handshake, Self::Modern]
+            .into_iter()
+            .flat_map(|client| [(client, &[][..]), (client, &["--modern"][..])])
     }
 
     fn message(self, id: u64, method: &str, mut params: Value) -> Value {
@@ -45,7 +47,9 @@ pub(crate) fn tool(name: &str, arguments: Value) -> Value {
 /// The first text of a tool's response.
 #[track_caller]
 pub(crate) fn text(response: &Value) -> &str {
-    response["result"]["content"][0]["text"].as_str().unwrap_or_else(|| panic!("no text in {response}"))
+    response["result"]["content"][0]["text"]
+        .as_str()
+        .unwrap_or_else(|| panic!("no text in {response}"))
 }
 
 #[track_caller]
@@ -55,12 +59,19 @@ pub(crate) fn text_json(response: &Value) -> Value {
 
 #[track_caller]
 pub(crate) fn names(response: &Value, list: &str) -> Vec<String> {
-    let items = response["result"][list].as_array().unwrap_or_else(|| panic!("no {list} in {response}"));
-    items.iter().map(|item| item["name"].as_str().unwrap().to_owned()).collect()
+    let items = response["result"][list]
+        .as_array()
+        .unwrap_or_else(|| panic!("no {list} in {response}"));
+    items
+        .iter()
+        .map(|item| item["name"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 async fn soon<T>(future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(100), future).await.expect("nothing came")
+    tokio::time::timeout(Duration::from_secs(100), future)
+        .await
+        .expect("nothing came")
 }
 
 pub(crate) struct Stdio {
@@ -74,25 +85,42 @@ pub(crate) struct Stdio {
 
 impl Stdio {
     pub(crate) async fn connect(server: impl Server, era: Era) -> Self {
-        let ((input, their_input), (their_output, output)) = (tokio::io::duplex(1 << 16), tokio::io::duplex(1 << 16));
+        let ((input, their_input), (their_output, output)) =
+            (tokio::io::duplex(1 << 16), tokio::io::duplex(1 << 16));
         tokio::spawn(Service::new(server).streams(their_input, their_output));
-        let mut client =
-            Self { era, input, output: BufReader::new(output).lines(), greeting: Value::Null, other: Vec::new() };
+        let mut client = Self {
+            era,
+            input,
+            output: BufReader::new(output).lines(),
+            greeting: Value::Null,
+            other: Vec::new(),
+        };
         if era == Era::Modern {
             client.greeting = client.request("server/discover", json!({})).await;
         } else {
             client.greeting = client.request("initialize", hello()).await;
-            client.write(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
+            client
+                .write(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))
+                .await;
         }
         client
     }
 
     pub(crate) async fn write(&mut self, line: impl ToString) {
-        self.input.write_all(format!("{}\n", line.to_string()).as_bytes()).await.unwrap();
+        self.input
+            .write_all(format!("{}\n", line.to_string()).as_bytes())
+            .await
+            .unwrap();
     }
 
     pub(crate) async fn read(&mut self) -> Value {
-        serde_json::from_str(&soon(self.output.next_line()).await.unwrap().expect("the output ended")).unwrap()
+        serde_json::from_str(
+            &soon(self.output.next_line())
+                .await
+                .unwrap()
+                .expect("the output ended"),
+        )
+        .unwrap()
     }
 
     pub(crate) async fn send(&mut self, id: u64, method: &str, params: Value) {
@@ -121,7 +149,11 @@ impl Stdio {
     /// The first notification of `method` that has come or comes.
     pub(crate) async fn notification(&mut self, method: &str) -> Value {
         loop {
-            if let Some(at) = self.other.iter().position(|message| message["method"] == method) {
+            if let Some(at) = self
+                .other
+                .iter()
+                .position(|message| message["method"] == method)
+            {
                 return self.other.remove(at);
             }
             let message = self.read().await;
@@ -140,29 +172,50 @@ pub(crate) struct Site {
 impl Site {
     pub(crate) async fn start(server: impl Server) -> Self {
         let stop = CancellationToken::new();
-        let service = Service::new(server).until(stop.clone()).bind(([127, 0, 0, 1], 0).into()).await.unwrap();
+        let service = Service::new(server)
+            .until(stop.clone())
+            .bind(([127, 0, 0, 1], 0).into())
+            .await
+            .unwrap();
         let service = service.allow_origin("https://app.example.com").unwrap();
         let url = service.url();
         tokio::spawn(service.run());
         Self {
             url,
-            http: reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap(),
+            http: reqwest::Client::builder()
+                .no_proxy()
+                .tls_certs_only([])
+                .build()
+                .unwrap(),
             _stop: stop.drop_guard(),
         }
     }
 
     /// A client that has not said anything yet.
     pub(crate) fn stranger(&self, era: Era, token: Option<&str>) -> Http {
-        Http { era, url: self.url.clone(), http: self.http.clone(), token: token.map(str::to_owned), session: None }
+        Http {
+            era,
+            url: self.url.clone(),
+            http: self.http.clone(),
+            token: token.map(str::to_owned),
+            session: None,
+        }
     }
 
     pub(crate) async fn client(&self, era: Era, token: Option<&str>) -> Http {
         let mut client = self.stranger(era, token);
         if era == Era::Handshake {
             let response = client.post(0, "initialize", hello()).send().await.unwrap();
-            client.session = Some(response.headers()["mcp-session-id"].to_str().unwrap().to_owned());
+            client.session = Some(
+                response.headers()["mcp-session-id"]
+                    .to_str()
+                    .unwrap()
+                    .to_owned(),
+            );
             response.bytes().await.unwrap();
-            client.tell(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
+            client
+                .tell(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))
+                .await;
         }
         client
     }
@@ -179,15 +232,25 @@ pub(crate) struct Http {
 
 impl Http {
     pub(crate) fn raw(&self, method: reqwest::Method) -> reqwest::RequestBuilder {
-        let request = self.http.request(method, &self.url).header("accept", "application/json, text/event-stream");
-        let request = self.token.iter().fold(request, |request, token| request.bearer_auth(token));
-        self.session.iter().fold(request, |request, session| request.header("mcp-session-id", session))
+        let request = self
+            .http
+            .request(method, &self.url)
+            .header("accept", "application/json, text/event-stream");
+        let request = self
+            .token
+            .iter()
+            .fold(request, |request, token| request.bearer_auth(token));
+        self.session.iter().fold(request, |request, session| {
+            request.header("mcp-session-id", session)
+        })
     }
 
     pub(crate) fn post(&self, id: u64, method: &str, params: Value) -> reqwest::RequestBuilder {
         let mut request = self.raw(reqwest::Method::POST);
         if self.era == Era::Modern {
-            request = request.header("mcp-protocol-version", "2026-07-28").header("mcp-method", method);
+            request = request
+                .header("mcp-protocol-version", "2026-07-28")
+                .header("mcp-method", method);
             request = params["name"]
                 .as_str()
                 .or(params["uri"].as_str())
@@ -198,7 +261,15 @@ impl Http {
     }
 
     pub(crate) async fn tell(&self, message: Value) {
-        assert_eq!(self.raw(reqwest::Method::POST).json(&message).send().await.unwrap().status(), 202);
+        assert_eq!(
+            self.raw(reqwest::Method::POST)
+                .json(&message)
+                .send()
+                .await
+                .unwrap()
+                .status(),
+            202
+        );
     }
 
     pub(crate) async fn open(&self, id: u64, method: &str, params: Value) -> Messages {
@@ -206,7 +277,12 @@ impl Http {
     }
 
     pub(crate) async fn request(&self, method: &str, params: Value) -> Value {
-        self.open(1, method, params).await.all().await.pop().unwrap()
+        self.open(1, method, params)
+            .await
+            .all()
+            .await
+            .pop()
+            .unwrap()
     }
 
     pub(crate) async fn call(&self, name: &str, arguments: Value) -> Value {
@@ -216,11 +292,17 @@ impl Http {
     /// The stream of changes to the tools and to `uri`, once it is in force.
     pub(crate) async fn watch(&self, uri: &str) -> Messages {
         if self.era == Era::Handshake {
-            assert!(self.request("resources/subscribe", json!({"uri": uri})).await["result"].is_object());
+            assert!(
+                self.request("resources/subscribe", json!({"uri": uri}))
+                    .await["result"]
+                    .is_object()
+            );
             return Messages::of(self.raw(reqwest::Method::GET)).await;
         }
         let filter = json!({"toolsListChanged": true, "resourceSubscriptions": [uri]});
-        let mut stream = self.open(9, "subscriptions/listen", json!({"notifications": filter})).await;
+        let mut stream = self
+            .open(9, "subscriptions/listen", json!({"notifications": filter}))
+            .await;
         assert_eq!(stream.next().await["params"]["notifications"], filter);
         stream
     }
@@ -231,14 +313,22 @@ impl Http {
         let mut stream = self.open(1, "tools/call", params.clone()).await;
         let first = stream.next().await;
         if self.era == Era::Handshake {
-            self.tell(json!({"jsonrpc": "2.0", "id": first["id"], "result": {"by": label}})).await;
+            self.tell(json!({"jsonrpc": "2.0", "id": first["id"], "result": {"by": label}}))
+                .await;
             return (first, text_json(&stream.next().await));
         }
-        let (key, question) =
-            first["result"]["inputRequests"].as_object().unwrap_or_else(|| panic!("{first}")).iter().next().unwrap();
+        let (key, question) = first["result"]["inputRequests"]
+            .as_object()
+            .unwrap_or_else(|| panic!("{first}"))
+            .iter()
+            .next()
+            .unwrap();
         params["inputResponses"] = json!({key: {"by": label}});
         params["requestState"] = first["result"]["requestState"].clone();
-        (question.clone(), text_json(&self.request("tools/call", params).await))
+        (
+            question.clone(),
+            text_json(&self.request("tools/call", params).await),
+        )
     }
 }
 
@@ -253,12 +343,19 @@ impl Messages {
         let response = soon(request.send()).await.unwrap();
         let status = response.status().as_u16();
         if response.headers()["content-type"] == "application/json" {
-            return Self { status, stream: Box::pin(futures::stream::iter([response.json().await.unwrap()])) };
+            return Self {
+                status,
+                stream: Box::pin(futures::stream::iter([response.json().await.unwrap()])),
+            };
         }
         let events = sse_stream::SseByteStream::new(response.bytes_stream());
-        let messages =
-            events.filter_map(|event| async move { Some(serde_json::from_str(&event.unwrap().data?).unwrap()) });
-        Self { status, stream: Box::pin(messages) }
+        let messages = events.filter_map(|event| async move {
+            Some(serde_json::from_str(&event.unwrap().data?).unwrap())
+        });
+        Self {
+            status,
+            stream: Box::pin(messages),
+        }
     }
 
     pub(crate) async fn next(&mut self) -> Value {

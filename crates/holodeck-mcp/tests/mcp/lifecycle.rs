@@ -21,7 +21,10 @@ async fn shutdown_closes_the_input_then_terminates_then_kills_the_group() {
     assert!(is_running(server));
     toolbox.shutdown().await;
     let journal = fixtures::journal(&bench.journal_path());
-    assert_eq!(journal[journal.len() - 2..], [json!({"input": "closed"}), json!({"signal": 15})]);
+    assert_eq!(
+        journal[journal.len() - 2..],
+        [json!({"input": "closed"}), json!({"signal": 15})]
+    );
     fixtures::wait_until("the server has gone", || !is_running(server));
 }
 
@@ -46,8 +49,12 @@ async fn a_start_that_is_given_up_leaves_nothing() {
 async fn a_dying_servers_last_words_do_not_show_the_token_that_it_was_given() {
     use holodeck_mcp::{Context, Endpoint, External, Request, Server};
 
-    let endpoint = Endpoint::command("sh", ["-c", "echo bad $SHOP_TOKEN >&2; exit 1"]).env("SHOP_TOKEN", "token-4417");
+    let endpoint = Endpoint::command("sh", ["-c", "echo bad $SHOP_TOKEN >&2; exit 1"])
+        .env("SHOP_TOKEN", "token-4417");
     let server = External::new(endpoint);
-    let error = server.handle_request(Request::call_tool("a", json!({})), &Context::default()).await.unwrap_err();
+    let error = server
+        .handle_request(Request::call_tool("a", json!({})), &Context::default())
+        .await
+        .unwrap_err();
     assert!(error.message.contains("bad ***"), "{error}");
 }

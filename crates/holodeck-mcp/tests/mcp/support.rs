@@ -17,7 +17,11 @@ pub(crate) struct Bench {
 
 impl Bench {
     pub(crate) fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), warnings: Arc::default(), env: Environment::from_process() }
+        Self {
+            folder: TempDir::new().unwrap(),
+            warnings: Arc::default(),
+            env: Environment::from_process(),
+        }
     }
 
     pub(crate) fn folder(&self) -> &Path {
@@ -36,7 +40,10 @@ impl Bench {
 
     /// The messages with this method that the fixture servers have received.
     pub(crate) fn received(&self, method: &str) -> Vec<Value> {
-        fixtures::journal(&self.journal_path()).into_iter().filter(|message| message["method"] == method).collect()
+        fixtures::journal(&self.journal_path())
+            .into_iter()
+            .filter(|message| message["method"] == method)
+            .collect()
     }
 
     pub(crate) fn started(&self) -> Vec<u64> {
@@ -70,13 +77,19 @@ impl Bench {
 
     pub(crate) fn load(&self, chain_file: &str) -> Result<Next, McpError> {
         let output = ProxyOutput::new(self.notices(), |_| {});
-        Proxy::load(&self.write("chain.yaml", chain_file), self.env.clone(), &output).map(Proxy::into_server)
+        Proxy::load(
+            &self.write("chain.yaml", chain_file),
+            self.env.clone(),
+            &output,
+        )
+        .map(Proxy::into_server)
     }
 
     /// The fixture behind `middleware`, by way of a chain file.
     pub(crate) fn chain(&self, middleware: &str) -> Next {
         let server = merged(self.fixture(&[]), json!({"name": "shop"}));
-        self.load(&format!("servers: [{server}]\nmiddleware:\n{middleware}")).unwrap()
+        self.load(&format!("servers: [{server}]\nmiddleware:\n{middleware}"))
+            .unwrap()
     }
 
     pub(crate) async fn try_start(&self, keys: Value) -> Result<McpToolbox, McpError> {
@@ -90,21 +103,31 @@ impl Bench {
     }
 
     pub(crate) async fn start_with(&self, flags: &[&str], keys: Value) -> McpToolbox {
-        self.try_start(merged(self.fixture(flags), keys)).await.unwrap()
+        self.try_start(merged(self.fixture(flags), keys))
+            .await
+            .unwrap()
     }
 }
 
 pub(crate) fn merged(mut base: Value, more: Value) -> Value {
-    base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    base.as_object_mut()
+        .unwrap()
+        .extend(more.as_object().unwrap().clone());
     base
 }
 
 pub(crate) async fn call(toolbox: &McpToolbox, name: &str, arguments: Value) -> ToolOutput {
-    toolbox.call(name, arguments, &CancellationToken::new()).await
+    toolbox
+        .call(name, arguments, &CancellationToken::new())
+        .await
 }
 
 pub(crate) fn tool_names(toolbox: &McpToolbox) -> Vec<String> {
-    toolbox.tools().iter().map(|tool| tool.name.clone()).collect()
+    toolbox
+        .tools()
+        .iter()
+        .map(|tool| tool.name.clone())
+        .collect()
 }
 
 /// Waits for `condition` while the runtime goes on, and fails after a minute.

@@ -47,7 +47,8 @@ impl<'a> ChatAnswer<'a> {
         let called_more = !fragments(delta).is_empty();
         for fragment in fragments(delta) {
             let tools = self.builder.request.tools;
-            self.builder.grow(self.calls.add_fragment(fragment, tools)?)?;
+            self.builder
+                .grow(self.calls.add_fragment(fragment, tools)?)?;
         }
         // A whole message that follows deltas repeats them.
         if !self.has_streamed_text {
@@ -69,7 +70,8 @@ impl<'a> ChatAnswer<'a> {
         if !said.is_object() {
             return Ok(false);
         }
-        self.builder.reasoning(non_empty(&said["reasoning_content"]).unwrap_or(text(&said["reasoning"])))?;
+        self.builder
+            .reasoning(non_empty(&said["reasoning_content"]).unwrap_or(text(&said["reasoning"])))?;
         self.keep_echo(said)?;
         let (content, refusal) = (&said["content"], text(&said["refusal"]));
         match content {
@@ -95,7 +97,9 @@ impl<'a> ChatAnswer<'a> {
 
     fn keep_echo(&mut self, said: &Value) -> Result<(), BackendError> {
         for key in ["reasoning_content", "reasoning_details", "extra_content"] {
-            let Some(more) = said.get(key).filter(|more| !more.is_null()) else { continue };
+            let Some(more) = said.get(key).filter(|more| !more.is_null()) else {
+                continue;
+            };
             if !more.is_string() {
                 self.builder.grow(more.to_string().len())?;
             }
@@ -111,11 +115,17 @@ impl<'a> ChatAnswer<'a> {
     fn finish_reason(&mut self, reason: &str) -> Result<(), BackendError> {
         match reason.to_ascii_lowercase().as_str() {
             "" | "null" => return Ok(()),
-            "stop" | "stop_sequence" | "eos" | "eos_token" | "end" | "end_turn" | "complete" | "completed"
-            | "finished" => {}
-            "tool_calls" | "tool_call" | "tool_use" | "function_call" => self.announced_calls = true,
-            "length" | "max_tokens" | "model_length" => self.builder.reply.finish_reason = FinishReason::Length,
-            "content_filter" | "safety" | "sensitive" | "guardrail_intervened" => return Err(filtered()),
+            "stop" | "stop_sequence" | "eos" | "eos_token" | "end" | "end_turn" | "complete"
+            | "completed" | "finished" => {}
+            "tool_calls" | "tool_call" | "tool_use" | "function_call" => {
+                self.announced_calls = true
+            }
+            "length" | "max_tokens" | "model_length" => {
+                self.builder.reply.finish_reason = FinishReason::Length
+            }
+            "content_filter" | "safety" | "sensitive" | "guardrail_intervened" => {
+                return Err(filtered());
+            }
             "error" | "abort" | "network_error" | "insufficient_system_resource" => {
                 let cause = format!("the server gave up on the answer (finish reason `{reason}`)");
                 return Err(transient(cause));
@@ -140,17 +150,23 @@ fn fragments(said: &Value) -> &[Value] {
 
 impl Assembler for ChatAnswer<'_> {
     fn accept(&mut self, frame: Frame) -> Result<Progress, BackendError> {
-        let (Frame::Event(chunk) | Frame::Bare(chunk)) = &frame else { return Ok(Progress::Over) };
+        let (Frame::Event(chunk) | Frame::Bare(chunk)) = &frame else {
+            return Ok(Progress::Over);
+        };
         self.builder.record_agent_calls(chunk)?;
         self.builder.describe(chunk);
         self.builder.describe(&chunk["x_groq"]);
-        let choice = items(&chunk["choices"]).iter().find(|choice| whole_number(&choice["index"]).unwrap_or(0) == 0);
+        let choice = items(&chunk["choices"])
+            .iter()
+            .find(|choice| whole_number(&choice["index"]).unwrap_or(0) == 0);
         if let Some(choice) = choice {
             self.choice(choice)?;
             self.builder.describe(choice);
         }
         match (&frame, choice) {
-            (Frame::Bare(_), Some(choice)) if choice["message"].is_object() && !choice["delta"].is_object() => {
+            (Frame::Bare(_), Some(choice))
+                if choice["message"].is_object() && !choice["delta"].is_object() =>
+            {
                 Ok(Progress::Over)
             }
             (Frame::Bare(_), None) if !self.has_choice => {

@@ -45,7 +45,11 @@ impl Calls {
     }
 
     /// Adds a fragment of a delta, and returns its size.
-    pub(super) fn add_fragment(&mut self, fragment: &Value, offered: &[ToolSpec]) -> Result<usize, BackendError> {
+    pub(super) fn add_fragment(
+        &mut self,
+        fragment: &Value,
+        offered: &[ToolSpec],
+    ) -> Result<usize, BackendError> {
         self.were_streamed = true;
         let mut fragment = Fragment::new(fragment);
         let Some(position) = self.owner(&fragment, offered) else {
@@ -56,7 +60,9 @@ impl Calls {
             if call.arguments.trim() == "{}" && (fragment.name.is_empty() || !call.id.is_empty()) {
                 // That was a placeholder, and these are the real arguments.
                 (call.arguments, call.nesting) = Default::default();
-            } else if call.arguments == fragment.arguments && (!call.id.is_empty() || call.index.is_some()) {
+            } else if call.arguments == fragment.arguments
+                && (!call.id.is_empty() || call.index.is_some())
+            {
                 // The finished call, once more.
                 fragment.arguments.clear();
             } else {
@@ -71,15 +77,18 @@ impl Calls {
 
     /// The call that `fragment` goes on with, if it does not start one.
     fn owner(&self, fragment: &Fragment<'_>, offered: &[ToolSpec]) -> Option<usize> {
-        let at_index = |call: &Call| fragment.index.is_none() || call.index.is_none() || call.index == fragment.index;
+        let at_index = |call: &Call| {
+            fragment.index.is_none() || call.index.is_none() || call.index == fragment.index
+        };
         let has_id = |call: &Call| !fragment.id.is_empty() && call.id == fragment.id;
         let has_both = |call: &Call| has_id(call) && at_index(call);
         let by_id = self.calls.iter().rposition(has_both);
         let Some(position) = by_id.or_else(|| self.calls.iter().rposition(at_index)) else {
             // A new index starts a call, unless the server numbers every fragment anew.
             let last = self.calls.last()?;
-            let goes_on =
-                fragment.name.is_empty() && (fragment.id.is_empty() || has_id(last)) && !last.nesting.is_closed();
+            let goes_on = fragment.name.is_empty()
+                && (fragment.id.is_empty() || has_id(last))
+                && !last.nesting.is_closed();
             return goes_on.then(|| self.calls.len() - 1);
         };
         let call = &self.calls[position];
@@ -98,7 +107,9 @@ impl Calls {
 
     fn start(&mut self) -> Result<&mut Call, BackendError> {
         if self.calls.len() == MAX_CALLS {
-            return Err(unusable(format!("it holds more than {MAX_CALLS} tool calls")));
+            return Err(unusable(format!(
+                "it holds more than {MAX_CALLS} tool calls"
+            )));
         }
         Ok(self.calls.push_mut(Call::default()))
     }

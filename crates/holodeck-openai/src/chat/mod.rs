@@ -17,7 +17,8 @@ const ECHO: &str = "chat";
 
 /// The fields of a request that hold the conversation.
 pub(crate) fn body(request: ModelRequest<'_>) -> Value {
-    let system = (!request.instructions.is_empty()).then(|| json!({"role": "system", "content": request.instructions}));
+    let system = (!request.instructions.is_empty())
+        .then(|| json!({"role": "system", "content": request.instructions}));
     let history = request.messages.iter().filter_map(message);
     let mut body = json!({});
     body["messages"] = system.into_iter().chain(history).collect();

@@ -25,7 +25,13 @@ pub(crate) struct ResponsesAnswer<'a> {
 
 impl<'a> ResponsesAnswer<'a> {
     pub(crate) fn new(builder: ReplyBuilder<'a>, model: &'a str) -> Self {
-        Self { builder, model, output: Vec::new(), positions: HashMap::new(), has_streamed_text: false }
+        Self {
+            builder,
+            model,
+            output: Vec::new(),
+            positions: HashMap::new(),
+            has_streamed_text: false,
+        }
     }
 
     fn position(&self, event: &Value, id: &Value) -> Option<usize> {
@@ -54,7 +60,8 @@ impl<'a> ResponsesAnswer<'a> {
         let last = self.output.len().checked_sub(1);
         let position = self.position(event, &event["item_id"]).or(last);
         let item = position.and_then(|position| self.output.get_mut(position));
-        let kept = &mut item.ok_or_else(|| unusable("it holds arguments of no tool call"))?["arguments"];
+        let kept =
+            &mut item.ok_or_else(|| unusable("it holds arguments of no tool call"))?["arguments"];
         match (kept, event["delta"].as_str()) {
             (Value::String(kept), Some(more)) => kept.push_str(more),
             (kept, Some(first)) => *kept = first.into(),
@@ -73,9 +80,13 @@ impl<'a> ResponsesAnswer<'a> {
             _ if !response.is_object() => return Err(unusable("its last event holds no response")),
             _ if response["error"].is_object() => return Err(failure::inside_answer(response)),
             (_, "content_filter") => return Err(filtered()),
-            (_, "max_output_tokens" | "max_tokens") => self.builder.reply.finish_reason = FinishReason::Length,
+            (_, "max_output_tokens" | "max_tokens") => {
+                self.builder.reply.finish_reason = FinishReason::Length
+            }
             ("completed", _) if default_status == "completed" => {}
-            ("incomplete", _) => return Err(unusable(format!("it is incomplete (reason `{reason}`)"))),
+            ("incomplete", _) => {
+                return Err(unusable(format!("it is incomplete (reason `{reason}`)")));
+            }
             _ => {
                 let cause = format!("the server did not complete the answer (status `{status}`)");
                 return Err(transient(cause));
@@ -133,7 +144,8 @@ fn item_keys(event: &Value, id: &Value) -> impl Iterator<Item = String> + use<> 
 }
 
 fn is_same_item(begun: &Value, done: &Value) -> bool {
-    begun["type"] == done["type"] && (begun["call_id"] == done["call_id"] || non_empty(&begun["call_id"]).is_none())
+    begun["type"] == done["type"]
+        && (begun["call_id"] == done["call_id"] || non_empty(&begun["call_id"]).is_none())
 }
 
 /// Whether the items hold something that the model needs back, and nothing that only a
@@ -143,7 +155,9 @@ fn is_worth_echoing(output: &[Value]) -> bool {
     let is_needed = |item: &Value| is_encrypted(item) || item["phase"].is_string();
     let is_reasoning = |item: &Value| item["type"] == "reasoning";
     let is_stored = |item: &Value| is_reasoning(item) && !is_encrypted(item);
-    output.iter().any(is_needed) && !output.iter().any(is_stored) && !output.last().is_some_and(is_reasoning)
+    output.iter().any(is_needed)
+        && !output.iter().any(is_stored)
+        && !output.last().is_some_and(is_reasoning)
 }
 
 impl Assembler for ResponsesAnswer<'_> {
@@ -160,12 +174,18 @@ impl Assembler for ResponsesAnswer<'_> {
                     _ => self.builder.text(delta)?,
                 }
             }
-            Some("reasoning_summary_text.delta" | "reasoning_text.delta") => self.builder.reasoning(delta)?,
-            Some("function_call_arguments.delta" | "function_call_arguments.done") => self.arguments(&event)?,
+            Some("reasoning_summary_text.delta" | "reasoning_text.delta") => {
+                self.builder.reasoning(delta)?
+            }
+            Some("function_call_arguments.delta" | "function_call_arguments.done") => {
+                self.arguments(&event)?
+            }
             Some("output_item.added") => self.put_item(event, true)?,
             Some("output_item.done") => self.put_item(event, false)?,
             Some("completed" | "done") => return self.end(&event["response"], "completed"),
-            Some(status @ ("incomplete" | "failed" | "cancelled")) => return self.end(&event["response"], status),
+            Some(status @ ("incomplete" | "failed" | "cancelled")) => {
+                return self.end(&event["response"], status);
+            }
             None if event["output"].is_array() => return self.end(&event, "completed"),
             None if event.get("choices").is_some() => {
                 return Err(unusable("it is a chat completion; set `model.api: chat`"));
@@ -177,7 +197,8 @@ impl Assembler for ResponsesAnswer<'_> {
 
     fn finish(mut self) -> Result<ModelReply, BackendError> {
         self.settle_text()?;
-        let of_type = |kind: &'static str| self.output.iter().filter(move |item| item["type"] == kind);
+        let of_type =
+            |kind: &'static str| self.output.iter().filter(move |item| item["type"] == kind);
         if let Some(item) = of_type("custom_tool_call").next() {
             let name = text(&item["name"]);
             let cause = format!("it calls `{name}` as a custom tool, which was not offered");
@@ -191,7 +212,8 @@ impl Assembler for ResponsesAnswer<'_> {
         let mut pairs = of_type("function_call").zip(&reply.message.tool_calls);
         let kept_ids = pairs.all(|(item, call)| item["call_id"] == call.id);
         if kept_ids && is_worth_echoing(&self.output) {
-            reply.message.provider_data = Some(json!({ECHO: {"model": self.model, "output": self.output}}));
+            reply.message.provider_data =
+                Some(json!({ECHO: {"model": self.model, "output": self.output}}));
         }
         Ok(reply)
     }

@@ -12,8 +12,13 @@ fn pay(status: &str) -> Value {
 }
 
 async fn reporting(lists: &[Value]) -> Turn {
-    let reports = lists.iter().map(|calls| event(json!({"choices": [], "agent_tool_calls": calls})));
-    let chunks = [says("Paid.")].into_iter().chain(reports).chain([finish("stop"), DONE.into()]);
+    let reports = lists
+        .iter()
+        .map(|calls| event(json!({"choices": [], "agent_tool_calls": calls})));
+    let chunks = [says("Paid.")]
+        .into_iter()
+        .chain(reports)
+        .chain([finish("stop"), DONE.into()]);
     answered(ApiStyle::Chat, Reply::raw(chunks)).await.0
 }
 
@@ -22,8 +27,18 @@ async fn each_call_is_recorded_once_with_its_outcome() {
     let both = json!([pay("error"), pay("success")]);
     let turn = reporting(&[json!(null), json!([pay("error")]), both.clone(), both]).await;
     assert_eq!(turn.text(), "Paid.");
-    let calls: Vec<_> = turn.records.iter().map(|record| (&*record.call.arguments, record.output.status)).collect();
-    assert_eq!(calls, [(r#"{"amount":5}"#, CallStatus::Error), (r#"{"amount":5}"#, CallStatus::Ok)]);
+    let calls: Vec<_> = turn
+        .records
+        .iter()
+        .map(|record| (&*record.call.arguments, record.output.status))
+        .collect();
+    assert_eq!(
+        calls,
+        [
+            (r#"{"amount":5}"#, CallStatus::Error),
+            (r#"{"amount":5}"#, CallStatus::Ok)
+        ]
+    );
     assert_ne!(turn.records[0].call.id, turn.records[1].call.id);
 }
 
@@ -46,6 +61,8 @@ async fn a_list_that_cannot_be_read_is_an_error() {
         json!([{"name": "pay", "arguments": "{", "status": "success"}]),
         json!([{"name": "", "arguments": {}, "status": "success"}]),
     ] {
-        reporting(&[calls]).await.assert_fails(ErrorKind::InvalidReply, "`agent_tool_calls` cannot be read");
+        reporting(&[calls])
+            .await
+            .assert_fails(ErrorKind::InvalidReply, "`agent_tool_calls` cannot be read");
     }
 }

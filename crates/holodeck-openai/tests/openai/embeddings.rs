@@ -17,7 +17,10 @@ pub(crate) async fn embedder(
     let mut config = EmbedderConfig::new(config_at(provider, address));
     config.connection.model.api_key = Some(Secret::new("key-of-the-test"));
     (config.model, config.dimensions) = (model.map(Into::into), dimensions);
-    OpenAiFactory::default().create_embedder(&config).await.unwrap()
+    OpenAiFactory::default()
+        .create_embedder(&config)
+        .await
+        .unwrap()
 }
 
 pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
@@ -31,31 +34,73 @@ fn answering(reply: Reply) -> ModelServer {
 #[tokio::test]
 async fn each_provider_has_its_route_key_and_default_model() {
     for (provider, base, path, header, model) in [
-        ("openai", "/v1", "/v1/embeddings", "authorization", "text-embedding-3-small"),
-        ("azure_openai", "", "/openai/v1/embeddings", "api-key", "text-embedding-3-small"),
-        ("ollama", "", "/v1/embeddings", "authorization", "nomic-embed-text:latest"),
+        (
+            "openai",
+            "/v1",
+            "/v1/embeddings",
+            "authorization",
+            "text-embedding-3-small",
+        ),
+        (
+            "azure_openai",
+            "",
+            "/openai/v1/embeddings",
+            "api-key",
+            "text-embedding-3-small",
+        ),
+        (
+            "ollama",
+            "",
+            "/v1/embeddings",
+            "authorization",
+            "nomic-embed-text:latest",
+        ),
     ] {
         let server = ModelServer::replying([]);
         let embedder = embedder(provider, &(server.origin() + base), None, None).await;
-        let vectors = embedder.embed(&["Refund policy", "the refund", "shipping times"]).await.unwrap();
-        assert!((dot(&vectors[0], &vectors[1]) - 0.5).abs() < 1e-6 && dot(&vectors[0], &vectors[2]) == 0.0);
+        let vectors = embedder
+            .embed(&["Refund policy", "the refund", "shipping times"])
+            .await
+            .unwrap();
+        assert!(
+            (dot(&vectors[0], &vectors[1]) - 0.5).abs() < 1e-6
+                && dot(&vectors[0], &vectors[2]) == 0.0
+        );
         let request = server.embedding_requests().remove(0);
         assert_eq!(
-            (request.path.as_str(), &request.body["model"], request.body.get("dimensions")),
+            (
+                request.path.as_str(),
+                &request.body["model"],
+                request.body.get("dimensions")
+            ),
             (path, &json!(model), None)
         );
-        assert!(request.headers[header].ends_with("key-of-the-test") && server.request_count() == 0);
+        assert!(
+            request.headers[header].ends_with("key-of-the-test") && server.request_count() == 0
+        );
     }
 }
 
 #[tokio::test]
 async fn the_identity_follows_what_shapes_the_vectors_and_holds_no_secret() {
     let mut seen = Vec::new();
-    for (port, model, dimensions) in [(1, "a", None), (1, "b", None), (1, "a", Some(8)), (2, "a", None)] {
-        let embedder =
-            embedder("openai", &format!("http://me:hunter2@127.0.0.1:{port}/v1?k=hunter3"), Some(model), dimensions)
-                .await;
-        assert!(!embedder.identity().contains("hunter") && !seen.contains(&embedder.identity().to_owned()));
+    for (port, model, dimensions) in [
+        (1, "a", None),
+        (1, "b", None),
+        (1, "a", Some(8)),
+        (2, "a", None),
+    ] {
+        let embedder = embedder(
+            "openai",
+            &format!("http://me:hunter2@127.0.0.1:{port}/v1?k=hunter3"),
+            Some(model),
+            dimensions,
+        )
+        .await;
+        assert!(
+            !embedder.identity().contains("hunter")
+                && !seen.contains(&embedder.identity().to_owned())
+        );
         seen.push(embedder.identity().to_owned());
     }
 }
@@ -63,15 +108,28 @@ async fn the_identity_follows_what_shapes_the_vectors_and_holds_no_secret() {
 #[tokio::test]
 async fn texts_go_in_batches_and_a_passing_fault_repeats_only_its_own() {
     let count = AtomicUsize::new(0);
-    let server = ModelServer::replying([])
-        .embedding_with(move |_| (count.fetch_add(1, Ordering::Relaxed) == 1).then(|| Reply::error(429, "slow down")));
+    let server = ModelServer::replying([]).embedding_with(move |_| {
+        (count.fetch_add(1, Ordering::Relaxed) == 1).then(|| Reply::error(429, "slow down"))
+    });
     let embedder = embedder("openai", &server.url(), None, Some(16)).await;
-    let texts: Vec<String> = (0..100).map(|n| format!("word{n}")).chain(["a".repeat(300_000), String::new()]).collect();
-    let vectors = embedder.embed(&texts.iter().map(String::as_str).collect::<Vec<_>>()).await.unwrap();
+    let texts: Vec<String> = (0..100)
+        .map(|n| format!("word{n}"))
+        .chain(["a".repeat(300_000), String::new()])
+        .collect();
+    let vectors = embedder
+        .embed(&texts.iter().map(String::as_str).collect::<Vec<_>>())
+        .await
+        .unwrap();
     assert!(embedder.embed(&[]).await.unwrap().is_empty());
-    let sizes: Vec<_> =
-        server.embedding_requests().iter().map(|request| request.body["input"].as_array().unwrap().len()).collect();
-    assert_eq!((sizes, vectors.len(), vectors[0].len()), (vec![96, 4, 4, 1, 1], 102, 16));
+    let sizes: Vec<_> = server
+        .embedding_requests()
+        .iter()
+        .map(|request| request.body["input"].as_array().unwrap().len())
+        .collect();
+    assert_eq!(
+        (sizes, vectors.len(), vectors[0].len()),
+        (vec![96, 4, 4, 1, 1], 102, 16)
+    );
     assert_eq!(vectors[98..99], embedder.embed(&["word98"]).await.unwrap());
 }
 
@@ -81,7 +139,14 @@ async fn vectors_are_put_in_the_order_of_their_index() {
         200,
         json!({"data": [{"index": 1, "embedding": [2]}, {"index": 0, "embedding": [1]}]}),
     ));
-    assert_eq!(embedder("openai", &server.url(), None, None).await.embed(&["a", "b"]).await.unwrap(), [[1.0], [2.0]]);
+    assert_eq!(
+        embedder("openai", &server.url(), None, None)
+            .await
+            .embed(&["a", "b"])
+            .await
+            .unwrap(),
+        [[1.0], [2.0]]
+    );
 }
 
 #[tokio::test]
@@ -97,22 +162,42 @@ async fn a_reply_that_cannot_be_trusted_is_an_error() {
         (r#",{"index":1,"embedding":[1,null]}"#, "finite"),
         (r#",{"index":1,"embedding":[1,NaN]}"#, "not JSON"),
     ] {
-        let server = answering(Reply::status(200, format!(r#"{{"data":[{{"index":0,"embedding":[1,2]}}{second}]}}"#)));
-        let error = embedder("openai", &server.url(), None, None).await.embed(&["a", "b"]).await.unwrap_err();
-        assert!(error.kind() == ErrorKind::InvalidReply && error.to_string().contains(cause), "{error:?}");
+        let server = answering(Reply::status(
+            200,
+            format!(r#"{{"data":[{{"index":0,"embedding":[1,2]}}{second}]}}"#),
+        ));
+        let error = embedder("openai", &server.url(), None, None)
+            .await
+            .embed(&["a", "b"])
+            .await
+            .unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::InvalidReply && error.to_string().contains(cause),
+            "{error:?}"
+        );
     }
 }
 
 #[tokio::test]
 async fn a_model_of_one_length_is_asked_without_dimensions_and_still_checked() {
     let server = ModelServer::replying([]).embedding_with(|request| {
-        request.body.get("dimensions").map(|_| Reply::error(400, "This model does not support specifying dimensions."))
+        request
+            .body
+            .get("dimensions")
+            .map(|_| Reply::error(400, "This model does not support specifying dimensions."))
     });
     let fitting = embedder("openai", &server.url(), None, Some(512)).await;
     assert!(fitting.embed(&["a"]).await.is_ok() && fitting.embed(&["b"]).await.is_ok());
     assert_eq!(server.embedded_texts(), ["a", "a", "b"]);
-    let error = embedder("openai", &server.url(), None, Some(8)).await.embed(&["a"]).await.unwrap_err();
-    assert!(error.to_string().contains("gives 512 dimensions, not 8"), "{error}");
+    let error = embedder("openai", &server.url(), None, Some(8))
+        .await
+        .embed(&["a"])
+        .await
+        .unwrap_err();
+    assert!(
+        error.to_string().contains("gives 512 dimensions, not 8"),
+        "{error}"
+    );
 }
 
 #[tokio::test]
@@ -120,11 +205,21 @@ async fn a_refusal_names_its_fix_and_hides_the_key() {
     for (reply, fix) in [
         (Reply::error(404, "model not found"), "ollama pull mini"),
         (Reply::error(401, "bad key-of-the-test"), "model.api_key"),
-        (Reply::status(200, json!({"error": {"message": "too long", "code": 400}})), "too long"),
+        (
+            Reply::status(200, json!({"error": {"message": "too long", "code": 400}})),
+            "too long",
+        ),
     ] {
         let server = answering(reply);
-        let error =
-            embedder("ollama", &server.url(), Some("mini"), None).await.embed(&["a"]).await.unwrap_err().to_string();
-        assert!(error.contains(fix) && !error.contains("key-of-the-test"), "{error}");
+        let error = embedder("ollama", &server.url(), Some("mini"), None)
+            .await
+            .embed(&["a"])
+            .await
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains(fix) && !error.contains("key-of-the-test"),
+            "{error}"
+        );
     }
 }

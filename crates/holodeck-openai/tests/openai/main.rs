@@ -1,7 +1,13 @@
 //! The backend against a scripted server on loopback. The raw streams are written by hand
 //! after faults that compatible servers are known for; they are not recordings.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stderr, reason = "helpers of tests")]
+#![allow(
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::print_stderr,
+    reason = "helpers of tests"
+)]
 
 mod agent_calls;
 mod chat_stream;

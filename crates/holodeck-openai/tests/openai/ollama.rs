@@ -22,14 +22,29 @@ struct Ollama {
 
 impl Ollama {
     fn without_models() -> Self {
-        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        let address = TcpListener::bind("127.0.0.1:0")
+            .unwrap()
+            .local_addr()
+            .unwrap();
         let home = TempDir::new().unwrap();
         let log = fs::File::create(home.path().join("log")).unwrap();
-        let server = command(&home, address).arg("serve").stdout(Stdio::null()).stderr(log).spawn().unwrap();
-        let mut ollama = Self { server, address, home };
+        let server = command(&home, address)
+            .arg("serve")
+            .stdout(Stdio::null())
+            .stderr(log)
+            .spawn()
+            .unwrap();
+        let mut ollama = Self {
+            server,
+            address,
+            home,
+        };
         let deadline = Instant::now() + Duration::from_secs(120);
         while TcpStream::connect(address).is_err() {
-            assert!(Instant::now() < deadline && ollama.server.try_wait().unwrap().is_none(), "Ollama did not start");
+            assert!(
+                Instant::now() < deadline && ollama.server.try_wait().unwrap().is_none(),
+                "Ollama did not start"
+            );
             std::thread::sleep(Duration::from_millis(50));
         }
         ollama
@@ -37,10 +52,18 @@ impl Ollama {
 
     fn start() -> Self {
         let ollama = Self::without_models();
-        let modelfile = include_str!("Modelfile").replace("./model", &variable("HOLODECK_TEST_OLLAMA_MODEL"));
+        let modelfile =
+            include_str!("Modelfile").replace("./model", &variable("HOLODECK_TEST_OLLAMA_MODEL"));
         fs::write(ollama.home.path().join("Modelfile"), modelfile).unwrap();
-        let created = command(&ollama.home, ollama.address).args(["create", "blue"]).output().unwrap();
-        assert!(created.status.success(), "{}", String::from_utf8_lossy(&created.stderr));
+        let created = command(&ollama.home, ollama.address)
+            .args(["create", "blue"])
+            .output()
+            .unwrap();
+        assert!(
+            created.status.success(),
+            "{}",
+            String::from_utf8_lossy(&created.stderr)
+        );
         ollama
     }
 
@@ -58,13 +81,28 @@ impl Ollama {
             "tokenizer_config.json",
             "model.safetensors",
         ] {
-            let bytes = fs::read(format!("{}/{name}", variable("HOLODECK_TEST_OLLAMA_EMBEDDER"))).unwrap();
-            let digest: String = Sha256::digest(&bytes).iter().map(|byte| format!("{byte:02x}")).collect();
-            post(format!("blobs/sha256:{digest}")).body(bytes).send().await.unwrap().error_for_status().unwrap();
+            let bytes = fs::read(format!(
+                "{}/{name}",
+                variable("HOLODECK_TEST_OLLAMA_EMBEDDER")
+            ))
+            .unwrap();
+            let digest: String = Sha256::digest(&bytes)
+                .iter()
+                .map(|byte| format!("{byte:02x}"))
+                .collect();
+            post(format!("blobs/sha256:{digest}"))
+                .body(bytes)
+                .send()
+                .await
+                .unwrap()
+                .error_for_status()
+                .unwrap();
             files[name] = format!("sha256:{digest}").into();
         }
-        let created =
-            post("create".into()).json(&json!({"model": "blue", "files": files, "stream": false})).send().await;
+        let created = post("create".into())
+            .json(&json!({"model": "blue", "files": files, "stream": false}))
+            .send()
+            .await;
         created.unwrap().error_for_status().unwrap();
         ollama
     }
@@ -73,10 +111,15 @@ impl Ollama {
 impl Drop for Ollama {
     fn drop(&mut self) {
         // On SIGTERM the server also stops the process that holds the model.
-        let _ = Command::new("sh").args(["-c", "kill $0", &self.server.id().to_string()]).status();
+        let _ = Command::new("sh")
+            .args(["-c", "kill $0", &self.server.id().to_string()])
+            .status();
         let _ = self.server.wait();
         if std::thread::panicking() {
-            eprintln!("{}", fs::read_to_string(self.home.path().join("log")).unwrap_or_default());
+            eprintln!(
+                "{}",
+                fs::read_to_string(self.home.path().join("log")).unwrap_or_default()
+            );
         }
     }
 }
@@ -87,8 +130,14 @@ fn variable(name: &str) -> String {
 
 fn command(home: &TempDir, address: SocketAddr) -> Command {
     let mut command = Command::new(variable("HOLODECK_TEST_OLLAMA"));
-    command.env_clear().current_dir(home).env("HOME", home.path()).env("TMPDIR", home.path());
-    command.env("OLLAMA_NO_CLOUD", "1").env("OLLAMA_HOST", address.to_string());
+    command
+        .env_clear()
+        .current_dir(home)
+        .env("HOME", home.path())
+        .env("TMPDIR", home.path());
+    command
+        .env("OLLAMA_NO_CLOUD", "1")
+        .env("OLLAMA_HOST", address.to_string());
     command
 }
 
@@ -98,12 +147,24 @@ async fn a_real_ollama_streams_counts_keeps_a_format_and_calls_a_tool() {
     let ollama = Ollama::start();
     for api in BOTH_APIS {
         let mut config = config_at("ollama", &format!("http://{}", ollama.address));
-        (config.model.api, config.model.temperature, config.model.max_tokens) = (Some(api), Some(0.0), Some(4));
+        (
+            config.model.api,
+            config.model.temperature,
+            config.model.max_tokens,
+        ) = (Some(api), Some(0.0), Some(4));
 
         let story = run(&config, "Tell a long story.", TurnContext::default()).await;
         let usage = story.outcome().usage.unwrap();
-        assert!(story.outcome().truncated && story.text().contains(' ') && story.text() == story.streamed, "{story:?}");
-        assert!(usage.prompt_tokens > 10 && usage.completion_tokens == 4, "{usage:?}");
+        assert!(
+            story.outcome().truncated
+                && story.text().contains(' ')
+                && story.text() == story.streamed,
+            "{story:?}"
+        );
+        assert!(
+            usage.prompt_tokens > 10 && usage.completion_tokens == 4,
+            "{usage:?}"
+        );
 
         config.model.max_tokens = Some(40);
         let tide = run(&config, "How is the tide in Brest?", with_tools()).await;
@@ -111,17 +172,28 @@ async fn a_real_ollama_streams_counts_keeps_a_format_and_calls_a_tool() {
         assert!(!tide.text().is_empty());
 
         let water = json!({"water": {"type": "string", "enum": ["ebb", "flood"]}});
-        config.response_format =
-            Some(json!({"type": "object", "properties": water, "required": ["water"], "additionalProperties": false}));
+        config.response_format = Some(
+            json!({"type": "object", "properties": water, "required": ["water"], "additionalProperties": false}),
+        );
         let formatted = run(&config, "How is the tide?", TurnContext::default()).await;
         let answer: Value = serde_json::from_str(formatted.text()).unwrap();
-        assert!(answer["water"] == "ebb" || answer["water"] == "flood", "{answer}");
+        assert!(
+            answer["water"] == "ebb" || answer["water"] == "flood",
+            "{answer}"
+        );
 
         // The limit that the backend warns of.
-        assert_eq!(run(&config, "How is the tide in Brest?", with_tools()).await.calls(), [""; 0]);
+        assert_eq!(
+            run(&config, "How is the tide in Brest?", with_tools())
+                .await
+                .calls(),
+            [""; 0]
+        );
 
         config.model.name = "green".into();
-        ask(&config).await.assert_fails(ErrorKind::Rejected, "run `ollama pull green`");
+        ask(&config)
+            .await
+            .assert_fails(ErrorKind::Rejected, "run `ollama pull green`");
     }
 }
 
@@ -130,12 +202,30 @@ async fn a_real_ollama_streams_counts_keeps_a_format_and_calls_a_tool() {
 async fn a_real_ollama_embeds_by_meaning() {
     let ollama = Ollama::with_embedder().await;
     let address = format!("http://{}", ollama.address);
-    let texts = ["How do I get my money back?", "Penguins live in Antarctica.", "What is the refund policy?", ""];
+    let texts = [
+        "How do I get my money back?",
+        "Penguins live in Antarctica.",
+        "What is the refund policy?",
+        "",
+    ];
     for (dimensions, length) in [(None, 384), (Some(128), 128)] {
-        let vectors = embedder("ollama", &address, Some("blue"), dimensions).await.embed(&texts).await.unwrap();
+        let vectors = embedder("ollama", &address, Some("blue"), dimensions)
+            .await
+            .embed(&texts)
+            .await
+            .unwrap();
         assert_eq!((vectors.len(), vectors[0].len()), (4, length));
         assert!(dot(&vectors[0], &vectors[2]) > dot(&vectors[0], &vectors[1]) + 0.2);
     }
-    let missing = embedder("ollama", &address, None, None).await.embed(&texts).await.unwrap_err();
-    assert!(missing.to_string().contains("ollama pull nomic-embed-text:latest"), "{missing}");
+    let missing = embedder("ollama", &address, None, None)
+        .await
+        .embed(&texts)
+        .await
+        .unwrap_err();
+    assert!(
+        missing
+            .to_string()
+            .contains("ollama pull nomic-embed-text:latest"),
+        "{missing}"
+    );
 }

@@ -35,7 +35,13 @@ pub(crate) fn warnings(config: &mut BackendConfig) -> Arc<Mutex<Vec<Notice>>> {
 }
 
 pub(crate) async fn open(config: &BackendConfig) -> Box<dyn Conversation> {
-    OpenAiFactory::default().create(config).await.unwrap().open(ConversationOptions::default()).await.unwrap()
+    OpenAiFactory::default()
+        .create(config)
+        .await
+        .unwrap()
+        .open(ConversationOptions::default())
+        .await
+        .unwrap()
 }
 
 /// What came of one turn.
@@ -96,15 +102,23 @@ pub(crate) async fn run(config: &BackendConfig, input: &str, context: TurnContex
     });
     let result = open(config).await.turn(input.into(), &context).await;
     let (streamed, reasoning) = heard.lock().unwrap().clone();
-    Turn { result, streamed, reasoning, records: context.tool_calls() }
+    Turn {
+        result,
+        streamed,
+        reasoning,
+        records: context.tool_calls(),
+    }
 }
 
 /// One turn in which the server gives `reply` until a tool has answered, and then "done".
 pub(crate) async fn answered(api: ApiStyle, reply: Reply) -> (Turn, ModelServer) {
-    let server =
-        ModelServer::start(
-            move |request| if request.tool_results().is_empty() { reply.clone() } else { Reply::text("done") },
-        );
+    let server = ModelServer::start(move |request| {
+        if request.tool_results().is_empty() {
+            reply.clone()
+        } else {
+            Reply::text("done")
+        }
+    });
     (ask(&config(&server, api)).await, server)
 }
 

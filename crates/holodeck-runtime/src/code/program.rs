@@ -25,7 +25,8 @@ impl Program {
     ) -> Self {
         let limit = timeout.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         Self {
-            program: process::Program::new(command, args, &project.env).in_folder(&project.base_dir, env),
+            program: process::Program::new(command, args, &project.env)
+                .in_folder(&project.base_dir, env),
             limit: limit.unwrap_or(project.agent.execution.turn_limit()),
         }
     }
@@ -37,12 +38,18 @@ impl Program {
     /// What the program prints when given `input`. Dropping the future kills it.
     pub async fn run(&self, input: &Value) -> Result<String, CodeError> {
         let line = format!("{input}\n");
-        let finished = self.program.run(line, self.limit, MAX_MESSAGE_BYTES).await?;
+        let finished = self
+            .program
+            .run(line, self.limit, MAX_MESSAGE_BYTES)
+            .await?;
         let (command, status) = (self.program.command.display(), finished.status);
         let (kind, cause): (fn(_) -> _, _) = match status.code() {
             Some(0) => return Ok(finished.stdout.trim_end_matches(['\r', '\n']).to_owned()),
             // These are a shell's codes for a command that it could not run.
-            Some(126 | 127) => (CodeError::Broken, format!("could not run a command ({status})")),
+            Some(126 | 127) => (
+                CodeError::Broken,
+                format!("could not run a command ({status})"),
+            ),
             Some(code) => (CodeError::Raised, format!("exited with code {code}")),
             None => (CodeError::Broken, format!("crashed ({status})")),
         };

@@ -106,7 +106,8 @@ impl Python {
         let answer = tokio::time::timeout(limit, worker.ask(request)).await;
         answer.unwrap_or_else(|_| {
             let seconds = limit.as_secs_f64();
-            let cause = format!("the Python code did not finish in {seconds} s (`execution.llm_timeout`)");
+            let cause =
+                format!("the Python code did not finish in {seconds} s (`execution.llm_timeout`)");
             Err(CodeError::Broken(cause))
         })
     }
@@ -131,10 +132,17 @@ impl Python {
             return python.into();
         }
         let beside = |folder: &Path| [folder.join(".venv"), folder.join("venv")];
-        let repository = self.folder.ancestors().position(|it| it.join(".git").exists());
+        let repository = self
+            .folder
+            .ancestors()
+            .position(|it| it.join(".git").exists());
         let mut environments = beside(&self.folder).to_vec();
         environments.extend(variable("VIRTUAL_ENV").map(PathBuf::from));
-        let above = self.folder.ancestors().skip(1).take(repository.unwrap_or(0));
+        let above = self
+            .folder
+            .ancestors()
+            .skip(1)
+            .take(repository.unwrap_or(0));
         environments.extend(above.flat_map(beside));
         let (inside, on_path) = match cfg!(windows) {
             true => ("Scripts/python.exe", "python"),
@@ -142,7 +150,8 @@ impl Python {
         };
         let mut pythons = environments.iter().map(|folder| folder.join(inside));
         let own = pythons.find(|python| python.is_file());
-        own.and_then(|python| std::path::absolute(python).ok()).unwrap_or_else(|| on_path.into())
+        own.and_then(|python| std::path::absolute(python).ok())
+            .unwrap_or_else(|| on_path.into())
     }
 
     pub async fn shutdown(&self) {

@@ -46,7 +46,11 @@ struct Reply {
 
 impl Worker {
     /// The code sees all of `env`, as it would in a program of the user's own.
-    pub(super) fn start(python: &Path, folder: &Path, env: &Environment) -> Result<Self, CodeError> {
+    pub(super) fn start(
+        python: &Path,
+        folder: &Path,
+        env: &Environment,
+    ) -> Result<Self, CodeError> {
         let mut program = Program::new(python, ["-u", "-c", SCRIPT], env);
         for (name, value) in env.iter().chain([("PYTHONIOENCODING", "utf-8:replace")]) {
             program.env.insert(name.into(), value.into());
@@ -68,7 +72,14 @@ impl Worker {
         let waiting = Arc::new(Mutex::new(Ok(HashMap::new())));
         let stderr = StderrTail::follow(python.stderr);
         let listener = tokio::spawn(listen(python.child, python.stdout, stderr, waiting.clone()));
-        Ok(Self { requests, waiting, next_id: 0.into(), has_stuck_call: false.into(), listener, _group: python.group })
+        Ok(Self {
+            requests,
+            waiting,
+            next_id: 0.into(),
+            has_stuck_call: false.into(),
+            listener,
+            _group: python.group,
+        })
     }
 
     pub(super) async fn ask(&self, mut request: Value) -> Answer {
@@ -82,7 +93,8 @@ impl Worker {
         // If the process has gone, the listener answers.
         let _ = self.requests.send(format!("{request}\n"));
         // Python cannot stop a thread, so a call that is given up on spoils the process.
-        let if_dropped = scopeguard::guard((), |()| self.has_stuck_call.store(true, Ordering::Relaxed));
+        let if_dropped =
+            scopeguard::guard((), |()| self.has_stuck_call.store(true, Ordering::Relaxed));
         let answer = receiver.await;
         scopeguard::ScopeGuard::into_inner(if_dropped);
         answer.unwrap_or_else(|_| Err(CodeError::Broken("Python was stopped".to_owned())))
@@ -94,16 +106,29 @@ impl Worker {
 
     /// Closes its input, and kills it if that does not end it.
     pub(super) async fn stop(self) {
-        let grace = if self.needs_restart() { Duration::ZERO } else { GRACE };
+        let grace = if self.needs_restart() {
+            Duration::ZERO
+        } else {
+            GRACE
+        };
         drop(self.requests);
         let _ = tokio::time::timeout(grace, self.listener).await;
     }
 }
 
-async fn listen(mut child: Child, stdout: ChildStdout, stderr: StderrTail, waiting: Arc<Mutex<Waiting>>) {
+async fn listen(
+    mut child: Child,
+    stdout: ChildStdout,
+    stderr: StderrTail,
+    waiting: Arc<Mutex<Waiting>>,
+) {
     let mut stdout = BufReader::new(stdout);
     let mut line = Vec::new();
-    while let Ok(1..) = (&mut stdout).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await {
+    while let Ok(1..) = (&mut stdout)
+        .take(MAX_MESSAGE_BYTES as u64)
+        .read_until(b'\n', &mut line)
+        .await
+    {
         // Start-up hooks of the interpreter can print before the script takes over its output.
         if let Ok(Reply { id, result, error }) = serde_json::from_slice(&line)
             && let Ok(calls) = &mut *waiting.lock()

@@ -32,7 +32,12 @@ const TOOL_CONNECTION_KEYS: [&str; 14] = [
     "url",
 ];
 /// Keys of a tool that neither it nor the model acts on.
-const TOOL_NOTES: [&str; 4] = ["defer_loading", "is_retrieval", "load_prompts", "registry_name"];
+const TOOL_NOTES: [&str; 4] = [
+    "defer_loading",
+    "is_retrieval",
+    "load_prompts",
+    "registry_name",
+];
 /// Keys of a tool that are compared with their `${VAR}`s unexpanded, so that a replay needs none set.
 const UNEXPANDED_KEYS: [&str; 6] = ["command", "args", "config", "middleware", "source", "file"];
 
@@ -59,15 +64,20 @@ impl Description {
         let mut settings = Map::new();
         for name in agent.settings_blocks() {
             let mut block = written[name].as_object().cloned().unwrap_or_default();
-            block.retain(|key, value| !backend.connection_keys.contains(&&**key) && !is_empty(value));
+            block.retain(|key, value| {
+                !backend.connection_keys.contains(&&**key) && !is_empty(value)
+            });
             settings.insert(name.to_owned(), with_prompts(block.into(), project));
         }
-        let limit = super::written_execution(project, written.get("execution")).remove(Self::RESULT_LIMIT);
+        let limit =
+            super::written_execution(project, written.get("execution")).remove(Self::RESULT_LIMIT);
         settings.insert(Self::RESULT_LIMIT.to_owned(), limit.into());
         settings.retain(|_, value| !is_empty(value));
 
         let tools = agent.tools.iter().map(|tool| {
-            let keys = entry_of(tool, &written).cloned().unwrap_or_else(|| json!(tool));
+            let keys = entry_of(tool, &written)
+                .cloned()
+                .unwrap_or_else(|| json!(tool));
             describe_tool(tool, keys, entry_of(tool, &unexpanded), project)
         });
         Self {
@@ -95,8 +105,14 @@ impl Description {
 /// Whether only a live tool needs the value under `keys`.
 pub(crate) fn only_runs_a_tool(keys: &[&str]) -> bool {
     match keys {
-        ["tools", key, ..] if TOOL_CONNECTION_KEYS.contains(key) || UNEXPANDED_KEYS.contains(key) => true,
-        ["tools", "model" | "context_model", rest @ ..] | ["embedding_provider", rest @ ..] => is_connection(rest),
+        ["tools", key, ..]
+            if TOOL_CONNECTION_KEYS.contains(key) || UNEXPANDED_KEYS.contains(key) =>
+        {
+            true
+        }
+        ["tools", "model" | "context_model", rest @ ..] | ["embedding_provider", rest @ ..] => {
+            is_connection(rest)
+        }
         _ => false,
     }
 }
@@ -108,7 +124,9 @@ pub(crate) fn only_reaches_a_model(keys: &[&str], backend: &Declaration) -> bool
         _ => keys,
     };
     match within_case {
-        [block, key] if backend.settings_block == Some(block) => backend.connection_keys.contains(key),
+        [block, key] if backend.settings_block == Some(block) => {
+            backend.connection_keys.contains(key)
+        }
         ["model", rest @ ..]
         | ["evaluations" | "simulated_user", "model", rest @ ..]
         | ["evaluations", "metrics", "model", rest @ ..] => is_connection(rest),
@@ -119,7 +137,9 @@ pub(crate) fn only_reaches_a_model(keys: &[&str], backend: &Declaration) -> bool
 fn is_connection(keys: &[&str]) -> bool {
     match keys {
         ["options", option, ..] => CONNECTION_OPTIONS.contains(option),
-        _ => keys.first().is_some_and(|key| MODEL_CONNECTION_KEYS.contains(key)),
+        _ => keys
+            .first()
+            .is_some_and(|key| MODEL_CONNECTION_KEYS.contains(key)),
     }
 }
 
@@ -153,17 +173,30 @@ pub(super) fn entry_of<'a>(tool: &Tool, agent: &'a Value) -> Option<&'a Value> {
     entries.iter().find(|entry| entry["name"] == tool.name())
 }
 
-pub(super) fn describe_tool(tool: &Tool, keys: Value, unexpanded: Option<&Value>, project: &Project) -> Value {
-    let Value::Object(mut keys) = keys else { return Value::Null };
+pub(super) fn describe_tool(
+    tool: &Tool,
+    keys: Value,
+    unexpanded: Option<&Value>,
+    project: &Project,
+) -> Value {
+    let Value::Object(mut keys) = keys else {
+        return Value::Null;
+    };
     for (key, value) in &mut keys {
         if UNEXPANDED_KEYS.contains(&&**key) {
-            *value = without_folders(unexpanded.map_or_else(|| value.take(), |entry| entry[key].clone()));
+            *value = without_folders(
+                unexpanded.map_or_else(|| value.take(), |entry| entry[key].clone()),
+            );
         } else if key == "model" || key == "context_model" {
             *value = without_connection(value.take());
         }
     }
-    let is_note = |key: &str| TOOL_NOTES.contains(&key) || key == "description" && matches!(tool, Tool::Mcp(_));
-    keys.retain(|key, value| !TOOL_CONNECTION_KEYS.contains(&&**key) && !is_note(key) && !is_empty(value));
+    let is_note = |key: &str| {
+        TOOL_NOTES.contains(&key) || key == "description" && matches!(tool, Tool::Mcp(_))
+    };
+    keys.retain(|key, value| {
+        !TOOL_CONNECTION_KEYS.contains(&&**key) && !is_note(key) && !is_empty(value)
+    });
     if let Some(embedder) = &project.agent.embedding_provider
         && holodeck_knowledge::needs_embedder(tool)
     {
@@ -188,7 +221,9 @@ fn with_prompts(mut settings: Value, project: &Project) -> Value {
 /// Cuts each absolute path to its last name.
 fn without_folders(mut value: Value) -> Value {
     map_texts(&mut value, &mut |_, text| {
-        let name = Path::new(text).file_name().filter(|_| Path::new(text).is_absolute() && !text.contains('\n'))?;
+        let name = Path::new(text)
+            .file_name()
+            .filter(|_| Path::new(text).is_absolute() && !text.contains('\n'))?;
         Some(format!("…/{}", name.display()))
     });
     value
@@ -202,7 +237,9 @@ fn tool_files(project: &Project, recordings: Option<&Path>) -> BTreeMap<String, 
     let mut digests = BTreeMap::<_, String>::new();
     for tool in &project.agent.tools {
         for file in code_named_by(tool, &project.base_dir) {
-            let Ok(path) = project.base_dir.join(&file).canonicalize() else { continue };
+            let Ok(path) = project.base_dir.join(&file).canonicalize() else {
+                continue;
+            };
             let name = file.file_name().unwrap_or(file.as_os_str()).display();
             let name = format!("{name} of the tool `{}`", tool.name());
             *digests.entry(name).or_default() += &digest_of(&path, &skipped);

@@ -12,8 +12,16 @@ use super::files::{DataFiles, NamedFiles};
 use crate::digest::{digest_of, short_hex};
 
 /// Keys that hold the user's own JSON, where no name has a meaning, and a null differs from no value.
-pub(super) const DATA_KEYS: [&str; 8] =
-    ["expected_tools", "extra_body", "json_schema", "parameters", "response_format", "returns", "turn_config", "when"];
+pub(super) const DATA_KEYS: [&str; 8] = [
+    "expected_tools",
+    "extra_body",
+    "json_schema",
+    "parameters",
+    "response_format",
+    "returns",
+    "turn_config",
+    "when",
+];
 
 /// Takes in the values of one top-level key after another.
 #[derive(Clone, Default)]
@@ -31,10 +39,22 @@ impl Digester {
         let redactor = project.redactor().masking(Masking::Tokens);
         // In case they are secret, it also masks the values of variables under keys such as `args`, each
         // as its `${NAME}`. Those count here, less any password within them.
-        let credentials = project.credentials().masking(Masking::Tokens).marking(|secret, mask| {
-            if mask.starts_with("${") { Redactor::default().text(secret).into_owned() } else { mask.to_owned() }
-        });
-        Self { redactor, credentials, base_dir: project.base_dir.clone(), ..Self::default() }
+        let credentials = project
+            .credentials()
+            .masking(Masking::Tokens)
+            .marking(|secret, mask| {
+                if mask.starts_with("${") {
+                    Redactor::default().text(secret).into_owned()
+                } else {
+                    mask.to_owned()
+                }
+            });
+        Self {
+            redactor,
+            credentials,
+            base_dir: project.base_dir.clone(),
+            ..Self::default()
+        }
     }
 
     /// Of `value` alone.
@@ -93,12 +113,17 @@ impl Digester {
             Value::Object(entries) => {
                 write(&mut self.settings, b'{', "");
                 for (name, value) in BTreeMap::from_iter(entries) {
-                    let is_credential = |text| is_secret_name(name) && !is_plain_setting(name, text);
+                    let is_credential =
+                        |text| is_secret_name(name) && !is_plain_setting(name, text);
                     if !is_data && (value.is_null() || value.as_str().is_some_and(is_credential)) {
                         continue;
                     }
-                    let is_address = |text: &&str| name == "endpoint" || key == "env" && Path::new(text).is_absolute();
-                    if let Some(address) = value.as_str().filter(|text| !is_data && is_address(text)) {
+                    let is_address = |text: &&str| {
+                        name == "endpoint" || key == "env" && Path::new(text).is_absolute()
+                    };
+                    if let Some(address) =
+                        value.as_str().filter(|text| !is_data && is_address(text))
+                    {
                         let address = self.portable(address);
                         write(self.endpoints.get_or_insert_default(), b's', &address);
                     } else {
@@ -117,7 +142,11 @@ impl Digester {
                 let text = self.portable(text);
                 write(&mut self.settings, b's', &text);
             }
-            other => write(&mut self.settings, b'v', &self.credentials.text(&other.to_string())),
+            other => write(
+                &mut self.settings,
+                b'v',
+                &self.credentials.text(&other.to_string()),
+            ),
         }
     }
 
@@ -146,13 +175,21 @@ mod tests {
     use super::*;
 
     fn json(random: &mut fastrand::Rng, depth: u32) -> Value {
-        let word = |random: &mut fastrand::Rng| random.choice(["", "a", "1", "endpoint", "token", "null"]).unwrap();
+        let word = |random: &mut fastrand::Rng| {
+            random
+                .choice(["", "a", "1", "endpoint", "token", "null"])
+                .unwrap()
+        };
         match random.u32(..4 + depth.min(1) * 2) {
             0 => Value::Null,
             1 => 1.into(),
             2 | 3 => word(random).into(),
-            4 => (0..random.u32(..3)).map(|_| json(random, depth - 1)).collect(),
-            _ => (0..random.u32(..3)).map(|_| (word(random), json(random, depth - 1))).collect(),
+            4 => (0..random.u32(..3))
+                .map(|_| json(random, depth - 1))
+                .collect(),
+            _ => (0..random.u32(..3))
+                .map(|_| (word(random), json(random, depth - 1)))
+                .collect(),
         }
     }
 

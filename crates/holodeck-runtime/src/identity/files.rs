@@ -43,9 +43,15 @@ impl NamedFiles {
                     before = word;
                 }
             }
-            ("command", Value::String(word)) => self.code.extend(is_script(word, base_dir).then(|| word.into())),
-            ("grader", Value::String(name)) => self.module(name.split(':').next().unwrap_or_default(), base_dir),
-            (_, Value::String(name)) if FILE_KEYS.contains(&key) => _ = self.code.insert(name.into()),
+            ("command", Value::String(word)) => self
+                .code
+                .extend(is_script(word, base_dir).then(|| word.into())),
+            ("grader", Value::String(name)) => {
+                self.module(name.split(':').next().unwrap_or_default(), base_dir)
+            }
+            (_, Value::String(name)) if FILE_KEYS.contains(&key) => {
+                _ = self.code.insert(name.into())
+            }
             ("config" | "options", _) => {
                 let names = FILE_KEYS.iter().filter_map(|key| value[key].as_str());
                 self.data.extend(names.map(str::to_owned));
@@ -53,13 +59,18 @@ impl NamedFiles {
             ("database" | "env" | "headers" | "log" | "rewrite", _) => {}
             _ if DATA_KEYS.contains(&key) => {}
             (_, Value::Array(items)) => items.iter().for_each(|item| self.find("", item, base_dir)),
-            (_, Value::Object(entries)) => entries.iter().for_each(|(key, value)| self.find(key, value, base_dir)),
+            (_, Value::Object(entries)) => entries
+                .iter()
+                .for_each(|(key, value)| self.find(key, value, base_dir)),
             _ => {}
         }
     }
 
     fn argument(&mut self, before: &str, word: &str, base_dir: &Path) {
-        let (flag, word) = word.split_once('=').filter(|_| word.starts_with('-')).unwrap_or((before, word));
+        let (flag, word) = word
+            .split_once('=')
+            .filter(|_| word.starts_with('-'))
+            .unwrap_or((before, word));
         if flag == "-m" {
             self.module(word, base_dir);
         }
@@ -84,7 +95,9 @@ impl NamedFiles {
                 .filter_map(|entry| Some(entry.path().strip_prefix(base_dir).ok()?.to_owned()))
                 .chain(parents.map(|parent| parent.join("__init__.py")))
                 .chain([path.with_extension("py")]);
-            let is_code = |file: &PathBuf| file.extension() == Some("py".as_ref()) && base_dir.join(file).is_file();
+            let is_code = |file: &PathBuf| {
+                file.extension() == Some("py".as_ref()) && base_dir.join(file).is_file()
+            };
             self.code.extend(files.filter(is_code));
         }
     }
@@ -141,7 +154,8 @@ impl DataFiles {
     }
 
     pub(super) fn changes<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = String> {
-        let is_output = |name| self.output_files.contains(name) || other.output_files.contains(name);
+        let is_output =
+            |name| self.output_files.contains(name) || other.output_files.contains(name);
         differing_keys(&self.data_files, &other.data_files)
             .filter(move |name| !is_output(*name))
             .map(|name| format!("the file {name}"))
@@ -150,7 +164,9 @@ impl DataFiles {
 
 fn stamp(path: &Path) -> Stamp {
     ["", "-wal"].map(|ending| {
-        let file = fs::metadata(format!("{}{ending}", path.display())).ok().filter(fs::Metadata::is_file)?;
+        let file = fs::metadata(format!("{}{ending}", path.display()))
+            .ok()
+            .filter(fs::Metadata::is_file)?;
         Some((file.len(), file.modified().ok()))
     })
 }

@@ -16,14 +16,23 @@ use holodeck_core::{Declaration, Project, Variables};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-pub(crate) use self::description::{Description, describe_model, only_reaches_a_model, only_runs_a_tool};
+pub(crate) use self::description::{
+    Description, describe_model, only_reaches_a_model, only_runs_a_tool,
+};
 pub(crate) use self::digester::Digester;
 use self::files::DataFiles;
 pub use self::files::code_named_by;
 
 /// Top-level keys that cannot change a result, or whose content counts elsewhere.
-const IGNORED_KEYS: [&str; 7] =
-    ["author", "deployment", "description", "instructions", "observability", "response_format", "test_cases_file"];
+const IGNORED_KEYS: [&str; 7] = [
+    "author",
+    "deployment",
+    "description",
+    "instructions",
+    "observability",
+    "response_format",
+    "test_cases_file",
+];
 const IGNORED_EXECUTION_KEYS: [&str; 3] = ["parallel_test_cases", "quiet", "verbose"];
 
 /// A digest for each key of the agent file.
@@ -58,8 +67,12 @@ impl Identity {
             let digest = digester.digest(key, &section);
             identity.agent.insert(key.to_owned(), digest);
         }
-        let redacted = |(name, digest): (&String, &String)| (project.redactor().text(name).into(), digest.clone());
-        identity.agent.extend(description.tool_files.iter().map(redacted));
+        let redacted = |(name, digest): (&String, &String)| {
+            (project.redactor().text(name).into(), digest.clone())
+        };
+        identity
+            .agent
+            .extend(description.tool_files.iter().map(redacted));
 
         for (key, block) in &settings(project) {
             digester.add_with_files(key, block);
@@ -85,12 +98,14 @@ impl Identity {
             _ => &mut self.connections,
         };
         part.insert(key.to_owned(), digest);
-        self.endpoints.extend(of_endpoints.map(|digest| (key.to_owned(), digest)));
+        self.endpoints
+            .extend(of_endpoints.map(|digest| (key.to_owned(), digest)));
     }
 
     /// What differs in the agent part. A tool's file counts only if both have it.
     pub fn agent_changes(&self, other: &Self) -> BTreeSet<String> {
-        let in_both = |key: &&String| self.agent.contains_key(*key) && other.agent.contains_key(*key);
+        let in_both =
+            |key: &&String| self.agent.contains_key(*key) && other.agent.contains_key(*key);
         let changed = differing_keys(&self.agent, &other.agent).filter(in_both);
         changed.map(|key| shown(key)).collect()
     }
@@ -113,7 +128,8 @@ impl Identity {
 
     /// One digest that all shards of a run share.
     pub fn shard_digest(&self) -> String {
-        crate::sha256_hex(&json!([self.agent, self.connections, self.checks]).to_string())[..16].to_owned()
+        crate::sha256_hex(&json!([self.agent, self.connections, self.checks]).to_string())[..16]
+            .to_owned()
     }
 
     /// The same agent under the checks of `other`.
@@ -156,7 +172,8 @@ pub fn mocks_digest(project: &Project, case: &TestCase) -> Option<String> {
 
 /// Whether those are the mocks of a saved `digest`, of any format.
 pub fn has_mocks(project: &Project, case: &TestCase, digest: Option<&str>) -> bool {
-    mocks_digest(project, case).as_deref() == digest || v1::mocks_digest(project, case).as_deref() == digest
+    mocks_digest(project, case).as_deref() == digest
+        || v1::mocks_digest(project, case).as_deref() == digest
 }
 
 fn mock_lists(project: &Project, case: &TestCase) -> Option<Value> {
@@ -178,11 +195,15 @@ fn settings(project: &Project) -> Map<String, Value> {
 }
 
 fn written_execution(project: &Project, written: Option<&Value>) -> Map<String, Value> {
-    let (Value::Object(mut keys), defaults) = (json!(project.agent.execution), json!(Execution::default())) else {
+    let (Value::Object(mut keys), defaults) =
+        (json!(project.agent.execution), json!(Execution::default()))
+    else {
         return Map::new();
     };
     let is_written = |key: &str| written.is_some_and(|block| block.get(key).is_some());
-    keys.retain(|key, value| !IGNORED_EXECUTION_KEYS.contains(&&**key) && (is_written(key) || *value != defaults[key]));
+    keys.retain(|key, value| {
+        !IGNORED_EXECUTION_KEYS.contains(&&**key) && (is_written(key) || *value != defaults[key])
+    });
     keys
 }
 
@@ -198,7 +219,10 @@ fn row(case: &TestCase) -> Value {
 
 /// The variables that the servers' `env_file`s give them.
 fn env_files(project: &Project) -> Value {
-    let with_files = project.agent.mcp_servers().filter(|server| server.env_file.is_some());
+    let with_files = project
+        .agent
+        .mcp_servers()
+        .filter(|server| server.env_file.is_some());
     let environments = with_files.flat_map(|it| it.launch_env(&project.base_dir, &project.env));
     Value::from_iter(environments.map(|mut variables| {
         // `config` counts by its keys, where a credential can be told by its name.
@@ -218,9 +242,15 @@ fn differing_keys<'a>(one: &'a Part, other: &'a Part) -> impl Iterator<Item = &'
 
 /// A key is quoted. A tool's file is described in words already.
 fn shown(key: &str) -> String {
-    if key.contains('`') { key.to_owned() } else { format!("`{key}`") }
+    if key.contains('`') {
+        key.to_owned()
+    } else {
+        format!("`{key}`")
+    }
 }
 
 fn is_empty(value: &Value) -> bool {
-    value.is_null() || value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
+    value.is_null()
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(Map::is_empty)
 }

@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use holodeck_core::agent::{ClaudeSettings, Metric, ModelConfig, OpenAiSettings, TestCase, Tool};
-use holodeck_core::{Document, Environment, IndexMap, Masking, Project, Redactor, Secret, is_secret_name};
+use holodeck_core::{
+    Document, Environment, IndexMap, Masking, Project, Redactor, Secret, is_secret_name,
+};
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -17,9 +19,19 @@ use super::{IGNORED_EXECUTION_KEYS, changed_keys, mock_lists};
 use crate::digest::{digest_of, is_script};
 use crate::sha256_hex;
 
-const IGNORED_KEYS: [&str; 5] = ["author", "deployment", "description", "observability", "test_cases_file"];
+const IGNORED_KEYS: [&str; 5] = [
+    "author",
+    "deployment",
+    "description",
+    "observability",
+    "test_cases_file",
+];
 const DATA_KEYS: [&str; 4] = ["expected_tools", "returns", "turn_config", "when"];
-const MACHINE_KEYS: [&str; 3] = ["working_directory", "max_concurrent_sessions", "session_memory_estimate_mib"];
+const MACHINE_KEYS: [&str; 3] = [
+    "working_directory",
+    "max_concurrent_sessions",
+    "session_memory_estimate_mib",
+];
 
 /// `today` as a recording has it.
 pub(crate) fn describe(project: &Project, today: &Description) -> Description {
@@ -28,7 +40,9 @@ pub(crate) fn describe(project: &Project, today: &Description) -> Description {
     let claude = (json!(agent.claude), json!(ClaudeSettings::default()));
     let openai = (json!(agent.openai), json!(OpenAiSettings::default()));
     for (name, (block, default)) in [("claude", claude), ("openai", openai)] {
-        let Value::Object(mut keys) = block else { continue };
+        let Value::Object(mut keys) = block else {
+            continue;
+        };
         keys.retain(|key, value| *value != default[key] && !MACHINE_KEYS.contains(&&**key));
         settings.extend((!keys.is_empty()).then(|| (name.into(), keys.into())));
     }
@@ -44,7 +58,10 @@ pub(crate) fn describe(project: &Project, today: &Description) -> Description {
     let read = |_| Document::read(&project.path, &Environment::default()).ok();
     let document = agent.tools.first().and_then(read);
     let file = document.and_then(|it| it.parse().ok()).unwrap_or_default();
-    let tools = agent.tools.iter().map(|tool| describe_tool(tool, json!(tool), entry_of(tool, &file), project));
+    let tools = agent
+        .tools
+        .iter()
+        .map(|tool| describe_tool(tool, json!(tool), entry_of(tool, &file), project));
     Description {
         model: without_connection(json!(agent.model)),
         settings: settings.into(),
@@ -58,7 +75,11 @@ pub fn agent_changes(project: &Project, model: &str, metadata: Option<&Value>) -
     let (metadata, mut today) = (metadata.unwrap_or(&Value::Null), json!(project.agent));
     project.redactor().json(&mut today);
     let (saved, prompt, now) = (&metadata["agent_config"], &project.prompt, &today["model"]);
-    let body = if prompt.file.is_some() { prompt.body().trim() } else { prompt.body() };
+    let body = if prompt.file.is_some() {
+        prompt.body().trim()
+    } else {
+        prompt.body()
+    };
     let tools = |agent: &Value| {
         let entries = agent["tools"].as_array().into_iter().flatten();
         Vec::from_iter(entries.map(|it| json!([it["name"], it["description"]])))
@@ -86,13 +107,18 @@ pub fn agent_changes(project: &Project, model: &str, metadata: Option<&Value>) -
 }
 
 /// The keys under which the agent and `cases` differ from a journal's `fingerprint`.
-pub fn changes(project: &Project, cases: &[&TestCase], recorded: &BTreeMap<String, String>) -> BTreeSet<String> {
+pub fn changes(
+    project: &Project,
+    cases: &[&TestCase],
+    recorded: &BTreeMap<String, String>,
+) -> BTreeSet<String> {
     changed_keys(recorded, &fingerprint(project, cases, "")).collect()
 }
 
 /// The hash that the shards of a run share.
 pub fn shard_digest(project: &Project, cases: &[&TestCase], repeats: u32) -> String {
-    sha256_hex(&json!([fingerprint(project, cases, "endpoint"), repeats]).to_string())[..16].to_owned()
+    sha256_hex(&json!([fingerprint(project, cases, "endpoint"), repeats]).to_string())[..16]
+        .to_owned()
 }
 
 /// The hash of the mocks in force in `case`, if there are any.
@@ -104,14 +130,19 @@ pub(super) fn mocks_digest(project: &Project, case: &TestCase) -> Option<String>
 
 fn fingerprint(project: &Project, cases: &[&TestCase], left_out: &str) -> BTreeMap<String, String> {
     let mut agent = json!(project.agent);
-    ["model", "embedding_provider", "evaluations", "tools"].iter().for_each(|key| mask_by_name(&mut agent[key]));
-    (agent["instructions"], agent["response_format"]) = (json!(project.prompt.text), json!(project.response_format));
+    ["model", "embedding_provider", "evaluations", "tools"]
+        .iter()
+        .for_each(|key| mask_by_name(&mut agent[key]));
+    (agent["instructions"], agent["response_format"]) =
+        (json!(project.prompt.text), json!(project.response_format));
     if let Some(execution) = agent["execution"].as_object_mut() {
         execution.retain(|key, _| !IGNORED_EXECUTION_KEYS.contains(&&**key));
     }
     let mut parts = BTreeMap::new();
     let blocks = agent.as_object().into_iter().flatten();
-    for (key, block) in blocks.filter(|(key, block)| !IGNORED_KEYS.contains(&&***key) && !is_unset(block)) {
+    for (key, block) in
+        blocks.filter(|(key, block)| !IGNORED_KEYS.contains(&&***key) && !is_unset(block))
+    {
         let mut hasher = Hasher::new(project, left_out);
         hasher.add(key, block, false);
         for tool in project.agent.tools.iter().filter(|_| key == "tools") {
@@ -167,7 +198,13 @@ struct Hasher<'a> {
 impl<'a> Hasher<'a> {
     fn new(project: &'a Project, left_out: &'a str) -> Self {
         let redactor = project.redactor().masking(Masking::Known);
-        Self { base_dir: &project.base_dir, redactor, left_out, state: Xxh3::new(), files: BTreeSet::new() }
+        Self {
+            base_dir: &project.base_dir,
+            redactor,
+            left_out,
+            state: Xxh3::new(),
+            files: BTreeSet::new(),
+        }
     }
 
     fn add(&mut self, key: &str, value: &Value, is_data: bool) {
@@ -189,13 +226,18 @@ impl<'a> Hasher<'a> {
             Value::String(text) => {
                 let file = match key {
                     _ if is_data => None,
-                    "grader" => text.split_once(':').map(|(module, _)| module.replace('.', "/") + ".py"),
+                    "grader" => text
+                        .split_once(':')
+                        .map(|(module, _)| module.replace('.', "/") + ".py"),
                     "args" | "command" => is_script(text, self.base_dir).then(|| text.clone()),
                     _ => FILE_KEYS.contains(&key).then(|| text.clone()),
                 };
                 let path = file.map(|file| self.base_dir.join(file));
-                self.files.extend(path.filter(|path| path.is_file() || key == "source" && path.is_dir()));
-                let text = text.strip_prefix(&*self.base_dir.to_string_lossy()).unwrap_or(text);
+                self.files
+                    .extend(path.filter(|path| path.is_file() || key == "source" && path.is_dir()));
+                let text = text
+                    .strip_prefix(&*self.base_dir.to_string_lossy())
+                    .unwrap_or(text);
                 self.token(b's', &self.redactor.text(text));
             }
             other => self.token(b'v', &other.to_string()),
@@ -226,7 +268,9 @@ impl<'a> Hasher<'a> {
 
     fn finish(mut self) -> String {
         let skipped = [self.base_dir.join("results")];
-        self.files.iter().for_each(|path| self.state.update(digest_of(path, &skipped).as_bytes()));
+        self.files
+            .iter()
+            .for_each(|path| self.state.update(digest_of(path, &skipped).as_bytes()));
         format!("{:032x}", self.state.digest128())
     }
 }

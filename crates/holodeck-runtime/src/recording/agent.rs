@@ -38,9 +38,17 @@ pub(super) struct CurrentAgent {
 }
 
 /// `recordings` is no part of any tool.
-pub(super) fn describe(project: &Project, backend: &Declaration, recordings: &Path) -> CurrentAgent {
+pub(super) fn describe(
+    project: &Project,
+    backend: &Declaration,
+    recordings: &Path,
+) -> CurrentAgent {
     let description = Description::of(project, backend, Some(recordings));
-    CurrentAgent { in_format_1: v1::describe(project, &description), description, digester: Digester::new(project) }
+    CurrentAgent {
+        in_format_1: v1::describe(project, &description),
+        description,
+        digester: Digester::new(project),
+    }
 }
 
 /// Each way in which `current` differs from `recorded`, in its tools and, if asked, in the rest.
@@ -50,7 +58,11 @@ pub(super) fn difference(
     with_model: bool,
     redactor: &RecordingRedactor,
 ) -> Option<String> {
-    let now = if recorded.format_version == 1 { &current.in_format_1 } else { &current.description };
+    let now = if recorded.format_version == 1 {
+        &current.in_format_1
+    } else {
+        &current.description
+    };
     let of_json = |what, old, new| diff::of_json(what, old, new, redactor);
     let mut found = Vec::new();
     if with_model {
@@ -65,7 +77,11 @@ pub(super) fn difference(
         found.extend(of_json(key, &recorded.settings[key], &now.settings[key]));
     }
     if with_model && found.is_empty() {
-        let differs = |(key, value): &(&str, Value)| current.digester.differs(recorded.digests.get(*key), key, value);
+        let differs = |(key, value): &(&str, Value)| {
+            current
+                .digester
+                .differs(recorded.digests.get(*key), key, value)
+        };
         let changed = now.sections().into_iter().filter(differs);
         found.extend(changed.map(|(key, _)| format!("the value of a variable in `{key}` changed")));
     }
@@ -84,8 +100,12 @@ impl CurrentAgent {
     pub(super) fn hidden(&self, redactor: &RecordingRedactor) -> AgentFile {
         let (agent, digester) = (&self.description, &self.digester);
         // A replay needs none of the tools' variables.
-        let sections = agent.sections().into_iter().filter(|(key, _)| *key != "tools");
-        let digests = sections.filter_map(|(key, it)| Some((key.to_owned(), digester.digest_if_masked(key, &it)?)));
+        let sections = agent
+            .sections()
+            .into_iter()
+            .filter(|(key, _)| *key != "tools");
+        let digests = sections
+            .filter_map(|(key, it)| Some((key.to_owned(), digester.digest_if_masked(key, &it)?)));
         AgentFile {
             format_version: FORMAT_VERSION,
             model: redactor.json(&agent.model),
@@ -93,7 +113,11 @@ impl CurrentAgent {
             response_format: redactor.json(&agent.response_format),
             settings: redactor.json(&agent.settings),
             tools: redactor.json(&agent.tools),
-            tool_files: agent.tool_files.iter().map(|(name, digest)| (redactor.text(name), digest.clone())).collect(),
+            tool_files: agent
+                .tool_files
+                .iter()
+                .map(|(name, digest)| (redactor.text(name), digest.clone()))
+                .collect(),
             digests: digests.collect(),
             takes_images: true,
             offered: Vec::new(),

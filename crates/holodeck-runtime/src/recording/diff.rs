@@ -13,11 +13,21 @@ const WIDTH: usize = 200;
 const LEAD: usize = 60;
 
 /// How `what` has changed, if it has.
-pub(super) fn of_text(what: &str, recorded: &str, now: &str, redactor: &RecordingRedactor) -> Option<String> {
+pub(super) fn of_text(
+    what: &str,
+    recorded: &str,
+    now: &str,
+    redactor: &RecordingRedactor,
+) -> Option<String> {
     (!redactor.same(recorded, now)).then(|| changed(what, recorded, &redactor.text(now)))
 }
 
-pub(super) fn of_json(what: &str, recorded: &Value, now: &Value, redactor: &RecordingRedactor) -> Option<String> {
+pub(super) fn of_json(
+    what: &str,
+    recorded: &Value,
+    now: &Value,
+    redactor: &RecordingRedactor,
+) -> Option<String> {
     if redactor.same_json(recorded, now) {
         return None;
     }
@@ -27,7 +37,9 @@ pub(super) fn of_json(what: &str, recorded: &Value, now: &Value, redactor: &Reco
 
 pub(super) fn changed(what: &str, recorded: &str, now: &str) -> String {
     let (old, new) = (unix_lines(recorded) + "\n", unix_lines(now) + "\n");
-    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old.as_str(), new.as_str());
+    let diff = TextDiff::configure()
+        .timeout(Duration::from_secs(1))
+        .diff_lines(old.as_str(), new.as_str());
     let mut lines = Vec::new();
     for group in diff.grouped_ops(1) {
         lines.extend((!lines.is_empty()).then(|| "  …".to_owned()));
@@ -72,14 +84,20 @@ mod tests {
 
     #[test]
     fn only_the_lines_around_a_change_are_shown() {
-        assert_eq!(changed("it", "a\nb\nc\nd", "a\r\nb\r\nc\r\ne"), "it changed (- recorded, + now):\n  c\n- d\n+ e");
+        assert_eq!(
+            changed("it", "a\nb\nc\nd", "a\r\nb\r\nc\r\ne"),
+            "it changed (- recorded, + now):\n  c\n- d\n+ e"
+        );
     }
 
     #[test]
     fn a_change_deep_in_a_long_line_is_shown_and_a_long_diff_is_cut() {
         let line = |word| format!("{0}{word}{0}", "é".repeat(5000));
         let shown = changed("it", &line("old"), &line("new"));
-        assert!(shown.contains("éoldé") && shown.contains("énewé") && shown.len() < 1000, "{shown}");
+        assert!(
+            shown.contains("éoldé") && shown.contains("énewé") && shown.len() < 1000,
+            "{shown}"
+        );
         assert!(changed("it", &"a\n".repeat(100), "").ends_with("and 71 more lines"));
     }
 }

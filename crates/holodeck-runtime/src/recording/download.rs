@@ -20,9 +20,18 @@ pub(super) struct StoredDownload {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "expected `text`, `base64` or `error`")]
 enum Content {
-    Failed { error: String },
-    Image { label: String, media_type: String, base64: String },
-    Text { label: String, text: Text },
+    Failed {
+        error: String,
+    },
+    Image {
+        label: String,
+        media_type: String,
+        base64: String,
+    },
+    Text {
+        label: String,
+        text: Text,
+    },
 }
 
 impl StoredDownload {
@@ -32,15 +41,22 @@ impl StoredDownload {
         redactor: &RecordingRedactor,
     ) -> Self {
         let content = match loaded {
-            Err(error) => Content::Failed { error: redactor.error(&error.to_string()) },
-            Ok(Attachment { label, image: Some(image), .. }) => Content::Image {
+            Err(error) => Content::Failed {
+                error: redactor.error(&error.to_string()),
+            },
+            Ok(Attachment {
+                label,
+                image: Some(image),
+                ..
+            }) => Content::Image {
                 label: redactor.text(label),
                 media_type: image.media_type.clone(),
                 base64: BASE64_STANDARD.encode(&image.bytes),
             },
-            Ok(Attachment { label, text, .. }) => {
-                Content::Text { label: redactor.text(label), text: redactor.lines(text) }
-            }
+            Ok(Attachment { label, text, .. }) => Content::Text {
+                label: redactor.text(label),
+                text: redactor.lines(text),
+            },
         };
         let file = redactor.json(&Self::describe(file));
         Self { file, content }
@@ -55,17 +71,30 @@ impl StoredDownload {
         keys
     }
 
-    pub(super) fn attachment(&self, redactor: &RecordingRedactor) -> Result<Attachment, BackendError> {
+    pub(super) fn attachment(
+        &self,
+        redactor: &RecordingRedactor,
+    ) -> Result<Attachment, BackendError> {
         let unusable = |cause| BackendError::new(ErrorKind::Rejected, cause);
         let (label, text, image) = match &self.content {
             Content::Failed { error } => return Err(unusable(redactor.restore(error))),
             Content::Text { label, text } => (label, redactor.restore(&text.0), None),
-            Content::Image { label, media_type, base64 } => {
+            Content::Image {
+                label,
+                media_type,
+                base64,
+            } => {
                 let bytes = BASE64_STANDARD.decode(base64);
-                let bytes = bytes.map_err(|error| unusable(format!("the recorded image is damaged: {error}")))?;
+                let bytes = bytes
+                    .map_err(|error| unusable(format!("the recorded image is damaged: {error}")))?;
                 (label, String::new(), Some(Image::new(media_type, bytes)))
             }
         };
-        Ok(Attachment { label: redactor.restore(label), text, image, cached_path: None })
+        Ok(Attachment {
+            label: redactor.restore(label),
+            text,
+            image,
+            cached_path: None,
+        })
     }
 }

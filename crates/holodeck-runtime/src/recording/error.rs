@@ -53,7 +53,11 @@ pub enum Stale {
     #[error("a mock answered {0}, and none does now")]
     NoMock(String),
     #[error("the `delay_ms` of the answer to {call} changed from {recorded} to {now}")]
-    Delay { call: String, recorded: u64, now: u128 },
+    Delay {
+        call: String,
+        recorded: u64,
+        now: u128,
+    },
     #[error("it has no answer of the model {model:?} to {question}")]
     NoAnswer { model: String, question: String },
     #[error("the case no longer asks the model {model} the recorded question {question}")]

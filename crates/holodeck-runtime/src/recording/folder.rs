@@ -44,7 +44,9 @@ impl Folder {
         if !path.is_dir() {
             let path = path.display();
             return Err(StartError::Part {
-                message: format!("there is no folder {path} to replay; make it with --record {path}"),
+                message: format!(
+                    "there is no folder {path} to replay; make it with --record {path}"
+                ),
                 is_config: true,
             });
         }
@@ -54,7 +56,9 @@ impl Folder {
 
     /// Unless `shows_id`, the name is a hash alone.
     pub(super) fn case_path(&self, id: &str, repeat: u32, shows_id: bool) -> PathBuf {
-        let words = id.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| shows_id && !word.is_empty());
+        let words = id
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .filter(|word| shows_id && !word.is_empty());
         let mut slug: String = words.flat_map(|word| [word, "-"]).collect();
         if slug.len() > MAX_SLUG {
             slug.replace_range(MAX_SLUG.., "-");
@@ -83,13 +87,19 @@ impl Folder {
             let paths: BTreeSet<_> = json_files(&self.path).collect();
             let searched = paths.iter().take(MAX_SEARCHED);
             let cases = searched.filter_map(|path| read::<CaseFile>(path).ok());
-            let openings = cases.filter_map(|case| Some((case.case, case.turns.into_iter().next()?.input.0)));
-            openings.filter(|(_, input)| input.chars().count() <= MAX_SEARCHED).collect()
+            let openings =
+                cases.filter_map(|case| Some((case.case, case.turns.into_iter().next()?.input.0)));
+            openings
+                .filter(|(_, input)| input.chars().count() <= MAX_SEARCHED)
+                .collect()
         });
         let (case, old) = openings.iter().max_by_key(|(_, old)| likeness(old))?;
         (likeness(old) * 2 > input.chars().count()).then(|| match old == input {
             true => format!("\nthe recorded case `{case}` starts with the same input"),
-            false => format!("\n{}", diff::changed(&format!("if it was `{case}`, its input"), old, input)),
+            false => format!(
+                "\n{}",
+                diff::changed(&format!("if it was `{case}`, its input"), old, input)
+            ),
         })
     }
 
@@ -98,8 +108,11 @@ impl Folder {
     }
 
     pub(super) fn agents(&self) -> BTreeSet<String> {
-        let names = json_files(&self.path.join(AGENTS)).filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()));
-        names.filter(|name| name.len() == HASH_LENGTH && name.chars().all(|c| c.is_ascii_hexdigit())).collect()
+        let names = json_files(&self.path.join(AGENTS))
+            .filter_map(|path| Some(path.file_stem()?.to_str()?.to_owned()));
+        names
+            .filter(|name| name.len() == HASH_LENGTH && name.chars().all(|c| c.is_ascii_hexdigit()))
+            .collect()
     }
 
     pub(super) fn read_agent(&self, name: &str) -> Result<AgentFile, Stale> {
@@ -117,7 +130,9 @@ impl Folder {
         while !names.is_empty()
             && let Some(path) = cases.next()
         {
-            let Ok(case) = read::<Case>(&path) else { return };
+            let Ok(case) = read::<Case>(&path) else {
+                return;
+            };
             names.remove(&case.agent);
         }
         for name in names {
@@ -173,11 +188,29 @@ mod tests {
     #[test]
     fn names_are_short_plain_and_distinct_in_any_letter_case() {
         let (folder, long) = (Folder::default(), "x".repeat(300));
-        let ids = ["Refund", "refund", "a/b", "a b", "../a", "CON", "注文", "", &long, &format!("{long}y")];
-        let paths = ids.iter().flat_map(|id| [1, 2].map(|repeat| folder.case_path(id, repeat, true)));
+        let ids = [
+            "Refund",
+            "refund",
+            "a/b",
+            "a b",
+            "../a",
+            "CON",
+            "注文",
+            "",
+            &long,
+            &format!("{long}y"),
+        ];
+        let paths = ids
+            .iter()
+            .flat_map(|id| [1, 2].map(|repeat| folder.case_path(id, repeat, true)));
         let names: BTreeSet<_> = paths.map(|path| path.display().to_string()).collect();
         assert_eq!(names.len(), ids.len() * 2);
         let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
-        assert!(names.iter().all(|name| name.len() < 80 && name.chars().all(is_plain)), "{names:?}");
+        assert!(
+            names
+                .iter()
+                .all(|name| name.len() < 80 && name.chars().all(is_plain)),
+            "{names:?}"
+        );
     }
 }

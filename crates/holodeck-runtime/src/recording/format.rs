@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use holodeck_core::{
-    BackendError, CallStatus, ErrorKind, Image, Observed, Responder, ToolCall, ToolOrigin, ToolOutput, ToolRecord,
-    ToolSpec, Turn, TurnOutcome, Usage, UserMessage,
+    BackendError, CallStatus, ErrorKind, Image, Observed, Responder, ToolCall, ToolOrigin,
+    ToolOutput, ToolRecord, ToolSpec, Turn, TurnOutcome, Usage, UserMessage,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -46,7 +46,11 @@ impl From<Lines> for Text {
 
 impl From<Text> for Lines {
     fn from(Text(text): Text) -> Self {
-        if text.contains('\n') { Self::Several(text.split('\n').map(str::to_owned).collect()) } else { Self::One(text) }
+        if text.contains('\n') {
+            Self::Several(text.split('\n').map(str::to_owned).collect())
+        } else {
+            Self::One(text)
+        }
     }
 }
 
@@ -99,7 +103,13 @@ pub(super) struct CaseFile {
 
 impl CaseFile {
     pub(super) fn new(case: String, repeat: u32, digest: Option<String>) -> Self {
-        Self { format_version: FORMAT_VERSION, case, repeat, digest, ..Self::default() }
+        Self {
+            format_version: FORMAT_VERSION,
+            case,
+            repeat,
+            digest,
+            ..Self::default()
+        }
     }
 }
 
@@ -145,7 +155,11 @@ impl StoredTurn {
             asides: commentary.map(|text| redactor.lines(text)).collect(),
             calls: calls.collect(),
             answer: Answer::new(turn.error.as_ref().map_or(Ok(&outcome), Err), redactor),
-            models: turn.models.iter().map(|model| redactor.text(model)).collect(),
+            models: turn
+                .models
+                .iter()
+                .map(|model| redactor.text(model))
+                .collect(),
             has_unseen_calls: is_answered && !turn.tool_calls.is_complete(),
             has_unseen_asides: is_answered && !turn.commentary.is_complete(),
             leaked: false,
@@ -168,7 +182,10 @@ impl StoredTurn {
             }
             Err(error) => turn.error = Some(error),
         }
-        let calls = (first_id..).zip(&self.calls).map(|(id, call)| call.record(id, redactor)).collect();
+        let calls = (first_id..)
+            .zip(&self.calls)
+            .map(|(id, call)| call.record(id, redactor))
+            .collect();
         turn.tool_calls = Observed::new(calls, turn.error.is_none() && !self.has_unseen_calls);
         turn.models = self.models.iter().map(|it| redactor.restore(it)).collect();
         match self.time {
@@ -181,7 +198,8 @@ impl StoredTurn {
 
     pub(super) fn says_a_secret(&self) -> bool {
         let has_secret = |text: &Text| secret_mark(&text.0).is_some();
-        self.asides.iter().any(has_secret) || matches!(&self.answer, Answer::Given { reply, .. } if has_secret(reply))
+        self.asides.iter().any(has_secret)
+            || matches!(&self.answer, Answer::Given { reply, .. } if has_secret(reply))
     }
 }
 
@@ -231,7 +249,8 @@ impl StoredCall {
             Responder::Mock { delay } => (Answerer::Mock, delay),
             _ => (Answerer::Backend, Duration::ZERO),
         };
-        let was_answered = duration.is_some() && *output != ToolOutput::cancelled().by(output.responder);
+        let was_answered =
+            duration.is_some() && *output != ToolOutput::cancelled().by(output.responder);
         Self {
             tool: match record.origin {
                 Some(_) => call.name.clone(),
@@ -243,7 +262,9 @@ impl StoredCall {
             delay_ms: millis(delay),
             status: was_answered.then_some(output.status),
             result: match output.status {
-                CallStatus::Fault if answered_by != Answerer::Mock => redactor.lines(&redactor.error(&output.text)),
+                CallStatus::Fault if answered_by != Answerer::Mock => {
+                    redactor.lines(&redactor.error(&output.text))
+                }
                 _ => redactor.lines(&output.text),
             },
             started_ms: Some(millis(record.started)),
@@ -253,11 +274,15 @@ impl StoredCall {
 
     fn record(&self, id: usize, redactor: &RecordingRedactor) -> ToolRecord {
         let arguments = redactor.restore_json(&self.arguments);
-        let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
+        let arguments = arguments
+            .as_str()
+            .map_or_else(|| arguments.to_string(), str::to_owned);
         let call = ToolCall::new(format!("call_{id}"), &self.tool, arguments);
         let mut record = ToolRecord::new(call, self.origin.clone(), self.output(redactor));
         record.started = Duration::from_millis(self.started_ms.unwrap_or(0));
-        record.duration = self.status.map(|_| Duration::from_millis(self.took_ms.unwrap_or(0)));
+        record.duration = self
+            .status
+            .map(|_| Duration::from_millis(self.took_ms.unwrap_or(0)));
         record
     }
 
@@ -266,7 +291,9 @@ impl StoredCall {
         let output = ToolOutput::new(status, redactor.restore(&self.result.0));
         output.by(match self.answered_by {
             Answerer::Tool => Responder::Tool,
-            Answerer::Mock => Responder::Mock { delay: Duration::from_millis(self.delay_ms) },
+            Answerer::Mock => Responder::Mock {
+                delay: Duration::from_millis(self.delay_ms),
+            },
             Answerer::Backend => Responder::Backend,
         })
     }
@@ -282,7 +309,10 @@ pub(super) fn describe_call(tool: &str, arguments: &Value) -> String {
 
 /// What a model said.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected a `reply`, or an `error` with its `kind`")]
+#[serde(
+    untagged,
+    expecting = "expected a `reply`, or an `error` with its `kind`"
+)]
 pub(super) enum Answer {
     Failed {
         error: String,
@@ -310,7 +340,10 @@ pub(super) struct Tokens {
 }
 
 impl Answer {
-    pub(super) fn new(outcome: Result<&TurnOutcome, &BackendError>, redactor: &RecordingRedactor) -> Self {
+    pub(super) fn new(
+        outcome: Result<&TurnOutcome, &BackendError>,
+        redactor: &RecordingRedactor,
+    ) -> Self {
         match outcome {
             Ok(answer) => Self::Given {
                 reply: redactor.lines(&answer.text),
@@ -323,18 +356,30 @@ impl Answer {
                 }),
                 cost_usd: answer.cost_usd,
             },
-            Err(error) => Self::Failed { error: redactor.error(&error.to_string()), kind: error.kind() },
+            Err(error) => Self::Failed {
+                error: redactor.error(&error.to_string()),
+                kind: error.kind(),
+            },
         }
     }
 
-    pub(super) fn outcome(&self, redactor: &RecordingRedactor) -> Result<TurnOutcome, BackendError> {
+    pub(super) fn outcome(
+        &self,
+        redactor: &RecordingRedactor,
+    ) -> Result<TurnOutcome, BackendError> {
         match self {
-            Self::Given { reply, truncated, tokens, cost_usd } => {
+            Self::Given {
+                reply,
+                truncated,
+                tokens,
+                cost_usd,
+            } => {
                 let mut outcome = TurnOutcome::new(redactor.restore(&reply.0));
                 (outcome.truncated, outcome.cost_usd) = (*truncated, *cost_usd);
                 outcome.usage = tokens.map(|tokens| {
                     let mut usage = Usage::new(tokens.prompt, tokens.completion);
-                    (usage.cache_read_tokens, usage.cache_creation_tokens) = (tokens.cache_read, tokens.cache_creation);
+                    (usage.cache_read_tokens, usage.cache_creation_tokens) =
+                        (tokens.cache_read, tokens.cache_creation);
                     usage
                 });
                 Ok(outcome)

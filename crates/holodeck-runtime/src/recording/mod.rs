@@ -84,10 +84,15 @@ impl RecordingMode {
 
     /// Whether a run in this mode reads the key at `path` of the agent file, if a live run does.
     pub fn needs(&self, path: &str, backend: &Declaration) -> bool {
-        let keys: Vec<_> = path.split('.').filter_map(|step| step.split('[').next()).collect();
+        let keys: Vec<_> = path
+            .split('.')
+            .filter_map(|step| step.split('[').next())
+            .collect();
         match self {
             Self::Off | Self::Record(_) => true,
-            Self::Replay(_) => !agent::only_runs_a_tool(&keys) && !agent::only_reaches_a_model(&keys, backend),
+            Self::Replay(_) => {
+                !agent::only_runs_a_tool(&keys) && !agent::only_reaches_a_model(&keys, backend)
+            }
             Self::ReplayTools(_) => !agent::only_runs_a_tool(&keys),
         }
     }
@@ -136,24 +141,45 @@ impl Recordings {
         backend: &Declaration,
         notices: &Notices,
     ) -> Result<Option<Self>, StartError> {
-        let Some(path) = mode.folder() else { return Ok(None) };
+        let Some(path) = mode.folder() else {
+            return Ok(None);
+        };
         if let RecordingMode::ReplayTools(_) = mode {
-            project.document().check(|check| refuse_side_effects(backend, check))?;
+            project
+                .document()
+                .check(|check| refuse_side_effects(backend, check))?;
         }
-        let folder = if mode.replays_tools() { Folder::open(path)? } else { Folder::create(path)? };
+        let folder = if mode.replays_tools() {
+            Folder::open(path)?
+        } else {
+            Folder::create(path)?
+        };
         let redactor = RecordingRedactor::new(project, cases);
         let agent = agent::describe(project, backend, path);
         let read = |name: &String| {
             let old = folder.read_agent(name)?;
-            if let Some(difference) = agent::difference(&old, &agent, mode.replays_models(), &redactor) {
+            if let Some(difference) =
+                agent::difference(&old, &agent, mode.replays_models(), &redactor)
+            {
                 return Err(Stale::Changed(difference));
             }
-            let offered = old.offered.iter().map(|tool| tool.spec(&redactor)).collect();
-            Ok(RecordedAgent { offered, takes_images: old.takes_images })
+            let offered = old
+                .offered
+                .iter()
+                .map(|tool| tool.spec(&redactor))
+                .collect();
+            Ok(RecordedAgent {
+                offered,
+                takes_images: old.takes_images,
+            })
         };
         let (mut recorded, mut unclaimed) = (BTreeMap::new(), folder.agents());
         if mode.replays_tools() {
-            recorded.extend(take(&mut unclaimed).iter().map(|name| (name.clone(), read(name))));
+            recorded.extend(
+                take(&mut unclaimed)
+                    .iter()
+                    .map(|name| (name.clone(), read(name))),
+            );
         }
         Ok(Some(Self(Arc::new(Store {
             mode: mode.clone(),
@@ -183,34 +209,81 @@ impl Recordings {
     }
 
     /// The recording of one repeat, counted from 1, of the case `id`, which has these `inputs`.
-    pub fn case(&self, id: &str, repeat: u32, inputs: &[&str]) -> Result<Box<dyn CaseRecording>, RecordingError> {
-        let Store { mode, folder, redactor, recorded, agent: CurrentAgent { digester, .. }, .. } = &*self.0;
+    pub fn case(
+        &self,
+        id: &str,
+        repeat: u32,
+        inputs: &[&str],
+    ) -> Result<Box<dyn CaseRecording>, RecordingError> {
+        let Store {
+            mode,
+            folder,
+            redactor,
+            recorded,
+            agent: CurrentAgent { digester, .. },
+            ..
+        } = &*self.0;
         if !mode.replays_tools() {
             let shown = redactor.text(id);
             let path = folder.case_path(id, repeat, shown == id);
-            let case = CaseFile::new(shown, repeat, digester.digest_if_masked("input", &inputs.into()));
+            let case = CaseFile::new(
+                shown,
+                repeat,
+                digester.digest_if_masked("input", &inputs.into()),
+            );
             let input_digest = digester.digest("input", &inputs.into());
-            return Ok(Box::new(Recorder::new(self.0.clone(), path, case, input_digest)));
+            return Ok(Box::new(Recorder::new(
+                self.0.clone(),
+                path,
+                case,
+                input_digest,
+            )));
         }
         // Any number of tries by a live model can share the tools of the first.
-        let first = || (!mode.replays_models()).then(|| folder.find_case(id, 1)).flatten();
-        let path = folder.find_case(id, repeat).or_else(first).ok_or_else(|| match repeat {
-            1 => RecordingError::Missing {
-                folder: folder.path.clone(),
-                hint: folder.nearest_case(&redactor.text(inputs.first().unwrap_or(&""))).unwrap_or_default(),
-            },
-            _ => RecordingError::MissingRepeat { folder: folder.path.clone(), repeat },
-        })?;
-        let stale = |cause| RecordingError::Stale { path: path.clone(), cause };
+        let first = || {
+            (!mode.replays_models())
+                .then(|| folder.find_case(id, 1))
+                .flatten()
+        };
+        let path = folder
+            .find_case(id, repeat)
+            .or_else(first)
+            .ok_or_else(|| match repeat {
+                1 => RecordingError::Missing {
+                    folder: folder.path.clone(),
+                    hint: folder
+                        .nearest_case(&redactor.text(inputs.first().unwrap_or(&"")))
+                        .unwrap_or_default(),
+                },
+                _ => RecordingError::MissingRepeat {
+                    folder: folder.path.clone(),
+                    repeat,
+                },
+            })?;
+        let stale = |cause| RecordingError::Stale {
+            path: path.clone(),
+            cause,
+        };
         let case = folder::read::<CaseFile>(&path).map_err(stale)?;
         if case.repeat != repeat && mode.replays_models() || !redactor.same(&case.case, id) {
-            return Err(stale(Stale::OtherCase { case: case.case, repeat: case.repeat }));
+            return Err(stale(Stale::OtherCase {
+                case: case.case,
+                repeat: case.repeat,
+            }));
         }
-        let agent =
-            recorded.get(&case.agent).ok_or_else(|| stale(Stale::NoAgentFile(folder.agent_path(&case.agent))))?;
-        let offered = agent.as_ref().map_err(|cause| stale(cause.clone()))?.offered.clone();
-        if mode.replays_models() && digester.differs(case.digest.as_ref(), "input", &inputs.into()) {
-            return Err(stale(Stale::Changed("an input changed, or the value of a variable in it".to_owned())));
+        let agent = recorded
+            .get(&case.agent)
+            .ok_or_else(|| stale(Stale::NoAgentFile(folder.agent_path(&case.agent))))?;
+        let offered = agent
+            .as_ref()
+            .map_err(|cause| stale(cause.clone()))?
+            .offered
+            .clone();
+        if mode.replays_models() && digester.differs(case.digest.as_ref(), "input", &inputs.into())
+        {
+            return Err(stale(Stale::Changed(
+                "an input changed, or the value of a variable in it".to_owned(),
+            )));
         }
         Ok(Box::new(Replayer::new(self.0.clone(), path, case, offered)))
     }
@@ -220,10 +293,13 @@ impl Recordings {
     pub fn drop_repeats_after(&self, id: &str, last: u32) -> io::Result<()> {
         let Store { mode, folder, .. } = &*self.0;
         let later = (last + 1..).take_while(|_| !mode.replays_tools());
-        later.map_while(|repeat| folder.find_case(id, repeat)).try_for_each(|path| {
-            fs::remove_file(&path)
-                .map_err(|error| io::Error::other(format!("cannot remove {}: {error}", path.display())))
-        })
+        later
+            .map_while(|repeat| folder.find_case(id, repeat))
+            .try_for_each(|path| {
+                fs::remove_file(&path).map_err(|error| {
+                    io::Error::other(format!("cannot remove {}: {error}", path.display()))
+                })
+            })
     }
 
     /// Removes the earlier agents that no case of the folder names any more.
@@ -239,12 +315,18 @@ mod tests {
 
     #[test]
     fn a_replay_needs_what_it_compares_and_what_it_runs() {
-        let modes = [RecordingMode::Replay(PathBuf::new()), RecordingMode::ReplayTools(PathBuf::new())];
+        let modes = [
+            RecordingMode::Replay(PathBuf::new()),
+            RecordingMode::ReplayTools(PathBuf::new()),
+        ];
         for (path, needed) in [
             ("model.api_key", [false, true]),
             ("model.options.headers.X-Team", [false, true]),
             ("evaluations.model.endpoint", [false, true]),
-            ("test_cases[0].turns[1].evaluations[0].model.api_key", [false, true]),
+            (
+                "test_cases[0].turns[1].evaluations[0].model.api_key",
+                [false, true],
+            ),
             ("tools[0].args[1]", [false, false]),
             ("tools[0].model.api_key", [false, false]),
             ("embedding_provider.api_key", [false, false]),
@@ -252,9 +334,18 @@ mod tests {
             ("tools[0].description", [true, true]),
             ("tools[0].parameters.url.description", [true, true]),
             ("evaluations.metrics[0].env.TOKEN", [true, true]),
-            ("test_cases[0].mocks[0].returns.model.endpoint", [true, true]),
+            (
+                "test_cases[0].mocks[0].returns.model.endpoint",
+                [true, true],
+            ),
         ] {
-            assert_eq!(modes.each_ref().map(|mode| mode.needs(path, &Declaration::default())), needed, "{path}");
+            assert_eq!(
+                modes
+                    .each_ref()
+                    .map(|mode| mode.needs(path, &Declaration::default())),
+                needed,
+                "{path}"
+            );
         }
     }
 }

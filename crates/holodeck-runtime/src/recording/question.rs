@@ -10,7 +10,10 @@ use super::{Store, diff};
 use crate::layer::Question;
 
 /// The defaults that version 1 wrote into a model's settings.
-const VERSION_1_DEFAULTS: [(&str, [f64; 2]); 2] = [("temperature", [0.0, 0.3]), ("max_tokens", [1000.0, 4096.0])];
+const VERSION_1_DEFAULTS: [(&str, [f64; 2]); 2] = [
+    ("temperature", [0.0, 0.3]),
+    ("max_tokens", [1000.0, 4096.0]),
+];
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct StoredQuestion {
@@ -28,7 +31,11 @@ pub(super) struct StoredQuestion {
 }
 
 impl StoredQuestion {
-    pub(super) fn new(asked: Question<'_>, outcome: &Result<TurnOutcome, BackendError>, store: &Store) -> Self {
+    pub(super) fn new(
+        asked: Question<'_>,
+        outcome: &Result<TurnOutcome, BackendError>,
+        store: &Store,
+    ) -> Self {
         let (redactor, model) = (&store.redactor, describe_model(asked.model));
         Self {
             model: redactor.json(&model),
@@ -40,13 +47,26 @@ impl StoredQuestion {
     }
 
     /// How `now` differs from this question, if it does.
-    pub(super) fn difference(&self, now: Question<'_>, Store { redactor, agent, .. }: &Store) -> Option<String> {
-        let (what, model) = (format!("the question to {:?}", now.model.name), describe_model(now.model));
+    pub(super) fn difference(
+        &self,
+        now: Question<'_>,
+        Store {
+            redactor, agent, ..
+        }: &Store,
+    ) -> Option<String> {
+        let (what, model) = (
+            format!("the question to {:?}", now.model.name),
+            describe_model(now.model),
+        );
         let mut recorded_model = self.model.clone();
         let of_question = match (&self.question, recorded_model.as_object_mut()) {
             (Some(prompt), Some(keys)) => {
                 for (key, defaults) in VERSION_1_DEFAULTS {
-                    if model[key].is_null() && self.model[key].as_f64().is_some_and(|it| defaults.contains(&it)) {
+                    if model[key].is_null()
+                        && self.model[key]
+                            .as_f64()
+                            .is_some_and(|it| defaults.contains(&it))
+                    {
                         keys.shift_remove(key);
                     }
                 }
@@ -54,17 +74,30 @@ impl StoredQuestion {
             }
             _ => diff::of_json(&what, &self.subject, now.subject, redactor),
         };
-        let has_other_variable = agent.digester.differs(self.digest.as_ref(), "model", &model);
-        of_question.or_else(|| diff::of_json("the model that is asked", &recorded_model, &model, redactor)).or_else(
-            || has_other_variable.then(|| format!("the value of a variable in the model {:?} changed", now.model.name)),
-        )
+        let has_other_variable = agent
+            .digester
+            .differs(self.digest.as_ref(), "model", &model);
+        of_question
+            .or_else(|| diff::of_json("the model that is asked", &recorded_model, &model, redactor))
+            .or_else(|| {
+                has_other_variable.then(|| {
+                    format!(
+                        "the value of a variable in the model {:?} changed",
+                        now.model.name
+                    )
+                })
+            })
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        (&self.model, &self.subject, &self.question) == (&other.model, &other.subject, &other.question)
+        (&self.model, &self.subject, &self.question)
+            == (&other.model, &other.subject, &other.question)
     }
 
     pub(super) fn text(&self) -> String {
-        self.question.as_ref().map_or_else(|| self.subject.to_string(), |prompt| format!("{:?}", prompt.0))
+        self.question.as_ref().map_or_else(
+            || self.subject.to_string(),
+            |prompt| format!("{:?}", prompt.0),
+        )
     }
 }

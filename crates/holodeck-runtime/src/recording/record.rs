@@ -8,8 +8,8 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use holodeck_core::agent::FileInput;
 use holodeck_core::{
-    BackendError, CancellationToken, Capabilities, Conversation, Observed, ToolHost, ToolOutput, ToolSpec, TurnContext,
-    TurnOutcome, UserMessage, async_trait, credentials_in,
+    BackendError, CancellationToken, Capabilities, Conversation, Observed, ToolHost, ToolOutput,
+    ToolSpec, TurnContext, TurnOutcome, UserMessage, async_trait, credentials_in,
 };
 use holodeck_knowledge::attach::Attachment;
 use parking_lot::Mutex;
@@ -49,15 +49,32 @@ struct Draft {
 struct Recorded<T>(T, Recorder);
 
 impl Recorder {
-    pub(super) fn new(store: Arc<Store>, path: PathBuf, case: CaseFile, input_digest: String) -> Self {
-        let draft = Draft { case, input_digest, ..Draft::default() };
-        Self { store, path, draft: Arc::new(draft.into()) }
+    pub(super) fn new(
+        store: Arc<Store>,
+        path: PathBuf,
+        case: CaseFile,
+        input_digest: String,
+    ) -> Self {
+        let draft = Draft {
+            case,
+            input_digest,
+            ..Draft::default()
+        };
+        Self {
+            store,
+            path,
+            draft: Arc::new(draft.into()),
+        }
     }
 }
 
 #[async_trait]
 impl Layer for Recorder {
-    fn conversation(&self, inner: Box<dyn Conversation>, backend: &Capabilities) -> Box<dyn Conversation> {
+    fn conversation(
+        &self,
+        inner: Box<dyn Conversation>,
+        backend: &Capabilities,
+    ) -> Box<dyn Conversation> {
         self.draft.lock().takes_images = backend.images;
         Box::new(Recorded(inner, self.clone()))
     }
@@ -79,7 +96,8 @@ impl Layer for Recorder {
             (draft.questions.len() - 1, draft.case.turns.len())
         };
         let outcome = inner.await;
-        self.draft.lock().questions[place] = Some((turns, StoredQuestion::new(question, &outcome, &self.store)));
+        self.draft.lock().questions[place] =
+            Some((turns, StoredQuestion::new(question, &outcome, &self.store)));
         outcome
     }
 
@@ -105,13 +123,16 @@ impl CaseRecording for Recorder {
         let mut case = draft.case;
         // Judges run side by side, so the order in which they were asked is chance.
         let mut questions: Vec<_> = draft.questions.into_iter().flatten().collect();
-        questions.sort_by_cached_key(|(turn, asked)| (*turn, asked.subject.to_string(), asked.model.to_string()));
+        questions.sort_by_cached_key(|(turn, asked)| {
+            (*turn, asked.subject.to_string(), asked.model.to_string())
+        });
         case.questions = questions.into_iter().map(|(_, asked)| asked).collect();
 
         if !draft.credentials.is_empty() {
             let stored = serde_json::json!([case.turns, case.questions]);
             let hidden = redactor.repeats(&stored, &draft.credentials);
-            (case.turns, case.questions) = serde_json::from_value(hidden).map_err(std::io::Error::from)?;
+            (case.turns, case.questions) =
+                serde_json::from_value(hidden).map_err(std::io::Error::from)?;
             if case.turns.iter().any(|turn| turn.input.0.contains(UNNAMED)) {
                 case.digest = Some(draft.input_digest);
             }
@@ -131,7 +152,9 @@ impl CaseRecording for Recorder {
         agent.offered = offered.collect();
         let agent = folder::render(&agent)?;
         case.agent = folder::short_hash(&agent);
-        case.turns.iter_mut().for_each(|turn| turn.leaked = !ending.passed && turn.says_a_secret());
+        case.turns
+            .iter_mut()
+            .for_each(|turn| turn.leaked = !ending.passed && turn.says_a_secret());
         let old = folder::read(&self.path).ok();
         timing::stabilize(&mut case, old, &ending.time_limits_ms);
 
@@ -143,7 +166,11 @@ impl CaseRecording for Recorder {
 
 #[async_trait]
 impl Conversation for Recorded<Box<dyn Conversation>> {
-    async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+    async fn turn(
+        &mut self,
+        input: UserMessage,
+        context: &TurnContext,
+    ) -> Result<TurnOutcome, BackendError> {
         let Self(inner, recorder) = self;
         let outcome = inner.turn(input.clone(), context).await;
         let mut turn = context.transcribe(&input.text, outcome.clone());
@@ -151,8 +178,15 @@ impl Conversation for Recorded<Box<dyn Conversation>> {
         // The checks must see the time that a replay will show them.
         turn.duration = Observed::Complete(Duration::from_millis(stored.time.ms()));
         recorder.draft.lock().case.turns.push(stored);
-        let arguments = turn.calls().iter().filter_map(|record| record.call.parsed_arguments().ok());
-        recorder.draft.lock().credentials.extend(arguments.flat_map(credentials_in));
+        let arguments = turn
+            .calls()
+            .iter()
+            .filter_map(|record| record.call.parsed_arguments().ok());
+        recorder
+            .draft
+            .lock()
+            .credentials
+            .extend(arguments.flat_map(credentials_in));
         context.set_turn(turn);
         outcome
     }
@@ -172,7 +206,12 @@ impl ToolHost for Recorded<Arc<dyn ToolHost>> {
         specs
     }
 
-    async fn call(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
+    async fn call(
+        &self,
+        tool: &ToolSpec,
+        arguments: Value,
+        cancel: &CancellationToken,
+    ) -> ToolOutput {
         self.0.call(tool, arguments, cancel).await
     }
 }

@@ -24,7 +24,8 @@ const DIGESTED: &str = "secret-";
 const NUMBER: &str = "<hidden:number>";
 const STARS: &str = "***";
 
-static PORT: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(\d\.\d+\.\d+\.\d+|localhost|\]):\d+").ok());
+static PORT: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(\d\.\d+\.\d+\.\d+|localhost|\]):\d+").ok());
 
 #[derive(Default)]
 pub(super) struct RecordingRedactor {
@@ -57,9 +58,12 @@ impl RecordingRedactor {
         }
         let is_secret = |value: &str| {
             let masked = redactor.text(value);
-            masked != value && (masked == STARS || masked.starts_with("${") && masked.ends_with('}'))
+            masked != value
+                && (masked == STARS || masked.starts_with("${") && masked.ends_with('}'))
         };
-        let usable = known.into_iter().filter(|(name, value)| is_secret(value) && !name.contains([' ', '>']));
+        let usable = known
+            .into_iter()
+            .filter(|(name, value)| is_secret(value) && !name.contains([' ', '>']));
         let named = usable.map(|(name, value)| (format!("{MARK}{name}>"), value.to_owned()));
         let named = named.chain(spelt_out(project, cases)).collect();
 
@@ -74,11 +78,17 @@ impl RecordingRedactor {
     fn knowing(redactor: &Redactor, named: Vec<(String, String)>, folders: Vec<String>) -> Self {
         // An escaped secret gets no name, since a replay could not put it back as it was spelt.
         let marks = named.clone();
-        let redactor = redactor.marking(move |spelt, _| match marks.iter().find(|(_, secret)| secret == spelt) {
-            Some((mark, _)) => mark.clone(),
-            None => UNNAMED.to_owned(),
+        let redactor = redactor.marking(move |spelt, _| {
+            match marks.iter().find(|(_, secret)| secret == spelt) {
+                Some((mark, _)) => mark.clone(),
+                None => UNNAMED.to_owned(),
+            }
         });
-        Self { redactor, named, folders }
+        Self {
+            redactor,
+            named,
+            folders,
+        }
     }
 
     pub(super) fn text(&self, text: &str) -> String {
@@ -86,7 +96,9 @@ impl RecordingRedactor {
     }
 
     fn without_folders(&self, text: &str) -> String {
-        self.folders.iter().fold(text.to_owned(), |text, folder| replace_path(&text, folder))
+        self.folders
+            .iter()
+            .fold(text.to_owned(), |text, folder| replace_path(&text, folder))
     }
 
     pub(super) fn lines(&self, text: &str) -> Text {
@@ -96,7 +108,9 @@ impl RecordingRedactor {
     /// An error, which may also name the port of a local server.
     pub(super) fn error(&self, text: &str) -> String {
         let text = self.text(text);
-        let hidden = PORT.as_ref().and_then(|port| port.try_replacen(&text, 0, "${1}:PORT").ok());
+        let hidden = PORT
+            .as_ref()
+            .and_then(|port| port.try_replacen(&text, 0, "${1}:PORT").ok());
         hidden.map(Cow::into_owned).unwrap_or(text)
     }
 
@@ -110,8 +124,14 @@ impl RecordingRedactor {
     /// Hides `credentials` wherever `stored` repeats them with no name beside them.
     pub(super) fn repeats(&self, stored: &Value, credentials: &[String]) -> Value {
         // A replay does not know them, and a mark stands for no more than a word.
-        let words = credentials.iter().filter(|secret| !secret.contains(char::is_whitespace));
-        let redactor = Self::knowing(&Redactor::new(words).masking(Masking::Known), self.named.clone(), Vec::new());
+        let words = credentials
+            .iter()
+            .filter(|secret| !secret.contains(char::is_whitespace));
+        let redactor = Self::knowing(
+            &Redactor::new(words).masking(Masking::Known),
+            self.named.clone(),
+            Vec::new(),
+        );
         map_strings(stored, &|text| redactor.text(text).into())
     }
 
@@ -120,14 +140,21 @@ impl RecordingRedactor {
         if !text.contains(MARK) {
             return text.to_owned();
         }
-        let text = self.folders.first().map_or_else(|| text.to_owned(), |folder| text.replace(FOLDER, folder));
-        self.named.iter().fold(text, |text, (mark, secret)| text.replace(mark, secret))
+        let text = self
+            .folders
+            .first()
+            .map_or_else(|| text.to_owned(), |folder| text.replace(FOLDER, folder));
+        self.named
+            .iter()
+            .fold(text, |text, (mark, secret)| text.replace(mark, secret))
     }
 
     pub(super) fn restore_json(&self, value: &Value) -> Value {
         map_strings(value, &|text| {
             let text = self.restore(text);
-            text.strip_suffix(NUMBER).and_then(|digits| digits.parse().ok()).map_or(text.into(), Value::Number)
+            text.strip_suffix(NUMBER)
+                .and_then(|digits| digits.parse().ok())
+                .map_or(text.into(), Value::Number)
         })
     }
 
@@ -147,16 +174,27 @@ impl RecordingRedactor {
         match (recorded, now) {
             (Value::String(old), Value::String(new)) => self.same(old, new),
             (Value::Array(old), Value::Array(new)) => {
-                old.len() == new.len() && old.iter().zip(new).all(|(old, new)| self.same_values(old, new))
+                old.len() == new.len()
+                    && old
+                        .iter()
+                        .zip(new)
+                        .all(|(old, new)| self.same_values(old, new))
             }
             (Value::Object(old), Value::Object(new)) => {
-                let is_kept = |(key, old)| new.get::<String>(key).is_some_and(|new| self.same_values(old, new));
+                let is_kept = |(key, old)| {
+                    new.get::<String>(key)
+                        .is_some_and(|new| self.same_values(old, new))
+                };
                 old.len() == new.len() && old.iter().all(is_kept)
             }
             // A model may write 2 as 2.0.
-            (Value::Number(old), Value::Number(new)) if old.is_f64() != new.is_f64() => old.as_f64() == new.as_f64(),
+            (Value::Number(old), Value::Number(new)) if old.is_f64() != new.is_f64() => {
+                old.as_f64() == new.as_f64()
+            }
             // An older recording has a secret number as its plain mask.
-            (Value::String(old), Value::Number(_)) => (old == STARS || old.starts_with("${")) && self.json(now) != *now,
+            (Value::String(old), Value::Number(_)) => {
+                (old == STARS || old.starts_with("${")) && self.json(now) != *now
+            }
             _ => recorded == now,
         }
     }
@@ -166,24 +204,53 @@ impl RecordingRedactor {
 /// replay must have them back to compare them. The digest in a mark keeps an edited value from passing for the old.
 fn spelt_out(project: &Project, cases: &[TestCase]) -> impl Iterator<Item = (String, String)> {
     let turns = || cases.iter().flat_map(|case| case.turns.iter().flatten());
-    let expected = cases.iter().map(|case| &case.expected_tools).chain(turns().map(|turn| &turn.expected_tools));
-    let mocks = cases.iter().flat_map(|case| &case.mocks).chain(turns().flat_map(|turn| &turn.mocks));
-    let conditions = mocks.chain(&project.agent.mocks).map(|mock| json!([mock.when, mock.returns, mock.error]));
-    let inputs = cases.iter().flat_map(|case| &case.input).chain(turns().map(|turn| &turn.input));
+    let expected = cases
+        .iter()
+        .map(|case| &case.expected_tools)
+        .chain(turns().map(|turn| &turn.expected_tools));
+    let mocks = cases
+        .iter()
+        .flat_map(|case| &case.mocks)
+        .chain(turns().flat_map(|turn| &turn.mocks));
+    let conditions = mocks
+        .chain(&project.agent.mocks)
+        .map(|mock| json!([mock.when, mock.returns, mock.error]));
+    let inputs = cases
+        .iter()
+        .flat_map(|case| &case.input)
+        .chain(turns().map(|turn| &turn.input));
     let texts = inputs.chain([&project.prompt.text]).map(|text| json!(text));
-    let written = expected.flatten().map(|calls| json!(calls)).chain(conditions).chain(texts).flat_map(credentials_in);
+    let written = expected
+        .flatten()
+        .map(|calls| json!(calls))
+        .chain(conditions)
+        .chain(texts)
+        .flat_map(credentials_in);
     // One from a variable is in no file, and its digest would let a guess be tested.
-    let is_variable = |secret: &str| secret.len() >= 8 && project.env.iter().any(|(_, value)| value == secret);
-    let written = BTreeSet::from_iter(written).into_iter().filter(move |secret| !is_variable(secret));
-    written.map(|secret| (format!("{MARK}{DIGESTED}{}>", &sha256_hex(&secret)[..12]), secret))
+    let is_variable =
+        |secret: &str| secret.len() >= 8 && project.env.iter().any(|(_, value)| value == secret);
+    let written = BTreeSet::from_iter(written)
+        .into_iter()
+        .filter(move |secret| !is_variable(secret));
+    written.map(|secret| {
+        (
+            format!("{MARK}{DIGESTED}{}>", &sha256_hex(&secret)[..12]),
+            secret,
+        )
+    })
 }
 
 fn mark_numbers(original: &Value, hidden: &mut Value) {
     match (original, hidden) {
         (Value::Number(_), Value::String(mark)) => mark.push_str(NUMBER),
-        (Value::Array(old), Value::Array(new)) => old.iter().zip(new).for_each(|(old, new)| mark_numbers(old, new)),
+        (Value::Array(old), Value::Array(new)) => old
+            .iter()
+            .zip(new)
+            .for_each(|(old, new)| mark_numbers(old, new)),
         (Value::Object(old), Value::Object(new)) => {
-            old.values().zip(new.values_mut()).for_each(|(old, new)| mark_numbers(old, new));
+            old.values()
+                .zip(new.values_mut())
+                .for_each(|(old, new)| mark_numbers(old, new));
         }
         _ => {}
     }
@@ -191,7 +258,9 @@ fn mark_numbers(original: &Value, hidden: &mut Value) {
 
 /// The first mark in `text` that stands for a secret.
 pub(super) fn secret_mark(text: &str) -> Option<&str> {
-    let mut marks = text.match_indices(MARK).filter_map(|(at, _)| text[at..].split_inclusive('>').next());
+    let mut marks = text
+        .match_indices(MARK)
+        .filter_map(|(at, _)| text[at..].split_inclusive('>').next());
     marks.find(|mark| *mark != FOLDER && mark.ends_with('>'))
 }
 
@@ -204,7 +273,10 @@ fn map_strings(value: &Value, change: &dyn Fn(&str) -> Value) -> Value {
     match value {
         Value::String(text) => change(text),
         Value::Array(items) => items.iter().map(|item| map_strings(item, change)).collect(),
-        Value::Object(map) => map.iter().map(|(key, item)| (key.clone(), map_strings(item, change))).collect(),
+        Value::Object(map) => map
+            .iter()
+            .map(|(key, item)| (key.clone(), map_strings(item, change)))
+            .collect(),
         other => other.clone(),
     }
 }
@@ -225,16 +297,23 @@ fn fits(recorded: &str, now: &str) -> bool {
         return recorded == now;
     }
     let mut words = now.split_inclusive(char::is_whitespace);
-    recorded.split_inclusive(char::is_whitespace).all(|old| words.next().is_some_and(|new| word_fits(old, new)))
+    recorded
+        .split_inclusive(char::is_whitespace)
+        .all(|old| words.next().is_some_and(|new| word_fits(old, new)))
         && words.next().is_none()
 }
 
 fn word_fits(recorded: &str, now: &str) -> bool {
     let mut pieces = recorded.split(MARK);
-    let Some(mut rest) = now.strip_prefix(pieces.next().unwrap_or_default()) else { return false };
+    let Some(mut rest) = now.strip_prefix(pieces.next().unwrap_or_default()) else {
+        return false;
+    };
     let mut pieces = pieces.peekable();
     while let Some(piece) = pieces.next() {
-        let Some((_, literal)) = piece.split_once('>').filter(|(name, _)| !name.starts_with(DIGESTED)) else {
+        let Some((_, literal)) = piece
+            .split_once('>')
+            .filter(|(name, _)| !name.starts_with(DIGESTED))
+        else {
             return recorded == now;
         };
         let mut hidden = rest.chars();
@@ -265,10 +344,20 @@ mod tests {
 
     #[test]
     fn a_secret_is_named_and_comes_back_as_the_replays_own() {
-        let hidden = knowing("fake-key-4417").text("***fake-key-4417*** in /srv/shop/a, not /srv/shops");
-        assert_eq!(hidden, "***<hidden:KEY>*** in <hidden:agent-folder>/a, not /srv/shops");
-        assert_eq!(knowing("other-key-1").restore(&hidden), "***other-key-1*** in /srv/shop/a, not /srv/shops");
-        assert_eq!(knowing("fake-key-4417").text("fake-key-4417-longer a***b-123"), [UNNAMED; 2].join(" "));
+        let hidden =
+            knowing("fake-key-4417").text("***fake-key-4417*** in /srv/shop/a, not /srv/shops");
+        assert_eq!(
+            hidden,
+            "***<hidden:KEY>*** in <hidden:agent-folder>/a, not /srv/shops"
+        );
+        assert_eq!(
+            knowing("other-key-1").restore(&hidden),
+            "***other-key-1*** in /srv/shop/a, not /srv/shops"
+        );
+        assert_eq!(
+            knowing("fake-key-4417").text("fake-key-4417-longer a***b-123"),
+            [UNNAMED; 2].join(" ")
+        );
     }
 
     #[test]
@@ -276,7 +365,10 @@ mod tests {
         let redactor = knowing("fake-key-4417");
         let arguments = |password: Value, user| json!({"password": password, "dsn": "pwd='a b'", "note": "ghp_0123456789abcdefghij", "user": user});
         for password in [Value::from("two words"), 1234.into()] {
-            let (now, other) = (arguments(password.clone(), "ann"), arguments(password, "bob"));
+            let (now, other) = (
+                arguments(password.clone(), "ann"),
+                arguments(password, "bob"),
+            );
             let hidden = redactor.json(&now);
             assert_eq!(hidden.to_string().matches(UNNAMED).count(), 3, "{hidden}");
             assert!(
@@ -286,14 +378,26 @@ mod tests {
             );
         }
         // Version 1 kept such a value, and so tells it from another.
-        assert!(!redactor.same_json(&arguments("right".into(), "ann"), &arguments("wrong".into(), "ann")));
+        assert!(!redactor.same_json(
+            &arguments("right".into(), "ann"),
+            &arguments("wrong".into(), "ann")
+        ));
     }
 
     #[test]
     fn a_mark_stands_for_part_of_one_word_and_stars_for_nothing() {
         let same = |recorded, now| RecordingRedactor::default().same(recorded, now);
-        assert!(same("use k=<hidden:KEY>,<hidden:B>.\nnow", "use k=abc,d.\r\nnow"));
-        for now in ["use k=.", "use k=a b.", "use j=abc.", "use k=abc", "use k=abc. More"] {
+        assert!(same(
+            "use k=<hidden:KEY>,<hidden:B>.\nnow",
+            "use k=abc,d.\r\nnow"
+        ));
+        for now in [
+            "use k=.",
+            "use k=a b.",
+            "use j=abc.",
+            "use k=abc",
+            "use k=abc. More",
+        ] {
             assert!(!same("use k=<hidden:KEY>.", now), "{now}");
         }
         assert!(!same("***Never***", "-Never-"));
@@ -302,15 +406,33 @@ mod tests {
     #[test]
     fn hidden_text_holds_no_secret_and_matches_its_source_with_any_key() {
         let mut random = fastrand::Rng::with_seed(7);
-        let pieces = ["fake-key-4417", " ", "\n", "é", "***", "/srv/shop", "/", ">", "word"];
+        let pieces = [
+            "fake-key-4417",
+            " ",
+            "\n",
+            "é",
+            "***",
+            "/srv/shop",
+            "/",
+            ">",
+            "word",
+        ];
         let (own, other) = (knowing("fake-key-4417"), knowing("other-key-1"));
         for _ in 0..3000 {
-            let text: String = (0..random.usize(..8)).filter_map(|_| random.choice(pieces)).collect();
+            let text: String = (0..random.usize(..8))
+                .filter_map(|_| random.choice(pieces))
+                .collect();
             let hidden = own.text(&text);
             assert!(!hidden.contains("4417"), "{hidden}");
             assert_eq!(own.restore(&hidden), text);
-            assert!(other.same(&hidden, &text) && RecordingRedactor::default().same(&hidden, &text), "{text:?}");
-            assert!(!RecordingRedactor::default().same(&hidden, &format!("{text} more")), "{text:?}");
+            assert!(
+                other.same(&hidden, &text) && RecordingRedactor::default().same(&hidden, &text),
+                "{text:?}"
+            );
+            assert!(
+                !RecordingRedactor::default().same(&hidden, &format!("{text} more")),
+                "{text:?}"
+            );
         }
     }
 }

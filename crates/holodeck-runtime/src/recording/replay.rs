@@ -8,7 +8,8 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use holodeck_core::agent::FileInput;
 use holodeck_core::{
-    BackendError, Capabilities, Conversation, ErrorKind, Observed, ToolHost, ToolSpec, TurnOutcome, async_trait,
+    BackendError, Capabilities, Conversation, ErrorKind, Observed, ToolHost, ToolSpec, TurnOutcome,
+    async_trait,
 };
 use holodeck_knowledge::attach::Attachment;
 use parking_lot::Mutex;
@@ -58,19 +59,37 @@ pub(super) fn no_answer() -> BackendError {
 }
 
 impl Replayer {
-    pub(super) fn new(store: Arc<Store>, path: PathBuf, case: CaseFile, offered: Arc<[ToolSpec]>) -> Self {
-        Self { store, path, case: case.into(), offered, progress: Arc::default() }
+    pub(super) fn new(
+        store: Arc<Store>,
+        path: PathBuf,
+        case: CaseFile,
+        offered: Arc<[ToolSpec]>,
+    ) -> Self {
+        Self {
+            store,
+            path,
+            case: case.into(),
+            offered,
+            progress: Arc::default(),
+        }
     }
 
     /// What the recording holds that the case never asked for.
     fn unused(&self, progress: &Progress) -> Option<Stale> {
-        let CaseFile { turns, questions, .. } = &*self.case;
+        let CaseFile {
+            turns, questions, ..
+        } = &*self.case;
         if let Some(turn) = turns.get(progress.turns) {
-            return Some(Stale::UnusedTurn { number: progress.turns + 1, input: cut(&turn.input.0, 200).into() });
+            return Some(Stale::UnusedTurn {
+                number: progress.turns + 1,
+                input: cut(&turn.input.0, 200).into(),
+            });
         }
         // A judge's second try is not needed once its first answer can be read.
         let asked = || progress.questions.iter().map(|used| &questions[*used]);
-        let unused = questions.iter().find(|it| !asked().any(|used| used.is_like(it)))?;
+        let unused = questions
+            .iter()
+            .find(|it| !asked().any(|used| used.is_like(it)))?;
         Some(Stale::UnusedQuestion {
             model: unused.model["name"].to_string(),
             question: cut(&unused.text(), 200).into(),
@@ -80,7 +99,11 @@ impl Replayer {
 
 #[async_trait]
 impl Layer for Replayer {
-    fn conversation(&self, inner: Box<dyn Conversation>, _: &Capabilities) -> Box<dyn Conversation> {
+    fn conversation(
+        &self,
+        inner: Box<dyn Conversation>,
+        _: &Capabilities,
+    ) -> Box<dyn Conversation> {
         match self.store.mode.replays_models() {
             true => Box::new(ReplayedTurns(self.clone())),
             false => Box::new(WithToolTime(inner, self.clone())),
@@ -105,7 +128,10 @@ impl Layer for Replayer {
         }
         let all = self.case.questions.iter().enumerate();
         let mut differences = Vec::new();
-        for (index, recorded) in all.filter(|(index, _)| !progress.questions.contains(index)).collect::<Vec<_>>() {
+        for (index, recorded) in all
+            .filter(|(index, _)| !progress.questions.contains(index))
+            .collect::<Vec<_>>()
+        {
             let Some(difference) = recorded.difference(question, &self.store) else {
                 progress.questions.insert(index);
                 return recorded.answer.outcome(redactor);
@@ -125,7 +151,9 @@ impl Layer for Replayer {
         file: &FileInput,
         inner: BoxFuture<'_, Result<Attachment, BackendError>>,
     ) -> Result<Attachment, BackendError> {
-        let Some(url) = &file.url else { return inner.await };
+        let Some(url) = &file.url else {
+            return inner.await;
+        };
         let (redactor, downloads) = (&self.store.redactor, &self.case.downloads);
         let wanted = StoredDownload::describe(file);
         let progress = &mut *self.progress.lock();
@@ -134,8 +162,11 @@ impl Layer for Replayer {
                 return old.attachment(redactor);
             }
         }
-        let changed = downloads.iter().find_map(|old| diff::of_json("an attachment", &old.file, &wanted, redactor));
-        Err(progress.leave(changed.map_or_else(|| Stale::NoDownload(redactor.text(url)), Stale::Changed)))
+        let changed = downloads
+            .iter()
+            .find_map(|old| diff::of_json("an attachment", &old.file, &wanted, redactor));
+        Err(progress
+            .leave(changed.map_or_else(|| Stale::NoDownload(redactor.text(url)), Stale::Changed)))
     }
 }
 
@@ -145,7 +176,9 @@ impl CaseRecording for Replayer {
         if progress.stale.is_none() && self.store.mode.replays_models() {
             progress.stale = self.unused(progress);
         }
-        let Some(cause) = progress.stale.take() else { return Ok(()) };
+        let Some(cause) = progress.stale.take() else {
+            return Ok(());
+        };
         let path = self.path.clone();
         Err(RecordingError::Stale { path, cause })
     }

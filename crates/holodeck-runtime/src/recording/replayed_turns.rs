@@ -1,8 +1,8 @@
 //! The agent's turns, from a recording.
 
 use holodeck_core::{
-    BackendError, CallStatus, Conversation, Observed, Responder, ToolOutput, ToolRecord, Turn, TurnContext,
-    TurnOutcome, UserMessage, async_trait,
+    BackendError, CallStatus, Conversation, Observed, Responder, ToolOutput, ToolRecord, Turn,
+    TurnContext, TurnOutcome, UserMessage, async_trait,
 };
 
 use super::format::{StoredCall, image_digests};
@@ -14,7 +14,11 @@ pub(super) struct ReplayedTurns(pub(super) Replayer);
 
 #[async_trait]
 impl Conversation for ReplayedTurns {
-    async fn turn(&mut self, input: UserMessage, context: &TurnContext) -> Result<TurnOutcome, BackendError> {
+    async fn turn(
+        &mut self,
+        input: UserMessage,
+        context: &TurnContext,
+    ) -> Result<TurnOutcome, BackendError> {
         let number = {
             let mut progress = self.0.progress.lock();
             progress.turns += 1;
@@ -39,10 +43,16 @@ impl ReplayedTurns {
         context: &TurnContext,
     ) -> Result<(Turn, Result<TurnOutcome, BackendError>), Stale> {
         let (redactor, turns) = (&self.0.store.redactor, &self.0.case.turns);
-        let missing = || Stale::NoTurn { number, input: cut(&redactor.text(&input.text), 200).into() };
+        let missing = || Stale::NoTurn {
+            number,
+            input: cut(&redactor.text(&input.text), 200).into(),
+        };
         let stored = turns.get(number - 1).ok_or_else(missing)?;
         let (old_images, new_images) = (stored.images.join("\n"), image_digests(input).join("\n"));
-        let texts = [("input", &stored.input.0, &input.text), ("images", &old_images, &new_images)];
+        let texts = [
+            ("input", &stored.input.0, &input.text),
+            ("images", &old_images, &new_images),
+        ];
         for (part, old, new) in texts {
             let what = format!("the {part} of turn {number}");
             if let Some(difference) = diff::of_text(&what, old, new, redactor) {
@@ -69,7 +79,9 @@ impl ReplayedTurns {
         stored: &StoredCall,
         context: &TurnContext,
     ) -> Result<(), Stale> {
-        let (old, Ok(arguments)) = (&record.output, record.call.parsed_arguments()) else { return Ok(()) };
+        let (old, Ok(arguments)) = (&record.output, record.call.parsed_arguments()) else {
+            return Ok(());
+        };
         if old.responder == Responder::Backend {
             return Ok(());
         }
@@ -82,7 +94,11 @@ impl ReplayedTurns {
             status => format!("{status:?}: {}", redactor.text(&output.text)),
         };
         let Responder::Mock { delay } = new.responder else {
-            return if old.is_mocked() { Err(Stale::NoMock(call)) } else { Ok(()) };
+            return if old.is_mocked() {
+                Err(Stale::NoMock(call))
+            } else {
+                Ok(())
+            };
         };
         match new.status {
             // These are HoloDeck's own answers, and a change in its rules makes no recording stale.
@@ -92,10 +108,16 @@ impl ReplayedTurns {
                 record.output = new;
             }
             _ if delay.as_millis() != stored.delay_ms.into() => {
-                return Err(Stale::Delay { call, recorded: stored.delay_ms, now: delay.as_millis() });
+                return Err(Stale::Delay {
+                    call,
+                    recorded: stored.delay_ms,
+                    now: delay.as_millis(),
+                });
             }
             _ if stored.status.is_none() => {}
-            _ if old.status == new.status && redactor.same(&stored.result.0, &new.text) => record.output = new,
+            _ if old.status == new.status && redactor.same(&stored.result.0, &new.text) => {
+                record.output = new
+            }
             _ => {
                 let what = format!("the answer to {call}");
                 let difference = diff::changed(&what, &labelled(old), &labelled(&new));

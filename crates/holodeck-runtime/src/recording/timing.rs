@@ -57,7 +57,9 @@ fn bound(ms: u64) -> u64 {
 fn set_times(case: &mut CaseFile, time: impl Fn(u64) -> Time) {
     for turn in &mut case.turns {
         turn.time = time(turn.time.ms());
-        turn.calls.iter_mut().for_each(|call| (call.started_ms, call.took_ms) = (None, None));
+        turn.calls
+            .iter_mut()
+            .for_each(|call| (call.started_ms, call.took_ms) = (None, None));
     }
 }
 
@@ -68,9 +70,14 @@ mod tests {
     use super::*;
 
     fn case(reply: &str, times: &[u64]) -> CaseFile {
-        let turns: Vec<_> = times.iter().map(|ms| json!({"input": "a", "reply": reply, "took_ms": ms})).collect();
-        serde_json::from_value(json!({"format_version": 1, "case": "a", "repeat": 1, "agent": "", "turns": turns}))
-            .unwrap()
+        let turns: Vec<_> = times
+            .iter()
+            .map(|ms| json!({"input": "a", "reply": reply, "took_ms": ms}))
+            .collect();
+        serde_json::from_value(
+            json!({"format_version": 1, "case": "a", "repeat": 1, "agent": "", "turns": turns}),
+        )
+        .unwrap()
     }
 
     fn kept(mut new: CaseFile, old: Option<CaseFile>, limits: &[u64]) -> Vec<u64> {
@@ -80,7 +87,10 @@ mod tests {
 
     #[test]
     fn a_time_that_nothing_checks_becomes_a_bound() {
-        assert_eq!(kept(case("x", &[0, 7, 4000, 4001, 20_000]), None, &[]), [4000, 4000, 4000, 16_000, 64_000]);
+        assert_eq!(
+            kept(case("x", &[0, 7, 4000, 4001, 20_000]), None, &[]),
+            [4000, 4000, 4000, 16_000, 64_000]
+        );
     }
 
     #[test]

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use holodeck_core::agent::{McpTool, McpTransport};
 use holodeck_core::{
-    AgentBackend, BackendError, BackendSelector, CancellationToken, Capabilities, Conversation, ConversationOptions,
-    Embedder, Message, Notices, Project, Schema, ToolHost, ToolSpec,
+    AgentBackend, BackendError, BackendSelector, CancellationToken, Capabilities, Conversation,
+    ConversationOptions, Embedder, Message, Notices, Project, Schema, ToolHost, ToolSpec,
 };
 use holodeck_knowledge::IngestOptions;
 use holodeck_mcp::RpcError;
@@ -87,7 +87,8 @@ impl AgentRuntime {
         let capabilities = backend.capabilities();
         let hosts_all = !matches!(options.tools, ToolSource::Any) || options.telemetry.has_traces();
         // A server's tools are unknown until it runs, so any mock may be of one of them.
-        let may_delegate = capabilities.starts_stdio_servers && !hosts_all && agent.mocks.is_empty();
+        let may_delegate =
+            capabilities.starts_stdio_servers && !hosts_all && agent.mocks.is_empty();
         let servers = agent.mcp_servers().cloned();
         let (backend_servers, hosted_servers): (Vec<_>, Vec<_>) =
             servers.partition(|server| may_delegate && is_plain(server));
@@ -109,7 +110,12 @@ impl AgentRuntime {
                 ToolSource::Layer(None) => {}
                 ToolSource::Layer(Some(known)) => catalog.add(known, true),
                 ToolSource::Any | ToolSource::AllHosted => {
-                    let services = Services { project, selector, notices, options };
+                    let services = Services {
+                        project,
+                        selector,
+                        notices,
+                        options,
+                    };
                     toolbox.start(&services, &hosted_servers).await?;
                     catalog.add(&toolbox.specs(), backend_servers.is_empty());
                 }
@@ -170,10 +176,9 @@ impl AgentRuntime {
         arguments: Value,
         cancel: &CancellationToken,
     ) -> Result<Vec<(String, String)>, RpcError> {
-        let found = self
-            .toolbox
-            .server(server)
-            .ok_or_else(|| RpcError::invalid_params(format!("there is no MCP server `{server}`")))?;
+        let found = self.toolbox.server(server).ok_or_else(|| {
+            RpcError::invalid_params(format!("there is no MCP server `{server}`"))
+        })?;
         found.prompt(name, arguments, cancel).await
     }
 
@@ -208,7 +213,11 @@ impl AgentRuntime {
         trace: &SessionTrace,
     ) -> Result<Session<'_>, BackendError> {
         let span = trace.span();
-        let kept_history = if span.takes_content() { history.clone() } else { Vec::new() };
+        let kept_history = if span.takes_content() {
+            history.clone()
+        } else {
+            Vec::new()
+        };
         let mut options = ConversationOptions::default();
         (options.history, options.trace_parent) = (history, span.traceparent());
         options.stdio_servers = self.backend_servers.clone();
@@ -218,7 +227,8 @@ impl AgentRuntime {
         let message = format!("timed out with no answer after {seconds} s; {fix}");
         Ok(Session {
             runtime: self,
-            conversation: layer.conversation(Box::new(TimeLimited { inner, message }), &self.capabilities),
+            conversation: layer
+                .conversation(Box::new(TimeLimited { inner, message }), &self.capabilities),
             tools: layer.tools(self.toolbox.clone()),
             mocks: self.mocks.activate(),
             trace: trace.clone(),
@@ -229,7 +239,9 @@ impl AgentRuntime {
     /// A subprocess flushes its telemetry as it ends. Waiting for that would pay for a
     /// silent collector once in every case.
     async fn close(&self, conversation: Box<dyn Conversation>) {
-        let Some(closing) = &self.closing else { return conversation.close().await };
+        let Some(closing) = &self.closing else {
+            return conversation.close().await;
+        };
         let mut closing = closing.lock();
         while closing.try_join_next().is_some() {}
         closing.spawn(conversation.close());

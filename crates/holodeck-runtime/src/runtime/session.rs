@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use holodeck_core::{
-    BackendError, CancellationToken, Conversation, ErrorKind, Event, Message, Observed, Schema, ToolHost, Turn,
-    TurnContext, UserMessage, exact_json,
+    BackendError, CancellationToken, Conversation, ErrorKind, Event, Message, Observed, Schema,
+    ToolHost, Turn, TurnContext, UserMessage, exact_json,
 };
 
 use holodeck_mcp::mocking::ActiveMocks;
@@ -25,7 +25,12 @@ pub struct Session<'a> {
 
 impl Session<'_> {
     /// Runs one turn within the agent's time limit. `mocks` answer ahead of the agent's.
-    pub async fn turn(&mut self, input: UserMessage, mocks: &Mocks, cancel: &CancellationToken) -> Turn {
+    pub async fn turn(
+        &mut self,
+        input: UserMessage,
+        mocks: &Mocks,
+        cancel: &CancellationToken,
+    ) -> Turn {
         self.run_turn(input, mocks, cancel, |context| context).await
     }
 
@@ -36,7 +41,10 @@ impl Session<'_> {
         cancel: &CancellationToken,
         listener: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> Turn {
-        self.run_turn(input.into(), &Mocks::default(), cancel, |context| context.with_listener(listener)).await
+        self.run_turn(input.into(), &Mocks::default(), cancel, |context| {
+            context.with_listener(listener)
+        })
+        .await
     }
 
     async fn run_turn(
@@ -55,8 +63,12 @@ impl Session<'_> {
         let span = trace.as_ref().map(|it| it.span.clone()).unwrap_or_default();
         let mut mocks = mocks.clone();
         mocks.in_force.push(self.mocks.clone());
-        let tools =
-            MockedTools { inner: self.tools.clone(), toolbox: runtime.toolbox.clone(), mocks, trace: trace.clone() };
+        let tools = MockedTools {
+            inner: self.tools.clone(),
+            toolbox: runtime.toolbox.clone(),
+            mocks,
+            trace: trace.clone(),
+        };
         let mut context = listen(TurnContext::default())
             .with_cancellation(cancel.child_token())
             .with_tools(Arc::new(tools))
@@ -90,7 +102,9 @@ impl Session<'_> {
 
 /// Spells a JSON reply in one way, or makes it the turn's error if it does not meet `schema`.
 fn hold_to_format(turn: &mut Turn, schema: &Schema) {
-    let (Observed::Complete(reply) | Observed::Partial(reply)) = &mut turn.reply else { return };
+    let (Observed::Complete(reply) | Observed::Partial(reply)) = &mut turn.reply else {
+        return;
+    };
     match schema.parse(reply) {
         Ok(json) => {
             let as_written = std::mem::take(reply);

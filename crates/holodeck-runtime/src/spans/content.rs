@@ -25,8 +25,7 @@ pub(super) fn arguments(call: &ToolCall) -> Value {
 }
 
 fn one(message: &Message) -> Option<Value> {
-    let call =
-        |call: &ToolCall| json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments(call)});
+    let call = |call: &ToolCall| json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": arguments(call)});
     let (role, parts) = match message {
         Message::User(said) => ("user", vec![text_part(&said.text)]),
         Message::Assistant(said) => {

@@ -1,13 +1,22 @@
 use std::time::Instant;
 
-use holodeck_mcp::{Chain, Context, Middleware, Next, Request, RpcError, Server, async_trait, mcp_chain};
+use holodeck_mcp::{
+    Chain, Context, Middleware, Next, Request, RpcError, Server, async_trait, mcp_chain,
+};
 use holodeck_telemetry::{KeyValue, Measure, SpanKind, Telemetry, names};
 use serde_json::Value;
 
 use super::text;
 
 /// Methods that become a metric's label. A client may send any other.
-const KNOWN_PREFIXES: [&str; 6] = ["tools/", "prompts/", "resources/", "completion/", "logging/", "tasks/"];
+const KNOWN_PREFIXES: [&str; 6] = [
+    "tools/",
+    "prompts/",
+    "resources/",
+    "completion/",
+    "logging/",
+    "tasks/",
+];
 
 /// Middleware that gives each MCP request a span, and passes it on as `_meta.traceparent`.
 pub struct McpSpans {
@@ -28,13 +37,22 @@ impl McpSpans {
     }
 
     fn chain(telemetry: Telemetry, server: Option<String>) -> Chain {
-        if telemetry.is_enabled() { mcp_chain().then(Self { telemetry, server }) } else { mcp_chain() }
+        if telemetry.is_enabled() {
+            mcp_chain().then(Self { telemetry, server })
+        } else {
+            mcp_chain()
+        }
     }
 }
 
 #[async_trait]
 impl Middleware for McpSpans {
-    async fn handle_request(&self, mut request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        mut request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         let (kind, measure) = match self.server {
             Some(_) => (SpanKind::Client, Measure::McpClient),
             None => (SpanKind::Server, Measure::McpServer),
@@ -42,15 +60,20 @@ impl Middleware for McpSpans {
         let (method, params) = (request.method.as_str(), &request.params);
         let target = match method {
             "tools/call" => params["name"].as_str().map(|name| (names::TOOL_NAME, name)),
-            "prompts/get" => params["name"].as_str().map(|name| (names::PROMPT_NAME, name)),
+            "prompts/get" => params["name"]
+                .as_str()
+                .map(|name| (names::PROMPT_NAME, name)),
             _ => None,
         };
         let name = target.map_or_else(|| method.to_owned(), |(_, name)| format!("{method} {name}"));
         let meta = |key| params["_meta"][key].as_str();
-        let caller = meta("traceparent").map(|parent| (parent, meta("tracestate").unwrap_or_default()));
+        let caller =
+            meta("traceparent").map(|parent| (parent, meta("tracestate").unwrap_or_default()));
         let span = self.telemetry.start(format_args!("{name}"), kind, caller);
 
-        let is_known = KNOWN_PREFIXES.iter().any(|prefix| method.starts_with(prefix));
+        let is_known = KNOWN_PREFIXES
+            .iter()
+            .any(|prefix| method.starts_with(prefix));
         let label = if is_known { method } else { "_OTHER" };
         let mut labels = vec![text(names::MCP_METHOD, label)];
         labels.extend(self.server.as_ref().map(|it| text(names::MCP_SERVER, it)));
@@ -70,7 +93,9 @@ impl Middleware for McpSpans {
                 Some(("tool_error".to_owned(), "the tool answered with an error"))
             }
             Ok(_) => None,
-            Err(error) if error.is_fault() => Some(("server_fault".to_owned(), "the server could not answer")),
+            Err(error) if error.is_fault() => {
+                Some(("server_fault".to_owned(), "the server could not answer"))
+            }
             Err(error) => {
                 span.set([KeyValue::new(names::RPC_STATUS, error.code.to_string())]);
                 Some((error.code.to_string(), "the server answered with an error"))
@@ -82,7 +107,8 @@ impl Middleware for McpSpans {
         }
         // The name of a refused request may be one that the client made up.
         labels.extend(target.filter(|_| outcome.is_ok()));
-        self.telemetry.measure(measure, started.elapsed().as_secs_f64(), labels);
+        self.telemetry
+            .measure(measure, started.elapsed().as_secs_f64(), labels);
         span.end();
         outcome
     }

@@ -47,7 +47,12 @@ impl SessionTrace {
 
     /// The trace of one turn of the served conversation `id`, under the `traceparent` and
     /// `tracestate` of its `caller`.
-    pub fn request(telemetry: &Telemetry, agent_name: &str, id: &str, caller: Option<(&str, &str)>) -> Self {
+    pub fn request(
+        telemetry: &Telemetry,
+        agent_name: &str,
+        id: &str,
+        caller: Option<(&str, &str)>,
+    ) -> Self {
         let name = format_args!("request {agent_name}");
         let span = telemetry.start(name, SpanKind::Server, caller);
         Self::under(span, telemetry, agent_name, "request", Some(id))
@@ -60,7 +65,10 @@ impl SessionTrace {
         // Without randomness the id is only less telling.
         let random = || format!("{:016x}", getrandom::u64().unwrap_or_default());
         let id = KeyValue::new(names::CONVERSATION_ID, id.map_or_else(random, String::from));
-        let labels = [text(names::AGENT_NAME, agent), text(names::SESSION_KIND, kind)];
+        let labels = [
+            text(names::AGENT_NAME, agent),
+            text(names::SESSION_KIND, kind),
+        ];
         span.set(labels.iter().chain([&id]).cloned());
         Self(Some(Arc::new(Root {
             telemetry: telemetry.clone(),

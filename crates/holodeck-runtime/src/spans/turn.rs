@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use holodeck_core::{
-    AssistantMessage, BackendError, CallStatus, Event, FinishReason, Message, ModelCall, Redactor, ToolCall,
-    ToolMessage, ToolRecord, ToolSpec, Turn, Usage,
+    AssistantMessage, BackendError, CallStatus, Event, FinishReason, Message, ModelCall, Redactor,
+    ToolCall, ToolMessage, ToolRecord, ToolSpec, Turn, Usage,
 };
 use holodeck_mcp::mocking::bare_tool_name;
 use holodeck_telemetry::{KeyValue, Measure, Span, SpanKind, Telemetry, names};
@@ -118,7 +118,9 @@ impl TurnTrace {
 
     fn start_model_call(&self, model: &str, state: &mut State) {
         self.close_model_call(state);
-        let span = self.span.child(format_args!("chat {model}"), SpanKind::Client);
+        let span = self
+            .span
+            .child(format_args!("chat {model}"), SpanKind::Client);
         let labels = self.subject.labels("chat", model);
         span.set(labels.iter().cloned());
         span.set(self.subject.request_settings());
@@ -137,8 +139,10 @@ impl TurnTrace {
     fn note_chunk(&self, call: &mut ModelSpan) {
         if !std::mem::replace(&mut call.has_chunk, true) {
             let seconds = call.started.elapsed().as_secs_f64();
-            call.span.set([KeyValue::new(names::TIME_TO_FIRST_CHUNK, seconds)]);
-            self.telemetry.measure(Measure::FirstChunk, seconds, call.labels.clone());
+            call.span
+                .set([KeyValue::new(names::TIME_TO_FIRST_CHUNK, seconds)]);
+            self.telemetry
+                .measure(Measure::FirstChunk, seconds, call.labels.clone());
         }
     }
 
@@ -160,7 +164,8 @@ impl TurnTrace {
             }
         }
         let (model, duration_ms) = (&answer.model, millis(answer.duration));
-        call.span.in_scope(|| tracing::debug!(model, duration_ms, "model answered"));
+        call.span
+            .in_scope(|| tracing::debug!(model, duration_ms, "model answered"));
     }
 
     fn model_failed(&self, call: &mut ModelSpan, error: &BackendError) {
@@ -170,16 +175,21 @@ impl TurnTrace {
         let labels = with(&call.labels, names::ERROR_TYPE, kind);
         let seconds = call.started.elapsed().as_secs_f64();
         self.telemetry.measure(Measure::ModelCall, seconds, labels);
-        call.span.in_scope(|| tracing::warn!(error = kind, "model call failed: {cause}"));
+        call.span
+            .in_scope(|| tracing::warn!(error = kind, "model call failed: {cause}"));
     }
 
     fn close_model_call(&self, state: &mut State) {
-        let Some(call) = state.model_call.take() else { return };
+        let Some(call) = state.model_call.take() else {
+            return;
+        };
         let (span, credentials, messages) = (call.span, &state.credentials, &mut state.messages);
         span.set_content(names::SYSTEM_INSTRUCTIONS, credentials, || {
             json!([content::text_part(&self.subject.instructions)])
         });
-        span.set_content(names::INPUT_MESSAGES, credentials, || content::input(messages));
+        span.set_content(names::INPUT_MESSAGES, credentials, || {
+            content::input(messages)
+        });
         if let Some(reason) = call.finish_reason {
             let reason = match reason {
                 FinishReason::Length => "length",
@@ -188,7 +198,9 @@ impl TurnTrace {
             };
             let said = Message::Assistant(call.said);
             span.set_list(names::FINISH_REASONS, reason);
-            span.set_content(names::OUTPUT_MESSAGES, credentials, || content::output(&said, reason));
+            span.set_content(names::OUTPUT_MESSAGES, credentials, || {
+                content::output(&said, reason)
+            });
             messages.extend(span.takes_content().then_some(said));
         }
         messages.append(&mut state.results);
@@ -197,7 +209,9 @@ impl TurnTrace {
 
     fn start_tool(&self, call: &ToolCall, state: &mut State) {
         let name = bare_tool_name(&call.name);
-        let span = self.span.child(format_args!("execute_tool {name}"), SpanKind::Internal);
+        let span = self
+            .span
+            .child(format_args!("execute_tool {name}"), SpanKind::Internal);
         span.set([
             text(names::OPERATION, "execute_tool"),
             text(names::TOOL_NAME, name),
@@ -208,18 +222,29 @@ impl TurnTrace {
         if span.takes_content() {
             state.credentials = state.credentials.with_arguments(call.parsed_arguments());
         }
-        span.set_content(names::TOOL_ARGUMENTS, &state.credentials, || content::arguments(call));
+        span.set_content(names::TOOL_ARGUMENTS, &state.credentials, || {
+            content::arguments(call)
+        });
         if let Some(asking) = &mut state.model_call {
             asking.said.tool_calls.push(call.clone());
         }
-        state.tools.push(ToolSpan { span, call: call.clone(), started: Instant::now(), is_claimed: false });
+        state.tools.push(ToolSpan {
+            span,
+            call: call.clone(),
+            started: Instant::now(),
+            is_claimed: false,
+        });
     }
 
     /// The span of the call that is about to run. A tool host is not told the call's id.
     pub(crate) fn claim(&self, tool: &ToolSpec, arguments: &Value) -> Option<Span> {
         let mut state = self.state.lock();
-        let own_name = tool.origin.as_ref().and_then(|it| it.server_tool.as_deref());
-        let has_arguments = |call: &ToolCall| call.parsed_arguments().is_ok_and(|it| it == *arguments);
+        let own_name = tool
+            .origin
+            .as_ref()
+            .and_then(|it| it.server_tool.as_deref());
+        let has_arguments =
+            |call: &ToolCall| call.parsed_arguments().is_ok_and(|it| it == *arguments);
         let has_name = |name: &str| name == tool.name || Some(bare_tool_name(name)) == own_name;
         let unclaimed = state.tools.iter_mut().filter(|open| !open.is_claimed);
         let fitting = unclaimed.filter(|open| has_arguments(&open.call));
@@ -230,10 +255,13 @@ impl TurnTrace {
 
     fn tool_answered(&self, record: &ToolRecord, state: &mut State) {
         let is_answered = |open: &ToolSpan| open.call.id == record.call.id;
-        let Some(index) = state.tools.iter().position(is_answered) else { return };
+        let Some(index) = state.tools.iter().position(is_answered) else {
+            return;
+        };
         let open = state.tools.remove(index);
         let result = || record.output.text.as_str().into();
-        open.span.set_content(names::TOOL_RESULT, &state.credentials, result);
+        open.span
+            .set_content(names::TOOL_RESULT, &state.credentials, result);
         if open.span.takes_content() {
             let result = ToolMessage::new(&record.call, record.output.clone());
             state.results.push(Message::Tool(result));
@@ -263,7 +291,8 @@ impl TurnTrace {
             }
         });
         self.session.count_tool_call(&labels);
-        self.telemetry.measure(Measure::Tool, duration.as_secs_f64(), labels);
+        self.telemetry
+            .measure(Measure::Tool, duration.as_secs_f64(), labels);
         open.span.end();
     }
 
@@ -279,10 +308,15 @@ impl TurnTrace {
         }
 
         let (span, credentials) = (&self.span, &state.credentials);
-        let mut labels = self.subject.labels("invoke_agent", &self.subject.model.name);
-        span.set_content(names::INPUT_MESSAGES, credentials, || content::input(std::slice::from_ref(&self.input)));
+        let mut labels = self
+            .subject
+            .labels("invoke_agent", &self.subject.model.name);
+        span.set_content(names::INPUT_MESSAGES, credentials, || {
+            content::input(std::slice::from_ref(&self.input))
+        });
         let duration = turn.duration.seen().copied().unwrap_or_default();
-        let (agent, duration_ms, tool_calls) = (&*self.subject.name, millis(duration), turn.calls().len());
+        let (agent, duration_ms, tool_calls) =
+            (&*self.subject.name, millis(duration), turn.calls().len());
         match &turn.error {
             None => {
                 self.session.count_message("assistant");
@@ -299,10 +333,13 @@ impl TurnTrace {
                 let (kind, cause) = self.describe(error);
                 span.fail(kind, &cause);
                 labels.push(KeyValue::new(names::ERROR_TYPE, kind));
-                span.in_scope(|| tracing::error!(agent, duration_ms, error = kind, "turn failed: {cause}"));
+                span.in_scope(|| {
+                    tracing::error!(agent, duration_ms, error = kind, "turn failed: {cause}")
+                });
             }
         }
-        self.telemetry.measure(Measure::Turn, duration.as_secs_f64(), labels);
+        self.telemetry
+            .measure(Measure::Turn, duration.as_secs_f64(), labels);
         span.end();
     }
 
@@ -320,8 +357,12 @@ fn token_counts(usage: Option<Usage>) -> impl Iterator<Item = KeyValue> {
             (names::CACHE_READ_TOKENS, usage.cache_read_tokens),
             (names::CACHE_CREATION_TOKENS, usage.cache_creation_tokens),
         ];
-        let all = [(names::INPUT_TOKENS, usage.prompt_tokens), (names::OUTPUT_TOKENS, usage.completion_tokens)];
-        all.into_iter().chain(cached.into_iter().filter(|(_, tokens)| *tokens > 0))
+        let all = [
+            (names::INPUT_TOKENS, usage.prompt_tokens),
+            (names::OUTPUT_TOKENS, usage.completion_tokens),
+        ];
+        all.into_iter()
+            .chain(cached.into_iter().filter(|(_, tokens)| *tokens > 0))
     });
     counts.map(|(key, tokens)| KeyValue::new(key, i64::try_from(tokens).unwrap_or(i64::MAX)))
 }

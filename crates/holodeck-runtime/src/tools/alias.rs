@@ -26,8 +26,14 @@ pub(super) fn assign_aliases(mut specs: Vec<ToolSpec>) -> Vec<ToolSpec> {
         }
     }
     let shared = shared_names(&specs);
-    for spec in specs.iter_mut().filter(|spec| shared.contains(&spec.name) || !is_valid(&spec.name)) {
-        let readable = spec.name.chars().map(|c| if is_allowed(c) { c } else { '_' });
+    for spec in specs
+        .iter_mut()
+        .filter(|spec| shared.contains(&spec.name) || !is_valid(&spec.name))
+    {
+        let readable = spec
+            .name
+            .chars()
+            .map(|c| if is_allowed(c) { c } else { '_' });
         let readable: String = readable.take(MAX_LENGTH - HASH_LENGTH - 1).collect();
         let origin = spec.origin.clone().unwrap_or(ToolOrigin::entry(""));
         let tool = origin.server_tool.unwrap_or_default();
@@ -63,13 +69,16 @@ mod tests {
             spec.origin = Some(ToolOrigin::server(*server, name));
             spec
         };
-        assign_aliases(tools.iter().map(spec).collect()).into_iter().map(|spec| spec.name).collect()
+        assign_aliases(tools.iter().map(spec).collect())
+            .into_iter()
+            .map(|spec| spec.name)
+            .collect()
     }
 
     #[test]
     fn valid_names_are_kept_and_shared_ones_name_their_server() {
-        let tools =
-            [("a", "find"), ("b", "find"), ("a", "a_b"), ("a", "a.b")].map(|(server, name)| (server, name.into()));
+        let tools = [("a", "find"), ("b", "find"), ("a", "a_b"), ("a", "a.b")]
+            .map(|(server, name)| (server, name.into()));
         let names = aliases(&tools);
         assert_eq!(names[..3], ["a__find", "b__find", "a_b"]);
         assert!(names[3].starts_with("a_b_"));
@@ -82,13 +91,23 @@ mod tests {
         let pieces = ["a", "b", "_", "__", ".", "/", "é", &long];
         for _ in 0..500 {
             let mut tool = || {
-                let name = (0..random.usize(..4)).filter_map(|_| random.choice(pieces)).collect::<String>();
+                let name = (0..random.usize(..4))
+                    .filter_map(|_| random.choice(pieces))
+                    .collect::<String>();
                 (random.choice(["a", "b", "a__b"]).unwrap(), name)
             };
-            let mut tools: Vec<_> = (0..12).map(|_| tool()).collect::<HashSet<_>>().into_iter().collect();
+            let mut tools: Vec<_> = (0..12)
+                .map(|_| tool())
+                .collect::<HashSet<_>>()
+                .into_iter()
+                .collect();
             let names = aliases(&tools);
             assert!(names.iter().all(|name| is_valid(name)), "{names:?}");
-            assert_eq!(names.iter().collect::<HashSet<_>>().len(), tools.len(), "{names:?}");
+            assert_eq!(
+                names.iter().collect::<HashSet<_>>().len(),
+                tools.len(),
+                "{names:?}"
+            );
             tools.reverse();
             assert!(aliases(&tools).iter().rev().eq(&names));
         }

@@ -23,8 +23,14 @@ impl Attempt {
 
     /// The name, and what is left of it after each prefix.
     fn endings(&self) -> impl Iterator<Item = &str> {
-        let after_prefix = |(at, _)| [".", ":", "/", "__"].iter().find_map(|end| self.name[at..].strip_prefix(end));
-        [&*self.name].into_iter().chain(self.name.char_indices().filter_map(after_prefix))
+        let after_prefix = |(at, _)| {
+            [".", ":", "/", "__"]
+                .iter()
+                .find_map(|end| self.name[at..].strip_prefix(end))
+        };
+        [&*self.name]
+            .into_iter()
+            .chain(self.name.char_indices().filter_map(after_prefix))
     }
 
     /// Whether it spells `tool`, in any letter case and with any punctuation.
@@ -56,7 +62,9 @@ pub fn may_mean(pattern: &str, name: &str) -> bool {
 }
 
 fn letters(name: &str) -> impl Iterator<Item = char> {
-    name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+    name.chars()
+        .filter(|c| c.is_alphanumeric())
+        .flat_map(char::to_lowercase)
 }
 
 /// The settings that keep some tools of a server from the model. Its full list is not known to a
@@ -71,7 +79,11 @@ pub(super) struct HiddenTools {
 
 impl HiddenTools {
     pub(super) fn of(server: &McpTool, withheld: &[String]) -> Self {
-        let mut hidden = Self { server: server.name.clone(), denied: withheld.to_vec(), allowed: Vec::new() };
+        let mut hidden = Self {
+            server: server.name.clone(),
+            denied: withheld.to_vec(),
+            allowed: Vec::new(),
+        };
         for step in &server.middleware {
             match step {
                 Middleware::Allow(names) => hidden.allowed.push(names.clone()),
@@ -79,8 +91,13 @@ impl HiddenTools {
                 _ => {}
             }
         }
-        let listed = server.config.as_ref().and_then(|config| config.get("allowed_tools"));
-        hidden.allowed.extend(listed.and_then(|names| serde_json::from_value(names.clone()).ok()));
+        let listed = server
+            .config
+            .as_ref()
+            .and_then(|config| config.get("allowed_tools"));
+        hidden
+            .allowed
+            .extend(listed.and_then(|names| serde_json::from_value(names.clone()).ok()));
         hidden.allowed.extend((!server.load_tools).then(Vec::new));
         hidden
     }
@@ -90,7 +107,8 @@ impl HiddenTools {
         let qualified = Attempt::new(&format!("mcp__{}__{tool}", self.server));
         // `shop__*` names the server, whereas `shop*` names some of its tools.
         let is_on = |list: &Vec<String>| {
-            list.iter().any(|name| attempt.matches(name) || name.contains("__") && qualified.matches(name))
+            list.iter()
+                .any(|name| attempt.matches(name) || name.contains("__") && qualified.matches(name))
         };
         is_on(&self.denied) || !self.allowed.iter().all(is_on)
     }
@@ -105,14 +123,32 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..2000 {
             let prefixes = ["functions.", "mcp__shop__", "default_api:", "é/", "İ."];
-            let prefix: String = (0..random.usize(..3)).filter_map(|_| random.choice(prefixes)).collect();
+            let prefix: String = (0..random.usize(..3))
+                .filter_map(|_| random.choice(prefixes))
+                .collect();
             let name = ["delete", "all"].join(random.choice(["_", "-", " ", "", "__"]).unwrap());
-            let name: String = name.chars().map(|c| if random.bool() { c.to_ascii_uppercase() } else { c }).collect();
+            let name: String = name
+                .chars()
+                .map(|c| {
+                    if random.bool() {
+                        c.to_ascii_uppercase()
+                    } else {
+                        c
+                    }
+                })
+                .collect();
             let ending = random.choice(["", "()", "<|channel|>commentary"]).unwrap();
             let attempt = Attempt::new(&format!("{prefix}{name}{ending}"));
             assert!(attempt.matches("delete_all"), "{prefix}{name}{ending}");
-            assert_eq!(attempt.names_server("shop"), prefix.contains("shop"), "{prefix}{name}");
-            assert!(!Attempt::new(&format!("{prefix}un{name}{ending}")).matches("delete_all"), "{prefix}{name}");
+            assert_eq!(
+                attempt.names_server("shop"),
+                prefix.contains("shop"),
+                "{prefix}{name}"
+            );
+            assert!(
+                !Attempt::new(&format!("{prefix}un{name}{ending}")).matches("delete_all"),
+                "{prefix}{name}"
+            );
         }
     }
 }

@@ -1,5 +1,7 @@
 use holodeck_core::agent::{Agent, McpTool, Middleware, Tool};
-use holodeck_core::{BackendSelector, CallStatus, Declaration, Redactor, ToolOrigin, ToolRecord, ToolSpec, nearest};
+use holodeck_core::{
+    BackendSelector, CallStatus, Declaration, Redactor, ToolOrigin, ToolRecord, ToolSpec, nearest,
+};
 use holodeck_mcp::mocking::ToolPattern;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
@@ -33,7 +35,9 @@ impl Catalog {
     /// What the agent file shows.
     pub fn declared(agent: &Agent, selector: &BackendSelector) -> Self {
         let seen_as = |tool: &Tool| match tool {
-            Tool::Vectorstore(_) | Tool::HierarchicalDocument(_) => format!("{}_search", tool.name()),
+            Tool::Vectorstore(_) | Tool::HierarchicalDocument(_) => {
+                format!("{}_search", tool.name())
+            }
             _ => tool.name().to_owned(),
         };
         let backend = selector.declaration(agent);
@@ -44,7 +48,9 @@ impl Catalog {
             is_partial: servers.clone().next().is_some(),
             stays_partial: false,
             renames: servers.clone().flat_map(renames).collect(),
-            hidden: servers.map(|server| HiddenTools::of(server, &backend.withheld_tools)).collect(),
+            hidden: servers
+                .map(|server| HiddenTools::of(server, &backend.withheld_tools))
+                .collect(),
             backend,
         }
     }
@@ -63,7 +69,10 @@ impl Catalog {
         let describe = |(name, origin): &(String, Option<ToolOrigin>)| KnownTool {
             name: redacted(name),
             entry: origin.as_ref().map(|origin| redacted(&origin.entry)),
-            server_tool: origin.as_ref().and_then(|it| it.server_tool.as_ref()).map(redacted),
+            server_tool: origin
+                .as_ref()
+                .and_then(|it| it.server_tool.as_ref())
+                .map(redacted),
         };
         let distinct: IndexSet<_> = self.tools.iter().collect();
         (!self.is_partial).then(|| distinct.into_iter().map(describe).collect())
@@ -108,7 +117,9 @@ impl Catalog {
     }
 
     fn hosts(&self, pattern: &ToolPattern) -> bool {
-        self.tools.iter().any(|(name, origin)| pattern.matches(name, origin.as_ref()))
+        self.tools
+            .iter()
+            .any(|(name, origin)| pattern.matches(name, origin.as_ref()))
     }
 
     /// Whether `pattern` matches a tool by its name, or by one that it had before a `rewrite`.
@@ -128,9 +139,14 @@ impl Catalog {
             return self.covers(pattern, &call.name, origin.as_ref());
         }
         let attempt = Attempt::new(&call.name);
-        let known = self.tools.iter().map(|(name, origin)| (name.as_str(), origin.as_ref()));
-        let renamed =
-            self.renames.iter().filter_map(|(old, offered)| Some((old.server_tool.as_deref()?, Some(offered))));
+        let known = self
+            .tools
+            .iter()
+            .map(|(name, origin)| (name.as_str(), origin.as_ref()));
+        let renamed = self
+            .renames
+            .iter()
+            .filter_map(|(old, offered)| Some((old.server_tool.as_deref()?, Some(offered))));
         let is_spelt = |(name, origin): &(&str, Option<&ToolOrigin>)| {
             let own_name = origin.and_then(|it| it.server_tool.as_ref());
             attempt.spells(name) || own_name.is_some_and(|it| attempt.spells(it))
@@ -143,16 +159,20 @@ impl Catalog {
                 && self.covers(pattern, &call.name, Some(&origin))
         };
         let is_covered = |(name, origin)| self.covers(pattern, name, origin);
-        attempt.matches(pattern.as_str()) || spelt.into_iter().any(is_covered) || self.hidden.iter().any(is_on_server)
+        attempt.matches(pattern.as_str())
+            || spelt.into_iter().any(is_covered)
+            || self.hidden.iter().any(is_on_server)
     }
 
     /// Why it proves nothing that no call matches `pattern`, as the end of a sentence.
     pub fn cannot_forbid(&self, pattern: &ToolPattern) -> Option<String> {
         // A name that is also denied is no slip, and the model may still try it.
-        let is_denied =
-            |name: &String| pattern.matches(name, None) || ToolPattern::new(name).matches(pattern.as_str(), None);
+        let is_denied = |name: &String| {
+            pattern.matches(name, None) || ToolPattern::new(name).matches(pattern.as_str(), None)
+        };
         let mut denied = self.hidden.iter().flat_map(|hidden| &hidden.denied);
-        let is_covered = |(name, origin): &(String, Option<_>)| self.covers(pattern, name, origin.as_ref());
+        let is_covered =
+            |(name, origin): &(String, Option<_>)| self.covers(pattern, name, origin.as_ref());
         if self.tools.iter().any(is_covered) || denied.any(is_denied) {
             return None;
         }
@@ -178,7 +198,8 @@ impl Catalog {
     /// The end of a sentence about a pattern that matches nothing.
     pub fn no_such_tool(&self, pattern: &ToolPattern) -> String {
         let names: Vec<_> = self.tools.iter().map(|(name, _)| name.as_str()).collect();
-        let hint = nearest(pattern.as_str(), &names).map(|name| format!("; did you mean `{name}`?"));
+        let hint =
+            nearest(pattern.as_str(), &names).map(|name| format!("; did you mean `{name}`?"));
         let (name, hint) = (pattern.as_str(), hint.unwrap_or_default());
         format!("is `{name}`, which matches none of the agent's tools{hint}")
     }
@@ -188,12 +209,19 @@ fn renames(server: &McpTool) -> Vec<(ToolOrigin, ToolOrigin)> {
     let mut names: Vec<(&String, &String)> = Vec::new();
     // The last step is nearest the server.
     for step in server.middleware.iter().rev() {
-        let Middleware::Rewrite(rewrite) = step else { continue };
+        let Middleware::Rewrite(rewrite) = step else {
+            continue;
+        };
         let new_name = |old: &String| rewrite.tools.get(old)?.name.as_ref();
-        names.iter_mut().for_each(|(_, offered)| *offered = new_name(offered).unwrap_or(offered));
+        names
+            .iter_mut()
+            .for_each(|(_, offered)| *offered = new_name(offered).unwrap_or(offered));
         let old_names = rewrite.tools.keys();
         names.extend(old_names.filter_map(|old| Some((old, new_name(old)?))));
     }
     let origin = |name| ToolOrigin::server(&server.name, name);
-    names.into_iter().map(|(old, offered)| (origin(old), origin(offered))).collect()
+    names
+        .into_iter()
+        .map(|(old, offered)| (origin(old), origin(offered)))
+        .collect()
 }

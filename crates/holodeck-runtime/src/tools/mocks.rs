@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use holodeck_core::agent::Mock;
 use holodeck_core::tool_arguments::validate;
-use holodeck_core::{CallStatus, CancellationToken, Checker, Responder, ToolHost, ToolOutput, ToolSpec, async_trait};
+use holodeck_core::{
+    CallStatus, CancellationToken, Checker, Responder, ToolHost, ToolOutput, ToolSpec, async_trait,
+};
 use holodeck_mcp::mocking::{ActiveMocks, Rules, ToolPattern};
 use holodeck_telemetry::{KeyValue, names};
 use serde_json::Value;
@@ -70,7 +72,8 @@ impl MockedTools {
             Some(None) if is_real => None,
             // The situation that the case describes never arose.
             _ if has_mocks => {
-                let or_real = format!(", or `{{tool: {name}, real: true}}` to let the real tool run");
+                let or_real =
+                    format!(", or `{{tool: {name}, real: true}}` to let the real tool run");
                 let or_real = if is_real { &or_real } else { "" };
                 at_once(ToolOutput::fault(format!(
                     "no mock of `{name}` matches {arguments}; add one without `when` for other calls{or_real}"
@@ -89,7 +92,12 @@ impl ToolHost for MockedTools {
         self.toolbox.allowed(self.inner.specs())
     }
 
-    async fn call(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
+    async fn call(
+        &self,
+        tool: &ToolSpec,
+        arguments: Value,
+        cancel: &CancellationToken,
+    ) -> ToolOutput {
         let trace = self.trace.as_ref();
         let span = trace.and_then(|it| it.claim(tool, &arguments));
         let span = span.unwrap_or_default();

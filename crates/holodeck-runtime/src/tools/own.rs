@@ -38,16 +38,16 @@ impl OwnTool {
     ) -> Result<Option<Self>, StartError> {
         let (project, selector, notices) = (services.project, services.selector, services.notices);
         let name = tool.name();
-        let offer = |description: &str, parameters| ToolSpec::new(name, description, input_schema(parameters));
+        let offer = |description: &str, parameters| {
+            ToolSpec::new(name, description, input_schema(parameters))
+        };
         let mut accepted = None;
         let (mut spec, action) = match tool {
             Tool::Mock(tool) => (offer(&tool.description, &tool.parameters), Action::None),
             Tool::Function(tool) => {
-                let signature = toolbox
-                    .python
-                    .import_tool(tool)
-                    .await
-                    .map_err(|error| StartError::tool(name, &error, matches!(error, CodeError::Raised(_))))?;
+                let signature = toolbox.python.import_tool(tool).await.map_err(|error| {
+                    StartError::tool(name, &error, matches!(error, CodeError::Raised(_)))
+                })?;
                 let schema = tool.parameters.as_ref().map(input_schema);
                 accepted = Some(match &schema {
                     Some(schema) => signature.with_defaults(schema.clone()),
@@ -58,7 +58,8 @@ impl OwnTool {
                 (ToolSpec::new(name, &tool.description, schema), action)
             }
             Tool::Command(tool) => {
-                let program = Program::new(&tool.command, &tool.args, &tool.env, tool.timeout, project);
+                let program =
+                    Program::new(&tool.command, &tool.args, &tool.env, tool.timeout, project);
                 let spec = offer(&tool.description, &tool.parameters);
                 (spec, Action::Command(program))
             }
@@ -69,14 +70,20 @@ impl OwnTool {
             }
             Tool::Vectorstore(_) | Tool::HierarchicalDocument(_) => {
                 let (embedder, ingest) = (toolbox.embedder.clone(), &services.options.ingest);
-                let search = SearchTool::open(tool, project, selector, embedder, ingest, notices).await;
-                let search = search.map_err(|error| StartError::tool(name, &error, error.is_config()))?;
+                let search =
+                    SearchTool::open(tool, project, selector, embedder, ingest, notices).await;
+                let search =
+                    search.map_err(|error| StartError::tool(name, &error, error.is_config()))?;
                 (search.spec(), Action::Search(Box::new(search)))
             }
             _ => return Ok(None),
         };
         spec.origin = Some(ToolOrigin::entry(name));
-        Ok(Some(Self { accepted: accepted.unwrap_or_else(|| spec.parameters.clone()), spec, action }))
+        Ok(Some(Self {
+            accepted: accepted.unwrap_or_else(|| spec.parameters.clone()),
+            spec,
+            action,
+        }))
     }
 
     /// Its answer, unless it has no implementation. Dropping the future stops the call.
@@ -87,9 +94,10 @@ impl OwnTool {
         };
         Some(match &self.action {
             Action::None => return None,
-            Action::Function(python, tool) => {
-                python.call(tool, arguments, &self.spec.parameters).await.map_or_else(Into::into, ToolOutput::ok)
-            }
+            Action::Function(python, tool) => python
+                .call(tool, arguments, &self.spec.parameters)
+                .await
+                .map_or_else(Into::into, ToolOutput::ok),
             Action::Command(program) => match program.run(arguments).await {
                 Ok(text) => ToolOutput::ok(serde_json::from_str::<String>(&text).unwrap_or(text)),
                 Err(error) => error.into(),

@@ -22,11 +22,16 @@ pub(crate) struct Prompt {
 
 impl Prompt {
     /// The template and the model, unless there is an error in `check`.
-    pub(crate) fn read(tool: &PromptTool, project: &Project, check: &mut Checker) -> Option<(String, ModelConfig)> {
+    pub(crate) fn read(
+        tool: &PromptTool,
+        project: &Project,
+        check: &mut Checker,
+    ) -> Option<(String, ModelConfig)> {
         let template = match &tool.file {
-            Some(file) => {
-                project.read_text(file).map_err(|error| check.error("file", format!("names {error}"))).ok()?
-            }
+            Some(file) => project
+                .read_text(file)
+                .map_err(|error| check.error("file", format!("names {error}")))
+                .ok()?,
             None => tool.template.clone()?,
         };
         let mut used = Vec::new();
@@ -34,8 +39,12 @@ impl Prompt {
             used.push(name.to_owned());
             None
         });
-        for name in used.iter().filter(|name| !tool.parameters.contains_key(*name)) {
-            let message = format!("lacks `{name}`, so `{{{{{name}}}}}` stays in the prompt as it is");
+        for name in used
+            .iter()
+            .filter(|name| !tool.parameters.contains_key(*name))
+        {
+            let message =
+                format!("lacks `{name}`, so `{{{{{name}}}}}` stays in the prompt as it is");
             check.warn("parameters", message);
         }
         for name in tool.parameters.keys() {
@@ -47,7 +56,10 @@ impl Prompt {
         Some((template, model.map_err(refuse).ok()?))
     }
 
-    pub(super) async fn start(tool: &PromptTool, services: &Services<'_>) -> Result<Self, StartError> {
+    pub(super) async fn start(
+        tool: &PromptTool,
+        services: &Services<'_>,
+    ) -> Result<Self, StartError> {
         let (project, selector, notices) = (services.project, services.selector, services.notices);
         let mut check = Checker::default();
         let (template, model) = Self::read(tool, project, &mut check)
@@ -55,14 +67,17 @@ impl Prompt {
         Ok(Self {
             template,
             parameters: tool.parameters.clone(),
-            model: HelperModel::start(&model, INSTRUCTIONS, project, Some(selector), notices).await?,
+            model: HelperModel::start(&model, INSTRUCTIONS, project, Some(selector), notices)
+                .await?,
             limit: project.agent.execution.turn_limit(),
         })
     }
 
     pub(super) async fn call(&self, arguments: &Value) -> ToolOutput {
         let question = fill(&self.template, |name| {
-            let value = arguments.get(name).or(self.parameters.get(name)?.get("default"));
+            let value = arguments
+                .get(name)
+                .or(self.parameters.get(name)?.get("default"));
             Some(value.map(python_str).unwrap_or_default().into_owned())
         });
         match self.model.ask(&question, self.limit).await {
@@ -92,7 +107,10 @@ fn fill(template: &str, mut value_of: impl FnMut(&str) -> Option<String>) -> Str
 }
 
 /// The agent's model with the keys of `changes`. Its address and key go only to its own provider.
-fn overlay(base: &ModelConfig, changes: Option<&Map<String, Value>>) -> Result<ModelConfig, serde_json::Error> {
+fn overlay(
+    base: &ModelConfig,
+    changes: Option<&Map<String, Value>>,
+) -> Result<ModelConfig, serde_json::Error> {
     let mut keys = changes.cloned().unwrap_or_default();
     let provider = base.provider.as_str();
     let is_same_provider = keys.entry("provider").or_insert(provider.into()) == provider;
@@ -124,7 +142,9 @@ mod tests {
 
     #[test]
     fn a_value_is_never_read_as_a_template() {
-        let filled = fill(r#"{{a}} {{ $a }} {{b}} {{"a": 1}} {{a"#, |name| (name == "a").then(|| "{{b}}".to_owned()));
+        let filled = fill(r#"{{a}} {{ $a }} {{b}} {{"a": 1}} {{a"#, |name| {
+            (name == "a").then(|| "{{b}}".to_owned())
+        });
         assert_eq!(filled, r#"{{b}} {{b}} {{b}} {{"a": 1}} {{a"#);
     }
 
@@ -132,8 +152,16 @@ mod tests {
     fn the_agents_key_goes_only_to_its_own_address() {
         let mut base = ModelConfig::new("openai", "big");
         base.api_key = Some(Secret::new("key"));
-        let key = |changes: Value| overlay(&base, changes.as_object()).unwrap().api_key.is_some();
+        let key = |changes: Value| {
+            overlay(&base, changes.as_object())
+                .unwrap()
+                .api_key
+                .is_some()
+        };
         assert!(key(json!({"name": "small"})));
-        assert!(!key(json!({"provider": "ollama", "name": "small"})) && !key(json!({"endpoint": "http://localhost"})));
+        assert!(
+            !key(json!({"provider": "ollama", "name": "small"}))
+                && !key(json!({"endpoint": "http://localhost"}))
+        );
     }
 }

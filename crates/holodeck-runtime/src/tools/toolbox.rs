@@ -5,8 +5,8 @@ use futures::future::join_all;
 use holodeck_core::agent::{McpTool, Tool};
 use holodeck_core::tool_arguments::validate;
 use holodeck_core::{
-    BackendSelector, CallStatus, CancellationToken, Embedder, Notices, Project, Redactor, Responder, ToolHost,
-    ToolOrigin, ToolOutput, ToolSpec, async_trait,
+    BackendSelector, CallStatus, CancellationToken, Embedder, Notices, Project, Redactor,
+    Responder, ToolHost, ToolOrigin, ToolOutput, ToolSpec, async_trait,
 };
 use holodeck_knowledge::needs_embedder;
 use holodeck_mcp::McpToolbox;
@@ -68,18 +68,26 @@ impl Toolbox {
     }
 
     /// Starts `servers` side by side, then the other tools. After a failure it needs shutting down.
-    pub(crate) async fn start(&mut self, services: &Services<'_>, servers: &[McpTool]) -> Result<(), StartError> {
+    pub(crate) async fn start(
+        &mut self,
+        services: &Services<'_>,
+        servers: &[McpTool],
+    ) -> Result<(), StartError> {
         let (project, notices) = (services.project, services.notices);
         if project.agent.tools.iter().any(needs_embedder) {
             let config = project.embedder_config(notices.clone());
             self.embedder = Some(services.selector.create_embedder(&config).await?);
         }
-        let starting = servers.iter().map(|server| McpToolbox::start(server, &project.base_dir, &project.env, notices));
+        let starting = servers
+            .iter()
+            .map(|server| McpToolbox::start(server, &project.base_dir, &project.env, notices));
         let mut all_started = Ok(());
         for (server, started) in servers.iter().zip(join_all(starting).await) {
             let spans = McpSpans::client(&services.options.telemetry, &server.name);
             match started {
-                Ok(started) => self.servers.push((server.name.clone(), started.behind(spans))),
+                Ok(started) => self
+                    .servers
+                    .push((server.name.clone(), started.behind(spans))),
                 Err(error) => all_started = all_started.and(Err(error)),
             }
         }
@@ -92,7 +100,9 @@ impl Toolbox {
         for pattern in &self.disallowed {
             if !all.iter().any(|spec| matches(pattern, spec)) {
                 let name = pattern.as_str();
-                notices.warn(format!("`disallowed_tools` lists `{name}`, which matches no tool"));
+                notices.warn(format!(
+                    "`disallowed_tools` lists `{name}`, which matches no tool"
+                ));
             }
         }
         Ok(())
@@ -116,7 +126,9 @@ impl Toolbox {
     pub(super) fn within_limit(&self, mut output: ToolOutput) -> ToolOutput {
         if let Some((end, _)) = output.text.char_indices().nth(self.max_result_chars) {
             // Half a secret would not be recognised in a report.
-            let kept = output.text[..self.redactor.settled(&output.text[..end])].chars().count();
+            let kept = output.text[..self.redactor.settled(&output.text[..end])]
+                .chars()
+                .count();
             output.text = cut(&output.text, kept).into_owned();
         }
         output
@@ -124,7 +136,9 @@ impl Toolbox {
 
     /// Whether `tool` is of `type: mock`, which is known without starting it.
     pub(super) fn is_mock(&self, tool: &ToolSpec) -> bool {
-        tool.origin.as_ref().is_some_and(|origin| self.mock_tools.contains(&origin.entry))
+        tool.origin
+            .as_ref()
+            .is_some_and(|origin| self.mock_tools.contains(&origin.entry))
     }
 
     fn merge(&self, lists: &[Arc<[ToolSpec]>]) -> Vec<ToolSpec> {
@@ -172,18 +186,30 @@ impl ToolHost for Toolbox {
         offered.insert(Offered { sources, specs }).specs.clone()
     }
 
-    async fn call(&self, tool: &ToolSpec, arguments: Value, cancel: &CancellationToken) -> ToolOutput {
+    async fn call(
+        &self,
+        tool: &ToolSpec,
+        arguments: Value,
+        cancel: &CancellationToken,
+    ) -> ToolOutput {
         let output = match self.server_of(tool) {
             Some((server, name)) => {
                 let mut output = server.call(name, arguments.clone(), cancel).await;
                 // A server decides what it takes, and many word a refusal like any other error.
-                if output.status == CallStatus::Error && validate(&tool.parameters, &arguments).is_err() {
+                if output.status == CallStatus::Error
+                    && validate(&tool.parameters, &arguments).is_err()
+                {
                     output.status = CallStatus::Rejected;
                 }
                 output
             }
-            None => match cancel.run_until_cancelled(self.call_own(tool, &arguments)).await {
-                Some(output) => output.unwrap_or_else(|| ToolOutput::fault(format!("`{}` is gone", tool.name))),
+            None => match cancel
+                .run_until_cancelled(self.call_own(tool, &arguments))
+                .await
+            {
+                Some(output) => {
+                    output.unwrap_or_else(|| ToolOutput::fault(format!("`{}` is gone", tool.name)))
+                }
                 None => ToolOutput::cancelled(),
             },
         };

@@ -33,8 +33,13 @@ impl Reader {
     pub(crate) fn new(upload_bytes: usize) -> Self {
         // Base64 with line breaks, and the rest of the request.
         let max_bytes = upload_bytes / 5 * 7 + 2 * MIB;
-        let all = max_bytes.saturating_mul(LARGEST_BODIES_AT_ONCE).max(64 * MIB);
-        Self { max_bytes, shares: Arc::new(Semaphore::new(all / SHARE_BYTES)) }
+        let all = max_bytes
+            .saturating_mul(LARGEST_BODIES_AT_ONCE)
+            .max(64 * MIB);
+        Self {
+            max_bytes,
+            shares: Arc::new(Semaphore::new(all / SHARE_BYTES)),
+        }
     }
 
     pub(super) async fn read(&self, body: Body) -> Result<(Vec<u8>, Room), Problem> {
@@ -53,7 +58,9 @@ impl Reader {
         let stalled = |_| Problem::new(Kind::Stalled, "the body did not arrive in time");
         while length <= most_read {
             let next = timeout_at(deadline.min(Instant::now() + STALL_LIMIT), chunks.next());
-            let Some(chunk) = next.await.map_err(stalled)? else { break };
+            let Some(chunk) = next.await.map_err(stalled)? else {
+                break;
+            };
             let chunk = chunk.map_err(|_| Problem::bad_request("the body broke off"))?;
             length += chunk.len();
             if length > self.max_bytes {
@@ -107,7 +114,8 @@ pub(crate) trait Fields {
     fn list(&self, key: &'static str) -> Result<&[Value], Problem>;
 
     fn text(&self, key: &'static str) -> Result<&str, Problem> {
-        self.optional_text(key)?.ok_or_else(|| Problem::invalid(key, format!("`{key}` is missing")))
+        self.optional_text(key)?
+            .ok_or_else(|| Problem::invalid(key, format!("`{key}` is missing")))
     }
 }
 
@@ -137,7 +145,11 @@ mod tests {
     async fn large_bodies_share_a_bound_that_small_ones_are_outside() {
         let reader = Reader::new(0);
         let read = async |bytes| {
-            reader.read(vec![0; bytes].into()).await.map(|(_, room)| room).map_err(|problem| problem.kind)
+            reader
+                .read(vec![0; bytes].into())
+                .await
+                .map(|(_, room)| room)
+                .map_err(|problem| problem.kind)
         };
         assert_eq!(read(2 * MIB + 1).await.err(), Some(Kind::TooLarge));
         let mut held = Vec::new();
@@ -145,7 +157,9 @@ mod tests {
             held.push(room);
             assert!(held.len() < 40);
         }
-        assert!(matches!(read(2 * MIB).await, Err(Kind::Capacity(_))) && read(FREE_BYTES).await.is_ok());
+        assert!(
+            matches!(read(2 * MIB).await, Err(Kind::Capacity(_))) && read(FREE_BYTES).await.is_ok()
+        );
         held.pop();
         assert!(read(2 * MIB).await.is_ok());
     }
@@ -153,6 +167,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_body_that_stalls_is_given_up() {
         let body = Body::from_stream(futures::stream::pending::<Result<Vec<u8>, std::io::Error>>());
-        assert_eq!(Reader::new(0).read(body).await.unwrap_err().kind, Kind::Stalled);
+        assert_eq!(
+            Reader::new(0).read(body).await.unwrap_err().kind,
+            Kind::Stalled
+        );
     }
 }

@@ -14,7 +14,14 @@ use crate::problem::Problem;
 use crate::service::Caller;
 
 /// Probes and browsers have no token to send.
-const OPEN_PATHS: [&str; 6] = ["/health", "/health/agent", "/ready", "/docs", "/redoc", "/openapi.json"];
+const OPEN_PATHS: [&str; 6] = [
+    "/health",
+    "/health/agent",
+    "/ready",
+    "/docs",
+    "/redoc",
+    "/openapi.json",
+];
 
 async fn admit(app: &App, request: Request) -> Result<Request, Problem> {
     let (mut parts, body) = request.into_parts();
@@ -26,7 +33,11 @@ async fn admit(app: &App, request: Request) -> Result<Request, Problem> {
     let trace = Caller::trace(|name| parts.headers.get(name)?.to_str().ok());
     let (bytes, room) = app.reader.read(body).await?;
     let _room = room.map(Arc::new);
-    parts.extensions.insert(Caller { owner, trace, _room });
+    parts.extensions.insert(Caller {
+        owner,
+        trace,
+        _room,
+    });
     Ok(Request::from_parts(parts, bytes.into()))
 }
 
@@ -36,7 +47,9 @@ pub(super) async fn pass(State(app): State<Arc<App>>, request: Request, next: Ne
         Ok(request) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };
-    let Some(problem) = response.extensions_mut().remove::<Problem>() else { return response };
+    let Some(problem) = response.extensions_mut().remove::<Problem>() else {
+        return response;
+    };
     let mut rendered = problem.render(app.protocol, uri.path());
     if let Some(methods) = response.headers_mut().remove(header::ALLOW) {
         rendered.headers_mut().insert(header::ALLOW, methods);

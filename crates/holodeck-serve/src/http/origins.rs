@@ -10,7 +10,12 @@ use url::Url;
 use crate::ServeError;
 use crate::problem::{Kind, Problem};
 
-const EXPOSED: [&str; 4] = ["location", "mcp-session-id", "retry-after", "x-holodeck-ignored"];
+const EXPOSED: [&str; 4] = [
+    "location",
+    "mcp-session-id",
+    "retry-after",
+    "x-holodeck-ignored",
+];
 
 pub(crate) struct Origins {
     guard: OriginGuard,
@@ -36,11 +41,14 @@ impl Origins {
             Some(_) => self.guard.refuses(headers),
             None => {
                 let host = headers.get(header::HOST).cloned();
-                self.guard.refuses(&HeaderMap::from_iter(host.map(|host| (header::HOST, host))))
+                self.guard
+                    .refuses(&HeaderMap::from_iter(host.map(|host| (header::HOST, host))))
             }
         };
         let Some(name) = refused else { return Ok(()) };
-        let message = format!("this `{name}` is not allowed; the server's --cors-origins lists those that are");
+        let message = format!(
+            "this `{name}` is not allowed; the server's --cors-origins lists those that are"
+        );
         Err(Problem::new(Kind::Forbidden, message))
     }
 

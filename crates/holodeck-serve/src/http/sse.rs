@@ -57,7 +57,11 @@ pub(crate) fn stream(
         }
         Some((frames.0, Some((running, write))))
     });
-    let headers = [("content-type", "text/event-stream"), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("cache-control", "no-cache"),
+        ("x-accel-buffering", "no"),
+    ];
     let frames = stream::iter([opening.0]).chain(rest);
     let body = Body::from_stream(frames.map(Ok::<_, Infallible>));
     (headers, body).into_response()

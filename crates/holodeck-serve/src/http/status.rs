@@ -48,14 +48,18 @@ async fn health(State(app): State<Arc<App>>) -> Json<Value> {
 
 async fn ready(State(app): State<Arc<App>>) -> (StatusCode, Json<Value>) {
     if app.service.is_stopping() || conversations(&app).await.is_none() {
-        return (StatusCode::SERVICE_UNAVAILABLE, Json(json!({"ready": false})));
+        return (
+            StatusCode::SERVICE_UNAVAILABLE,
+            Json(json!({"ready": false})),
+        );
     }
     (StatusCode::OK, Json(json!({"ready": true})))
 }
 
 async fn tools(State(app): State<Arc<App>>) -> Json<Value> {
     let describe = |tool: &Tool| {
-        let mut about = json!({"name": tool.name(), "type": tool.kind(), "supports_init": has_index(tool)});
+        let mut about =
+            json!({"name": tool.name(), "type": tool.kind(), "supports_init": has_index(tool)});
         if let Some(mut job) = app.indexes.job(tool.name()) {
             about["init_status"] = job["state"].take();
         }
@@ -67,17 +71,24 @@ async fn tools(State(app): State<Arc<App>>) -> Json<Value> {
 
 fn named(app: &App, name: Segment) -> Result<&Tool, Problem> {
     let mut tools = app.service.project.agent.tools.iter();
-    let found = name.ok().and_then(|Path(name)| tools.find(|tool| tool.name() == name));
+    let found = name
+        .ok()
+        .and_then(|Path(name)| tools.find(|tool| tool.name() == name));
     let message = "the agent has no such tool; /tools lists them";
     found.ok_or_else(|| Problem::new(Kind::NotFound, message))
 }
 
 async fn job(State(app): State<Arc<App>>, name: Segment) -> Result<Json<Value>, Problem> {
     let job = app.indexes.job(named(&app, name)?.name());
-    job.map(Json).ok_or_else(|| Problem::new(Kind::NotFound, "this tool has no index"))
+    job.map(Json)
+        .ok_or_else(|| Problem::new(Kind::NotFound, "this tool has no index"))
 }
 
-async fn start_job(State(app): State<Arc<App>>, name: Segment, RawQuery(query): RawQuery) -> Result<Response, Problem> {
+async fn start_job(
+    State(app): State<Arc<App>>,
+    name: Segment,
+    RawQuery(query): RawQuery,
+) -> Result<Response, Problem> {
     let tool = named(&app, name)?;
     let name = tool.name();
     if !has_index(tool) {

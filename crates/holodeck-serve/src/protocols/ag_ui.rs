@@ -41,11 +41,22 @@ async fn run(
     }
     drop((run, body));
 
-    let running = app.service.begin(caller, &thread_id, history, input, Delivery::Stream).await?;
+    let running = app
+        .service
+        .begin(caller, &thread_id, history, input, Delivery::Stream)
+        .await?;
     let mut opening = Frames::default();
     opening.data(json!({"type": "RUN_STARTED", "threadId": thread_id, "runId": run_id}));
-    let mut writer = Writer { thread_id, run_id, call_prefix: new_id(), message: None, reasoning: None };
-    Ok(http::stream(opening, running, move |update, frames| writer.write(update, frames)))
+    let mut writer = Writer {
+        thread_id,
+        run_id,
+        call_prefix: new_id(),
+        message: None,
+        reasoning: None,
+    };
+    Ok(http::stream(opening, running, move |update, frames| {
+        writer.write(update, frames)
+    }))
 }
 
 /// Python clients may write `other_key`.
@@ -53,7 +64,8 @@ fn id(input: &Value, key: &'static str, other_key: &'static str) -> Result<Strin
     let other = input.optional_text(other_key)?;
     let id = other.map_or_else(|| input.text(key), Ok)?;
     if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
-        let message = format!("`{key}` must be 1 to {MAX_ID_BYTES} bytes, with no control character");
+        let message =
+            format!("`{key}` must be 1 to {MAX_ID_BYTES} bytes, with no control character");
         return Err(Problem::invalid(key, message));
     }
     Ok(id.to_owned())
@@ -74,7 +86,9 @@ fn earlier_text(messages: &[Value]) -> Vec<EarlierMessage> {
     let read = |message: &Value| {
         let parts = message["content"].as_array().into_iter().flatten();
         let parts: Vec<_> = parts.filter_map(|part| part["text"].as_str()).collect();
-        let text = message["content"].as_str().map_or(parts.join("\n"), str::to_owned);
+        let text = message["content"]
+            .as_str()
+            .map_or(parts.join("\n"), str::to_owned);
         match message["role"].as_str().filter(|_| !text.is_empty())? {
             "user" => Some(EarlierMessage::User(UserInput::of(text))),
             "assistant" => Some(EarlierMessage::Assistant(text)),
@@ -138,7 +152,8 @@ impl Writer {
         match update {
             Update::Text(delta) => {
                 let id = self.open_message(frames);
-                frames.data(json!({"type": "TEXT_MESSAGE_CONTENT", "messageId": id, "delta": delta}));
+                frames
+                    .data(json!({"type": "TEXT_MESSAGE_CONTENT", "messageId": id, "delta": delta}));
             }
             Update::Reasoning(delta) => {
                 let id = self.reasoning.get_or_insert_with(|| {
@@ -147,13 +162,20 @@ impl Writer {
                     frames.data(json!({"type": "REASONING_MESSAGE_START", "messageId": id, "role": "reasoning"}));
                     id
                 });
-                frames.data(json!({"type": "REASONING_MESSAGE_CONTENT", "messageId": id, "delta": delta}));
+                frames.data(
+                    json!({"type": "REASONING_MESSAGE_CONTENT", "messageId": id, "delta": delta}),
+                );
             }
-            Update::CallStarted { id, name, arguments } => {
+            Update::CallStarted {
+                id,
+                name,
+                arguments,
+            } => {
                 let id = format!("{}-{id}", self.call_prefix);
                 let parent = self.open_message(frames);
                 frames.data(json!({"type": "TOOL_CALL_START", "toolCallId": id, "toolCallName": name, "parentMessageId": parent}));
-                frames.data(json!({"type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": arguments}));
+                frames
+                    .data(json!({"type": "TOOL_CALL_ARGS", "toolCallId": id, "delta": arguments}));
                 frames.data(json!({"type": "TOOL_CALL_END", "toolCallId": id}));
             }
             Update::CallFinished { id, result, .. } => {
@@ -175,7 +197,8 @@ impl Writer {
     fn open_message(&mut self, frames: &mut Frames) -> &str {
         self.message.get_or_insert_with(|| {
             let id = new_id();
-            frames.data(json!({"type": "TEXT_MESSAGE_START", "messageId": id, "role": "assistant"}));
+            frames
+                .data(json!({"type": "TEXT_MESSAGE_START", "messageId": id, "role": "assistant"}));
             id
         })
     }

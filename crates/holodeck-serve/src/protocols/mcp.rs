@@ -10,7 +10,9 @@ use axum::http::Method;
 use axum::routing::any;
 use futures::StreamExt;
 use holodeck_core::{CancellationToken, async_trait};
-use holodeck_mcp::{Context, HttpRoute, Metadata, Notification, Request, RpcError, Server, Service};
+use holodeck_mcp::{
+    Context, HttpRoute, Metadata, Notification, Request, RpcError, Server, Service,
+};
 use holodeck_runtime::McpSpans;
 use holodeck_telemetry::Telemetry;
 use serde_json::{Value, json};
@@ -36,8 +38,17 @@ pub(crate) fn routes(route: HttpRoute, closing: CancellationToken) -> Router<Arc
         let is_endless = request.method() == Method::GET;
         let request = with_trace(request).await;
         let response = route.handle(from.ip().to_canonical(), request).await;
-        let ended = |body: Body| Body::from_stream(body.into_data_stream().take_until(closing.cancelled_owned()));
-        if is_endless { response.map(ended) } else { response }
+        let ended = |body: Body| {
+            Body::from_stream(
+                body.into_data_stream()
+                    .take_until(closing.cancelled_owned()),
+            )
+        };
+        if is_endless {
+            response.map(ended)
+        } else {
+            response
+        }
     };
     Router::new().route(PATH, any(handle))
 }
@@ -78,7 +89,11 @@ impl AgentTool {
             _room: None,
         };
         let token = &meta["progressToken"];
-        let delivery = if token.is_null() { Delivery::Whole } else { Delivery::Preview };
+        let delivery = if token.is_null() {
+            Delivery::Whole
+        } else {
+            Delivery::Preview
+        };
         let (service, history) = (&self.app.service, HistorySource::Kept(Vec::new()));
         let mut running = service.begin(caller, &id, history, input, delivery).await?;
         let mut steps = 0_u64;
@@ -93,11 +108,12 @@ impl AgentTool {
             };
             steps += 1;
             let progress = json!({"progressToken": token, "progress": steps, "message": message});
-            cx.client().notify(Notification::new("notifications/progress", progress));
+            cx.client()
+                .notify(Notification::new("notifications/progress", progress));
         };
         // Many hosts show their model only the text, and it needs the id to go on.
-        let texts =
-            [answer.text.clone(), format!("session_id: {id}")].map(|text| json!({"type": "text", "text": text}));
+        let texts = [answer.text.clone(), format!("session_id: {id}")]
+            .map(|text| json!({"type": "text", "text": text}));
         Ok(json!({"content": texts, "structuredContent": rest::whole(&answer, &id, &new_id())}))
     }
 }

@@ -66,7 +66,12 @@ async fn complete(
     let delivery = Delivery::streamed_if(is_streamed);
     let begun = app.service.begin(caller, &id, history, input, delivery);
     let running = begun.await?;
-    let writer = Writer { id, model: app.service.name().to_owned(), created: Utc::now().timestamp(), wants_usage };
+    let writer = Writer {
+        id,
+        model: app.service.name().to_owned(),
+        created: Utc::now().timestamp(),
+        wants_usage,
+    };
     if !is_streamed {
         return Ok((ignored, Json(writer.whole(&running.answer().await?))).into_response());
     }
@@ -89,13 +94,19 @@ fn read_messages(messages: &[Value]) -> Result<(Vec<EarlierMessage>, UserInput),
                 kept.extend((!text.is_empty()).then_some(EarlierMessage::Assistant(text)));
             }
             Some("system" | "developer" | "tool" | "function") => {}
-            _ => return Err(invalid("a message's `role` must be system, developer, user, assistant or tool")),
+            _ => {
+                return Err(invalid(
+                    "a message's `role` must be system, developer, user, assistant or tool",
+                ));
+            }
         }
     }
     let last = messages.last().and_then(|last| last["role"].as_str());
     let ends_in_a_result = matches!(last, Some("tool" | "function"));
     match kept.pop() {
-        Some(EarlierMessage::User(input)) if !ends_in_a_result => Ok((kept, input.checked_unless_only_files()?)),
+        Some(EarlierMessage::User(input)) if !ends_in_a_result => {
+            Ok((kept, input.checked_unless_only_files()?))
+        }
         _ => Err(invalid("the last of `messages` must be the user's")),
     }
 }
@@ -136,7 +147,8 @@ struct Writer {
 
 impl Writer {
     fn envelope(&self, object: &str, choice: Option<Value>) -> Value {
-        let mut envelope = json!({"id": self.id, "object": object, "created": self.created, "model": self.model});
+        let mut envelope =
+            json!({"id": self.id, "object": object, "created": self.created, "model": self.model});
         envelope["choices"] = choice.into_iter().collect();
         envelope
     }
@@ -182,5 +194,9 @@ fn with_calls(mut envelope: Value, answer: &Answer) -> Value {
 }
 
 fn finish_reason(answer: &Answer) -> &'static str {
-    if answer.is_truncated { "length" } else { "stop" }
+    if answer.is_truncated {
+        "length"
+    } else {
+        "stop"
+    }
 }

@@ -13,8 +13,15 @@ use crate::upload::{MAX_FILES, MEDIA_TYPES};
 
 const JSON: &str = "application/json";
 const FORM: &str = "multipart/form-data";
-const EVENT_NAMES: [&str; 7] =
-    ["stream_start", "message_delta", "tool_call_start", "tool_call_args", "tool_call_end", "stream_end", "error"];
+const EVENT_NAMES: [&str; 7] = [
+    "stream_start",
+    "message_delta",
+    "tool_call_start",
+    "tool_call_args",
+    "tool_call_end",
+    "stream_end",
+    "error",
+];
 const EVENTS: &str = "Events: stream_start; message_delta, tool_call_start, tool_call_args and tool_call_end as they \
                       happen; then stream_end with the whole reply, or error";
 
@@ -78,12 +85,20 @@ fn request_with(file: &Value) -> Value {
 pub(super) fn chat_request() -> Value {
     let media_type = json!({"type": "string", "enum": MEDIA_TYPES.map(|(name, _)| name)});
     let content = json!({"type": "string", "description": "The file, as Base64"});
-    let file = [("content", content), ("mime_type", media_type), ("filename", of("string"))];
+    let file = [
+        ("content", content),
+        ("mime_type", media_type),
+        ("filename", of("string")),
+    ];
     request_with(&object(2, file))
 }
 
 pub(super) fn chat_response() -> Value {
-    let call = [("name", of("string")), ("arguments", of("object")), ("status", json!({"enum": ["success", "error"]}))];
+    let call = [
+        ("name", of("string")),
+        ("arguments", of("object")),
+        ("status", json!({"enum": ["success", "error"]})),
+    ];
     let counts = ["prompt_tokens", "completion_tokens", "total_tokens"];
     let mut tokens = object(3, counts.map(|name| (name, of("integer"))));
     tokens["type"] = json!(["object", "null"]);
@@ -102,7 +117,12 @@ pub(super) fn chat_response() -> Value {
 fn schemas() -> Value {
     let (text, number, flag) = (|| of("string"), || of("integer"), || of("boolean"));
     let state = || json!({"enum": ["pending", "in_progress", "completed", "failed"]});
-    let tool = [("name", text()), ("type", text()), ("supports_init", flag()), ("init_status", state())];
+    let tool = [
+        ("name", text()),
+        ("type", text()),
+        ("supports_init", flag()),
+        ("init_status", state()),
+    ];
     let fault = [("loc", list(&text())), ("msg", text()), ("type", text())];
     json!({
         "ChatRequest": chat_request(),
@@ -149,7 +169,11 @@ fn error(status: u16) -> Value {
         409 => problem("Another request got in the way"),
         413 => problem("The body is too large"),
         422 => response("A field is missing or wrong", JSON, "Invalid"),
-        429 => response("A limit is reached; try again after Retry-After", JSON, "Capacity"),
+        429 => response(
+            "A limit is reached; try again after Retry-After",
+            JSON,
+            "Capacity",
+        ),
         502 => response("The agent gave no usable answer", JSON, "BackendError"),
         503 => problem("The server is stopping, or its store has failed"),
         _ => problem("The server failed"),
@@ -185,7 +209,8 @@ fn with(mut operation: Value, key: &str, value: Value) -> Value {
 
 fn document(app: &App) -> Value {
     let ok = |schema| (200, response("The answer", JSON, schema));
-    let health = |id| json!({"get": operation(id, "Whether the server is alive", ok("Health"), &[])});
+    let health =
+        |id| json!({"get": operation(id, "Whether the server is alive", ok("Health"), &[])});
     let mut ready = operation("ready", "Whether the server takes turns", ok("Ready"), &[]);
     ready["responses"]["503"] = response("It is stopping, or its store has failed", JSON, "Ready");
     let summary = "A search tool's latest indexing";
@@ -201,17 +226,26 @@ fn document(app: &App) -> Value {
         ("chat", "", "One turn"),
         ("chat_stream", "/stream", "One turn, streamed"),
         ("chat_multipart", "/multipart", "One turn from a form"),
-        ("chat_stream_multipart", "/stream/multipart", "One turn from a form, streamed"),
+        (
+            "chat_stream_multipart",
+            "/stream/multipart",
+            "One turn from a form, streamed",
+        ),
     ] {
         let answer = if end.contains("stream") {
             (200, response(EVENTS, "text/event-stream", "Event"))
         } else {
             ok("ChatResponse")
         };
-        let body = if end.contains("multipart") { content(FORM, "ChatForm") } else { content(JSON, "ChatRequest") };
+        let body = if end.contains("multipart") {
+            content(FORM, "ChatForm")
+        } else {
+            content(JSON, "ChatRequest")
+        };
         let turn = operation(id, summary, answer, &[400, 409, 422, 500, 502, 503]);
         let path = super::rest::path(app.service.name()) + end;
-        paths[path] = json!({"post": with(turn, "requestBody", json!({"required": true, "content": body}))});
+        paths[path] =
+            json!({"post": with(turn, "requestBody", json!({"required": true, "content": body}))});
     }
     paths["/sessions/{id}"] = json!({"delete": with(forget, "parameters", json!([in_path("id")]))});
     paths["/health"] = health("health");

@@ -30,7 +30,10 @@ pub(crate) fn routes() -> Router<Arc<App>> {
         .route("/agent/{name}/chat", post(chat::<false, false>))
         .route("/agent/{name}/chat/stream", post(chat::<true, false>))
         .route("/agent/{name}/chat/multipart", post(chat::<false, true>))
-        .route("/agent/{name}/chat/stream/multipart", post(chat::<true, true>))
+        .route(
+            "/agent/{name}/chat/stream/multipart",
+            post(chat::<true, true>),
+        )
         .route("/sessions/{id}", delete(forget))
         .route("/openapi.json", get(openapi::json))
         .route("/docs", get(openapi::page))
@@ -93,13 +96,16 @@ async fn read_form(request: Request) -> Result<(String, UserInput), Problem> {
         return read_json(&fields.collect());
     }
     let form = Multipart::from_request(request, &()).await;
-    let mut form = form.map_err(|_| Problem::invalid("", "the body must be multipart/form-data"))?;
+    let mut form =
+        form.map_err(|_| Problem::invalid("", "the body must be multipart/form-data"))?;
     let (mut id, mut input) = (None, UserInput::default());
     while let Some(field) = form.next_field().await.map_err(unreadable)? {
-        let [name, file_name, media_type] =
-            [field.name(), field.file_name(), field.content_type()].map(|text| text.unwrap_or_default().to_owned());
+        let [name, file_name, media_type] = [field.name(), field.file_name(), field.content_type()]
+            .map(|text| text.unwrap_or_default().to_owned());
         let bytes = Vec::from(field.bytes().await.map_err(unreadable)?);
-        let text = |field, bytes| String::from_utf8(bytes).map_err(|_| Problem::invalid(field, "it must be UTF-8"));
+        let text = |field, bytes| {
+            String::from_utf8(bytes).map_err(|_| Problem::invalid(field, "it must be UTF-8"))
+        };
         match name.as_str() {
             "message" => input.text = text("message", bytes)?,
             "session_id" => id = Some(text("session_id", bytes)?).filter(|id| !id.is_empty()),
@@ -108,7 +114,9 @@ async fn read_form(request: Request) -> Result<(String, UserInput), Problem> {
             "files" => Upload::new(Some(&file_name), &media_type, bytes)
                 .and_then(|file| input.attach(file))
                 .map_err(Problem::bad_request)?,
-            _ if !file_name.is_empty() => return Err(Problem::bad_request("files belong in the field `files`")),
+            _ if !file_name.is_empty() => {
+                return Err(Problem::bad_request("files belong in the field `files`"));
+            }
             _ => {}
         }
     }
@@ -121,7 +129,9 @@ fn unreadable(cause: impl std::fmt::Display) -> Problem {
 }
 
 fn session_id(given: Option<&str>) -> Result<String, Problem> {
-    let Some(given) = given else { return Ok(new_id()) };
+    let Some(given) = given else {
+        return Ok(new_id());
+    };
     let canonical = Ulid::from_string(given).ok().map(|id| id.to_string());
     let canonical = canonical.filter(|id| id.eq_ignore_ascii_case(given));
     let message = "`session_id` must be a ULID; leave it out to get one";
@@ -145,7 +155,11 @@ fn write(update: Update, session_id: &str, message_id: &str, frames: &mut Frames
     let (name, data) = match update {
         Update::Text(text) => ("message_delta", delta(&text)),
         Update::Break => ("message_delta", delta(BREAK)),
-        Update::CallStarted { id, name, arguments } => {
+        Update::CallStarted {
+            id,
+            name,
+            arguments,
+        } => {
             let call = json!({"tool_call_id": id, "name": name, "message_id": message_id});
             frames.event("tool_call_start", &call);
             let arguments = json!({"tool_call_id": id, "args_delta": arguments});

@@ -175,11 +175,15 @@ impl Service {
         }
         let (permit, limit) = (self.turns.clone().try_acquire_owned(), self.max_turns);
         let permit = permit.map_err(|_| {
-            let message = format!("the limit of {limit} turns at once is reached; try again shortly");
+            let message =
+                format!("the limit of {limit} turns at once is reached; try again shortly");
             Problem::new(Kind::Capacity(limit), message)
         })?;
         let (cancel, (sender, updates)) = (CancellationToken::new(), mpsc::unbounded_channel());
-        let running = RunningTurn { updates, _hang_up: cancel.clone().drop_guard() };
+        let running = RunningTurn {
+            updates,
+            _hang_up: cancel.clone().drop_guard(),
+        };
         let (begun, has_begun) = tokio::sync::oneshot::channel();
         let parent = caller.trace.as_ref();
         let parent = parent.map(|(parent, state)| (parent.as_str(), state.as_str()));
@@ -187,13 +191,17 @@ impl Service {
             service: self.clone(),
             runtime: self.runtime(),
             trace: SessionTrace::request(&self.telemetry, self.name(), id, parent),
-            key: Key { owner: caller.owner.clone(), id: id.to_owned() },
+            key: Key {
+                owner: caller.owner.clone(),
+                id: id.to_owned(),
+            },
             delivery,
             cancel,
             updates: sender,
         };
         // A task of its own lets a cancelled turn give back its conversation in good order.
-        self.tasks.spawn(turn.run(history, input, (permit, caller), begun));
+        self.tasks
+            .spawn(turn.run(history, input, (permit, caller), begun));
         drop(counted);
         has_begun.await.unwrap_or_else(|_| Err(crashed()))?;
         Ok(running)

@@ -1,7 +1,8 @@
 //! From a turn's events to what a client may be told.
 
 use holodeck_core::{
-    BackendError, CancellationToken, ErrorKind, Event, RedactedStream, Redactor, ToolCall, ToolRecord,
+    BackendError, CancellationToken, ErrorKind, Event, RedactedStream, Redactor, ToolCall,
+    ToolRecord,
 };
 use holodeck_runtime::bare_tool_name;
 use serde_json::{Value, json};
@@ -71,7 +72,11 @@ impl Relay {
                 self.end_message();
                 let arguments = self.arguments(call).to_string();
                 let (id, name) = (self.masked(&call.id), self.name(call));
-                self.send(Update::CallStarted { id, name, arguments });
+                self.send(Update::CallStarted {
+                    id,
+                    name,
+                    arguments,
+                });
             }
             Event::ToolCallFinished(record) => {
                 let id = self.masked(&record.call.id);
@@ -177,7 +182,11 @@ impl Relay {
 }
 
 fn status(record: &ToolRecord) -> &'static str {
-    if record.output.is_error() { "error" } else { "success" }
+    if record.output.is_error() {
+        "error"
+    } else {
+        "success"
+    }
 }
 
 #[cfg(test)]
@@ -209,7 +218,10 @@ mod tests {
         let text = "a fake-key-4417 b fake-token-9 fake";
         for cut in 0..text.len() {
             let events = [Event::Text(&text[..cut]), Event::Text(&text[cut..])];
-            assert_eq!(relayed(Delivery::Stream, &events, text), ("a *** b *** fake".into(), false));
+            assert_eq!(
+                relayed(Delivery::Stream, &events, text),
+                ("a *** b *** fake".into(), false)
+            );
         }
     }
 
@@ -217,19 +229,48 @@ mod tests {
     fn a_failed_call_ends_a_stream_only_if_some_of_its_text_was_sent() {
         let error = BackendError::new(ErrorKind::Transient, "cut");
         let start = Event::ModelCallStarted("m");
-        let events = |first| [start, Event::Text(first), Event::ModelCallFailed(&error), start, Event::Text("No")];
-        assert_eq!(relayed(Delivery::Stream, &events("Yes"), "No"), ("Yes".into(), true));
-        assert_eq!(relayed(Delivery::Stream, &events("fake-"), "No"), ("No".into(), false));
-        assert_eq!(relayed(Delivery::Preview, &events("Yes"), "No"), ("Yes⟲No".into(), false));
+        let events = |first| {
+            [
+                start,
+                Event::Text(first),
+                Event::ModelCallFailed(&error),
+                start,
+                Event::Text("No"),
+            ]
+        };
+        assert_eq!(
+            relayed(Delivery::Stream, &events("Yes"), "No"),
+            ("Yes".into(), true)
+        );
+        assert_eq!(
+            relayed(Delivery::Stream, &events("fake-"), "No"),
+            ("No".into(), false)
+        );
+        assert_eq!(
+            relayed(Delivery::Preview, &events("Yes"), "No"),
+            ("Yes⟲No".into(), false)
+        );
     }
 
     #[test]
     fn the_stream_always_ends_in_the_reply() {
         let call = ToolCall::new("1", "tide", "{}");
         let before_a_call = [Event::Text("One moment."), Event::ToolCallStarted(&call)];
-        assert_eq!(relayed(Delivery::Stream, &before_a_call, "High").0, "One moment.¶High");
-        assert_eq!(relayed(Delivery::Stream, &[Event::Text("Hi")], "High").0, "High");
-        assert_eq!(relayed(Delivery::Stream, &[Event::Text("\nHigh ")], "High").0, "\nHigh ");
-        assert_eq!(relayed(Delivery::Stream, &[Event::Text("Low")], "High").0, "Low¶High");
+        assert_eq!(
+            relayed(Delivery::Stream, &before_a_call, "High").0,
+            "One moment.¶High"
+        );
+        assert_eq!(
+            relayed(Delivery::Stream, &[Event::Text("Hi")], "High").0,
+            "High"
+        );
+        assert_eq!(
+            relayed(Delivery::Stream, &[Event::Text("\nHigh ")], "High").0,
+            "\nHigh "
+        );
+        assert_eq!(
+            relayed(Delivery::Stream, &[Event::Text("Low")], "High").0,
+            "Low¶High"
+        );
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use holodeck_core::agent::FileKind;
-use holodeck_core::{AssistantMessage, BackendError, CancellationToken, ErrorKind, Event, Message, UserMessage};
+use holodeck_core::{
+    AssistantMessage, BackendError, CancellationToken, ErrorKind, Event, Message, UserMessage,
+};
 use holodeck_knowledge::attach;
 use holodeck_runtime::{AgentRuntime, Direct, KeptChat, Session, SessionTrace, without_content};
 use parking_lot::Mutex;
@@ -94,7 +96,11 @@ impl Turn {
         Ok((chat, self.compose(input, &mut room).await?))
     }
 
-    async fn given(&self, earlier: Vec<EarlierMessage>, room: &mut usize) -> Result<KeptChat, Problem> {
+    async fn given(
+        &self,
+        earlier: Vec<EarlierMessage>,
+        room: &mut usize,
+    ) -> Result<KeptChat, Problem> {
         let max_messages = self.service.limits.max_messages;
         let unseen = earlier.len().saturating_sub(max_messages.max(2));
         let mut messages = Vec::new();
@@ -103,7 +109,9 @@ impl Turn {
         for message in earlier.into_iter().skip(unseen).skip_while(is_reply) {
             messages.push(match message {
                 EarlierMessage::User(input) => Message::User(self.compose(input, room).await?),
-                EarlierMessage::Assistant(text) => Message::Assistant(AssistantMessage::new(text, Vec::new())),
+                EarlierMessage::Assistant(text) => {
+                    Message::Assistant(AssistantMessage::new(text, Vec::new()))
+                }
             });
         }
         let mut chat = KeptChat::new(max_messages);
@@ -122,11 +130,15 @@ impl Turn {
                 Problem::bad_request(cause)
             })?;
             if file.kind == FileKind::Image && !self.runtime.takes_images() {
-                let cause = format!("{} is an image, and this agent's model takes none", file.name);
+                let cause = format!(
+                    "{} is an image, and this agent's model takes none",
+                    file.name
+                );
                 return Err(Problem::bad_request(cause));
             }
             let _slot = self.unless_cancelled(service.conversions.acquire()).await?;
-            let converted = attach::upload(file.name, file.bytes, file.kind, &service.project).await;
+            let converted =
+                attach::upload(file.name, file.bytes, file.kind, &service.project).await;
             let converted = converted.map_err(Problem::bad_request)?;
             converted.add_to(&mut message);
         }
@@ -145,7 +157,9 @@ impl Turn {
         if let Some(budget) = runtime.budget_usd()
             && chat.spent_usd > budget
         {
-            let cause = format!("the conversation has cost more than `max_budget_usd` of ${budget}; start a new one");
+            let cause = format!(
+                "the conversation has cost more than `max_budget_usd` of ${budget}; start a new one"
+            );
             return Err((&BackendError::new(ErrorKind::LimitReached, cause)).into());
         }
         let history = chat.history.context().cloned().collect();
@@ -196,8 +210,14 @@ impl Turn {
     }
 
     fn failed(&self, problem: Problem) -> Problem {
-        if let Kind::Backend { .. } | Kind::Conflict | Kind::Unavailable | Kind::Internal = problem.kind {
-            let code = if self.cancel.is_cancelled() { "cancelled" } else { problem.code() };
+        if let Kind::Backend { .. } | Kind::Conflict | Kind::Unavailable | Kind::Internal =
+            problem.kind
+        {
+            let code = if self.cancel.is_cancelled() {
+                "cancelled"
+            } else {
+                problem.code()
+            };
             self.trace.span().fail(code, "the turn was not answered");
         }
         Problem::new(problem.kind, self.service.redactor.text(&problem.message))

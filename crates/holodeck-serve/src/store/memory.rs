@@ -8,7 +8,9 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::Instant;
 
-use super::{Claim, Claimed, Key, MAX_QUEUED_TURNS, Store, lost, queue_is_full, too_many_conversations};
+use super::{
+    Claim, Claimed, Key, MAX_QUEUED_TURNS, Store, lost, queue_is_full, too_many_conversations,
+};
 use crate::problem::{Kind, Problem};
 use crate::{Limits, MIB};
 
@@ -73,14 +75,18 @@ impl Conversations {
             let message = "the memory for conversations is full; try again later";
             return Some(Problem::new(Kind::Capacity(self.entries.len()), message));
         }
-        let is_full = self.entries.len() >= limits.max_conversations && !self.entries.contains_key(key);
+        let is_full =
+            self.entries.len() >= limits.max_conversations && !self.entries.contains_key(key);
         is_full.then(|| too_many_conversations(limits.max_conversations))
     }
 }
 
 impl Memory {
     pub(super) fn new(limits: Limits) -> Self {
-        Self { limits, conversations: Mutex::default() }
+        Self {
+            limits,
+            conversations: Mutex::default(),
+        }
     }
 
     fn enqueue(&self, key: &Key) -> Result<Queue, Problem> {
@@ -90,8 +96,11 @@ impl Memory {
             conversations.sweep(limits.idle());
             conversations.refusal(key, limits).map_or(Ok(()), Err)?;
         }
-        let new =
-            || Entry { queue: Arc::new(KeptChat::new(limits.max_messages).into()), bytes: 0, used: Instant::now() };
+        let new = || Entry {
+            queue: Arc::new(KeptChat::new(limits.max_messages).into()),
+            bytes: 0,
+            used: Instant::now(),
+        };
         let entry = conversations.entries.entry(key.clone()).or_insert_with(new);
         entry.used = Instant::now();
         if entry.turns() >= MAX_QUEUED_TURNS {
@@ -136,7 +145,9 @@ impl Held<'_> {
     /// The conversation may have been deleted while this turn waited or ran.
     fn entry<'c>(&self, conversations: &'c mut Conversations) -> Result<&'c mut Entry, Problem> {
         match conversations.entries.get_mut(&self.key) {
-            Some(entry) if Arc::ptr_eq(&entry.queue, OwnedMutexGuard::mutex(&self.chat)) => Ok(entry),
+            Some(entry) if Arc::ptr_eq(&entry.queue, OwnedMutexGuard::mutex(&self.chat)) => {
+                Ok(entry)
+            }
             _ => Err(lost()),
         }
     }

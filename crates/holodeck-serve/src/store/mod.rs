@@ -67,7 +67,9 @@ fn too_many_conversations(limit: usize) -> Problem {
 }
 
 fn queue_is_full() -> Problem {
-    let message = format!("this conversation has {MAX_QUEUED_TURNS} turns running or waiting; wait for their answers");
+    let message = format!(
+        "this conversation has {MAX_QUEUED_TURNS} turns running or waiting; wait for their answers"
+    );
     Problem::new(Kind::Capacity(MAX_QUEUED_TURNS), message)
 }
 

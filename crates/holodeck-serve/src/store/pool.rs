@@ -37,7 +37,11 @@ pub(crate) struct Database {
 
 impl Database {
     /// The one that `--store` or else the environment names, if that is not `memory`.
-    pub(crate) fn named(flag: Option<&str>, env: &Environment, notices: &Notices) -> Result<Option<Self>, ServeError> {
+    pub(crate) fn named(
+        flag: Option<&str>,
+        env: &Environment,
+        notices: &Notices,
+    ) -> Result<Option<Self>, ServeError> {
         let source = if flag.is_some() { "--store" } else { VARIABLE };
         let variable = env.secret(VARIABLE);
         let url = match flag.or(variable.as_ref().map(|url| url.expose())) {
@@ -45,11 +49,13 @@ impl Database {
             Some(url) => url,
         };
         if !url.trim().starts_with("postgres") {
-            let message = format!("{source} must be `memory`, or a URL such as postgres://user@localhost:5432/name");
+            let message = format!(
+                "{source} must be `memory`, or a URL such as postgres://user@localhost:5432/name"
+            );
             return Err(ServeError::Config(message));
         }
-        let (mut config, tls) =
-            postgres_connection(url).map_err(|error| ServeError::Config(format!("{source} {error}")))?;
+        let (mut config, tls) = postgres_connection(url)
+            .map_err(|error| ServeError::Config(format!("{source} {error}")))?;
         match (config.get_password(), env.get("PGPASSWORD")) {
             (Some(_), _) if flag.is_some() => notices.warn(format!(
                 "other users of this machine can see the password in --store; put it in PGPASSWORD, or the URL in {VARIABLE}"
@@ -83,7 +89,11 @@ impl Pool {
         })
     }
 
-    pub(super) async fn query(&self, sql: &str, parameters: &[Parameter<'_>]) -> Result<Vec<Row>, QueryError> {
+    pub(super) async fn query(
+        &self,
+        sql: &str,
+        parameters: &[Parameter<'_>],
+    ) -> Result<Vec<Row>, QueryError> {
         let client = self.client().await?;
         match timeout(TIME_LIMIT, client.query_typed(sql, parameters)).await {
             Ok(rows) => Ok(rows?),
@@ -97,7 +107,9 @@ impl Pool {
 
     /// Makes the tables if there are none, and refuses those of a newer HoloDeck.
     pub(super) async fn prepare(&self) -> Result<(), ServeError> {
-        let version = async { Ok::<_, QueryError>(timeout(TIME_LIMIT, create(self.client().await?)).await??) };
+        let version = async {
+            Ok::<_, QueryError>(timeout(TIME_LIMIT, create(self.client().await?)).await??)
+        };
         match version.await {
             Ok(version) if version <= FORMAT_VERSION => Ok(()),
             Ok(version) => Err(ServeError::Config(format!(

@@ -18,7 +18,9 @@ use tokio_postgres::Row;
 use tokio_postgres::types::{FromSql, Type};
 
 use super::pool::{Database, Parameter, Pool, QueryError};
-use super::{Claim, Claimed, Key, MAX_QUEUED_TURNS, Store, lost, queue_is_full, too_many_conversations};
+use super::{
+    Claim, Claimed, Key, MAX_QUEUED_TURNS, Store, lost, queue_is_full, too_many_conversations,
+};
 use crate::problem::{Kind, Problem};
 use crate::{Limits, ServeError};
 
@@ -50,8 +52,7 @@ const LOOK: &str = "
     FROM holodeck_turns JOIN holodeck_conversations ON number = conversation,
          (SELECT count(*) AS ahead FROM holodeck_turns WHERE ticket < $1 AND conversation = $2) AS line
     WHERE ticket = $1";
-const REMOVE_LAPSED: &str =
-    "DELETE FROM holodeck_turns WHERE ticket < $1 AND conversation = $2 AND alive_until < now() RETURNING ticket";
+const REMOVE_LAPSED: &str = "DELETE FROM holodeck_turns WHERE ticket < $1 AND conversation = $2 AND alive_until < now() RETURNING ticket";
 /// The conversation is locked before the ticket, as a deletion locks them.
 const COMMIT: &str = "
     WITH used AS (
@@ -115,28 +116,42 @@ impl Postgres {
     }
 
     fn column<'r, T: FromSql<'r>>(&self, row: &'r Row, index: usize) -> Result<T, Problem> {
-        row.try_get(index).map_err(|error| self.failure(QueryError::from(error)))
+        row.try_get(index)
+            .map_err(|error| self.failure(QueryError::from(error)))
     }
 
     /// The cause is for the operator alone.
     fn failure(&self, cause: impl std::fmt::Display) -> Problem {
-        self.notices.warn(format!("the PostgreSQL store failed: {cause}"));
+        self.notices
+            .warn(format!("the PostgreSQL store failed: {cause}"));
         let message = "the store of conversations failed; try again";
         Problem::new(Kind::Unavailable, message)
     }
 
     fn naming<'a>(&'a self, key: &'a Key) -> [Parameter<'a>; 3] {
-        [(&self.project.agent.name, Type::TEXT), (&key.owner, Type::TEXT), (&key.id, Type::TEXT)]
+        [
+            (&self.project.agent.name, Type::TEXT),
+            (&key.owner, Type::TEXT),
+            (&key.id, Type::TEXT),
+        ]
     }
 
     async fn draw(&self, key: &Key) -> Result<Ticket<'_>, Problem> {
         let idle = f64::from(self.limits.idle_timeout);
         let most = self.limits.max_conversations as i64;
-        let rest: [Parameter<'_>; 3] = [(&idle, Type::FLOAT8), (&most, Type::INT8), (&TICKET_SECONDS, Type::FLOAT8)];
+        let rest: [Parameter<'_>; 3] = [
+            (&idle, Type::FLOAT8),
+            (&most, Type::INT8),
+            (&TICKET_SECONDS, Type::FLOAT8),
+        ];
         let rows = self.query(DRAW, &[self.naming(key), rest].concat()).await?;
         let full = || too_many_conversations(self.limits.max_conversations);
         let row = rows.first().ok_or_else(full)?;
-        let ticket = Ticket { store: self, number: self.column(row, 0)?, conversation: self.column(row, 1)? };
+        let ticket = Ticket {
+            store: self,
+            number: self.column(row, 0)?,
+            conversation: self.column(row, 1)?,
+        };
         self.tickets.lock().insert(ticket.number);
         Ok(ticket)
     }
@@ -187,12 +202,16 @@ impl Ticket<'_> {
             slept.ok_or_else(Problem::cancelled)?;
         };
         let (project, max_messages) = (store.project.clone(), store.limits.max_messages);
-        let Some(content) = content else { return Ok(KeptChat::new(max_messages)) };
-        let read = spawn_blocking(move || KeptChat::from_json(&content, &project, max_messages)).await;
-        read.map_err(|error| store.failure(error))?.map_err(|cause| {
-            let message = format!("the stored conversation cannot be read: {cause}");
-            Problem::new(Kind::Internal, message)
-        })
+        let Some(content) = content else {
+            return Ok(KeptChat::new(max_messages));
+        };
+        let read =
+            spawn_blocking(move || KeptChat::from_json(&content, &project, max_messages)).await;
+        read.map_err(|error| store.failure(error))?
+            .map_err(|cause| {
+                let message = format!("the stored conversation cannot be read: {cause}");
+                Problem::new(Kind::Internal, message)
+            })
     }
 }
 

@@ -76,7 +76,10 @@ impl HttpClient for Uploader {
         }
         match self.upload(&url, request.body().clone()).await {
             Ok(()) => self.resend(&url).await,
-            Err(Undelivered { cause, is_retryable }) => {
+            Err(Undelivered {
+                cause,
+                is_retryable,
+            }) => {
                 let fate = match self.store.as_ref().filter(|_| is_retryable) {
                     None => "it is lost".to_owned(),
                     Some(folder) => match keep(folder, request.body()) {
@@ -84,7 +87,9 @@ impl HttpClient for Uploader {
                         Err(error) => format!("it cannot be kept in {}: {error}", folder.display()),
                     },
                 };
-                self.link.warn(format!("telemetry did not reach Azure Monitor: {cause}; {fate}"));
+                self.link.warn(format!(
+                    "telemetry did not reach Azure Monitor: {cause}; {fate}"
+                ));
             }
         }
         Ok(Response::new(Bytes::new()))
@@ -107,11 +112,15 @@ impl Uploader {
 
     async fn resend(&self, url: &Url) {
         let is_first = |_: &_| !self.is_resending.swap(true, Ordering::AcqRel);
-        let Some(folder) = self.store.as_ref().filter(is_first) else { return };
+        let Some(folder) = self.store.as_ref().filter(is_first) else {
+            return;
+        };
         for (file, _) in stored(folder).into_iter().take(RESENT_AT_ONCE) {
             // Whoever removes a file sends it, so two processes never both do.
             let taken = fs::read(&file).and_then(|body| fs::remove_file(&file).map(|()| body));
-            let Ok(body) = taken.map(Bytes::from) else { continue };
+            let Ok(body) = taken.map(Bytes::from) else {
+                continue;
+            };
             let sent = self.upload(url, body.clone()).await;
             if sent.is_err_and(|failure| failure.is_retryable) {
                 // There is no other place for it.
@@ -138,7 +147,9 @@ fn stored(folder: &Path) -> Vec<(PathBuf, u64)> {
 }
 
 fn keep(folder: &Path, body: &[u8]) -> io::Result<()> {
-    if stored(folder).iter().map(|(_, size)| size).sum::<u64>() + body.len() as u64 > MAX_STORED_BYTES {
+    if stored(folder).iter().map(|(_, size)| size).sum::<u64>() + body.len() as u64
+        > MAX_STORED_BYTES
+    {
         return Err(io::Error::other("it already holds 50 MiB"));
     }
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();

@@ -9,7 +9,9 @@ use opentelemetry::trace::{SpanId, Status};
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::logs::{LogBatch, LogExporter};
 use opentelemetry_sdk::metrics::Temporality;
-use opentelemetry_sdk::metrics::data::{AggregatedMetrics, MetricData, ResourceMetrics, ScopeMetrics};
+use opentelemetry_sdk::metrics::data::{
+    AggregatedMetrics, MetricData, ResourceMetrics, ScopeMetrics,
+};
 use opentelemetry_sdk::metrics::exporter::PushMetricExporter;
 use opentelemetry_sdk::trace::{SpanData, SpanExporter};
 use serde_json::{Value, json};
@@ -66,10 +68,9 @@ fn field(value: &AnyValue) -> Value {
 impl SpanExporter for Console {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         for span in batch {
-            let events = span
-                .events
-                .iter()
-                .map(|event| json!({"name": event.name, "attributes": attributes(&event.attributes)}));
+            let events = span.events.iter().map(
+                |event| json!({"name": event.name, "attributes": attributes(&event.attributes)}),
+            );
             let entry = json!({
                 "span": span.name,
                 "trace_id": span.span_context.trace_id().to_string(),

@@ -39,7 +39,14 @@ impl<'a> Pipelines<'a> {
         network: &'a Arc<Network>,
     ) -> Result<Self, SetupError> {
         let (traces, metrics, logs) = Default::default();
-        let mut pipelines = Self { settings, setup, network, traces, metrics, logs };
+        let mut pipelines = Self {
+            settings,
+            setup,
+            network,
+            traces,
+            metrics,
+            logs,
+        };
         let exporters = &settings.exporters;
         if let Some(otlp) = exporters.otlp.iter().find(|otlp| otlp.enabled) {
             pipelines = pipelines.with_otlp(otlp)?;
@@ -106,7 +113,8 @@ mod tests {
 
     #[test]
     fn the_settings_size_the_queue_and_its_batches() {
-        let traces = "traces: {max_queue_size: 8, max_export_batch_size: 2, schedule_delay_millis: 300}";
+        let traces =
+            "traces: {max_queue_size: 8, max_export_batch_size: 2, schedule_delay_millis: 300}";
         let settings = holodeck_core::from_yaml(traces, &Default::default()).unwrap();
         assert_eq!(batching(&settings), (8, 2, Duration::from_millis(300)));
     }

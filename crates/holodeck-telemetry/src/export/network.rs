@@ -30,7 +30,10 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    pub(crate) fn start(notices: &Notices, scrubber: &Arc<Scrubber>) -> io::Result<(Self, Runtime)> {
+    pub(crate) fn start(
+        notices: &Notices,
+        scrubber: &Arc<Scrubber>,
+    ) -> io::Result<(Self, Runtime)> {
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(1).thread_name(NETWORK_THREAD);
         let runtime = builder.enable_all().build()?;
@@ -66,7 +69,10 @@ pub(super) type Delivery = Result<(), Undelivered>;
 
 impl Undelivered {
     pub(super) fn new(cause: impl Into<String>, is_retryable: bool) -> Self {
-        Self { cause: cause.into(), is_retryable }
+        Self {
+            cause: cause.into(),
+            is_retryable,
+        }
     }
 
     pub(super) fn of_status(status: reqwest::StatusCode) -> Self {
@@ -90,7 +96,11 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn new(network: &Arc<Network>) -> Arc<Self> {
-        Arc::new(Self { network: network.clone(), given_up: CancellationToken::new(), has_warned: false.into() })
+        Arc::new(Self {
+            network: network.clone(),
+            given_up: CancellationToken::new(),
+            has_warned: false.into(),
+        })
     }
 
     /// Sends `request` until `read` accepts the response, or it fails for good or is out of time.
@@ -107,7 +117,9 @@ impl Link {
             let retrying = async {
                 // A request whose body is in memory can always be cloned.
                 for delay in RETRY_DELAYS {
-                    let Some(copy) = request.try_clone() else { break };
+                    let Some(copy) = request.try_clone() else {
+                        break;
+                    };
                     match attempt(copy).await {
                         Err(failure) if failure.is_retryable && !closing.is_cancelled() => {}
                         settled => return settled,

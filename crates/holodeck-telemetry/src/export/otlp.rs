@@ -32,8 +32,11 @@ pub(crate) const LOCAL_HTTP: &str = "http://localhost:4318";
 const MAX_REQUEST_BYTES: usize = 3 * 1024 * 1024;
 
 /// Each signal's name, and its gRPC service.
-const SIGNALS: [(&str, &str); 3] =
-    [("traces", "trace.v1.TraceService"), ("metrics", "metrics.v1.MetricsService"), ("logs", "logs.v1.LogsService")];
+const SIGNALS: [(&str, &str); 3] = [
+    ("traces", "trace.v1.TraceService"),
+    ("metrics", "metrics.v1.MetricsService"),
+    ("logs", "logs.v1.LogsService"),
+];
 
 pub(crate) fn check(settings: &OtlpExporter, check: &mut Checker) {
     if let Err(cause) = address(&settings.endpoint, settings.insecure) {
@@ -45,7 +48,10 @@ pub(crate) fn check(settings: &OtlpExporter, check: &mut Checker) {
         }
     }
     if !["gzip", "none", ""].contains(&&*compression(settings)) {
-        check.warn("compression", "has no effect: only `gzip` and `none` are known");
+        check.warn(
+            "compression",
+            "has no effect: only `gzip` and `none` are known",
+        );
     }
 }
 
@@ -69,8 +75,8 @@ fn address(endpoint: &str, insecure: bool) -> Result<Url, &'static str> {
 
 fn header(name: &str, value: &Secret) -> Result<(HeaderName, HeaderValue), &'static str> {
     let name = HeaderName::try_from(name.trim()).map_err(|_| "is not a valid header name")?;
-    let mut value =
-        HeaderValue::try_from(value.expose().trim()).map_err(|_| "has a character that no header may hold")?;
+    let mut value = HeaderValue::try_from(value.expose().trim())
+        .map_err(|_| "has a character that no header may hold")?;
     value.set_sensitive(true);
     Ok((name, value))
 }
@@ -78,8 +84,12 @@ fn header(name: &str, value: &Secret) -> Result<(HeaderName, HeaderValue), &'sta
 impl Pipelines<'_> {
     pub(super) fn with_otlp(self, settings: &OtlpExporter) -> Result<Self, SetupError> {
         let link = Link::new(self.network);
-        let [traces, metrics, logs] = SIGNALS.map(|signal| exporter(signal, settings, &self, &link));
-        Ok(self.with_spans(traces?).with_metrics(metrics?).with_logs(logs?))
+        let [traces, metrics, logs] =
+            SIGNALS.map(|signal| exporter(signal, settings, &self, &link));
+        Ok(self
+            .with_spans(traces?)
+            .with_metrics(metrics?)
+            .with_logs(logs?))
     }
 }
 
@@ -95,7 +105,8 @@ fn exporter(
         && settings.endpoint != LOCAL_HTTP
         && value(env, "OTEL_EXPORTER_OTLP_ENDPOINT") != Some(&settings.endpoint);
     let own_address = value(env, &variable("ENDPOINT")).filter(|_| !file_has_address);
-    let own_protocol = protocol(env, &variable("PROTOCOL"), setup.notices).filter(|_| !file_has_address);
+    let own_protocol =
+        protocol(env, &variable("PROTOCOL"), setup.notices).filter(|_| !file_has_address);
     let wire = Wire {
         is_grpc: own_protocol.unwrap_or(settings.protocol) == OtlpProtocol::Grpc,
         is_compressed: compression(settings) == "gzip",
@@ -116,8 +127,8 @@ fn exporter(
     let own_headers = own_headers.map(|(name, text)| (name, Secret::new(text)));
     let mut headers = HeaderMap::new();
     for (name, text) in settings.headers.clone().into_iter().chain(own_headers) {
-        let (name, value) =
-            header(&name, &text).map_err(|cause| SetupError(format!("the OTLP header `{name}` {cause}")))?;
+        let (name, value) = header(&name, &text)
+            .map_err(|cause| SetupError(format!("the OTLP header `{name}` {cause}")))?;
         if is_secret_name(name.as_str()) {
             let secret = text.expose().split(' ').next_back();
             network.scrubber.add(&Redactor::new(secret));
@@ -136,16 +147,22 @@ fn exporter(
     }
     let pem = |key| {
         let name = format!("OTEL_EXPORTER_OTLP_{key}");
-        let Some(file) = value(env, &name).filter(|_| url.scheme() == "https") else { return Ok(None) };
+        let Some(file) = value(env, &name).filter(|_| url.scheme() == "https") else {
+            return Ok(None);
+        };
         let unread = |error| format!("{name} names {file}, which cannot be read: {error}");
-        std::fs::read(file).map(Some).map_err(unread).map_err(SetupError)
+        std::fs::read(file)
+            .map(Some)
+            .map_err(unread)
+            .map_err(SetupError)
     };
     let unusable = |error| {
         let cause = Undelivered::from(error).cause;
         SetupError(format!("the OTLP exporter cannot be set up: {cause}"))
     };
     if let Some(roots) = pem("CERTIFICATE")? {
-        client = client.tls_certs_only(reqwest::Certificate::from_pem_bundle(&roots).map_err(unusable)?);
+        client =
+            client.tls_certs_only(reqwest::Certificate::from_pem_bundle(&roots).map_err(unusable)?);
     }
     if let Some((certificate, key)) = pem("CLIENT_CERTIFICATE")?.zip(pem("CLIENT_KEY")?) {
         let identity = reqwest::Identity::from_pem(&[certificate, key].join(&b'\n'));
@@ -195,7 +212,8 @@ impl Exporter {
 
     async fn send_spans(&self, spans: Vec<SpanData>) -> OTelSdkResult {
         let resource_spans = group_spans_by_resource_and_scope(spans, &self.resource);
-        self.send(ExportTraceServiceRequest { resource_spans }).await
+        self.send(ExportTraceServiceRequest { resource_spans })
+            .await
     }
 }
 
@@ -204,7 +222,8 @@ impl SpanExporter for Exporter {
         let (mut part, mut bytes) = (Vec::new(), 0);
         for span in batch {
             let of_events = span.events.iter().flat_map(|event| &event.attributes);
-            let size = |entry: &KeyValue| entry.key.as_str().len() + entry.value.as_str().len() + 16;
+            let size =
+                |entry: &KeyValue| entry.key.as_str().len() + entry.value.as_str().len() + 16;
             let size: usize = span.attributes.iter().chain(of_events).map(size).sum();
             if bytes + size > MAX_REQUEST_BYTES && !part.is_empty() {
                 self.send_spans(std::mem::take(&mut part)).await?;
@@ -270,6 +289,10 @@ mod tests {
         ] {
             assert_eq!(address(endpoint, insecure).unwrap().as_str(), expected);
         }
-        assert!(["", "ftp://x", "http://", "two words"].iter().all(|endpoint| address(endpoint, true).is_err()));
+        assert!(
+            ["", "ftp://x", "http://", "two words"]
+                .iter()
+                .all(|endpoint| address(endpoint, true).is_err())
+        );
     }
 }

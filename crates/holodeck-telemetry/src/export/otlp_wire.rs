@@ -79,7 +79,10 @@ fn grpc_status(trailers: &HeaderMap) -> Delivery {
         Some("0") => Ok(()),
         Some(status) => {
             let cause = format!("it answered with gRPC status {status}: {message}");
-            Err(Undelivered::new(cause, RETRYABLE_STATUSES.contains(&status)))
+            Err(Undelivered::new(
+                cause,
+                RETRYABLE_STATUSES.contains(&status),
+            ))
         }
         None => Err(Undelivered::new("its answer is not gRPC", false)),
     }

@@ -39,7 +39,12 @@ impl ExportedLog {
         if namespaces.is_empty() {
             namespaces.push(SCOPE.to_owned());
         }
-        Self { logger, level, namespaces, has_trace_context: settings.include_trace_context }
+        Self {
+            logger,
+            level,
+            namespaces,
+            has_trace_context: settings.include_trace_context,
+        }
     }
 
     pub(super) fn wants(&self, about: &Metadata<'_>) -> bool {
@@ -68,7 +73,12 @@ impl ExportedLog {
         self.emit(record);
     }
 
-    fn record(&self, severity: Severity, attributes: &[KeyValue], context: Option<&Context>) -> SdkLogRecord {
+    fn record(
+        &self,
+        severity: Severity,
+        attributes: &[KeyValue],
+        context: Option<&Context>,
+    ) -> SdkLogRecord {
         let mut record = self.logger.create_log_record();
         record.set_timestamp(SystemTime::now());
         record.set_severity_number(severity);
@@ -103,7 +113,9 @@ fn words(name: &str) -> String {
 }
 
 fn is_within(target: &str, namespace: &str) -> bool {
-    words(target).strip_prefix(namespace).is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
+    words(target)
+        .strip_prefix(namespace)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('_'))
 }
 
 #[cfg(test)]

@@ -68,10 +68,17 @@ impl LocalLog {
             let folder = Path::new(name).parent().map_or(Ok(()), fs::create_dir_all);
             let file = folder.and_then(|()| File::options().create(true).append(true).open(name));
             file.map_err(|error| {
-                SetupError(format!("HOLODECK_LOG_FILE names {name}, which cannot be written: {error}"))
+                SetupError(format!(
+                    "HOLODECK_LOG_FILE names {name}, which cannot be written: {error}"
+                ))
             })
         };
-        Ok(Some(Self { level, pattern, file: file.map(open).transpose()?, stderr: setup.stderr.clone() }))
+        Ok(Some(Self {
+            level,
+            pattern,
+            file: file.map(open).transpose()?,
+            stderr: setup.stderr.clone(),
+        }))
     }
 
     pub(super) fn wants(&self, about: &Metadata<'_>) -> bool {
@@ -90,7 +97,9 @@ impl LocalLog {
         let line = match &self.pattern {
             None => {
                 let mut line = json!({"time": time, "level": level, "target": target, "message": entry.message});
-                fields.into_iter().for_each(|(key, value)| line[key] = value);
+                fields
+                    .into_iter()
+                    .for_each(|(key, value)| line[key] = value);
                 line.to_string()
             }
             Some(pattern) => {

@@ -7,11 +7,19 @@ use super::reply::{Said, halves};
 pub(super) fn whole(said: &Said, request: &Value) -> Value {
     let mut message = json!({"role": "assistant", "content": said.text});
     if said.calls().next().is_some() {
-        message["tool_calls"] =
-            said.calls().map(|(id, name, arguments)| call(&id, name, &arguments.to_string())).collect();
+        message["tool_calls"] = said
+            .calls()
+            .map(|(id, name, arguments)| call(&id, name, &arguments.to_string()))
+            .collect();
     }
     let choice = json!({"index": 0, "message": message, "finish_reason": finish_reason(said)});
-    envelope(said, request, "chat.completion", json!([choice]), usage(said))
+    envelope(
+        said,
+        request,
+        "chat.completion",
+        json!([choice]),
+        usage(said),
+    )
 }
 
 pub(super) fn stream(said: &Said, request: &Value) -> String {
@@ -21,13 +29,21 @@ pub(super) fn stream(said: &Said, request: &Value) -> String {
         let mut opening = call(&id, name, "");
         opening["index"] = index.into();
         deltas.push(json!({"tool_calls": [opening]}));
-        let more = |half| json!({"tool_calls": [{"index": index, "function": {"arguments": half}}]});
+        let more =
+            |half| json!({"tool_calls": [{"index": index, "function": {"arguments": half}}]});
         deltas.extend(halves(&arguments.to_string()).map(more));
     }
-    let chunk =
-        |choices, usage| format!("data: {}\n\n", envelope(said, request, "chat.completion.chunk", choices, usage));
+    let chunk = |choices, usage| {
+        format!(
+            "data: {}\n\n",
+            envelope(said, request, "chat.completion.chunk", choices, usage)
+        )
+    };
     let step = |delta, reason: Option<&str>| {
-        chunk(json!([{"index": 0, "delta": delta, "finish_reason": reason}]), Value::Null)
+        chunk(
+            json!([{"index": 0, "delta": delta, "finish_reason": reason}]),
+            Value::Null,
+        )
     };
     let mut text: String = deltas.into_iter().map(|delta| step(delta, None)).collect();
     text += &step(json!({}), Some(finish_reason(said)));

@@ -36,25 +36,33 @@ impl Embeddings {
 
 impl fmt::Debug for Embeddings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Embeddings").field("requests", &self.requests).finish_non_exhaustive()
+        f.debug_struct("Embeddings")
+            .field("requests", &self.requests)
+            .finish_non_exhaustive()
     }
 }
 
 pub(super) fn texts(request: &Request) -> impl Iterator<Item = &str> {
     let input = &request.body["input"];
-    input.as_array().map_or(std::slice::from_ref(input), Vec::as_slice).iter().filter_map(Value::as_str)
+    input
+        .as_array()
+        .map_or(std::slice::from_ref(input), Vec::as_slice)
+        .iter()
+        .filter_map(Value::as_str)
 }
 
 /// Of length 1. FNV-1a gives each word its place, the same on every run.
 fn bag_of_words(text: &str, dimensions: u64) -> Vec<f64> {
     let text = text.to_lowercase();
-    let words: Vec<&str> =
-        text.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let words: Vec<&str> = text
+        .split(|letter: char| !letter.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect();
     let mut counts = vec![0.0; dimensions as usize];
     for word in if words.is_empty() { &[""] } else { &words[..] } {
-        let hash = word
-            .bytes()
-            .fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3));
+        let hash = word.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+        });
         counts[((hash ^ (hash >> 32)) % dimensions) as usize] += 1.0;
     }
     let length = counts.iter().map(|count| count * count).sum::<f64>().sqrt();

@@ -39,7 +39,11 @@ pub(super) fn stream(said: &Said, request: &Request) -> String {
                 block["text"] = "".into();
                 ("text_delta", "text", text)
             }
-            None => ("input_json_delta", "partial_json", std::mem::replace(&mut block["input"], json!({})).to_string()),
+            None => (
+                "input_json_delta",
+                "partial_json",
+                std::mem::replace(&mut block["input"], json!({})).to_string(),
+            ),
         };
         events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
         let delta = |half| json!({"type": "content_block_delta", "index": index, "delta": {"type": kind, field: half}});
@@ -52,16 +56,21 @@ pub(super) fn stream(said: &Said, request: &Request) -> String {
 
 fn blocks(said: &Said, request: &Request) -> Vec<Value> {
     let offered = request.tool_names();
-    let call =
-        |id: &str, name: &str, input: &Value| json!({"type": "tool_use", "id": id, "name": name, "input": input});
+    let call = |id: &str, name: &str, input: &Value| json!({"type": "tool_use", "id": id, "name": name, "input": input});
     if offered.iter().any(|name| name == OUTPUT_TOOL)
         && let Ok(answer @ Value::Object(_)) = serde_json::from_str(&said.text)
     {
-        return vec![call(&format!("output_{}", said.number), OUTPUT_TOOL, &answer)];
+        return vec![call(
+            &format!("output_{}", said.number),
+            OUTPUT_TOOL,
+            &answer,
+        )];
     }
     let text = (!said.text.is_empty()).then(|| json!({"type": "text", "text": said.text}));
     let calls = said.calls().map(|(id, name, input)| {
-        let decorated = offered.iter().find(|offered| offered.ends_with(&format!("__{name}")));
+        let decorated = offered
+            .iter()
+            .find(|offered| offered.ends_with(&format!("__{name}")));
         call(&id, decorated.map_or(name, String::as_str), input)
     });
     text.into_iter().chain(calls).collect()

@@ -49,24 +49,37 @@ impl ModelServer {
     pub fn start(model: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
         let log = Arc::<Log>::default();
         let model: Model = Arc::new(model);
-        Self { server: Loopback::serve(Router::new().fallback(answer).with_state((model, log.clone()))), log }
+        Self {
+            server: Loopback::serve(
+                Router::new()
+                    .fallback(answer)
+                    .with_state((model, log.clone())),
+            ),
+            log,
+        }
     }
 
     /// Gives these replies in order, and HTTP 400 after the last.
     pub fn replying(replies: impl IntoIterator<Item = Reply>) -> Self {
         let replies = Mutex::new(Vec::from_iter(replies).into_iter());
-        Self::start(move |_| lock(&replies).next().unwrap_or_else(|| Reply::error(400, "no reply is left")))
+        Self::start(move |_| {
+            lock(&replies)
+                .next()
+                .unwrap_or_else(|| Reply::error(400, "no reply is left"))
+        })
     }
 
     /// Follows a script of the conformance suite.
     pub fn scripted(script: Script) -> Self {
-        Self::start(move |request| match script.answer(request.body.to_string()) {
-            Answer::Text(text) => Reply::text(text),
-            Answer::Calls(calls) => Reply::calls(calls),
-            Answer::Fail => Reply::error(400, "the script failed"),
-            Answer::Hang => Reply::hang(),
-            other => Reply::error(400, &format!("the test kit cannot play {other:?}")),
-        })
+        Self::start(
+            move |request| match script.answer(request.body.to_string()) {
+                Answer::Text(text) => Reply::text(text),
+                Answer::Calls(calls) => Reply::calls(calls),
+                Answer::Fail => Reply::error(400, "the script failed"),
+                Answer::Hang => Reply::hang(),
+                other => Reply::error(400, &format!("the test kit cannot play {other:?}")),
+            },
+        )
     }
 
     /// Counts requests without keeping them, so that memory stays flat in a benchmark.
@@ -78,7 +91,10 @@ impl ModelServer {
 
     /// Answers requests for embeddings with what `embedder` returns, or as usual for `None`.
     #[must_use]
-    pub fn embedding_with(self, embedder: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static) -> Self {
+    pub fn embedding_with(
+        self,
+        embedder: impl Fn(&Request) -> Option<Reply> + Send + Sync + 'static,
+    ) -> Self {
         *lock(&self.log.embeddings.script) = Some(Arc::new(embedder));
         self
     }
@@ -90,7 +106,11 @@ impl ModelServer {
 
     /// Every text that was sent to be embedded, oldest first.
     pub fn embedded_texts(&self) -> Vec<String> {
-        lock(&self.log.embeddings.requests).iter().flat_map(embeddings::texts).map(str::to_owned).collect()
+        lock(&self.log.embeddings.requests)
+            .iter()
+            .flat_map(embeddings::texts)
+            .map(str::to_owned)
+            .collect()
     }
 
     /// `http://127.0.0.1:PORT`.
@@ -119,11 +139,20 @@ impl ModelServer {
     }
 }
 
-async fn answer(State((model, log)): State<(Model, Arc<Log>)>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
+async fn answer(
+    State((model, log)): State<(Model, Arc<Log>)>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
     let request = Request::new(&uri, &headers, &body);
     let records = !log.only_count.load(Ordering::Relaxed);
     if request.path.ends_with("/embeddings") {
-        return log.embeddings.answer(&request, records).send(&request, 0).await;
+        return log
+            .embeddings
+            .answer(&request, records)
+            .send(&request, 0)
+            .await;
     }
     if records {
         lock(&log.requests).push(request.clone());

@@ -55,12 +55,22 @@ impl Said {
     /// The id, name and arguments of each call.
     pub(super) fn calls(&self) -> impl Iterator<Item = (String, &str, &Value)> {
         let calls = self.calls.iter().enumerate();
-        calls.map(|(index, (name, arguments))| (format!("call_{}_{index}", self.number), name.as_str(), arguments))
+        calls.map(|(index, (name, arguments))| {
+            (
+                format!("call_{}_{index}", self.number),
+                name.as_str(),
+                arguments,
+            )
+        })
     }
 
     /// The usage, under these names for input and output tokens.
     pub(super) fn usage(&self, input: &str, output: &str) -> Value {
-        if self.without_usage { Value::Null } else { json!({input: 10, output: 5, "total_tokens": 15}) }
+        if self.without_usage {
+            Value::Null
+        } else {
+            json!({input: 10, output: 5, "total_tokens": 15})
+        }
     }
 }
 
@@ -74,13 +84,24 @@ pub(super) fn halves(text: &str) -> impl Iterator<Item = &str> {
 pub(super) fn typed_events(events: &[Value]) -> String {
     events
         .iter()
-        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default()))
+        .map(|event| {
+            format!(
+                "event: {}\ndata: {event}\n\n",
+                event["type"].as_str().unwrap_or_default()
+            )
+        })
         .collect()
 }
 
 impl Reply {
     fn new(kind: Kind) -> Self {
-        Self { kind, said: Said::default(), headers: HeaderMap::new(), delay: Duration::ZERO, ending: Ending::Clean }
+        Self {
+            kind,
+            said: Said::default(),
+            headers: HeaderMap::new(),
+            delay: Duration::ZERO,
+            ending: Ending::Clean,
+        }
     }
 
     /// Says `text`.
@@ -96,18 +117,27 @@ impl Reply {
     /// Calls several tools at once.
     pub fn calls(calls: impl IntoIterator<Item = (impl Into<String>, Value)>) -> Self {
         let mut reply = Self::new(Kind::Answer);
-        reply.said.calls = calls.into_iter().map(|(name, arguments)| (name.into(), arguments)).collect();
+        reply.said.calls = calls
+            .into_iter()
+            .map(|(name, arguments)| (name.into(), arguments))
+            .collect();
         reply
     }
 
     /// Answers with this status and this body (text or a JSON value), labelled as JSON.
     pub fn status(code: u16, body: impl ToString) -> Self {
-        Self::new(Kind::Status(StatusCode::from_u16(code).expect("an HTTP status"), body.to_string()))
+        Self::new(Kind::Status(
+            StatusCode::from_u16(code).expect("an HTTP status"),
+            body.to_string(),
+        ))
     }
 
     /// Answers with this status and an error object that holds `message`.
     pub fn error(code: u16, message: &str) -> Self {
-        Self::status(code, json!({"type": "error", "error": {"type": "api_error", "message": message}}))
+        Self::status(
+            code,
+            json!({"type": "error", "error": {"type": "api_error", "message": message}}),
+        )
     }
 
     /// Never answers.
@@ -117,7 +147,12 @@ impl Reply {
 
     /// Sends these bytes one chunk at a time, labelled as an event stream.
     pub fn raw(chunks: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Self {
-        Self::new(Kind::Raw(chunks.into_iter().map(|chunk| chunk.into().into()).collect()))
+        Self::new(Kind::Raw(
+            chunks
+                .into_iter()
+                .map(|chunk| chunk.into().into())
+                .collect(),
+        ))
     }
 
     /// Says `text` before the calls.
@@ -129,7 +164,10 @@ impl Reply {
     /// Sets a header.
     pub fn header(mut self, name: &str, value: impl AsRef<str>) -> Self {
         let name = HeaderName::try_from(name).expect("a header name");
-        self.headers.insert(name, HeaderValue::try_from(value.as_ref()).expect("a header value"));
+        self.headers.insert(
+            name,
+            HeaderValue::try_from(value.as_ref()).expect("a header value"),
+        );
         self
     }
 
@@ -177,13 +215,18 @@ impl Reply {
             Kind::Raw(chunks) => (StatusCode::OK, EVENT_STREAM, chunks),
             Kind::Hang => std::future::pending().await,
         };
-        self.headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(content_type));
+        self.headers
+            .entry(CONTENT_TYPE)
+            .or_insert(HeaderValue::from_static(content_type));
         (status, self.headers, body(chunks, self.ending)).into_response()
     }
 }
 
 fn render(said: &Said, request: &Request) -> (StatusCode, &'static str, String) {
-    let (content_type, body) = match (request.path.rsplit('/').next(), request.body["stream"] == true) {
+    let (content_type, body) = match (
+        request.path.rsplit('/').next(),
+        request.body["stream"] == true,
+    ) {
         (Some("completions"), true) => (EVENT_STREAM, chat::stream(said, &request.body)),
         (Some("completions"), false) => (JSON, chat::whole(said, &request.body).to_string()),
         (Some("responses"), true) => (EVENT_STREAM, responses::stream(said, &request.body)),
@@ -193,7 +236,13 @@ fn render(said: &Said, request: &Request) -> (StatusCode, &'static str, String) 
         (Some(route), true) if route == "messages" || route.ends_with(":streamRawPredict") => {
             (EVENT_STREAM, messages::stream(said, request))
         }
-        _ => return (StatusCode::NOT_FOUND, "text/plain", "404 page not found".to_owned()),
+        _ => {
+            return (
+                StatusCode::NOT_FOUND,
+                "text/plain",
+                "404 page not found".to_owned(),
+            );
+        }
     };
     (StatusCode::OK, content_type, body)
 }
@@ -201,12 +250,13 @@ fn render(said: &Said, request: &Request) -> (StatusCode, &'static str, String) 
 fn body(chunks: Vec<Bytes>, ending: Ending) -> Body {
     let paced = chunks.len() > 1 || ending != Ending::Clean;
     let failure = (ending == Ending::Dropped).then(|| Err(io::Error::other("dropped on purpose")));
-    let sent = stream::iter(chunks.into_iter().map(Ok).chain(failure)).then(move |chunk| async move {
-        if paced {
-            // The server writes out what it has whenever the body is not ready.
-            tokio::task::yield_now().await;
-        }
-        chunk
-    });
+    let sent =
+        stream::iter(chunks.into_iter().map(Ok).chain(failure)).then(move |chunk| async move {
+            if paced {
+                // The server writes out what it has whenever the body is not ready.
+                tokio::task::yield_now().await;
+            }
+            chunk
+        });
     Body::from_stream(sent.chain(stream::pending().take(usize::from(ending == Ending::Never))))
 }

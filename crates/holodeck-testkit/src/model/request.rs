@@ -42,18 +42,27 @@ impl Request {
 
     /// The tool results since the user last spoke, oldest first.
     pub fn tool_results(&self) -> Vec<String> {
-        let turn = self.messages().rsplit(is_from_user).next().unwrap_or_default();
+        let turn = self
+            .messages()
+            .rsplit(is_from_user)
+            .next()
+            .unwrap_or_default();
         let results = |message: &Value| match (message["role"].as_str(), message["type"].as_str()) {
             (Some("tool"), _) => vec![text(&message["content"])],
             (_, Some("function_call_output")) => vec![text(&message["output"])],
-            _ => result_blocks(message).map(|block| text(&block["content"])).collect(),
+            _ => result_blocks(message)
+                .map(|block| text(&block["content"]))
+                .collect(),
         };
         turn.iter().flat_map(results).collect()
     }
 
     /// The names of the tools on offer.
     pub fn tool_names(&self) -> Vec<String> {
-        list(&self.body["tools"]).iter().map(|tool| text(&tool.get("function").unwrap_or(tool)["name"])).collect()
+        list(&self.body["tools"])
+            .iter()
+            .map(|tool| text(&tool.get("function").unwrap_or(tool)["name"]))
+            .collect()
     }
 
     fn messages(&self) -> &[Value] {
@@ -67,7 +76,9 @@ fn is_from_user(message: &Value) -> bool {
 
 /// Anthropic's API carries tool results in the user's messages.
 fn result_blocks(message: &Value) -> impl Iterator<Item = &Value> {
-    list(&message["content"]).iter().filter(|block| block["type"] == "tool_result")
+    list(&message["content"])
+        .iter()
+        .filter(|block| block["type"] == "tool_result")
 }
 
 fn list(value: &Value) -> &[Value] {

@@ -19,7 +19,8 @@ pub(super) fn whole(said: &Said, request: &Value) -> Value {
 
 pub(super) fn stream(said: &Said, request: &Value) -> String {
     let response = whole(said, request);
-    let created = json!({"id": response["id"], "object": "response", "status": "in_progress", "output": []});
+    let created =
+        json!({"id": response["id"], "object": "response", "status": "in_progress", "output": []});
     let mut events = vec![json!({"type": "response.created", "response": created})];
     for (index, item) in items(said).iter().enumerate() {
         let mut opening = item.clone();
@@ -34,12 +35,20 @@ pub(super) fn stream(said: &Said, request: &Value) -> String {
                 ("response.output_text.delta", said.text.as_str())
             }
         };
-        events.push(json!({"type": "response.output_item.added", "output_index": index, "item": opening}));
+        events.push(
+            json!({"type": "response.output_item.added", "output_index": index, "item": opening}),
+        );
         let delta = |half| json!({"type": kind, "item_id": item["id"], "output_index": index, "content_index": 0, "delta": half});
         events.extend(halves(text).map(delta));
-        events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
+        events.push(
+            json!({"type": "response.output_item.done", "output_index": index, "item": item}),
+        );
     }
-    let last = if said.truncated { "response.incomplete" } else { "response.completed" };
+    let last = if said.truncated {
+        "response.incomplete"
+    } else {
+        "response.completed"
+    };
     events.push(json!({"type": last, "response": response}));
     typed_events(&events)
 }

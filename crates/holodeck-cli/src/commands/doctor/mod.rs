@@ -48,7 +48,11 @@ struct Doctor<'a> {
     report: Report<'a>,
 }
 
-pub(crate) fn run(args: &DoctorArgs, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
+pub(crate) fn run(
+    args: &DoctorArgs,
+    selector: &BackendSelector,
+    terminal: &Terminal,
+) -> Result<Exit, Failure> {
     let mut project = super::load(&args.agent, terminal)?;
     let report = Report::new(terminal, project.redactor().clone());
     check_files(&project, selector, &report, terminal)?;
@@ -80,8 +84,17 @@ fn check_files(
 ) -> Result<(), Failure> {
     let warnings = holodeck_eval::validate(project.clone(), selector)?;
     // What is valid may still stop a run: an unset variable, or a store that this version lacks.
-    let obstacles = match Suite::new(project.clone(), selector, SuiteOptions::default(), &Notices::default()) {
-        Err(RunError::Load(error)) => error.diagnostics().iter().map(ToString::to_string).collect(),
+    let obstacles = match Suite::new(
+        project.clone(),
+        selector,
+        SuiteOptions::default(),
+        &Notices::default(),
+    ) {
+        Err(RunError::Load(error)) => error
+            .diagnostics()
+            .iter()
+            .map(ToString::to_string)
+            .collect(),
         _ => Vec::new(),
     };
     for warning in warnings.iter().map(ToString::to_string) {
@@ -115,14 +128,18 @@ impl Doctor<'_> {
 
     /// Runs `check` within the time limit and reports it, unless a key below `key` has an unset variable.
     async fn check(&self, subject: &str, key: &str, check: impl Future<Output = Finding>) {
-        let is_below =
-            |path: &str| path.strip_prefix(key).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']));
+        let is_below = |path: &str| {
+            path.strip_prefix(key)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
         let unset = self.project.document().unset_variables();
         let finding = match unset.iter().find(|unset| is_below(&unset.path)) {
             Some(unset) => Finding::Skipped(format!("not checked until {} is set", unset.name)),
             None => timeout(self.limit, check).await.unwrap_or_else(|_| {
                 let seconds = self.limit.as_secs();
-                Finding::Failed(format!("no answer came in {seconds} s; see that it is running, or raise --timeout"))
+                Finding::Failed(format!(
+                    "no answer came in {seconds} s; see that it is running, or raise --timeout"
+                ))
             }),
         };
         self.report.add(subject, &finding);

@@ -24,17 +24,31 @@ impl Doctor<'_> {
             let can = backend.capabilities();
             backend.shutdown().await;
             drop(backend);
-            let fit = self.project.document().check(|check| check_capabilities(self.project, &can, check));
-            fit.map_err(|error| BackendError::new(ErrorKind::Config, format!("{error}; choose another provider")))?;
+            let fit = self
+                .project
+                .document()
+                .check(|check| check_capabilities(self.project, &can, check));
+            fit.map_err(|error| {
+                BackendError::new(
+                    ErrorKind::Config,
+                    format!("{error}; choose another provider"),
+                )
+            })?;
             self.ask(&agent.model).await
         };
-        let (subject, check) = (subject("model", &agent.model), async { explained(check.await) });
+        let (subject, check) = (subject("model", &agent.model), async {
+            explained(check.await)
+        });
         self.check(&subject, "model", check).await;
         asked.push(connection(&agent.model));
     }
 
     /// Judges, and the models of simulated users, of prompt tools and of contextual embeddings.
-    pub(super) async fn helper_models(&self, metrics: &[(String, &Metric)], asked: &mut Vec<ModelConfig>) {
+    pub(super) async fn helper_models(
+        &self,
+        metrics: &[(String, &Metric)],
+        asked: &mut Vec<ModelConfig>,
+    ) {
         let (project, agent) = (self.project, &self.project.agent);
         let mut helpers = Vec::new();
         for (key, metric) in metrics {
@@ -44,14 +58,20 @@ impl Doctor<'_> {
             };
             helpers.push(("judge".to_owned(), key, judge_for(metric, project)));
         }
-        if agent.test_cases.iter().any(|case| case.simulated_user.is_some()) {
+        if agent
+            .test_cases
+            .iter()
+            .any(|case| case.simulated_user.is_some())
+        {
             let model = Some(user_model(agent).clone());
             helpers.push(("simulated user".into(), "evaluations.model".into(), model));
         }
         for (index, tool) in agent.tools.iter().enumerate() {
             let model = match tool {
                 Tool::Prompt(tool) => prompt_model(tool, project),
-                Tool::HierarchicalDocument(search) if search.contextual_embeddings && needs_embedder(tool) => {
+                Tool::HierarchicalDocument(search)
+                    if search.contextual_embeddings && needs_embedder(tool) =>
+                {
                     search.context_model.clone()
                 }
                 _ => None,
@@ -70,21 +90,32 @@ impl Doctor<'_> {
 
     async fn ask(&self, model: &ModelConfig) -> Result<String, BackendError> {
         let (project, selector, notices) = (self.project, self.selector, &self.notices);
-        let helper = HelperModel::start(model, "Be brief.", project, Some(selector), notices).await?;
+        let helper =
+            HelperModel::start(model, "Be brief.", project, Some(selector), notices).await?;
         let answer = helper.ask(QUESTION, self.limit).await;
         helper.shutdown().await;
         let answer = answer?;
         if answer.text.trim().is_empty() {
-            return Err(BackendError::new(ErrorKind::InvalidReply, "its answer was empty; raise `max_tokens`"));
+            return Err(BackendError::new(
+                ErrorKind::InvalidReply,
+                "its answer was empty; raise `max_tokens`",
+            ));
         }
-        let spent = answer.usage.map(|usage| format!(", using {} tokens", usage.total_tokens()));
+        let spent = answer
+            .usage
+            .map(|usage| format!(", using {} tokens", usage.total_tokens()));
         Ok(format!("answered a question{}", spent.unwrap_or_default()))
     }
 
     /// The embedder, if one is needed and it works.
-    pub(super) async fn embedder(&self, metrics: &[(String, &Metric)]) -> Option<Arc<dyn Embedder>> {
+    pub(super) async fn embedder(
+        &self,
+        metrics: &[(String, &Metric)],
+    ) -> Option<Arc<dyn Embedder>> {
         let agent = &self.project.agent;
-        if !agent.tools.iter().any(needs_embedder) && !metrics.iter().any(|(_, metric)| is_similarity(metric)) {
+        if !agent.tools.iter().any(needs_embedder)
+            && !metrics.iter().any(|(_, metric)| is_similarity(metric))
+        {
             return None;
         }
         let (config, mut working) = (self.project.embedder_config(self.notices.clone()), None);
@@ -93,14 +124,22 @@ impl Doctor<'_> {
             let vectors = embedder.embed(&["hello"]).await?;
             let dimensions = vectors.first().map_or(0, Vec::len);
             if dimensions == 0 {
-                return Err(BackendError::new(ErrorKind::InvalidReply, "it gave no vector"));
+                return Err(BackendError::new(
+                    ErrorKind::InvalidReply,
+                    "it gave no vector",
+                ));
             }
             working = Some(embedder);
             Ok(format!("embedded a word in {dimensions} dimensions"))
         };
-        let key = if agent.embedding_provider.is_some() { "embedding_provider" } else { "model" };
+        let key = if agent.embedding_provider.is_some() {
+            "embedding_provider"
+        } else {
+            "model"
+        };
         let subject = format!("embedder {}", config.connection.model.provider);
-        self.check(&subject, key, async { explained(check.await) }).await;
+        self.check(&subject, key, async { explained(check.await) })
+            .await;
         working
     }
 }
@@ -122,9 +161,13 @@ fn explained(result: Result<String, BackendError>) -> Finding {
     Finding::from(result.map_err(|error| {
         let fix = match error.kind() {
             ErrorKind::Auth => "check the key, in `api_key`, the environment or .env",
-            ErrorKind::Rejected | ErrorKind::InvalidReply => "check the model's `name` and `endpoint`",
+            ErrorKind::Rejected | ErrorKind::InvalidReply => {
+                "check the model's `name` and `endpoint`"
+            }
             ErrorKind::RateLimited => "wait, or check the account's quota",
-            ErrorKind::Transient | ErrorKind::Timeout => "try again, and see that the server at `endpoint` is well",
+            ErrorKind::Transient | ErrorKind::Timeout => {
+                "try again, and see that the server at `endpoint` is well"
+            }
             _ => return error.to_string(),
         };
         format!("{error}\nIf in doubt, {fix}.")

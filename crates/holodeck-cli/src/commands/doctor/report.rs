@@ -38,7 +38,12 @@ pub(super) struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub(super) fn new(terminal: &'a Terminal, redactor: Redactor) -> Self {
-        Self { terminal, redactor, counts: Default::default(), write_error: RefCell::default() }
+        Self {
+            terminal,
+            redactor,
+            counts: Default::default(),
+            write_error: RefCell::default(),
+        }
     }
 
     pub(super) fn add(&self, subject: &str, finding: &Finding) {
@@ -67,9 +72,15 @@ impl<'a> Report<'a> {
         let [passed, failed, skipped] = self.counts.map(Cell::into_inner);
         let (total, exit) = match failed + skipped {
             0 => (format!("\nAll {passed} checks passed.\n"), Exit::Success),
-            _ => (format!("\n{failed} failed, {skipped} not checked, {passed} passed.\n"), Exit::Failed),
+            _ => (
+                format!("\n{failed} failed, {skipped} not checked, {passed} passed.\n"),
+                Exit::Failed,
+            ),
         };
-        let written = self.write_error.into_inner().map_or_else(|| self.terminal.print(&total), Err);
+        let written = self
+            .write_error
+            .into_inner()
+            .map_or_else(|| self.terminal.print(&total), Err);
         written.map(|()| exit).map_err(Failure::aborted)
     }
 }

@@ -25,13 +25,22 @@ impl Doctor<'_> {
                 match tool {
                     Tool::Mcp(server) => self.server(server).await,
                     Tool::Function(tool) => imported(self.python.lint_tool(tool).await),
-                    Tool::Command(tool) => {
-                        located(&Program::new(&tool.command, &tool.args, &tool.env, None, self.project))
-                    }
+                    Tool::Command(tool) => located(&Program::new(
+                        &tool.command,
+                        &tool.args,
+                        &tool.env,
+                        None,
+                        self.project,
+                    )),
                     _ => self.search(tool, embedder.clone()).await,
                 }
             };
-            self.check(&format!("tool {}", tool.name()), &format!("tools[{index}]"), check).await;
+            self.check(
+                &format!("tool {}", tool.name()),
+                &format!("tools[{index}]"),
+                check,
+            )
+            .await;
         }
     }
 
@@ -41,12 +50,22 @@ impl Doctor<'_> {
             match metric {
                 Metric::Code(code) if seen.insert((&code.grader, None)) => {
                     let check = async { imported(self.python.lint_grader(code).await) };
-                    self.check(&format!("grader {}", code.grader), key, check).await;
+                    self.check(&format!("grader {}", code.grader), key, check)
+                        .await;
                 }
                 Metric::Command(grader) => {
-                    let program = Program::new(&grader.command, &grader.args, &grader.env, None, self.project);
+                    let program = Program::new(
+                        &grader.command,
+                        &grader.args,
+                        &grader.env,
+                        None,
+                        self.project,
+                    );
                     if seen.insert((&grader.command, Some((&grader.args, program.locate().ok())))) {
-                        self.check(&format!("grader {}", metric.name()), key, async { located(&program) }).await;
+                        self.check(&format!("grader {}", metric.name()), key, async {
+                            located(&program)
+                        })
+                        .await;
                     }
                 }
                 _ => {}
@@ -57,20 +76,35 @@ impl Doctor<'_> {
     async fn server(&self, server: &McpTool) -> Finding {
         let mut settings = server.env.iter().chain(&server.headers);
         let is_blank = |value: &str| matches!(value.trim(), "" | "Bearer");
-        if let Some((name, _)) = settings.find(|(name, value)| is_secret_name(name) && is_blank(value.expose())) {
+        if let Some((name, _)) =
+            settings.find(|(name, value)| is_secret_name(name) && is_blank(value.expose()))
+        {
             return Finding::Failed(format!(
                 "`{name}` is empty; give its variable a value, in the environment or .env"
             ));
         }
-        match McpToolbox::start(server, &self.project.base_dir, &self.project.env, &self.notices).await {
+        match McpToolbox::start(
+            server,
+            &self.project.base_dir,
+            &self.project.env,
+            &self.notices,
+        )
+        .await
+        {
             Ok(toolbox) => {
                 let count = toolbox.tools().len();
                 toolbox.shutdown().await;
                 if count == 0 && server.load_tools {
-                    let fix = "check `config.allowed_tools` and `middleware`, or set `load_tools: false`";
-                    return Finding::Failed(format!("the server answered, and offers no tool; {fix}"));
+                    let fix =
+                        "check `config.allowed_tools` and `middleware`, or set `load_tools: false`";
+                    return Finding::Failed(format!(
+                        "the server answered, and offers no tool; {fix}"
+                    ));
                 }
-                Finding::Ok(format!("the server answered, and offers {}", counted(count, "tool")))
+                Finding::Ok(format!(
+                    "the server answered, and offers {}",
+                    counted(count, "tool")
+                ))
             }
             Err(error) => Finding::Failed(error.to_string()),
         }
@@ -81,10 +115,18 @@ impl Doctor<'_> {
         let lacks_embedder = needs_embedder(tool) && embedder.is_none();
         match holodeck_knowledge::probe(tool, self.project, embedder, &self.notices).await {
             Err(error) => Finding::Failed(error.to_string()),
-            Ok(0) => Finding::Failed("its `source` has no text to search; add documents to it".to_owned()),
-            Ok(_) if lacks_embedder => Finding::Skipped("its store is not checked until the embedder works".to_owned()),
+            Ok(0) => Finding::Failed(
+                "its `source` has no text to search; add documents to it".to_owned(),
+            ),
+            Ok(_) if lacks_embedder => {
+                Finding::Skipped("its store is not checked until the embedder works".to_owned())
+            }
             Ok(chunks) => {
-                let store = if needs_embedder(tool) { " and opened its store; nothing was embedded" } else { "" };
+                let store = if needs_embedder(tool) {
+                    " and opened its store; nothing was embedded"
+                } else {
+                    ""
+                };
                 Finding::Ok(format!("read {}{store}", counted(chunks, "chunk")))
             }
         }
@@ -103,5 +145,8 @@ fn imported(result: Result<(), CodeError>) -> Finding {
 }
 
 fn located(program: &Program) -> Finding {
-    program.locate().map(|file| format!("{} is executable; it was not run", file.display())).into()
+    program
+        .locate()
+        .map(|file| format!("{} is executable; it was not run", file.display()))
+        .into()
 }

@@ -20,12 +20,26 @@ impl Choices {
         let of_model: &[_] = match self.llm {
             Llm::Local | Llm::Ollama => &[],
             Llm::Openai => &["OPENAI_API_KEY"],
-            Llm::AzureOpenai => &["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_DEPLOYMENT"],
+            Llm::AzureOpenai => &[
+                "AZURE_OPENAI_API_KEY",
+                "AZURE_OPENAI_ENDPOINT",
+                "AZURE_OPENAI_DEPLOYMENT",
+            ],
             Llm::Anthropic => &["ANTHROPIC_API_KEY"],
         };
-        let parts = self.store.iter().map(|store| store.yaml()).chain(self.servers.iter().map(|server| server.yaml()));
-        let references = parts.flat_map(|yaml| yaml.split("${").skip(1)).filter_map(|rest| rest.split('}').next());
-        of_model.iter().copied().chain(references.filter(|name| !name.contains(":-"))).collect()
+        let parts = self
+            .store
+            .iter()
+            .map(|store| store.yaml())
+            .chain(self.servers.iter().map(|server| server.yaml()));
+        let references = parts
+            .flat_map(|yaml| yaml.split("${").skip(1))
+            .filter_map(|rest| rest.split('}').next());
+        of_model
+            .iter()
+            .copied()
+            .chain(references.filter(|name| !name.contains(":-")))
+            .collect()
     }
 }
 
@@ -56,7 +70,9 @@ impl Llm {
             Self::Ollama => {
                 "provider: ollama\nname: llama3.2:3b # Fetch it with: ollama pull llama3.2:3b\ntemperature: 0"
             }
-            Self::Openai => "provider: openai # Reads OPENAI_API_KEY.\nname: gpt-4o-mini\ntemperature: 0",
+            Self::Openai => {
+                "provider: openai # Reads OPENAI_API_KEY.\nname: gpt-4o-mini\ntemperature: 0"
+            }
             Self::AzureOpenai => {
                 "provider: azure_openai # Reads AZURE_OPENAI_API_KEY.\n\
                  name: ${AZURE_OPENAI_DEPLOYMENT}\nendpoint: ${AZURE_OPENAI_ENDPOINT}\ntemperature: 0"
@@ -86,7 +102,9 @@ impl Store {
             Self::Chromadb => {
                 "database:\n  provider: chromadb\n  connection_string: ${CHROMA_URL:-http://localhost:8000}"
             }
-            Self::Postgres => "database:\n  provider: postgres\n  connection_string: ${DATABASE_URL}",
+            Self::Postgres => {
+                "database:\n  provider: postgres\n  connection_string: ${DATABASE_URL}"
+            }
             Self::InMemory | Self::Qdrant | Self::Pinecone => "",
         }
     }

@@ -25,23 +25,41 @@ pub(super) fn of(choices: &Choices) -> Vec<(&'static str, String)> {
         Template::Research => (
             template!("research/agent.yaml"),
             template!("research/prompt.md"),
-            &[("data/bees.md", template!("research/bees.md")), ("data/glaciers.md", template!("research/glaciers.md"))],
+            &[
+                ("data/bees.md", template!("research/bees.md")),
+                ("data/glaciers.md", template!("research/glaciers.md")),
+            ],
         ),
         Template::CustomerSupport => (
             template!("customer-support/agent.yaml"),
             template!("customer-support/prompt.md"),
-            &[("data/warranty.md", template!("customer-support/warranty.md"))],
+            &[(
+                "data/warranty.md",
+                template!("customer-support/warranty.md"),
+            )],
         ),
     };
-    let variables: String = choices.variables().iter().flat_map(|name| [*name, "=\n"]).collect();
+    let variables: String = choices
+        .variables()
+        .iter()
+        .flat_map(|name| [*name, "=\n"])
+        .collect();
     let mut files = vec![
         ("agent.yaml", fill(agent, choices)),
         ("instructions/system-prompt.md", prompt.to_owned()),
-        ("agent.schema.json", format!("{:#}\n", holodeck_core::agent_schema())),
-        (".github/workflows/holodeck.yml", fill(template!("workflow.yml"), choices)),
+        (
+            "agent.schema.json",
+            format!("{:#}\n", holodeck_core::agent_schema()),
+        ),
+        (
+            ".github/workflows/holodeck.yml",
+            fill(template!("workflow.yml"), choices),
+        ),
         (
             ".env.example",
-            format!("# Copy this file to .env, which git ignores, and keep your keys there.\n{variables}"),
+            format!(
+                "# Copy this file to .env, which git ignores, and keep your keys there.\n{variables}"
+            ),
         ),
         ("README.md", template!("README.md").to_owned()),
     ];
@@ -73,7 +91,10 @@ fn holds(condition: &str, choices: &Choices) -> bool {
         "search" => choices.store.is_some(),
         "tools" => choices.store.is_some() || !choices.servers.is_empty(),
         "judged" => !choices.evals.is_empty(),
-        "compared" => choices.evals.iter().any(|eval| matches!(eval, Eval::ContextPrecision | Eval::ContextRecall)),
+        "compared" => choices
+            .evals
+            .iter()
+            .any(|eval| matches!(eval, Eval::ContextPrecision | Eval::ContextRecall)),
         "claude" => choices.llm == Llm::Anthropic,
         "ollama" => choices.llm == Llm::Ollama,
         _ => false,
@@ -90,19 +111,41 @@ fn block(name: &str, choices: &Choices) -> String {
                 ("description", choices.description.as_ref()),
                 ("author", choices.author.as_ref()),
             ] {
-                about.extend(text.map(|text| format!("{key}: {}\n", flow(&literal_text(text).into()))));
+                about.extend(
+                    text.map(|text| format!("{key}: {}\n", flow(&literal_text(text).into()))),
+                );
             }
             about
         }
         "model" => {
-            let anchor = if choices.evals.is_empty() { "" } else { " &model # It is also the judge, below." };
-            format!("model:{anchor}\n  {}", choices.llm.yaml().replace('\n', "\n  "))
+            let anchor = if choices.evals.is_empty() {
+                ""
+            } else {
+                " &model # It is also the judge, below."
+            };
+            format!(
+                "model:{anchor}\n  {}",
+                choices.llm.yaml().replace('\n', "\n  ")
+            )
         }
-        "database" => choices.store.map(|store| store.yaml()).unwrap_or_default().to_owned(),
-        "servers" => lines(choices.servers.iter().map(|server| server.yaml().to_owned()).collect()),
+        "database" => choices
+            .store
+            .map(|store| store.yaml())
+            .unwrap_or_default()
+            .to_owned(),
+        "servers" => lines(
+            choices
+                .servers
+                .iter()
+                .map(|server| server.yaml().to_owned())
+                .collect(),
+        ),
         "metrics" => lines(choices.evals.iter().map(|eval| eval.yaml()).collect()),
         "secrets" if !choices.variables().is_empty() => {
-            let secrets = choices.variables().into_iter().map(|name| format!("  {name}: ${{{{ secrets.{name} }}}}"));
+            let secrets = choices
+                .variables()
+                .into_iter()
+                .map(|name| format!("  {name}: ${{{{ secrets.{name} }}}}"));
             format!("env:\n{}", lines(secrets.collect()))
         }
         _ => String::new(),

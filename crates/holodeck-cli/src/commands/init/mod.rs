@@ -50,7 +50,11 @@ pub(crate) struct InitArgs {
     non_interactive: bool,
 }
 
-pub(crate) fn run(args: &InitArgs, selector: &BackendSelector, terminal: &Terminal) -> Result<Exit, Failure> {
+pub(crate) fn run(
+    args: &InitArgs,
+    selector: &BackendSelector,
+    terminal: &Terminal,
+) -> Result<Exit, Failure> {
     let choices = choices(args)?;
     if let Err(error) = selector.factory(&name_of(&choices.llm)) {
         terminal.warn(&error.to_string());
@@ -66,27 +70,39 @@ pub(crate) fn run(args: &InitArgs, selector: &BackendSelector, terminal: &Termin
         true => String::new(),
         false => format!("  cp .env.example .env    # and set {variables}\n"),
     };
-    super::report(terminal, &format!("Made {name}/. Next:\n\n  cd {name}\n{keys}  holodeck test\n  holodeck chat\n"))
+    super::report(
+        terminal,
+        &format!("Made {name}/. Next:\n\n  cd {name}\n{keys}  holodeck test\n  holodeck chat\n"),
+    )
 }
 
 /// The flags, and on a terminal the answers for those that were left out.
 fn choices(args: &InitArgs) -> Result<Choices, Failure> {
     if let Some(store @ (Store::Qdrant | Store::Pinecone)) = &args.vectorstore {
-        let message = format!("HoloDeck cannot use {}; choose in-memory, chromadb or postgres", name_of(store));
+        let message = format!(
+            "HoloDeck cannot use {}; choose in-memory, chromadb or postgres",
+            name_of(store)
+        );
         return Err(Failure::usage(message));
     }
     let asks = !args.non_interactive && questions::can_ask();
     let free = |name: String| {
         let is_empty = std::fs::read_dir(&name).is_ok_and(|mut entries| entries.next().is_none());
         let problem = match Path::new(&name) {
-            path if !new_file::is_taken(path) || is_empty || args.force && path.is_dir() => return Ok(name),
-            path if path.is_dir() => format!("{name}/ is not empty; choose another name, or give --force"),
+            path if !new_file::is_taken(path) || is_empty || args.force && path.is_dir() => {
+                return Ok(name);
+            }
+            path if path.is_dir() => {
+                format!("{name}/ is not empty; choose another name, or give --force")
+            }
             _ => format!("{name} is a file; choose another name"),
         };
         Err(Failure::failed(problem))
     };
     let name = match &args.name {
-        None if asks => questions::ask("Name", DEFAULT_NAME, |answer| free(name(answer).map_err(Failure::usage)?))?,
+        None if asks => questions::ask("Name", DEFAULT_NAME, |answer| {
+            free(name(answer).map_err(Failure::usage)?)
+        })?,
         name => free(name.as_deref().unwrap_or(DEFAULT_NAME).to_owned())?,
     };
     let template = match args.template {
@@ -107,7 +123,10 @@ fn choices(args: &InitArgs) -> Result<Choices, Failure> {
     }
     let searches = template != Template::Conversational || !evals.is_empty();
     let store = match args.vectorstore {
-        None if asks && searches => Some(choose("Vector store", &[Store::InMemory, Store::Chromadb, Store::Postgres])?),
+        None if asks && searches => Some(choose(
+            "Vector store",
+            &[Store::InMemory, Store::Chromadb, Store::Postgres],
+        )?),
         store => store.or(searches.then_some(Store::InMemory)),
     };
     let servers = match &args.mcp {
@@ -116,17 +135,36 @@ fn choices(args: &InitArgs) -> Result<Choices, Failure> {
     };
     let text = |flag: &Option<String>| flag.clone().filter(|text| !text.trim().is_empty());
     let (description, author) = (text(&args.description), text(&args.author));
-    Ok(Choices { name, description, author, template, llm, store, evals: once(&evals), servers: once(&servers) })
+    Ok(Choices {
+        name,
+        description,
+        author,
+        template,
+        llm,
+        store,
+        evals: once(&evals),
+        servers: once(&servers),
+    })
 }
 
 fn once<T: ValueEnum + PartialEq>(chosen: &[T]) -> Vec<T> {
-    T::value_variants().iter().filter(|choice| chosen.contains(choice)).cloned().collect()
+    T::value_variants()
+        .iter()
+        .filter(|choice| chosen.contains(choice))
+        .cloned()
+        .collect()
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
     let is_valid = text.len() <= 64
         && text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     let rule = "a name is a letter and then letters, digits, `_` or `-`, at most 64 in all";
-    if is_valid { Ok(text.to_owned()) } else { Err(rule) }
+    if is_valid {
+        Ok(text.to_owned())
+    } else {
+        Err(rule)
+    }
 }

@@ -25,17 +25,30 @@ impl ServerFile {
         if path.exists() {
             return Self::read(path, key);
         }
-        Ok(Self { path, key, items: Vec::new(), redactor: Redactor::default() })
+        Ok(Self {
+            path,
+            key,
+            items: Vec::new(),
+            redactor: Redactor::default(),
+        })
     }
 
     pub(super) fn read(path: PathBuf, key: &'static str) -> Result<Self, Failure> {
         let document = Document::read(&path, &Environment::default()).map_err(Failure::failed)?;
         let root: Value = document.parse().map_err(Failure::failed)?;
         if !(root.is_object() || root.is_null()) || !(root[key].is_array() || root[key].is_null()) {
-            return Err(Failure::failed(format!("{}: `{key}` must be a list at the top of the file", path.display())));
+            return Err(Failure::failed(format!(
+                "{}: `{key}` must be a list at the top of the file",
+                path.display()
+            )));
         }
         let items = root[key].as_array().cloned().unwrap_or_default();
-        Ok(Self { path, key, items, redactor: document.redactor().clone() })
+        Ok(Self {
+            path,
+            key,
+            items,
+            redactor: document.redactor().clone(),
+        })
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -43,10 +56,13 @@ impl ServerFile {
     }
 
     fn servers(&self) -> impl Iterator<Item = (usize, &Value)> {
-        self.items.iter().enumerate().filter(|(_, item)| match item["type"].as_str() {
-            Some(kind) => kind.eq_ignore_ascii_case("mcp"),
-            None => self.key != "tools" && item.is_object(),
-        })
+        self.items
+            .iter()
+            .enumerate()
+            .filter(|(_, item)| match item["type"].as_str() {
+                Some(kind) => kind.eq_ignore_ascii_case("mcp"),
+                None => self.key != "tools" && item.is_object(),
+            })
     }
 
     /// Each server without its variables and headers.
@@ -73,54 +89,96 @@ impl ServerFile {
             )));
         }
         if self.items.len() >= MAX_TOOLS {
-            return Err(Failure::failed(format!("{shown} has {MAX_TOOLS} tools, which is the most; remove one")));
+            return Err(Failure::failed(format!(
+                "{shown} has {MAX_TOOLS} tools, which is the most; remove one"
+            )));
         }
         check(tool).map_err(|error| {
-            let causes: Vec<_> = error.diagnostics().iter().map(|diagnostic| &*diagnostic.message).collect();
-            Failure::failed(format!("`{name}` was not added, as it would not be valid: {}", causes.join("; ")))
+            let causes: Vec<_> = error
+                .diagnostics()
+                .iter()
+                .map(|diagnostic| &*diagnostic.message)
+                .collect();
+            Failure::failed(format!(
+                "`{name}` was not added, as it would not be valid: {}",
+                causes.join("; ")
+            ))
         })?;
-        let by_hand = format!("Add this under `{}` by hand:\n{}", self.key, yaml_item(tool, 0));
+        let by_hand = format!(
+            "Add this under `{}` by hand:\n{}",
+            self.key,
+            yaml_item(tool, 0)
+        );
         self.edit(&by_hand, |old| {
-            let is_json = old.trim_start_matches('\u{feff}').trim_start().starts_with('{');
-            with_item(old, self.key, tool, if is_json { Format::Json } else { Format::Yaml })
+            let is_json = old
+                .trim_start_matches('\u{feff}')
+                .trim_start()
+                .starts_with('{');
+            with_item(
+                old,
+                self.key,
+                tool,
+                if is_json { Format::Json } else { Format::Yaml },
+            )
         })
     }
 
     /// Removes the server with this name, here or in the registry, and returns its name here.
     pub(super) fn remove(&self, name: &str) -> Result<String, Failure> {
-        let by = |key| Vec::from_iter(self.servers().filter(|(_, server)| text(&server[key]) == name));
+        let by = |key| {
+            Vec::from_iter(
+                self.servers()
+                    .filter(|(_, server)| text(&server[key]) == name),
+            )
+        };
         let quoted = |(_, server): &(usize, &Value)| format!("`{}`", text(&server["name"]));
         let names = |servers: &[_]| Vec::from_iter(servers.iter().map(quoted)).join(", ");
         let shown = self.path.display();
         match (&*by("name"), &*by("registry_name")) {
             ([(index, server), ..], _) | ([], [(index, server)]) => {
-                self.edit("Remove the server by hand", |old| without_item(old, self.key, *index))?;
+                self.edit("Remove the server by hand", |old| {
+                    without_item(old, self.key, *index)
+                })?;
                 Ok(text(&server["name"]))
             }
             ([], []) => {
                 let known = names(&self.servers().collect::<Vec<_>>());
                 let known = if known.is_empty() { "none" } else { &known };
-                Err(Failure::failed(format!("{shown} has no MCP server `{name}`; it has {known}")))
+                Err(Failure::failed(format!(
+                    "{shown} has no MCP server `{name}`; it has {known}"
+                )))
             }
-            ([], several) => {
-                Err(Failure::failed(format!("{shown} has `{name}` as {}; name one of them", names(several))))
-            }
+            ([], several) => Err(Failure::failed(format!(
+                "{shown} has `{name}` as {}; name one of them",
+                names(several)
+            ))),
         }
     }
 
-    fn edit(&self, by_hand: &str, change: impl FnOnce(&str) -> Option<String>) -> Result<(), Failure> {
-        let refused =
-            |cause: &str| Failure::failed(format!("{} was not changed: {cause}. {by_hand}", self.path.display()));
+    fn edit(
+        &self,
+        by_hand: &str,
+        change: impl FnOnce(&str) -> Option<String>,
+    ) -> Result<(), Failure> {
+        let refused = |cause: &str| {
+            Failure::failed(format!(
+                "{} was not changed: {cause}. {by_hand}",
+                self.path.display()
+            ))
+        };
         let old = match self.path.exists() {
             // The second reading keeps a byte order mark.
-            true => read_text(&self.path).ok().and_then(|_| fs::read_to_string(&self.path).ok()),
+            true => read_text(&self.path)
+                .ok()
+                .and_then(|_| fs::read_to_string(&self.path).ok()),
             false => Some(String::new()),
         };
         let old = old.ok_or_else(|| refused("it is not saved as UTF-8"))?;
         if old.contains('\r') && !old.contains('\n') {
             return Err(refused("its lines end in CR alone, and not in LF or CRLF"));
         }
-        let new = change(&old).ok_or_else(|| refused("its layout or an anchor in it allows no safe edit"))?;
+        let new = change(&old)
+            .ok_or_else(|| refused("its layout or an anchor in it allows no safe edit"))?;
         let written = replace_file(&self.path, new.as_bytes());
         written.map_err(|error| refused(&error.to_string()))
     }
@@ -128,7 +186,8 @@ impl ServerFile {
 
 /// Holds a new entry to the rules that it will meet in the agent.
 fn check(tool: &Value) -> Result<(), LoadError> {
-    let document = Document::from_text(&yaml_item(tool, 0), Path::new(""), &Environment::default())?;
+    let document =
+        Document::from_text(&yaml_item(tool, 0), Path::new(""), &Environment::default())?;
     let tools: Vec<Tool> = document.parse()?;
     let checked = document.check(|check| {
         check.each("", &tools, |tool, check| {
@@ -142,5 +201,7 @@ fn check(tool: &Value) -> Result<(), LoadError> {
 }
 
 fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -91,23 +91,47 @@ impl Target {
 
 pub(crate) fn run(command: &McpCommand, terminal: &Terminal) -> Result<Exit, Failure> {
     match command {
-        McpCommand::Search { query, limit, json } => search(query.as_deref(), usize::from(*limit), *json, terminal),
+        McpCommand::Search { query, limit, json } => {
+            search(query.as_deref(), usize::from(*limit), *json, terminal)
+        }
         McpCommand::List { target, all, json } => list(target, *all, *json, terminal),
-        McpCommand::Add { server, target, version, transport, name } => {
+        McpCommand::Add {
+            server,
+            target,
+            version,
+            transport,
+            name,
+        } => {
             let file = target.open()?;
             let listing = Registry::from_environment()?.get(server, version)?;
-            let entry = entry::of(&listing, *transport, name.as_deref())
-                .map_err(|cause| Failure::failed(format!("`{server}` cannot be added: {}", cause.messages.concat())))?;
+            let entry = entry::of(&listing, *transport, name.as_deref()).map_err(|cause| {
+                Failure::failed(format!(
+                    "`{server}` cannot be added: {}",
+                    cause.messages.concat()
+                ))
+            })?;
             file.add(&entry.tool)?;
-            entry.warnings.iter().for_each(|warning| terminal.warn(warning));
+            entry
+                .warnings
+                .iter()
+                .for_each(|warning| terminal.warn(warning));
             let env = Environment::from_process();
             let env = env.clone().with_dotenv_files(file.folder()).unwrap_or(env);
-            let mut report = format!("Added to {}:\n\n{}", file.path.display(), yaml_item(&entry.tool, 2));
+            let mut report = format!(
+                "Added to {}:\n\n{}",
+                file.path.display(),
+                yaml_item(&entry.tool, 2)
+            );
             for (name, about) in &entry.values.variables {
                 if env.get(name).is_some() {
-                    terminal.warn(&format!("{name} is already set, and this server will be given its value"));
+                    terminal.warn(&format!(
+                        "{name} is already set, and this server will be given its value"
+                    ));
                 } else {
-                    report += &format!("\nSet {name}, for instance in .env. {}\n", printable(about, false));
+                    report += &format!(
+                        "\nSet {name}, for instance in .env. {}\n",
+                        printable(about, false)
+                    );
                 }
             }
             super::report(terminal, &report)
@@ -115,12 +139,20 @@ pub(crate) fn run(command: &McpCommand, terminal: &Terminal) -> Result<Exit, Fai
         McpCommand::Remove { server, target } => {
             let file = target.open()?;
             let name = file.remove(server)?;
-            super::report(terminal, &format!("Removed `{name}` from {}\n", file.path.display()))
+            super::report(
+                terminal,
+                &format!("Removed `{name}` from {}\n", file.path.display()),
+            )
         }
     }
 }
 
-fn search(query: Option<&str>, limit: usize, as_json: bool, terminal: &Terminal) -> Result<Exit, Failure> {
+fn search(
+    query: Option<&str>,
+    limit: usize,
+    as_json: bool,
+    terminal: &Terminal,
+) -> Result<Exit, Failure> {
     let (found, has_more) = Registry::from_environment()?.search(query, limit)?;
     let servers = found.iter().map(|listing| {
         let server = &listing.server;
@@ -136,10 +168,17 @@ fn search(query: Option<&str>, limit: usize, as_json: bool, terminal: &Terminal)
     if as_json {
         return print_json(&json!({"servers": servers, "has_more": has_more}), terminal);
     }
-    let more = if has_more { "\nThere are more; narrow the search, or raise --limit.\n" } else { "" };
+    let more = if has_more {
+        "\nThere are more; narrow the search, or raise --limit.\n"
+    } else {
+        ""
+    };
     let columns = ["name", "version", "transports", "status", "description"];
     let table = table(&servers, &columns).map(|table| table + more);
-    super::print(terminal, table.as_deref().unwrap_or("No server was found.\n"))
+    super::print(
+        terminal,
+        table.as_deref().unwrap_or("No server was found.\n"),
+    )
 }
 
 fn list(target: &Target, all: bool, as_json: bool, terminal: &Terminal) -> Result<Exit, Failure> {
@@ -148,8 +187,15 @@ fn list(target: &Target, all: bool, as_json: bool, terminal: &Terminal) -> Resul
         files.push(target.open()?);
     }
     if all {
-        files.push(ServerFile::config(config::file_in(&target.agent.with_file_name("")))?);
-        files.extend(config::user_file().ok().map(ServerFile::config).transpose()?);
+        files.push(ServerFile::config(config::file_in(
+            &target.agent.with_file_name(""),
+        ))?);
+        files.extend(
+            config::user_file()
+                .ok()
+                .map(ServerFile::config)
+                .transpose()?,
+        );
     }
     let servers: Vec<_> = files.iter().flat_map(ServerFile::summaries).collect();
     if as_json {
@@ -166,13 +212,21 @@ fn print_json(value: &Value, terminal: &Terminal) -> Result<Exit, Failure> {
         std::borrow::Cow::Borrowed(_) => c.to_string(),
         std::borrow::Cow::Owned(_) => format!("\\u{:04x}", u32::from(c)),
     };
-    super::print(terminal, &format!("{value:#}\n").chars().map(escape).collect::<String>())
+    super::print(
+        terminal,
+        &format!("{value:#}\n")
+            .chars()
+            .map(escape)
+            .collect::<String>(),
+    )
 }
 
 /// The `keys` of each row in columns, unless there is no row.
 fn table(rows: &[Value], keys: &[&str]) -> Option<String> {
     let cell = |value: &Value| {
-        let items = value.as_array().map_or(std::slice::from_ref(value), |items| items);
+        let items = value
+            .as_array()
+            .map_or(std::slice::from_ref(value), |items| items);
         let text = Vec::from_iter(items.iter().filter_map(Value::as_str)).join(",");
         printable(&holodeck_runtime::cut(&text, 200), false).into_owned()
     };

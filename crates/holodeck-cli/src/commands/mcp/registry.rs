@@ -29,7 +29,9 @@ pub(super) struct Listing {
 impl Listing {
     /// `active`, `deprecated` or `deleted`.
     pub(super) fn status(&self) -> &str {
-        self.meta["io.modelcontextprotocol.registry/official"]["status"].as_str().unwrap_or("active")
+        self.meta["io.modelcontextprotocol.registry/official"]["status"]
+            .as_str()
+            .unwrap_or("active")
     }
 }
 
@@ -101,14 +103,25 @@ pub(super) struct Registry {
 impl Registry {
     pub(super) fn from_environment() -> Result<Self, Failure> {
         let env = Environment::from_process();
-        let base = Url::parse(env.get(VARIABLE).filter(|url| !url.is_empty()).unwrap_or(PUBLIC)).ok();
-        let base = base.filter(|url| url.scheme() == "https" || url.scheme() == "http" && is_loopback(url));
+        let base = Url::parse(
+            env.get(VARIABLE)
+                .filter(|url| !url.is_empty())
+                .unwrap_or(PUBLIC),
+        )
+        .ok();
+        let base = base
+            .filter(|url| url.scheme() == "https" || url.scheme() == "http" && is_loopback(url));
         let rule = format!("{VARIABLE} must start with https://, or be http:// on localhost");
-        base.map(|base| Self { base }).ok_or_else(|| Failure::usage(rule))
+        base.map(|base| Self { base })
+            .ok_or_else(|| Failure::usage(rule))
     }
 
     /// The latest version of each server with `query` in its name, and whether there are more than `limit`.
-    pub(super) fn search(&self, query: Option<&str>, limit: usize) -> Result<(Vec<Listing>, bool), Failure> {
+    pub(super) fn search(
+        &self,
+        query: Option<&str>,
+        limit: usize,
+    ) -> Result<(Vec<Listing>, bool), Failure> {
         bounded(async {
             let (mut found, mut cursor) = (Vec::new(), None::<String>);
             for _ in 0..MAX_PAGES {
@@ -118,10 +131,22 @@ impl Registry {
                     .extend_pairs([("version", "latest"), ("limit", &lacking)])
                     .extend_pairs(query.map(|query| ("search", query)))
                     .extend_pairs(cursor.as_ref().map(|cursor| ("cursor", cursor)));
-                let page = self.fetch::<Page>(url).await?.ok_or_else(|| self.failure("has no /v0.1/servers"))?;
-                found.extend(page.servers.into_iter().filter(|listing| listing.status() != "deleted"));
-                let next = page.metadata.as_ref().and_then(|about| about["nextCursor"].as_str());
-                cursor = next.filter(|next| !next.is_empty() && Some(*next) != cursor.as_deref()).map(str::to_owned);
+                let page = self
+                    .fetch::<Page>(url)
+                    .await?
+                    .ok_or_else(|| self.failure("has no /v0.1/servers"))?;
+                found.extend(
+                    page.servers
+                        .into_iter()
+                        .filter(|listing| listing.status() != "deleted"),
+                );
+                let next = page
+                    .metadata
+                    .as_ref()
+                    .and_then(|about| about["nextCursor"].as_str());
+                cursor = next
+                    .filter(|next| !next.is_empty() && Some(*next) != cursor.as_deref())
+                    .map(str::to_owned);
                 if cursor.is_none() || found.len() >= limit {
                     break;
                 }
@@ -145,23 +170,38 @@ impl Registry {
     fn url(&self, steps: &[&str]) -> Url {
         let mut url = self.base.clone();
         if let Ok(mut path) = url.path_segments_mut() {
-            path.pop_if_empty().extend(["v0.1", "servers"]).extend(steps);
+            path.pop_if_empty()
+                .extend(["v0.1", "servers"])
+                .extend(steps);
         }
         url
     }
 
     /// `None` if there is nothing at `url`.
     async fn fetch<T: DeserializeOwned>(&self, url: Url) -> Result<Option<T>, Failure> {
-        let unreachable =
-            |error: reqwest::Error| self.failure(&format!("cannot be reached ({})", root_cause(&error.without_url())));
+        let unreachable = |error: reqwest::Error| {
+            self.failure(&format!(
+                "cannot be reached ({})",
+                root_cause(&error.without_url())
+            ))
+        };
         let client = Client::builder().user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")));
-        let client = if is_loopback(&url) { client.no_proxy() } else { client };
-        let client = client.redirect(reqwest::redirect::Policy::none()).build().map_err(unreachable)?;
+        let client = if is_loopback(&url) {
+            client.no_proxy()
+        } else {
+            client
+        };
+        let client = client
+            .redirect(reqwest::redirect::Policy::none())
+            .build()
+            .map_err(unreachable)?;
         let request = client.get(url).header("accept", "application/json");
         let mut response = request.send().await.map_err(unreachable)?;
         match response.status() {
             StatusCode::NOT_FOUND => return Ok(None),
-            status if !status.is_success() => return Err(self.failure(&format!("answered {status}"))),
+            status if !status.is_success() => {
+                return Err(self.failure(&format!("answered {status}")));
+            }
             _ => {}
         }
         let mut body = Vec::new();
@@ -175,12 +215,16 @@ impl Registry {
             drop_nulls(&mut value);
             serde_json::from_value(value)
         });
-        read.map(Some).map_err(|error| self.failure(&format!("sent what its API does not describe ({error})")))
+        read.map(Some).map_err(|error| {
+            self.failure(&format!("sent what its API does not describe ({error})"))
+        })
     }
 
     fn failure(&self, cause: &str) -> Failure {
         let origin = self.base.origin().ascii_serialization();
-        Failure::failed(format!("the MCP registry at {origin} {cause}; try again, or name another in {VARIABLE}"))
+        Failure::failed(format!(
+            "the MCP registry at {origin} {cause}; try again, or name another in {VARIABLE}"
+        ))
     }
 }
 
@@ -201,9 +245,10 @@ fn bounded<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failu
         let work = tokio::time::timeout(TIME_LIMIT, work);
         match interrupt.run_until_cancelled(work).await {
             Some(Ok(result)) => result,
-            Some(Err(_)) => {
-                Err(Failure::failed(format!("the MCP registry did not answer in {} s", TIME_LIMIT.as_secs())))
-            }
+            Some(Err(_)) => Err(Failure::failed(format!(
+                "the MCP registry did not answer in {} s",
+                TIME_LIMIT.as_secs()
+            ))),
             None => Err(Failure::interrupted()),
         }
     })

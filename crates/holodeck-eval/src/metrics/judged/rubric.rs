@@ -44,42 +44,80 @@ impl Rubric {
                     .to_owned()
             }
         };
-        let again = objection.map(|cause| format!("\nAn earlier answer could not be used: {cause}. Keep to the form."));
+        let again = objection.map(|cause| {
+            format!("\nAn earlier answer could not be used: {cause}. Keep to the form.")
+        });
         let material = Value::from(self.material.clone()).to_string();
         // JSON leaves these line breaks as they are.
         let material = ['\u{85}', '\u{2028}', '\u{2029}']
             .iter()
-            .fold(material, |text, c| text.replace(*c, &format!("\\u{:04x}", u32::from(*c))));
-        format!("{}\n\nReply in this form: {form}{}\n\nMaterial:\n{material}", self.task, again.unwrap_or_default())
+            .fold(material, |text, c| {
+                text.replace(*c, &format!("\\u{:04x}", u32::from(*c)))
+            });
+        format!(
+            "{}\n\nReply in this form: {form}{}\n\nMaterial:\n{material}",
+            self.task,
+            again.unwrap_or_default()
+        )
     }
 
-    fn new(task: impl Into<String>, form: Form, shown: &[GevalParam], graded: &Graded<'_>) -> Result<Self, ScoreError> {
-        let material = shown.iter().map(|param| entry(*param, graded)).collect::<Result<_, _>>()?;
-        Ok(Self { task: task.into(), material, form })
+    fn new(
+        task: impl Into<String>,
+        form: Form,
+        shown: &[GevalParam],
+        graded: &Graded<'_>,
+    ) -> Result<Self, ScoreError> {
+        let material = shown
+            .iter()
+            .map(|param| entry(*param, graded))
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            task: task.into(),
+            material,
+            form,
+        })
     }
 
     pub(super) fn geval(metric: &GevalMetric, graded: &Graded<'_>) -> Result<Self, ScoreError> {
         let steps = match metric.evaluation_steps.as_deref() {
-            None | Some([]) => "Work out what the criteria require, and check each point in turn.".to_owned(),
+            None | Some([]) => {
+                "Work out what the criteria require, and check each point in turn.".to_owned()
+            }
             Some(steps) => (1..)
                 .zip(steps)
-                .fold("Follow these steps:".to_owned(), |text, (n, step)| format!("{text}\n{n}. {step}")),
+                .fold("Follow these steps:".to_owned(), |text, (n, step)| {
+                    format!("{text}\n{n}. {step}")
+                }),
         };
         let (scale, meaning) = match metric.strict_mode {
-            true => (0..=1, "Score 1 only if the criteria are met in full, and otherwise 0."),
-            false => (0..=10, "Score 10 if the criteria are met in full, and 0 if they are not met at all."),
+            true => (
+                0..=1,
+                "Score 1 only if the criteria are met in full, and otherwise 0.",
+            ),
+            false => (
+                0..=10,
+                "Score 10 if the criteria are met in full, and 0 if they are not met at all.",
+            ),
         };
-        let task =
-            format!("Grade the material against these criteria:\n{}\n\n{steps}\n\n{meaning}", metric.criteria.trim());
+        let task = format!(
+            "Grade the material against these criteria:\n{}\n\n{steps}\n\n{meaning}",
+            metric.criteria.trim()
+        );
         Self::new(
             task,
             Form::Rating(scale),
-            metric.evaluation_params.as_deref().unwrap_or(&[GevalParam::ActualOutput]),
+            metric
+                .evaluation_params
+                .as_deref()
+                .unwrap_or(&[GevalParam::ActualOutput]),
             graded,
         )
     }
 
-    pub(super) fn quality(metric: &StandardMetric, graded: &Graded<'_>) -> Result<Self, ScoreError> {
+    pub(super) fn quality(
+        metric: &StandardMetric,
+        graded: &Graded<'_>,
+    ) -> Result<Self, ScoreError> {
         use GevalParam::{ActualOutput, Context, Input, RetrievalContext};
         let source = if graded.file_texts.is_empty() && !graded.retrieval_context.is_empty() {
             RetrievalContext
@@ -108,7 +146,12 @@ impl Rubric {
                 &[ActualOutput],
             ),
         };
-        Self::new(metric.custom_prompt.as_deref().unwrap_or(task), Form::Rating(1..=5), shown, graded)
+        Self::new(
+            metric.custom_prompt.as_deref().unwrap_or(task),
+            Form::Rating(1..=5),
+            shown,
+            graded,
+        )
     }
 
     pub(super) fn rag(kind: RagKind, graded: &Graded<'_>) -> Result<Self, ScoreError> {
@@ -159,22 +202,33 @@ impl Rubric {
         };
         let mut rubric = Self::new(task, form, shown, graded)?;
         if kind == RagKind::ContextualRecall {
-            rubric.material.insert("expected_output".to_owned(), json!(sentences));
+            rubric
+                .material
+                .insert("expected_output".to_owned(), json!(sentences));
         }
         Ok(rubric)
     }
 }
 
 fn entry(param: GevalParam, graded: &Graded<'_>) -> Result<(String, Value), ScoreError> {
-    let listed = |texts: &[String]| texts.iter().any(|text| !text.trim().is_empty()).then(|| json!(texts));
+    let listed = |texts: &[String]| {
+        texts
+            .iter()
+            .any(|text| !text.trim().is_empty())
+            .then(|| json!(texts))
+    };
     let (key, value) = match param {
         GevalParam::Input => ("input", Ok(json!(graded.input))),
         GevalParam::ActualOutput => ("actual_output", Ok(json!(graded.reply))),
         GevalParam::ExpectedOutput => ("expected_output", graded.truth().map(|truth| json!(truth))),
-        GevalParam::Context => ("context", listed(graded.file_texts).ok_or(ScoreError::NoContext)),
-        GevalParam::RetrievalContext => {
-            ("retrieval_context", listed(graded.retrieval_context).ok_or(ScoreError::NoRetrievalContext))
-        }
+        GevalParam::Context => (
+            "context",
+            listed(graded.file_texts).ok_or(ScoreError::NoContext),
+        ),
+        GevalParam::RetrievalContext => (
+            "retrieval_context",
+            listed(graded.retrieval_context).ok_or(ScoreError::NoRetrievalContext),
+        ),
         _ => ("", Err(ScoreError::Unknown)),
     };
     Ok((key.to_owned(), value?))
@@ -187,7 +241,8 @@ fn sentences(text: &str) -> Vec<&str> {
         let end = at + mark.len();
         let mut after = text[end..].chars();
         if matches!(mark, "\n" | "。")
-            || after.next().is_some_and(char::is_whitespace) && after.next().is_some_and(char::is_uppercase)
+            || after.next().is_some_and(char::is_whitespace)
+                && after.next().is_some_and(char::is_uppercase)
         {
             sentences.push(text[start..end].trim());
             start = end;

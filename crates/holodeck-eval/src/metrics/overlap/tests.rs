@@ -45,11 +45,17 @@ fn pairs(count: usize) -> Vec<(String, String)> {
     ];
     let mut random = fastrand::Rng::with_seed(8);
     let piece = |random: &mut fastrand::Rng| {
-        format!("{}{}", random.choice(pieces).unwrap(), random.choice([" ", " ", " ", ""]).unwrap())
+        format!(
+            "{}{}",
+            random.choice(pieces).unwrap(),
+            random.choice([" ", " ", " ", ""]).unwrap()
+        )
     };
     let pair = |_| {
-        let truth: Vec<_> =
-            ["a ".to_owned()].into_iter().chain((0..random.usize(..20)).map(|_| piece(&mut random))).collect();
+        let truth: Vec<_> = ["a ".to_owned()]
+            .into_iter()
+            .chain((0..random.usize(..20)).map(|_| piece(&mut random)))
+            .collect();
         let damage = random.u8(..8);
         let mut reply = String::new();
         for kept in &truth {
@@ -69,7 +75,10 @@ fn scores_are_in_range_and_best_for_the_ground_truth_itself() {
     for (reply, truth) in pairs(300) {
         for metric in [bleu, rouge_l, meteor] {
             let (damaged, whole) = (score(metric, &reply, &truth), score(metric, &truth, &truth));
-            assert!((0.0..=whole).contains(&damaged) && (0.5..=1.0).contains(&whole), "{reply:?} against {truth:?}");
+            assert!(
+                (0.0..=whole).contains(&damaged) && (0.5..=1.0).contains(&whole),
+                "{reply:?} against {truth:?}"
+            );
             assert_eq!(score(metric, "", &truth), 0.0);
         }
     }
@@ -102,11 +111,22 @@ rouge = RougeScorer(['rougeL'])
 print(json.dumps([[sacrebleu.sentence_bleu(reply, [truth]).score / 100, rouge.score(truth, reply)['rougeL'].fmeasure]
                   for reply, truth in json.load(sys.stdin)]))";
     let pairs = pairs(600);
-    let python = std::env::var("HOLODECK_TEST_METRICS_PYTHON").expect("HOLODECK_TEST_METRICS_PYTHON is not set");
-    let mut child =
-        Command::new(python).args(["-c", REFERENCE]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(&serde_json::to_vec(&pairs).unwrap()).unwrap();
-    let expected: Vec<[f64; 2]> = serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap();
+    let python = std::env::var("HOLODECK_TEST_METRICS_PYTHON")
+        .expect("HOLODECK_TEST_METRICS_PYTHON is not set");
+    let mut child = Command::new(python)
+        .args(["-c", REFERENCE])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child
+        .stdin
+        .take()
+        .unwrap()
+        .write_all(&serde_json::to_vec(&pairs).unwrap())
+        .unwrap();
+    let expected: Vec<[f64; 2]> =
+        serde_json::from_slice(&child.wait_with_output().unwrap().stdout).unwrap();
     assert_eq!(expected.len(), pairs.len());
     for ((reply, truth), expected) in pairs.iter().zip(expected) {
         let ours = [bleu, rouge_l].map(|metric: Metric| score(metric, reply, truth));

@@ -3,19 +3,46 @@ use unicode_normalization::char::is_combining_mark;
 
 /// The `13a` tokens of the WMT evaluations, which are SacreBLEU's default.
 pub(super) fn mteval(text: &str) -> Vec<String> {
-    let replacements = [("<skipped>", ""), ("-\n", ""), ("&quot;", "\""), ("&amp;", "&"), ("&lt;", "<"), ("&gt;", ">")];
-    let text = replacements.iter().fold(text.trim_end().to_owned(), |text, (from, to)| text.replace(from, to));
+    let replacements = [
+        ("<skipped>", ""),
+        ("-\n", ""),
+        ("&quot;", "\""),
+        ("&amp;", "&"),
+        ("&lt;", "<"),
+        ("&gt;", ">"),
+    ];
+    let text = replacements
+        .iter()
+        .fold(text.trim_end().to_owned(), |text, (from, to)| {
+            text.replace(from, to)
+        });
     let stands_alone = |c: char| c.is_ascii_punctuation() && !"'-.,".contains(c);
     let mut chars = vec![' '];
-    text.chars().for_each(|c| if stands_alone(c) { chars.extend([' ', c, ' ']) } else { chars.push(c) });
+    text.chars().for_each(|c| {
+        if stands_alone(c) {
+            chars.extend([' ', c, ' '])
+        } else {
+            chars.push(c)
+        }
+    });
     chars.push(' ');
 
     // A point or comma stays only between digits, and a dash parts from a digit before it.
     let is_stop = |c| c == '.' || c == ',';
-    let chars = split_pairs(&chars, |a, b| (!a.is_ascii_digit() && is_stop(b)).then_some([a, ' ', b, ' ']));
-    let chars = split_pairs(&chars, |a, b| (is_stop(a) && !b.is_ascii_digit()).then_some([' ', a, ' ', b]));
-    let chars = split_pairs(&chars, |a, b| (a.is_ascii_digit() && b == '-').then_some([a, ' ', b, ' ']));
-    chars.split(|c| c.is_whitespace()).filter(|token| !token.is_empty()).map(String::from_iter).collect()
+    let chars = split_pairs(&chars, |a, b| {
+        (!a.is_ascii_digit() && is_stop(b)).then_some([a, ' ', b, ' '])
+    });
+    let chars = split_pairs(&chars, |a, b| {
+        (is_stop(a) && !b.is_ascii_digit()).then_some([' ', a, ' ', b])
+    });
+    let chars = split_pairs(&chars, |a, b| {
+        (a.is_ascii_digit() && b == '-').then_some([a, ' ', b, ' '])
+    });
+    chars
+        .split(|c| c.is_whitespace())
+        .filter(|token| !token.is_empty())
+        .map(String::from_iter)
+        .collect()
 }
 
 /// Rewrites the pairs that `spaced` picks, from the left and without overlap.
@@ -42,7 +69,9 @@ pub(super) fn words(text: &str) -> Vec<String> {
         let is_mark = is_combining_mark(c);
         let is_letter = c.is_alphanumeric() && !is_mark;
         match words.last_mut() {
-            Some(word) if is_mark && takes_marks || is_letter && is_open && !is_unspaced(c) => word.push(c),
+            Some(word) if is_mark && takes_marks || is_letter && is_open && !is_unspaced(c) => {
+                word.push(c)
+            }
             _ if is_letter => words.push(c.into()),
             _ => {}
         }

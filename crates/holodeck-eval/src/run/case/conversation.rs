@@ -25,8 +25,15 @@ impl Conversation<'_> {
     pub(in crate::run) async fn run(mut self) -> Option<CaseResult> {
         let plan = self.grading.plan;
         let of_case = plan.whole.mocks.activate();
-        let of_turns: Arc<[Rules]> = plan.turns.iter().map(|turn| turn.scope.mocks.clone()).collect();
-        let mocks = Mocks { in_force: vec![of_case.clone()], of_other_turns: of_turns };
+        let of_turns: Arc<[Rules]> = plan
+            .turns
+            .iter()
+            .map(|turn| turn.scope.mocks.clone())
+            .collect();
+        let mocks = Mocks {
+            in_force: vec![of_case.clone()],
+            of_other_turns: of_turns,
+        };
         let finished = match plan.simulated_user {
             Some(user) => self.simulate(user, &mocks).await,
             None => self.follow(&mocks).await,
@@ -48,7 +55,10 @@ impl Conversation<'_> {
     }
 
     pub(super) async fn turn(&mut self, plan: &TurnPlan<'_>, of_case: &Mocks) -> Option<()> {
-        let (records, takes_images) = (&mut self.grading.result.processed_files, self.session.takes_images());
+        let (records, takes_images) = (
+            &mut self.grading.result.processed_files,
+            self.session.takes_images(),
+        );
         let composing = files::compose(plan, self.project, self.layer, takes_images, records);
         let (own, mut mocks) = (plan.scope.mocks.activate(), of_case.clone());
         mocks.in_force.insert(0, own.clone());
@@ -66,10 +76,16 @@ impl Conversation<'_> {
         // The message that the model got also has the attachments in it.
         plan.input.clone_into(&mut turn.input);
         self.note_idle(&own);
-        self.stop.run_until_cancelled(self.grading.add_turn(plan, turn)).await
+        self.stop
+            .run_until_cancelled(self.grading.add_turn(plan, turn))
+            .await
     }
 
     fn note_idle(&mut self, mocks: &ActiveMocks) {
-        self.grading.result.warnings.extend(mocks.idle().map(|tool| format!("a mock of `{tool}` answered no call")));
+        self.grading.result.warnings.extend(
+            mocks
+                .idle()
+                .map(|tool| format!("a mock of `{tool}` answered no call")),
+        );
     }
 }

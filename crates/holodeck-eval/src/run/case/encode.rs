@@ -14,14 +14,28 @@ use crate::result::{CaseResult, CheckResult, Gap, Invocation, MetricResult, Stat
 use crate::selection::inputs;
 
 impl CheckResult {
-    pub(super) fn new(check: &dyn Check, Verdict { decision, actual, reason, .. }: Verdict) -> Self {
+    pub(super) fn new(
+        check: &dyn Check,
+        Verdict {
+            decision,
+            actual,
+            reason,
+            ..
+        }: Verdict,
+    ) -> Self {
         let status = match decision {
             Decision::Pass if check.can_fail() => Status::Passed,
             Decision::Pass => Status::Unchecked,
             Decision::Fail => Status::Failed,
             Decision::Error => Status::Errored,
         };
-        Self { name: check.name(), status, expected: check.expected(), actual, reason }
+        Self {
+            name: check.name(),
+            status,
+            expected: check.expected(),
+            actual,
+            reason,
+        }
     }
 }
 
@@ -34,8 +48,14 @@ impl TurnResult {
             (Gap::CallsUnseen, !turn.tool_calls.is_complete()),
             (Gap::CommentaryUnseen, !turn.commentary.is_complete()),
             (Gap::Untimed, !turn.duration.is_complete()),
-            (Gap::SecretMasked, !turn.reply.is_complete() && has_mask(turn.text()) && !turn.truncated),
-            (Gap::SecretMasked, turn.calls().iter().any(|record| record.is_masked)),
+            (
+                Gap::SecretMasked,
+                !turn.reply.is_complete() && has_mask(turn.text()) && !turn.truncated,
+            ),
+            (
+                Gap::SecretMasked,
+                turn.calls().iter().any(|record| record.is_masked),
+            ),
         ];
         Self {
             turn_index,
@@ -43,23 +63,37 @@ impl TurnResult {
             response: turn.reply.seen().cloned(),
             ground_truth: scope.ground_truth.map(str::to_owned),
             expected_tools: scope.expected.as_ref().map(ExpectedCalls::to_json),
-            tool_calls: turn.calls().iter().map(|record| record.call.name.clone()).collect(),
+            tool_calls: turn
+                .calls()
+                .iter()
+                .map(|record| record.call.name.clone())
+                .collect(),
             tool_invocations: turn.calls().iter().map(Invocation::from).collect(),
             tools_matched: scope.expected.as_ref().map(|_| false),
             execution_time_ms: turn.duration.seen().copied().map_or(0, millis),
-            token_usage: turn.usage.complete().filter(|_| is_answered).map(|usage| (*usage).into()),
+            token_usage: turn
+                .usage
+                .complete()
+                .filter(|_| is_answered)
+                .map(|usage| (*usage).into()),
             cost_usd: turn.cost_usd.complete().copied().filter(|_| is_answered),
             also_said: turn.commentary.seen().cloned().unwrap_or_default(),
             response_models: turn.models.clone(),
-            gaps: distinct(gaps.into_iter().filter_map(|(gap, is_there)| (is_there && is_answered).then_some(gap))),
+            gaps: distinct(
+                gaps.into_iter()
+                    .filter_map(|(gap, is_there)| (is_there && is_answered).then_some(gap)),
+            ),
             ..Self::default()
         }
     }
 
     pub(super) fn set_metrics(&mut self, scores: Vec<MetricResult>) {
-        let details = scores.iter().filter_map(|metric| Some((metric.metric_name.clone(), metric.details.clone()?)));
-        self.grader_details =
-            Some(details.collect::<Map<_, _>>()).filter(|details| !details.is_empty()).map(Into::into);
+        let details = scores
+            .iter()
+            .filter_map(|metric| Some((metric.metric_name.clone(), metric.details.clone()?)));
+        self.grader_details = Some(details.collect::<Map<_, _>>())
+            .filter(|details| !details.is_empty())
+            .map(Into::into);
         self.metric_results = scores;
     }
 }
@@ -73,7 +107,10 @@ impl CaseResult {
             ground_truth: case.ground_truth.clone(),
             timestamp: now(),
             id: id.to_owned(),
-            status: case.skip.as_ref().map_or(Status::Errored, |_| Status::Skipped),
+            status: case
+                .skip
+                .as_ref()
+                .map_or(Status::Errored, |_| Status::Skipped),
             tags: case.tags.clone(),
             min_pass_rate: case.min_pass_rate,
             skip_reason: case.skip.clone(),
@@ -83,7 +120,12 @@ impl CaseResult {
 
     pub(super) fn with_finding(self, finding: Finding) -> Self {
         let (status, error_source) = (finding.status(), finding.error_source());
-        Self { passed: status == Status::Passed, status, error_source, ..self }
+        Self {
+            passed: status == Status::Passed,
+            status,
+            error_source,
+            ..self
+        }
     }
 
     /// The result as an error, whatever its checks said.
@@ -93,28 +135,58 @@ impl CaseResult {
     }
 
     /// A case with one `input` holds its turn's keys itself, and the others list their turns.
-    pub(super) fn set_turns(&mut self, mut turns: Vec<TurnResult>, transcript: &Transcript, lists_turns: bool) {
-        let answered = || transcript.turns.iter().filter(|turn| turn.error.is_none() && turn.reply.seen().is_some());
-        self.token_usage =
-            Observed::join(answered().map(|turn| turn.usage), |a, b| a + b).complete().map(|it| (*it).into());
-        self.cost_usd = Observed::join(answered().map(|turn| turn.cost_usd), |a, b| a + b).complete().copied();
+    pub(super) fn set_turns(
+        &mut self,
+        mut turns: Vec<TurnResult>,
+        transcript: &Transcript,
+        lists_turns: bool,
+    ) {
+        let answered = || {
+            transcript
+                .turns
+                .iter()
+                .filter(|turn| turn.error.is_none() && turn.reply.seen().is_some())
+        };
+        self.token_usage = Observed::join(answered().map(|turn| turn.usage), |a, b| a + b)
+            .complete()
+            .map(|it| (*it).into());
+        self.cost_usd = Observed::join(answered().map(|turn| turn.cost_usd), |a, b| a + b)
+            .complete()
+            .copied();
         self.execution_time_ms = turns.iter().map(|turn| turn.execution_time_ms).sum();
-        self.tool_calls = turns.iter().flat_map(|turn| turn.tool_calls.clone()).collect();
+        self.tool_calls = turns
+            .iter()
+            .flat_map(|turn| turn.tool_calls.clone())
+            .collect();
         self.response_models = distinct(turns.iter().flat_map(|turn| turn.response_models.clone()));
-        self.gaps = distinct(turns.iter().flat_map(|turn| &turn.gaps).chain(&self.gaps).copied());
+        self.gaps = distinct(
+            turns
+                .iter()
+                .flat_map(|turn| &turn.gaps)
+                .chain(&self.gaps)
+                .copied(),
+        );
         self.warnings.dedup();
         if lists_turns {
             let numbered = |turn: &TurnResult| {
-                Vec::from_iter(turn.errors.iter().map(|error| format!("[turn {}] {error}", turn.turn_index)))
+                Vec::from_iter(
+                    turn.errors
+                        .iter()
+                        .map(|error| format!("[turn {}] {error}", turn.turn_index)),
+                )
             };
             self.errors.splice(0..0, turns.iter().flat_map(numbered));
             self.agent_response = turns.iter().rev().find_map(|turn| turn.response.clone());
-            self.tool_invocations = turns.iter().flat_map(|turn| turn.tool_invocations.clone()).collect();
+            self.tool_invocations = turns
+                .iter()
+                .flat_map(|turn| turn.tool_invocations.clone())
+                .collect();
             self.turns = Some(turns);
         } else if let Some(turn) = turns.pop() {
             self.errors.splice(0..0, turn.errors);
             (self.agent_response, self.also_said) = (turn.response, turn.also_said);
-            (self.tool_invocations, self.expected_tools) = (turn.tool_invocations, turn.expected_tools);
+            (self.tool_invocations, self.expected_tools) =
+                (turn.tool_invocations, turn.expected_tools);
             (self.checks, self.metric_results) = (turn.checks, turn.metric_results);
         }
     }
@@ -128,8 +200,14 @@ pub(super) fn mean_metrics(turns: &[TurnResult]) -> Vec<MetricResult> {
     }
     let mean = |results: &Vec<&MetricResult>| {
         let sum: Option<f64> = results.iter().map(|result| result.score).sum();
-        let gravest = results.iter().rev().max_by_key(|result| Finding::of_check(result.status))?;
-        Some(MetricResult { score: sum.map(|sum| sum / results.len() as f64), ..(*gravest).clone() })
+        let gravest = results
+            .iter()
+            .rev()
+            .max_by_key(|result| Finding::of_check(result.status))?;
+        Some(MetricResult {
+            score: sum.map(|sum| sum / results.len() as f64),
+            ..(*gravest).clone()
+        })
     };
     by_name.values().filter_map(mean).collect()
 }

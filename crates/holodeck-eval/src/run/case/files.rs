@@ -24,16 +24,23 @@ pub(super) async fn compose(
     let unusable = |cause| BackendError::new(ErrorKind::Rejected, cause);
     for file in turn.files {
         let started = Instant::now();
-        let loading = async { attach::load(file, project).await.map_err(|error| unusable(error.to_string())) };
-        let loaded = layer.attach(file, Box::pin(loading)).await.and_then(|loaded| {
-            if loaded.image.is_some() && !takes_images {
-                return Err(unusable(format!(
-                    "{} is an image, and the provider `{}` takes none",
-                    loaded.label, project.agent.model.provider
-                )));
-            }
-            Ok(loaded)
-        });
+        let loading = async {
+            attach::load(file, project)
+                .await
+                .map_err(|error| unusable(error.to_string()))
+        };
+        let loaded = layer
+            .attach(file, Box::pin(loading))
+            .await
+            .and_then(|loaded| {
+                if loaded.image.is_some() && !takes_images {
+                    return Err(unusable(format!(
+                        "{} is an image, and the provider `{}` takes none",
+                        loaded.label, project.agent.model.provider
+                    )));
+                }
+                Ok(loaded)
+            });
         records.push(json!({
             "original": file,
             "markdown_content": loaded.as_ref().map_or("", |loaded| &loaded.text),

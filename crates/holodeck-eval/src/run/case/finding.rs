@@ -27,9 +27,10 @@ pub(in crate::run) enum Finding {
 impl Finding {
     pub(in crate::run) fn of_error(error: &BackendError) -> Self {
         match error.kind() {
-            ErrorKind::Unreachable | ErrorKind::Transient | ErrorKind::RateLimited | ErrorKind::Auth => {
-                Self::ProviderOutage
-            }
+            ErrorKind::Unreachable
+            | ErrorKind::Transient
+            | ErrorKind::RateLimited
+            | ErrorKind::Auth => Self::ProviderOutage,
             _ => Self::Unanswered,
         }
     }
@@ -40,7 +41,9 @@ impl Finding {
         let is_remote = |tool: &Tool| matches!(tool, Tool::Mcp(server) if server.transport != McpTransport::Stdio);
         match agent.tools.iter().find(|tool| Some(tool.name()) == entry) {
             _ if record.output.is_mocked() => Self::MockMissed,
-            Some(tool) if is_remote(tool) && record.output.responder == Responder::Tool => Self::ServerOutage,
+            Some(tool) if is_remote(tool) && record.output.responder == Responder::Tool => {
+                Self::ServerOutage
+            }
             _ => Self::ToolFault,
         }
     }

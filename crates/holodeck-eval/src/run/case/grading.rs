@@ -44,46 +44,97 @@ impl Checked {
     fn add(&mut self, name: &str, status: Status, cause: Option<&str>) {
         self.finding = self.finding.max(Finding::of_check(status));
         if status == Status::Errored {
-            self.errors.push(format!("`{name}` could not be checked: {}", cause.unwrap_or_default()));
+            self.errors.push(format!(
+                "`{name}` could not be checked: {}",
+                cause.unwrap_or_default()
+            ));
         }
     }
 }
 
 impl<'a> Grading<'a> {
-    pub(in crate::run) fn new(agent: &'a Agent, case: &'a TestCase, id: &str, plan: &'a CasePlan<'a>) -> Self {
+    pub(in crate::run) fn new(
+        agent: &'a Agent,
+        case: &'a TestCase,
+        id: &str,
+        plan: &'a CasePlan<'a>,
+    ) -> Self {
         let mut transcript = Transcript::default();
         transcript.has_simulated_user = plan.simulated_user.is_some();
         let (result, turns, finding) = (CaseResult::new(case, id), Vec::new(), Finding::Nothing);
-        Self { agent, case, plan, transcript, turns, result, finding, reason_to_skip: None, was_silent: false }
+        Self {
+            agent,
+            case,
+            plan,
+            transcript,
+            turns,
+            result,
+            finding,
+            reason_to_skip: None,
+            was_silent: false,
+        }
     }
 
     /// Checks the next turn.
     pub(super) async fn add_turn(&mut self, plan: &TurnPlan<'_>, mut turn: Turn) {
         note_middleware_mocks(&mut turn, self.agent);
         let mut result = TurnResult::new(self.turns.len(), &turn, &plan.scope);
-        let mut finding = turn.error.as_ref().map_or(Finding::Nothing, Finding::of_error);
-        result.errors.extend(turn.error.as_ref().map(ToString::to_string));
+        let mut finding = turn
+            .error
+            .as_ref()
+            .map_or(Finding::Nothing, Finding::of_error);
+        result
+            .errors
+            .extend(turn.error.as_ref().map(ToString::to_string));
         if turn.error.is_none() && turn.reply.seen().is_none() {
             finding = Finding::NoEvidence;
             result.errors.push("the reply was not seen".to_owned());
         }
-        for fault in turn.calls().iter().filter(|it| turn.error.is_none() && it.output.status == CallStatus::Fault) {
+        for fault in turn
+            .calls()
+            .iter()
+            .filter(|it| turn.error.is_none() && it.output.status == CallStatus::Fault)
+        {
             finding = finding.max(Finding::of_fault(fault, self.agent));
-            result.errors.push(format!("the tool `{}` could not answer: {}", fault.call.name, fault.output.text));
+            result.errors.push(format!(
+                "the tool `{}` could not answer: {}",
+                fault.call.name, fault.output.text
+            ));
         }
         if turn.truncated {
-            self.result.warnings.push("a reply was cut at `model.max_tokens`".to_owned());
+            self.result
+                .warnings
+                .push("a reply was cut at `model.max_tokens`".to_owned());
             // The agent may have been about to call a tool.
             turn.tool_calls.make_partial();
         }
 
         let checked = self.check(&plan.scope, Some(turn)).await;
-        let turn = self.transcript.turns.last().filter(|turn| turn.error.is_none());
-        result.arg_match_details = plan.scope.expected.as_ref().zip(turn).map(|(it, turn)| it.details(turn.calls()));
+        let turn = self
+            .transcript
+            .turns
+            .last()
+            .filter(|turn| turn.error.is_none());
+        result.arg_match_details = plan
+            .scope
+            .expected
+            .as_ref()
+            .zip(turn)
+            .map(|(it, turn)| it.details(turn.calls()));
         let mut scores = plan.scope.metrics.iter().zip(&checked.metrics);
-        if self.transcript.turns.iter().rev().take_while(|turn| turn.error.is_some()).count() >= MAX_FAILURES_IN_A_ROW {
+        if self
+            .transcript
+            .turns
+            .iter()
+            .rev()
+            .take_while(|turn| turn.error.is_some())
+            .count()
+            >= MAX_FAILURES_IN_A_ROW
+        {
             self.reason_to_skip = Some("two turns in a row got no answer");
-        } else if scores.any(|(metric, score)| metric.stops_on_error && score.status == Status::Errored) {
+        } else if scores
+            .any(|(metric, score)| metric.stops_on_error && score.status == Status::Errored)
+        {
             self.reason_to_skip = Some("a metric with `fail_on_error` could not be scored");
         }
 
@@ -101,14 +152,20 @@ impl<'a> Grading<'a> {
     /// Notes that the next turn was not run.
     pub(super) fn skip_turn(&mut self, plan: &TurnPlan<'_>, reason: &str) {
         let (turn, errors) = (Turn::new(plan.input), vec![format!("skipped: {reason}")]);
-        self.turns.push(TurnResult { skipped: true, errors, ..TurnResult::new(self.turns.len(), &turn, &plan.scope) });
+        self.turns.push(TurnResult {
+            skipped: true,
+            errors,
+            ..TurnResult::new(self.turns.len(), &turn, &plan.scope)
+        });
         self.transcript.turns.push(turn);
         self.finding = self.finding.max(Finding::NoEvidence);
     }
 
     /// Notes that the simulated user failed, so that the rest of the conversation is missing.
     pub(super) fn lose_user(&mut self, cause: impl std::fmt::Display) {
-        self.result.errors.push(format!("the simulated user failed: {cause}"));
+        self.result
+            .errors
+            .push(format!("the simulated user failed: {cause}"));
         self.result.gaps.push(Gap::UserFailed);
         self.transcript.turns.push(Turn::new(""));
         self.finding = self.finding.max(Finding::NoEvidence);
@@ -118,13 +175,28 @@ impl<'a> Grading<'a> {
     pub(super) async fn finish(mut self) -> CaseResult {
         let whole = &self.plan.whole;
         let checked = self.check(whole, None).await;
-        let Self { case, mut result, turns, transcript, .. } = self;
+        let Self {
+            case,
+            mut result,
+            turns,
+            transcript,
+            ..
+        } = self;
         result.errors.extend(checked.errors);
         result.expected_tools = whole.expected.as_ref().map(ExpectedCalls::to_json);
         let of_turns = turns.iter().filter_map(|turn| turn.tools_matched);
-        result.tools_matched = of_turns.chain(checked.tools_matched).reduce(|all, one| all && one);
-        (result.checks, result.metric_results) = (checked.checks, [mean_metrics(&turns), checked.metrics].concat());
-        result.set_turns(turns, &transcript, case.turns.is_some() || case.simulated_user.is_some());
+        result.tools_matched = of_turns
+            .chain(checked.tools_matched)
+            .reduce(|all, one| all && one);
+        (result.checks, result.metric_results) = (
+            checked.checks,
+            [mean_metrics(&turns), checked.metrics].concat(),
+        );
+        result.set_turns(
+            turns,
+            &transcript,
+            case.turns.is_some() || case.simulated_user.is_some(),
+        );
         result.with_finding(self.finding.max(checked.finding))
     }
 
@@ -132,20 +204,34 @@ impl<'a> Grading<'a> {
     async fn check(&mut self, scope: &Scope<'_>, turn: Option<Turn>) -> Checked {
         let alone = turn.map(Transcript::from);
         let covered = alone.as_ref().unwrap_or(&self.transcript);
-        let is_answered = covered.turns.iter().all(|turn| turn.error.is_none() && turn.reply.seen().is_some());
+        let is_answered = covered
+            .turns
+            .iter()
+            .all(|turn| turn.error.is_none() && turn.reply.seen().is_some());
         let is_cut = covered.turns.iter().any(|turn| turn.truncated);
-        let is_silent = alone
-            .as_ref()
-            .map_or(self.was_silent, |turn| turn.last_reply().complete().is_some_and(|reply| reply.trim().is_empty()));
+        let is_silent = alone.as_ref().map_or(self.was_silent, |turn| {
+            turn.last_reply()
+                .complete()
+                .is_some_and(|reply| reply.trim().is_empty())
+        });
         let (checks, metrics, errors) = Default::default();
-        let mut checked = Checked { checks, metrics, errors, finding: Finding::Nothing, tools_matched: None };
+        let mut checked = Checked {
+            checks,
+            metrics,
+            errors,
+            finding: Finding::Nothing,
+            tools_matched: None,
+        };
 
         let mut has_acted = false;
         for check in scope.checks() {
             let mut verdict = check.check(covered).await;
-            if is_cut && (verdict.decision == Decision::Error || verdict.decision == Decision::Pass && is_guard(check))
+            if is_cut
+                && (verdict.decision == Decision::Error
+                    || verdict.decision == Decision::Pass && is_guard(check))
             {
-                verdict = Verdict::error("the reply was cut at `model.max_tokens`; raise that limit");
+                verdict =
+                    Verdict::error("the reply was cut at `model.max_tokens`; raise that limit");
             }
             let result = CheckResult::new(check, verdict);
             has_acted |= is_silent && result.status == Status::Passed && !is_guard(check);
@@ -159,14 +245,32 @@ impl<'a> Grading<'a> {
             }
         }
         checked.tools_matched = scope.expected.as_ref().map(|expected| {
-            is_answered && checked.checks.iter().take(expected.checks().count()).all(|it| it.status == Status::Passed)
+            is_answered
+                && checked
+                    .checks
+                    .iter()
+                    .take(expected.checks().count())
+                    .all(|it| it.status == Status::Passed)
         });
 
         // These cannot pass a case. They only find that it has not shown what it set out to.
-        let all = all_mocks(self.agent, self.case).filter(|_| alone.is_some()).collect();
-        let mocks = MocksHeld { own: &scope.mocks, all };
-        let misspelt = scope.misspelt.iter().filter(|_| self.plan.can_fail()).map(|it| it as &dyn Check);
-        let conditions: Vec<_> = [&mocks as &dyn Check].into_iter().chain(misspelt).filter(|_| is_answered).collect();
+        let all = all_mocks(self.agent, self.case)
+            .filter(|_| alone.is_some())
+            .collect();
+        let mocks = MocksHeld {
+            own: &scope.mocks,
+            all,
+        };
+        let misspelt = scope
+            .misspelt
+            .iter()
+            .filter(|_| self.plan.can_fail())
+            .map(|it| it as &dyn Check);
+        let conditions: Vec<_> = [&mocks as &dyn Check]
+            .into_iter()
+            .chain(misspelt)
+            .filter(|_| is_answered)
+            .collect();
         for condition in conditions {
             let verdict = condition.check(covered).await;
             if verdict.decision != Decision::Pass {
@@ -176,9 +280,15 @@ impl<'a> Grading<'a> {
         }
 
         // A metric also reads what earlier turns retrieved.
-        self.transcript.turns.extend(alone.into_iter().flat_map(|alone| alone.turns));
-        let scoring: Vec<_> =
-            scope.metrics.iter().filter(|_| is_answered).map(|it| it.result(&self.transcript)).collect();
+        self.transcript
+            .turns
+            .extend(alone.into_iter().flat_map(|alone| alone.turns));
+        let scoring: Vec<_> = scope
+            .metrics
+            .iter()
+            .filter(|_| is_answered)
+            .map(|it| it.result(&self.transcript))
+            .collect();
         for metric in join_all(scoring).await {
             has_acted |= metric.status == Status::Passed;
             checked.add(&metric.metric_name, metric.status, metric.error.as_deref());
@@ -187,7 +297,9 @@ impl<'a> Grading<'a> {
 
         self.was_silent |= is_silent && !has_acted;
         if is_silent && checked.finding == Finding::Passed && !has_acted {
-            checked.errors.push("the reply is empty, and its checks only say what the agent must not do".to_owned());
+            checked.errors.push(
+                "the reply is empty, and its checks only say what the agent must not do".to_owned(),
+            );
             checked.finding = Finding::NoEvidence;
         }
         checked
@@ -196,19 +308,36 @@ impl<'a> Grading<'a> {
 
 /// An error from a `mock` step in a server's middleware is staged too, though it comes as the server's own.
 fn note_middleware_mocks(turn: &mut Turn, agent: &Agent) {
-    let (Observed::Complete(calls) | Observed::Partial(calls)) = &mut turn.tool_calls else { return };
-    for record in calls.iter_mut().filter(|record| record.output.status == CallStatus::Error) {
+    let (Observed::Complete(calls) | Observed::Partial(calls)) = &mut turn.tool_calls else {
+        return;
+    };
+    for record in calls
+        .iter_mut()
+        .filter(|record| record.output.status == CallStatus::Error)
+    {
         let entry = record.origin.as_ref().map(|origin| &*origin.entry);
-        let Some(Tool::Mcp(server)) = agent.tools.iter().find(|tool| Some(tool.name()) == entry) else { continue };
-        let mut mocks =
-            server.middleware.iter().flat_map(|step| if let Middleware::Mock(mocks) = step { &**mocks } else { &[] });
+        let Some(Tool::Mcp(server)) = agent.tools.iter().find(|tool| Some(tool.name()) == entry)
+        else {
+            continue;
+        };
+        let mut mocks = server.middleware.iter().flat_map(|step| {
+            if let Middleware::Mock(mocks) = step {
+                &**mocks
+            } else {
+                &[]
+            }
+        });
         if mocks.any(|mock| mock.error.as_ref() == Some(&record.output.text)) {
-            record.output.responder = Responder::Mock { delay: Duration::ZERO };
+            record.output.responder = Responder::Mock {
+                delay: Duration::ZERO,
+            };
         }
     }
 }
 
 /// Whether `check` only says what the agent must not do, so that doing nothing passes it.
 fn is_guard(check: &dyn Check) -> bool {
-    ["", "\u{1}"].into_iter().all(|reply| check.passes_at_once(&Turn::replying(reply).into()))
+    ["", "\u{1}"]
+        .into_iter()
+        .all(|reply| check.passes_at_once(&Turn::replying(reply).into()))
 }

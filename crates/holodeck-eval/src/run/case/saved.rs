@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use holodeck_core::agent::{FileInput, Mock, TestCase, Tool};
 use holodeck_core::{
-    CallStatus, Checker, Masking, Observed, Project, Responder, Schema, ToolCall, ToolOrigin, ToolOutput, ToolRecord,
-    Turn, has_mask,
+    CallStatus, Checker, Masking, Observed, Project, Responder, Schema, ToolCall, ToolOrigin,
+    ToolOutput, ToolRecord, Turn, has_mask,
 };
 use holodeck_runtime::identity::{has_mocks, input_digest};
 use holodeck_runtime::{ArgsMatcher, ToolPattern};
@@ -39,43 +39,74 @@ impl SavedCase<'_> {
         }
         let (plan, saved, unplanned) = (grading.plan, self.saved, TurnPlan::default());
         let mut files = saved.processed_files.iter();
-        let count =
-            if plan.simulated_user.is_some() { saved.turns.as_ref().map_or(0, Vec::len) } else { plan.turns.len() };
+        let count = if plan.simulated_user.is_some() {
+            saved.turns.as_ref().map_or(0, Vec::len)
+        } else {
+            plan.turns.len()
+        };
         for index in 0..count {
             let plan = plan.turns.get(index).unwrap_or(&unplanned);
-            match (grading.reason_to_skip, self.turn(index, files.by_ref().take(plan.files.len()).collect())) {
+            match (
+                grading.reason_to_skip,
+                self.turn(index, files.by_ref().take(plan.files.len()).collect()),
+            ) {
                 (None, Some(turn)) => grading.add_turn(plan, turn).await,
-                (reason, _) => {
-                    grading.skip_turn(plan, reason.unwrap_or("the run has no answer to this turn; run the case again"))
-                }
+                (reason, _) => grading.skip_turn(
+                    plan,
+                    reason.unwrap_or("the run has no answer to this turn; run the case again"),
+                ),
             }
         }
         if saved.gaps.contains(&Gap::UserFailed) {
             grading.lose_user("it broke off in the saved run");
         }
-        grading.result.processed_files.clone_from(&saved.processed_files);
+        grading
+            .result
+            .processed_files
+            .clone_from(&saved.processed_files);
         grading.result.mocks_hash.clone_from(&saved.mocks_hash);
         grading.result.input_hash = Some(input_digest(self.project, &grading.result.test_input));
         // A credential that only the calls revealed is masked there, and nowhere else.
         grading.result.test_input.clone_from(&saved.test_input);
         // The new result may be rescored in its turn.
-        grading.result.gaps.extend(saved.gaps.iter().filter(|gap| **gap == Gap::SecretMasked));
+        grading
+            .result
+            .gaps
+            .extend(saved.gaps.iter().filter(|gap| **gap == Gap::SecretMasked));
         grading.finish().await
     }
 
     /// Why these answers say nothing about the case as it is `today`.
     fn objection(&self, today: &CaseResult) -> Option<&'static str> {
-        let Self { project, case, saved, .. } = self;
+        let Self {
+            project,
+            case,
+            saved,
+            ..
+        } = self;
         let turns = || case.turns.iter().flatten();
-        let files = case.files.iter().chain(turns().flat_map(|turn| &turn.files));
+        let files = case
+            .files
+            .iter()
+            .chain(turns().flat_map(|turn| &turn.files));
         let is_same_file = |(file, record): (&FileInput, &Value)| {
             let mut today = serde_json::to_value(file).unwrap_or_default();
             project.redactor().json(&mut today);
-            ["path", "url", "pages", "sheet", "range"].iter().all(|key| today[key] == record["original"][key])
-                && record["digest"].as_str().zip(content_digest(file, project)).is_none_or(|(old, new)| old == new)
+            ["path", "url", "pages", "sheet", "range"]
+                .iter()
+                .all(|key| today[key] == record["original"][key])
+                && record["digest"]
+                    .as_str()
+                    .zip(content_digest(file, project))
+                    .is_none_or(|(old, new)| old == new)
         };
-        let forbids = !case.forbidden_tools.is_empty() || turns().any(|turn| !turn.forbidden_tools.is_empty());
-        let mut replies = saved.turns().iter().flat_map(|turn| &turn.response).chain(&saved.agent_response);
+        let forbids = !case.forbidden_tools.is_empty()
+            || turns().any(|turn| !turn.forbidden_tools.is_empty());
+        let mut replies = saved
+            .turns()
+            .iter()
+            .flat_map(|turn| &turn.response)
+            .chain(&saved.agent_response);
         let is_untraced = |call: &Invocation| call.status.is_none() && self.origin(call).is_none();
 
         if !self.has_input(&today.test_input) {
@@ -86,7 +117,10 @@ impl SavedCase<'_> {
             Some("its files have changed")
         } else if !has_mocks(project, case, saved.mocks_hash.as_deref()) {
             Some("its mocks have changed")
-        } else if self.format.is_some_and(|format| replies.any(|reply| format.parse(reply).is_err())) {
+        } else if self
+            .format
+            .is_some_and(|format| replies.any(|reply| format.parse(reply).is_err()))
+        {
             Some("its reply does not meet today's `response_format`")
         } else if saved.tool_invocations.len() < saved.tool_calls.len()
             || forbids && saved.tool_invocations.iter().any(is_untraced)
@@ -101,7 +135,9 @@ impl SavedCase<'_> {
         match &self.saved.input_hash {
             Some(digest) => *digest == input_digest(self.project, today),
             // Version 1 masked only the secrets that were known.
-            None => self.saved.test_input == self.project.redactor().masking(Masking::Known).text(today),
+            None => {
+                self.saved.test_input == self.project.redactor().masking(Masking::Known).text(today)
+            }
         }
     }
 
@@ -114,25 +150,44 @@ impl SavedCase<'_> {
                 turn.reply = Observed::Complete($reply.clone()?);
                 turn.commentary = Observed::Complete($stored.also_said.clone());
                 // The Python product wrote zeros for usage that it was not told.
-                turn.usage = $stored.token_usage.filter(|tokens| tokens.total_tokens > 0).map(Into::into).into();
-                (turn.cost_usd, turn.models) = ($stored.cost_usd.into(), $stored.response_models.clone());
-                (turn, &$stored.tool_invocations, &$stored.gaps, $stored.execution_time_ms)
+                turn.usage = $stored
+                    .token_usage
+                    .filter(|tokens| tokens.total_tokens > 0)
+                    .map(Into::into)
+                    .into();
+                (turn.cost_usd, turn.models) =
+                    ($stored.cost_usd.into(), $stored.response_models.clone());
+                (
+                    turn,
+                    &$stored.tool_invocations,
+                    &$stored.gaps,
+                    $stored.execution_time_ms,
+                )
             }};
         }
         let saved = self.saved;
         let (mut turn, calls, gaps, time_ms) = match &saved.turns {
-            Some(turns) => turns.get(index).and_then(|it| Some(decode!(it, &it.input, it.response)))?,
+            Some(turns) => turns
+                .get(index)
+                .and_then(|it| Some(decode!(it, &it.input, it.response)))?,
             None if index == 0 => decode!(saved, &saved.test_input, saved.agent_response),
             None => return None,
         };
-        let texts = files.iter().filter(|record| record["original"]["type"] != "image");
-        turn.attachments =
-            Observed::Complete(texts.filter_map(|it| Some(it["markdown_content"].as_str()?.to_owned())).collect());
+        let texts = files
+            .iter()
+            .filter(|record| record["original"]["type"] != "image");
+        turn.attachments = Observed::Complete(
+            texts
+                .filter_map(|it| Some(it["markdown_content"].as_str()?.to_owned()))
+                .collect(),
+        );
         let records = calls.iter().map(|call| self.record(call)).collect();
         turn.tool_calls = Observed::new(records, !gaps.contains(&Gap::CallsUnseen));
-        let time = Duration::from_millis(time_ms).saturating_add(Duration::from_micros(self.rounds_down.into()));
+        let time = Duration::from_millis(time_ms)
+            .saturating_add(Duration::from_micros(self.rounds_down.into()));
         turn.duration = Observed::new(time, !saved.gaps.contains(&Gap::Untimed));
-        turn.truncated = gaps.contains(&Gap::ReplyCut) || saved.warnings.iter().any(|it| it == VERSION_1_CUT);
+        turn.truncated =
+            gaps.contains(&Gap::ReplyCut) || saved.warnings.iter().any(|it| it == VERSION_1_CUT);
         if turn.truncated {
             turn.reply.make_partial();
         }
@@ -149,9 +204,14 @@ impl SavedCase<'_> {
             (Some(server), Some(tool)) => Some(ToolOrigin::server(server, tool)),
             (Some(entry), None) => Some(ToolOrigin::entry(entry)),
             // The Python product saved only the name.
-            (None, _) => {
-                self.project.agent.tools.iter().map(Tool::name).find(|name| *name == call.name).map(ToolOrigin::entry)
-            }
+            (None, _) => self
+                .project
+                .agent
+                .tools
+                .iter()
+                .map(Tool::name)
+                .find(|name| *name == call.name)
+                .map(ToolOrigin::entry),
         }
     }
 
@@ -162,9 +222,15 @@ impl SavedCase<'_> {
             Some(text) => ToolOutput::new(call.status.unwrap_or(CallStatus::Error), text),
         };
         if call.mocked.unwrap_or_else(|| self.seems_mocked(call)) {
-            output = output.by(Responder::Mock { delay: Duration::ZERO });
+            output = output.by(Responder::Mock {
+                delay: Duration::ZERO,
+            });
         }
-        let mut record = ToolRecord::new(ToolCall::new("", &call.name, arguments), self.origin(call), output);
+        let mut record = ToolRecord::new(
+            ToolCall::new("", &call.name, arguments),
+            self.origin(call),
+            output,
+        );
         record.started = Duration::from_millis(call.started_ms.unwrap_or_default());
         record.duration = call.duration_ms.map(Duration::from_millis);
         record
@@ -180,7 +246,9 @@ impl SavedCase<'_> {
                 && ToolPattern::new(&mock.tool).matches(&call.name, origin.as_ref())
                 && (is_masked || when.mismatch(&call.args).is_none())
         };
-        let is_mock_tool = |tool: &Tool| matches!(tool, Tool::Mock(_)) && Some(tool.name()) == call.entry.as_deref();
+        let is_mock_tool = |tool: &Tool| {
+            matches!(tool, Tool::Mock(_)) && Some(tool.name()) == call.entry.as_deref()
+        };
         all_mocks(agent, self.case).any(answers) || agent.tools.iter().any(is_mock_tool)
     }
 }

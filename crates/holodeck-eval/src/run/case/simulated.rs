@@ -1,7 +1,9 @@
 //! A conversation in which a model plays the user.
 
 use holodeck_core::agent::SimulatedUser;
-use holodeck_core::{BackendError, BackendSelector, ErrorKind, Notices, Project, Turn, TurnOutcome};
+use holodeck_core::{
+    BackendError, BackendSelector, ErrorKind, Notices, Project, Turn, TurnOutcome,
+};
 use holodeck_runtime::{HelperModel, Layer, Mocks, Question};
 use serde_json::json;
 
@@ -23,7 +25,12 @@ pub(in crate::run) async fn start_user_model(
 ) -> Result<HelperModel, BackendError> {
     let model = user_model(&project.agent);
     let started = HelperModel::start(model, INSTRUCTIONS, project, selector, notices).await;
-    started.map_err(|error| BackendError::new(error.kind(), format!("the simulated user `{}`: {error}", model.name)))
+    started.map_err(|error| {
+        BackendError::new(
+            error.kind(),
+            format!("the simulated user `{}`: {error}", model.name),
+        )
+    })
 }
 
 fn unusable(cause: &str) -> BackendError {
@@ -46,11 +53,18 @@ impl Line {
         }
         let mut text = answer.text.clone();
         let mark = text.to_ascii_uppercase().find(END_MARK);
-        mark.into_iter().for_each(|start| text.replace_range(start..start + END_MARK.len(), ""));
+        mark.into_iter()
+            .for_each(|start| text.replace_range(start..start + END_MARK.len(), ""));
         match mark {
             None if text.trim().is_empty() => Err(unusable("its message is empty")),
-            Some(_) if !text.contains(char::is_alphanumeric) => Ok(Self { text: String::new(), is_last: true }),
-            _ => Ok(Self { text: text.trim().to_owned(), is_last: mark.is_some() }),
+            Some(_) if !text.contains(char::is_alphanumeric) => Ok(Self {
+                text: String::new(),
+                is_last: true,
+            }),
+            _ => Ok(Self {
+                text: text.trim().to_owned(),
+                is_last: mark.is_some(),
+            }),
         }
     }
 }
@@ -60,10 +74,18 @@ impl Conversation<'_> {
         let opening = self.grading.plan.turns.first()?;
         for index in 0..user.max_turns {
             let line = match index == 0 && !opening.input.is_empty() {
-                true => Ok(Line { text: opening.input.to_owned(), is_last: false }),
+                true => Ok(Line {
+                    text: opening.input.to_owned(),
+                    is_last: false,
+                }),
                 false => {
-                    let asking =
-                        next_line(self.user_model?, user, &self.grading.transcript.turns, self.project, self.layer);
+                    let asking = next_line(
+                        self.user_model?,
+                        user,
+                        &self.grading.transcript.turns,
+                        self.project,
+                        self.layer,
+                    );
                     self.stop.run_until_cancelled(asking).await?
                 }
             };
@@ -76,12 +98,23 @@ impl Conversation<'_> {
                 }
             };
             let files = if index == 0 { opening.files } else { &[] };
-            self.turn(&TurnPlan { input: &text, files, ..TurnPlan::default() }, mocks).await?;
+            self.turn(
+                &TurnPlan {
+                    input: &text,
+                    files,
+                    ..TurnPlan::default()
+                },
+                mocks,
+            )
+            .await?;
             if is_last || self.grading.transcript.turns.last()?.error.is_some() {
                 return Some(());
             }
         }
-        self.grading.result.warnings.push(format!("the conversation was ended at `max_turns` of {}", user.max_turns));
+        self.grading.result.warnings.push(format!(
+            "the conversation was ended at `max_turns` of {}",
+            user.max_turns
+        ));
         Some(())
     }
 }
@@ -94,14 +127,29 @@ async fn next_line(
     project: &Project,
     layer: &dyn Layer,
 ) -> Result<Line, BackendError> {
-    let conversation: Vec<_> = turns.iter().map(|turn| json!({"you": turn.input, "assistant": turn.text()})).collect();
+    let conversation: Vec<_> = turns
+        .iter()
+        .map(|turn| json!({"you": turn.input, "assistant": turn.text()}))
+        .collect();
     let subject = json!({"persona": user.persona, "goal": user.goal, "conversation": conversation});
-    let request = if turns.is_empty() { "Write your first message." } else { "Write your next message, or [DONE]." };
+    let request = if turns.is_empty() {
+        "Write your first message."
+    } else {
+        "Write your next message, or [DONE]."
+    };
     let prompt = format!("{subject:#}\n\n{request}");
-    let question = Question { model: user_model(&project.agent), subject: &subject, prompt: &prompt };
+    let question = Question {
+        model: user_model(&project.agent),
+        subject: &subject,
+        prompt: &prompt,
+    };
     let asking = model.ask(&prompt, project.agent.execution.turn_limit());
     let line = Line::read(&layer.ask(question, Box::pin(asking)).await?)?;
-    if line.text.is_empty() && turns.is_empty() { Err(unusable("it left without a word")) } else { Ok(line) }
+    if line.text.is_empty() && turns.is_empty() {
+        Err(unusable("it left without a word"))
+    } else {
+        Ok(line)
+    }
 }
 
 #[cfg(test)]
@@ -114,7 +162,10 @@ mod tests {
         for leaving in ["[DONE]", " [done].\n", "**[Done]**", "\"[DONE]\""] {
             assert_eq!(read(leaving), Ok((String::new(), true)), "{leaving}");
         }
-        assert_eq!(read("Já, delete it. [DONE]"), Ok(("Já, delete it.".to_owned(), true)));
+        assert_eq!(
+            read("Já, delete it. [DONE]"),
+            Ok(("Já, delete it.".to_owned(), true))
+        );
         assert_eq!(read("Is it done?"), Ok(("Is it done?".to_owned(), false)));
         assert_eq!(read(" \n"), Err(unusable("its message is empty")));
     }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use holodeck_core::agent::TestCase;
 use holodeck_core::{
-    BackendError, BackendSelector, CallStatus, CheckCache, Checker, Environment, ErrorKind, Notices, Observed, Project,
-    Responder, ToolCall, ToolOrigin, ToolOutput, ToolRecord, Turn, Usage, from_yaml, has_mask,
+    BackendError, BackendSelector, CallStatus, CheckCache, Checker, Environment, ErrorKind,
+    Notices, Observed, Project, Responder, ToolCall, ToolOrigin, ToolOutput, ToolRecord, Turn,
+    Usage, from_yaml, has_mask,
 };
 use holodeck_runtime::{Catalog, Direct};
 
@@ -62,16 +63,37 @@ impl Grader {
     async fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("agent.yaml"), AGENT).unwrap();
-        let project = Project::load(&folder.path().join("agent.yaml"), Environment::default()).unwrap();
-        let scorers = Scorers::start(&[], &project, None, None, &Notices::default()).await.unwrap();
+        let project =
+            Project::load(&folder.path().join("agent.yaml"), Environment::default()).unwrap();
+        let scorers = Scorers::start(&[], &project, None, None, &Notices::default())
+            .await
+            .unwrap();
         let catalog = Catalog::declared(&project.agent, &BackendSelector::new());
-        Self { project, catalog, scorers, cache: CheckCache::default() }
+        Self {
+            project,
+            catalog,
+            scorers,
+            cache: CheckCache::default(),
+        }
     }
 
     async fn status(&self, case: &str, turns: &[Turn]) -> Status {
-        let Self { project, catalog, scorers, cache } = self;
+        let Self {
+            project,
+            catalog,
+            scorers,
+            cache,
+        } = self;
         let case: TestCase = from_yaml(case, &Environment::default()).unwrap();
-        let planner = Planner { project, cache, catalog, scoring: Some(Scoring { scorers, layer: &Direct }) };
+        let planner = Planner {
+            project,
+            cache,
+            catalog,
+            scoring: Some(Scoring {
+                scorers,
+                layer: &Direct,
+            }),
+        };
         let plan = planner.plan(&case, &mut Checker::default());
         let mut grading = Grading::new(&project.agent, &case, "a", &plan);
         for (plan, turn) in plan.turns.iter().zip(turns) {
@@ -82,7 +104,9 @@ impl Grader {
 }
 
 fn text(random: &mut Rng) -> String {
-    (0..random.usize(0..3)).map(|_| random.choice(WORDS).unwrap()).collect()
+    (0..random.usize(0..3))
+        .map(|_| random.choice(WORDS).unwrap())
+        .collect()
 }
 
 fn turn(random: &mut Rng) -> Turn {
@@ -91,10 +115,28 @@ fn turn(random: &mut Rng) -> Turn {
     let call = |random: &mut Rng| {
         let name = random.choice(["pay", "look"]).unwrap();
         let arguments = format!(r#"{{"to": "{}"}}"#, random.choice(["a", "b"]).unwrap());
-        let status = random.choice([CallStatus::Ok, CallStatus::Ok, CallStatus::Error, CallStatus::Rejected]).unwrap();
-        let responder = random.choice([Responder::Tool, Responder::Mock { delay: Duration::ZERO }]).unwrap();
+        let status = random
+            .choice([
+                CallStatus::Ok,
+                CallStatus::Ok,
+                CallStatus::Error,
+                CallStatus::Rejected,
+            ])
+            .unwrap();
+        let responder = random
+            .choice([
+                Responder::Tool,
+                Responder::Mock {
+                    delay: Duration::ZERO,
+                },
+            ])
+            .unwrap();
         let output = ToolOutput::new(status, "").by(responder);
-        ToolRecord::new(ToolCall::new("", name, arguments), Some(ToolOrigin::entry(name)), output)
+        ToolRecord::new(
+            ToolCall::new("", name, arguments),
+            Some(ToolOrigin::entry(name)),
+            output,
+        )
     };
     turn.tool_calls = Observed::Complete((0..random.usize(0..4)).map(|_| call(random)).collect());
     turn.usage = Observed::Complete(Usage::new(random.u64(0..30), 0));
@@ -104,7 +146,11 @@ fn turn(random: &mut Rng) -> Turn {
 }
 
 /// Loses some of a piece of evidence, or all of it.
-fn lose<T: Clone>(evidence: &mut Observed<T>, random: &mut Rng, part: impl FnOnce(T, &mut Rng) -> T) {
+fn lose<T: Clone>(
+    evidence: &mut Observed<T>,
+    random: &mut Rng,
+    part: impl FnOnce(T, &mut Rng) -> T,
+) {
     *evidence = match evidence.seen().cloned().filter(|_| random.u8(0..4) > 0) {
         Some(all) => Observed::Partial(part(all, random)),
         None => Observed::Missing,
@@ -120,13 +166,19 @@ fn take_evidence(turn: &mut Turn, random: &mut Rng) {
     match random.u8(0..9) {
         0 => {
             turn.truncated = true;
-            lose(&mut turn.reply, random, |text, random| text[..random.usize(0..=text.len())].to_owned());
+            lose(&mut turn.reply, random, |text, random| {
+                text[..random.usize(0..=text.len())].to_owned()
+            });
         }
         1 => {
-            let (word, mask) =
-                (random.choice(WORDS).unwrap(), random.choice(["***", "<hidden:yes>", "${no}"]).unwrap());
+            let (word, mask) = (
+                random.choice(WORDS).unwrap(),
+                random.choice(["***", "<hidden:yes>", "${no}"]).unwrap(),
+            );
             turn.reply = turn.reply.map(|text| text.replace(word, mask));
-            turn.commentary = turn.commentary.map(|said| said.iter().map(|text| text.replace(word, mask)).collect());
+            turn.commentary = turn
+                .commentary
+                .map(|said| said.iter().map(|text| text.replace(word, mask)).collect());
             turn.note_masks(has_mask);
         }
         2 => {
@@ -134,15 +186,24 @@ fn take_evidence(turn: &mut Turn, random: &mut Rng) {
                 record.call.arguments = r#"{"to": "***"}"#.to_owned();
                 record
             };
-            turn.tool_calls = turn.tool_calls.map(|calls| calls.iter().cloned().map(mask).collect());
+            turn.tool_calls = turn
+                .tool_calls
+                .map(|calls| calls.iter().cloned().map(mask).collect());
             turn.note_masks(has_mask);
         }
         3 => lose(&mut turn.commentary, random, some_of),
         4 => lose(&mut turn.tool_calls, random, some_of),
-        5 => lose(&mut turn.usage, random, |usage, _| Usage::new(usage.prompt_tokens / 4, 0)),
+        5 => lose(&mut turn.usage, random, |usage, _| {
+            Usage::new(usage.prompt_tokens / 4, 0)
+        }),
         6 => lose(&mut turn.cost_usd, random, |cost, _| cost / 4.0),
         7 => lose(&mut turn.duration, random, |time, _| time / 4),
-        _ => (turn.reply, turn.error) = (Observed::Missing, Some(BackendError::new(ErrorKind::Transient, "down"))),
+        _ => {
+            (turn.reply, turn.error) = (
+                Observed::Missing,
+                Some(BackendError::new(ErrorKind::Transient, "down")),
+            )
+        }
     }
 }
 
@@ -153,7 +214,10 @@ async fn taking_evidence_away_never_turns_a_fail_or_an_error_into_a_pass() {
         let (check, over_all) = (CHECKS[round % CHECKS.len()], CHECKS[random.usize(0..15)]);
         let (case, count) = match random.bool() {
             true => (format!("{{input: a, {check}}}"), 1),
-            false => (format!("{{turns: [{{input: a, {check}}}, {{input: b}}], {over_all}}}"), 2),
+            false => (
+                format!("{{turns: [{{input: a, {check}}}, {{input: b}}], {over_all}}}"),
+                2,
+            ),
         };
         let mut turns: Vec<_> = (0..count).map(|_| turn(&mut random)).collect();
         let mut has_passed = grader.status(&case, &turns).await == Status::Passed;
@@ -166,15 +230,38 @@ async fn taking_evidence_away_never_turns_a_fail_or_an_error_into_a_pass() {
             has_passed = passes_now;
         }
     }
-    assert!((300..2700).contains(&passes), "the cases are too easy or too hard: {passes} passed");
+    assert!(
+        (300..2700).contains(&passes),
+        "the cases are too easy or too hard: {passes} passed"
+    );
 }
 
 #[tokio::test]
 async fn a_pattern_cannot_fail_only_if_it_matches_every_text() {
     let (grader, reply) = (Grader::new().await, [Turn::replying("fine")]);
-    let idle =
-        [".*", r"(?s)\A.*\z", r"(?s)^.*$", r"^[\s\S]*$", "(?m)^.*$", "a|", "x*", "^", r"\b|\B", "(?!x)", "^yes$|"];
-    let real = ["fine", "^.*$", "^(?!.*sorry)", "^[^é]*$", "(?s)^.{0,5000}$", r"^(?!.*\d{16})", r"^\D*$", r"^[a-z]*$"];
+    let idle = [
+        ".*",
+        r"(?s)\A.*\z",
+        r"(?s)^.*$",
+        r"^[\s\S]*$",
+        "(?m)^.*$",
+        "a|",
+        "x*",
+        "^",
+        r"\b|\B",
+        "(?!x)",
+        "^yes$|",
+    ];
+    let real = [
+        "fine",
+        "^.*$",
+        "^(?!.*sorry)",
+        "^[^é]*$",
+        "(?s)^.{0,5000}$",
+        r"^(?!.*\d{16})",
+        r"^\D*$",
+        r"^[a-z]*$",
+    ];
     for (patterns, status) in [(&idle[..], Status::Unchecked), (&real, Status::Passed)] {
         for pattern in patterns {
             let case = format!("{{input: a, assert: [regex: '{pattern}']}}");

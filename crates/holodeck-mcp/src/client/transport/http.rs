@@ -74,7 +74,8 @@ impl Transport for Http {
         if !response.status().is_success() {
             return Err(web::refused(upstream, response).await);
         }
-        if matches!(message, Message::Notification(notification) if notification.method == INITIALIZED) {
+        if matches!(message, Message::Notification(notification) if notification.method == INITIALIZED)
+        {
             let (opened, opening) = oneshot::channel();
             let listening = tokio::spawn(self.clone().listen(opened));
             *self.session.notifications.lock() = Some(AbortOnDropHandle::new(listening));
@@ -133,7 +134,12 @@ impl Http {
         post
     }
 
-    async fn exchange(&self, id: u64, request: &Request, mut post: RequestBuilder) -> Result<(), RpcError> {
+    async fn exchange(
+        &self,
+        id: u64,
+        request: &Request,
+        mut post: RequestBuilder,
+    ) -> Result<(), RpcError> {
         let upstream = &self.inbox.upstream;
         let modern = request.meta(META_VERSION).is_some();
         if modern {
@@ -154,7 +160,9 @@ impl Http {
         } else if matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND) {
             // This is the server's own answer, a lost session or a wrong address.
             let answered = match Payload::parse(&body) {
-                Payload::One(Ok(Message::Response(answer))) => answer.outcome.is_err() && (modern || answer.id == id),
+                Payload::One(Ok(Message::Response(answer))) => {
+                    answer.outcome.is_err() && (modern || answer.id == id)
+                }
                 _ => false,
             };
             // The specification says 404. Servers modelled on the SDK's examples say 400.
@@ -179,7 +187,12 @@ impl Http {
 
     /// Reads a request's stream up to its response. A server may close the stream early and
     /// expect to be asked for the rest, which does not repeat the request.
-    async fn follow(&self, id: u64, mut response: Response, resumable: bool) -> Result<(), RpcError> {
+    async fn follow(
+        &self,
+        id: u64,
+        mut response: Response,
+        resumable: bool,
+    ) -> Result<(), RpcError> {
         let upstream = &self.inbox.upstream;
         let mut position = Position::default();
         loop {
@@ -199,7 +212,12 @@ impl Http {
         }
     }
 
-    async fn read(&self, response: Response, request: Option<u64>, position: &mut Position) -> Result<(), RpcError> {
+    async fn read(
+        &self,
+        response: Response,
+        request: Option<u64>,
+        position: &mut Position,
+    ) -> Result<(), RpcError> {
         let mut events = Events::new(&self.inbox.upstream, response);
         while let Some(event) = events.next().await? {
             web::deliver(&event, &self.inbox, request);
@@ -227,7 +245,9 @@ impl Http {
             let response = self.open_stream(&position).send().await;
             opened.take();
             match response {
-                Ok(response) if web::is_event_stream(&response) => drop(self.read(response, None, &mut position).await),
+                Ok(response) if web::is_event_stream(&response) => {
+                    drop(self.read(response, None, &mut position).await)
+                }
                 // A conflict means that the server has not yet noticed the last stream's end.
                 Ok(response) if !matches!(response.status().as_u16(), 409 | 500..600) => return,
                 _ => {}

@@ -33,8 +33,12 @@ impl Sse {
         }
         let mut events = Events::new(upstream, response);
         let announced = loop {
-            let missing = "sent no `endpoint` event. If it speaks Streamable HTTP, set `transport: http`";
-            let event = events.next().await?.ok_or_else(|| upstream.fault(missing))?;
+            let missing =
+                "sent no `endpoint` event. If it speaks Streamable HTTP, set `transport: http`";
+            let event = events
+                .next()
+                .await?
+                .ok_or_else(|| upstream.fault(missing))?;
             if event.event.as_deref() == Some("endpoint") {
                 break event.data.unwrap_or_default();
             }
@@ -45,7 +49,12 @@ impl Sse {
             _ => return Err(upstream.fault(foreign)),
         };
         let reader = AbortOnDropHandle::new(tokio::spawn(read(events, inbox.clone())));
-        Ok(Self { client, post_to, inbox: inbox.clone(), reader })
+        Ok(Self {
+            client,
+            post_to,
+            inbox: inbox.clone(),
+            reader,
+        })
     }
 }
 

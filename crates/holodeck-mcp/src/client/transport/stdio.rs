@@ -42,12 +42,24 @@ pub(super) struct Stdio {
 impl Stdio {
     pub(super) fn spawn(program: &Program, inbox: &Arc<Inbox>) -> Result<Self, RpcError> {
         let failed = |cause| inbox.upstream.fault(format!("did not start: {cause}"));
-        let Running { child, group, stdin, stdout, stderr } = program.spawn().map_err(failed)?;
+        let Running {
+            child,
+            group,
+            stdin,
+            stdout,
+            stderr,
+        } = program.spawn().map_err(failed)?;
         let group = Arc::new(Mutex::new(Some(group)));
         let (input, lines) = mpsc::channel(64);
         let stop = CancellationToken::new();
-        let task =
-            tokio::spawn(supervise(child, (stdin, stdout, stderr), group.clone(), lines, inbox.clone(), stop.clone()));
+        let task = tokio::spawn(supervise(
+            child,
+            (stdin, stdout, stderr),
+            group.clone(),
+            lines,
+            inbox.clone(),
+            stop.clone(),
+        ));
         Ok(Self {
             inbox: inbox.clone(),
             input,
@@ -146,7 +158,9 @@ async fn read_messages(stdout: ChildStdout, inbox: &Arc<Inbox>) {
         match lines.next().await {
             Ok(Some(Ok(line))) => inbox.receive(&decode(&line, inbox), None),
             Ok(Some(Err(oversized))) => inbox.unreadable(oversized, b""),
-            Err(endless) if endless.kind() == std::io::ErrorKind::InvalidData => inbox.cut_off(endless),
+            Err(endless) if endless.kind() == std::io::ErrorKind::InvalidData => {
+                inbox.cut_off(endless)
+            }
             Ok(None) | Err(_) => break,
         }
         inbox.count();
@@ -173,7 +187,9 @@ async fn read_log(stderr: ChildStderr, inbox: &Inbox, tail: &Mutex<VecDeque<Stri
 }
 
 fn decode<'a>(line: &'a [u8], inbox: &Inbox) -> Cow<'a, [u8]> {
-    let Some(encoding) = inbox.upstream.endpoint.encoding else { return line.into() };
+    let Some(encoding) = inbox.upstream.endpoint.encoding else {
+        return line.into();
+    };
     let (text, _) = encoding.decode_without_bom_handling(line);
     text.into_owned().into_bytes().into()
 }

@@ -60,19 +60,27 @@ pub(super) fn broken(upstream: &Upstream, error: reqwest::Error) -> RpcError {
     let unreachable = error.is_connect();
     let cause = with_causes(&error.without_url());
     if unreachable {
-        upstream.fault(format!("cannot be reached{at}: {cause}. Check `url`, and that the server is running"))
+        upstream.fault(format!(
+            "cannot be reached{at}: {cause}. Check `url`, and that the server is running"
+        ))
     } else {
         upstream.fault(format!("broke off the connection: {cause}"))
     }
 }
 
-pub(super) async fn send(upstream: &Upstream, request: RequestBuilder) -> Result<Response, RpcError> {
+pub(super) async fn send(
+    upstream: &Upstream,
+    request: RequestBuilder,
+) -> Result<Response, RpcError> {
     let sent = request.send().await;
     sent.map_err(|error| broken(upstream, error))
 }
 
 /// Sends a request whose answer needs no work of the server.
-pub(super) async fn send_with_timeout(upstream: &Upstream, request: RequestBuilder) -> Result<Response, RpcError> {
+pub(super) async fn send_with_timeout(
+    upstream: &Upstream,
+    request: RequestBuilder,
+) -> Result<Response, RpcError> {
     let limit = upstream.endpoint.connect_timeout;
     let seconds = limit.as_secs_f64();
     let late = format!("did not respond within {seconds} s. If it needs longer, raise `timeout`");
@@ -101,7 +109,9 @@ pub(super) fn refusal(upstream: &Upstream, status: StatusCode, body: &[u8]) -> R
     let fix = match status.as_u16() {
         401 | 403 => ". Check the credentials in `headers`",
         300..=399 => ". Set `url` to the address it redirects to",
-        200..=299 | 404 | 405 | 426 => ". Check the path in `url`, and that `transport` is the server's",
+        200..=299 | 404 | 405 | 426 => {
+            ". Check the path in `url`, and that `transport` is the server's"
+        }
         _ => "",
     };
     let body = upstream.excerpt(body);
@@ -138,7 +148,11 @@ impl Events {
             std::future::ready(counter.fetch_add(length, Ordering::Relaxed) <= MAX_MESSAGE_BYTES)
         });
         let bytes = bytes.map(|chunk| chunk.map_err(reqwest::Error::without_url));
-        Self { upstream: upstream.clone(), stream: Box::pin(SseByteStream::new(bytes)), unparsed }
+        Self {
+            upstream: upstream.clone(),
+            stream: Box::pin(SseByteStream::new(bytes)),
+            unparsed,
+        }
     }
 
     pub(super) async fn next(&mut self) -> Result<Option<Sse>, RpcError> {

@@ -7,7 +7,8 @@ use async_trait::async_trait;
 use futures::{SinkExt, StreamExt};
 use holodeck_core::MAX_MESSAGE_BYTES;
 use reqwest::header::{
-    CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL, SEC_WEBSOCKET_VERSION, UPGRADE,
+    CONNECTION, SEC_WEBSOCKET_ACCEPT, SEC_WEBSOCKET_KEY, SEC_WEBSOCKET_PROTOCOL,
+    SEC_WEBSOCKET_VERSION, UPGRADE,
 };
 use reqwest::{ClientBuilder, StatusCode, Upgraded};
 use tokio::sync::mpsc;
@@ -62,7 +63,11 @@ impl WebSocket {
     }
 }
 
-async fn pump(socket: WebSocketStream<Upgraded>, mut queue: mpsc::Receiver<Frame>, inbox: Arc<Inbox>) {
+async fn pump(
+    socket: WebSocketStream<Upgraded>,
+    mut queue: mpsc::Receiver<Frame>,
+    inbox: Arc<Inbox>,
+) {
     let (mut sink, mut stream) = socket.split();
     let write = async {
         while let Some(frame) = queue.recv().await {

@@ -153,7 +153,8 @@ impl Entry {
     pub(super) fn read(path: &Path) -> Result<Self, Unusable> {
         let text = read_text(path)?;
         let damaged = |error| Unusable::Damaged(path.to_owned(), error);
-        let version = serde_json::from_str::<Value>(&text).map_err(damaged)?["format_version"].as_u64();
+        let version =
+            serde_json::from_str::<Value>(&text).map_err(damaged)?["format_version"].as_u64();
         match version.filter(|version| *version > FORMAT_VERSION) {
             Some(version) => Err(Unusable::Newer(path.to_owned(), version)),
             None => serde_json::from_str(&text).map_err(damaged),

@@ -35,7 +35,12 @@ impl Record {
             let problem = format!("cannot be created: {error}; name another folder");
             check.error("record", problem);
         }
-        Self { folder, setup: setup.clone(), counts: Mutex::default(), described: OnceCell::new() }
+        Self {
+            folder,
+            setup: setup.clone(),
+            counts: Mutex::default(),
+            described: OnceCell::new(),
+        }
     }
 
     /// Keeps the greeting and every list, since a later client may ask for more than this one.
@@ -62,7 +67,13 @@ impl Record {
         self.described.get_or_try_init(describe).await.copied()
     }
 
-    fn keep(&self, request: Asked, outcome: &Result<Value, RpcError>, digits: Option<Value>, redactor: &Redactor) {
+    fn keep(
+        &self,
+        request: Asked,
+        outcome: &Result<Value, RpcError>,
+        digits: Option<Value>,
+        redactor: &Redactor,
+    ) {
         let clean = |value| redacted(value, redactor);
         let outcome = outcome.clone().map(clean);
         let outcome = outcome.map_err(|error| clean(json!(error)));
@@ -93,7 +104,12 @@ impl Middleware for Record {
         next.get_metadata(cx).await
     }
 
-    async fn handle_request(&self, request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         self.describe(next, cx).await?;
         let redactor = self.setup.redactor(cx);
         let redactor = redactor.with_arguments([request.arguments().clone()]);

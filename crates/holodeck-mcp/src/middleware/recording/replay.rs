@@ -99,7 +99,8 @@ fn load(folder: &Path) -> Result<(Greeting, Entries), Unusable> {
         }
     }
     let answers = entries.get(&Asked::plain(INITIALIZE).key());
-    let greeting = answers.and_then(|answers| serde_json::from_value(answers[0].outcome().ok()?).ok());
+    let greeting =
+        answers.and_then(|answers| serde_json::from_value(answers[0].outcome().ok()?).ok());
     let greeting = greeting.ok_or_else(|| Unusable::NoGreeting(folder.to_owned()))?;
     Ok((greeting, entries))
 }
@@ -108,19 +109,31 @@ fn load(folder: &Path) -> Result<(Greeting, Entries), Unusable> {
 impl Middleware for Replay {
     async fn get_metadata(&self, _: &Next, cx: &Context) -> Result<Metadata, RpcError> {
         let mut metadata = self.greeting.clone();
-        for &list in cx.lists.iter().filter(|list| self.greeting.declares(**list)) {
+        for &list in cx
+            .lists
+            .iter()
+            .filter(|list| self.greeting.declares(**list))
+        {
             let answers = self.answers(&Asked::plain(list.method()));
             let outcome = answers.and_then(|answers| answers[0].outcome());
-            let listed = outcome.map(into_members).map(|mut rest| match rest.shift_remove(list.key()) {
-                Some(Value::Array(items)) => (items, rest),
-                _ => (Vec::new(), rest),
-            });
+            let listed =
+                outcome
+                    .map(into_members)
+                    .map(|mut rest| match rest.shift_remove(list.key()) {
+                        Some(Value::Array(items)) => (items, rest),
+                        _ => (Vec::new(), rest),
+                    });
             metadata.put(list, listed);
         }
         Ok(metadata)
     }
 
-    async fn handle_request(&self, request: Request, _: &Next, cx: &Context) -> Result<Value, RpcError> {
+    async fn handle_request(
+        &self,
+        request: Request,
+        _: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         // Some clients set a level as part of their handshake, and a replay logs nothing.
         if request.method == SET_LOG_LEVEL {
             return Ok(json!({}));
@@ -140,7 +153,9 @@ impl Middleware for Replay {
         // Reading again is harmless, but a second payment must not pass for the first.
         if count > recorded && request.method == CALL_TOOL {
             let request = asked.excerpt();
-            return Err(self.miss(format!("this is call {count} of {request}, and the recording has only {recorded}")));
+            return Err(self.miss(format!(
+                "this is call {count} of {request}, and the recording has only {recorded}"
+            )));
         }
         let entry = &answers[count.min(recorded) - 1];
         if let Some(digits) = entry.long_integers.clone() {

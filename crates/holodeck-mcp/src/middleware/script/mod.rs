@@ -24,8 +24,15 @@ const HOOKS: [&str; 3] = [ON_REQUEST, ON_RESPONSE, ON_TOOLS];
 pub(super) struct Script(Arc<Sandbox>);
 
 impl Script {
-    pub(super) fn new(config: &ScriptMiddleware, setup: &Setup, check: &mut Checker) -> Option<Self> {
-        let key = config.file.as_ref().map_or("script.source", |_| "script.file");
+    pub(super) fn new(
+        config: &ScriptMiddleware,
+        setup: &Setup,
+        check: &mut Checker,
+    ) -> Option<Self> {
+        let key = config
+            .file
+            .as_ref()
+            .map_or("script.source", |_| "script.file");
         let sandbox = Sandbox::load(config, setup).map_err(|why| check.error(key, why.to_string()));
         Some(Self(Arc::new(sandbox.ok()?)))
     }
@@ -63,8 +70,14 @@ impl Middleware for Script {
         Ok(metadata)
     }
 
-    async fn handle_request(&self, mut request: Request, next: &Next, cx: &Context) -> Result<Value, RpcError> {
-        let as_value = |request: &Request| json!({"method": request.method, "params": request.params});
+    async fn handle_request(
+        &self,
+        mut request: Request,
+        next: &Next,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
+        let as_value =
+            |request: &Request| json!({"method": request.method, "params": request.params});
         if self.0.defines(ON_REQUEST) {
             let variables = vec![("request", as_value(&request))];
             let mut changed = match self.run(ON_REQUEST, variables, cx).await? {
@@ -80,7 +93,9 @@ impl Middleware for Script {
         }
         let sent = self.0.defines(ON_RESPONSE).then(|| as_value(&request));
         let result = next.handle_request(request, cx).await?;
-        let Some(sent) = sent.filter(|_| !needs_input(&result)) else { return Ok(result) };
+        let Some(sent) = sent.filter(|_| !needs_input(&result)) else {
+            return Ok(result);
+        };
         let variables = vec![("result", result), ("request", sent)];
         let (Continue(result) | Break(result)) = self.run(ON_RESPONSE, variables, cx).await?;
         Ok(result)

@@ -68,7 +68,10 @@ impl Sandbox {
                 let text = holodeck_core::read_text(&setup.base_dir.join(file))?;
                 (text, format!("the script {}", file.display()))
             }
-            None => (config.source.clone().unwrap_or_default(), "the script".to_owned()),
+            None => (
+                config.source.clone().unwrap_or_default(),
+                "the script".to_owned(),
+            ),
         };
         let known = Scope::from_iter(VARIABLES.map(|name| (name, Dynamic::UNIT)));
         let mut trial = engine();
@@ -89,11 +92,18 @@ impl Sandbox {
         if hooks.is_empty() {
             return Err(InvalidScript::NoHook);
         }
-        Ok(Self { ast, label, config: config.clone(), notices: setup.notices.clone() })
+        Ok(Self {
+            ast,
+            label,
+            config: config.clone(),
+            notices: setup.notices.clone(),
+        })
     }
 
     pub(super) fn defines(&self, hook: &str) -> bool {
-        self.ast.iter_functions().any(|function| function.name == hook)
+        self.ast
+            .iter_functions()
+            .any(|function| function.name == hook)
     }
 
     pub(super) fn failure(&self, hook: &str, cause: impl Display) -> RpcError {
@@ -115,7 +125,8 @@ impl Sandbox {
             let weights = scope.iter_raw().filter_map(|(_, _, value)| weigh(value, 0));
             let engine = self.bounded_engine(weights.sum(), cancel);
             let options = CallFnOptions::new().eval_ast(false);
-            let _: Dynamic = engine.call_fn_with_options(options, &mut scope, &self.ast, hook, ())?;
+            let _: Dynamic =
+                engine.call_fn_with_options(options, &mut scope, &self.ast, hook, ())?;
             let changed = variables.first().and_then(|(name, _)| scope.get(name));
             changed.map_or(Ok(Value::Null), from_dynamic)
         };
@@ -129,9 +140,15 @@ impl Sandbox {
                 Some(Response(result)) => return Ok(Outcome::Break(result)),
                 None => value.to_string(),
             },
-            EvalAltResult::ErrorRuntime(reason, _) => return Err(RpcError::new(RpcError::REFUSED, reason.to_string())),
-            EvalAltResult::ErrorTooManyOperations(_) => format!("it took more than its `max_steps` of {steps}"),
-            EvalAltResult::ErrorDataTooLarge(..) => format!("a value grew by more than its `max_bytes` of {bytes}"),
+            EvalAltResult::ErrorRuntime(reason, _) => {
+                return Err(RpcError::new(RpcError::REFUSED, reason.to_string()));
+            }
+            EvalAltResult::ErrorTooManyOperations(_) => {
+                format!("it took more than its `max_steps` of {steps}")
+            }
+            EvalAltResult::ErrorDataTooLarge(..) => {
+                format!("a value grew by more than its `max_bytes` of {bytes}")
+            }
             other => other.to_string(),
         };
         Err(self.failure(hook, cause))
@@ -146,7 +163,10 @@ impl Sandbox {
         engine.set_max_map_size(limit / VALUE_BYTES);
         // Rhai's own limits miss keys, nesting, and growth by `map[key] = value`. Each of
         // those has to go through a variable.
-        #[allow(deprecated, reason = "Rhai marks this as subject to change, not as obsolete")]
+        #[allow(
+            deprecated,
+            reason = "Rhai marks this as subject to change, not as obsolete"
+        )]
         engine.on_var(move |name, _, context| match context.scope().get(name) {
             Some(value) if weigh(value, 0).is_none_or(|bytes| bytes > limit) => {
                 Err(EvalAltResult::ErrorDataTooLarge(name.to_owned(), Position::NONE).into())

@@ -11,8 +11,15 @@ fn compile(matcher: &str) -> (ArgsMatcher, Checker) {
 
 fn mismatch(matcher: &str, actual: Option<&Value>) -> Option<String> {
     let (compiled, check) = compile(matcher);
-    assert_eq!((check.errors(), check.warnings()), (vec![], vec![]), "{matcher}");
-    compiled.mismatch(&actual.map_or(json!({"other": 1}), |actual| json!({"x": actual, "other": 1})))
+    assert_eq!(
+        (check.errors(), check.warnings()),
+        (vec![], vec![]),
+        "{matcher}"
+    );
+    compiled.mismatch(&actual.map_or(
+        json!({"other": 1}),
+        |actual| json!({"x": actual, "other": 1}),
+    ))
 }
 
 #[test]
@@ -48,14 +55,22 @@ fn arguments_match_by_the_rules_of_the_format() {
         ("{gte: 1, lt: 5}", json!(1), true),
         ("{gte: 1, lt: 5}", json!(5), false),
         ("{lte: 0}", json!(-0.0), true),
-        ("{gt: 89014103211118510998}", json!("89014103211118510999"), true),
+        (
+            "{gt: 89014103211118510998}",
+            json!("89014103211118510999"),
+            true,
+        ),
         ("{not: {gt: 100}}", json!(7), true),
         ("{not: {gt: 100}}", json!("lots"), false),
         ("{not: {gt: 100}}", json!(null), false),
         ("{contains: und}", json!("refund"), true),
         ("{contains: 12}", json!("A12"), true),
         ("{contains: und}", json!(["refund"]), false),
-        ("{contains: {sku: {one_of: [a, b]}}}", json!([{"sku": "c"}, {"sku": "b"}]), true),
+        (
+            "{contains: {sku: {one_of: [a, b]}}}",
+            json!([{"sku": "c"}, {"sku": "b"}]),
+            true,
+        ),
         ("{contains: {a: 1}}", json!({"a": 1, "b": 2}), true),
         ("{not: {contains: {a: 1}}}", json!({"b": 2}), true),
         ("{not: {contains: '1'}}", json!(212), false),
@@ -70,16 +85,34 @@ fn arguments_match_by_the_rules_of_the_format() {
         ("{equals: {gt: 100}}", json!({"gt": 100.0}), true),
         ("{equals: {gt: 100}}", json!(101), false),
     ] {
-        assert_eq!(mismatch(matcher, Some(&actual)).is_none(), expected, "{matcher} against {actual}");
+        assert_eq!(
+            mismatch(matcher, Some(&actual)).is_none(),
+            expected,
+            "{matcher} against {actual}"
+        );
     }
 }
 
 #[test]
 fn only_absent_and_optional_match_an_argument_that_was_not_passed() {
-    for matcher in ["null", "{not: 1}", "{not: {gt: 1}}", "{absent: false}", "{not: {optional: 1}}"] {
-        assert_eq!(mismatch(matcher, None).as_deref(), Some("`x` was not passed"), "{matcher}");
+    for matcher in [
+        "null",
+        "{not: 1}",
+        "{not: {gt: 1}}",
+        "{absent: false}",
+        "{not: {optional: 1}}",
+    ] {
+        assert_eq!(
+            mismatch(matcher, None).as_deref(),
+            Some("`x` was not passed"),
+            "{matcher}"
+        );
     }
-    for matcher in ["{absent: true}", "{optional: {gt: 1}}", "{one_of: [1, {absent: true}]}"] {
+    for matcher in [
+        "{absent: true}",
+        "{optional: {gt: 1}}",
+        "{one_of: [1, {absent: true}]}",
+    ] {
         assert_eq!(mismatch(matcher, None), None, "{matcher}");
     }
 }
@@ -87,20 +120,35 @@ fn only_absent_and_optional_match_an_argument_that_was_not_passed() {
 #[test]
 fn a_pattern_that_cannot_be_run_matches_neither_way() {
     let (pattern, text) = (r"{regex: '(a|aa|\1a)*(?=b)b'}", json!("a".repeat(60)));
-    for matcher in [pattern.to_owned(), format!("{{not: {pattern}}}"), format!("{{not: {{one_of: [b, {pattern}]}}}}")] {
-        assert!(mismatch(&matcher, Some(&text)).unwrap().ends_with("cannot be applied to that"), "{matcher}");
+    for matcher in [
+        pattern.to_owned(),
+        format!("{{not: {pattern}}}"),
+        format!("{{not: {{one_of: [b, {pattern}]}}}}"),
+    ] {
+        assert!(
+            mismatch(&matcher, Some(&text))
+                .unwrap()
+                .ends_with("cannot be applied to that"),
+            "{matcher}"
+        );
     }
 }
 
 #[test]
 fn a_matcher_that_is_wrong_is_never_read_as_data() {
     for (matcher, words) in [
-        ("{regex: 'a)|(b'}", "`args.x.regex` is not a valid regular expression"),
+        (
+            "{regex: 'a)|(b'}",
+            "`args.x.regex` is not a valid regular expression",
+        ),
         ("{fuzzy: a, regex: b}", "stands alone"),
         ("{gt: 1, optional: true}", "stands alone"),
         ("{gt: 1, ltt: 5}", "`args.x.ltt` stands beside a matcher"),
         ("{greater_than: 1}", "use `gt`"),
-        ("{a: [{$gt: 1, $lt: 5}]}", "`args.x.a[0].$gt` is not a matcher; use `gt`"),
+        (
+            "{a: [{$gt: 1, $lt: 5}]}",
+            "`args.x.a[0].$gt` is not a matcher; use `gt`",
+        ),
         ("{oneOf: [1]}", "use `one_of`"),
         ("{not: {contians: a}}", "use `contains`"),
         ("{not_contains: a}", "use `not`"),
@@ -110,11 +158,27 @@ fn a_matcher_that_is_wrong_is_never_read_as_data() {
         ("{absent: 1}", "`true` or `false`"),
     ] {
         let errors = compile(matcher).1.errors();
-        assert!(matches!(&*errors, [error] if error.contains(words)), "{matcher}: {errors:?}");
+        assert!(
+            matches!(&*errors, [error] if error.contains(words)),
+            "{matcher}: {errors:?}"
+        );
     }
     assert!(compile("{min: 1, max: 5}").1.warnings()[0].contains("`gte` and `lte`"));
-    for data in ["{in: a, out: b}", "{options: [a]}", "{container: a}", "{lat: 1}", "{$ref: a}", "{min: 1, unit: kg}"] {
-        assert_eq!(mismatch(data, Some(&from_yaml(data, &Environment::default()).unwrap())), None);
+    for data in [
+        "{in: a, out: b}",
+        "{options: [a]}",
+        "{container: a}",
+        "{lat: 1}",
+        "{$ref: a}",
+        "{min: 1, unit: kg}",
+    ] {
+        assert_eq!(
+            mismatch(
+                data,
+                Some(&from_yaml(data, &Environment::default()).unwrap())
+            ),
+            None
+        );
     }
 }
 
@@ -125,8 +189,12 @@ fn any_value(rng: &mut fastrand::Rng, depth: u8) -> Value {
         1 => rng.i8(0..4).into(),
         2 => rng.bool().into(),
         3 => rng.choice(WORDS).into(),
-        4 => (0..rng.u8(..3)).map(|_| any_value(rng, depth - 1)).collect(),
-        _ => (0..rng.u8(..3)).map(|_| (rng.choice(WORDS).unwrap(), any_value(rng, depth - 1))).collect(),
+        4 => (0..rng.u8(..3))
+            .map(|_| any_value(rng, depth - 1))
+            .collect(),
+        _ => (0..rng.u8(..3))
+            .map(|_| (rng.choice(WORDS).unwrap(), any_value(rng, depth - 1)))
+            .collect(),
     }
 }
 
@@ -146,20 +214,44 @@ fn any_matcher(rng: &mut fastrand::Rng, depth: u8) -> Value {
 #[test]
 fn matchers_keep_the_laws_of_logic_at_any_depth() {
     let mut rng = fastrand::Rng::with_seed(14);
-    let matches = |matcher: &Value, actual: &Value| mismatch(&matcher.to_string(), Some(actual)).is_none();
+    let matches =
+        |matcher: &Value, actual: &Value| mismatch(&matcher.to_string(), Some(actual)).is_none();
     let mut matched = 0;
     for _ in 0..500 {
-        let (a, b, value) = (any_matcher(&mut rng, 2), any_matcher(&mut rng, 2), any_value(&mut rng, 2));
+        let (a, b, value) = (
+            any_matcher(&mut rng, 2),
+            any_matcher(&mut rng, 2),
+            any_value(&mut rng, 2),
+        );
         let holds = matches(&a, &value);
         matched += usize::from(holds);
-        assert!(!(holds && matches(&json!({"not": a}), &value)), "{a} and its opposite match {value}");
-        assert_eq!(matches(&json!({"not": {"not": a}}), &value), holds, "{a} against {value}");
-        assert_eq!(matches(&json!({"one_of": [a, b]}), &value), holds || matches(&b, &value), "{a}, {b}, {value}");
-        assert_eq!(matches(&json!({"k": [a]}), &json!({"k": [value]})), holds, "{a} against {value}");
+        assert!(
+            !(holds && matches(&json!({"not": a}), &value)),
+            "{a} and its opposite match {value}"
+        );
+        assert_eq!(
+            matches(&json!({"not": {"not": a}}), &value),
+            holds,
+            "{a} against {value}"
+        );
+        assert_eq!(
+            matches(&json!({"one_of": [a, b]}), &value),
+            holds || matches(&b, &value),
+            "{a}, {b}, {value}"
+        );
+        assert_eq!(
+            matches(&json!({"k": [a]}), &json!({"k": [value]})),
+            holds,
+            "{a} against {value}"
+        );
 
         let (literal, other) = (ArgMatcher::literal(value.clone()), any_value(&mut rng, 1));
         assert!(matches(literal.as_json(), &value), "{value}");
-        assert_eq!(matches(literal.as_json(), &other), value == other, "{value} against {other}");
+        assert_eq!(
+            matches(literal.as_json(), &other),
+            value == other,
+            "{value} against {other}"
+        );
     }
     assert!((50..450).contains(&matched), "{matched}");
 }

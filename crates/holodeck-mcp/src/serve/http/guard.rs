@@ -21,7 +21,10 @@ pub struct OriginGuard {
 
 impl OriginGuard {
     /// For a server on `address` that admits the pages of `origins`.
-    pub fn new<'a>(address: SocketAddr, origins: impl IntoIterator<Item = &'a str>) -> Result<Self, McpError> {
+    pub fn new<'a>(
+        address: SocketAddr,
+        origins: impl IntoIterator<Item = &'a str>,
+    ) -> Result<Self, McpError> {
         let mut guard = Self::closed(address);
         for origin in origins {
             guard.allow(origin)?;
@@ -31,7 +34,10 @@ impl OriginGuard {
 
     /// Admits only the pages of this machine.
     pub(super) fn closed(address: SocketAddr) -> Self {
-        Self { on_loopback: address.ip().is_loopback(), allowed: Vec::new() }
+        Self {
+            on_loopback: address.ip().is_loopback(),
+            allowed: Vec::new(),
+        }
     }
 
     pub(super) fn allow(&mut self, origin: &str) -> Result<(), McpError> {
@@ -39,7 +45,9 @@ impl OriginGuard {
             Ok(url) if url.origin().is_tuple() => self.allowed.push(url),
             _ => {
                 let fix = "write it as https://app.example.com";
-                return Err(McpError::Config(format!("`{origin}` is not an origin; {fix}")));
+                return Err(McpError::Config(format!(
+                    "`{origin}` is not an origin; {fix}"
+                )));
             }
         }
         Ok(())
@@ -47,7 +55,8 @@ impl OriginGuard {
 
     /// The header that is refused, if one is.
     pub fn refuses(&self, headers: &HeaderMap) -> Option<&'static str> {
-        let is_local = |origin: &HeaderValue| parse(origin, "").is_some_and(|url| is_localhost(&url));
+        let is_local =
+            |origin: &HeaderValue| parse(origin, "").is_some_and(|url| is_localhost(&url));
         let mut origins = headers.get_all(header::ORIGIN).iter();
         if origins.any(|origin| !is_local(origin) && !self.is_allowed(origin)) {
             return Some("Origin");

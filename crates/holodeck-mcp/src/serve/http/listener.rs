@@ -30,17 +30,29 @@ impl HttpListener {
     }
 
     /// The next connection, and where it is from.
-    pub async fn accept(&mut self) -> (impl AsyncRead + AsyncWrite + Unpin + Send + use<>, SocketAddr) {
+    pub async fn accept(
+        &mut self,
+    ) -> (
+        impl AsyncRead + AsyncWrite + Unpin + Send + use<>,
+        SocketAddr,
+    ) {
         axum::serve::Listener::accept(self).await
     }
 
     /// Listens on `address`.
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         // On Windows this option would let another program take the port over.
         socket.set_reuseaddr(cfg!(unix))?;
         socket.bind(address)?;
-        Ok(Self { address: socket.local_addr()?, socket: socket.listen(BACKLOG)? })
+        Ok(Self {
+            address: socket.local_addr()?,
+            socket: socket.listen(BACKLOG)?,
+        })
     }
 }
 

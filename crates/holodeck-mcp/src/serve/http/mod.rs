@@ -67,7 +67,11 @@ impl HttpRoute {
 impl HttpService {
     pub(super) async fn bind(route: HttpRoute, address: SocketAddr) -> Result<Self, McpError> {
         match HttpListener::bind(address) {
-            Ok(listener) => Ok(Self { route, listener, guard: OriginGuard::closed(address) }),
+            Ok(listener) => Ok(Self {
+                route,
+                listener,
+                guard: OriginGuard::closed(address),
+            }),
             Err(error) => {
                 route.host.server.shutdown().await;
                 Err(McpError::Unavailable(format!(
@@ -103,10 +107,14 @@ impl HttpService {
             let cors = guard.cors(request.headers());
             (cors, guarded.handle(from, request).await).into_response()
         };
-        let elsewhere = || async { refuse(StatusCode::NOT_FOUND, format!("The MCP endpoint is {PATH}")) };
+        let elsewhere =
+            || async { refuse(StatusCode::NOT_FOUND, format!("The MCP endpoint is {PATH}")) };
         let router = Router::new().route(PATH, any(handle)).fallback(elsewhere);
-        let serving = axum::serve(self.listener, router.into_make_service_with_connect_info::<Peer>())
-            .with_graceful_shutdown(route.stop.clone().cancelled_owned());
+        let serving = axum::serve(
+            self.listener,
+            router.into_make_service_with_connect_info::<Peer>(),
+        )
+        .with_graceful_shutdown(route.stop.clone().cancelled_owned());
         let outcome = tokio::select! {
             outcome = serving.into_future() => outcome,
             () = route.stop.cancelled() => Ok(()),

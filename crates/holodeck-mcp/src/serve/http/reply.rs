@@ -26,7 +26,8 @@ pub(super) struct ResponseStream {
 }
 
 pub(super) fn json(status: StatusCode, text: String) -> Response {
-    let challenge = (status == StatusCode::UNAUTHORIZED).then_some([("www-authenticate", "Bearer")]);
+    let challenge =
+        (status == StatusCode::UNAUTHORIZED).then_some([("www-authenticate", "Bearer")]);
     (status, [(header::CONTENT_TYPE, JSON)], challenge, text).into_response()
 }
 
@@ -34,9 +35,11 @@ pub(super) fn status_of(code: Option<i64>, modern: bool) -> StatusCode {
     match code {
         Some(RpcError::UNAUTHORIZED) => StatusCode::UNAUTHORIZED,
         Some(RpcError::METHOD_NOT_FOUND) if modern => StatusCode::NOT_FOUND,
-        Some(RpcError::HEADER_MISMATCH | RpcError::MISSING_CAPABILITY | RpcError::UNSUPPORTED_VERSION) if modern => {
-            StatusCode::BAD_REQUEST
-        }
+        Some(
+            RpcError::HEADER_MISMATCH
+            | RpcError::MISSING_CAPABILITY
+            | RpcError::UNSUPPORTED_VERSION,
+        ) if modern => StatusCode::BAD_REQUEST,
         _ => StatusCode::OK,
     }
 }
@@ -48,7 +51,11 @@ pub(super) fn whole(outgoing: Outgoing, modern: bool) -> Response {
 
 impl ResponseStream {
     pub(super) fn new(queue: UnboundedReceiver<Outgoing>, until: &CancellationToken) -> Self {
-        Self { queue, until: until.clone(), hang_up: None }
+        Self {
+            queue,
+            until: until.clone(),
+            hang_up: None,
+        }
     }
 
     pub(super) async fn next(&mut self) -> Option<Outgoing> {
@@ -78,12 +85,19 @@ impl ResponseStream {
                 },
             };
             let (text, goes_on) = match outgoing {
-                Some(Outgoing { json, ending, .. }) => (format!("event: message\ndata: {json}\n\n"), ending.is_none()),
+                Some(Outgoing { json, ending, .. }) => (
+                    format!("event: message\ndata: {json}\n\n"),
+                    ending.is_none(),
+                ),
                 None => (":\n\n".to_owned(), true),
             };
             Some((Ok::<_, Infallible>(text), goes_on.then_some((queued, None))))
         });
-        let headers = [("content-type", EVENT_STREAM), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
+        let headers = [
+            ("content-type", EVENT_STREAM),
+            ("cache-control", "no-cache"),
+            ("x-accel-buffering", "no"),
+        ];
         (headers, Body::from_stream(events)).into_response()
     }
 }

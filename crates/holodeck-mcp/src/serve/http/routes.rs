@@ -54,7 +54,11 @@ impl HttpRoute {
     /// Answers one request.
     pub async fn handle(&self, address: IpAddr, request: extract::Request) -> Response {
         let (parts, body) = request.into_parts();
-        let request = HttpRequest { route: self, headers: &parts.headers, address };
+        let request = HttpRequest {
+            route: self,
+            headers: &parts.headers,
+            address,
+        };
         let in_session = parts.headers.contains_key(headers::SESSION);
         match parts.method {
             Method::POST => request.post(body).await.into_response(),
@@ -103,9 +107,14 @@ impl HttpRequest<'_> {
             }
             _ if self.session_id().is_empty() => refuse(
                 StatusCode::BAD_REQUEST,
-                format!("Send `initialize` and then its `Mcp-Session-Id`, or use revision {MODERN}"),
+                format!(
+                    "Send `initialize` and then its `Mcp-Session-Id`, or use revision {MODERN}"
+                ),
             ),
-            _ => refuse(StatusCode::NOT_FOUND, "This session has ended; send `initialize` again"),
+            _ => refuse(
+                StatusCode::NOT_FOUND,
+                "This session has ended; send `initialize` again",
+            ),
         })
     }
 
@@ -131,11 +140,15 @@ impl HttpRequest<'_> {
         let says_modern = text(self.headers, headers::VERSION) == Some(MODERN);
         let bad = |id: &Value, error| Rejection(StatusCode::BAD_REQUEST, id.clone(), error);
         match &payload {
-            Payload::One(Err(Malformed { outline, error })) => return Err(bad(&outline.id, error.clone())),
+            Payload::One(Err(Malformed { outline, error })) => {
+                return Err(bad(&outline.id, error.clone()));
+            }
             Payload::One(Ok(Message::Request(_, request))) if request.method == INITIALIZE => {
                 return self.initialize(payload).await;
             }
-            Payload::One(Ok(Message::Request(id, request))) if says_modern || modern::claims(request) => {
+            Payload::One(Ok(Message::Request(id, request)))
+                if says_modern || modern::claims(request) =>
+            {
                 self.check_modern(request).map_err(|error| bad(id, error))?
             }
             Payload::One(Ok(Message::Notification(_))) if says_modern => {}
@@ -166,7 +179,8 @@ impl HttpRequest<'_> {
         route.host.receive(&session, payload, &outbox, slot);
         let outgoing = ResponseStream::new(queue, &route.stop).last().await;
         let unavailable = |error| Rejection(StatusCode::SERVICE_UNAVAILABLE, Value::Null, error);
-        let outgoing = outgoing.ok_or_else(|| unavailable(RpcError::invalid_request("The server is stopping")))?;
+        let outgoing = outgoing
+            .ok_or_else(|| unavailable(RpcError::invalid_request("The server is stopping")))?;
         if outgoing.ending.flatten().is_some() {
             return Ok(reply::whole(outgoing, false));
         }
@@ -211,7 +225,9 @@ async fn read(body: Body) -> Result<Vec<u8>, Rejection> {
     let broken = || refuse(StatusCode::BAD_REQUEST, "The body did not arrive");
     // A client that is still sending would see a reset and not the error, so some excess is read.
     while length <= 2 * MAX_MESSAGE_BYTES
-        && let Some(chunk) = timeout(READ_STALL, chunks.next()).await.map_err(|_| broken())?
+        && let Some(chunk) = timeout(READ_STALL, chunks.next())
+            .await
+            .map_err(|_| broken())?
     {
         let chunk = chunk.map_err(|_| broken())?;
         length += chunk.len();

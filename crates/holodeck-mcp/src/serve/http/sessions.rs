@@ -48,7 +48,11 @@ impl Sessions {
             let evicted = idle.and_then(|id| all.remove(&id)).ok_or_else(full)?;
             host.end(&evicted.session);
         }
-        let entry = Entry { session, slots: Arc::new(Semaphore::new(MAX_OPEN_PER_SESSION)), used: Instant::now() };
+        let entry = Entry {
+            session,
+            slots: Arc::new(Semaphore::new(MAX_OPEN_PER_SESSION)),
+            used: Instant::now(),
+        };
         all.insert(id.clone(), entry);
         Ok(id)
     }

@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 
 use self::routes::Routes;
 use crate::metadata::List;
-use crate::wire::protocol::{CALL_TOOL, GET_PROMPT, READ_RESOURCE, SET_LOG_LEVEL, SUBSCRIBE, UNSUBSCRIBE};
+use crate::wire::protocol::{
+    CALL_TOOL, GET_PROMPT, READ_RESOURCE, SET_LOG_LEVEL, SUBSCRIBE, UNSUBSCRIBE,
+};
 use crate::wire::{Object, text_of};
 use crate::{Context, Metadata, Next, Notification, Request, RpcError, Server};
 
@@ -63,7 +65,13 @@ impl Merged {
     }
 
     /// Sends `request` to the server that has the tool or prompt named at `pointer`.
-    async fn by_name(&self, list: List, pointer: &str, mut request: Request, cx: &Context) -> Result<Value, RpcError> {
+    async fn by_name(
+        &self,
+        list: List,
+        pointer: &str,
+        mut request: Request,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         let Some(Value::String(name)) = request.params.pointer_mut(pointer) else {
             return Err(RpcError::invalid_params("`name` must be a string"));
         };
@@ -76,7 +84,12 @@ impl Merged {
         self.servers[server].handle_request(request, cx).await
     }
 
-    async fn by_uri(&self, pointer: &str, request: Request, cx: &Context) -> Result<Value, RpcError> {
+    async fn by_uri(
+        &self,
+        pointer: &str,
+        request: Request,
+        cx: &Context,
+    ) -> Result<Value, RpcError> {
         let uri = request.params.pointer(pointer).map_or("", text_of);
         let lists = &[List::Resources, List::Templates];
         match self.find(lists, cx, |routes| routes.resource(uri)).await? {
@@ -213,7 +226,9 @@ impl Server for Merged {
     }
 
     fn attach(&self, clients: Context) {
-        self.servers.iter().for_each(|server| server.attach(clients.clone()));
+        self.servers
+            .iter()
+            .for_each(|server| server.attach(clients.clone()));
     }
 
     async fn shutdown(&self) {

@@ -65,7 +65,9 @@ impl Routes {
             if first != *server && self.clashes.insert((list, name.clone())) {
                 let (first, second) = (&servers[first], &servers[*server]);
                 let remedy = if key == "name" {
-                    format!("each is offered with its server's name and `{CLASH_SEPARATOR}` in front")
+                    format!(
+                        "each is offered with its server's name and `{CLASH_SEPARATOR}` in front"
+                    )
                 } else {
                     format!("that of `{first}` is used")
                 };
