@@ -256,6 +256,7 @@ fn a_change_behind_a_mask_makes_a_recording_stale() {
         tools: [{type: mock, name: status, description: d}]
         mocks: [{tool: status, returns: {authorization: approved}}]
         test_cases:
+          - {name: c, turns: [input: It is first-1, input: 'status {"password": "first-1"}'], assert: [regex: '\w']}
           - {name: a, input: 'status {"key": "invoice2024a"}', expected_tools: [status]}
           - {name: b, input: 'Use password=first-1', assert: [contains: Use]}"#;
     let agent =

@@ -160,10 +160,14 @@ impl RecordingRedactor {
 
     /// Whether `now` could have been recorded as `recorded`, whichever secrets each run knew.
     pub(super) fn same(&self, recorded: &str, now: &str) -> bool {
+        // A word that was hidden only for being repeated from a call is not hidden in `now`.
+        if recorded == now || fits(&unix_lines(&self.restore(recorded)), &unix_lines(now)) {
+            return true;
+        }
         let fits = |now: &str| fits(&unix_lines(recorded), &unix_lines(now));
         // An older recording hides only the secrets that were known.
         let as_before = || self.without_folders(&self.redactor.masking(Masking::Known).text(now));
-        recorded == now || fits(now) || fits(&self.text(now)) || fits(&as_before())
+        fits(now) || fits(&self.text(now)) || fits(&as_before())
     }
 
     pub(super) fn same_json(&self, recorded: &Value, now: &Value) -> bool {
