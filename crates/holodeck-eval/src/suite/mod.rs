@@ -1,46 +1,22 @@
-//! The checks on an agent and its cases that come before any model call.
+//! An agent, and the cases chosen from it.
 
-use holodeck_core::agent::{FileInput, Metric, Mock, ModelConfig, TestCase};
+mod review;
+
+use holodeck_core::agent::{Metric, Mock, TestCase};
 use holodeck_core::{
     BackendSelector, CheckCache, Checker, Diagnostic, LoadError, Notices, Project,
 };
-use holodeck_knowledge::{attach, needs_embedder};
 use holodeck_runtime::identity::Identity;
 use holodeck_runtime::{Catalog, IngestOptions, RecordingMode, ToolPattern, is_needed_to_run};
 
+use self::review::Report;
+pub use self::review::validate;
 use crate::error::RunError;
-use crate::metrics::{Reference, Scoring, is_judged, is_similarity, judge_of};
+use crate::metrics::{Scoring, is_judged, is_similarity};
 use crate::plan::Planner;
 use crate::result::label;
 use crate::selection::{Selection, case_ids, inputs, redacted_id};
 use crate::shard::Shard;
-
-type Report = fn(&mut Checker, &str, String);
-
-/// Checks all of `project` with no key, server or network, and returns the warnings.
-/// What is valid but would stop `holodeck test` is a warning here.
-pub fn validate(
-    project: Project,
-    selector: &BackendSelector,
-) -> Result<Vec<Diagnostic>, LoadError> {
-    let (suite, mut warnings) = Suite::with_all_cases(project)?;
-    warnings.extend(suite.review(selector, |check, key, message| check.warn(key, message))?);
-    warnings.extend(
-        suite
-            .project
-            .document()
-            .check(|check| suite.note_missing_files(check))?,
-    );
-    let needs = suite.needs(selector);
-    let unset = suite.project.document().unset_variables().iter();
-    warnings.extend(
-        unset
-            .filter(|variable| needs(&variable.path))
-            .map(|variable| variable.diagnostic()),
-    );
-    warnings.sort_by_key(|warning| !warning.weakens_a_check);
-    Ok(warnings)
-}
 
 /// What a suite is made of, beside its agent.
 #[derive(Clone, Default)]
@@ -199,34 +175,6 @@ impl Suite {
         Ok((suite, warnings))
     }
 
-    /// Shows `warnings`. Those about a weak check come first, or under `--strict` are errors.
-    fn announce(&self, warnings: Vec<Diagnostic>, notices: &Notices) -> Result<(), LoadError> {
-        let (weak, others): (Vec<_>, Vec<_>) = warnings
-            .into_iter()
-            .partition(|warning| warning.weakens_a_check);
-        if self.options.strict {
-            LoadError::of(weak.clone())?;
-        }
-        weak.iter()
-            .chain(&others)
-            .for_each(|warning| notices.warn(warning.to_string()));
-        Ok(())
-    }
-
-    /// Reviews the cases again, now that `catalog` has the tools of the servers.
-    pub(crate) fn review_again(
-        &self,
-        catalog: &Catalog,
-        notices: &Notices,
-    ) -> Result<(), LoadError> {
-        self.announce(
-            self.project
-                .document()
-                .check(|check| self.review_plans(catalog, check))?,
-            notices,
-        )
-    }
-
     /// Whether a test run reads the key at a path.
     fn needs<'a>(&'a self, selector: &'a BackendSelector) -> impl Fn(&str) -> bool + 'a {
         let metrics = self.metrics();
@@ -260,98 +208,6 @@ impl Suite {
                 None if path.starts_with("embedding_provider") && embeds => true,
                 None => is_needed_to_run(&self.project.agent, selector, &self.options.ingest, path),
             }
-        }
-    }
-
-    fn review(
-        &self,
-        selector: &BackendSelector,
-        unsupported: Report,
-    ) -> Result<Vec<Diagnostic>, LoadError> {
-        let agent = &self.project.agent;
-        let review_judges = |key: &str, metrics: &[Metric], check: &mut Checker| {
-            check.each(key, metrics, |metric, check| match metric.judge() {
-                _ if !metric.is_enabled() || !is_judged(metric) => {}
-                Some(judge) => check.at("model", |check| selector.validate(judge, check)),
-                None if agent
-                    .evaluations
-                    .as_ref()
-                    .is_some_and(|block| block.model.is_some()) => {}
-                None => {
-                    let ModelConfig { provider, name, .. } = judge_of(metric, &self.project);
-                    let message = format!("names no judge, so it is {provider}/{name}");
-                    check.warn("", message + "; set `evaluations.model`");
-                }
-            });
-        };
-        let review_exchange = |metrics: &[Metric], files: &[FileInput], check: &mut Checker| {
-            review_judges("evaluations", metrics, check);
-            check.each("files", files, attach::validate);
-        };
-        let catalog = Catalog::declared(agent, selector);
-        self.project.document().check(|check| {
-            holodeck_runtime::validate(&self.project, selector, check);
-            holodeck_runtime::unsupported(agent, &self.options.ingest, check, unsupported);
-            if let Some(evaluations) = &agent.evaluations {
-                self.planner(&catalog, None).metrics(
-                    "evaluations.metrics",
-                    &evaluations.metrics,
-                    Reference::default(),
-                    check,
-                );
-                review_judges("evaluations.metrics", &evaluations.metrics, check);
-                let is_replaced = !self.cases.is_empty() && self.cases.iter().all(has_own_metrics);
-                if is_replaced && evaluations.metrics.iter().any(Metric::is_enabled) {
-                    let message = "has no effect: every case lists its own `evaluations`, which are used in its place";
-                    check.warn("evaluations.metrics", message);
-                }
-            }
-            self.review_shared_models(selector, check);
-            self.each_case(check, |case, check| {
-                review_exchange(&case.evaluations, &case.files, check);
-                let turns = case.turns.as_deref().unwrap_or_default();
-                check.each("turns", turns, |turn, check| review_exchange(&turn.evaluations, &turn.files, check));
-            });
-            self.review_plans(&catalog, check);
-        })
-    }
-
-    /// A judge or an embedder that nothing uses may be incomplete.
-    fn review_shared_models(&self, selector: &BackendSelector, check: &mut Checker) {
-        let (agent, metrics) = (&self.project.agent, self.metrics());
-        if let Some(judge) = agent
-            .evaluations
-            .as_ref()
-            .and_then(|block| block.model.as_ref())
-        {
-            check.at("evaluations.model", |check| {
-                if self.simulates_users()
-                    || metrics
-                        .iter()
-                        .any(|metric| is_judged(metric) && metric.judge().is_none())
-                {
-                    return selector.validate(judge, check);
-                }
-                selector.validate_provider(judge, check);
-                check.warn("", "has no effect: no metric here needs it as a judge");
-            });
-        }
-        let Some(embedder) = &agent.embedding_provider else {
-            return;
-        };
-        // The embedder of a tool is checked with the agent.
-        if agent.tools.iter().any(needs_embedder) {
-            return;
-        }
-        if metrics.iter().copied().any(is_similarity) {
-            check.at("embedding_provider", |check| {
-                holodeck_runtime::validate_embedder(embedder, selector, check)
-            });
-        } else {
-            check.warn(
-                "embedding_provider",
-                "has no effect: no tool or metric here embeds text",
-            );
         }
     }
 
@@ -398,17 +254,6 @@ impl Suite {
     /// The id of `cases[index]`, as results have it.
     pub(crate) fn stored_id(&self, index: usize) -> String {
         redacted_id(&self.ids[index], self.project.redactor())
-    }
-
-    /// Compiles each chosen case against the tools that are known so far.
-    fn review_plans(&self, catalog: &Catalog, check: &mut Checker) {
-        let planner = self.planner(catalog, None);
-        self.each_case(check, |case, check| {
-            if !planner.plan(case, check).can_fail() {
-                let fix = "add `assert`, `expected_tools` or `evaluations`, or `skip: REASON`";
-                check.weak("", format!("has no check that can fail; {fix}"));
-            }
-        });
     }
 
     /// The enabled metrics that are in force in some turn of the chosen cases.
@@ -473,12 +318,4 @@ impl Suite {
         };
         declared.is_partial() && self.running_cases().any(case_needs_it)
     }
-}
-
-fn has_own_metrics(case: &TestCase) -> bool {
-    !case.evaluations.is_empty()
-        || case
-            .turns
-            .as_ref()
-            .is_some_and(|turns| turns.iter().all(|turn| !turn.evaluations.is_empty()))
 }
