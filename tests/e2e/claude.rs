@@ -146,7 +146,7 @@ fn a_provider_that_is_down_or_a_server_that_is_missing_is_never_a_pass() {
     let sandbox = on_claude(&down, &format!("execution: {{max_retries: 0}}\n{case}"));
     sandbox
         .run("test")
-        .exits(1)
+        .exits(3)
         .says("500")
         .never_says("dummy-key");
     assert_eq!(sandbox.statuses(), "errored");

@@ -188,11 +188,15 @@ async fn no_secret_comes_out_of_claude_python_or_postgresql() {
 
         for refuses in [Refuses::Nothing, Refuses::Calls] {
             gossip.lock().unwrap().refuses = refuses;
+            let code = if refuses == Refuses::Nothing { 1 } else { 3 };
             // The CLI starts the server in the first, and HoloDeck in the second.
-            search.run("test -v --output run.md").exits(1).says("***");
+            search
+                .run("test -v --output run.md")
+                .exits(code)
+                .says("***");
             search
                 .run("test -v -o --record recorded --output run.json --junit run.xml")
-                .exits(1);
+                .exits(code);
             search.run("chat -v").exits(0).says("***");
             search
                 .run("doctor -v")

@@ -114,17 +114,17 @@ fn results_reach_the_disk_as_they_finish_and_the_report_in_file_order() {
     let sandbox =
         Sandbox::agent(&model, WAITING).file("cases.csv", format!("input,contains\n{rows}"));
     let child = sandbox.command("test").spawn().unwrap();
-    let lines = |file: &std::path::PathBuf| {
+    let results = |file: &std::path::PathBuf| {
         std::fs::read_to_string(file)
             .unwrap_or_default()
-            .matches('\n')
+            .matches(r#""position""#)
             .count()
     };
     wait_until("the others are on disk", || {
         sandbox
             .files_in("results")
             .iter()
-            .any(|file| lines(file) == 61)
+            .any(|file| results(file) == 60)
     });
     is_open.store(true, Ordering::SeqCst);
 

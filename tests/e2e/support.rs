@@ -201,11 +201,12 @@ pub(crate) fn signal(child: &Child, name: &str) {
 
 /// Checks that `new` has every key and value of `old`, a fixture of a stored format.
 pub(crate) fn assert_covers(new: &Value, old: &Value, path: &str) {
-    const VOLATILE: [&str; 7] = [
+    const VOLATILE: [&str; 8] = [
         "format_version",
         "timestamp",
         "_ms",
         "endpoint",
+        "endpoints",
         "holodeck_version",
         "git_commit",
         "execution_config",

@@ -59,7 +59,7 @@ fn claude_replays_with_its_built_in_tools_and_without_its_cli() {
     assert!(!bare.path("ran").exists() && !bare.path("log").exists());
     bare.edit("At noon", "Never")
         .run(REPLAY)
-        .exits(4)
+        .exits(1)
         .says("+ Never");
 }
 
