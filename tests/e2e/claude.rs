@@ -158,7 +158,7 @@ fn a_provider_that_is_down_or_a_server_that_is_missing_is_never_a_pass() {
     );
     sandbox
         .run("test")
-        .exits(1)
+        .exits(3)
         .says("`calc` did not connect")
         .says("no database");
     assert_eq!(

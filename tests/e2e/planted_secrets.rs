@@ -206,7 +206,7 @@ async fn no_secret_comes_out_of_claude_python_or_postgresql() {
             fs::write(search.sandbox.path("failing"), "").unwrap();
         }
         fs::write(search.sandbox.path("broken"), "").unwrap();
-        search.run("test -v").exits(1).says("DB_PASSWORD=");
+        search.run("test -v").exits(3).says("DB_PASSWORD=");
         search.sandbox = search
             .sandbox
             .env("STORE", url.replace("store-login", "wrong-login"));
