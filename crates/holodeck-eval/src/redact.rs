@@ -1,7 +1,8 @@
 //! Removes secrets from a result, before any listener sees it.
 
-use holodeck_core::{Redactor, has_mask};
+use holodeck_core::{Project, Redactor};
 use holodeck_runtime::cut;
+use holodeck_runtime::identity::input_digest;
 use serde_json::Value;
 
 use crate::result::{CaseResult, CheckResult, Gap, Invocation, MetricResult, TurnResult};
@@ -10,7 +11,8 @@ use crate::result::{CaseResult, CheckResult, Gap, Invocation, MetricResult, Turn
 const MAX_EXCERPT_CHARS: usize = 1000;
 
 impl CaseResult {
-    pub(crate) fn redact(&mut self, redactor: &Redactor) {
+    pub(crate) fn redact(&mut self, project: &Project) {
+        let redactor = project.redactor();
         let arguments = self.tool_invocations.iter().map(|call| call.args.clone());
         let mask = Mask(redactor.with_arguments(arguments));
         let mut has_said = mask.texts(self.agent_response.iter_mut().chain(&mut self.also_said));
@@ -29,8 +31,10 @@ impl CaseResult {
             self.warnings.push(warning.to_owned());
         }
         self.id = crate::selection::redacted_id(&self.id, redactor);
-        mask.texts([&mut self.test_input]);
-        self.input_hash.take_if(|_| !has_mask(&self.test_input));
+        let input = self.test_input.clone();
+        if mask.texts([&mut self.test_input]) && self.input_hash.is_none() {
+            self.input_hash = Some(input_digest(project, &input));
+        }
         mask.texts(self.test_name.iter_mut().chain(&mut self.skip_reason));
         mask.texts(self.ground_truth.iter_mut().chain(&mut self.tool_calls));
         mask.texts(self.warnings.iter_mut().chain(&mut self.tags));

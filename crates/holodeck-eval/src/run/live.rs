@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use holodeck_core::agent::{Assertion, TestCase};
 use holodeck_core::{BackendSelector, CancellationToken, Checker, Notices, async_trait};
-use holodeck_runtime::identity::{input_digest, mocks_digest};
+use holodeck_runtime::identity::mocks_digest;
 use holodeck_runtime::{
     AgentRuntime, Catalog, Direct, Ending, HelperModel, Layer, RecordingError, Recordings,
     SessionTrace, StartError, StartOptions, ToolSource,
@@ -294,13 +294,8 @@ impl LiveRun {
         .await?;
         // Errors may then be the budget's doing, so the case is left for a resumed run.
         let is_cut_short = !result.errors.is_empty() && self.meter.has_refused();
-        let (mocks_hash, input_hash) = (
-            mocks_digest(project, case),
-            Some(input_digest(project, &result.test_input)),
-        );
         (!is_cut_short).then(|| CaseResult {
-            mocks_hash,
-            input_hash,
+            mocks_hash: mocks_digest(project, case),
             ..result
         })
     }
@@ -349,7 +344,7 @@ impl Source for LiveRun {
         };
         result
             .iter_mut()
-            .for_each(|result| result.redact(suite.project.redactor()));
+            .for_each(|result| result.redact(&suite.project));
         trace::record(result.as_ref(), &root.span(), telemetry);
         Ok(result)
     }

@@ -237,7 +237,7 @@ impl Source for Rescoring {
             runs.push(result);
         }
         runs.iter_mut()
-            .for_each(|result| result.redact(self.suite.project.redactor()));
+            .for_each(|result| result.redact(&self.suite.project));
         Ok(fold(runs, case.min_pass_rate))
     }
 

@@ -65,7 +65,8 @@ impl SavedCase<'_> {
             .processed_files
             .clone_from(&saved.processed_files);
         grading.result.mocks_hash.clone_from(&saved.mocks_hash);
-        grading.result.input_hash = Some(input_digest(self.project, &grading.result.test_input));
+        let digest = || input_digest(self.project, &grading.result.test_input);
+        grading.result.input_hash = has_mask(&saved.test_input).then(digest);
         // A credential that only the calls revealed is masked there, and nowhere else.
         grading.result.test_input.clone_from(&saved.test_input);
         // The new result may be rescored in its turn.
