@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
 use holodeck_runtime::identity::Identity;
 use serde::de::DeserializeOwned;
@@ -34,9 +33,6 @@ struct State {
     progress: Progress,
     /// Of the run that writes to it now.
     identity: Option<Identity>,
-    /// When progress was last written, and whether there has been more since.
-    noted_at: Option<Instant>,
-    is_behind: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,9 +70,6 @@ pub(super) struct Progress {
     pub(super) output_files: BTreeSet<String>,
 }
 
-/// Spending is written at most this often, so a kill loses no more than this much of it.
-const NOTE_INTERVAL: Duration = Duration::from_millis(10);
-
 const PROGRESS_START: &[u8] = br#"{"spent":"#;
 
 /// Where a line is.
@@ -94,8 +87,6 @@ impl Journal {
             lines: 0,
             progress: Progress::default(),
             identity: None,
-            noted_at: None,
-            is_behind: false,
         };
         Self {
             path,
@@ -220,14 +211,10 @@ impl State {
             spent,
             output_files: identity.output_files(),
         };
-        self.is_behind |= progress != self.progress;
-        let is_due = progress.output_files != self.progress.output_files
-            || self.noted_at.is_none_or(|at| at.elapsed() >= NOTE_INTERVAL);
         // If the disk is full, the next result will say so.
-        if self.is_behind && is_due && self.append(&progress).is_ok() {
-            (self.noted_at, self.is_behind) = (Some(Instant::now()), false);
+        if progress != self.progress && self.append(&progress).is_ok() {
+            self.progress = progress;
         }
-        self.progress = progress;
     }
 
     fn append(&mut self, value: &impl Serialize) -> io::Result<Span> {
@@ -251,7 +238,6 @@ impl State {
 impl Drop for State {
     /// A server may write as it stops.
     fn drop(&mut self) {
-        self.noted_at = None;
         self.note(self.progress.spent);
     }
 }
