@@ -2,6 +2,7 @@
 
 mod agent_calls;
 mod answering_model;
+mod around;
 mod chat_model;
 mod clock;
 mod config;
@@ -27,6 +28,8 @@ use async_trait::async_trait;
 pub use agent_calls::read_agent_call;
 #[doc(hidden)]
 pub use answering_model::*;
+#[doc(hidden)]
+pub use around::AroundTurn;
 pub use chat_model::*;
 #[doc(hidden)]
 pub use clock::TurnClock;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use holodeck_core::{
-    AgentBackend, BackendError, BackendSelector, Capabilities, Conversation, ConversationOptions,
-    ErrorKind, Event, TurnContext, TurnOutcome, Usage, UserMessage, async_trait,
+    AroundTurn, BackendError, BackendSelector, Conversation, ErrorKind, Event, TurnContext,
+    TurnOutcome, Usage, UserMessage,
 };
 use parking_lot::Mutex;
 
@@ -13,50 +13,26 @@ use super::meter::{Meter, Spent};
 pub(crate) fn metered(selector: &BackendSelector, meter: &Arc<Meter>) -> BackendSelector {
     let meter = meter.clone();
     selector.for_run(Arc::new(move |inner, model| {
-        Arc::new(Metered {
-            inner,
+        let metered = Metered {
             meter: meter.clone(),
             model: match &*model.name {
                 "" => "the target's model".into(),
                 name => format!("the model `{name}`").into(),
             },
-        })
+        };
+        metered.around(inner)
     }))
 }
 
-struct Metered<T> {
-    inner: T,
+struct Metered {
     meter: Arc<Meter>,
     model: Arc<str>,
 }
 
-#[async_trait]
-impl AgentBackend for Metered<Arc<dyn AgentBackend>> {
-    fn capabilities(&self) -> Capabilities {
-        self.inner.capabilities()
-    }
-
-    async fn open(
-        &self,
-        options: ConversationOptions,
-    ) -> Result<Box<dyn Conversation>, BackendError> {
-        let inner = self.inner.open(options).await?;
-        Ok(Box::new(Metered {
-            inner,
-            meter: self.meter.clone(),
-            model: self.model.clone(),
-        }))
-    }
-
-    async fn shutdown(&self) {
-        self.inner.shutdown().await;
-    }
-}
-
-#[async_trait]
-impl Conversation for Metered<Box<dyn Conversation>> {
+impl AroundTurn for Metered {
     async fn turn(
-        &mut self,
+        &self,
+        inner: &mut dyn Conversation,
         input: UserMessage,
         context: &TurnContext,
     ) -> Result<TurnOutcome, BackendError> {
@@ -64,8 +40,7 @@ impl Conversation for Metered<Box<dyn Conversation>> {
             return Err(refused(reason));
         }
         let counted = Arc::new(Mutex::new(Spent::default()));
-        let outcome = self
-            .inner
+        let outcome = inner
             .turn(input, &self.watch(context, counted.clone()))
             .await;
         let outcome = outcome.map_err(|error| match self.meter.exhausted() {
@@ -86,13 +61,9 @@ impl Conversation for Metered<Box<dyn Conversation>> {
         );
         Ok(outcome)
     }
-
-    async fn close(self: Box<Self>) {
-        self.inner.close().await;
-    }
 }
 
-impl<T> Metered<T> {
+impl Metered {
     /// Counts each model call as it ends, and ends a turn that would go on past the budget.
     fn watch(&self, context: &TurnContext, counted: Arc<Mutex<Spent>>) -> TurnContext {
         let (meter, cancel) = (self.meter.clone(), context.cancellation().child_token());

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::{
-    AgentBackend, BackendConfig, BackendError, BackendSelector, Capabilities, Conversation,
-    ConversationOptions, Embedder, EmbedderConfig, Event, FinishReason, HelperObserver, Project,
-    TurnContext, TurnOutcome, UserMessage, async_trait,
+    AgentBackend, AroundTurn, BackendConfig, BackendError, BackendSelector, Conversation, Embedder,
+    EmbedderConfig, Event, FinishReason, HelperObserver, Project, TurnContext, TurnOutcome,
+    UserMessage, async_trait,
 };
 use holodeck_telemetry::{Span, Telemetry, names};
 use parking_lot::Mutex;
@@ -38,12 +38,11 @@ struct Tracer {
 }
 
 impl Tracer {
-    fn wrap<T>(&self, inner: T, role: &'static str, config: &BackendConfig) -> Arc<Traced<T>> {
-        Arc::new(Traced {
-            inner,
+    fn of(&self, role: &'static str, config: &BackendConfig) -> Traced {
+        Traced {
             telemetry: self.telemetry.clone(),
             subject: Arc::new(Subject::helper(&self.agent, role, &config.model)),
-        })
+        }
     }
 }
 
@@ -53,21 +52,22 @@ impl HelperObserver for Tracer {
         inner: Arc<dyn AgentBackend>,
         config: &BackendConfig,
     ) -> Arc<dyn AgentBackend> {
-        self.wrap::<Arc<dyn AgentBackend>>(inner, config.role.unwrap_or_default(), config)
+        let role = config.role.unwrap_or_default();
+        self.of(role, config).around(inner)
     }
 
     fn embedder(&self, inner: Arc<dyn Embedder>, config: &EmbedderConfig) -> Arc<dyn Embedder> {
-        self.wrap::<Arc<dyn Embedder>>(inner, "embedder", &config.connection)
+        let traced = self.of("embedder", &config.connection);
+        Arc::new(TracedEmbedder { inner, traced })
     }
 }
 
-struct Traced<T> {
-    inner: T,
+struct Traced {
     telemetry: Telemetry,
     subject: Arc<Subject>,
 }
 
-impl<T> Traced<T> {
+impl Traced {
     /// A copy of `context` whose model calls are traced.
     fn listen(&self, operation: &'static str, context: &TurnContext) -> (Arc<Calls>, TurnContext) {
         let calls = Arc::new(Calls {
@@ -88,48 +88,26 @@ impl<T> Traced<T> {
     }
 }
 
-#[async_trait]
-impl AgentBackend for Traced<Arc<dyn AgentBackend>> {
-    fn capabilities(&self) -> Capabilities {
-        self.inner.capabilities()
-    }
-
-    async fn open(
-        &self,
-        options: ConversationOptions,
-    ) -> Result<Box<dyn Conversation>, BackendError> {
-        let inner = self.inner.open(options).await?;
-        Ok(Box::new(Traced {
-            inner,
-            telemetry: self.telemetry.clone(),
-            subject: self.subject.clone(),
-        }))
-    }
-
-    async fn shutdown(&self) {
-        self.inner.shutdown().await;
-    }
-}
-
-#[async_trait]
-impl Conversation for Traced<Box<dyn Conversation>> {
+impl AroundTurn for Traced {
     async fn turn(
-        &mut self,
+        &self,
+        inner: &mut dyn Conversation,
         input: UserMessage,
         context: &TurnContext,
     ) -> Result<TurnOutcome, BackendError> {
         let (calls, context) = self.listen("chat", context);
-        let outcome = self.inner.turn(input, &context).await;
+        let outcome = inner.turn(input, &context).await;
         outcome.inspect_err(|error| calls.fail(error))
-    }
-
-    async fn close(self: Box<Self>) {
-        self.inner.close().await;
     }
 }
 
+struct TracedEmbedder {
+    inner: Arc<dyn Embedder>,
+    traced: Traced,
+}
+
 #[async_trait]
-impl Embedder for Traced<Arc<dyn Embedder>> {
+impl Embedder for TracedEmbedder {
     fn identity(&self) -> &str {
         self.inner.identity()
     }
@@ -139,7 +117,7 @@ impl Embedder for Traced<Arc<dyn Embedder>> {
     }
 
     async fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, BackendError> {
-        let (_calls, context) = self.listen(EMBEDDINGS, &TurnContext::default());
+        let (_calls, context) = self.traced.listen(EMBEDDINGS, &TurnContext::default());
         self.inner.embed_in(texts, &context).await
     }
 }
