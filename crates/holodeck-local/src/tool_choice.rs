@@ -4,6 +4,7 @@
 //! at continuing a list of requests and the tools they needed, so the choice is a step of its own.
 //! The model writes one line: ` none`, or ` name {arguments}` for each call, joined by `;`.
 
+use holodeck_core::notation::one_line;
 use holodeck_core::{Message, ModelRequest, ToolCall, ToolSpec};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -114,9 +115,4 @@ fn transcribe(message: &Message) -> String {
         Message::Tool(result) => format!("Result: {}\n", one_line(&result_text(result))),
         _ => String::new(),
     }
-}
-
-/// Keeps a user's or a tool's text from starting a line of the list.
-fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

@@ -126,7 +126,7 @@ fn size_of_message(message: &Message) -> usize {
     size_of::<Message>() + content
 }
 
-pub fn calls_in<'a>(
+pub(crate) fn calls_in<'a>(
     messages: impl IntoIterator<Item = &'a Message>,
 ) -> impl Iterator<Item = &'a ToolCall> {
     messages.into_iter().flat_map(|message| match message {
@@ -136,7 +136,7 @@ pub fn calls_in<'a>(
 }
 
 /// The arguments of those calls, where they are JSON.
-pub fn arguments_in<'a>(
+pub(crate) fn arguments_in<'a>(
     messages: impl IntoIterator<Item = &'a Message>,
 ) -> impl Iterator<Item = serde_json::Value> {
     calls_in(messages).filter_map(|call| call.parsed_arguments().ok())

@@ -35,7 +35,7 @@ pub use {
     digest::{digest_of, sha256_hex},
     error::{StartError, without_content},
     helper::HelperModel,
-    history::{History, arguments_in, calls_in},
+    history::History,
     holodeck_knowledge::IngestOptions,
     holodeck_mcp::mocking::{
         ActiveMocks, MockState, NamePattern, Rules, ToolPattern, bare_tool_name,

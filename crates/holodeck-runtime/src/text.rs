@@ -1,8 +1,8 @@
-//! Values as text and text as numbers, in the forms that existing agent files expect.
+//! Small helpers for text.
 
 use std::borrow::Cow;
-use std::time::Duration;
 
+pub use holodeck_core::notation::millis;
 pub use holodeck_core::python_text::{python_repr, python_str};
 
 /// The first `limit` characters of `text`, with a mark if there were more.
@@ -16,11 +16,6 @@ pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
 
 pub(crate) fn is_identifier(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_alphanumeric() || c == '_')
-}
-
-/// Rounded up, as `max_latency_ms` rounds.
-pub fn millis(duration: Duration) -> u64 {
-    u64::try_from(duration.as_nanos().div_ceil(1_000_000)).unwrap_or(u64::MAX)
 }
 
 #[cfg(test)]

@@ -5,13 +5,13 @@ use std::ffi::OsString;
 use std::{fs, io};
 
 use holodeck_core::agent::{AuthProvider, McpTool};
+use holodeck_core::notation::is_variable_name;
 use holodeck_core::{BackendError, Message, Secret, process};
 use serde_json::{Map, Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::Launch;
-use super::options::is_variable_name;
 use crate::bridge::mcp::{StdioServerConfig, build_claude_mcp_configs};
 use crate::error::unreachable;
 use crate::tools::Tools;

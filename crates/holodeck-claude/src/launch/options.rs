@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 
 use holodeck_core::Checker;
 use holodeck_core::agent::ModelConfig;
+use holodeck_core::notation::is_variable_name;
 use serde_json::Value;
 use url::Url;
 
@@ -56,9 +57,4 @@ impl Options {
             _ => check.error(name, "must be text"),
         }
     }
-}
-
-pub(super) fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }

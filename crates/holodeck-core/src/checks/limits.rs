@@ -6,6 +6,7 @@ use async_trait::async_trait;
 
 use super::assertion::Compiler;
 use super::{Check, Counterexamples, Verdict};
+use crate::notation::millis;
 use crate::{Observed, ToolCall, ToolOutput, ToolRecord, Transcript, Turn, Usage};
 
 /// Sums of prices are not exact, and a cost that equals its limit is within it.
@@ -92,7 +93,7 @@ impl Limit {
 }
 
 fn milliseconds(duration: &Duration) -> f64 {
-    duration.as_nanos().div_ceil(1_000_000) as f64
+    millis(*duration) as f64
 }
 
 #[async_trait]

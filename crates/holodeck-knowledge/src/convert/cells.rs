@@ -3,10 +3,11 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use holodeck_core::office::MAX_COLUMNS;
+
 use super::ConvertError;
 
 const LAST_ROW: u32 = 1_048_576;
-const LAST_COLUMN: u32 = 16_384;
 
 /// Rows and columns, from 1.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,12 +18,14 @@ pub(crate) struct CellRange {
 
 impl CellRange {
     /// `row` and `column` count from 0.
+    #[cfg(feature = "documents")]
     pub(super) fn contains(&self, (row, column): (u32, u32)) -> bool {
         self.rows.contains(&row.saturating_add(1))
             && self.columns.contains(&column.saturating_add(1))
     }
 
     /// Its first row and column, from 0.
+    #[cfg(feature = "documents")]
     pub(super) fn first(&self) -> (u32, u32) {
         (self.rows.start() - 1, self.columns.start() - 1)
     }
@@ -35,7 +38,7 @@ impl CellRange {
                 .map(|cell| (cell, cell))?,
         };
         Some(Self {
-            columns: span(first.0, last.0, LAST_COLUMN)?,
+            columns: span(first.0, last.0, MAX_COLUMNS)?,
             rows: span(first.1, last.1, LAST_ROW)?,
         })
     }
@@ -88,8 +91,8 @@ mod tests {
             ("A1:C10", 1..=3, 1..=10),
             (" $c$10 : a1 ", 1..=3, 1..=10),
             ("AA7", 27..=27, 7..=7),
-            ("B:XFD", 2..=LAST_COLUMN, 1..=LAST_ROW),
-            ("2:20", 1..=LAST_COLUMN, 2..=20),
+            ("B:XFD", 2..=MAX_COLUMNS, 1..=LAST_ROW),
+            ("2:20", 1..=MAX_COLUMNS, 2..=20),
         ] {
             assert_eq!(text.parse(), Ok(CellRange { rows, columns }), "{text}");
         }

@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
+use holodeck_core::notation::one_line;
 use holodeck_core::office::{Relation, Step};
 use regex::Regex;
 
 use super::CellRange;
 use super::office::{Block, Element, Part, Reader, Result};
 use super::styled::{check_box, comment};
-use super::table::one_line;
 use super::unread::mark;
 
 /// In a header: a font, a colour, a size, or a code such as that for the page number.

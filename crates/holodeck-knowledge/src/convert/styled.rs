@@ -1,7 +1,7 @@
 //! How every format writes what plain text cannot show: raised, lowered and struck-out text,
 //! check boxes, comments and links.
 
-use super::table::one_line;
+use holodeck_core::notation::one_line;
 
 /// These mean the same on the baseline.
 const HARMLESS_WHEN_RAISED: [&str; 8] = ["st", "nd", "rd", "th", "®", "™", "©", "°"];

@@ -1,10 +1,8 @@
 //! Tables in Markdown.
 
-use super::{ConvertError, within_limit};
+use holodeck_core::notation::one_line;
 
-pub(super) fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
+use super::{ConvertError, within_limit};
 
 /// The first row is the header.
 pub(super) fn write_table<R: AsRef<[C]>, C: AsRef<str>>(

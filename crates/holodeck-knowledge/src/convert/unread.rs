@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::table::one_line;
+use holodeck_core::notation::counted;
 
 const START: &str = "<!-- Not read: ";
 const END: &str = " -->";
@@ -10,8 +10,12 @@ const END: &str = " -->";
 pub(super) const UNKNOWN_LETTER: char = char::REPLACEMENT_CHARACTER;
 
 /// `kind` is a noun that takes an `s` in the plural. `detail` may be blank.
+#[cfg(feature = "documents")]
 pub(super) fn mark(kind: &str, detail: &str) -> String {
-    match one_line(detail).replace("-->", "→").as_str() {
+    match holodeck_core::notation::one_line(detail)
+        .replace("-->", "→")
+        .as_str()
+    {
         "" => format!("{START}{kind}{END}"),
         detail => format!("{START}{kind}, {detail}{END}"),
     }
@@ -61,10 +65,7 @@ impl Unread {
     }
 
     pub fn warning(&self, file: &str) -> String {
-        let counts = self.0.iter().map(|(kind, count)| match count {
-            1 => format!("1 {kind}"),
-            _ => format!("{count} {kind}s"),
-        });
+        let counts = self.0.iter().map(|(kind, count)| counted(*count, kind));
         let counts = Vec::from_iter(counts).join(", ");
         format!("{file}: {counts} could not be read; the text has a mark for each")
     }

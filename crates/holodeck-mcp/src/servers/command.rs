@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_core::Environment;
+use holodeck_core::notation::as_text;
 use holodeck_core::process::{Program, ProgramError};
 use serde_json::Value;
 
@@ -150,9 +151,4 @@ impl Runner {
         let output = run.stdout + run.stderr.last_lines(usize::MAX).await.as_str();
         Err(CommandError::Failed(run.status, output))
     }
-}
-
-fn as_text(value: &Value) -> String {
-    let text = value.as_str();
-    text.map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -1,8 +1,9 @@
 //! What a target asked its model, and the answer.
 
 use holodeck_core::api_items::list;
+use holodeck_core::notation::as_text;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::format::is_default;
 
@@ -107,23 +108,18 @@ pub(super) fn offers_tools(request: &Value) -> bool {
 
 /// `request` as lines that diff well.
 pub(super) fn readable(request: &Value) -> String {
-    let text = |value: &Value| {
-        value
-            .as_str()
-            .map_or_else(|| json!(value).to_string(), str::to_owned)
-    };
     let mut lines = Vec::new();
     for (key, value) in request.as_object().into_iter().flatten() {
         match (&**key, value) {
             (MESSAGES, Value::Array(all)) => {
                 let parts = all.iter().filter_map(Value::as_object).flatten();
-                lines.extend(parts.map(|(role, said)| format!("{role}: {}", text(said))));
+                lines.extend(parts.map(|(role, said)| format!("{role}: {}", as_text(said))));
             }
             (_, Value::Array(all)) => lines.extend(all.iter().map(|it| format!("{key}: {it:#}"))),
             (_, Value::Object(all)) => {
                 lines.extend(all.iter().map(|(key, it)| format!("{key}: {it}")))
             }
-            _ => lines.push(format!("{key}: {}", text(value))),
+            _ => lines.push(format!("{key}: {}", as_text(value))),
         }
     }
     lines.join("\n")

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use holodeck_core::notation::as_text;
 use holodeck_core::{
     BackendError, CallStatus, ErrorKind, Image, Observed, Responder, ToolCall, ToolOrigin,
     ToolOutput, ToolRecord, ToolSpec, Turn, TurnOutcome, Usage, UserMessage,
@@ -305,10 +306,7 @@ impl StoredCall {
     }
 
     fn record(&self, id: usize, redactor: &RecordingRedactor) -> ToolRecord {
-        let arguments = redactor.restore_json(&self.arguments);
-        let arguments = arguments
-            .as_str()
-            .map_or_else(|| arguments.to_string(), str::to_owned);
+        let arguments = as_text(&redactor.restore_json(&self.arguments));
         let call = ToolCall::new(format!("call_{id}"), &self.tool, arguments);
         let mut record = ToolRecord::new(call, self.origin.clone(), self.output(redactor));
         record.started = Duration::from_millis(self.started_ms.unwrap_or(0));

@@ -30,6 +30,7 @@ use holodeck_core::{
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use self::api::tokens;
 use self::port::Port;
 pub(crate) use self::port::Ports;
 use self::relay::{Relay, refusal};

@@ -1,6 +1,7 @@
 //! promptfoo's providers as `model` blocks. A key is never copied; its place is taken by a variable.
 
 use holodeck_core::credentials_in;
+use holodeck_core::notation::is_variable_name;
 use holodeck_eval::drafts::yaml::{literal, literal_text};
 use serde_json::{Value, json};
 
@@ -232,11 +233,6 @@ fn endpoint(key: &str, address: &str, provider: &str) -> Mapped<Value> {
 
 fn variable(name: &str) -> Value {
     format!("${{{name}}}").into()
-}
-
-fn is_variable_name(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// The name in `{{ env.NAME }}`.

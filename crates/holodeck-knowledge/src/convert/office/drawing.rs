@@ -1,7 +1,9 @@
 //! Shapes, with their text, tables, charts, diagrams and pictures.
 
+use holodeck_core::notation::one_line;
+
 use super::{Element, Part, Reader, Result, chart, paragraphs};
-use crate::convert::table::{one_line, table};
+use crate::convert::table::table;
 use crate::convert::unread::mark;
 
 pub(in crate::convert) enum Block<'a> {

@@ -3,10 +3,10 @@
 use std::iter::successors;
 
 use hayro_interpret::hayro_syntax::object::{Array, Dict, Object};
+use holodeck_core::notation::one_line;
 
 use super::annotations::{Side, decoded, text_of};
 use crate::convert::styled::check_box;
-use crate::convert::table::one_line;
 use crate::convert::unread::mark;
 
 const PASSWORD: u32 = 1 << 13;

@@ -1,9 +1,10 @@
 //! Paragraphs and tables to Markdown. Word and PowerPoint name these elements alike.
 
+use holodeck_core::notation::one_line;
 use holodeck_core::office::{Attributes, Step};
 
 use crate::convert::ConvertError;
-use crate::convert::table::{one_line, table};
+use crate::convert::table::table;
 
 /// Word's own limit.
 const MAX_SPAN: usize = 63;

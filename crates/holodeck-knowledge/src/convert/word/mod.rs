@@ -6,9 +6,11 @@ mod styles;
 
 use std::collections::HashMap;
 
+use holodeck_core::notation::one_line;
+
 use super::office::{Element, Part, Reader, Result};
 use super::styled::comment;
-use super::table::{one_line, table};
+use super::table::table;
 use super::unread::mark;
 use lists::Lists;
 use runs::{Field, Paragraph};

@@ -1,5 +1,6 @@
 //! Anthropic's Messages API.
 
+use holodeck_core::notation::as_text;
 use holodeck_core::{CallStatus, ToolOutput, Usage};
 use serde_json::{Value, json};
 
@@ -122,10 +123,7 @@ impl Api for Messages {
                     (Some(_), _) => std::mem::replace(&mut begun[key], "".into()),
                     (None, Some(input)) if key == "partial_json" => {
                         begun["input"] = json!({});
-                        input
-                            .as_str()
-                            .map_or(input.to_string(), str::to_owned)
-                            .into()
+                        as_text(input).into()
                     }
                     _ => continue,
                 };

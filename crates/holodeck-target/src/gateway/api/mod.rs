@@ -140,7 +140,8 @@ fn overlay(onto: &mut Value, from: &Value) {
     }
 }
 
-fn tokens(usage: &Value, input: &str, output: &str) -> Option<Usage> {
+/// OpenAI's `usage`, which has these keys for its two counts.
+pub(crate) fn tokens(usage: &Value, input: &str, output: &str) -> Option<Usage> {
     let mut tokens = Usage::new(usage[input].as_u64()?, usage[output].as_u64()?);
     let cached = &usage[format!("{input}_details")]["cached_tokens"];
     tokens.cache_read_tokens = cached.as_u64().unwrap_or_default();

@@ -1,11 +1,12 @@
 //! OpenAI's Chat Completions, from a service that runs its own tools.
 
-use holodeck_core::{BackendError, ToolOrigin, ToolRecord, Usage, read_agent_call};
+use holodeck_core::{BackendError, ToolOrigin, ToolRecord, read_agent_call};
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::client::fetch_json;
 use super::{Endpoint, items, new_id, text, words};
+use crate::gateway::tokens;
 use crate::subject::{Reply, Request, unusable};
 
 pub(super) async fn ask(endpoint: &Endpoint, request: Request<'_>) -> Result<Reply, BackendError> {
@@ -36,19 +37,10 @@ pub(super) async fn ask(endpoint: &Endpoint, request: Request<'_>) -> Result<Rep
     let Some(content) = content.filter(|_| !has_failed) else {
         return Err(unusable(format!("the answer has no reply: {answer}")));
     };
-    let usage = &answer["usage"];
-    let counts = usage["prompt_tokens"]
-        .as_u64()
-        .zip(usage["completion_tokens"].as_u64());
     Ok(Reply {
         truncated: ending == "length",
         tool_calls: agent_calls(&answer)?,
-        usage: counts.map(|(prompt, completion)| {
-            let mut counts = Usage::new(prompt, completion);
-            let cached = usage["prompt_tokens_details"]["cached_tokens"].as_u64();
-            counts.cache_read_tokens = cached.unwrap_or_default();
-            counts
-        }),
+        usage: tokens(&answer["usage"], "prompt_tokens", "completion_tokens"),
         ..Reply::of(words(content))
     })
 }

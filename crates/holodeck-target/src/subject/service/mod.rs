@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use holodeck_core::agent::{Target, TargetProtocol};
 use holodeck_core::api_items::{list as items, text};
+use holodeck_core::notation::as_text;
 use holodeck_core::{BackendError, CancellationToken, ErrorKind, async_trait};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -120,13 +121,6 @@ impl Instance for Conversation {
 
 fn new_id() -> String {
     ulid::Ulid::generate().to_string()
-}
-
-/// A string as it is, and any other value as JSON.
-fn as_text(value: &Value) -> String {
-    value
-        .as_str()
-        .map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// A message's content, which is a string or a list of parts.
