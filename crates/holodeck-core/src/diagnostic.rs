@@ -30,6 +30,7 @@ impl Location {
         LoadError(vec![Diagnostic::new(self, message)])
     }
 
+    #[cfg(feature = "documents")]
     pub(crate) fn in_sheet(&self, sheet: &Arc<String>, row: u32) -> Self {
         Self {
             file: self.file.clone(),

@@ -8,9 +8,6 @@
 //! - [`BackendSelector`] maps `model.provider` to a [`BackendFactory`].
 //! - With the `testing` feature, `testing` holds the conformance suite for backends.
 
-// Only the reader of Excel files uses some of the helpers for tables.
-#![cfg_attr(not(feature = "documents"), allow(dead_code))]
-
 pub mod agent;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -43,6 +40,9 @@ pub mod error_text;
 pub mod exact_json;
 #[doc(hidden)]
 pub mod http_body;
+#[cfg(feature = "http-client")]
+#[doc(hidden)]
+pub mod http_client;
 #[doc(hidden)]
 pub mod http_failure;
 #[doc(hidden)]

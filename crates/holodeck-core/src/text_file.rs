@@ -18,6 +18,7 @@ pub(crate) fn open(path: &Path, limit: u64) -> Result<impl BufRead + use<>, Load
 }
 
 /// A file that is not text.
+#[cfg(feature = "documents")]
 pub(crate) fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>, LoadError> {
     read_all(path, bounded(path, limit)?)
 }

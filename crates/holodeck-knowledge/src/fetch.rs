@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use holodeck_core::error_text::root_cause;
 use holodeck_core::http_body::read_within;
+use holodeck_core::http_client::client_for;
 use holodeck_core::{Project, Secret};
+use reqwest::Response;
 use reqwest::header::{AUTHORIZATION, HeaderValue, LOCATION};
-use reqwest::{Client, ClientBuilder, Response, redirect};
 use url::Url;
 
 use crate::convert::{ConvertError, MAX_BYTES};
@@ -80,18 +81,6 @@ async fn follow(mut url: Url, authorization: Option<Secret>) -> Result<Response>
     }
     let cause = format!("the server redirects more than {MAX_REDIRECTS} times");
     Err(KnowledgeError::failed(cause))
-}
-
-/// A client for `url` alone: it follows no redirect.
-pub(crate) fn client_for(url: &Url) -> ClientBuilder {
-    let builder = Client::builder().redirect(redirect::Policy::none());
-    let builder = builder.user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")));
-    match (holodeck_core::is_loopback(url), url.scheme()) {
-        // Loading the system's roots is slow, and fails where there are none.
-        (true, "http") => builder.no_proxy().tls_certs_only([]),
-        (true, _) => builder.no_proxy(),
-        (false, _) => builder,
-    }
 }
 
 async fn body(response: Response) -> Result<Vec<u8>> {

@@ -4,7 +4,6 @@
 //! starts one `Exporting`, hands its `Telemetry` to whatever records, and drops it to flush.
 
 #![allow(missing_docs, reason = "no stable API")]
-#![cfg_attr(not(feature = "exporters"), allow(dead_code))]
 
 mod export;
 mod exporting;

@@ -7,11 +7,12 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use holodeck_core::error_text::root_cause;
 use holodeck_core::http_body::read_within;
+use holodeck_core::http_client::client_for;
 use holodeck_core::{BackendSelector, Document, Environment, Project, is_loopback};
 use holodeck_eval::counted;
 use holodeck_eval::drafts::{self, Conversation, Drafter};
 use holodeck_runtime::SavedChat;
-use reqwest::{Client, StatusCode, Url};
+use reqwest::{StatusCode, Url};
 use serde_json::Value;
 
 use crate::exit::{Exit, Failure};
@@ -192,13 +193,9 @@ async fn fetch(url: &Url, env: &Environment) -> Result<String, Failure> {
     let unreachable = |error: reqwest::Error| {
         Failure::aborted(format!("{url}: no answer came ({})", root_cause(&error)))
     };
-    let mut client = Client::builder()
-        .redirect(reqwest::redirect::Policy::none())
+    let client = client_for(url)
         .connect_timeout(Duration::from_secs(30))
         .read_timeout(Duration::from_secs(60));
-    if is_loopback(url) {
-        client = client.no_proxy();
-    }
     let token = token_for(url, env)?;
     let mut request = client.build().map_err(unreachable)?.get(url.clone());
     if let Some(token) = token {

@@ -1,7 +1,5 @@
 //! Documents to text, with headings and tables as Markdown.
 
-#![cfg_attr(not(feature = "documents"), allow(dead_code))]
-
 mod cells;
 #[cfg(feature = "documents")]
 mod excel;
@@ -17,6 +15,7 @@ mod powerpoint;
 mod styled;
 #[cfg(feature = "documents")]
 mod symbols;
+#[cfg(feature = "documents")]
 mod table;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -67,6 +66,7 @@ pub(crate) struct Options {
 pub(crate) enum ConvertError {
     #[error("it is larger than the limit of {} MiB; split it", MAX_BYTES / MIB)]
     TooLarge,
+    #[cfg(feature = "documents")]
     #[error("it gives more than the limit of {} MiB of text; split it, or choose a part", MAX_BYTES / MIB)]
     TooMuchText,
     #[error(transparent)]
@@ -77,18 +77,22 @@ pub(crate) enum ConvertError {
     Empty,
     #[error("it holds pictures and no text, as a scan does; run it through OCR first")]
     Scanned,
+    #[cfg(feature = "documents")]
     #[error("its fonts do not say which letters they draw; run it through OCR first")]
     UnknownLetters,
+    #[cfg(feature = "documents")]
     #[error("it has no {unit} {number}; they are counted from 1, and it has {count}")]
     NoSuchPage {
         unit: &'static str,
         number: u32,
         count: usize,
     },
+    #[cfg(feature = "documents")]
     #[error("it has no worksheet {name:?}; choose one of {known:?}")]
     NoSuchSheet { name: String, known: Vec<String> },
     #[error("{0:?} is not a range of cells; write one such as A1:C10, A:C or 2:20")]
     BadRange(String),
+    #[cfg(feature = "documents")]
     #[error("the chosen cells of worksheet {0:?} are empty; check `sheet` and `range`")]
     EmptyCells(String),
     #[error("an image cannot be turned into text")]
@@ -184,6 +188,7 @@ fn damaged(expected: &'static str, cause: impl ToString) -> ConvertError {
     FileError::damaged(expected, cause).into()
 }
 
+#[cfg(feature = "documents")]
 fn within_limit(length: usize) -> Result<(), ConvertError> {
     if length > MAX_BYTES {
         Err(ConvertError::TooMuchText)
@@ -193,6 +198,7 @@ fn within_limit(length: usize) -> Result<(), ConvertError> {
 }
 
 /// The pages that `options` asks for, each with its number.
+#[cfg(feature = "documents")]
 fn chosen<'a, T>(
     all: &'a [T],
     options: &Options,

@@ -6,6 +6,7 @@ use holodeck_core::MAX_MESSAGE_BYTES;
 use holodeck_core::agent::Database;
 use holodeck_core::error_text::with_causes;
 use holodeck_core::http_body::read_within;
+use holodeck_core::http_client::client_for;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, Method, StatusCode};
 use serde::de::DeserializeOwned;
@@ -14,7 +15,6 @@ use url::Url;
 
 use super::{CONNECT_LIMIT, Entry, REQUEST_LIMIT};
 use crate::error::{KnowledgeError, Result};
-use crate::fetch;
 
 /// Chroma Cloud's quota.
 const MAX_DOCUMENT_BYTES: usize = 16_384;
@@ -28,7 +28,7 @@ pub(super) struct Rest {
 
 impl Rest {
     pub(super) fn new(product: &'static str, base: Url, headers: HeaderMap) -> Result<Self> {
-        let builder = fetch::client_for(&base)
+        let builder = client_for(&base)
             .default_headers(headers)
             .connect_timeout(CONNECT_LIMIT)
             .timeout(REQUEST_LIMIT);

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use encoding_rs::Encoding;
+use holodeck_core::http_client::client_for;
 use holodeck_core::process::Program;
 use holodeck_core::{Environment, Notices, Redactor, is_masked_variable, is_secret_name};
+use reqwest::ClientBuilder;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, ClientBuilder};
 use url::Url;
 
 use super::oauth::Auth;
@@ -141,17 +142,7 @@ impl Endpoint {
 
 /// The start of a client for requests to `url`.
 pub(super) fn client_builder(url: &Url) -> ClientBuilder {
-    let mut builder = Client::builder()
-        .user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")))
-        .retry(reqwest::retry::never());
-    if holodeck_core::is_loopback(url) {
-        builder = builder.no_proxy();
-        if url.scheme() == "http" {
-            // Loading the system's roots is slow, and fails where there are none.
-            builder = builder.tls_certs_only([]);
-        }
-    }
-    builder
+    client_for(url).retry(reqwest::retry::never())
 }
 
 pub(super) fn parse(url: &str, schemes: &[&str]) -> Result<Url, McpError> {

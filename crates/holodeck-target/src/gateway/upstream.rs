@@ -8,13 +8,14 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use holodeck_core::agent::{ModelConfig, Pricing};
 use holodeck_core::error_text::{one_short_line, root_cause};
+use holodeck_core::http_client::unnamed_client_for;
 use holodeck_core::http_failure::{inside_answer, of_response};
 use holodeck_core::models::list_price;
 use holodeck_core::{
     BackendConfig, BackendError, BackendSelector, ErrorKind, MAX_MESSAGE_BYTES, RatePermit,
-    Redactor, TurnContext, is_loopback, is_secret_name,
+    Redactor, TurnContext, is_secret_name,
 };
-use reqwest::{Client, Response, redirect};
+use reqwest::{Client, Response};
 use serde_json::Value;
 use url::Url;
 
@@ -117,15 +118,7 @@ impl Upstreams {
             value.set_sensitive(true);
             credentials.insert(name, value);
         }
-        let mut client = Client::builder()
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_LIMIT);
-        if is_loopback(&upstream.base) {
-            client = client.no_proxy();
-            if upstream.base.scheme() == "http" {
-                client = client.tls_certs_only([]);
-            }
-        }
+        let client = unnamed_client_for(&upstream.base).connect_timeout(CONNECT_LIMIT);
         let no_https = |error| invalid(format!("cannot set up HTTPS: {}", root_cause(&error)));
         let values = upstream.headers.iter().map(|(_, value)| value.expose());
         Ok(Arc::new(Provider {

@@ -13,9 +13,8 @@ use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use tokio::sync::OnceCell;
 use url::Url;
 
-use super::Pipelines;
 use super::link::{Delivery, Link, Undelivered};
-use super::network::client_for;
+use super::{Pipelines, client_for};
 use crate::SetupError;
 
 const TIMEOUT: Duration = Duration::from_secs(30);

@@ -12,6 +12,7 @@ mod no_exporters;
 mod otlp;
 #[cfg(feature = "exporters")]
 mod prometheus;
+#[cfg(feature = "exporters")]
 mod queue;
 
 use std::sync::Arc;
@@ -19,20 +20,36 @@ use std::time::Duration;
 
 use holodeck_core::agent::Observability;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::logs::{LogExporter, LoggerProviderBuilder};
+use opentelemetry_sdk::logs::LoggerProviderBuilder;
 use opentelemetry_sdk::metrics::exporter::PushMetricExporter;
 use opentelemetry_sdk::metrics::{MeterProviderBuilder, PeriodicReader};
-use opentelemetry_sdk::trace::{SpanExporter, TracerProviderBuilder};
+use opentelemetry_sdk::trace::TracerProviderBuilder;
 
 pub(crate) use network::{NETWORK_THREAD, Network};
-pub(crate) use queue::{Backlog, LOG_RECORD, SPAN};
 
 use crate::{Setup, SetupError};
+
+pub(crate) const SPAN: &str = "span";
+pub(crate) const LOG_RECORD: &str = "log record";
+
+/// A queue, to whoever could wait for it.
+pub(crate) trait Backlog: Send + Sync {
+    /// It is half full, and its exporter is still getting on.
+    fn is_worth_waiting_for(&self) -> bool;
+}
 
 pub(crate) struct Pipelines<'a> {
     settings: &'a Observability,
     setup: &'a Setup<'a>,
+    #[cfg_attr(
+        not(feature = "exporters"),
+        expect(dead_code, reason = "queues read it")
+    )]
     network: &'a Arc<Network>,
+    #[cfg_attr(
+        not(feature = "exporters"),
+        expect(dead_code, reason = "queues read it")
+    )]
     resource: &'a Resource,
     pub(crate) backlogs: Vec<Arc<dyn Backlog>>,
     pub(crate) traces: TracerProviderBuilder,
@@ -74,26 +91,6 @@ impl<'a> Pipelines<'a> {
         Ok(pipelines)
     }
 
-    fn with_spans(mut self, mut exporter: impl SpanExporter + 'static) -> Self {
-        if self.settings.traces.enabled {
-            exporter.set_resource(self.resource);
-            let processor = queue::for_spans(exporter, self.settings, self.network);
-            self.backlogs.push(processor.0.clone());
-            self.traces = self.traces.with_span_processor(processor);
-        }
-        self
-    }
-
-    fn with_logs(mut self, mut exporter: impl LogExporter + 'static) -> Self {
-        if self.settings.logs.enabled {
-            exporter.set_resource(self.resource);
-            let processor = queue::for_logs(exporter, self.settings, self.network);
-            self.backlogs.push(processor.0.clone());
-            self.logs = self.logs.with_log_processor(processor);
-        }
-        self
-    }
-
     fn with_metrics(mut self, exporter: impl PushMetricExporter) -> Self {
         if self.settings.metrics.enabled {
             let interval = Duration::from_millis(self.settings.metrics.export_interval_ms.into());
@@ -101,5 +98,16 @@ impl<'a> Pipelines<'a> {
             self.metrics = self.metrics.with_reader(reader.build());
         }
         self
+    }
+}
+
+/// The client of an exporter that sends to `url`.
+#[cfg(feature = "exporters")]
+fn client_for(url: &url::Url, timeout: Duration) -> reqwest::ClientBuilder {
+    let client = holodeck_core::http_client::client_for(url).timeout(timeout);
+    // A collector on another host is often plain too, and the system may have no certificates.
+    match url.scheme() {
+        "http" => client.tls_certs_only([]),
+        _ => client,
     }
 }

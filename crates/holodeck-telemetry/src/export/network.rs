@@ -3,19 +3,16 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use holodeck_core::notation::counted;
 use holodeck_core::{CancellationToken, Notices};
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
-use url::Url;
 
 use crate::scrub::Scrubber;
 
 pub(crate) const NETWORK_THREAD: &str = "telemetry-export";
-pub(super) const USER_AGENT: &str = concat!("holodeck/", env!("CARGO_PKG_VERSION"));
 /// A longer wait at the end is explained.
 const UNNOTICED: Duration = Duration::from_secs(2);
 
@@ -28,7 +25,8 @@ pub(crate) struct Network {
     /// The user will not wait for that.
     pub(super) abandoned: CancellationToken,
     /// A collector has accepted something.
-    pub(super) has_delivered: AtomicBool,
+    #[cfg(feature = "exporters")]
+    pub(super) has_delivered: std::sync::atomic::AtomicBool,
     senders: Mutex<Vec<CancellationToken>>,
     /// By the place where they happened.
     losses: Mutex<BTreeMap<String, Loss>>,
@@ -53,6 +51,7 @@ impl Network {
             scrubber: scrubber.clone(),
             closing: CancellationToken::new(),
             abandoned: CancellationToken::new(),
+            #[cfg(feature = "exporters")]
             has_delivered: false.into(),
             senders: Mutex::default(),
             losses: Mutex::default(),
@@ -62,6 +61,7 @@ impl Network {
     }
 
     /// [`finish`](Self::finish) waits until the token is cancelled.
+    #[cfg(feature = "exporters")]
     pub(super) fn add_sender(&self) -> CancellationToken {
         let done = CancellationToken::new();
         self.senders.lock().push(done.clone());
@@ -134,20 +134,4 @@ async fn stop_signal() -> io::Result<()> {
     }
     #[cfg(not(unix))]
     tokio::signal::ctrl_c().await
-}
-
-/// A client for `url` alone: it follows no redirect, which would take the headers elsewhere.
-pub(super) fn client_for(url: &Url, timeout: Duration) -> reqwest::ClientBuilder {
-    let mut client = reqwest::Client::builder()
-        .timeout(timeout)
-        .redirect(reqwest::redirect::Policy::none())
-        .user_agent(USER_AGENT);
-    if holodeck_core::is_loopback(url) {
-        client = client.no_proxy();
-    }
-    // Reading the system's certificates is slow, and fails where there are none.
-    match url.scheme() {
-        "http" => client.tls_certs_only([]),
-        _ => client,
-    }
 }

@@ -18,10 +18,8 @@ use opentelemetry_sdk::trace::{Span, SpanData, SpanExporter, SpanProcessor};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::Network;
+use super::{Backlog, LOG_RECORD, Network, Pipelines, SPAN};
 
-pub(crate) const SPAN: &str = "span";
-pub(crate) const LOG_RECORD: &str = "log record";
 const MAX_QUEUE_BYTES: usize = 64 * 1024 * 1024;
 /// Collectors refuse a gRPC message of more than 4 MiB.
 const MAX_BATCH_BYTES: usize = 3 * 1024 * 1024;
@@ -52,10 +50,26 @@ impl Limits {
     }
 }
 
-/// A queue, to whoever could wait for it.
-pub(crate) trait Backlog: Send + Sync {
-    /// It is half full, and its exporter is still getting on.
-    fn is_worth_waiting_for(&self) -> bool;
+impl Pipelines<'_> {
+    pub(super) fn with_spans(mut self, mut exporter: impl SpanExporter + 'static) -> Self {
+        if self.settings.traces.enabled {
+            exporter.set_resource(self.resource);
+            let processor = for_spans(exporter, self.settings, self.network);
+            self.backlogs.push(processor.0.clone());
+            self.traces = self.traces.with_span_processor(processor);
+        }
+        self
+    }
+
+    pub(super) fn with_logs(mut self, mut exporter: impl LogExporter + 'static) -> Self {
+        if self.settings.logs.enabled {
+            exporter.set_resource(self.resource);
+            let processor = for_logs(exporter, self.settings, self.network);
+            self.backlogs.push(processor.0.clone());
+            self.logs = self.logs.with_log_processor(processor);
+        }
+        self
+    }
 }
 
 pub(super) struct Queue<T> {
@@ -156,7 +170,7 @@ impl<T: Send> Backlog for Queue<T> {
 /// A queue as the SDK sees it. [`Network::close`] flushes it, and its exporter reports its own failures.
 pub(super) struct Processor<T>(pub(super) Arc<Queue<T>>);
 
-pub(super) fn for_spans(
+fn for_spans(
     exporter: impl SpanExporter + 'static,
     settings: &Observability,
     network: &Arc<Network>,
@@ -172,7 +186,7 @@ pub(super) fn for_spans(
     Processor(queue)
 }
 
-pub(super) fn for_logs(
+fn for_logs(
     exporter: impl LogExporter + 'static,
     settings: &Observability,
     network: &Arc<Network>,

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use holodeck_core::error_text::root_cause;
 use holodeck_core::http_body::read_within;
+use holodeck_core::http_client::client_for;
 use holodeck_core::{Environment, MAX_MESSAGE_BYTES, is_loopback};
-use reqwest::{Client, StatusCode, Url};
+use reqwest::{StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -186,16 +187,7 @@ impl Registry {
                 root_cause(&error.without_url())
             ))
         };
-        let client = Client::builder().user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")));
-        let client = if is_loopback(&url) {
-            client.no_proxy()
-        } else {
-            client
-        };
-        let client = client
-            .redirect(reqwest::redirect::Policy::none())
-            .build()
-            .map_err(unreachable)?;
+        let client = client_for(&url).build().map_err(unreachable)?;
         let request = client.get(url).header("accept", "application/json");
         let response = request.send().await.map_err(unreachable)?;
         match response.status() {

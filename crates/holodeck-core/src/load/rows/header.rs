@@ -79,6 +79,7 @@ pub(super) struct Title {
     pub(super) column: Column,
 }
 
+#[cfg(feature = "documents")]
 impl Title {
     pub(super) fn takes_a_number(&self) -> bool {
         let is_limit = self.key.starts_with("max_") || self.key.starts_with("min_");

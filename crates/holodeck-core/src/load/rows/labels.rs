@@ -124,6 +124,7 @@ impl Columns for LabelColumns {
         LoadError::of(faults.map(|fault| Diagnostic::new(file, fault)).collect())
     }
 
+    #[cfg(feature = "documents")]
     fn one_of_them(&self) -> &'static str {
         "an `input`, `reply` or `label` column"
     }

@@ -31,6 +31,7 @@ trait Columns {
     fn require(&self, titles: &[&str], file: &Location) -> Result<(), LoadError>;
 
     /// How a message speaks of any one of them.
+    #[cfg(feature = "documents")]
     fn one_of_them(&self) -> &'static str;
 }
 

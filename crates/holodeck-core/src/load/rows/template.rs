@@ -116,6 +116,7 @@ impl Columns for Template {
         LoadError::of(unknown.map(refusal).collect())
     }
 
+    #[cfg(feature = "documents")]
     fn one_of_them(&self) -> &'static str {
         "a column of `case_template`"
     }

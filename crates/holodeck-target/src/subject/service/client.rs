@@ -4,12 +4,13 @@ use std::time::{Duration, SystemTime};
 
 use futures::{Stream, StreamExt};
 use holodeck_core::error_text::{one_short_line, root_cause};
+use holodeck_core::http_client::client_for;
 use holodeck_core::http_failure::{retry_after, with_wait};
 use holodeck_core::{
-    BackendError, ErrorKind, IndexMap, MAX_MESSAGE_BYTES, Redactor, Secret, exact_json, is_loopback,
+    BackendError, ErrorKind, IndexMap, MAX_MESSAGE_BYTES, Redactor, Secret, exact_json,
 };
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, LOCATION};
-use reqwest::{Method, RequestBuilder, Response, redirect};
+use reqwest::{Method, RequestBuilder, Response};
 use serde_json::Value;
 use url::Url;
 
@@ -40,21 +41,13 @@ impl Client {
             value.set_sensitive(true);
             map.insert(name, value);
         }
-        let mut http = reqwest::Client::builder()
-            .user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")))
+        let http = client_for(&url)
             .default_headers(map)
-            .redirect(redirect::Policy::none())
             // A message that is sent twice could act twice.
             .retry(reqwest::retry::never())
             // So none may meet a connection that the service is just closing.
             .pool_idle_timeout(Duration::from_secs(1))
             .connect_timeout(CONNECT_LIMIT);
-        if is_loopback(&url) {
-            http = http.no_proxy();
-            if url.scheme() == "http" {
-                http = http.tls_certs_only([]);
-            }
-        }
         let no_https = |error| config(format!("cannot set up HTTPS: {}", root_cause(&error)));
         // A service may echo a token without the scheme before it.
         let tokens = headers

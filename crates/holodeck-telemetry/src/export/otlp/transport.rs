@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use holodeck_core::async_trait;
 use holodeck_core::error_text::root_cause;
+use holodeck_core::http_client::USER_AGENT;
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http_body_util::{BodyExt, Limited};
@@ -19,7 +20,7 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 use url::Url;
 
 use crate::SetupError;
-use crate::export::network::{USER_AGENT, client_for};
+use crate::export::client_for;
 use crate::otlp_settings::Variables;
 
 const MAX_REPLY_BYTES: usize = 1024 * 1024;
