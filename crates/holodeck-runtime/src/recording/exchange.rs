@@ -127,6 +127,8 @@ pub(super) fn readable(request: &Value) -> String {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     #[test]
