@@ -1,6 +1,8 @@
 //! A remote server that is busy, and one whose address is not encrypted.
 
-use super::Shop;
+use std::time::{Duration, Instant};
+
+use super::{Shop, finish};
 use crate::support::Sandbox;
 
 fn busy(is_modern: bool, refusals: &[(&'static str, u16, &'static str)]) -> Shop {
@@ -29,6 +31,13 @@ fn a_429_is_waited_for_at_every_step() {
 }
 
 #[test]
+fn a_429_is_waited_for_as_long_as_it_asks() {
+    let (shop, start) = (busy(false, &[("tools/call", 429, "2")]), Instant::now());
+    shop.run("test").exits(0);
+    assert!(start.elapsed() >= Duration::from_secs(2));
+}
+
+#[test]
 fn a_503_is_retried_on_the_version_probe_and_on_lists() {
     let shop = busy(
         true,
@@ -52,6 +61,24 @@ fn a_call_errors_at_once_if_it_may_have_run_or_the_wait_is_too_long() {
 fn a_probe_that_is_turned_away_is_not_reported_as_a_refused_handshake() {
     let shop = busy(true, &[("server/discover", 503, "3600")]);
     let run = shop.run("test").exits(3);
+    run.says("answered HTTP 503").never_says("handshake");
+}
+
+/// Its only client has chosen the handshake, so the probe comes after the server has refused that.
+#[test]
+fn a_stdio_proxy_retries_the_probe_and_names_the_status_if_it_gives_up() {
+    let sent = r#"{"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocolVersion": "2025-11-25", "capabilities": {}}}
+{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "echo"}}
+"#;
+    let greet = |wait| {
+        let shop = busy(true, &[("server/discover", 503, wait)]);
+        let sandbox = shop.sandbox.file("sent", sent);
+        let input = std::fs::File::open(sandbox.path("sent")).unwrap();
+        let mut proxy = sandbox.command("proxy chain.yaml");
+        finish(proxy.stdin(input).spawn().unwrap())
+    };
+    greet("").exits(0).says("done for");
+    let run = greet("3600").exits(3);
     run.says("answered HTTP 503").never_says("handshake");
 }
 

@@ -245,10 +245,13 @@ fn connections_that_are_left_open_keep_nobody_else_out() {
 }
 
 #[tokio::test]
-async fn ready_says_no_while_a_tool_server_is_down() {
+async fn ready_says_no_while_a_tool_server_is_down_or_stuck() {
     let model = model();
     let tools = "tools: [{type: mcp, name: calc, command: sh, args: [calc.sh]}]";
-    let script = format!("[ -e broken ] && exit 1\nexec '{}'", program().display());
+    let script = format!(
+        "[ -e broken ] && exit 1\necho $$ > pid\nexec '{}'",
+        program().display()
+    );
     let sandbox = Sandbox::agent(&model, tools).file("calc.sh", &script);
     let server = Served::start(&sandbox, "--protocol rest");
     let ready_turns = async |wanted: u16| {
@@ -275,6 +278,13 @@ async fn ready_says_no_while_a_tool_server_is_down() {
     std::fs::remove_file(sandbox.path("broken")).unwrap();
     ready_turns(200).await;
     assert_eq!(server.say(ADD).await, "It is 5.");
+
+    for (signal, status) in [("STOP", 503), ("CONT", 200)] {
+        let mut shell = sandbox.program("sh");
+        shell.args(["-c", &format!("kill -{signal} $(cat pid)")]);
+        assert!(shell.status().unwrap().success());
+        ready_turns(status).await;
+    }
 }
 
 #[tokio::test]

@@ -56,6 +56,8 @@ impl Connection {
                 };
                 if let Ok(Some(modern)) = timeout(wait, discover(&peer, caller)).await {
                     greeted = modern.map(|greeting| (true, greeting));
+                } else if let Some(cause) = peer.transport.unread_probe() {
+                    greeted = Err(cause);
                 }
             }
         }

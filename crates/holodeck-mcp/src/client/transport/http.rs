@@ -38,7 +38,6 @@ pub(super) struct Http {
 struct Session {
     id: OnceLock<HeaderValue>,
     version: OnceLock<&'static str>,
-    /// Why the version probe was turned away before the server could read it.
     unread_probe: OnceLock<RpcError>,
     notifications: Mutex<Option<AbortOnDropHandle<()>>>,
 }
@@ -91,6 +90,10 @@ impl Transport for Http {
 
     fn agreed(&self, version: &'static str) {
         let _ = self.session.version.set(version);
+    }
+
+    fn unread_probe(&self) -> Option<RpcError> {
+        self.session.unread_probe.get().cloned()
     }
 
     fn cancels_by_closing(&self) -> bool {

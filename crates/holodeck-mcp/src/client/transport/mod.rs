@@ -28,6 +28,11 @@ pub(super) trait Transport: Send + Sync {
     /// Learns the revision that was agreed.
     fn agreed(&self, _version: &'static str) {}
 
+    /// Why the version probe was turned away before the server could read it.
+    fn unread_probe(&self) -> Option<RpcError> {
+        None
+    }
+
     /// Whether dropping [`Self::send`] is all it takes to cancel a request.
     fn cancels_by_closing(&self) -> bool {
         false
