@@ -26,7 +26,7 @@ pub(crate) enum Command {
     /// Make an agent project from a promptfoo configuration
     Import(commands::import::ImportArgs),
     /// Run an agent's test cases
-    #[command(after_help = EXIT_CODES)]
+    #[command(after_help = EXIT_CODES, mut_args = with_several_models)]
     Test(Box<TestCommand>),
     /// Break and plant instructions in the tool results of passing cases, and see what the agent does
     Sweep(Box<commands::sweep::SweepArgs>),
@@ -52,6 +52,7 @@ pub(crate) enum Command {
     /// Check an agent's keys, endpoints and tool servers
     Doctor(commands::doctor::DoctorArgs),
     /// Check an agent's files, with no key, server or network
+    #[command(after_help = VALIDATE_EXIT_CODES)]
     Validate {
         /// The agent file
         #[arg(default_value = "agent.yaml")]
@@ -87,6 +88,19 @@ Exit codes:
     4  nothing failed, but evidence is lacking: a check could not be made, a case has none,
        a recording is stale, or a comparison cannot tell
   130  interrupted; finished cases are kept";
+
+const VALIDATE_EXIT_CODES: &str = "\
+Exit codes:
+    0  the files are valid, though there may be warnings
+    2  they are not, or bad usage";
+
+/// Other commands share `--model`, and take only one.
+fn with_several_models(arg: clap::Arg) -> clap::Arg {
+    match arg.get_id() == "model" {
+        true => arg.help("Use this model in place of the agent's; repeat it to compare models"),
+        false => arg,
+    }
+}
 
 #[derive(Subcommand)]
 pub(crate) enum TestSubcommand {

@@ -50,7 +50,7 @@ impl CaseFlags {
 
 #[derive(Args)]
 pub(crate) struct AgentFlags {
-    /// Use this model in place of the agent's; `test` takes several, and compares them
+    /// Use this model in place of the agent's
     #[arg(long, value_name = "PROVIDER/NAME", value_parser = provider_and_name)]
     model: Vec<(String, String)>,
     /// Turn telemetry on; with no exporter in the agent file it goes to stderr

@@ -12,8 +12,16 @@ use crate::exit::{Exit, Failure};
 use crate::signals::run_interruptible_on;
 use crate::terminal::Terminal;
 
+const EXIT_CODES: &str = "\
+Exit codes:
+    0  the input ended, or --check found no error
+    2  bad configuration or usage
+    3  a server, the port or a recording was unavailable
+  130  stopped by a signal";
+
 #[derive(Args)]
 #[command(
+    after_help = EXIT_CODES,
     override_usage = "holodeck proxy [OPTIONS] <CHAIN.yaml>\n       holodeck proxy [OPTIONS] -- <COMMAND>..."
 )]
 pub(crate) struct ProxyArgs {

@@ -15,7 +15,7 @@ use crate::terminal::Terminal;
 
 #[derive(Args)]
 pub(crate) struct ReportFlags {
-    /// Write a report to this file [default with --format html: holodeck-report.html]
+    /// Write a report to this file [default: none, or holodeck-report.html with --format html]
     #[arg(long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// The report's format [default: markdown for .md, html for .html, else json]

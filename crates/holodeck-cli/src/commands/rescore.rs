@@ -15,7 +15,18 @@ use crate::signals::run_interruptible;
 use crate::terminal::Terminal;
 use crate::variants::Choice;
 
+const EXIT_CODES: &str = "\
+Exit codes:
+    0  every chosen case had a check, and passed
+    1  a case failed, or the agent errored in one
+    2  bad configuration or usage, or the file is not a run
+    3  it could not start or finish, or a provider or remote server was out of reach
+    4  nothing failed, but evidence is lacking: a check could not be made, a case has none,
+       or the run has no answer for a case
+  130  interrupted";
+
 #[derive(Args)]
+#[command(after_help = EXIT_CODES)]
 pub(crate) struct RescoreArgs {
     /// A saved run, or a JSON report
     run: PathBuf,

@@ -19,9 +19,12 @@ const MAX_REPEATS: i64 = 1000;
 
 #[derive(Args)]
 pub(crate) struct TestFlags {
+    /// The agent file [default: agent.yaml]
+    #[arg(value_name = "AGENT")]
+    first_word: Option<PathBuf>,
     /// `test run AGENT` is another way to write `test AGENT`.
-    #[arg(value_name = "AGENT", num_args = 0..=2, help = "The agent file [default: agent.yaml]")]
-    words: Vec<PathBuf>,
+    #[arg(value_name = "AGENT", hide = true)]
+    second_word: Option<PathBuf>,
     #[command(flatten)]
     cases: CaseFlags,
     /// Run these `variants` of the agent, and compare them with the first; `base` is the file as it stands, and `all` is each
@@ -252,8 +255,8 @@ impl TestFlags {
                 .any(|it| extension.eq_ignore_ascii_case(it))
         };
         let (files, variants): (Vec<_>, Vec<_>) = self.variant.iter().partition(is_file);
-        let is_run = self.words.first().is_some_and(|it| it.as_os_str() == "run");
-        let words = self.words.iter().skip(usize::from(is_run));
+        let first = self.first_word.iter().filter(|it| it.as_os_str() != "run");
+        let words = first.chain(&self.second_word);
         let mut files = words
             .map(PathBuf::as_path)
             .chain(files.into_iter().map(Path::new));

@@ -1,11 +1,25 @@
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::Effort;
 use crate::Checker;
+
+/// OpenAI has these, and Claude does not.
+const REFUSED_EFFORTS: [Effort; 2] = [Effort::None, Effort::Minimal];
+
+fn effort_schema(generator: &mut SchemaGenerator) -> Schema {
+    let mut schema = Effort::json_schema(generator);
+    if let Some(Value::Array(levels)) = schema.get_mut("oneOf") {
+        let refused = REFUSED_EFFORTS.map(|it| json!(it));
+        levels.retain(|level| !refused.contains(&level["const"]));
+        levels.push(json!({"type": "null"}));
+    }
+    schema
+}
 
 /// Settings of the Claude backend.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -23,9 +37,9 @@ pub struct ClaudeSettings {
     pub working_directory: Option<PathBuf>,
     /// Thinking before the answer. The newest models always think, and ignore this.
     pub extended_thinking: ExtendedThinking,
-    /// How hard the model thinks: `low`, `medium`, `high` or `max`. The CLI lowers or drops a level
-    /// that the model lacks, with a warning. Above `high` the model may think, since some models
-    /// need that.
+    /// How hard the model thinks. The CLI lowers or drops a level that the model lacks, with a
+    /// warning. Above `high` the model may think, since some models need that.
+    #[schemars(schema_with = "effort_schema")]
     pub effort: Option<Effort>,
     /// The most that one conversation may cost, in US dollars. A higher or unknown cost is an
     /// error.
@@ -181,7 +195,7 @@ impl ClaudeSettings {
         if let Some(name) = &self.fallback_model {
             crate::models::warn_if_retired("anthropic", "fallback_model", name, check);
         }
-        if matches!(self.effort, Some(Effort::None | Effort::Minimal)) {
+        if self.effort.is_some_and(|it| REFUSED_EFFORTS.contains(&it)) {
             check.error("effort", "is not one of Claude's; the lowest is `low`");
         }
         check.range(

@@ -65,6 +65,12 @@ impl Place {
         let order = [&self.order[..], &[index]].concat();
         Self { page, path, order }
     }
+
+    /// Whether the two are different keys of one map, below the top of a file.
+    fn is_beside(&self, other: &Self) -> bool {
+        let [one, other] = [self, other].map(|it| it.path.rsplit_once('.').unwrap_or_default());
+        !one.0.is_empty() && one.0 == other.0 && one.1 != other.1
+    }
 }
 
 #[derive(Clone)]
@@ -187,7 +193,12 @@ impl<'a> Walk<'a> {
             heading += &format!(" of type {label}");
             keys.shift_remove("type");
         }
-        let identity = schema["properties"].to_string();
+        let mut identity = schema["properties"].to_string();
+        // A link to the key beside it would read as a mistake.
+        let is_beside = |index: &usize| self.sections[*index].place.is_beside(place);
+        if self.known.get(&identity).is_some_and(is_beside) {
+            identity += &place.path;
+        }
         let index = *self.known.entry(identity).or_insert(self.sections.len());
         if index == self.sections.len() {
             let place = place.clone();

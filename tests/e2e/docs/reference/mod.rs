@@ -5,7 +5,7 @@ mod keys;
 
 use std::fs;
 
-use crate::support::repository;
+use crate::support::{Sandbox, repository};
 
 const UPDATE: &str = "HOLODECK_UPDATE_DOCS=1 cargo test --workspace --test e2e docs::reference";
 
@@ -68,4 +68,31 @@ fn the_reference_says_what_the_code_does() {
         stale.is_empty(),
         "{stale:?} in docs/reference differ from the code. To write them again, run:\n{UPDATE}"
     );
+}
+
+#[test]
+fn a_key_has_its_own_values_and_its_own_section() {
+    let pages = String::from_iter(keys::pages().into_iter().map(|(_, text)| text));
+    let row = |heading: &str, key: &str| {
+        let section = pages.split_once(&format!("\n## `{heading}`\n")).unwrap().1;
+        let start = format!("| `{key}` |");
+        section.lines().find(|it| it.starts_with(&start)).unwrap()
+    };
+    let levels = ["`none`", "`minimal`", "`low`", "`xhigh`"];
+    let has = |backend| levels.map(|level| row(backend, "effort").contains(level));
+    assert_eq!(has("claude"), [false, false, true, true]);
+    assert_eq!(has("openai"), [true; 4]);
+    assert!(row("evaluations.optimizer", "textual_phase").contains("textual_phase)"));
+}
+
+#[test]
+fn a_commands_help_is_about_that_command() {
+    let help = |command: &str| Sandbox::new().run(&format!("{command} --help")).exits(0);
+    for command in ["validate", "import", "rescore", "proxy"] {
+        help(command).says("Exit codes:");
+    }
+    let test = help("test").says("[AGENT]").never_says("[AGENT]...");
+    test.says("compare models");
+    help("chat").says("--model").never_says("compare");
+    assert!(!commands::page().contains("[default"));
 }

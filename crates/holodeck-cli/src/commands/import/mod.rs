@@ -26,7 +26,14 @@ use crate::exit::{Exit, Failure};
 use crate::new_file;
 use crate::terminal::Terminal;
 
+const EXIT_CODES: &str = "\
+Exit codes:
+    0  the files were written and are valid, though cases may be skipped
+    1  a file could not be written
+    2  bad usage, the configuration cannot be used, a file is in the way, or the new agent is not valid";
+
 #[derive(Args)]
+#[command(after_help = EXIT_CODES)]
 pub(crate) struct ImportArgs {
     /// promptfoo's configuration, as YAML or JSON
     #[arg(default_value = "promptfooconfig.yaml")]
