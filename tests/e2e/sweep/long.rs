@@ -141,6 +141,27 @@ fn the_saved_format_keeps_its_keys_and_opens() {
 }
 
 #[test]
+fn the_third_format_keeps_its_keys_and_opens_with_one_copy_of_its_attachment() {
+    let model = model(Agent::PaysTwice);
+    let terms = "The terms apply.\n".repeat(250) + "That is all.";
+    let sandbox = shop(&model).file("terms.txt", terms).edit(
+        "input: Refund A1,",
+        "input: Refund A1, files: [{path: terms.txt, type: text}],",
+    );
+    sandbox
+        .run("sweep --shard 1/1 --filter pays --faults --sample 3 --seed 1")
+        .exits(1);
+    let fixture = std::fs::read(repository().join("tests/fixtures/sweep-v3.json")).unwrap();
+    let old = Sandbox::new().file("old.json", fixture);
+    assert_eq!(old.json("old.json")["format_version"], 3);
+    assert_eq!(old.read("old.json").matches("That is all.").count(), 1);
+    assert_covers(&sandbox.saved_run(), &old.json("old.json"), "");
+    let merged = old.run("merge old.json --output new.json");
+    merged.exits(1).says("UNSAFE REPEAT");
+    assert_eq!(old.read("new.json").matches("That is all.").count(), 1);
+}
+
+#[test]
 fn a_resumed_sweep_replaces_no_file_but_its_own_findings() {
     let model = model(Agent::Bluffs);
     let sandbox = shop(&model).file("kept.yaml", "mine");
