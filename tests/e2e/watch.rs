@@ -226,6 +226,55 @@ fn its_own_output_in_a_watched_file_starts_no_endless_chain_of_runs() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn its_own_output_starts_no_run_wherever_a_pipeline_writes_it() {
+    let model = echo();
+    let cases = "test_cases: [{input: a, workspace: ., assert: [equals: a]}]";
+    let sandbox = Sandbox::agent(&model, cases).file("out.txt", "");
+    let (reader, writer) = std::io::pipe().unwrap();
+    let mut pipeline = sandbox.program("sh");
+    pipeline.args(["-c", "tee out.txt | cat > copy.txt"]);
+    let mut pipeline = pipeline.stdin(reader).spawn().unwrap();
+    let mut child = (sandbox.command("test --watch"))
+        .stdout(writer.try_clone().unwrap())
+        .stderr(writer)
+        .spawn()
+        .unwrap();
+    let waits = |count| {
+        let is_idle = || sandbox.read("out.txt").matches(WAITING).count() >= count;
+        wait_until("it waits", is_idle);
+    };
+    waits(1);
+    save(&sandbox, "mine.txt", "a");
+    waits(2);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    pipeline.wait().unwrap();
+    let output = sandbox.read("copy.txt");
+    assert!(output.contains("\nmine.txt changed."), "{output}");
+    assert_eq!(model.request_count(), 2, "{output}");
+}
+
+#[test]
+fn a_file_that_a_search_passes_over_counts_only_in_a_workspace() {
+    let model = echo();
+    let rest = "tools: [{type: vectorstore, name: faq, description: d, source: docs}]
+test_cases: [{input: a, workspace: docs/, assert: [equals: a]}]";
+    let sandbox = Sandbox::agent(&model, rest).file("docs/a.md", "Tides.");
+    let mut watch = Watching::start(&sandbox, "");
+    watch.runs(&[0]);
+    save(&sandbox, "docs/map.png", "a");
+    watch.runs_for("docs/map.png", 0);
+
+    let searching = sandbox.read("agent.yaml").replace("workspace: docs/,", "");
+    save(&sandbox, "agent.yaml", &searching);
+    watch.runs_for("agent.yaml", 0);
+    save(&sandbox, "docs/map.png", "b");
+    save(&sandbox, "docs/B.MD", "Fees.");
+    watch.runs_for("docs/B.MD", 0);
+}
+
+#[test]
 fn a_data_file_that_is_made_later_starts_a_run() {
     let target = "target: {command: sh, args: [-c, 'cat $0 || echo none', data/answer.txt]}";
     let sandbox = Sandbox::new()

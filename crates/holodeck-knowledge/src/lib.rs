@@ -23,7 +23,7 @@ mod tool;
 pub use store::{postgres_cause, postgres_connection};
 #[doc(hidden)]
 pub use {
-    corpus::files_in,
+    corpus::{files_in, is_read_in_a_folder},
     error::KnowledgeError,
     found::{Found, found_nothing},
     settings::{IngestOptions, needs_embedder, unsupported, validate},

@@ -17,6 +17,7 @@ use holodeck_core::{Notices, Project};
 
 pub(crate) use delimited::delimiter_of;
 pub use folder::files_in;
+pub use source::is_read_in_a_folder;
 pub(crate) use source::scheme_of;
 
 use crate::convert::Unread;

@@ -15,6 +15,14 @@ use crate::{disk, fetch};
 
 const FOLDER_EXTENSIONS: [&str; 5] = ["txt", "md", "pdf", "csv", "json"];
 
+/// Whether a search of its folder reads a file of this name.
+pub fn is_read_in_a_folder(file: &Path) -> bool {
+    let extension = file.extension().unwrap_or_default();
+    FOLDER_EXTENSIONS
+        .iter()
+        .any(|it| extension.eq_ignore_ascii_case(it))
+}
+
 /// One file, on disk or downloaded.
 pub(super) struct Source {
     /// Its path from the agent's folder, or its URL without credentials and query.
@@ -53,7 +61,7 @@ impl Source {
         let files = disk::blocking(move || folder::list(&folder, &own)).await?;
         let files = files.iter().map(|path| Self::file(path, &project.base_dir));
         let (read, mut office): (Vec<_>, Vec<_>) =
-            files.partition(|file| FOLDER_EXTENSIONS.contains(&file.extension().as_str()));
+            files.partition(|file| is_read_in_a_folder(file.name.as_ref()));
         office.retain(|file| file.kind() != FileKind::Text);
         let kinds = "a folder's .txt, .md, .pdf, .csv and .json files are read";
         if let Some(first) = office.first() {

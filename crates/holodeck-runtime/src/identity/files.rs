@@ -31,6 +31,8 @@ const MAX_SEARCHED: usize = 20_000;
 pub struct NamedFiles {
     /// Scripts, modules, templates and documents.
     pub code: BTreeSet<PathBuf>,
+    /// The folders among those that cases get a copy of.
+    pub workspaces: BTreeSet<PathBuf>,
     /// Whatever else a program is given, which it may read or write.
     pub data: IndexSet<String>,
     /// The other files in commands and variables, such as compiled programs. They differ from
@@ -89,7 +91,10 @@ impl NamedFiles {
                     before = word;
                 }
             }
-            ("workspace", Value::String(folder)) => _ = self.code.insert(folder.into()),
+            ("workspace", Value::String(folder)) => {
+                self.code.insert(folder.into());
+                self.workspaces.insert(folder.into());
+            }
             ("setup" | "teardown" | "command", Value::Array(words)) => {
                 let words = words.iter().filter_map(Value::as_str);
                 self.code.extend(

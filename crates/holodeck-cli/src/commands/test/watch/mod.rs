@@ -3,6 +3,7 @@
 
 mod inputs;
 mod ledger;
+mod own_output;
 mod search;
 
 use std::collections::BTreeMap;
@@ -179,7 +180,8 @@ impl Watch<'_> {
             sleep(pause).await;
             let start = Instant::now();
             let changes = self.changes(inputs).await;
-            // Through a pipe, the lines above may have gone to a watched file. Once, it may be a save.
+            // The lines above may have reached a watched file in a way that cannot be traced.
+            // Once, it may be a save.
             let is_echo = changes.keys().all(|path| suspects.contains_key(path));
             let is_loop = is_echo && streaks.follows_an_echo;
             if !changes.is_empty() && !is_loop {
@@ -205,7 +207,13 @@ impl Watch<'_> {
             }
             before = now;
         }
-        inputs.replace_with(self.search.inputs())
+        let mut changes = inputs.replace_with(self.search.inputs());
+        if changes.values().any(|role| *role != Role::Source) {
+            let own = own_output::files();
+            let is_own = |path: &Path| path.canonicalize().is_ok_and(|it| own.contains(&it));
+            changes.retain(|path, role| *role == Role::Source || !is_own(path));
+        }
+        changes
     }
 }
 

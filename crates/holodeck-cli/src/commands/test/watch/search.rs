@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use holodeck_core::agent::Tool;
 use holodeck_core::{Environment, Project, real_path};
+use holodeck_knowledge::is_read_in_a_folder;
 use holodeck_runtime::RecordingMode;
 use holodeck_runtime::identity::{NamedFiles, program_files};
 use walkdir::{DirEntry, WalkDir};
@@ -124,10 +126,15 @@ impl Found {
         }
         let named = NamedFiles::of(project);
         for name in &named.code {
+            let is_only_searched = agent.tools.iter().any(|tool| searches(tool, name))
+                && !named.workspaces.contains(name);
             let name = name.to_string_lossy();
             let path = normalized(&base.join(name.strip_prefix("file://").unwrap_or(&name)));
             match Language::of(&path) {
                 Some(_) => self.script(path),
+                None if is_only_searched && path.is_dir() && !path.join("__init__.py").exists() => {
+                    self.folder(&path, Role::Document, is_read_in_a_folder)
+                }
                 None => self.file_or_folder(&path, Role::Document),
             }
         }
@@ -182,10 +189,13 @@ impl Found {
     }
 
     fn file_or_folder(&mut self, path: &Path, role: Role) {
-        if !path.is_dir() {
-            self.file(path, role);
-            return;
+        match path.is_dir() {
+            true => self.folder(path, role, |_| true),
+            false => _ = self.file(path, role),
         }
+    }
+
+    fn folder(&mut self, path: &Path, role: Role, is_read: fn(&Path) -> bool) {
         self.inputs.add_folder(path);
         let root = real(path);
         // A folder that the user names is listed, wherever it is.
@@ -201,7 +211,7 @@ impl Found {
                 break;
             } else if entry.file_type().is_dir() {
                 self.inputs.add_folder(entry.path());
-            } else {
+            } else if is_read(entry.path()) {
                 self.inputs.add_file(entry.path(), role);
             }
         }
@@ -209,6 +219,14 @@ impl Found {
 
     fn is_output(&self, path: &Path) -> bool {
         self.outputs.iter().any(|output| path.starts_with(output))
+    }
+}
+
+fn searches(tool: &Tool, name: &Path) -> bool {
+    match tool {
+        Tool::Vectorstore(tool) => Path::new(&tool.source) == name,
+        Tool::HierarchicalDocument(tool) => Path::new(&tool.source) == name,
+        _ => false,
     }
 }
 
