@@ -45,7 +45,11 @@ impl Attachment {
 
     /// Adds the file to `message`, whose own text comes after all its files.
     pub fn add_to(self, message: &mut UserMessage) {
-        message.text += &format!("{}{}\n\n", Self::heading(&self.label), self.text);
+        let parts = [&*Self::heading(&self.label), &self.text, "\n\n"];
+        message
+            .text
+            .reserve_exact(parts.iter().map(|it| it.len()).sum());
+        message.text.extend(parts);
         message.images.extend(self.image);
     }
 }

@@ -27,6 +27,7 @@ pub struct Session<'a> {
 
 impl Session<'_> {
     /// Runs one turn within the agent's time limit. `mocks` answer ahead of the agent's.
+    /// The caller fills in [`Turn::input`], so that no second copy of an attachment is held.
     pub async fn turn(
         &mut self,
         input: UserMessage,
@@ -58,10 +59,13 @@ impl Session<'_> {
         listener: impl Fn(Event<'_>) + Send + Sync + 'static,
     ) -> Turn {
         let (is_resumed, input) = (input.is_none(), input.unwrap_or_default());
-        self.run_turn(input, &Mocks::default(), tools, cancel, |context| {
+        let (text, mocks) = (input.text.clone(), Mocks::default());
+        let run = self.run_turn(input, &mocks, tools, cancel, |context| {
             context.with_listener(listener).resumed(is_resumed)
-        })
-        .await
+        });
+        let mut turn = run.await;
+        turn.input = text;
+        turn
     }
 
     async fn run_turn(
@@ -105,9 +109,8 @@ impl Session<'_> {
             *clock.lock() = context.clock();
         }
 
-        let text = input.text.clone();
         let outcome = span.around(self.conversation.turn(input, &context)).await;
-        let mut turn = context.transcribe(&text, outcome);
+        let mut turn = context.transcribe("", outcome);
         if span.takes_content() {
             self.history.extend_from_slice(&turn.messages);
         }

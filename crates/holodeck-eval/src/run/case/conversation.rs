@@ -75,6 +75,7 @@ impl Conversation<'_> {
 
     pub(super) async fn turn(&mut self, plan: &TurnPlan<'_>, of_case: &Mocks) -> Option<()> {
         let (result, takes_images) = (&mut self.grading.result, self.session.takes_images());
+        let earlier_files = result.processed_files.len();
         let composing = files::compose(plan, self.project, self.layer, takes_images, result);
         let (own, mut mocks) = (plan.scope.mocks.activate(), of_case.clone());
         mocks.in_force.insert(0, own.clone());
@@ -84,9 +85,10 @@ impl Conversation<'_> {
         let start = mocks.state.as_ref().map(MockState::snapshot);
         let mut turn = Turn::new("");
         match self.stop.run_until_cancelled(composing).await? {
-            Ok((message, texts)) => {
+            Ok(message) => {
                 turn = self.session.turn(message, &mocks, self.stop).await;
-                turn.attachments = Some(texts).into();
+                let attached = &self.grading.result.processed_files[earlier_files..];
+                turn.attachments = Observed::Complete(files::texts(attached));
             }
             Err(error) => turn.error = Some(error),
         }
@@ -94,7 +96,7 @@ impl Conversation<'_> {
             return None;
         }
         // The message that the model got also has the attachments in it.
-        plan.input.clone_into(&mut turn.input);
+        turn.input = plan.input.to_owned();
         self.note_idle(&own);
         let (case, index) = (self.grading.case, self.grading.transcript.turns.len());
         let assertions = match &case.turns {

@@ -7,22 +7,20 @@ use holodeck_core::{BackendError, ErrorKind, Project, UserMessage};
 use holodeck_knowledge::attach;
 use holodeck_knowledge::convert::{Unread, is_converted};
 use holodeck_runtime::{Layer, digest_of, millis};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::plan::TurnPlan;
 use crate::result::CaseResult;
 
-/// The message for the model, and the text of each file that has any. Each file that was
-/// tried is described in `result`.
+/// The message for the model. Each file that was tried is described in `result`.
 pub(super) async fn compose(
     turn: &TurnPlan<'_>,
     project: &Project,
     layer: &dyn Layer,
     takes_images: bool,
     result: &mut CaseResult,
-) -> Result<(UserMessage, Vec<String>), BackendError> {
+) -> Result<UserMessage, BackendError> {
     let mut message = UserMessage::default();
-    let mut texts = Vec::new();
     let unusable = |cause| BackendError::new(ErrorKind::Rejected, cause);
     for file in turn.files {
         let started = Instant::now();
@@ -62,12 +60,21 @@ pub(super) async fn compose(
             "error": loaded.as_ref().err().map(ToString::to_string),
             "digest": loaded.as_ref().ok().and_then(|_| content_digest(file, project)),
         }));
-        let loaded = loaded?;
-        texts.extend(loaded.image.is_none().then(|| loaded.text.clone()));
-        loaded.add_to(&mut message);
+        loaded?.add_to(&mut message);
     }
+    message.text.reserve_exact(turn.input.len());
     message.text += turn.input;
-    Ok((message, texts))
+    Ok(message)
+}
+
+/// The text of each of these `processed_files` that is no image.
+pub(super) fn texts<'a>(files: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
+    let files = files
+        .into_iter()
+        .filter(|it| it["original"]["type"] != "image");
+    files
+        .filter_map(|it| Some(it["markdown_content"].as_str()?.to_owned()))
+        .collect()
 }
 
 /// Of a file that is on this disk.

@@ -217,14 +217,7 @@ impl SavedCase<'_> {
             None if index == 0 => decode!(saved, &saved.test_input, saved.agent_response),
             None => return None,
         };
-        let texts = files
-            .iter()
-            .filter(|record| record["original"]["type"] != "image");
-        turn.attachments = Observed::Complete(
-            texts
-                .filter_map(|it| Some(it["markdown_content"].as_str()?.to_owned()))
-                .collect(),
-        );
+        turn.attachments = Observed::Complete(super::files::texts(files));
         let records = calls.iter().map(|call| self.record(call)).collect();
         turn.tool_calls = Observed::new(records, !gaps.contains(&Gap::CallsUnseen));
         let time = Duration::from_millis(time_ms)
