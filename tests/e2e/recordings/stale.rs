@@ -257,3 +257,26 @@ fn a_run_keeps_to_one_use_of_one_folder() {
         .exits(2)
         .says("differs in --record or --replay");
 }
+
+#[test]
+fn a_long_diff_shows_both_sides_on_the_terminal_and_in_reports() {
+    let model = caller();
+    let rules = |age| {
+        let rule = |at| format!("{age} rule {at}: {}\n", "be kind ".repeat(30));
+        String::from_iter((0..100).map(rule))
+    };
+    let sandbox = Sandbox::agent(&model, "test_cases: [{input: a, assert: [equals: a]}]")
+        .edit("inline: Help.", "file: rules.md")
+        .file("rules.md", rules("Old"));
+    sandbox.run("test --record tapes").exits(0);
+    let sandbox = sandbox.file("rules.md", rules("New"));
+    let run = sandbox.run("test --replay tapes --output r.md --junit r.xml");
+    for shown in [
+        run.exits(4).stdout,
+        sandbox.read("r.md"),
+        sandbox.read("r.xml"),
+    ] {
+        let has_both = shown.contains("Old rule 0") && shown.contains("New rule 0");
+        assert!(has_both, "{shown}");
+    }
+}

@@ -4,10 +4,12 @@ use holodeck_core::quoted;
 use holodeck_runtime::cut;
 use indexmap::IndexMap;
 
-use crate::result::{CaseResult, CheckResult, Invocation, MetricResult, Status};
+use crate::result::{CaseResult, CheckResult, Gap, Invocation, MetricResult, Status};
 use crate::text::{EXCERPT_CHARS, cut_pair, printable};
 
 const MAX_VALUE_CHARS: usize = 600;
+/// The diff of a stale recording is shortened already, and a cut would lose what it adds.
+const MAX_DIFF_CHARS: usize = 20_000;
 const MAX_CALLS_SHOWN: usize = 30;
 const MAX_WAYS_SHOWN: usize = 5;
 
@@ -59,6 +61,7 @@ fn explain_run(result: &CaseResult, show_passed: bool) -> Vec<String> {
         lines: Vec::new(),
         indent: 0,
         show_passed,
+        is_stale: result.gaps.contains(&Gap::Unreplayable),
     };
     let Some(turns) = &result.turns else {
         page.exchange(
@@ -119,6 +122,7 @@ struct Page {
     lines: Vec<String>,
     indent: usize,
     show_passed: bool,
+    is_stale: bool,
 }
 
 impl Page {
@@ -204,8 +208,9 @@ impl Page {
                 }
             }
         }
+        let least = if self.is_stale { MAX_DIFF_CHARS } else { 0 };
         for error in errors {
-            cut(error, self.limit())
+            cut(error, self.limit().max(least))
                 .lines()
                 .enumerate()
                 .for_each(|(index, line)| self.field(if index == 0 { "error:" } else { "" }, line));

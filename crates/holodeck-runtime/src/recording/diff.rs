@@ -8,6 +8,8 @@ use similar::{ChangeTag, TextDiff};
 use super::redact::{RecordingRedactor, unix_lines};
 
 const MAX_LINES: usize = 30;
+/// Stands for lines that are left out.
+const GAP: &str = "  …";
 /// The characters of a line that are shown, and how many of them come before its first change.
 const WIDTH: usize = 200;
 const LEAD: usize = 60;
@@ -42,7 +44,7 @@ pub(super) fn changed(what: &str, recorded: &str, now: &str) -> String {
         .diff_lines(old.as_str(), new.as_str());
     let mut lines = Vec::new();
     for group in diff.grouped_ops(1) {
-        lines.extend((!lines.is_empty()).then(|| "  …".to_owned()));
+        lines.extend((!lines.is_empty()).then(|| GAP.to_owned()));
         for step in &group {
             let first = |tag| {
                 let found = diff.iter_changes(step).find(|change| change.tag() == tag);
@@ -56,10 +58,32 @@ pub(super) fn changed(what: &str, recorded: &str, now: &str) -> String {
         }
     }
     if lines.len() > MAX_LINES {
-        let more = lines.split_off(MAX_LINES).len();
-        lines.push(format!("  … and {more} more lines"));
+        lines = shortened(lines);
     }
     format!("{what} changed (- recorded, + now):\n{}", lines.join("\n"))
+}
+
+/// The first removed, added and unchanged lines. Each kind has its own share, so none crowds out another.
+fn shortened(lines: Vec<String>) -> Vec<String> {
+    const SHARE: usize = MAX_LINES / 3;
+    let (mut kept, mut follows_a_gap) = (Vec::new(), false);
+    let (mut removed, mut added, mut unchanged) = (0, 0, 0);
+    for line in lines {
+        let count = match line.chars().next() {
+            Some('-') => &mut removed,
+            Some('+') => &mut added,
+            _ => &mut unchanged,
+        };
+        *count += 1;
+        if *count > SHARE || line == GAP {
+            follows_a_gap = true;
+        } else {
+            kept.extend(std::mem::take(&mut follows_a_gap).then(|| GAP.to_owned()));
+            kept.push(line);
+        }
+    }
+    kept.push(format!("{GAP} in all, {removed} removed and {added} added"));
+    kept
 }
 
 /// How many characters both start with.
@@ -98,6 +122,24 @@ mod tests {
             shown.contains("éoldé") && shown.contains("énewé") && shown.len() < 1000,
             "{shown}"
         );
-        assert!(changed("it", &"a\n".repeat(100), "").ends_with("and 71 more lines"));
+        assert!(changed("it", &"a\n".repeat(100), "").ends_with("100 removed and 0 added"));
+    }
+
+    #[test]
+    fn a_long_diff_shows_both_sides_wherever_they_are() {
+        let text = |line: fn(usize) -> String| String::from_iter((0..100).map(line));
+        let old = text(|at| format!("old {at}\n"));
+        let rewritten = text(|at| format!("new {at}\n"));
+        let thinned = text(|at| format!("old {at}\n").repeat(at % 2)) + "new 0\n";
+        for new in [rewritten, thinned] {
+            for (shown, [gone, come]) in [
+                (changed("it", &old, &new), ["- old 0", "+ new 0"]),
+                (changed("it", &new, &old), ["- new 0", "+ old 0"]),
+            ] {
+                let lines = Vec::from_iter(shown.lines());
+                assert!(lines.contains(&gone) && lines.contains(&come), "{shown}");
+                assert!(lines.len() <= MAX_LINES + 5, "{shown}");
+            }
+        }
     }
 }
