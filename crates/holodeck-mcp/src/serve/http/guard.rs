@@ -35,7 +35,7 @@ impl OriginGuard {
     /// Admits only the pages of this machine.
     pub(super) fn closed(address: SocketAddr) -> Self {
         Self {
-            on_loopback: address.ip().is_loopback(),
+            on_loopback: address.ip().to_canonical().is_loopback(),
             allowed: Vec::new(),
         }
     }
@@ -142,7 +142,22 @@ fn is_localhost(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
         None => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_host_is_checked_on_every_address_that_needs_no_token() {
+        let host = |name| HeaderMap::from_iter([(header::HOST, HeaderValue::from_static(name))]);
+        for address in ["127.0.0.1:80", "[::1]:80", "[::ffff:127.0.0.1]:80"] {
+            let guard = OriginGuard::closed(address.parse().unwrap());
+            assert_eq!(guard.refuses(&host("other.example")), Some("Host"));
+            assert_eq!(guard.refuses(&host(address)), None);
+        }
     }
 }
