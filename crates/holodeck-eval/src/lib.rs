@@ -57,5 +57,5 @@ pub use {
     report::{ShownDiffs, explain, is_device, wrong_runs},
     run::{ResumeError, Spending, SweepOptions, Unfinished},
     suite::validate,
-    text::{counted, printable},
+    text::{aligned, ascii_words, counted, printable},
 };

@@ -58,6 +58,24 @@ pub fn printable(text: &str, is_block: bool) -> Cow<'_, str> {
     safe.into()
 }
 
+/// The runs of ASCII letters and digits in `text`, with `separator` between them.
+pub fn ascii_words(text: &str, separator: &str) -> String {
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric());
+    Vec::from_iter(words.filter(|word| !word.is_empty())).join(separator)
+}
+
+/// A line for each row, with the cells in columns.
+pub fn aligned(grid: &[Vec<String>]) -> Vec<String> {
+    let width = |column: usize| grid.iter().map(|row| row[column].chars().count()).max();
+    let widths = Vec::from_iter((0..grid[0].len()).filter_map(width));
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths);
+        let padded = cells.map(|(cell, width)| format!("{cell:width$}  "));
+        padded.collect::<String>().trim_end().to_owned()
+    };
+    grid.iter().map(line).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::cut_pair;

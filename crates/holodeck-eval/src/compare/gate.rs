@@ -6,7 +6,7 @@ use super::notes::runs_that_would_tell;
 use super::snapshot::Record;
 use super::{Comparison, Snapshot, Verdict};
 use crate::result::{ErrorSource, Status};
-use crate::stats::{Pair, could_show_a_drop, largest_plausible_drop};
+use crate::stats::{Pair, could_show_a_drop, largest_plausible_drop, passes_needed};
 use crate::summary::Outcome;
 use crate::text::counted;
 
@@ -311,7 +311,6 @@ fn case_finding(base: Option<&Record>, case: &Record) -> Option<Kind> {
     }
 }
 
-/// A case always needs one pass, whatever its `min_pass_rate`.
 fn meets(case: &Record, min_pass_rate: f64) -> bool {
-    case.passes.passed > 0 && case.passes.rate() + ROUNDING >= min_pass_rate
+    case.passes.passed >= passes_needed(min_pass_rate, case.passes.runs)
 }

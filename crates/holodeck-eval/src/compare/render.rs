@@ -9,7 +9,7 @@ use super::gate::Kind;
 use super::notes::p_text;
 use super::snapshot::Source;
 use super::{Change, ChangedCase, Comparison, LoneCase, Rate, Verdict};
-use crate::report::{Output, cell};
+use crate::report::{Output, cell, table};
 use crate::result::Status;
 use crate::stats::{Passes, percent};
 use crate::summary::Outcome;
@@ -370,16 +370,4 @@ fn describe(source: &Source, quote: impl Fn(&str) -> String) -> String {
         quote(&source.agent_name),
         quote(&source.timestamp)
     )
-}
-
-pub(super) fn table(titles: &[&str], rows: impl Iterator<Item = String>) -> Option<String> {
-    let rows: Vec<_> = rows.map(|row| format!("| {row} |")).collect();
-    (!rows.is_empty()).then(|| {
-        format!(
-            "| {} |\n|{}\n{}",
-            titles.join(" | "),
-            "---|".repeat(titles.len()),
-            rows.join("\n")
-        )
-    })
 }

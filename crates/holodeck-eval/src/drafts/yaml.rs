@@ -1,5 +1,6 @@
 //! Values as YAML. A `${VAR}` in them is a variable, unless they have been made [`literal`].
 
+use holodeck_core::map_texts;
 use holodeck_core::notation::needs_yaml_escape;
 use serde_json::Value;
 
@@ -20,15 +21,11 @@ pub fn as_read(value: &Value) -> Value {
 }
 
 fn map_text(value: &Value, change: fn(&str) -> String) -> Value {
-    match value {
-        Value::String(text) => change(text).into(),
-        Value::Array(items) => items.iter().map(|item| map_text(item, change)).collect(),
-        Value::Object(map) => map
-            .iter()
-            .map(|(key, item)| (change(key), map_text(item, change)))
-            .collect(),
-        _ => value.clone(),
-    }
+    let mut value = value.clone();
+    map_texts(&mut value, &mut |_, text| {
+        Some(change(text)).filter(|new| new != text)
+    });
+    value
 }
 
 /// `value` as one item of a block list.

@@ -3,6 +3,7 @@
 use caseless::default_case_fold_str;
 use holodeck_core::agent::StandardMetric;
 use holodeck_core::matcher::Amount;
+use holodeck_core::notation::one_line;
 use holodeck_core::typography::{composed, hidden_difference, plain};
 
 use super::punctuation::without_punctuation;
@@ -23,7 +24,7 @@ pub(super) fn equality(options: &StandardMetric, reply: &str, truth: &str) -> Sc
             text = without_punctuation(&plain(&text)).into();
         }
         if options.strip_whitespace {
-            text = text.split_whitespace().collect::<Vec<_>>().join(" ").into();
+            text = one_line(&text).into();
         }
         text
     });

@@ -3,6 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
+use holodeck_core::notation::as_text;
 use holodeck_core::{Notices, Project, replace_file};
 use serde_json::{Value, json};
 
@@ -167,13 +168,10 @@ impl Output<'_> {
 /// Each value as an indented block, which no text can break out of.
 fn changes(candidate: &Candidate) -> impl Iterator<Item = String> {
     candidate.iter().map(|(path, value)| {
-        let text = value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned);
         format!(
             "{}:\n\n    {}\n",
             cell(path),
-            printable(&text, true).replace('\n', "\n    ")
+            printable(&as_text(value), true).replace('\n', "\n    ")
         )
     })
 }

@@ -11,10 +11,7 @@ use indexmap::IndexSet;
 
 pub(crate) use self::totals::RepeatTotals;
 use crate::result::{CaseResult, Gap, Repeats, Status};
-use crate::stats::{Passes, percent, wilson};
-
-/// Keeps 0.28 of 25, which is 7.000000000000001, from asking for 8 passes.
-const ROUNDING: f64 = 1e-9;
+use crate::stats::{Passes, passes_needed, percent, wilson};
 
 /// The result of a case from its runs, in order. A single run is its own result.
 pub(crate) fn fold(mut runs: Vec<CaseResult>, min_pass_rate: Option<f64>) -> Option<CaseResult> {
@@ -83,9 +80,8 @@ impl Repeats {
         }
     }
 
-    /// The passes that the case needs: never none, whatever `min_pass_rate` is.
     fn needed(&self) -> usize {
-        ((self.min_pass_rate * self.count as f64 - ROUNDING).ceil() as usize).max(1)
+        passes_needed(self.min_pass_rate, self.count)
     }
 
     /// A case that is short of passes has errored if its errors could have made up for them.

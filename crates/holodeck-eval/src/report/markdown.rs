@@ -93,17 +93,9 @@ impl Page {
         titles: [&str; N],
         rows: impl Iterator<Item = [String; N]>,
     ) {
-        let rows: Vec<_> = rows
-            .map(|cells| format!("| {} |", cells.join(" | ")))
-            .collect();
-        if !rows.is_empty() {
+        if let Some(table) = table(&titles, rows.map(|cells| cells.join(" | "))) {
             self.block(heading);
-            self.block(&format!(
-                "| {} |\n|{}\n{}",
-                titles.join(" | "),
-                "---|".repeat(N),
-                rows.join("\n")
-            ));
+            self.block(&table);
         }
     }
 
@@ -347,6 +339,19 @@ fn longest_backticks(text: &str) -> usize {
         .map(str::len)
         .max()
         .unwrap_or_default()
+}
+
+/// A table, unless there is no row. Each row has ` | ` between its cells.
+pub(crate) fn table(titles: &[&str], rows: impl Iterator<Item = String>) -> Option<String> {
+    let rows: Vec<_> = rows.map(|row| format!("| {row} |")).collect();
+    (!rows.is_empty()).then(|| {
+        format!(
+            "| {} |\n|{}\n{}",
+            titles.join(" | "),
+            "---|".repeat(titles.len()),
+            rows.join("\n")
+        )
+    })
 }
 
 /// A table cell that shows `text` as code, where no link, mention or tag is live.

@@ -21,7 +21,7 @@ pub use json::JsonReport;
 pub use junit::JunitReport;
 pub(crate) use listeners::Listeners;
 pub use markdown::MarkdownReport;
-pub(crate) use markdown::{cell, plain};
+pub(crate) use markdown::{cell, plain, table};
 pub use output::is_device;
 pub(crate) use output::{Output, naming};
 pub(crate) use saved::{SavedRun, results_folder};

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::{HOLODECK_VERSION, JsonReport, Listener, RunEvent, RunInfo, naming};
 use crate::suite::Suite;
+use crate::text::ascii_words;
 
 const MAX_SLUG_LENGTH: usize = 100;
 
@@ -113,14 +114,9 @@ fn reserve(folder: &Path, stem: &str) -> io::Result<(File, PathBuf)> {
 
 fn slug(name: &str) -> String {
     let lower: String = name.to_lowercase().chars().take(MAX_SLUG_LENGTH).collect();
-    let words: Vec<_> = lower
-        .split(|c: char| !c.is_ascii_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .collect();
-    if words.is_empty() {
-        "agent".to_owned()
-    } else {
-        words.join("-")
+    match ascii_words(&lower, "-") {
+        slug if slug.is_empty() => "agent".to_owned(),
+        slug => slug,
     }
 }
 

@@ -18,6 +18,13 @@ impl Passes {
     }
 }
 
+/// The passes that a case needs of so many `runs`: never none, whatever `min_pass_rate` is.
+pub(crate) fn passes_needed(min_pass_rate: f64, runs: usize) -> usize {
+    /// Keeps 0.28 of 25, which is 7.000000000000001, from asking for 8 passes.
+    const ROUNDING: f64 = 1e-9;
+    ((min_pass_rate * runs as f64 - ROUNDING).ceil() as usize).max(1)
+}
+
 /// The 95% Wilson score interval of a rate seen in `trials` independent trials.
 pub(crate) fn wilson(rate: f64, trials: usize) -> [f64; 2] {
     let n = trials.max(1) as f64;

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use clap::{Args, Subcommand};
 use holodeck_core::agent::Tool;
 use holodeck_core::{AgentText, BackendSelector, Project};
+use holodeck_eval::ascii_words;
 use holodeck_runtime::IngestOptions;
 
 use self::needs::Needs;
@@ -205,8 +206,7 @@ fn replace_env_files(
 }
 
 fn tag_of(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric());
-    match Vec::from_iter(words.filter(|word| !word.is_empty())).join("-") {
+    match ascii_words(name, "-") {
         tag if tag.is_empty() => "agent".to_owned(),
         tag => tag.to_ascii_lowercase(),
     }

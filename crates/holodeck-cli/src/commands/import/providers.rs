@@ -2,6 +2,7 @@
 
 use holodeck_core::credentials_in;
 use holodeck_core::notation::is_variable_name;
+use holodeck_eval::ascii_words;
 use holodeck_eval::drafts::yaml::{literal, literal_text};
 use serde_json::{Value, json};
 
@@ -208,10 +209,7 @@ fn owner(service: &str, config: &Value) -> String {
 }
 
 fn in_capitals(text: &str) -> String {
-    let words = text.split(|c: char| !c.is_ascii_alphanumeric());
-    Vec::from_iter(words.filter(|it| !it.is_empty()))
-        .join("_")
-        .to_uppercase()
+    ascii_words(text, "_").to_uppercase()
 }
 
 /// Gateways put one in the user, the query or a long step of the path.

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use holodeck_core::agent::{MAX_TOOLS, Tool};
+use holodeck_core::notation::as_text;
 use holodeck_core::{Document, Environment, LoadError, Redactor, read_text, replace_file};
 use serde_json::{Value, json};
 
@@ -72,18 +73,18 @@ impl ServerFile {
             let words = [&server["url"], &server["command"]].into_iter().chain(args);
             let words = words.filter(|word| !word.is_null());
             json!({
-                "name": text(&server["name"]),
+                "name": as_text(&server["name"]),
                 "transport": server["transport"].as_str().unwrap_or("stdio").to_lowercase(),
                 "file": self.path.to_string_lossy(),
-                "target": self.redactor.text(&words.map(text).collect::<Vec<_>>().join(" ")),
+                "target": self.redactor.text(&words.map(as_text).collect::<Vec<_>>().join(" ")),
                 "registry_name": server["registry_name"],
             })
         })
     }
 
     pub(super) fn add(&self, tool: &Value) -> Result<(), Failure> {
-        let (name, shown) = (text(&tool["name"]), self.path.display());
-        if self.items.iter().any(|item| text(&item["name"]) == name) {
+        let (name, shown) = (as_text(&tool["name"]), self.path.display());
+        if self.items.iter().any(|item| as_text(&item["name"]) == name) {
             return Err(Failure::failed(format!(
                 "{shown} has a tool named `{name}` already; remove it, or give --name"
             )));
@@ -128,10 +129,10 @@ impl ServerFile {
         let by = |key| {
             Vec::from_iter(
                 self.servers()
-                    .filter(|(_, server)| text(&server[key]) == name),
+                    .filter(|(_, server)| as_text(&server[key]) == name),
             )
         };
-        let quoted = |(_, server): &(usize, &Value)| format!("`{}`", text(&server["name"]));
+        let quoted = |(_, server): &(usize, &Value)| format!("`{}`", as_text(&server["name"]));
         let names = |servers: &[_]| Vec::from_iter(servers.iter().map(quoted)).join(", ");
         let shown = self.path.display();
         match (&*by("name"), &*by("registry_name")) {
@@ -139,7 +140,7 @@ impl ServerFile {
                 self.edit("Remove the server by hand", |old| {
                     without_item(old, self.key, *index)
                 })?;
-                Ok(text(&server["name"]))
+                Ok(as_text(&server["name"]))
             }
             ([], []) => {
                 let known = names(&self.servers().collect::<Vec<_>>());
@@ -198,10 +199,4 @@ fn check(tool: &Value) -> Result<(), LoadError> {
         });
     });
     checked.map(drop)
-}
-
-fn text(value: &Value) -> String {
-    value
-        .as_str()
-        .map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use holodeck_core::Environment;
-use holodeck_eval::printable;
+use holodeck_eval::{aligned, printable};
 use serde_json::{Value, json};
 
 use self::entry::Transport;
@@ -243,15 +243,11 @@ fn table(rows: &[Value], keys: &[&str]) -> Option<String> {
         let text = Vec::from_iter(items.iter().filter_map(Value::as_str)).join(",");
         printable(&holodeck_runtime::cut(&text, 200), false).into_owned()
     };
-    let mut lines = vec![String::new(); rows.len() + 1];
-    for key in keys {
-        let mut column = vec![key.to_uppercase()];
-        column.extend(rows.iter().map(|row| cell(&row[*key])));
-        let width = column.iter().map(|cell| cell.chars().count()).max()?;
-        for (line, cell) in lines.iter_mut().zip(column) {
-            *line += &format!("{cell:width$}  ");
-        }
-    }
-    let lines = lines.iter().flat_map(|line| [line.trim_end(), "\n"]);
-    (!rows.is_empty()).then(|| lines.collect())
+    let titles = keys.iter().map(|key| key.to_uppercase());
+    let mut grid = vec![Vec::from_iter(titles)];
+    grid.extend(
+        rows.iter()
+            .map(|row| Vec::from_iter(keys.iter().map(|key| cell(&row[*key])))),
+    );
+    (!rows.is_empty()).then(|| aligned(&grid).join("\n") + "\n")
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use holodeck_eval::ascii_words;
+
 use super::registry::Input;
 use crate::exit::Failure;
 use crate::list_text::literal_text;
@@ -106,10 +108,7 @@ fn fixed(input: &Input) -> Option<&str> {
 
 /// The letters and digits of `text`, with `_` between their runs.
 pub(super) fn identifier(text: &str) -> String {
-    text.split(|c: char| !c.is_ascii_alphanumeric())
-        .filter(|word| !word.is_empty())
-        .collect::<Vec<_>>()
-        .join("_")
+    ascii_words(text, "_")
 }
 
 #[cfg(test)]

@@ -5,11 +5,11 @@ use serde_json::json;
 
 use super::{Contrast, Row, Table, Verdict};
 use crate::compare::notes::p_text;
-use crate::compare::render::{MAX_ROWS, MAX_TEXT_CHARS, table, tenths};
+use crate::compare::render::{MAX_ROWS, MAX_TEXT_CHARS, tenths};
 use crate::compare::{ComparisonFormat, Tone};
-use crate::report::{cell, plain};
+use crate::report::{cell, plain, table};
 use crate::stats::percent;
-use crate::text::{counted, printable, shortened};
+use crate::text::{aligned, counted, printable, shortened};
 
 /// A title, and a cell for each variant that has such a figure.
 type Column = (String, Vec<Option<String>>);
@@ -185,15 +185,4 @@ fn contrast(contrast: Contrast) -> String {
     };
     let (points, p_value) = (tenths(100.0 * contrast.change), p_text(contrast.p_value));
     format!("{points:+.1} ({p_value}{mark})")
-}
-
-fn aligned(grid: &[Vec<String>]) -> Vec<String> {
-    let width = |column: usize| grid.iter().map(|row| row[column].chars().count()).max();
-    let widths = Vec::from_iter((0..grid[0].len()).filter_map(width));
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(&widths);
-        let padded = cells.map(|(cell, width)| format!("{cell:width$}  "));
-        padded.collect::<String>().trim_end().to_owned()
-    };
-    grid.iter().map(line).collect()
 }

@@ -2,10 +2,11 @@
 
 use holodeck_core::Transcript;
 use holodeck_core::api_items::{Item, items_of, list, text, tool_item};
+use holodeck_core::notation::as_text;
 use serde_json::{Value, json};
 
 use super::Problem;
-use super::turns::{Turns, text_of};
+use super::turns::Turns;
 
 const ROLES: [&str; 6] = [
     "user",
@@ -80,7 +81,7 @@ fn add_entry(entry: &Value, mut items: Vec<Item>, turns: &mut Turns) {
             .into_iter()
             .find(|it| is_data(it))
     {
-        result.text = text_of(data);
+        result.text = as_text(data);
     }
     items.iter().for_each(|item| turns.add_item(item));
     let parts = list(&entry["content"]);

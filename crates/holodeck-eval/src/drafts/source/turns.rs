@@ -1,10 +1,10 @@
 //! Puts what was said, one message after another, into turns.
 
 use holodeck_core::api_items::Item;
+use holodeck_core::notation::as_text;
 use holodeck_core::{
     CallStatus, Message, Observed, ToolCall, ToolOutput, ToolRecord, Transcript, Turn,
 };
-use serde_json::Value;
 
 /// How HoloDeck starts the text of an attached file.
 const ATTACHED: &str = "File: ";
@@ -51,7 +51,7 @@ impl Turns {
                 self.add_call(ToolCall::new(
                     &call.id,
                     &call.name,
-                    text_of(&call.arguments),
+                    as_text(&call.arguments),
                 ));
             }
             Item::Result(result) if result.is_error => {
@@ -131,11 +131,4 @@ impl From<Exchange> for Turn {
         turn.tool_calls = Observed::new(exchange.calls, !exchange.has_unread_calls);
         turn
     }
-}
-
-/// Text as it is, and anything else as JSON.
-pub(super) fn text_of(value: &Value) -> String {
-    value
-        .as_str()
-        .map_or_else(|| value.to_string(), str::to_owned)
 }

@@ -127,7 +127,6 @@ interface Case extends Judged {
   processed_files: ({ original?: Record<string, unknown> | null; markdown_content?: unknown; content_id?: string } | null)[];
   warnings: string[];
   tags: string[];
-  error_source: "agent" | "check" | "unreachable" | null;
   skip_reason?: string | null;
   repeats?: { min_pass_rate: number; interval?: [number, number]; flaky?: boolean; runs: Case[] };
 }

@@ -8,6 +8,7 @@ mod span;
 use std::collections::{HashMap, HashSet};
 
 use holodeck_core::api_items::{self, Item};
+use holodeck_core::notation::as_text;
 use holodeck_core::{CallStatus, Notices, Observed, ToolOutput, Transcript, Turn};
 use holodeck_runtime::bare_tool_name;
 use holodeck_telemetry::names;
@@ -15,7 +16,7 @@ use serde_json::{Value, json};
 
 use self::span::{Span, Step};
 use super::Conversation;
-use super::turns::{Turns, text_of};
+use super::turns::Turns;
 
 const SIGNALS: [&str; 3] = ["resourceSpans", "resourceLogs", "resourceMetrics"];
 /// How HoloDeck ends a text that is too long for a span.
@@ -266,7 +267,7 @@ fn add_outcome(tool: &Span<'_>, output: &mut ToolOutput) {
         match (&tool.attributes[names::TOOL_RESULT], tool.failure) {
             (Value::Null, None) => {}
             (Value::Null, Some(message)) => *output = ToolOutput::error(message),
-            (result, _) => *output = ToolOutput::ok(text_of(result)),
+            (result, _) => *output = ToolOutput::ok(as_text(result)),
         }
     }
     if tool.failure.is_some() {

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use holodeck_core::api_items::{self, CallResult, Item, list, text};
 use holodeck_core::exact_json;
+use holodeck_core::notation::as_text;
 use holodeck_telemetry::names;
 use serde_json::{Map, Value, json};
-
-use crate::drafts::source::turns::text_of;
 
 /// The event that may hold a model call's messages in its span's place.
 const DETAILS: &str = "gen_ai.client.inference.operation.details";
@@ -169,7 +168,7 @@ fn steps_of(message: &Value) -> Vec<Step> {
 fn result(id: &str, response: &Value) -> Step {
     Step::Said(Item::Result(CallResult {
         id: id.to_owned(),
-        text: text_of(response),
+        text: as_text(response),
         is_error: false,
     }))
 }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::sync::LazyLock;
 
 use fancy_regex::Regex;
-use serde_json::Value;
+use holodeck_core::notation::as_text;
 
 use super::objects::{OBJECT, Object, field, fields};
 use super::{Reply, Unusable, agreed, reason};
@@ -86,19 +86,14 @@ impl Reply<'_> {
 
 /// The scores of an object, each with the top of its scale if that is given.
 fn scores_in(object: &Object) -> Vec<String> {
-    let plain = |value: &Value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned)
-    };
     let scale = field(object, &["max_score", "max", "out_of", "scale"])
-        .map(plain)
+        .map(as_text)
         .unwrap_or_default();
     let numbers = scale
         .split(|c: char| !c.is_ascii_digit() && c != '.')
         .filter_map(|word| word.parse().ok());
     let top = numbers.reduce(f64::max);
-    let mut scores: Vec<_> = fields(object, &SCORE_KEYS).map(plain).collect();
+    let mut scores: Vec<_> = fields(object, &SCORE_KEYS).map(as_text).collect();
     // Beside a number, `"rating": "good"` only puts it in words.
     let has_digit = |score: &String| score.contains(|c: char| c.is_ascii_digit());
     if scores.iter().any(has_digit) {
