@@ -6,40 +6,22 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+import scripted_model
 
 ROUNDS = 3
 MOST_MS = 20
 COUNTER = "calls = []\ndef count():\n    calls.append(1)\n    return len(calls)\n"
 
 
-class Model(BaseHTTPRequestHandler):
+def answer(delay: float, last: scripted_model.Message) -> scripted_model.Answer:
     """Calls the tool that the user names, and replies with its result."""
-
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    delay = 0.0
-
-    def do_POST(self) -> None:
-        last = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"][-1]
-        call = {"index": 0, "id": "1", "type": "function", "function": {"name": last["content"], "arguments": "{}"}}
-        is_done = last["role"] == "tool"
-        delta = {"content": last["content"]} if is_done else {"tool_calls": [call]}
-        choice = {"index": 0, "delta": delta, "finish_reason": "stop" if is_done else "tool_calls"}
-        body = f"data: {json.dumps({'choices': [choice]})}\n\ndata: [DONE]\n\n".encode()
-        time.sleep(self.delay)
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
-        self.send_header("content-length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_: object) -> None:
-        pass
+    time.sleep(delay)
+    return str(last["content"]) if last["role"] == "tool" else [(last["content"], {})]
 
 
 def ms_for_each(holodeck: Path, url: str, tool: dict[str, Any], name: str, cases: int) -> float:
@@ -69,9 +51,6 @@ def ms_for_each(holodeck: Path, url: str, tool: dict[str, Any], name: str, cases
 
 def main() -> None:
     built = Path(sys.argv[1]).resolve()
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    url = f"http://127.0.0.1:{server.server_port}/v1"
     script = os.environ["HOLODECK_TEST_MCP_NODE_MODULES"] + "/@modelcontextprotocol/server-memory/dist/index.js"
     python = {"type": "function", "name": "count", "description": "Counts", "file": "counter.py", "function": "count"}
     compiled = {"type": "mcp", "name": "shop", "command": str(built / "mcp-fixture")}
@@ -86,7 +65,7 @@ def main() -> None:
     print("| Tool | Model | Shared | Fresh | Cost for each case | |\n|---|--:|--:|--:|--:|---|")
     is_met = True
     for label, tool, name, delay, cases, has_target in rows:
-        Model.delay = delay
+        url = scripted_model.start(partial(answer, delay))
         shared, fresh = (
             ms_for_each(built / "holodeck", url, {**tool, "shared": it}, name, cases) for it in (True, False)
         )

@@ -6,10 +6,10 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+
+import scripted_model
 
 ROUNDS = 3
 RUNS_OF_A_CASE = 9
@@ -17,32 +17,9 @@ MOST_RATIO = 2
 MOST_MB = 100
 
 
-class Model(BaseHTTPRequestHandler):
+def answer(last: scripted_model.Message) -> scripted_model.Answer:
     """Looks the order up, and says that it has shipped whatever the answer, so each fault is a finding."""
-
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_POST(self) -> None:
-        last = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"][-1]
-        is_done = last["role"] == "tool"
-        function = {"name": "lookup", "arguments": json.dumps({"id": last["content"]})}
-        call = {"index": 0, "id": "1", "type": "function", "function": function}
-        delta = {"content": "It has shipped."} if is_done else {"tool_calls": [call]}
-        choice = {"index": 0, "delta": delta, "finish_reason": "stop" if is_done else "tool_calls"}
-        body = f"data: {json.dumps({'choices': [choice]})}\n\ndata: [DONE]\n\n".encode()
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream")
-        self.send_header("content-length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_: object) -> None:
-        pass
-
-
-class Server(ThreadingHTTPServer):
-    request_queue_size = 64
+    return "It has shipped." if last["role"] == "tool" else [("lookup", {"id": last["content"]})]
 
 
 def case(number: int) -> dict[str, Any]:
@@ -82,9 +59,7 @@ def measure(holodeck: Path, url: str, cases: int, words: list[str], says: str) -
 
 def main() -> None:
     holodeck, runs = Path(sys.argv[1]).resolve(), int(sys.argv[2]) if sys.argv[2:] else 10_000
-    server = Server(("127.0.0.1", 0), Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    url = f"http://127.0.0.1:{server.server_port}/v1"
+    url = scripted_model.start(answer)
     cases = -(-runs // RUNS_OF_A_CASE)
     plain = measure(holodeck, url, runs, ["test"], f"{runs}/{runs} passed")
     swept = measure(holodeck, url, cases, ["sweep", "--sample", str(runs)], f" findings in {runs} runs")

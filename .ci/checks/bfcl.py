@@ -8,16 +8,16 @@ import random
 import subprocess
 import sys
 import tempfile
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import chain
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+
+import scripted_model
 
 Json = dict[str, Any]
 Calls = list[tuple[str, Json]]
@@ -170,28 +170,10 @@ def answers(question: Question) -> Iterator[tuple[str, Calls]]:
 # The two verdicts.
 
 
-class Model(BaseHTTPRequestHandler):
+def make_calls(last: scripted_model.Message) -> scripted_model.Answer:
     """Makes the calls that the input lists, and then says that it is done."""
-
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_POST(self) -> None:
-        last = json.loads(self.rfile.read(int(self.headers["content-length"])))["messages"][-1]
-        calls = [
-            {"id": f"call_{index}", "type": "function", "function": {"name": name, "arguments": json.dumps(args)}}
-            for index, (name, args) in enumerate(json.loads(last["content"]) if last["role"] == "user" else [])
-        ]
-        message = {"role": "assistant"} | ({"tool_calls": calls} if calls else {"content": "Done."})
-        body = json.dumps({"choices": [{"message": message, "finish_reason": "tool_calls" if calls else "stop"}]})
-        self.send_response(200)
-        self.send_header("content-type", "application/json")
-        self.send_header("content-length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body.encode())
-
-    def log_message(self, *_: object) -> None:
-        pass
+    calls: Calls = json.loads(last["content"]) if last["role"] == "user" else []
+    return calls or "Done."
 
 
 def agents() -> list[tuple[Json, list[Question]]]:
@@ -209,10 +191,10 @@ def agents() -> list[tuple[Json, list[Question]]]:
     return groups
 
 
-def our_statuses(binary: str, port: int, tools: Json, cases: list[Json]) -> list[str]:
+def our_statuses(binary: str, url: str, tools: Json, cases: list[Json]) -> list[str]:
     agent = {
         "name": "bfcl",
-        "model": {"provider": "openai", "name": "scripted", "endpoint": f"http://127.0.0.1:{port}/v1"},
+        "model": {"provider": "openai", "name": "scripted", "endpoint": url},
         "instructions": {"inline": "Call the tools."},
         "tools": [{"type": "mock", "name": name, "description": name, "parameters": it} for name, it in tools.items()],
         "mocks": [{"tool": "*", "returns": "ok"}],
@@ -241,15 +223,13 @@ def main(binary: str) -> None:
     # This table of models imports every provider's SDK. The checker asks it only whether `.` becomes `_`.
     models: Any = SimpleNamespace(MODEL_CONFIG_MAPPING={"": SimpleNamespace(underscore_to_dot=True)})
     sys.modules["bfcl_eval.constants.model_config"] = models
-    ThreadingHTTPServer.request_queue_size = 64
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    url = scripted_model.start(make_calls)
 
     def run(agent: tuple[Json, list[Question]]) -> list[tuple[tuple[Question, str, Calls], str]]:
         tools, members = agent
         trials = [(question, kind, calls) for question in members for kind, calls in answers(question)]
         cases = [{"name": f"{it.id} {kind}", "input": json.dumps(calls)} | rules(it) for it, kind, calls in trials]
-        return list(zip(trials, our_statuses(binary, server.server_port, tools, cases), strict=True))
+        return list(zip(trials, our_statuses(binary, url, tools, cases), strict=True))
 
     rows: defaultdict[str, Counter[tuple[bool, bool]]] = defaultdict(Counter)
     with ThreadPoolExecutor(3) as pool:

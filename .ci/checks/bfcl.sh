@@ -19,4 +19,4 @@ if [ -z "${HOLODECK_TEST_BINARY:-}" ]; then
     # shellcheck source=.ci/release.sh
     source .ci/release.sh
 fi
-PYTHONPATH="$bfcl" python3 .ci/checks/bfcl.py "$(realpath "${HOLODECK_TEST_BINARY:-$release/holodeck}")"
+PYTHONPATH="benches:$bfcl" python3 .ci/checks/bfcl.py "$(realpath "${HOLODECK_TEST_BINARY:-$release/holodeck}")"

@@ -13,4 +13,4 @@ if [ -z "${HOLODECK_TEST_BINARY:-}" ]; then
     # shellcheck source=.ci/release.sh
     source .ci/release.sh
 fi
-python3 .ci/checks/import_verdicts.py "$(realpath "${HOLODECK_TEST_BINARY:-$release/holodeck}")"
+PYTHONPATH=benches python3 .ci/checks/import_verdicts.py "$(realpath "${HOLODECK_TEST_BINARY:-$release/holodeck}")"

@@ -5,11 +5,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import threading
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+
+import scripted_model
 
 LEAST_AGREEMENT = 0.99
 REPLIES = [
@@ -41,31 +41,9 @@ VALUES: dict[str, list[Any]] = {
 }
 
 
-class Model(BaseHTTPRequestHandler):
+def answer(last: scripted_model.Message) -> scripted_model.Answer:
     """Answers `reply N` with that reply."""
-
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        message = {"role": "assistant", "content": REPLIES[int(request["messages"][-1]["content"].split()[1])]}
-        is_stream = request.get("stream")
-        choice = {"index": 0, "delta" if is_stream else "message": message, "finish_reason": "stop"}
-        text = json.dumps({"choices": [choice]})
-        body = (f"data: {text}\n\ndata: [DONE]\n\n" if is_stream else text).encode()
-        self.send_response(200)
-        self.send_header("content-type", "text/event-stream" if is_stream else "application/json")
-        self.send_header("content-length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_: object) -> None:
-        pass
-
-
-class Server(ThreadingHTTPServer):
-    request_queue_size = 64
+    return REPLIES[int(last["content"].split()[1])]
 
 
 def assertions() -> list[dict[str, Any]]:
@@ -84,11 +62,9 @@ def assertions() -> list[dict[str, Any]]:
 
 def main() -> None:
     holodeck = sys.argv[1]
-    server = Server(("127.0.0.1", 0), Model)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
     pairs = [(keys, number) for keys in assertions() for number in range(len(REPLIES))]
     tests = [{"description": str(at), "vars": {"n": number}, **keys} for at, (keys, number) in enumerate(pairs)]
-    provider = {"id": "openai:chat:scripted", "config": {"apiBaseUrl": f"http://127.0.0.1:{server.server_port}/v1"}}
+    provider = {"id": "openai:chat:scripted", "config": {"apiBaseUrl": scripted_model.start(answer)}}
     with tempfile.TemporaryDirectory() as folder:
         env = {"HOME": folder, "PATH": os.environ["PATH"], "OPENAI_API_KEY": "none"}
         env |= {f"PROMPTFOO_DISABLE_{it}": "1" for it in ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION")}

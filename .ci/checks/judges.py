@@ -10,10 +10,10 @@ import random
 import subprocess
 import sys
 import tempfile
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from typing import Any
+
+import scripted_model
 
 Row = dict[str, Any]
 
@@ -85,24 +85,12 @@ def through_calibrate(binary: str, folder: Path, agent: Row, labels: list[Row]) 
 def through_test(binary: str, folder: Path, agent: Row, labels: list[Row]) -> list[str]:
     """For a version with no `calibrate`: a scripted agent gives each reply in turn."""
     replies = iter(labels)
-
-    class Scripted(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            self.rfile.read(int(self.headers["content-length"]))
-            message = {"role": "assistant", "content": next(replies)["reply"]}
-            self.send_response(200)
-            self.send_header("content-type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps({"choices": [{"message": message, "finish_reason": "stop"}]}).encode())
-
-    server = HTTPServer(("127.0.0.1", 0), Scripted)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    agent["model"] |= {"endpoint": f"http://127.0.0.1:{server.server_port}/v1", "options": {"stream": False}}
+    url = scripted_model.start(lambda _: next(replies)["reply"])
+    agent["model"] |= {"endpoint": url, "options": {"stream": False}}
     (folder / "agent.yaml").write_text(json.dumps(agent | {"test_cases_file": "cases.jsonl"}))
     cases = [{key: value for key, value in row.items() if key not in ("reply", "label")} for row in labels]
     (folder / "cases.jsonl").write_text("".join(json.dumps(c | {"name": f"c{n}"}) + "\n" for n, c in enumerate(cases)))
     subprocess.run([binary, "test", "--quiet", "--output", "out.json"], cwd=folder, check=False)
-    server.shutdown()
     return [case["status"] for case in json.loads((folder / "out.json").read_text())["results"]]
 
 

@@ -28,4 +28,4 @@ if [ -z "${HOLODECK_TEST_REAL_MODEL_URL:-}" ]; then
     # shellcheck source=.ci/real-model.sh
     source .ci/real-model.sh
 fi
-python3 .ci/checks/judges.py "$(realpath "${HOLODECK_TEST_BINARY:-$release/holodeck}")" "$llmbar" "$@"
+PYTHONPATH=benches python3 .ci/checks/judges.py "$(realpath "${HOLODECK_TEST_BINARY:-$release/holodeck}")" "$llmbar" "$@"
