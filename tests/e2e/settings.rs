@@ -474,3 +474,14 @@ fn a_search_follows_pages_up_to_its_limit() {
     sandbox.run("mcp search down").exits(1).says("answered 503");
     sandbox.run("mcp search --limit 101").exits(2);
 }
+
+#[test]
+fn a_registry_on_loopback_needs_no_root_certificates() {
+    let (sandbox, _) = with_registry(|_| (200, json!({"servers": []}).to_string()));
+    let sandbox = sandbox.file("roots/none.pem", "");
+    let sandbox = sandbox.env("SSL_CERT_FILE", "roots/none.pem");
+    sandbox
+        .env("SSL_CERT_DIR", "roots")
+        .run("mcp search a")
+        .exits(0);
+}
