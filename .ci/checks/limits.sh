@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs tests/e2e/limits.rs on the release binary, and shows what each refusal cost. Each must come
+# Runs the `limits` tests on the release binary, and shows what each refusal cost. Each must come
 # within 5 s, and that of a bomb or an endless stream in under 300 MB, and that of too many cases
 # in under 150 MB. Linux only.
 # HOLODECK_TEST_BINARY names a program to measure in place of the release binary.

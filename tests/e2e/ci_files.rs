@@ -6,22 +6,16 @@ use holodeck_core::{Environment, from_yaml};
 use serde_json::Value;
 
 use crate::repeats::{scripted, unsteady};
-use crate::support::{HOLODECK, Run, Sandbox, repository};
+use crate::support::{HOLODECK, Run, Sandbox, peer, repository};
 
 fn example(name: &str) -> PathBuf {
     repository().join("examples/ci").join(name)
 }
 
-fn peer(variable: &str) -> PathBuf {
-    std::env::var_os(variable)
-        .expect("source .ci/peers/workflows.sh")
-        .into()
-}
-
 #[test]
 #[ignore = "needs actionlint; .ci/run runs it"]
 fn every_workflow_passes_actionlint() {
-    let actionlint = peer("HOLODECK_TEST_ACTIONLINT");
+    let actionlint = PathBuf::from(peer("HOLODECK_TEST_ACTIONLINT"));
     let text = std::fs::read_to_string(example("github-actions.yml")).unwrap();
     let sandbox = Sandbox::new().file("wrong.yml", text.replace("matrix.shard", "matrix.shart"));
     let lint = |file: &Path| {
@@ -51,7 +45,7 @@ fn every_workflow_passes_actionlint() {
 #[test]
 #[ignore = "needs actionlint; .ci/run runs it"]
 fn the_workflow_of_init_fits_the_action() {
-    let actionlint = peer("HOLODECK_TEST_ACTIONLINT");
+    let actionlint = PathBuf::from(peer("HOLODECK_TEST_ACTIONLINT"));
     let action = std::fs::read_to_string(repository().join("action.yml")).unwrap();
     let sandbox = Sandbox::new();
     sandbox.run("init --name a --llm openai").exits(0);
@@ -69,7 +63,7 @@ fn the_workflow_of_init_fits_the_action() {
 #[test]
 #[ignore = "needs kubernetes-validate; .ci/run runs it"]
 fn the_jobs_fit_the_schemas_of_kubernetes() {
-    let validator = peer("HOLODECK_TEST_KUBERNETES_VALIDATE");
+    let validator = PathBuf::from(peer("HOLODECK_TEST_KUBERNETES_VALIDATE"));
     let text = std::fs::read_to_string(example("kubernetes-shards.yaml")).unwrap();
     let sandbox = Sandbox::new().file(
         "wrong.yaml",

@@ -1,13 +1,13 @@
 //! `holodeck deploy build`. No test builds an image: they serve the agent from the build context.
 
-use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
-use std::process::Child;
+mod runtimes;
+mod secrets;
 
 use holodeck_testkit::ModelServer;
 use serde_json::{Value, json};
 
-use crate::support::{Run, Sandbox, caller, echo, repository};
+use crate::listening::Listening;
+use crate::support::{Run, Sandbox, caller, echo, free_port, http_client, repository};
 
 const OUT: &str = ".holodeck/deploy";
 
@@ -31,15 +31,6 @@ fn words(dockerfile: &str, start: &str) -> Vec<String> {
         .rfind(|line| line.starts_with(start))
         .unwrap();
     serde_json::from_str(&line[line.find('[').unwrap()..]).unwrap()
-}
-
-struct Container(Child);
-
-impl Drop for Container {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
 }
 
 /// An agent in `shop/` with every kind of file, and many that it does not need.
@@ -95,11 +86,7 @@ deployment: {{port: {port}}}
 #[ignore = "needs Python and curl; .ci/run runs it"]
 async fn the_context_serves_the_agent_with_the_dockerfiles_own_commands() {
     let model = caller();
-    let port = TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port();
+    let port = free_port();
     let (sandbox, elsewhere) = (shop(&model, port), Sandbox::new());
     let mut build = sandbox.command("deploy build shop/agent.yaml --output");
     Run::from(build.arg(elsewhere.path("image")).output().unwrap()).exits(0);
@@ -133,29 +120,10 @@ async fn the_context_serves_the_agent_with_the_dockerfiles_own_commands() {
 
     let serve = [&words(&text, "ENTRYPOINT")[2..], &words(&text, "CMD")[..]].concat();
     assert!(serve.join(" ").contains("--host 0.0.0.0"));
-    let mut command = inside(&serve);
-    let mut container = Container(
-        command
-            .env("HOLODECK_SERVE_TOKEN", "client-token")
-            .spawn()
-            .unwrap(),
-    );
-    let mut log = BufReader::new(container.0.stderr.take().unwrap())
-        .lines()
-        .map_while(Result::ok);
-    let mut before = Vec::new();
-    let has_started = log.any(|line| {
-        before.push(line.clone());
-        line.starts_with("listening on")
-    });
-    assert!(has_started, "{before:?}");
+    let _container = Listening::spawn(inside(&serve).env("HOLODECK_SERVE_TOKEN", "client-token"));
     run("HEALTHCHECK").exits(0).says("healthy");
 
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .build()
-        .unwrap();
+    let client = http_client().build().unwrap();
     let message = r#"price {"item": "bell"}; greet {}; later {}; faq_search {"query": "returns"}"#;
     let request = client.post(format!("http://127.0.0.1:{port}/agent/Shop/chat"));
     let request = request
@@ -212,267 +180,6 @@ fn the_context_has_what_the_agent_needs_and_nothing_else() {
         text.contains("\nUSER 10001:10001\n") && text.matches("\nUSER ").count() == 1,
         "{text}"
     );
-}
-
-#[test]
-fn no_secret_of_the_settings_reaches_the_context() {
-    let model = echo();
-    let rest = "
-        tools:
-          - type: mcp
-            name: shop_db
-            command: sh
-            args: [--password, sesame, 'postgres://me:simsim@db/shop', --key-file, signing.txt, .]
-            env: {PGPASSWORD: tiny, API_TOKEN: '${TOKEN:-fallback-4417}', MODE: '${MODE:-fast}', NOTE: '$${KEPT}'}
-            env_file: server.vars
-          - {type: mcp, name: far, transport: http, url: 'https://example.invalid/mcp', headers: {Authorization: 'Bearer ${FAR}', X-Team: team4417team4417}}
-          - {type: mock, name: login, description: d, parameters: {password: string}}
-        deployment: {environment: {ANY: cloud-4417}}";
-    let sandbox = Sandbox::agent(&model, rest)
-        .file("server.vars", "REGION=north-4417")
-        .file(
-            "config.yaml",
-            "providers: {openai: {provider: openai, name: n, api_key: config-4417}}",
-        )
-        .file(".env", "FAR=far-4417-token")
-        .file("prod.env", "A=prod-4417")
-        .file("credentials.json", r#"{"a": "file-4417"}"#)
-        .file("results/shop/run.json", "{}")
-        .file("signing.txt", "Named by --key-file, and within `.`.")
-        .file("notes.md", "Kept.");
-    #[cfg(unix)]
-    std::os::unix::fs::symlink(".env", sandbox.path("link.md")).unwrap();
-    sandbox
-        .run("deploy build")
-        .exits(0)
-        .says("`tools[0].env.PGPASSWORD` holds a secret")
-        .says("-e TOOLS_0_ENV_PGPASSWORD")
-        .says("-e SHOP_DB_REGION")
-        .says("credentials.json is left out")
-        .says("all of that folder is taken")
-        .never_says("4417");
-    assert_eq!(
-        files(&sandbox, &format!("{OUT}/agent")),
-        "agent.yaml notes.md"
-    );
-    let agent = sandbox.read(&format!("{OUT}/agent/agent.yaml"));
-    let all = format!("{agent}{}", dockerfile(&sandbox));
-    for secret in ["4417", "sesame", "simsim", "tiny", "env_file"] {
-        assert!(
-            !all.replace(&model.url(), "").contains(secret),
-            "{secret} is in {all}"
-        );
-    }
-    for kept in [
-        "${TOKEN}",
-        "${MODE:-fast}",
-        "$${KEPT}",
-        "Bearer ${FAR}",
-        "password: string",
-        "${MODEL_API_KEY}",
-    ] {
-        assert!(agent.contains(kept), "{kept} is not in {agent}");
-    }
-    sandbox
-        .run(&format!("validate {OUT}/agent/agent.yaml"))
-        .exits(0);
-    sandbox
-        .run("deploy build --include .env")
-        .exits(2)
-        .says("never a .env");
-}
-
-#[test]
-fn a_file_that_holds_a_secret_is_refused_unless_it_is_vouched_for() {
-    let model = echo();
-    let rest = "tools: [{type: function, name: f, file: tool.py, function: f}]";
-    for line in [
-        "# shop-key-4417",
-        "PASSWORD = 'hunter2'",
-        "# ghp_0123456789abcdefghijABCDEFGHIJ012345",
-    ] {
-        let sandbox = Sandbox::agent(&model, rest)
-            .file(".env", "SHOP_KEY=shop-key-4417")
-            .file("tool.py", "import helper\n")
-            .file("helper.py", format!("\n{line}\n"));
-        sandbox
-            .run("deploy build")
-            .exits(2)
-            .says("helper.py:2 holds a secret")
-            .never_says(&line[2..]);
-        assert!(!sandbox.path(OUT).exists());
-        sandbox.run("deploy build --include .").exits(2);
-        sandbox.run("deploy build --include helper.py").exits(0);
-    }
-}
-
-/// Agents, their files, and what their Dockerfiles have and lack.
-fn each_runtime(mut visit: impl FnMut(&Sandbox, &str, &[&str], &[&str])) {
-    let model = echo();
-    let server = |command: &str| format!("tools: [{{type: mcp, name: s, command: {command}}}]");
-    let function = "tools: [{type: function, name: f, file: tool.py, function: f}]".to_owned();
-    let mut case =
-        |rest: String, files: &[(&str, &str)], flags: &str, has: &[&str], lacks: &[&str]| {
-            let sandbox = files
-                .iter()
-                .fold(Sandbox::agent(&model, &rest), |it, (name, text)| {
-                    it.file(name, text)
-                });
-            let sandbox = match rest.starts_with("claude") {
-                true => sandbox.edit("provider: openai", "provider: anthropic"),
-                false => sandbox,
-            };
-            let listed = sandbox
-                .run(&format!("deploy build {flags}"))
-                .exits(0)
-                .stdout;
-            visit(
-                &sandbox,
-                &(dockerfile(&sandbox) + listed.as_str()),
-                has,
-                lacks,
-            );
-        };
-    let plain = ["FROM debian:", "EXPOSE 8000", "-e OPENAI_API_KEY"];
-    case(
-        String::new(),
-        &[],
-        "",
-        &plain,
-        &["python", "node", "--protocol"],
-    );
-    case(
-        "deployment: {port: 9000, protocol: ag-ui}".into(),
-        &[],
-        "--holodeck-image example.com/holodeck:2",
-        &[
-            "FROM example.com/holodeck:2 AS",
-            "9000/health",
-            r#""9000", "--protocol", "ag-ui""#,
-        ],
-        &["--chmod"],
-    );
-    let pip = [
-        ("tool.py", ""),
-        ("requirements.txt", "-r base.txt"),
-        ("base.txt", ""),
-        (".python-version", "3.11.7"),
-    ];
-    case(
-        function.clone(),
-        &pip,
-        "",
-        &[
-            "FROM python:3.11-",
-            r#""-r", "/agent/requirements.txt""#,
-            "agent/base.txt",
-        ],
-        &["node", " uv"],
-    );
-    let locked = [
-        ("tool.py", "import shop"),
-        ("src/shop.py", ""),
-        ("pyproject.toml", ""),
-        ("uv.lock", ""),
-    ];
-    case(
-        function,
-        &locked,
-        "",
-        &[r#""uv", "sync""#, "agent/uv.lock", "PYTHONPATH=/agent/src"],
-        &[],
-    );
-    case(
-        server("uvx"),
-        &[],
-        "",
-        &["FROM python:", "install --no-cache-dir uv"],
-        &["node"],
-    );
-    case(
-        server("python3, args: [-m, app]"),
-        &[("app/__main__.py", "")],
-        "",
-        &["agent/app/__main__.py"],
-        &[],
-    );
-    let node = [
-        (
-            "s/main.mjs",
-            "import a from './a'; const b = require(\"../b.json\")",
-        ),
-        ("s/a.js", ""),
-        ("b.json", ""),
-        (
-            "s/package.json",
-            r#"{"dependencies": {"cookie": "^0.7.1"}}"#,
-        ),
-        ("s/package-lock.json", "{}"),
-        ("s/node_modules/cookie/index.js", ""),
-    ];
-    let has = [
-        "FROM node:",
-        r#""ci", "--omit=dev", "--prefix", "/agent/s""#,
-        "agent/s/a.js",
-        "agent/b.json",
-    ];
-    case(
-        server("node, args: [s/main.mjs, s]"),
-        &node,
-        "",
-        &has,
-        &["python", "node_modules"],
-    );
-    let script = [
-        (
-            "run",
-            "#!/usr/bin/env bash\n# Not perl.\npython3 x.py | jq .\n",
-        ),
-        ("x.py", ""),
-    ];
-    case(
-        server("./run"),
-        &script,
-        "",
-        &["FROM python:", "tini jq", "agent/x.py"],
-        &["perl"],
-    );
-    case(
-        "claude: {}".into(),
-        &[],
-        "",
-        &[
-            "FROM node:",
-            "@anthropic-ai/claude-code",
-            "-e ANTHROPIC_API_KEY",
-        ],
-        &[],
-    );
-}
-
-#[test]
-fn the_image_has_the_runtimes_that_the_tools_need() {
-    each_runtime(|_, text, has, lacks| {
-        for part in has {
-            assert!(text.contains(part), "{part} is not in {text}");
-        }
-        for part in lacks {
-            assert!(!text.contains(part), "{part} is in {text}");
-        }
-    });
-}
-
-#[test]
-#[ignore = "needs hadolint; .ci/run runs it"]
-fn every_dockerfile_passes_hadolint() {
-    let hadolint = std::env::var("HOLODECK_TEST_HADOLINT").expect("source .ci/peers/deploy.sh");
-    let lint = |sandbox: &Sandbox, file: &str| {
-        Run::from(sandbox.program(&hadolint).arg(file).output().unwrap())
-    };
-    each_runtime(|sandbox, _, _, _| drop(lint(sandbox, &format!("{OUT}/Dockerfile")).exits(0)));
-    let sandbox = Sandbox::new().file("wrong", "FROM debian:13\nWORKDIR here\n");
-    lint(&sandbox, repository().join("Dockerfile").to_str().unwrap()).exits(0);
-    lint(&sandbox, "wrong").exits(1).says("DL3000");
 }
 
 #[test]
@@ -595,72 +302,5 @@ fn the_keys_of_a_cloud_draw_one_warning_and_its_commands_are_refused() {
             .run(&format!("deploy {command}"))
             .exits(2)
             .says("does not deploy to a cloud");
-    }
-}
-
-#[test]
-#[cfg(unix)]
-fn no_credential_gets_in_by_a_link_a_folder_or_a_programs_login_file() {
-    let model = echo();
-    let rest = "
-        tools:
-          - type: command
-            name: fetch
-            description: d
-            command: curl
-            args: [--netrc-file, .netrc, data, --secret-path, data/vault, --key-file, signing.txt, more]
-            env: {PGPASSFILE: .pgpass}";
-    let sandbox = Sandbox::agent(&model, rest)
-        .file(".netrc", "machine shop login me password sesame")
-        .file(".pgpass", "db:5432:shop:me:sesame")
-        .file("credentials.json", "{}")
-        .file("signing.txt", "sesame")
-        .file("data/vault/a.txt", "sesame")
-        .file("more/notes.md", "Kept.");
-    for (target, link) in [
-        ("../credentials.json", "data/a.json"),
-        ("../signing.txt", "data/b.txt"),
-        ("../data/vault", "more/c"),
-    ] {
-        std::os::unix::fs::symlink(target, sandbox.path(link)).unwrap();
-    }
-    let taken = || files(&sandbox, &format!("{OUT}/agent"));
-    sandbox
-        .run("deploy build")
-        .exits(0)
-        .says(".netrc is left out");
-    assert_eq!(taken(), "agent.yaml more/notes.md");
-    sandbox
-        .run("deploy build --include data/vault/a.txt")
-        .exits(0);
-    assert_eq!(taken(), "agent.yaml data/vault/a.txt more/notes.md");
-}
-
-#[test]
-fn a_programs_settings_are_refused_if_they_spell_out_a_password() {
-    let model = echo();
-    let rest = "tools: [{type: function, name: f, file: tool.py, function: f}]";
-    for (name, text, code) in [
-        ("db.json", r#"{"db": {"password": "hunter2"}}"#, 2),
-        ("db.yaml", "url: postgres://me:sesame@db/shop", 2),
-        ("db.ini", "password = hunter2", 2),
-        (
-            "db.yaml",
-            "api_key: ${SHOP_KEY}\npassword: {type: string}",
-            0,
-        ),
-        (
-            "package.json",
-            r#"{"dependencies": {"cookie": "^1.0.2"}}"#,
-            0,
-        ),
-    ] {
-        let sandbox = Sandbox::agent(&model, rest)
-            .file("tool.py", format!("open('{name}')\n"))
-            .file(name, text);
-        sandbox
-            .run("deploy build")
-            .exits(code)
-            .never_says("hunter2");
     }
 }

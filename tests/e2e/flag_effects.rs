@@ -2,7 +2,7 @@
 
 use holodeck_mcp_fixtures::program;
 
-use crate::proxy::Listening;
+use crate::proxy::listen;
 use crate::support::{Run, Sandbox, echo};
 
 const CASES: &str = "test_cases:
@@ -208,12 +208,8 @@ async fn the_proxy_admits_the_origins_that_are_allowed() {
         "chain.yaml",
         format!("servers: [{{name: s, command: '{}'}}]", program().display()),
     );
-    let proxy = Listening::with_flags(&sandbox, "--allow-origin https://app.example.com");
-    let client = reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .build()
-        .unwrap();
+    let proxy = listen(&sandbox, "--allow-origin https://app.example.com");
+    let client = crate::support::http_client().build().unwrap();
     let parameters = serde_json::json!({"protocolVersion": "2025-11-25", "capabilities": {}});
     let hello = serde_json::json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": parameters});
     for (origin, status) in [
@@ -236,17 +232,14 @@ async fn the_proxy_admits_the_origins_that_are_allowed() {
 #[test]
 #[cfg(unix)]
 fn a_quiet_server_says_nothing() {
-    let address = std::net::TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap();
+    let port = crate::support::free_port();
     let sandbox = Sandbox::agent(&echo(), "");
     let server = sandbox
-        .command(&format!("serve --quiet --port {}", address.port()))
+        .command(&format!("serve --quiet --port {port}"))
         .spawn()
         .unwrap();
     holodeck_mcp_fixtures::wait_until("it listens", || {
-        std::net::TcpStream::connect(address).is_ok()
+        std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
     });
     crate::support::signal(&server, "TERM");
     assert_eq!(

@@ -1,6 +1,6 @@
 //! Each kind of JUnit report, against the schema that Jenkins' xUnit plugin holds reports to.
 
-use crate::support::{Run, Sandbox, caller};
+use crate::support::{Run, Sandbox, caller, peer};
 
 const AGENT: &str = r#"
     tools: [{type: mock, name: lookup, description: d}]
@@ -16,7 +16,6 @@ const AGENT: &str = r#"
 #[test]
 #[ignore = "needs the schema and a validator; .ci/run runs it"]
 fn every_report_is_valid_for_jenkins() {
-    let peer = |name| std::env::var(name).expect("source .ci/peers/junit.sh");
     let model = caller();
     let sandbox = Sandbox::agent(&model, AGENT);
     let commands = [

@@ -47,9 +47,10 @@ mod judges;
 mod junit_schema;
 mod key_effects;
 mod key_warnings;
-#[cfg(target_os = "linux")]
 mod less_typing;
+#[cfg(target_os = "linux")]
 mod limits;
+mod listening;
 mod long_runs;
 mod merge;
 mod metrics;

@@ -7,46 +7,11 @@ use holodeck_mcp_fixtures::peers::{Peer, node};
 use holodeck_mcp_fixtures::{is_running, program, started, wait_until};
 use serde_json::{Value, json};
 
+use crate::listening::Listening;
 use crate::support::{HOLODECK, Run, Sandbox, caller, repository, signal};
 
-/// `holodeck proxy … --listen`, until this is dropped.
-pub(crate) struct Listening {
-    child: Child,
-    pub(crate) url: String,
-}
-
-impl Listening {
-    pub(crate) fn start(sandbox: &Sandbox) -> Self {
-        Self::with_flags(sandbox, "")
-    }
-
-    pub(crate) fn with_flags(sandbox: &Sandbox, flags: &str) -> Self {
-        let mut child = sandbox
-            .command(&format!("proxy chain.yaml --listen 0 {flags}"))
-            .spawn()
-            .unwrap();
-        let mut lines = BufReader::new(child.stderr.take().unwrap())
-            .lines()
-            .map_while(Result::ok);
-        let mut proxy = Self {
-            child,
-            url: String::new(),
-        };
-        let url = lines
-            .by_ref()
-            .inspect(|line| println!("{line}"))
-            .find_map(|line| line.strip_prefix("listening on ").map(str::to_owned));
-        proxy.url = url.expect("the proxy listens");
-        std::thread::spawn(move || lines.for_each(drop));
-        proxy
-    }
-}
-
-impl Drop for Listening {
-    fn drop(&mut self) {
-        signal(&self.child, "TERM");
-        let _ = self.child.wait();
-    }
+pub(crate) fn listen(sandbox: &Sandbox, flags: &str) -> Listening {
+    Listening::start(sandbox, &format!("proxy chain.yaml --listen 0 {flags}"))
 }
 
 fn chain(flags: &str, rest: &str) -> Sandbox {
@@ -255,7 +220,7 @@ fn an_agent_reaches_a_listening_proxy_through_middleware_of_its_own() {
         caller(),
         chain("", "middleware: [auth: [{name: agent, token: token-4417}]]"),
     );
-    let proxy = Listening::start(&gateway);
+    let proxy = listen(&gateway, "");
     assert!(proxy.url.starts_with("http://127.0.0.1:"));
     let agent = format!(
         "tools:
@@ -343,7 +308,7 @@ fn the_first_recording_format_is_still_written_and_replays_with_no_server_or_key
         format!("servers: [{{{server}, {replay}}}]"),
     ] {
         let sandbox = Sandbox::new().file("chain.yaml", file);
-        drop(Listening::start(&sandbox));
+        listen(&sandbox, "").stop();
         let (run, responses) = finish(converse(sandbox.command("proxy chain.yaml"), &["count"]));
         assert_eq!(responses[1]["result"]["content"][0]["text"], "1");
         run.exits(0).never_says("warning");

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use holodeck_mcp_fixtures::peers::{EVERYTHING, Peer, node};
 use serde_json::{Value, json};
 
-use crate::proxy::Listening;
+use crate::proxy::listen;
 use crate::support::{HOLODECK, Run, Sandbox, caller};
 
 const ERAS: [&str; 2] = ["legacy", "2026-07-28"];
@@ -27,7 +27,7 @@ fn in_front_of(server: &Peer) -> Sandbox {
 /// What the SDK's client sees through the proxy, in each era, on stdio and on HTTP.
 fn through_the_proxy(server: &Peer, calls: &Value) -> Vec<Value> {
     let sandbox = in_front_of(server);
-    let (proxy, chain) = (Listening::start(&sandbox), sandbox.path("chain.yaml"));
+    let (proxy, chain) = (listen(&sandbox, ""), sandbox.path("chain.yaml"));
     let ways = [
         &[HOLODECK, "proxy", chain.to_str().unwrap()][..],
         &[proxy.url.as_str()],
@@ -159,11 +159,7 @@ fn the_conformance_suite_passes_through_the_proxy_as_it_does_directly() {
     assert_eq!((direct.len(), failures(&direct)), (40, Vec::new()));
     for server in [on_http, Peer::stdio("conformance-server.cjs", "stdio")] {
         let sandbox = in_front_of(&server);
-        assert_eq!(
-            conformance(&Listening::start(&sandbox).url),
-            direct,
-            "{server:?}"
-        );
+        assert_eq!(conformance(&listen(&sandbox, "").url), direct, "{server:?}");
     }
 }
 
@@ -183,5 +179,5 @@ fn server_everything_fails_the_same_checks_through_the_proxy_but_for_the_one_on_
         "FAILURE"
     );
     let sandbox = in_front_of(&server);
-    assert_eq!(conformance(&Listening::start(&sandbox).url), expected);
+    assert_eq!(conformance(&listen(&sandbox, "").url), expected);
 }

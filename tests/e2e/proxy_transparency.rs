@@ -5,7 +5,7 @@ use fastrand::Rng;
 use holodeck_mcp_fixtures::peers::{OLDER_SDKS, Peer, node};
 use serde_json::{Value, json};
 
-use crate::proxy::Listening;
+use crate::proxy::listen;
 use crate::support::{HOLODECK, Run, Sandbox};
 
 const MODERN: &str = "2026-07-28";
@@ -260,7 +260,7 @@ fn compare_with_each_server(client: &str) {
         plans.extend([direct, plan(client, ways.stdio(), &steps)]);
 
         // The SDK of 2024-11-05 has no Streamable HTTP. A shared server is not told of each client.
-        let listening = (client != REVISIONS[0]).then(|| Listening::start(&ways.sandbox));
+        let listening = (client != REVISIONS[0]).then(|| listen(&ways.sandbox, ""));
         let shared_steps = &steps[..steps.len() - 1];
         plans.extend(
             listening

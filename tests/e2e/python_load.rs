@@ -8,7 +8,7 @@ use holodeck_mcp_fixtures::wait_until;
 use holodeck_testkit::ModelServer;
 use serde_json::{Value, json};
 
-use crate::processes::{Listening, ask};
+use crate::listening::{Listening, ask};
 use crate::support::{Sandbox, caller};
 
 const TOOLS: &str = r#"

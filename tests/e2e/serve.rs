@@ -17,9 +17,8 @@ mod sessions;
 mod shares;
 mod validators;
 
-use std::io::{BufRead, BufReader};
-use std::process::Child;
-use std::sync::{Arc, Mutex};
+use std::ops::Deref;
+use std::sync::Arc;
 use std::time::Duration;
 
 use holodeck_mcp_fixtures::{program, wait_until};
@@ -27,7 +26,9 @@ use holodeck_testkit::{ModelServer, OtlpReceiver, Reply, Request, Signal};
 use reqwest::{Client, Method, RequestBuilder, Response};
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::chat::calc;
+use crate::listening::Listening;
+use crate::support::{Sandbox, http_client};
 
 const CHAT: &str = "/agent/Shop/chat";
 const STREAM: &str = "/agent/Shop/chat/stream";
@@ -40,61 +41,24 @@ const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+
 
 /// A server on a free port, until this is dropped.
 struct Served {
-    child: Child,
-    origin: String,
+    process: Listening,
     client: Client,
-    log: Arc<Mutex<String>>,
 }
 
 impl Served {
     fn start(sandbox: &Sandbox, flags: &str) -> Self {
-        let mut child = sandbox
-            .command(&format!("serve -p 0 {flags}"))
-            .spawn()
-            .unwrap();
-        let (stderr, log) = (
-            child.stderr.take().unwrap(),
-            Arc::<Mutex<String>>::default(),
-        );
-        let (sender, urls) = std::sync::mpsc::channel();
-        let written = log.clone();
-        std::thread::spawn(move || {
-            for line in BufReader::new(stderr).lines().map_while(Result::ok) {
-                written.lock().unwrap().extend([&line, "\n"]);
-                line.strip_prefix("listening on ")
-                    .into_iter()
-                    .for_each(|url| drop(sender.send(url.to_owned())));
-            }
-        });
-        let client = Client::builder()
-            .no_proxy()
-            .tls_certs_only([])
-            .timeout(Duration::from_secs(300))
-            .build()
-            .unwrap();
-        let mut served = Self {
-            child,
-            origin: String::new(),
-            client,
-            log,
-        };
-        let url = urls
-            .recv()
-            .unwrap_or_else(|_| panic!("the server did not start:\n{}", served.log()));
-        served.origin = format!(
-            "http://127.0.0.1:{}",
-            reqwest::Url::parse(&url).unwrap().port().unwrap()
-        );
-        served
-    }
-
-    fn log(&self) -> String {
-        self.log.lock().unwrap().clone()
+        Self {
+            process: Listening::start(sandbox, &format!("serve -p 0 {flags}")),
+            client: http_client()
+                .timeout(Duration::from_secs(300))
+                .build()
+                .unwrap(),
+        }
     }
 
     async fn exit_code(&mut self) -> Option<i32> {
         for _ in 0..6000 {
-            if let Some(status) = self.child.try_wait().unwrap() {
+            if let Some(status) = self.process.child.try_wait().unwrap() {
                 return status.code();
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -130,29 +94,23 @@ impl Served {
     }
 }
 
-impl Drop for Served {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+impl Deref for Served {
+    type Target = Listening;
+
+    fn deref(&self) -> &Listening {
+        &self.process
     }
 }
 
 /// All that a server writes if it answers `message` and is then stopped.
 pub(crate) fn log_of_one_turn(sandbox: &Sandbox, flags: &str, message: &str) -> String {
-    let mut served = Served::start(sandbox, &format!("--protocol rest {flags}"));
+    let served = Served::start(sandbox, &format!("--protocol rest {flags}"));
     tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
         .unwrap()
-        .block_on(async {
-            served.say(message).await;
-            crate::support::signal(&served.child, "TERM");
-            assert_eq!(served.exit_code().await, Some(0));
-        });
-    wait_until("the log has been read", || {
-        Arc::strong_count(&served.log) == 1
-    });
-    served.log()
+        .block_on(served.say(message));
+    served.process.stop().exits(0).stderr
 }
 
 fn turn(message: &str) -> Value {
@@ -265,11 +223,4 @@ fn exporting_to(collector: &OtlpReceiver) -> String {
         collector.url()
     );
     format!("observability: {{enabled: true, exporters: {{otlp: {otlp}}}}}")
-}
-
-fn calc() -> String {
-    format!(
-        "tools: [{{type: mcp, name: calc, command: '{}', args: [--journal, ./log]}}]",
-        program().display()
-    )
 }

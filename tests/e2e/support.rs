@@ -1,6 +1,7 @@
 //! A scratch project, and what a run of `holodeck` in it came to.
 
 use std::fs;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
@@ -35,6 +36,26 @@ pub(crate) fn caller() -> ModelServer {
 
 pub(crate) fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub(crate) fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0")
+        .unwrap()
+        .local_addr()
+        .unwrap()
+        .port()
+}
+
+/// The start of a client for servers on loopback.
+pub(crate) fn http_client() -> reqwest::ClientBuilder {
+    reqwest::Client::builder().no_proxy().tls_certs_only([])
+}
+
+/// The value of a variable that a script of `.ci/peers` sets.
+pub(crate) fn peer(variable: &str) -> String {
+    std::env::var(variable).unwrap_or_else(|_| {
+        panic!("{variable} is not set; source the script in .ci/peers that sets it")
+    })
 }
 
 const WIDTH: &str = "HOLODECK_PARALLEL_TEST_CASES";

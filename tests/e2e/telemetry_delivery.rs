@@ -177,7 +177,8 @@ fn a_signal_ends_the_wait_for_a_collector_and_changes_no_verdict() {
 #[cfg(unix)]
 #[ignore = "needs otel-tui; .ci/run runs it"]
 fn a_real_collector_that_starts_late_accepts_every_signal_over_both_protocols() {
-    use crate::telemetry_exporters::{free_port, get};
+    use crate::support::free_port;
+    use crate::telemetry_exporters::get;
 
     /// Where the Collector serves its own metrics, which otel-tui has no flag for.
     const OWN_METRICS: u16 = 8888;

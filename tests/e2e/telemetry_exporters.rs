@@ -8,7 +8,7 @@ use holodeck_mcp_fixtures::wait_until;
 use holodeck_testkit::{ModelServer, Reply};
 use serde_json::Value;
 
-use crate::support::{Run, Sandbox, echo};
+use crate::support::{Run, Sandbox, echo, free_port};
 
 const CASE: &str = "test_cases: [{name: parrot, input: plum, assert: [equals: plum]}]";
 
@@ -17,14 +17,6 @@ fn exporting(model: &ModelServer, exporter: &str) -> Sandbox {
         model,
         &format!("observability: {{enabled: true, exporters: {{{exporter}}}}}\n{CASE}"),
     )
-}
-
-pub(crate) fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0")
-        .unwrap()
-        .local_addr()
-        .unwrap()
-        .port()
 }
 
 /// The whole response, or nothing while the server is not up.

@@ -1,8 +1,6 @@
 //! Runs a script of the manual in bash.
 
-use std::net::TcpListener;
-
-use crate::support::{HOLODECK, Run, Sandbox};
+use crate::support::{HOLODECK, Run, Sandbox, free_port};
 
 /// A command that serves goes to the background, and must end well when its block does.
 const PRELUDE: &str = r#"
@@ -24,8 +22,7 @@ trap 'for server in "${servers[@]}"; do kill "$server"; wait "$server" || [ $? =
 
 /// Runs `script` with `holodeck` on the path, and a free port in place of 8000.
 pub(super) fn run(sandbox: &Sandbox, script: &str) -> Run {
-    let free = TcpListener::bind("127.0.0.1:0").unwrap().local_addr();
-    let port = free.unwrap().port().to_string();
+    let port = free_port().to_string();
     let script = script
         .replace(":8000", &format!(":{port}"))
         .replace("0.0.0.0", "127.0.0.1");

@@ -1,12 +1,7 @@
 //! What real SDKs and instrumentations write of a conversation.
 
 use super::*;
-use crate::support::Run;
-
-fn peer(variable: &str) -> String {
-    std::env::var(variable)
-        .unwrap_or_else(|_| panic!("{variable} is not set; source .ci/peers/frameworks.sh"))
-}
+use crate::support::{Run, peer};
 
 /// Each of `files` holds "Find A1" and then "Pay A1". Only some can say that a call failed.
 fn assert_drafted(program: &str, script: &str, files: &[(&str, &str)]) {

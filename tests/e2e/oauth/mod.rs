@@ -13,7 +13,7 @@ use std::process::Child;
 use holodeck_testkit::ModelServer;
 
 use self::server::Server;
-use crate::support::{Run, Sandbox, caller};
+use crate::support::{Run, Sandbox, caller, http_client};
 
 /// A server, and an agent that has it as `shop`.
 struct Shop {
@@ -78,7 +78,7 @@ fn finish(child: Child) -> Run {
 /// Follows `url` to its end, and gives the status there.
 fn browse(url: &str) -> u16 {
     server::runtime().block_on(async {
-        let browser = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        let browser = http_client();
         let page = browser.build().unwrap().get(url).send().await;
         page.unwrap().status().as_u16()
     })

@@ -9,7 +9,7 @@ use holodeck_mcp_fixtures::program;
 use serde_json::{Value, json};
 
 use super::gossip::{Gossip, secrets_in};
-use crate::processes::{Listening, ask};
+use crate::listening::{Listening, ask};
 use crate::support::{Run, Sandbox, repository, signal};
 use crate::telemetry_decoded::gunzip;
 

@@ -2,11 +2,10 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::clients::peer;
 use super::*;
 use crate::claude::on_claude;
 use crate::stores::Postgres;
-use crate::support::{Run, repository};
+use crate::support::{Run, peer, repository};
 
 /// Told `both`, it calls the client's `paint` and the agent's `add` at once. Each reply has the
 /// number of the model call, and then the turn's results or all that the user has said.

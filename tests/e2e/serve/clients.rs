@@ -4,12 +4,7 @@ use holodeck_mcp_fixtures::started;
 
 use super::*;
 use crate::claude::on_claude;
-use crate::support::{Run, repository};
-
-pub(super) fn peer(variable: &str) -> String {
-    std::env::var(variable)
-        .unwrap_or_else(|_| panic!("{variable} is not set; source .ci/peers/serve.sh"))
-}
+use crate::support::{Run, peer, repository};
 
 fn holds_a_conversation(protocol: &str, client: &str, reply: &str) {
     let model = model();

@@ -83,7 +83,7 @@ async fn a_killed_replica_loses_no_finished_turn() {
         format!("{ADD}, b")
     );
     let _in_flight = doomed.stalled_turn().await;
-    doomed.child.kill().unwrap();
+    doomed.process.child.kill().unwrap();
     assert_eq!(other.say("c").await, format!("{ADD}, b, c"));
 
     drop(other);

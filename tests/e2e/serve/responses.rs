@@ -1,10 +1,9 @@
 //! `/v1/responses`.
 
 use super::client_tools::{calls_of_own_tools, painter};
-use super::clients::peer;
 use super::sessions::TOKENS;
 use super::*;
-use crate::support::{Run, repository};
+use crate::support::{Run, peer, repository};
 
 const PATH: &str = "/v1/responses";
 

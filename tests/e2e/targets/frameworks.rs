@@ -9,13 +9,12 @@ use holodeck_testkit::{ModelServer, Reply, Request};
 use serde_json::json;
 
 use crate::examples::example;
-use crate::processes::{Listening, assert_none_left};
+use crate::listening::Listening;
+use crate::processes::assert_none_left;
 use crate::support::{Sandbox, repository};
 
 fn peer(name: &str) -> String {
-    let name = format!("HOLODECK_TEST_{name}");
-    std::env::var(&name)
-        .unwrap_or_else(|_| panic!("{name} is not set; source .ci/peers/frameworks.sh"))
+    crate::support::peer(&format!("HOLODECK_TEST_{name}"))
 }
 
 /// Calls a tool for each sentence of the input, hands over if it lacks one, and replies with the results.

@@ -233,10 +233,9 @@ test_cases: [{input: hello, assert: [equals: hello]}]";
 #[test]
 fn the_models_of_a_service_take_turns_at_its_one_gateway_port() {
     use std::io::{Read, Write};
-    use std::net::{TcpListener, TcpStream};
+    use std::net::TcpStream;
 
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr();
-    let (model, port) = (echo(), port.unwrap().port());
+    let (model, port) = (echo(), crate::support::free_port());
     let service = ModelServer::start(move |_| {
         let body = r#"{"model": "own", "messages": [{"role": "user", "content": "a"}]}"#;
         let mut socket = TcpStream::connect(("127.0.0.1", port)).unwrap();
