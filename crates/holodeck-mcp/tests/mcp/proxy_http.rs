@@ -291,6 +291,19 @@ async fn pages_of_other_origins_are_refused() {
                 .contains_key("access-control-allow-origin"),
             value == "https://app.example.com"
         );
+
+        let mut preflight = client.post(1, "initialize", hello()).header(name, value);
+        preflight = preflight.header("access-control-request-headers", "mcp-session-id");
+        let (http, preflight) = preflight.build_split();
+        let mut preflight = preflight.unwrap();
+        *preflight.method_mut() = reqwest::Method::OPTIONS;
+        let response = http.execute(preflight).await.unwrap();
+        assert_eq!(response.status(), status, "{value}");
+        if value == "https://app.example.com" {
+            let headers = response.headers();
+            assert_eq!(headers["access-control-allow-origin"], value);
+            assert_eq!(headers["access-control-allow-headers"], "mcp-session-id");
+        }
     }
 }
 

@@ -2,10 +2,9 @@
 
 use std::net::SocketAddr;
 
-use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
+use axum::http::{HeaderMap, HeaderName, header};
 use holodeck_mcp::OriginGuard;
-use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
-use url::Url;
+use tower_http::cors::{AllowOrigin, CorsLayer};
 
 use crate::ServeError;
 use crate::problem::{Kind, Problem};
@@ -20,8 +19,7 @@ const EXPOSED: [&str; 5] = [
 
 pub(crate) struct Origins {
     guard: OriginGuard,
-    /// As browsers write them; `None` admits any.
-    listed: Option<Vec<HeaderValue>>,
+    admits_any: bool,
 }
 
 impl Origins {
@@ -29,18 +27,15 @@ impl Origins {
         let origins = origins.iter().map(|origin| origin.trim());
         let admits_any = origins.clone().any(|origin| origin == "*");
         let named = origins.filter(|origin| !["", "*"].contains(origin));
-        let guard = OriginGuard::new(address, named.clone())
+        let guard = OriginGuard::new(address, named)
             .map_err(|error| ServeError::Config(format!("--cors-origins: {error}")))?;
-        let urls = named.filter_map(|origin| Url::parse(origin).ok());
-        let listed = urls.filter_map(|url| url.origin().ascii_serialization().try_into().ok());
-        let listed = (!admits_any).then(|| listed.collect());
-        Ok(Self { guard, listed })
+        Ok(Self { guard, admits_any })
     }
 
     pub(super) fn check(&self, headers: &HeaderMap) -> Result<(), Problem> {
-        let refused = match self.listed {
-            Some(_) => self.guard.refuses(headers),
-            None => {
+        let refused = match self.admits_any {
+            false => self.guard.refuses(headers),
+            true => {
                 let host = headers.get(header::HOST).cloned();
                 self.guard
                     .refuses(&HeaderMap::from_iter(host.map(|host| (header::HOST, host))))
@@ -54,12 +49,12 @@ impl Origins {
     }
 
     pub(super) fn cors(&self) -> CorsLayer {
-        let listed = self.listed.clone();
-        CorsLayer::new()
-            .allow_origin(listed.map_or_else(AllowOrigin::any, AllowOrigin::list))
-            .allow_credentials(self.listed.is_some())
-            .allow_methods(AllowMethods::mirror_request())
-            .allow_headers(AllowHeaders::mirror_request())
-            .expose_headers(EXPOSED.map(HeaderName::from_static))
+        let exposed = EXPOSED.map(HeaderName::from_static);
+        let cors = self.guard.cors().expose_headers(exposed);
+        if self.admits_any {
+            cors.allow_origin(AllowOrigin::any())
+        } else {
+            cors.allow_credentials(true)
+        }
     }
 }

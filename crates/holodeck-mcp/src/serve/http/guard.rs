@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 
 use axum::http::header::{self};
-use axum::http::{HeaderMap, HeaderValue};
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use holodeck_core::Secret;
 use serde_json::Value;
+use tower_http::cors::{AllowHeaders, AllowMethods, AllowOrigin, CorsLayer};
 use url::{Host, Url};
 
 use crate::wire::headers::{self, HeaderParam, text};
@@ -73,24 +74,15 @@ impl OriginGuard {
         parse(origin, "").is_some_and(|url| allowed.any(|origin| origin == url.origin()))
     }
 
-    /// What lets a page of an allowed origin read the response.
-    pub(super) fn cors(&self, request: &HeaderMap) -> HeaderMap {
-        let mut response = HeaderMap::new();
-        let origin = request.get(header::ORIGIN);
-        if let Some(origin) = origin.filter(|origin| self.is_allowed(origin)) {
-            response.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin.clone());
-            for (name, value) in [
-                (header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"),
-                (header::ACCESS_CONTROL_EXPOSE_HEADERS, headers::SESSION),
-                (header::VARY, "Origin"),
-            ] {
-                response.insert(name, HeaderValue::from_static(value));
-            }
-            if let Some(names) = request.get(header::ACCESS_CONTROL_REQUEST_HEADERS) {
-                response.insert(header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
-            }
-        }
-        response
+    /// What lets a page of an allowed origin ask, and read the response.
+    pub fn cors(&self) -> CorsLayer {
+        let as_browsers_write = |url: &Url| url.origin().ascii_serialization().try_into().ok();
+        let origins = self.allowed.iter().filter_map(as_browsers_write);
+        CorsLayer::new()
+            .allow_origin(AllowOrigin::list(origins))
+            .allow_methods(AllowMethods::mirror_request())
+            .allow_headers(AllowHeaders::mirror_request())
+            .expose_headers([HeaderName::from_static(headers::SESSION)])
     }
 }
 

@@ -6,6 +6,7 @@ mod reply;
 mod routes;
 mod sessions;
 
+use std::future::ready;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{ConnectInfo, Request};
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
+use axum::middleware::map_request;
 use axum::routing::any;
 use holodeck_core::CancellationToken;
 
@@ -106,16 +107,25 @@ impl HttpService {
         let close = route.closed.clone().drop_guard();
         let guarded = route.clone();
         let handle = |ConnectInfo(Peer(from)), request: Request| async move {
-            if let Some(name) = guard.refuses(request.headers()) {
-                let problem = format!("This `{name}` is not allowed");
-                return refuse(StatusCode::FORBIDDEN, problem).into_response();
-            }
-            let cors = guard.cors(request.headers());
-            (cors, guarded.handle(from, request).await).into_response()
+            guarded.handle(from, request).await
+        };
+        let cors = guard.cors();
+        let check = move |request: Request| {
+            let refusal = guard.refuses(request.headers()).map(|name| {
+                refuse(
+                    StatusCode::FORBIDDEN,
+                    format!("This `{name}` is not allowed"),
+                )
+            });
+            ready(refusal.map_or(Ok(request), Err))
         };
         let elsewhere =
             || async { refuse(StatusCode::NOT_FOUND, format!("The MCP endpoint is {PATH}")) };
-        let router = Router::new().route(PATH, any(handle)).fallback(elsewhere);
+        let router = Router::new()
+            .route(PATH, any(handle))
+            .route_layer(cors)
+            .route_layer(map_request(check))
+            .fallback(elsewhere);
         let serving = axum::serve(
             self.listener,
             router.into_make_service_with_connect_info::<Peer>(),

@@ -63,7 +63,6 @@ impl HttpRoute {
             Method::POST => request.post(body).await.into_response(),
             Method::GET if in_session => request.get().await.into_response(),
             Method::DELETE if in_session => request.delete().await.into_response(),
-            Method::OPTIONS => StatusCode::NO_CONTENT.into_response(),
             _ => {
                 let problem = "Without a session only POST is allowed";
                 let refusal = refuse(StatusCode::METHOD_NOT_ALLOWED, problem);
