@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use holodeck_core::error_text::{one_short_line, root_cause};
+use holodeck_core::http_client::client_for;
 use holodeck_core::{BackendConfig, BackendError, ErrorKind, Redactor, Secret, Upstream};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, RequestBuilder, Response, redirect};
+use reqwest::{Client, RequestBuilder, Response};
 use serde_json::Value;
 
 use crate::endpoint::Endpoint;
@@ -51,15 +52,10 @@ impl Connection {
         let json = HeaderValue::from_static("application/json");
         headers.entry(CONTENT_TYPE).or_insert(json);
 
-        let mut client = Client::builder()
-            .user_agent(concat!("holodeck/", env!("CARGO_PKG_VERSION")))
+        let mut client = client_for(&endpoint.url)
             .default_headers(headers.clone())
-            .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_LIMIT);
-        if endpoint.is_loopback() {
-            client = client.no_proxy();
-        }
-        if endpoint.url.scheme() == "http" && (endpoint.is_loopback() || !has_tls_proxy(settings)) {
+        if endpoint.url.scheme() == "http" && !has_tls_proxy(settings) {
             // Reading the system's roots takes longer than many calls to a local model.
             client = client.tls_certs_only([]);
         }

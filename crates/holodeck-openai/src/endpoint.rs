@@ -91,10 +91,6 @@ impl Endpoint {
     pub(crate) fn has_list_prices(&self) -> bool {
         self.url.host_str() == Some(OPENAI_HOST)
     }
-
-    pub(crate) fn is_loopback(&self) -> bool {
-        holodeck_core::is_loopback(&self.url)
-    }
 }
 
 fn names_openai(model: &ModelConfig) -> bool {
@@ -250,9 +246,8 @@ mod tests {
     #[test]
     fn only_this_machine_is_loopback() {
         let is_loopback = |host| {
-            resolve("openai", &format!("http://{host}:1"), "")
-                .unwrap()
-                .is_loopback()
+            let endpoint = resolve("openai", &format!("http://{host}:1"), "");
+            holodeck_core::is_loopback(&endpoint.unwrap().url)
         };
         assert!(
             ["localhost", "LOCALHOST", "127.0.0.2", "[::1]", "0.0.0.0"]
