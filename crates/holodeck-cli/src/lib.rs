@@ -20,6 +20,8 @@ mod chat;
 mod commands;
 mod exit;
 mod flags;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod heap;
 mod imports;
 mod list_text;
 mod new_file;

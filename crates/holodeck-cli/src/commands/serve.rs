@@ -62,6 +62,8 @@ pub(crate) fn run(
     };
     holodeck_mcp::allow_many_connections();
     let runtime = tokio::runtime::Builder::new_multi_thread();
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    let runtime = crate::heap::tuned_for_serving(runtime);
     run_interruptible_on(runtime, on_signal, async |stop| {
         let starting = Server::start(&args.settings, project, selector, rules, options, notices);
         if let Some(started) = stop.run_until_cancelled(starting).await {

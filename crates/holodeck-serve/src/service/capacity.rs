@@ -35,7 +35,6 @@ pub(crate) struct Capacity {
 impl Capacity {
     /// `backend_slots` is how many turns the backend can run at once, if it has a limit.
     pub(crate) fn new(limits: &Limits, backend_slots: Option<usize>) -> Self {
-        return_large_blocks();
         let slots = backend_slots.unwrap_or(usize::MAX);
         let by_backend = DEFAULT_TURNS.min(slots.saturating_mul(TURNS_PER_BACKEND_SLOT));
         let max_turns = limits.max_concurrent_turns.unwrap_or(by_backend);
@@ -75,18 +74,5 @@ impl Capacity {
 
     pub(crate) fn counted(&self, body_bytes: usize) -> usize {
         body_bytes.min(self.largest_body)
-    }
-}
-
-/// By default glibc learns to keep freed blocks of up to 32 MiB, apart for each thread. After a run
-/// of uploads the process would hold hundreds of megabytes that it does not use.
-fn return_large_blocks() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    #[allow(unsafe_code)]
-    // SAFETY: these only set two of the allocator's thresholds, under its own lock.
-    unsafe {
-        use nix::libc::{M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, mallopt};
-        mallopt(M_MMAP_THRESHOLD, 1 << 20);
-        mallopt(M_TRIM_THRESHOLD, 2 << 20);
     }
 }
