@@ -199,6 +199,31 @@ fn a_failed_teardown_stays_an_error_when_it_is_rescored() {
     );
     sandbox.run("test --output run.json").exits(4);
     sandbox.run("rescore run.json agent.yaml").exits(4);
+
+    let case =
+        |word| format!("test_cases: [{{input: a, teardown: ['false'], assert: [equals: {word}]}}]");
+    let wrong = Sandbox::agent(&model, &case("b"));
+    wrong.run("test --output run.json").exits(1);
+    let corrected = Sandbox::agent(&model, &case("a")).file("run.json", wrong.read("run.json"));
+    corrected
+        .run("rescore run.json agent.yaml")
+        .exits(1)
+        .says("teardown");
+}
+
+#[test]
+fn no_share_of_passes_makes_up_for_a_failed_teardown() {
+    let model = caller();
+    let rest = r#"
+        test_cases:
+          - input: a
+            min_pass_rate: 0.6
+            teardown: [sh, -c, "! mkdir once"]
+            assert: [equals: a]"#;
+    Sandbox::agent(&model, rest)
+        .run("test --repeat 3")
+        .exits(4)
+        .says("teardown");
 }
 
 #[test]

@@ -85,9 +85,9 @@ impl Repeats {
     }
 
     /// A case that is short of passes has errored if its errors could have made up for them.
-    /// No share of passes makes up for a recording that cannot be replayed.
+    /// No share of passes makes up for a void run.
     fn status(&self) -> Status {
-        if self.passed >= self.needed() && !self.runs.iter().any(CaseResult::is_unreplayable) {
+        if self.passed >= self.needed() && !self.runs.iter().any(CaseResult::is_void) {
             Status::Passed
         } else if self.errored > 0 && self.count - self.failed >= self.needed() {
             Status::Errored
@@ -116,6 +116,11 @@ impl CaseResult {
                 .count(),
             runs: runs.len(),
         }
+    }
+
+    /// Whether it cannot pass, whatever its checks and the case's other runs say.
+    pub(crate) fn is_void(&self) -> bool {
+        self.is_unreplayable() || self.gaps.contains(&Gap::TeardownFailed)
     }
 
     fn is_unreplayable(&self) -> bool {

@@ -165,16 +165,14 @@ impl LiveRun {
         tools.stop().await;
         match (world.tear_down().await, outcome) {
             (Ok(()), outcome) => outcome,
-            (Err(error), Ok(Some(mut result)))
-                if matches!(result.status, Status::Failed | Status::Errored) =>
-            {
-                result.errors.push(error.to_string());
-                Ok(Some(result))
-            }
             // The cases after it may not start as they should, so the run must not pass.
             (Err(error), Ok(Some(mut result))) => {
                 result.gaps.push(Gap::TeardownFailed);
-                Ok(Some(result.errored(Finding::NoEvidence, error)))
+                if !matches!(result.status, Status::Failed | Status::Errored) {
+                    return Ok(Some(result.errored(Finding::NoEvidence, error)));
+                }
+                result.errors.push(error.to_string());
+                Ok(Some(result))
             }
             (Err(error), unfinished) => {
                 self.notices.warn(error.to_string());

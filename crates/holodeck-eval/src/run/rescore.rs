@@ -17,7 +17,7 @@ use super::{RunError, RunOptions, Runner, Source, trace};
 use crate::metrics::{Scorers, Scoring};
 use crate::repeats::fold;
 use crate::report::RunInfo;
-use crate::result::{CaseResult, ErrorSource, Gap, Status};
+use crate::result::{CaseResult, ErrorSource, Status};
 use crate::shard::Shard;
 use crate::stored::StoredRun;
 use crate::suite::Suite;
@@ -222,8 +222,7 @@ impl Rescoring {
         if saved
             .error_source
             .is_some_and(|source| source != ErrorSource::Check)
-            || saved.gaps.contains(&Gap::Unreplayable)
-            || saved.gaps.contains(&Gap::TeardownFailed)
+            || saved.is_void()
         {
             return saved.clone();
         }
