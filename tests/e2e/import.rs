@@ -213,3 +213,40 @@ fn a_refused_import_writes_nothing() {
         assert!(!sandbox.path("agent.yaml").exists());
     }
 }
+
+#[test]
+fn a_test_that_uses_another_tests_reply_is_skipped() {
+    let model = echo();
+    let rest = r#"
+        prompts: ['{{q}}']
+        defaultTest: {assert: [{type: not-contains, value: sorry}]}
+        tests:
+          - {vars: {q: a}, options: {storeOutputAs: fruit}}
+          - {vars: {q: 'Why {{ fruit }}?'}}
+          - {vars: {q: A fruit}}"#;
+    let sandbox = project(&model, rest);
+    sandbox.run("import").exits(0).says("another test's reply");
+    sandbox.run("test").exits(0);
+    assert_eq!(sandbox.statuses(), "skipped skipped passed");
+}
+
+#[test]
+fn no_case_passes_without_one_of_its_providers() {
+    let model = echo();
+    let kept = json!({"id": "openai:chat:scripted", "config": {"apiBaseUrl": model.url(), "stream": false}});
+    for providers in [json!(["exec:./agent", kept]), json!([kept, "exec:./agent"])] {
+        let tests = json!([{"assert": [{"type": "equals", "value": "a"}]}]);
+        let config = json!({"prompts": ["a"], "providers": providers, "tests": tests});
+        let sandbox = Sandbox::new().file("promptfooconfig.yaml", config.to_string());
+        sandbox.run("import").exits(0).says("is left out");
+        assert!(sandbox.read("agent.yaml").contains("scripted"));
+        sandbox.run("test").exits(4);
+    }
+}
+
+#[test]
+fn prompts_that_are_lost_each_keep_their_file() {
+    let rest = "prompts: ['{{q | a}} 1', '{{q | a}} 2']\ntests: [{vars: {q: a}}]";
+    let sandbox = project(&echo(), rest);
+    sandbox.run("import").exits(0).says("agent-2.yaml");
+}

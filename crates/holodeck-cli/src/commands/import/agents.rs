@@ -54,8 +54,10 @@ pub(super) fn build(
             ));
             NEUTRAL.to_owned()
         });
-        match groups.iter_mut().find(|(_, other)| *other == cases) {
-            Some((systems, _)) if systems.contains(&system) => {}
+        // Two prompts that give the same have both been lost, and each is to be written again.
+        let is_like =
+            |(systems, other): &&mut (Vec<_>, _)| *other == cases && !systems.contains(&system);
+        match groups.iter_mut().find(is_like) {
             Some((systems, _)) => systems.push(system),
             None => groups.push((vec![system], cases)),
         }
@@ -107,7 +109,8 @@ pub(super) fn build(
     Ok(agents)
 }
 
-/// The name and the block of each model. With none, a stand-in and the reason to skip every case.
+/// The name and the block of each model, or a stand-in. One that is lost is a reason to skip every
+/// case, since it may be the one that fails them.
 fn models(entries: &[Value], notes: &mut Notes) -> (Vec<(String, Value)>, Vec<Unmapped>) {
     let (mut models, mut lost) = (Vec::new(), Vec::new());
     for entry in entries {
@@ -125,10 +128,12 @@ fn models(entries: &[Value], notes: &mut Notes) -> (Vec<(String, Value)>, Vec<Un
         let stand_in = json!({"provider": "openai", "name": "choose-a-model"});
         return (vec![(String::new(), stand_in)], vec![reason]);
     }
-    for Unmapped(reason) in lost {
-        notes.add(format!("{reason}, and is left out"));
-    }
-    (models, Vec::new())
+    let left_out = |Unmapped(reason)| {
+        Unmapped(format!(
+            "{reason}, and is left out; add it as a variant, or delete this"
+        ))
+    };
+    (models, lost.into_iter().map(left_out).collect())
 }
 
 /// Each pair of a system message and a model, but the first.

@@ -1,6 +1,6 @@
 //! One prompt and one test as a case.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use holodeck_core::Redactor;
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::assertions::{Check, Context};
 use super::files::Folder;
 use super::prompts::{Chat, chat};
-use super::template::{Vars, resolved};
+use super::template::{Vars, resolved, uses};
 use super::test_list::Test;
 use super::{Mapped, Notes, Unmapped, listed, other_keys};
 
@@ -90,6 +90,8 @@ impl Maker<'_> {
         notes: &mut Notes,
     ) -> (Option<String>, Vec<Case>) {
         let (mut names, mut made) = (HashSet::new(), Vec::new());
+        let options = self.tests.iter().map(|it| &it.keys["options"]);
+        let stored = BTreeSet::from_iter(options.filter_map(|it| it["storeOutputAs"].as_str()));
         for (number, test) in (1..).zip(self.tests) {
             let mut name = match test.keys["description"].as_str().map(str::trim) {
                 Some("") | None => format!("test {number}"),
@@ -98,7 +100,17 @@ impl Maker<'_> {
             while !names.insert(name.clone()) {
                 name = format!("{name} (test {number})");
             }
-            made.push(self.case(name, prompt, test, notes));
+            let (system, mut case) = self.case(name, prompt, test, notes);
+            if !stored.is_empty() {
+                let texts = json!([prompt.as_ref().ok(), test.vars.as_ref().ok(), test.keys]);
+                let texts = texts.to_string();
+                if let Some(name) = stored.iter().find(|name| uses(&texts, name)) {
+                    let reason =
+                        format!("`{name}` is another test's reply; join the two as `turns`");
+                    case.lose(Unmapped(reason));
+                }
+            }
+            made.push((system, case));
         }
         // An agent has one system message, so it is that of the first case that has a prompt.
         let system = made.iter().find_map(|(system, _)| system.clone().ok());

@@ -123,6 +123,9 @@ pub(super) fn model(entry: &Value, notes: &mut Notes) -> Mapped<Value> {
         model["temperature"] = 0.into();
         model["max_tokens"] = 1024.into();
     }
+    if provider == "anthropic" {
+        notes.add("`anthropic` models run in the Claude Code CLI, which you must install; promptfoo's default `temperature` and `max_tokens` do not apply");
+    }
     let owner = owner(service, &keys["config"]);
     let withheld = |what: &str, notes: &mut Notes| {
         let name = format!("{owner}_{}", in_capitals(what));
@@ -143,6 +146,7 @@ pub(super) fn model(entry: &Value, notes: &mut Notes) -> Mapped<Value> {
         let is_chat = model["api"] == "chat";
         match (key.as_str(), value) {
             (_, Value::Null) | ("model" | "apiKeyRequired" | "apiVersion" | "maxRetries", _) => {}
+            ("stream", Value::Bool(_)) => {}
             // HoloDeck never puts a model's reasoning in its reply.
             ("showThinking", Value::Bool(false)) => {}
             ("max_tokens", _) if reasons && is_chat => notes.add(format!(
@@ -181,6 +185,11 @@ pub(super) fn model(entry: &Value, notes: &mut Notes) -> Mapped<Value> {
             }
             _ if is_chat && SENT_AS_WRITTEN.contains(&key.as_str()) && is_inert(value) => {
                 model["options"]["extra_body"][key] = literal(value);
+            }
+            ("tools" | "functions", _) => {
+                return unmapped(format!(
+                    "the provider `{id}` has `config.{key}`, which go under the agent's `tools`"
+                ));
             }
             _ => return unmapped(format!("the provider `{id}` has `config.{key}`")),
         }

@@ -42,7 +42,7 @@ pub(super) fn render(template: &str, vars: &Vars) -> Mapped<Rendered> {
                 Some(value) => text.push_str(&value),
                 None => missing = missing.or(Some(body.trim().to_owned())),
             },
-            _ => return unmapped("a template has logic, such as `{% if %}`"),
+            _ => return unmapped("a template has logic, such as `{% if %}` or `{% for %}`"),
         }
         if text.len() > MAX_BYTES {
             return unmapped("a template gives over 16 MiB");
@@ -50,6 +50,16 @@ pub(super) fn render(template: &str, vars: &Vars) -> Mapped<Rendered> {
     }
     text.push_str(rest);
     Ok(Rendered { text, missing })
+}
+
+/// Whether a `{{ }}` of `text` has the word `name` in it.
+pub(super) fn uses(text: &str, name: &str) -> bool {
+    let bodies = text
+        .split("{{")
+        .skip(1)
+        .filter_map(|it| it.split("}}").next());
+    let is_gap = |c: char| !c.is_alphanumeric() && c != '_';
+    bodies.flat_map(|it| it.split(is_gap)).any(|it| it == name)
 }
 
 fn opening(text: &str) -> Option<usize> {

@@ -80,7 +80,7 @@ pub(super) fn read(config: &Value, file: &Path, folder: &Folder) -> Result<TestL
                 merged(&shared, &test)
             }
             Err(reason) => {
-                let (keys, vars) = (json!({}), Err(reason));
+                let (keys, vars) = (json!({"assert": shared["assert"]}), Err(reason));
                 tests.push(Test { keys, vars });
                 continue;
             }
