@@ -22,6 +22,8 @@ pub(crate) struct Semantic {
     embedder: Arc<dyn Embedder>,
     store: Box<dyn Store>,
     contents: Contents,
+    /// Others may be searching what the first `add` will destroy, so that waits for the last vector.
+    replaces_a_shared_store: bool,
     /// Each chunk's key and index, sorted. Chunks with the same text share a key.
     keys: Vec<(Key, usize)>,
 }
@@ -48,7 +50,9 @@ impl Semantic {
             embedder: Key::of(&[embedder.identity()]).to_string(),
             force: options.force || options.forced_tool.as_deref() == Some(tool.name()),
         };
-        let (store, mut contents) = match settings::server(tool, options) {
+        let server = settings::server(tool, options);
+        let replaces_a_shared_store = collection.force && server.is_some();
+        let (store, mut contents) = match server {
             None => store::embedded::open(path, collection, lock.clone()).await?,
             Some(server) if server.provider == DatabaseProvider::Chromadb => {
                 store::chroma::open(server, collection).await?
@@ -71,6 +75,7 @@ impl Semantic {
             embedder,
             store,
             contents,
+            replaces_a_shared_store,
             keys: Vec::new(),
         })
     }
@@ -134,6 +139,7 @@ impl Semantic {
         let (mut done, total) = (0, missing.iter().map(bytes).sum());
         let label = format!("Indexing {}", tool.name());
         notices.progress(&label, done, total);
+        let mut held = Vec::new();
         for batch in missing.chunks(notes.map_or(BATCH, |notes| notes.concurrency * NOTE_ROUNDS)) {
             let chunks: Vec<_> = batch.iter().map(|(_, chunk)| *chunk).collect();
             let written = match notes {
@@ -146,9 +152,15 @@ impl Semantic {
             self.contents.dimensions = vectors.first().map(Vec::len);
             let entry = |((key, chunk), vector)| Entry { key, vector, chunk };
             let entries: Vec<_> = batch.iter().copied().zip(vectors).map(entry).collect();
-            self.store.add(&entries).await?;
+            match self.replaces_a_shared_store {
+                true => held.push(entries),
+                false => self.store.add(&entries).await?,
+            }
             done += batch.iter().map(bytes).sum::<u64>();
             notices.progress(&label, done, total);
+        }
+        for entries in held {
+            self.store.add(&entries).await?;
         }
         Ok(())
     }

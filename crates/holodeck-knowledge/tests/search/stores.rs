@@ -244,6 +244,7 @@ async fn suite(database: &str) {
     notices_another_model(database).await;
     keeps_tools_apart(database).await;
     keeps_what_was_embedded_before_a_stop(database).await;
+    serves_on_when_a_forced_run_fails(database).await;
     lets_two_runs_start_together(database).await;
 }
 
@@ -399,6 +400,15 @@ async fn keeps_what_was_embedded_before_a_stop(database: &str) {
     let opened = site.open().await;
     assert_eq!(opened.embedded.len(), 300 - 2 * 128);
     assert_has(opened.text("item 5 of lot 35").await, "Score: 1.00");
+}
+
+async fn serves_on_when_a_forced_run_fails(database: &str) {
+    let mut site = large_site("forced", database);
+    let serving = site.open().await;
+    site.options.force = true;
+    assert!(site.open_with(Words::faulty(1, Fault::Fail)).await.is_err());
+    assert_has(serving.text("item 299 of lot 2093").await, "Score: 1.00");
+    assert_eq!(site.open().await.embedded.len(), 300);
 }
 
 async fn lets_two_runs_start_together(database: &str) {
