@@ -138,7 +138,12 @@ impl Login {
 
     /// Deletes the tokens, and has them revoked if that can be done.
     pub async fn log_out(&self) -> Result<LoggedOut, McpError> {
-        let Some(store) = self.auth.store.as_ref().filter(|store| store.exists()) else {
+        let Some(store) = self
+            .auth
+            .store
+            .as_ref()
+            .filter(|store| store.saved_at().is_some())
+        else {
             return Ok(LoggedOut::Already);
         };
         let lock = store.lock().await.map_err(|error| self.failure(&error))?;

@@ -13,7 +13,7 @@ mod store;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use holodeck_core::Environment;
 use holodeck_core::agent::{McpTool, McpTransport, OAuth, OAuthGrant};
@@ -68,6 +68,8 @@ pub(super) struct Auth {
     http: Http,
     /// `None` without a home folder.
     store: Option<Store>,
+    /// The time of its file, when that was last looked at.
+    saved_at: parking_lot::Mutex<Option<SystemTime>>,
     login_command: String,
     token: watch::Sender<Option<Token>>,
     /// Held while the token is renewed.
@@ -95,6 +97,7 @@ impl Auth {
         let arguments = shlex::try_join(words.map(String::as_str)).unwrap_or_default();
         Some(Self {
             store,
+            saved_at: parking_lot::Mutex::default(),
             settings,
             has_other_credentials: tool.oauth.is_none() && !endpoint.headers.is_empty(),
             takes_posts: tool.transport == McpTransport::Http,
@@ -127,9 +130,7 @@ impl Auth {
 
     /// The token for the next request. Without a login there is none, and the server may need none.
     pub(super) async fn token(self: &Arc<Self>) -> Result<Option<Token>, AuthError> {
-        if !self.acts_for_itself() && !self.store.as_ref().is_some_and(Store::exists) {
-            // A logout ends the use of a token that could not be revoked too.
-            self.token.send_if_modified(|token| token.take().is_some());
+        if !self.acts_for_itself() && !self.follow_login() {
             return Ok(None);
         }
         let held = self.held();
@@ -141,6 +142,26 @@ impl Auth {
             }
         }
         Ok(self.held())
+    }
+
+    /// Takes up what another process has done to the login, and says whether there is one.
+    fn follow_login(&self) -> bool {
+        let mut seen = self.saved_at.lock();
+        let before = std::mem::replace(&mut *seen, self.store.as_ref().and_then(Store::saved_at));
+        let (Some(store), Some(_)) = (&self.store, *seen) else {
+            // A logout ends the use of a token that could not be revoked too.
+            self.token.send_if_modified(|token| token.take().is_some());
+            return false;
+        };
+        // The new login may be another person's.
+        if before != *seen
+            && let Some(held) = self.held()
+            && let Ok(Some(saved)) = self.load(store)
+            && saved.token.access_token != held.access_token
+        {
+            self.token.send_replace(Some(saved.token));
+        }
+        true
     }
 
     /// What `response` asks of OAuth, if anything.

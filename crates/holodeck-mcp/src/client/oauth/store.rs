@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use holodeck_core::notation::hex;
 use holodeck_core::replace_file;
@@ -65,8 +65,9 @@ impl Store {
         AuthError::Store { path, cause }
     }
 
-    pub(super) fn exists(&self) -> bool {
-        self.path.exists()
+    /// `None` if there is no login.
+    pub(super) fn saved_at(&self) -> Option<SystemTime> {
+        fs::metadata(&self.path).and_then(|it| it.modified()).ok()
     }
 
     pub(super) fn load(&self) -> Result<Option<Saved>, AuthError> {
