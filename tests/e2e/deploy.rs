@@ -93,6 +93,8 @@ async fn the_context_serves_the_agent_with_the_dockerfiles_own_commands() {
     drop(sandbox);
 
     let text = elsewhere.read("image/Dockerfile");
+    let (_, as_user) = text.split_once("\nUSER ").unwrap();
+    assert!(as_user.contains("mkdir -p .holodeck"), "{text}");
     let folder = text
         .lines()
         .find_map(|line| line.strip_prefix("WORKDIR /"))

@@ -73,6 +73,8 @@ pub(super) fn text(project: &Project, needs: &Needs<'_>, holodeck_image: Option<
         "\nCOPY --chown=10001:10001 agent /agent\nUSER 10001:10001\nENV HOME=/home/holodeck",
     );
     add(true, &format!("WORKDIR {}", word(&folder)));
+    // A new volume gets the owner of the folder that it is mounted on, or else root.
+    add(true, "RUN mkdir -p .holodeck");
     let venv = word(&format!("{folder}/.venv"));
     add(
         has(Runtime::Python),
