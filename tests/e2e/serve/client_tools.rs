@@ -225,6 +225,17 @@ async fn the_first_message_can_be_edited_and_a_client_may_still_send_only_its_la
 }
 
 #[tokio::test]
+async fn words_that_a_client_puts_before_a_reply_reach_the_model() {
+    let model = painter();
+    let sandbox = Sandbox::agent(&model, "");
+    let server = Served::start(&sandbox, "");
+    assert_eq!(run(&server, &mut vec![user("a")]).await, "1: a");
+    run(&server, &mut vec![user("a"), reply("Not 1: a"), user("b")]).await;
+    let asked = model.requests().pop().unwrap();
+    assert!(asked.body.to_string().contains("Not 1: a"));
+}
+
+#[tokio::test]
 async fn a_target_says_that_it_takes_no_tools_of_a_client() {
     let sandbox = Sandbox::new().file("agent.yaml", "name: Shop\ntarget: {command: cat}\n");
     let server = Served::start(&sandbox, "");

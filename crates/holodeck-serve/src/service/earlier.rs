@@ -63,12 +63,18 @@ impl Past {
     /// One that got no answer is left out, as a turn that fails is.
     fn reconciled(&self, mut stored: Vec<Exchange>) -> Vec<Exchange> {
         let shown = |exchange: &Exchange| ends(exchange).map(|text| self.shown(text));
-        let (mut history, mut texts) = (Vec::new(), Vec::from_iter(stored.iter().map(shown)));
+        let known = |exchange: &Exchange| (shown(exchange), exchange.len() > 2);
+        let (mut history, mut texts) = (Vec::new(), Vec::from_iter(stored.iter().map(known)));
         for exchange in self.given.exchanges() {
             let [input, reply] = shown(exchange);
             // Some front ends join the words around tool calls into one message.
-            let is_same = |[said, answered]: &[String; 2]| {
-                reply.ends_with(answered.as_str())
+            let is_same = |([said, answered], has_calls): &([String; 2], bool)| {
+                let is_no_edit = |before: &str| {
+                    *has_calls || before.is_empty() || before.trim_end().ends_with("</think>")
+                };
+                reply
+                    .strip_suffix(answered.as_str())
+                    .is_some_and(is_no_edit)
                     && reply.is_empty() == answered.is_empty()
                     && is_with_files(said, &input)
             };
