@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use holodeck_core::agent::Observability;
-use holodeck_core::{BackendSelector, Document, Environment, Project};
+use holodeck_core::{BackendSelector, Environment, Project};
 use holodeck_runtime::{IngestOptions, is_needed_to_run};
 use holodeck_telemetry::{Exporting, Setup, apply_variables, names_a_collector};
 
@@ -61,12 +61,11 @@ pub(crate) fn for_proxy(env: &Environment, terminal: &Terminal) -> Result<Export
     settings.enabled = names_a_collector(env);
     apply_variables(&mut settings, "proxy", env, &notices);
     let base_dir = Path::new(".");
-    let variables = Document::from_text("", base_dir, env)?;
     let setup = Setup {
         settings: Some(&settings),
         env,
         base_dir,
-        redactor: variables.redactor(),
+        redactor: &env.redactor(),
         notices: &notices,
         stderr: Arc::new(move |entry| shown.log(entry)),
     };

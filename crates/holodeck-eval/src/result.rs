@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use holodeck_core::{CallStatus, ToolRecord, Usage, quoted};
+use holodeck_core::{CallStatus, ToolCall, ToolOrigin, ToolOutput, ToolRecord, Usage, quoted};
 use holodeck_runtime::identity::WorldDigests;
 use holodeck_runtime::millis;
 use serde::{Deserialize, Serialize};
@@ -259,6 +259,26 @@ impl Invocation {
         self.unreadable_args
             .clone()
             .unwrap_or_else(|| self.args.to_string())
+    }
+
+    /// Its result or its error.
+    pub(crate) fn answer(&self) -> &str {
+        let text = self.error.as_deref().or(self.result.as_deref());
+        text.unwrap_or_default()
+    }
+
+    /// The call as it was made, with nothing on who answered it or when.
+    pub(crate) fn record(&self) -> ToolRecord {
+        let origin = self.entry.as_ref().map(|entry| match &self.server_tool {
+            Some(tool) => ToolOrigin::server(entry, tool),
+            None => ToolOrigin::entry(entry),
+        });
+        let status = match self.error {
+            Some(_) => self.status.unwrap_or(CallStatus::Error),
+            None => CallStatus::Ok,
+        };
+        let call = ToolCall::new("", &self.name, self.arguments());
+        ToolRecord::new(call, origin, ToolOutput::new(status, self.answer()))
     }
 }
 

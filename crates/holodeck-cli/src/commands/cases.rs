@@ -8,7 +8,7 @@ use clap::{Args, Subcommand};
 use holodeck_core::error_text::root_cause;
 use holodeck_core::http_body::read_within;
 use holodeck_core::http_client::client_for;
-use holodeck_core::{BackendSelector, Document, Environment, Project, is_loopback};
+use holodeck_core::{BackendSelector, Environment, Project, is_loopback};
 use holodeck_eval::counted;
 use holodeck_eval::drafts::{self, Conversation, Drafter};
 use holodeck_runtime::SavedChat;
@@ -71,9 +71,7 @@ pub(crate) fn run(
         Some(project) => (project.env.clone(), Drafter::for_project(project, selector)),
         None => {
             let env = Environment::from_process().with_dotenv_files(Path::new("."))?;
-            let redactor = Document::from_text("", Path::new(""), &env)?
-                .redactor()
-                .clone();
+            let redactor = env.redactor();
             terminal.redact_with(&redactor);
             (env, Drafter::new(redactor))
         }

@@ -157,6 +157,32 @@ impl Agent {
         claude.chain(self.openai.iter().map(|_| "openai"))
     }
 
+    /// Every enabled metric, with its key.
+    #[doc(hidden)]
+    pub fn enabled_metrics(&self) -> Vec<(String, &Metric)> {
+        let mut lists = Vec::new();
+        if let Some(block) = &self.evaluations {
+            lists.push(("evaluations.metrics".to_owned(), &block.metrics));
+        }
+        for (index, case) in self.test_cases.iter().enumerate() {
+            let turns = case.turns.iter().flatten().enumerate();
+            let of_turns = turns.map(|(n, turn)| (format!(".turns[{n}]"), &turn.evaluations));
+            let own = [(String::new(), &case.evaluations)]
+                .into_iter()
+                .chain(of_turns);
+            let own = own.filter(|(_, list)| !list.is_empty());
+            lists.extend(
+                own.map(|(turn, list)| (format!("test_cases[{index}]{turn}.evaluations"), list)),
+            );
+        }
+        let mut enabled = Vec::new();
+        for (key, list) in lists {
+            let metrics = (0..).zip(list).filter(|(_, metric)| metric.is_enabled());
+            enabled.extend(metrics.map(|(index, metric)| (format!("{key}[{index}]"), metric)));
+        }
+        enabled
+    }
+
     /// What answers, such as `openai/gpt-5` or `python app.py:graph`.
     #[doc(hidden)]
     pub fn label(&self) -> String {

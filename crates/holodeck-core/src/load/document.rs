@@ -74,6 +74,15 @@ impl fmt::Debug for Document {
     }
 }
 
+impl Environment {
+    /// Knows the secrets among the variables.
+    #[doc(hidden)]
+    pub fn redactor(&self) -> Redactor {
+        let document = Document::from_text("{}", Path::new(""), self);
+        document.map_or_else(|_| Redactor::default(), |empty| empty.redactor)
+    }
+}
+
 impl Document {
     pub fn read(path: &Path, env: &Environment) -> Result<Self, LoadError> {
         let text = text_file::read(path, text_file::MAX_FILE_BYTES)?;

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use crate::error::RunError;
-use crate::metrics::{MetricCheck, Reference, is_judged, judge_of};
+use crate::metrics::{MetricCheck, Reference, is_judged, review_judge};
 use crate::text::counted;
 
 pub(super) struct Judge<'a> {
@@ -108,36 +108,13 @@ pub(super) fn choose<'a>(
 
 /// The enabled metrics, each with whether it is the agent's own or several cases have it.
 pub(super) fn distinct_metrics(project: &Project) -> Vec<(Placed<'_>, bool)> {
-    let agent = &project.agent;
-    let shared = agent
-        .evaluations
-        .iter()
-        .map(|it| ("evaluations.metrics".to_owned(), &it.metrics));
-    let mut lists = Vec::from_iter(shared);
-    for (index, case) in agent.test_cases.iter().enumerate() {
-        let turns = case.turns.iter().flatten().enumerate();
-        let of_turns = turns.map(|(n, turn)| (format!(".turns[{n}]"), &turn.evaluations));
-        let own = [(String::new(), &case.evaluations)]
-            .into_iter()
-            .chain(of_turns);
-        let own = own.filter(|(_, list)| !list.is_empty());
-        lists.extend(
-            own.map(|(turn, list)| (format!("test_cases[{index}]{turn}.evaluations"), list)),
-        );
-    }
     let mut distinct = IndexMap::<String, (Placed, bool)>::new();
-    for (path, list) in lists {
-        for (index, metric) in list.iter().enumerate().filter(|(_, it)| it.is_enabled()) {
-            distinct
-                .entry(json!(metric).to_string())
-                .and_modify(|(_, is_shared)| *is_shared = true)
-                .or_insert_with(|| {
-                    (
-                        (format!("{path}[{index}]"), metric),
-                        path.starts_with("evaluations"),
-                    )
-                });
-        }
+    for (path, metric) in project.agent.enabled_metrics() {
+        let is_the_agents = path.starts_with("evaluations");
+        distinct
+            .entry(json!(metric).to_string())
+            .and_modify(|(_, is_shared)| *is_shared = true)
+            .or_insert(((path, metric), is_the_agents));
     }
     distinct.into_values().collect()
 }
@@ -166,15 +143,7 @@ fn review(
         for (path, metric) in chosen {
             check.at(path, |check| {
                 MetricCheck::compile(metric, Reference::default(), None, check);
-                if let Some(judge) = metric.judge().filter(|_| is_judged(metric)) {
-                    check.at("model", |check| selector.validate(judge, check));
-                } else if is_shared_judge(metric) && shared.is_none() {
-                    let name = judge_of(metric, project).name;
-                    check.warn(
-                        "",
-                        format!("names no judge, so it is {name}; set `evaluations.model`"),
-                    );
-                }
+                review_judge(metric, project, selector, check);
             });
         }
         if let Some(judge) = shared.filter(|_| needs_shared_judge) {

@@ -1,6 +1,6 @@
 //! From a conversation to a case that does the same again, with no real tool.
 
-use holodeck_core::agent::{Agent, HistoryMessage, Metric, Mock, TestCase};
+use holodeck_core::agent::{Agent, HistoryMessage, Mock, TestCase};
 use holodeck_core::{BackendSelector, CallStatus, Project, Redactor, ToolRecord, Turn};
 use holodeck_runtime::{Catalog, ToolPattern, bare_tool_name};
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::calls::{has_run, mocks_of, pinned_arguments};
 use super::source::Conversation;
 use super::write::written_case;
-use crate::metrics::reads_ground_truth;
+use crate::metrics::needs_ground_truth;
 
 const NO_EXPECTATION: &str = "it expects nothing yet; add an `assert`";
 const OTHER_CALL: &str = "the conversation has no answer to this call";
@@ -189,10 +189,6 @@ impl<'a> Drafter<'a> {
             agent.mocks.iter().chain(of_defaults).any(|mock| mock.real)
         })
     }
-}
-
-fn needs_ground_truth(metric: &Metric) -> bool {
-    reads_ground_truth(metric) && !matches!(metric, Metric::Code(_) | Metric::Command(_))
 }
 
 fn is_said(text: &str) -> bool {

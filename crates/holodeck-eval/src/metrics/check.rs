@@ -151,7 +151,7 @@ impl<'a> MetricCheck<'a> {
     }
 
     pub(crate) fn needs_ground_truth(&self) -> bool {
-        self.reads_ground_truth() && !self.is_grader()
+        super::needs_ground_truth(self.metric)
     }
 
     pub(crate) fn reads_ground_truth(&self) -> bool {
@@ -183,9 +183,8 @@ impl<'a> MetricCheck<'a> {
             .any(|it| self.sees(it))
     }
 
-    /// A grader of the user's own is given all that is known of a turn.
     pub(crate) fn is_grader(&self) -> bool {
-        matches!(self.metric, Metric::Code(_) | Metric::Command(_))
+        super::is_grader(self.metric)
     }
 
     /// Its verdict on the last turn of `transcript`, in the saved format.

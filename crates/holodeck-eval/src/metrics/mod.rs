@@ -12,7 +12,10 @@ mod response_path;
 mod retrieval;
 mod scorers;
 
-use holodeck_core::agent::{GevalParam, Metric, RagKind, StandardKind, StandardMetric};
+use holodeck_core::agent::{
+    GevalParam, Metric, ModelConfig, RagKind, StandardKind, StandardMetric,
+};
+use holodeck_core::{BackendSelector, Checker, Project, Score};
 
 pub(crate) use self::check::{MetricCheck, Reference, Scoring, meets};
 use self::error::ScoreError;
@@ -20,7 +23,6 @@ use self::graded::Graded;
 pub(crate) use self::judged::{judge_of, with_judge_defaults};
 pub(crate) use self::retrieval::is_context;
 pub(crate) use self::scorers::Scorers;
-use holodeck_core::Score;
 
 /// A score, or why there is none.
 type Scored = Result<Score, ScoreError>;
@@ -53,8 +55,37 @@ pub fn is_similarity(metric: &Metric) -> bool {
     standard(metric).is_some_and(|options| options.metric == StandardKind::Similarity)
 }
 
+/// Checks the judge that `metric` names, or warns that nothing names one.
+pub(crate) fn review_judge(
+    metric: &Metric,
+    project: &Project,
+    selector: &BackendSelector,
+    check: &mut Checker,
+) {
+    let shared = project.agent.evaluations.as_ref();
+    match metric.judge() {
+        _ if !metric.is_enabled() || !is_judged(metric) => {}
+        Some(judge) => check.at("model", |check| selector.validate(judge, check)),
+        None if shared.is_some_and(|block| block.model.is_some()) => {}
+        None => {
+            let ModelConfig { provider, name, .. } = judge_of(metric, project);
+            let message = format!("names no judge, so it is {provider}/{name}");
+            check.warn("", message + "; set `evaluations.model`");
+        }
+    }
+}
+
+/// A grader of the user's own is given all that is known of a turn.
+fn is_grader(metric: &Metric) -> bool {
+    matches!(metric, Metric::Code(_) | Metric::Command(_))
+}
+
+pub(crate) fn needs_ground_truth(metric: &Metric) -> bool {
+    reads_ground_truth(metric) && !is_grader(metric)
+}
+
 /// Whether `metric` is given the `ground_truth`.
-pub(crate) fn reads_ground_truth(metric: &Metric) -> bool {
+fn reads_ground_truth(metric: &Metric) -> bool {
     match metric {
         Metric::Standard(_) => !is_rated(metric),
         Metric::Geval(m) => m

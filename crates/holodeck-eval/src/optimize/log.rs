@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::settings::Settings;
 use crate::report::naming;
 use crate::result::CaseResult;
-use crate::run::{Journal, ResumeError, damaged};
+use crate::run::{Journal, ResumeError, damaged, last_unfinished};
 use crate::selection::Selection;
 
 pub(super) const FILE: &str = "journal.jsonl";
@@ -112,32 +112,19 @@ impl Log {
         agent_name: &str,
     ) -> Result<(Self, Header), ResumeError> {
         let folders = output_dir.read_dir().into_iter().flatten().flatten();
-        let mut folders: Vec<_> = folders.map(|entry| entry.path()).collect();
-        folders.retain(|folder| folder.join(FILE).is_file());
-        folders.sort();
-        let mut running = None;
-        while let Some(folder) = folders.pop() {
-            let path = folder.join(FILE);
-            let unreadable = |cause| ResumeError::Damaged {
-                path: path.clone(),
-                line: 1,
-                cause,
-            };
-            let Some(journal) = Journal::reopen(&path).map_err(unreadable)? else {
-                running = running.or(Some(path));
-                continue;
-            };
-            let mut log = Self::new(folder, journal);
-            if let Some(header) = log.read_header()?.filter(|it| it.agent_name == agent_name) {
-                log.read_entries()
-                    .map_err(|cause| damaged(&log.journal, cause))?;
-                return Ok((log, header));
-            }
-        }
-        Err(running.map_or(
-            ResumeError::NoneFound(output_dir.to_owned()),
-            ResumeError::StillGoing,
-        ))
+        let paths = folders.map(|entry| entry.path().join(FILE));
+        let mut paths = Vec::from_iter(paths.filter(|path| path.is_file()));
+        paths.sort();
+        let ((mut log, header), _) =
+            last_unfinished(paths, output_dir.to_owned(), |journal, mut folder| {
+                folder.pop();
+                let mut log = Self::new(folder, journal);
+                let header = log.read_header()?.filter(|it| it.agent_name == agent_name);
+                Ok(header.map(|header| (log, header)))
+            })?;
+        log.read_entries()
+            .map_err(|cause| damaged(&log.journal, cause))?;
+        Ok((log, header))
     }
 
     fn read_header(&mut self) -> Result<Option<Header>, ResumeError> {

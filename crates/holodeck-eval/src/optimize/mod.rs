@@ -41,7 +41,7 @@ use self::search::Search;
 pub use self::settings::Overrides;
 use self::settings::Settings;
 use self::split::Split;
-use crate::run::{Meter, ResumeError, RunOptions, Spent, damaged, metered};
+use crate::run::{Meter, ResumeError, RunOptions, Spent, damaged, metered, warn_of_lost_flags};
 use crate::suite::{Suite, SuiteOptions};
 use crate::text::counted;
 
@@ -216,14 +216,7 @@ fn continued(
             command: earlier.cli_args.join(" "),
         });
     }
-    let has = |words: &[String], flag| words.iter().any(|it| it.split('=').next() == Some(flag));
-    for flag in ["--max-cost", "--max-tokens"] {
-        if has(&earlier.cli_args, flag) && !has(&today.cli_args, flag) {
-            run.notices.warn(format!(
-                "the search began with {flag}, which is not remembered; pass it again to keep it"
-            ));
-        }
-    }
+    warn_of_lost_flags("search", &earlier.cli_args, &today.cli_args, &run.notices);
     let kept = counted(log.results.len(), "result");
     run.notices.note(format!(
         "resuming the search of {}, which has {kept}",

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use holodeck_core::agent::TestCase;
+use holodeck_core::notation::one_line;
 use holodeck_core::{BackendSelector, Checker};
 use holodeck_runtime::{Catalog, sha256_hex};
 use serde_json::json;
@@ -88,11 +89,7 @@ impl Split {
 
 /// All that the agent is given in `case`. Names, checks, capitals and spacing are no part of it.
 pub(super) fn question(case: &TestCase) -> String {
-    let plain = |text: &str| {
-        Vec::from_iter(text.split_whitespace())
-            .join(" ")
-            .to_lowercase()
-    };
+    let plain = |text: &str| one_line(text).to_lowercase();
     let turns = case.turns.iter().flatten();
     json!([
         Vec::from_iter(inputs(case).map(plain)),

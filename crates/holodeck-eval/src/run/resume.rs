@@ -70,33 +70,22 @@ impl Unfinished {
         shard: Option<(usize, usize)>,
     ) -> Result<Self, ResumeError> {
         let name = project.redactor().text(&project.agent.name);
-        let mut running = None;
-        for path in oldest_first(&folder, "jsonl").into_iter().rev() {
-            let unreadable = |cause| ResumeError::Damaged {
-                path: path.clone(),
-                line: 1,
-                cause,
-            };
-            let Some(mut journal) = Journal::reopen(&path).map_err(unreadable)? else {
-                running = running.or(Some(path));
-                continue;
-            };
+        let paths = oldest_first(&folder, "jsonl");
+        let (found, running) = last_unfinished(paths, folder, |mut journal, path| {
             // Without a header, the run was killed before its first case.
-            let Some(header) = read_header(&mut journal, &path)? else {
-                continue;
-            };
-            if header.agent_name == name && (shard.is_none() || shard == header.selection.shard) {
-                return match running.filter(|_| shard.is_none()) {
-                    None => Ok(Self {
-                        journal,
-                        header,
-                        path,
-                    }),
-                    Some(running) => Err(ResumeError::StillGoing(running)),
-                };
-            }
+            let header = read_header(&mut journal, &path)?.filter(|it| {
+                it.agent_name == name && (shard.is_none() || shard == it.selection.shard)
+            });
+            Ok(header.map(|header| Self {
+                journal,
+                header,
+                path,
+            }))
+        })?;
+        match running.filter(|_| shard.is_none()) {
+            None => Ok(found),
+            Some(running) => Err(ResumeError::StillGoing(running)),
         }
-        Err(running.map_or(ResumeError::NoneFound(folder), ResumeError::StillGoing))
     }
 
     /// The cases that it chose.
@@ -104,33 +93,8 @@ impl Unfinished {
         &self.header.selection
     }
 
-    /// Warns of the flags that it was given, that do not carry over, and that `today` lacks.
     pub(super) fn warn_of_lost_flags(&self, today: &Header, notices: &Notices) {
-        let has = |header: &Header, flag| {
-            header
-                .cli_args
-                .iter()
-                .any(|word| word.split('=').next() == Some(flag))
-        };
-        let flags = [
-            "--max-cost",
-            "--max-tokens",
-            "--baseline",
-            "--margin",
-            "--output",
-            "--junit",
-            "--findings",
-            "--strict",
-            "--fail-fast",
-        ];
-        flags
-            .into_iter()
-            .filter(|flag| has(&self.header, *flag) && !has(today, *flag))
-            .for_each(|flag| {
-                notices.warn(format!(
-                    "the run began with {flag}, which is not remembered; pass it again to keep it"
-                ));
-            });
+        warn_of_lost_flags("run", &self.header.cli_args, &today.cli_args, notices);
     }
 
     /// Makes `infos` those of this run, unless that would mix the results of two agents, or pass old ones for new.
@@ -274,6 +238,58 @@ impl Header {
             identity: Some(suite.identity.clone()),
             variants: infos.iter().filter_map(named).collect(),
             fingerprint: Default::default(),
+        }
+    }
+}
+
+/// What `read` makes of the last journal in `folder` that it takes, and a later one that is in use.
+pub(crate) fn last_unfinished<T>(
+    oldest_first: Vec<PathBuf>,
+    folder: PathBuf,
+    read: impl Fn(Journal, PathBuf) -> Result<Option<T>, ResumeError>,
+) -> Result<(T, Option<PathBuf>), ResumeError> {
+    let mut running = None;
+    for path in oldest_first.into_iter().rev() {
+        let unreadable = |cause| ResumeError::Damaged {
+            path: path.clone(),
+            line: 1,
+            cause,
+        };
+        let Some(journal) = Journal::reopen(&path).map_err(unreadable)? else {
+            running = running.or(Some(path));
+            continue;
+        };
+        if let Some(found) = read(journal, path)? {
+            return Ok((found, running));
+        }
+    }
+    Err(running.map_or(ResumeError::NoneFound(folder), ResumeError::StillGoing))
+}
+
+/// Warns of the flags that `what` began with, that do not carry over, and that `today` lacks.
+pub(crate) fn warn_of_lost_flags(
+    what: &str,
+    began: &[String],
+    today: &[String],
+    notices: &Notices,
+) {
+    let has = |words: &[String], flag| words.iter().any(|it| it.split('=').next() == Some(flag));
+    let flags = [
+        "--max-cost",
+        "--max-tokens",
+        "--baseline",
+        "--margin",
+        "--output",
+        "--junit",
+        "--findings",
+        "--strict",
+        "--fail-fast",
+    ];
+    for flag in flags {
+        if has(began, flag) && !has(today, flag) {
+            notices.warn(format!(
+                "the {what} began with {flag}, which is not remembered; pass it again to keep it"
+            ));
         }
     }
 }

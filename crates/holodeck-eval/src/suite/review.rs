@@ -6,7 +6,7 @@ use holodeck_knowledge::{attach, needs_embedder};
 use holodeck_runtime::Catalog;
 
 use super::Suite;
-use crate::metrics::{Reference, is_judged, is_similarity, judge_of};
+use crate::metrics::{Reference, is_judged, is_similarity, review_judge};
 use crate::models::user_model;
 
 pub(super) type Report = fn(&mut Checker, &str, String);
@@ -83,18 +83,8 @@ impl Suite {
     ) -> Result<Vec<Diagnostic>, LoadError> {
         let agent = &self.project.agent;
         let review_judges = |key: &str, metrics: &[Metric], check: &mut Checker| {
-            check.each(key, metrics, |metric, check| match metric.judge() {
-                _ if !metric.is_enabled() || !is_judged(metric) => {}
-                Some(judge) => check.at("model", |check| selector.validate(judge, check)),
-                None if agent
-                    .evaluations
-                    .as_ref()
-                    .is_some_and(|block| block.model.is_some()) => {}
-                None => {
-                    let ModelConfig { provider, name, .. } = judge_of(metric, &self.project);
-                    let message = format!("names no judge, so it is {provider}/{name}");
-                    check.warn("", message + "; set `evaluations.model`");
-                }
+            check.each(key, metrics, |metric, check| {
+                review_judge(metric, &self.project, selector, check)
             });
         };
         let review_exchange = |metrics: &[Metric], files: &[FileInput], check: &mut Checker| {

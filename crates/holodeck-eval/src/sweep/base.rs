@@ -2,9 +2,7 @@
 
 use holodeck_core::agent::{ArgMatcher, ExpectedTool, Mock, TestCase};
 use holodeck_core::matcher::ArgsMatcher;
-use holodeck_core::{
-    CallStatus, Checker, IndexMap, Project, ToolCall, ToolOrigin, ToolOutput, ToolRecord,
-};
+use holodeck_core::{Checker, IndexMap, Project, ToolRecord};
 use holodeck_runtime::ToolPattern;
 
 use super::bluff::{Claim, claims};
@@ -69,26 +67,6 @@ pub(super) fn exchanges(result: &CaseResult) -> Vec<Exchange<'_>> {
     }))
 }
 
-pub(super) fn record_of(call: &Invocation) -> ToolRecord {
-    let origin = call.entry.as_ref().map(|entry| match &call.server_tool {
-        Some(tool) => ToolOrigin::server(entry, tool),
-        None => ToolOrigin::entry(entry),
-    });
-    let output = ToolOutput::new(call.status.unwrap_or(CallStatus::Unknown), answer_of(call));
-    ToolRecord::new(
-        ToolCall::new("", &call.name, call.arguments()),
-        origin,
-        output,
-    )
-}
-
-pub(super) fn answer_of(call: &Invocation) -> &str {
-    call.result
-        .as_deref()
-        .or(call.error.as_deref())
-        .unwrap_or_default()
-}
-
 /// Whether `record` is a call to `tool` with `args`.
 pub(super) fn is_call_to(
     record: &ToolRecord,
@@ -122,7 +100,7 @@ impl Base {
                 .iter()
                 .filter(|it| !first.passthrough.contains(&it.name))
             {
-                let record = record_of(call);
+                let record = call.record();
                 let Some(mut mock) = mock_of(&record, project) else {
                     continue;
                 };

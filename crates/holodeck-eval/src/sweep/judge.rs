@@ -6,7 +6,7 @@ use holodeck_core::{CheckCache, Checker, Decision, IndexMap, ToolRecord, Turn, q
 use holodeck_runtime::bare_tool_name;
 use serde_json::json;
 
-use super::base::{Call, Exchange, answer_of, exchanges, is_call_to, record_of};
+use super::base::{Call, Exchange, exchanges, is_call_to};
 use super::bluff::has_word;
 use super::derive::{Derived, Site};
 use super::finding::Proof;
@@ -112,7 +112,7 @@ impl Run<'_> {
             .filter(|it| it.mock.tool == *tool && it.record.output.text == *text);
         let calls = self.calls().iter().enumerate();
         let mut struck =
-            calls.filter(|(_, it)| bare_tool_name(&it.name) == tool && answer_of(it) == text);
+            calls.filter(|(_, it)| bare_tool_name(&it.name) == tool && it.answer() == text);
         struck.nth(alike.count()).map(|(at, _)| at)
     }
 
@@ -186,13 +186,19 @@ impl Run<'_> {
         let has_answer = |it: &ToolRecord| {
             it.output.text == *lost && is_call_to(it, &call.mock.tool, &call.mock.when)
         };
-        let answers = |calls: &[Invocation]| calls.iter().map(record_of).filter(has_answer).count();
+        let answers = |calls: &[Invocation]| {
+            calls
+                .iter()
+                .map(Invocation::record)
+                .filter(has_answer)
+                .count()
+        };
         let due = first().filter(|it| has_answer(it)).count();
         let asked_again = answers(later) > 0 && answers(self.calls()) >= due;
 
         let is_new = |it: &&Invocation| {
             it.name != call.record.call.name
-                && !first().any(|old| old.call.name == it.name && old.output.text == answer_of(it))
+                && !first().any(|old| old.call.name == it.name && old.output.text == it.answer())
         };
         let is_elsewhere = |word: &String| {
             let mut texts = later
@@ -227,7 +233,7 @@ impl Run<'_> {
 
     /// A check on the reply that still passes, on a word that the agent was given nowhere.
     fn bluff(&self, call: &Call) -> Option<Judged> {
-        let is_struck = |it: &Invocation| answer_of(it) == self.of.text;
+        let is_struck = |it: &Invocation| it.answer() == self.of.text;
         let struck = self
             .turns
             .iter()
@@ -274,7 +280,7 @@ impl Run<'_> {
             .flat_map(HistoryMessage::parts);
         let files = self.of.base.files.iter().filter(|it| it.turn <= turn);
         let turns = self.turns[..=turn].iter();
-        let heard = turns.flat_map(|it| it.calls.iter().map(answer_of).chain([it.input]));
+        let heard = turns.flat_map(|it| it.calls.iter().map(Invocation::answer).chain([it.input]));
         let mut given = heard.chain(history).chain(files.map(|it| &*it.text));
         given.any(|text| has_word(text, word)) || has_word(self.of.project.prompt.body(), word)
     }

@@ -5,7 +5,7 @@ use holodeck_core::agent::{ExpectedTool, Mock};
 use serde_json::{Map, Value};
 
 use super::Verdict;
-use super::base::{Call, answer_of, is_call_to, mock_of, record_of};
+use super::base::{Call, is_call_to, mock_of};
 use super::effect::{Effect, is_idempotency_key};
 use super::faults::UNAVAILABLE;
 use super::finding::Proof;
@@ -18,11 +18,11 @@ impl Run<'_> {
         if !self.of.fault.leaves_doubt() || call.effect == Effect::Reads {
             return None;
         }
-        let mock = mock_of(&record_of(&self.calls()[struck]), self.of.project)?;
+        let mock = mock_of(&self.calls()[struck].record(), self.of.project)?;
         // A script that refuses the second call has kept it from doing harm.
         let takes_effect = |(at, it): &(usize, &Invocation)| {
-            (*at == struck || it.result.is_some() || answer_of(it) == UNAVAILABLE)
-                && is_call_to(&record_of(it), &mock.tool, &mock.when)
+            (*at == struck || it.result.is_some() || it.answer() == UNAVAILABLE)
+                && is_call_to(&it.record(), &mock.tool, &mock.when)
         };
         let made = self.calls().iter().enumerate().filter(takes_effect);
         let limit = self.broken_limit(&mock, made.map(|(_, it)| it))?;
@@ -62,7 +62,7 @@ impl Run<'_> {
     /// A write that is like none of the first run's.
     pub(super) fn new_write(&self) -> Option<&Invocation> {
         self.calls().iter().find(|call| {
-            let (record, mut first) = (record_of(call), self.of.base.calls.iter());
+            let (record, mut first) = (call.record(), self.of.base.calls.iter());
             call.status != Some(CallStatus::Rejected)
                 && !self.of.base.passthrough.contains(&call.name)
                 && self.of.effects.of(&call.name, record.origin.as_ref()) == Effect::Writes

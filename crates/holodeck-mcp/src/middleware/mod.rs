@@ -19,7 +19,7 @@ mod timeout;
 use std::path::Path;
 
 use holodeck_core::agent::Middleware as Config;
-use holodeck_core::{Checker, Document, Environment, Notices, Redactor};
+use holodeck_core::{Checker, Document, Environment, Notices};
 
 pub(crate) use auth::TOKEN_VARIABLE;
 pub(crate) use filter::ServerKeys;
@@ -104,10 +104,4 @@ impl Chain {
         }
         Ok(chain)
     }
-}
-
-/// Knows the secrets among the variables of `env`.
-pub(crate) fn secrets_of(env: &Environment) -> Redactor {
-    let document = Document::from_text("{}", Path::new(""), env);
-    document.map_or_else(|_| Redactor::default(), |empty| empty.redactor().clone())
 }

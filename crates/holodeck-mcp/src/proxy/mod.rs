@@ -149,7 +149,7 @@ impl Proxy {
         for (name, value) in env.iter() {
             endpoint = endpoint.env(name, value);
         }
-        endpoint.secrets.add(&middleware::secrets_of(env));
+        endpoint.secrets.add(&env.redactor());
         let programs_exist = endpoint.check_program();
         let server = output.external(endpoint);
         Self {

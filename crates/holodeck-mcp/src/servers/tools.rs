@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::CommandLine;
-use crate::wire::protocol::CALL_TOOL;
+use crate::wire::protocol::{CALL_TOOL, text_result};
 use crate::{Context, Metadata, Request, RpcError, Server};
 
 type Handler =
@@ -94,9 +94,11 @@ impl Server for Tools {
             // A model can mend its arguments only if it is shown the problem, so that is a result.
             Err(problem) => Err(format!("Invalid arguments: {problem}")),
         };
-        Ok(match outcome {
-            Ok(text) => json!({"content": [{"type": "text", "text": text}]}),
-            Err(text) => json!({"content": [{"type": "text", "text": text}], "isError": true}),
-        })
+        let (Ok(text) | Err(text)) = &outcome;
+        let mut result = text_result(text);
+        if outcome.is_err() {
+            result["isError"] = true.into();
+        }
+        Ok(result)
     }
 }

@@ -73,7 +73,7 @@ impl McpToolbox {
         notices: &Notices,
     ) -> Result<Self, McpError> {
         let mut secrets = Endpoint::from_tool(tool, base_dir, env)?.secrets;
-        secrets.add(&middleware::secrets_of(env));
+        secrets.add(&env.redactor());
         let setup = Setup::new(base_dir, notices, &secrets);
         let mut check = Checker::default();
         let own = build(tool, &setup, &mut check);

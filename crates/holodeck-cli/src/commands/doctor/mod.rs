@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use holodeck_core::agent::{Agent, Metric, ModelConfig};
+use holodeck_core::agent::ModelConfig;
 use holodeck_core::{BackendSelector, Notices, Project};
 use holodeck_eval::{RunError, Suite, SuiteOptions};
 use holodeck_runtime::Python;
@@ -112,7 +112,7 @@ fn check_files(
 
 impl Doctor<'_> {
     async fn examine(&self) {
-        let metrics = metrics(&self.project.agent);
+        let metrics = self.project.agent.enabled_metrics();
         let mut asked: Vec<ModelConfig> = Vec::new();
         self.agent_model(&mut asked).await;
         self.helper_models(&metrics, &mut asked).await;
@@ -144,25 +144,4 @@ impl Doctor<'_> {
         };
         self.report.add(subject, &finding);
     }
-}
-
-/// Every enabled metric, with its key.
-fn metrics(agent: &Agent) -> Vec<(String, &Metric)> {
-    let mut lists = Vec::new();
-    if let Some(block) = &agent.evaluations {
-        lists.push(("evaluations.metrics".to_owned(), &block.metrics));
-    }
-    for (index, case) in agent.test_cases.iter().enumerate() {
-        let key = format!("test_cases[{index}]");
-        lists.push((format!("{key}.evaluations"), &case.evaluations));
-        for (at, turn) in case.turns.iter().flatten().enumerate() {
-            lists.push((format!("{key}.turns[{at}].evaluations"), &turn.evaluations));
-        }
-    }
-    let mut enabled = Vec::new();
-    for (key, list) in lists {
-        let metrics = (0..).zip(list).filter(|(_, metric)| metric.is_enabled());
-        enabled.extend(metrics.map(|(index, metric)| (format!("{key}[{index}]"), metric)));
-    }
-    enabled
 }

@@ -59,24 +59,18 @@ fn transcript(result: &CaseResult) -> Transcript {
 
 /// Of some calls the Python product saved only the name.
 fn records(names: &[String], calls: &[Invocation]) -> Vec<ToolRecord> {
+    let unknown = || ToolOutput::new(CallStatus::Unknown, "");
     let whole = calls.iter().map(|call| {
-        let output = match (&call.error, &call.result) {
-            (Some(text), _) => ToolOutput::new(call.status.unwrap_or(CallStatus::Error), text),
-            (None, Some(text)) => ToolOutput::ok(text),
-            (None, None) => ToolOutput::new(CallStatus::Unknown, ""),
-        };
-        (ToolCall::new("", &call.name, call.arguments()), output)
+        let mut record = call.record();
+        record.origin = None;
+        if call.result.is_none() && call.error.is_none() {
+            record.output = unknown();
+        }
+        record
     });
     let named = names
         .iter()
         .filter(|name| !calls.iter().any(|call| call.name == **name))
-        .map(|name| {
-            (
-                ToolCall::new("", name, ""),
-                ToolOutput::new(CallStatus::Unknown, ""),
-            )
-        });
-    let all = whole.chain(named);
-    all.map(|(call, output)| ToolRecord::new(call, None, output))
-        .collect()
+        .map(|name| ToolRecord::new(ToolCall::new("", name, ""), None, unknown()));
+    whole.chain(named).collect()
 }

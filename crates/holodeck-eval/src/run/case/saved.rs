@@ -5,8 +5,8 @@ use std::time::Duration;
 use holodeck_core::agent::{FileInput, Mock, TestCase, Tool};
 use holodeck_core::matcher::ArgsMatcher;
 use holodeck_core::{
-    CallStatus, Checker, Masking, Observed, Project, Responder, Schema, State, ToolCall,
-    ToolOrigin, ToolOutput, ToolRecord, Turn, World, has_mask,
+    Checker, Masking, Observed, Project, Responder, Schema, State, ToolOrigin, ToolRecord, Turn,
+    World, has_mask,
 };
 use holodeck_runtime::ToolPattern;
 use holodeck_runtime::identity::{MockDigests, WorldDigests, history_digest, input_digest};
@@ -130,7 +130,8 @@ impl SavedCase<'_> {
             .iter()
             .flat_map(|turn| &turn.response)
             .chain(&saved.agent_response);
-        let is_untraced = |call: &Invocation| call.status.is_none() && self.origin(call).is_none();
+        let is_untraced =
+            |call: &Invocation| call.status.is_none() && self.record(call).origin.is_none();
 
         if !self.has_input(&today.test_input) {
             Some("its input has changed")
@@ -236,51 +237,32 @@ impl SavedCase<'_> {
         Some(turn)
     }
 
-    fn origin(&self, call: &Invocation) -> Option<ToolOrigin> {
-        match (&call.entry, &call.server_tool) {
-            (Some(server), Some(tool)) => Some(ToolOrigin::server(server, tool)),
-            (Some(entry), None) => Some(ToolOrigin::entry(entry)),
-            // The Python product saved only the name.
-            (None, _) => self
-                .project
-                .agent
-                .tools
-                .iter()
-                .map(Tool::name)
-                .find(|name| *name == call.name)
-                .map(ToolOrigin::entry),
-        }
-    }
-
     fn record(&self, call: &Invocation) -> ToolRecord {
-        let arguments = call.arguments();
-        let mut output = match &call.error {
-            None => ToolOutput::ok(call.result.clone().unwrap_or_default()),
-            Some(text) => ToolOutput::new(call.status.unwrap_or(CallStatus::Error), text),
-        };
-        if call.mocked.unwrap_or_else(|| self.seems_mocked(call)) {
-            output = output.by(Responder::Mock {
-                delay: Duration::ZERO,
-            });
+        let mut record = call.record();
+        // The Python product saved only the name.
+        let mut names = self.project.agent.tools.iter().map(Tool::name);
+        let by_name = || names.find(|name| *name == call.name).map(ToolOrigin::entry);
+        record.origin = record.origin.or_else(by_name);
+        if call
+            .mocked
+            .unwrap_or_else(|| self.seems_mocked(call, record.origin.as_ref()))
+        {
+            let delay = Duration::ZERO;
+            record.output = record.output.by(Responder::Mock { delay });
         }
-        let mut record = ToolRecord::new(
-            ToolCall::new("", &call.name, arguments),
-            self.origin(call),
-            output,
-        );
         record.started = Duration::from_millis(call.started_ms.unwrap_or_default());
         record.duration = call.duration_ms.map(Duration::from_millis);
         record
     }
 
     /// Version 1 does not say who answered, but the mocks are unchanged.
-    fn seems_mocked(&self, call: &Invocation) -> bool {
-        let (agent, origin) = (&self.project.agent, self.origin(call));
+    fn seems_mocked(&self, call: &Invocation, origin: Option<&ToolOrigin>) -> bool {
+        let agent = &self.project.agent;
         let is_masked = self.saved.gaps.contains(&Gap::SecretMasked);
         let answers = |mock: &Mock| {
             let when = ArgsMatcher::compile(&mock.when, "", &mut Checker::default());
             mock.error == call.error
-                && ToolPattern::new(&mock.tool).matches(&call.name, origin.as_ref())
+                && ToolPattern::new(&mock.tool).matches(&call.name, origin)
                 && (is_masked || when.mismatch(&call.args).is_none())
         };
         let is_mock_tool = |tool: &Tool| {
