@@ -146,13 +146,15 @@ fn a_running_proxy_takes_up_a_login_a_step_up_and_a_logout() {
     assert!(call("write").contains("`holodeck mcp login shop --chain chain.yaml`"));
     shop.log_in("--chain chain.yaml");
     assert!(call("write").contains("done"));
-    // This may be another person, though the old token is still good.
-    let last_token = || shop.server.seen("tools/call").pop().unwrap()["authorization"].clone();
-    let before = last_token();
+    // This may be another person, so the old token is not even tried.
+    let before = shop.server.seen("tools/call");
     shop.log_in("--chain chain.yaml");
     assert!(call("echo").contains("done"));
-    let after = last_token();
-    assert!(after != before && after.is_string(), "{after}");
+    let next = &shop.server.seen("tools/call")[before.len()];
+    assert_ne!(
+        next["authorization"],
+        before.last().unwrap()["authorization"]
+    );
     shop.server.state().busy.push_back(("/revoke", 500, ""));
     shop.run("mcp logout shop --chain chain.yaml").exits(0);
     assert!(call("echo").contains("needs a login"));
