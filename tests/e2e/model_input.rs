@@ -272,7 +272,8 @@ fn a_forbidden_tool_that_claude_was_never_offered_is_no_pass() {
         program().display()
     );
     let run = on_claude(&model, &shop("a__echo").replacen("tools: [", &other, 1)).run("test");
-    run.says("`mcp__shop__a__echo` to the model: another tool has the same name");
+    run.exits(0);
+    assert_eq!(model.requests().pop().unwrap().tool_names().len(), 2);
 }
 
 #[cfg(unix)]

@@ -111,7 +111,7 @@ impl Tools {
         }
     }
 
-    /// The name of every tool that the model should be offered. Two may have the same.
+    /// The name of every tool that the model should be offered.
     pub(crate) fn seen_names(&self) -> impl Iterator<Item = String> {
         let hosted = self
             .placed()

@@ -1,7 +1,5 @@
 //! What the CLI keeps from the model, and has no setting for.
 
-use std::collections::HashSet;
-
 use holodeck_core::api_items::{list, text};
 use holodeck_core::{BackendError, ErrorKind, TurnContext};
 use serde_json::Value;
@@ -20,11 +18,8 @@ pub(super) async fn check_tools(session: &Session, offered: &[Value]) -> Result<
     let launch = &session.launch;
     // Claude's own settings may deny tools too.
     let knows_all_rules = launch.settings.setting_sources.is_empty();
-    let (names, mut taken) = (Vec::from_iter(session.tools.seen_names()), HashSet::new());
+    let names = Vec::from_iter(session.tools.seen_names());
     for name in names.iter().filter(|name| !launch.permissions.denies(name)) {
-        if !taken.insert(name) {
-            return Err(not_offered(name, "another tool has the same name"));
-        }
         if knows_all_rules && !offered.iter().any(|it| it == name) {
             let cause = ErrorLog::wait_for(session.folder(), |log| {
                 Some(log.skipped_tools().find(|(it, _)| it == name)?.1)

@@ -94,10 +94,14 @@ impl AgentRuntime {
         let hosts_all = !matches!(options.tools, ToolSource::Any) || options.telemetry.has_traces();
         let has_own_limit =
             agent.execution.max_tool_result_chars != Execution::default().max_tool_result_chars;
+        // In `SERVER__TOOL`, a tool of such a server could take the name of another server's.
+        let blurs_names =
+            |server: &McpTool| server.name.contains("__") || server.name.ends_with('_');
         // A server's tools are unknown until it runs, so any mock may be of one of them.
         let may_delegate = capabilities.starts_stdio_servers
             && !hosts_all
             && !has_own_limit
+            && !agent.mcp_servers().any(blurs_names)
             && agent.mocks.is_empty();
         let servers = agent.mcp_servers().cloned();
         let (backend_servers, hosted_servers): (Vec<_>, Vec<_>) =
