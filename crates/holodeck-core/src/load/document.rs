@@ -78,8 +78,9 @@ impl Environment {
     /// Knows the secrets among the variables.
     #[doc(hidden)]
     pub fn redactor(&self) -> Redactor {
-        let document = Document::from_text("{}", Path::new(""), self);
-        document.map_or_else(|_| Redactor::default(), |empty| empty.redactor)
+        let mut secrets = Secrets::default();
+        secrets.add_environment(self);
+        secrets.redactor()
     }
 }
 
