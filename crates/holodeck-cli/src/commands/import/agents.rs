@@ -54,7 +54,7 @@ pub(super) fn build(
             ));
             NEUTRAL.to_owned()
         });
-        // Two prompts that give the same have both been lost, and each is to be written again.
+        // Prompts that could not be rendered look alike, and each needs a file to be rewritten in.
         let is_like =
             |(systems, other): &&mut (Vec<_>, _)| *other == cases && !systems.contains(&system);
         match groups.iter_mut().find(is_like) {
@@ -130,7 +130,7 @@ fn models(entries: &[Value], notes: &mut Notes) -> (Vec<(String, Value)>, Vec<Un
     }
     let left_out = |Unmapped(reason)| {
         Unmapped(format!(
-            "{reason}, and is left out; add it as a variant, or delete this"
+            "{reason}, and is left out; add it as a variant, or delete this `skip`"
         ))
     };
     (models, lost.into_iter().map(left_out).collect())
